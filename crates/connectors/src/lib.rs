@@ -1,0 +1,1 @@
+//! MCP and web tools for reinsman.

@@ -1,0 +1,1 @@
+//! The vault and the egress proxy of reinsman.

@@ -1,0 +1,1 @@
+//! The pure core of reinsman: fold the log, decide the next step.

@@ -1,0 +1,1 @@
+//! Guardrails and Cedar policies for reinsman.

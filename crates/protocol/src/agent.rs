@@ -1,0 +1,225 @@
+//! An agent's definition, with every default resolved, as the API shows it.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{AgentId, HarnessConfig, Object};
+
+/// One version of an agent. A session keeps the one it began with.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Agent {
+    pub id: AgentId,
+    pub version: u32,
+    pub name: String,
+    pub description: Option<String>,
+    pub model: ModelConfig,
+    pub system: Option<String>,
+    pub tools: Vec<Tool>,
+    pub mcp_servers: Vec<McpServer>,
+    pub harness: HarnessConfig,
+}
+
+impl Agent {
+    /// An agent with the built-in tools and nothing else.
+    pub fn new(name: impl Into<String>, model: impl Into<String>) -> Self {
+        Self {
+            id: AgentId::random(),
+            version: 1,
+            name: name.into(),
+            description: None,
+            model: ModelConfig { id: model.into(), effort: None },
+            system: None,
+            tools: vec![Tool::Builtin(Toolset::default())],
+            mcp_servers: Vec::new(),
+            harness: HarnessConfig::default(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ModelConfig {
+    pub id: String,
+    pub effort: Option<EffortConfig>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct EffortConfig {
+    #[serde(rename = "type")]
+    pub level: Effort,
+}
+
+/// How hard a model thinks: one scale, mapped to each provider's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Effort {
+    Low,
+    Medium,
+    High,
+    Xhigh,
+    Max,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type")]
+pub enum Tool {
+    #[serde(rename = "agent_toolset_20260401")]
+    Builtin(Toolset),
+    #[serde(rename = "mcp_toolset")]
+    Mcp(McpToolset),
+    #[serde(rename = "custom")]
+    Custom(CustomTool),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Toolset {
+    pub default_config: Access,
+    pub configs: Vec<BuiltinConfig>,
+}
+
+impl Toolset {
+    pub fn config(&self, tool: Builtin) -> Option<&BuiltinConfig> {
+        self.configs.iter().find(|config| config.name == tool)
+    }
+
+    pub fn access(&self, tool: Builtin) -> Access {
+        self.config(tool).map_or(self.default_config, |config| config.access)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BuiltinConfig {
+    pub name: Builtin,
+    #[serde(flatten)]
+    pub access: Access,
+    #[serde(flatten)]
+    pub web: WebOptions,
+}
+
+/// The options of `web_fetch` and `web_search`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct WebOptions {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allowed_domains: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blocked_domains: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_content_tokens: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user_location: Option<Value>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Builtin {
+    Bash,
+    Read,
+    Write,
+    Edit,
+    Glob,
+    Grep,
+    WebFetch,
+    WebSearch,
+}
+
+impl Builtin {
+    pub const ALL: [Self; 8] = [
+        Self::Bash,
+        Self::Read,
+        Self::Write,
+        Self::Edit,
+        Self::Glob,
+        Self::Grep,
+        Self::WebFetch,
+        Self::WebSearch,
+    ];
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Bash => "bash",
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::Edit => "edit",
+            Self::Glob => "glob",
+            Self::Grep => "grep",
+            Self::WebFetch => "web_fetch",
+            Self::WebSearch => "web_search",
+        }
+    }
+}
+
+/// Whether a tool is offered, and whether a call needs approval.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Access {
+    pub enabled: bool,
+    pub permission_policy: Policy,
+}
+
+impl Default for Access {
+    fn default() -> Self {
+        Self { enabled: true, permission_policy: Policy::AlwaysAllow }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Policy {
+    AlwaysAllow,
+    AlwaysAsk,
+    /// A model judges each call.
+    Auto,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct McpToolset {
+    pub mcp_server_name: String,
+    pub default_config: Access,
+    pub configs: Vec<McpToolConfig>,
+}
+
+impl McpToolset {
+    pub fn access(&self, tool: &str) -> Access {
+        let config = self.configs.iter().find(|config| config.name == tool);
+        config.map_or(self.default_config, |config| config.access)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct McpToolConfig {
+    pub name: String,
+    #[serde(flatten)]
+    pub access: Access,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
+pub enum McpServer {
+    Url {
+        name: String,
+        url: String,
+    },
+    /// Started by `run` or the library, which alone know its command. The API refuses it.
+    Local {
+        name: String,
+    },
+}
+
+impl McpServer {
+    pub fn name(&self) -> &str {
+        let (Self::Url { name, .. } | Self::Local { name }) = self;
+        name
+    }
+}
+
+/// A tool that the client runs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CustomTool {
+    pub name: String,
+    pub description: String,
+    pub input_schema: Object,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub permission_policy: Option<Policy>,
+}

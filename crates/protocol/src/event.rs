@@ -1,0 +1,147 @@
+//! The events of a session's log. Those that the API knows have its names and fields; whatever else
+//! they record stands under `raw`, which the public projection leaves out.
+
+mod detail;
+mod entry;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::{detail::*, entry::*};
+use crate::{
+    Block, Budget, EventId, HandId, Resource, Session, Spend, Thinking, ThreadId, Timestamp, ToolOutput,
+    ToolSpec, Usage,
+};
+
+macro_rules! events {
+    ($($(#[$doc:meta])* $audience:ident $kind:literal $name:ident $({ $($fields:tt)* })? $(($inner:ty))?,)*) => {
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(tag = "type")]
+        pub enum Event {
+            $($(#[$doc])* #[serde(rename = $kind)] $name $({ $($fields)* })? $(($inner))?,)*
+        }
+
+        impl Event {
+            /// The event's `type`.
+            pub fn kind(&self) -> &'static str {
+                match self { $(Self::$name { .. } => $kind,)* }
+            }
+
+            /// Whether the API knows this kind. Strict clients must never meet the others.
+            pub fn is_public(&self) -> bool {
+                let (public, private) = (true, false);
+                match self { $(Self::$name { .. } => events!(@pick $audience public private),)* }
+            }
+        }
+    };
+    (@pick public $public:ident $private:ident) => { $public };
+    (@pick private $public:ident $private:ident) => { $private };
+}
+
+events! {
+    public "user.message" UserMessage { content: Vec<Block> },
+    public "user.interrupt" UserInterrupt {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        session_thread_id: Option<ThreadId>,
+    },
+    public "user.tool_confirmation" UserToolConfirmation {
+        tool_use_id: EventId,
+        result: Decision,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        deny_message: Option<String>,
+    },
+    public "user.custom_tool_result" UserCustomToolResult {
+        custom_tool_use_id: EventId,
+        #[serde(flatten)]
+        output: ToolOutput,
+    },
+    public "system.message" SystemMessage { content: Vec<Block> },
+
+    public "agent.thinking" AgentThinking { raw: Thinking },
+    public "agent.message" AgentMessage { content: Vec<Block> },
+    public "agent.tool_use" AgentToolUse(ToolUse),
+    public "agent.custom_tool_use" AgentCustomToolUse(ToolUse),
+    public "agent.mcp_tool_use" AgentMcpToolUse(ToolUse),
+    public "agent.tool_result" AgentToolResult {
+        tool_use_id: EventId,
+        #[serde(flatten)]
+        output: ToolOutput,
+    },
+    public "agent.mcp_tool_result" AgentMcpToolResult {
+        mcp_tool_use_id: EventId,
+        #[serde(flatten)]
+        output: ToolOutput,
+    },
+
+    public "span.model_request_start" ModelRequestStart { raw: RequestDetail },
+    public "span.model_request_end" ModelRequestEnd {
+        model_request_start_id: EventId,
+        is_error: bool,
+        model_usage: Usage,
+        raw: ReplyDetail,
+    },
+
+    public "session.status_running" SessionRunning,
+    public "session.status_rescheduled" SessionRescheduled,
+    public "session.status_idle" SessionIdle(Stop),
+    public "session.thread_status_running" ThreadRunning(ThreadRef),
+    public "session.thread_status_rescheduled" ThreadRescheduled {
+        #[serde(flatten)]
+        thread: ThreadRef,
+        retry_at: Timestamp,
+    },
+    public "session.thread_status_idle" ThreadIdle {
+        #[serde(flatten)]
+        thread: ThreadRef,
+        #[serde(flatten)]
+        stop: Stop,
+    },
+    public "session.error" SessionError { error: SessionError },
+    public "session.usage" SessionUsage { usage: Spend, budget: Option<Budget> },
+    public "session.updated" SessionUpdated(Box<SessionUpdate>),
+
+    /// Position 0 of every log.
+    private "session.created" SessionCreated { session: Box<Session> },
+    /// The session's resources, whole, after one was added, changed or removed.
+    private "session.resources_changed" ResourcesChanged { resources: Vec<Resource> },
+    /// A new brain found work under way.
+    private "harness.recovered" Recovered,
+    private "sandbox.ready" SandboxReady { hand: HandId },
+    /// The hand was found gone; the calls that it never received wait for the next.
+    private "sandbox.lost" SandboxLost { hand: HandId, unsent: Option<EventId> },
+    /// The intent to run a call, on disk before the call runs.
+    private "tool.started" ToolStarted { call: EventId, hand: Option<HandId> },
+    /// The result that the model gets for a custom call that the client will not answer.
+    private "tool.closed" ToolClosed { call: EventId, output: ToolOutput },
+    /// What an MCP server offers, or `None` if it could not be asked.
+    private "mcp.listed" McpListed { server: String, tools: Option<Vec<ToolSpec>> },
+}
+
+impl Event {
+    /// Whether this input sets an idle session to work.
+    pub fn starts_work(&self) -> bool {
+        matches!(
+            self,
+            Self::UserMessage { .. } | Self::UserToolConfirmation { .. } | Self::UserCustomToolResult { .. }
+        )
+    }
+
+    pub fn as_tool_use(&self) -> Option<&ToolUse> {
+        match self {
+            Self::AgentToolUse(call) | Self::AgentCustomToolUse(call) | Self::AgentMcpToolUse(call) => {
+                Some(call)
+            }
+            _ => None,
+        }
+    }
+
+    /// The call that this event answers, and what it gave.
+    pub fn as_result(&self) -> Option<(EventId, &ToolOutput)> {
+        match self {
+            Self::AgentToolResult { tool_use_id: call, output }
+            | Self::AgentMcpToolResult { mcp_tool_use_id: call, output }
+            | Self::UserCustomToolResult { custom_tool_use_id: call, output }
+            | Self::ToolClosed { call, output } => Some((*call, output)),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! The fields that events share.
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::{Agent, Budget, Cost, EventId, Finish, Metadata, ModelErrorKind, Object, Seal, ThreadId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decision {
+    Allow,
+    Deny,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Permission {
+    Allow,
+    Ask,
+    Deny,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolUse {
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mcp_server_name: Option<String>,
+    pub input: Object,
+    pub evaluated_permission: Permission,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub evaluation: Option<Evaluation>,
+    pub raw: CallDetail,
+}
+
+/// The policy that gave a call its permission.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Evaluation {
+    AlwaysAllow,
+    AlwaysAsk,
+    Auto { evaluated_permission: Judgement },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Judgement {
+    Allow,
+    Ask { reason_code: String },
+    Deny { reason_code: String },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CallDetail {
+    pub provider_id: String,
+    /// The name that the model used, where it is not the tool's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub called_as: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub malformed: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seal: Option<Seal>,
+    /// Why the call was denied or needs approval, and any advice that goes with its result.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RequestDetail {
+    pub model: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ReplyDetail {
+    pub cost: Cost,
+    /// `None` if the request failed or was abandoned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finish: Option<Finish>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider_id: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub kind: ModelErrorKind,
+    pub message: String,
+    pub retry_after_ms: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ThreadRef {
+    pub session_thread_id: ThreadId,
+    pub agent_name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stop {
+    pub stop_reason: StopReason,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum StopReason {
+    EndTurn,
+    RequiresAction { event_ids: Vec<EventId> },
+    RetriesExhausted,
+    BudgetReached { limit: Limit },
+    Refusal,
+}
+
+/// Which cap stopped a turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Limit {
+    Turns,
+    TotalTokens,
+    OutputTokens,
+    Cost,
+    /// The session's own, across turns.
+    Budget,
+    /// The model kept making the same call.
+    Repetition,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SessionError {
+    #[serde(flatten)]
+    pub kind: ErrorKind,
+    /// Begins with the layer that failed.
+    pub message: String,
+    pub retry_status: RetryStatus,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum ErrorKind {
+    UnknownError,
+    ModelOverloadedError,
+    ModelRateLimitedError,
+    ModelRequestFailedError,
+    BillingError,
+    MediaRejectedError,
+    McpConnectionFailedError { mcp_server_name: String },
+    McpAuthenticationFailedError { mcp_server_name: String },
+    RepositoryAuthenticationError { repository_url: String },
+    RepositoryForbiddenError { repository_url: String },
+    RepositoryNotFoundError { repository_url: String },
+    RepositoryCheckoutError { repository_url: String },
+    RepositoryCloneError { repository_url: String },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum RetryStatus {
+    Retrying,
+    Exhausted,
+}
+
+/// The fields of a session that an update changed, each with its new value.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SessionUpdate {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<Agent>,
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    pub budget: Option<Option<Budget>>,
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    pub title: Option<Option<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metadata: Option<Metadata>,
+}
+
+/// For `deserialize_with`: tells a field that is null, `Some(None)`, from one that is left out.
+pub fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(field: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(field).map(Some)
+}

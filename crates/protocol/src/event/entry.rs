@@ -1,0 +1,48 @@
+//! An event with its place in a log, and one that still waits for a place.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Event, EventId, Permission, SessionId, ThreadId, Timestamp};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// Dense, from 0.
+    pub position: u64,
+    pub id: EventId,
+    pub thread_id: ThreadId,
+    /// Never earlier than that of the entry before.
+    pub processed_at: Timestamp,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+impl Entry {
+    /// Whether the session's own event list shows it: the primary thread's public events, and those of
+    /// other threads that concern the client.
+    pub fn is_listed(&self, session: SessionId) -> bool {
+        let concerns_client = match &self.event {
+            Event::ThreadRunning(_)
+            | Event::ThreadRescheduled { .. }
+            | Event::ThreadIdle { .. }
+            | Event::UserToolConfirmation { .. }
+            | Event::UserCustomToolResult { .. }
+            | Event::AgentCustomToolUse(_) => true,
+            event => event.as_tool_use().is_some_and(|call| call.evaluated_permission == Permission::Ask),
+        };
+        self.event.is_public() && (self.thread_id == session.primary_thread() || concerns_client)
+    }
+}
+
+/// A client's event, acknowledged and on disk. It keeps its id when the harness moves it into the log.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    pub id: EventId,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+impl Input {
+    pub fn new(event: Event) -> Self {
+        Self { id: EventId::random(), event }
+    }
+}

@@ -1,0 +1,103 @@
+//! Prefixed identifiers. New ones sort by time, which keeps indexes compact; only positions order events.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use uuid::Uuid;
+
+/// Text that is not an id of the expected kind.
+#[derive(Debug, thiserror::Error)]
+#[error("expected an id of the form `{prefix}…`")]
+pub struct InvalidId {
+    prefix: &'static str,
+}
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident $prefix:literal)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(u128);
+
+        impl $name {
+            pub fn random() -> Self {
+                Self(Uuid::now_v7().as_u128())
+            }
+
+            pub const fn from_bits(bits: u128) -> Self {
+                Self(bits)
+            }
+
+            pub const fn bits(self) -> u128 {
+                self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(f, concat!($prefix, "{}"), Uuid::from_u128(self.0).simple())
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Display::fmt(self, f)
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = InvalidId;
+
+            fn from_str(text: &str) -> Result<Self, InvalidId> {
+                parse($prefix, text).map(Self)
+            }
+        }
+
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+            }
+        }
+    )*};
+}
+
+ids! {
+    AgentId "agent_"
+    EnvironmentId "env_"
+    SessionId "sesn_"
+    ThreadId "sthr_"
+    /// Also names a tool call: a call's id is that of the event that announced it.
+    EventId "sevt_"
+    RequestId "req_"
+    /// One life of a sandbox's hand. A call is only ever sent to the incarnation logged with it.
+    HandId "hand_"
+    VaultId "vlt_"
+    CredentialId "vcrd_"
+    FileId "file_"
+    ResourceId "sesrsc_"
+}
+
+fn parse(prefix: &'static str, text: &str) -> Result<u128, InvalidId> {
+    let digits = text.strip_prefix(prefix).filter(|digits| digits.len() == uuid::fmt::Simple::LENGTH);
+    let uuid = digits.and_then(|digits| Uuid::try_parse(digits).ok());
+    uuid.map(|uuid| uuid.as_u128()).ok_or(InvalidId { prefix })
+}
+
+impl SessionId {
+    /// The thread that talks to the user.
+    pub const fn primary_thread(self) -> ThreadId {
+        ThreadId(self.0)
+    }
+}
+
+impl EventId {
+    /// The id of the event for one part of this model request's reply, known while it still streams.
+    pub const fn part(self, index: usize) -> Self {
+        Self(self.0.wrapping_add(index as u128 + 1))
+    }
+}

@@ -1,0 +1,32 @@
+//! Ids, events and definitions that every part of reinsman shares. Nothing here does I/O.
+
+mod agent;
+mod config;
+mod content;
+mod environment;
+mod event;
+mod id;
+mod prompt;
+mod public;
+mod resource;
+mod session;
+mod time;
+mod usage;
+
+pub use agent::*;
+pub use config::*;
+pub use content::*;
+pub use environment::*;
+pub use event::*;
+pub use id::*;
+pub use prompt::*;
+pub use resource::*;
+pub use session::*;
+pub use time::*;
+pub use usage::*;
+
+/// A JSON object, such as the input of a tool call.
+pub type Object = serde_json::Map<String, serde_json::Value>;
+
+/// A client's own labels on a resource.
+pub type Metadata = std::collections::BTreeMap<String, String>;

@@ -1,0 +1,205 @@
+//! What goes to a model and what comes back, in no provider's dialect.
+
+use std::{
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Block, Cost, Effort, Object, ToolOutput, Usage};
+
+/// One request. The harness guarantees that it starts and ends on the user's side, that each reply's
+/// calls are answered by the next message, that call ids are legal and unique, and that no text is blank.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Prompt {
+    /// Empty if there is none.
+    pub system: Arc<str>,
+    pub tools: Arc<[ToolSpec]>,
+    pub messages: Vec<Arc<Message>>,
+    /// Text that changes from step to step. It goes last, after every cache point.
+    pub reminder: Option<String>,
+    pub effort: Option<Effort>,
+    /// `None` leaves it to the model's own limit.
+    pub max_output_tokens: Option<u64>,
+    /// The silence after which a request is given up; `None` waits for ever.
+    pub stall: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    pub input_schema: Object,
+}
+
+/// A message never changes, so it is encoded once however many requests carry it.
+#[derive(Debug)]
+pub struct Message {
+    pub body: Body,
+    encoded: Mutex<Option<(&'static str, Arc<[u8]>)>>,
+}
+
+/// Several messages of the user's side may follow one another.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Body {
+    User(Vec<Block>),
+    Assistant(Vec<Part>),
+    /// One for each call of the message before, in the calls' order.
+    Results(Vec<CallResult>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CallResult {
+    pub call_id: String,
+    pub name: String,
+    pub output: ToolOutput,
+}
+
+impl Message {
+    pub fn new(body: Body) -> Arc<Self> {
+        Arc::new(Self { body, encoded: Mutex::new(None) })
+    }
+
+    /// The bytes that `encode` makes of this message, remembered for as long as `dialect` stays the same.
+    pub fn encoded(&self, dialect: &'static str, encode: impl FnOnce(&Body) -> Vec<u8>) -> Arc<[u8]> {
+        let mut memo = self.encoded.lock().unwrap_or_else(PoisonError::into_inner);
+        match &*memo {
+            Some((known, bytes)) if *known == dialect => bytes.clone(),
+            _ => memo.insert((dialect, encode(&self.body).into())).1.clone(),
+        }
+    }
+}
+
+/// A piece of a model's reply.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Part {
+    Text(String),
+    Thinking(Thinking),
+    Call(Call),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Thinking {
+    pub text: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seal: Option<Seal>,
+}
+
+/// What a provider wants back with a part, such as a signature. No other dialect is shown it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Seal {
+    pub dialect: String,
+    pub data: Value,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Call {
+    /// In a reply, whatever the provider sent: it may be empty or repeated.
+    pub id: String,
+    pub name: String,
+    pub input: Object,
+    /// Arguments that were cut off or were not a JSON object, as received. Such a call is never run.
+    pub malformed: Option<String>,
+    pub seal: Option<Seal>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Reply {
+    pub parts: Vec<Part>,
+    pub finish: Finish,
+    pub usage: Usage,
+    pub cost: Cost,
+    /// The provider's id for this reply.
+    pub provider_id: Option<String>,
+}
+
+impl Reply {
+    pub fn new(parts: Vec<Part>) -> Self {
+        Self { parts, ..Self::default() }
+    }
+
+    pub fn text(&self) -> String {
+        let texts = self.parts.iter().filter_map(|part| match part {
+            Part::Text(text) => Some(text.as_str()),
+            _ => None,
+        });
+        texts.collect()
+    }
+}
+
+/// Why a reply ended. Whether it holds calls is read from its parts, since servers misreport that.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Finish {
+    #[default]
+    Complete,
+    MaxTokens,
+    Refusal,
+}
+
+/// A preview of the part that will stand at `index` in [`Reply::parts`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Delta<'a> {
+    Text { index: usize, text: &'a str },
+    Thinking { index: usize },
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("model: {message}")]
+#[non_exhaustive]
+pub struct ModelError {
+    pub kind: ModelErrorKind,
+    pub message: String,
+    pub retry_after: Option<Duration>,
+    /// What a stream had used when it broke.
+    pub usage: Usage,
+    pub cost: Cost,
+}
+
+impl ModelError {
+    pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
+        Self {
+            kind,
+            message: message.into(),
+            retry_after: None,
+            usage: Usage::default(),
+            cost: Cost::default(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ModelErrorKind {
+    RateLimited,
+    Overloaded,
+    /// The network, a 5xx, or a stream that was cut, stalled or garbled.
+    Transient,
+    /// The prompt does not fit. `window` is the limit in tokens, if the provider named it.
+    TooLong {
+        window: Option<u64>,
+    },
+    /// An image or a document in the prompt was refused.
+    MediaRejected,
+    Billing,
+    /// Trying again cannot help: a bad key, an unknown model, an invalid request.
+    Rejected,
+}
+
+/// What is known of a model without asking it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ModelFacts {
+    pub window_tokens: u64,
+    /// Whether its cost can be counted, as a budget needs. A model on the user's machine costs nothing.
+    pub priced: bool,
+    /// A small model of the same provider for side work; the model itself if there is none.
+    pub companion: String,
+}

@@ -1,0 +1,69 @@
+//! The API's view of what is stored.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{Agent, Builtin, Entry, Event, EventId, Input, SessionId, StopReason, Timestamp};
+
+impl Entry {
+    /// This event as the API shows it. Meaningful only if [`Event::is_public`].
+    pub fn to_public(&self, session: SessionId) -> Value {
+        let mut shown = project(self.id, &self.event, Some(self.processed_at));
+        let is_call_or_answer = self.event.as_tool_use().is_some() || self.event.starts_work();
+        if is_call_or_answer && self.thread_id != session.primary_thread() {
+            shown["session_thread_id"] = json!(self.thread_id);
+        }
+        shown
+    }
+}
+
+impl Input {
+    pub fn to_public(&self) -> Value {
+        project(self.id, &self.event, None)
+    }
+}
+
+impl Agent {
+    /// The API's agent object, without the timestamps and metadata that only a stored agent has.
+    pub fn to_public(&self) -> Value {
+        let mut shown = to_value(self);
+        shown["type"] = json!("agent");
+        shown["execution_identity"] = json!({ "type": "service_account" });
+        shown["multiagent"] = Value::Null;
+        shown["skills"] = json!([]);
+        let tools = shown["tools"].as_array_mut().into_iter().flatten();
+        for toolset in tools.filter(|tool| tool["type"] == "agent_toolset_20260401") {
+            for config in toolset["configs"].as_array_mut().into_iter().flatten() {
+                config["type"] = config["name"].clone();
+                if config["name"] == Builtin::WebFetch.name() {
+                    config["url_sources"] = Value::Null;
+                }
+            }
+        }
+        shown
+    }
+}
+
+fn project(id: EventId, event: &Event, processed_at: Option<Timestamp>) -> Value {
+    let mut shown = json!({ "id": id, "processed_at": processed_at });
+    if let (Value::Object(shown), Value::Object(fields)) = (&mut shown, to_value(event)) {
+        shown.extend(fields.into_iter().filter(|(key, _)| key != "raw"));
+    }
+    match event {
+        Event::SessionUsage { usage, .. } => shown["usage"] = usage.to_public(),
+        Event::SessionUpdated(update) if let Some(agent) = &update.agent => {
+            shown["agent"] = agent.to_public()
+        }
+        Event::SessionIdle(stop) | Event::ThreadIdle { stop, .. } => {
+            let refusal = json!({ "type": "refusal", "category": null, "explanation": null });
+            shown["stop_details"] =
+                if stop.stop_reason == StopReason::Refusal { refusal } else { Value::Null };
+        }
+        _ => {}
+    }
+    shown
+}
+
+fn to_value(stored: &impl Serialize) -> Value {
+    serde_json::to_value(stored).expect("protocol types have only string keys")
+}

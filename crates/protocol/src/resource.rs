@@ -1,0 +1,29 @@
+//! What is mounted into a session's sandbox. A repository's token is in the vault, never here.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{FileId, ResourceId, Timestamp};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resource {
+    pub id: ResourceId,
+    pub mount_path: String,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+    #[serde(flatten)]
+    pub source: ResourceSource,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum ResourceSource {
+    File { file_id: FileId },
+    GithubRepository { url: String, checkout: Option<Checkout> },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
+pub enum Checkout {
+    Branch { name: String },
+    Commit { sha: String },
+}

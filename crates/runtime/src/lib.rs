@@ -1,0 +1,1 @@
+//! Wakes reinsman's sessions and performs their effects.

@@ -1,0 +1,1 @@
+//! Starts reinsman's sandboxes and talks to them.

@@ -1,0 +1,93 @@
+//! Everything that must survive a crash: session logs, their queued inputs, leases and resources.
+//!
+//! The store knows how events are kept, not what they mean. No SQL leaves this crate.
+
+mod query;
+mod record;
+mod write;
+
+use async_trait::async_trait;
+use reinsman_protocol::{Entry, EventId, Input, Refusal, Session, SessionId, Status, Summary, Timestamp};
+use tokio::sync::watch;
+
+pub use self::{query::*, record::*, write::*};
+
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// Applies all of `writes` or none, and returns once they are on disk.
+    async fn commit(&self, writes: Vec<Write>) -> Result<()>;
+
+    /// Takes the right to append to a session, unless a live process has it. Any earlier lease is fenced off.
+    async fn acquire(&self, session: SessionId) -> Result<Option<Lease>>;
+
+    /// Gives a lease up, whatever is queued. Its holder looks at the queue once more afterwards.
+    async fn release(&self, lease: Lease) -> Result<()>;
+
+    /// The entries from position `from` up to, but not including, `to`.
+    async fn slice(&self, session: SessionId, from: u64, to: u64) -> Result<Vec<Entry>>;
+
+    /// The inputs that wait for the harness, oldest first.
+    async fn queued(&self, session: SessionId) -> Result<Vec<Input>>;
+
+    /// Public events, and the inputs still queued, as of one instant.
+    async fn events(&self, query: EventQuery) -> Result<(Vec<Entry>, Vec<Input>)>;
+
+    async fn position_of(&self, session: SessionId, event: EventId) -> Result<Option<u64>>;
+
+    async fn session(&self, id: SessionId) -> Result<Option<StoredSession>>;
+
+    async fn sessions(&self, query: SessionQuery) -> Result<Vec<StoredSession>>;
+
+    /// The sessions in environments that are running or have inputs queued, and that no live process leases.
+    async fn unfinished(&self) -> Result<Vec<SessionId>>;
+
+    async fn record(&self, kind: Kind, id: &str) -> Result<Option<Record>>;
+
+    async fn records(&self, query: RecordQuery) -> Result<Vec<Record>>;
+
+    /// Changes soon after another process has committed.
+    fn changes_elsewhere(&self) -> watch::Receiver<()>;
+}
+
+/// The right to append to one session's log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lease {
+    pub session: SessionId,
+    /// Greater than that of every earlier lease of the session.
+    pub token: u64,
+}
+
+/// A session's row: a cache of its log, written in the same transactions.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoredSession {
+    pub session: Session,
+    /// Counts changes to `session`, for [`Write::UpdateSession`].
+    pub revision: u64,
+    pub summary: Summary,
+    /// [`Summary::status_with`] the queue; `Terminated` once archived.
+    pub status: Status,
+    /// The number of entries in the log.
+    pub length: u64,
+    pub updated_at: Timestamp,
+    pub archived_at: Option<Timestamp>,
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("store: no such session or record")]
+    NotFound,
+    #[error("store: another process has taken the session over")]
+    Fenced,
+    #[error("store: the record changed after it was read")]
+    Stale,
+    #[error("store: a {0} with that id or key exists")]
+    Duplicate(Kind),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// The disk or the database failed. Nothing was acknowledged.
+    #[error("store: {0}")]
+    Unavailable(String),
+}

@@ -1,0 +1,60 @@
+//! What lists ask for. Each pages by key, so that its cost does not grow with the store.
+
+use reinsman_protocol::{AgentId, SessionId, Status, ThreadId, Timestamp};
+
+use crate::Kind;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Order {
+    #[default]
+    OldestFirst,
+    NewestFirst,
+}
+
+/// One page of a list sorted by the key `K`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Page<K> {
+    pub order: Order,
+    /// The last key of the page before.
+    pub after: Option<K>,
+    pub limit: usize,
+    /// The earliest and the latest time of creation, both included.
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+}
+
+impl<K> Default for Page<K> {
+    fn default() -> Self {
+        Self { order: Order::default(), after: None, limit: usize::MAX, since: None, until: None }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct EventQuery {
+    pub session: SessionId,
+    /// One thread's public events; `None` for those that the session lists.
+    pub thread: Option<ThreadId>,
+    /// Empty for all.
+    pub types: Vec<String>,
+    pub page: Page<u64>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct SessionQuery {
+    pub agent: Option<(AgentId, Option<u32>)>,
+    /// Empty for all.
+    pub statuses: Vec<Status>,
+    pub include_archived: bool,
+    /// Whether to list the sessions that work on a directory too.
+    pub include_directories: bool,
+    pub page: Page<(Timestamp, SessionId)>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct RecordQuery {
+    pub kind: Kind,
+    pub parent: Option<String>,
+    pub key: Option<String>,
+    pub include_archived: bool,
+    pub page: Page<(Timestamp, String)>,
+}

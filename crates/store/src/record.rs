@@ -1,0 +1,63 @@
+//! Resources other than sessions: agents, environments, vaults and the like, each a JSON document.
+
+use reinsman_protocol::Timestamp;
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{Error, Result};
+
+/// What a record is, such as `"agent"`. The module that owns the document names it.
+pub type Kind = &'static str;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record {
+    pub kind: Kind,
+    pub id: String,
+    /// The id of the record or session that this one is erased with.
+    pub parent: Option<String>,
+    /// Unique among the records of this kind and parent that are not archived.
+    pub key: Option<String>,
+    pub revision: u64,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+    pub archived_at: Option<Timestamp>,
+    pub body: serde_json::Value,
+}
+
+impl Record {
+    pub fn new(kind: Kind, id: impl ToString, body: &impl Serialize) -> Self {
+        let now = Timestamp::now();
+        Self {
+            kind,
+            id: id.to_string(),
+            parent: None,
+            key: None,
+            revision: 0,
+            created_at: now,
+            updated_at: now,
+            archived_at: None,
+            body: to_body(body),
+        }
+    }
+
+    pub fn under(self, parent: impl ToString) -> Self {
+        Self { parent: Some(parent.to_string()), ..self }
+    }
+
+    pub fn keyed(self, key: impl ToString) -> Self {
+        Self { key: Some(key.to_string()), ..self }
+    }
+
+    /// This record with a new document, ready for [`Write::Replace`](crate::Write::Replace).
+    pub fn with_body(self, body: &impl Serialize) -> Self {
+        Self { body: to_body(body), updated_at: Timestamp::now(), ..self }
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        T::deserialize(&self.body)
+            .map_err(|error| Error::Unavailable(format!("{} {} is damaged: {error}", self.kind, self.id)))
+    }
+}
+
+fn to_body(body: &impl Serialize) -> serde_json::Value {
+    serde_json::to_value(body).expect("documents have only string keys")
+}
