@@ -1,1 +1,153 @@
-//! The pure core of reinsman: fold the log, decide the next step.
+//! The brain, as pure functions: fold the log into state, and decide the next step from that state.
+//!
+//! Nothing here does I/O or reads a clock. The runtime logs what [`Harness::advance`] decides, keeps
+//! the [`Task`]s that it asks for running, and brings back their [`Outcome`]s. Since tasks are read off
+//! the state, a new harness asks for the same ones after a crash, and an interrupt cancels them just
+//! by changing the state.
+
+mod builtin;
+mod check;
+mod decide;
+mod effect;
+mod part;
+mod parts;
+mod prompt;
+mod record;
+mod state;
+mod text;
+mod toolbox;
+
+use std::{collections::HashMap, sync::Arc};
+
+use reinsman_protocol::{Entry, Event, EventId, Input, ModelFacts, Reply, Session, Summary, Timestamp};
+
+pub use self::{
+    check::check,
+    decide::backoff,
+    effect::{Effect, Outcome, Question, Task},
+};
+use self::{
+    decide::{Draft, Step, decide},
+    state::State,
+};
+
+/// One live session: its folded log, and what has reached it but is not in the log yet.
+pub struct Harness {
+    state: State,
+    inbox: Inbox,
+    host: Arc<dyn Host>,
+    dice: fastrand::Rng,
+    unsaved: Vec<Arc<Entry>>,
+}
+
+/// What the harness asks of the process that runs it. The answers must not involve I/O.
+pub trait Host: Send + Sync {
+    /// Whether `model` names a model that could be reached, and if not, why.
+    fn check_model(&self, model: &str) -> Result<(), String>;
+
+    fn facts(&self, model: &str) -> ModelFacts;
+
+    /// Whether `web_search` has a search engine behind it for this model.
+    fn can_search(&self, model: &str) -> bool;
+}
+
+#[derive(Default)]
+struct Inbox {
+    queue: Vec<Input>,
+    /// Replies, by request, whose calls are still being judged.
+    replies: HashMap<EventId, Reply>,
+}
+
+impl Harness {
+    /// Starts folding a log; `None` unless `first` is the entry that creates a session.
+    pub fn new(first: &Entry, host: Arc<dyn Host>, seed: u64) -> Option<Self> {
+        let state = State::new(first)?;
+        Some(Self {
+            state,
+            inbox: Inbox::default(),
+            host,
+            dice: fastrand::Rng::with_seed(seed),
+            unsaved: Vec::new(),
+        })
+    }
+
+    /// Folds the next entry of the stored log.
+    pub fn replay(&mut self, entry: &Entry) {
+        self.state.apply(entry);
+    }
+
+    /// Takes over a session that is not idle, closing whatever died with the brain before.
+    pub fn recover(&mut self, now: Timestamp) {
+        self.log(record::recovery(&self.state), now);
+    }
+
+    /// Tells the harness of all the inputs that are queued. Everything decided so far must be saved.
+    pub fn set_queue(&mut self, queue: Vec<Input>) {
+        self.inbox.queue = queue;
+    }
+
+    /// Records how a task ended.
+    pub fn complete(&mut self, outcome: Outcome, now: Timestamp) {
+        match outcome {
+            Outcome::Replied { request, reply: Ok(reply), .. } => {
+                drop(self.inbox.replies.insert(request, reply))
+            }
+            outcome => self.log(record::outcome(self.world(now), outcome), now),
+        }
+    }
+
+    /// Decides all that can be decided now. Returns the entries to append, and the tasks that should be
+    /// running once they are on disk. With no task left, the session is idle.
+    pub fn advance(&mut self, now: Timestamp) -> (Vec<Arc<Entry>>, Vec<Task>) {
+        loop {
+            match decide(self.world(now)) {
+                Step::Log(drafts) => self.log(drafts, now),
+                Step::Wait(tasks) => return (std::mem::take(&mut self.unsaved), tasks),
+            }
+        }
+    }
+
+    /// All that is needed to perform a task that the last [`advance`](Self::advance) returned.
+    pub fn effect(&self, task: &Task, now: Timestamp) -> Effect {
+        effect::of(self.world(now), task)
+    }
+
+    pub fn session(&self) -> &Arc<Session> {
+        &self.state.session
+    }
+
+    /// The number of entries in the log, those not saved yet included.
+    pub fn length(&self) -> u64 {
+        self.state.length
+    }
+
+    pub fn summary(&self) -> Summary {
+        self.state.summary()
+    }
+
+    /// The calls that have been handed to a sandbox and have no result yet.
+    pub fn calls_in_sandbox(&self) -> Vec<EventId> {
+        let calls = self.state.threads.iter().flat_map(|thread| &thread.calls);
+        calls.filter(|call| call.hand().is_some()).map(|call| call.id).collect()
+    }
+
+    fn world(&self, now: Timestamp) -> decide::World<'_> {
+        decide::World { state: &self.state, inbox: &self.inbox, host: &*self.host, now }
+    }
+
+    fn log(&mut self, drafts: Vec<Draft>, now: Timestamp) {
+        for Draft { id, thread, event } in drafts {
+            // The time comes first in an id, as in a version 7 UUID.
+            let fresh = ((now.micros() / 1000) as u128) << 80 | self.dice.u128(..1 << 80);
+            let id = id.unwrap_or(EventId::from_bits(fresh));
+            self.inbox.queue.retain(|input| input.id != id);
+            if let Event::ModelRequestEnd { model_request_start_id, .. } = &event {
+                self.inbox.replies.remove(model_request_start_id);
+            }
+            let processed_at = now.max(self.state.last_at);
+            let entry = Entry { position: self.state.length, id, thread_id: thread, processed_at, event };
+            self.state.apply(&entry);
+            self.unsaved.push(Arc::new(entry));
+        }
+    }
+}

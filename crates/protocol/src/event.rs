@@ -106,7 +106,7 @@ events! {
     /// A new brain found work under way.
     private "harness.recovered" Recovered,
     private "sandbox.ready" SandboxReady { hand: HandId },
-    /// The hand was found gone; the calls that it never received wait for the next.
+    /// The hand was found gone. A call that it never received waits for the next.
     private "sandbox.lost" SandboxLost { hand: HandId, unsent: Option<EventId> },
     /// The intent to run a call, on disk before the call runs.
     private "tool.started" ToolStarted { call: EventId, hand: Option<HandId> },
@@ -114,6 +114,11 @@ events! {
     private "tool.closed" ToolClosed { call: EventId, output: ToolOutput },
     /// What an MCP server offers, or `None` if it could not be asked.
     private "mcp.listed" McpListed { server: String, tools: Option<Vec<ToolSpec>> },
+    private "web.used" WebUsed(WebUse),
+    /// What the sandbox made, such as its outputs, has been collected.
+    private "sandbox.settled" SandboxSettled,
+    private "context.edited" ContextEdited { edit: Edit },
+    private "aside.answered" AsideAnswered(Aside),
 }
 
 impl Event {

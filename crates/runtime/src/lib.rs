@@ -1,1 +1,123 @@
-//! Wakes reinsman's sessions and performs their effects.
+//! Wakes sessions: folds a log, commits what the harness decides, and performs its effects.
+//!
+//! The runtime is given its store and its [`Effects`], the clock among them, so it can be simulated.
+//! It does not know why the harness decides what it does.
+
+mod driver;
+mod effects;
+mod follow;
+mod tasks;
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use futures::FutureExt;
+use reinsman_protocol::{Agent, ModelFacts, SessionId};
+use reinsman_store::{Error, Store};
+use tokio::sync::Notify;
+
+use self::follow::{Hub, Signal};
+pub use self::{
+    effects::{Effects, Performer},
+    follow::{Follower, Update},
+    tasks::Previews,
+};
+
+/// A cheap handle to the sessions that this process drives.
+#[derive(Clone)]
+pub struct Runtime(Arc<Shared>);
+
+struct Shared {
+    store: Arc<dyn Store>,
+    effects: Arc<dyn Effects>,
+    hub: Hub,
+    /// Each driven session's doorbell.
+    awake: Mutex<HashMap<SessionId, Arc<Notify>>>,
+}
+
+impl Runtime {
+    pub fn new(store: Arc<dyn Store>, effects: Arc<dyn Effects>) -> Self {
+        Self(Arc::new(Shared { store, effects, hub: Hub::default(), awake: Mutex::default() }))
+    }
+
+    pub fn store(&self) -> &Arc<dyn Store> {
+        &self.0.store
+    }
+
+    /// Has the session look at its queue, and go on until it is idle. Call it after committing inputs.
+    pub fn wake(&self, session: SessionId) {
+        let mut awake = self.awake();
+        if let Some(bell) = awake.get(&session) {
+            return bell.notify_one();
+        }
+        let bell = Arc::new(Notify::new());
+        awake.insert(session, bell.clone());
+        tokio::spawn(self.clone().supervise(session, bell));
+    }
+
+    /// The session's entries from position `from` on, as they reach the disk, with previews of replies.
+    pub fn follow(&self, session: SessionId, from: u64) -> Follower {
+        Follower::new(self.clone(), session, from)
+    }
+
+    /// Finishes the served sessions that no live process drives, now and whenever another process dies.
+    pub async fn finish_orphans(self) {
+        const EVERY: Duration = Duration::from_secs(2);
+        loop {
+            match self.0.store.unfinished().await {
+                Ok(sessions) => sessions.into_iter().for_each(|session| self.wake(session)),
+                Err(error) => tracing::warn!("cannot look for unfinished sessions: {error}"),
+            }
+            tokio::time::sleep(EVERY).await;
+        }
+    }
+
+    /// Clears up after a session that was deleted from the store.
+    pub async fn discard(&self, session: SessionId) {
+        self.0.hub.publish(session, || Signal::Deleted);
+        self.0.effects.discard(session).await;
+    }
+
+    /// Ends the sandbox of a session that will not run again.
+    pub async fn retire(&self, session: SessionId) {
+        self.0.effects.retire(session).await;
+    }
+
+    /// Whether this agent could run here, and if not, why.
+    pub fn check(&self, agent: &Agent) -> Result<(), String> {
+        reinsman_harness::check(agent, &*self.0.effects)
+    }
+
+    pub fn facts(&self, model: &str) -> ModelFacts {
+        self.0.effects.facts(model)
+    }
+
+    /// Drives a session until nothing is left to do. A failing store is waited for: the log says where to go on.
+    async fn supervise(self, session: SessionId, bell: Arc<Notify>) {
+        let mut pause = Duration::from_millis(100);
+        loop {
+            match driver::run(&self.0, session, &bell).await {
+                Ok(()) | Err(Error::Fenced | Error::NotFound) => {
+                    let mut awake = self.awake();
+                    if bell.notified().now_or_never().is_none() {
+                        awake.remove(&session);
+                        return;
+                    }
+                }
+                Err(error) => {
+                    tracing::error!("{session} is held up: {error}");
+                    self.0.hub.publish(session, || Signal::Failed(error));
+                    tokio::time::sleep(pause).await;
+                    pause = (pause * 2).min(Duration::from_secs(5));
+                }
+            }
+        }
+    }
+
+    fn awake(&self) -> MutexGuard<'_, HashMap<SessionId, Arc<Notify>>> {
+        self.0.awake.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{Agent, Budget, Cost, EventId, Finish, Metadata, ModelErrorKind, Object, Seal, ThreadId};
+use crate::{Agent, Budget, Cost, EventId, Finish, Metadata, ModelErrorKind, Object, Seal, ThreadId, Usage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -59,9 +59,12 @@ pub struct CallDetail {
     pub malformed: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seal: Option<Seal>,
-    /// Why the call was denied or needs approval, and any advice that goes with its result.
+    /// Why the call was denied or needs approval.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// Advice for the model, which goes with the call's result.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub notes: Vec<String>,
+    pub guidance: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -177,4 +180,56 @@ pub struct SessionUpdate {
 /// For `deserialize_with`: tells a field that is null, `Some(None)`, from one that is left out.
 pub fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(field: D) -> Result<Option<T>, D::Error> {
     T::deserialize(field).map(Some)
+}
+
+/// A change to what the model is shown. The log keeps everything.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Edit {
+    /// Replaces images and documents by a line that says so.
+    StripMedia,
+    StripThinking,
+    /// Cuts each result that begins below `before` to its head and tail; with `everything`, what the user
+    /// and the model wrote too.
+    Shorten {
+        before: u64,
+        keep_bytes: u64,
+        everything: bool,
+    },
+    /// Drops the messages that begin below `before`, except the task, and puts `note` in their place.
+    Drop {
+        before: u64,
+        note: String,
+    },
+}
+
+/// A model request that is side work, not a step of the conversation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Aside {
+    pub purpose: Purpose,
+    pub model: String,
+    pub answer: Result<String, String>,
+    pub usage: Usage,
+    pub cost: Cost,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Purpose {
+    /// Judging a call by the intervention with this index; `None` is the tool's `auto` policy.
+    Judge { call: EventId, intervention: Option<usize> },
+    /// Summing up the messages that begin below `before`.
+    Summary { before: u64 },
+    /// Finding what is worth remembering.
+    Distil,
+}
+
+/// What a web tool used beside its own request.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct WebUse {
+    pub usage: Usage,
+    pub cost: Cost,
+    pub searches: u64,
+    pub fetches: u64,
 }

@@ -1,0 +1,175 @@
+//! Chooses the next step from the folded log alone, so that any brain can take over after any event.
+
+mod calls;
+mod inputs;
+mod limits;
+mod reply;
+mod retry;
+
+use reinsman_protocol::{
+    Event, EventId, RequestDetail, Status, Stop, StopReason, ThreadId, Timestamp, ToolOutput,
+};
+
+pub(crate) use self::calls::finished;
+pub use self::retry::backoff;
+use crate::{Host, Inbox, Task, part::At, record, state::State};
+
+/// All that a decision may depend on.
+#[derive(Clone, Copy)]
+pub(crate) struct World<'a> {
+    pub state: &'a State,
+    pub inbox: &'a Inbox,
+    pub host: &'a dyn Host,
+    pub now: Timestamp,
+}
+
+/// An event that has no place in the log yet.
+pub(crate) struct Draft {
+    /// `None` for a new one.
+    pub id: Option<EventId>,
+    pub thread: ThreadId,
+    pub event: Event,
+}
+
+pub(crate) enum Step {
+    Log(Vec<Draft>),
+    /// Nothing can be decided until one of these ends or an input comes.
+    Wait(Vec<Task>),
+}
+
+/// What one thread needs.
+pub(crate) enum Next {
+    Log(Vec<Draft>),
+    Wait(Vec<Task>),
+    Stop(StopReason),
+}
+
+pub(crate) fn decide(world: World<'_>) -> Step {
+    let state = world.state;
+    let any_thread = |status| state.threads.iter().any(|thread| thread.status == status);
+    let is_active = any_thread(Status::Running) || any_thread(Status::Rescheduling);
+    if state.owes_idle && !is_active {
+        return go_idle(world);
+    }
+    if let Some(drafts) = inputs::urgent(world) {
+        return Step::Log(drafts);
+    }
+    let mut tasks = Vec::new();
+    for thread in &state.threads {
+        match step(At { world, thread }) {
+            Step::Log(drafts) => return Step::Log(drafts),
+            Step::Wait(more) => tasks.extend(more),
+        }
+    }
+    let primary = At { world, thread: state.primary() };
+    match state.status {
+        Status::Running | Status::Rescheduling if !is_active => go_idle(world),
+        Status::Running if !any_thread(Status::Running) => {
+            Step::Log(vec![primary.draft(Event::SessionRescheduled)])
+        }
+        _ => Step::Wait(tasks),
+    }
+}
+
+/// A thread's next move, with the changes of status that go before it.
+fn step(at: At<'_>) -> Step {
+    let thread = at.thread;
+    let log = |event| Step::Log(vec![at.draft(event)]);
+    if let Some(reason) = &thread.halt {
+        return Step::Log(halt(at, reason));
+    }
+    if thread.status == Status::Rescheduling && at.now < thread.retry.not_before {
+        return Step::Wait(vec![Task::Sleep { until: thread.retry.not_before }]);
+    }
+    match next(at) {
+        None if thread.status == Status::Idle => Step::Wait(Vec::new()),
+        None => log(idle(at, StopReason::EndTurn)),
+        Some(Next::Stop(reason)) if thread.stopped.as_ref() == Some(&reason) => Step::Wait(Vec::new()),
+        Some(Next::Stop(reason)) => log(idle(at, reason)),
+        Some(_) if at.state.status != Status::Running => {
+            Step::Log(vec![Draft { thread: at.state.primary().id, ..at.draft(Event::SessionRunning) }])
+        }
+        Some(_) if thread.status != Status::Running => log(Event::ThreadRunning(thread.reference())),
+        Some(Next::Log(drafts)) => Step::Log(drafts),
+        Some(Next::Wait(tasks)) => Step::Wait(tasks),
+    }
+}
+
+/// The loop itself: hear the model, run its calls, take the user's messages, ask the model again.
+/// `None` when the turn is over.
+fn next(at: At<'_>) -> Option<Next> {
+    let thread = at.thread;
+    if let Some(request) = &thread.request {
+        return Some(match at.inbox.replies.get(&request.id) {
+            Some(reply) => reply::record(at, request.id, reply),
+            None => Next::Wait(vec![Task::Reply { thread: thread.id, request: request.id }]),
+        });
+    }
+    if !thread.calls.is_empty() {
+        return match calls::advance(at) {
+            // The queue is emptied before a pause, so that an idle session has nothing left to do.
+            Next::Stop(reason) => inputs::message(at).or(Some(Next::Stop(reason))),
+            next => Some(next),
+        };
+    }
+    if let Some(failure) = &thread.retry.failure {
+        return at
+            .ask_parts(|part| part.model_failed(at, failure))
+            .or_else(|| Some(retry::after(at, failure)));
+    }
+    if let Some(message) = inputs::message(at) {
+        return Some(message);
+    }
+    if !thread.owes_reply {
+        return at.ask_parts(|part| part.turn_end(at)).filter(|_| thread.status != Status::Idle);
+    }
+    let start = || at.log([Event::ModelRequestStart { raw: RequestDetail { model: at.model().to_owned() } }]);
+    limits::reached(at)
+        .map(|limit| Next::Stop(StopReason::BudgetReached { limit }))
+        .or_else(|| list_tools(at))
+        .or_else(|| at.ask_parts(|part| part.before_model(at)))
+        .or_else(|| Some(start()))
+}
+
+/// Each run asks the agent's MCP servers what they offer, all at once.
+fn list_tools(at: At<'_>) -> Option<Next> {
+    let servers = at.thread.agent.mcp_servers.iter().map(|server| server.name());
+    let unasked = servers.filter(|server| at.state.mcp.get(*server).is_none_or(|listing| !listing.is_fresh));
+    let tasks = Vec::from_iter(unasked.map(|server| Task::ListTools { server: server.to_owned() }));
+    (!tasks.is_empty()).then_some(Next::Wait(tasks))
+}
+
+/// Ends a turn at once. Its tasks are cancelled by no longer being asked for.
+fn halt(at: At<'_>, reason: &StopReason) -> Vec<Draft> {
+    let request = at.thread.request.iter().map(|request| record::abandoned(request.id, false));
+    let calls = at.thread.calls.iter().filter(|call| !call.is_done()).map(|call| {
+        call.result(ToolOutput::error(match call.stage {
+            crate::state::Stage::Running { .. } => {
+                "The turn was interrupted. This call was stopped and may have partly run."
+            }
+            _ => "The turn was interrupted before this call had a result.",
+        }))
+    });
+    request.chain(calls).chain([idle(at, reason.clone())]).map(|event| at.draft(event)).collect()
+}
+
+pub(crate) fn idle(at: At<'_>, stop_reason: StopReason) -> Event {
+    Event::ThreadIdle { thread: at.thread.reference(), stop: Stop { stop_reason } }
+}
+
+/// The status comes last: clients that poll read the last event, and then expect the outputs.
+fn go_idle(world: World<'_>) -> Step {
+    let state = world.state;
+    if state.sandbox.unsettled {
+        return Step::Wait(vec![Task::Settle]);
+    }
+    let event_ids = Vec::from_iter(state.summary().awaited.iter().map(|awaited| awaited.call));
+    let paused = state.threads.iter().find(|thread| thread.is_paused()).unwrap_or(state.primary());
+    let stop_reason = match event_ids.is_empty() {
+        true => paused.stopped.clone().unwrap_or(StopReason::EndTurn),
+        false => StopReason::RequiresAction { event_ids },
+    };
+    let usage = Event::SessionUsage { usage: state.spend_at(world.now), budget: state.session.budget };
+    let primary = At { world, thread: state.primary() };
+    Step::Log(vec![primary.draft(usage), primary.draft(Event::SessionIdle(Stop { stop_reason }))])
+}

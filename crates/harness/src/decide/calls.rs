@@ -1,0 +1,97 @@
+//! Runs the calls of one reply: reads together, and anything that changes state in order.
+
+use reinsman_protocol::{Block, Builtin, Event, StopReason, ToolOutput};
+
+use super::Next;
+use crate::{
+    Task,
+    part::At,
+    state::{OpenCall, Stage, Target},
+};
+
+/// The most calls that run at once in one thread.
+const MAX_AT_ONCE: usize = 16;
+
+/// Calls of one kind may overlap, except changes.
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Read,
+    Change,
+    /// The harness's own tools, such as subagents.
+    Own,
+}
+
+pub(super) fn advance(at: At<'_>) -> Next {
+    let open = Vec::from_iter(at.thread.calls.iter().filter(|call| !call.is_done()));
+    let denials = Vec::from_iter(open.iter().filter_map(|call| match &call.stage {
+        Stage::Denied { reason } => Some(call.result(ToolOutput::error(reason))),
+        _ => None,
+    }));
+    if !denials.is_empty() {
+        return at.log(denials);
+    }
+    let mut event_ids =
+        Vec::from_iter(open.iter().filter_map(|call| call.awaited()).map(|awaited| awaited.call));
+    let (mut tasks, mut is_busy, mut pause) = (Vec::new(), false, None);
+    for call in due(&open) {
+        match run(at, call) {
+            Next::Log(drafts) => return Next::Log(drafts),
+            Next::Wait(more) => {
+                tasks.extend(more);
+                is_busy = true;
+            }
+            Next::Stop(StopReason::RequiresAction { event_ids: more }) => event_ids.extend(more),
+            Next::Stop(reason) => pause = Some(reason),
+        }
+    }
+    match pause {
+        _ if is_busy => Next::Wait(tasks),
+        Some(reason) if event_ids.is_empty() => Next::Stop(reason),
+        _ => Next::Stop(StopReason::RequiresAction { event_ids }),
+    }
+}
+
+/// The calls whose turn it is. The client's own are not in line: it runs them as it sees them.
+fn due<'a>(open: &[&'a OpenCall]) -> impl Iterator<Item = &'a OpenCall> {
+    let mut line = open.iter().copied().filter(|call| call.target != Target::Client).peekable();
+    let first = line.peek().map(|call| kind(call));
+    let width = if first == Some(Kind::Change) { 1 } else { MAX_AT_ONCE };
+    let together = line.take_while(move |call| Some(kind(call)) == first).take(width);
+    together.filter(|call| !matches!(call.stage, Stage::AwaitingApproval))
+}
+
+fn kind(call: &OpenCall) -> Kind {
+    match call.target {
+        Target::Sandbox(Builtin::Read | Builtin::Glob | Builtin::Grep) | Target::Web(_) => Kind::Read,
+        Target::Sandbox(_) | Target::Mcp { .. } | Target::Client => Kind::Change,
+        Target::Part => Kind::Own,
+    }
+}
+
+fn run(at: At<'_>, call: &OpenCall) -> Next {
+    let fail = |message: &str| at.log([call.result(ToolOutput::error(message))]);
+    let start = |hand| at.log([Event::ToolStarted { call: call.id, hand }]);
+    match (&call.target, &call.stage) {
+        (Target::Part, _) => at
+            .ask_parts(|part| part.run_tool(at, call))
+            .unwrap_or_else(|| fail("harness: this tool is switched off.")),
+        // Nothing tells an MCP server that it has seen a call before, so none is sent twice.
+        (Target::Mcp { .. }, Stage::Running { orphaned: true, .. }) => fail(
+            "harness: the runtime restarted during this call, which may or may not have taken effect. Check before \
+             repeating it.",
+        ),
+        (_, Stage::Running { .. }) => Next::Wait(vec![Task::Call(call.id)]),
+        (Target::Sandbox(_), _) if at.state.sandbox.hand.is_none() => Next::Wait(vec![Task::Provision]),
+        (Target::Sandbox(_), _) => start(at.state.sandbox.hand),
+        _ => start(None),
+    }
+}
+
+/// A call's output as it is logged: after the parts have seen it, and with their guidance.
+pub(crate) fn finished(at: At<'_>, call: &OpenCall, mut output: ToolOutput) -> ToolOutput {
+    for part in &at.thread.parts {
+        part.after_tool(call, &mut output);
+    }
+    output.content.extend(call.tool.raw.guidance.iter().map(|advice| Block::text(format!("\n[{advice}]"))));
+    output
+}

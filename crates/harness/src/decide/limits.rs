@@ -1,0 +1,25 @@
+//! The caps that are checked before each model request.
+
+use std::num::NonZeroU64;
+
+use reinsman_protocol::{Cost, Limit};
+
+use crate::part::At;
+
+/// The session's caps hold for all its threads together.
+pub(super) fn reached(at: At<'_>) -> Option<Limit> {
+    let (state, turn) = (at.state, &at.state.turn);
+    let limits = state.session.agent.harness.limits;
+    let hits = |cap: Option<NonZeroU64>, used: u64| cap.is_some_and(|cap| used >= cap.get());
+    let checks = [
+        (
+            Limit::Budget,
+            state.session.budget.is_some_and(|budget| budget.is_reached(&state.spend_at(at.now))),
+        ),
+        (Limit::Turns, hits(limits.turns, turn.replies)),
+        (Limit::TotalTokens, hits(limits.total_tokens, turn.tokens.total_tokens())),
+        (Limit::OutputTokens, hits(limits.output_tokens, turn.tokens.output_tokens)),
+        (Limit::Cost, limits.cost.is_some_and(|dollars| turn.cost >= Cost::from_dollars(dollars))),
+    ];
+    checks.into_iter().find_map(|(limit, is_reached)| is_reached.then_some(limit))
+}

@@ -1,0 +1,150 @@
+//! Turns a model's reply into events, once each of its calls has a verdict.
+
+use reinsman_protocol::{
+    Block, Call, CallDetail, Evaluation, Event, EventId, Finish, Judgement, Part, Permission, Policy, Reply,
+    ReplyDetail, ToolUse,
+};
+
+use super::{Draft, Next};
+use crate::{
+    Task,
+    part::{At, Proposal, Verdict},
+    state::Target,
+    text::abridged,
+};
+
+/// The most calls of one reply that are run.
+const MAX_CALLS: usize = 128;
+
+pub(super) fn record(at: At<'_>, request: EventId, reply: &Reply) -> Next {
+    let (mut drafts, mut pending, mut passed) = (Vec::new(), Vec::new(), Vec::new());
+    for (index, part) in reply.parts.iter().enumerate() {
+        let id = request.part(index);
+        let event = match part {
+            Part::Text(text) if !text.trim().is_empty() => {
+                Event::AgentMessage { content: vec![Block::text(text)] }
+            }
+            Part::Thinking(thinking) => Event::AgentThinking { raw: thinking.clone() },
+            Part::Call(call) => match announce(at, id, call, reply.finish, &passed) {
+                Ok(event) => event,
+                Err(task) => {
+                    pending.push(task);
+                    continue;
+                }
+            },
+            _ => continue,
+        };
+        if let (Part::Call(call), Some(tool)) = (part, event.as_tool_use())
+            && tool.evaluated_permission != Permission::Deny
+        {
+            passed.push(call.name.as_str());
+        }
+        drafts.push(Draft { id: Some(id), ..at.draft(event) });
+    }
+    if !pending.is_empty() {
+        return Next::Wait(pending);
+    }
+    let Reply { finish, usage, cost, .. } = *reply;
+    drafts.push(at.draft(Event::ModelRequestEnd {
+        model_request_start_id: request,
+        is_error: false,
+        model_usage: usage,
+        raw: ReplyDetail {
+            cost,
+            finish: Some(finish),
+            failure: None,
+            provider_id: reply.provider_id.clone(),
+        },
+    }));
+    Next::Log(drafts)
+}
+
+/// The event that announces a call, or the task that its verdict waits for.
+fn announce(at: At<'_>, id: EventId, call: &Call, finish: Finish, earlier: &[&str]) -> Result<Event, Task> {
+    let mut tool = ToolUse {
+        name: call.name.clone(),
+        mcp_server_name: None,
+        input: call.input.clone(),
+        evaluated_permission: Permission::Deny,
+        evaluation: None,
+        raw: CallDetail {
+            provider_id: call.id.clone(),
+            malformed: call.malformed.clone(),
+            seal: call.seal.clone(),
+            ..CallDetail::default()
+        },
+    };
+    let offer = match (at.toolbox().find(&call.name), flaw(call, finish, earlier.len())) {
+        (Some(offer), None) => offer,
+        // Announced as a built-in call, since a client would run a custom one.
+        (_, flaw) => {
+            tool.raw.reason = flaw.or_else(|| Some(unknown_tool(at, &call.name)));
+            return Ok(Event::AgentToolUse(tool));
+        }
+    };
+    if offer.name != call.name {
+        tool.raw.called_as = Some(std::mem::replace(&mut tool.name, offer.name.clone()));
+    }
+    judge(
+        at,
+        &Proposal { id, name: &call.name, input: &call.input, policy: offer.policy, earlier },
+        &mut tool,
+    )?;
+    Ok(match &offer.target {
+        Target::Mcp { server } => {
+            Event::AgentMcpToolUse(ToolUse { mcp_server_name: Some(server.clone()), ..tool })
+        }
+        Target::Client => Event::AgentCustomToolUse(tool),
+        Target::Sandbox(_) | Target::Web(_) | Target::Part => Event::AgentToolUse(tool),
+    })
+}
+
+fn flaw(call: &Call, finish: Finish, earlier: usize) -> Option<String> {
+    let why = match (&call.malformed, finish) {
+        (Some(_), Finish::MaxTokens) => {
+            "the reply reached its token limit in the middle of it. Do it in smaller pieces".into()
+        }
+        (Some(raw), _) => format!("its arguments are not a JSON object: {}", abridged(raw, 400)),
+        (None, Finish::Refusal) => "the reply ended in a refusal".into(),
+        _ if earlier >= MAX_CALLS => format!("a reply may make at most {MAX_CALLS} calls"),
+        _ => return None,
+    };
+    Some(format!("harness: this call was not run, because {why}."))
+}
+
+fn unknown_tool(at: At<'_>, name: &str) -> String {
+    let known = Vec::from_iter(at.toolbox().specs.iter().map(|spec| spec.name.as_str()));
+    format!(
+        "harness: there is no tool `{}`. The tools are: {}.",
+        abridged(name, 200),
+        abridged(&known.join(", "), 2000)
+    )
+}
+
+/// Asks the parts in order: a denial ends the chain, and guidance adds up.
+fn judge(at: At<'_>, call: &Proposal<'_>, tool: &mut ToolUse) -> Result<(), Task> {
+    let mut permission = if call.policy == Policy::AlwaysAsk { Permission::Ask } else { Permission::Allow };
+    for part in &at.thread.parts {
+        match part.before_tool(at, call) {
+            Verdict::Allow => {}
+            Verdict::Guide(advice) => tool.raw.guidance.push(advice),
+            Verdict::Ask(reason) => (permission, tool.raw.reason) = (Permission::Ask, Some(reason)),
+            Verdict::Deny(reason) => {
+                (permission, tool.raw.reason) = (Permission::Deny, Some(reason));
+                break;
+            }
+            Verdict::Wait(task) => return Err(task),
+        }
+    }
+    tool.evaluated_permission = permission;
+    let auto = |evaluated_permission| Some(Evaluation::Auto { evaluated_permission });
+    tool.evaluation = match (call.policy, permission) {
+        (Policy::Auto, Permission::Allow) => auto(Judgement::Allow),
+        (Policy::Auto, Permission::Ask) => auto(Judgement::Ask { reason_code: "indeterminate".into() }),
+        (Policy::Auto, Permission::Deny) => auto(Judgement::Deny { reason_code: "high_risk".into() }),
+        (_, Permission::Allow) => Some(Evaluation::AlwaysAllow),
+        (_, Permission::Ask) => Some(Evaluation::AlwaysAsk),
+        (_, Permission::Deny) => None,
+    };
+    Ok(())
+}

@@ -1,0 +1,199 @@
+//! What the harness asks the world to do, and what it hears back.
+
+use reinsman_protocol::{
+    Aside, Builtin, ErrorKind, EventId, HandId, ModelError, ModelErrorKind, Object, Prompt, Purpose, Reply,
+    Retry, RetryStatus, SessionError, ThreadId, Timestamp, Tool, ToolOutput, ToolSpec, WebOptions, WebUse,
+};
+
+use crate::{
+    decide::World,
+    part::At,
+    prompt,
+    state::{Stage, Target},
+};
+
+/// Names something that should be under way. It is cheap to make and compare; [`Effect`] has the details.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Task {
+    Reply { thread: ThreadId, request: EventId },
+    Aside { thread: ThreadId, question: Question },
+    Call(EventId),
+    ListTools { server: String },
+    Provision,
+    Settle,
+    Sleep { until: Timestamp },
+}
+
+impl Task {
+    /// Whether it may start while the entries that led to it are still on their way to disk: it changes
+    /// nothing, and its outcome is not looked at until they are there.
+    pub fn may_start_early(&self) -> bool {
+        matches!(self, Self::Reply { .. } | Self::Provision)
+    }
+
+    /// The outcome of this task if performing it broke down altogether.
+    pub fn failed(self, message: &str) -> Outcome {
+        let error =
+            |kind| SessionError { kind, message: message.into(), retry_status: RetryStatus::Exhausted };
+        match self {
+            Self::Reply { thread, request } => Outcome::Replied {
+                thread,
+                request,
+                reply: Err(ModelError::new(ModelErrorKind::Transient, message)),
+            },
+            Self::Aside { thread, question: Question { purpose, model, .. } } => {
+                let (usage, cost) = Default::default();
+                Outcome::Answered {
+                    thread,
+                    aside: Aside { purpose, model, answer: Err(message.into()), usage, cost },
+                }
+            }
+            Self::Call(call) => Outcome::Called { call, output: ToolOutput::error(message), used: None },
+            Self::ListTools { server } => {
+                let tools =
+                    Err(error(ErrorKind::McpConnectionFailedError { mcp_server_name: server.clone() }));
+                Outcome::Listed { server, tools }
+            }
+            Self::Provision => Outcome::Provisioned { hand: Err(message.into()), errors: Vec::new() },
+            Self::Settle => Outcome::Settled { errors: vec![error(ErrorKind::UnknownError)] },
+            Self::Sleep { .. } => Outcome::Slept,
+        }
+    }
+}
+
+/// Side work for a model.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Question {
+    pub purpose: Purpose,
+    pub model: String,
+    pub instructions: String,
+    pub text: String,
+}
+
+#[derive(Debug)]
+pub enum Effect {
+    Reply {
+        thread: ThreadId,
+        request: EventId,
+        model: String,
+        prompt: Prompt,
+    },
+    Aside {
+        thread: ThreadId,
+        question: Question,
+        retry: Retry,
+    },
+    /// Sends a call to `hand`, which runs it once however often it is sent.
+    Execute {
+        call: EventId,
+        thread: ThreadId,
+        hand: HandId,
+        tool: Builtin,
+        input: Object,
+    },
+    Web {
+        call: EventId,
+        tool: Builtin,
+        input: Object,
+        options: WebOptions,
+        model: String,
+    },
+    Mcp {
+        call: EventId,
+        server: String,
+        tool: String,
+        input: Object,
+    },
+    ListTools {
+        server: String,
+    },
+    /// Finds or starts the sandbox, with the session's resources in it.
+    Provision,
+    /// Collects what the sandbox has made.
+    Settle,
+    Sleep {
+        until: Timestamp,
+    },
+}
+
+#[derive(Debug)]
+pub enum Outcome {
+    Replied {
+        thread: ThreadId,
+        request: EventId,
+        reply: Result<Reply, ModelError>,
+    },
+    Answered {
+        thread: ThreadId,
+        aside: Aside,
+    },
+    Called {
+        call: EventId,
+        output: ToolOutput,
+        used: Option<WebUse>,
+    },
+    /// `sent` is false only if the call certainly did not leave this process.
+    HandLost {
+        call: EventId,
+        hand: HandId,
+        sent: bool,
+    },
+    Listed {
+        server: String,
+        tools: Result<Vec<ToolSpec>, SessionError>,
+    },
+    /// `errors` are those that left the sandbox usable, such as a failed clone.
+    Provisioned {
+        hand: Result<HandId, String>,
+        errors: Vec<SessionError>,
+    },
+    Settled {
+        errors: Vec<SessionError>,
+    },
+    Slept,
+}
+
+pub(crate) fn of(world: World<'_>, task: &Task) -> Effect {
+    let at = |thread| At {
+        world,
+        thread: world.state.thread(thread).expect("a task names a thread of its session"),
+    };
+    match task.clone() {
+        Task::Reply { thread, request } => Effect::Reply {
+            thread,
+            request,
+            model: at(thread).model().to_owned(),
+            prompt: prompt::build(at(thread)),
+        },
+        Task::Aside { thread, question } => {
+            Effect::Aside { thread, question, retry: at(thread).thread.agent.harness.retry }
+        }
+        Task::Call(call) => of_call(world, call),
+        Task::ListTools { server } => Effect::ListTools { server },
+        Task::Provision => Effect::Provision,
+        Task::Settle => Effect::Settle,
+        Task::Sleep { until } => Effect::Sleep { until },
+    }
+}
+
+fn of_call(world: World<'_>, call: EventId) -> Effect {
+    let (thread, open) = world.state.call(call).expect("a task names an open call");
+    let input = open.tool.input.clone();
+    match (&open.target, &open.stage) {
+        (&Target::Sandbox(tool), &Stage::Running { hand: Some(hand), .. }) => {
+            Effect::Execute { call, thread: thread.id, hand, tool, input }
+        }
+        (&Target::Web(tool), _) => {
+            let config = thread.agent.tools.iter().find_map(|toolset| match toolset {
+                Tool::Builtin(toolset) => toolset.config(tool),
+                _ => None,
+            });
+            let options = config.map(|config| config.web.clone()).unwrap_or_default();
+            Effect::Web { call, tool, input, options, model: At { world, thread }.model().to_owned() }
+        }
+        (Target::Mcp { server }, _) => {
+            Effect::Mcp { call, server: server.clone(), tool: open.tool.name.clone(), input }
+        }
+        _ => unreachable!("only calls that were started become tasks"),
+    }
+}

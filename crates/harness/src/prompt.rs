@@ -1,0 +1,34 @@
+//! The request for a thread's next step. Its prefix is the same bytes as that of the step before.
+
+use std::time::Duration;
+
+use reinsman_protocol::Prompt;
+
+use crate::part::At;
+
+pub(crate) fn build(at: At<'_>) -> Prompt {
+    let agent = &at.thread.agent;
+    let mut prompt = Prompt::default();
+    prompt.system = system(at).into();
+    prompt.tools = at.toolbox().specs.clone();
+    prompt.messages = at.thread.view.messages();
+    prompt.reminder = reminder(at);
+    prompt.effort = agent.model.effort.map(|effort| effort.level);
+    prompt.stall = Some(Duration::from_millis(agent.harness.retry.stall_ms.get().into()));
+    prompt
+}
+
+pub(crate) fn system(at: At<'_>) -> String {
+    let thread = at.thread;
+    let ours = thread.parts.iter().filter_map(|part| part.instructions(at));
+    paragraphs(ours.chain(thread.agent.system.clone()).chain(thread.system_messages.iter().cloned()))
+}
+
+pub(crate) fn reminder(at: At<'_>) -> Option<String> {
+    let text = paragraphs(at.thread.parts.iter().filter_map(|part| part.reminder(at)));
+    (!text.is_empty()).then(|| format!("<system-reminder>\n{text}\n</system-reminder>"))
+}
+
+fn paragraphs(texts: impl Iterator<Item = String>) -> String {
+    texts.filter(|text| !text.trim().is_empty()).collect::<Vec<_>>().join("\n\n")
+}

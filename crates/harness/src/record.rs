@@ -1,0 +1,117 @@
+//! The events that say how a task ended, or that it died with its brain.
+
+use reinsman_protocol::{
+    ErrorKind, Event, EventId, Failure, HandId, ModelError, ReplyDetail, RetryStatus, SessionError,
+    ToolOutput, Usage,
+};
+
+use crate::{
+    Outcome,
+    decide::{Draft, World, finished},
+    part::At,
+    state::{Stage, State, Target},
+};
+
+pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
+    let primary = At { world, thread: world.state.primary() };
+    let errors = |errors: Vec<SessionError>| {
+        errors.into_iter().map(|error| primary.draft(Event::SessionError { error }))
+    };
+    match outcome {
+        Outcome::Replied { thread, request, reply } => Vec::from_iter(reply.err().map(|error| Draft {
+            id: None,
+            thread,
+            event: failed(request, &error),
+        })),
+        Outcome::Answered { thread, aside } => {
+            vec![Draft { id: None, thread, event: Event::AsideAnswered(aside) }]
+        }
+        Outcome::Called { call, output, used } => {
+            let Some((thread, call)) = world.state.call(call) else { return Vec::new() };
+            let at = At { world, thread };
+            let events =
+                used.map(Event::WebUsed).into_iter().chain([call.result(finished(at, call, output))]);
+            events.map(|event| at.draft(event)).collect()
+        }
+        Outcome::HandLost { call, hand, sent } => hand_lost(world, call, hand, sent),
+        Outcome::Listed { server, tools } => {
+            let (tools, failure) = match tools {
+                Ok(tools) => (tools, None),
+                Err(error) => (Vec::new(), Some(error)),
+            };
+            let is_news = world.state.mcp.get(&server).is_none_or(|listing| listing.tools != tools);
+            let listed = primary.draft(Event::McpListed { server, tools: is_news.then_some(tools) });
+            errors(Vec::from_iter(failure)).chain([listed]).collect()
+        }
+        Outcome::Provisioned { hand: Ok(hand), errors: problems } => {
+            errors(problems).chain([primary.draft(Event::SandboxReady { hand })]).collect()
+        }
+        Outcome::Provisioned { hand: Err(message), .. } => no_sandbox(primary, message),
+        Outcome::Settled { errors: problems } => {
+            errors(problems).chain([primary.draft(Event::SandboxSettled)]).collect()
+        }
+        Outcome::Slept => Vec::new(),
+    }
+}
+
+/// A request that was under way is closed, so that it starts again at once.
+pub(crate) fn recovery(state: &State) -> Vec<Draft> {
+    let recovered = Draft { id: None, thread: state.primary().id, event: Event::Recovered };
+    let closed = state.threads.iter().filter_map(|thread| {
+        let event = abandoned(thread.request.as_ref()?.id, true);
+        Some(Draft { id: None, thread: thread.id, event })
+    });
+    [recovered].into_iter().chain(closed).collect()
+}
+
+/// The end of a request whose reply will never come.
+pub(crate) fn abandoned(request: EventId, is_error: bool) -> Event {
+    let (model_usage, raw) = (Usage::default(), ReplyDetail::default());
+    Event::ModelRequestEnd { model_request_start_id: request, is_error, model_usage, raw }
+}
+
+fn failed(request: EventId, error: &ModelError) -> Event {
+    let retry_after_ms = error.retry_after.map(|wait| u64::try_from(wait.as_millis()).unwrap_or(u64::MAX));
+    let failure = Some(Failure { kind: error.kind, message: error.to_string(), retry_after_ms });
+    Event::ModelRequestEnd {
+        model_request_start_id: request,
+        is_error: true,
+        model_usage: error.usage,
+        raw: ReplyDetail { cost: error.cost, failure, ..ReplyDetail::default() },
+    }
+}
+
+fn hand_lost(world: World<'_>, call: EventId, hand: HandId, sent: bool) -> Vec<Draft> {
+    /// A sandbox that dies as soon as it starts would otherwise be started for ever.
+    const MAX_LOSSES: u32 = 3;
+    let Some((thread, call)) = world.state.call(call) else { return Vec::new() };
+    let at = At { world, thread };
+    // A brain that died may have sent it, whatever this one knows.
+    let may_have_run = sent || matches!(call.stage, Stage::Running { orphaned: true, .. });
+    if !may_have_run && world.state.sandbox.losses < MAX_LOSSES {
+        return vec![at.draft(Event::SandboxLost { hand, unsent: Some(call.id) })];
+    }
+    let output = ToolOutput::error(
+        "sandbox: the sandbox was lost during this call, which may have partly run. The workspace's files are \
+         kept; running processes and the shell's state are gone. Check what was done before repeating it.",
+    );
+    vec![at.draft(Event::SandboxLost { hand, unsent: None }), at.draft(call.result(output))]
+}
+
+/// Tells the client, and fails the calls that wait for the sandbox. The next call tries again.
+fn no_sandbox(primary: At<'_>, message: String) -> Vec<Draft> {
+    let output = ToolOutput::error(&message);
+    let error = SessionError { kind: ErrorKind::UnknownError, message, retry_status: RetryStatus::Exhausted };
+    let mut drafts = vec![primary.draft(Event::SessionError { error })];
+    for thread in &primary.state.threads {
+        let calls = thread.calls.iter();
+        let waiting =
+            calls.filter(|call| matches!((&call.target, &call.stage), (Target::Sandbox(_), Stage::Allowed)));
+        drafts.extend(waiting.map(|call| Draft {
+            id: None,
+            thread: thread.id,
+            event: call.result(output.clone()),
+        }));
+    }
+    drafts
+}

@@ -1,0 +1,199 @@
+//! The fold: a session's state as a function of its log, and of nothing else.
+
+mod call;
+mod thread;
+mod view;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use reinsman_protocol::{
+    Cost, Entry, Event, EventId, HandId, Session, SessionUpdate, Spend, Status, Summary, ThreadId, Timestamp,
+    ToolSpec, Usage,
+};
+
+pub(crate) use self::{
+    call::{OpenCall, Stage, Target},
+    thread::Thread,
+    view::{View, weight},
+};
+
+pub(crate) struct State {
+    pub session: Arc<Session>,
+    pub length: u64,
+    pub last_at: Timestamp,
+    pub status: Status,
+    /// A thread has gone idle since the session last said so.
+    pub owes_idle: bool,
+    pub spend: Spend,
+    pub running_since: Option<Timestamp>,
+    /// What has been used since the user's last message.
+    pub turn: Tally,
+    /// The primary one comes first.
+    pub threads: Vec<Thread>,
+    pub sandbox: Sandbox,
+    pub mcp: BTreeMap<String, Listing>,
+}
+
+#[derive(Default)]
+pub(crate) struct Tally {
+    pub replies: u64,
+    pub tokens: Usage,
+    pub cost: Cost,
+}
+
+#[derive(Default)]
+pub(crate) struct Sandbox {
+    /// The hand that this run's calls go to.
+    pub hand: Option<HandId>,
+    /// Calls have run since what they made was last collected.
+    pub unsettled: bool,
+    /// How often in a row a hand was gone before a call reached it.
+    pub losses: u32,
+}
+
+pub(crate) struct Listing {
+    pub tools: Vec<ToolSpec>,
+    /// Whether the server has been asked in this run.
+    pub is_fresh: bool,
+}
+
+impl State {
+    pub(crate) fn new(first: &Entry) -> Option<Self> {
+        let Event::SessionCreated { session } = &first.event else { return None };
+        Some(Self {
+            threads: vec![Thread::new(session.id.primary_thread(), session.agent.clone())],
+            session: Arc::new((**session).clone()),
+            length: 1,
+            last_at: first.processed_at,
+            status: Status::Idle,
+            owes_idle: false,
+            spend: Spend::default(),
+            running_since: None,
+            turn: Tally::default(),
+            sandbox: Sandbox::default(),
+            mcp: BTreeMap::new(),
+        })
+    }
+
+    pub(crate) fn apply(&mut self, entry: &Entry) {
+        match &entry.event {
+            Event::UserMessage { .. } => self.turn = Tally::default(),
+            Event::UserInterrupt { session_thread_id: named } => {
+                let threads = self.threads.iter_mut();
+                threads.filter(|thread| named.is_none_or(|id| id == thread.id)).for_each(Thread::interrupt);
+            }
+            Event::ModelRequestEnd { model_usage, raw, .. } => {
+                self.turn.replies += u64::from(raw.finish.is_some());
+                self.charge(*model_usage, raw.cost);
+            }
+            Event::AsideAnswered(aside) => self.charge(aside.usage, aside.cost),
+            Event::WebUsed(used) => {
+                self.charge(used.usage, used.cost);
+                self.spend.web_searches += used.searches;
+                self.spend.web_fetches += used.fetches;
+            }
+            Event::SessionRunning => self.set_status(Status::Running, entry.processed_at),
+            Event::SessionRescheduled => self.set_status(Status::Rescheduling, entry.processed_at),
+            Event::SessionIdle(_) => {
+                self.set_status(Status::Idle, entry.processed_at);
+                self.owes_idle = false;
+                self.sandbox.hand = None;
+                self.mcp.values_mut().for_each(|listing| listing.is_fresh = false);
+            }
+            Event::ThreadIdle { .. } => self.owes_idle = true,
+            Event::SessionUpdated(update) => self.update(update),
+            Event::ResourcesChanged { resources } => {
+                Arc::make_mut(&mut self.session).resources.clone_from(resources);
+                // Provisioning is what brings the mounts up to date.
+                self.sandbox.hand = None;
+            }
+            Event::Recovered => {
+                // The time for which no brain ran is not active time.
+                self.set_status(self.status, self.last_at);
+                self.running_since = self.running_since.map(|_| entry.processed_at);
+                self.sandbox.hand = None;
+                self.threads.iter_mut().flat_map(|thread| &mut thread.calls).for_each(OpenCall::orphan);
+            }
+            Event::SandboxReady { hand } => self.sandbox.hand = Some(*hand),
+            Event::SandboxLost { hand, unsent } => {
+                self.sandbox.hand.take_if(|current| current == hand);
+                self.sandbox.losses += u32::from(unsent.is_some());
+            }
+            Event::SandboxSettled => self.sandbox.unsettled = false,
+            Event::ToolStarted { hand: Some(_), .. } => self.sandbox.unsettled = true,
+            Event::AgentToolResult { .. } => self.sandbox.losses = 0,
+            Event::McpListed { server, tools } => {
+                let listing =
+                    self.mcp.entry(server.clone()).or_insert(Listing { tools: Vec::new(), is_fresh: true });
+                listing.is_fresh = true;
+                if let Some(tools) = tools {
+                    listing.tools.clone_from(tools);
+                    self.threads.iter_mut().for_each(Thread::forget_toolbox);
+                }
+            }
+            _ => {}
+        }
+        if let Some(thread) = self.threads.iter_mut().rfind(|thread| thread.id == entry.thread_id) {
+            thread.apply(entry);
+        }
+        self.length = entry.position + 1;
+        self.last_at = entry.processed_at;
+    }
+
+    fn charge(&mut self, tokens: Usage, cost: Cost) {
+        self.spend.tokens += tokens;
+        self.spend.cost += cost;
+        self.turn.tokens += tokens;
+        self.turn.cost += cost;
+    }
+
+    fn set_status(&mut self, status: Status, at: Timestamp) {
+        self.spend = self.spend_at(at);
+        self.running_since = (status == Status::Running).then_some(at);
+        self.status = status;
+    }
+
+    fn update(&mut self, update: &SessionUpdate) {
+        let SessionUpdate { agent, budget, title, metadata } = update.clone();
+        let session = Arc::make_mut(&mut self.session);
+        if let Some(agent) = agent {
+            self.threads[0].reconfigure(agent.clone());
+            session.agent = agent;
+            self.mcp.clear();
+        }
+        session.budget = budget.unwrap_or(session.budget);
+        session.title = title.unwrap_or(session.title.take());
+        session.metadata = metadata.unwrap_or(std::mem::take(&mut session.metadata));
+    }
+
+    /// The spend with the time of the present run counted in.
+    pub(crate) fn spend_at(&self, now: Timestamp) -> Spend {
+        let running = self.running_since.map(|since| now.since(since)).unwrap_or_default();
+        Spend { active: self.spend.active + running, ..self.spend }
+    }
+
+    pub(crate) fn primary(&self) -> &Thread {
+        &self.threads[0]
+    }
+
+    pub(crate) fn thread(&self, id: ThreadId) -> Option<&Thread> {
+        self.threads.iter().rfind(|thread| thread.id == id)
+    }
+
+    /// A call that has no result yet, and its thread.
+    pub(crate) fn call(&self, id: EventId) -> Option<(&Thread, &OpenCall)> {
+        self.threads.iter().find_map(|thread| {
+            thread.calls.iter().find(|call| call.id == id && !call.is_done()).map(|call| (thread, call))
+        })
+    }
+
+    pub(crate) fn summary(&self) -> Summary {
+        let calls = self.threads.iter().flat_map(|thread| &thread.calls);
+        Summary {
+            status: self.status,
+            spend: self.spend,
+            running_since: self.running_since,
+            awaited: calls.filter_map(OpenCall::awaited).collect(),
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! A tool call, from the reply that made it until the model has been given its result.
+
+use reinsman_protocol::{
+    Awaited, Builtin, Decision, Entry, Event, EventId, HandId, Permission, ToolOutput, ToolUse,
+};
+
+pub(crate) struct OpenCall {
+    pub id: EventId,
+    /// Its id in the prompt.
+    pub shown_id: String,
+    pub tool: ToolUse,
+    pub target: Target,
+    pub stage: Stage,
+}
+
+/// Who runs a call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Target {
+    Sandbox(Builtin),
+    Web(Builtin),
+    Mcp {
+        server: String,
+    },
+    Client,
+    /// One of the harness's own parts.
+    Part,
+}
+
+impl From<Builtin> for Target {
+    fn from(tool: Builtin) -> Self {
+        match tool {
+            Builtin::WebFetch | Builtin::WebSearch => Self::Web(tool),
+            _ => Self::Sandbox(tool),
+        }
+    }
+}
+
+pub(crate) enum Stage {
+    Denied {
+        reason: String,
+    },
+    AwaitingApproval,
+    Allowed,
+    /// `orphaned` if the brain that started it has died.
+    Running {
+        hand: Option<HandId>,
+        orphaned: bool,
+    },
+    Done {
+        output: ToolOutput,
+        position: u64,
+    },
+}
+
+impl OpenCall {
+    pub(super) fn new(entry: &Entry, tool: &ToolUse, shown_id: String) -> Self {
+        let target = match (&entry.event, &tool.mcp_server_name) {
+            (Event::AgentCustomToolUse(_), _) => Target::Client,
+            (_, Some(server)) => Target::Mcp { server: server.clone() },
+            _ => Builtin::ALL
+                .into_iter()
+                .find(|known| known.name() == tool.name)
+                .map_or(Target::Part, Target::from),
+        };
+        let stage = match tool.evaluated_permission {
+            Permission::Allow => Stage::Allowed,
+            Permission::Ask => Stage::AwaitingApproval,
+            Permission::Deny => Stage::Denied { reason: tool.raw.reason.clone().unwrap_or_default() },
+        };
+        Self { id: entry.id, shown_id, tool: tool.clone(), target, stage }
+    }
+
+    /// The name by which the model knows the tool.
+    pub(crate) fn called_as(&self) -> &str {
+        self.tool.raw.called_as.as_deref().unwrap_or(&self.tool.name)
+    }
+
+    pub(super) fn confirm(&mut self, decision: Decision, message: Option<&str>) {
+        if matches!(self.stage, Stage::AwaitingApproval) {
+            self.stage = match (decision, message) {
+                (Decision::Allow, _) => Stage::Allowed,
+                (Decision::Deny, None) => Stage::Denied { reason: "The user denied this call.".into() },
+                (Decision::Deny, Some(why)) => {
+                    Stage::Denied { reason: format!("The user denied this call: {why}") }
+                }
+            };
+        }
+    }
+
+    pub(super) fn orphan(&mut self) {
+        if let Stage::Running { orphaned, .. } = &mut self.stage {
+            *orphaned = true;
+        }
+    }
+
+    pub(crate) fn is_done(&self) -> bool {
+        matches!(self.stage, Stage::Done { .. })
+    }
+
+    pub(crate) fn hand(&self) -> Option<HandId> {
+        match self.stage {
+            Stage::Running { hand, .. } => hand,
+            _ => None,
+        }
+    }
+
+    /// What the client owes for this call, if anything.
+    pub(crate) fn awaited(&self) -> Option<Awaited> {
+        let confirmation = matches!(self.stage, Stage::AwaitingApproval);
+        let result = self.target == Target::Client && (confirmation || matches!(self.stage, Stage::Allowed));
+        (confirmation || result).then_some(Awaited { call: self.id, confirmation, result })
+    }
+
+    /// The event that gives this call its result.
+    pub(crate) fn result(&self, output: ToolOutput) -> Event {
+        match self.target {
+            Target::Mcp { .. } => Event::AgentMcpToolResult { mcp_tool_use_id: self.id, output },
+            Target::Client => Event::ToolClosed { call: self.id, output },
+            Target::Sandbox(_) | Target::Web(_) | Target::Part => {
+                Event::AgentToolResult { tool_use_id: self.id, output }
+            }
+        }
+    }
+}

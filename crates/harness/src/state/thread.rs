@@ -1,0 +1,206 @@
+//! One conversation with a model. A session has a primary thread, and one for each subagent.
+
+use std::sync::OnceLock;
+
+use reinsman_protocol::{
+    Agent, Block, Body, Call, CallResult, Entry, Event, EventId, Failure, Finish, Limit, Part as ReplyPart,
+    ReplyDetail, Status, StopReason, ThreadId, ThreadRef, Timestamp, ToolUse, text_of,
+};
+
+use super::{OpenCall, Stage, View};
+use crate::{part::Part, parts, text::legal_name, toolbox::Toolbox};
+
+pub(crate) struct Thread {
+    pub id: ThreadId,
+    pub agent: Agent,
+    pub parts: Vec<Box<dyn Part>>,
+    pub status: Status,
+    /// Why it last went idle.
+    pub stopped: Option<StopReason>,
+    /// Set when the turn must end, whatever is under way.
+    pub halt: Option<StopReason>,
+    pub view: View,
+    /// What `system.message` events have added to the system prompt.
+    pub system_messages: Vec<String>,
+    /// The view ends on something that the model has not answered.
+    pub owes_reply: bool,
+    pub request: Option<Request>,
+    /// The calls of the last reply, until all have results.
+    pub calls: Vec<OpenCall>,
+    pub retry: RetryState,
+    /// Built on first use, from the agent, the parts and the MCP servers' listings.
+    pub toolbox: OnceLock<Toolbox>,
+    /// Messages that came while a reply or its results were due, which nothing may stand between.
+    deferred: Vec<(u64, Vec<Block>)>,
+}
+
+pub(crate) struct Request {
+    pub id: EventId,
+    position: u64,
+    parts: Vec<ReplyPart>,
+}
+
+#[derive(Default)]
+pub(crate) struct RetryState {
+    /// Failed requests in a row.
+    pub failures: u32,
+    /// The last of them, until it has been dealt with.
+    pub failure: Option<Failure>,
+    pub not_before: Timestamp,
+}
+
+impl Thread {
+    pub(super) fn new(id: ThreadId, agent: Agent) -> Self {
+        Self {
+            id,
+            parts: parts::of(&agent),
+            agent,
+            status: Status::Idle,
+            stopped: None,
+            halt: None,
+            view: View::default(),
+            system_messages: Vec::new(),
+            owes_reply: false,
+            request: None,
+            calls: Vec::new(),
+            retry: RetryState::default(),
+            toolbox: OnceLock::new(),
+            deferred: Vec::new(),
+        }
+    }
+
+    pub(super) fn apply(&mut self, entry: &Entry) {
+        match &entry.event {
+            Event::UserMessage { content } => self.deferred.push((entry.position, content.clone())),
+            Event::SystemMessage { content } => self.system_messages.push(text_of(content)),
+            Event::ModelRequestStart { .. } => {
+                self.request = Some(Request { id: entry.id, position: entry.position, parts: Vec::new() });
+                self.retry.failure = None;
+            }
+            Event::AgentThinking { raw } => self.add_to_reply(ReplyPart::Thinking(raw.clone())),
+            Event::AgentMessage { content } => self.add_to_reply(ReplyPart::Text(text_of(content))),
+            Event::ModelRequestEnd { raw, .. } => self.end_request(raw),
+            Event::UserToolConfirmation { tool_use_id, result, deny_message } => {
+                self.with_call(*tool_use_id, |call| call.confirm(*result, deny_message.as_deref()));
+            }
+            &Event::ToolStarted { call, hand } => {
+                self.with_call(call, |call| call.stage = Stage::Running { hand, orphaned: false });
+            }
+            &Event::SandboxLost { unsent: Some(call), .. } => {
+                self.with_call(call, |call| call.stage = Stage::Allowed)
+            }
+            Event::ContextEdited { edit } => {
+                self.view.edit(edit);
+                self.retry.failure = None;
+            }
+            Event::ThreadRunning(_) => (self.status, self.stopped) = (Status::Running, None),
+            Event::ThreadRescheduled { retry_at, .. } => {
+                self.status = Status::Rescheduling;
+                (self.retry.failure, self.retry.not_before) = (None, *retry_at);
+            }
+            Event::ThreadIdle { stop, .. } => {
+                (self.status, self.stopped, self.halt) = (Status::Idle, Some(stop.stop_reason.clone()), None);
+                self.retry = RetryState::default();
+                self.owes_reply &= self.is_paused();
+            }
+            event if let Some(tool) = event.as_tool_use() => self.open_call(entry, tool),
+            event if let Some((call, output)) = event.as_result() => {
+                let done = Stage::Done { output: output.clone(), position: entry.position };
+                self.with_call(call, |call| call.stage = done);
+            }
+            _ => {}
+        }
+        self.catch_up_view();
+        for part in &mut self.parts {
+            part.observe(entry);
+        }
+    }
+
+    fn add_to_reply(&mut self, part: ReplyPart) {
+        if let Some(request) = &mut self.request {
+            request.parts.push(part);
+        }
+    }
+
+    fn open_call(&mut self, entry: &Entry, tool: &ToolUse) {
+        let call = OpenCall::new(entry, tool, self.view.claim_call_id(&tool.raw.provider_id, entry.id));
+        self.add_to_reply(ReplyPart::Call(Call {
+            id: call.shown_id.clone(),
+            name: legal_name(call.called_as()),
+            input: tool.input.clone(),
+            malformed: None,
+            seal: tool.raw.seal.clone(),
+        }));
+        self.calls.push(call);
+    }
+
+    /// A result is final: nothing that is logged later changes a call that has one.
+    fn with_call(&mut self, id: EventId, change: impl FnOnce(&mut OpenCall)) {
+        if let Some(call) = self.calls.iter_mut().find(|call| call.id == id && !call.is_done()) {
+            change(call);
+        }
+    }
+
+    fn end_request(&mut self, end: &ReplyDetail) {
+        let Some(request) = self.request.take() else { return };
+        let said_something = self.view.push(request.position, Body::Assistant(request.parts));
+        if said_something || end.finish.is_some() {
+            self.owes_reply = false;
+            self.retry = RetryState::default();
+        } else if let Some(failure) = &end.failure {
+            self.retry.failures += 1;
+            self.retry.failure = Some(failure.clone());
+        }
+        if end.finish == Some(Finish::Refusal) {
+            self.halt = Some(StopReason::Refusal);
+        }
+    }
+
+    /// Moves finished results, then deferred messages, into the view, in the one order that providers accept.
+    fn catch_up_view(&mut self) {
+        if self.request.is_some() || !self.calls.iter().all(OpenCall::is_done) {
+            return;
+        }
+        let (positions, results): (Vec<_>, Vec<_>) = self.calls.drain(..).filter_map(into_result).unzip();
+        if !results.is_empty() {
+            self.view.push_results(positions, results);
+            self.owes_reply = true;
+        }
+        for (position, content) in self.deferred.drain(..) {
+            self.owes_reply |= self.view.push(position, Body::User(content));
+        }
+    }
+
+    pub(super) fn interrupt(&mut self) {
+        if self.status != Status::Idle || self.is_paused() {
+            self.halt = Some(StopReason::EndTurn);
+        }
+    }
+
+    pub(super) fn reconfigure(&mut self, agent: Agent) {
+        self.agent = agent;
+        self.forget_toolbox();
+    }
+
+    pub(super) fn forget_toolbox(&mut self) {
+        self.toolbox.take();
+    }
+
+    /// Idle in the middle of a turn, which goes on once the client answers or the budget is raised.
+    pub(crate) fn is_paused(&self) -> bool {
+        matches!(
+            self.stopped,
+            Some(StopReason::RequiresAction { .. } | StopReason::BudgetReached { limit: Limit::Budget })
+        )
+    }
+
+    pub(crate) fn reference(&self) -> ThreadRef {
+        ThreadRef { session_thread_id: self.id, agent_name: self.agent.name.clone() }
+    }
+}
+
+fn into_result(call: OpenCall) -> Option<(u64, CallResult)> {
+    let name = legal_name(call.called_as());
+    let Stage::Done { output, position } = call.stage else { return None };
+    Some((position, CallResult { call_id: call.shown_id, name, output }))
+}

@@ -1,0 +1,37 @@
+//! Small things done to names and text.
+
+/// The longest tool name that every provider takes.
+const MAX_NAME: usize = 64;
+
+pub(crate) fn is_legal_name(name: &str) -> bool {
+    (1..=MAX_NAME).contains(&name.len()) && name.chars().all(is_legal)
+}
+
+fn is_legal(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || matches!(letter, '_' | '-')
+}
+
+/// `name` as every provider takes it. Of a long one both ends are kept, since both tell tools apart.
+pub(crate) fn legal_name(name: &str) -> String {
+    let legal: String = name.chars().map(|letter| if is_legal(letter) { letter } else { '_' }).collect();
+    match legal.len() {
+        0 => "unnamed".into(),
+        1..=MAX_NAME => legal,
+        length => format!("{}{}", &legal[..MAX_NAME / 3], &legal[length - (MAX_NAME - MAX_NAME / 3)..]),
+    }
+}
+
+/// The two ends of `text`, together at most `bytes` long.
+pub(crate) fn head_and_tail(text: &str, bytes: usize) -> (&str, &str) {
+    let half = bytes.min(text.len()) / 2;
+    (&text[..text.floor_char_boundary(half)], &text[text.ceil_char_boundary(text.len() - half)..])
+}
+
+/// `text`, with its middle left out if it is longer than `bytes`.
+pub(crate) fn abridged(text: &str, bytes: usize) -> String {
+    if text.len() <= bytes {
+        return text.to_owned();
+    }
+    let (head, tail) = head_and_tail(text, bytes);
+    format!("{head}\n[… {} bytes left out …]\n{tail}", text.len() - head.len() - tail.len())
+}

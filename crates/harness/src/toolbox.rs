@@ -1,0 +1,91 @@
+//! The tools that a thread's model is offered, each under a legal name of its own.
+
+use std::{collections::HashMap, sync::Arc};
+
+use reinsman_protocol::{Access, Builtin, Policy, Tool, ToolSpec};
+
+use crate::{builtin, part::At, state::Target, text::legal_name};
+
+pub(crate) struct Toolbox {
+    pub specs: Arc<[ToolSpec]>,
+    /// Roughly the bytes that `specs` take in a request.
+    pub weight: u64,
+    offers: HashMap<String, Offer>,
+}
+
+/// What stands behind a name that the model may call.
+pub(crate) struct Offer {
+    /// The tool's own name.
+    pub name: String,
+    pub target: Target,
+    pub policy: Policy,
+}
+
+impl Toolbox {
+    pub(crate) fn new(at: At<'_>) -> Self {
+        let mut shelf = Shelf::default();
+        for tool in &at.thread.agent.tools {
+            match tool {
+                Tool::Builtin(toolset) => {
+                    let works =
+                        |tool: &Builtin| *tool != Builtin::WebSearch || at.host.can_search(at.model());
+                    for tool in Builtin::ALL.into_iter().filter(works) {
+                        shelf.add(tool.name(), builtin::spec(tool), tool.into(), toolset.access(tool));
+                    }
+                }
+                Tool::Custom(custom) => {
+                    let spec = ToolSpec {
+                        name: custom.name.clone(),
+                        description: custom.description.clone(),
+                        input_schema: custom.input_schema.clone(),
+                    };
+                    let permission_policy = custom.permission_policy.unwrap_or(Policy::AlwaysAllow);
+                    shelf.add(
+                        &custom.name,
+                        spec,
+                        Target::Client,
+                        Access { enabled: true, permission_policy },
+                    );
+                }
+                Tool::Mcp(toolset) => {
+                    let server = &toolset.mcp_server_name;
+                    for spec in at.state.mcp.get(server).iter().flat_map(|listing| &listing.tools) {
+                        let (name, access) =
+                            (format!("mcp__{server}__{}", spec.name), toolset.access(&spec.name));
+                        shelf.add(&name, spec.clone(), Target::Mcp { server: server.clone() }, access);
+                    }
+                }
+            }
+        }
+        for spec in at.thread.parts.iter().flat_map(|part| part.tools(at)) {
+            shelf.add(&spec.name.clone(), spec, Target::Part, Access::default());
+        }
+        let weight = serde_json::to_vec(&shelf.specs).map_or(0, |json| json.len() as u64);
+        Self { specs: shelf.specs.into(), weight, offers: shelf.offers }
+    }
+
+    pub(crate) fn find(&self, called_as: &str) -> Option<&Offer> {
+        self.offers.get(called_as)
+    }
+}
+
+#[derive(Default)]
+struct Shelf {
+    specs: Vec<ToolSpec>,
+    offers: HashMap<String, Offer>,
+}
+
+impl Shelf {
+    fn add(&mut self, wanted_name: &str, spec: ToolSpec, target: Target, access: Access) {
+        if !access.enabled {
+            return;
+        }
+        let mut names = (2..).map(|number| legal_name(&format!("{wanted_name}_{number}")));
+        let mut name = legal_name(wanted_name);
+        while self.offers.contains_key(&name) {
+            name = names.next().expect("there are more numbers than tools");
+        }
+        self.offers.insert(name.clone(), Offer { name: spec.name, target, policy: access.permission_policy });
+        self.specs.push(ToolSpec { name, ..spec });
+    }
+}

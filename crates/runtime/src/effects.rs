@@ -1,0 +1,42 @@
+//! The runtime's only way to the world. A simulation supplies its own.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use reinsman_harness::{Effect, Host, Outcome};
+use reinsman_protocol::{EventId, Session, SessionId, Timestamp};
+use reinsman_store::Lease;
+
+use crate::Previews;
+
+#[async_trait]
+pub trait Effects: Host {
+    fn now(&self) -> Timestamp;
+
+    /// A seed for the ids of one waking.
+    fn seed(&self) -> u64;
+
+    /// What acts for a session for as long as this process holds `lease`.
+    fn performer(self: Arc<Self>, lease: Lease) -> Arc<dyn Performer>;
+
+    /// Ends a session's sandbox.
+    async fn retire(&self, session: SessionId);
+
+    /// Ends a session's sandbox and erases its workspace.
+    async fn discard(&self, session: SessionId);
+}
+
+#[async_trait]
+pub trait Performer: Send + Sync {
+    /// Does not fail: a failure is an outcome. The future is dropped if the harness loses interest.
+    async fn perform(&self, session: &Session, effect: Effect, previews: Previews) -> Outcome;
+
+    /// Finds the sandbox that a dead brain left, and stops whatever it runs besides `calls`.
+    async fn take_over(&self, session: &Session, calls: &[EventId]);
+
+    /// A call's result is on disk: if the call still runs it is stopped, and its hand may forget it.
+    fn release(&self, call: EventId);
+
+    /// The session has gone idle, so its sandbox may be released in time.
+    fn rest(&self);
+}

@@ -1,0 +1,167 @@
+//! Following a session live. A follower that falls behind reads from the store; the session never waits.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use reinsman_protocol::{Entry, Event, EventId, SessionId, ThreadId};
+use reinsman_store::{Error, Result};
+use tokio::sync::{broadcast, watch};
+
+use crate::Runtime;
+
+#[derive(Clone, Debug)]
+pub enum Update {
+    Entry(Arc<Entry>),
+    /// A model has begun what may become the event `event`, of this `kind`.
+    Started {
+        thread: ThreadId,
+        event: EventId,
+        kind: &'static str,
+    },
+    /// More of a message that was started. Previews may stop early; the entry has all of it.
+    Text {
+        thread: ThreadId,
+        event: EventId,
+        text: Arc<str>,
+    },
+    Deleted,
+}
+
+pub struct Follower {
+    runtime: Runtime,
+    session: SessionId,
+    signals: broadcast::Receiver<Signal>,
+    elsewhere: watch::Receiver<()>,
+    backlog: VecDeque<Arc<Entry>>,
+    /// The position after the backlog.
+    next: u64,
+    /// The store may hold entries that no signal will bring.
+    is_behind: bool,
+    /// For each thread, the preview that has been shown from its start with no gap.
+    previews: HashMap<ThreadId, EventId>,
+}
+
+impl Follower {
+    pub(crate) fn new(runtime: Runtime, session: SessionId, from: u64) -> Self {
+        let (signals, elsewhere) = (runtime.0.hub.subscribe(session), runtime.store().changes_elsewhere());
+        let (backlog, previews) = Default::default();
+        Self { runtime, session, signals, elsewhere, backlog, next: from, is_behind: true, previews }
+    }
+
+    /// Safe to cancel. An error means that the store failed, for this reader or for the session.
+    pub async fn next(&mut self) -> Result<Update> {
+        loop {
+            if let Some(entry) = self.backlog.pop_front() {
+                if matches!(entry.event, Event::ModelRequestEnd { .. }) {
+                    self.previews.remove(&entry.thread_id);
+                }
+                return Ok(Update::Entry(entry));
+            }
+            let update = if self.is_behind { self.catch_up().await? } else { self.listen().await? };
+            if let Some(update) = update {
+                return Ok(update);
+            }
+        }
+    }
+
+    async fn catch_up(&mut self) -> Result<Option<Update>> {
+        const PAGE: u64 = 128;
+        let store = self.runtime.store();
+        let page = store.slice(self.session, self.next, self.next.saturating_add(PAGE)).await?;
+        if page.is_empty() && store.session(self.session).await?.is_none() {
+            return Ok(Some(Update::Deleted));
+        }
+        self.is_behind = page.len() as u64 == PAGE;
+        self.extend(page.into_iter().map(Arc::new));
+        Ok(None)
+    }
+
+    async fn listen(&mut self) -> Result<Option<Update>> {
+        let signal = tokio::select! {
+            biased;
+            signal = self.signals.recv() => signal,
+            Ok(()) = self.elsewhere.changed() => {
+                self.is_behind = true;
+                return Ok(None);
+            }
+        };
+        match signal {
+            Ok(Signal::Entries(entries)) => self.extend(entries.iter().cloned()),
+            Ok(Signal::Preview(length, preview)) => return Ok(self.admit(length, preview)),
+            Ok(Signal::Deleted) => return Ok(Some(Update::Deleted)),
+            Ok(Signal::Failed(error)) => return Err(error),
+            Err(_lagged) => {
+                self.is_behind = true;
+                self.previews.clear();
+            }
+        }
+        Ok(None)
+    }
+
+    fn extend(&mut self, entries: impl Iterator<Item = Arc<Entry>>) {
+        for entry in entries {
+            self.is_behind |= entry.position > self.next;
+            if entry.position == self.next {
+                self.next += 1;
+                self.backlog.push_back(entry);
+            }
+        }
+    }
+
+    /// A preview is shown only at the point of the log where it was made, and only without a gap.
+    fn admit(&mut self, length: u64, preview: Update) -> Option<Update> {
+        if length != self.next {
+            self.previews.clear();
+            return None;
+        }
+        match preview {
+            Update::Started { thread, event, .. } => drop(self.previews.insert(thread, event)),
+            Update::Text { thread, event, .. } if self.previews.get(&thread) != Some(&event) => return None,
+            _ => {}
+        }
+        Some(preview)
+    }
+}
+
+impl Drop for Follower {
+    fn drop(&mut self) {
+        let mut channels = self.runtime.0.hub.channels();
+        // Our own receiver is let go under the lock, or two that leave at once would each count the other.
+        self.signals = broadcast::channel(1).1;
+        if channels.get(&self.session).is_some_and(|sender| sender.receiver_count() == 0) {
+            channels.remove(&self.session);
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum Signal {
+    Entries(Arc<[Arc<Entry>]>),
+    /// With the length that the log had then.
+    Preview(u64, Update),
+    Failed(Error),
+    Deleted,
+}
+
+/// A channel for each session that someone follows.
+#[derive(Default)]
+pub(crate) struct Hub(Mutex<HashMap<SessionId, broadcast::Sender<Signal>>>);
+
+impl Hub {
+    pub(crate) fn publish(&self, session: SessionId, signal: impl FnOnce() -> Signal) {
+        if let Some(sender) = self.channels().get(&session) {
+            sender.send(signal()).ok();
+        }
+    }
+
+    fn subscribe(&self, session: SessionId) -> broadcast::Receiver<Signal> {
+        const BACKLOG: usize = 256;
+        self.channels().entry(session).or_insert_with(|| broadcast::Sender::new(BACKLOG)).subscribe()
+    }
+
+    fn channels(&self) -> MutexGuard<'_, HashMap<SessionId, broadcast::Sender<Signal>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

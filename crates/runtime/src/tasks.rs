@@ -1,0 +1,113 @@
+//! Keeps running exactly the tasks that the harness asks for.
+
+use std::{panic::AssertUnwindSafe, sync::Arc};
+
+use futures::FutureExt;
+use reinsman_harness::{Harness, Outcome, Task};
+use reinsman_protocol::{Delta, EventId, ThreadId, Timestamp};
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{Performer, Update};
+
+pub(crate) struct Tasks {
+    performer: Arc<dyn Performer>,
+    running: Vec<Running>,
+    started: u64,
+    /// Previews share the outcomes' channel, which is read only between commits, so none runs ahead of the log.
+    sender: mpsc::UnboundedSender<(u64, Report)>,
+    reports: mpsc::UnboundedReceiver<(u64, Report)>,
+}
+
+struct Running {
+    task: Task,
+    number: u64,
+    _handle: AbortOnDropHandle<()>,
+}
+
+pub(crate) enum Report {
+    Preview(Update),
+    Done(Box<Outcome>),
+}
+
+impl Tasks {
+    pub(crate) fn new(performer: Arc<dyn Performer>) -> Self {
+        let (sender, reports) = mpsc::unbounded_channel();
+        Self { performer, running: Vec::new(), started: 0, sender, reports }
+    }
+
+    pub(crate) fn keep_only(&mut self, wanted: &[Task]) {
+        self.running.retain(|running| wanted.contains(&running.task));
+    }
+
+    /// Starts those of `tasks` that are not running yet.
+    pub(crate) fn start<'a>(
+        &mut self,
+        tasks: impl IntoIterator<Item = &'a Task>,
+        harness: &Harness,
+        now: Timestamp,
+    ) {
+        for task in tasks {
+            if self.running.iter().any(|running| running.task == *task) {
+                continue;
+            }
+            self.started += 1;
+            let (number, sender, performer) = (self.started, self.sender.clone(), self.performer.clone());
+            let (session, effect, named) =
+                (harness.session().clone(), harness.effect(task, now), task.clone());
+            let previews = Previews { number, sender: sender.clone(), begun: None };
+            let handle = tokio::spawn(async move {
+                let outcome =
+                    AssertUnwindSafe(performer.perform(&session, effect, previews)).catch_unwind().await;
+                let outcome =
+                    outcome.unwrap_or_else(|_| named.failed("harness: an internal error; see the log"));
+                sender.send((number, Report::Done(Box::new(outcome)))).ok();
+            });
+            self.running.push(Running {
+                task: task.clone(),
+                number,
+                _handle: AbortOnDropHandle::new(handle),
+            });
+        }
+    }
+
+    /// The next word from a task that is still wanted.
+    pub(crate) async fn next(&mut self) -> Report {
+        loop {
+            let (number, report) = self.reports.recv().await.expect("we hold a sender");
+            let Some(index) = self.running.iter().position(|running| running.number == number) else {
+                continue;
+            };
+            if matches!(report, Report::Done(_)) {
+                self.running.swap_remove(index);
+            }
+            return report;
+        }
+    }
+}
+
+/// Where a model's reply is shown while it streams.
+pub struct Previews {
+    number: u64,
+    sender: mpsc::UnboundedSender<(u64, Report)>,
+    /// The last part whose start was announced.
+    begun: Option<usize>,
+}
+
+impl Previews {
+    pub fn show(&mut self, thread: ThreadId, request: EventId, delta: Delta<'_>) {
+        let (index, kind, text) = match delta {
+            Delta::Text { index, text } if !text.is_empty() => (index, "agent.message", Some(text)),
+            Delta::Thinking { index } => (index, "agent.thinking", None),
+            _ => return,
+        };
+        let event = request.part(index);
+        let start = (self.begun < Some(index)).then_some(Update::Started { thread, event, kind });
+        self.begun = self.begun.max(Some(index));
+        for update in
+            start.into_iter().chain(text.map(|text| Update::Text { thread, event, text: text.into() }))
+        {
+            self.sender.send((self.number, Report::Preview(update))).ok();
+        }
+    }
+}
