@@ -2,19 +2,23 @@
 //!
 //! The store knows how events are kept, not what they mean. No SQL leaves this crate.
 
+mod blobs;
+mod disk;
 mod query;
 mod record;
+mod sqlite;
 mod write;
 
 use async_trait::async_trait;
 use reinsman_protocol::{Entry, EventId, Input, Refusal, Session, SessionId, Status, Summary, Timestamp};
 use tokio::sync::watch;
 
-pub use self::{query::*, record::*, write::*};
+pub use self::{blobs::*, query::*, record::*, sqlite::SqliteStore, write::*};
 
 #[async_trait]
 pub trait Store: Send + Sync {
-    /// Applies all of `writes` or none, and returns once they are on disk.
+    /// Applies all of `writes` or none, and returns once they are on disk. Once polled, it goes ahead even
+    /// if its future is dropped.
     async fn commit(&self, writes: Vec<Write>) -> Result<()>;
 
     /// Takes the right to append to a session, unless a live process has it. Any earlier lease is fenced off.
@@ -87,6 +91,11 @@ pub enum Error {
     Duplicate(Kind),
     #[error(transparent)]
     Refused(#[from] Refusal),
+    /// The value could not be read back, as when it is nested too deeply. Trying again cannot help.
+    #[error("store: cannot keep this value: {0}")]
+    Unstorable(String),
+    #[error("store: the content is larger than {limit} bytes")]
+    TooLarge { limit: u64 },
     /// The disk or the database failed. Nothing was acknowledged.
     #[error("store: {0}")]
     Unavailable(String),

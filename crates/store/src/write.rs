@@ -11,35 +11,22 @@ pub enum Write {
     /// Makes a session, with `session.created` at position 0 of its log.
     CreateSession(Box<Session>),
     /// Replaces the cached definition, if it is still at `revision`. Goes with the input that logs the change.
-    UpdateSession {
-        session: Box<Session>,
-        revision: u64,
-    },
+    UpdateSession { session: Box<Session>, revision: u64 },
     /// Refused while the session runs.
-    ArchiveSession {
-        session: SessionId,
-        at: Timestamp,
-    },
+    ArchiveSession { session: SessionId, at: Timestamp },
     /// Erases the log, the queue and every record under the session. Refused while it runs.
     DeleteSession(SessionId),
     /// Queues a client's inputs, if [`Summary::admits`] them. Needs no lease.
-    Enqueue {
-        session: SessionId,
-        inputs: Vec<Input>,
-    },
+    Enqueue { session: SessionId, inputs: Vec<Input> },
     /// Extends the log, which must end just before `entries`. A queued input with the id of one of them
     /// leaves the queue.
-    Append {
-        lease: Lease,
-        entries: Vec<Arc<Entry>>,
-        summary: Summary,
-    },
+    Append { lease: Lease, entries: Vec<Arc<Entry>>, summary: Summary },
+    /// Its parent, if it names one, must exist by the end of the transaction.
     Insert(Record),
     /// Replaces the record if it is still at the `revision` that it was read with.
     Replace(Record),
     /// Erases the record and every record under it.
-    Remove {
-        kind: Kind,
-        id: String,
-    },
+    Remove { kind: Kind, id: String },
+    /// Erases a few of the oldest records made before `before`, so that a caller can tidy as it goes.
+    Expire { kind: Kind, before: Timestamp },
 }

@@ -1,0 +1,4 @@
+mod leases;
+mod lists;
+mod log;
+mod records;

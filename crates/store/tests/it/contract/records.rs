@@ -1,0 +1,78 @@
+use reinsman_store::{Error, Order, Page, Record, RecordQuery};
+
+use crate::*;
+
+fn note(id: &str, made: i64) -> Record {
+    Record { created_at: Timestamp::from_micros(made), ..Record::new("note", id, &id) }
+}
+
+async fn insert(store: &dyn Store, records: impl IntoIterator<Item = Record>) -> Result<()> {
+    store.commit(records.into_iter().map(Write::Insert).collect()).await
+}
+
+async fn ids(store: &dyn Store, query: RecordQuery) -> String {
+    let records = store.records(RecordQuery { kind: "note", ..query }).await.unwrap();
+    records.into_iter().map(|record| record.id).collect()
+}
+
+#[tokio::test]
+async fn a_record_is_replaced_only_at_the_revision_read() {
+    let site = Site::new();
+    let store = &*site.connect();
+    insert(store, [note("a", 0)]).await.unwrap();
+    let changed = note("a", 0).with_body(&"changed");
+    store.commit(vec![Write::Replace(changed.clone())]).await.unwrap();
+    assert!(matches!(store.commit(vec![Write::Replace(changed.clone())]).await, Err(Error::Stale)));
+    assert!(matches!(store.commit(vec![Write::Replace(note("b", 0))]).await, Err(Error::NotFound)));
+    assert_eq!(store.record("note", "a").await.unwrap(), Some(Record { revision: 1, ..changed }));
+}
+
+#[tokio::test]
+async fn a_key_is_unique_among_live_siblings() {
+    let site = Site::new();
+    let store = &*site.connect();
+    let holder = note("a", 0).keyed("k");
+    insert(store, [holder.clone(), note("b", 0).under("a").keyed("k")]).await.unwrap();
+    for clash in [note("a", 0), note("c", 0).keyed("k"), note("c", 0).under("a").keyed("k")] {
+        assert!(matches!(insert(store, [clash]).await, Err(Error::Duplicate("note"))));
+    }
+    store
+        .commit(vec![Write::Replace(Record { archived_at: Some(Timestamp::now()), ..holder })])
+        .await
+        .unwrap();
+    insert(store, [note("c", 0).keyed("k")]).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_record_goes_with_its_parent_and_cannot_come_after_it() {
+    let site = Site::new();
+    let store = &*site.connect();
+    insert(store, [note("c", 0).under("b"), note("b", 0).under("a"), note("a", 0), note("d", 0)])
+        .await
+        .unwrap();
+    store.commit(vec![Write::Remove { kind: "note", id: "a".into() }]).await.unwrap();
+    assert!(matches!(insert(store, [note("e", 0).under("a")]).await, Err(Error::NotFound)));
+    assert_eq!(ids(store, RecordQuery::default()).await, "d");
+}
+
+#[tokio::test]
+async fn records_are_filtered_paged_and_expired() {
+    let site = Site::new();
+    let store = &*site.connect();
+    let archived = Record { archived_at: Some(Timestamp::now()), ..note("d", 3).keyed("k") };
+    let records = [note("a", 1), note("b", 2).under("e"), note("c", 2).under("e").keyed("k"), archived];
+    insert(store, records.into_iter().chain([note("e", 4), Record::new("other", "f", &0)])).await.unwrap();
+
+    let (all, parent, key) = (RecordQuery::default, || Some("e".to_owned()), || Some("k".to_owned()));
+    assert_eq!(ids(store, all()).await, "abce");
+    assert_eq!(ids(store, RecordQuery { include_archived: true, ..all() }).await, "abcde");
+    assert_eq!(ids(store, RecordQuery { parent: parent(), ..all() }).await, "bc");
+    assert_eq!(ids(store, RecordQuery { key: key(), include_archived: true, ..all() }).await, "cd");
+    assert_eq!(ids(store, RecordQuery { parent: parent(), key: key(), ..all() }).await, "c");
+    let after = Some((Timestamp::from_micros(2), "c".to_owned()));
+    let page = Page { order: Order::NewestFirst, after, limit: 1, ..Page::default() };
+    assert_eq!(ids(store, RecordQuery { page, ..all() }).await, "b");
+
+    store.commit(vec![Write::Expire { kind: "note", before: Timestamp::from_micros(3) }]).await.unwrap();
+    assert_eq!(ids(store, RecordQuery { include_archived: true, ..all() }).await, "de");
+}
