@@ -1,0 +1,122 @@
+//! Windows, limits and list prices. The table is text, so a look-up scans it and nothing is parsed at start-up.
+
+use reinsman_protocol::{Cost, Effort, Usage};
+
+use crate::{
+    Settings, endpoint, local,
+    name::{Name, Provider},
+};
+
+/// Written by `update_catalog.py`.
+const TABLE: &str = include_str!("catalog.tsv");
+
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub(crate) window: u64,
+    pub(crate) max_output: Option<u64>,
+    /// The highest effort that the model takes; `None` if it does not reason.
+    pub(crate) top_effort: Option<Effort>,
+    pub(crate) rates: Option<Rates>,
+    /// The dearer rates of a prompt that has more than so many tokens.
+    long: Option<(u64, Rates)>,
+}
+
+impl Entry {
+    pub(crate) fn of(name: &Name, settings: &Settings) -> Self {
+        let mut entry = Self::listed(name).unwrap_or_else(|| Self::guessed(name, settings));
+        let full_name = name.to_string();
+        if let Some(price) = settings.prices.iter().find(|price| price.pattern.matches(&full_name)) {
+            (entry.rates, entry.long) = (Some(price.rates), None);
+        }
+        entry
+    }
+
+    pub(crate) fn cost(&self, usage: &Usage) -> Cost {
+        let long = self.long.filter(|(start, _)| usage.prompt_tokens() > *start).map(|(_, rates)| rates);
+        long.or(self.rates).map(|rates| rates.cost(usage)).unwrap_or_default()
+    }
+
+    fn listed(name: &Name) -> Option<Self> {
+        let vendors: &[&str] = match name.provider {
+            Provider::Ollama | Provider::Local => return None,
+            Provider::OpenAiChat | Provider::LiteLlm => {
+                &["", "openai/", "anthropic/", "gemini/", "deepseek/"]
+            }
+            provider => &[&format!("{}/", provider.prefix())],
+        };
+        vendors.iter().find_map(|vendor| {
+            let (_, rest) = TABLE.split_once(&format!("\n{vendor}{}\t", name.id))?;
+            Self::parse(rest.lines().next()?)
+        })
+    }
+
+    fn parse(row: &str) -> Option<Self> {
+        let mut cells = row.split('\t');
+        Some(Self {
+            window: cells.next()?.parse().ok()?,
+            max_output: cells.next()?.parse().ok(),
+            top_effort: serde_json::from_value(cells.next()?.into()).ok(),
+            rates: Rates::parse(cells.next()?),
+            long: cells.next().and_then(|start| Some((start.parse().ok()?, Rates::parse(cells.next()?)?))),
+        })
+    }
+
+    fn guessed(name: &Name, settings: &Settings) -> Self {
+        let window = match name.provider {
+            Provider::Local => local::context_tokens(settings).into(),
+            Provider::Ollama => {
+                settings.var("OLLAMA_CONTEXT_LENGTH").and_then(|tokens| tokens.parse().ok()).unwrap_or(32_768)
+            }
+            _ if name.id.contains("claude") => 200_000,
+            _ => 128_000,
+        };
+        let free = match name.provider {
+            Provider::Local | Provider::Ollama => true,
+            Provider::OpenAiChat => {
+                endpoint::base_url(name.provider, settings).is_ok_and(|url| crate::http::is_loopback(&url))
+            }
+            _ => false,
+        };
+        let top_effort = if name.id.contains("claude") { Effort::Max } else { Effort::High };
+        Self {
+            window,
+            max_output: None,
+            top_effort: Some(top_effort),
+            rates: free.then(Rates::default),
+            long: None,
+        }
+    }
+}
+
+/// US dollars a million tokens.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Rates {
+    input: f64,
+    output: f64,
+    cache_read: f64,
+    cache_write: f64,
+}
+
+impl Rates {
+    /// Two to four figures with commas between. A cache rate that is left out is the input's.
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let rate =
+            |text: &str| text.trim().parse().ok().filter(|rate: &f64| rate.is_finite() && *rate >= 0.0);
+        let (input, output, cache_read, cache_write) =
+            match *text.split(',').map(rate).collect::<Option<Vec<_>>>()? {
+                [input, output] => (input, output, input, input),
+                [input, output, read] => (input, output, read, input),
+                [input, output, read, write] => (input, output, read, write),
+                _ => return None,
+            };
+        Some(Self { input, output, cache_read, cache_write })
+    }
+
+    fn cost(self, usage: &Usage) -> Cost {
+        let millionths = usage.input_tokens as f64 * self.input
+            + usage.output_tokens as f64 * self.output
+            + usage.cache_read_input_tokens as f64 * self.cache_read
+            + usage.cache_creation_input_tokens as f64 * self.cache_write;
+        Cost::from_dollars(millionths / 1e6)
+    }
+}

@@ -1,0 +1,192 @@
+//! A reply while it arrives, in any dialect.
+
+use std::collections::HashMap;
+
+use reinsman_protocol::{Call, Delta, Finish, Part, Reply, Seal, Thinking, Usage};
+use serde_json::Value;
+
+use crate::{OnDelta, Result, error::transient, json};
+
+const MAX_REPLY_BYTES: usize = 16 << 20;
+const MAX_PARTS: usize = 4096;
+/// An event holds the arguments, and must stay shallow enough to be read back from the log.
+const MAX_ARGUMENT_DEPTH: usize = 64;
+
+pub(crate) struct Draft<'a> {
+    pub(crate) usage: Usage,
+    pub(crate) provider_id: Option<String>,
+    /// Set once the server has said why the reply ended.
+    pub(crate) finish: Option<Finish>,
+    pieces: Vec<Piece>,
+    /// Where each block that the provider numbered stands in `pieces`.
+    numbered: HashMap<(u64, Kind), usize>,
+    bytes: usize,
+    author: &'static str,
+    on_delta: &'a mut OnDelta<'a>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Kind {
+    Text,
+    Thinking,
+    Call,
+}
+
+pub(crate) struct Piece {
+    pub(crate) kind: Kind,
+    /// Of a call, its arguments.
+    pub(crate) text: String,
+    pub(crate) id: String,
+    pub(crate) name: String,
+    pub(crate) seal: Option<Value>,
+}
+
+impl<'a> Draft<'a> {
+    pub(crate) fn new(author: &'static str, on_delta: &'a mut OnDelta<'a>) -> Self {
+        let (usage, pieces, numbered) = Default::default();
+        Self { usage, provider_id: None, finish: None, pieces, numbered, bytes: 0, author, on_delta }
+    }
+
+    pub(crate) fn pieces(&self) -> &[Piece] {
+        &self.pieces
+    }
+
+    pub(crate) fn open(&mut self, kind: Kind) -> usize {
+        let (index, (text, id, name)) = (self.pieces.len(), Default::default());
+        self.pieces.push(Piece { kind, text, id, name, seal: None });
+        if kind == Kind::Thinking {
+            (self.on_delta)(Delta::Thinking { index });
+        }
+        index
+    }
+
+    /// The piece for the block that the provider gave this number.
+    pub(crate) fn block(&mut self, number: u64, kind: Kind) -> usize {
+        self.known_block(number, kind).unwrap_or_else(|| self.open_block(number, kind))
+    }
+
+    pub(crate) fn known_block(&self, number: u64, kind: Kind) -> Option<usize> {
+        self.numbered.get(&(number, kind)).copied()
+    }
+
+    /// A new piece, even if the number was used before.
+    pub(crate) fn open_block(&mut self, number: u64, kind: Kind) -> usize {
+        let index = self.open(kind);
+        self.numbered.insert((number, kind), index);
+        index
+    }
+
+    /// The last piece if it is of this kind, else a new one.
+    pub(crate) fn tail(&mut self, kind: Kind) -> usize {
+        match self.pieces.last() {
+            Some(last) if last.kind == kind => self.pieces.len() - 1,
+            _ => self.open(kind),
+        }
+    }
+
+    pub(crate) fn append(&mut self, index: usize, text: &str) {
+        self.bytes += text.len();
+        self.pieces[index].text.push_str(text);
+        if self.pieces[index].kind == Kind::Text && !text.is_empty() {
+            (self.on_delta)(Delta::Text { index, text });
+        }
+    }
+
+    /// Sets a call's id and name, where they are given.
+    pub(crate) fn label(&mut self, index: usize, id: &str, name: &str) {
+        let piece = &mut self.pieces[index];
+        for (field, value) in [(&mut piece.id, id), (&mut piece.name, name)] {
+            if !value.is_empty() && field != value {
+                self.bytes += value.len();
+                value.clone_into(field);
+            }
+        }
+    }
+
+    pub(crate) fn seal(&mut self, index: usize, data: Value) {
+        if json::depth(&data) <= MAX_ARGUMENT_DEPTH {
+            self.bytes += data.to_string().len();
+            self.pieces[index].seal = Some(data);
+        }
+    }
+
+    /// Adds to a seal that arrives as pieces of a string.
+    pub(crate) fn sign(&mut self, index: usize, signature: &str) {
+        self.bytes += signature.len();
+        match &mut self.pieces[index].seal {
+            Some(Value::String(start)) => start.push_str(signature),
+            seal if !signature.is_empty() => *seal = Some(signature.into()),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn identify(&mut self, id: &Value) {
+        if self.provider_id.is_none() {
+            self.provider_id = id.as_str().filter(|id| (1..=256).contains(&id.len())).map(str::to_owned);
+        }
+    }
+
+    pub(crate) fn check_size(&self) -> Result<()> {
+        if self.bytes > MAX_REPLY_BYTES || self.pieces.len() > MAX_PARTS {
+            return Err(transient(format!(
+                "the reply is over {} MiB or {MAX_PARTS} parts",
+                MAX_REPLY_BYTES >> 20
+            )));
+        }
+        Ok(())
+    }
+
+    /// Fills in what a terse server or a broken stream left uncounted, at four bytes a token.
+    pub(crate) fn estimate_usage(&mut self, prompt_bytes: impl FnOnce() -> usize) {
+        if self.usage.prompt_tokens() == 0 && !self.pieces.is_empty() {
+            self.usage.input_tokens = prompt_bytes().div_ceil(4) as u64;
+        }
+        if self.usage.output_tokens == 0 || self.finish.is_none() {
+            let written: usize = self.pieces.iter().map(|piece| piece.text.len()).sum();
+            self.usage.output_tokens = self.usage.output_tokens.max(written.div_ceil(4) as u64);
+        }
+    }
+
+    pub(crate) fn into_reply(self) -> Reply {
+        let finish = self.finish.unwrap_or_default();
+        let count = self.pieces.len();
+        let parts = self.pieces.into_iter().enumerate().map(|(index, piece)| {
+            // Arguments that were cut off can still happen to parse.
+            piece.into_part(self.author, finish != Finish::Complete && index + 1 == count)
+        });
+        let mut reply = Reply::new(parts.collect());
+        (reply.finish, reply.usage, reply.provider_id) = (finish, self.usage, self.provider_id);
+        reply
+    }
+}
+
+impl Piece {
+    fn into_part(self, author: &str, cut_off: bool) -> Part {
+        let seal = self.seal.map(|data| Seal { dialect: author.to_owned(), data });
+        match self.kind {
+            Kind::Text => Part::Text(self.text),
+            Kind::Thinking => Part::Thinking(Thinking { text: self.text, seal }),
+            Kind::Call => {
+                let input = if cut_off { None } else { arguments(&self.text) };
+                let malformed = input.is_none().then_some(self.text);
+                Part::Call(Call {
+                    id: self.id,
+                    name: self.name,
+                    input: input.unwrap_or_default(),
+                    malformed,
+                    seal,
+                })
+            }
+        }
+    }
+}
+
+pub(crate) fn arguments(text: &str) -> Option<reinsman_protocol::Object> {
+    if text.trim().is_empty() {
+        return Some(Default::default());
+    }
+    match json::parse(text.as_bytes()).filter(|value| json::depth(value) <= MAX_ARGUMENT_DEPTH)? {
+        Value::Object(input) => Some(input),
+        _ => None,
+    }
+}

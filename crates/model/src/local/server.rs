@@ -1,0 +1,138 @@
+//! The `llama-server` process.
+
+use std::{
+    io::{self, Read},
+    net::{Ipv4Addr, TcpListener},
+    os::unix::process::CommandExt,
+    path::Path,
+    process::{Child, Command, Stdio},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use tokio::{sync::oneshot, time::Instant};
+use url::Url;
+
+use super::{SERVER, context_tokens};
+use crate::{
+    Result, Settings,
+    endpoint::parse_url,
+    error::{rejected, sanitize, transient},
+    http::{self, Http},
+    models::lock,
+};
+
+const LOAD_TIME: Duration = Duration::from_secs(600);
+const LOG_TAIL_BYTES: usize = 1500;
+
+pub(super) struct Server {
+    pub(super) url: Url,
+    /// Keeps out the machine's other users, and web pages.
+    pub(super) key: String,
+    process: Process,
+    log_tail: Arc<Mutex<Vec<u8>>>,
+    /// Closes when the log does.
+    logging: oneshot::Receiver<()>,
+}
+
+struct Process(Child);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}
+
+impl Server {
+    pub(super) async fn start(program: &Path, model: &Path, settings: &Settings) -> Result<Self> {
+        let failed = |error: io::Error| rejected(format!("cannot start {}: {error}", program.display()));
+        let address =
+            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|free| free.local_addr()).map_err(failed)?;
+        let key = uuid::Uuid::new_v4().simple().to_string();
+
+        let mut command = Command::new(program);
+        command.arg("--model").arg(model);
+        command.args(["--jinja", "--no-webui", "--ctx-size", &context_tokens(settings).to_string()]);
+        if let Some(template) = &settings.local.chat_template {
+            command.arg("--chat-template-file").arg(template);
+        }
+        command.args(&settings.local.server_args);
+        command.args(["--host", "127.0.0.1", "--port", &address.port().to_string()]);
+        command.env_clear().envs(&settings.env).env("LLAMA_API_KEY", &key);
+        // A group of its own keeps Ctrl-C, which only interrupts a turn, from unloading the model.
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).process_group(0);
+        end_with_parent(&mut command);
+
+        let log_tail = Arc::<Mutex<Vec<u8>>>::default();
+        let (started, process) = oneshot::channel();
+        let (log_open, logging) = oneshot::channel::<()>();
+        let tail = log_tail.clone();
+        // The kernel ends the child with the thread that started it, so that thread stays to read its log.
+        let keeper = move || {
+            let _log_open = log_open;
+            let mut child = command.spawn();
+            let log = child.as_mut().ok().and_then(|child| child.stderr.take());
+            _ = started.send(child.map(Process));
+            if let Some(log) = log {
+                keep_tail(log, &tail);
+            }
+        };
+        std::thread::Builder::new().name(SERVER.into()).spawn(keeper).map_err(failed)?;
+        let process = process.await.map_err(io::Error::other).flatten().map_err(failed)?;
+        Ok(Self { url: parse_url(SERVER, &format!("http://{address}"))?, key, process, log_tail, logging })
+    }
+
+    pub(super) fn has_ended(&mut self) -> bool {
+        !matches!(self.process.0.try_wait(), Ok(None))
+    }
+
+    pub(super) async fn loaded(&mut self, http: &Http) -> Result<()> {
+        let (client, deadline) = (http.client(&self.url).await?, Instant::now() + LOAD_TIME);
+        while Instant::now() < deadline {
+            if let Ok(Some(status)) = self.process.0.try_wait() {
+                _ = tokio::time::timeout(Duration::from_secs(1), &mut self.logging).await;
+                let log = sanitize(&String::from_utf8_lossy(&lock(&self.log_tail)), [self.key.as_str()]);
+                return Err(rejected(format!(
+                    "{SERVER} ended while it loaded the model ({status}). It said: …{log}"
+                )));
+            }
+            let health = client.get(http::join(&self.url, ["health"])).timeout(Duration::from_secs(2));
+            if health.send().await.is_ok_and(|answer| answer.status().is_success()) {
+                return Ok(());
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        Err(transient(format!("{SERVER} has not loaded the model after {LOAD_TIME:?}: try a smaller one")))
+    }
+}
+
+fn keep_tail(mut log: impl Read, tail: &Mutex<Vec<u8>>) {
+    let mut buffer = [0; 4096];
+    loop {
+        match log.read(&mut buffer) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Ok(0) | Err(_) => return,
+            Ok(length) => {
+                let mut tail = lock(tail);
+                tail.extend_from_slice(&buffer[..length]);
+                let excess = tail.len().saturating_sub(LOG_TAIL_BYTES);
+                tail.drain(..excess);
+            }
+        }
+    }
+}
+
+/// Nothing of ours runs after SIGKILL, so the kernel has to do it.
+#[allow(unsafe_code)]
+fn end_with_parent(command: &mut Command) {
+    use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
+
+    let parent = getpid();
+    let ask_kernel = move || {
+        set_parent_process_death_signal(Some(Signal::KILL))?;
+        if getppid() == Some(parent) { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
+    };
+    // SAFETY: between fork and exec the closure makes two system calls, and neither allocates nor locks.
+    unsafe { command.pre_exec(ask_kernel) };
+}

@@ -1,0 +1,98 @@
+//! From a model string to a model.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use reinsman_protocol::ModelFacts;
+
+use crate::{
+    Choice, Finding, Model, Result, Settings,
+    catalog::Entry,
+    endpoint::Endpoint,
+    http::Http,
+    local::{Local, Origin},
+    name::{Name, Provider},
+    remote::Remote,
+    survey,
+};
+
+/// Every model that this process can reach. Clones share connections and local servers.
+#[derive(Clone)]
+pub struct Models(Arc<Shared>);
+
+struct Shared {
+    http: Arc<Http>,
+    facts: Mutex<HashMap<String, ModelFacts>>,
+    remote: Mutex<HashMap<Name, Arc<Remote>>>,
+    local: Mutex<HashMap<Name, Arc<Local>>>,
+}
+
+impl Models {
+    /// Does no I/O.
+    pub fn new(settings: Settings) -> Self {
+        let (facts, remote, local) = Default::default();
+        Self(Arc::new(Shared { http: Arc::new(Http::new(settings)), facts, remote, local }))
+    }
+
+    /// Whether this is a model string that we understand. It needs no key and does no I/O.
+    pub fn check(&self, name: &str) -> Result<()> {
+        let name = self.resolve(name)?;
+        if name.provider == Provider::Local {
+            Origin::parse(&name.id)?;
+        }
+        Ok(())
+    }
+
+    /// For `local/…` this downloads the model and starts its server. If cancelled, the next call goes on from there.
+    pub async fn get(&self, name: &str) -> Result<Arc<dyn Model>> {
+        let (name, http) = (self.resolve(name)?, &self.0.http);
+        if name.provider == Provider::Local {
+            let fresh = Arc::new(Local::new(name.clone(), http.clone())?);
+            let local = lock(&self.0.local).entry(name).or_insert(fresh).clone();
+            local.ready().await?;
+            return Ok(local);
+        }
+        if let Some(known) = lock(&self.0.remote).get(&name) {
+            return Ok(known.clone());
+        }
+        let endpoint = Endpoint::of(name.provider, &http.settings).await?;
+        let remote = Arc::new(Remote::new(name.clone(), endpoint, http).await?);
+        Ok(lock(&self.0.remote).entry(name).or_insert(remote).clone())
+    }
+
+    /// A name that we do not understand gets cautious figures.
+    pub fn facts(&self, name: &str) -> ModelFacts {
+        if let Some(known) = lock(&self.0.facts).get(name) {
+            return known.clone();
+        }
+        let Ok(resolved) = self.resolve(name) else {
+            return ModelFacts { window_tokens: 128_000, priced: false, companion: name.to_owned() };
+        };
+        let entry = Entry::of(&resolved, &self.0.http.settings);
+        let companion = resolved.companion().unwrap_or_else(|| name.to_owned());
+        let facts = ModelFacts { window_tokens: entry.window, priced: entry.rates.is_some(), companion };
+        lock(&self.0.facts).insert(name.to_owned(), facts.clone());
+        facts
+    }
+
+    /// The model to use when the user names none.
+    pub async fn default_model(&self) -> Choice {
+        survey::default_model(&self.0.http).await
+    }
+
+    /// What is set up and what is missing. It asks no hosted provider and starts no model.
+    pub async fn diagnose(&self) -> Vec<Finding> {
+        survey::diagnose(&self.0.http).await
+    }
+
+    fn resolve(&self, name: &str) -> Result<Name> {
+        let alias = self.0.http.settings.aliases.iter().find(|alias| alias.pattern.matches(name));
+        Name::parse(alias.map_or(name, |alias| &alias.model))
+    }
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
