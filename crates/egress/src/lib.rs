@@ -1,1 +1,83 @@
-//! The vault and the egress proxy of reinsman.
+//! The vault, and the proxy that all sandbox, web and MCP traffic passes.
+//!
+//! Secrets are in the clear only here, on their way to the host that they are bound to. This crate knows
+//! nothing of tools, prompts or how a sandbox's connections reach it.
+//!
+//! Make one [`Vault`] and one [`Egress`] for a process, and one [`Gate`] for each live session.
+
+mod audit;
+mod dial;
+mod egress;
+mod gate;
+mod hosts;
+mod oauth;
+mod policy;
+mod probe;
+mod proxy;
+mod secrets;
+mod swap;
+mod tls;
+mod vault;
+
+use std::io;
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
+
+pub use self::{
+    audit::AuditEntry,
+    dial::UpstreamProxy,
+    egress::{Config, Egress},
+    gate::{Ask, GUEST_CA_BUNDLE, Gate, Purpose, Rules, SandboxSetup},
+    hosts::{check_host_pattern, is_internal_address},
+    policy::{RateLimit, allows_url},
+    secrets::Secret,
+    swap::Rewriter,
+    vault::{Change, Vault, VaultError},
+};
+
+/// A reply's body, which streams.
+pub type Body = UnsyncBoxBody<Bytes, io::Error>;
+
+/// Why a request got no reply. The text is fit to show to the agent.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// The policy forbids it, so trying again will not help.
+    #[error("proxy: {0}")]
+    Refused(String),
+    #[error("proxy: the session has passed its rate limit; try again in a second")]
+    RateLimited,
+    /// It was allowed, but the network, the host or the vault failed.
+    #[error("proxy: {0}")]
+    Failed(String),
+}
+
+type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    /// A failure with its whole chain of causes, since hyper's own messages leave them out.
+    fn failed(what: impl std::fmt::Display, cause: &(dyn std::error::Error + 'static)) -> Self {
+        let causes = std::iter::successors(Some(cause), |cause| cause.source());
+        Self::Failed(causes.fold(what.to_string(), |text, cause| format!("{text}: {cause}")))
+    }
+}
+
+impl From<VaultError> for Error {
+    fn from(error: VaultError) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+impl From<reinsman_store::Error> for Error {
+    fn from(error: reinsman_store::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+fn full(bytes: impl Into<Bytes>) -> Body {
+    Full::new(bytes.into()).map_err(|never| match never {}).boxed_unsync()
+}
+
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

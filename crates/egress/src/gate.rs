@@ -1,0 +1,232 @@
+//! One session's way out. Every request, the sandbox's or the brain's, is admitted, sent and audited here.
+
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+    time::Instant,
+};
+
+use bytes::Bytes;
+use futures::future::{self, BoxFuture, FutureExt};
+use http::{HeaderValue, Method, Request, Response, StatusCode, header};
+use reinsman_protocol::{Networking, Resource, SessionId, VaultId};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    sync::Semaphore,
+};
+
+use crate::{
+    Body, Error, Result, Secret,
+    audit::Visit,
+    dial::{Dialer, Route},
+    egress::Shared,
+    full,
+    hosts::{Host, Target},
+    lock, oauth,
+    policy::{Bucket, Policy, Reach},
+    proxy,
+    secrets::Secrets,
+    swap,
+    vault::Bearer,
+};
+
+/// Where a sandbox must have [`SandboxSetup::ca_bundle`].
+pub const GUEST_CA_BUNDLE: &str = "/run/reinsman-ca.pem";
+
+/// The variables by which programs find their trusted authorities.
+pub(crate) const CA_VARIABLES: &[&str] = &[
+    "SSL_CERT_FILE",
+    "CURL_CA_BUNDLE",
+    "REQUESTS_CA_BUNDLE",
+    "PIP_CERT",
+    "GIT_SSL_CAINFO",
+    "CARGO_HTTP_CAINFO",
+    "NODE_EXTRA_CA_CERTS",
+    "AWS_CA_BUNDLE",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+];
+
+/// A sandbox's connections beyond these wait their turn.
+const MAX_CONNECTIONS: usize = 256;
+
+#[derive(Clone)]
+pub struct Gate(pub(crate) Arc<State>);
+
+/// What a session may reach, and with which secrets.
+#[derive(Clone)]
+pub struct Rules {
+    pub session: SessionId,
+    pub networking: Networking,
+    /// The agent's MCP servers, for `allow_mcp_servers`.
+    pub mcp_urls: Vec<String>,
+    pub vault_ids: Vec<VaultId>,
+    /// The repositories among these get the tokens that the vault keeps for them.
+    pub resources: Vec<Resource>,
+    /// Secrets that are not in a vault. Their hosts must be allowed like any other.
+    pub secrets: Vec<Secret>,
+    pub ask: Option<Ask>,
+}
+
+/// Asks a person whether a host that is not listed may be reached. Called once a host.
+pub type Ask = Arc<dyn Fn(String) -> BoxFuture<'static, bool> + Send + Sync>;
+
+/// Why the brain itself makes a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// A URL that the model chose. It never gets a secret.
+    Web,
+    /// An MCP server. It gets the vault's credential for its URL, if there is one.
+    Mcp,
+    /// An endpoint that the operator configured, and so allowed.
+    Search,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SandboxSetup {
+    /// Placeholders, and the variables that point to [`GUEST_CA_BUNDLE`].
+    pub env: Vec<(String, String)>,
+    /// The file on this machine to mount at [`GUEST_CA_BUNDLE`].
+    pub ca_bundle: PathBuf,
+}
+
+pub(crate) struct State {
+    pub shared: Arc<Shared>,
+    pub dialer: Dialer,
+    pub secrets: Secrets,
+    /// The session whose trail gets the entries, if there is one.
+    audited: Option<SessionId>,
+    ask: Option<Ask>,
+    answers: Mutex<HashMap<Host, future::Shared<BoxFuture<'static, bool>>>>,
+    bucket: Mutex<Bucket>,
+    connections: Semaphore,
+}
+
+impl Rules {
+    /// Rules with no secrets.
+    pub fn new(session: SessionId, networking: Networking) -> Self {
+        let (mcp_urls, vault_ids, resources, secrets) = Default::default();
+        Self { session, networking, mcp_urls, vault_ids, resources, secrets, ask: None }
+    }
+}
+
+impl Gate {
+    pub(crate) fn new(shared: Arc<Shared>, rules: Rules, audited: bool) -> Self {
+        Self(Arc::new(State {
+            dialer: Dialer::new(shared.clone(), Policy::new(&rules.networking, &rules.mcp_urls)),
+            audited: audited.then_some(rules.session),
+            ask: rules.ask.clone(),
+            secrets: Secrets::new(shared.vault.clone(), rules),
+            answers: Mutex::default(),
+            bucket: Mutex::new(Bucket::new(shared.rate_limit, Instant::now())),
+            connections: Semaphore::new(MAX_CONNECTIONS),
+            shared,
+        }))
+    }
+
+    /// Acts as an HTTP proxy for one connection from a sandbox, until it ends. Dropping the future cuts it off.
+    pub async fn serve(&self, connection: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+        let _turn = self.0.connections.acquire().await;
+        proxy::serve(self.clone(), Box::new(connection)).await;
+    }
+
+    /// What a new sandbox needs. It sets the proxy variables itself.
+    pub async fn sandbox_setup(&self) -> Result<SandboxSetup> {
+        let mut env = self.0.secrets.placeholders().await?;
+        env.extend(CA_VARIABLES.iter().map(|name| (name.to_string(), GUEST_CA_BUNDLE.to_owned())));
+        // Node ignores the proxy variables unless told otherwise.
+        env.push(("NODE_USE_ENV_PROXY".into(), "1".into()));
+        let ca_bundle = self.0.shared.trust.bundle(self.0.secrets.may_bind()).await?;
+        Ok(SandboxSetup { env, ca_bundle })
+    }
+
+    /// Sends a request of the brain's own, which must have an absolute URL. The reply is decompressed and
+    /// scrubbed. Redirects are not followed, and only connecting has a time limit.
+    pub async fn fetch(&self, request: Request<Bytes>, purpose: Purpose) -> Result<Response<Body>> {
+        let granted = (purpose == Purpose::Search).then_some(Reach::Named);
+        let route = self.admit(Target::of_uri(request.uri())?, request.method(), granted).await?;
+        let bearer = match purpose {
+            Purpose::Mcp => self.0.secrets.bearer_for(&request.uri().to_string()).await?,
+            Purpose::Web | Purpose::Search => None,
+        };
+        let Some(mut bearer) = bearer else { return self.send(&route, request, None).await };
+        if !bearer.has_expired() {
+            let response = self.send(&route, request.clone(), Some(&bearer)).await?;
+            if response.status() != StatusCode::UNAUTHORIZED {
+                return Ok(response);
+            }
+            let Some(fresh) = oauth::renew(self, &bearer).await?.bearer else { return Ok(response) };
+            bearer = fresh;
+        } else if let Some(fresh) = oauth::renew(self, &bearer).await?.bearer {
+            bearer = fresh;
+        }
+        self.send(&route, request, Some(&bearer)).await
+    }
+
+    /// Sends an admitted request of the brain's, with a credential if given one.
+    pub(crate) async fn send(
+        &self,
+        route: &Route,
+        request: Request<Bytes>,
+        bearer: Option<&Bearer>,
+    ) -> Result<Response<Body>> {
+        let mut scrubber = self.0.secrets.bound_to(&route.target.host).await?.scrubber();
+        let mut request = request.map(full);
+        let visit = self.visit(&route.target, request.method());
+        if let Some(bearer) = bearer {
+            let value = HeaderValue::try_from(format!("Bearer {}", bearer.token))
+                .map_err(|_| Error::Failed(format!("the token of {} is not fit for a header", bearer.id)))?;
+            request.headers_mut().insert(header::AUTHORIZATION, value);
+            scrubber.mask(&bearer.token);
+            visit.used.insert(bearer.id.to_string());
+        }
+        swap::ask_for_whole_text(request.headers_mut());
+        let response = self.0.dialer.send(route, request, None).await;
+        visit.end(response.and_then(|response| swap::scrub_reply(&scrubber.build(), response)))
+    }
+
+    /// Applies the rate limit and the allow-list, which `granted` stands in for. A refusal is audited.
+    pub(crate) async fn admit(
+        &self,
+        target: Target,
+        method: &Method,
+        granted: Option<Reach>,
+    ) -> Result<Route> {
+        let now = Instant::now();
+        {
+            let mut bucket = lock(&self.0.bucket);
+            if !bucket.take(now) {
+                let limited = Err(Error::RateLimited);
+                return if bucket.should_report(now) {
+                    self.visit(&target, method).end(limited)
+                } else {
+                    limited
+                };
+            }
+        }
+        let reach = match self.0.dialer.policy.reach(&target.host).max(granted) {
+            Some(reach) => Some(reach),
+            None => self.ask(&target.host).await,
+        };
+        match reach {
+            Some(reach) => Ok(Route { target, reach }),
+            None => {
+                let why = format!("{} is not among the hosts that this session may reach", target.host);
+                self.visit(&target, method).end(Err(Error::Refused(why)))
+            }
+        }
+    }
+
+    async fn ask(&self, host: &Host) -> Option<Reach> {
+        let ask = self.0.ask.as_ref()?;
+        let question = || ask(host.to_string()).shared();
+        let answer = lock(&self.0.answers).entry(host.clone()).or_insert_with(question).clone();
+        // A person who is shown a name cannot tell that it leads into their own network.
+        answer.await.then_some(if matches!(host, Host::Address(_)) { Reach::Named } else { Reach::Public })
+    }
+
+    /// Starts the audit entry of one request.
+    pub(crate) fn visit(&self, target: &Target, method: &Method) -> Visit {
+        Visit::new(self.0.audited.map(|session| (self.0.shared.audit.clone(), session)), target, method)
+    }
+}

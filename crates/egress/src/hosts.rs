@@ -1,0 +1,173 @@
+//! Hosts, the patterns that match them, and the addresses that are not on the public internet.
+
+use std::{
+    fmt,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
+};
+
+use http::{Uri, uri::Authority};
+
+use crate::{Error, Result};
+
+/// A host in its one canonical spelling: `0x7f.1` and `[::ffff:127.0.0.1]` are both `127.0.0.1`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Host {
+    Name(String),
+    Address(IpAddr),
+}
+
+impl Host {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        if let Ok(address) = text.parse::<IpAddr>() {
+            return Some(Self::Address(address.to_canonical()));
+        }
+        match url::Host::parse(text).ok()? {
+            url::Host::Ipv4(address) => Some(Self::Address(address.into())),
+            url::Host::Ipv6(address) => Some(Self::Address(address.to_canonical())),
+            url::Host::Domain(name) => {
+                let name = name.strip_suffix('.').unwrap_or(&name);
+                let is_label = |label: &str| {
+                    !label.is_empty()
+                        && label.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
+                };
+                (name.len() <= 253 && name.split('.').all(is_label)).then(|| Self::Name(name.to_owned()))
+            }
+        }
+    }
+
+    pub(crate) fn of_url(url: &str) -> Option<Self> {
+        Target::of_url(url).map(|target| target.host)
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Name(name) => name.fmt(f),
+            Self::Address(address) => address.fmt(f),
+        }
+    }
+}
+
+/// Where a connection really goes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Target {
+    pub host: Host,
+    pub port: u16,
+    pub tls: bool,
+}
+
+impl Target {
+    pub(crate) fn of_uri(uri: &Uri) -> Result<Self> {
+        let target = match (uri.scheme_str(), uri.authority()) {
+            (Some("http"), Some(authority)) => Self::of_authority(authority, false),
+            (Some("https"), Some(authority)) => Self::of_authority(authority, true),
+            _ => None,
+        };
+        target.ok_or_else(|| Error::Refused("expected an http:// or https:// URL with a valid host".into()))
+    }
+
+    pub(crate) fn of_url(url: &str) -> Option<Self> {
+        Self::of_uri(&url::Url::parse(url).ok()?.as_str().parse().ok()?).ok()
+    }
+
+    pub(crate) fn of_authority(authority: &Authority, tls: bool) -> Option<Self> {
+        let port = match authority.as_str().rsplit_once(authority.host())?.1 {
+            "" | ":" => Self::default_port(tls),
+            _ => authority.port_u16()?,
+        };
+        Some(Self { host: Host::parse(authority.host())?, port, tls })
+    }
+
+    /// The value of a `Host` header.
+    pub(crate) fn authority(&self) -> String {
+        let full = self.to_string();
+        full.strip_suffix(&format!(":{}", Self::default_port(self.tls))).unwrap_or(&full).to_owned()
+    }
+
+    pub(crate) fn origin(&self) -> String {
+        format!("{}://{}", if self.tls { "https" } else { "http" }, self.authority())
+    }
+
+    fn default_port(tls: bool) -> u16 {
+        if tls { 443 } else { 80 }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.host {
+            Host::Address(IpAddr::V6(address)) => write!(f, "[{address}]:{}", self.port),
+            host => write!(f, "{host}:{}", self.port),
+        }
+    }
+}
+
+/// An entry of an allow-list.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Pattern {
+    Exactly(Host),
+    /// Any name that ends in this one, which is kept with its leading dot.
+    Below(String),
+}
+
+impl Pattern {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        match text.strip_prefix("*.").map(Host::parse) {
+            Some(Some(Host::Name(name))) => Some(Self::Below(format!(".{name}"))),
+            Some(_) => None,
+            None => Host::parse(text).map(Self::Exactly),
+        }
+    }
+
+    pub(crate) fn matches(&self, host: &Host) -> bool {
+        match self {
+            Self::Exactly(own) => own == host,
+            Self::Below(suffix) => matches!(host, Host::Name(name) if name.ends_with(suffix)),
+        }
+    }
+}
+
+/// Checks an entry of `allowed_hosts`. The error does not repeat the entry, which may be a URL with a password.
+pub fn check_host_pattern(pattern: &str) -> Result<(), &'static str> {
+    Pattern::parse(pattern).map(drop).ok_or(
+        "expected a host name, an IP address or a wildcard such as `*.example.com`, with no scheme, port or path",
+    )
+}
+
+/// Whether an address is private, loopback, link-local or otherwise not one of the public internet.
+pub fn is_internal_address(address: IpAddr) -> bool {
+    match unwrap_ipv4(address) {
+        IpAddr::V4(v4) => {
+            let reserved = matches!(
+                v4.octets(),
+                [0, ..] | [100, 64..=127, ..] | [192, 0, 0, _] | [198, 18..=19, ..] | [224..=255, ..]
+            );
+            reserved || v4.is_private() || v4.is_loopback() || is_metadata_address(address)
+        }
+        // Only 2000::/3 is global, and in it Teredo leads to IPv4 addresses that cannot be judged.
+        IpAddr::V6(v6) => {
+            !matches!(v6.segments(), [0x2000..=0x3fff, ..]) || v6.segments()[..2] == [0x2001, 0]
+        }
+    }
+}
+
+/// Link-local addresses, and the few others at which clouds hand out a machine's credentials.
+pub(crate) fn is_metadata_address(address: IpAddr) -> bool {
+    match unwrap_ipv4(address) {
+        IpAddr::V4(v4) => matches!(v4.octets(), [169, 254, ..] | [100, 100, 100, 200] | [168, 63, 129, 16]),
+        IpAddr::V6(v6) => v6.is_unicast_link_local() || v6.segments()[..2] == [0xfd00, 0xec2],
+    }
+}
+
+/// The IPv4 address that a mapped, NAT64 or 6to4 address leads to.
+fn unwrap_ipv4(address: IpAddr) -> IpAddr {
+    let v4 = |high: u16, low: u16| Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low)).into();
+    match address {
+        IpAddr::V6(v6) => match Ipv6Addr::segments(&v6) {
+            [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => v4(high, low),
+            _ => v6.to_canonical(),
+        },
+        IpAddr::V4(_) => address,
+    }
+}

@@ -1,0 +1,14 @@
+//! Puts secrets into requests and takes them out of replies.
+
+mod body;
+mod reply;
+mod request;
+mod rewriter;
+mod scrubber;
+
+pub use self::rewriter::Rewriter;
+pub(crate) use self::{
+    reply::{ask_for_whole_text, scrub_reply},
+    request::add_secrets,
+    scrubber::Scrubber,
+};

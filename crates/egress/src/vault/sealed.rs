@@ -1,0 +1,138 @@
+//! The sealed records that are not credentials, and the change of key that covers them all.
+//! Each keeps its secret in a field named `sealed`.
+
+use reinsman_protocol::{ResourceId, SessionId};
+use reinsman_store::{self as store, Kind, Order, Page, Record, RecordQuery, Write};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use super::{CREDENTIAL, Result, Vault, check_token};
+
+const REPOSITORY_TOKEN: Kind = "repository_token";
+const AUTHORITY: Kind = "proxy_authority";
+const ROTATION_BATCH: usize = 200;
+
+impl Vault {
+    /// Sets or replaces the token of a session's repository. It is erased with the session.
+    pub async fn set_repository_token(
+        &self,
+        session: SessionId,
+        resource: ResourceId,
+        token: &str,
+    ) -> Result<Write> {
+        check_token("authorization_token", token)?;
+        let id = token_id(session, resource);
+        let body = self.sealed_body(&id, &token)?;
+        Ok(match self.store.record(REPOSITORY_TOKEN, &id).await? {
+            Some(record) => Write::Replace(record.with_body(&body)),
+            None => Write::Insert(Record::new(REPOSITORY_TOKEN, id, &body).under(session)),
+        })
+    }
+
+    /// `None` if the repository has no token.
+    pub async fn remove_repository_token(
+        &self,
+        session: SessionId,
+        resource: ResourceId,
+    ) -> Result<Option<Write>> {
+        let record = self.store.record(REPOSITORY_TOKEN, &token_id(session, resource)).await?;
+        Ok(record.map(|record| Write::Remove { kind: REPOSITORY_TOKEN, id: record.id }))
+    }
+
+    /// Gives a fork the token of a repository that it inherits. `None` if there is no token.
+    pub async fn copy_repository_token(
+        &self,
+        from: SessionId,
+        to: SessionId,
+        resource: ResourceId,
+    ) -> Result<Option<Write>> {
+        let Some(token) = self.repository_token(from, resource).await? else { return Ok(None) };
+        self.set_repository_token(to, resource, &token).await.map(Some)
+    }
+
+    /// Checks that the keys fit the store, and seals again whatever an older key sealed. Returns how many
+    /// records that was. A server calls it as it starts; with one key it reads only a few.
+    ///
+    /// Every record opens with one of the keys throughout, so after a crash it is enough to call it again.
+    pub async fn rotate(&self) -> Result<usize> {
+        let mut resealed = 0;
+        for kind in [CREDENTIAL, REPOSITORY_TOKEN, AUTHORITY] {
+            // A rotation goes from oldest to newest, so the two ends show one that stopped half-way.
+            for order in [Order::OldestFirst, Order::NewestFirst] {
+                let page = Page { order, limit: 1, ..Page::default() };
+                for record in self.store.records(RecordQuery { kind, page, ..RecordQuery::default() }).await?
+                {
+                    self.open::<Value>(&record)?;
+                }
+            }
+            if self.keys.has_older()? {
+                resealed += self.reseal(kind).await?;
+            }
+        }
+        Ok(resealed)
+    }
+
+    async fn reseal(&self, kind: Kind) -> Result<usize> {
+        let (mut after, mut resealed) = (None, 0);
+        loop {
+            let page = Page { after: after.clone(), limit: ROTATION_BATCH, ..Page::default() };
+            let records = self.store.records(RecordQuery { kind, page, ..RecordQuery::default() }).await?;
+            let Some(last) = records.last().map(|last| (last.created_at, last.id.clone())) else {
+                return Ok(resealed);
+            };
+            let mut writes = Vec::new();
+            for mut record in records {
+                if !self.keys.is_current(sealed(&record))? {
+                    record.body["sealed"] = self.keys.seal(&record.id, &self.open::<Value>(&record)?)?.into();
+                    writes.push(Write::Replace(record));
+                }
+            }
+            let count = writes.len();
+            match if count == 0 { Ok(()) } else { self.store.commit(writes).await } {
+                Ok(()) => (after, resealed) = (Some(last), resealed + count),
+                Err(store::Error::Stale | store::Error::NotFound) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    pub(crate) async fn repository_token(
+        &self,
+        session: SessionId,
+        resource: ResourceId,
+    ) -> Result<Option<String>> {
+        let record = self.store.record(REPOSITORY_TOKEN, &token_id(session, resource)).await?;
+        record.map(|record| self.open(&record)).transpose()
+    }
+
+    /// The proxy's certificate authority, which is `fresh` unless some process has stored one before.
+    pub(crate) async fn authority<T: Serialize + DeserializeOwned>(&self, fresh: T) -> Result<T> {
+        loop {
+            if let Some(record) = self.store.record(AUTHORITY, AUTHORITY).await? {
+                return self.open(&record);
+            }
+            let record = Record::new(AUTHORITY, AUTHORITY, &self.sealed_body(AUTHORITY, &fresh)?);
+            match self.store.commit(vec![Write::Insert(record)]).await {
+                Ok(()) => return Ok(fresh),
+                Err(store::Error::Duplicate(_)) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    fn sealed_body(&self, id: &str, secret: &impl Serialize) -> Result<Value> {
+        Ok(json!({"sealed": self.keys.seal(id, secret)?}))
+    }
+
+    fn open<T: DeserializeOwned>(&self, record: &Record) -> Result<T> {
+        self.keys.open(&record.id, sealed(record))
+    }
+}
+
+fn sealed(record: &Record) -> &str {
+    record.body["sealed"].as_str().unwrap_or_default()
+}
+
+fn token_id(session: SessionId, resource: ResourceId) -> String {
+    format!("{session}_{resource}")
+}
