@@ -7,17 +7,24 @@ mod reply;
 mod retry;
 
 use reinsman_protocol::{
-    Event, EventId, RequestDetail, Status, Stop, StopReason, ThreadId, Timestamp, ToolOutput,
+    Event, EventId, Input, RequestDetail, Status, Stop, StopReason, ThreadId, Timestamp, ToolOutput,
 };
 
 pub(crate) use self::calls::finished;
 pub use self::retry::backoff;
-use crate::{Host, Inbox, Task, part::At, record, state::State};
+use crate::{
+    Host, Inbox, Task, Wanted,
+    part::At,
+    parts::team,
+    prompt, record,
+    state::{Stage, State},
+};
 
 /// All that a decision may depend on.
 #[derive(Clone, Copy)]
 pub(crate) struct World<'a> {
     pub state: &'a State,
+    pub queue: &'a [Input],
     pub inbox: &'a Inbox,
     pub host: &'a dyn Host,
     pub now: Timestamp,
@@ -48,9 +55,9 @@ pub(crate) fn decide(world: World<'_>) -> Step {
     let state = world.state;
     let any_thread = |status| state.threads.iter().any(|thread| thread.status == status);
     let is_active = any_thread(Status::Running) || any_thread(Status::Rescheduling);
-    if state.owes_idle && !is_active {
-        return go_idle(world);
-    }
+    // A run that has ended says so before the next input starts another.
+    let is_ending = state.owes_idle && !is_active;
+    let world = if is_ending { World { queue: &[], ..world } } else { world };
     if let Some(drafts) = inputs::urgent(world) {
         return Step::Log(drafts);
     }
@@ -63,7 +70,7 @@ pub(crate) fn decide(world: World<'_>) -> Step {
     }
     let primary = At { world, thread: state.primary() };
     match state.status {
-        Status::Running | Status::Rescheduling if !is_active => go_idle(world),
+        status if is_ending || (status != Status::Idle && !is_active) => go_idle(world),
         Status::Running if !any_thread(Status::Running) => {
             Step::Log(vec![primary.draft(Event::SessionRescheduled)])
         }
@@ -78,14 +85,20 @@ fn step(at: At<'_>) -> Step {
     if let Some(reason) = &thread.halt {
         return Step::Log(halt(at, reason));
     }
+    if is_unwanted(at) {
+        return match thread.status {
+            Status::Idle if thread.calls.is_empty() => log(Event::ThreadTerminated(thread.reference())),
+            _ => Step::Log(halt(at, &StopReason::EndTurn)),
+        };
+    }
     if thread.status == Status::Rescheduling && at.now < thread.retry.not_before {
         return Step::Wait(vec![Task::Sleep { until: thread.retry.not_before }]);
     }
     match next(at) {
         None if thread.status == Status::Idle => Step::Wait(Vec::new()),
-        None => log(idle(at, StopReason::EndTurn)),
+        None => Step::Log(stop(at, StopReason::EndTurn)),
         Some(Next::Stop(reason)) if thread.stopped.as_ref() == Some(&reason) => Step::Wait(Vec::new()),
-        Some(Next::Stop(reason)) => log(idle(at, reason)),
+        Some(Next::Stop(reason)) => Step::Log(stop(at, reason)),
         Some(_) if at.state.status != Status::Running => {
             Step::Log(vec![Draft { thread: at.state.primary().id, ..at.draft(Event::SessionRunning) }])
         }
@@ -121,21 +134,27 @@ fn next(at: At<'_>) -> Option<Next> {
         return Some(message);
     }
     if !thread.owes_reply {
-        return at.ask_parts(|part| part.turn_end(at)).filter(|_| thread.status != Status::Idle);
+        return at.ask_parts(|part| part.turn_end(at));
     }
-    let start = || at.log([Event::ModelRequestStart { raw: RequestDetail { model: at.model().to_owned() } }]);
+    let start = || {
+        let raw = RequestDetail { model: at.model().to_owned(), weight: prompt::weight(at) };
+        at.log([Event::ModelRequestStart { raw }])
+    };
     limits::reached(at)
         .map(|limit| Next::Stop(StopReason::BudgetReached { limit }))
-        .or_else(|| list_tools(at))
+        .or_else(|| look_around(at))
         .or_else(|| at.ask_parts(|part| part.before_model(at)))
         .or_else(|| Some(start()))
 }
 
-/// Each run asks the agent's MCP servers what they offer, all at once.
-fn list_tools(at: At<'_>) -> Option<Next> {
+/// Each run asks the agent's MCP servers what they offer, and each turn reads the workspace's notes.
+fn look_around(at: At<'_>) -> Option<Next> {
     let servers = at.thread.agent.mcp_servers.iter().map(|server| server.name());
     let unasked = servers.filter(|server| at.state.mcp.get(*server).is_none_or(|listing| !listing.is_fresh));
-    let tasks = Vec::from_iter(unasked.map(|server| Task::ListTools { server: server.to_owned() }));
+    let mut tasks = Vec::from_iter(unasked.map(|server| Task::ListTools { server: server.to_owned() }));
+    if !at.inbox.is_surveyed && !Wanted::by(at.state).is_nothing() {
+        tasks.push(Task::Survey);
+    }
     (!tasks.is_empty()).then_some(Next::Wait(tasks))
 }
 
@@ -144,7 +163,7 @@ fn halt(at: At<'_>, reason: &StopReason) -> Vec<Draft> {
     let request = at.thread.request.iter().map(|request| record::abandoned(request.id, false));
     let calls = at.thread.calls.iter().filter(|call| !call.is_done()).map(|call| {
         call.result(ToolOutput::error(match call.stage {
-            crate::state::Stage::Running { .. } => {
+            Stage::Running { .. } => {
                 "The turn was interrupted. This call was stopped and may have partly run."
             }
             _ => "The turn was interrupted before this call had a result.",
@@ -153,7 +172,22 @@ fn halt(at: At<'_>, reason: &StopReason) -> Vec<Draft> {
     request.chain(calls).chain([idle(at, reason.clone())]).map(|event| at.draft(event)).collect()
 }
 
-pub(crate) fn idle(at: At<'_>, stop_reason: StopReason) -> Event {
+/// A subagent whose call has its result, or whose parent is gone.
+fn is_unwanted(at: At<'_>) -> bool {
+    at.thread.parent.is_some_and(|parent| match parent.call {
+        Some(call) => at.state.call(call).is_none(),
+        None => at.state.thread(parent.thread).is_none(),
+    })
+}
+
+/// Goes idle of its own accord. A member of a team first reports to its coordinator.
+fn stop(at: At<'_>, reason: StopReason) -> Vec<Draft> {
+    let mut drafts = team::report(at, &reason);
+    drafts.push(at.draft(idle(at, reason)));
+    drafts
+}
+
+fn idle(at: At<'_>, stop_reason: StopReason) -> Event {
     Event::ThreadIdle { thread: at.thread.reference(), stop: Stop { stop_reason } }
 }
 

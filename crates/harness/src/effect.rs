@@ -1,11 +1,13 @@
 //! What the harness asks the world to do, and what it hears back.
 
 use reinsman_protocol::{
-    Aside, Builtin, ErrorKind, EventId, HandId, ModelError, ModelErrorKind, Object, Prompt, Purpose, Reply,
-    Retry, RetryStatus, SessionError, ThreadId, Timestamp, Tool, ToolOutput, ToolSpec, WebOptions, WebUse,
+    Aside, Builtin, ErrorKind, EventId, HandId, McpServer, ModelError, ModelErrorKind, Object, Prompt,
+    Purpose, Reply, Retry, RetryStatus, SessionError, ThreadId, Timestamp, Tool, ToolOutput, ToolSpec,
+    WebOptions, WebUse,
 };
 
 use crate::{
+    Retrieval, Surroundings, Wanted,
     decide::World,
     part::At,
     prompt,
@@ -21,6 +23,9 @@ pub enum Task {
     ListTools { server: String },
     Provision,
     Settle,
+    Survey,
+    Retrieve { call: EventId, retrieval: Retrieval },
+    Remember { thread: ThreadId, notes: Vec<String> },
     Sleep { until: Timestamp },
 }
 
@@ -28,7 +33,7 @@ impl Task {
     /// Whether it may start while the entries that led to it are still on their way to disk: it changes
     /// nothing, and its outcome is not looked at until they are there.
     pub fn may_start_early(&self) -> bool {
-        matches!(self, Self::Reply { .. } | Self::Provision)
+        matches!(self, Self::Reply { .. } | Self::Provision | Self::Survey)
     }
 
     /// The outcome of this task if performing it broke down altogether.
@@ -48,7 +53,13 @@ impl Task {
                     aside: Aside { purpose, model, answer: Err(message.into()), usage, cost },
                 }
             }
-            Self::Call(call) => Outcome::Called { call, output: ToolOutput::error(message), used: None },
+            Self::Survey => Outcome::Surveyed(Surroundings::default()),
+            Self::Remember { thread, .. } => {
+                Outcome::Remembered { thread, error: Some(error(ErrorKind::UnknownError)) }
+            }
+            Self::Call(call) | Self::Retrieve { call, .. } => {
+                Outcome::Called { call, output: ToolOutput::error(message), used: None }
+            }
             Self::ListTools { server } => {
                 let tools =
                     Err(error(ErrorKind::McpConnectionFailedError { mcp_server_name: server.clone() }));
@@ -97,20 +108,33 @@ pub enum Effect {
         input: Object,
         options: WebOptions,
         model: String,
+        companion: String,
     },
     Mcp {
         call: EventId,
-        server: String,
+        server: McpServer,
         tool: String,
         input: Object,
     },
     ListTools {
-        server: String,
+        server: McpServer,
     },
     /// Finds or starts the sandbox, with the session's resources in it.
     Provision,
     /// Collects what the sandbox has made.
     Settle,
+    /// Reads what the parts show of the workspace.
+    Survey(Wanted),
+    /// Reads the session's own log.
+    Retrieve {
+        call: EventId,
+        retrieval: Retrieval,
+    },
+    /// Adds to the agent's memory. A note that is there already is not added again.
+    Remember {
+        thread: ThreadId,
+        notes: Vec<String>,
+    },
     Sleep {
         until: Timestamp,
     },
@@ -150,6 +174,11 @@ pub enum Outcome {
     Settled {
         errors: Vec<SessionError>,
     },
+    Surveyed(Surroundings),
+    Remembered {
+        thread: ThreadId,
+        error: Option<SessionError>,
+    },
     Slept,
 }
 
@@ -169,9 +198,12 @@ pub(crate) fn of(world: World<'_>, task: &Task) -> Effect {
             Effect::Aside { thread, question, retry: at(thread).thread.agent.harness.retry }
         }
         Task::Call(call) => of_call(world, call),
-        Task::ListTools { server } => Effect::ListTools { server },
+        Task::ListTools { server } => Effect::ListTools { server: mcp_server(world, &server) },
         Task::Provision => Effect::Provision,
         Task::Settle => Effect::Settle,
+        Task::Survey => Effect::Survey(Wanted::by(world.state)),
+        Task::Retrieve { call, retrieval } => Effect::Retrieve { call, retrieval },
+        Task::Remember { thread, notes } => Effect::Remember { thread, notes },
         Task::Sleep { until } => Effect::Sleep { until },
     }
 }
@@ -189,11 +221,28 @@ fn of_call(world: World<'_>, call: EventId) -> Effect {
                 _ => None,
             });
             let options = config.map(|config| config.web.clone()).unwrap_or_default();
-            Effect::Web { call, tool, input, options, model: At { world, thread }.model().to_owned() }
+            let at = At { world, thread };
+            Effect::Web {
+                call,
+                tool,
+                input,
+                options,
+                model: at.model().to_owned(),
+                companion: at.companion(),
+            }
         }
         (Target::Mcp { server }, _) => {
-            Effect::Mcp { call, server: server.clone(), tool: open.tool.name.clone(), input }
+            Effect::Mcp { call, server: mcp_server(world, server), tool: open.tool.name.clone(), input }
         }
         _ => unreachable!("only calls that were started become tasks"),
     }
+}
+
+/// The threads of a session share their servers by name. One that was removed since is `Local`, and not found.
+fn mcp_server(world: World<'_>, name: &str) -> McpServer {
+    let mut servers = world.state.threads.iter().flat_map(|thread| &thread.agent.mcp_servers);
+    servers
+        .find(|server| server.name() == name)
+        .cloned()
+        .unwrap_or(McpServer::Local { name: name.to_owned() })
 }

@@ -9,22 +9,29 @@ mod builtin;
 mod check;
 mod decide;
 mod effect;
+mod host;
 mod part;
 mod parts;
 mod prompt;
 mod record;
+mod retrieval;
 mod state;
+mod surroundings;
 mod text;
 mod toolbox;
+mod transcript;
 
 use std::{collections::HashMap, sync::Arc};
 
-use reinsman_protocol::{Entry, Event, EventId, Input, ModelFacts, Reply, Session, Summary, Timestamp};
+use reinsman_protocol::{Entry, Event, EventId, Input, Reply, Session, Summary, Timestamp};
 
 pub use self::{
     check::check,
     decide::backoff,
     effect::{Effect, Outcome, Question, Task},
+    host::{ContextView, Host, Ruling, ViewMessage},
+    retrieval::Retrieval,
+    surroundings::{SkillCard, Surroundings, Wanted},
 };
 use self::{
     decide::{Draft, Step, decide},
@@ -40,22 +47,14 @@ pub struct Harness {
     unsaved: Vec<Arc<Entry>>,
 }
 
-/// What the harness asks of the process that runs it. The answers must not involve I/O.
-pub trait Host: Send + Sync {
-    /// Whether `model` names a model that could be reached, and if not, why.
-    fn check_model(&self, model: &str) -> Result<(), String>;
-
-    fn facts(&self, model: &str) -> ModelFacts;
-
-    /// Whether `web_search` has a search engine behind it for this model.
-    fn can_search(&self, model: &str) -> bool;
-}
-
 #[derive(Default)]
 struct Inbox {
     queue: Vec<Input>,
     /// Replies, by request, whose calls are still being judged.
     replies: HashMap<EventId, Reply>,
+    surroundings: Surroundings,
+    /// Whether `surroundings` were read since they may last have changed.
+    is_surveyed: bool,
 }
 
 impl Harness {
@@ -92,6 +91,7 @@ impl Harness {
             Outcome::Replied { request, reply: Ok(reply), .. } => {
                 drop(self.inbox.replies.insert(request, reply))
             }
+            Outcome::Surveyed(found) => (self.inbox.surroundings, self.inbox.is_surveyed) = (found, true),
             outcome => self.log(record::outcome(self.world(now), outcome), now),
         }
     }
@@ -132,7 +132,13 @@ impl Harness {
     }
 
     fn world(&self, now: Timestamp) -> decide::World<'_> {
-        decide::World { state: &self.state, inbox: &self.inbox, host: &*self.host, now }
+        decide::World {
+            state: &self.state,
+            queue: &self.inbox.queue,
+            inbox: &self.inbox,
+            host: &*self.host,
+            now,
+        }
     }
 
     fn log(&mut self, drafts: Vec<Draft>, now: Timestamp) {
@@ -141,8 +147,16 @@ impl Harness {
             let fresh = ((now.micros() / 1000) as u128) << 80 | self.dice.u128(..1 << 80);
             let id = id.unwrap_or(EventId::from_bits(fresh));
             self.inbox.queue.retain(|input| input.id != id);
-            if let Event::ModelRequestEnd { model_request_start_id, .. } = &event {
-                self.inbox.replies.remove(model_request_start_id);
+            match &event {
+                Event::ModelRequestEnd { model_request_start_id: request, .. } => {
+                    drop(self.inbox.replies.remove(request))
+                }
+                Event::UserMessage { .. } => self.inbox.is_surveyed = false,
+                // A repository that was just cloned may bring skills and notes.
+                Event::SandboxReady { .. } => {
+                    self.inbox.is_surveyed &= self.state.session.resources.is_empty()
+                }
+                _ => {}
             }
             let processed_at = now.max(self.state.last_at);
             let entry = Entry { position: self.state.length, id, thread_id: thread, processed_at, event };

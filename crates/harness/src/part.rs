@@ -1,23 +1,33 @@
 //! The lifecycle points. Whatever the harness assumes a model needs help with is a [`Part`] hung on
 //! them, so it can be switched off and measured, and is never a branch in the loop.
 
-use reinsman_protocol::{Entry, Event, EventId, Failure, ModelFacts, Object, Policy, ToolOutput, ToolSpec};
+use reinsman_protocol::{
+    Agent, Entry, Event, EventId, Failure, HarnessConfig, ModelFacts, Object, Purpose, ToolOutput, ToolSpec,
+};
+use serde::de::DeserializeOwned;
 
 use crate::{
-    Task,
-    decide::{Draft, Next, World},
+    Question, Task,
+    decide::{Draft, Next, World, finished},
     state::{OpenCall, Thread},
-    toolbox::Toolbox,
+    toolbox::{Offer, Toolbox},
 };
 
 /// Each thread has its own parts. A part's state is what it has observed, so it survives a crash.
 #[allow(unused_variables)]
 pub(crate) trait Part: Send + Sync {
-    /// Folds one of the thread's entries.
+    fn is_on(&self, agent: &Agent) -> bool;
+
+    /// Folds one of the thread's entries, even while the part is off.
     fn observe(&mut self, entry: &Entry) {}
 
     fn tools(&self, at: At<'_>) -> Vec<ToolSpec> {
         Vec::new()
+    }
+
+    /// Whether to keep a tool out of the prompt.
+    fn hides(&self, at: At<'_>, name: &str, offer: &Offer) -> bool {
+        false
     }
 
     /// Text for the system prompt. It must stay the same from step to step, or the cache goes cold.
@@ -40,8 +50,14 @@ pub(crate) trait Part: Send + Sync {
         None
     }
 
-    fn before_tool(&self, at: At<'_>, call: &Proposal<'_>) -> Verdict {
-        Verdict::Allow
+    /// Its objections to a call, in order.
+    fn before_tool(&self, at: At<'_>, call: &Proposal<'_>) -> Vec<Verdict> {
+        Vec::new()
+    }
+
+    /// What must happen before a reply's calls run.
+    fn after_model(&self, at: At<'_>) -> Option<Next> {
+        None
     }
 
     /// Runs a call, if it is to one of this part's tools.
@@ -50,7 +66,7 @@ pub(crate) trait Part: Send + Sync {
     }
 
     /// May change a result before it is logged.
-    fn after_tool(&self, call: &OpenCall, output: &mut ToolOutput) {}
+    fn after_tool(&self, at: At<'_>, call: &OpenCall, output: &mut ToolOutput) {}
 
     /// What must happen before the thread goes idle at the end of a turn.
     fn turn_end(&self, at: At<'_>) -> Option<Next> {
@@ -64,13 +80,12 @@ pub(crate) struct Proposal<'a> {
     /// The name by which the model knows the tool.
     pub name: &'a str,
     pub input: &'a Object,
-    pub policy: Policy,
+    pub offer: &'a Offer,
     /// The names of the reply's earlier calls that were not denied.
     pub earlier: &'a [&'a str],
 }
 
 pub(crate) enum Verdict {
-    Allow,
     /// Allowed, with advice that goes with the result.
     Guide(String),
     /// A person must approve it, for this reason.
@@ -107,7 +122,7 @@ impl<'a> At<'a> {
 
     /// What the first part to answer at a lifecycle point says.
     pub(crate) fn ask_parts<T>(self, point: impl Fn(&dyn Part) -> Option<T>) -> Option<T> {
-        self.thread.parts.iter().find_map(|part| point(&**part))
+        self.thread.parts().find_map(point)
     }
 
     pub(crate) fn toolbox(self) -> &'a Toolbox {
@@ -115,7 +130,43 @@ impl<'a> At<'a> {
     }
 
     pub(crate) fn model(self) -> &'a str {
-        &self.thread.agent.model.id
+        self.thread.stand_in.as_deref().unwrap_or(&self.thread.agent.model.id)
+    }
+
+    pub(crate) fn config(self) -> &'a HarnessConfig {
+        &self.thread.agent.harness
+    }
+
+    pub(crate) fn companion(self) -> String {
+        self.config().companion_model.clone().unwrap_or_else(|| self.facts().companion)
+    }
+
+    /// The task of putting a question to the companion model.
+    pub(crate) fn aside(self, purpose: Purpose, instructions: impl Into<String>, text: String) -> Task {
+        let question = Question { purpose, model: self.companion(), instructions: instructions.into(), text };
+        Task::Aside { thread: self.thread.id, question }
+    }
+
+    /// Gives one of the harness's own calls its result, after `events`.
+    pub(crate) fn answer(
+        self,
+        call: &OpenCall,
+        events: impl IntoIterator<Item = Event>,
+        output: ToolOutput,
+    ) -> Next {
+        self.log(events.into_iter().chain([call.result(finished(self, call, output))]))
+    }
+
+    /// Runs one of the harness's own calls, if its input is a `T` and `run` has no complaint.
+    pub(crate) fn with_input<T: DeserializeOwned>(
+        self,
+        call: &OpenCall,
+        run: impl FnOnce(T) -> Result<Next, String>,
+    ) -> Next {
+        let input = serde_path_to_error::deserialize(&call.tool.input).map_err(|error| error.to_string());
+        input
+            .and_then(run)
+            .unwrap_or_else(|why| self.answer(call, [], ToolOutput::error(format!("harness: {why}"))))
     }
 
     pub(crate) fn facts(self) -> ModelFacts {

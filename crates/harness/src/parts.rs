@@ -1,11 +1,41 @@
 //! The parts that an agent's `harness` object switches on, in the order in which they are asked.
 
+mod context;
+mod contract;
+mod environment;
+mod fallback;
+mod guardrails;
+mod interventions;
+mod lazy_tools;
+mod memory;
+mod mounts;
+mod pauses;
 mod repair;
-
-use reinsman_protocol::Agent;
+mod repetition;
+mod skills;
+mod subagents;
+pub(crate) mod team;
+mod todos;
 
 use crate::part::Part;
 
-pub(crate) fn of(_agent: &Agent) -> Vec<Box<dyn Part>> {
-    vec![Box::new(repair::Repair)]
+pub(crate) fn all() -> Vec<Box<dyn Part>> {
+    vec![
+        Box::new(contract::Contract),
+        Box::<pauses::Pauses>::default(),
+        Box::<repetition::Repetition>::default(),
+        Box::new(environment::Environment),
+        Box::new(mounts::Mounts),
+        Box::new(skills::Skills),
+        Box::<todos::Todos>::default(),
+        Box::<lazy_tools::LazyTools>::default(),
+        Box::<subagents::Subagents>::default(),
+        Box::new(team::Team),
+        Box::new(guardrails::Guardrails),
+        Box::<interventions::Interventions>::default(),
+        Box::new(repair::Repair),
+        Box::<context::Context>::default(),
+        Box::<memory::Memory>::default(),
+        Box::new(fallback::Fallback),
+    ]
 }

@@ -18,14 +18,20 @@ pub(crate) fn build(at: At<'_>) -> Prompt {
     prompt
 }
 
-pub(crate) fn system(at: At<'_>) -> String {
+/// Roughly the bytes of the request, without building it.
+pub(crate) fn weight(at: At<'_>) -> u64 {
+    let texts = system(at).len() + reminder(at).map_or(0, |text| text.len());
+    texts as u64 + at.toolbox().weight + at.thread.view.weight
+}
+
+fn system(at: At<'_>) -> String {
     let thread = at.thread;
-    let ours = thread.parts.iter().filter_map(|part| part.instructions(at));
+    let ours = thread.parts().filter_map(|part| part.instructions(at));
     paragraphs(ours.chain(thread.agent.system.clone()).chain(thread.system_messages.iter().cloned()))
 }
 
-pub(crate) fn reminder(at: At<'_>) -> Option<String> {
-    let text = paragraphs(at.thread.parts.iter().filter_map(|part| part.reminder(at)));
+fn reminder(at: At<'_>) -> Option<String> {
+    let text = paragraphs(at.thread.parts().filter_map(|part| part.reminder(at)));
     (!text.is_empty()).then(|| format!("<system-reminder>\n{text}\n</system-reminder>"))
 }
 

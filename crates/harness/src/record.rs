@@ -50,7 +50,10 @@ pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
         Outcome::Settled { errors: problems } => {
             errors(problems).chain([primary.draft(Event::SandboxSettled)]).collect()
         }
-        Outcome::Slept => Vec::new(),
+        Outcome::Remembered { thread, error } => errors(Vec::from_iter(error))
+            .chain([Draft { id: None, thread, event: Event::MemorySaved }])
+            .collect(),
+        Outcome::Surveyed(_) | Outcome::Slept => Vec::new(),
     }
 }
 

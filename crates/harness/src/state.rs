@@ -7,15 +7,17 @@ mod view;
 use std::{collections::BTreeMap, sync::Arc};
 
 use reinsman_protocol::{
-    Cost, Entry, Event, EventId, HandId, Session, SessionUpdate, Spend, Status, Summary, ThreadId, Timestamp,
-    ToolSpec, Usage,
+    Cost, Entry, Event, EventId, HandId, Permission, Session, SessionUpdate, Spend, Status, Summary,
+    ThreadDetail, ThreadId, Timestamp, ToolSpec, Usage,
 };
 
 pub(crate) use self::{
     call::{OpenCall, Stage, Target},
-    thread::Thread,
-    view::{View, weight},
+    thread::{Parent, Thread},
+    view::{Item, View, block_text},
 };
+
+use crate::{toolbox, transcript};
 
 pub(crate) struct State {
     pub session: Arc<Session>,
@@ -32,6 +34,8 @@ pub(crate) struct State {
     pub threads: Vec<Thread>,
     pub sandbox: Sandbox,
     pub mcp: BTreeMap<String, Listing>,
+    /// By tool, for all threads together, without the denied ones.
+    pub calls_made: BTreeMap<String, u64>,
 }
 
 #[derive(Default)]
@@ -51,17 +55,20 @@ pub(crate) struct Sandbox {
     pub losses: u32,
 }
 
+#[derive(Default)]
 pub(crate) struct Listing {
     pub tools: Vec<ToolSpec>,
     /// Whether the server has been asked in this run.
     pub is_fresh: bool,
+    /// Roughly the bytes that `tools` take in a request.
+    pub weight: u64,
 }
 
 impl State {
     pub(crate) fn new(first: &Entry) -> Option<Self> {
         let Event::SessionCreated { session } = &first.event else { return None };
         Some(Self {
-            threads: vec![Thread::new(session.id.primary_thread(), session.agent.clone())],
+            threads: vec![Thread::new(session.id.primary_thread(), session.agent.clone(), None)],
             session: Arc::new((**session).clone()),
             length: 1,
             last_at: first.processed_at,
@@ -72,6 +79,7 @@ impl State {
             turn: Tally::default(),
             sandbox: Sandbox::default(),
             mcp: BTreeMap::new(),
+            calls_made: BTreeMap::new(),
         })
     }
 
@@ -101,6 +109,17 @@ impl State {
                 self.mcp.values_mut().for_each(|listing| listing.is_fresh = false);
             }
             Event::ThreadIdle { .. } => self.owes_idle = true,
+            Event::ThreadCreated { thread, raw } => self.spawn(entry, thread.session_thread_id, raw),
+            Event::ThreadTerminated(ended) => {
+                self.threads.retain(|thread| thread.id != ended.session_thread_id || thread.parent.is_none());
+            }
+            event
+                if let Some(call) = event.as_tool_use()
+                    && call.evaluated_permission != Permission::Deny =>
+            {
+                let name = call.raw.called_as.as_ref().unwrap_or(&call.name);
+                *self.calls_made.entry(name.clone()).or_default() += 1;
+            }
             Event::SessionUpdated(update) => self.update(update),
             Event::ResourcesChanged { resources } => {
                 Arc::make_mut(&mut self.session).resources.clone_from(resources);
@@ -123,11 +142,10 @@ impl State {
             Event::ToolStarted { hand: Some(_), .. } => self.sandbox.unsettled = true,
             Event::AgentToolResult { .. } => self.sandbox.losses = 0,
             Event::McpListed { server, tools } => {
-                let listing =
-                    self.mcp.entry(server.clone()).or_insert(Listing { tools: Vec::new(), is_fresh: true });
+                let listing = self.mcp.entry(server.clone()).or_default();
                 listing.is_fresh = true;
                 if let Some(tools) = tools {
-                    listing.tools.clone_from(tools);
+                    (listing.tools, listing.weight) = (tools.clone(), toolbox::weight(tools));
                     self.threads.iter_mut().for_each(Thread::forget_toolbox);
                 }
             }
@@ -138,6 +156,17 @@ impl State {
         }
         self.length = entry.position + 1;
         self.last_at = entry.processed_at;
+    }
+
+    fn spawn(&mut self, entry: &Entry, id: ThreadId, detail: &ThreadDetail) {
+        let Some(parent) = self.thread(entry.thread_id) else { return };
+        let link = Parent { thread: parent.id, call: detail.call, depth: parent.depth() + 1 };
+        let mut child = Thread::new(id, detail.agent.clone(), Some(link));
+        child.system_messages.clone_from(&parent.system_messages);
+        if let Some(shared) = transcript::shared(&parent.view, detail.context) {
+            child.view.push_note(entry.position, shared);
+        }
+        self.threads.push(child);
     }
 
     fn charge(&mut self, tokens: Usage, cost: Cost) {

@@ -10,6 +10,8 @@ pub(crate) struct Toolbox {
     pub specs: Arc<[ToolSpec]>,
     /// Roughly the bytes that `specs` take in a request.
     pub weight: u64,
+    /// Those that a part keeps out of the prompt. A call to one is still judged like any other.
+    pub hidden: Vec<ToolSpec>,
     offers: HashMap<String, Offer>,
 }
 
@@ -57,16 +59,23 @@ impl Toolbox {
                 }
             }
         }
-        for spec in at.thread.parts.iter().flat_map(|part| part.tools(at)) {
+        for spec in at.thread.parts().flat_map(|part| part.tools(at)) {
             shelf.add(&spec.name.clone(), spec, Target::Part, Access::default());
         }
-        let weight = serde_json::to_vec(&shelf.specs).map_or(0, |json| json.len() as u64);
-        Self { specs: shelf.specs.into(), weight, offers: shelf.offers }
+        let Shelf { specs, offers } = shelf;
+        let is_hidden =
+            |spec: &ToolSpec| at.thread.parts().any(|part| part.hides(at, &spec.name, &offers[&spec.name]));
+        let (hidden, specs): (Vec<_>, Vec<_>) = specs.into_iter().partition(is_hidden);
+        Self { weight: weight(&specs), specs: specs.into(), hidden, offers }
     }
 
     pub(crate) fn find(&self, called_as: &str) -> Option<&Offer> {
         self.offers.get(called_as)
     }
+}
+
+pub(crate) fn weight(specs: &[ToolSpec]) -> u64 {
+    serde_json::to_vec(specs).map_or(0, |json| json.len() as u64)
 }
 
 #[derive(Default)]

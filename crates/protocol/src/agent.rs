@@ -17,6 +17,10 @@ pub struct Agent {
     pub system: Option<String>,
     pub tools: Vec<Tool>,
     pub mcp_servers: Vec<McpServer>,
+    #[serde(default)]
+    pub skills: Vec<SkillRef>,
+    #[serde(default)]
+    pub team: Option<Team>,
     pub harness: HarnessConfig,
 }
 
@@ -32,6 +36,8 @@ impl Agent {
             system: None,
             tools: vec![Tool::Builtin(Toolset::default())],
             mcp_servers: Vec::new(),
+            skills: Vec::new(),
+            team: None,
             harness: HarnessConfig::default(),
         }
     }
@@ -222,4 +228,19 @@ pub struct CustomTool {
     pub input_schema: Object,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub permission_policy: Option<Policy>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SkillRef {
+    pub skill_id: String,
+    pub version: String,
+}
+
+/// The API's `multiagent`: those to whom a coordinator may send work, each in a thread of its own.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Team {
+    /// None of them has a team of its own.
+    pub agents: Vec<Agent>,
+    /// Whether the coordinator may also describe an agent as it sends.
+    pub inline_agents: bool,
 }

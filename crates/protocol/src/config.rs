@@ -1,10 +1,16 @@
 //! The `harness` object: the same keys in the API, in `reinsman.toml` and in the library.
 
+mod context;
+mod subagents;
+
 use std::num::{NonZeroU32, NonZeroU64};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::{context::*, subagents::*};
+
+/// Each part of the harness is a switch here. The default has context management and nothing else.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -12,6 +18,84 @@ pub struct HarnessConfig {
     pub kind: HarnessKind,
     pub limits: Limits,
     pub retry: Retry,
+    pub context: ContextConfig,
+    /// Begin the system prompt with a short contract on how to work.
+    pub contract: bool,
+    /// Offer `todo_write`, and show the list at each step.
+    pub todos: bool,
+    /// Show the platform, date, directory and `AGENTS.md` at each step.
+    pub environment: bool,
+    /// Nudge a model that repeats itself, then stop it.
+    pub repetition: bool,
+    /// List the skills in `.agent/skills` and `.claude/skills`.
+    pub skills: bool,
+    /// Recall notes from `.agent/memory` each turn, and add to them afterwards.
+    pub memory: bool,
+    /// Offer `subagent`.
+    pub subagents: Option<Subagents>,
+    /// Asked about each call, in order.
+    pub interventions: Vec<Intervention>,
+    pub guardrails: Guardrails,
+    /// A role's guardrails, on top of those above. An agent with one may not delegate.
+    pub preset: Option<Preset>,
+    /// Tried in order, for the rest of the turn, when the model cannot be reached.
+    pub fallback_models: Vec<String>,
+    /// The model for side work: summaries, judging calls, memory. By default a small one of the same provider.
+    pub companion_model: Option<String>,
+    /// Go idle at these points until the session is resumed.
+    pub pause_after: Vec<PausePoint>,
+}
+
+impl HarnessConfig {
+    /// The whole harness, as `run` and the library start with.
+    pub fn whole() -> Self {
+        Self {
+            contract: true,
+            todos: true,
+            environment: true,
+            repetition: true,
+            skills: true,
+            memory: true,
+            subagents: Some(Subagents::default()),
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Intervention {
+    /// A person approves each call.
+    Ask,
+    /// A model passes the harmless calls and asks a person about the rest.
+    Smart,
+    /// A model holds each call against this rule in plain words.
+    Rule(String),
+    /// A call is denied unless these Cedar policies permit it.
+    Cedar(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Preset {
+    /// No `bash`, `write` or `edit`.
+    Planner,
+    /// Dangerous commands and paths outside the working directory are blocked.
+    Generator,
+    /// No `write` or `edit`.
+    Evaluator,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum PausePoint {
+    /// After a reply that makes calls, before any of them runs.
+    Model,
+    /// After a reply's calls, before the model sees their results.
+    Tools,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -72,6 +72,18 @@ events! {
         output: ToolOutput,
     },
 
+    public "agent.thread_context_compacted" ContextCompacted,
+    public "agent.thread_message_sent" ThreadMessageSent {
+        content: Vec<Block>,
+        to_session_thread_id: ThreadId,
+        to_agent_name: Option<String>,
+    },
+    public "agent.thread_message_received" ThreadMessageReceived {
+        content: Vec<Block>,
+        from_session_thread_id: ThreadId,
+        from_agent_name: Option<String>,
+    },
+
     public "span.model_request_start" ModelRequestStart { raw: RequestDetail },
     public "span.model_request_end" ModelRequestEnd {
         model_request_start_id: EventId,
@@ -95,6 +107,14 @@ events! {
         #[serde(flatten)]
         stop: Stop,
     },
+    /// Logged on the parent's thread.
+    public "session.thread_created" ThreadCreated {
+        #[serde(flatten)]
+        thread: ThreadRef,
+        raw: Box<ThreadDetail>,
+    },
+    /// Also an input, by which a client archives an idle thread.
+    public "session.thread_status_terminated" ThreadTerminated(ThreadRef),
     public "session.error" SessionError { error: SessionError },
     public "session.usage" SessionUsage { usage: Spend, budget: Option<Budget> },
     public "session.updated" SessionUpdated(Box<SessionUpdate>),
@@ -110,7 +130,7 @@ events! {
     private "sandbox.lost" SandboxLost { hand: HandId, unsent: Option<EventId> },
     /// The intent to run a call, on disk before the call runs.
     private "tool.started" ToolStarted { call: EventId, hand: Option<HandId> },
-    /// The result that the model gets for a custom call that the client will not answer.
+    /// The result of a call that clients are not shown, or of a custom call that the client will not answer.
     private "tool.closed" ToolClosed { call: EventId, output: ToolOutput },
     /// What an MCP server offers, or `None` if it could not be asked.
     private "mcp.listed" McpListed { server: String, tools: Option<Vec<ToolSpec>> },
@@ -119,6 +139,17 @@ events! {
     private "sandbox.settled" SandboxSettled,
     private "context.edited" ContextEdited { edit: Edit },
     private "aside.answered" AsideAnswered(Aside),
+    /// An input: summarise the conversation now.
+    private "user.compact" UserCompact,
+    /// An input: go on from a pause.
+    private "user.resume" UserResume,
+    /// A call that clients are not shown, such as a coordinator's to its team.
+    private "tool.called" ToolCalled(ToolUse),
+    private "tools.loaded" ToolsLoaded { names: Vec<String> },
+    private "todos.written" TodosWritten { todos: Vec<Todo> },
+    private "memory.saved" MemorySaved,
+    /// A fallback model takes over until the user's next message.
+    private "model.switched" ModelSwitched { model: String },
 }
 
 impl Event {
@@ -126,15 +157,20 @@ impl Event {
     pub fn starts_work(&self) -> bool {
         matches!(
             self,
-            Self::UserMessage { .. } | Self::UserToolConfirmation { .. } | Self::UserCustomToolResult { .. }
+            Self::UserMessage { .. }
+                | Self::UserToolConfirmation { .. }
+                | Self::UserCustomToolResult { .. }
+                | Self::UserCompact
+                | Self::UserResume
         )
     }
 
     pub fn as_tool_use(&self) -> Option<&ToolUse> {
         match self {
-            Self::AgentToolUse(call) | Self::AgentCustomToolUse(call) | Self::AgentMcpToolUse(call) => {
-                Some(call)
-            }
+            Self::AgentToolUse(call)
+            | Self::AgentCustomToolUse(call)
+            | Self::AgentMcpToolUse(call)
+            | Self::ToolCalled(call) => Some(call),
             _ => None,
         }
     }

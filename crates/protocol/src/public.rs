@@ -31,6 +31,9 @@ impl Agent {
         shown["execution_identity"] = json!({ "type": "service_account" });
         shown["multiagent"] = Value::Null;
         shown["skills"] = json!([]);
+        if let Value::Object(fields) = &mut shown {
+            fields.remove("team");
+        }
         let tools = shown["tools"].as_array_mut().into_iter().flatten();
         for toolset in tools.filter(|tool| tool["type"] == "agent_toolset_20260401") {
             for config in toolset["configs"].as_array_mut().into_iter().flatten() {
@@ -56,6 +59,10 @@ fn project(id: EventId, event: &Event, processed_at: Option<Timestamp>) -> Value
         }
         Event::SessionIdle(stop) | Event::ThreadIdle { stop, .. } => {
             let refusal = json!({ "type": "refusal", "category": null, "explanation": null });
+            if let StopReason::Paused { after } = stop.stop_reason {
+                shown["stop_reason"] =
+                    json!({ "type": "requires_action", "event_ids": [], "paused_after": after });
+            }
             shown["stop_details"] =
                 if stop.stop_reason == StopReason::Refusal { refusal } else { Value::Null };
         }

@@ -30,6 +30,9 @@ pub(super) fn advance(at: At<'_>) -> Next {
     if !denials.is_empty() {
         return at.log(denials);
     }
+    if let Some(next) = at.ask_parts(|part| part.after_model(at)) {
+        return next;
+    }
     let mut event_ids =
         Vec::from_iter(open.iter().filter_map(|call| call.awaited()).map(|awaited| awaited.call));
     let (mut tasks, mut is_busy, mut pause) = (Vec::new(), false, None);
@@ -89,8 +92,8 @@ fn run(at: At<'_>, call: &OpenCall) -> Next {
 
 /// A call's output as it is logged: after the parts have seen it, and with their guidance.
 pub(crate) fn finished(at: At<'_>, call: &OpenCall, mut output: ToolOutput) -> ToolOutput {
-    for part in &at.thread.parts {
-        part.after_tool(call, &mut output);
+    for part in at.thread.parts() {
+        part.after_tool(at, call, &mut output);
     }
     output.content.extend(call.tool.raw.guidance.iter().map(|advice| Block::text(format!("\n[{advice}]"))));
     output

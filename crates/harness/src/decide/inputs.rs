@@ -3,7 +3,7 @@
 use reinsman_protocol::{Event, Input, Status};
 
 use super::{Draft, Next, World, finished};
-use crate::{part::At, record};
+use crate::{part::At, record, state::Thread};
 
 /// The first input that does not wait for the next model request.
 pub(super) fn urgent(world: World<'_>) -> Option<Vec<Draft>> {
@@ -12,10 +12,10 @@ pub(super) fn urgent(world: World<'_>) -> Option<Vec<Draft>> {
         return None;
     }
     let mut follows_message = false;
-    for input in &world.inbox.queue {
+    for input in world.queue {
         match &input.event {
             Event::UserMessage { .. } => follows_message = true,
-            Event::SystemMessage { .. } if follows_message => {}
+            Event::SystemMessage { .. } | Event::UserCompact if follows_message => {}
             // It is meant for the turn that the message before it has yet to start.
             Event::UserInterrupt { .. } if follows_message && !is_mid_turn(world) => {}
             _ => return Some(take(world, input)),
@@ -25,7 +25,7 @@ pub(super) fn urgent(world: World<'_>) -> Option<Vec<Draft>> {
 }
 
 fn is_mid_turn(world: World<'_>) -> bool {
-    let is_busy = |thread: &crate::state::Thread| {
+    let is_busy = |thread: &Thread| {
         thread.owes_reply
             || thread.request.is_some()
             || !thread.calls.is_empty()
@@ -36,7 +36,7 @@ fn is_mid_turn(world: World<'_>) -> bool {
 
 /// The oldest message that waits for this thread.
 pub(super) fn message(at: At<'_>) -> Option<Next> {
-    let message = at.inbox.queue.iter().find(|input| matches!(input.event, Event::UserMessage { .. }))?;
+    let message = at.queue.iter().find(|input| matches!(input.event, Event::UserMessage { .. }))?;
     (at.thread.id == at.state.primary().id).then(|| Next::Log(take(at.world, message)))
 }
 
@@ -62,6 +62,7 @@ fn take(world: World<'_>, input: &Input) -> Vec<Draft> {
             *output = finished(At { world, thread }, call, output.clone());
             taken.thread = thread.id;
         }
+        Event::ThreadTerminated(thread) => taken.thread = thread.session_thread_id,
         _ => {}
     }
     drafts.push(taken);

@@ -9,6 +9,7 @@ use super::{Draft, Next};
 use crate::{
     Task,
     part::{At, Proposal, Verdict},
+    parts::team,
     state::Target,
     text::abridged,
 };
@@ -85,16 +86,15 @@ fn announce(at: At<'_>, id: EventId, call: &Call, finish: Finish, earlier: &[&st
     if offer.name != call.name {
         tool.raw.called_as = Some(std::mem::replace(&mut tool.name, offer.name.clone()));
     }
-    judge(
-        at,
-        &Proposal { id, name: &call.name, input: &call.input, policy: offer.policy, earlier },
-        &mut tool,
-    )?;
+    judge(at, &Proposal { id, name: &call.name, input: &call.input, offer, earlier }, &mut tool)?;
     Ok(match &offer.target {
         Target::Mcp { server } => {
             Event::AgentMcpToolUse(ToolUse { mcp_server_name: Some(server.clone()), ..tool })
         }
         Target::Client => Event::AgentCustomToolUse(tool),
+        Target::Part if team::is_own(&tool.name) && tool.evaluated_permission != Permission::Ask => {
+            Event::ToolCalled(tool)
+        }
         Target::Sandbox(_) | Target::Web(_) | Target::Part => Event::AgentToolUse(tool),
     })
 }
@@ -123,10 +123,10 @@ fn unknown_tool(at: At<'_>, name: &str) -> String {
 
 /// Asks the parts in order: a denial ends the chain, and guidance adds up.
 fn judge(at: At<'_>, call: &Proposal<'_>, tool: &mut ToolUse) -> Result<(), Task> {
-    let mut permission = if call.policy == Policy::AlwaysAsk { Permission::Ask } else { Permission::Allow };
-    for part in &at.thread.parts {
-        match part.before_tool(at, call) {
-            Verdict::Allow => {}
+    let mut permission =
+        if call.offer.policy == Policy::AlwaysAsk { Permission::Ask } else { Permission::Allow };
+    for verdict in at.thread.parts().flat_map(|part| part.before_tool(at, call)) {
+        match verdict {
             Verdict::Guide(advice) => tool.raw.guidance.push(advice),
             Verdict::Ask(reason) => (permission, tool.raw.reason) = (Permission::Ask, Some(reason)),
             Verdict::Deny(reason) => {
@@ -138,7 +138,7 @@ fn judge(at: At<'_>, call: &Proposal<'_>, tool: &mut ToolUse) -> Result<(), Task
     }
     tool.evaluated_permission = permission;
     let auto = |evaluated_permission| Some(Evaluation::Auto { evaluated_permission });
-    tool.evaluation = match (call.policy, permission) {
+    tool.evaluation = match (call.offer.policy, permission) {
         (Policy::Auto, Permission::Allow) => auto(Judgement::Allow),
         (Policy::Auto, Permission::Ask) => auto(Judgement::Ask { reason_code: "indeterminate".into() }),
         (Policy::Auto, Permission::Deny) => auto(Judgement::Deny { reason_code: "high_risk".into() }),

@@ -6,7 +6,7 @@ use reinsman_protocol::{
     ErrorKind, Event, Failure, ModelErrorKind, Retry, RetryStatus, SessionError, StopReason,
 };
 
-use super::{Next, idle};
+use super::{Next, stop};
 use crate::part::At;
 
 /// The longest `retry-after` that is obeyed.
@@ -31,7 +31,10 @@ pub(super) fn after(at: At<'_>, failure: &Failure) -> Next {
                 Event::ThreadRescheduled { thread: at.thread.reference(), retry_at: at.now + wait };
             at.log([error(RetryStatus::Retrying), rescheduled])
         }
-        None => at.log([error(RetryStatus::Exhausted), idle(at, StopReason::RetriesExhausted)]),
+        None => {
+            let gave_up = at.draft(error(RetryStatus::Exhausted));
+            Next::Log([gave_up].into_iter().chain(stop(at, StopReason::RetriesExhausted)).collect())
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Takes out of the view what a provider has refused, so that one bad image cannot end a session.
 
-use reinsman_protocol::{Edit, ErrorKind, Event, Failure, ModelErrorKind, RetryStatus, SessionError};
+use reinsman_protocol::{Agent, Edit, ErrorKind, Event, Failure, ModelErrorKind, RetryStatus, SessionError};
 
 use crate::{
     decide::Next,
@@ -10,6 +10,10 @@ use crate::{
 pub(super) struct Repair;
 
 impl Part for Repair {
+    fn is_on(&self, _: &Agent) -> bool {
+        true
+    }
+
     fn model_failed(&self, at: At<'_>, failure: &Failure) -> Option<Next> {
         let (edit, kind) = match failure.kind {
             ModelErrorKind::MediaRejected => (Edit::StripMedia, ErrorKind::MediaRejectedError),

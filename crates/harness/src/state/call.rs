@@ -11,6 +11,8 @@ pub(crate) struct OpenCall {
     pub tool: ToolUse,
     pub target: Target,
     pub stage: Stage,
+    /// Clients are shown neither the call nor its result.
+    is_hidden: bool,
 }
 
 /// Who runs a call.
@@ -67,7 +69,14 @@ impl OpenCall {
             Permission::Ask => Stage::AwaitingApproval,
             Permission::Deny => Stage::Denied { reason: tool.raw.reason.clone().unwrap_or_default() },
         };
-        Self { id: entry.id, shown_id, tool: tool.clone(), target, stage }
+        Self {
+            id: entry.id,
+            shown_id,
+            tool: tool.clone(),
+            target,
+            stage,
+            is_hidden: !entry.event.is_public(),
+        }
     }
 
     /// The name by which the model knows the tool.
@@ -116,6 +125,7 @@ impl OpenCall {
         match self.target {
             Target::Mcp { .. } => Event::AgentMcpToolResult { mcp_tool_use_id: self.id, output },
             Target::Client => Event::ToolClosed { call: self.id, output },
+            _ if self.is_hidden => Event::ToolClosed { call: self.id, output },
             Target::Sandbox(_) | Target::Web(_) | Target::Part => {
                 Event::AgentToolResult { tool_use_id: self.id, output }
             }

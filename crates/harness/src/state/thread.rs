@@ -3,17 +3,21 @@
 use std::sync::OnceLock;
 
 use reinsman_protocol::{
-    Agent, Block, Body, Call, CallResult, Entry, Event, EventId, Failure, Finish, Limit, Part as ReplyPart,
-    ReplyDetail, Status, StopReason, ThreadId, ThreadRef, Timestamp, ToolUse, text_of,
+    Agent, Block, Body, Call, CallResult, Entry, Event, EventId, Failure, Finish, Part as ReplyPart,
+    ReplyDetail, Status, StopReason, ThreadId, ThreadRef, Timestamp, ToolOutput, ToolUse, text_of,
 };
 
 use super::{OpenCall, Stage, View};
-use crate::{part::Part, parts, text::legal_name, toolbox::Toolbox};
+use crate::{part::Part, parts, text::legal_name, toolbox::Toolbox, transcript};
 
 pub(crate) struct Thread {
     pub id: ThreadId,
     pub agent: Agent,
-    pub parts: Vec<Box<dyn Part>>,
+    /// `None` for the primary thread.
+    pub parent: Option<Parent>,
+    /// The fallback model that has taken over this turn.
+    pub stand_in: Option<String>,
+    parts: Vec<Box<dyn Part>>,
     pub status: Status,
     /// Why it last went idle.
     pub stopped: Option<StopReason>,
@@ -34,6 +38,14 @@ pub(crate) struct Thread {
     deferred: Vec<(u64, Vec<Block>)>,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct Parent {
+    pub thread: ThreadId,
+    /// The call whose result is this thread's answer. Without one, it answers with messages.
+    pub call: Option<EventId>,
+    pub depth: u8,
+}
+
 pub(crate) struct Request {
     pub id: EventId,
     position: u64,
@@ -50,10 +62,12 @@ pub(crate) struct RetryState {
 }
 
 impl Thread {
-    pub(super) fn new(id: ThreadId, agent: Agent) -> Self {
+    pub(super) fn new(id: ThreadId, agent: Agent, parent: Option<Parent>) -> Self {
         Self {
             id,
-            parts: parts::of(&agent),
+            parent,
+            stand_in: None,
+            parts: parts::all(),
             agent,
             status: Status::Idle,
             stopped: None,
@@ -71,7 +85,20 @@ impl Thread {
 
     pub(super) fn apply(&mut self, entry: &Entry) {
         match &entry.event {
-            Event::UserMessage { content } => self.deferred.push((entry.position, content.clone())),
+            Event::UserMessage { content } => {
+                self.deferred.push((entry.position, content.clone()));
+                self.stand_in = None;
+            }
+            Event::ThreadMessageReceived { content, from_session_thread_id: from, from_agent_name } => {
+                let sender = from_agent_name.as_ref().filter(|_| self.parent.is_none());
+                let heading = sender.map(|name| Block::text(format!("Message from {name} (thread {from}):")));
+                self.deferred.push((entry.position, heading.into_iter().chain(content.clone()).collect()));
+            }
+            Event::ModelSwitched { model } => {
+                (self.stand_in, self.retry) = (Some(model.clone()), RetryState::default());
+                self.forget_toolbox();
+            }
+            Event::ToolsLoaded { .. } => self.forget_toolbox(),
             Event::SystemMessage { content } => self.system_messages.push(text_of(content)),
             Event::ModelRequestStart { .. } => {
                 self.request = Some(Request { id: entry.id, position: entry.position, parts: Vec::new() });
@@ -186,12 +213,30 @@ impl Thread {
         self.toolbox.take();
     }
 
-    /// Idle in the middle of a turn, which goes on once the client answers or the budget is raised.
+    /// Idle in the middle of a turn.
     pub(crate) fn is_paused(&self) -> bool {
-        matches!(
-            self.stopped,
-            Some(StopReason::RequiresAction { .. } | StopReason::BudgetReached { limit: Limit::Budget })
-        )
+        self.stopped.as_ref().is_some_and(StopReason::is_pause)
+    }
+
+    /// The parts that its agent has switched on.
+    pub(crate) fn parts(&self) -> impl Iterator<Item = &dyn Part> {
+        self.parts.iter().map(|part| &**part).filter(|part| part.is_on(&self.agent))
+    }
+
+    pub(crate) fn depth(&self) -> u8 {
+        self.parent.map_or(0, |parent| parent.depth)
+    }
+
+    /// What a subagent has to say for itself when it stops for `reason`.
+    pub(crate) fn report(&self, reason: &StopReason) -> ToolOutput {
+        let said = transcript::last_words(&self.view);
+        let why = match reason {
+            StopReason::EndTurn => return ToolOutput::text(said.unwrap_or_else(|| "(no answer)".into())),
+            StopReason::BudgetReached { .. } => "it reached a limit",
+            StopReason::Refusal => "its model refused",
+            _ => "its model could not be reached",
+        };
+        ToolOutput::error(format!("The subagent stopped early: {why}. {}", said.unwrap_or_default()))
     }
 
     pub(crate) fn reference(&self) -> ThreadRef {

@@ -45,6 +45,10 @@ impl View {
         self.add(Item { results_at: positions, ..Item::new(first, body) });
     }
 
+    pub(super) fn push_note(&mut self, position: u64, note: String) {
+        self.add(Item { is_note: true, ..Item::new(position, Body::User(vec![Block::text(note)])) });
+    }
+
     fn add(&mut self, mut item: Item) {
         // A deferred message was logged before the results that it follows here.
         item.position = item.position.max(self.items.last().map_or(0, |last| last.position));
@@ -94,7 +98,7 @@ impl View {
         self.items.extend(dropped.next());
         self.items.extend(dropped.next_back().filter(|_| !latest_is_kept));
         let position = self.items.last().map_or(0, |task| task.position);
-        self.items.push(Item { is_note: true, ..Item::new(position, Body::User(vec![Block::text(note)])) });
+        self.push_note(position, note.to_owned());
         self.items.extend(kept);
         self.call_ids = self.items.iter().flat_map(Item::call_ids).collect();
     }
@@ -115,6 +119,10 @@ impl Item {
         matches!(self.message.body, Body::User(_)) && !self.is_note
     }
 
+    pub(crate) fn is_reply(&self) -> bool {
+        matches!(self.message.body, Body::Assistant(_))
+    }
+
     fn call_ids(&self) -> Vec<String> {
         match &self.message.body {
             Body::Results(results) => results.iter().map(|result| result.call_id.clone()).collect(),
@@ -129,7 +137,7 @@ impl Item {
     }
 
     /// The message after `edit`, or `None` if it stays as it is and so keeps its encoded bytes.
-    fn edited(&self, edit: &Edit) -> Option<Body> {
+    pub(crate) fn edited(&self, edit: &Edit) -> Option<Body> {
         if let Edit::Shorten { before, keep_bytes, .. } = *edit
             && (self.position >= before || self.weight <= keep_bytes)
         {
@@ -146,13 +154,13 @@ impl Item {
                     .iter_mut()
                     .for_each(|result| strip_media(&mut result.output.content, "the model refused it"));
             }
-            (Body::Results(results), &Edit::Shorten { keep_bytes, .. }) => {
+            (Body::Results(results), &Edit::Shorten { keep_bytes, everything, .. }) => {
                 for (result, position) in results.iter_mut().zip(&self.results_at) {
-                    shorten(&mut result.output.content, keep_bytes, *position);
+                    shorten(&mut result.output.content, keep_bytes, everything, *position);
                 }
             }
             (Body::User(content), &Edit::Shorten { keep_bytes, everything: true, .. }) => {
-                shorten(content, keep_bytes, self.position);
+                shorten(content, keep_bytes, true, self.position);
             }
             (Body::Assistant(parts), &Edit::Shorten { keep_bytes, everything: true, .. }) => {
                 parts.iter_mut().for_each(|part| shorten_part(part, keep_bytes, self.position));
@@ -208,8 +216,11 @@ fn strip_media(content: &mut [Block], why: &str) {
 /// The pointer's own length, without which shortening twice would shorten again.
 const POINTER_BYTES: u64 = 256;
 
-fn shorten(content: &mut Vec<Block>, keep_bytes: u64, position: u64) {
-    if content.iter().map(block_weight).sum::<u64>() > keep_bytes + POINTER_BYTES {
+fn shorten(content: &mut Vec<Block>, keep_bytes: u64, everything: bool, position: u64) {
+    // Media has no head and tail, so it goes only when a result is cleared or nothing else helps.
+    let spares_media = !everything && keep_bytes > POINTER_BYTES;
+    let is_spared = spares_media && content.iter().any(|block| block.as_text().is_none());
+    if !is_spared && content.iter().map(block_weight).sum::<u64>() > keep_bytes + POINTER_BYTES {
         let text = content.iter().map(block_text).collect::<Vec<_>>().join("\n");
         *content = vec![Block::text(with_pointer(&text, keep_bytes, position))];
     }
@@ -255,7 +266,7 @@ pub(crate) fn block_text(block: &Block) -> String {
 }
 
 /// Roughly the bytes that a message takes in a request; for media, the bytes of text that costs as much.
-pub(crate) fn weight(body: &Body) -> u64 {
+fn weight(body: &Body) -> u64 {
     const FRAME: u64 = 100;
     let blocks = |content: &[Block]| content.iter().map(block_weight).sum::<u64>() + FRAME;
     match body {

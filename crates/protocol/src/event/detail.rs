@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{Agent, Budget, Cost, EventId, Finish, Metadata, ModelErrorKind, Object, Seal, ThreadId, Usage};
+use crate::{
+    Agent, Budget, Cost, EventId, Finish, Metadata, ModelErrorKind, Object, PausePoint, Seal, SharedContext,
+    ThreadId, Usage,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -70,6 +73,8 @@ pub struct CallDetail {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RequestDetail {
     pub model: String,
+    /// The harness's guess at the request's bytes, from which it learns how many make a token.
+    pub weight: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -108,10 +113,28 @@ pub struct Stop {
 #[non_exhaustive]
 pub enum StopReason {
     EndTurn,
-    RequiresAction { event_ids: Vec<EventId> },
+    RequiresAction {
+        event_ids: Vec<EventId>,
+    },
     RetriesExhausted,
-    BudgetReached { limit: Limit },
+    BudgetReached {
+        limit: Limit,
+    },
     Refusal,
+    /// The API shows this as `requires_action`, with no event ids.
+    Paused {
+        after: PausePoint,
+    },
+}
+
+impl StopReason {
+    /// Whether the turn goes on later: once the client answers, resumes or raises the budget.
+    pub fn is_pause(&self) -> bool {
+        matches!(
+            self,
+            Self::RequiresAction { .. } | Self::Paused { .. } | Self::BudgetReached { limit: Limit::Budget }
+        )
+    }
 }
 
 /// Which cap stopped a turn.
@@ -232,4 +255,26 @@ pub struct WebUse {
     pub cost: Cost,
     pub searches: u64,
     pub fetches: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ThreadDetail {
+    pub agent: Agent,
+    /// The `subagent` call that its answer is the result of. Without one, it answers with messages.
+    pub call: Option<EventId>,
+    pub context: SharedContext,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Todo {
+    pub content: String,
+    pub status: TodoStatus,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TodoStatus {
+    Pending,
+    InProgress,
+    Completed,
 }

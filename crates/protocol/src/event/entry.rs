@@ -24,6 +24,8 @@ impl Entry {
             Event::ThreadRunning(_)
             | Event::ThreadRescheduled { .. }
             | Event::ThreadIdle { .. }
+            | Event::ThreadCreated { .. }
+            | Event::ThreadTerminated(_)
             | Event::UserToolConfirmation { .. }
             | Event::UserCustomToolResult { .. }
             | Event::AgentCustomToolUse(_) => true,

@@ -1,0 +1,24 @@
+//! Where and when the model is, and the project's own notes.
+
+use reinsman_protocol::Agent;
+
+use crate::part::{At, Part};
+
+pub(super) struct Environment;
+
+impl Part for Environment {
+    fn is_on(&self, agent: &Agent) -> bool {
+        agent.harness.environment
+    }
+
+    fn reminder(&self, at: At<'_>) -> Option<String> {
+        let (found, now) = (&at.inbox.surroundings, at.now.to_string());
+        let (date, directory) = (now.split('T').next()?, at.host.workdir(&at.state.session));
+        let mut text =
+            format!("Platform: {}. Date: {date} (UTC). Working directory: {directory}", found.platform);
+        if let Some(notes) = &found.project_notes {
+            text += &format!("\n\nThe project's AGENTS.md:\n{notes}");
+        }
+        Some(text)
+    }
+}

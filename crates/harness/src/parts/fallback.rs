@@ -1,0 +1,33 @@
+//! Hands the turn to the next model when one cannot be reached.
+
+use reinsman_protocol::{Agent, ErrorKind, Event, Failure, RetryStatus, SessionError};
+
+use crate::{
+    backoff,
+    decide::Next,
+    part::{At, Part},
+};
+
+pub(super) struct Fallback;
+
+impl Part for Fallback {
+    fn is_on(&self, agent: &Agent) -> bool {
+        !agent.harness.fallback_models.is_empty()
+    }
+
+    fn model_failed(&self, at: At<'_>, failure: &Failure) -> Option<Next> {
+        if backoff(at.config().retry, at.thread.retry.failures, failure.kind, None, 0).is_some() {
+            return None;
+        }
+        let models = &at.config().fallback_models;
+        let tried =
+            at.thread.stand_in.as_ref().and_then(|current| models.iter().rposition(|model| model == current));
+        let model = models.get(tried.map_or(0, |index| index + 1))?.clone();
+        let error = SessionError {
+            kind: ErrorKind::ModelRequestFailedError,
+            message: format!("{}; going on with {model}", failure.message),
+            retry_status: RetryStatus::Retrying,
+        };
+        Some(at.log([Event::SessionError { error }, Event::ModelSwitched { model }]))
+    }
+}

@@ -1,0 +1,76 @@
+//! Notices a model that goes round in circles: the same calls, and the same results.
+
+use std::{
+    collections::VecDeque,
+    hash::{DefaultHasher, Hash, Hasher},
+};
+
+use reinsman_protocol::{Agent, Entry, Event, Limit, StopReason};
+
+use crate::{
+    decide::Next,
+    part::{At, Part},
+};
+
+/// How far back a step counts as seen before, and so the longest circle that is noticed.
+const MEMORY: usize = 8;
+/// Steps in a row that brought nothing new.
+const NUDGE_AT: u32 = 2;
+const STOP_AT: u32 = 7;
+
+#[derive(Default)]
+pub(super) struct Repetition {
+    /// The fingerprint of the step under way. It is a sum, since results come in any order.
+    step: Option<u64>,
+    seen: VecDeque<u64>,
+    streak: u32,
+}
+
+impl Repetition {
+    fn streak(&self) -> u32 {
+        match self.step {
+            Some(step) if self.seen.contains(&step) => self.streak + 1,
+            Some(_) => 0,
+            None => self.streak,
+        }
+    }
+
+    fn add(&mut self, piece: impl Hash) {
+        let mut hasher = DefaultHasher::new();
+        piece.hash(&mut hasher);
+        self.step = Some(self.step.unwrap_or(0).wrapping_add(hasher.finish()));
+    }
+}
+
+impl Part for Repetition {
+    fn is_on(&self, agent: &Agent) -> bool {
+        agent.harness.repetition
+    }
+
+    fn observe(&mut self, entry: &Entry) {
+        match &entry.event {
+            Event::UserMessage { .. } | Event::ThreadMessageReceived { .. } => *self = Self::default(),
+            Event::ModelRequestStart { .. } => {
+                self.streak = self.streak();
+                self.seen.extend(self.step.take());
+                self.seen.drain(..self.seen.len().saturating_sub(MEMORY));
+            }
+            event if let Some(call) = event.as_tool_use() => self.add((&call.name, &call.input)),
+            event if let Some((_, output)) = event.as_result() => {
+                self.add(Vec::from_iter(output.content.iter().map(|block| block.as_text())));
+            }
+            _ => {}
+        }
+    }
+
+    fn reminder(&self, _: At<'_>) -> Option<String> {
+        let nudge = "You are repeating calls that keep giving the same result. Try another way, or stop and say what \
+                     is in the way.";
+        (self.streak() >= NUDGE_AT).then(|| nudge.into())
+    }
+
+    fn before_model(&self, _: At<'_>) -> Option<Next> {
+        (self.streak() >= STOP_AT)
+            .then_some(Next::Stop(StopReason::BudgetReached { limit: Limit::Repetition }))
+    }
+}

@@ -1,0 +1,126 @@
+//! A coordinator and its team: threads as for subagents, but they last, and answer with messages.
+
+use reinsman_protocol::{Agent, SharedContext, StopReason, ThreadId, ToolOutput, ToolSpec, text_of};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::subagents::{send, spawn, thread_of};
+use crate::{
+    builtin::tool_spec,
+    decide::{Draft, Next},
+    part::{At, Part},
+    state::OpenCall,
+};
+
+const LIST: &str = "list_agents";
+const SEND: &str = "send_to_agent";
+
+pub(super) struct Team;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Input {
+    message: String,
+    agent: Option<String>,
+    thread_id: Option<ThreadId>,
+    instructions: Option<String>,
+}
+
+/// Clients see a coordinator's messages, not the calls that send them.
+pub(crate) fn is_own(tool: &str) -> bool {
+    [LIST, SEND].contains(&tool)
+}
+
+impl Part for Team {
+    fn is_on(&self, agent: &Agent) -> bool {
+        agent.team.is_some() && agent.harness.preset.is_none()
+    }
+
+    fn tools(&self, at: At<'_>) -> Vec<ToolSpec> {
+        let mut properties = json!({
+            "message": { "type": "string" },
+            "agent": { "type": "string", "description": "The name of the agent, to start a new thread with it." },
+            "thread_id": { "type": "string", "description": "A thread to go on with, which remembers its work." },
+        });
+        if at.thread.agent.team.as_ref().is_some_and(|team| team.inline_agents) {
+            let description =
+                "Makes a new agent like you, with these instructions added, under the name in `agent`.";
+            properties["instructions"] = json!({ "type": "string", "description": description });
+        }
+        let send = "Sends work to another agent, which shares your files but not your conversation. It returns at once; \
+                    the answer comes later as a message, so end your turn when you only have to wait.";
+        vec![
+            tool_spec(LIST, "Lists the agents that you can send work to, and their threads.", json!({}), &[]),
+            tool_spec(SEND, send, properties, &["message"]),
+        ]
+    }
+
+    fn run_tool(&self, at: At<'_>, call: &OpenCall) -> Option<Next> {
+        match call.tool.name.as_str() {
+            LIST => Some(at.answer(call, [], ToolOutput::text(list(at)))),
+            SEND => Some(at.with_input(call, |input| send_work(at, call, input))),
+            _ => None,
+        }
+    }
+}
+
+fn roster<'a>(at: At<'a>) -> impl Iterator<Item = &'a Agent> {
+    at.thread.agent.team.iter().flat_map(|team| &team.agents)
+}
+
+fn is_member(at: At<'_>, thread: &crate::state::Thread) -> bool {
+    thread.parent.is_some_and(|parent| parent.thread == at.thread.id && parent.call.is_none())
+}
+
+fn list(at: At<'_>) -> String {
+    let agents = roster(at).map(|agent| json!({ "name": agent.name, "description": agent.description }));
+    let members = at.state.threads.iter().filter(|thread| is_member(at, thread));
+    let threads = members
+        .map(|thread| json!({ "thread_id": thread.id, "agent": thread.agent.name, "status": thread.status }));
+    json!({ "agents": Vec::from_iter(agents), "threads": Vec::from_iter(threads) }).to_string()
+}
+
+fn send_work(at: At<'_>, call: &OpenCall, input: Input) -> Result<Next, String> {
+    let to = input.thread_id.unwrap_or(thread_of(call));
+    let (mut drafts, name) = match at.state.thread(to).filter(|thread| is_member(at, thread)) {
+        Some(thread) => (Vec::new(), thread.agent.name.clone()),
+        None if input.thread_id.is_some() => {
+            return Err(format!("thread_id: there is no such thread; see {LIST}"));
+        }
+        None => {
+            let agent = member(at, &input)?;
+            let name = agent.name.clone();
+            (spawn(at, call, agent, None, SharedContext::None)?, name)
+        }
+    };
+    drafts.extend(send(at, to, &name, input.message));
+    drafts.push(at.draft(call.result(ToolOutput::text(format!("Sent to {name}, in thread {to}.")))));
+    Ok(Next::Log(drafts))
+}
+
+/// A member has its own tools, and the coordinator's rules on top of its own.
+fn member(at: At<'_>, input: &Input) -> Result<Agent, String> {
+    let (coordinator, name) =
+        (&at.thread.agent, input.agent.as_deref().ok_or("give `agent` or `thread_id`")?);
+    if let Some(added) = &input.instructions {
+        if !coordinator.team.as_ref().is_some_and(|team| team.inline_agents) {
+            return Err("instructions: this is not yours to set".into());
+        }
+        let system = Some(Vec::from_iter(coordinator.system.iter().chain([added]).cloned()).join("\n\n"));
+        return Ok(Agent { name: name.into(), version: 0, system, team: None, ..coordinator.clone() });
+    }
+    let found = roster(at).find(|agent| agent.name == name || agent.id.to_string() == name);
+    let mut agent = found.cloned().ok_or(format!("agent: there is no such agent; see {LIST}"))?;
+    if agent.id != coordinator.id {
+        agent.harness.interventions.splice(..0, coordinator.harness.interventions.iter().cloned());
+    }
+    Ok(Agent { team: None, ..agent })
+}
+
+/// The message with which a member that stops for good tells its coordinator how it went.
+pub(crate) fn report(at: At<'_>, reason: &StopReason) -> Vec<Draft> {
+    match at.thread.parent.filter(|parent| parent.call.is_none() && !reason.is_pause()) {
+        Some(parent) => send(at, parent.thread, "", text_of(&at.thread.report(reason).content)).into(),
+        None => Vec::new(),
+    }
+}

@@ -1,0 +1,125 @@
+//! `retrieve_context`: reading back from the log what has left the view.
+
+use std::{fmt::Write, ops::Range};
+
+use regex::{Regex, RegexBuilder};
+use reinsman_protocol::{Entry, Event, EventId, ThreadId, ToolOutput};
+use serde::Deserialize;
+
+use crate::{state::block_text, text::abridged};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Query {
+    position: Option<u64>,
+    from: Option<u64>,
+    to: Option<u64>,
+    reference: Option<String>,
+    pattern: Option<String>,
+    #[serde(default)]
+    offset: usize,
+}
+
+/// A search of one thread's log. The runtime feeds it the entries of [`range`](Self::range) in order.
+#[derive(Clone, Debug)]
+pub struct Retrieval {
+    thread: ThreadId,
+    range: Range<u64>,
+    reference: Option<String>,
+    /// The referenced call, once seen, so that its result is shown too.
+    referenced: Option<EventId>,
+    pattern: Option<Regex>,
+    /// The bytes of findings to pass over, which an earlier call has shown.
+    offset: usize,
+    max_bytes: usize,
+    found: String,
+}
+
+impl PartialEq for Retrieval {
+    // A call's retrieval is always made from the same input, so the call alone tells two tasks apart.
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Retrieval {
+    pub(crate) fn new(query: Query, thread: ThreadId, before: u64, max_bytes: usize) -> Result<Self, String> {
+        let build = |pattern: String| RegexBuilder::new(&pattern).size_limit(1 << 20).build();
+        let pattern = query.pattern.map(build).transpose().map_err(|error| format!("pattern: {error}"))?;
+        let range = match query.position {
+            Some(position) => position..position.saturating_add(1),
+            None => query.from.unwrap_or(0)..query.to.unwrap_or(before),
+        };
+        let (range, reference, offset) = (range.start..range.end.min(before), query.reference, query.offset);
+        Ok(Self {
+            thread,
+            range,
+            reference,
+            referenced: None,
+            pattern,
+            offset,
+            max_bytes,
+            found: String::new(),
+        })
+    }
+
+    pub fn range(&self) -> Range<u64> {
+        self.range.clone()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.found.len() > self.offset.saturating_add(self.max_bytes)
+    }
+
+    pub fn read(&mut self, entry: &Entry) {
+        if entry.thread_id != self.thread || self.is_full() || !self.is_referenced(entry) {
+            return;
+        }
+        let Some((kind, text)) = describe(&entry.event) else { return };
+        let position = entry.position;
+        match &self.pattern {
+            None => drop(writeln!(self.found, "[{kind} at position {position}]\n{text}")),
+            Some(pattern) => {
+                for (index, line) in text.lines().enumerate().filter(|(_, line)| pattern.is_match(line)) {
+                    let line = abridged(line, 400);
+                    writeln!(self.found, "{kind} at position {position}, line {}: {line}", index + 1).ok();
+                }
+            }
+        }
+    }
+
+    fn is_referenced(&mut self, entry: &Entry) -> bool {
+        let Some(reference) = &self.reference else { return true };
+        let is_named = entry.id.to_string() == *reference
+            || entry.event.as_tool_use().is_some_and(|call| call.raw.provider_id == *reference);
+        if is_named {
+            self.referenced = Some(entry.id);
+        }
+        is_named || entry.event.as_result().is_some_and(|(call, _)| self.referenced == Some(call))
+    }
+
+    pub fn finish(self) -> ToolOutput {
+        let start = self.found.floor_char_boundary(self.offset);
+        let end = self.found.floor_char_boundary(start + self.max_bytes);
+        match &self.found[start..end] {
+            "" => ToolOutput::text("Nothing in the log matches."),
+            page if end == self.found.len() => ToolOutput::text(page),
+            page => ToolOutput::text(format!("{page}\n[There is more: repeat this call with offset {end}.]")),
+        }
+    }
+}
+
+fn describe(event: &Event) -> Option<(&'static str, String)> {
+    let blocks = |content: &[_]| content.iter().map(block_text).collect::<Vec<_>>().join("\n");
+    Some(match event {
+        Event::UserMessage { content } | Event::ThreadMessageReceived { content, .. } => {
+            ("user", blocks(content))
+        }
+        Event::AgentMessage { content } => ("agent", blocks(content)),
+        _ if let Some(call) = event.as_tool_use() => {
+            ("call", format!("{} {}", call.name, serde_json::json!(call.input)))
+        }
+        _ if let Some((_, output)) = event.as_result() => ("result", blocks(&output.content)),
+        _ => return None,
+    })
+}
