@@ -1,1 +1,13 @@
-//! MCP and web tools for reinsman.
+//! The tools that run beside the brain: MCP servers, `web_fetch` and `web_search`.
+//!
+//! This crate opens no socket and starts no process. It is handed an [`Http`] or a pair of pipes, so it
+//! knows nothing of network policy, credentials or sandboxes. It distrusts whatever comes back.
+
+mod content;
+mod mcp;
+mod net;
+mod web;
+
+pub use mcp::{ConfigError, McpClient, McpError, McpLaunch, parse_mcp_servers};
+pub use net::{Body, Http, HttpError};
+pub use web::{Fetched, web_fetch, web_search, web_search_anthropic, web_search_openai};

@@ -1,0 +1,82 @@
+//! Turns the result of a tool call into blocks that a model can be shown.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use reinsman_protocol::{Block, ToolOutput, text_of};
+use serde_json::Value;
+
+use crate::content::{self, excerpt, head_and_tail};
+
+const MAX_TEXT_BYTES: usize = 256 * 1024;
+const MAX_BLOCKS: usize = 64;
+const MAX_ATTACHMENTS: usize = 8;
+
+pub(super) fn of(result: &Value) -> ToolOutput {
+    if let Some(kind) = result["resultType"].as_str().filter(|kind| *kind != "complete") {
+        return ToolOutput::error(format!("The MCP result type {:?} is not supported.", excerpt(kind, 100)));
+    }
+    let items = result["content"].as_array().map(Vec::as_slice).unwrap_or_default();
+    let mut attachments = 0;
+    let mut content: Vec<_> = (items.iter().map(block))
+        .map(|block| {
+            attachments += usize::from(block.as_text().is_none());
+            let is_extra = block.as_text().is_none() && attachments > MAX_ATTACHMENTS;
+            if is_extra { left_out("attachment", "a result may have only 8") } else { block }
+        })
+        .filter(|block| !block.as_text().is_some_and(|text| text.trim().is_empty()))
+        .collect();
+    // By the specification, text that comes with structured content repeats it.
+    let has_text = items.iter().any(|item| item["text"].as_str().is_some_and(|text| !text.trim().is_empty()));
+    if let Some(structured) = result.get("structuredContent").filter(|it| !it.is_null() && !has_text) {
+        content.push(Block::text(structured.to_string()));
+    }
+    let text = text_of(&content);
+    if text.len() > MAX_TEXT_BYTES || content.len() > MAX_BLOCKS {
+        content.retain(|block| block.as_text().is_none());
+        content.insert(0, Block::text(head_and_tail(&text, MAX_TEXT_BYTES)));
+    }
+    if content.is_empty() {
+        content.push(Block::text("The tool returned no content."));
+    }
+    ToolOutput { content, is_error: result["isError"] == true }
+}
+
+fn block(item: &Value) -> Block {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let bytes = |value: &Value| {
+        STANDARD.decode(text(value).replace(['\r', '\n'], "")).map_err(|_| "it is not base64")
+    };
+    match item["type"].as_str().unwrap_or_default() {
+        "text" => Block::text(text(&item["text"])),
+        "image" => bytes(&item["data"])
+            .and_then(|bytes| content::image(&bytes))
+            .unwrap_or_else(|why| left_out("image", why)),
+        "audio" => left_out("audio", "a model cannot be given sound"),
+        "resource_link" => {
+            let [name, uri, about] = ["name", "uri", "description"].map(|key| text(&item[key]));
+            Block::text(format!("Resource {name} at {uri} {about}").trim_end())
+        }
+        "resource" => {
+            let resource = &item["resource"];
+            let uri = excerpt(&text(&resource["uri"]), 500);
+            if let Some(body) = resource["text"].as_str() {
+                return Block::text(format!("Resource {uri}:\n{body}"));
+            }
+            let shown = bytes(&resource["blob"]).and_then(|bytes| {
+                let media = text(&resource["mimeType"]);
+                if media.starts_with("image/") {
+                    return content::image(&bytes);
+                }
+                content::pdf(&bytes).or_else(|_| {
+                    let body = str::from_utf8(&bytes).ok().filter(|body| !body.contains('\0'));
+                    Ok(Block::text(format!("Resource {uri}:\n{}", body.ok_or("it is binary")?)))
+                })
+            });
+            shown.unwrap_or_else(|why| left_out(&format!("resource {uri}"), why))
+        }
+        other => left_out(&format!("content of type {:?}", excerpt(other, 100)), "the type is unknown"),
+    }
+}
+
+fn left_out(what: &str, why: &str) -> Block {
+    Block::text(format!("[{what} left out: {why}]"))
+}

@@ -1,0 +1,82 @@
+//! Reads a server's list of tools, however long or odd.
+
+use std::{collections::HashSet, sync::Arc};
+
+use reinsman_protocol::ToolSpec;
+use rmcp::model::ErrorCode;
+use serde_json::{Value, json};
+
+use super::{
+    McpError,
+    connection::{Connection, describe},
+    schema::{self, Aliases},
+};
+use crate::content::{excerpt, head_and_tail};
+
+const MAX_PAGES: usize = 1000;
+const MAX_TOOLS: usize = 1000;
+const MAX_LIST_BYTES: usize = 4 * 1024 * 1024;
+const MAX_NAME_BYTES: usize = 256;
+const MAX_DESCRIPTION_BYTES: usize = 8 * 1024;
+const MAX_SCHEMA_BYTES: usize = 64 * 1024;
+
+/// A list that passes a limit or goes round in a circle ends there, with the tools read so far.
+pub(super) async fn list(connection: &Arc<Connection>) -> Result<(Vec<ToolSpec>, Aliases), McpError> {
+    let (mut tools, mut aliases, mut bytes) = (Vec::<ToolSpec>::new(), Aliases::new(), 0);
+    let mut cursors = HashSet::new();
+    let mut params = json!({});
+    'pages: for _ in 0..MAX_PAGES {
+        let page = match connection.request("tools/list", params).await? {
+            Ok(page) => page,
+            // A server may offer only prompts or resources.
+            Err(error) if error.code == ErrorCode::METHOD_NOT_FOUND => return Ok((tools, aliases)),
+            Err(error) => return Err(McpError::Connection(describe(&error))),
+        };
+        let entries =
+            page["tools"].as_array().ok_or(McpError::Connection("it sent no list of tools".into()))?;
+        for entry in entries.iter().take(MAX_TOOLS + 1) {
+            if tools.len() == MAX_TOOLS || bytes > MAX_LIST_BYTES {
+                break 'pages;
+            }
+            let name = entry["name"].as_str().unwrap_or_default();
+            let schema_bytes = entry["inputSchema"].to_string().len();
+            let fault = fault(entry, name, schema_bytes);
+            if let Some(fault) =
+                fault.or(tools.iter().any(|tool| tool.name == name).then_some("it is listed twice"))
+            {
+                tracing::warn!(tool = excerpt(name, MAX_NAME_BYTES), "skipped an MCP tool: {fault}");
+                continue;
+            }
+            let description = entry["description"].as_str().or(entry["title"].as_str()).unwrap_or_default();
+            let description = head_and_tail(description, MAX_DESCRIPTION_BYTES);
+            bytes += schema_bytes + description.len();
+            let input_schema = schema::repair(&entry["inputSchema"], &mut aliases);
+            tools.push(ToolSpec { name: name.to_owned(), description, input_schema });
+        }
+        let cursor = page["nextCursor"].as_str().filter(|cursor| !cursor.is_empty());
+        let Some(cursor) = cursor else { return Ok((tools, aliases)) };
+        if !cursors.insert(blake3::hash(cursor.as_bytes())) {
+            break;
+        }
+        params = json!({ "cursor": cursor });
+    }
+    tracing::warn!(kept = tools.len(), "an MCP server's list of tools is too long or never ends");
+    Ok((tools, aliases))
+}
+
+fn fault(entry: &Value, name: &str, schema_bytes: usize) -> Option<&'static str> {
+    let schema = &entry["inputSchema"];
+    if name.is_empty() || name.len() > MAX_NAME_BYTES {
+        Some("its name is missing or too long")
+    } else if schema_bytes > MAX_SCHEMA_BYTES {
+        Some("its schema is too large")
+    } else if !(schema.is_object() || schema.is_null())
+        || schema["type"].as_str().is_some_and(|it| it != "object")
+    {
+        Some("its input is not an object")
+    } else if entry["execution"]["taskSupport"] == "required" {
+        Some("it runs only as a task")
+    } else {
+        None
+    }
+}
