@@ -27,7 +27,7 @@ pub trait Store: Send + Sync {
     /// Gives a lease up, whatever is queued. Its holder looks at the queue once more afterwards.
     async fn release(&self, lease: Lease) -> Result<()>;
 
-    /// The entries from position `from` up to, but not including, `to`.
+    /// The entries from position `from` up to, but not including, `to`. None if there is no such session.
     async fn slice(&self, session: SessionId, from: u64, to: u64) -> Result<Vec<Entry>>;
 
     /// The inputs that wait for the harness, oldest first.

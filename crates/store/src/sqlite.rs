@@ -61,7 +61,10 @@ impl Store for SqliteStore {
     }
 
     async fn slice(&self, session: SessionId, from: u64, to: u64) -> Result<Vec<Entry>> {
-        self.readers.read(move |db| log::slice(db, sessions::key(db, session)?, from, to)).await
+        match self.readers.read(move |db| log::slice(db, sessions::key(db, session)?, from, to)).await {
+            Err(Error::NotFound) => Ok(Vec::new()),
+            other => other,
+        }
     }
 
     async fn queued(&self, session: SessionId) -> Result<Vec<Input>> {

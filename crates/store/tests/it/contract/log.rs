@@ -155,7 +155,7 @@ async fn a_session_is_archived_or_deleted_only_at_rest() {
     assert!(matches!(enqueue(store, id, &message("hi")).await, Err(Error::Refused(Refusal::Terminated))));
 
     store.commit(vec![Write::DeleteSession(id)]).await.unwrap();
-    assert!(matches!(store.slice(id, 0, 9).await, Err(Error::NotFound)));
+    assert_eq!(store.slice(id, 0, 9).await.unwrap(), []);
     assert_eq!(store.record("note", "n").await.unwrap(), None);
     assert_eq!(store.slice(create(store).await, 0, 9).await.unwrap().len(), 1);
 }

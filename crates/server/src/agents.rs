@@ -1,0 +1,145 @@
+//! Agents. Each change makes a version, and every version stays readable.
+
+pub(crate) mod definition;
+mod tools;
+
+use std::num::NonZeroU32;
+
+use axum::{
+    Json, Router,
+    extract::State,
+    routing::{get, post},
+};
+use reinsman_protocol::{Agent, Metadata};
+use reinsman_store::{Kind, Record, RecordQuery, Write};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{
+    App,
+    documents::{self, Document, Stored},
+    http::{Commit, Error, Field, Fields, Id, Paging, Query, Reply, Result, retrying},
+};
+
+const VERSION: Kind = "agent_version";
+
+pub(crate) fn routes() -> Router<App> {
+    Router::new()
+        .route("/v1/agents", post(create).get(documents::list::<SavedAgent>))
+        .route("/v1/agents/{id}", get(retrieve).post(update))
+        .route("/v1/agents/{id}/archive", post(documents::archive::<SavedAgent>))
+        .route("/v1/agents/{id}/versions", get(versions))
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct SavedAgent {
+    agent: Agent,
+    metadata: Metadata,
+}
+
+impl Document for SavedAgent {
+    const KIND: Kind = "agent";
+
+    fn to_public(&self) -> Value {
+        let mut shown = self.agent.to_public();
+        shown["metadata"] = json!(self.metadata);
+        shown
+    }
+}
+
+/// The agent that a new session starts from: the latest version, unless one is named.
+pub(crate) async fn resolve(app: &App, id: &str, version: Option<NonZeroU32>) -> Result<Agent> {
+    Ok(Stored::<SavedAgent>::find_live(app, id).await?.at(app, version).await?.document.agent)
+}
+
+async fn create(State(app): State<App>, commit: Commit, body: Field) -> Reply {
+    let saved = body.object(|fields| {
+        let mut agent = Agent { tools: Vec::new(), ..Agent::new(name(fields.take("name"))?, "") };
+        agent.model = definition::model(fields.take("model"), &agent.model)?;
+        SavedAgent { agent, metadata: Metadata::new() }.amended(&app, fields)
+    })?;
+    let stored = Stored::new(saved.agent.id, saved);
+    commit.reply(vec![Write::Insert(stored.record.clone()), stored.keep_version()], stored.to_public()).await
+}
+
+async fn retrieve(State(app): State<App>, Id(id): Id<String>, mut query: Query) -> Reply {
+    let version = query.take("version")?;
+    query.finish()?;
+    Ok(Json(Stored::<SavedAgent>::find(&app, &id).await?.at(&app, version).await?.to_public()))
+}
+
+async fn update(State(app): State<App>, Id(id): Id<String>, commit: Commit, body: Field) -> Reply {
+    retrying(|| async {
+        let stored = Stored::<SavedAgent>::find_live(&app, &id).await?;
+        let current = stored.document.agent.version;
+        let mut amended =
+            body.clone().object(|fields| match fields.take("version").parse::<Option<NonZeroU32>>()? {
+                Some(read) if read.get() != current => Err(Error::conflict(format_args!(
+                    "version: the agent is at version {current}, not {read}"
+                ))),
+                _ => stored.document.clone().amended(&app, fields),
+            })?;
+        if amended == stored.document {
+            return commit.reply(Vec::new(), stored.to_public()).await;
+        }
+        amended.agent.version += 1;
+        let stored = stored.with(amended);
+        commit
+            .reply(vec![Write::Replace(stored.record.clone()), stored.keep_version()], stored.to_public())
+            .await
+    })
+    .await
+}
+
+async fn versions(State(app): State<App>, Id(id): Id<String>, mut query: Query) -> Reply {
+    let page = Paging::USUAL.read(&mut query)?;
+    query.finish()?;
+    let latest = Stored::<SavedAgent>::find(&app, &id).await?;
+    let wanted = RecordQuery { kind: VERSION, parent: Some(id), page, ..RecordQuery::default() };
+    documents::page_of(&app, wanted, |version| Ok(latest.as_of(version)?.to_public())).await
+}
+
+impl SavedAgent {
+    fn amended(mut self, app: &App, fields: &mut Fields) -> Result<Self> {
+        fields.take("name").update(&mut self.agent.name, name)?;
+        fields.take("description").update(&mut self.agent.description, |it| definition::prose(it, 2048))?;
+        fields.take("metadata").patch(&mut self.metadata)?;
+        fields.take("multiagent").unsupported("multiagent rosters")?;
+        fields.take("execution_identity").optional(|it| it.object(execution_identity))?;
+        definition::amend(app, &mut self.agent, fields)?;
+        Ok(self)
+    }
+}
+
+fn name(field: Field) -> Result<String> {
+    field.text(1..=256)
+}
+
+fn execution_identity(fields: &mut Fields) -> Result<()> {
+    match fields.kind(&["service_account", "aws_role"])? {
+        "aws_role" => Err(fields.unsupported("type", "`aws_role` identities")),
+        _ => Ok(()),
+    }
+}
+
+impl Stored<SavedAgent> {
+    fn version_id(&self, version: u32) -> String {
+        format!("{}/{version:010}", self.record.id)
+    }
+
+    fn keep_version(&self) -> Write {
+        let Record { id, updated_at, .. } = &self.record;
+        let version = Record::new(VERSION, self.version_id(self.document.agent.version), &self.document);
+        Write::Insert(Record { created_at: *updated_at, ..version.under(id) })
+    }
+
+    async fn at(self, app: &App, version: Option<NonZeroU32>) -> Result<Self> {
+        let Some(version) = version else { return Ok(self) };
+        let missing = || Error::not_found("version", format_args!("{version} of agent {}", self.record.id));
+        self.as_of(app.store().record(VERSION, &self.version_id(version.get())).await?.ok_or_else(missing)?)
+    }
+
+    fn as_of(&self, version: Record) -> Result<Self> {
+        Self::read(Record { updated_at: version.created_at, body: version.body, ..self.record.clone() })
+    }
+}

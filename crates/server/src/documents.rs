@@ -1,0 +1,127 @@
+//! Resources that are one record each, and the routes that are the same for all of them.
+
+use std::fmt::Display;
+
+use axum::{Json, extract::State};
+use reinsman_protocol::Timestamp;
+use reinsman_store::{Kind, Record, RecordQuery, Write};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use crate::{
+    App,
+    http::{Commit, Error, Id, Paging, Query, Reply, Result, cursor, cut, retrying},
+};
+
+pub(crate) trait Document: Serialize + DeserializeOwned + Send + Sync {
+    /// The record's kind, and the object's `type` in the API.
+    const KIND: Kind;
+    /// The `error_code`s that the SDKs know for this resource.
+    const NOT_FOUND: Option<&'static str> = None;
+    const ARCHIVED: Option<&'static str> = None;
+
+    /// The API's object, less its id, type and timestamps.
+    fn to_public(&self) -> Value;
+}
+
+/// A document with the record that it was read from.
+pub(crate) struct Stored<D> {
+    pub(crate) record: Record,
+    pub(crate) document: D,
+}
+
+impl<D: Document> Stored<D> {
+    pub(crate) fn new(id: impl Display, document: D) -> Self {
+        Self { record: Record::new(D::KIND, id, &document), document }
+    }
+
+    pub(crate) fn read(record: Record) -> Result<Self> {
+        Ok(Self { document: record.parse()?, record })
+    }
+
+    pub(crate) async fn find(app: &App, id: &str) -> Result<Self> {
+        let record = app.store().record(D::KIND, id).await?;
+        Self::read(record.ok_or_else(|| Error::not_found(D::KIND, id).coded(D::NOT_FOUND))?)
+    }
+
+    /// Finds one that may be changed or referred to.
+    pub(crate) async fn find_live(app: &App, id: &str) -> Result<Self> {
+        let stored = Self::find(app, id).await?;
+        match stored.record.archived_at {
+            None => Ok(stored),
+            Some(_) => {
+                Err(Error::bad_request(format_args!("{} {id} is archived", D::KIND)).coded(D::ARCHIVED))
+            }
+        }
+    }
+
+    pub(crate) fn with(self, document: D) -> Self {
+        Self { record: self.record.with_body(&document), document }
+    }
+
+    pub(crate) fn to_public(&self) -> Value {
+        let mut shown = self.document.to_public();
+        shown["id"] = json!(self.record.id);
+        shown["type"] = json!(D::KIND);
+        shown["created_at"] = json!(self.record.created_at);
+        shown["updated_at"] = json!(self.record.updated_at);
+        shown["archived_at"] = json!(self.record.archived_at);
+        shown
+    }
+}
+
+pub(crate) async fn retrieve<D: Document>(State(app): State<App>, Id(id): Id<String>, query: Query) -> Reply {
+    query.finish()?;
+    Ok(Json(Stored::<D>::find(&app, &id).await?.to_public()))
+}
+
+pub(crate) async fn list<D: Document>(State(app): State<App>, mut query: Query) -> Reply {
+    let include_archived = query.flag("include_archived")?;
+    let page = Paging::USUAL.read(&mut query)?;
+    query.finish()?;
+    let wanted = RecordQuery { kind: D::KIND, include_archived, page, ..RecordQuery::default() };
+    page_of(&app, wanted, |record| Ok(Stored::<D>::read(record)?.to_public())).await
+}
+
+/// One page of records as a list of the API.
+pub(crate) async fn page_of(
+    app: &App,
+    mut query: RecordQuery,
+    show: impl Fn(Record) -> Result<Value>,
+) -> Reply {
+    let (order, limit) = (query.page.order, query.page.limit);
+    query.page.limit += 1;
+    let mut records = app.store().records(query).await?;
+    let has_more = cut(&mut records, limit);
+    let next_page =
+        records.last().filter(|_| has_more).map(|last| cursor(order, (last.created_at, &last.id)));
+    let data = records.into_iter().map(show).collect::<Result<Vec<_>>>()?;
+    Ok(Json(json!({ "data": data, "next_page": next_page })))
+}
+
+/// Archiving again changes nothing.
+pub(crate) async fn archive<D: Document>(
+    State(app): State<App>,
+    Id(id): Id<String>,
+    commit: Commit,
+) -> Reply {
+    retrying(|| async {
+        let mut stored = Stored::<D>::find(&app, &id).await?;
+        let mut writes = Vec::new();
+        if stored.record.archived_at.is_none() {
+            stored.record.updated_at = Timestamp::now();
+            stored.record.archived_at = Some(stored.record.updated_at);
+            writes.push(Write::Replace(stored.record.clone()));
+        }
+        commit.reply(writes, stored.to_public()).await
+    })
+    .await
+}
+
+/// Erases the document and the records under it.
+pub(crate) async fn delete<D: Document>(State(app): State<App>, Id(id): Id<String>, commit: Commit) -> Reply {
+    Stored::<D>::find(&app, &id).await?;
+    let mut tombstone = json!({ "id": id, "type": format!("{}_deleted", D::KIND) });
+    tombstone[format!("{}_id", D::KIND)] = json!(id);
+    commit.reply(vec![Write::Remove { kind: D::KIND, id }], tombstone).await
+}

@@ -1,0 +1,169 @@
+//! Environments: what a session's sandbox may reach.
+
+use std::net::IpAddr;
+
+use axum::{
+    Router,
+    extract::State,
+    routing::{get, post},
+};
+use reinsman_protocol::{EnvironmentConfig, EnvironmentId, McpServer, Metadata, Networking};
+use reinsman_store::{Kind, Write};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use url::{Host, Url};
+
+use crate::{
+    App,
+    documents::{self, Document, Stored},
+    http::{Commit, Error, Field, Fields, Id, Reply, Result, retrying},
+};
+
+pub(crate) fn routes() -> Router<App> {
+    let one = get(documents::retrieve::<Environment>).post(update).delete(documents::delete::<Environment>);
+    Router::new()
+        .route("/v1/environments", post(create).get(documents::list::<Environment>))
+        .route("/v1/environments/{id}", one)
+        .route("/v1/environments/{id}/archive", post(documents::archive::<Environment>))
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Environment {
+    name: String,
+    description: Option<String>,
+    metadata: Metadata,
+    config: EnvironmentConfig,
+}
+
+impl Document for Environment {
+    const KIND: Kind = "environment";
+    const NOT_FOUND: Option<&'static str> = Some("environment_not_found");
+    const ARCHIVED: Option<&'static str> = Some("environment_archived");
+
+    fn to_public(&self) -> Value {
+        let mut shown = json!(self);
+        shown["scope"] = json!("organization");
+        shown["config"]["type"] = json!("cloud");
+        shown["config"]["packages"]["type"] = json!("packages");
+        shown
+    }
+}
+
+async fn create(commit: Commit, body: Field) -> Reply {
+    let environment = body.object(|fields| {
+        Environment { name: name(fields.take("name"))?, ..Environment::default() }.amended(fields)
+    })?;
+    let stored = Stored::new(EnvironmentId::random(), environment);
+    let shown = stored.to_public();
+    commit.reply(vec![Write::Insert(stored.record.keyed(stored.document.name))], shown).await
+}
+
+async fn update(State(app): State<App>, Id(id): Id<String>, commit: Commit, body: Field) -> Reply {
+    retrying(|| async {
+        let stored = Stored::<Environment>::find_live(&app, &id).await?;
+        let amended = body.clone().object(|fields| stored.document.clone().amended(fields))?;
+        if amended == stored.document {
+            return commit.reply(Vec::new(), stored.to_public()).await;
+        }
+        let stored = stored.with(amended);
+        let shown = stored.to_public();
+        commit.reply(vec![Write::Replace(stored.record.keyed(stored.document.name))], shown).await
+    })
+    .await
+}
+
+impl Environment {
+    fn amended(mut self, fields: &mut Fields) -> Result<Self> {
+        self.name = fields.take("name").optional(name)?.unwrap_or(self.name);
+        fields.take("description").update(&mut self.description, |it| it.optional(|it| it.text(0..=2048)))?;
+        fields.take("metadata").patch_with(&mut self.metadata, |value| !value.is_empty())?;
+        fields.take("scope").optional(|scope| scope.one_of(&["organization"]))?;
+        fields.take("config").optional(|it| it.object(|fields| config(fields, &mut self.config)))?;
+        Ok(self)
+    }
+
+    /// Refuses an MCP server that no session in this environment could reach.
+    pub(crate) fn check_reach(&self, servers: &[McpServer]) -> Result<()> {
+        let Networking::Limited { allowed_hosts, allow_mcp_servers: false, .. } = &self.config.networking
+        else {
+            return Ok(());
+        };
+        for server in servers {
+            let McpServer::Url { name, url } = server else { continue };
+            let host = Url::parse(url).ok().and_then(|url| url.host().map(|host| host.to_owned()));
+            if !host.is_some_and(|host| allowed_hosts.iter().any(|pattern| covers(pattern, &host))) {
+                let problem = format_args!(
+                    "the environment blocks the host of `{name}`; add it to `allowed_hosts` or set `allow_mcp_servers`"
+                );
+                return Err(Error::invalid("agent.mcp_servers", problem));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn name(field: Field) -> Result<String> {
+    field.text(1..=256)
+}
+
+fn config(fields: &mut Fields, config: &mut EnvironmentConfig) -> Result<()> {
+    if fields.kind(&["cloud", "self_hosted"])? == "self_hosted" {
+        return Err(fields.unsupported("type", "`self_hosted` environments"));
+    }
+    let before = config.networking.clone();
+    if let Some(new) = fields.take("networking").optional(|it| it.object(|it| networking(it, before)))? {
+        config.networking = new;
+    }
+    fields.take("packages").optional(|it| it.object(packages)).map(drop)
+}
+
+/// What a `limited` policy leaves out stays as it was `before`.
+fn networking(fields: &mut Fields, before: Networking) -> Result<Networking> {
+    if fields.kind(&["unrestricted", "limited"])? == "unrestricted" {
+        return Ok(Networking::Unrestricted);
+    }
+    let (hosts, mcp, managers) = match before {
+        Networking::Unrestricted => Default::default(),
+        Networking::Limited { allowed_hosts, allow_mcp_servers, allow_package_managers } => {
+            (allowed_hosts, allow_mcp_servers, allow_package_managers)
+        }
+    };
+    let pattern = |field: Field| {
+        let problem = "must be a host name, `*.` and a name, or an IP address, with no scheme, port or path";
+        field.checked(|text: &String| host(text.strip_prefix("*.").unwrap_or(text)).is_some(), problem)
+    };
+    Ok(Networking::Limited {
+        allowed_hosts: fields
+            .take("allowed_hosts")
+            .optional(|it| it.list(0..=1000, pattern))?
+            .unwrap_or(hosts),
+        allow_mcp_servers: fields.take("allow_mcp_servers").optional(Field::parse)?.unwrap_or(mcp),
+        allow_package_managers: fields
+            .take("allow_package_managers")
+            .optional(Field::parse)?
+            .unwrap_or(managers),
+    })
+}
+
+fn packages(fields: &mut Fields) -> Result<()> {
+    fields.take("type").optional(|kind| kind.one_of(&["packages"]))?;
+    let managers = ["apt", "cargo", "gem", "go", "npm", "pip"];
+    managers.into_iter().try_for_each(|manager| fields.take(manager).unsupported("installing packages"))
+}
+
+/// A bare host name or address, in the form in which a URL would have it.
+pub(crate) fn host(text: &str) -> Option<Host> {
+    match text.parse() {
+        Ok(IpAddr::V6(address)) => Some(Host::Ipv6(address)),
+        _ => Host::parse(text).ok().filter(|_| text.len() <= 253 && !text.contains('*')),
+    }
+}
+
+fn covers(pattern: &str, target: &Host) -> bool {
+    match pattern.strip_prefix("*.") {
+        Some(parent) => {
+            host(parent).is_some_and(|parent| target.to_string().ends_with(&format!(".{parent}")))
+        }
+        None => host(pattern).as_ref() == Some(target),
+    }
+}

@@ -1,0 +1,86 @@
+//! The events that a client may send. Whether the session takes them now is for the store to say.
+
+use reinsman_protocol::{Decision, Event, Input, SessionId, ThreadId, ToolOutput};
+
+use super::content::{MESSAGE, RESULT, TEXT, blocks};
+use crate::http::{Error, Field, Fields, Result};
+
+const MAX_SENT: usize = 1000;
+const MAX_INITIAL: usize = 50;
+
+const KINDS: &[&str] = &[
+    "user.message",
+    "user.interrupt",
+    "user.tool_confirmation",
+    "user.custom_tool_result",
+    "system.message",
+    "user.define_outcome",
+    "user.tool_result",
+];
+
+pub(crate) fn initial(field: Field) -> Result<Vec<Input>> {
+    field.list(0..=MAX_INITIAL, |it| input(it, &["user.message", "user.define_outcome"]))
+}
+
+pub(super) fn sent(field: Field, session: SessionId) -> Result<Vec<Input>> {
+    let inputs = field.list(1..=MAX_SENT, |it| input(it, KINDS))?;
+    for (index, Input { event, .. }) in inputs.iter().enumerate() {
+        match event {
+            Event::SystemMessage { .. } if !ends_with_system_message(&inputs, index) => {
+                let problem = "a `system.message` must come last, right after a message or a tool result";
+                return Err(Error::invalid(&format!("events[{index}]"), problem));
+            }
+            Event::UserInterrupt { session_thread_id: Some(thread) }
+                if *thread != session.primary_thread() =>
+            {
+                return Err(Error::not_found("thread", thread));
+            }
+            _ => {}
+        }
+    }
+    Ok(inputs)
+}
+
+fn ends_with_system_message(inputs: &[Input], index: usize) -> bool {
+    let before = inputs[..index].last().map(|input| &input.event);
+    index + 1 == inputs.len()
+        && matches!(before, Some(Event::UserMessage { .. } | Event::UserCustomToolResult { .. }))
+}
+
+fn input(field: Field, kinds: &[&'static str]) -> Result<Input> {
+    let event = field.object(|fields| match fields.kind(kinds)? {
+        "user.message" => Ok(Event::UserMessage { content: blocks(fields.take("content"), 1, MESSAGE)? }),
+        "system.message" => Ok(Event::SystemMessage { content: blocks(fields.take("content"), 1, TEXT)? }),
+        "user.interrupt" => {
+            let session_thread_id: Option<ThreadId> = fields.take("session_thread_id").parse()?;
+            Ok(Event::UserInterrupt { session_thread_id })
+        }
+        "user.tool_confirmation" => confirmation(fields),
+        "user.custom_tool_result" => custom_result(fields),
+        other => Err(fields.unsupported("type", format_args!("`{other}`"))),
+    });
+    event.map(Input::new)
+}
+
+fn confirmation(fields: &mut Fields) -> Result<Event> {
+    skip_thread(fields)?;
+    let result = fields.take("result").parse()?;
+    let deny_message: Option<String> = fields.take("deny_message").parse()?;
+    if result == Decision::Allow && deny_message.is_some() {
+        return Err(fields.invalid("deny_message", "is allowed only when `result` is `deny`"));
+    }
+    Ok(Event::UserToolConfirmation { tool_use_id: fields.take("tool_use_id").parse()?, result, deny_message })
+}
+
+fn custom_result(fields: &mut Fields) -> Result<Event> {
+    skip_thread(fields)?;
+    let content = blocks(fields.take("content"), 0, RESULT)?;
+    let is_error = fields.take("is_error").optional(Field::parse)?.unwrap_or(false);
+    let custom_tool_use_id = fields.take("custom_tool_use_id").parse()?;
+    Ok(Event::UserCustomToolResult { custom_tool_use_id, output: ToolOutput { content, is_error } })
+}
+
+/// Clients may echo a call's thread with their answer. The call's id says the same, and routes it.
+fn skip_thread(fields: &mut Fields) -> Result<()> {
+    fields.take("session_thread_id").parse::<Option<ThreadId>>().map(drop)
+}

@@ -1,0 +1,117 @@
+//! The list of events: the log, and after it the inputs that are still queued.
+//!
+//! Between two pages an input may move from the queue into the log. So a cursor has two parts, a position
+//! and the last input shown while it was queued, and the queue is listed in the order of its ids.
+
+use axum::{Json, extract::State};
+use reinsman_protocol::{Entry, EventId, Input, SessionId};
+use reinsman_store::{EventQuery, Order, Page};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{
+    App,
+    http::{Id, Paging, Query, Reply, Result, cursor, cut},
+    sessions,
+};
+
+const PAGING: Paging = Paging { order: Order::OldestFirst, limit: 1000, max_limit: 1000 };
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Cursor {
+    position: Option<u64>,
+    input: Option<EventId>,
+}
+
+/// An event, and the cursor of the page that would follow it.
+type Item = (Value, Cursor);
+
+pub(super) async fn list(State(app): State<App>, Id(session): Id<SessionId>, mut query: Query) -> Reply {
+    let Page { order, after, limit, since, until } = PAGING.read(&mut query)?;
+    let types = query.take_all("types");
+    query.finish()?;
+    sessions::find(&app, session).await?;
+    app.unseen.seen(session, u64::MAX);
+
+    let page = Page { order, after: None, limit: limit + 1, since, until };
+    let list = List { app: &app, query: EventQuery { session, thread: None, types, page } };
+    let mut items = match order {
+        Order::OldestFirst => list.oldest_first(after.unwrap_or_default()).await?,
+        Order::NewestFirst => list.newest_first(after.unwrap_or_default()).await?,
+    };
+    let has_more = cut(&mut items, limit);
+    let next_page = items.last().filter(|_| has_more).map(|(_, next)| cursor(order, next));
+    let mut page = json!({ "data": [], "next_page": next_page });
+    page["data"] = items.into_iter().map(|(event, _)| event).collect();
+    Ok(Json(page))
+}
+
+struct List<'a> {
+    app: &'a App,
+    query: EventQuery,
+}
+
+impl List<'_> {
+    async fn oldest_first(&self, mut at: Cursor) -> Result<Vec<Item>> {
+        let (limit, shown) = (self.query.page.limit, at.input);
+        let mut items = Vec::new();
+        while items.len() < limit {
+            let (entries, queue) = self.read(Order::OldestFirst, at.position, limit).await?;
+            for entry in &entries {
+                at.position = Some(entry.position);
+                if !(was_queued(entry) && Some(entry.id) <= shown) {
+                    items.push((entry.to_public(self.query.session), at));
+                }
+            }
+            if entries.len() < limit {
+                let waiting = queue.iter().filter(|input| Some(input.id) > shown).take(limit);
+                items
+                    .extend(waiting.map(|input| (input.to_public(), Cursor { input: Some(input.id), ..at })));
+                break;
+            }
+        }
+        Ok(items)
+    }
+
+    async fn newest_first(&self, at: Cursor) -> Result<Vec<Item>> {
+        let session = self.query.session;
+        let (entries, queue) = self.read(Order::NewestFirst, at.position, self.query.page.limit).await?;
+        // Where the log ended when the first page was read.
+        let end = at.position.unwrap_or_else(|| entries.first().map_or(0, |last| last.position + 1));
+        let show = |input: &Input| (input.id, input.to_public());
+        let mut inputs = match at {
+            Cursor { position: None, .. } => queue.iter().map(show).collect(),
+            Cursor { input: None, .. } => Vec::new(),
+            Cursor { input: Some(shown), .. } => {
+                let (since, queue) = self.read(Order::OldestFirst, end.checked_sub(1), usize::MAX).await?;
+                let moved = since.iter().filter(|it| was_queued(it)).map(|it| (it.id, it.to_public(session)));
+                moved.chain(queue.iter().map(show)).filter(|(id, _)| *id < shown).collect()
+            }
+        };
+        inputs.sort_by_key(|(id, _)| std::cmp::Reverse(*id));
+        let inputs = inputs.into_iter().map(|(id, it)| (it, Cursor { position: Some(end), input: Some(id) }));
+        let logged = entries
+            .iter()
+            .map(|it| (it.to_public(session), Cursor { position: Some(it.position), input: None }));
+        Ok(inputs.chain(logged).collect())
+    }
+
+    async fn read(&self, order: Order, after: Option<u64>, limit: usize) -> Result<(Vec<Entry>, Vec<Input>)> {
+        let mut query = self.query.clone();
+        query.page = Page { order, after, limit, ..query.page };
+        // A queued input has no time yet, so no filter by time takes it.
+        let is_timed = query.page.since.or(query.page.until).is_some();
+        let (entries, mut queue) = self.app.store().events(query).await?;
+        queue.retain(|input| !is_timed && is_from_client(input.event.kind()));
+        queue.sort_by_key(|input| input.id);
+        Ok((entries, queue))
+    }
+}
+
+fn was_queued(entry: &Entry) -> bool {
+    is_from_client(entry.event.kind())
+}
+
+fn is_from_client(kind: &str) -> bool {
+    kind.starts_with("user.") || kind == "system.message"
+}

@@ -1,0 +1,79 @@
+//! A request's JSON body, within limits of size and shape.
+
+use std::time::Duration;
+
+use axum::{
+    body::{Body, BodyDataStream, HttpBody},
+    extract::{FromRequest, Request},
+    http::StatusCode,
+};
+use futures::StreamExt;
+
+use super::{Error, Field, Result};
+
+const MAX_BYTES: usize = 32 << 20;
+/// Half of what the store can read back, so that whatever wraps a value still fits.
+const MAX_DEPTH: usize = 64;
+/// A parsed value takes about a hundred bytes, however short its text.
+const MAX_VALUES: usize = 1_000_000;
+const MAX_SILENCE: Duration = Duration::from_secs(60);
+
+impl<S: Send + Sync> FromRequest<S> for Field {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
+        let bytes = read_body(request.into_body()).await?;
+        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        check_shape(json)?;
+        let body = serde_json::from_slice(json);
+        body.map(Self::body).map_err(|error| Error::invalid("body", format_args!("not valid JSON: {error}")))
+    }
+}
+
+pub(super) async fn read_body(body: Body) -> Result<Vec<u8>> {
+    let declared = body.size_hint().lower();
+    let mut chunks = body.into_data_stream();
+    if declared > MAX_BYTES as u64 {
+        return Err(too_large(chunks));
+    }
+    let silent = |_| Error::new(StatusCode::REQUEST_TIMEOUT, "body: the client stopped sending it");
+    let mut bytes = Vec::new();
+    while let Some(chunk) = tokio::time::timeout(MAX_SILENCE, chunks.next()).await.map_err(silent)? {
+        bytes.extend_from_slice(&chunk.map_err(|error| Error::invalid("body", error))?);
+        if bytes.len() > MAX_BYTES {
+            return Err(too_large(chunks));
+        }
+    }
+    Ok(bytes)
+}
+
+/// Most clients send everything before they read, and would see a reset if the rest were left unread.
+fn too_large(mut rest: BodyDataStream) -> Error {
+    let discard = async move { while let Some(Ok(_)) = rest.next().await {} };
+    tokio::spawn(tokio::time::timeout(Duration::from_secs(10), discard));
+    Error::new(StatusCode::PAYLOAD_TOO_LARGE, format_args!("body: larger than {} MiB", MAX_BYTES >> 20))
+}
+
+/// Measures the text before anything is built from it.
+fn check_shape(json: &[u8]) -> Result<()> {
+    let (mut depth, mut values, mut in_string) = (0_usize, 0, false);
+    let mut bytes = json.iter();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' if in_string => drop(bytes.next()),
+            _ if in_string => continue,
+            b'[' | b'{' => (depth, values) = (depth + 1, values + 1),
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            b',' => values += 1,
+            _ => {}
+        }
+        if depth > MAX_DEPTH {
+            return Err(Error::invalid("body", format_args!("nested more than {MAX_DEPTH} levels deep")));
+        }
+        if values > MAX_VALUES {
+            return Err(Error::invalid("body", format_args!("holds more than {MAX_VALUES} values")));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,139 @@
+//! A request that changes something runs to its end, and with an `Idempotency-Key` takes effect once.
+
+use std::time::Duration;
+
+use axum::{
+    Json,
+    extract::{FromRequestParts, Request, State},
+    http::{StatusCode, header::CONTENT_TYPE, request::Parts},
+    middleware::Next,
+    response::{IntoResponse, Response},
+};
+use reinsman_protocol::Timestamp;
+use reinsman_store::{Kind, Record, Write};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Error, Query, REQUEST, Reply, Result, body::read_body};
+use crate::App;
+
+const KIND: Kind = "idempotency_key";
+const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
+const MAX_KEY_BYTES: usize = 255;
+
+/// How a route writes. Such a route takes no query.
+pub(crate) struct Commit {
+    app: App,
+    attempt: Option<Attempt>,
+}
+
+impl FromRequestParts<App> for Commit {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        Query::from_request_parts(parts, app).await?.finish()?;
+        Ok(Self { app: app.clone(), attempt: parts.extensions.remove() })
+    }
+}
+
+impl Commit {
+    /// Commits `writes` and answers `reply`. For a repeat of the request, `reply` is stored in the same
+    /// transaction, so it must hold no secret.
+    pub(crate) async fn reply(&self, mut writes: Vec<Write>, reply: Value) -> Reply {
+        if let Some(Attempt { key, fingerprint }) = &self.attempt {
+            let mut record =
+                Record::new(KIND, key, &Receipt { fingerprint: fingerprint.clone(), reply: &reply });
+            // A reply may quote a session, and must be erased with it.
+            record.parent = writes.iter().find_map(|write| match write {
+                Write::CreateSession(session) | Write::UpdateSession { session, .. } => {
+                    Some(session.id.to_string())
+                }
+                Write::Enqueue { session, .. } | Write::ArchiveSession { session, .. } => {
+                    Some(session.to_string())
+                }
+                _ => None,
+            });
+            let before = Timestamp::from_micros(record.created_at.micros() - KEPT_FOR.as_micros() as i64);
+            writes.extend([Write::Insert(record), Write::Expire { kind: KIND, before }]);
+        }
+        if !writes.is_empty() {
+            self.app.store().commit(writes).await?;
+        }
+        Ok(Json(reply))
+    }
+}
+
+/// Repeats a read, change and write until nobody else has written in between.
+pub(crate) async fn retrying<F: Future<Output = Reply>>(attempt: impl Fn() -> F) -> Reply {
+    loop {
+        match attempt().await {
+            Err(error) if error.is_stale() => {}
+            other => return other,
+        }
+    }
+}
+
+/// Gives a changing request a task of its own, so that a client that hangs up cannot stop it between its
+/// commit and what must follow.
+pub(crate) async fn exactly_once(State(app): State<App>, request: Request, next: Next) -> Result<Response> {
+    if request.method().is_safe() {
+        return Ok(next.run(request).await);
+    }
+    let task = tokio::spawn(REQUEST.scope(REQUEST.get(), run_or_replay(app, request, next)));
+    task.await.map_err(|_| Error::new(StatusCode::INTERNAL_SERVER_ERROR, "server: the request failed"))?
+}
+
+async fn run_or_replay(app: App, request: Request, next: Next) -> Result<Response> {
+    let (mut parts, mut body) = request.into_parts();
+    let Some(key) = parts.headers.get("idempotency-key") else {
+        return Ok(next.run(Request::from_parts(parts, body)).await);
+    };
+    if !(1..=MAX_KEY_BYTES).contains(&key.len()) {
+        return Err(Error::invalid("Idempotency-Key", format_args!("must have 1 to {MAX_KEY_BYTES} bytes")));
+    }
+    let mut fingerprint = blake3::Hasher::new();
+    fingerprint.update(format!("{} {}\n", parts.method, parts.uri.path()).as_bytes());
+    // An upload is too large to hold, and its boundary differs each time.
+    if !parts.headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"multipart/")) {
+        let bytes = read_body(body).await?;
+        fingerprint.update(&bytes);
+        body = bytes.into();
+    }
+    let attempt = Attempt {
+        key: blake3::hash(key.as_bytes()).to_string(),
+        fingerprint: fingerprint.finalize().to_string(),
+    };
+    if let Some(replayed) = attempt.replay(&app).await? {
+        return Ok(replayed);
+    }
+    parts.extensions.insert(attempt.clone());
+    let response = next.run(Request::from_parts(parts, body)).await;
+    if response.status().is_success() {
+        return Ok(response);
+    }
+    // It may have failed because its twin, sent at the same time, came first.
+    Ok(attempt.replay(&app).await?.unwrap_or(response))
+}
+
+#[derive(Clone)]
+struct Attempt {
+    key: String,
+    fingerprint: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Receipt<R> {
+    fingerprint: String,
+    reply: R,
+}
+
+impl Attempt {
+    async fn replay(&self, app: &App) -> Result<Option<Response>> {
+        let Some(record) = app.store().record(KIND, &self.key).await? else { return Ok(None) };
+        let Receipt::<Value> { fingerprint, reply } = record.parse()?;
+        if fingerprint != self.fingerprint {
+            return Err(Error::conflict("Idempotency-Key: this key was used for a different request"));
+        }
+        Ok(Some(([("idempotent-replayed", "true")], Json(reply)).into_response()))
+    }
+}

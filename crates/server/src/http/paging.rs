@@ -1,0 +1,64 @@
+//! Lists come a page at a time. A cursor holds a key, never an offset, so pages stay right as a list changes.
+
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use reinsman_protocol::Timestamp;
+use reinsman_store::{Order, Page};
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{Error, Query, Result};
+
+/// What a list does when it is not told.
+#[derive(Clone, Copy)]
+pub(crate) struct Paging {
+    pub(crate) order: Order,
+    pub(crate) limit: usize,
+    pub(crate) max_limit: usize,
+}
+
+impl Paging {
+    pub(crate) const USUAL: Self = Self { order: Order::NewestFirst, limit: 20, max_limit: 100 };
+
+    /// Takes `limit`, `order`, `page` and the `created_at` filters from the query.
+    pub(crate) fn read<K: DeserializeOwned>(self, query: &mut Query) -> Result<Page<K>> {
+        let limit = query.take("limit")?.unwrap_or(self.limit);
+        if !(1..=self.max_limit).contains(&limit) {
+            return Err(Error::invalid("limit", format_args!("must be 1 to {}", self.max_limit)));
+        }
+        let order = match query.take::<String>("order")?.as_deref() {
+            None => self.order,
+            Some("asc") => Order::OldestFirst,
+            Some("desc") => Order::NewestFirst,
+            Some(_) => return Err(Error::invalid("order", "must be `asc` or `desc`")),
+        };
+        let after = query.take::<String>("page")?.map(|cursor| key_in(&cursor, order)).transpose()?;
+        let mut bound = |name, shift| {
+            let at = query.take::<Timestamp>(name)?;
+            Ok::<_, Error>(at.map(|at| Timestamp::from_micros(at.micros() + shift)))
+        };
+        let since = bound("created_at[gte]", 0)?.max(bound("created_at[gt]", 1)?);
+        let until = [bound("created_at[lte]", 0)?, bound("created_at[lt]", -1)?].into_iter().flatten().min();
+        Ok(Page { order, after, limit, since, until })
+    }
+}
+
+/// The cursor that makes [`Paging::read`] give `key`.
+pub(crate) fn cursor(order: Order, key: impl Serialize) -> String {
+    let json = serde_json::json!([order == Order::OldestFirst, key]);
+    format!("page_{}", BASE64_URL_SAFE_NO_PAD.encode(json.to_string()))
+}
+
+fn key_in<K: DeserializeOwned>(cursor: &str, order: Order) -> Result<K> {
+    let json = cursor.strip_prefix("page_").and_then(|text| BASE64_URL_SAFE_NO_PAD.decode(text).ok());
+    match json.and_then(|json| serde_json::from_slice::<(bool, K)>(&json).ok()) {
+        Some((oldest_first, key)) if oldest_first == (order == Order::OldestFirst) => Ok(key),
+        Some(_) => Err(Error::invalid("page", "this cursor was made for the other `order`")),
+        None => Err(Error::invalid("page", "not a cursor of this list")),
+    }
+}
+
+/// Cuts `items`, of which one more than `limit` was asked for, to a page. Says whether another follows.
+pub(crate) fn cut<T>(items: &mut Vec<T>, limit: usize) -> bool {
+    let has_more = items.len() > limit;
+    items.truncate(limit);
+    has_more
+}

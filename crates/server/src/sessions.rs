@@ -1,0 +1,132 @@
+//! Sessions: making, showing, changing and ending them.
+
+mod create;
+mod list;
+mod update;
+
+use axum::{
+    Json, Router,
+    extract::State,
+    routing::{get, post},
+};
+use reinsman_protocol::{Budget, EnvironmentId, Place, Session, SessionId, Spend, Status, Timestamp};
+use reinsman_store::{StoredSession, Write};
+use serde_json::{Value, json};
+
+use crate::{
+    App,
+    http::{Commit, Error, Field, Id, Query, Reply, Result},
+};
+
+pub(crate) fn routes() -> Router<App> {
+    Router::new()
+        .route("/v1/sessions", post(create::create).get(list::list))
+        .route("/v1/sessions/{id}", get(retrieve).post(update::update).delete(delete))
+        .route("/v1/sessions/{id}/archive", post(archive))
+}
+
+/// A session that works on someone's directory is not served: a key must not give the run of their files.
+pub(crate) async fn find(app: &App, id: SessionId) -> Result<StoredSession> {
+    let stored = app.store().session(id).await?;
+    stored.filter(|it| environment_of(&it.session).is_some()).ok_or_else(|| Error::not_found("session", id))
+}
+
+async fn retrieve(State(app): State<App>, Id(id): Id<SessionId>, query: Query) -> Reply {
+    query.finish()?;
+    let stored = find(&app, id).await?;
+    if stored.status == Status::Idle {
+        app.unseen.seen(id, stored.length);
+    }
+    Ok(Json(to_public(&stored)))
+}
+
+async fn archive(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit) -> Reply {
+    let mut stored = find(&app, id).await?;
+    let at = *stored.archived_at.get_or_insert_with(Timestamp::now);
+    (stored.status, stored.updated_at) = (Status::Terminated, stored.updated_at.max(at));
+    let reply = commit.reply(vec![Write::ArchiveSession { session: id, at }], to_public(&stored)).await?;
+    app.runtime.retire(id).await;
+    Ok(reply)
+}
+
+async fn delete(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit) -> Reply {
+    find(&app, id).await?;
+    let reply =
+        commit.reply(vec![Write::DeleteSession(id)], json!({ "id": id, "type": "session_deleted" })).await?;
+    app.runtime.discard(id).await;
+    Ok(reply)
+}
+
+fn to_public(stored: &StoredSession) -> Value {
+    let StoredSession { session, status, updated_at, archived_at, .. } = stored;
+    let spend = spend(stored);
+    let end = if *status == Status::Terminated { *updated_at } else { Timestamp::now() };
+    json!({
+        "id": session.id,
+        "type": "session",
+        "status": status,
+        "title": session.title,
+        "agent": session.agent.to_public(),
+        "environment_id": environment_of(session),
+        "metadata": session.metadata,
+        "budget": session.budget,
+        "resources": session.resources,
+        "vault_ids": session.vault_ids,
+        "async_tools": { "type": "disabled" },
+        "outcome_evaluations": [],
+        "deployment_id": null,
+        "usage": spend.to_public(),
+        "stats": {
+            "active_seconds": spend.active.as_secs_f64(),
+            "duration_seconds": end.since(session.created_at).as_secs_f64(),
+        },
+        "created_at": session.created_at,
+        "updated_at": updated_at,
+        "archived_at": archived_at,
+    })
+}
+
+/// What the session has used, the present run included.
+fn spend(stored: &StoredSession) -> Spend {
+    let mut spend = stored.summary.spend;
+    spend.active +=
+        stored.summary.running_since.map(|since| Timestamp::now().since(since)).unwrap_or_default();
+    spend
+}
+
+fn environment_of(session: &Session) -> Option<EnvironmentId> {
+    match session.place {
+        Place::Environment(id) => Some(id),
+        Place::Directory(_) => None,
+    }
+}
+
+fn title(field: Field) -> Result<Option<String>> {
+    field.optional(|it| it.text(0..=2048))
+}
+
+fn budget(field: Field) -> Result<Option<Budget>> {
+    field.optional(|budget| {
+        budget.object(|fields| {
+            fields.kind(&["limit"])?;
+            Ok(Budget::Limit { max_list_cost: fields.take("max_list_cost").parse()? })
+        })
+    })
+}
+
+/// Refuses a budget that could not be counted, or that leaves nothing to spend.
+fn check_budget(app: &App, session: &Session, spent: &Spend) -> Result<()> {
+    let (Some(budget), model) = (session.budget, &session.agent.model.id) else { return Ok(()) };
+    if !app.runtime.facts(model).priced {
+        return Err(refuse_budget("model_not_budgetable", &format!("no price is known for {model}")));
+    }
+    if budget.is_reached(spent) {
+        let problem = format!("must be above the {} that the session has used", spent.list_cost());
+        return Err(refuse_budget("budget_not_raised", &problem));
+    }
+    Ok(())
+}
+
+fn refuse_budget(reason: &'static str, problem: &str) -> Error {
+    Error::invalid("budget", format_args!("{problem} ({reason})")).coded(Some(reason))
+}

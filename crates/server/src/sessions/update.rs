@@ -1,0 +1,104 @@
+//! A change to a session reaches its harness as an input, like anything else that a client sends.
+
+use std::time::Duration;
+
+use axum::extract::State;
+use reinsman_protocol::{
+    Event, EventId, Input, Refusal, Session, SessionId, SessionUpdate, Status, Timestamp,
+};
+use reinsman_runtime::Update;
+use reinsman_store::{StoredSession, Write};
+
+use super::{budget, check_budget, environment_of, find, refuse_budget, spend, title, to_public};
+use crate::{
+    App,
+    agents::definition,
+    documents::{Document, Stored},
+    environments::Environment,
+    http::{Commit, Error, Field, Fields, Id, Reply, Result, retrying},
+};
+
+/// The change is on disk already. Waiting only lets a client that lists next find its event.
+const WAIT_FOR_LOG: Duration = Duration::from_secs(1);
+
+pub(super) async fn update(
+    State(app): State<App>,
+    Id(id): Id<SessionId>,
+    commit: Commit,
+    body: Field,
+) -> Reply {
+    retrying(|| async {
+        let stored = find(&app, id).await?;
+        if stored.status == Status::Terminated {
+            return Err(Error::bad_request(Refusal::Terminated));
+        }
+        let session = body.clone().object(|fields| amended(stored.session.clone(), fields))?;
+        let change = difference(&stored.session, &session);
+        if change == SessionUpdate::default() {
+            return commit.reply(Vec::new(), to_public(&stored)).await;
+        }
+        check(&app, &stored, &session).await?;
+
+        let input = Input::new(Event::SessionUpdated(Box::new(change)));
+        let event = input.id;
+        let writes = vec![
+            Write::UpdateSession { session: Box::new(session.clone()), revision: stored.revision },
+            Write::Enqueue { session: id, inputs: vec![input] },
+        ];
+        let stored = StoredSession { session, updated_at: Timestamp::now(), ..stored };
+        let reply = commit.reply(writes, to_public(&stored)).await?;
+        app.runtime.wake(id);
+        tokio::time::timeout(WAIT_FOR_LOG, logged(&app, &stored, event)).await.ok();
+        Ok(reply)
+    })
+    .await
+}
+
+fn amended(mut session: Session, fields: &mut Fields) -> Result<Session> {
+    fields.take("title").update(&mut session.title, title)?;
+    fields.take("budget").update(&mut session.budget, budget)?;
+    fields.take("metadata").patch(&mut session.metadata)?;
+    fields.take("vault_ids").unsupported("changing a session's vaults")?;
+    fields.take("agent").optional(|it| it.object(|it| definition::amend_tools(&mut session.agent, it)))?;
+    Ok(session)
+}
+
+fn difference(old: &Session, new: &Session) -> SessionUpdate {
+    fn changed<T: Clone + PartialEq>(old: &T, new: &T) -> Option<T> {
+        (old != new).then(|| new.clone())
+    }
+    SessionUpdate {
+        agent: changed(&old.agent, &new.agent),
+        budget: changed(&old.budget, &new.budget),
+        title: changed(&old.title, &new.title),
+        metadata: changed(&old.metadata, &new.metadata),
+    }
+}
+
+async fn check(app: &App, stored: &StoredSession, new: &Session) -> Result<()> {
+    let old = &stored.session;
+    if new.budget != old.budget {
+        if old.budget.is_none() {
+            return Err(refuse_budget("budget_create_only", "can be given only when a session is made"));
+        }
+        check_budget(app, new, &spend(stored))?;
+    }
+    if new.agent.mcp_servers != old.agent.mcp_servers
+        && let Some(id) = environment_of(new)
+        && let Some(record) = app.store().record(Environment::KIND, &id.to_string()).await?
+    {
+        Stored::<Environment>::read(record)?.document.check_reach(&new.agent.mcp_servers)?;
+    }
+    Ok(())
+}
+
+async fn logged(app: &App, before: &StoredSession, event: EventId) {
+    let mut follower = app.runtime.follow(before.session.id, before.length);
+    loop {
+        match follower.next().await {
+            Ok(Update::Entry(entry)) if entry.id == event => return,
+            Ok(Update::Deleted) | Err(_) => return,
+            Ok(_) => {}
+        }
+    }
+}
