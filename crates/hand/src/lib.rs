@@ -1,1 +1,18 @@
-//! The program inside a reinsman sandbox.
+//! The protocol between a brain and the hand, the program that runs tools inside a sandbox.
+//!
+//! One byte stream carries [`frame`]s: JSON messages, and the pieces of any number of [`Stream`]s. Nothing
+//! here assumes a shared file system or an async runtime, or knows how the hand was started.
+
+pub mod frame;
+mod message;
+mod stream;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use message::*;
+pub use stream::{Stream, Streams};
+
+/// Locks state that is whole between any two statements, so a panic elsewhere does not spoil it.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

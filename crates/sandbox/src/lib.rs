@@ -1,1 +1,40 @@
-//! Starts reinsman's sandboxes and talks to them.
+//! Starts sandboxes and talks to the hands inside them.
+//!
+//! [`Sandboxes::open`] gives a session's [`Hand`], provisioning one only if none lives. Nothing here knows of
+//! the log or of models, and nothing trusts what a hand sends.
+
+mod config;
+mod hand;
+mod link;
+mod local;
+mod process;
+mod sandboxes;
+mod stream;
+
+use std::io;
+
+pub use config::{Backend, Config, Lifetime, Mount, Spec, Tunnel, Workspace};
+pub use hand::{Hand, Lost};
+pub use local::{Finding, diagnose};
+pub use process::{Output, Process};
+pub use reinsman_hand::{Command, FileInfo, Limits};
+pub use sandboxes::Sandboxes;
+pub use stream::{Connection, Pipe};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// This machine cannot make the sandbox that was asked for.
+    #[error("sandbox: {detail}. {remedy}")]
+    Unavailable { detail: String, remedy: String },
+    #[error("sandbox: a newer owner of the session holds it")]
+    Fenced,
+    #[error("sandbox: {0}")]
+    Refused(String),
+    #[error("sandbox: {0}")]
+    Io(#[from] io::Error),
+}
+
+/// Names the file in an error about it.
+fn about(path: &std::path::Path) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}

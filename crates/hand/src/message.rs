@@ -1,0 +1,156 @@
+//! What a brain and a hand say to each other.
+
+use std::{path::PathBuf, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// Goes up with any change that an older peer would misread.
+pub const VERSION: u32 = 1;
+
+/// The most tunnelled connections that a sandbox has open. Further ones wait to be accepted.
+pub const MAX_CONNECTIONS: usize = 128;
+
+/// The most files in one listing.
+pub const MAX_LISTED: usize = 10_000;
+
+/// A brain's first message. Its shape never changes: a hand of another version reads it and makes way.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Hello {
+    pub version: u32,
+    /// The lease's fencing token.
+    pub token: u64,
+}
+
+/// What the brain that started a hand sends after its [`Hello`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Setup {
+    pub id: u128,
+    pub workdir: PathBuf,
+    /// Where the file tools may go.
+    pub roots: Vec<PathBuf>,
+    /// Where output too long for a result is saved.
+    pub scratch: PathBuf,
+    /// The whole environment of commands, but for the proxy's variables.
+    pub env: Vec<(String, String)>,
+    /// How long to wait for a new brain. With none, the hand ends with its connection.
+    pub linger: Option<Duration>,
+    /// The limits that the hand must enforce itself.
+    pub watchdog: Option<Limits>,
+    pub tunnel: Option<Carrier>,
+}
+
+/// What all the processes of a sandbox may use together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limits {
+    /// In bytes.
+    pub memory: u64,
+    /// Threads count too.
+    pub processes: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { memory: 8 << 30, processes: 2048 }
+    }
+}
+
+/// How connections to the sandbox's proxy port reach the brain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Carrier {
+    /// Each as a stream. This works over any transport.
+    Streams,
+    /// The listening socket is attached to [`ToBrain::Welcome`], and the brain accepts from it.
+    Descriptor,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToHand {
+    /// The connected brain now holds a newer lease.
+    Fence(u64),
+    Ping,
+    /// Runs a tool, unless this id has been seen. Either way it is answered by [`ToBrain::Done`].
+    Call(Call),
+    /// Stops the call if it still runs, and forgets its result.
+    Release(u128),
+    /// Releases all calls but these.
+    Retain(Vec<u128>),
+    CloseShell(u128),
+    /// `status` gets the exit code as JSON. Closing it kills the process.
+    Spawn {
+        command: Command,
+        stdin: u32,
+        stdout: u32,
+        stderr: u32,
+        status: u32,
+    },
+    /// `reply` gets a JSON array of [`FileInfo`].
+    List {
+        dir: PathBuf,
+        reply: u32,
+    },
+    /// `reply` gets the file's bytes.
+    Read {
+        path: PathBuf,
+        reply: u32,
+    },
+    Exit,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToBrain {
+    Welcome {
+        id: u128,
+    },
+    /// The hand has seen a newer token.
+    Fenced,
+    Pong,
+    Done {
+        call: u128,
+        output: Output,
+    },
+    /// A connection to the proxy port, on a stream that the hand opened.
+    Connected(u32),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Call {
+    pub id: u128,
+    pub thread: u128,
+    pub tool: String,
+    pub input: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Output {
+    Text(String),
+    Error(String),
+    Image { media_type: String, base64: String },
+    Pdf { base64: String },
+}
+
+/// A program to run in a sandbox, with no shell.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Command {
+    pub argv: Vec<String>,
+    /// Added to the sandbox's environment.
+    pub env: Vec<(String, String)>,
+    /// The workspace, if none.
+    pub cwd: Option<PathBuf>,
+}
+
+impl Command {
+    pub fn new(argv: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { argv: argv.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+}
+
+/// A regular file in a sandbox.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileInfo {
+    /// Relative to the listed directory.
+    pub path: String,
+    pub size: u64,
+    /// Nanoseconds since the Unix epoch.
+    pub mtime: i64,
+}

@@ -1,0 +1,229 @@
+//! Connections from brains. The one with the newest token is served.
+
+use std::{
+    io::{self, BufReader, IoSlice, Read, Write},
+    mem::MaybeUninit,
+    net::{Shutdown, TcpListener},
+    os::{
+        fd::AsFd,
+        unix::net::{UnixListener, UnixStream},
+    },
+    sync::{Arc, Condvar, Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+use reinsman_hand::{
+    Carrier, Hello, Setup, Streams, ToBrain, ToHand, VERSION,
+    frame::{self, Header, Kind},
+    lock,
+};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
+use serde::de::DeserializeOwned;
+
+use crate::{background, calls::Calls, children, requests, tunnel, watchdog};
+
+/// All that a hand keeps. It lasts as long as the process.
+pub(crate) struct Hand {
+    pub(crate) setup: Setup,
+    pub(crate) calls: Calls,
+    proxy: Option<TcpListener>,
+    seat: Mutex<Seat>,
+    /// Signalled when a brain takes the seat or a call ends.
+    changed: Condvar,
+}
+
+struct Seat {
+    token: u64,
+    brain: Option<Arc<Brain>>,
+    /// When a brain last left or a call last ended.
+    active: Instant,
+}
+
+pub(crate) struct Brain {
+    socket: Arc<Socket>,
+    pub(crate) streams: Arc<Streams>,
+}
+
+struct Socket {
+    stream: UnixStream,
+    writing: Mutex<()>,
+}
+
+/// Takes the setup from the first connection, and serves it and later ones in the background.
+pub(crate) fn serve(listener: UnixListener) -> io::Result<()> {
+    let (first, _) = listener.accept()?;
+    let hello = read_message(&first)?;
+    let mut setup: Setup = read_message(&first)?;
+    let proxy = setup.tunnel.map(|_| tunnel::listen(&mut setup.env)).transpose()?;
+    let seat = Mutex::new(Seat { token: 0, brain: None, active: Instant::now() });
+    let hand: &Hand =
+        Box::leak(Box::new(Hand { setup, calls: Calls::default(), proxy, seat, changed: Condvar::new() }));
+    if let Some(limits) = hand.setup.watchdog {
+        watchdog::start(limits)?;
+    }
+    if let Some(proxy) = hand.proxy_for(Carrier::Streams) {
+        background(move || tunnel::carry(hand, proxy))?;
+    }
+    hand.admit(first, &hello)?;
+    background(move || {
+        for stream in listener.incoming().flatten() {
+            // A caller that fails here has changed nothing.
+            let _ = read_hello(&stream).and_then(|hello| hand.admit(stream, &hello));
+        }
+    })?;
+    Ok(())
+}
+
+impl Hand {
+    pub(crate) fn brain(&self) -> Option<Arc<Brain>> {
+        lock(&self.seat).brain.clone()
+    }
+
+    /// Restarts the linger time.
+    pub(crate) fn touch(&self) {
+        lock(&self.seat).active = Instant::now();
+        self.changed.notify_all();
+    }
+
+    fn proxy_for(&self, carrier: Carrier) -> Option<&TcpListener> {
+        self.proxy.as_ref().filter(|_| self.setup.tunnel == Some(carrier))
+    }
+
+    fn admit(&'static self, stream: UnixStream, hello: &Hello) -> io::Result<()> {
+        let mut seat = lock(&self.seat);
+        if hello.token < seat.token {
+            return (&stream).write_all(&frame::message(&ToBrain::Fenced)?);
+        }
+        if hello.version != VERSION {
+            children::exit();
+        }
+        let socket = Arc::new(Socket { stream, writing: Mutex::new(()) });
+        let sender = socket.clone();
+        let brain = Arc::new(Brain { socket, streams: Streams::new(move |frame| sender.send(&frame)) });
+        // The thread waits for the seat, so nothing is answered before the welcome.
+        let served = brain.clone();
+        background(move || self.attend(&served))?;
+        seat.token = hello.token;
+        if let Some(old) = seat.brain.replace(brain.clone()) {
+            old.socket.close();
+        }
+        self.changed.notify_all();
+        brain.socket.welcome(self.setup.id, self.proxy_for(Carrier::Descriptor))
+    }
+
+    fn attend(&'static self, brain: &Arc<Brain>) {
+        if let Err(error) = self.obey(brain)
+            && error.kind() == io::ErrorKind::InvalidData
+        {
+            eprintln!("hand: {error}");
+        }
+        brain.socket.close();
+        brain.streams.disconnect();
+        let mut seat = lock(&self.seat);
+        if seat.brain.take_if(|seated| Arc::ptr_eq(seated, brain)).is_none() {
+            return;
+        }
+        let Some(linger) = self.setup.linger else { children::exit() };
+        seat.active = Instant::now();
+        while seat.brain.is_none() {
+            let left = if self.calls.any_running() {
+                Duration::MAX
+            } else {
+                linger.saturating_sub(seat.active.elapsed())
+            };
+            if left.is_zero() {
+                children::exit();
+            }
+            seat = self.changed.wait_timeout(seat, left).unwrap_or_else(PoisonError::into_inner).0;
+        }
+    }
+
+    fn obey(&'static self, brain: &Arc<Brain>) -> io::Result<()> {
+        let mut reader = BufReader::new(&brain.socket.stream);
+        loop {
+            let (header, payload) = read_frame(&mut reader)?;
+            if header.kind != Kind::Message {
+                brain.streams.receive(header, &payload)?;
+                continue;
+            }
+            let message = serde_json::from_slice(&payload)?;
+            // What a deposed brain had already sent must not take effect.
+            if !self.brain().is_some_and(|seated| Arc::ptr_eq(&seated, brain)) {
+                return Ok(());
+            }
+            let open = |id| brain.streams.open(id);
+            match message {
+                ToHand::Fence(token) => {
+                    let mut seat = lock(&self.seat);
+                    seat.token = seat.token.max(token);
+                }
+                ToHand::Ping => brain.send(&ToBrain::Pong),
+                ToHand::Call(call) => self.calls.start(self, call),
+                ToHand::Release(call) => self.calls.release(call),
+                ToHand::Retain(calls) => self.calls.retain(&calls),
+                ToHand::CloseShell(thread) => self.calls.close_shell(thread),
+                ToHand::Spawn { command, stdin, stdout, stderr, status } => {
+                    let stdio = [open(stdin)?, open(stdout)?, open(stderr)?];
+                    requests::spawn(&self.setup, &command, stdio, open(status)?);
+                }
+                ToHand::List { dir, reply } => requests::list(self.setup.workdir.join(dir), open(reply)?),
+                ToHand::Read { path, reply } => requests::read(self.setup.workdir.join(path), open(reply)?),
+                ToHand::Exit => children::exit(),
+            }
+        }
+    }
+}
+
+impl Brain {
+    pub(crate) fn send(&self, message: &ToBrain) {
+        match frame::message(message) {
+            Ok(frame) => self.socket.send(&frame),
+            Err(_) => self.socket.close(),
+        }
+    }
+}
+
+impl Socket {
+    fn send(&self, frame: &[u8]) {
+        let _turn = lock(&self.writing);
+        if (&self.stream).write_all(frame).is_err() {
+            self.close();
+        }
+    }
+
+    fn welcome(&self, id: u128, proxy: Option<&TcpListener>) -> io::Result<()> {
+        let descriptors = proxy.map(AsFd::as_fd);
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        control.push(SendAncillaryMessage::ScmRights(descriptors.as_slice()));
+        let frame = frame::message(&ToBrain::Welcome { id })?;
+        // A new socket's buffer has room for all of it.
+        sendmsg(&self.stream, &[IoSlice::new(&frame)], &mut control, SendFlags::NOSIGNAL)?;
+        Ok(())
+    }
+
+    /// Also frees any thread that is stuck writing to a paused brain.
+    fn close(&self) {
+        let _ = self.stream.shutdown(Shutdown::Both);
+    }
+}
+
+fn read_hello(stream: &UnixStream) -> io::Result<Hello> {
+    stream.set_read_timeout(Some(Duration::from_secs(2)))?;
+    let hello = read_message(stream)?;
+    stream.set_read_timeout(None)?;
+    Ok(hello)
+}
+
+fn read_message<T: DeserializeOwned>(mut stream: &UnixStream) -> io::Result<T> {
+    Ok(serde_json::from_slice(&read_frame(&mut stream)?.1)?)
+}
+
+fn read_frame(reader: &mut impl Read) -> io::Result<(Header, Vec<u8>)> {
+    let mut header = [0; Header::SIZE];
+    reader.read_exact(&mut header)?;
+    let header = Header::parse(header)?;
+    let mut payload = vec![0; header.length];
+    reader.read_exact(&mut payload)?;
+    Ok((header, payload))
+}

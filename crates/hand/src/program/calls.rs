@@ -1,0 +1,134 @@
+//! Runs each call once, and keeps its result until a brain has logged it.
+
+use std::{
+    collections::{BTreeSet, HashMap, hash_map::Entry},
+    io,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use reinsman_hand::{Call, Output, ToBrain, lock};
+
+use crate::{background, brain::Hand, context, shell::Shell, tools};
+
+/// How many released ids are remembered. Ids sort by time, so the oldest go first.
+const REMEMBERED: usize = 4096;
+
+#[derive(Default)]
+pub(crate) struct Calls {
+    table: Mutex<Table>,
+    shells: Mutex<HashMap<u128, Shell>>,
+}
+
+#[derive(Default)]
+struct Table {
+    held: HashMap<u128, Stage>,
+    released: BTreeSet<u128>,
+}
+
+enum Stage {
+    Running { thread: u128, cancelled: Arc<AtomicBool> },
+    Done(Output),
+}
+
+/// The duty to answer a running call.
+#[derive(Clone)]
+pub(crate) struct Ticket {
+    hand: &'static Hand,
+    pub(crate) id: u128,
+    cancelled: Arc<AtomicBool>,
+}
+
+impl Calls {
+    pub(crate) fn start(&self, hand: &'static Hand, call: Call) {
+        let ticket = Ticket { hand, id: call.id, cancelled: Arc::default() };
+        let mut table = lock(&self.table);
+        let known = match table.held.get(&call.id) {
+            Some(Stage::Running { .. }) => return,
+            Some(Stage::Done(output)) => Some(output.clone()),
+            None if table.released.contains(&call.id) => {
+                Some(Output::Error("sandbox: this call has already run, and its result was released".into()))
+            }
+            None => {
+                let stage = Stage::Running { thread: call.thread, cancelled: ticket.cancelled.clone() };
+                table.held.insert(call.id, stage);
+                None
+            }
+        };
+        drop(table);
+        if let Some(output) = known {
+            ticket.report(output);
+        } else if let Err(error) = self.dispatch(call, ticket.clone()) {
+            ticket.finish(Output::Error(error.to_string()));
+        }
+    }
+
+    fn dispatch(&self, call: Call, ticket: Ticket) -> io::Result<()> {
+        let setup = &ticket.hand.setup;
+        let no_thread = |error| context("sandbox: too many processes are running to start this call", error);
+        if call.tool != "bash" {
+            let work = move || {
+                let outcome = catch_unwind(AssertUnwindSafe(|| tools::run(setup, call, &ticket)));
+                let outcome = outcome.unwrap_or_else(|_| Err(io::Error::other("sandbox: the tool crashed")));
+                ticket.finish(outcome.unwrap_or_else(|error| Output::Error(error.to_string())));
+            };
+            return background(work).map(drop).map_err(no_thread);
+        }
+        let input = tools::parse(call.input)?;
+        match lock(&self.shells).entry(call.thread) {
+            Entry::Occupied(shell) => shell.get().submit(input, ticket),
+            Entry::Vacant(slot) => slot.insert(Shell::new(setup).map_err(no_thread)?).submit(input, ticket),
+        }
+    }
+
+    pub(crate) fn release(&self, id: u128) {
+        let mut table = lock(&self.table);
+        let Some(stage) = table.held.remove(&id) else { return };
+        if table.released.len() == REMEMBERED {
+            table.released.pop_first();
+        }
+        table.released.insert(id);
+        if let Stage::Running { thread, cancelled } = stage {
+            cancelled.store(true, Ordering::SeqCst);
+            lock(&self.shells).get(&thread).map(Shell::wake);
+        }
+    }
+
+    pub(crate) fn retain(&self, kept: &[u128]) {
+        let others: Vec<_> = lock(&self.table).held.keys().copied().filter(|id| !kept.contains(id)).collect();
+        others.into_iter().for_each(|id| self.release(id));
+    }
+
+    pub(crate) fn close_shell(&self, thread: u128) {
+        lock(&self.shells).remove(&thread);
+    }
+
+    pub(crate) fn any_running(&self) -> bool {
+        lock(&self.table).held.values().any(|stage| matches!(stage, Stage::Running { .. }))
+    }
+}
+
+impl Ticket {
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Ordering::SeqCst)
+    }
+
+    pub(crate) fn finish(self, output: Output) {
+        // Before, so that the hand never looks idle for a whole linger time; after, to wake who waits for that.
+        self.hand.touch();
+        if let Some(stage) = lock(&self.hand.calls.table).held.get_mut(&self.id) {
+            *stage = Stage::Done(output.clone());
+        }
+        self.hand.touch();
+        self.report(output);
+    }
+
+    fn report(&self, output: Output) {
+        if let Some(brain) = self.hand.brain() {
+            brain.send(&ToBrain::Done { call: self.id, output });
+        }
+    }
+}

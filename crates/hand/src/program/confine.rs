@@ -1,0 +1,57 @@
+//! Keeps commands away from the hand, and from parts of the kernel that no ordinary program needs.
+
+use std::{collections::BTreeMap, io};
+
+use rustix::process::{self, DumpableBehavior, Signal};
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+};
+
+/// Whether the hand has a process namespace to itself. There, no command can signal it.
+pub(crate) fn is_isolated() -> bool {
+    process::getpid().is_init()
+}
+
+pub(crate) fn protect_self() -> io::Result<()> {
+    // Commands run as the same user. This denies them the hand's memory and descriptors.
+    process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    process::set_child_subreaper(Some(process::getpid()))?;
+    // This leaves the user's terminal. It fails only if the launcher has done so already.
+    let _ = process::setsid();
+    if is_isolated() {
+        process::set_parent_process_death_signal(Some(Signal::KILL))?;
+        filter_system_calls().map_err(|error| io::Error::other(format!("seccomp: {error}")))?;
+    }
+    Ok(())
+}
+
+fn filter_system_calls() -> Result<(), seccompiler::Error> {
+    let absent = [
+        // The kernel's keyrings belong to the user, not to a namespace.
+        libc::SYS_add_key,
+        libc::SYS_keyctl,
+        libc::SYS_request_key,
+        libc::SYS_bpf,
+        libc::SYS_io_uring_setup,
+        libc::SYS_perf_event_open,
+        libc::SYS_syslog,
+        libc::SYS_userfaultfd,
+        // A filter cannot read its flags. Programs fall back to `clone`.
+        libc::SYS_clone3,
+    ];
+    let first_argument = |test, value: i32| {
+        SeccompRule::new(vec![SeccompCondition::new(0, SeccompCmpArgLen::Dword, test, value as u64)?])
+    };
+    let new_user = first_argument(SeccompCmpOp::MaskedEq(libc::CLONE_NEWUSER as u64), libc::CLONE_NEWUSER)?;
+    let mut rules: BTreeMap<_, _> = absent.into_iter().map(|call| (call, Vec::new())).collect();
+    rules.extend([libc::SYS_clone, libc::SYS_unshare].map(|call| (call, vec![new_user.clone()])));
+    // A virtual machine's sockets to its host ignore network namespaces.
+    rules.insert(libc::SYS_socket, vec![first_argument(SeccompCmpOp::Eq, libc::AF_VSOCK)?]);
+    if cfg!(target_arch = "x86_64") {
+        const X32: i64 = 0x4000_0000;
+        rules.extend(rules.clone().into_iter().map(|(call, rule)| (call | X32, rule)));
+    }
+    let refuse = SeccompAction::Errno(libc::ENOSYS as u32);
+    let filter = SeccompFilter::new(rules, SeccompAction::Allow, refuse, std::env::consts::ARCH.try_into()?)?;
+    seccompiler::apply_filter(&BpfProgram::try_from(filter)?)
+}

@@ -1,0 +1,70 @@
+//! The hand: the first process of a sandbox, which runs tools for whichever brain holds the newest lease.
+//!
+//! Its standard input is a listening Unix socket. It knows nothing of sessions, logs or models.
+
+mod brain;
+mod calls;
+mod children;
+mod confine;
+mod requests;
+mod shell;
+mod tools;
+mod tree;
+mod tunnel;
+mod watchdog;
+
+use std::{
+    env,
+    ffi::OsString,
+    fs, io,
+    os::{
+        fd::AsFd,
+        unix::{net::UnixListener, process::CommandExt},
+    },
+    process::{Command, ExitCode},
+    thread,
+};
+
+fn main() -> ExitCode {
+    let arguments: Vec<OsString> = env::args_os().skip(1).collect();
+    let outcome = match arguments.split_first() {
+        Some((mode, [])) if mode == "serve" => serve(),
+        Some((mode, rest)) if mode == "enter" => enter(rest),
+        _ => Err(io::Error::other("usage: serve | enter CGROUP_FILE... -- PROGRAM ARGUMENT...")),
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("hand: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn serve() -> io::Result<()> {
+    confine::protect_self()?;
+    let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
+    rustix::stdio::dup2_stdin(fs::File::open("/dev/null")?)?;
+    brain::serve(listener)?;
+    children::reap()
+}
+
+/// Joins cgroups and becomes the launcher. A thread that moves itself skips a kernel lock that costs 10 ms.
+fn enter(arguments: &[OsString]) -> io::Result<()> {
+    let mut arguments = arguments.iter();
+    for file in arguments.by_ref().take_while(|argument| *argument != "--") {
+        fs::write(file, "0").map_err(|error| context(file.display(), error))?;
+    }
+    let program = arguments.next().ok_or_else(|| io::Error::other("no program to run"))?;
+    Err(context(program.display(), Command::new(program).args(arguments).exec()))
+}
+
+/// Starts a thread, which fails when the sandbox is at its limit of processes.
+fn background(work: impl FnOnce() + Send + 'static) -> io::Result<thread::Thread> {
+    Ok(thread::Builder::new().spawn(work)?.thread().clone())
+}
+
+fn context(subject: impl std::fmt::Display, error: impl Into<io::Error>) -> io::Error {
+    let error = error.into();
+    io::Error::new(error.kind(), format!("{subject}: {error}"))
+}

@@ -1,0 +1,115 @@
+//! What a brain asks for itself, not for a model: processes, listings and files. None outlives its connection.
+
+use std::{
+    fs::File,
+    io::{self, BufReader, Read, Write},
+    os::{fd::OwnedFd, unix::fs::MetadataExt},
+    path::{Component, Path, PathBuf},
+    process::{Child, Stdio},
+    sync::{Arc, mpsc},
+};
+
+use reinsman_hand::{Command, FileInfo, MAX_LISTED, Setup, Stream, frame::MAX_PIECE};
+use rustix::fs::{CWD, Mode, OFlags, openat};
+
+use crate::{background, children, context, tools};
+
+pub(crate) fn spawn(setup: &Setup, command: &Command, stdio: [Stream; 3], status: Stream) {
+    let (exited, exit) = mpsc::channel();
+    let mut child = match start(setup, command, exited) {
+        Ok(child) => child,
+        Err(error) => {
+            stdio.iter().for_each(|stream| stream.end(Ok(())));
+            return status.end(Err(error));
+        }
+    };
+    let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+    let (Some(input), Some(output), Some(errors)) = pipes else { unreachable!("all three are piped") };
+    let [stdin, stdout, stderr] = stdio;
+    let (child, status) = (Arc::new(child), Arc::new(status));
+    let (watched, leash, report) = (child.clone(), status.clone(), status.clone());
+    let attend = || {
+        background(move || drop(pour(&stdin, input)))?;
+        background(move || stdout.end(pour(output, &stdout)))?;
+        background(move || stderr.end(pour(errors, &stderr)))?;
+        background(move || {
+            // Nothing is ever sent this way, so the read ends when the brain lets go.
+            let _ = pour(&*leash, io::sink());
+            children::kill(&watched);
+        })?;
+        background(move || {
+            let code = exit.recv().map_err(io::Error::other);
+            report.end(code.and_then(|code| (&*report).write_all(code.to_string().as_bytes())));
+        })
+    };
+    if let Err(error) = attend() {
+        children::kill(&child);
+        status.end(Err(context("too many processes are running", error)));
+    }
+}
+
+fn start(setup: &Setup, command: &Command, exited: mpsc::Sender<i32>) -> io::Result<Child> {
+    let (program, arguments) =
+        command.argv.split_first().ok_or_else(|| io::Error::other("no program to run"))?;
+    let mut process = children::command(setup, program);
+    process.args(arguments).envs(command.env.iter().cloned());
+    process.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    if let Some(cwd) = &command.cwd {
+        process.current_dir(setup.workdir.join(cwd));
+    }
+    let on_exit = move |code| {
+        let _ = exited.send(code);
+    };
+    children::spawn(&mut process, on_exit).map_err(|error| context(program, error))
+}
+
+pub(crate) fn list(dir: PathBuf, reply: Stream) {
+    answer(dir, reply, |dir, mut reply| {
+        open_without_links(dir)?;
+        let mut files = Vec::new();
+        for entry in ignore::WalkBuilder::new(dir).standard_filters(false).build().flatten() {
+            let path = entry.path().strip_prefix(dir).ok().and_then(Path::to_str);
+            let (Some(path), Ok(metadata)) = (path, entry.metadata()) else { continue };
+            if metadata.is_file() && entry.depth() > 0 {
+                let mtime =
+                    metadata.mtime().saturating_mul(1_000_000_000).saturating_add(metadata.mtime_nsec());
+                files.push(FileInfo { path: path.into(), size: metadata.len(), mtime });
+            }
+            if files.len() > MAX_LISTED {
+                return Err(io::Error::other(format!("it holds more than {MAX_LISTED} files")));
+            }
+        }
+        files.sort_by(|a, b| a.path.cmp(&b.path));
+        reply.write_all(&serde_json::to_vec(&files)?)
+    });
+}
+
+pub(crate) fn read(path: PathBuf, reply: Stream) {
+    answer(path, reply, |path, reply| {
+        let file = File::from(open_without_links(path)?);
+        // A file that keeps growing must not be read for ever.
+        let size = tools::regular_size(&file)?;
+        pour(file.take(size), reply)
+    });
+}
+
+fn answer(path: PathBuf, reply: Stream, work: fn(&Path, &Stream) -> io::Result<()>) {
+    // Without a thread the stream is dropped, which the brain reads as an error.
+    let _ =
+        background(move || reply.end(work(&path, &reply).map_err(|error| context(path.display(), error))));
+}
+
+fn open_without_links(path: &Path) -> io::Result<OwnedFd> {
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let mut names = path.components().map(Component::as_os_str).peekable();
+    let mut at = openat(CWD, "/", flags, Mode::empty())?;
+    while let Some(name) = names.next() {
+        let flags = if names.peek().is_some() { flags | OFlags::PATH | OFlags::DIRECTORY } else { flags };
+        at = openat(&at, name, flags, Mode::empty())?;
+    }
+    Ok(at)
+}
+
+pub(crate) fn pour(from: impl Read, mut to: impl Write) -> io::Result<()> {
+    io::copy(&mut BufReader::with_capacity(MAX_PIECE, from), &mut to).map(drop)
+}

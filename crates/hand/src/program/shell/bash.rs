@@ -1,0 +1,204 @@
+//! A bash process that reads a script which never ends.
+//!
+//! Each command is evaluated with its own standard streams and without the shell's private descriptors, so
+//! nothing that it reads, redirects or prints can be mistaken for the script or for an exit code.
+
+use std::{
+    collections::{BTreeSet, VecDeque},
+    io::{self, PipeReader, PipeWriter, Read, Write},
+    os::{
+        fd::{AsFd, AsRawFd, BorrowedFd},
+        unix::process::CommandExt,
+    },
+    process::{Child, Stdio},
+    sync::Mutex,
+    time::Instant,
+};
+
+use reinsman_hand::{Setup, lock};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    io::{fcntl_dupfd_cloexec, ioctl_fionbio, ioctl_fionread},
+    process::{self, Signal},
+};
+
+use super::capture::Captured;
+use crate::{
+    children,
+    tree::{self, Moment},
+};
+
+/// Where the shell has the pipes for exit codes, standard output and standard error.
+const PRIVATE: [i32; 3] = [200, 201, 202];
+
+/// Makes a signal abandon the command and keep the shell. A trap cannot leave several functions at once, so it
+/// sets a debug trap, which skips every further command while it returns from each and breaks out of all loops.
+const PROLOGUE: &str = r#"__reinsman_unwind='[[ $BASH_COMMAND == __reinsman_code=* ]] && builtin trap - DEBUG || {
+  [[ ${FUNCNAME-}${BASH_SOURCE-} ]] && builtin return 2; ! builtin break 9999; } 2>/dev/null'
+trap '[[ ${__reinsman_code-} ]] || { builtin shopt -s extdebug; builtin trap "$__reinsman_unwind" DEBUG; }' VTALRM
+"#;
+const BEFORE: &str = r"for __reinsman_code in ''; do \builtin eval -- '";
+const AFTER: &str = r#"' </dev/null >&201 2>&202 200>&- 201>&- 202>&-; done
+__reinsman_code=$?; \builtin set +eu; \builtin shopt -u extdebug; \builtin echo "$__reinsman_code" >&200 || \builtin exit
+"#;
+
+static IDLE: Mutex<BTreeSet<i32>> = Mutex::new(BTreeSet::new());
+
+/// Whether this process is a shell that waits for a command.
+pub(crate) fn is_idle(pid: i32) -> bool {
+    lock(&IDLE).contains(&pid)
+}
+
+pub(super) struct Bash {
+    child: Child,
+    script: PipeWriter,
+    unsent: VecDeque<u8>,
+    codes: PipeReader,
+    outputs: [PipeReader; 2],
+    /// Held so that the pipes never hang up, whatever the shell closes.
+    _writers: [PipeWriter; 3],
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Event {
+    /// The command ended, and the shell lives.
+    Finished(i32),
+    Exited(i32),
+    Bell,
+    Deadline,
+}
+
+impl Bash {
+    #[allow(unsafe_code)] // The standard library cannot give a child descriptors beyond the standard three.
+    pub(super) fn start(setup: &Setup) -> io::Result<Self> {
+        let (input, script) = io::pipe()?;
+        let ((codes, code), (stdout, out), (stderr, err)) = (io::pipe()?, io::pipe()?, io::pipe()?);
+        for ours in [script.as_fd(), codes.as_fd(), stdout.as_fd(), stderr.as_fd()] {
+            ioctl_fionbio(ours, true)?;
+        }
+        // Above their places in the child, so that moving one never overwrites another.
+        let raise = |pipe| fcntl_dupfd_cloexec(pipe, PRIVATE[2] + 1).map(PipeWriter::from);
+        let writers = [raise(code)?, raise(out)?, raise(err)?];
+        let sources = writers.each_ref().map(AsRawFd::as_raw_fd);
+        let mut command = children::command(setup, "bash");
+        command.args(["--noprofile", "--norc"]).stdin(input).stdout(Stdio::null()).stderr(Stdio::null());
+        // SAFETY: the closure makes only system calls, on descriptors that `writers` keeps open.
+        unsafe {
+            command.pre_exec(move || {
+                for (source, place) in sources.into_iter().zip(PRIVATE) {
+                    if libc::dup2(source, place) < 0 {
+                        return Err(io::Error::last_os_error());
+                    }
+                }
+                // Daemons then stay the shell's descendants, where an interrupt finds them.
+                Ok(process::set_child_subreaper(Some(process::getpid()))?)
+            })
+        };
+        let mut obituary = writers[0].try_clone()?;
+        let on_exit = move |code| drop(obituary.write_all(format!("exit {code}\n").as_bytes()));
+        let child = children::spawn(&mut command, on_exit)?;
+        let unsent = PROLOGUE.bytes().collect();
+        Ok(Self { child, script, unsent, codes, outputs: [stdout, stderr], _writers: writers })
+    }
+
+    pub(super) fn send(&mut self, command: &str) {
+        lock(&IDLE).remove(&self.pid());
+        for part in [BEFORE, &command.replace('\'', r"'\''"), AFTER] {
+            self.unsent.extend(part.as_bytes());
+        }
+    }
+
+    /// Feeds the script and takes output until something happens.
+    pub(super) fn wait(
+        &mut self,
+        bell: BorrowedFd<'_>,
+        deadline: Option<Instant>,
+        mut captured: Option<&mut Captured>,
+    ) -> Event {
+        loop {
+            self.feed();
+            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            let watched = [bell, self.codes.as_fd(), self.outputs[0].as_fd(), self.outputs[1].as_fd()];
+            let mut polled = watched.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).to_vec();
+            polled.extend((!self.unsent.is_empty()).then(|| PollFd::new(&self.script, PollFlags::OUT)));
+            let _ = poll(&mut polled, left.and_then(|left| Timespec::try_from(left).ok()).as_ref());
+            let [rung, ended] = [0, 1].map(|index| !polled[index].revents().is_empty());
+            // The code is read first: all that the command printed is in the pipes by then.
+            let event = if ended { self.read_code() } else { None };
+            self.drain(captured.as_deref_mut());
+            if let Some(event) = event {
+                return event;
+            }
+            if left.is_some_and(|left| left.is_zero()) {
+                return Event::Deadline;
+            }
+            if rung {
+                let _ = rustix::io::read(bell, &mut [0; 8]);
+                return Event::Bell;
+            }
+        }
+    }
+
+    /// Kills what the command that `began` then has started, but not the jobs of earlier commands.
+    pub(super) fn interrupt(&mut self, began: Moment, captured: &mut Captured) {
+        let shell = self.pid();
+        if children::is_started(shell) {
+            tree::signal(shell, Signal::VTALARM);
+            // What comes later is only the shell's report of the killing.
+            self.drain(Some(captured));
+            tree::kill(|tree, process| {
+                let older = tree.lineage(process).find(|ancestor| ancestor.born <= began);
+                process.pid != shell && older.is_some_and(|older| older.pid == shell)
+            });
+        }
+    }
+
+    pub(super) fn kill(self) {
+        children::kill(&self.child);
+    }
+
+    fn pid(&self) -> i32 {
+        self.child.id() as i32
+    }
+
+    fn feed(&mut self) {
+        if self.unsent.is_empty() {
+            return;
+        }
+        match self.script.write(self.unsent.as_slices().0) {
+            Ok(count) => drop(self.unsent.drain(..count)),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            // The shell has died, which its obituary will tell.
+            Err(_) => self.unsent.clear(),
+        }
+    }
+
+    fn read_code(&mut self) -> Option<Event> {
+        let mut buffer = [0; 256];
+        let count = self.codes.read(&mut buffer).ok()?;
+        let line = str::from_utf8(&buffer[..count]).ok()?.lines().last()?;
+        if let Some(code) = line.strip_prefix("exit ") {
+            return code.parse().ok().map(Event::Exited);
+        }
+        lock(&IDLE).insert(self.pid());
+        line.parse().ok().map(Event::Finished)
+    }
+
+    /// Takes only what is there now, because a background job may never stop printing.
+    fn drain(&mut self, mut captured: Option<&mut Captured>) {
+        for (index, pipe) in self.outputs.iter_mut().enumerate() {
+            let mut bytes = vec![0; ioctl_fionread(&*pipe).unwrap_or(0) as usize];
+            if !bytes.is_empty()
+                && let (Ok(count), Some(captured)) = (pipe.read(&mut bytes), &mut captured)
+            {
+                captured.streams[index].push(&bytes[..count]);
+            }
+        }
+    }
+}
+
+impl Drop for Bash {
+    fn drop(&mut self) {
+        lock(&IDLE).remove(&self.pid());
+    }
+}

@@ -1,0 +1,125 @@
+//! The file tools, and what they share: their inputs, and how a path becomes an open file.
+
+mod edit;
+mod read;
+mod search;
+
+use std::{
+    fs::{self, File},
+    io,
+    os::unix::fs::FileExt,
+    path::{Component, Path, PathBuf},
+};
+
+use reinsman_hand::{Call, Output, Setup};
+use rustix::{
+    fs::{FallocateFlags, Mode, OFlags, PROC_SUPER_MAGIC, fallocate, fstatfs},
+    io::Errno,
+};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Map, Value};
+
+use crate::{calls::Ticket, context};
+
+pub(crate) fn run(setup: &Setup, call: Call, ticket: &Ticket) -> io::Result<Output> {
+    match &*call.tool {
+        "read" => read::read(setup, &parse(call.input)?),
+        "write" => write(setup, &parse(call.input)?).map(Output::Text),
+        "edit" => edit::edit(setup, &parse(call.input)?).map(Output::Text),
+        "glob" => search::glob(setup, &parse(call.input)?, ticket).map(Output::Text),
+        "grep" => search::grep(setup, &parse(call.input)?, ticket).map(Output::Text),
+        other => Err(io::Error::other(format!("sandbox: `{other}` is not one of its tools"))),
+    }
+}
+
+pub(crate) fn parse<T: DeserializeOwned>(input: Map<String, Value>) -> io::Result<T> {
+    serde_path_to_error::deserialize(Value::Object(input))
+        .map_err(|error| io::Error::other(format!("invalid input: {}", shorten(&error.to_string(), 500))))
+}
+
+#[derive(Deserialize)]
+struct WriteInput {
+    file_path: String,
+    content: String,
+}
+
+fn write(setup: &Setup, WriteInput { file_path, content }: &WriteInput) -> io::Result<String> {
+    at(setup, file_path, |path| {
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        overwrite(&open(path, OFlags::WRONLY | OFlags::CREATE)?, content.as_bytes())?;
+        Ok(format!("wrote {} bytes to {file_path}", content.len()))
+    })
+}
+
+/// Does `work` on the place that a model's path leads to, and names that path in any error.
+fn at<T>(setup: &Setup, path: &str, work: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    let confined = resolve(&setup.workdir.join(path), 0).and_then(|real| {
+        if setup.roots.iter().any(|root| real.starts_with(root)) {
+            return Ok(real);
+        }
+        Err(io::Error::other(format!("it is outside the workspace, {}", setup.workdir.display())))
+    });
+    confined.and_then(|real| work(&real)).map_err(|error| context(shorten(path, 500), error))
+}
+
+/// Follows links and `..` in a path that need not exist.
+fn resolve(path: &Path, links: usize) -> io::Result<PathBuf> {
+    if path.as_os_str().len() > libc::PATH_MAX as usize {
+        return Err(Errno::NAMETOOLONG.into());
+    }
+    let mut real = PathBuf::new();
+    let mut components = path.components();
+    while let Some(component) = components.next() {
+        if component == Component::ParentDir {
+            real.pop();
+            continue;
+        }
+        match fs::read_link(real.join(component)) {
+            Ok(_) if links == 40 => return Err(Errno::LOOP.into()),
+            Ok(target) => return resolve(&real.join(target).join(components), links + 1),
+            Err(_) => real.push(component),
+        }
+    }
+    Ok(real)
+}
+
+/// Opens a regular file. A pipe or a device could block for ever.
+fn open(path: &Path, flags: OFlags) -> io::Result<File> {
+    let flags = flags | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let file = File::from(rustix::fs::open(path, flags, Mode::from_raw_mode(0o666))?);
+    regular_size(&file)?;
+    Ok(file)
+}
+
+pub(crate) fn regular_size(file: &File) -> io::Result<u64> {
+    let metadata = file.metadata()?;
+    if metadata.is_dir() {
+        return Err(Errno::ISDIR.into());
+    }
+    // Through a link swapped in at the right moment, `/proc/self` would be the hand's own memory.
+    if !metadata.is_file() || fstatfs(file)?.f_type == PROC_SUPER_MAGIC {
+        return Err(io::Error::other("not a regular file"));
+    }
+    Ok(metadata.len())
+}
+
+/// Writes in place, which keeps the mode, owner and links. Space is claimed first, so a full disk changes nothing.
+fn overwrite(file: &File, bytes: &[u8]) -> io::Result<()> {
+    let size = bytes.len() as u64;
+    if let Err(error @ (Errno::NOSPC | Errno::DQUOT | Errno::FBIG)) =
+        fallocate(file, FallocateFlags::KEEP_SIZE, 0, size)
+    {
+        return Err(error.into());
+    }
+    file.write_all_at(bytes, 0)?;
+    file.set_len(size)
+}
+
+/// Text that any store and model accepts: invalid UTF-8 and NUL become the replacement character.
+pub(crate) fn to_text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).replace('\0', "\u{fffd}")
+}
+
+fn shorten(text: &str, bytes: usize) -> String {
+    if text.len() > bytes { format!("{}…", &text[..text.floor_char_boundary(bytes)]) } else { text.into() }
+}

@@ -1,0 +1,53 @@
+//! Builds the hand as a static executable for the library to embed, so that it runs in any image.
+
+use std::{
+    env, fs,
+    hash::{DefaultHasher, Hasher},
+    path::PathBuf,
+    process::Command,
+};
+
+/// What the outer build sets for its own compilers, lints and profiles.
+const SCRUBBED: [&str; 9] = [
+    "CARGO_BUILD_",
+    "CARGO_CFG_",
+    "CARGO_FEATURE_",
+    "CARGO_INCREMENTAL",
+    "CARGO_PROFILE_",
+    "CLIPPY_",
+    "RUSTC_WORKSPACE_WRAPPER",
+    "RUSTC_WRAPPER",
+    "RUSTFLAGS",
+];
+
+const PROFILE: [(&str, &str); 5] =
+    [("OPT_LEVEL", "s"), ("LTO", "true"), ("CODEGEN_UNITS", "16"), ("STRIP", "true"), ("DEBUG", "false")];
+
+fn main() {
+    let variable = |name| env::var(name).expect("cargo sets this for build scripts");
+    let source = PathBuf::from(variable("CARGO_MANIFEST_DIR")).join("../hand");
+    println!("cargo::rerun-if-changed={}", source.display());
+    let (out, target) = (PathBuf::from(variable("OUT_DIR")), variable("TARGET"));
+    assert!(target.contains("linux"), "reinsman's sandboxes need Linux, and the target is {target}");
+
+    // Beside the outer build's profiles, so that all of them share one hand.
+    let build = out.ancestors().find(|dir| dir.join("CACHEDIR.TAG").exists()).unwrap_or(&out).join("hand");
+    let mut cargo = Command::new(variable("CARGO"));
+    cargo.current_dir(source).args(["build", "--release", "--features", "program", "--target", &target]);
+    for (name, _) in env::vars_os() {
+        if SCRUBBED.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            cargo.env_remove(name);
+        }
+    }
+    cargo.envs(PROFILE.map(|(key, value)| (format!("CARGO_PROFILE_RELEASE_{key}"), value)));
+    cargo.env("CARGO_TARGET_DIR", &build).env("CARGO_BUILD_BUILD_DIR", &build);
+    // Without relocations every page of the program is shared between sandboxes.
+    cargo.env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static\x1f-Crelocation-model=static");
+    assert!(cargo.status().expect("cargo runs").success(), "the hand did not build");
+
+    let hand = fs::read(build.join(target).join("release/reinsman-hand")).expect("cargo built the hand");
+    let mut digest = DefaultHasher::new();
+    digest.write(&hand);
+    println!("cargo::rustc-env=HAND_DIGEST={:016x}", digest.finish());
+    fs::write(out.join("hand"), hand).expect("the output directory is writable");
+}

@@ -1,0 +1,133 @@
+//! What a brain can ask of a sandbox.
+
+use std::{io, path::Path, sync::Arc, time::Duration};
+
+use reinsman_hand::{Call, Command, FileInfo, ToHand, frame};
+use reinsman_protocol::{Block, Builtin, EventId, HandId, Object, Source, ThreadId, ToolOutput};
+use tokio::io::AsyncReadExt;
+
+use crate::{
+    Error, Output, Pipe, Process,
+    link::{Hold, Link},
+};
+
+/// A live sandbox. It is not released as idle while a clone of this, or anything made from one, exists.
+#[derive(Clone)]
+pub struct Hand {
+    hold: Hold,
+    new: bool,
+}
+
+/// The sandbox died, or passed to another brain, before it answered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("sandbox: it was lost before the call ended")]
+pub struct Lost {
+    /// False only if the call certainly never left this process.
+    pub sent: bool,
+}
+
+impl Hand {
+    pub(crate) fn hold(link: Arc<Link>, token: u64) -> Result<Self, Error> {
+        link.fence(token)?;
+        Ok(Self { new: link.is_unused(), hold: Hold::new(link) })
+    }
+
+    pub fn id(&self) -> HandId {
+        self.hold.link.id
+    }
+
+    /// Whether this sandbox was newly provisioned, and had been sent no call when this handle was opened.
+    /// If the session had a sandbox before, its shells and processes are gone.
+    pub fn is_new(&self) -> bool {
+        self.new
+    }
+
+    /// Runs a tool. The hand runs an id once: sending it again waits for, or returns, the same result.
+    /// Dropping the future does not stop the call; [`Self::release`] does.
+    pub async fn execute(
+        &self,
+        call: EventId,
+        thread: ThreadId,
+        tool: Builtin,
+        input: &Object,
+    ) -> Result<ToolOutput, Lost> {
+        let (id, thread) = (call.bits(), thread.bits());
+        match frame::message(&ToHand::Call(Call {
+            id,
+            thread,
+            tool: tool.name().into(),
+            input: input.clone(),
+        })) {
+            Ok(frame) => self.hold.link.call(id, frame).await.map(tool_output),
+            Err(error) => Ok(ToolOutput::error(format!("sandbox: {error}"))),
+        }
+    }
+
+    /// Says that the call's fate is logged: the hand stops it if it still runs, and forgets its result.
+    pub fn release(&self, call: EventId) {
+        self.hold.link.release(|id| id == call.bits(), &ToHand::Release(call.bits()));
+    }
+
+    /// Releases every call but these.
+    pub fn retain(&self, calls: &[EventId]) {
+        let kept = calls.iter().map(|call| call.bits()).collect();
+        self.hold.link.release(|id| !calls.contains(&EventId::from_bits(id)), &ToHand::Retain(kept));
+    }
+
+    /// Ends the shell and the processes of a thread that is over.
+    pub fn close_shell(&self, thread: ThreadId) {
+        let _ = self.hold.link.send(&ToHand::CloseShell(thread.bits()));
+    }
+
+    /// Starts a program. If it cannot start, [`Process::wait`] says why.
+    pub fn spawn(&self, command: Command) -> Process {
+        Process::new(Pipe::request(&self.hold, |[stdin, stdout, stderr, status]| ToHand::Spawn {
+            command,
+            stdin,
+            stdout,
+            stderr,
+            status,
+        }))
+    }
+
+    /// Runs a program with no input. Past the timeout it is killed, and the error is [`io::ErrorKind::TimedOut`].
+    pub async fn run(&self, command: Command, timeout: Duration) -> io::Result<Output> {
+        let late = || io::Error::new(io::ErrorKind::TimedOut, format!("the command took over {timeout:?}"));
+        tokio::time::timeout(timeout, self.spawn(command).output()).await.map_err(|_| late())?
+    }
+
+    /// The regular files under a directory, by path. No link is followed, and over 10,000 files is an error.
+    /// Relative paths start at the workspace.
+    pub async fn list(&self, dir: impl AsRef<Path>) -> io::Result<Vec<FileInfo>> {
+        let [reply] = Pipe::request(&self.hold, |[reply]| ToHand::List { dir: dir.as_ref().into(), reply });
+        let mut json = Vec::new();
+        reply.take(frame::MAX_MESSAGE as u64).read_to_end(&mut json).await?;
+        let files: Vec<FileInfo> = serde_json::from_slice(&json)?;
+        let is_below = |file: &FileInfo| file.path.split('/').all(|name| !matches!(name, "" | "." | ".."));
+        if files.len() > reinsman_hand::MAX_LISTED || !files.iter().all(is_below) {
+            return Err(frame::violation("an invalid listing"));
+        }
+        Ok(files)
+    }
+
+    /// The bytes of a regular file. No link is followed. Any failure is an error of the read.
+    pub fn read_file(&self, path: impl AsRef<Path>) -> Pipe {
+        let [reply] = Pipe::request(&self.hold, |[reply]| ToHand::Read { path: path.as_ref().into(), reply });
+        reply
+    }
+}
+
+fn tool_output(output: reinsman_hand::Output) -> ToolOutput {
+    use reinsman_hand::Output::{Error, Image, Pdf, Text};
+    let block = match output {
+        Text(text) if text.trim().is_empty() => Block::text("(no output)"),
+        Text(text) => Block::text(text),
+        Error(text) => return ToolOutput::error(text),
+        Image { media_type, base64 } => Block::Image { source: Source::Base64 { media_type, data: base64 } },
+        Pdf { base64 } => {
+            let source = Source::Base64 { media_type: "application/pdf".into(), data: base64 };
+            Block::Document { source, title: None, context: None }
+        }
+    };
+    ToolOutput { content: vec![block], is_error: false }
+}

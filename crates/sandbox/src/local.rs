@@ -1,0 +1,160 @@
+//! The launcher for sandboxes on this machine: under bubblewrap, or with no isolation at all.
+
+mod bwrap;
+mod cgroup;
+mod doctor;
+mod files;
+mod socket;
+mod view;
+
+use std::{
+    fs::{self, File},
+    io,
+    os::{fd::OwnedFd, unix::net::UnixStream},
+    path::PathBuf,
+    process::Stdio,
+    sync::Arc,
+    time::Duration,
+};
+
+use reinsman_hand::{Carrier, Setup};
+use reinsman_protocol::{HandId, SessionId};
+use tokio::{
+    process::{Child, Command},
+    task::spawn_blocking,
+    time::timeout,
+};
+
+pub use self::doctor::{Finding, diagnose};
+use self::{cgroup::Cgroup, view::View};
+use crate::{
+    Backend, Config, Error, Lifetime, Spec, Tunnel, about,
+    link::{Ending, Link, greeting},
+};
+
+/// What bubblewrap and the hand complain of.
+const LOG: &str = "hand.log";
+
+/// How long a hand that has hung up is waited for, before it is taken to live on with another brain.
+const EXIT_TIME: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub(crate) struct Launcher {
+    pub(crate) config: Config,
+}
+
+/// A sandbox that this process started, and must reap.
+struct Started {
+    child: Child,
+    cgroup: Option<Cgroup>,
+    dir: PathBuf,
+}
+
+impl Launcher {
+    pub(crate) fn new(config: Config) -> io::Result<Self> {
+        Ok(Self { config: Config { data_dir: std::path::absolute(&config.data_dir)?, ..config } })
+    }
+
+    pub(crate) fn session_dir(&self, session: SessionId) -> PathBuf {
+        self.root().join(session.to_string())
+    }
+
+    fn root(&self) -> PathBuf {
+        self.config.data_dir.join("sandboxes")
+    }
+
+    /// Connects to a hand that lives on from another brain.
+    pub(crate) async fn attach(
+        &self,
+        session: SessionId,
+        token: u64,
+        tunnel: Option<Tunnel>,
+    ) -> Result<Option<Arc<Link>>, Error> {
+        let dir = self.session_dir(session);
+        let Some(stream) = socket::connect(&dir)? else { return Ok(None) };
+        let transport = match socket::greet(stream, &greeting(token, None)?, false).await {
+            Ok(transport) => transport,
+            // It was exiting, is of another version, or hangs.
+            Err(Error::Io(_)) => return Ok(None),
+            Err(error) => return Err(error),
+        };
+        let id = transport.id;
+        Ok(Some(Link::start(transport, token, tunnel, move |_| async move {
+            if let Some(cgroup) = Cgroup::find(id) {
+                cgroup.remove().await;
+            }
+            socket::remove_if_dead(&dir);
+        })))
+    }
+
+    pub(crate) async fn launch(&self, spec: Spec, token: u64) -> Result<Arc<Link>, Error> {
+        let (launcher, tunnel) = (self.clone(), spec.tunnel.clone());
+        let (started, stream, setup) =
+            spawn_blocking(move || launcher.start(&spec)).await.map_err(io::Error::other)??;
+        match async { socket::greet(stream, &greeting(token, Some(&setup))?, true).await }.await {
+            Ok(transport) => Ok(Link::start(transport, token, tunnel, |ending| started.part(ending))),
+            Err(error) => {
+                let log = started.dir.join(LOG);
+                started.part(Ending::Faulty).await;
+                Err(doctor::explain(&fs::read_to_string(log).unwrap_or_default(), error))
+            }
+        }
+    }
+
+    pub(crate) async fn erase(&self, session: SessionId) -> io::Result<()> {
+        let dir = self.session_dir(session);
+        spawn_blocking(move || files::erase(&dir).map_err(about(&dir))).await?
+    }
+
+    fn start(&self, spec: &Spec) -> Result<(Started, UnixStream, Setup), Error> {
+        let Config { backend, limits, linger, lifetime, .. } = self.config;
+        let (id, dir) = (HandId::random(), self.session_dir(spec.session));
+        files::make_private(&dir)?;
+        let hand = files::install_hand(&self.root())?;
+        let view = View::new(&self.config, spec, &dir)?;
+        let (program, carrier) = match backend {
+            Backend::Bwrap => (bwrap::command_line(&view, &hand)?, Carrier::Descriptor),
+            Backend::None => (vec![hand.clone().into()], Carrier::Streams),
+        };
+        let (listener, stream) = socket::listen(&dir)?;
+        let log = File::create(dir.join(LOG)).map_err(about(&dir))?;
+        let cgroup = Cgroup::create(id, limits);
+        let mut command = Command::new(&hand);
+        command.arg("enter").args(cgroup.iter().flat_map(Cgroup::doors)).arg("--").args(program).arg("serve");
+        // A group of its own keeps the terminal's Ctrl-C away.
+        command.env_clear().current_dir("/").process_group(0);
+        command.stdin(OwnedFd::from(listener)).stdout(Stdio::null()).stderr(log);
+        let child = files::spawn(&mut command).map_err(about(&hand))?;
+        let setup = Setup {
+            id: id.bits(),
+            workdir: view.workdir,
+            roots: view.roots,
+            scratch: view.scratch,
+            env: view.env,
+            linger: (lifetime == Lifetime::OutliveBrain).then_some(linger),
+            watchdog: cgroup.is_none().then_some(limits),
+            tunnel: spec.tunnel.as_ref().map(|_| carrier),
+        };
+        Ok((Started { child, cgroup, dir }, stream, setup))
+    }
+}
+
+impl Started {
+    async fn part(mut self, ending: Ending) {
+        if ending == Ending::Faulty {
+            let _ = self.child.start_kill();
+        }
+        match timeout(EXIT_TIME, self.child.wait()).await {
+            Ok(_) => self.reap().await,
+            Err(_) => drop(tokio::spawn(self.reap())),
+        }
+    }
+
+    async fn reap(mut self) {
+        let _ = self.child.wait().await;
+        if let Some(cgroup) = self.cgroup {
+            cgroup.remove().await;
+        }
+        socket::remove_if_dead(&self.dir);
+    }
+}

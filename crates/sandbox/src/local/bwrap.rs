@@ -1,0 +1,47 @@
+//! Turns a [`View`] into bubblewrap's command line.
+
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
+
+use super::{
+    doctor,
+    view::{Source, View},
+};
+use crate::Error;
+
+/// Where the sandbox sees the hand.
+const HAND: &str = "/run/reinsman/hand";
+
+pub(super) fn program(untrusted: Option<&Path>) -> Result<PathBuf, Error> {
+    doctor::find_program("bwrap", untrusted).ok_or_else(doctor::absent)
+}
+
+/// As the first process, the hand leaves no other in the sandbox that holds its socket.
+const ISOLATION: &str = "--unshare-all --unshare-user --cap-drop ALL --new-session --as-pid-1 --hostname sandbox \
+                         --proc /proc --dev /dev";
+
+pub(super) fn command_line(view: &View, hand: &Path) -> Result<Vec<OsString>, Error> {
+    let mut line = vec![program(Some(&view.workdir))?.into()];
+    line.extend(ISOLATION.split_whitespace().map(OsString::from));
+    let mut add = |option: &str, paths: &[&Path]| {
+        line.push(option.into());
+        line.extend(paths.iter().map(OsString::from));
+    };
+    for (guest, source) in &view.layout {
+        match source {
+            Source::ReadOnly(host) => add("--ro-bind", &[host, guest]),
+            Source::Writable(host) => add("--bind", &[host, guest]),
+            Source::Link(target) => add("--symlink", &[target, guest]),
+            Source::Hidden => add("--tmpfs", &[guest]),
+        }
+    }
+    add("--ro-bind", &[hand, HAND.as_ref()]);
+    // What is written there would be lost, and would take memory.
+    let hidden =
+        view.layout.iter().filter(|(_, source)| **source == Source::Hidden).map(|(guest, _)| &**guest);
+    hidden.chain([Path::new("/")]).for_each(|guest| add("--remount-ro", &[guest]));
+    add("--", &[HAND.as_ref()]);
+    Ok(line)
+}

@@ -1,0 +1,127 @@
+//! Limits on memory and processes that the kernel enforces, where this process may make control groups.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    sync::LazyLock,
+    time::Duration,
+};
+
+use reinsman_protocol::HandId;
+use rustix::fs::{Access, access};
+
+use crate::Limits;
+
+const MOUNT: &str = "/sys/fs/cgroup";
+const PREFIX: &str = "reinsman-";
+
+/// An empty group this old has lost its hand. A younger one may be about to get it.
+const ABANDONED: Duration = Duration::from_secs(60);
+
+static PARENTS: LazyLock<Option<Cgroup>> = LazyLock::new(|| Cgroup::parents().inspect(Cgroup::sweep));
+
+pub(super) enum Cgroup {
+    V1 { memory: PathBuf, pids: PathBuf },
+    V2(PathBuf),
+}
+
+impl Cgroup {
+    /// None where groups cannot be made, and the hand's watchdog must do.
+    pub(super) fn create(hand: HandId, limits: Limits) -> Option<Self> {
+        let group = Self::find(hand)?;
+        if let Err(error) = group.dirs().try_for_each(fs::create_dir).and_then(|()| group.limit(limits)) {
+            tracing::debug!(%error, "sandbox: cannot make a cgroup");
+            group.try_remove();
+            return None;
+        }
+        Some(group)
+    }
+
+    pub(super) fn find(hand: HandId) -> Option<Self> {
+        let name = format!("{PREFIX}{hand}");
+        Some(match PARENTS.as_ref()? {
+            Self::V1 { memory, pids } => Self::V1 { memory: memory.join(&name), pids: pids.join(&name) },
+            Self::V2(dir) => Self::V2(dir.join(name)),
+        })
+    }
+
+    /// The files that a process with one thread writes to, to join.
+    pub(super) fn doors(&self) -> impl Iterator<Item = PathBuf> {
+        let door = if matches!(self, Self::V2(_)) { "cgroup.procs" } else { "tasks" };
+        self.dirs().map(move |dir| dir.join(door))
+    }
+
+    /// Waits briefly for the last processes to leave. A group that is still in use stays.
+    pub(super) async fn remove(self) {
+        for milliseconds in [1, 2, 5, 10, 20, 50, 100, 200, 500] {
+            if self.try_remove() {
+                return;
+            }
+            tokio::time::sleep(Duration::from_millis(milliseconds)).await;
+        }
+    }
+
+    pub(super) fn try_remove(&self) -> bool {
+        let is_busy = |dir: &&PathBuf| {
+            fs::remove_dir(dir).is_err_and(|error| error.kind() == io::ErrorKind::ResourceBusy)
+        };
+        self.dirs().filter(is_busy).count() == 0
+    }
+
+    fn dirs(&self) -> impl Iterator<Item = &PathBuf> {
+        match self {
+            Self::V1 { memory, pids } => vec![memory, pids].into_iter(),
+            Self::V2(dir) => vec![dir].into_iter(),
+        }
+    }
+
+    fn limit(&self, limits: Limits) -> io::Result<()> {
+        let (pids, memory, (swap, most_swap)) = match self {
+            Self::V1 { memory, pids } => (
+                pids,
+                memory.join("memory.limit_in_bytes"),
+                (memory.join("memory.memsw.limit_in_bytes"), limits.memory),
+            ),
+            Self::V2(dir) => (dir, dir.join("memory.max"), (dir.join("memory.swap.max"), 0)),
+        };
+        fs::write(pids.join("pids.max"), limits.processes.to_string())?;
+        fs::write(memory, limits.memory.to_string())?;
+        // The file is absent where swap is not accounted.
+        let _ = fs::write(swap, most_swap.to_string());
+        Ok(())
+    }
+
+    fn parents() -> Option<Self> {
+        let memberships = fs::read_to_string("/proc/self/cgroup").ok()?;
+        let own = |controller: &str| {
+            let path = memberships
+                .lines()
+                .find_map(|line| line.split_once(':')?.1.strip_prefix(controller)?.strip_prefix(":/"));
+            Some(Path::new(MOUNT).join(controller).join(path?))
+        };
+        let writable = |dir: &Path| access(dir, Access::WRITE_OK).is_ok();
+        if let (Some(memory), Some(pids)) = (own("memory"), own("pids")) {
+            return (writable(&memory) && writable(&pids)).then_some(Self::V1 { memory, pids });
+        }
+        // Only the root may hold both processes and limited groups. Elsewhere ours go beside this process's own.
+        let delegates = |dir: &&Path| {
+            let enabled = fs::read_to_string(dir.join("cgroup.subtree_control")).unwrap_or_default();
+            let has = |controller| enabled.split_whitespace().any(|name| name == controller);
+            has("memory") && has("pids") && writable(dir) && writable(&dir.join("cgroup.procs"))
+        };
+        own("")?.ancestors().take(2).find(delegates).map(|dir| Self::V2(dir.into()))
+    }
+
+    /// Removes the groups of hands that ended with no brain to clean up. The kernel refuses for any in use.
+    fn sweep(&self) {
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+        for entry in self.dirs().flat_map(fs::read_dir).flatten().flatten() {
+            let hand =
+                entry.file_name().to_str().and_then(|name| name.strip_prefix(PREFIX)?.parse::<HandId>().ok());
+            // An id begins with its time, in 48 bits of milliseconds.
+            if hand.is_some_and(|hand| Duration::from_millis((hand.bits() >> 80) as u64) + ABANDONED < now) {
+                let _ = fs::remove_dir(entry.path());
+            }
+        }
+    }
+}

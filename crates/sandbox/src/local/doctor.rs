@@ -1,0 +1,109 @@
+//! Says whether sandboxes work on this machine, and what to do if not.
+
+use std::{env, fs, path::PathBuf, time::Duration};
+
+use reinsman_protocol::{HandId, SessionId};
+
+use super::{bwrap, cgroup::Cgroup};
+use crate::{Backend, Command, Config, Error, Lifetime, Sandboxes, Spec, Workspace};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub name: &'static str,
+    pub ok: bool,
+    pub detail: String,
+    pub remedy: Option<String>,
+}
+
+/// Starts a real sandbox, runs a shell in it and erases it.
+pub async fn diagnose(config: &Config) -> Vec<Finding> {
+    let (ok, detail, remedy) = match (try_sandbox(config).await, config.backend) {
+        (Ok(()), Backend::Bwrap) => (true, "bubblewrap isolates commands".into(), None),
+        (Ok(()), Backend::None) => (true, "none: commands can do whatever this user can".into(), None),
+        (Err(Error::Unavailable { detail, remedy }), _) => (false, detail, Some(remedy)),
+        (Err(error), _) => (false, error.to_string(), None),
+    };
+    let enforcer =
+        match Cgroup::create(HandId::random(), config.limits).inspect(|group| _ = group.try_remove()) {
+            Some(Cgroup::V1 { .. }) => "cgroups (v1)",
+            Some(Cgroup::V2(_)) => "cgroups (v2)",
+            None => "a watchdog, because this process may not make cgroups",
+        };
+    let (memory, processes) = (config.limits.memory >> 20, config.limits.processes);
+    let limits = format!("{memory} MiB and {processes} processes for each sandbox, enforced by {enforcer}");
+    vec![
+        Finding { name: "sandbox", ok, detail, remedy },
+        Finding { name: "sandbox limits", ok: true, detail: limits, remedy: None },
+    ]
+}
+
+async fn try_sandbox(config: &Config) -> Result<(), Error> {
+    let sandboxes = Sandboxes::new(Config { lifetime: Lifetime::EndWithProcess, ..config.clone() })?;
+    let spec = Spec::new(SessionId::random(), Workspace::Own);
+    let shell = Command::new(["bash", "-c", "true"]);
+    let ran =
+        async { Ok::<_, Error>(sandboxes.open(&spec, 0).await?.run(shell, Duration::from_secs(10)).await?) }
+            .await;
+    let discarded = sandboxes.discard(spec.session).await;
+    match ran?.code {
+        0 => discarded,
+        code => Err(Error::Refused(format!("bash failed in it with code {code}"))),
+    }
+}
+
+pub(super) fn absent() -> Error {
+    let managers = [
+        ("apt-get", "apt-get install -y"),
+        ("dnf", "dnf install -y"),
+        ("pacman", "pacman -S"),
+        ("zypper", "zypper install -y"),
+        ("apk", "apk add"),
+    ];
+    let remedy = match managers.iter().find(|(program, _)| find_program(program, None).is_some()) {
+        Some((_, install)) => format!("Install it: sudo {install} bubblewrap"),
+        None => "Install your system's `bubblewrap` package".into(),
+    };
+    Error::Unavailable { detail: "bubblewrap (`bwrap`) is not installed".into(), remedy }
+}
+
+/// Turns a failed start into its cause, from what the launcher printed.
+pub(super) fn explain(log: &str, error: Error) -> Error {
+    let Some(complaint) = log.lines().last() else {
+        return Error::Refused(format!("its hand did not start ({error})"));
+    };
+    let is = |setting: &str, value: &str| {
+        fs::read_to_string(format!("/proc/sys/{setting}")).is_ok_and(|text| text.trim() == value)
+    };
+    let blocked = ["namespace", "uid map", "loopback", "mount proc", "make / slave", "pivot_root"];
+    let remedy = if !complaint.starts_with("bwrap:") || !blocked.iter().any(|sign| complaint.contains(sign)) {
+        return Error::Refused(format!("it did not start: {complaint}"));
+    } else if is("kernel/apparmor_restrict_unprivileged_userns", "1") {
+        let program =
+            bwrap::program(None).and_then(|path| Ok(path.canonicalize()?)).unwrap_or("/usr/bin/bwrap".into());
+        format!(
+            "AppArmor denies it user namespaces. Allow them: echo 'abi <abi/4.0>, profile bwrap {} flags=(unconfined) \
+             {{ userns, }}' | sudo tee /etc/apparmor.d/bwrap && sudo apparmor_parser -r /etc/apparmor.d/bwrap",
+            program.display()
+        )
+    } else if is("kernel/unprivileged_userns_clone", "0") {
+        "Allow user namespaces: sudo sysctl -w kernel.unprivileged_userns_clone=1".into()
+    } else if is("user/max_user_namespaces", "0") {
+        "Allow user namespaces: sudo sysctl -w user.max_user_namespaces=15000".into()
+    } else {
+        "Start the container with `--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt \
+         systempaths=unconfined`, or pass `--sandbox none` if the container is isolation enough"
+            .into()
+    };
+    Error::Unavailable { detail: format!("bubblewrap is blocked ({complaint})"), remedy }
+}
+
+/// Looks a program up on `PATH`, but never where a sandbox could have put it.
+pub(super) fn find_program(name: &str, untrusted: Option<&std::path::Path>) -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let dirs = env::split_paths(&path).filter(|dir| dir.is_absolute()).chain(["/usr/bin".into()]);
+    let trusted = |dir: &PathBuf| {
+        untrusted
+            .is_none_or(|tree| !dir.ancestors().flat_map(fs::canonicalize).any(|real| real.starts_with(tree)))
+    };
+    dirs.filter(|dir| dir.join(name).is_file()).find(trusted).map(|dir| dir.join(name))
+}

@@ -1,0 +1,262 @@
+//! What a sandbox sees: its files and its environment. Whatever is not listed here does not exist there.
+
+use std::{
+    collections::BTreeMap,
+    env, fs, io,
+    path::{Component, Path, PathBuf},
+};
+
+use rustix::process::{getgid, getuid};
+
+use super::files::make_private;
+use crate::{Backend, Config, Error, Mount, Spec, Workspace, about};
+
+const SYSTEM: [&str; 8] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
+
+/// What programs need of `/etc`. The rest may hold secrets, and root's sandbox could read them all.
+const ETC: [&str; 17] = [
+    "alternatives",
+    "ca-certificates/extracted",
+    "crypto-policies",
+    "debian_version",
+    "fonts",
+    "ld.so.cache",
+    "localtime",
+    "maven/logging",
+    "maven/m2.conf",
+    "mime.types",
+    "os-release",
+    "pki/ca-trust",
+    "pki/tls/certs",
+    "protocols",
+    "services",
+    "ssl/certs",
+    "ssl/openssl.cnf",
+];
+
+/// The same for names that end in a version.
+const ETC_PREFIXES: [&str; 4] = ["java", "php", "ImageMagick", "texmf"];
+
+const HOME: &str = "/home/agent";
+const OUTPUTS: &str = "/mnt/session/outputs";
+
+/// Nothing may wait for a person.
+const ENV: [(&str, &str); 9] = [
+    ("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"),
+    ("LANG", "C.UTF-8"),
+    ("TERM", "dumb"),
+    ("SHELL", "/bin/bash"),
+    ("PAGER", "cat"),
+    ("GIT_PAGER", "cat"),
+    ("GIT_EDITOR", "true"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("DEBIAN_FRONTEND", "noninteractive"),
+];
+
+pub(super) struct View {
+    /// By path in the sandbox, so a directory comes before what is mounted inside it.
+    pub(super) layout: BTreeMap<PathBuf, Source>,
+    pub(super) workdir: PathBuf,
+    pub(super) roots: Vec<PathBuf>,
+    pub(super) scratch: PathBuf,
+    pub(super) env: Vec<(String, String)>,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub(super) enum Source {
+    ReadOnly(PathBuf),
+    Writable(PathBuf),
+    Link(PathBuf),
+    Hidden,
+}
+
+impl View {
+    pub(super) fn new(config: &Config, spec: &Spec, dir: &Path) -> Result<Self, Error> {
+        let dir = dir.canonicalize().map_err(about(dir))?;
+        let own = |name: &str| make_private(&dir.join(name)).map(|()| dir.join(name));
+        let workspace = match &spec.workspace {
+            Workspace::Own => own("workspace")?,
+            Workspace::Directory(path) => path.canonicalize().map_err(about(path))?,
+        };
+        let mut view = Self {
+            layout: BTreeMap::new(),
+            workdir: workspace.clone(),
+            roots: Vec::new(),
+            scratch: own("tmp")?,
+            env: Vec::new(),
+        };
+        ENV.iter().for_each(|(name, value)| view.set(name, value));
+        if config.backend == Backend::Bwrap {
+            view.isolate(spec, &workspace, &dir, &config.data_dir.canonicalize()?)?;
+        } else if let Some(mount) = spec.mounts.iter().find(|mount| mount.guest != mount.host) {
+            let guest = mount.guest.display();
+            return Err(Error::Refused(format!("the backend `none` cannot mount anything at {guest}")));
+        } else if spec.workspace == Workspace::Own {
+            view.set("HOME", own("home")?);
+        } else {
+            view.inherit(&["HOME", "PATH"]);
+        }
+        view.roots.extend([view.workdir.clone(), view.scratch.clone()]);
+        view.roots.extend(spec.mounts.iter().map(|mount| mount.guest.clone()));
+        view.env.extend(spec.env.iter().cloned());
+        Ok(view)
+    }
+
+    fn isolate(&mut self, spec: &Spec, workspace: &Path, dir: &Path, data: &Path) -> Result<(), Error> {
+        let user_home =
+            env::home_dir().and_then(|home| home.canonicalize().ok()).filter(|home| home.parent().is_some());
+        let own = |name: &str| make_private(&dir.join(name)).map(|()| Source::Writable(dir.join(name)));
+        self.show_system()?;
+        self.scratch = "/tmp".into();
+        self.mount("/tmp", own("tmp")?);
+        self.mount("/var/tmp", Source::Link("../tmp".into()));
+        let home = match &user_home {
+            Some(home) if spec.workspace != Workspace::Own => home.clone(),
+            _ => HOME.into(),
+        };
+        self.mount(&home, own("home")?);
+        self.introduce(&home, &dir.join("etc"))?;
+        if spec.workspace == Workspace::Own {
+            self.workdir = "/workspace".into();
+            self.mount(OUTPUTS, own("outputs")?);
+            self.roots.push(OUTPUTS.into());
+        } else if home.starts_with(workspace) || workspace.starts_with(data) {
+            return Err(Error::Refused(format!(
+                "working in {} would expose the home or data directory; change to a project's directory",
+                workspace.display()
+            )));
+        }
+        self.mount(self.workdir.clone(), Source::Writable(workspace.into()));
+        self.roots.push(home);
+        spec.mounts.iter().try_for_each(|mount| self.add(mount))?;
+        user_home.iter().map(|home| &**home).chain([data]).for_each(|private| self.hide(private));
+        self.clear_mount_points(dir)
+    }
+
+    fn show_system(&mut self) -> io::Result<()> {
+        for path in SYSTEM {
+            match fs::read_link(path) {
+                Ok(target) => self.mount(path, Source::Link(target)),
+                Err(_) => self.show(Path::new(path)),
+            }
+        }
+        let names = fs::read_dir("/etc")?.flatten().flat_map(|entry| entry.file_name().into_string());
+        let versioned = names.filter(|name| ETC_PREFIXES.iter().any(|prefix| name.starts_with(prefix)));
+        for path in versioned.chain(ETC.map(String::from)).map(|name| Path::new("/etc").join(name)) {
+            match path.canonicalize() {
+                // A link is much cheaper than a mount.
+                Ok(real) if real.starts_with("/usr") => self.mount(path, Source::Link(real)),
+                _ => self.show(&path),
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the sandbox a user and a host name of its own.
+    fn introduce(&mut self, home: &Path, etc: &Path) -> io::Result<()> {
+        let (uid, gid) = (getuid().as_raw(), getgid().as_raw());
+        let user = if uid == 0 { "root" } else { "agent" };
+        let files = [
+            (
+                "passwd",
+                format!(
+                    "{user}:x:{uid}:{gid}::{}:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
+                    home.display()
+                ),
+            ),
+            ("group", format!("{user}:x:{gid}:\nnogroup:x:65534:\n")),
+            ("hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n".into()),
+        ];
+        make_private(etc)?;
+        for (name, text) in files {
+            fs::write(etc.join(name), text).map_err(about(etc))?;
+            self.mount(
+                Path::new("/etc").join(name),
+                Source::Link(Path::new("../run/reinsman/etc").join(name)),
+            );
+        }
+        self.mount("/run/reinsman/etc", Source::ReadOnly(etc.into()));
+        self.set("HOME", home);
+        self.set("USER", user);
+        Ok(())
+    }
+
+    fn add(&mut self, Mount { host, guest, writable }: &Mount) -> Result<(), Error> {
+        if !guest.is_absolute()
+            || guest.parent().is_none()
+            || guest.components().any(|part| part == Component::ParentDir)
+        {
+            return Err(Error::Refused(format!(
+                "{} is not a plain absolute path to mount at",
+                guest.display()
+            )));
+        }
+        let host = host.canonicalize().map_err(about(host))?;
+        self.mount(guest, if *writable { Source::Writable(host) } else { Source::ReadOnly(host) });
+        Ok(())
+    }
+
+    pub(super) fn mount(&mut self, guest: impl Into<PathBuf>, source: Source) {
+        self.layout.insert(guest.into(), source);
+    }
+
+    /// Shows a path of the host's, if it exists, read-only in its own place.
+    pub(super) fn show(&mut self, path: &Path) {
+        if path.exists() {
+            self.mount(path, Source::ReadOnly(path.into()));
+        }
+    }
+
+    /// The mount that a path of the sandbox lies in.
+    pub(super) fn mount_of<'a>(&self, path: &'a Path) -> Option<(&'a Path, &Source)> {
+        path.ancestors().find_map(|guest| Some((guest, self.layout.get(guest)?)))
+    }
+
+    /// Makes each directory on the way to a path a mount, which cannot be renamed and replaced.
+    pub(super) fn pin(&mut self, path: &Path) {
+        if let Some((guest, Source::Writable(host))) = self.mount_of(path)
+            && guest == host
+        {
+            for dir in path.ancestors().skip(1).take_while(|dir| dir.starts_with(guest)) {
+                self.mount(dir, Source::Writable(dir.into()));
+            }
+        }
+    }
+
+    /// Covers a private directory that lies inside one that is shown.
+    fn hide(&mut self, private: &Path) {
+        if let Some((guest, Source::ReadOnly(host) | Source::Writable(host))) = self.mount_of(private)
+            && guest == host
+        {
+            self.pin(private);
+            self.mount(private, Source::Hidden);
+        }
+    }
+
+    /// Bubblewrap makes mount points, and must not be led elsewhere by a link that an earlier sandbox left.
+    fn clear_mount_points(&self, dir: &Path) -> Result<(), Error> {
+        for guest in self.layout.keys() {
+            let Some((base, Source::Writable(host))) = guest.parent().and_then(|up| self.mount_of(up)) else {
+                continue;
+            };
+            let mut path = host.clone();
+            for name in guest.components().skip(base.components().count()) {
+                path.push(name);
+                if path.is_symlink() && host.starts_with(dir) {
+                    fs::remove_file(&path).map_err(about(&path))?;
+                } else if path.is_symlink() {
+                    return Err(Error::Refused(format!("cannot mount through the link {}", path.display())));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn set(&mut self, name: &str, value: impl AsRef<Path>) {
+        self.env.push((name.into(), value.as_ref().to_string_lossy().into()));
+    }
+
+    pub(super) fn inherit(&mut self, names: &[&str]) {
+        self.env.extend(names.iter().filter_map(|&name| Some((name.into(), env::var(name).ok()?))));
+    }
+}

@@ -1,0 +1,120 @@
+use std::fs;
+
+use reinsman_protocol::{Block, Builtin};
+use serde_json::json;
+
+use crate::{Rig, assert_has};
+
+async fn edit(rig: &Rig, before: &[u8], old: &str, new: &str) -> Result<Vec<u8>, String> {
+    fs::write(rig.path("f"), before).unwrap();
+    rig.tool(Builtin::Edit, json!({ "file_path": "f", "old_string": old, "new_string": new })).await?;
+    Ok(fs::read(rig.path("f")).unwrap())
+}
+
+#[tokio::test]
+async fn the_file_tools_share_the_workspace() {
+    let rig = Rig::new();
+    let written =
+        rig.tool(Builtin::Write, json!({ "file_path": "src/a.py", "content": "one\r\ntwo\r\nthree" })).await;
+    assert_eq!(written.unwrap(), "wrote 15 bytes to src/a.py");
+    let read =
+        |range| rig.tool(Builtin::Read, json!({ "file_path": "/workspace/src/a.py", "view_range": range }));
+    assert_eq!(read([2, 2]).await.unwrap(), "two\r\n");
+    assert_eq!(read([2, -1]).await.unwrap(), "two\r\nthree");
+    assert_has(&read([4, 5]).await.unwrap_err(), "past the end");
+    rig.bash("touch -d 2001-01-01 old.py").await.unwrap();
+    let glob = |pattern| rig.tool(Builtin::Glob, json!({ "pattern": pattern }));
+    assert_eq!(glob("**/*.py").await.unwrap(), "/workspace/src/a.py\n/workspace/old.py");
+    assert_eq!(glob("*.py").await.unwrap(), "/workspace/old.py");
+    assert_eq!(glob("/workspace/src/*").await.unwrap(), "/workspace/src/a.py");
+    assert_eq!(glob("none/*").await.unwrap(), "no matches");
+    assert_eq!(
+        rig.tool(Builtin::Grep, json!({ "pattern": "^t.o$" })).await.unwrap(),
+        "/workspace/src/a.py:2:two"
+    );
+    rig.end().await;
+}
+
+#[tokio::test]
+async fn an_edit_leaves_every_other_byte_alone() {
+    let rig = Rig::new();
+    rig.hand().await;
+    let cases: [(&[u8], &str, &str, &[u8]); 6] = [
+        (b"one\r\ntwo\r\nend", "one\ntwo", "uno\ndos", b"uno\r\ndos\r\nend"),
+        (b"a\r\nend", "end", "b\nc", b"a\r\nb\r\nc"),
+        (b"a\nb\r\nc\nd\r\n", "a\nb\nc\nd", "a\nb\nC\nd", b"a\nb\r\nC\nd\r\n"),
+        (b"a\r\nb\r\n", "a\r\n", "a\n", b"a\nb\r\n"),
+        (b"\xef\xbb\xbfcaf\xe9 x\0", "x", "y", b"\xef\xbb\xbfcaf\xe9 y\0"),
+        (b"\xff\xfea\0b\0", "b", "c", b"\xff\xfea\0c\0"),
+    ];
+    for (before, old, new, after) in cases {
+        assert_eq!(edit(&rig, before, old, new).await.unwrap(), after);
+    }
+    assert_has(&edit(&rig, b"x x", "x", "y").await.unwrap_err(), "2 times");
+    assert_has(&edit(&rig, b"x", "z", "y").await.unwrap_err(), "not found");
+    rig.bash("echo x x >f; chmod 751 f; ln f hard; ln -s f soft").await.unwrap();
+    let input = json!({ "file_path": "soft", "old_string": "x", "new_string": "y", "replace_all": true });
+    assert_eq!(rig.tool(Builtin::Edit, input).await.unwrap(), "edited soft (2 replacement(s))");
+    assert_eq!(rig.bash("stat -c %a f; readlink soft; cat hard").await.unwrap(), "751\nf\ny y\n");
+    rig.end().await;
+}
+
+#[tokio::test]
+async fn an_edit_of_a_crlf_file_is_the_same_edit_as_of_its_lf_twin() {
+    let rig = Rig::new();
+    rig.hand().await;
+    let mut random = fastrand::Rng::with_seed(7);
+    for _ in 0..300 {
+        let mut text =
+            || (0..random.usize(..6)).map(|_| ['a', 'é', '\n'][random.usize(..3)]).collect::<String>();
+        let (head, old, new, tail) = (text(), format!("{}#{}", text(), text()), text(), text());
+        let file = |middle: &str| format!("\n{head}{middle}{tail}").replace('\n', "\r\n").into_bytes();
+        assert_eq!(edit(&rig, &file(&old), &old, &new).await.unwrap(), file(&new), "{old:?} to {new:?}");
+    }
+    rig.end().await;
+}
+
+#[tokio::test]
+async fn a_file_is_read_by_its_content_and_not_its_name() {
+    let rig = Rig::new();
+    let png =
+        "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
+    rig.bash(&format!(
+        r"echo {png} | base64 -d >image.txt; head -c 40 image.txt >cut.png; echo GIF89a is a format >text.png
+          printf '\xff\xfeh\0i\0' >wide; printf 'caf\xe9' >latin; mkfifo pipe; seq 100000 >long; cp /bin/true program"
+    ))
+    .await
+    .unwrap();
+    let image = rig.call(Builtin::Read, json!({ "file_path": "image.txt" })).await;
+    assert!(matches!(image.content[..], [Block::Image { .. }]));
+    let read = |path| rig.tool(Builtin::Read, json!({ "file_path": path }));
+    assert_eq!(read("text.png").await.unwrap(), "GIF89a is a format\n");
+    assert_eq!(read("wide").await.unwrap(), "hi");
+    assert_eq!(read("latin").await.unwrap(), "caf\u{fffd}");
+    assert_has(
+        &read("long").await.unwrap(),
+        "20184\n\n[truncated at 110000 bytes: use `view_range` to go on from line 20185]",
+    );
+    for (path, cause) in
+        [("cut.png", "damaged"), ("program", "binary"), ("pipe", "regular"), (".", "directory")]
+    {
+        assert_has(&read(path).await.unwrap_err(), cause);
+    }
+    assert_eq!(rig.tool(Builtin::Grep, json!({ "pattern": "^hi" })).await.unwrap(), "/workspace/wide:1:hi");
+    assert_has(&rig.tool(Builtin::Grep, json!({ "pattern": "1" })).await.unwrap(), "[truncated at 100 KiB");
+    rig.end().await;
+}
+
+#[tokio::test]
+async fn the_file_tools_stay_inside_the_workspace() {
+    let rig = Rig::new();
+    rig.bash("ln -s /etc/passwd out; ln -s /dev/shm/new dangling").await.unwrap();
+    for path in ["/etc/passwd", "../etc/passwd", "out", "dangling", "none/../../etc/passwd", "/proc/self/mem"]
+    {
+        for tool in [Builtin::Read, Builtin::Write, Builtin::Grep] {
+            let input = json!({ "file_path": path, "content": "", "pattern": "", "path": path });
+            assert_has(&rig.tool(tool, input).await.unwrap_err(), "outside the workspace");
+        }
+    }
+    rig.end().await;
+}
