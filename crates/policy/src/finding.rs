@@ -70,7 +70,7 @@ impl Danger {
             Self::WritesDevice => "writes directly to a device",
             Self::FormatsDisk => "formats, wipes or partitions a disk",
             Self::ForcedPush => "forces a git push, which can discard commits on the remote",
-            Self::ChangesSystemPermissions => "changes owners or modes throughout a system or home directory",
+            Self::ChangesSystemPermissions => "changes the owners or modes of a system or home directory",
             Self::ShutsDown => "shuts down or restarts the machine",
             Self::KillsEverything => "kills every process, or the first one",
             Self::ReverseShell => "connects a shell to the network",

@@ -27,6 +27,10 @@ pub(super) fn of_command(command: &Command) -> Option<Danger> {
         "chmod" | "chown" | "chgrp" if command.has_option("R", "recursive") => {
             command.operands().find_map(vital).map(|_| Danger::ChangesSystemPermissions)
         }
+        "chmod" | "chown" | "chgrp" => when(
+            command.operands().skip(1).any(|word| command.path(word) == "/"),
+            Danger::ChangesSystemPermissions,
+        ),
         "fdisk" | "sfdisk" | "parted" | "sgdisk" => {
             when(names_device() && !command.has_option("l", "list"), Danger::FormatsDisk)
         }

@@ -100,7 +100,7 @@ fn unwrap(wrapper: &Command, valued: &[&str], mut operands: usize) -> Launch {
         };
         rest = if valued.contains(&word.as_str()) || valued.iter().any(ends_cluster) {
             after.get(1..).unwrap_or_default()
-        } else if word.starts_with('-') || word.contains('=') {
+        } else if word.starts_with('-') || word.contains('=') || word == "{" {
             after
         } else if operands > 0 {
             operands -= 1;

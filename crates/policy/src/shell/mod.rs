@@ -89,7 +89,10 @@ impl Script {
             if script.spend(launched.iter().map(|command| command.words.len()).sum()) {
                 pending.extend(launched.into_iter().map(|command| (command, depth + 1)));
             }
-            script.commands.push(command);
+            // Each word may be resolved against the directory.
+            if script.spend(command.words.len() * (command.dir.len() / 8)) || command.words.len() <= 16 {
+                script.commands.push(command);
+            }
         }
         script
     }

@@ -169,8 +169,11 @@ impl<'a> Walk<'a> {
             }
             "heredoc_redirect" => {
                 arguments = self.words(&field("argument"));
+                let mut is_literal = false;
                 for child in node.named_children(&mut node.walk()) {
                     match child.kind() {
+                        "heredoc_start" => is_literal = self.source(child).contains(['\'', '"', '\\']),
+                        "heredoc_body" if is_literal => stdin = Some(Stdin::Text(self.source(child).into())),
                         "heredoc_body" => stdin = Some(Stdin::Text(self.heredoc(child).into())),
                         "file_redirect" => self.redirect(child, index),
                         kind if word::is_word(kind) => {}

@@ -2,7 +2,7 @@
 
 use tree_sitter::Node;
 
-use super::{FETCHED, HOME, PIPE, UNKNOWN, syntax::Walk};
+use super::{Command, FETCHED, HOME, PIPE, UNKNOWN, syntax::Walk};
 
 /// Where one word ends and the next begins.
 const SPLIT: char = '\u{E004}';
@@ -48,6 +48,11 @@ impl Walk<'_> {
     }
 
     pub(super) fn heredoc(&mut self, body: Node) -> String {
+        // The grammar misses backquotes here, though bash runs them.
+        for code in self.source(body).replace("\\`", "").split('`').skip(1).step_by(2) {
+            let words = vec!["eval".into(), code.into()];
+            self.commands.push(Command { words, dir: self.dir.clone(), ..Command::default() });
+        }
         let mut text = String::new();
         self.interpolate(body, body.byte_range(), &mut text);
         text
