@@ -93,3 +93,20 @@ const PNG: &str =
 fn png() -> Vec<u8> {
     STANDARD.decode(PNG).unwrap()
 }
+
+/// The runtime spawns each of these, so this must compile.
+fn _every_tool_can_move_between_threads(
+    http: &dyn Http,
+    client: &reinsman_connectors::McpClient,
+    web: &WebOptions,
+    input: &Object,
+) -> impl Send {
+    (
+        client.tools(),
+        client.call("", input),
+        reinsman_connectors::web_fetch(http, web, input),
+        reinsman_connectors::web_search(http, "", web, input),
+        reinsman_connectors::web_search_anthropic(http, "", "", "", web, input),
+        reinsman_connectors::web_search_openai(http, "", "", "", web, input),
+    )
+}

@@ -227,7 +227,8 @@ async fn a_call_turned_away_by_an_expired_session_is_repeated_in_a_new_one() {
 
 #[tokio::test(start_paused = true)]
 async fn a_call_that_may_have_run_is_never_sent_again() {
-    let failures: [(fn() -> Reply, &str); 7] = [
+    type Failure = fn() -> Reply;
+    let failures: [(Failure, &str); 7] = [
         (|| reply(502, &[], "bad gateway"), "502"),
         (|| reply(202, &[], ""), "202"),
         (|| Err(HttpError::Failed("reset".into())), "reset"),
