@@ -2,6 +2,7 @@
 //!
 //! This crate makes one attempt at one request. It must not know of sessions, retries or fallbacks.
 
+mod aws;
 mod catalog;
 mod dialect;
 mod draft;

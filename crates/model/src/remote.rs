@@ -12,14 +12,14 @@ use reqwest::{
 use url::Url;
 
 use crate::{
-    Model, OnDelta, Result,
+    Model, OnDelta, Result, aws,
     dialect::{self, Dialect, Flow, Target, history},
     draft::Draft,
     endpoint::Endpoint,
     error::{self, transient},
     http::{self, Http, within},
     json,
-    name::Name,
+    name::{Name, Provider},
     sse::{MAX_EVENT_BYTES, Sse},
 };
 
@@ -33,6 +33,7 @@ pub(crate) struct Remote {
     endpoint: Endpoint,
     url: Url,
     client: Client,
+    signer: Option<aws::Signer>,
 }
 
 #[async_trait]
@@ -52,7 +53,11 @@ impl Remote {
         let target = Target::new(name, &endpoint.base, &http.settings);
         let url = dialect.url(&endpoint.base, &target);
         let client = http.client(&url).await?.clone();
-        Ok(Self { target, dialect, endpoint, url, client })
+        let signer = match (target.name.provider, &endpoint.key) {
+            (Provider::Bedrock, None) => Some(aws::Signer::new(http.settings.clone()).await?),
+            _ => None,
+        };
+        Ok(Self { target, dialect, endpoint, url, client, signer })
     }
 
     async fn exchange(&self, prompt: &Prompt, on_delta: &mut OnDelta<'_>) -> Result<Reply> {
@@ -88,6 +93,10 @@ impl Remote {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         let body = self.dialect.encode(prompt, &self.target, &mut headers);
         let size = body.len();
+        let credentials = match &self.signer {
+            Some(signer) => Some(Box::pin(signer.sign(&self.url, &mut headers, &body)).await?),
+            None => None,
+        };
         // A wrapped body is freed once it is written. A plain one would be kept until the answer came.
         let body = Body::wrap(http_body_util::Full::new(Bytes::from(body)));
         let request = self.client.post(self.url.clone()).headers(headers).body(body);
@@ -96,7 +105,14 @@ impl Remote {
             return Ok((response, size));
         }
         let body = http::read_body(&mut response, MAX_ERROR_BYTES, prompt.stall).await;
-        Err(error::from_response(response.status().as_u16(), response.headers(), &body))
+        let mut error = error::from_response(response.status().as_u16(), response.headers(), &body);
+        if let Some(used) = credentials {
+            error.message = error::sanitize(
+                &error.message,
+                used.session_token().into_iter().chain([used.access_key_id()]),
+            );
+        }
+        Err(error)
     }
 
     async fn receive(
@@ -122,7 +138,8 @@ impl Remote {
             // Some servers answer in one piece whatever they are asked.
             feed(&http::read_body(&mut response, MAX_EVENT_BYTES, stall).await, draft)?;
         } else {
-            let (mut events, mut received) = (Sse::default(), 0);
+            let (mut events, mut frames, mut received) = (Sse::default(), aws::Frames::default(), 0);
+            let binary = self.target.name.provider == Provider::Bedrock;
             while let Some(chunk) = within(stall, response.chunk()).await.unwrap_or_else(|error| {
                 broke = error;
                 None
@@ -132,7 +149,8 @@ impl Remote {
                     return Err(transient(format!("the stream is over {} MiB", MAX_STREAM_BYTES >> 20)));
                 }
                 let mut input = &chunk[..];
-                while let Some(data) = events.next(&mut input)? {
+                while let Some(data) = if binary { frames.next(&mut input) } else { events.next(&mut input) }?
+                {
                     if feed(&data, draft)? == Flow::End {
                         tokio::spawn(drain(response));
                         return Ok(());
@@ -156,7 +174,7 @@ impl Remote {
         let advice = if key_variable.is_empty() {
             String::new()
         } else if starts(&["HTTP 401", "HTTP 403"]) || said.contains("API key not valid") {
-            format!(" (check {key_variable})")
+            format!(" (check {})", if self.signer.is_some() { "the AWS credentials" } else { key_variable })
         } else if starts(&["HTTP 404"]) {
             format!(" (check the model's name and {url_variable})")
         } else if starts(&["HTTP 3"]) {

@@ -23,12 +23,7 @@ impl Sse {
             }
             let end = input.iter().position(|byte| matches!(byte, b'\n' | b'\r'));
             self.line.extend_from_slice(&input[..end.unwrap_or(input.len())]);
-            if self.line.len() + self.data.len() > MAX_EVENT_BYTES {
-                return Err(transient(format!(
-                    "an event of the stream is over {} MiB",
-                    MAX_EVENT_BYTES >> 20
-                )));
-            }
+            check_event_size(self.line.len() + self.data.len())?;
             let Some(end) = end else { break };
             self.after_return = input[end] == b'\r';
             *input = &input[end + 1..];
@@ -59,4 +54,11 @@ impl Sse {
         self.line.clear();
         None
     }
+}
+
+pub(crate) fn check_event_size(bytes: usize) -> Result<()> {
+    if bytes > MAX_EVENT_BYTES {
+        return Err(transient(format!("an event of the stream is over {} MiB", MAX_EVENT_BYTES >> 20)));
+    }
+    Ok(())
 }

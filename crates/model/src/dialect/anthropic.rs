@@ -126,7 +126,7 @@ fn part_block(part: &Part, target: &Target) -> Option<Value> {
             redacted => redacted.clone(),
         },
         Part::Call(call) => json!({
-            "type": "tool_use", "id": call_id(&call.id), "name": content::call_name(call), "input": call.input,
+            "type": "tool_use", "id": call_id(&call.id), "name": content::legal_name(&call.name), "input": call.input,
         }),
         _ => return None,
     })

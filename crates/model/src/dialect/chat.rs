@@ -178,7 +178,7 @@ fn assistant(parts: &[Part], target: &Target) -> Option<Value> {
             }
             Part::Call(call) => {
                 let arguments = Value::from(call.input.clone()).to_string();
-                let function = json!({"name": content::call_name(call), "arguments": arguments});
+                let function = json!({"name": content::legal_name(&call.name), "arguments": arguments});
                 let mut entry = json!({"id": call_id(&call.id), "type": "function", "function": function});
                 if let Some(extra) = target.own(&call.seal) {
                     entry["extra_content"] = extra.clone();
@@ -265,18 +265,21 @@ fn read_call(delta: &Value, draft: &mut Draft) {
     let known = delta["index"].is_null().then(by_id).flatten().or(draft.known_block(number, Kind::Call));
     let continued = known.filter(|index| {
         let call = &draft.pieces()[*index];
-        if name.is_empty() || call.name.is_empty() {
-            return true;
-        }
-        let differs = call.name != name || !id.is_empty() && call.id != id && arguments.is_empty();
-        let restarts = arguments.trim_start().starts_with('{') || arguments.is_empty();
-        !(differs
-            || restarts && call.text.trim_end().ends_with('}') && draft::arguments(&call.text).is_some())
+        let opens = arguments.trim_start().starts_with('{');
+        let was_whole = || call.text.trim_end().ends_with('}') && draft::arguments(&call.text).is_some();
+        let other_name = !name.is_empty() && !call.name.is_empty() && call.name != name;
+        let other_id = !name.is_empty() && !id.is_empty() && !call.id.is_empty() && call.id != id;
+        !(other_name || other_id && arguments.is_empty() || opens && was_whole())
     });
     if continued.is_none() && id.is_empty() && name.is_empty() && arguments.is_empty() {
         return;
     }
     let index = continued.unwrap_or_else(|| draft.open_block(number, Kind::Call));
+    // A twin of the last call shows itself only when its arguments start, by which time its name has gone by.
+    if let Some(twin) = known.filter(|known| *known != index) {
+        let name = draft.pieces()[twin].name.clone();
+        draft.label(index, "", &name);
+    }
     draft.label(index, id, name);
     draft.append(index, &arguments);
     // Gemini's signature, when it speaks this dialect.

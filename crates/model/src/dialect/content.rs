@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use reinsman_protocol::{Block, Call, CallResult, Object, Part, Source, ToolSpec, text_of};
+use reinsman_protocol::{Block, CallResult, Object, Part, Source, ToolSpec, text_of};
 use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
@@ -131,7 +131,7 @@ pub(super) fn schema(tool: &ToolSpec) -> Object {
 }
 
 /// A model can make up any name, and a provider refuses a history that holds an illegal one.
-pub(super) fn call_name(call: &Call) -> String {
+pub(super) fn legal_name(name: &str) -> String {
     let legal = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
-    if call.name.is_empty() { "unnamed".into() } else { call.name.chars().map(legal).take(64).collect() }
+    if name.is_empty() { "unnamed".into() } else { name.chars().map(legal).take(64).collect() }
 }

@@ -1,10 +1,13 @@
 //! The wire formats. Each turns a prompt into bytes and events into a draft, and does no I/O.
 
 mod anthropic;
+mod bedrock;
 mod chat;
 mod claude;
 mod content;
+mod gemini;
 pub(crate) mod history;
+mod responses;
 
 use std::{
     collections::BTreeSet,
@@ -51,7 +54,10 @@ pub(crate) enum Flow {
 pub(crate) fn of(provider: Provider) -> &'static dyn Dialect {
     match provider {
         Provider::Anthropic => &anthropic::Messages,
-        _ => &chat::Chat,
+        Provider::OpenAi => &responses::Responses,
+        Provider::Gemini => &gemini::Gemini,
+        Provider::Bedrock => &bedrock::Converse,
+        Provider::OpenAiChat | Provider::Ollama | Provider::LiteLlm | Provider::Local => &chat::Chat,
     }
 }
 

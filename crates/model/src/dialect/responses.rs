@@ -1,0 +1,224 @@
+//! OpenAI Responses. Nothing is stored with the provider: reasoning travels encrypted in the history.
+
+use reinsman_protocol::{Body, Finish, Part, Prompt};
+use reqwest::header::HeaderMap;
+use serde_json::{Value, json};
+use url::Url;
+
+use super::{
+    Dialect, Encoded, Flow, Target,
+    content::{self, Item, PDF, call_id, data_url},
+    inclusive_usage, push, push_raw, reminder, system,
+};
+use crate::{
+    Result,
+    draft::{Draft, Kind},
+    error, http,
+    json::Lenient,
+};
+
+pub(super) struct Responses;
+
+impl Dialect for Responses {
+    fn url(&self, base: &Url, _: &Target) -> Url {
+        http::join(base, ["responses"])
+    }
+
+    fn encode(&self, prompt: &Prompt, target: &Target, _: &mut HeaderMap) -> Vec<u8> {
+        let messages = Encoded::new(prompt, target, |body| items(body, target));
+        let mut out = messages.open(&head(prompt, target), "input", prompt);
+        messages.0.iter().for_each(|(_, items)| push_raw(&mut out, items));
+        if let Some(text) = reminder(prompt) {
+            // In a user's message it would start a new turn, and the model would lose its reasoning.
+            push(&mut out, &json!({"role": "developer", "content": text}));
+        }
+        out.extend_from_slice(b"]}");
+        out
+    }
+
+    fn decode(&self, event: &Value, draft: &mut Draft) -> Result<Flow> {
+        let (number, response) = (event["output_index"].count(), &event["response"]);
+        let mut extend = |kind, text: &str| {
+            let index = draft.block(number, kind);
+            draft.append(index, text);
+        };
+        match event["type"].text() {
+            "response.output_text.delta" | "response.refusal.delta" => {
+                extend(Kind::Text, event["delta"].text())
+            }
+            "response.function_call_arguments.delta" => extend(Kind::Call, event["delta"].text()),
+            "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
+                extend(Kind::Thinking, event["delta"].text());
+            }
+            "response.reasoning_summary_part.added" if event["summary_index"].count() > 0 => {
+                extend(Kind::Thinking, "\n\n");
+            }
+            "response.created" => draft.identify(&response["id"]),
+            "response.output_item.added" => _ = open_item(number, &event["item"], draft),
+            "response.output_item.done" => close_item(number, &event["item"], draft),
+            "response.completed" | "response.incomplete" | "response.failed" => {
+                return close(response, draft);
+            }
+            "error" => return Err(error::from_event(event)),
+            _ => {}
+        }
+        Ok(Flow::More)
+    }
+}
+
+fn gpt_since(target: &Target, version: (u8, u8)) -> bool {
+    target.name.version("gpt-").is_some_and(|own| own >= version) && !target.name.id.contains("oss")
+}
+
+/// Later models cache only up to a marked point, and the one that they mark themselves would follow the reminder.
+fn marks_cache(target: &Target) -> bool {
+    gpt_since(target, (5, 6))
+}
+
+fn head(prompt: &Prompt, target: &Target) -> Value {
+    let mut head = json!({"model": target.name.id, "stream": true, "store": false});
+    if let Some(text) = system(prompt) {
+        head["instructions"] = text.into();
+    }
+    if let Some(tokens) = target.max_output(prompt) {
+        head["max_output_tokens"] = tokens.max(16).into();
+    }
+    if let Some(effort) = target.effort(prompt) {
+        head["reasoning"] = json!({"effort": effort});
+    }
+    if target.entry.top_effort.is_some() {
+        head["include"] = json!(["reasoning.encrypted_content"]);
+    }
+    if marks_cache(target) {
+        head["prompt_cache_options"] = json!({"mode": "explicit"});
+    }
+    if !prompt.tools.is_empty() {
+        let tools = prompt.tools.iter().map(|tool| {
+            // Strict mode would make every optional input a required one.
+            let mut spec = json!({"type": "function", "name": tool.name, "description": tool.description});
+            (spec["parameters"], spec["strict"]) = (content::schema(tool).into(), false.into());
+            spec
+        });
+        head["tools"] = tools.collect();
+    }
+    head
+}
+
+fn items(body: &Body, target: &Target) -> Vec<Value> {
+    // A request may hold any number of cache points, so every message keeps its own and never changes.
+    let inputs = |items: &[Item], last: bool| {
+        let mut parts: Vec<_> = items.iter().map(input).collect();
+        if let Some(part) = parts.last_mut().filter(|_| last && marks_cache(target)) {
+            part["prompt_cache_breakpoint"] = json!({"mode": "explicit"});
+        }
+        parts
+    };
+    match body {
+        Body::User(blocks) => vec![json!({"role": "user", "content": inputs(&content::items(blocks), true)})],
+        Body::Assistant(parts) => {
+            let calls = parts.iter().any(|part| matches!(part, Part::Call(_)));
+            content::shown(parts).filter_map(|part| output(part, calls, target)).collect()
+        }
+        Body::Results(results) => {
+            let outputs = results.iter().enumerate().map(|(index, result)| {
+                let items = content::result_items(result);
+                let text = || content::error_prefix(result).to_owned() + &content::joined(&items);
+                let last = index + 1 == results.len();
+                let output: Value = match items.iter().all(|item| matches!(item, Item::Text(_))) {
+                    true if marks_cache(target) => inputs(&[Item::Text(text().into())], last).into(),
+                    true => text().into(),
+                    false => inputs(&items, last).into(),
+                };
+                json!({"type": "function_call_output", "call_id": call_id(&result.call_id), "output": output})
+            });
+            outputs.collect()
+        }
+    }
+}
+
+fn input(item: &Item) -> Value {
+    let image = |url: &str| json!({"type": "input_image", "detail": "auto", "image_url": url});
+    match item {
+        Item::Text(text) => json!({"type": "input_text", "text": text}),
+        Item::Image { media_type, data } => image(&data_url(media_type, data)),
+        Item::ImageUrl(url) => image(url),
+        Item::Pdf(data) => {
+            json!({"type": "input_file", "filename": "document.pdf", "file_data": data_url(PDF, data)})
+        }
+        Item::PdfUrl(url) => json!({"type": "input_file", "file_url": url}),
+    }
+}
+
+fn output(part: &Part, beside_calls: bool, target: &Target) -> Option<Value> {
+    match part {
+        Part::Text(text) if gpt_since(target, (5, 3)) => {
+            let phase = if beside_calls { "commentary" } else { "final_answer" };
+            Some(json!({"role": "assistant", "content": text, "phase": phase}))
+        }
+        Part::Text(text) => Some(json!({"role": "assistant", "content": text})),
+        Part::Thinking(thinking) => target.own(&thinking.seal).cloned(),
+        Part::Call(call) => Some(json!({
+            "type": "function_call",
+            "call_id": call_id(&call.id),
+            "name": content::legal_name(&call.name),
+            "arguments": Value::from(call.input.clone()).to_string(),
+        })),
+        _ => None,
+    }
+}
+
+fn open_item(number: u64, item: &Value, draft: &mut Draft) -> Option<usize> {
+    let kind = match item["type"].text() {
+        "message" => Kind::Text,
+        "reasoning" => Kind::Thinking,
+        "function_call" => Kind::Call,
+        _ => return None,
+    };
+    let index = draft.block(number, kind);
+    draft.label(index, item["call_id"].text(), item["name"].text());
+    Some(index)
+}
+
+/// A finished item is whole, so it supplies whatever did not come as deltas.
+fn close_item(number: u64, item: &Value, draft: &mut Draft) {
+    let Some(index) = open_item(number, item, draft) else { return };
+    let texts = item["content"].items().iter().flat_map(|part| [&part["text"], &part["refusal"]]);
+    let whole: String = texts.chain([&item["arguments"]]).map(Value::text).collect();
+    if let Some(rest) = whole.strip_prefix(&draft.pieces()[index].text) {
+        draft.append(index, rest);
+    }
+    if item["encrypted_content"].is_string() && draft.pieces()[index].seal.is_none() {
+        let sealed = json!({
+            "type": "reasoning",
+            "id": item["id"],
+            "summary": item["summary"].items(),
+            "encrypted_content": item["encrypted_content"],
+        });
+        draft.seal(index, sealed);
+    }
+}
+
+fn close(response: &Value, draft: &mut Draft) -> Result<Flow> {
+    let (usage, details) = (&response["usage"], &response["usage"]["input_tokens_details"]);
+    draft.usage = inclusive_usage(
+        usage["input_tokens"].count(),
+        usage["output_tokens"].count(),
+        details["cached_tokens"].count(),
+        details["cache_write_tokens"].count(),
+    );
+    if response["status"] == "failed" || !response["error"].is_null() {
+        return Err(error::from_event(&response["error"]));
+    }
+    let output = response["output"].items();
+    if draft.pieces().is_empty() {
+        (0..).zip(output).for_each(|(number, item)| close_item(number, item, draft));
+    }
+    let refused =
+        output.iter().flat_map(|item| item["content"].items()).any(|part| part["type"] == "refusal");
+    draft.finish = Some(match response["incomplete_details"]["reason"].as_str() {
+        None if !refused => Finish::Complete,
+        None | Some("content_filter") => Finish::Refusal,
+        Some(_) => Finish::MaxTokens,
+    });
+    Ok(Flow::End)
+}

@@ -1,0 +1,9 @@
+#![allow(clippy::unwrap_used)]
+
+mod choosing;
+mod faults;
+mod local;
+mod mock;
+mod requests;
+mod streams;
+mod vendors;
