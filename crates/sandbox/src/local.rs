@@ -4,7 +4,9 @@ mod bwrap;
 mod cgroup;
 mod doctor;
 mod files;
+mod git;
 mod socket;
+mod toolchains;
 mod view;
 
 use std::{
@@ -47,6 +49,7 @@ pub(crate) struct Launcher {
 struct Started {
     child: Child,
     cgroup: Option<Cgroup>,
+    git: Option<git::Guard>,
     dir: PathBuf,
 }
 
@@ -135,7 +138,7 @@ impl Launcher {
             watchdog: cgroup.is_none().then_some(limits),
             tunnel: spec.tunnel.as_ref().map(|_| carrier),
         };
-        Ok((Started { child, cgroup, dir }, stream, setup))
+        Ok((Started { child, cgroup, git: view.git, dir }, stream, setup))
     }
 }
 
@@ -156,5 +159,8 @@ impl Started {
             cgroup.remove().await;
         }
         socket::remove_if_dead(&self.dir);
+        if let Some(guard) = self.git {
+            let _ = spawn_blocking(|| drop(guard)).await;
+        }
     }
 }

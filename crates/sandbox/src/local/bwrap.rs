@@ -3,6 +3,8 @@
 use std::{
     ffi::OsString,
     path::{Path, PathBuf},
+    process::Command,
+    sync::OnceLock,
 };
 
 use super::{
@@ -16,6 +18,16 @@ const HAND: &str = "/run/reinsman/hand";
 
 pub(super) fn program(untrusted: Option<&Path>) -> Result<PathBuf, Error> {
     doctor::find_program("bwrap", untrusted).ok_or_else(doctor::absent)
+}
+
+/// Overlays came with bubblewrap 0.11.
+pub(super) fn has_overlays(untrusted: &Path) -> bool {
+    static ANSWER: OnceLock<bool> = OnceLock::new();
+    *ANSWER.get_or_init(|| {
+        let help =
+            program(Some(untrusted)).ok().and_then(|bwrap| Command::new(bwrap).arg("--help").output().ok());
+        help.is_some_and(|help| String::from_utf8_lossy(&help.stdout).contains("--tmp-overlay"))
+    })
 }
 
 /// As the first process, the hand leaves no other in the sandbox that holds its socket.
@@ -33,6 +45,10 @@ pub(super) fn command_line(view: &View, hand: &Path) -> Result<Vec<OsString>, Er
         match source {
             Source::ReadOnly(host) => add("--ro-bind", &[host, guest]),
             Source::Writable(host) => add("--bind", &[host, guest]),
+            Source::Overlay(host) => {
+                add("--overlay-src", &[host]);
+                add("--tmp-overlay", &[guest]);
+            }
             Source::Link(target) => add("--symlink", &[target, guest]),
             Source::Hidden => add("--tmpfs", &[guest]),
         }

@@ -4,7 +4,7 @@ use std::{env, fs, path::PathBuf, time::Duration};
 
 use reinsman_protocol::{HandId, SessionId};
 
-use super::{bwrap, cgroup::Cgroup};
+use super::{bwrap, cgroup::Cgroup, files::passes_through};
 use crate::{Backend, Command, Config, Error, Lifetime, Sandboxes, Spec, Workspace};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -101,9 +101,6 @@ pub(super) fn explain(log: &str, error: Error) -> Error {
 pub(super) fn find_program(name: &str, untrusted: Option<&std::path::Path>) -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     let dirs = env::split_paths(&path).filter(|dir| dir.is_absolute()).chain(["/usr/bin".into()]);
-    let trusted = |dir: &PathBuf| {
-        untrusted
-            .is_none_or(|tree| !dir.ancestors().flat_map(fs::canonicalize).any(|real| real.starts_with(tree)))
-    };
+    let trusted = |dir: &PathBuf| untrusted.is_none_or(|tree| !passes_through(dir, tree));
     dirs.filter(|dir| dir.join(name).is_file()).find(trusted).map(|dir| dir.join(name))
 }

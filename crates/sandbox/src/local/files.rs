@@ -51,6 +51,11 @@ pub(super) fn make_private(dir: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(dir).map_err(about(dir))
 }
 
+/// Whether any step on the way to a path lies in a tree.
+pub(super) fn passes_through(path: &Path, tree: &Path) -> bool {
+    path.ancestors().flat_map(fs::canonicalize).any(|real| real.starts_with(tree))
+}
+
 /// Removes a tree of any depth and with any modes, following no link.
 pub(super) fn erase(root: &Path) -> io::Result<()> {
     if !root.exists() {

@@ -8,7 +8,7 @@ use std::{
 
 use rustix::process::{getgid, getuid};
 
-use super::files::make_private;
+use super::{files::make_private, git, toolchains};
 use crate::{Backend, Config, Error, Mount, Spec, Workspace, about};
 
 const SYSTEM: [&str; 8] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
@@ -60,12 +60,15 @@ pub(super) struct View {
     pub(super) roots: Vec<PathBuf>,
     pub(super) scratch: PathBuf,
     pub(super) env: Vec<(String, String)>,
+    pub(super) git: Option<git::Guard>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
 pub(super) enum Source {
     ReadOnly(PathBuf),
     Writable(PathBuf),
+    /// Writes succeed, and are lost with the sandbox.
+    Overlay(PathBuf),
     Link(PathBuf),
     Hidden,
 }
@@ -84,6 +87,7 @@ impl View {
             roots: Vec::new(),
             scratch: own("tmp")?,
             env: Vec::new(),
+            git: None,
         };
         ENV.iter().for_each(|(name, value)| view.set(name, value));
         if config.backend == Backend::Bwrap {
@@ -127,6 +131,10 @@ impl View {
             )));
         }
         self.mount(self.workdir.clone(), Source::Writable(workspace.into()));
+        if spec.workspace != Workspace::Own {
+            self.git = Some(git::guard(self, &home, &dir.join("etc"))?);
+            toolchains::lend(self, &home, spec.tunnel.is_some());
+        }
         self.roots.push(home);
         spec.mounts.iter().try_for_each(|mount| self.add(mount))?;
         user_home.iter().map(|home| &**home).chain([data]).for_each(|private| self.hide(private));

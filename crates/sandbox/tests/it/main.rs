@@ -1,8 +1,12 @@
 //! Real sandboxes, driven as a brain drives them. These need bubblewrap, bash, git and curl.
 #![allow(clippy::unwrap_used)]
 
+mod directory;
 mod files;
+mod isolation;
+mod lifecycle;
 mod shell;
+mod streams;
 
 use std::time::Duration;
 

@@ -33,8 +33,11 @@ const PRIVATE: [i32; 3] = [200, 201, 202];
 
 /// Makes a signal abandon the command and keep the shell. A trap cannot leave several functions at once, so it
 /// sets a debug trap, which skips every further command while it returns from each and breaks out of all loops.
-const PROLOGUE: &str = r#"__reinsman_unwind='[[ $BASH_COMMAND == __reinsman_code=* ]] && builtin trap - DEBUG || {
-  [[ ${FUNCNAME-}${BASH_SOURCE-} ]] && builtin return 2; ! builtin break 9999; } 2>/dev/null'
+/// The head of a `for` loop is not skipped, because bash would then never finish breaking.
+const PROLOGUE: &str = r#"__reinsman_unwind='if [[ $BASH_COMMAND == __reinsman_code=* ]]; then builtin trap - DEBUG
+  elif [[ ${FUNCNAME-}${BASH_SOURCE-} ]]; then builtin return 2
+  elif [[ $BASH_COMMAND == "for "* || $BASH_COMMAND == "(("* ]]; then builtin break 9999
+  else ! builtin break 9999; fi'
 trap '[[ ${__reinsman_code-} ]] || { builtin shopt -s extdebug; builtin trap "$__reinsman_unwind" DEBUG; }' VTALRM
 "#;
 const BEFORE: &str = r"for __reinsman_code in ''; do \builtin eval -- '";

@@ -81,11 +81,13 @@ fn text(file: File, [first, last]: [i64; 2]) -> io::Result<String> {
     if first > last {
         return Err(io::Error::other("`view_range` ends before it starts"));
     }
-    let mut reader =
-        BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file));
-    if reader.fill_buf()?.contains(&0) {
+    let mut decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+    let mut start = Vec::new();
+    (&mut decoded).take(8192).read_to_end(&mut start)?;
+    if start.contains(&0) {
         return Err(io::Error::other("it is a binary file; inspect it with bash"));
     }
+    let mut reader = BufReader::new(start.chain(decoded));
     for skipped in 1..first {
         if reader.skip_until(b'\n')? == 0 || reader.fill_buf()?.is_empty() {
             return Err(io::Error::other(format!(

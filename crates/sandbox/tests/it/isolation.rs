@@ -1,0 +1,67 @@
+use std::fs;
+
+use reinsman_protocol::Builtin;
+use reinsman_sandbox::Mount;
+use serde_json::json;
+
+use crate::{Rig, assert_has};
+
+#[tokio::test]
+async fn a_sandbox_has_no_privilege_network_or_private_file() {
+    let rig = Rig::new();
+    let data = rig.config.data_dir.display();
+    for check in [
+        &format!("[ ! -e {data} ] && [ ! -e /etc/shadow ] && [ ! -e /etc/ssh ] && [ ! -e /root ]"),
+        "grep -q 'CapEff:.0*$' /proc/self/status",
+        "[ $(grep -c : /proc/net/dev) = 1 ]",
+        "[ ! -w /usr/bin ] && [ ! -w / ] && [ ! -w /run/reinsman/hand ]",
+        "! env | grep CARGO",
+        "! readlink /proc/1/fd/3 && ! (: </proc/1/mem)",
+        "! ls -l /proc/$$/fd | grep socket",
+        "! unshare -U true",
+        "echo >/mnt/session/outputs/a && whoami && getent hosts localhost && echo | awk 1",
+    ] {
+        assert!(rig.bash(check).await.is_ok(), "{check}");
+    }
+    rig.end().await;
+}
+
+#[tokio::test]
+async fn mounts_are_writable_only_if_asked_and_ignore_links_left_in_their_way() {
+    let mut rig = Rig::new();
+    rig.bash("ln -s /usr/share ro").await.unwrap();
+    rig.sandboxes.close(rig.spec.session).await;
+    for (name, guest, writable) in [("a", "/workspace/ro/a", false), ("b", "/mnt/b", true)] {
+        let host = rig.root.path().join(name);
+        fs::create_dir(&host).unwrap();
+        rig.spec.mounts.push(Mount { host, guest: guest.into(), writable });
+    }
+    rig.spec.env.push(("GREETING".into(), "hello".into()));
+    assert_eq!(rig.bash("echo $GREETING").await.unwrap(), "hello\n");
+    let write = |path| rig.tool(Builtin::Write, json!({ "file_path": path, "content": "x" }));
+    assert_has(&write("ro/a/f").await.unwrap_err(), "Read-only");
+    write("/mnt/b/f").await.unwrap();
+    assert!(rig.root.path().join("b/f").exists());
+    rig.end().await;
+}
+
+/// Whether cgroups or the watchdog enforce this depends on who runs the test.
+#[tokio::test]
+async fn a_memory_hog_is_killed_and_the_shell_lives() {
+    let rig = Rig::with(|config| config.limits.memory = 48 << 20);
+    let hog = "N=7; { head -c 200000000 /dev/zero; sleep 1; } | tail -c 300000000 >/dev/null";
+    assert_has(&rig.bash(hog).await.unwrap_err(), "memory");
+    assert_eq!(rig.bash("echo $N").await.unwrap(), "7\n");
+    rig.end().await;
+}
+
+#[tokio::test]
+async fn a_flood_of_processes_is_stopped_and_a_restart_recovers() {
+    let rig = Rig::with(|config| config.limits.processes = 24);
+    let flood = json!({ "command": "for i in {1..100}; do sleep 60 & done; sleep 60", "timeout_ms": 1500 });
+    let error = rig.tool(Builtin::Bash, flood).await.unwrap_err();
+    assert!(error.contains("fork") || error.contains("limit of 24 processes"), "{error}");
+    rig.tool(Builtin::Bash, json!({ "restart": true })).await.unwrap();
+    assert_eq!(rig.bash("echo well").await.unwrap(), "well\n");
+    rig.end().await;
+}
