@@ -18,13 +18,13 @@ use crate::{
 #[derive(Clone, Debug, PartialEq)]
 pub enum Task {
     Reply { thread: ThreadId, request: EventId },
-    Aside { thread: ThreadId, question: Question },
+    Aside { thread: ThreadId, question: Box<Question> },
     Call(EventId),
     ListTools { server: String },
     Provision,
     Settle,
     Survey,
-    Retrieve { call: EventId, retrieval: Retrieval },
+    Retrieve { call: EventId, retrieval: Box<Retrieval> },
     Remember { thread: ThreadId, notes: Vec<String> },
     Sleep { until: Timestamp },
 }
@@ -46,7 +46,8 @@ impl Task {
                 request,
                 reply: Err(ModelError::new(ModelErrorKind::Transient, message)),
             },
-            Self::Aside { thread, question: Question { purpose, model, .. } } => {
+            Self::Aside { thread, question } => {
+                let Question { purpose, model, .. } = *question;
                 let (usage, cost) = Default::default();
                 Outcome::Answered {
                     thread,
@@ -104,11 +105,7 @@ pub enum Effect {
     },
     Web {
         call: EventId,
-        tool: Builtin,
-        input: Object,
-        options: WebOptions,
-        model: String,
-        companion: String,
+        request: WebRequest,
     },
     Mcp {
         call: EventId,
@@ -128,7 +125,7 @@ pub enum Effect {
     /// Reads the session's own log.
     Retrieve {
         call: EventId,
-        retrieval: Retrieval,
+        retrieval: Box<Retrieval>,
     },
     /// Adds to the agent's memory. A note that is there already is not added again.
     Remember {
@@ -138,6 +135,16 @@ pub enum Effect {
     Sleep {
         until: Timestamp,
     },
+}
+
+#[derive(Debug)]
+pub struct WebRequest {
+    pub tool: Builtin,
+    pub input: Object,
+    pub options: WebOptions,
+    /// The thread's model, whose provider may do the searching.
+    pub model: String,
+    pub companion: String,
 }
 
 #[derive(Debug)]
@@ -195,7 +202,7 @@ pub(crate) fn of(world: World<'_>, task: &Task) -> Effect {
             prompt: prompt::build(at(thread)),
         },
         Task::Aside { thread, question } => {
-            Effect::Aside { thread, question, retry: at(thread).thread.agent.harness.retry }
+            Effect::Aside { thread, question: *question, retry: at(thread).thread.agent.harness.retry }
         }
         Task::Call(call) => of_call(world, call),
         Task::ListTools { server } => Effect::ListTools { server: mcp_server(world, &server) },
@@ -222,14 +229,9 @@ fn of_call(world: World<'_>, call: EventId) -> Effect {
             });
             let options = config.map(|config| config.web.clone()).unwrap_or_default();
             let at = At { world, thread };
-            Effect::Web {
-                call,
-                tool,
-                input,
-                options,
-                model: at.model().to_owned(),
-                companion: at.companion(),
-            }
+            let request =
+                WebRequest { tool, input, options, model: at.model().to_owned(), companion: at.companion() };
+            Effect::Web { call, request }
         }
         (Target::Mcp { server }, _) => {
             Effect::Mcp { call, server: mcp_server(world, server), tool: open.tool.name.clone(), input }

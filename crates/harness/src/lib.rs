@@ -28,7 +28,7 @@ use reinsman_protocol::{Entry, Event, EventId, Input, Reply, Session, Summary, T
 pub use self::{
     check::check,
     decide::backoff,
-    effect::{Effect, Outcome, Question, Task},
+    effect::{Effect, Outcome, Question, Task, WebRequest},
     host::{ContextView, Host, Ruling, ViewMessage},
     retrieval::Retrieval,
     surroundings::{SkillCard, Surroundings, Wanted},

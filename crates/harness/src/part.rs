@@ -144,7 +144,7 @@ impl<'a> At<'a> {
     /// The task of putting a question to the companion model.
     pub(crate) fn aside(self, purpose: Purpose, instructions: impl Into<String>, text: String) -> Task {
         let question = Question { purpose, model: self.companion(), instructions: instructions.into(), text };
-        Task::Aside { thread: self.thread.id, question }
+        Task::Aside { thread: self.thread.id, question: Box::new(question) }
     }
 
     /// Gives one of the harness's own calls its result, after `events`.

@@ -164,7 +164,7 @@ impl State {
         let mut child = Thread::new(id, detail.agent.clone(), Some(link));
         child.system_messages.clone_from(&parent.system_messages);
         if let Some(shared) = transcript::shared(&parent.view, detail.context) {
-            child.view.push_note(entry.position, shared);
+            child.view.add(Item::note(entry.position, shared));
         }
         self.threads.push(child);
     }

@@ -39,8 +39,11 @@ pub struct ToolSpec {
 #[derive(Debug)]
 pub struct Message {
     pub body: Body,
-    encoded: Mutex<Option<(&'static str, Arc<[u8]>)>>,
+    encoded: Mutex<Option<Encoded>>,
 }
+
+/// A dialect's name, and a message's bytes in it.
+type Encoded = (&'static str, Arc<[u8]>);
 
 /// Several messages of the user's side may follow one another.
 #[derive(Clone, Debug, PartialEq)]

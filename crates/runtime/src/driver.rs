@@ -99,9 +99,7 @@ async fn commit(
         .store
         .commit(vec![Write::Append { lease, entries: entries.clone(), summary: harness.summary() }])
         .await?;
-    for (call, _) in entries.iter().filter_map(|entry| entry.event.as_result()) {
-        performer.release(call);
-    }
+    entries.iter().for_each(|entry| performer.logged(entry));
     shared.hub.publish(lease.session, || Signal::Entries(entries.into()));
     Ok(())
 }

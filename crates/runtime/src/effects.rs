@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use reinsman_harness::{Effect, Host, Outcome};
-use reinsman_protocol::{EventId, Session, SessionId, Timestamp};
+use reinsman_protocol::{Entry, EventId, Session, SessionId, Timestamp};
 use reinsman_store::Lease;
 
 use crate::Previews;
@@ -34,8 +34,8 @@ pub trait Performer: Send + Sync {
     /// Finds the sandbox that a dead brain left, and stops whatever it runs besides `calls`.
     async fn take_over(&self, session: &Session, calls: &[EventId]);
 
-    /// A call's result is on disk: if the call still runs it is stopped, and its hand may forget it.
-    fn release(&self, call: EventId);
+    /// An entry is on disk. If it is a call's result, the call is stopped and its hand may forget it.
+    fn logged(&self, entry: &Entry);
 
     /// The session has gone idle, so its sandbox may be released in time.
     fn rest(&self);

@@ -2,14 +2,14 @@
 
 use std::{
     collections::{HashMap, VecDeque},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use reinsman_protocol::{Entry, Event, EventId, SessionId, ThreadId};
 use reinsman_store::{Error, Result};
 use tokio::sync::{broadcast, watch};
 
-use crate::Runtime;
+use crate::{Runtime, lock};
 
 #[derive(Clone, Debug)]
 pub enum Update {
@@ -127,7 +127,7 @@ impl Follower {
 
 impl Drop for Follower {
     fn drop(&mut self) {
-        let mut channels = self.runtime.0.hub.channels();
+        let mut channels = lock(&self.runtime.0.hub.0);
         // Our own receiver is let go under the lock, or two that leave at once would each count the other.
         self.signals = broadcast::channel(1).1;
         if channels.get(&self.session).is_some_and(|sender| sender.receiver_count() == 0) {
@@ -151,17 +151,13 @@ pub(crate) struct Hub(Mutex<HashMap<SessionId, broadcast::Sender<Signal>>>);
 
 impl Hub {
     pub(crate) fn publish(&self, session: SessionId, signal: impl FnOnce() -> Signal) {
-        if let Some(sender) = self.channels().get(&session) {
+        if let Some(sender) = lock(&self.0).get(&session) {
             sender.send(signal()).ok();
         }
     }
 
     fn subscribe(&self, session: SessionId) -> broadcast::Receiver<Signal> {
         const BACKLOG: usize = 256;
-        self.channels().entry(session).or_insert_with(|| broadcast::Sender::new(BACKLOG)).subscribe()
-    }
-
-    fn channels(&self) -> MutexGuard<'_, HashMap<SessionId, broadcast::Sender<Signal>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0).entry(session).or_insert_with(|| broadcast::Sender::new(BACKLOG)).subscribe()
     }
 }

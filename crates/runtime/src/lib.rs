@@ -6,6 +6,7 @@
 mod driver;
 mod effects;
 mod follow;
+pub mod live;
 mod tasks;
 
 use std::{
@@ -49,7 +50,7 @@ impl Runtime {
 
     /// Has the session look at its queue, and go on until it is idle. Call it after committing inputs.
     pub fn wake(&self, session: SessionId) {
-        let mut awake = self.awake();
+        let mut awake = lock(&self.0.awake);
         if let Some(bell) = awake.get(&session) {
             return bell.notify_one();
         }
@@ -101,7 +102,7 @@ impl Runtime {
         loop {
             match driver::run(&self.0, session, &bell).await {
                 Ok(()) | Err(Error::Fenced | Error::NotFound) => {
-                    let mut awake = self.awake();
+                    let mut awake = lock(&self.0.awake);
                     if bell.notified().now_or_never().is_none() {
                         awake.remove(&session);
                         return;
@@ -116,8 +117,9 @@ impl Runtime {
             }
         }
     }
+}
 
-    fn awake(&self) -> MutexGuard<'_, HashMap<SessionId, Arc<Notify>>> {
-        self.0.awake.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+/// No lock here guards an invariant that a panic could break.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

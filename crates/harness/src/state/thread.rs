@@ -3,11 +3,12 @@
 use std::sync::OnceLock;
 
 use reinsman_protocol::{
-    Agent, Block, Body, Call, CallResult, Entry, Event, EventId, Failure, Finish, Part as ReplyPart,
-    ReplyDetail, Status, StopReason, ThreadId, ThreadRef, Timestamp, ToolOutput, ToolUse, text_of,
+    Agent, Block, Builtin, Call, CallResult, Entry, Event, EventId, Failure, Finish, HandId,
+    Part as ReplyPart, ReplyDetail, Status, StopReason, ThreadId, ThreadRef, Timestamp, ToolOutput, ToolUse,
+    text_of,
 };
 
-use super::{OpenCall, Stage, View};
+use super::{Item, OpenCall, Stage, Target, View};
 use crate::{part::Part, parts, text::legal_name, toolbox::Toolbox, transcript};
 
 pub(crate) struct Thread {
@@ -35,7 +36,9 @@ pub(crate) struct Thread {
     /// Built on first use, from the agent, the parts and the MCP servers' listings.
     pub toolbox: OnceLock<Toolbox>,
     /// Messages that came while a reply or its results were due, which nothing may stand between.
-    deferred: Vec<(u64, Vec<Block>)>,
+    deferred: Vec<Item>,
+    /// The hand that has its shell, unless the model knows that the shell is gone.
+    shell: Option<HandId>,
 }
 
 #[derive(Clone, Copy)]
@@ -80,19 +83,23 @@ impl Thread {
             retry: RetryState::default(),
             toolbox: OnceLock::new(),
             deferred: Vec::new(),
+            shell: None,
         }
     }
 
     pub(super) fn apply(&mut self, entry: &Entry) {
         match &entry.event {
             Event::UserMessage { content } => {
-                self.deferred.push((entry.position, content.clone()));
+                self.deferred.push(Item::from_user(entry.position, content.clone()));
                 self.stand_in = None;
             }
             Event::ThreadMessageReceived { content, from_session_thread_id: from, from_agent_name } => {
                 let sender = from_agent_name.as_ref().filter(|_| self.parent.is_none());
                 let heading = sender.map(|name| Block::text(format!("Message from {name} (thread {from}):")));
-                self.deferred.push((entry.position, heading.into_iter().chain(content.clone()).collect()));
+                self.deferred.push(Item::from_user(
+                    entry.position,
+                    heading.into_iter().chain(content.clone()).collect(),
+                ));
             }
             Event::ModelSwitched { model } => {
                 (self.stand_in, self.retry) = (Some(model.clone()), RetryState::default());
@@ -112,10 +119,12 @@ impl Thread {
             }
             &Event::ToolStarted { call, hand } => {
                 self.with_call(call, |call| call.stage = Stage::Running { hand, orphaned: false });
+                self.track_shell(entry.position, call, hand);
             }
             &Event::SandboxLost { unsent: Some(call), .. } => {
                 self.with_call(call, |call| call.stage = Stage::Allowed)
             }
+            Event::SandboxLost { unsent: None, .. } => self.shell = None,
             Event::ContextEdited { edit } => {
                 self.view.edit(edit);
                 self.retry.failure = None;
@@ -161,6 +170,16 @@ impl Thread {
         self.calls.push(call);
     }
 
+    fn track_shell(&mut self, position: u64, call: EventId, hand: Option<HandId>) {
+        let is_bash =
+            self.calls.iter().any(|open| open.id == call && open.target == Target::Sandbox(Builtin::Bash));
+        if is_bash && std::mem::replace(&mut self.shell, hand).is_some_and(|earlier| Some(earlier) != hand) {
+            let note = "[The sandbox was replaced before this command. Files are kept; the shell's directory and \
+                        variables, and any running processes, were lost.]";
+            self.deferred.push(Item::note(position, note.into()));
+        }
+    }
+
     /// A result is final: nothing that is logged later changes a call that has one.
     fn with_call(&mut self, id: EventId, change: impl FnOnce(&mut OpenCall)) {
         if let Some(call) = self.calls.iter_mut().find(|call| call.id == id && !call.is_done()) {
@@ -170,7 +189,7 @@ impl Thread {
 
     fn end_request(&mut self, end: &ReplyDetail) {
         let Some(request) = self.request.take() else { return };
-        let said_something = self.view.push(request.position, Body::Assistant(request.parts));
+        let said_something = self.view.push_reply(request.position, request.parts);
         if said_something || end.finish.is_some() {
             self.owes_reply = false;
             self.retry = RetryState::default();
@@ -193,8 +212,9 @@ impl Thread {
             self.view.push_results(positions, results);
             self.owes_reply = true;
         }
-        for (position, content) in self.deferred.drain(..) {
-            self.owes_reply |= self.view.push(position, Body::User(content));
+        for item in self.deferred.drain(..) {
+            self.view.add(item);
+            self.owes_reply = true;
         }
     }
 

@@ -21,7 +21,7 @@ pub(crate) struct Item {
     pub weight: u64,
     /// For results, where each one stands in the log.
     results_at: Vec<u64>,
-    /// It stands for dropped messages, and was not written by the user.
+    /// The harness wrote it, not the user.
     pub is_note: bool,
 }
 
@@ -29,8 +29,9 @@ pub(crate) struct Item {
 const MAX_CALL_ID: usize = 40;
 
 impl View {
-    /// Adds a message, unless nothing is left of it without its blank text.
-    pub(super) fn push(&mut self, position: u64, mut body: Body) -> bool {
+    /// Adds a reply, unless nothing is left of it without its blank text.
+    pub(super) fn push_reply(&mut self, position: u64, parts: Vec<Part>) -> bool {
+        let mut body = Body::Assistant(parts);
         let has_content = repair(&mut body);
         if has_content {
             self.add(Item::new(position, body));
@@ -45,11 +46,7 @@ impl View {
         self.add(Item { results_at: positions, ..Item::new(first, body) });
     }
 
-    pub(super) fn push_note(&mut self, position: u64, note: String) {
-        self.add(Item { is_note: true, ..Item::new(position, Body::User(vec![Block::text(note)])) });
-    }
-
-    fn add(&mut self, mut item: Item) {
+    pub(super) fn add(&mut self, mut item: Item) {
         // A deferred message was logged before the results that it follows here.
         item.position = item.position.max(self.items.last().map_or(0, |last| last.position));
         self.weight += item.weight;
@@ -98,7 +95,7 @@ impl View {
         self.items.extend(dropped.next());
         self.items.extend(dropped.next_back().filter(|_| !latest_is_kept));
         let position = self.items.last().map_or(0, |task| task.position);
-        self.push_note(position, note.to_owned());
+        self.add(Item::note(position, note.to_owned()));
         self.items.extend(kept);
         self.call_ids = self.items.iter().flat_map(Item::call_ids).collect();
     }
@@ -113,6 +110,16 @@ impl Item {
             results_at: Vec::new(),
             is_note: false,
         }
+    }
+
+    pub(super) fn from_user(position: u64, content: Vec<Block>) -> Self {
+        let mut body = Body::User(content);
+        repair(&mut body);
+        Self::new(position, body)
+    }
+
+    pub(super) fn note(position: u64, text: String) -> Self {
+        Self { is_note: true, ..Self::from_user(position, vec![Block::text(text)]) }
     }
 
     pub(crate) fn is_from_user(&self) -> bool {

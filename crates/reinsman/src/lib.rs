@@ -1,0 +1,1 @@
+//! A self-hosted runtime for long-running AI agents.

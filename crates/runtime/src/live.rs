@@ -1,0 +1,161 @@
+//! The effects as they really happen: models, sandboxes, the network and the user's files.
+
+mod frontmatter;
+mod mcp;
+mod memory;
+mod model;
+mod network;
+mod packages;
+mod performer;
+mod sandbox;
+mod survey;
+mod web;
+mod workspace;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{Arc, Mutex},
+};
+
+use async_trait::async_trait;
+use reinsman_connectors::McpLaunch;
+use reinsman_egress::{Ask, Egress, Secret};
+use reinsman_harness::{ContextView, Host, Ruling};
+use reinsman_model::{Model, Models};
+use reinsman_protocol::{Edit, ModelFacts, Object, Place, Session, SessionId, Timestamp};
+use reinsman_sandbox::Sandboxes;
+use reinsman_store::{Blobs, Lease, Store};
+
+pub use self::{
+    frontmatter::{SkillHeader, skill_header},
+    memory::Memory,
+};
+use crate::{Effects, Performer};
+
+/// The working directory of a served session.
+const WORKSPACE: &str = "/workspace";
+
+pub struct Live {
+    services: Services,
+    owner: Owner,
+    local_servers: Mutex<mcp::LocalServers>,
+}
+
+/// What all sessions of a process share.
+#[derive(Clone)]
+pub struct Services {
+    pub store: Arc<dyn Store>,
+    pub blobs: Blobs,
+    pub models: Models,
+    pub sandboxes: Sandboxes,
+    pub egress: Egress,
+    /// The base URL of a SearXNG instance, for `web_search`.
+    pub searxng: Option<String>,
+}
+
+/// What the owner of this process adds for sessions in their own directories. None of it is stored.
+#[derive(Default)]
+pub struct Owner {
+    /// The hosts that their sandboxes may reach.
+    pub allowed_hosts: Vec<String>,
+    pub secrets: Vec<Secret>,
+    pub ask: Option<Ask>,
+    pub mcp_servers: BTreeMap<String, McpLaunch>,
+    /// Models of their own, by name.
+    pub models: HashMap<String, (Arc<dyn Model>, ModelFacts)>,
+    /// In place of `.agent/memory`.
+    pub memory: Option<Arc<dyn Memory>>,
+    pub interventions: Vec<Intervene>,
+    pub shrink: Option<Shrink>,
+}
+
+pub type Intervene = Arc<dyn Fn(&str, &Object) -> Ruling + Send + Sync>;
+pub type Shrink = Arc<dyn Fn(&ContextView<'_>) -> Option<Edit> + Send + Sync>;
+
+impl Live {
+    pub fn new(services: Services, owner: Owner) -> Arc<Self> {
+        Arc::new(Self { services, owner, local_servers: Mutex::default() })
+    }
+
+    pub fn services(&self) -> &Services {
+        &self.services
+    }
+
+    /// Ends the sandboxes and MCP servers of this process, and writes what is left of the audit trail.
+    pub async fn close(&self) {
+        let servers = std::mem::take(&mut *crate::lock(&self.local_servers));
+        for sandbox in servers.into_sandboxes() {
+            self.discard(sandbox).await;
+        }
+        self.services.sandboxes.close_all().await;
+        self.services.egress.flush().await;
+    }
+}
+
+impl Host for Live {
+    fn check_model(&self, model: &str) -> Result<(), String> {
+        if self.owner.models.contains_key(model) {
+            return Ok(());
+        }
+        self.services.models.check(model).map_err(|error| error.message)
+    }
+
+    fn facts(&self, model: &str) -> ModelFacts {
+        self.owner
+            .models
+            .get(model)
+            .map_or_else(|| self.services.models.facts(model), |(_, facts)| facts.clone())
+    }
+
+    fn can_search(&self, model: &str) -> bool {
+        self.has_search_engine(model)
+    }
+
+    fn workdir(&self, session: &Session) -> String {
+        match &session.place {
+            Place::Directory(directory) => directory.display().to_string(),
+            Place::Environment(_) => WORKSPACE.into(),
+        }
+    }
+
+    fn intervene(&self, tool: &str, input: &Object) -> Vec<Ruling> {
+        let mut rulings = Vec::new();
+        for intervention in &self.owner.interventions {
+            let ruling = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| intervention(tool, input)));
+            rulings.push(ruling.unwrap_or_else(|_| Ruling::Deny("an intervention failed.".into())));
+            if matches!(rulings.last(), Some(Ruling::Deny(_))) {
+                break;
+            }
+        }
+        rulings
+    }
+
+    fn shrink(&self, view: &ContextView<'_>) -> Option<Edit> {
+        self.owner.shrink.as_ref()?(view)
+    }
+}
+
+#[async_trait]
+impl Effects for Live {
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+
+    fn seed(&self) -> u64 {
+        SessionId::random().bits() as u64
+    }
+
+    fn performer(self: Arc<Self>, lease: Lease) -> Arc<dyn Performer> {
+        Arc::new(performer::Actor::new(self, lease))
+    }
+
+    async fn retire(&self, session: SessionId) {
+        self.services.sandboxes.close(session).await;
+    }
+
+    async fn discard(&self, session: SessionId) {
+        if let Err(error) = self.services.sandboxes.discard(session).await {
+            tracing::warn!("the files of {session} could not all be erased: {error}");
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! A session's gate to the network, through which its sandbox and its brain's tools both go.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use reinsman_connectors::{Body, Http, HttpError, McpLaunch};
+use reinsman_egress::{Gate, Purpose, Rules};
+use reinsman_protocol::{EnvironmentConfig, McpServer, Networking, Place, Resource, Session};
+use reinsman_sandbox::Tunnel;
+use serde::Deserialize;
+
+use super::{Live, performer::Actor};
+
+/// The gate, and the parts of the session that it was made for, which can change.
+#[derive(Default)]
+pub(super) struct CachedGate(tokio::sync::Mutex<Option<(Gate, Vec<String>, Vec<Resource>)>>);
+
+impl Actor {
+    pub(super) async fn gate(&self, session: &Session) -> Result<Gate, String> {
+        let (mut cached, mcp_urls) = (self.gate.0.lock().await, self.live.mcp_urls(session));
+        if let Some((gate, urls, resources)) = &*cached
+            && (urls, resources) == (&mcp_urls, &session.resources)
+        {
+            return Ok(gate.clone());
+        }
+        let mut rules = Rules::new(session.id, self.live.environment(session).await?.networking);
+        rules.mcp_urls.clone_from(&mcp_urls);
+        rules.vault_ids.clone_from(&session.vault_ids);
+        rules.resources.clone_from(&session.resources);
+        rules.secrets.clone_from(&self.live.owner.secrets);
+        rules.ask.clone_from(&self.live.owner.ask);
+        Ok(cached
+            .insert((self.live.services.egress.gate(rules), mcp_urls, session.resources.clone()))
+            .0
+            .clone())
+    }
+}
+
+impl Live {
+    /// What the session's sandbox has and may reach. A deleted environment allows nothing.
+    pub(super) async fn environment(&self, session: &Session) -> Result<EnvironmentConfig, String> {
+        #[derive(Deserialize)]
+        struct Stored {
+            config: EnvironmentConfig,
+        }
+        let only = |allowed_hosts, allow_mcp_servers| EnvironmentConfig {
+            networking: Networking::Limited {
+                allowed_hosts,
+                allow_mcp_servers,
+                allow_package_managers: false,
+            },
+            ..EnvironmentConfig::default()
+        };
+        let Place::Environment(id) = session.place else {
+            return Ok(only(self.owner.allowed_hosts.clone(), true));
+        };
+        let record = self.services.store.record("environment", &id.to_string()).await;
+        let stored = record.and_then(|record| record.map(|record| record.parse::<Stored>()).transpose());
+        Ok(stored
+            .map_err(|error| error.to_string())?
+            .map_or_else(|| only(Vec::new(), false), |stored| stored.config))
+    }
+
+    fn mcp_urls(&self, session: &Session) -> Vec<String> {
+        let team = session.agent.team.iter().flat_map(|team| &team.agents);
+        let servers = [&session.agent].into_iter().chain(team).flat_map(|agent| &agent.mcp_servers);
+        let urls = servers.filter_map(|server| match server {
+            McpServer::Url { url, .. } => Some(url.clone()),
+            McpServer::Local { name } => match self.owner.mcp_servers.get(name)? {
+                McpLaunch::Remote { url, .. } => Some(url.clone()),
+                McpLaunch::Stdio { .. } => None,
+            },
+        });
+        urls.collect()
+    }
+}
+
+/// Serves each connection that a sandbox makes to its proxy.
+pub(super) fn tunnel(gate: Gate) -> Tunnel {
+    Arc::new(move |connection| {
+        let gate = gate.clone();
+        tokio::spawn(async move { gate.serve(connection).await });
+    })
+}
+
+/// The brain's own requests, for one purpose.
+pub(super) struct Gated(pub Gate, pub Purpose);
+
+#[async_trait]
+impl Http for Gated {
+    async fn send(&self, request: http::Request<Bytes>) -> Result<http::Response<Body>, HttpError> {
+        self.0.fetch(request, self.1).await.map_err(|error| match error {
+            reinsman_egress::Error::Refused(_) => HttpError::NotAllowed(error.to_string()),
+            _ => HttpError::Failed(error.to_string()),
+        })
+    }
+}

@@ -1,0 +1,122 @@
+//! Acts for one session: hands each effect to the module that performs it.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
+
+use async_trait::async_trait;
+use reinsman_connectors::McpClient;
+use reinsman_harness::{Effect, Outcome, Retrieval};
+use reinsman_protocol::{
+    Entry, ErrorKind, Event, EventId, RetryStatus, Session, SessionError, Timestamp, ToolOutput,
+};
+use reinsman_sandbox::Hand;
+use reinsman_store::Lease;
+
+use super::{Live, network::CachedGate};
+use crate::{Performer, Previews, lock};
+
+pub(super) struct Actor {
+    pub live: Arc<Live>,
+    pub lease: Lease,
+    /// Held while the session runs, which keeps its sandbox from being released.
+    pub hand: Mutex<Option<Hand>>,
+    pub gate: CachedGate,
+    /// Remote MCP servers, by URL.
+    pub remote_servers: Mutex<HashMap<String, McpClient>>,
+}
+
+impl Actor {
+    pub(super) fn new(live: Arc<Live>, lease: Lease) -> Self {
+        let (hand, gate, remote_servers) = Default::default();
+        Self { live, lease, hand, gate, remote_servers }
+    }
+
+    async fn retrieve(&self, mut retrieval: Retrieval) -> ToolOutput {
+        const PAGE: u64 = 256;
+        let range = retrieval.range();
+        for from in range.clone().step_by(PAGE as usize) {
+            match self.live.services.store.slice(self.lease.session, from, range.end.min(from + PAGE)).await {
+                Ok(entries) => entries.iter().for_each(|entry| retrieval.read(entry)),
+                Err(error) => return ToolOutput::error(error.to_string()),
+            }
+            if retrieval.is_full() {
+                break;
+            }
+        }
+        retrieval.finish()
+    }
+}
+
+#[async_trait]
+impl Performer for Actor {
+    async fn perform(&self, session: &Session, effect: Effect, mut previews: Previews) -> Outcome {
+        let called = |call, output| Outcome::Called { call, output, used: None };
+        // The rarer effects are boxed, so that a session that waits on a model holds no room for them.
+        match effect {
+            Effect::Reply { thread, request, model, prompt } => {
+                let reply = self
+                    .live
+                    .reply(&model, &prompt, &mut |delta| previews.show(thread, request, delta))
+                    .await;
+                Outcome::Replied { thread, request, reply }
+            }
+            Effect::Aside { thread, question, retry } => {
+                Outcome::Answered { thread, aside: Box::pin(self.live.answer(question, retry)).await }
+            }
+            Effect::Execute { call, thread, hand, tool, input } => {
+                self.execute(call, thread, hand, tool, &input).await
+            }
+            Effect::Web { call, request } => {
+                let (output, used) = Box::pin(self.use_web(session, request)).await;
+                Outcome::Called { call, output, used: Some(used) }
+            }
+            Effect::Mcp { call, server, tool, input } => {
+                called(call, Box::pin(self.call_mcp(session, &server, &tool, &input)).await)
+            }
+            Effect::ListTools { server } => {
+                let tools = Box::pin(self.list_tools(session, &server)).await;
+                Outcome::Listed { server: server.name().to_owned(), tools }
+            }
+            Effect::Provision => Box::pin(self.provision(session)).await,
+            Effect::Settle => Outcome::Settled { errors: Box::pin(self.settle(session)).await },
+            Effect::Survey(wanted) => Outcome::Surveyed(Box::pin(self.live.survey(session, wanted)).await),
+            Effect::Retrieve { call, retrieval } => called(call, self.retrieve(*retrieval).await),
+            Effect::Remember { thread, notes } => {
+                let saved = self.live.memory(session).remember(notes).await;
+                let error = saved.err().map(|why| {
+                    failure(ErrorKind::UnknownError, format!("harness: memory was not saved: {why}"))
+                });
+                Outcome::Remembered { thread, error }
+            }
+            Effect::Sleep { until } => {
+                tokio::time::sleep(until.since(Timestamp::now())).await;
+                Outcome::Slept
+            }
+        }
+    }
+
+    async fn take_over(&self, session: &Session, calls: &[EventId]) {
+        if let Some(hand) = self.find_hand(session).await {
+            hand.retain(calls);
+        }
+    }
+
+    fn logged(&self, entry: &Entry) {
+        match (&*lock(&self.hand), &entry.event) {
+            (Some(hand), Event::AgentToolResult { tool_use_id, .. }) => hand.release(*tool_use_id),
+            (Some(hand), Event::ThreadTerminated(thread)) => hand.close_shell(thread.session_thread_id),
+            _ => {}
+        }
+    }
+
+    fn rest(&self) {
+        lock(&self.hand).take();
+    }
+}
+
+/// An error after which the turn goes on without what failed.
+pub(super) fn failure(kind: ErrorKind, message: impl ToString) -> SessionError {
+    SessionError { kind, message: message.to_string(), retry_status: RetryStatus::Exhausted }
+}

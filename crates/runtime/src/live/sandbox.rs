@@ -1,0 +1,72 @@
+//! A session's sandbox: finding or starting it, and sending it calls.
+
+use reinsman_egress::{GUEST_CA_BUNDLE, Gate};
+use reinsman_harness::Outcome;
+use reinsman_protocol::{
+    Builtin, EventId, HandId, Object, Place, Session, SessionError, SessionId, ThreadId,
+};
+use reinsman_sandbox::{Hand, Lost, Mount, Spec, Workspace};
+
+use super::{network::tunnel, performer::Actor};
+use crate::lock;
+
+impl Actor {
+    pub(super) async fn provision(&self, session: &Session) -> Outcome {
+        let open = async {
+            let mut spec = spec(session.id, &session.place, self.gate(session).await?).await?;
+            self.add_packages(session, &mut spec).await?;
+            self.live
+                .services
+                .sandboxes
+                .open(&spec, self.lease.token)
+                .await
+                .map_err(|error| error.to_string())
+        };
+        let hand = open.await.map(|hand| lock(&self.hand).insert(hand).id());
+        Outcome::Provisioned { hand, errors: Vec::new() }
+    }
+
+    /// The hand that an earlier brain left, if it still lives.
+    pub(super) async fn find_hand(&self, session: &Session) -> Option<Hand> {
+        let spec = spec(session.id, &session.place, self.gate(session).await.ok()?).await.ok()?;
+        let hand = self.live.services.sandboxes.find(&spec, self.lease.token).await?;
+        Some(lock(&self.hand).insert(hand).clone())
+    }
+
+    pub(super) async fn execute(
+        &self,
+        call: EventId,
+        thread: ThreadId,
+        hand: HandId,
+        tool: Builtin,
+        input: &Object,
+    ) -> Outcome {
+        let held = lock(&self.hand).clone().filter(|held| held.id() == hand);
+        let result = match held {
+            Some(held) => held.execute(call, thread, tool, input).await,
+            None => Err(Lost { sent: false }),
+        };
+        match result {
+            Ok(output) => Outcome::Called { call, output, used: None },
+            Err(Lost { sent }) => Outcome::HandLost { call, hand, sent },
+        }
+    }
+
+    pub(super) async fn settle(&self, _session: &Session) -> Vec<SessionError> {
+        Vec::new()
+    }
+}
+
+/// A sandbox whose only way out is `gate`, and which has placeholders for its secrets.
+pub(super) async fn spec(id: SessionId, place: &Place, gate: Gate) -> Result<Spec, String> {
+    let workspace = match place {
+        Place::Environment(_) => Workspace::Own,
+        Place::Directory(directory) => Workspace::Directory(directory.clone()),
+    };
+    let setup = gate.sandbox_setup().await.map_err(|error| error.to_string())?;
+    let mut spec = Spec::new(id, workspace);
+    spec.env = setup.env;
+    spec.mounts.push(Mount { host: setup.ca_bundle, guest: GUEST_CA_BUNDLE.into(), writable: false });
+    spec.tunnel = Some(tunnel(gate));
+    Ok(spec)
+}
