@@ -25,16 +25,17 @@ use crate::{
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 /// After this long, whoever made a claim is taken to be dead.
 const CLAIM: Duration = Duration::from_secs(30);
-/// How long a failure stands for everyone who asks.
-const COOL_OFF: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(25);
 const MAX_GRANT_BYTES: usize = 256 * 1024;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Progress {
-    Claimed { until: Timestamp },
-    Failed { until: Timestamp, outcome: Outcome },
+    Claimed {
+        until: Timestamp,
+    },
+    /// The last attempt failed, which those who waited for it need to know.
+    Failed(Outcome),
 }
 
 /// The `refresh` object of a validation.
@@ -74,7 +75,7 @@ pub(crate) async fn renew(gate: &Gate, stale: &Bearer) -> Result<Renewal> {
 
 async fn renew_once(gate: Gate, stale: Bearer) -> Result<Renewal> {
     let vault = &gate.0.shared.vault;
-    let (mut admitted, mut refreshed) = (None, false);
+    let (mut admitted, mut refreshed, mut first_revision) = (None, false, None);
     loop {
         let mut credential = vault.live_credential(stale.vault, stale.id).await?;
         let bearer = vault.bearer(&credential)?;
@@ -86,12 +87,13 @@ async fn renew_once(gate: Gate, stale: Bearer) -> Result<Renewal> {
             return Ok(Renewal { bearer: None, outcome: Status::NoRefreshToken.into() });
         };
         let now = Timestamp::now();
+        let is_news = *first_revision.get_or_insert(credential.record.revision) != credential.record.revision;
         match credential.refresh_progress.clone() {
             Some(Progress::Claimed { until }) if now < until => {
                 tokio::time::sleep(POLL).await;
                 continue;
             }
-            Some(Progress::Failed { until, outcome }) if now < until => {
+            Some(Progress::Failed(outcome)) if is_news => {
                 return Ok(Renewal { bearer: None, outcome });
             }
             _ => {}
@@ -233,8 +235,7 @@ async fn settle(
                 credential.record.updated_at = Timestamp::now();
             }
             Some(Err(outcome)) if tokens.refresh_token == used.refresh_token => {
-                let until = Timestamp::now() + COOL_OFF;
-                credential.refresh_progress = Some(Progress::Failed { until, outcome: outcome.clone() });
+                credential.refresh_progress = Some(Progress::Failed(outcome.clone()));
             }
             _ => {}
         }

@@ -8,7 +8,6 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use base64::prelude::*;
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose, date_time_ymd,
@@ -38,10 +37,9 @@ const SYSTEM_BUNDLES: [&str; 4] = [
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
-type Certificates = Vec<CertificateDer<'static>>;
-
 pub(crate) struct Trust {
-    extra: Certificates,
+    /// PEM, as all certificates here are, so that a bundle is made without decoding any.
+    extra: String,
     data_dir: PathBuf,
     vault: Vault,
     connector: OnceLock<TlsConnector>,
@@ -52,16 +50,18 @@ pub(crate) struct Trust {
 
 #[derive(Serialize, Deserialize)]
 struct Authority {
-    certificate: Vec<u8>,
+    certificate: String,
     key: String,
 }
 
 impl Trust {
     pub(crate) fn new(files: &[PathBuf], data_dir: PathBuf, vault: Vault) -> Result<Self> {
-        let mut extra = Vec::new();
+        let mut extra = String::new();
         for file in files {
             let unusable = |error| Error::failed(format!("cannot trust {}", file.display()), &error);
-            extra.extend(read_certificates(file).map_err(unusable)?);
+            let pem = read_certificates(file).map_err(unusable)?;
+            check_roots(&pem).map_err(unusable)?;
+            extra.push_str(&pem);
         }
         let (connector, authority, bundles) = Default::default();
         Ok(Self { extra, data_dir, vault, connector, authority, bundles })
@@ -74,7 +74,8 @@ impl Trust {
         }
         let connector = self.connector.get_or_init(|| {
             let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(self.roots());
+            roots
+                .add_parsable_certificates(CertificateDer::pem_slice_iter(self.roots().as_bytes()).flatten());
             let config = ClientConfig::builder_with_provider(ring());
             let config = config.with_safe_default_protocol_versions().expect("ring has the default versions");
             Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into()
@@ -100,7 +101,7 @@ impl Trust {
         let write = async || {
             let mut certificates = self.roots();
             if with_authority {
-                certificates.push(self.authority().await?.certificate.clone().into());
+                certificates.push_str(&self.authority().await?.certificate);
             }
             write_bundle(&self.data_dir.join("ca"), &certificates)
                 .map_err(|error| Error::failed("cannot write the CA bundle", &error))
@@ -108,11 +109,11 @@ impl Trust {
         self.bundles[usize::from(with_authority)].get_or_try_init(write).await.cloned()
     }
 
-    fn roots(&self) -> Certificates {
+    fn roots(&self) -> String {
         let files = std::env::var_os("SSL_CERT_FILE").map(PathBuf::from).into_iter();
         let system =
             files.chain(SYSTEM_BUNDLES.map(PathBuf::from)).find_map(|file| read_certificates(&file).ok());
-        [system.unwrap_or_default(), self.extra.clone()].concat()
+        system.unwrap_or_default() + &self.extra
     }
 
     async fn authority(&self) -> Result<&Authority> {
@@ -127,7 +128,7 @@ impl Trust {
 impl Authority {
     fn generate() -> Result<Self, rcgen::Error> {
         let key = KeyPair::generate()?;
-        Ok(Self { certificate: Self::params().self_signed(&key)?.der().to_vec(), key: key.serialize_pem() })
+        Ok(Self { certificate: Self::params().self_signed(&key)?.pem(), key: key.serialize_pem() })
     }
 
     /// Leaves name their issuer by these, so they must stay as they are for stored authorities to work.
@@ -171,25 +172,24 @@ fn ring() -> Arc<CryptoProvider> {
 }
 
 /// Only the certificates: a private key in the same file must not reach a sandbox.
-fn read_certificates(file: &Path) -> io::Result<Certificates> {
+fn read_certificates(file: &Path) -> io::Result<String> {
+    const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
+    const END: &str = "-----END CERTIFICATE-----";
     let bytes = fs::read(file)?;
-    let pem = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    let found: Certificates =
-        CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>().map_err(io::Error::other)?;
-    if found.is_empty() { Err(io::Error::other("it holds no PEM certificate")) } else { Ok(found) }
+    let text = String::from_utf8_lossy(&bytes);
+    let blocks = text.split(BEGIN).skip(1).filter_map(|rest| rest.split_once(END));
+    let pem: String = blocks.flat_map(|(block, _)| [BEGIN, block, END, "\n"]).collect();
+    if pem.is_empty() { Err(io::Error::other("it holds no PEM certificate")) } else { Ok(pem) }
+}
+
+fn check_roots(pem: &str) -> io::Result<()> {
+    CertificateDer::pem_slice_iter(pem.as_bytes()).try_for_each(|root| {
+        RootCertStore::empty().add(root.map_err(io::Error::other)?).map_err(io::Error::other)
+    })
 }
 
 /// The file is named for its content, so one that a running sandbox has mounted never changes.
-fn write_bundle(directory: &Path, certificates: &Certificates) -> io::Result<PathBuf> {
-    let mut pem = String::new();
-    for certificate in certificates {
-        pem.push_str("-----BEGIN CERTIFICATE-----\n");
-        for line in certificate.chunks(48) {
-            BASE64_STANDARD.encode_string(line, &mut pem);
-            pem.push('\n');
-        }
-        pem.push_str("-----END CERTIFICATE-----\n");
-    }
+fn write_bundle(directory: &Path, pem: &str) -> io::Result<PathBuf> {
     let path = directory.join(format!("{:.16}.pem", blake3::hash(pem.as_bytes()).to_hex()));
     if !fs::read(&path).is_ok_and(|present| present == pem.as_bytes()) {
         fs::create_dir_all(directory)?;

@@ -147,7 +147,7 @@ pub(super) fn update_credential(
                 let absent = || VaultError::invalid("auth.refresh", "the credential was made without one");
                 update_refresh(refresh.as_mut().ok_or_else(absent)?, tokens, update)?;
             }
-            credential.refresh_progress.take_if(|progress| matches!(progress, Progress::Failed { .. }));
+            credential.refresh_progress.take_if(|progress| matches!(progress, Progress::Failed(_)));
         }
         (Some("static_bearer"), Auth::StaticBearer { .. }) => {
             set(&mut tokens.token, parse::<BearerUpdate>("auth", fields)?.token);

@@ -1,0 +1,13 @@
+//! Needs curl, git, python3 and node.
+
+#![allow(clippy::unwrap_used)]
+
+mod clients;
+mod git;
+mod host;
+mod oauth;
+mod policy;
+mod rewriter;
+mod rig;
+mod swap;
+mod vault;
