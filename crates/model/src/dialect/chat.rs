@@ -265,11 +265,12 @@ fn read_call(delta: &Value, draft: &mut Draft) {
     let known = delta["index"].is_null().then(by_id).flatten().or(draft.known_block(number, Kind::Call));
     let continued = known.filter(|index| {
         let call = &draft.pieces()[*index];
-        let opens = arguments.trim_start().starts_with('{');
+        // Code in a long argument is full of braces, and parsing it all again at each would be quadratic.
+        let opens = arguments.trim_start().starts_with(if call.text.len() < 4096 { "{" } else { "{\"" });
         let was_whole = || call.text.trim_end().ends_with('}') && draft::arguments(&call.text).is_some();
         let other_name = !name.is_empty() && !call.name.is_empty() && call.name != name;
         let other_id = !name.is_empty() && !id.is_empty() && !call.id.is_empty() && call.id != id;
-        !(other_name || other_id && arguments.is_empty() || opens && was_whole())
+        !(other_name || other_id && arguments.is_empty() || (opens || other_id) && was_whole())
     });
     if continued.is_none() && id.is_empty() && name.is_empty() && arguments.is_empty() {
         return;

@@ -105,7 +105,7 @@ fn head(prompt: &Prompt, target: &Target) -> Value {
 }
 
 fn items(body: &Body, target: &Target) -> Vec<Value> {
-    // A request may hold any number of cache points, so every message keeps its own and never changes.
+    // The server matches on the latest 80 cache points, so every message keeps its own and never changes.
     let inputs = |items: &[Item], last: bool| {
         let mut parts: Vec<_> = items.iter().map(input).collect();
         if let Some(part) = parts.last_mut().filter(|_| last && marks_cache(target)) {
