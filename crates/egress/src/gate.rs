@@ -43,6 +43,8 @@ pub(crate) const CA_VARIABLES: &[&str] = &[
     "GIT_SSL_CAINFO",
     "CARGO_HTTP_CAINFO",
     "NODE_EXTRA_CA_CERTS",
+    // A `cafile` in any npmrc would override the one above.
+    "npm_config_cafile",
     "AWS_CA_BUNDLE",
     "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
 ];

@@ -110,3 +110,16 @@ async fn a_sandbox_s_setup_outlives_a_restart_and_a_new_key() {
     assert_eq!(host.last().body(), SECRET);
     assert_eq!(rig.files_holding("PRIVATE KEY"), "");
 }
+
+#[tokio::test]
+async fn npm_accepts_our_authority_though_its_settings_name_another() {
+    let (rig, host) = (Rig::new().await, Host::new("https://localhost", async |_| reply(200, "{}")).await);
+    rig.add(variable(SECRET, "localhost")).await;
+    let script = format!(
+        "echo cafile={}/hosts.pem > .npmrc; npm ping --no-update-notifier --fetch-retries 0 --registry {}",
+        rig.dir.path().display(),
+        host.url
+    );
+    let output = shell(&rig.gate(), &script).await;
+    assert!(output.contains("PONG"), "{output}");
+}

@@ -1,4 +1,4 @@
-//! Needs curl, git, python3 and node.
+//! Needs curl, git, python3, node and npm.
 
 #![allow(clippy::unwrap_used)]
 
