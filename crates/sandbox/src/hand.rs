@@ -70,8 +70,7 @@ impl Hand {
 
     /// Releases every call but these.
     pub fn retain(&self, calls: &[EventId]) {
-        let kept = calls.iter().map(|call| call.bits()).collect();
-        self.hold.link.release(|id| !calls.contains(&EventId::from_bits(id)), &ToHand::Retain(kept));
+        self.hold.link.retain(calls.iter().map(|call| call.bits()).collect());
     }
 
     /// Ends the shell and the processes of a thread that is over.

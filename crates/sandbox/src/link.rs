@@ -65,7 +65,7 @@ pub(crate) struct Link {
     token: AtomicU64,
     unused: AtomicBool,
     /// Whether the hand may keep calls of an earlier brain's.
-    inherited: bool,
+    inherited: AtomicBool,
     heard: AtomicBool,
     /// Each [`Hold`] has a receiver. The value is when the last one was dropped.
     holds: watch::Sender<Instant>,
@@ -105,7 +105,7 @@ impl Link {
             calls: Mutex::new(Some(HashMap::new())),
             token: AtomicU64::new(token),
             unused: AtomicBool::new(transport.provisioned),
-            inherited: !transport.provisioned,
+            inherited: AtomicBool::new(!transport.provisioned),
             heard: AtomicBool::new(true),
             holds: watch::Sender::new(Instant::now()),
             stop,
@@ -147,6 +147,14 @@ impl Link {
         }
         // A hand that is gone has forgotten everything.
         let _ = self.send(message);
+    }
+
+    pub(crate) fn retain(&self, kept: Vec<u128>) {
+        self.release(|id| !kept.contains(&id), &ToHand::Retain(kept.clone()));
+        if let Some(calls) = lock(&self.calls).as_mut() {
+            kept.into_iter().for_each(|id| _ = calls.entry(id).or_default());
+        }
+        self.inherited.store(false, Relaxed);
     }
 
     pub(crate) fn open_stream(&self) -> io::Result<Stream> {
@@ -191,7 +199,7 @@ impl Link {
 
     /// Ends an idle hand. One that may have calls which no brain has logged is left to linger by itself.
     pub(crate) async fn retire(&self) {
-        if !self.inherited && lock(&self.calls).as_ref().is_none_or(HashMap::is_empty) {
+        if !self.inherited.load(Relaxed) && lock(&self.calls).as_ref().is_none_or(HashMap::is_empty) {
             return self.end().await;
         }
         let _ = self.stop.try_send(Ending::Parted);

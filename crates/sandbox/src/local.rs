@@ -5,6 +5,7 @@ mod cgroup;
 mod doctor;
 mod files;
 mod git;
+mod shelf;
 mod socket;
 mod toolchains;
 mod view;
@@ -28,7 +29,7 @@ use tokio::{
 };
 
 pub use self::doctor::{Finding, diagnose};
-use self::{cgroup::Cgroup, view::View};
+use self::{cgroup::Cgroup, shelf::Shelf, view::View};
 use crate::{
     Backend, Config, Error, Lifetime, Spec, Tunnel, about,
     link::{Ending, Link, greeting},
@@ -113,10 +114,11 @@ impl Launcher {
         let Config { backend, limits, linger, lifetime, .. } = self.config;
         let (id, dir) = (HandId::random(), self.session_dir(spec.session));
         files::make_private(&dir)?;
-        let hand = files::install_hand(&self.root())?;
-        let view = View::new(&self.config, spec, &dir)?;
+        let shelf = Shelf::open(self.root().join("shelf"))?;
+        let hand = shelf.dir.join(shelf::HAND);
+        let view = View::new(&self.config, spec, &dir, &shelf)?;
         let (program, carrier) = match backend {
-            Backend::Bwrap => (bwrap::command_line(&view, &hand)?, Carrier::Descriptor),
+            Backend::Bwrap => (bwrap::command_line(&view)?, Carrier::Descriptor),
             Backend::None => (vec![hand.clone().into()], Carrier::Streams),
         };
         let (listener, stream) = socket::listen(&dir)?;

@@ -88,7 +88,7 @@ impl Sandboxes {
     }
 
     /// Where the session's files are kept; it may not exist yet. These names in it are taken: `workspace`,
-    /// `outputs`, `home`, `tmp`, `etc` and `hand.*`.
+    /// `outputs`, `home`, `tmp`, `gitconfig` and `hand.*`.
     pub fn session_dir(&self, session: SessionId) -> PathBuf {
         self.0.launcher.session_dir(session)
     }

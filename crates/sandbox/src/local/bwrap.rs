@@ -8,13 +8,10 @@ use std::{
 };
 
 use super::{
-    doctor,
+    doctor, shelf,
     view::{Source, View},
 };
 use crate::Error;
-
-/// Where the sandbox sees the hand.
-const HAND: &str = "/run/reinsman/hand";
 
 pub(super) fn program(untrusted: Option<&Path>) -> Result<PathBuf, Error> {
     doctor::find_program("bwrap", untrusted).ok_or_else(doctor::absent)
@@ -34,7 +31,7 @@ pub(super) fn has_overlays(untrusted: &Path) -> bool {
 const ISOLATION: &str = "--unshare-all --unshare-user --cap-drop ALL --new-session --as-pid-1 --hostname sandbox \
                          --proc /proc --dev /dev";
 
-pub(super) fn command_line(view: &View, hand: &Path) -> Result<Vec<OsString>, Error> {
+pub(super) fn command_line(view: &View) -> Result<Vec<OsString>, Error> {
     let mut line = vec![program(Some(&view.workdir))?.into()];
     line.extend(ISOLATION.split_whitespace().map(OsString::from));
     let mut add = |option: &str, paths: &[&Path]| {
@@ -53,11 +50,10 @@ pub(super) fn command_line(view: &View, hand: &Path) -> Result<Vec<OsString>, Er
             Source::Hidden => add("--tmpfs", &[guest]),
         }
     }
-    add("--ro-bind", &[hand, HAND.as_ref()]);
     // What is written there would be lost, and would take memory.
     let hidden =
         view.layout.iter().filter(|(_, source)| **source == Source::Hidden).map(|(guest, _)| &**guest);
     hidden.chain([Path::new("/")]).for_each(|guest| add("--remount-ro", &[guest]));
-    add("--", &[HAND.as_ref()]);
+    add("--", &[&Path::new(shelf::GUEST).join(shelf::HAND)]);
     Ok(line)
 }

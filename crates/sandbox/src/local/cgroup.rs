@@ -3,10 +3,11 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
-    sync::LazyLock,
-    time::Duration,
+    sync::{LazyLock, Mutex},
+    time::{Duration, Instant},
 };
 
+use reinsman_hand::lock;
 use reinsman_protocol::HandId;
 use rustix::fs::{Access, access};
 
@@ -18,7 +19,8 @@ const PREFIX: &str = "reinsman-";
 /// An empty group this old has lost its hand. A younger one may be about to get it.
 const ABANDONED: Duration = Duration::from_secs(60);
 
-static PARENTS: LazyLock<Option<Cgroup>> = LazyLock::new(|| Cgroup::parents().inspect(Cgroup::sweep));
+static PARENTS: LazyLock<Option<Cgroup>> = LazyLock::new(Cgroup::parents);
+static SWEPT: Mutex<Option<Instant>> = Mutex::new(None);
 
 pub(super) enum Cgroup {
     V1 { memory: PathBuf, pids: PathBuf },
@@ -28,6 +30,7 @@ pub(super) enum Cgroup {
 impl Cgroup {
     /// None where groups cannot be made, and the hand's watchdog must do.
     pub(super) fn create(hand: HandId, limits: Limits) -> Option<Self> {
+        PARENTS.as_ref()?.sweep();
         let group = Self::find(hand)?;
         if let Err(error) = group.dirs().try_for_each(fs::create_dir).and_then(|()| group.limit(limits)) {
             tracing::debug!(%error, "sandbox: cannot make a cgroup");
@@ -114,6 +117,11 @@ impl Cgroup {
 
     /// Removes the groups of hands that ended with no brain to clean up. The kernel refuses for any in use.
     fn sweep(&self) {
+        let mut swept = lock(&SWEPT);
+        if swept.is_some_and(|swept| swept.elapsed() < ABANDONED) {
+            return;
+        }
+        *swept = Some(Instant::now());
         let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
         for entry in self.dirs().flat_map(fs::read_dir).flatten().flatten() {
             let hand =

@@ -1,10 +1,10 @@
-//! The launcher's own files: the hand's executable, and the directories that sandboxes leave behind.
+//! Care with files that other threads have just written, or that sandboxes left behind.
 
 use std::{
-    fs::{self, DirBuilder, File, Permissions},
-    io::{self, Write},
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt},
-    path::{Path, PathBuf},
+    fs::{self, DirBuilder, Permissions},
+    io,
+    os::unix::fs::{DirBuilderExt, PermissionsExt},
+    path::Path,
     thread,
     time::Duration,
 };
@@ -13,26 +13,6 @@ use reinsman_protocol::HandId;
 use tokio::process::{Child, Command};
 
 use crate::about;
-
-static HAND: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hand"));
-
-/// Writes the hand out the first time that this version of it is needed.
-pub(super) fn install_hand(root: &Path) -> io::Result<PathBuf> {
-    let path = root.join(concat!("hand-", env!("HAND_DIGEST")));
-    if fs::metadata(&path).is_ok_and(|file| file.len() == HAND.len() as u64) {
-        return Ok(path);
-    }
-    let draft = root.join(HandId::random().to_string());
-    let written =
-        File::options().write(true).create_new(true).mode(0o500).open(&draft).and_then(|mut file| {
-            file.write_all(HAND)?;
-            file.sync_data()
-        });
-    written.and_then(|()| fs::rename(&draft, &path)).map_err(about(&path)).inspect_err(|_| {
-        let _ = fs::remove_file(&draft);
-    })?;
-    Ok(path)
-}
 
 /// A program that was just written is busy while a child that another thread forked meanwhile holds it open.
 pub(super) fn spawn(command: &mut Command) -> io::Result<Child> {

@@ -53,12 +53,13 @@ struct Setting {
     value: String,
 }
 
-pub(super) fn guard(view: &mut View, home: &Path, etc: &Path) -> io::Result<Guard> {
+pub(super) fn guard(view: &mut View, home: &Path, gitconfig: &Path) -> io::Result<Guard> {
     let workspace = view.workdir.clone();
     let repository = Repository::around(&workspace, home);
     let settings = settings(repository.as_ref().map_or(&workspace, |repository| &repository.top));
-    fs::write(etc.join("gitconfig"), identity(&settings))?;
-    view.set("GIT_CONFIG_SYSTEM", "/run/reinsman/etc/gitconfig");
+    fs::write(gitconfig, identity(&settings))?;
+    view.mount("/etc/gitconfig", Source::ReadOnly(gitconfig.into()));
+    view.set("GIT_CONFIG_SYSTEM", "/etc/gitconfig");
     let mut guard = Guard {
         began: SystemTime::now(),
         trees: vec![workspace.clone()],

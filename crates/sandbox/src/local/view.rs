@@ -8,13 +8,18 @@ use std::{
 
 use rustix::process::{getgid, getuid};
 
-use super::{files::make_private, git, toolchains};
+use super::{
+    files::make_private,
+    git,
+    shelf::{self, Shelf},
+    toolchains,
+};
 use crate::{Backend, Config, Error, Mount, Spec, Workspace, about};
 
 const SYSTEM: [&str; 8] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
 
 /// What programs need of `/etc`. The rest may hold secrets, and root's sandbox could read them all.
-const ETC: [&str; 17] = [
+const ETC: [&str; 19] = [
     "alternatives",
     "ca-certificates/extracted",
     "crypto-policies",
@@ -27,9 +32,11 @@ const ETC: [&str; 17] = [
     "mime.types",
     "os-release",
     "pki/ca-trust",
+    "pki/tls/cert.pem",
     "pki/tls/certs",
     "protocols",
     "services",
+    "ssl/cert.pem",
     "ssl/certs",
     "ssl/openssl.cnf",
 ];
@@ -74,7 +81,7 @@ pub(super) enum Source {
 }
 
 impl View {
-    pub(super) fn new(config: &Config, spec: &Spec, dir: &Path) -> Result<Self, Error> {
+    pub(super) fn new(config: &Config, spec: &Spec, dir: &Path, shelf: &Shelf) -> Result<Self, Error> {
         let dir = dir.canonicalize().map_err(about(dir))?;
         let own = |name: &str| make_private(&dir.join(name)).map(|()| dir.join(name));
         let workspace = match &spec.workspace {
@@ -91,10 +98,7 @@ impl View {
         };
         ENV.iter().for_each(|(name, value)| view.set(name, value));
         if config.backend == Backend::Bwrap {
-            view.isolate(spec, &workspace, &dir, &config.data_dir.canonicalize()?)?;
-        } else if let Some(mount) = spec.mounts.iter().find(|mount| mount.guest != mount.host) {
-            let guest = mount.guest.display();
-            return Err(Error::Refused(format!("the backend `none` cannot mount anything at {guest}")));
+            view.isolate(spec, &workspace, &dir, &config.data_dir.canonicalize()?, shelf)?;
         } else if spec.workspace == Workspace::Own {
             view.set("HOME", own("home")?);
         } else {
@@ -103,14 +107,24 @@ impl View {
         view.roots.extend([view.workdir.clone(), view.scratch.clone()]);
         view.roots.extend(spec.mounts.iter().map(|mount| mount.guest.clone()));
         view.env.extend(spec.env.iter().cloned());
+        if config.backend == Backend::None {
+            spec.mounts.iter().try_for_each(|mount| view.redirect(mount))?;
+        }
         Ok(view)
     }
 
-    fn isolate(&mut self, spec: &Spec, workspace: &Path, dir: &Path, data: &Path) -> Result<(), Error> {
+    fn isolate(
+        &mut self,
+        spec: &Spec,
+        workspace: &Path,
+        dir: &Path,
+        data: &Path,
+        shelf: &Shelf,
+    ) -> Result<(), Error> {
         let user_home =
             env::home_dir().and_then(|home| home.canonicalize().ok()).filter(|home| home.parent().is_some());
         let own = |name: &str| make_private(&dir.join(name)).map(|()| Source::Writable(dir.join(name)));
-        self.show_system()?;
+        self.show_system(shelf)?;
         self.scratch = "/tmp".into();
         self.mount("/tmp", own("tmp")?);
         self.mount("/var/tmp", Source::Link("../tmp".into()));
@@ -119,7 +133,7 @@ impl View {
             _ => HOME.into(),
         };
         self.mount(&home, own("home")?);
-        self.introduce(&home, &dir.join("etc"))?;
+        self.introduce(&home, shelf)?;
         if spec.workspace == Workspace::Own {
             self.workdir = "/workspace".into();
             self.mount(OUTPUTS, own("outputs")?);
@@ -132,7 +146,7 @@ impl View {
         }
         self.mount(self.workdir.clone(), Source::Writable(workspace.into()));
         if spec.workspace != Workspace::Own {
-            self.git = Some(git::guard(self, &home, &dir.join("etc"))?);
+            self.git = Some(git::guard(self, &home, &dir.join("gitconfig"))?);
             toolchains::lend(self, &home, spec.tunnel.is_some());
         }
         self.roots.push(home);
@@ -141,7 +155,8 @@ impl View {
         self.clear_mount_points(dir)
     }
 
-    fn show_system(&mut self) -> io::Result<()> {
+    fn show_system(&mut self, shelf: &Shelf) -> io::Result<()> {
+        self.mount(shelf::GUEST, Source::ReadOnly(shelf.dir.clone()));
         for path in SYSTEM {
             match fs::read_link(path) {
                 Ok(target) => self.mount(path, Source::Link(target)),
@@ -154,6 +169,10 @@ impl View {
             match path.canonicalize() {
                 // A link is much cheaper than a mount.
                 Ok(real) if real.starts_with("/usr") => self.mount(path, Source::Link(real)),
+                Ok(real) if real.is_file() => match shelf.copy(&real) {
+                    Ok(copy) => self.mount(path, Source::Link(copy)),
+                    Err(_) => self.show(&path),
+                },
                 _ => self.show(&path),
             }
         }
@@ -161,7 +180,7 @@ impl View {
     }
 
     /// Gives the sandbox a user and a host name of its own.
-    fn introduce(&mut self, home: &Path, etc: &Path) -> io::Result<()> {
+    fn introduce(&mut self, home: &Path, shelf: &Shelf) -> io::Result<()> {
         let (uid, gid) = (getuid().as_raw(), getgid().as_raw());
         let user = if uid == 0 { "root" } else { "agent" };
         let files = [
@@ -175,15 +194,9 @@ impl View {
             ("group", format!("{user}:x:{gid}:\nnogroup:x:65534:\n")),
             ("hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n".into()),
         ];
-        make_private(etc)?;
         for (name, text) in files {
-            fs::write(etc.join(name), text).map_err(about(etc))?;
-            self.mount(
-                Path::new("/etc").join(name),
-                Source::Link(Path::new("../run/reinsman/etc").join(name)),
-            );
+            self.mount(Path::new("/etc").join(name), Source::Link(shelf.text(&text)?));
         }
-        self.mount("/run/reinsman/etc", Source::ReadOnly(etc.into()));
         self.set("HOME", home);
         self.set("USER", user);
         Ok(())
@@ -202,6 +215,17 @@ impl View {
         let host = host.canonicalize().map_err(about(host))?;
         self.mount(guest, if *writable { Source::Writable(host) } else { Source::ReadOnly(host) });
         Ok(())
+    }
+
+    /// Where nothing can be mounted, a file that programs find through a variable can still be used in place.
+    fn redirect(&mut self, Mount { host, guest, .. }: &Mount) -> Result<(), Error> {
+        let mut reachable = host == guest;
+        for (_, value) in self.env.iter_mut().filter(|(_, value)| Path::new(value) == guest) {
+            (*value, reachable) = (host.to_string_lossy().into(), true);
+        }
+        let refusal =
+            || Error::Refused(format!("the backend `none` cannot mount anything at {}", guest.display()));
+        reachable.then_some(()).ok_or_else(refusal)
     }
 
     pub(super) fn mount(&mut self, guest: impl Into<PathBuf>, source: Source) {

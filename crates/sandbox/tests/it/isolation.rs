@@ -14,7 +14,7 @@ async fn a_sandbox_has_no_privilege_network_or_private_file() {
         &format!("[ ! -e {data} ] && [ ! -e /etc/shadow ] && [ ! -e /etc/ssh ] && [ ! -e /root ]"),
         "grep -q 'CapEff:.0*$' /proc/self/status",
         "[ $(grep -c : /proc/net/dev) = 1 ]",
-        "[ ! -w /usr/bin ] && [ ! -w / ] && [ ! -w /run/reinsman/hand ]",
+        "[ ! -w /usr/bin ] && [ ! -w / ] && [ ! -w /run/reinsman/shelf ]",
         "! env | grep CARGO",
         "! readlink /proc/1/fd/3 && ! (: </proc/1/mem)",
         "! ls -l /proc/$$/fd | grep socket",

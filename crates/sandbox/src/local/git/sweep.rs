@@ -35,12 +35,6 @@ const HARMLESS: [(&str, &[&str]); 6] = [
 const SLACK: Duration = Duration::from_millis(10);
 
 pub(super) fn run(guard: &Guard) {
-    for (link, target) in &guard.links {
-        if fs::read_link(link).ok().as_ref() != Some(target) {
-            quarantine(link);
-            report(link, symlink(target, link));
-        }
-    }
     let mut pending = guard.trees.clone();
     while let Some(dir) = pending.pop() {
         for entry in fs::read_dir(&dir).into_iter().flatten().flatten() {
@@ -54,6 +48,12 @@ pub(super) fn run(guard: &Guard) {
             {
                 guard.disarm(&dir);
             }
+        }
+    }
+    for (link, target) in &guard.links {
+        if fs::read_link(link).ok().as_ref() != Some(target) {
+            quarantine(link);
+            report(link, symlink(target, link));
         }
     }
 }

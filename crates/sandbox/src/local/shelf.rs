@@ -1,0 +1,72 @@
+//! Small read-only files that all sandboxes share. A mount is slow to make, so they come in one.
+
+use std::{
+    fs::{self, File},
+    hash::{DefaultHasher, Hash, Hasher},
+    io::{self, Write},
+    os::unix::fs::{MetadataExt, OpenOptionsExt},
+    path::{Path, PathBuf},
+};
+
+use reinsman_protocol::HandId;
+
+use super::files::make_private;
+use crate::about;
+
+/// Where a sandbox sees the shelf.
+pub(super) const GUEST: &str = "/run/reinsman/shelf";
+
+pub(super) const HAND: &str = concat!("hand-", env!("HAND_DIGEST"));
+static HAND_BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hand"));
+
+/// A file's name follows from its content, so it is written once and never changes.
+pub(super) struct Shelf {
+    pub(super) dir: PathBuf,
+}
+
+impl Shelf {
+    /// The shelf, with this version of the hand on it.
+    pub(super) fn open(dir: PathBuf) -> io::Result<Self> {
+        make_private(&dir)?;
+        let shelf = Self { dir };
+        shelf.put(HAND, HAND_BYTES.len() as u64, |file| {
+            file.write_all(HAND_BYTES).and_then(|()| file.sync_data())
+        })?;
+        Ok(shelf)
+    }
+
+    /// The path in a sandbox of a file with this text.
+    pub(super) fn text(&self, text: &str) -> io::Result<PathBuf> {
+        self.put(&digest(text), text.len() as u64, |file| file.write_all(text.as_bytes()))
+    }
+
+    /// The path in a sandbox of a copy of this file.
+    pub(super) fn copy(&self, path: &Path) -> io::Result<PathBuf> {
+        let metadata = fs::metadata(path)?;
+        let name = digest((path, metadata.ctime(), metadata.ctime_nsec()));
+        self.put(&name, metadata.len(), |file| io::copy(&mut File::open(path)?, file).map(drop))
+    }
+
+    fn put(
+        &self,
+        name: &str,
+        size: u64,
+        fill: impl FnOnce(&mut File) -> io::Result<()>,
+    ) -> io::Result<PathBuf> {
+        let path = self.dir.join(name);
+        // A crash of the machine can leave a file short.
+        if !fs::metadata(&path).is_ok_and(|file| file.len() == size) {
+            let draft = self.dir.join(HandId::random().to_string());
+            let file = File::options().write(true).create_new(true).mode(0o500).open(&draft);
+            let placed = file.and_then(|mut file| fill(&mut file)).and_then(|()| fs::rename(&draft, &path));
+            placed.map_err(about(&path)).inspect_err(|_| drop(fs::remove_file(&draft)))?;
+        }
+        Ok(Path::new(GUEST).join(name))
+    }
+}
+
+fn digest(key: impl Hash) -> String {
+    let mut hasher = DefaultHasher::new();
+    key.hash(&mut hasher);
+    format!("{:016x}", hasher.finish())
+}
