@@ -13,8 +13,8 @@ use axum::{
     response::IntoResponse,
     routing::{get, post},
 };
-use reinsman_protocol::{Input, SessionId};
-use reinsman_store::Write;
+use reinsman_protocol::{Event, Input, SessionId};
+use reinsman_store::{EventQuery, Page, Write};
 use serde_json::json;
 
 pub(crate) use self::unseen::Unseen;
@@ -33,7 +33,8 @@ pub(crate) fn routes() -> Router<App> {
 
 async fn send(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit, body: Field) -> Reply {
     let stored = sessions::find(&app, id).await?;
-    let inputs = body.object(|fields| inputs::sent(fields.take("events"), id))?;
+    let inputs = body.object(|fields| inputs::sent(fields.take("events")))?;
+    check_threads(&app, id, &inputs).await?;
     let shown = json!({ "data": inputs.iter().map(Input::to_public).collect::<Vec<_>>() });
     // Before the commit, since a harness that is awake may log the inputs at once.
     let is_first = app.unseen.sent(id, stored.length);
@@ -44,6 +45,22 @@ async fn send(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit, bod
         Err(_) => {}
     }
     reply
+}
+
+/// Refuses an interrupt for a thread that the session never had.
+async fn check_threads(app: &App, session: SessionId, inputs: &[Input]) -> Result<()> {
+    for input in inputs {
+        if let Event::UserInterrupt { session_thread_id: Some(thread) } = input.event
+            && thread != session.primary_thread()
+        {
+            let page = Page { limit: 1, ..Page::default() };
+            let query = EventQuery { session, thread: Some(thread), types: Vec::new(), page };
+            if app.store().events(query).await?.0.is_empty() {
+                return Err(Error::not_found("thread", thread));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Entries by position, private ones too. `next_from` says where to go on if the page was cut short.

@@ -57,6 +57,7 @@ fn routes(app: App, keys: Keys) -> Router {
         .layer(middleware::from_fn_with_state(keys, keys::authenticate))
         .route("/healthz", get(async || Json(json!({ "status": "ok" }))).fallback(http::no_such_method))
         .layer(middleware::from_fn(http::identify))
+        .layer(middleware::map_request(http::drain_if_unread))
         .with_state(app)
 }
 

@@ -1,6 +1,6 @@
 //! The events that a client may send. Whether the session takes them now is for the store to say.
 
-use reinsman_protocol::{Decision, Event, Input, SessionId, ThreadId, ToolOutput};
+use reinsman_protocol::{Decision, Event, Input, ThreadId, ToolOutput};
 
 use super::content::{MESSAGE, RESULT, TEXT, blocks};
 use crate::http::{Error, Field, Fields, Result};
@@ -22,23 +22,15 @@ pub(crate) fn initial(field: Field) -> Result<Vec<Input>> {
     field.list(0..=MAX_INITIAL, |it| input(it, &["user.message", "user.define_outcome"]))
 }
 
-pub(super) fn sent(field: Field, session: SessionId) -> Result<Vec<Input>> {
+pub(super) fn sent(field: Field) -> Result<Vec<Input>> {
     let inputs = field.list(1..=MAX_SENT, |it| input(it, KINDS))?;
-    for (index, Input { event, .. }) in inputs.iter().enumerate() {
-        match event {
-            Event::SystemMessage { .. } if !ends_with_system_message(&inputs, index) => {
-                let problem = "a `system.message` must come last, right after a message or a tool result";
-                return Err(Error::invalid(&format!("events[{index}]"), problem));
-            }
-            Event::UserInterrupt { session_thread_id: Some(thread) }
-                if *thread != session.primary_thread() =>
-            {
-                return Err(Error::not_found("thread", thread));
-            }
-            _ => {}
+    match inputs.iter().position(|input| matches!(input.event, Event::SystemMessage { .. })) {
+        Some(index) if !ends_with_system_message(&inputs, index) => {
+            let problem = "a `system.message` must come last, right after a message or a tool result";
+            Err(Error::invalid(&format!("events[{index}]"), problem))
         }
+        _ => Ok(inputs),
     }
-    Ok(inputs)
 }
 
 fn ends_with_system_message(inputs: &[Input], index: usize) -> bool {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::{
-    body::{Body, BodyDataStream, HttpBody},
+    body::{Body, HttpBody},
     extract::{FromRequest, Request},
     http::StatusCode,
 };
@@ -34,23 +34,20 @@ pub(super) async fn read_body(body: Body) -> Result<Vec<u8>> {
     let declared = body.size_hint().lower();
     let mut chunks = body.into_data_stream();
     if declared > MAX_BYTES as u64 {
-        return Err(too_large(chunks));
+        return Err(too_large());
     }
     let silent = |_| Error::new(StatusCode::REQUEST_TIMEOUT, "body: the client stopped sending it");
     let mut bytes = Vec::new();
     while let Some(chunk) = tokio::time::timeout(MAX_SILENCE, chunks.next()).await.map_err(silent)? {
         bytes.extend_from_slice(&chunk.map_err(|error| Error::invalid("body", error))?);
         if bytes.len() > MAX_BYTES {
-            return Err(too_large(chunks));
+            return Err(too_large());
         }
     }
     Ok(bytes)
 }
 
-/// Most clients send everything before they read, and would see a reset if the rest were left unread.
-fn too_large(mut rest: BodyDataStream) -> Error {
-    let discard = async move { while let Some(Ok(_)) = rest.next().await {} };
-    tokio::spawn(tokio::time::timeout(Duration::from_secs(10), discard));
+fn too_large() -> Error {
     Error::new(StatusCode::PAYLOAD_TOO_LARGE, format_args!("body: larger than {} MiB", MAX_BYTES >> 20))
 }
 
