@@ -1,0 +1,48 @@
+"""The pytest fixtures that every case shares."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from .model import Model
+from .product import Product
+
+
+@pytest.fixture
+def model() -> Iterator[Model]:
+    model = Model()
+    yield model
+    model.close()
+
+
+@pytest.fixture
+def product(model: Model, tmp_path: Path) -> Iterator[Product]:
+    product = Product(model, tmp_path)
+    yield product
+    product.close()
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Product]:
+    """One server for a module's cases that script no model and mind no neighbours."""
+    with closing(Model()) as model, closing(Product(model, tmp_path_factory.mktemp("shared"))) as product:
+        yield product
+
+
+@pytest.fixture
+def project(tmp_path: Path) -> Path:
+    (tmp_path / "project").mkdir()
+    return tmp_path / "project"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Function) -> Iterator[None]:
+    """No case passes if a real provider would have refused one of its requests."""
+    result = yield
+    model = item.funcargs.get("model")
+    assert not (isinstance(model, Model) and model.refused), f"the model refused a request: {model.refused}"
+    return result
