@@ -175,6 +175,8 @@ impl Worker {
     }
 
     fn kill(&mut self) {
-        self.bash.take().map(Bash::kill);
+        if let Some(bash) = self.bash.take() {
+            bash.kill();
+        }
     }
 }

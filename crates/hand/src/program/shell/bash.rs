@@ -39,10 +39,16 @@ const PROLOGUE: &str = r#"__reinsman_unwind='if [[ $BASH_COMMAND == __reinsman_c
   elif [[ $BASH_COMMAND == "for "* || $BASH_COMMAND == "(("* ]]; then builtin break 9999
   else ! builtin break 9999; fi'
 trap '[[ ${__reinsman_code-} ]] || { builtin shopt -s extdebug; builtin trap "$__reinsman_unwind" DEBUG; }' VTALRM
+__reinsman_end() {
+  builtin set +eu; builtin shopt -u extdebug; builtin echo "$__reinsman_code" >&200 || builtin exit
+}
+readonly -f __reinsman_end
 "#;
+
+/// Bash reads a pipe one byte at a time, so what surrounds each command is kept short.
 const BEFORE: &str = r"for __reinsman_code in ''; do \builtin eval -- '";
 const AFTER: &str = r#"' </dev/null >&201 2>&202 200>&- 201>&- 202>&-; done
-__reinsman_code=$?; \builtin set +eu; \builtin shopt -u extdebug; \builtin echo "$__reinsman_code" >&200 || \builtin exit
+__reinsman_code=$?; __reinsman_end
 "#;
 
 static IDLE: Mutex<BTreeSet<i32>> = Mutex::new(BTreeSet::new());
