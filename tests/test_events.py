@@ -60,7 +60,7 @@ def test_a_stream_opened_just_after_a_send_misses_nothing_and_later_ones_repeat_
     for _ in range(2):
         wait_for(lambda: len(model.turns) > sum(e.type == "agent.message" for e in streamed), "the request")
         with events.stream(session.id) as stream:
-            streamed += until_idle(stream)
+            streamed.extend(until_idle(stream))
         events.send(session.id, events=[message()])
     wait_for(lambda: session.kinds().count("session.status_idle") == 3, "the third turn")
     assert streamed == session.events()[: len(streamed)]
