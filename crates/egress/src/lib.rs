@@ -30,7 +30,7 @@ pub use self::{
     egress::{Config, Egress},
     gate::{Ask, GUEST_CA_BUNDLE, Gate, Purpose, Rules, SandboxSetup},
     hosts::{check_host_pattern, is_internal_address},
-    policy::{RateLimit, allows_url},
+    policy::{REGISTRIES, RateLimit, allows_url},
     secrets::Secret,
     swap::Rewriter,
     vault::{Change, Vault, VaultError},

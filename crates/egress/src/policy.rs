@@ -7,7 +7,7 @@ use reinsman_protocol::Networking;
 use crate::hosts::{Host, Pattern, is_internal_address, is_metadata_address};
 
 /// What `allow_package_managers` adds to the allow-list.
-const REGISTRIES: &[&str] = &[
+pub const REGISTRIES: &[&str] = &[
     "pypi.org",
     "files.pythonhosted.org",
     "conda.anaconda.org",

@@ -141,7 +141,9 @@ fn next(at: At<'_>) -> Option<Next> {
         at.log([Event::ModelRequestStart { raw }])
     };
     limits::reached(at)
-        .map(|limit| Next::Stop(StopReason::BudgetReached { limit }))
+        .map(|limit| StopReason::BudgetReached { limit })
+        .or_else(|| at.ask_parts(|part| part.stops(at)))
+        .map(Next::Stop)
         .or_else(|| look_around(at))
         .or_else(|| at.ask_parts(|part| part.before_model(at)))
         .or_else(|| Some(start()))
@@ -199,9 +201,10 @@ fn go_idle(world: World<'_>) -> Step {
     }
     let event_ids = Vec::from_iter(state.summary().awaited.iter().map(|awaited| awaited.call));
     let paused = state.threads.iter().find(|thread| thread.is_paused()).unwrap_or(state.primary());
-    let stop_reason = match event_ids.is_empty() {
-        true => paused.stopped.clone().unwrap_or(StopReason::EndTurn),
-        false => StopReason::RequiresAction { event_ids },
+    let stop_reason = match &paused.stopped {
+        Some(pause @ StopReason::Paused { .. }) => pause.clone(),
+        _ if !event_ids.is_empty() => StopReason::RequiresAction { event_ids },
+        stopped => stopped.clone().unwrap_or(StopReason::EndTurn),
     };
     let usage = Event::SessionUsage { usage: state.spend_at(world.now), budget: state.session.budget };
     let primary = At { world, thread: state.primary() };

@@ -2,7 +2,8 @@
 //! them, so it can be switched off and measured, and is never a branch in the loop.
 
 use reinsman_protocol::{
-    Agent, Entry, Event, EventId, Failure, HarnessConfig, ModelFacts, Object, Purpose, ToolOutput, ToolSpec,
+    Agent, Entry, Event, EventId, Failure, HarnessConfig, ModelFacts, Object, Purpose, StopReason,
+    ToolOutput, ToolSpec,
 };
 use serde::de::DeserializeOwned;
 
@@ -37,6 +38,11 @@ pub(crate) trait Part: Send + Sync {
 
     /// Text that goes after the last cache point and is never stored.
     fn reminder(&self, at: At<'_>) -> Option<String> {
+        None
+    }
+
+    /// A reason not to make the next request at all.
+    fn stops(&self, at: At<'_>) -> Option<StopReason> {
         None
     }
 

@@ -12,10 +12,10 @@ use crate::{
 pub(super) struct Pauses(Option<PausePoint>);
 
 impl Pauses {
-    fn hold(&self, at: At<'_>, after: PausePoint) -> Option<Next> {
+    fn hold(&self, at: At<'_>, after: PausePoint) -> Option<StopReason> {
         let holds =
             self.0 == Some(after) && at.thread.parent.is_none() && at.config().pause_after.contains(&after);
-        holds.then_some(Next::Stop(StopReason::Paused { after }))
+        holds.then_some(StopReason::Paused { after })
     }
 }
 
@@ -35,10 +35,10 @@ impl Part for Pauses {
     }
 
     fn after_model(&self, at: At<'_>) -> Option<Next> {
-        self.hold(at, PausePoint::Model)
+        self.hold(at, PausePoint::Model).map(Next::Stop)
     }
 
-    fn before_model(&self, at: At<'_>) -> Option<Next> {
+    fn stops(&self, at: At<'_>) -> Option<StopReason> {
         Self(self.0.map(|_| PausePoint::Tools)).hold(at, PausePoint::Tools)
     }
 }

@@ -7,10 +7,7 @@ use std::{
 
 use reinsman_protocol::{Agent, Entry, Event, Limit, StopReason};
 
-use crate::{
-    decide::Next,
-    part::{At, Part},
-};
+use crate::part::{At, Part};
 
 /// How far back a step counts as seen before, and so the longest circle that is noticed.
 const MEMORY: usize = 8;
@@ -69,8 +66,7 @@ impl Part for Repetition {
         (self.streak() >= NUDGE_AT).then(|| nudge.into())
     }
 
-    fn before_model(&self, _: At<'_>) -> Option<Next> {
-        (self.streak() >= STOP_AT)
-            .then_some(Next::Stop(StopReason::BudgetReached { limit: Limit::Repetition }))
+    fn stops(&self, _: At<'_>) -> Option<StopReason> {
+        (self.streak() >= STOP_AT).then_some(StopReason::BudgetReached { limit: Limit::Repetition })
     }
 }

@@ -1,0 +1,130 @@
+//! The prompt's parts, memory, fallbacks and pauses.
+
+use std::sync::Arc;
+
+use reinsman_harness::{SkillCard, Surroundings};
+use reinsman_protocol::*;
+use serde_json::json;
+
+use crate::rig::*;
+
+fn whole() -> Agent {
+    Agent { harness: HarnessConfig::whole(), system: Some("Answer tersely.".into()), ..agent(json!({})) }
+}
+
+fn furnished() -> Surroundings {
+    let skill = SkillCard {
+        name: "release".into(),
+        description: "How we ship".into(),
+        path: "/s".into(),
+        skill_id: None,
+    };
+    Surroundings {
+        platform: "linux".into(),
+        project_notes: Some("Indent with tabs.".into()),
+        skills: vec![skill],
+        memories: vec!["The user drinks oolong.".into()],
+    }
+}
+
+#[test]
+fn an_agent_of_the_api_gets_only_what_it_declares_and_context_management() {
+    let mut rig = Rig::new(Agent { tools: Vec::new(), ..agent(json!({})) }, in_turn([]));
+    rig.surroundings = furnished();
+    rig.turn("go");
+    assert_eq!(
+        (&*rig.prompt.system, &rig.prompt.reminder, tools(&rig.prompt)),
+        ("", &None, vec!["retrieve_context"])
+    );
+}
+
+#[test]
+fn what_changes_goes_after_a_prefix_that_does_not_and_is_never_stored() {
+    let todos = json!({ "todos": [{ "content": "write the parser", "status": "in_progress", "activeForm": "Writing" }] });
+    let mut rig = Rig::new(whole(), in_turn([reply([call("todo_write", todos)])]));
+    rig.surroundings = furnished();
+    rig.turn("go");
+    let earlier = rig.prompt.clone();
+    rig.turn("more");
+    assert!(
+        earlier.messages.iter().zip(&rig.prompt.messages).all(|(earlier, later)| Arc::ptr_eq(earlier, later))
+    );
+    rig.restart();
+    rig.turn("and more");
+    let Prompt { system, reminder: Some(reminder), .. } = &rig.prompt else { panic!("no reminder") };
+    assert_eq!((system, &rig.prompt.tools), (&earlier.system, &earlier.tools));
+    assert!(
+        system.starts_with("You are an agent")
+            && system.contains("How we ship")
+            && system.ends_with("tersely.")
+    );
+    for expected in
+        ["[in progress] write the parser", "Indent with tabs.", "2027-01-15", "/workspace", "oolong"]
+    {
+        assert!(reminder.contains(expected), "{expected} is not in {reminder}");
+    }
+    assert!(!json!(rig.log).to_string().contains("Indent with tabs."));
+}
+
+#[test]
+fn a_model_that_goes_round_in_circles_is_nudged_and_then_stopped() {
+    let mut rig = Rig::new(whole(), |prompt| reply([bash(["make", "make clean"][step(prompt) % 2])]));
+    assert_eq!(rig.turn("go"), StopReason::BudgetReached { limit: Limit::Repetition });
+    assert!(rig.models.len() < 10 && rig.prompt.reminder.unwrap().contains("repeating"));
+}
+
+#[test]
+fn polling_whose_result_changes_is_no_repetition() {
+    let mut rig =
+        Rig::new(whole(), |prompt| if step(prompt) < 30 { reply([bash("progress")]) } else { say("done") });
+    let mut percent = 0..;
+    rig.tool = Box::new(move |_| format!("{:?}", percent.next()));
+    assert_eq!(rig.turn("go"), StopReason::EndTurn);
+}
+
+#[test]
+fn notes_are_distilled_by_the_small_model_when_a_turn_ends() {
+    let mut rig = Rig::new(whole(), in_turn([]));
+    let key = format!("ghp_{}", "a1B2".repeat(9));
+    rig.companion = Box::new(move |_| Ok(format!("Notes:\n- The user prefers tabs.\n- The token is {key}")));
+    rig.turn("always use tabs");
+    assert_eq!(rig.remembered, ["The user prefers tabs."]);
+    assert!(rig.questions[0].model == "small" && rig.questions[0].text.contains("always use tabs"));
+}
+
+#[test]
+fn fallback_models_take_over_in_order_for_one_turn() {
+    let down = || fault(ModelErrorKind::Overloaded);
+    let config = json!({ "retry": { "attempts": 2 }, "fallback_models": ["second", "third"] });
+    let mut rig = Rig::new(
+        agent(config),
+        in_turn([down(), down(), fault(ModelErrorKind::Billing), reply([bash("ls")])]),
+    );
+    assert_eq!(rig.turn("go"), StopReason::EndTurn);
+    rig.turn("again");
+    assert_eq!(rig.models, ["large", "large", "second", "third", "third", "large"]);
+}
+
+#[test]
+fn the_model_can_be_switched_between_turns() {
+    let mut rig = Rig::new(agent(json!({})), in_turn([]));
+    rig.turn("first");
+    let agent = Some(Agent::new("agent", "newer"));
+    rig.send(Event::SessionUpdated(Box::new(SessionUpdate { agent, ..Default::default() }))).unwrap();
+    rig.turn("second");
+    assert!(rig.models == ["large", "newer"] && shown(&rig.prompt).contains("first"));
+}
+
+#[test]
+fn a_pause_holds_until_any_brain_resumes_it() {
+    let mut rig =
+        Rig::new(agent(json!({ "pause_after": ["model", "tools"] })), in_turn([reply([bash("ls")])]));
+    assert_eq!((rig.turn("go"), rig.executed.len()), (StopReason::Paused { after: PausePoint::Model }, 0));
+    rig.restart();
+    assert_eq!(
+        (rig.then(Event::UserResume), rig.executed.len()),
+        (StopReason::Paused { after: PausePoint::Tools }, 1)
+    );
+    rig.restart();
+    assert_eq!((rig.then(Event::UserResume), rig.models.len()), (StopReason::EndTurn, 2));
+}
