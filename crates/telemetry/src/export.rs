@@ -1,0 +1,156 @@
+//! Sends spans in batches, from a thread of its own, so that a slow collector costs spans and not time.
+
+use std::{
+    io::Write,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use flate2::{Compression, write::GzEncoder};
+use reqwest::{Client, Url, header};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::{
+    Error,
+    otlp::{Resource, Span},
+};
+
+const MAX_QUEUED: usize = 4096;
+/// With content, a batch stays below the 20 MiB that the reference collector takes.
+const MAX_BATCH: usize = 256;
+const BATCH_DELAY: Duration = Duration::from_millis(500);
+const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
+const FLUSH_LIMIT: Duration = Duration::from_secs(3);
+
+pub(crate) struct Exporter {
+    queue: mpsc::Sender<Item>,
+    dropped: Arc<AtomicU64>,
+}
+
+enum Item {
+    Span(Span),
+    Flush(oneshot::Sender<()>),
+}
+
+pub(crate) struct Destination {
+    pub console: bool,
+    pub collector: Option<Collector>,
+}
+
+pub(crate) struct Collector {
+    pub url: Url,
+    pub client: Client,
+    pub gzip: bool,
+    pub resource: Resource,
+}
+
+impl Exporter {
+    pub(crate) fn start(destination: Destination) -> Result<Self, Error> {
+        let (queue, items) = mpsc::channel(MAX_QUEUED);
+        let dropped = Arc::new(AtomicU64::new(0));
+        let export = destination.export(items, dropped.clone());
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let thread = std::thread::Builder::new().name("traces".into());
+        runtime
+            .and_then(|runtime| thread.spawn(move || runtime.block_on(export)))
+            .map_err(|error| Error(format!("cannot start the exporter: {error}")))?;
+        Ok(Self { queue, dropped })
+    }
+
+    pub(crate) fn send(&self, span: Span) {
+        if self.queue.try_send(Item::Span(span)).is_err() {
+            self.dropped.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    pub(crate) fn dropped(&self) -> u64 {
+        self.dropped.load(Ordering::Relaxed)
+    }
+
+    pub(crate) async fn flush(&self) {
+        let (done, is_done) = oneshot::channel();
+        let flush = async {
+            self.queue.send(Item::Flush(done)).await.ok()?;
+            is_done.await.ok()
+        };
+        if tokio::time::timeout(FLUSH_LIMIT, flush).await.is_err() {
+            tracing::warn!("telemetry: the collector did not take the last spans in time");
+        }
+    }
+}
+
+impl Destination {
+    async fn export(self, mut items: mpsc::Receiver<Item>, dropped: Arc<AtomicU64>) {
+        let mut is_failing = false;
+        while let Some(first) = items.recv().await {
+            let (spans, flush) = batch(first, &mut items).await;
+            if self.console {
+                let lines = String::from_iter(spans.iter().map(|span| format!("{}\n", span.to_json())));
+                _ = std::io::stderr().write_all(lines.as_bytes());
+            }
+            if let Some(collector) = self.collector.as_ref().filter(|_| !spans.is_empty()) {
+                let count = spans.len() as u64;
+                let outcome = collector.post(spans).await;
+                if let Err(why) = &outcome {
+                    dropped.fetch_add(count, Ordering::Relaxed);
+                    if !is_failing {
+                        let host = collector.url.origin().ascii_serialization();
+                        tracing::warn!("telemetry: spans are being dropped, because {host} {why}");
+                    }
+                }
+                is_failing = outcome.is_err();
+            }
+            if let Some(done) = flush {
+                _ = done.send(());
+            }
+        }
+    }
+}
+
+async fn batch(first: Item, items: &mut mpsc::Receiver<Item>) -> (Vec<Span>, Option<oneshot::Sender<()>>) {
+    let deadline = tokio::time::Instant::now() + BATCH_DELAY;
+    let (mut spans, mut next) = (Vec::new(), Some(first));
+    while let Some(item) = next {
+        match item {
+            Item::Span(span) => spans.push(span),
+            Item::Flush(done) => return (spans, Some(done)),
+        }
+        if spans.len() == MAX_BATCH {
+            break;
+        }
+        next = tokio::time::timeout_at(deadline, items.recv()).await.ok().flatten();
+    }
+    (spans, None)
+}
+
+impl Collector {
+    async fn post(&self, spans: Vec<Span>) -> Result<(), String> {
+        let mut body = self.resource.request(spans);
+        let mut request =
+            self.client.post(self.url.clone()).header(header::CONTENT_TYPE, "application/x-protobuf");
+        if self.gzip {
+            let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+            body = encoder.write_all(&body).and_then(|()| encoder.finish()).expect("memory takes any write");
+            request = request.header(header::CONTENT_ENCODING, "gzip");
+        }
+        let request = request.body(body);
+        let mut delays = RETRY_DELAYS.into_iter();
+        loop {
+            let sent = request.try_clone().expect("the body is not a stream").send().await;
+            let (why, may_pass) = match sent.map(|response| response.status()) {
+                Ok(status) if status.is_success() => return Ok(()),
+                Ok(status) => (format!("answered {status}"), matches!(status.as_u16(), 429 | 502..=504)),
+                Err(error) if error.is_timeout() => ("did not answer in time".into(), false),
+                Err(error) => (format!("cannot be reached: {}", root_cause(&error)), true),
+            };
+            tokio::time::sleep(delays.next().filter(|_| may_pass).ok_or(why)?).await;
+        }
+    }
+}
+
+fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
