@@ -1,0 +1,1 @@
+//! Sprints, outcomes and their history for reinsman.

@@ -1,0 +1,14 @@
+"""Installs one conda-forge package on a machine that has no conda: conda_install.py PREFIX PACKAGE."""
+
+import asyncio
+import sys
+
+from rattler import VirtualPackage, install, solve
+
+
+async def main(prefix: str, package: str) -> None:
+    records = await solve(["conda-forge"], [package], virtual_packages=VirtualPackage.detect())
+    await install(records, target_prefix=prefix)
+
+
+asyncio.run(main(*sys.argv[1:]))

@@ -1,0 +1,61 @@
+# shellcheck shell=bash
+# Installs what is missing. Sourced by the scripts beside it.
+
+as_root() {
+  if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# need CHECK DEBIAN_PACKAGES FEDORA_PACKAGES ARCH_PACKAGES: installs the packages unless CHECK succeeds.
+need() {
+  eval "$1" >/dev/null 2>&1 && return
+  echo "Installing $2" >&2
+  local packages
+  if command -v apt-get >/dev/null; then
+    read -ra packages <<<"$2"
+    [ -n "${apt_is_updated-}" ] || as_root apt-get update -qq
+    apt_is_updated=yes
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "${packages[@]}"
+  elif command -v dnf >/dev/null; then
+    read -ra packages <<<"$3"
+    as_root dnf install --assumeyes "${packages[@]}"
+  elif command -v pacman >/dev/null; then
+    read -ra packages <<<"$4"
+    as_root pacman --sync --needed --noconfirm "${packages[@]}"
+  else
+    echo "Install $2 (by their Debian names) with your package manager, then run this again." >&2
+    exit 1
+  fi >&2
+}
+
+need_basics() {
+  if [ "$(uname -s)" != Linux ]; then
+    echo "reinsman's sandboxes need Linux. Use a virtual machine, or WSL 2 on Windows." >&2
+    exit 1
+  fi
+  # The program inside each sandbox is linked statically.
+  # shellcheck disable=SC2016
+  need 'test -f "$(cc -print-file-name=libc.a)"' 'gcc libc6-dev' 'gcc glibc-static' gcc
+  need 'command -v bwrap' bubblewrap bubblewrap bubblewrap
+  need 'command -v git' 'git ca-certificates' git git
+}
+
+need_python() {
+  need 'python3 -c "import ensurepip"' 'python3 python3-venv' python3 python
+}
+
+# need_llama PREFIX: puts conda-forge's build of llama.cpp in PREFIX, unless llama-server is at hand.
+need_llama() {
+  local prefix=$1 package='llama.cpp * cpu*' installer
+  if command -v llama-server >/dev/null || [ -x "$prefix/bin/llama-server" ]; then return; fi
+  echo "Installing llama.cpp in $prefix" >&2
+  if installer=$(command -v micromamba || command -v mamba || command -v conda); then
+    "$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$package" >&2
+  else
+    need_python
+    installer=$(mktemp -d)
+    python3 -m venv "$installer"
+    "$installer/bin/pip" install --quiet --disable-pip-version-check py-rattler==0.30.0 >&2
+    "$installer/bin/python" "$(dirname "${BASH_SOURCE[0]}")/conda_install.py" "$prefix" "$package" >&2
+    rm -rf "$installer"
+  fi
+}
