@@ -55,7 +55,7 @@ fn random_agent(dice: &mut Rng) -> Agent {
         "memory": dice.bool(),
         "repetition": true,
     }))));
-    agent.team = Some(Team { agents: vec![Agent::new("worker", "large")], inline_agents: false });
+    agent.team = Some(Team { agents: vec![Agent::new("worker", "large")], ..Team::default() });
     agent
 }
 

@@ -124,7 +124,7 @@ fn children_spend_the_parent_s_turns() {
 
 #[test]
 fn a_coordinator_idles_until_its_team_s_answer_wakes_it() {
-    let team = Team { agents: vec![Agent::new("worker", "small")], inline_agents: false };
+    let team = Team { agents: vec![Agent::new("worker", "small")], ..Team::default() };
     let send = call("send_to_agent", json!({ "agent": "worker", "message": "help" }));
     let mut rig =
         Rig::new(Agent { team: Some(team), ..agent(json!({})) }, move |prompt| match step(prompt) {
