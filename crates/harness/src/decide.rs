@@ -10,7 +10,7 @@ use reinsman_protocol::{
     Event, EventId, Input, RequestDetail, Status, Stop, StopReason, ThreadId, Timestamp, ToolOutput,
 };
 
-pub(crate) use self::calls::finished;
+pub(crate) use self::{calls::finished, limits::reached as limit_reached};
 pub use self::retry::backoff;
 use crate::{
     Host, Inbox, Task, Wanted,
@@ -61,7 +61,7 @@ pub(crate) fn decide(world: World<'_>) -> Step {
     if let Some(drafts) = inputs::urgent(world) {
         return Step::Log(drafts);
     }
-    let mut tasks = Vec::new();
+    let mut tasks = Vec::from_iter(state.snapshot_due().map(|covers| Task::Snapshot { covers }));
     for thread in &state.threads {
         match step(At { world, thread }) {
             Step::Log(drafts) => return Step::Log(drafts),
@@ -151,6 +151,9 @@ fn next(at: At<'_>) -> Option<Next> {
 
 /// Each run asks the agent's MCP servers what they offer, and each turn reads the workspace's notes.
 fn look_around(at: At<'_>) -> Option<Next> {
+    if let Some(files) = &at.state.files.to_restore {
+ return Some(Next::Wait(vec![Task::Restore(files.clone())]));
+ }
     let servers = at.thread.agent.mcp_servers.iter().map(|server| server.name());
     let unasked = servers.filter(|server| at.state.mcp.get(*server).is_none_or(|listing| !listing.is_fresh));
     let mut tasks = Vec::from_iter(unasked.map(|server| Task::ListTools { server: server.to_owned() }));
@@ -162,8 +165,7 @@ fn look_around(at: At<'_>) -> Option<Next> {
 
 /// Ends a turn at once. Its tasks are cancelled by no longer being asked for.
 fn halt(at: At<'_>, reason: &StopReason) -> Vec<Draft> {
-    let request = at.thread.request.iter().map(|request| record::abandoned(request.id, false));
-    let calls = at.thread.calls.iter().filter(|call| !call.is_done()).map(|call| {
+        let calls = at.thread.calls.iter().filter(|call| !call.is_done()).map(|call| {
         call.result(ToolOutput::error(match call.stage {
             Stage::Running { .. } => {
                 "The turn was interrupted. This call was stopped and may have partly run."
@@ -171,7 +173,7 @@ fn halt(at: At<'_>, reason: &StopReason) -> Vec<Draft> {
             _ => "The turn was interrupted before this call had a result.",
         }))
     });
-    request.chain(calls).chain([idle(at, reason.clone())]).map(|event| at.draft(event)).collect()
+    record::cut_short(at).chain(calls).chain([idle(at, reason.clone())]).map(|event| at.draft(event)).collect()
 }
 
 /// A subagent whose call has its result, or whose parent is gone.
@@ -196,8 +198,10 @@ fn idle(at: At<'_>, stop_reason: StopReason) -> Event {
 /// The status comes last: clients that poll read the last event, and then expect the outputs.
 fn go_idle(world: World<'_>) -> Step {
     let state = world.state;
-    if state.sandbox.unsettled {
-        return Step::Wait(vec![Task::Settle]);
+    let snapshot = state.snapshot_due().map(|covers| Task::Snapshot { covers });
+    let chores = Vec::from_iter(snapshot.into_iter().chain(state.sandbox.unsettled.then_some(Task::Settle)));
+    if !chores.is_empty() {
+        return Step::Wait(chores);
     }
     let event_ids = Vec::from_iter(state.summary().awaited.iter().map(|awaited| awaited.call));
     let paused = state.threads.iter().find(|thread| thread.is_paused()).unwrap_or(state.primary());

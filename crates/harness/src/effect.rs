@@ -1,7 +1,7 @@
 //! What the harness asks the world to do, and what it hears back.
 
 use reinsman_protocol::{
-    Aside, Builtin, ErrorKind, EventId, HandId, McpServer, ModelError, ModelErrorKind, Object, Prompt,
+    Aside, Builtin, Cost, Files, OutcomeDefinition, Rubric, Usage, ErrorKind, EventId, HandId, McpServer, ModelError, ModelErrorKind, Object, Prompt,
     Purpose, Reply, Retry, RetryStatus, SessionError, ThreadId, Timestamp, Tool, ToolOutput, ToolSpec,
     WebOptions, WebUse,
 };
@@ -12,6 +12,7 @@ use crate::{
     part::At,
     prompt,
     state::{Stage, Target},
+ transcript,
 };
 
 /// Names something that should be under way. It is cheap to make and compare; [`Effect`] has the details.
@@ -24,6 +25,9 @@ pub enum Task {
     Provision,
     Settle,
     Survey,
+ Snapshot { covers: u64 },
+ Restore(Files),
+ Grade { evaluation: EventId },
     Retrieve { call: EventId, retrieval: Box<Retrieval> },
     Remember { thread: ThreadId, notes: Vec<String> },
     Sleep { until: Timestamp },
@@ -33,7 +37,7 @@ impl Task {
     /// Whether it may start while the entries that led to it are still on their way to disk: it changes
     /// nothing, and its outcome is not looked at until they are there.
     pub fn may_start_early(&self) -> bool {
-        matches!(self, Self::Reply { .. } | Self::Provision | Self::Survey)
+        matches!(self, Self::Reply { .. } | Self::Provision | Self::Survey | Self::Snapshot { .. })
     }
 
     /// The outcome of this task if performing it broke down altogether.
@@ -68,6 +72,9 @@ impl Task {
             }
             Self::Provision => Outcome::Provisioned { hand: Err(message.into()), errors: Vec::new() },
             Self::Settle => Outcome::Settled { errors: vec![error(ErrorKind::UnknownError)] },
+            Self::Snapshot { covers } => Outcome::Snapshotted { covers, files: Err(message.into()) },
+            Self::Restore(_) => Outcome::Restored { error: Some(error(ErrorKind::UnknownError)) },
+            Self::Grade { .. } => Outcome::Graded(Graded::failed(message)),
             Self::Sleep { .. } => Outcome::Slept,
         }
     }
@@ -122,6 +129,9 @@ pub enum Effect {
     Settle,
     /// Reads what the parts show of the workspace.
     Survey(Wanted),
+    Snapshot { covers: u64 },
+ Restore(Files),
+ Grade(Grading),
     /// Reads the session's own log.
     Retrieve {
         call: EventId,
@@ -135,6 +145,32 @@ pub enum Effect {
     Sleep {
         until: Timestamp,
     },
+}
+
+/// An attempt at an outcome, for a grader that sees the files but not the agent's talk.
+#[derive(Clone, Debug)]
+pub struct Grading {
+    /// The same after a restart.
+    pub evaluation: EventId,
+    pub description: String,
+    pub rubric: String,
+    /// The agent's last message, for work that is only an answer.
+    pub answer: Option<String>,
+    pub model: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Graded {
+    /// Whether the work satisfies the rubric, and the grader's explanation; or why there is no verdict.
+    pub verdict: Result<(bool, String), String>,
+    pub usage: Usage,
+    pub cost: Cost,
+}
+
+impl Graded {
+    pub fn failed(why: impl Into<String>) -> Self {
+        Self { verdict: Err(why.into()), usage: Usage::default(), cost: Cost::default() }
+    }
 }
 
 #[derive(Debug)]
@@ -182,6 +218,9 @@ pub enum Outcome {
         errors: Vec<SessionError>,
     },
     Surveyed(Surroundings),
+ Snapshotted { covers: u64, files: Result<Files, String> },
+ Restored { error: Option<SessionError> },
+ Graded(Graded),
     Remembered {
         thread: ThreadId,
         error: Option<SessionError>,
@@ -208,6 +247,15 @@ pub(crate) fn of(world: World<'_>, task: &Task) -> Effect {
         Task::ListTools { server } => Effect::ListTools { server: mcp_server(world, &server) },
         Task::Provision => Effect::Provision,
         Task::Settle => Effect::Settle,
+        Task::Snapshot { covers } => Effect::Snapshot { covers },
+        Task::Restore(files) => Effect::Restore(files),
+        Task::Grade { evaluation } => {
+            let open = world.state.outcomes.open.as_ref().expect("only an open outcome is graded");
+            let OutcomeDefinition { description, rubric: Rubric::Text { content: rubric }, .. } = open.definition.clone();
+            let primary = at(world.state.primary().id);
+            let (answer, model) = (transcript::last_words(&primary.thread.view), primary.model().to_owned());
+            Effect::Grade(Grading { evaluation, description, rubric, answer, model })
+        }
         Task::Survey => Effect::Survey(Wanted::by(world.state)),
         Task::Retrieve { call, retrieval } => Effect::Retrieve { call, retrieval },
         Task::Remember { thread, notes } => Effect::Remember { thread, notes },

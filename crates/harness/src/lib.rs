@@ -15,6 +15,7 @@ mod parts;
 mod prompt;
 mod record;
 mod retrieval;
+mod rewind;
 mod state;
 mod surroundings;
 mod text;
@@ -28,7 +29,7 @@ use reinsman_protocol::{Entry, Event, EventId, Input, Reply, Session, Summary, T
 pub use self::{
     check::check,
     decide::backoff,
-    effect::{Effect, Outcome, Question, Task, WebRequest},
+    effect::{Effect, Graded, Grading, Outcome, Question, Task, WebRequest},
     host::{ContextView, Host, Ruling, ViewMessage},
     retrieval::Retrieval,
     surroundings::{SkillCard, Surroundings, Wanted},
@@ -80,7 +81,7 @@ impl Harness {
         self.log(record::recovery(&self.state), now);
     }
 
-    /// Tells the harness of all the inputs that are queued. Everything decided so far must be saved.
+    /// Tells the harness of all the inputs that are queued. What `advance` has returned must be saved.
     pub fn set_queue(&mut self, queue: Vec<Input>) {
         self.inbox.queue = queue;
     }
@@ -102,6 +103,8 @@ impl Harness {
         loop {
             match decide(self.world(now)) {
                 Step::Log(drafts) => self.log(drafts, now),
+                // A snapshot alone is not worth a write to disk while the model is still replying.
+                Step::Wait(tasks) if self.can_put_off_saving(&tasks) => return (Vec::new(), tasks),
                 Step::Wait(tasks) => return (std::mem::take(&mut self.unsaved), tasks),
             }
         }
@@ -131,6 +134,10 @@ impl Harness {
         calls.filter(|call| call.hand().is_some()).map(|call| call.id).collect()
     }
 
+    fn can_put_off_saving(&self, tasks: &[Task]) -> bool {
+        matches!(tasks, [Task::Reply { .. }]) && self.unsaved.iter().all(|entry| matches!(entry.event, Event::SnapshotTaken { .. }))
+    }
+
     fn world(&self, now: Timestamp) -> decide::World<'_> {
         decide::World {
             state: &self.state,
@@ -151,7 +158,7 @@ impl Harness {
                 Event::ModelRequestEnd { model_request_start_id: request, .. } => {
                     drop(self.inbox.replies.remove(request))
                 }
-                Event::UserMessage { .. } => self.inbox.is_surveyed = false,
+                event if event.starts_turn() => self.inbox.is_surveyed = false,
                 // A repository that was just cloned may bring skills and notes.
                 Event::SandboxReady { .. } => {
                     self.inbox.is_surveyed &= self.state.session.resources.is_empty()

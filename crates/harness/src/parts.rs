@@ -9,6 +9,7 @@ mod interventions;
 mod lazy_tools;
 mod memory;
 mod mounts;
+mod outcomes;
 mod pauses;
 mod repair;
 mod repetition;
@@ -35,6 +36,7 @@ pub(crate) fn all() -> Vec<Box<dyn Part>> {
         Box::<interventions::Interventions>::default(),
         Box::new(repair::Repair),
         Box::<context::Context>::default(),
+        Box::new(outcomes::Outcomes),
         Box::<memory::Memory>::default(),
         Box::new(fallback::Fallback),
     ]

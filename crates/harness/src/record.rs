@@ -1,12 +1,12 @@
 //! The events that say how a task ended, or that it died with its brain.
 
 use reinsman_protocol::{
-    ErrorKind, Event, EventId, Failure, HandId, ModelError, ReplyDetail, RetryStatus, SessionError,
+    ErrorKind, Event, EventId, Failure, HandId, ModelError, OutcomeResult, ReplyDetail, RetryStatus, SessionError,
     ToolOutput, Usage,
 };
 
 use crate::{
-    Outcome,
+    Graded, Outcome,
     decide::{Draft, World, finished},
     part::At,
     state::{Stage, State, Target},
@@ -53,6 +53,17 @@ pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
         Outcome::Remembered { thread, error } => errors(Vec::from_iter(error))
             .chain([Draft { id: None, thread, event: Event::MemorySaved }])
             .collect(),
+        Outcome::Snapshotted { covers, files } => vec![primary.draft(Event::SnapshotTaken { covers, files })],
+        Outcome::Restored { error } => errors(Vec::from_iter(error)).chain([primary.draft(Event::FilesRestored)]).collect(),
+        Outcome::Graded(Graded { verdict, usage, cost }) => {
+            let (result, explanation) = match verdict {
+                Ok((true, explanation)) => (OutcomeResult::Satisfied, explanation),
+                Ok((false, explanation)) => (OutcomeResult::NeedsRevision, explanation),
+                Err(why) => (OutcomeResult::Failed, why),
+            };
+            let evaluation = world.state.outcomes.open.as_ref().and_then(|open| open.evaluated(result, explanation));
+            Vec::from_iter(evaluation.map(|evaluation| primary.draft(Event::OutcomeEvaluationEnd { evaluation, usage, raw: cost })))
+        }
         Outcome::Surveyed(_) | Outcome::Slept => Vec::new(),
     }
 }
@@ -67,8 +78,17 @@ pub(crate) fn recovery(state: &State) -> Vec<Draft> {
     [recovered].into_iter().chain(closed).collect()
 }
 
+/// The ends of the thread's request and evaluation, which an interrupt does not wait for.
+pub(crate) fn cut_short(at: At<'_>) -> impl Iterator<Item = Event> {
+    let request = at.thread.request.as_ref().map(|request| abandoned(request.id, false));
+    let outcome = at.state.outcomes.open.as_ref().filter(|_| at.thread.parent.is_none());
+    let evaluation = outcome.and_then(|open| open.evaluated(OutcomeResult::Interrupted, String::new()));
+    let (usage, raw) = Default::default();
+    request.into_iter().chain(evaluation.map(|evaluation| Event::OutcomeEvaluationEnd { evaluation, usage, raw }))
+}
+
 /// The end of a request whose reply will never come.
-pub(crate) fn abandoned(request: EventId, is_error: bool) -> Event {
+fn abandoned(request: EventId, is_error: bool) -> Event {
     let (model_usage, raw) = (Usage::default(), ReplyDetail::default());
     Event::ModelRequestEnd { model_request_start_id: request, is_error, model_usage, raw }
 }

@@ -1,14 +1,16 @@
 //! The fold: a session's state as a function of its log, and of nothing else.
 
 mod call;
+mod files;
+mod outcomes;
 mod thread;
 mod view;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use reinsman_protocol::{
-    Cost, Entry, Event, EventId, HandId, Permission, Session, SessionUpdate, Spend, Status, Summary,
-    ThreadDetail, ThreadId, Timestamp, ToolSpec, Usage,
+    Cost, Entry, Event, EventId, HandId, Permission, Session, SessionUpdate, Spend, Status, StopReason, Summary,
+    ThreadDetail, ThreadId, Timestamp, ToolSpec, Undone, Usage,
 };
 
 pub(crate) use self::{
@@ -17,6 +19,7 @@ pub(crate) use self::{
     view::{Item, View, block_text},
 };
 
+use self::{files::FileState, outcomes::Outcomes};
 use crate::{toolbox, transcript};
 
 pub(crate) struct State {
@@ -33,6 +36,10 @@ pub(crate) struct State {
     /// The primary one comes first.
     pub threads: Vec<Thread>,
     pub sandbox: Sandbox,
+ pub files: FileState,
+ pub outcomes: Outcomes,
+ /// The position of each rewind, and the one that it went to.
+ pub rewinds: Vec<(u64, u64)>,
     pub mcp: BTreeMap<String, Listing>,
     /// By tool, for all threads together, without the denied ones.
     pub calls_made: BTreeMap<String, u64>,
@@ -77,15 +84,27 @@ impl State {
             spend: Spend::default(),
             running_since: None,
             turn: Tally::default(),
-            sandbox: Sandbox::default(),
+            sandbox: Sandbox::default(), files: FileState::default(), outcomes: Outcomes::default(), rewinds: Vec::new(),
             mcp: BTreeMap::new(),
             calls_made: BTreeMap::new(),
         })
     }
 
     pub(crate) fn apply(&mut self, entry: &Entry) {
+        let starts_run = self.status == Status::Idle && entry.event == Event::SessionRunning;
+        let answered = entry.event.as_result().and_then(|(call, _)| self.call(call));
+        let changes = answered.is_some_and(|(_, call)| call.changes_files() && call.hand().is_some());
+        self.files.apply(entry, starts_run, changes);
+        if entry.thread_id == self.primary().id {
+            self.outcomes.apply(entry);
+        }
         match &entry.event {
-            Event::UserMessage { .. } => self.turn = Tally::default(),
+            event if event.starts_turn() => self.turn = Tally::default(),
+            Event::OutcomeEvaluationEnd { usage, raw: cost, .. } => self.charge(*usage, *cost),
+            Event::Rewound(rewind) => {
+                (self.spend, self.running_since, self.sandbox) = (rewind.spend, None, Sandbox::default());
+                self.threads.iter_mut().for_each(|thread| thread.halt = Some(StopReason::EndTurn));
+            }
             Event::UserInterrupt { session_thread_id: named } => {
                 let threads = self.threads.iter_mut();
                 threads.filter(|thread| named.is_none_or(|id| id == thread.id)).for_each(Thread::interrupt);
@@ -120,12 +139,7 @@ impl State {
                 let name = call.raw.called_as.as_ref().unwrap_or(&call.name);
                 *self.calls_made.entry(name.clone()).or_default() += 1;
             }
-            Event::SessionUpdated(update) => self.update(update),
-            Event::ResourcesChanged { resources } => {
-                Arc::make_mut(&mut self.session).resources.clone_from(resources);
-                // Provisioning is what brings the mounts up to date.
-                self.sandbox.hand = None;
-            }
+            
             Event::Recovered => {
                 // The time for which no brain ran is not active time.
                 self.set_status(self.status, self.last_at);
@@ -153,6 +167,20 @@ impl State {
         }
         if let Some(thread) = self.threads.iter_mut().rfind(|thread| thread.id == entry.thread_id) {
             thread.apply(entry);
+        }
+        self.skip(entry);
+    }
+
+    /// Folds only what no rewind undoes: the session's definition, and the log's own shape.
+    pub(crate) fn skip(&mut self, entry: &Entry) {
+        match &entry.event {
+            Event::SessionUpdated(update) => self.update(update),
+            Event::ResourcesChanged { resources } => {
+                Arc::make_mut(&mut self.session).resources.clone_from(resources);
+                // Provisioning is what brings the mounts up to date.
+                self.sandbox.hand = None;
+            }
+            _ => self.rewinds.extend(entry.as_rewind()),
         }
         self.length = entry.position + 1;
         self.last_at = entry.processed_at;
@@ -201,6 +229,15 @@ impl State {
         Spend { active: self.spend.active + running, ..self.spend }
     }
 
+    /// The position that a snapshot must cover before any call may change files again.
+    pub(crate) fn snapshot_due(&self) -> Option<u64> {
+        self.files.unsaved.filter(|_| self.session.agent.harness.snapshots)
+    }
+
+    pub(crate) fn undone(&self) -> Undone {
+        Undone::as_of(self.length, &self.rewinds)
+    }
+
     pub(crate) fn primary(&self) -> &Thread {
         &self.threads[0]
     }
@@ -223,6 +260,7 @@ impl State {
             spend: self.spend,
             running_since: self.running_since,
             awaited: calls.filter_map(OpenCall::awaited).collect(),
+ outcomes: self.outcomes.all.clone(),
         }
     }
 }

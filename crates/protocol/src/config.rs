@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{context::*, subagents::*};
 
-/// Each part of the harness is a switch here. The default has context management and nothing else.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+/// Each part of the harness is a switch here. The default has context management and snapshots, and nothing else.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct HarnessConfig {
@@ -44,6 +44,33 @@ pub struct HarnessConfig {
     pub companion_model: Option<String>,
     /// Go idle at these points until the session is resumed.
     pub pause_after: Vec<PausePoint>,
+    /// Snapshot the files after each change, for fork and rewind.
+    pub snapshots: bool,
+}
+
+impl Default for HarnessConfig {
+    fn default() -> Self {
+        Self {
+            kind: HarnessKind::Native,
+            limits: Limits::default(),
+            retry: Retry::default(),
+            context: ContextConfig::default(),
+            contract: false,
+            todos: false,
+            environment: false,
+            repetition: false,
+            skills: false,
+            memory: false,
+            subagents: None,
+            interventions: Vec::new(),
+            guardrails: Guardrails::default(),
+            preset: None,
+            fallback_models: Vec::new(),
+            companion_model: None,
+            pause_after: Vec::new(),
+            snapshots: true,
+        }
+    }
 }
 
 impl HarnessConfig {

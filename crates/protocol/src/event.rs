@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{detail::*, entry::*};
 use crate::{
-    Block, Budget, EventId, HandId, Resource, Session, Spend, Thinking, ThreadId, Timestamp, ToolOutput,
+    Block, Budget, Cost, Files, OutcomeDefinition, OutcomeEvaluation, OutcomeId, Rewind, EventId, HandId, Resource, Session, Spend, Thinking, ThreadId, Timestamp, ToolOutput,
     ToolSpec, Usage,
 };
 
@@ -54,6 +54,7 @@ events! {
         #[serde(flatten)]
         output: ToolOutput,
     },
+    public "user.define_outcome" UserDefineOutcome(OutcomeDefinition),
     public "system.message" SystemMessage { content: Vec<Block> },
 
     public "agent.thinking" AgentThinking { raw: Thinking },
@@ -92,6 +93,14 @@ events! {
         raw: ReplyDetail,
     },
 
+    public "span.outcome_evaluation_start" OutcomeEvaluationStart { outcome_id: OutcomeId, iteration: u32 },
+    public "span.outcome_evaluation_end" OutcomeEvaluationEnd {
+        #[serde(flatten)]
+        evaluation: OutcomeEvaluation,
+        usage: Usage,
+        raw: Cost,
+    },
+
     public "session.status_running" SessionRunning,
     public "session.status_rescheduled" SessionRescheduled,
     public "session.status_idle" SessionIdle(Stop),
@@ -125,6 +134,10 @@ events! {
     private "session.resources_changed" ResourcesChanged { resources: Vec<Resource> },
     /// A new brain found work under way.
     private "harness.recovered" Recovered,
+    private "session.rewound" Rewound(Box<Rewind>),
+    /// The files as they have been since position `covers`.
+    private "workspace.snapshot" SnapshotTaken { covers: u64, files: Result<Files, String> },
+    private "workspace.restored" FilesRestored,
     private "sandbox.ready" SandboxReady { hand: HandId },
     /// The hand was found gone. A call that it never received waits for the next.
     private "sandbox.lost" SandboxLost { hand: HandId, unsent: Option<EventId> },
@@ -153,11 +166,15 @@ events! {
 }
 
 impl Event {
+    /// Whether this input gives the agent something new to do.
+    pub fn starts_turn(&self) -> bool {
+        matches!(self, Self::UserMessage { .. } | Self::UserDefineOutcome(_))
+    }
+
     /// Whether this input sets an idle session to work.
     pub fn starts_work(&self) -> bool {
-        matches!(
+        self.starts_turn() || matches!(
             self,
-            Self::UserMessage { .. }
                 | Self::UserToolConfirmation { .. }
                 | Self::UserCustomToolResult { .. }
                 | Self::UserCompact

@@ -76,6 +76,7 @@ ids! {
     RequestId "req_"
     /// One life of a sandbox's hand. A call is only ever sent to the incarnation logged with it.
     HandId "hand_"
+    OutcomeId "outc_"
     VaultId "vlt_"
     CredentialId "vcrd_"
     FileId "file_"

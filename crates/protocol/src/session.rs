@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Agent, Budget, Decision, EnvironmentId, Event, EventId, Input, Metadata, Resource, SessionId, Spend,
+    Agent, Budget, Decision, EnvironmentId, Event, EventId, Input, Metadata, OutcomeState, Resource, SessionId, Spend,
     Timestamp, VaultId,
 };
 
@@ -47,6 +47,8 @@ pub enum Place {
     Environment(EnvironmentId),
     /// In someone's directory, so it goes on only when they ask.
     Directory(PathBuf),
+    /// In a throw-away copy of a served session's files, with its packages but no network.
+    Copy { of: SessionId },
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,6 +71,8 @@ pub struct Summary {
     pub running_since: Option<Timestamp>,
     /// The calls that wait for the client.
     pub awaited: Vec<Awaited>,
+ #[serde(default, skip_serializing_if = "Vec::is_empty")]
+ pub outcomes: Vec<OutcomeState>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -96,6 +100,8 @@ pub enum Refusal {
     OverBudget,
     #[error("the session already has {MAX_QUEUED} events waiting to be processed")]
     QueueFull,
+ #[error("the session is still working on an outcome; wait for it or interrupt it")]
+ OutcomeOpen,
 }
 
 /// The most inputs that may wait for one session. Interrupts and answers to calls pass it.
@@ -118,16 +124,25 @@ impl Summary {
             // It was admitted against an earlier summary; if it is stale now, the harness drops it.
             answer(&mut awaited, &input.event).ok();
         }
+        let mut has_outcome = self.outcomes.last().is_some_and(|outcome| outcome.completed_at.is_none());
+        for (index, input) in queued.iter().chain(inputs).enumerate() {
+            has_outcome = match input.event {
+                Event::UserDefineOutcome(_) if has_outcome && index >= queued.len() => return Err(Refusal::OutcomeOpen),
+                Event::UserDefineOutcome(_) => true,
+                Event::UserInterrupt { session_thread_id: None } => false,
+                _ => has_outcome,
+            };
+        }
         for input in inputs {
             answer(&mut awaited, &input.event)?;
             match &input.event {
-                Event::UserMessage { .. } if self.status == Status::Idle && !awaited.is_empty() => {
+                event if event.starts_turn() && self.status == Status::Idle && !awaited.is_empty() => {
                     return Err(Refusal::Waiting(awaited.iter().map(|awaited| awaited.call).collect()));
                 }
-                Event::UserMessage { .. } if budget.is_some_and(|budget| budget.is_reached(&self.spend)) => {
+                event if event.starts_turn() && budget.is_some_and(|budget| budget.is_reached(&self.spend)) => {
                     return Err(Refusal::OverBudget);
                 }
-                Event::UserMessage { .. } if queued.len() + inputs.len() > MAX_QUEUED => {
+                event if event.starts_turn() && queued.len() + inputs.len() > MAX_QUEUED => {
                     return Err(Refusal::QueueFull);
                 }
                 Event::SessionUpdated(update)

@@ -9,7 +9,7 @@ use reinsman_store::{Error, Lease, Result, Write};
 use tokio::sync::Notify;
 
 use crate::{
-    Performer, Shared,
+    Runtime, Shared,
     follow::Signal,
     tasks::{Report, Tasks},
 };
@@ -18,9 +18,10 @@ use crate::{
 const STAY_AWAKE: Duration = Duration::from_secs(3);
 
 /// Drives a session while it has work, unless another process does.
-pub(crate) async fn run(shared: &Shared, session: SessionId, bell: &Notify) -> Result<()> {
+pub(crate) async fn run(runtime: &Runtime, session: SessionId, bell: &Notify) -> Result<()> {
+ let shared = &runtime.0;
     while let Some(lease) = shared.store.acquire(session).await? {
-        let driven = AssertUnwindSafe(drive(shared, lease, bell)).catch_unwind().await;
+        let driven = AssertUnwindSafe(drive(runtime, lease, bell)).catch_unwind().await;
         driven
             .unwrap_or_else(|_| Err(Error::Unavailable("the harness failed on this session's log".into())))?;
         shared.store.release(lease).await?;
@@ -32,23 +33,27 @@ pub(crate) async fn run(shared: &Shared, session: SessionId, bell: &Notify) -> R
     Ok(())
 }
 
-async fn drive(shared: &Shared, lease: Lease, bell: &Notify) -> Result<()> {
-    let Shared { store, effects, hub, .. } = shared;
+async fn drive(runtime: &Runtime, lease: Lease, bell: &Notify) -> Result<()> {
+    let shared @ Shared { store, effects, hub, .. } = &*runtime.0;
     let mut elsewhere = store.changes_elsewhere();
-    let mut harness = fold(shared, lease.session).await?;
+    let mut harness = shared.fold(lease.session, u64::MAX).await?;
     let performer = effects.clone().performer(lease);
     if harness.summary().status != Status::Idle {
         performer.take_over(harness.session(), &harness.calls_in_sandbox()).await;
         harness.recover(effects.now());
     }
     harness.set_queue(store.queued(lease.session).await?);
-    let mut tasks = Tasks::new(performer.clone());
+    let (mut tasks, mut saved) = (Tasks::new(runtime.clone(), performer.clone()), harness.length());
     loop {
         let now = effects.now();
         let (entries, wanted) = harness.advance(now);
         tasks.keep_only(&wanted);
         tasks.start(wanted.iter().filter(|task| task.may_start_early()), &harness, now);
-        commit(shared, lease, entries, &harness, &*performer).await?;
+        if !entries.is_empty() {
+            append(shared, lease, entries.clone(), &harness).await?;
+            entries.iter().for_each(|entry| performer.logged(entry));
+            saved = harness.length();
+        }
         tasks.start(&wanted, &harness, now);
         if wanted.is_empty() {
             performer.rest();
@@ -59,7 +64,7 @@ async fn drive(shared: &Shared, lease: Lease, bell: &Notify) -> Result<()> {
                 () = bell.notified() => break harness.set_queue(store.queued(lease.session).await?),
                 Ok(()) = elsewhere.changed() => bell.notify_one(),
                 report = tasks.next() => match report {
-                    Report::Preview(preview) => hub.publish(lease.session, || Signal::Preview(harness.length(), preview)),
+                    Report::Preview(preview) => hub.publish(lease.session, || Signal::Preview(saved, preview)),
                     Report::Done(outcome) => break harness.complete(*outcome, effects.now()),
                 },
                 () = tokio::time::sleep(STAY_AWAKE), if wanted.is_empty() => return Ok(()),
@@ -68,38 +73,9 @@ async fn drive(shared: &Shared, lease: Lease, bell: &Notify) -> Result<()> {
     }
 }
 
-/// Reads the log a page at a time, so that only the folded state is ever held whole.
-async fn fold(shared: &Shared, session: SessionId) -> Result<Harness> {
-    const PAGE: u64 = 512;
-    let mut page = shared.store.slice(session, 0, PAGE).await?;
-    let first =
-        page.first().and_then(|first| Harness::new(first, shared.effects.clone(), shared.effects.seed()));
-    let mut harness = first.ok_or(Error::NotFound)?;
-    loop {
-        page.iter().filter(|entry| entry.position > 0).for_each(|entry| harness.replay(entry));
-        if (page.len() as u64) < PAGE {
-            return Ok(harness);
-        }
-        page = shared.store.slice(session, harness.length(), harness.length() + PAGE).await?;
-    }
-}
-
-/// Nothing is shown, and no hand forgets a result, before it is on disk.
-async fn commit(
-    shared: &Shared,
-    lease: Lease,
-    entries: Vec<Arc<Entry>>,
-    harness: &Harness,
-    performer: &dyn Performer,
-) -> Result<()> {
-    if entries.is_empty() {
-        return Ok(());
-    }
-    shared
-        .store
-        .commit(vec![Write::Append { lease, entries: entries.clone(), summary: harness.summary() }])
-        .await?;
-    entries.iter().for_each(|entry| performer.logged(entry));
+/// Nothing is shown before it is on disk.
+pub(crate) async fn append(shared: &Shared, lease: Lease, entries: Vec<Arc<Entry>>, harness: &Harness) -> Result<()> {
+    shared.store.commit(vec![Write::Append { lease, entries: entries.clone(), summary: harness.summary() }]).await?;
     shared.hub.publish(lease.session, || Signal::Entries(entries.into()));
     Ok(())
 }

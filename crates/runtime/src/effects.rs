@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use reinsman_harness::{Effect, Host, Outcome};
-use reinsman_protocol::{Entry, EventId, Session, SessionId, Timestamp};
+use reinsman_harness::{Effect, Graded, Grading, Host, Outcome};
+use reinsman_protocol::{Entry, EventId, Files, Session, SessionId, Timestamp};
 use reinsman_store::Lease;
 
-use crate::Previews;
+use crate::{Previews, Runtime};
 
 #[async_trait]
 pub trait Effects: Host {
@@ -18,6 +18,13 @@ pub trait Effects: Host {
 
     /// What acts for a session for as long as this process holds `lease`.
     fn performer(self: Arc<Self>, lease: Lease) -> Arc<dyn Performer>;
+
+    async fn snapshot(&self, session: &Session) -> Result<Files, String>;
+
+    async fn restore(&self, session: &Session, files: &Files) -> Result<(), String>;
+
+    /// The session's requests to the network since then that may have changed something, each in a few words.
+    async fn requests_since(&self, session: SessionId, since: Timestamp) -> reinsman_store::Result<Vec<String>>;
 
     /// Ends a session's sandbox.
     async fn retire(&self, session: SessionId);
@@ -39,4 +46,11 @@ pub trait Performer: Send + Sync {
 
     /// The session has gone idle, so its sandbox may be released in time.
     fn rest(&self);
+}
+
+/// Judges an attempt at an outcome. It is given the runtime, since a grader is a session too.
+#[async_trait]
+pub trait Grader: Send + Sync {
+    /// The future is dropped if the session is interrupted.
+    async fn grade(&self, runtime: &Runtime, session: &Session, grading: Grading) -> Graded;
 }

@@ -5,25 +5,29 @@
 
 mod driver;
 mod effects;
+mod fold;
 mod follow;
+mod history;
 pub mod live;
 mod tasks;
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
     time::Duration,
 };
 
 use futures::FutureExt;
 use reinsman_protocol::{Agent, ModelFacts, SessionId};
 use reinsman_store::{Error, Store};
+pub use reinsman_harness::{Graded, Grading};
 use tokio::sync::Notify;
 
 use self::follow::{Hub, Signal};
 pub use self::{
-    effects::{Effects, Performer},
+    effects::{Effects, Grader, Performer},
     follow::{Follower, Update},
+ history::{Fork, HistoryError, Rewound},
     tasks::Previews,
 };
 
@@ -35,17 +39,23 @@ struct Shared {
     store: Arc<dyn Store>,
     effects: Arc<dyn Effects>,
     hub: Hub,
+ grader: OnceLock<Arc<dyn Grader>>,
     /// Each driven session's doorbell.
     awake: Mutex<HashMap<SessionId, Arc<Notify>>>,
 }
 
 impl Runtime {
     pub fn new(store: Arc<dyn Store>, effects: Arc<dyn Effects>) -> Self {
-        Self(Arc::new(Shared { store, effects, hub: Hub::default(), awake: Mutex::default() }))
+        Self(Arc::new(Shared { store, effects, hub: Hub::default(), grader: OnceLock::new(), awake: Mutex::default() }))
     }
 
     pub fn store(&self) -> &Arc<dyn Store> {
         &self.0.store
+    }
+
+    /// Says what grades outcomes. Only the first call counts.
+    pub fn set_grader(&self, grader: Arc<dyn Grader>) {
+        self.0.grader.get_or_init(|| grader);
     }
 
     /// Has the session look at its queue, and go on until it is idle. Call it after committing inputs.
@@ -96,12 +106,18 @@ impl Runtime {
         self.0.effects.facts(model)
     }
 
+    fn is_awake(&self, session: SessionId) -> bool {
+        lock(&self.0.awake).contains_key(&session)
+    }
+
     /// Drives a session until nothing is left to do. A failing store is waited for: the log says where to go on.
     async fn supervise(self, session: SessionId, bell: Arc<Notify>) {
         let mut pause = Duration::from_millis(100);
         loop {
-            match driver::run(&self.0, session, &bell).await {
-                Ok(()) | Err(Error::Fenced | Error::NotFound) => {
+            match driver::run(&self, session, &bell).await {
+                // If it was a rewind in this process that took the lease, it is ours to take again.
+                Err(Error::Fenced) => {}
+                Ok(()) | Err(Error::NotFound) => {
                     let mut awake = lock(&self.0.awake);
                     if bell.notified().now_or_never().is_none() {
                         awake.remove(&session);

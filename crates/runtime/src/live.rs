@@ -1,5 +1,6 @@
 //! The effects as they really happen: models, sandboxes, the network and the user's files.
 
+mod files;
 mod frontmatter;
 mod mcp;
 mod memory;
@@ -22,9 +23,10 @@ use reinsman_connectors::McpLaunch;
 use reinsman_egress::{Ask, Egress, Secret};
 use reinsman_harness::{ContextView, Host, Ruling};
 use reinsman_model::{Model, Models};
-use reinsman_protocol::{Edit, ModelFacts, Object, Place, Session, SessionId, Timestamp};
+use reinsman_protocol::{Edit, Files, ModelFacts, Object, Place, Session, SessionId, Timestamp};
 use reinsman_sandbox::Sandboxes;
-use reinsman_store::{Blobs, Lease, Store};
+use reinsman_snapshot::Snapshots;
+use reinsman_store::{Page, Blobs, Lease, Store};
 
 pub use self::{
     frontmatter::{SkillHeader, skill_header},
@@ -46,6 +48,7 @@ pub struct Live {
 pub struct Services {
     pub store: Arc<dyn Store>,
     pub blobs: Blobs,
+ pub snapshots: Snapshots,
     pub models: Models,
     pub sandboxes: Sandboxes,
     pub egress: Egress,
@@ -114,7 +117,7 @@ impl Host for Live {
     fn workdir(&self, session: &Session) -> String {
         match &session.place {
             Place::Directory(directory) => directory.display().to_string(),
-            Place::Environment(_) => WORKSPACE.into(),
+            Place::Environment(_) | Place::Copy { .. } => WORKSPACE.into(),
         }
     }
 
@@ -147,6 +150,20 @@ impl Effects for Live {
 
     fn performer(self: Arc<Self>, lease: Lease) -> Arc<dyn Performer> {
         Arc::new(performer::Actor::new(self, lease))
+    }
+
+    async fn snapshot(&self, session: &Session) -> Result<Files, String> {
+        self.take_snapshot(session).await
+    }
+
+    async fn restore(&self, session: &Session, files: &Files) -> Result<(), String> {
+        self.restore_files(session, files).await
+    }
+
+    async fn requests_since(&self, session: SessionId, since: Timestamp) -> reinsman_store::Result<Vec<String>> {
+        let audit = self.services.egress.audit(session, Page { since: Some(since), ..Page::default() }).await?;
+        let changing = audit.iter().filter(|request| request.allowed && !["GET", "HEAD"].contains(&request.method.as_str()));
+        Ok(changing.map(|request| format!("a {} request to {}", request.method, request.host)).collect())
     }
 
     async fn retire(&self, session: SessionId) {

@@ -3,14 +3,15 @@
 use std::{panic::AssertUnwindSafe, sync::Arc};
 
 use futures::FutureExt;
-use reinsman_harness::{Harness, Outcome, Task};
-use reinsman_protocol::{Delta, EventId, ThreadId, Timestamp};
+use reinsman_harness::{Effect, Harness, Outcome, Task};
+use reinsman_protocol::{Delta, EventId, Session, ThreadId, Timestamp};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Performer, Update};
+use crate::{Performer, Runtime, Update};
 
 pub(crate) struct Tasks {
+ runtime: Runtime,
     performer: Arc<dyn Performer>,
     running: Vec<Running>,
     started: u64,
@@ -31,9 +32,9 @@ pub(crate) enum Report {
 }
 
 impl Tasks {
-    pub(crate) fn new(performer: Arc<dyn Performer>) -> Self {
+    pub(crate) fn new(runtime: Runtime, performer: Arc<dyn Performer>) -> Self {
         let (sender, reports) = mpsc::unbounded_channel();
-        Self { performer, running: Vec::new(), started: 0, sender, reports }
+        Self { runtime, performer, running: Vec::new(), started: 0, sender, reports }
     }
 
     pub(crate) fn keep_only(&mut self, wanted: &[Task]) {
@@ -56,9 +57,10 @@ impl Tasks {
             let (session, effect, named) =
                 (harness.session().clone(), harness.effect(task, now), task.clone());
             let previews = Previews { number, sender: sender.clone(), begun: None };
-            let handle = tokio::spawn(async move {
+            let runtime = self.runtime.clone();
+ let handle = tokio::spawn(async move {
                 let outcome =
-                    AssertUnwindSafe(performer.perform(&session, effect, previews)).catch_unwind().await;
+                    AssertUnwindSafe(perform(&runtime, &*performer, &session, effect, previews)).catch_unwind().await;
                 let outcome =
                     outcome.unwrap_or_else(|_| named.failed("harness: an internal error; see the log"));
                 sender.send((number, Report::Done(Box::new(outcome)))).ok();
@@ -83,6 +85,13 @@ impl Tasks {
             }
             return report;
         }
+    }
+}
+
+async fn perform(runtime: &Runtime, performer: &dyn Performer, session: &Session, effect: Effect, previews: Previews) -> Outcome {
+    match (effect, runtime.0.grader.get()) {
+        (Effect::Grade(grading), Some(grader)) => Outcome::Graded(grader.grade(runtime, session, grading).await),
+        (effect, _) => performer.perform(session, effect, previews).await,
     }
 }
 

@@ -14,7 +14,7 @@ pub(super) fn urgent(world: World<'_>) -> Option<Vec<Draft>> {
     let mut follows_message = false;
     for input in world.queue {
         match &input.event {
-            Event::UserMessage { .. } => follows_message = true,
+            event if event.starts_turn() => follows_message = true,
             Event::SystemMessage { .. } | Event::UserCompact if follows_message => {}
             // It is meant for the turn that the message before it has yet to start.
             Event::UserInterrupt { .. } if follows_message && !is_mid_turn(world) => {}
@@ -31,12 +31,12 @@ fn is_mid_turn(world: World<'_>) -> bool {
             || !thread.calls.is_empty()
             || thread.status == Status::Rescheduling
     };
-    world.state.threads.iter().any(is_busy)
+    world.state.threads.iter().any(is_busy) || world.state.outcomes.open.is_some()
 }
 
 /// The oldest message that waits for this thread.
 pub(super) fn message(at: At<'_>) -> Option<Next> {
-    let message = at.queue.iter().find(|input| matches!(input.event, Event::UserMessage { .. }))?;
+    let message = at.queue.iter().find(|input| input.event.starts_turn())?;
     (at.thread.id == at.state.primary().id).then(|| Next::Log(take(at.world, message)))
 }
 
@@ -47,8 +47,8 @@ fn take(world: World<'_>, input: &Input) -> Vec<Draft> {
     match &mut taken.event {
         Event::UserInterrupt { session_thread_id: named } => {
             for thread in state.threads.iter().filter(|thread| named.is_none_or(|id| id == thread.id)) {
-                let ended = thread.request.iter().map(|request| record::abandoned(request.id, false));
-                drafts.extend(ended.map(|event| At { world, thread }.draft(event)));
+                let at = At { world, thread };
+                drafts.extend(record::cut_short(at).map(|event| at.draft(event)));
             }
         }
         Event::UserToolConfirmation { tool_use_id, .. }

@@ -102,6 +102,10 @@ impl OpenCall {
         }
     }
 
+    pub(crate) fn changes_files(&self) -> bool {
+        matches!(self.target, Target::Sandbox(Builtin::Bash | Builtin::Write | Builtin::Edit))
+    }
+
     pub(crate) fn is_done(&self) -> bool {
         matches!(self.stage, Stage::Done { .. })
     }

@@ -3,6 +3,8 @@
 mod context;
 mod crashes;
 mod delegation;
+mod history;
+mod outcomes;
 mod parts;
 mod rig;
 mod rules;

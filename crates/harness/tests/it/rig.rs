@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use reinsman_harness::{Effect, Harness, Host, Outcome, Question, Surroundings, Task};
+use reinsman_harness::{Effect, Graded, Harness, Host, Outcome, Question, Surroundings, Task};
 use reinsman_protocol::*;
 use serde_json::{Value, json};
 
@@ -99,7 +99,10 @@ impl Rig {
     pub(crate) fn woken(log: Vec<Entry>, model: Script) -> Self {
         let now = log[log.len() - 1].processed_at;
         let mut harness = Harness::new(&log[0], Arc::new(Machine), log.len() as u64).unwrap();
-        log[1..].iter().for_each(|entry| harness.replay(entry));
+        let undone = Undone::as_of(u64::MAX, &Vec::from_iter(log.iter().filter_map(Entry::as_rewind)));
+        for entry in &log[1..] {
+            if undone.contains(entry.position) { harness.skip(entry) } else { harness.replay(entry) }
+        }
         if harness.summary().status != Status::Idle {
             harness.recover(now);
         }
@@ -229,6 +232,14 @@ impl Rig {
                 self.remembered.extend(notes);
                 Outcome::Remembered { thread, error: None }
             }
+            Effect::Snapshot { covers } => {
+                Outcome::Snapshotted { covers, files: Ok(Files { workspace: covers.to_string(), outputs: None }) }
+            }
+            Effect::Restore(_) => Outcome::Restored { error: None },
+            Effect::Grade(grading) => {
+                let verdict = grading.answer.map(|answer| (answer == "done", format!("{answer} will not do")));
+                Outcome::Graded(Graded { verdict: verdict.ok_or("no answer".into()), ..Graded::failed("") })
+            }
             Effect::Sleep { until } => {
                 self.now = self.now.max(until);
                 Outcome::Slept
@@ -304,6 +315,11 @@ fn assert_valid(prompt: &Prompt) {
 
 pub(crate) fn message(text: &str) -> Event {
     Event::UserMessage { content: vec![Block::text(text)] }
+}
+
+pub(crate) fn outcome(max_iterations: u32) -> Event {
+    let (description, rubric) = ("A report".into(), Rubric::Text { content: "It is ranked".into() });
+    Event::UserDefineOutcome(OutcomeDefinition { outcome_id: OutcomeId::random(), description, rubric, max_iterations })
 }
 
 pub(crate) fn interrupt() -> Event {

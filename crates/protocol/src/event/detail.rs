@@ -152,6 +152,12 @@ pub enum Limit {
     Repetition,
 }
 
+impl Limit {
+    pub fn is_money(self) -> bool {
+        matches!(self, Self::Cost | Self::Budget)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SessionError {
     #[serde(flatten)]

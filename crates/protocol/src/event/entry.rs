@@ -17,6 +17,25 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// If it is a rewind, its position and the one that it went to.
+    pub fn as_rewind(&self) -> Option<(u64, u64)> {
+        if let Event::Rewound(rewind) = &self.event { Some((self.position, rewind.to)) } else { None }
+    }
+
+    /// Renames a thread wherever the entry names it, for a copy of a log that another session owns.
+    pub fn move_thread(&mut self, from: ThreadId, to: ThreadId) {
+        let named = match &mut self.event {
+            Event::ThreadRunning(thread) | Event::ThreadRescheduled { thread, .. } | Event::ThreadIdle { thread, .. } => {
+                Some(&mut thread.session_thread_id)
+            }
+            Event::UserInterrupt { session_thread_id } => session_thread_id.as_mut(),
+            Event::ThreadMessageSent { to_session_thread_id: id, .. }
+            | Event::ThreadMessageReceived { from_session_thread_id: id, .. } => Some(id),
+            _ => None,
+        };
+        named.into_iter().chain([&mut self.thread_id]).filter(|id| **id == from).for_each(|id| *id = to);
+    }
+
     /// Whether the session's own event list shows it: the primary thread's public events, and those of
     /// other threads that concern the client.
     pub fn is_listed(&self, session: SessionId) -> bool {

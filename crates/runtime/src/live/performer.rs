@@ -7,7 +7,7 @@ use std::{
 
 use async_trait::async_trait;
 use reinsman_connectors::McpClient;
-use reinsman_harness::{Effect, Outcome, Retrieval};
+use reinsman_harness::{Effect, Graded, Outcome, Retrieval};
 use reinsman_protocol::{
     Entry, ErrorKind, Event, EventId, RetryStatus, Session, SessionError, Timestamp, ToolOutput,
 };
@@ -90,6 +90,16 @@ impl Performer for Actor {
                 });
                 Outcome::Remembered { thread, error }
             }
+            Effect::Snapshot { covers } => {
+                let files = self.live.take_snapshot(session).await;
+                Outcome::Snapshotted { covers, files: files.inspect_err(|why| tracing::warn!("no snapshot was taken: {why}")) }
+            }
+            Effect::Restore(files) => {
+                let failed = self.live.restore_files(session, &files).await.err();
+                let error = failed.map(|why| failure(ErrorKind::UnknownError, format!("sandbox: the files were not restored: {why}")));
+                Outcome::Restored { error }
+            }
+            Effect::Grade(_) => Outcome::Graded(Graded::failed("harness: this process has no grader")),
             Effect::Sleep { until } => {
                 tokio::time::sleep(until.since(Timestamp::now())).await;
                 Outcome::Slept

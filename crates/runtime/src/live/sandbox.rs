@@ -60,7 +60,7 @@ impl Actor {
 /// A sandbox whose only way out is `gate`, and which has placeholders for its secrets.
 pub(super) async fn spec(id: SessionId, place: &Place, gate: Gate) -> Result<Spec, String> {
     let workspace = match place {
-        Place::Environment(_) => Workspace::Own,
+        Place::Environment(_) | Place::Copy { .. } => Workspace::Own,
         Place::Directory(directory) => Workspace::Directory(directory.clone()),
     };
     let setup = gate.sandbox_setup().await.map_err(|error| error.to_string())?;

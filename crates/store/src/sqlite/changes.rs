@@ -21,6 +21,7 @@ pub(super) enum Change {
     Delete(SessionId),
     Enqueue { session: SessionId, inputs: Vec<InputRow> },
     Append { lease: Lease, entries: Vec<EntryRow>, summary: Summary },
+ Copy { create: Box<Change>, session: SessionId, entries: Vec<EntryRow>, summary: Summary },
     Insert { record: Record, body: String },
     Replace { record: Record, body: String },
     Remove { kind: Kind, id: String },
@@ -44,6 +45,12 @@ impl Change {
                     session,
                 }
             }
+            Write::CopySession { session, entries, summary } => Self::Copy {
+                entries: entries.iter().map(|entry| EntryRow::encode(session.id, entry)).collect::<Result<_>>()?,
+                session: session.id,
+                create: Box::new(Self::encode(Write::CreateSession(session))?),
+                summary,
+            },
             Write::UpdateSession { session, revision } => {
                 Self::Update { body: encode(&session)?, session, revision }
             }
@@ -69,6 +76,10 @@ pub(super) fn apply(db: &Connection, changes: &[Change]) -> Result<()> {
     for change in changes {
         match change {
             Change::Create { session, body, created } => create(db, session, body, created),
+            Change::Copy { create, session, entries, summary } => {
+                apply(db, std::slice::from_ref(create))?;
+                Head::of(db, *session)?.extend(entries, summary)
+            }
             Change::Update { session, body, revision } => {
                 Head::of(db, session.id)?.update(session, body, *revision)
             }
@@ -191,6 +202,10 @@ impl<'a> Head<'a> {
         if self.lease != Some(lease.token) {
             return Err(Error::Fenced);
         }
+        self.extend(entries, summary)
+    }
+
+    fn extend(&self, entries: &[EntryRow], summary: &Summary) -> Result<()> {
         if !(self.length..).zip(entries).all(|(position, entry)| entry.position == position) {
             return Err(Error::Stale);
         }

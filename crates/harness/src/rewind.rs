@@ -1,0 +1,59 @@
+//! The harness's share in going back. None of it starts any work.
+
+use std::sync::Arc;
+
+use reinsman_protocol::{Entry, Event, Files, Rewind, Session, SessionUpdate, Timestamp, Undone};
+
+use crate::{Harness, decide::Draft};
+
+impl Harness {
+    /// Passes over an entry of the stored log that a rewind has undone.
+    pub fn skip(&mut self, entry: &Entry) {
+        self.state.skip(entry);
+    }
+
+    pub fn undone(&self) -> Undone {
+        self.state.undone()
+    }
+
+    /// The position after which files changed, if no snapshot has covered it yet.
+    pub fn snapshot_due(&self) -> Option<u64> {
+        self.state.snapshot_due()
+    }
+
+    pub fn files_to_restore(&self) -> Option<&Files> {
+        self.state.files.to_restore.as_ref()
+    }
+
+    /// Closes all that is open and records the present `files`, so that there is a moment to come back to.
+    pub fn wind_up(&mut self, files: Option<Files>, now: Timestamp) -> Vec<Arc<Entry>> {
+        let (to, spend) = (self.state.length - 1, self.state.spend);
+        self.stop_with([Event::Rewound(Box::new(Rewind { to, files, spend, outside_effects: Vec::new() }))], now)
+    }
+
+    /// Logs a rewind to the state that has been folded, under the definition that the session has now.
+    pub fn rewind(&mut self, rewind: Rewind, session: &Session, now: Timestamp) -> Vec<Arc<Entry>> {
+        let folded = &self.state.session;
+        let Session { agent, budget, title, metadata, resources, .. } = session.clone();
+        let update = SessionUpdate {
+            agent: Some(agent).filter(|agent| *agent != folded.agent),
+            budget: Some(budget).filter(|budget| *budget != folded.budget),
+            title: Some(title).filter(|title| *title != folded.title),
+            metadata: Some(metadata).filter(|metadata| *metadata != folded.metadata),
+        };
+        let updated = (update != SessionUpdate::default()).then(|| Event::SessionUpdated(Box::new(update)));
+        let changed = (resources != folded.resources).then_some(Event::ResourcesChanged { resources });
+        self.stop_with([Event::Rewound(Box::new(rewind))].into_iter().chain(updated).chain(changed), now)
+    }
+
+    /// Records that [`files_to_restore`](Self::files_to_restore) have been put in place.
+    pub fn restored(&mut self, now: Timestamp) -> Vec<Arc<Entry>> {
+        self.stop_with([Event::FilesRestored], now)
+    }
+
+    fn stop_with(&mut self, events: impl IntoIterator<Item = Event>, now: Timestamp) -> Vec<Arc<Entry>> {
+        let thread = self.state.primary().id;
+        self.log(events.into_iter().map(|event| Draft { id: None, thread, event }).collect(), now);
+        self.advance(now).0
+    }
+}

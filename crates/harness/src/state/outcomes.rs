@@ -1,0 +1,78 @@
+//! The session's outcomes, of which one at a time is under way.
+
+use reinsman_protocol::{
+    Entry, Event, EventId, OutcomeDefinition, OutcomeEvaluation, OutcomeResult, OutcomeState, StopReason, Timestamp,
+};
+
+use crate::text::abridged;
+
+#[derive(Default)]
+pub(crate) struct Outcomes {
+    /// Shortened, since they are written with every append.
+    pub all: Vec<OutcomeState>,
+    pub open: Option<OpenOutcome>,
+}
+
+pub(crate) struct OpenOutcome {
+    pub definition: OutcomeDefinition,
+    pub iteration: u32,
+    /// The event that started the evaluation under way.
+    pub evaluation: Option<EventId>,
+}
+
+const SHOWN_BYTES: usize = 2_000;
+
+impl Outcomes {
+    /// Takes the primary thread's entries.
+    pub(super) fn apply(&mut self, entry: &Entry) {
+        let at = entry.processed_at;
+        match (&entry.event, &mut self.open, self.all.last_mut()) {
+            (Event::UserDefineOutcome(definition), ..) => {
+                self.close(OutcomeResult::Interrupted, at);
+                self.all.push(OutcomeState {
+                    outcome_id: definition.outcome_id,
+                    description: abridged(&definition.description, SHOWN_BYTES),
+                    iteration: 0,
+                    result: OutcomeResult::Running,
+                    explanation: None,
+                    completed_at: None,
+                });
+                self.open = Some(OpenOutcome { definition: definition.clone(), iteration: 0, evaluation: None });
+            }
+            (Event::OutcomeEvaluationStart { .. }, Some(open), Some(state)) => {
+                (open.evaluation, state.result) = (Some(entry.id), OutcomeResult::Evaluating);
+            }
+            (Event::OutcomeEvaluationEnd { evaluation, .. }, Some(open), Some(state)) => {
+                state.explanation = Some(abridged(&evaluation.explanation, SHOWN_BYTES));
+                if evaluation.result != OutcomeResult::NeedsRevision {
+                    return self.close(evaluation.result, at);
+                }
+                (open.iteration, open.evaluation) = (open.iteration + 1, None);
+                (state.iteration, state.result) = (open.iteration, OutcomeResult::Running);
+            }
+            (Event::UserInterrupt { session_thread_id: None } | Event::Rewound(_), ..) => {
+                self.close(OutcomeResult::Interrupted, at);
+            }
+            (Event::ThreadIdle { stop, .. }, ..) if stop.stop_reason != StopReason::EndTurn && !stop.stop_reason.is_pause() => {
+                self.close(OutcomeResult::Failed, at);
+            }
+            _ => {}
+        }
+    }
+
+    fn close(&mut self, result: OutcomeResult, at: Timestamp) {
+        if let (Some(_), Some(state)) = (self.open.take(), self.all.last_mut()) {
+            (state.result, state.completed_at) = (result, Some(at));
+        }
+    }
+}
+
+impl OpenOutcome {
+    /// How the evaluation under way ended, if there is one.
+    pub(crate) fn evaluated(&self, result: OutcomeResult, explanation: String) -> Option<OutcomeEvaluation> {
+        let (outcome_id, iteration) = (self.definition.outcome_id, self.iteration);
+        let is_last = iteration + 1 >= self.definition.max_iterations;
+        let result = if result == OutcomeResult::NeedsRevision && is_last { OutcomeResult::MaxIterationsReached } else { result };
+        Some(OutcomeEvaluation { outcome_id, iteration, outcome_evaluation_start_id: self.evaluation?, result, explanation })
+    }
+}

@@ -1,0 +1,54 @@
+//! An outcome: work that is graded against a rubric, and revised until it satisfies it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{EventId, OutcomeId, Timestamp};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OutcomeDefinition {
+    pub outcome_id: OutcomeId,
+    pub description: String,
+    pub rubric: Rubric,
+    pub max_iterations: u32,
+}
+
+/// The server replaces a file by its text on receipt.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Rubric {
+    Text { content: String },
+}
+
+/// How far an outcome has come, as a session shows it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename = "outcome_evaluation")]
+pub struct OutcomeState {
+    pub outcome_id: OutcomeId,
+    pub description: String,
+    /// From 0.
+    pub iteration: u32,
+    pub result: OutcomeResult,
+    pub explanation: Option<String>,
+    pub completed_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OutcomeResult {
+    Running,
+    Evaluating,
+    NeedsRevision,
+    Satisfied,
+    MaxIterationsReached,
+    Failed,
+    Interrupted,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OutcomeEvaluation {
+    pub outcome_id: OutcomeId,
+    pub iteration: u32,
+    pub outcome_evaluation_start_id: EventId,
+    pub result: OutcomeResult,
+    pub explanation: String,
+}
