@@ -10,4 +10,4 @@ mod web;
 
 pub use mcp::{ConfigError, McpClient, McpError, McpLaunch, parse_mcp_servers};
 pub use net::{Body, Http, HttpError};
-pub use web::{Fetched, web_fetch, web_search, web_search_anthropic, web_search_openai};
+pub use web::{Fetched, narrow_domains, web_fetch, web_search, web_search_anthropic, web_search_openai};

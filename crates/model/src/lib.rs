@@ -14,6 +14,7 @@ mod local;
 mod models;
 mod name;
 mod remote;
+mod search;
 mod settings;
 mod sse;
 mod survey;
@@ -22,6 +23,7 @@ use async_trait::async_trait;
 use reinsman_protocol::{Delta, ModelError, Prompt, Reply};
 
 pub use models::Models;
+pub use search::{SearchAccount, SearchEngine};
 pub use settings::{Alias, LocalSettings, Price, Progress, Settings};
 pub use survey::{Choice, Finding};
 

@@ -8,7 +8,7 @@ use std::{
 use reinsman_protocol::ModelFacts;
 
 use crate::{
-    Choice, Finding, Model, Result, Settings,
+    Choice, Finding, Model, Result, SearchAccount, Settings,
     catalog::Entry,
     endpoint::Endpoint,
     http::Http,
@@ -75,6 +75,11 @@ impl Models {
         let facts = ModelFacts { window_tokens: entry.window, priced: entry.rates.is_some(), companion };
         lock(&self.0.facts).insert(name.to_owned(), facts.clone());
         facts
+    }
+
+    /// `None` unless the model's provider has a search engine, and we have its key. Does no I/O.
+    pub fn search_account(&self, name: &str) -> Option<SearchAccount<'_>> {
+        SearchAccount::of(self.resolve(name).ok()?, &self.0.http.settings)
     }
 
     /// The model to use when the user names none.

@@ -31,12 +31,14 @@ pub async fn web_search_anthropic(
     options: &WebOptions,
     input: &Object,
 ) -> (ToolOutput, Usage, u64) {
+    // It takes one list or the other. With both, its summary could draw on a blocked page.
+    let is_exact = options.allowed_domains.is_none() || options.blocked_domains.is_none();
     let tool = without_nulls(json!({
         "type": "web_search_20250305",
         "name": "web_search",
         "max_uses": MAX_SEARCHES,
         "allowed_domains": options.allowed_domains,
-        "blocked_domains": options.blocked_domains,
+        "blocked_domains": options.blocked_domains.as_ref().filter(|_| is_exact),
         "user_location": options.user_location,
     }));
     let request =
@@ -50,7 +52,7 @@ pub async fn web_search_anthropic(
             "tools": [tool],
         })
     };
-    let reply = match send(http, request, input, body).await {
+    let reply = match send(http, request, api_key, input, body).await {
         Ok(reply) => reply,
         Err(error) => return (ToolOutput::error(error), Usage::default(), 0),
     };
@@ -63,7 +65,11 @@ pub async fn web_search_anthropic(
     };
     let results = || of_type(&reply["content"], "web_search_tool_result").map(|block| &block["content"]);
     let output = if results().any(Value::is_array) {
-        render(options, &summary(of_type(&reply["content"], "text")), results().flat_map(items))
+        render(
+            options,
+            &summary(of_type(&reply["content"], "text").filter(|_| is_exact)),
+            results().flat_map(items),
+        )
     } else {
         failure(results().find_map(|error| error["error_code"].as_str()))
     };
@@ -108,7 +114,7 @@ pub async fn web_search_openai(
             "store": false,
         })
     };
-    let reply = match send(http, request, input, body).await {
+    let reply = match send(http, request, api_key, input, body).await {
         Ok(reply) => reply,
         Err(error) => return (ToolOutput::error(error), Usage::default(), 0),
     };
@@ -139,11 +145,12 @@ fn post(base_url: &str, path: &str, key_header: &str, key: &str) -> Builder {
 async fn send(
     http: &dyn Http,
     request: Builder,
+    key: &str,
     input: &Object,
     body: impl FnOnce(&str) -> Value,
 ) -> Result<Value, String> {
     let body = body(query(input)?).to_string();
-    ask(http, TIME, request.body(body.into())).await
+    ask(http, TIME, request.body(body.into()), key).await
 }
 
 /// Without a search, a model's text would be its own memory passed off as the web.

@@ -40,7 +40,7 @@ async fn search(
         // SearXNG takes a region only as part of a locale; `und` leaves the language open.
         url.query_pairs_mut().append_pair("language", &format!("und-{country}"));
     }
-    let reply = ask(http, TIME, net::request(Method::GET, url.as_str()).body(Bytes::new())).await?;
+    let reply = ask(http, TIME, net::request(Method::GET, url.as_str()).body(Bytes::new()), "").await?;
     let results = reply["results"].as_array().ok_or("unavailable: SearXNG sent no list of results")?;
     if let Some(engines) =
         reply["unresponsive_engines"].as_array().filter(|it| results.is_empty() && !it.is_empty())
@@ -68,16 +68,22 @@ pub(super) async fn ask(
     http: &dyn Http,
     time: Duration,
     request: http::Result<Request<Bytes>>,
+    key: &str,
 ) -> Result<Value, String> {
     let reply = within(time, async {
         let (head, body) = http.send(request?).await?.into_parts();
-        let body = net::read(body, MAX_REPLY_BYTES).await?;
+        let body = without(key, net::read(body, MAX_REPLY_BYTES).await?);
         let json = serde_json::from_slice(&body).ok().filter(|_| head.status.is_success());
         json.ok_or_else(|| {
             HttpError::Failed(format!("the search answered {}", net::refusal(head.status, &body)))
         })
     });
     reply.await.map_err(|error| format!("unavailable: {error}"))
+}
+
+/// A refusal may quote the key. One as short as `x` is a placeholder, and hiding it would garble the reply.
+fn without(key: &str, body: Bytes) -> Bytes {
+    if key.len() < 6 { body } else { String::from_utf8_lossy(&body).replace(key, "[key]").into() }
 }
 
 /// Lists the `hits` that pass the filters, after `preface`. Each has a `url`, and perhaps a `title` and `content`.
