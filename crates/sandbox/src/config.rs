@@ -4,7 +4,7 @@ use std::{path::PathBuf, str::FromStr, sync::Arc, time::Duration};
 
 use reinsman_protocol::SessionId;
 
-use crate::{Connection, Error, Limits};
+use crate::{Connection, Error, Limits, packages::Layers};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -54,11 +54,19 @@ pub struct Spec {
     pub mounts: Vec<Mount>,
     /// Without one, the sandbox has no way out at all.
     pub tunnel: Option<Tunnel>,
+    pub(crate) layers: Layers,
 }
 
 impl Spec {
     pub fn new(session: SessionId, workspace: Workspace) -> Self {
-        Self { session, workspace, env: Vec::new(), mounts: Vec::new(), tunnel: None }
+        Self {
+            session,
+            workspace,
+            env: Vec::new(),
+            mounts: Vec::new(),
+            tunnel: None,
+            layers: Layers::default(),
+        }
     }
 }
 

@@ -5,6 +5,7 @@ mod cgroup;
 mod doctor;
 mod files;
 mod git;
+mod installs;
 mod shelf;
 mod socket;
 mod toolchains;
@@ -29,10 +30,16 @@ use tokio::{
 };
 
 pub use self::doctor::{Finding, diagnose};
+pub(crate) use self::{
+    bwrap::require_overlays,
+    files::{erase, make_private},
+    socket::SOCKET,
+};
 use self::{cgroup::Cgroup, shelf::Shelf, view::View};
 use crate::{
     Backend, Config, Error, Lifetime, Spec, Tunnel, about,
     link::{Ending, Link, greeting},
+    packages::note_users,
 };
 
 /// What bubblewrap and the hand complain of.
@@ -63,7 +70,7 @@ impl Launcher {
         self.root().join(session.to_string())
     }
 
-    fn root(&self) -> PathBuf {
+    pub(crate) fn root(&self) -> PathBuf {
         self.config.data_dir.join("sandboxes")
     }
 
@@ -114,6 +121,7 @@ impl Launcher {
         let Config { backend, limits, linger, lifetime, .. } = self.config;
         let (id, dir) = (HandId::random(), self.session_dir(spec.session));
         files::make_private(&dir)?;
+        note_users(&dir, &spec.layers)?;
         let shelf = Shelf::open(self.root().join("shelf"))?;
         let hand = shelf.dir.join(shelf::HAND);
         let view = View::new(&self.config, spec, &dir, &shelf)?;

@@ -11,7 +11,7 @@ use reinsman_hand::lock;
 use reinsman_protocol::SessionId;
 use tokio::sync::OwnedMutexGuard;
 
-use crate::{Config, Error, Hand, Spec, Tunnel, link::Link, local::Launcher};
+use crate::{Backend, Config, Error, Hand, Spec, Tunnel, link::Link, local::Launcher, packages::Cache};
 
 /// All the sandboxes of one data directory.
 #[derive(Clone)]
@@ -19,6 +19,7 @@ pub struct Sandboxes(Arc<Shared>);
 
 struct Shared {
     launcher: Launcher,
+    layers: Cache,
     seats: Mutex<HashMap<SessionId, Arc<Slot>>>,
 }
 
@@ -34,7 +35,9 @@ struct Seat {
 impl Sandboxes {
     /// Touches no file and starts no process.
     pub fn new(config: Config) -> Result<Self, Error> {
-        Ok(Self(Arc::new(Shared { launcher: Launcher::new(config)?, seats: Mutex::default() })))
+        let launcher = Launcher::new(config)?;
+        let layers = Cache::new(&launcher.config.data_dir, launcher.root());
+        Ok(Self(Arc::new(Shared { launcher, layers, seats: Mutex::default() })))
     }
 
     /// The session's live hand, or else a new one. `token` is the fencing token of the caller's lease.
@@ -49,6 +52,7 @@ impl Sandboxes {
                 Some(link) => link,
                 None => {
                     let link = seat.sandboxes.0.launcher.launch(spec, token).await?;
+                    seat.sandboxes.layers().collect_if_due();
                     seat.install(link)
                 }
             };
@@ -91,6 +95,18 @@ impl Sandboxes {
     /// `outputs`, `home`, `tmp`, `gitconfig` and `hand.*`.
     pub fn session_dir(&self, session: SessionId) -> PathBuf {
         self.0.launcher.session_dir(session)
+    }
+
+    pub fn backend(&self) -> Backend {
+        self.config().backend
+    }
+
+    pub(crate) fn config(&self) -> &Config {
+        &self.0.launcher.config
+    }
+
+    pub(crate) fn layers(&self) -> &Cache {
+        &self.0.layers
     }
 
     async fn seat(&self, session: SessionId) -> Seat {

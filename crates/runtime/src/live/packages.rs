@@ -1,16 +1,23 @@
 //! An environment's packages.
 
-use reinsman_protocol::{Packages, Session};
-use reinsman_sandbox::Spec;
+use reinsman_egress::Rules;
+use reinsman_protocol::{EnvironmentConfig, Packages, Session};
+use reinsman_sandbox::{Installer, Spec};
 
-use super::performer::Actor;
+use super::{performer::Actor, sandbox};
 
 impl Actor {
     /// Gives a sandbox that is about to start the packages of the session's environment.
-    pub(super) async fn add_packages(&self, session: &Session, _spec: &mut Spec) -> Result<(), String> {
-        match self.live.environment(session).await?.packages == Packages::default() {
-            true => Ok(()),
-            false => Err("sandbox: `packages` is not supported yet".into()),
+    pub(super) async fn add_packages(&self, session: &Session, spec: &mut Spec) -> Result<(), String> {
+        let EnvironmentConfig { networking, packages } = self.live.environment(session).await?;
+        if packages == Packages::default() {
+            return Ok(());
         }
+        let services = &self.live.services;
+        let policy = format!("{networking:?}");
+        // Other sessions get the layer too, so its installer has none of this one's secrets.
+        let gate = services.egress.gate(Rules::new(session.id, networking));
+        let installer = Installer { spec: sandbox::spec(session.id, &session.place, gate).await?, policy };
+        services.sandboxes.add_packages(spec, &packages, installer).await.map_err(|error| error.to_string())
     }
 }

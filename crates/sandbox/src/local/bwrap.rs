@@ -18,12 +18,19 @@ pub(super) fn program(untrusted: Option<&Path>) -> Result<PathBuf, Error> {
 }
 
 /// Overlays came with bubblewrap 0.11.
-pub(super) fn has_overlays(untrusted: &Path) -> bool {
+pub(super) fn has_overlays(untrusted: Option<&Path>) -> bool {
     static ANSWER: OnceLock<bool> = OnceLock::new();
     *ANSWER.get_or_init(|| {
-        let help =
-            program(Some(untrusted)).ok().and_then(|bwrap| Command::new(bwrap).arg("--help").output().ok());
+        let help = program(untrusted).ok().and_then(|bwrap| Command::new(bwrap).arg("--help").output().ok());
         help.is_some_and(|help| String::from_utf8_lossy(&help.stdout).contains("--tmp-overlay"))
+    })
+}
+
+pub(crate) fn require_overlays() -> Result<(), Error> {
+    program(None)?;
+    has_overlays(None).then_some(()).ok_or_else(|| Error::Unavailable {
+        detail: "`apt` packages need bubblewrap 0.11 or later".into(),
+        remedy: "Upgrade bubblewrap, or install those programs on the host".into(),
     })
 }
 
@@ -45,6 +52,11 @@ pub(super) fn command_line(view: &View) -> Result<Vec<OsString>, Error> {
             Source::Overlay(host) => {
                 add("--overlay-src", &[host]);
                 add("--tmp-overlay", &[guest]);
+            }
+            Source::Stack(lower, upper) => {
+                add("--overlay-src", &[lower]);
+                add("--overlay-src", &[upper]);
+                add("--ro-overlay", &[guest]);
             }
             Source::Link(target) => add("--symlink", &[target, guest]),
             Source::Hidden => add("--tmpfs", &[guest]),

@@ -27,7 +27,7 @@ pub(super) fn spawn(command: &mut Command) -> io::Result<Child> {
     command.spawn()
 }
 
-pub(super) fn make_private(dir: &Path) -> io::Result<()> {
+pub(crate) fn make_private(dir: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(dir).map_err(about(dir))
 }
 
@@ -37,7 +37,7 @@ pub(super) fn passes_through(path: &Path, tree: &Path) -> bool {
 }
 
 /// Removes a tree of any depth and with any modes, following no link.
-pub(super) fn erase(root: &Path) -> io::Result<()> {
+pub(crate) fn erase(root: &Path) -> io::Result<()> {
     if !root.exists() {
         return Ok(());
     }

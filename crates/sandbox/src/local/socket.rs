@@ -25,12 +25,12 @@ use crate::{
     link::{Transport, read_welcome},
 };
 
-const NAME: &str = "hand.sock";
+pub(crate) const SOCKET: &str = "hand.sock";
 const WELCOME_TIME: Duration = Duration::from_secs(30);
 
 /// A socket for a new hand, and the first connection to it.
 pub(super) fn listen(dir: &Path) -> io::Result<(UnixListener, UnixStream)> {
-    let _ = fs::remove_file(dir.join(NAME));
+    let _ = fs::remove_file(dir.join(SOCKET));
     through(dir, |path| Ok((UnixListener::bind(path)?, UnixStream::connect(path)?))).map_err(about(dir))
 }
 
@@ -46,14 +46,14 @@ pub(super) fn connect(dir: &Path) -> io::Result<Option<UnixStream>> {
 
 pub(super) fn remove_if_dead(dir: &Path) {
     if let Ok(None) = connect(dir) {
-        let _ = fs::remove_file(dir.join(NAME));
+        let _ = fs::remove_file(dir.join(SOCKET));
     }
 }
 
 /// A socket's path may have only 107 bytes, so it is reached through a descriptor of its directory.
 fn through<T>(dir: &Path, act: impl FnOnce(&str) -> io::Result<T>) -> io::Result<T> {
     let dir = File::open(dir)?;
-    act(&format!("/proc/self/fd/{}/{NAME}", dir.as_raw_fd()))
+    act(&format!("/proc/self/fd/{}/{SOCKET}", dir.as_raw_fd()))
 }
 
 pub(super) async fn greet(

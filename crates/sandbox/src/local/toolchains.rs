@@ -68,9 +68,20 @@ pub(super) fn lend(view: &mut View, home: &Path, has_network: bool) {
         programs.push(dir);
     }
     programs.sort();
+    // pip writes to the active virtual environment, or else to `~/.local`.
+    let pip_prefix = env::var_os("VIRTUAL_ENV").map_or_else(|| home.join(".local"), PathBuf::from);
     for path in programs {
-        let shown = matches!(view.mount_of(&path), Some((_, Source::ReadOnly(_) | Source::Link(_))));
-        if !shown && may_lend(view, home, &path) {
+        let shown = matches!(
+            view.mount_of(&path),
+            Some((_, Source::ReadOnly(_) | Source::Overlay(_) | Source::Link(_)))
+        );
+        if shown || !may_lend(view, home, &path) {
+            continue;
+        }
+        let takes_installs = has_network && path.parent() == Some(&pip_prefix) && path.is_dir();
+        if takes_installs && bwrap::has_overlays(Some(&view.workdir)) {
+            view.mount(&path, Source::Overlay(path.clone()));
+        } else {
             view.show(&path);
         }
     }
@@ -80,7 +91,7 @@ pub(super) fn lend(view: &mut View, home: &Path, has_network: bool) {
             if !may_lend(view, home, &path) {
                 continue;
             }
-            if bwrap::has_overlays(&view.workdir) {
+            if bwrap::has_overlays(Some(&view.workdir)) {
                 view.mount(&path, Source::Overlay(path.clone()));
             } else if !has_network {
                 // With a network, an empty cache that can be filled is of more use.

@@ -10,7 +10,7 @@ use rustix::process::{getgid, getuid};
 
 use super::{
     files::make_private,
-    git,
+    git, installs,
     shelf::{self, Shelf},
     toolchains,
 };
@@ -76,6 +76,8 @@ pub(super) enum Source {
     Writable(PathBuf),
     /// Writes succeed, and are lost with the sandbox.
     Overlay(PathBuf),
+    /// The second directory over the first, read-only.
+    Stack(PathBuf, PathBuf),
     Link(PathBuf),
     Hidden,
 }
@@ -149,9 +151,11 @@ impl View {
             self.git = Some(git::guard(self, &home, &dir.join("gitconfig"))?);
             toolchains::lend(self, &home, spec.tunnel.is_some());
         }
+        installs::allow(self, &home, &spec.layers);
         self.roots.push(home);
         spec.mounts.iter().try_for_each(|mount| self.add(mount))?;
         user_home.iter().map(|home| &**home).chain([data]).for_each(|private| self.hide(private));
+        spec.layers.system.iter().try_for_each(|layer| installs::overlay_system(self, layer))?;
         self.clear_mount_points(dir)
     }
 
@@ -286,6 +290,10 @@ impl View {
 
     pub(super) fn set(&mut self, name: &str, value: impl AsRef<Path>) {
         self.env.push((name.into(), value.as_ref().to_string_lossy().into()));
+    }
+
+    pub(super) fn var(&self, name: &str) -> Option<&str> {
+        self.env.iter().rfind(|(set, _)| set == name).map(|(_, value)| value.as_str())
     }
 
     pub(super) fn inherit(&mut self, names: &[&str]) {

@@ -15,7 +15,7 @@ async fn a_sandbox_has_no_privilege_network_or_private_file() {
         "grep -q 'CapEff:.0*$' /proc/self/status",
         "[ $(grep -c : /proc/net/dev) = 1 ]",
         "[ ! -w /usr/bin ] && [ ! -w / ] && [ ! -w /run/reinsman/shelf ]",
-        "! env | grep CARGO",
+        "! env | grep CARGO_PKG",
         "! readlink /proc/1/fd/3 && ! (: </proc/1/mem)",
         "! ls -l /proc/$$/fd | grep socket",
         "! unshare -U true",

@@ -1,0 +1,70 @@
+//! Where installed packages are in a sandbox: the environment's layers, and the agent's own in its home.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use super::view::{Source, View};
+use crate::{
+    Error,
+    packages::{GUEST, Layers},
+};
+
+/// Where a sandbox sees the files that apt's packages have for `/etc`.
+const GUEST_ETC: &str = "/run/reinsman/etc";
+
+/// Points each package manager at the sandbox's home, since the system and the toolchains are read-only.
+pub(super) fn allow(view: &mut View, home: &Path, layers: &Layers) {
+    let own = home.join(".packages");
+    // pip turns to `~/.local` by itself. What PEP 668 guards cannot be written here.
+    view.set("PIP_BREAK_SYSTEM_PACKAGES", "1");
+    view.set("PIP_ROOT_USER_ACTION", "ignore");
+    for variable in ["npm_config_prefix", "CARGO_INSTALL_ROOT", "GEM_HOME"] {
+        view.set(variable, &own);
+    }
+    view.set("GOBIN", own.join("bin"));
+    let mut programs = vec![own.join("bin"), home.join(".local/bin")];
+    if let Some(layer) = &layers.languages {
+        let guest = Path::new(GUEST);
+        view.mount(guest, Source::ReadOnly(layer.clone()));
+        programs.push(guest.join("bin"));
+        view.set("PYTHONPATH", guest.join("python"));
+        view.set("NODE_PATH", guest.join("lib/node_modules"));
+        // The empty entry stands for the system's gems.
+        view.set("GEM_PATH", format!("{GUEST}/ruby:"));
+    }
+    let usual = view.var("PATH").unwrap_or_default();
+    // An active virtual environment stays first.
+    let active = view.var("VIRTUAL_ENV").map(|venv| Path::new(venv).join("bin"));
+    let programs = active.iter().chain(&programs).map(|dir| format!("{}:", dir.display()));
+    view.set("PATH", String::from_iter(programs) + usual);
+}
+
+/// Lays apt's packages over the host's. Call it last.
+pub(super) fn overlay_system(view: &mut View, layer: &Path) -> Result<(), Error> {
+    // A link in the layer could lead such a mount elsewhere.
+    let inside = |guest: &&PathBuf| {
+        ["/usr", "/bin", "/sbin", "/lib", "/lib64"]
+            .iter()
+            .any(|top| guest.starts_with(top) && **guest != Path::new(top))
+    };
+    if let Some(guest) = view.layout.keys().find(inside) {
+        return Err(Error::Refused(format!("with `apt` packages, nothing can be at {}", guest.display())));
+    }
+    // A sandbox made these, so they may be links to anything of the host's.
+    let part = |name| Some(layer.join(name)).filter(|dir| dir.is_dir() && !dir.is_symlink());
+    if let Some(usr) = part("usr") {
+        view.mount("/usr", Source::Stack("/usr".into(), usr));
+    }
+    let Some(etc) = part("etc") else { return Ok(()) };
+    for entry in fs::read_dir(&etc)? {
+        let name = entry?.file_name();
+        let guest = Path::new("/etc").join(&name);
+        if !view.layout.keys().any(|taken| taken.starts_with(&guest)) {
+            view.mount(guest, Source::Link(Path::new(GUEST_ETC).join(name)));
+        }
+    }
+    view.mount(GUEST_ETC, Source::ReadOnly(etc));
+    Ok(())
+}

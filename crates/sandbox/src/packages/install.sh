@@ -1,0 +1,94 @@
+# Installs packages into a layer, from inside a sandbox: install.sh LAYER MANAGER PACKAGE...
+set -euo pipefail
+exec 2>&1
+layer=$1 manager=$2
+shift 2
+
+# need APT_PACKAGE COMMAND...
+need() {
+  "${@:2}" >/dev/null 2>&1 && return
+  echo "This host has no $manager in /usr. Install it there, or add \`$1\` to the environment's apt packages."
+  exit 127
+}
+
+# dpkg needs to be root and to own /usr, so the archives are unpacked instead.
+with_apt() {
+  mkdir -p /tmp/apt/{lists,archives}/partial /tmp/apt/{root,tools} "$layer"/{etc,usr/{bin,sbin,lib,lib64}}
+  local apt=(apt-get -q -o Dir::State=/tmp/apt -o Dir::Cache=/tmp/apt -o Dir::State::status=/var/lib/dpkg/status
+    -o Dir::Log=/tmp/apt -o Debug::NoLocking=1 -o APT::Sandbox::User="$USER" -o Acquire::Languages=none
+    -o Acquire::https::CaInfo="${SSL_CERT_FILE:-}")
+  # The policy may block one of the host's sources that these packages do not need.
+  "${apt[@]}" update || true
+  "${apt[@]}" install --yes --download-only --no-install-recommends --no-remove -- "$@"
+  ln -s usr/{bin,sbin,lib,lib64} "$layer"
+  shopt -s nullglob
+  for archive in /tmp/apt/archives/*.deb; do
+    dpkg-deb --fsys-tarfile "$archive" |
+      tar -x -C "$layer" --keep-directory-symlink --no-same-owner --no-same-permissions
+  done
+  link_alternatives
+}
+
+# Names such as `java` and `libblas.so.3` are made by a package's script. The scripts cannot change this
+# sandbox's system, so they run on past their failures, and only their alternatives take effect.
+link_alternatives() {
+  cat >/tmp/apt/tools/update-alternatives <<'END'
+#!/bin/bash
+for (( ; $# >= 4; )); do
+  if [[ $1 == --install || $1 == --slave ]] && [[ ! -e $2 ]]; then ln -sfn "$4" "$LAYER$2"; fi
+  shift
+done
+END
+  chmod +x /tmp/apt/tools/update-alternatives
+  for archive in /tmp/apt/archives/*.deb; do
+    dpkg-deb --info "$archive" postinst >/tmp/apt/script 2>/dev/null || continue
+    grep -q update-alternatives /tmp/apt/script || continue
+    sed -i -E 's/^\s*set -e\w*$//' /tmp/apt/script
+    LAYER=$layer PATH=/tmp/apt/tools:$PATH timeout 30 bash /tmp/apt/script configure "" &>/dev/null || true
+  done
+}
+
+with_cargo() {
+  need cargo cargo --version
+  cargo install --root "$layer" -- "$@"
+}
+
+with_gem() {
+  need ruby gem --version
+  # What follows `--` would go to a gem's compiler, so names are checked instead.
+  for name; do [[ $name != -* ]] || { echo "$name is not the name of a gem" && exit 2; }; done
+  GEM_HOME=$layer/ruby gem install --no-document --bindir "$layer/bin" "$@"
+}
+
+with_go() {
+  need golang-go go version
+  for name; do
+    [[ $name == *@* ]] || name+=@latest
+    GOBIN=$layer/bin go install -- "$name"
+  done
+}
+
+with_npm() {
+  need npm npm --version
+  npm install --global --prefix "$layer" --no-fund --no-audit --no-update-notifier -- "$@"
+}
+
+with_pip() {
+  need python3-pip python3 -m pip --version
+  PYTHONUSERBASE=$layer python3 -m pip install --user --disable-pip-version-check --no-warn-script-location -- "$@"
+  mkdir -p "$layer/python"
+  cat >"$layer/python/sitecustomize.py" <<'END'
+"""Puts the environment's packages after the agent's own and before the system's, except in a virtual environment."""
+import os, site, sys
+
+if sys.prefix == sys.base_prefix:
+    before = len(sys.path)
+    site.addsitedir("%s/../lib/python%d.%d/site-packages" % (os.path.dirname(__file__), *sys.version_info[:2]))
+    added = sys.path[before:]
+    del sys.path[before:]
+    place = next((i for i, path in enumerate(sys.path) if path in site.getsitepackages()), before)
+    sys.path[place:place] = added
+END
+}
+
+"with_$manager" "$@"
