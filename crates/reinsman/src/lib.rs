@@ -1,1 +1,84 @@
-//! A self-hosted runtime for long-running AI agents.
+//! An AI agent in your own process, with a sandbox, and a session that survives a crash.
+//!
+//! ```no_run
+//! # async fn example() -> reinsman::Result<()> {
+//! let answer = reinsman::Agent::new().await?.run("Why does the test fail?").await?;
+//! println!("{answer}");
+//! # Ok(()) }
+//! ```
+//!
+//! [`Agent::builder`] adds Rust [`Tool`]s, a [`Config`], and the parts of your own in [`extend`].
+//!
+//! This crate is a client of the runtime: it queues inputs and follows the log, and decides nothing about
+//! what an agent does next.
+
+#![warn(missing_docs)]
+
+mod agent;
+mod builder;
+mod config;
+mod error;
+mod event;
+mod machine;
+mod own_sandbox;
+mod tool;
+mod turn;
+
+pub use reinsman_protocol::{Limit, Usage};
+
+pub use self::{
+    agent::Agent,
+    builder::Builder,
+    config::Config,
+    error::{Error, Result},
+    event::{Approval, Call, Event, Subject},
+    tool::Tool,
+    turn::{Answer, Stop, Turn},
+};
+
+/// The `harness` object, as [`Builder::harness`] changes it.
+pub mod harness {
+    pub use reinsman_protocol::{
+        Axis, ContextConfig, GuardrailAction, Guardrails, HarnessConfig, HarnessKind, Intervention, Limits,
+        PausePoint, Preset, Retry, SharedContext, Strategy, Subagents,
+    };
+}
+
+/// What you implement to put a part of your own in place of ours. Each trait needs `#[async_trait]`.
+pub mod extend {
+    pub use async_trait::async_trait;
+    pub use reinsman_harness::{ContextView, Ruling, ViewMessage};
+    pub use reinsman_model::Model;
+    pub use reinsman_protocol::{
+        Block, Body, Call, CallResult, Cost, Delta, Edit, Effort, Finish, Message, ModelError,
+        ModelErrorKind, Object, Part, Prompt, Reply, Source, Thinking, ToolOutput, ToolSpec,
+    };
+    pub use reinsman_runtime::live::Memory;
+
+    pub use crate::own_sandbox::Sandbox;
+
+    /// A store keeps the log's own types, so these, unlike the rest, may change in any release.
+    pub mod store {
+        pub use reinsman_protocol::{
+            Entry, EventId, Input, Refusal, Session, SessionId, Status, Summary, Timestamp,
+        };
+        pub use reinsman_store::{
+            Error, EventQuery, Kind, Lease, Order, Page, Record, RecordQuery, Result, SessionQuery,
+            SqliteStore, Store, StoredSession, Write,
+        };
+    }
+}
+
+/// What the `reinsman` command shares with the library. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::{
+        config::read_text,
+        machine::{Machine, data_dir},
+    };
+}
+
+/// No lock here guards an invariant that a panic could break.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,35 +1,102 @@
-//! The `reinsman` command.
+//! The `reinsman` command. It turns flags into settings and events into text, and holds no other logic.
 
-mod machine;
+mod calls;
+mod chat;
+mod doctor;
+mod files;
+mod options;
+mod run;
+mod screen;
+#[cfg(feature = "server")]
 mod serve;
+mod sessions;
+mod terminal;
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use anyhow::Result;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind, parser::ValueSource};
+use reinsman::{Config, Error, internal::data_dir};
 
-/// Runs AI agents in sandboxes, with sessions that survive a crash.
+const BAD_USAGE: u8 = 2;
+const AT_A_LIMIT: u8 = 3;
+const INTERRUPTED: u8 = 130;
+
+/// Runs AI agents in sandboxes, with sessions that survive a crash. With no command, starts a chat.
 #[derive(Parser)]
 #[command(version)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
+    /// Where sessions are kept; by default ~/.local/share/reinsman.
+    #[arg(long, global = true, env = "REINSMAN_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    chat: options::Options,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// Have an agent do one task in the current directory.
+    Run(Box<run::Args>),
     /// Serve the Managed Agents API.
-    Serve(serve::Args),
+    #[cfg(feature = "server")]
+    Serve(Box<serve::Args>),
+    /// Look at stored sessions.
+    #[command(subcommand)]
+    Sessions(sessions::Command),
+    /// Check that this machine can run agents, and say what is missing.
+    Doctor(Box<doctor::Args>),
+    /// Print the JSON Schema of the configuration file.
+    Schema,
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
-    let cli = Cli::parse();
+fn main() -> ExitCode {
+    let cli = parse();
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(tracing::Level::WARN).init();
-    let done = match cli.command {
-        Command::Serve(args) => serve::run(args).await,
-    };
+    let done = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|tokio| {
+        let done = tokio.block_on(execute(cli));
+        // A thread that is stuck in a read must not keep the process.
+        tokio.shutdown_background();
+        done
+    });
     done.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        ExitCode::FAILURE
+        terminal::note(format!("error: {error:#}"));
+        let is_bad_usage = matches!(error.downcast_ref(), Some(Error::Invalid(_)));
+        if is_bad_usage { BAD_USAGE.into() } else { ExitCode::FAILURE }
     })
+}
+
+async fn execute(cli: Cli) -> Result<ExitCode> {
+    let data_dir = data_dir(cli.data_dir)?;
+    match cli.command {
+        None => chat::run(cli.chat, &data_dir).await,
+        Some(Command::Run(args)) => run::run(*args, &data_dir).await,
+        #[cfg(feature = "server")]
+        Some(Command::Serve(args)) => serve::run(*args, &data_dir).await,
+        Some(Command::Sessions(command)) => sessions::run(command, &data_dir).await,
+        Some(Command::Doctor(args)) => doctor::run(*args, &data_dir).await,
+        Some(Command::Schema) => {
+            terminal::print(format!("{:#}", Config::schema()))?;
+            Ok(ExitCode::SUCCESS)
+        }
+    }
+}
+
+/// Refuses the chat's flags before a command, where they would have no effect.
+fn parse() -> Cli {
+    let mut cli = Cli::command();
+    let matches = cli.get_matches_mut();
+    let flags = cli.get_arguments().filter(|flag| !flag.is_global_set());
+    let mut given = flags.filter(|flag| {
+        let id = flag.get_id().as_str();
+        matches.ids().any(|known| known == id) && matches.value_source(id) == Some(ValueSource::CommandLine)
+    });
+    if let Some(command) = matches.subcommand_name()
+        && let Some(flag) = given.find_map(|flag| flag.get_long())
+    {
+        let message = format!("--{flag} must come after `{command}`");
+        Cli::command().error(ErrorKind::ArgumentConflict, message).exit();
+    }
+    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
 }

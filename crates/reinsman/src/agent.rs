@@ -1,0 +1,203 @@
+//! An agent: one session, held by this process.
+
+use std::{
+    fs::{self, File, TryLockError},
+    path::Path,
+    sync::{Arc, Mutex},
+};
+
+use reinsman_protocol::{Session, SessionId};
+use reinsman_runtime::{Runtime, live::Live};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use tokio::{runtime::Handle, sync::mpsc};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Answer, Builder, Error, Result, Tool, Turn,
+    event::Audience,
+    lock,
+    turn::{Client, Opening},
+};
+
+/// A conversation with a model that works in a directory, in a sandbox. Clones are the same agent.
+///
+/// Every step is on disk before it takes effect, so another process can take the session up with
+/// [`Builder::session`] and [`resume`](Self::resume), however this one ended. Turns run one at a time.
+#[derive(Clone)]
+pub struct Agent(Arc<Shared>);
+
+struct Shared {
+    parts: Arc<Parts>,
+    /// The definition that the next turn runs with.
+    session: Mutex<Session>,
+    /// Locked by the turn under way. `None` once closed.
+    hold: tokio::sync::Mutex<Option<Hold>>,
+    /// The parent of every unfinished turn's token.
+    cancel: Mutex<CancellationToken>,
+    tokio: Handle,
+}
+
+pub(crate) struct Parts {
+    pub runtime: Runtime,
+    pub live: Arc<Live>,
+    pub tools: Vec<Tool>,
+    pub audience: Audience,
+    pub model_reason: Option<String>,
+}
+
+impl Agent {
+    /// An agent in the current directory, with the best model that the environment offers. It reads no file of
+    /// settings.
+    pub async fn new() -> Result<Self> {
+        Self::builder().build().await
+    }
+
+    /// An agent with settings, tools or parts of your own.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// Sends a message, and works until the model has answered it.
+    pub fn run(&self, prompt: impl Into<String>) -> Turn<Answer> {
+        self.untyped(Opening::Message(prompt.into()))
+    }
+
+    /// Like [`run`](Self::run), but the answer is a `T` that fits its schema. The model has three attempts.
+    pub fn run_as<T: DeserializeOwned + JsonSchema + Send + 'static>(
+        &self,
+        prompt: impl Into<String>,
+    ) -> Turn<T> {
+        let opening = Opening::Message(prompt.into());
+        self.start(|client| client.typed(opening))
+    }
+
+    /// Finishes the last turn, whatever stopped it. If it was finished, this is its answer.
+    pub fn resume(&self) -> Turn<Answer> {
+        self.untyped(Opening::Resume)
+    }
+
+    /// Like [`resume`](Self::resume), for a turn that [`run_as`](Self::run_as) began.
+    pub fn resume_as<T: DeserializeOwned + JsonSchema + Send + 'static>(&self) -> Turn<T> {
+        self.start(|client| client.typed(Opening::Resume))
+    }
+
+    /// Replaces the conversation so far by a summary. The log keeps all of it.
+    pub fn compact(&self) -> Turn<Answer> {
+        self.untyped(Opening::Compact)
+    }
+
+    /// Interrupts the turns that have been started. It is safe from any thread, and any number of times.
+    pub fn cancel(&self) {
+        std::mem::take(&mut *lock(&self.0.cancel)).cancel();
+    }
+
+    /// Cancels, ends the sandbox and the MCP servers, and lets another agent take the session up.
+    ///
+    /// Dropping the last clone does the same in the background.
+    pub async fn close(&self) {
+        self.cancel();
+        if let Some(hold) = self.0.hold.lock().await.take() {
+            hold.release(&self.0.parts).await;
+        }
+    }
+
+    /// What [`Builder::session`] and `reinsman run --resume` take. It is stored with the first message.
+    pub fn session_id(&self) -> String {
+        lock(&self.0.session).id.to_string()
+    }
+
+    /// The model of the next turn.
+    pub fn model(&self) -> String {
+        lock(&self.0.session).agent.model.id.clone()
+    }
+
+    /// Why the first model was chosen, if none was named.
+    pub fn model_reason(&self) -> Option<&str> {
+        self.0.parts.model_reason.as_deref()
+    }
+
+    /// Goes on with another model from the next turn.
+    pub fn set_model(&self, name: impl Into<String>) -> Result<()> {
+        let mut session = lock(&self.0.session);
+        let mut changed = session.agent.clone();
+        changed.model.id = name.into();
+        self.0.parts.runtime.check(&changed).map_err(Error::Invalid)?;
+        session.agent = changed;
+        Ok(())
+    }
+
+    pub(crate) fn assemble(parts: Parts, session: Session, hold: Hold) -> Self {
+        Self(Arc::new(Shared {
+            parts: Arc::new(parts),
+            session: Mutex::new(session),
+            hold: Some(hold).into(),
+            cancel: Mutex::default(),
+            tokio: Handle::current(),
+        }))
+    }
+
+    fn untyped(&self, opening: Opening) -> Turn<Answer> {
+        self.start(|mut client| async move { client.turn(opening).await })
+    }
+
+    fn start<T: Send + 'static, Work: Future<Output = Result<T>> + Send>(
+        &self,
+        work: impl FnOnce(Client) -> Work + Send + 'static,
+    ) -> Turn<T> {
+        let (shared, cancel) = (self.0.clone(), lock(&self.0.cancel).child_token());
+        let (sender, events) = mpsc::unbounded_channel();
+        let client = Client::new(shared.parts.clone(), lock(&shared.session).clone(), cancel.clone());
+        let task = self.0.tokio.spawn(async move {
+            let hold = shared.hold.lock().await;
+            hold.as_ref().ok_or_else(|| Error::Session("the agent is closed".into()))?;
+            shared.parts.audience.set(Some(sender));
+            let done = work(client).await;
+            shared.parts.audience.set(None);
+            done
+        });
+        Turn::new(events, task, cancel)
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        if let Some(hold) = self.hold.get_mut().take() {
+            let parts = self.parts.clone();
+            self.tokio.spawn(async move { hold.release(&parts).await });
+        }
+    }
+}
+
+/// Being a session's only client. The lease does not say that: it is given up while a person or a tool is awaited.
+pub(crate) struct Hold {
+    session: SessionId,
+    file: File,
+}
+
+impl Hold {
+    pub(crate) fn take(data_dir: &Path, session: SessionId) -> Result<Self> {
+        let holds = data_dir.join("holds");
+        let failed = |error| Error::Store(format!("store: {}: {error}", holds.display()));
+        fs::create_dir_all(&holds).map_err(failed)?;
+        let file = File::create(holds.join(session.to_string())).map_err(failed)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Self { session, file }),
+            Err(TryLockError::Error(error)) => Err(failed(error)),
+            Err(TryLockError::WouldBlock) => Err(Error::Session(format!(
+                "{session} is in use by another process or agent; end that one first"
+            ))),
+        }
+    }
+
+    async fn release(self, parts: &Parts) {
+        parts.live.close().await;
+        // The idle driver keeps its lease for a while. A newer one fences it off.
+        let store = parts.runtime.store();
+        if let Ok(Some(lease)) = store.acquire(self.session).await {
+            store.release(lease).await.ok();
+        }
+        // Closing is not enough while a child of another thread is between fork and exec.
+        self.file.unlock().ok();
+    }
+}

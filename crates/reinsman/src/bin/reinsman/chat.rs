@@ -1,0 +1,90 @@
+//! `reinsman` with no command: a conversation at the terminal.
+
+use std::{path::Path, process::ExitCode};
+
+use anyhow::{Result, bail};
+use reinsman::{Agent, Error};
+use rustyline::{DefaultEditor, error::ReadlineError};
+
+use crate::{
+    options::Options,
+    run::{hint, watch},
+    terminal::{self, note},
+};
+
+const HELP: &str = "\
+/compact       Replace the conversation so far by a summary
+/continue      Finish a turn that was stopped
+/model [NAME]  Show the model, or go on with another
+/help          Show this
+/exit          Leave, as Ctrl-D does
+
+Ctrl-C interrupts a turn. End a line with \\ to go on in the next.";
+
+pub(crate) async fn run(options: Options, data_dir: &Path) -> Result<ExitCode> {
+    if !terminal::can_ask() {
+        bail!(Error::Invalid("the chat needs a terminal; use `reinsman run PROMPT`, or see --help".into()));
+    }
+    let agent = options.agent(data_dir).await?;
+    let reason = agent.model_reason().map(|reason| format!(", because {reason}")).unwrap_or_default();
+    hint(&format!("Using {}{reason}. /help lists the commands.", agent.model()));
+    let (mut editor, history) = (DefaultEditor::new()?, data_dir.join("history"));
+    editor.load_history(&history).ok();
+    let mut is_stored = options.resume.is_some();
+    while let Some(line) = tokio::task::block_in_place(|| read(&mut editor))? {
+        editor.add_history_entry(&line)?;
+        editor.append_history(&history).ok();
+        if ["/exit", "/quit"].contains(&line.as_str()) {
+            break;
+        }
+        is_stored |= command(&line).is_none();
+        match obey(&agent, &line).await {
+            Ok(()) => note(""),
+            Err(error) => note(format!("error: {error:#}\n")),
+        }
+    }
+    agent.close().await;
+    if is_stored {
+        hint(&format!("To go on: reinsman --resume {}", agent.session_id()));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn obey(agent: &Agent, line: &str) -> Result<()> {
+    match command(line) {
+        None => drop(watch(agent, || agent.run(line), false, true).await?),
+        Some(("compact", "")) => drop(watch(agent, || agent.compact(), false, false).await?),
+        Some(("continue", "")) => drop(watch(agent, || agent.resume(), false, true).await?),
+        Some(("model", name)) => {
+            if !name.is_empty() {
+                agent.set_model(name)?;
+            }
+            hint(&format!("Using {}.", agent.model()));
+        }
+        Some(("help", _)) => note(HELP),
+        Some(_) => bail!("no such command; /help lists them"),
+    }
+    Ok(())
+}
+
+/// The command and what follows it. A line that begins with a path is a message.
+fn command(line: &str) -> Option<(&str, &str)> {
+    let line = line.strip_prefix('/')?;
+    let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    word.chars().all(char::is_alphabetic).then_some((word, rest.trim()))
+}
+
+/// The next entry that is not blank, or `None` at the end of input.
+fn read(editor: &mut DefaultEditor) -> Result<Option<String>> {
+    let mut entry = String::new();
+    loop {
+        match editor.readline(if entry.is_empty() { "> " } else { "  " }) {
+            Ok(line) if line.ends_with('\\') => entry.extend([line.trim_end_matches('\\'), "\n"]),
+            Ok(line) if line.trim().is_empty() && entry.trim().is_empty() => entry.clear(),
+            Ok(line) => return Ok(Some((entry + &line).trim().to_owned())),
+            Err(ReadlineError::Interrupted) => entry.clear(),
+            Err(ReadlineError::Eof) => return Ok(None),
+            Err(error) => return Err(error.into()),
+        }
+    }
+}

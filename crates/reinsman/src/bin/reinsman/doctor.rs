@@ -1,0 +1,57 @@
+//! `reinsman doctor`.
+
+use std::{path::Path, process::ExitCode};
+
+use anyhow::Result;
+use reinsman::internal::Machine;
+use reinsman_model::{Finding, Models};
+use reinsman_sandbox::Lifetime;
+use reinsman_store::SqliteStore;
+use serde_json::json;
+
+use crate::{files, options, terminal};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Print one JSON object a finding.
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    machine: Machine,
+}
+
+pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
+    let user = files::of_user();
+    let flags = options::document(json!({ "machine": args.machine }))?;
+    let machine = user.as_ref().cloned().unwrap_or_default().merge(flags).machine()?;
+    let store = SqliteStore::open(data_dir).map(|_| data_dir.display().to_string());
+    let mut findings =
+        vec![finding("data directory", store, "name one that you can write to with --data-dir")];
+    if let Err(error) = user {
+        findings.push(finding("your settings", Err(error), "correct that file"));
+    }
+    let (sandboxes, models) =
+        (machine.sandboxes(data_dir, Lifetime::EndWithProcess)?, machine.models(data_dir)?);
+    let models = Models::new(models);
+    let (of_sandbox, of_models) = tokio::join!(reinsman_sandbox::diagnose(&sandboxes), models.diagnose());
+    findings.extend(of_sandbox.into_iter().map(|reinsman_sandbox::Finding { name, ok, detail, remedy }| {
+        Finding { name: name.into(), ok, detail, remedy }
+    }));
+    findings.extend(of_models);
+    for Finding { name, ok, detail, remedy } in &findings {
+        if args.json {
+            terminal::print_json(&json!({ "name": name, "ok": ok, "detail": detail, "remedy": remedy }))?;
+            continue;
+        }
+        terminal::print(format!("{:7}  {name}: {detail}", if *ok { "ok" } else { "MISSING" }))?;
+        if let Some(remedy) = remedy {
+            terminal::print(format!("{:7}  remedy: {remedy}", ""))?;
+        }
+    }
+    Ok(if findings.iter().all(|finding| finding.ok) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn finding(name: &str, outcome: Result<String, impl ToString>, remedy: &str) -> Finding {
+    let (ok, remedy) = (outcome.is_ok(), outcome.is_err().then(|| remedy.into()));
+    Finding { name: name.into(), ok, detail: outcome.unwrap_or_else(|error| error.to_string()), remedy }
+}

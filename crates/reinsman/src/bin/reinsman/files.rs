@@ -1,0 +1,55 @@
+//! The user's file of settings, and the project's, which anyone may have written.
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail};
+use reinsman::{Config, Error};
+use serde_json::json;
+
+use crate::terminal;
+
+const NAME: &str = "reinsman.toml";
+
+pub(crate) fn of_user() -> Result<Config> {
+    let named = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let home = named.or_else(|| Some(env::home_dir()?.join(".config")));
+    let path = home.map(|home| home.join("reinsman").join(NAME)).filter(|path| path.exists());
+    Ok(path.map(Config::load).transpose()?.unwrap_or_default())
+}
+
+/// `user` with the project's file over it, if that allows nothing more or the user consents.
+pub(crate) async fn with_project(user: Config, flags: &Config, data_dir: &Path) -> Result<Config> {
+    let path = std::path::absolute(NAME).context("the current directory")?;
+    if !path.exists() {
+        return Ok(user);
+    }
+    if !path.is_file() {
+        bail!(Error::Invalid(format!("{NAME} is not a regular file")));
+    }
+    let project = Config::load(NAME)?;
+    let hash = blake3::Hasher::new()
+        .update(path.as_os_str().as_encoded_bytes())
+        .update(json!(project).to_string().as_bytes())
+        .finalize();
+    let consent = data_dir.join("trusted").join(hash.to_string());
+    let both = user.clone().merge(project);
+    let grants = both.clone().merge(flags.clone()).grants_beyond(&user.merge(flags.clone()))?;
+    if grants.is_empty() || consent.exists() {
+        return Ok(both);
+    }
+    let list = String::from_iter(grants.iter().map(|grant| format!("\n  - {}", grant.replace('\n', " "))));
+    let wants = format!("{NAME} in this directory wants to:{list}");
+    if !terminal::can_ask() {
+        bail!(Error::Invalid(format!("{wants}\nIf you trust it, say so with --config {NAME}")));
+    }
+    terminal::note(wants);
+    if !terminal::is_yes(&terminal::ask("Trust it here until it changes? [y/N]").await?) {
+        bail!(Error::Invalid(format!("{NAME} is not trusted; to leave it out, use --config /dev/null")));
+    }
+    let remembered = fs::create_dir_all(data_dir.join("trusted")).and_then(|()| fs::write(&consent, ""));
+    remembered.with_context(|| format!("cannot write {}", consent.display()))?;
+    Ok(both)
+}

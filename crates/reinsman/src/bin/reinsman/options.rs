@@ -1,0 +1,137 @@
+//! The flags of `run` and the chat, which are one more configuration document.
+
+use std::{
+    num::NonZeroU64,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Result, bail};
+use reinsman::{
+    Agent, Config, Error,
+    harness::Intervention,
+    internal::{Machine, read_text},
+};
+use reinsman_connectors::parse_mcp_servers;
+use serde_json::{Value, json};
+
+use crate::files;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Agent")]
+pub(crate) struct Options {
+    /// Such as claude-sonnet-4-5 or ollama/qwen3; by default the best that the environment offers.
+    #[arg(long, short, env = "REINSMAN_MODEL")]
+    model: Option<String>,
+    /// How hard the model thinks.
+    #[arg(long, value_parser = ["low", "medium", "high", "xhigh", "max"])]
+    effort: Option<String>,
+    /// Instructions, which extend the harness's own.
+    #[arg(long, value_name = "TEXT")]
+    system: Option<String>,
+    /// Go on with a stored session.
+    #[arg(long, value_name = "ID")]
+    pub resume: Option<String>,
+    /// Stop after this many replies of the model to one prompt.
+    #[arg(long, value_name = "N")]
+    max_turns: Option<NonZeroU64>,
+    /// Stop once one prompt has cost this much.
+    #[arg(long, value_name = "DOLLARS", value_parser = dollars)]
+    max_cost: Option<f64>,
+    /// Who has a say in each call: ask, smart, a .cedar file, or a rule in plain words. Repeatable.
+    #[arg(long, value_name = "SPEC")]
+    interventions: Vec<String>,
+    /// The guardrails of a role.
+    #[arg(long, value_parser = ["planner", "generator", "evaluator"])]
+    preset: Option<String>,
+    /// What drives the agent: native.
+    #[arg(long, value_name = "KIND")]
+    harness: Option<String>,
+    /// A TOML or JSON file of settings, which you trust, in place of ./reinsman.toml.
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Let the agent reach a name, an address or *.example.com. Repeatable.
+    #[arg(long, value_name = "HOST")]
+    allow_host: Vec<String>,
+    /// Let the agent reach PyPI, npm, crates.io and the other public package registries.
+    #[arg(long)]
+    allow_registries: bool,
+    /// Let the agent use the environment variable NAME on HOST, without seeing it. Repeatable.
+    #[arg(long, value_name = "NAME@HOST")]
+    secret: Vec<String>,
+    /// A JSON file with an mcpServers object. Repeatable.
+    #[arg(long, value_name = "FILE")]
+    mcp_config: Vec<PathBuf>,
+    #[command(flatten)]
+    machine: Machine,
+}
+
+impl Options {
+    /// The files that are merely there give the defaults, and whatever the command names goes over them.
+    pub(crate) async fn agent(&self, data_dir: &Path) -> Result<Agent> {
+        let (user, flags) = (files::of_user()?, self.flags()?);
+        let builder = match &self.config {
+            Some(path) => Agent::builder().defaults(user).config(Config::load(path)?),
+            None => Agent::builder().defaults(files::with_project(user, &flags, data_dir).await?),
+        };
+        let builder = builder.config(flags).data_dir(data_dir);
+        let builder = self.resume.iter().fold(builder, |builder, id| builder.session(id));
+        Ok(builder.build().await?)
+    }
+
+    fn flags(&self) -> Result<Config> {
+        if let Some(kind) = self.harness.as_ref().filter(|kind| *kind != "native") {
+            bail!(Error::Invalid(format!("--harness {kind} is not supported yet; use `native`")));
+        }
+        let interventions = self.interventions.iter().map(|spec| intervention(spec));
+        let flags = document(json!({
+            "model": self.model,
+            "effort": self.effort,
+            "system": self.system,
+            "allowed_hosts": self.allow_host,
+            "allow_registries": self.allow_registries.then_some(true),
+            "secrets": self.secret,
+            "harness": {
+                "kind": self.harness,
+                "limits": { "turns": self.max_turns, "cost": self.max_cost },
+                "interventions": interventions.collect::<Result<Vec<_>>>()?,
+                "preset": self.preset,
+            },
+            "machine": self.machine,
+        }))?;
+        self.mcp_config.iter().try_fold(flags, |flags, path| Ok(flags.merge(mcp_servers(path)?)))
+    }
+}
+
+/// The document that sets these keys, except those of flags that were not given.
+pub(crate) fn document(mut keys: Value) -> Result<Config> {
+    fn is_given(value: &mut Value) -> bool {
+        if let Value::Object(keys) = value {
+            keys.retain(|_, value| is_given(value));
+        }
+        !value.is_null() && *value != json!([])
+    }
+    is_given(&mut keys);
+    Ok(serde_json::from_value(keys)?)
+}
+
+fn intervention(spec: &str) -> Result<Intervention> {
+    Ok(match spec {
+        "ask" => Intervention::Ask,
+        "smart" => Intervention::Smart,
+        path if path.to_lowercase().ends_with(".cedar") => Intervention::Cedar(read_text(path.as_ref())?),
+        rule => Intervention::Rule(rule.to_owned()),
+    })
+}
+
+fn mcp_servers(path: &Path) -> Result<Config> {
+    let text = read_text(path)?;
+    parse_mcp_servers(&text, |name| std::env::var(name).ok())
+        .map_err(|why| Error::Invalid(format!("{}: {why}", path.display())))?;
+    let file: Value = serde_json::from_str(&text)?;
+    Ok(serde_json::from_value(json!({ "mcp_servers": file["mcpServers"] }))?)
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    let dollars = text.parse().ok().filter(|dollars: &f64| *dollars > 0.0 && dollars.is_finite());
+    dollars.ok_or("expected a number above 0, such as 0.50")
+}

@@ -1,0 +1,250 @@
+//! From settings and the user's own parts to an agent.
+
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use futures::FutureExt;
+use reinsman_harness::{ContextView, Ruling};
+use reinsman_model::Model;
+use reinsman_protocol::{
+    self as protocol, Access, Builtin, Edit, EffortConfig, HarnessConfig, McpServer, McpToolset, ModelFacts,
+    Object, Place, Session,
+};
+use reinsman_runtime::{
+    Effects, Runtime,
+    live::{Live, Memory, Owner},
+};
+use reinsman_sandbox::Lifetime;
+use reinsman_store::{SqliteStore, Store};
+use serde_json::json;
+
+use crate::{
+    Agent, Config, Error, Result, Subject, Tool,
+    agent::{Hold, Parts},
+    config::Document,
+    event::Audience,
+    machine,
+    own_sandbox::{Replaced, Sandbox},
+    turn::SUBMIT,
+};
+
+/// Describes an [`Agent`]. It starts with the whole harness, the built-in tools and no network.
+#[derive(Default)]
+#[must_use]
+pub struct Builder {
+    defaults: Config,
+    config: Config,
+    changes: Vec<Change>,
+    data_dir: Option<PathBuf>,
+    directory: Option<PathBuf>,
+    session: Option<String>,
+    tools: Vec<Tool>,
+    owner: Owner,
+    store: Option<Arc<dyn Store>>,
+    sandbox: Option<Arc<dyn Sandbox>>,
+}
+
+type Change = Box<dyn FnOnce(&mut HarnessConfig) + Send>;
+
+impl Builder {
+    /// Such as `claude-sonnet-4-5` or `ollama/qwen3`. By default, the best that the environment offers.
+    pub fn model(self, name: impl Into<String>) -> Self {
+        self.config(Config::of(json!({ "model": name.into() })))
+    }
+
+    /// Instructions, which extend the harness's own.
+    pub fn system(self, text: impl Into<String>) -> Self {
+        self.config(Config::of(json!({ "system": text.into() })))
+    }
+
+    /// Lets the sandbox and the web tools reach a name, an address or `*.example.com`.
+    pub fn allow_host(self, host: impl Into<String>) -> Self {
+        self.config(Config::of(json!({ "allowed_hosts": [host.into()] })))
+    }
+
+    /// Lays a document over the settings so far.
+    pub fn config(self, config: Config) -> Self {
+        Self { config: self.config.merge(config), ..self }
+    }
+
+    /// Lays a document under all other settings, and under those of a [`session`](Self::session) taken up.
+    pub fn defaults(self, defaults: Config) -> Self {
+        Self { defaults: self.defaults.merge(defaults), ..self }
+    }
+
+    /// Changes the `harness` object, after every document has been applied.
+    pub fn harness(mut self, change: impl FnOnce(&mut HarnessConfig) + Send + 'static) -> Self {
+        self.changes.push(Box::new(change));
+        self
+    }
+
+    /// Offers a tool of yours beside the built-in ones.
+    pub fn tool(mut self, tool: Tool) -> Self {
+        self.tools.push(tool);
+        self
+    }
+
+    /// Where a new session works. By default, the current directory.
+    pub fn directory(self, path: impl Into<PathBuf>) -> Self {
+        Self { directory: Some(path.into()), ..self }
+    }
+
+    /// Where sessions are kept. By default, `~/.local/share/reinsman`.
+    pub fn data_dir(self, path: impl Into<PathBuf>) -> Self {
+        Self { data_dir: Some(path.into()), ..self }
+    }
+
+    /// Takes up a stored session, in its own directory, with this builder's settings over its model,
+    /// instructions and harness. Tools, hosts, secrets and MCP servers are not stored: give them again.
+    pub fn session(self, id: impl Into<String>) -> Self {
+        Self { session: Some(id.into()), ..self }
+    }
+
+    /// Uses a model of your own, under a name that `harness` may use too. It reports its own cost.
+    pub fn own_model(mut self, name: &str, window_tokens: u64, model: impl Model + 'static) -> Self {
+        let facts = ModelFacts { window_tokens, priced: true, companion: name.to_owned() };
+        self.owner.models.insert(name.to_owned(), (Arc::new(model), facts));
+        self.model(name)
+    }
+
+    /// Keeps sessions in a store of your own, in place of SQLite in the data directory.
+    pub fn store(self, store: impl Store + 'static) -> Self {
+        Self { store: Some(Arc::new(store)), ..self }
+    }
+
+    /// Runs the built-in tools your own way, in place of our sandbox.
+    pub fn sandbox(self, sandbox: impl Sandbox + 'static) -> Self {
+        Self { sandbox: Some(Arc::new(sandbox)), ..self }
+    }
+
+    /// Keeps notes between sessions your own way, in place of `.agent/memory`.
+    pub fn memory(mut self, memory: impl Memory + 'static) -> Self {
+        self.owner.memory = Some(Arc::new(memory));
+        self
+    }
+
+    /// Rules on each call, given its tool's name and its input. It must not block, and a panic denies.
+    pub fn intervention(mut self, rule: impl Fn(&str, &Object) -> Ruling + Send + Sync + 'static) -> Self {
+        self.owner.interventions.push(Arc::new(rule));
+        self
+    }
+
+    /// Shrinks a conversation that has outgrown the window. On `None` the harness's own strategy does.
+    pub fn context_strategy(
+        mut self,
+        shrink: impl Fn(&ContextView<'_>) -> Option<Edit> + Send + Sync + 'static,
+    ) -> Self {
+        self.owner.shrink = Some(Arc::new(shrink));
+        self
+    }
+
+    /// Checks the settings and opens the store. Nothing else starts before the first turn.
+    pub async fn build(self) -> Result<Agent> {
+        let Self {
+            defaults,
+            config,
+            changes,
+            data_dir,
+            directory,
+            session,
+            tools,
+            mut owner,
+            store,
+            sandbox,
+        } = self;
+        check_tools(&tools)?;
+        let data_dir = machine::data_dir(data_dir)?;
+        let store = match store {
+            Some(store) => store,
+            None => Arc::new(SqliteStore::open(&data_dir)?),
+        };
+        let (mut session, kept) = match session {
+            Some(id) => stored_session(&*store, &id).await?,
+            None => (new_session(directory.as_deref())?, Config::default()),
+        };
+        let hold = Hold::take(&data_dir, session.id)?;
+        let mut document = defaults.merge(kept).merge(config).resolve()?;
+        changes.into_iter().for_each(|change| change(&mut document.harness));
+        document.grant(&mut owner)?;
+        define(&mut session.agent, &document, &tools, &owner);
+
+        let (audience, mut models) = (Audience::default(), document.machine.models(&data_dir)?);
+        let (asked, told) = (audience.clone(), audience.clone());
+        models.progress = Some(Arc::new(move |progress| told.report(progress)));
+        owner.ask = Some(Arc::new(move |host| {
+            let asked = asked.clone();
+            async move { asked.ask(Subject::Host(host)).await.is_ok() }.boxed()
+        }));
+        let (services, _) = document.machine.open(store.clone(), models, Lifetime::EndWithProcess)?;
+        let mut model_reason = None;
+        if document.model.is_none() {
+            let choice = services.models.default_model().await;
+            (session.agent.model.id, model_reason) = (choice.name, Some(choice.reason));
+        }
+        let live = Live::new(services, owner);
+        let effects: Arc<dyn Effects> = match sandbox {
+            Some(sandbox) => Replaced::new(live.clone(), sandbox),
+            None => live.clone(),
+        };
+        let runtime = Runtime::new(store, effects);
+        runtime.check(&session.agent).map_err(Error::Invalid)?;
+        Ok(Agent::assemble(Parts { runtime, live, tools, audience, model_reason }, session, hold))
+    }
+}
+
+fn new_session(directory: Option<&Path>) -> Result<Session> {
+    let given = directory.unwrap_or(Path::new("."));
+    // The final dot makes a file an error.
+    let directory = given.join(".").canonicalize();
+    let directory = directory.map_err(|error| Error::invalid(format!("{}: {error}", given.display())))?;
+    Ok(Session::new(protocol::Agent::new("reinsman", ""), Place::Directory(directory)))
+}
+
+/// The session, and the settings that it keeps.
+async fn stored_session(store: &dyn Store, id: &str) -> Result<(Session, Config)> {
+    let parsed = id.parse().map_err(|why| Error::invalid(format!("{id:?}: {why}")))?;
+    let session = store.session(parsed).await?.map(|stored| stored.session);
+    let session = session.ok_or_else(|| Error::Session(format!("there is no session {id}")))?;
+    if !matches!(session.place, Place::Directory(_)) {
+        return Err(Error::Session(format!("{id} is a server's session; send to it through the API")));
+    }
+    let protocol::Agent { model, system, harness, .. } = &session.agent;
+    let effort = model.effort.map(|effort| effort.level);
+    let kept = json!({ "model": model.id, "effort": effort, "system": system, "harness": harness });
+    Ok((session, Config::of(kept)))
+}
+
+fn define(agent: &mut protocol::Agent, document: &Document, tools: &[Tool], owner: &Owner) {
+    agent.model.id = document.model.clone().unwrap_or_default();
+    agent.model.effort = document.effort.map(|level| EffortConfig { level });
+    (agent.system, agent.harness) = (document.system.clone(), document.harness.clone());
+    agent.mcp_servers =
+        owner.mcp_servers.keys().map(|name| McpServer::Local { name: name.clone() }).collect();
+    agent.tools = vec![protocol::Tool::Builtin(protocol::Toolset::default())];
+    agent.tools.extend(tools.iter().map(|tool| protocol::Tool::Custom(tool.definition.clone())));
+    agent.tools.extend(owner.mcp_servers.keys().map(|name| {
+        let (mcp_server_name, default_config) = (name.clone(), Access::default());
+        protocol::Tool::Mcp(McpToolset { mcp_server_name, default_config, configs: Vec::new() })
+    }));
+}
+
+fn check_tools(tools: &[Tool]) -> Result<()> {
+    let mut names = HashSet::<&str>::from_iter(Builtin::ALL.map(Builtin::name).into_iter().chain([SUBMIT]));
+    for protocol::CustomTool { name, input_schema, .. } in tools.iter().map(|tool| &tool.definition) {
+        let is_legal = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+        let fault = if !is_legal || !(1..=64).contains(&name.len()) {
+            "a name has 1 to 64 ASCII letters, digits, `_` and `-`"
+        } else if !names.insert(name) {
+            "another tool has that name"
+        } else if input_schema.get("type") != Some(&json!("object")) {
+            "its input must be a struct with named fields"
+        } else {
+            continue;
+        };
+        return Err(Error::invalid(format!("the tool {name:?}: {fault}")));
+    }
+    Ok(())
+}

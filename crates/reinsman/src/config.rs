@@ -1,0 +1,159 @@
+//! Configuration: one document, in TOML or JSON, of which several can be laid over one another.
+
+mod consent;
+mod document;
+
+use std::{
+    fs::OpenOptions,
+    io::{self, Read},
+    os::unix::fs::OpenOptionsExt,
+    path::Path,
+};
+
+use reinsman_protocol::Object;
+use rustix::fs::OFlags;
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::{Value, json};
+
+pub(crate) use self::document::Document;
+use crate::{Error, Result};
+
+/// The lists to which a later document adds. It replaces any other.
+const ADDING_LISTS: [&str; 5] = ["allowed_hosts", "secrets", "interventions", "blocked_tools", "pause_after"];
+
+/// The keys that one configuration document sets. [`Config::schema`] describes them all.
+///
+/// ```
+/// let config = reinsman::Config::from_toml("model = 'ollama/qwen3'\nharness.limits.turns = 20")?;
+/// let builder = reinsman::Agent::builder().config(config);
+/// # Ok::<_, reinsman::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Config(Object);
+
+impl Config {
+    /// Reads a file of at most 1 MiB: JSON if its name ends in `.json`, and otherwise TOML.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let (path, text) = (path.as_ref(), read_text(path.as_ref())?);
+        let is_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
+        let config = if is_json { Self::from_json(&text) } else { Self::from_toml(&text) };
+        config.map_err(|why| Error::invalid(format!("{}: {why}", path.display())))
+    }
+
+    /// Parses TOML. An error names the line and the key.
+    pub fn from_toml(text: &str) -> Result<Self> {
+        // The parser's own rendering quotes the line, which may hold a secret.
+        let fault = |key: String, error: &toml::de::Error| {
+            let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+            let line = before.filter(|byte| *byte == b'\n').count() + 1;
+            Error::invalid(format!("{key}{} at line {line}", error.message()))
+        };
+        let parser = toml::Deserializer::parse(text).map_err(|error| fault(String::new(), &error))?;
+        serde_path_to_error::deserialize::<_, Document>(parser)
+            .map_err(|error| fault(format!("{}: ", error.path()), error.inner()))?;
+        Self::checked(toml::from_str(text).map_err(|error| fault(String::new(), &error))?)
+    }
+
+    /// Parses JSON. An error names the line and the key.
+    pub fn from_json(text: &str) -> Result<Self> {
+        let keys = serde_json::from_str(text).map_err(Error::invalid)?;
+        serde_path_to_error::deserialize::<_, Document>(&mut serde_json::Deserializer::from_str(text))
+            .map_err(Error::invalid)?;
+        Self::checked(keys)
+    }
+
+    /// The JSON Schema of the document. Its `harness` is also the API's.
+    pub fn schema() -> Value {
+        schemars::schema_for!(Document).to_value()
+    }
+
+    /// This document with `later` laid over it, key by key.
+    ///
+    /// `allowed_hosts`, `secrets`, `interventions`, `blocked_tools` and `pause_after` add up.
+    #[must_use]
+    pub fn merge(mut self, later: Self) -> Self {
+        merge(&mut self.0, later.0, 0);
+        self
+    }
+
+    /// What this document allows that `trusted` does not, in words for whoever must consent to it.
+    ///
+    /// Ask before using a file that a cloned repository, or the agent itself, may have written.
+    pub fn grants_beyond(&self, trusted: &Self) -> Result<Vec<String>> {
+        Ok(consent::grants(&trusted.resolve()?, &self.resolve()?))
+    }
+
+    /// A document of keys that are known to be right.
+    pub(crate) fn of(keys: Value) -> Self {
+        Self(if let Value::Object(keys) = keys { keys } else { Object::new() })
+    }
+
+    /// Every key, with the defaults for those that are not set.
+    pub(crate) fn resolve(&self) -> Result<Document> {
+        let whole = Self::of(json!(Document::default())).merge(self.clone());
+        serde_path_to_error::deserialize(Value::Object(whole.0)).map_err(Error::invalid)
+    }
+
+    #[doc(hidden)]
+    pub fn machine(&self) -> Result<crate::machine::Machine> {
+        Ok(self.resolve()?.machine)
+    }
+
+    fn checked(keys: Object) -> Result<Self> {
+        let config = Self(keys);
+        // Serde would take a list for a table, and the list would then wipe out the table below it.
+        if let Some(key) = list_for_table(&json!(Document::default()), &json!(config)) {
+            return Err(Error::invalid(format!("{key}: expected a table, not a list")));
+        }
+        config.resolve()?;
+        Ok(config)
+    }
+}
+
+impl<'de> Deserialize<'de> for Config {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::checked(Object::deserialize(deserializer)?).map_err(de::Error::custom)
+    }
+}
+
+fn merge(base: &mut Object, later: Object, depth: u8) {
+    for (key, value) in later {
+        match (base.get_mut(&key), value) {
+            // A server, and a value below a table of `harness`, is one of several shapes that must not mix.
+            (Some(Value::Object(base)), Value::Object(later)) if key == "mcp_servers" => base.extend(later),
+            (Some(Value::Object(base)), Value::Object(later)) if depth < 2 => merge(base, later, depth + 1),
+            (Some(Value::Array(base)), Value::Array(later)) if ADDING_LISTS.contains(&key.as_str()) => {
+                let known = std::collections::HashSet::<String>::from_iter(base.iter().map(Value::to_string));
+                base.extend(later.into_iter().filter(|item| !known.contains(&item.to_string())));
+            }
+            (_, value) => drop(base.insert(key, value)),
+        }
+    }
+}
+
+fn list_for_table(usual: &Value, given: &Value) -> Option<String> {
+    usual.as_object()?.iter().find_map(|(key, usual)| match &given[key] {
+        Value::Array(_) if usual.is_object() => Some(key.clone()),
+        given => Some(format!("{key}.{}", list_for_table(usual, given)?)),
+    })
+}
+
+/// The text of a small file of settings, with LF line ends.
+pub fn read_text(path: &Path) -> Result<String> {
+    const MAX_BYTES: u64 = 1 << 20;
+    let read = || {
+        // Opening a named pipe that no one writes to would otherwise wait for ever.
+        let file =
+            OpenOptions::new().read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed()).open(path)?;
+        rustix::fs::fcntl_setfl(&file, OFlags::empty())?;
+        let mut bytes = Vec::new();
+        if file.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {
+            return Err(io::Error::other("the file is larger than 1 MiB"));
+        }
+        match encoding_rs::UTF_8.decode(&bytes) {
+            (text, _, false) => Ok(text.replace("\r\n", "\n")),
+            _ => Err(io::Error::other("the file is not UTF-8 text")),
+        }
+    };
+    read().map_err(|error| Error::invalid(format!("{}: {error}", path.display())))
+}

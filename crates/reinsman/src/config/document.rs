@@ -1,0 +1,89 @@
+//! The keys of a configuration document, and what the runtime is given for them.
+
+use std::{collections::BTreeMap, env};
+
+use reinsman_connectors::parse_mcp_servers;
+use reinsman_egress::{REGISTRIES, Secret, check_host_pattern};
+use reinsman_protocol::{Effort, HarnessConfig, Object};
+use reinsman_runtime::live::Owner;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::{Error, Result, machine::Machine};
+
+/// An agent that works in a directory, and what it may reach.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(title = "reinsman configuration")]
+pub(crate) struct Document {
+    /// Where an editor finds this schema.
+    #[serde(rename = "$schema")]
+    schema: Option<String>,
+    /// Such as `claude-sonnet-4-5` or `ollama/qwen3`. By default, the best that the environment offers.
+    pub model: Option<String>,
+    pub effort: Option<Effort>,
+    /// Instructions, which extend the harness's own.
+    pub system: Option<String>,
+    /// The hosts that the sandbox and the web tools may reach: names, addresses, or `*.example.com`.
+    pub allowed_hosts: Vec<String>,
+    /// Also allow the public package registries.
+    pub allow_registries: bool,
+    /// `NAME@HOST` lets the sandbox use the environment variable NAME on HOST, without seeing it.
+    pub secrets: Vec<String>,
+    /// By name, each as in the `mcpServers` object that MCP clients share.
+    pub mcp_servers: BTreeMap<String, Object>,
+    /// Laid over the whole harness: a switch that is left out stays on.
+    pub harness: HarnessConfig,
+    pub machine: Machine,
+}
+
+impl Default for Document {
+    fn default() -> Self {
+        Self {
+            schema: None,
+            model: None,
+            effort: None,
+            system: None,
+            allowed_hosts: Vec::new(),
+            allow_registries: false,
+            secrets: Vec::new(),
+            mcp_servers: BTreeMap::new(),
+            harness: HarnessConfig::whole(),
+            machine: Machine::default(),
+        }
+    }
+}
+
+impl Document {
+    /// Adds the hosts, secrets and MCP servers, with their values from the environment.
+    pub(crate) fn grant(&self, owner: &mut Owner) -> Result<()> {
+        for host in &self.allowed_hosts {
+            check_host_pattern(host).map_err(|why| Error::invalid(format!("the host {host:?}: {why}")))?;
+        }
+        owner.allowed_hosts.clone_from(&self.allowed_hosts);
+        owner
+            .allowed_hosts
+            .extend(REGISTRIES.iter().filter(|_| self.allow_registries).map(|host| host.to_string()));
+        let mut bound = BTreeMap::<&str, Vec<String>>::new();
+        for secret in &self.secrets {
+            // What was written is not repeated: it may be the value itself.
+            let (name, host) =
+                secret.split_once('@').filter(|(name, _)| !name.contains('=')).ok_or_else(|| {
+                    Error::invalid("a secret is NAME@HOST, with its value in the environment variable NAME")
+                })?;
+            bound.entry(name).or_default().push(host.to_owned());
+            owner.allowed_hosts.push(host.to_owned());
+        }
+        for (name, hosts) in bound {
+            let unset = |_| Error::invalid(format!("the secret {name} is not set in the environment"));
+            let secret = Secret::new(name, env::var(name).map_err(unset)?, hosts);
+            owner.secrets.push(secret.map_err(Error::invalid)?);
+        }
+        let servers = json!({ "mcpServers": self.mcp_servers }).to_string();
+        owner
+            .mcp_servers
+            .extend(parse_mcp_servers(&servers, |name| env::var(name).ok()).map_err(Error::invalid)?);
+        Ok(())
+    }
+}

@@ -1,0 +1,160 @@
+//! What a turn tells its caller on the way.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use reinsman_model::Progress;
+use reinsman_protocol::{EventId, ToolUse, Usage};
+use serde_json::Value;
+use tokio::sync::{mpsc::UnboundedSender, oneshot};
+
+use crate::lock;
+
+/// Something that happened in a [`Turn`](crate::Turn).
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// More of the message that the model is writing. It is a preview: it may stop early or start again.
+    Text(String),
+    /// A whole message of the model's.
+    Message(String),
+    /// The model, or a subagent's, has called a tool.
+    Call(Call),
+    /// A call has ended.
+    #[non_exhaustive]
+    Result {
+        /// The [`Call::id`].
+        call_id: String,
+        /// The text that the model is given.
+        text: String,
+        /// Whether the call failed or was denied.
+        is_error: bool,
+    },
+    /// The turn waits for an answer. Dropping this unanswered is a denial.
+    Approval(Approval),
+    /// All that the turn has used so far.
+    #[non_exhaustive]
+    Usage {
+        /// Those of subagents and side work included.
+        tokens: Usage,
+        /// US dollars at list price.
+        cost: f64,
+    },
+    /// Something failed. The turn may well go on.
+    Warning(String),
+    /// The model will be asked again after this long.
+    Retrying(Duration),
+    /// The conversation was made smaller.
+    Compacted,
+    /// A local model's file is on its way.
+    #[non_exhaustive]
+    Downloading {
+        /// Its name.
+        file: String,
+        /// The bytes that are on disk.
+        done: u64,
+        /// Its size in bytes.
+        total: u64,
+    },
+    /// The server of the local model with this name is starting.
+    Starting(String),
+    /// An event that has reached the disk, as the HTTP API shows it.
+    Logged(Value),
+}
+
+/// A call to a tool.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Call {
+    /// The id of its event in the log.
+    pub id: String,
+    /// The tool's own name.
+    pub tool: String,
+    /// The MCP server that has the tool, if one does.
+    pub server: Option<String>,
+    /// A JSON object.
+    pub input: Value,
+    /// Whether a subagent made it.
+    pub by_subagent: bool,
+}
+
+impl Call {
+    pub(crate) fn new(id: EventId, call: &ToolUse, by_subagent: bool) -> Self {
+        let (tool, server) = (call.name.clone(), call.mcp_server_name.clone());
+        Self { id: id.to_string(), tool, server, input: call.input.clone().into(), by_subagent }
+    }
+}
+
+/// A question for a person.
+#[derive(Debug)]
+pub struct Approval {
+    subject: Subject,
+    answer: oneshot::Sender<Result<(), String>>,
+}
+
+/// What an [`Approval`] is about.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Subject {
+    /// May this call run?
+    #[non_exhaustive]
+    Call {
+        /// It has not begun.
+        call: Call,
+        /// Why it needs approval.
+        reason: String,
+    },
+    /// May this host, which is not listed, be reached?
+    Host(String),
+}
+
+impl Approval {
+    /// What is asked.
+    pub fn subject(&self) -> &Subject {
+        &self.subject
+    }
+
+    /// Says yes.
+    pub fn allow(self) {
+        self.answer.send(Ok(())).ok();
+    }
+
+    /// Says no. The model is told why a call was denied.
+    pub fn deny(self, why: impl Into<String>) {
+        self.answer.send(Err(why.into())).ok();
+    }
+}
+
+/// Where events go: to the turn under way, if there is one.
+#[derive(Clone, Default)]
+pub(crate) struct Audience(Arc<Mutex<Option<UnboundedSender<Event>>>>);
+
+impl Audience {
+    pub(crate) fn set(&self, turn: Option<UnboundedSender<Event>>) {
+        *lock(&self.0) = turn;
+    }
+
+    pub(crate) fn tell(&self, event: Event) {
+        if let Some(turn) = &*lock(&self.0) {
+            turn.send(event).ok();
+        }
+    }
+
+    pub(crate) async fn ask(&self, subject: Subject) -> Result<(), String> {
+        let (answer, answered) = oneshot::channel();
+        self.tell(Event::Approval(Approval { subject, answer }));
+        answered.await.unwrap_or_else(|_| Err("it needs approval, and no one is there to give it.".into()))
+    }
+
+    pub(crate) fn report(&self, progress: Progress) {
+        match progress {
+            Progress::Downloading { file, done, total } => {
+                self.tell(Event::Downloading { file, done, total })
+            }
+            Progress::Starting { model } => self.tell(Event::Starting(model)),
+            Progress::Ready { .. } => {}
+        }
+    }
+}

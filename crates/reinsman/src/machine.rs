@@ -1,0 +1,145 @@
+//! What this machine offers to sessions, and the services made from that.
+
+use std::{
+    env,
+    fmt::Display,
+    num::NonZeroU32,
+    path::{Path, PathBuf},
+    str::FromStr,
+    sync::Arc,
+    time::Duration,
+};
+
+use reinsman_egress::{Egress, RateLimit, UpstreamProxy, Vault};
+use reinsman_model::{LocalSettings, Models, Settings};
+use reinsman_runtime::live::Services;
+use reinsman_sandbox::{Lifetime, Limits, Sandboxes};
+use reinsman_store::{Blobs, Store};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result};
+
+/// What this machine offers to sessions.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[cfg_attr(feature = "cli", derive(clap::Args), command(about = None, next_help_heading = "Machine"))]
+#[serde(default, deny_unknown_fields)]
+pub struct Machine {
+    /// What isolates commands: bwrap (the default), or none.
+    #[cfg_attr(feature = "cli", arg(long, env = "REINSMAN_SANDBOX", value_name = "KIND"))]
+    sandbox: Option<String>,
+    /// The seconds for which an unused sandbox is kept; by default 600.
+    #[cfg_attr(feature = "cli", arg(long, env = "REINSMAN_SANDBOX_LINGER", value_name = "SECONDS"))]
+    sandbox_linger: Option<u32>,
+    /// The memory of one sandbox, in MiB; by default 8192.
+    #[cfg_attr(feature = "cli", arg(long, env = "REINSMAN_SANDBOX_MEMORY", value_name = "MIB"))]
+    sandbox_memory: Option<NonZeroU32>,
+    /// The processes and threads of one sandbox; by default 2048.
+    #[cfg_attr(feature = "cli", arg(long, env = "REINSMAN_SANDBOX_PROCESSES", value_name = "N"))]
+    sandbox_processes: Option<NonZeroU32>,
+    /// PATTERN=MODEL serves the models that match PATTERN with MODEL.
+    #[cfg_attr(feature = "cli", arg(long = "alias", env = "REINSMAN_ALIAS", value_delimiter = ' '))]
+    #[cfg_attr(feature = "cli", arg(value_name = "ALIAS"))]
+    aliases: Vec<String>,
+    /// MODEL=INPUT,OUTPUT gives a model's price, in dollars a million tokens.
+    #[cfg_attr(feature = "cli", arg(long = "price", env = "REINSMAN_PRICE", value_delimiter = ' '))]
+    #[cfg_attr(feature = "cli", arg(value_name = "PRICE"))]
+    prices: Vec<String>,
+    /// A Jinja template in place of a local model's own.
+    #[cfg_attr(feature = "cli", arg(long, env = "REINSMAN_CHAT_TEMPLATE", value_name = "FILE"))]
+    chat_template: Option<PathBuf>,
+    /// The window with which a local model is started.
+    #[cfg_attr(feature = "cli", arg(long, env = "REINSMAN_CONTEXT_TOKENS", value_name = "N"))]
+    context_tokens: Option<NonZeroU32>,
+    /// More arguments for llama-server.
+    #[cfg_attr(feature = "cli", arg(long = "llama-arg", env = "REINSMAN_LLAMA_ARG", value_name = "ARG"))]
+    #[cfg_attr(feature = "cli", arg(allow_hyphen_values = true))]
+    llama_args: Vec<String>,
+    /// The network requests that one session may start in a second; by default 200.
+    #[cfg_attr(feature = "cli", arg(long, env = "REINSMAN_RATE_LIMIT", value_name = "N"))]
+    rate_limit: Option<NonZeroU32>,
+    /// Files of certificate authorities to trust beside the system's.
+    #[cfg_attr(feature = "cli", arg(long, env = "REINSMAN_TRUST_CA", value_name = "PEM_FILE"))]
+    trust_ca: Vec<PathBuf>,
+    /// The URL of a SearXNG instance, for web_search.
+    #[cfg_attr(feature = "cli", arg(long, env = "REINSMAN_SEARXNG", value_name = "URL"))]
+    searxng: Option<String>,
+}
+
+impl Machine {
+    /// The services of a process, whose data directory is that of `models`.
+    pub fn open(
+        &self,
+        store: Arc<dyn Store>,
+        models: Settings,
+        lifetime: Lifetime,
+    ) -> Result<(Services, Vault)> {
+        let data_dir = models.data_dir.clone();
+        let sandboxes = Sandboxes::new(self.sandboxes(&data_dir, lifetime)?).map_err(Error::invalid)?;
+        let key = env::var("REINSMAN_VAULT_KEY").ok();
+        let vault = Vault::new(store.clone(), key.as_deref(), &data_dir).map_err(Error::invalid)?;
+        let blobs = Blobs::new(&data_dir);
+        let egress = Egress::new(reinsman_egress::Config {
+            store: store.clone(),
+            vault: vault.clone(),
+            data_dir,
+            trust_ca: self.trust_ca.clone(),
+            upstream: UpstreamProxy::from_env(),
+            rate_limit: self.rate_limit(),
+        });
+        let (egress, searxng) = (egress.map_err(Error::invalid)?, self.searxng.clone());
+        Ok((Services { store, blobs, models: Models::new(models), sandboxes, egress, searxng }, vault))
+    }
+
+    /// How models are reached, with the keys of the environment.
+    pub fn models(&self, data_dir: &Path) -> Result<Settings> {
+        let mut settings = Settings::from_env(data_dir.to_owned());
+        (settings.aliases, settings.prices) = (parse_all(&self.aliases)?, parse_all(&self.prices)?);
+        settings.trust_ca.clone_from(&self.trust_ca);
+        settings.local = LocalSettings {
+            chat_template: self.chat_template.clone(),
+            context_tokens: self.context_tokens.map(u32::from),
+            server_args: self.llama_args.clone(),
+        };
+        Ok(settings)
+    }
+
+    /// How sandboxes are made.
+    pub fn sandboxes(&self, data_dir: &Path, lifetime: Lifetime) -> Result<reinsman_sandbox::Config> {
+        let usual = Limits::default();
+        Ok(reinsman_sandbox::Config {
+            data_dir: data_dir.to_owned(),
+            backend: self.sandbox.as_deref().unwrap_or("bwrap").parse().map_err(Error::invalid)?,
+            linger: Duration::from_secs(self.sandbox_linger.unwrap_or(600).into()),
+            lifetime,
+            limits: Limits {
+                memory: self
+                    .sandbox_memory
+                    .map_or(usual.memory, |mebibytes| u64::from(mebibytes.get()) << 20),
+                processes: self.sandbox_processes.map_or(usual.processes, |count| count.get().into()),
+            },
+        })
+    }
+
+    /// The burst keeps its usual proportion to the rate.
+    fn rate_limit(&self) -> RateLimit {
+        let usual = RateLimit::default();
+        let per_second = self.rate_limit.map_or(usual.per_second, u32::from);
+        RateLimit { per_second, burst: per_second.saturating_mul(usual.burst / usual.per_second) }
+    }
+}
+
+/// The directory that was given, or else the user's own.
+pub fn data_dir(given: Option<PathBuf>) -> Result<PathBuf> {
+    let usual = || {
+        let named = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        Some(named.or_else(|| Some(env::home_dir()?.join(".local/share")))?.join("reinsman"))
+    };
+    let path =
+        given.or_else(usual).ok_or(Error::invalid("there is no home directory: name a data directory"))?;
+    std::path::absolute(path).map_err(|error| Error::invalid(format!("the data directory: {error}")))
+}
+
+fn parse_all<T: FromStr<Err: Display>>(texts: &[String]) -> Result<Vec<T>> {
+    texts.iter().map(|text| text.parse().map_err(|why| Error::invalid(format!("{text:?}: {why}")))).collect()
+}
