@@ -7,7 +7,7 @@ use axum::{
     extract::State,
     routing::{get, post},
 };
-use reinsman_protocol::{EnvironmentConfig, EnvironmentId, McpServer, Metadata, Networking};
+use reinsman_protocol::{EnvironmentConfig, EnvironmentId, McpServer, Metadata, Networking, Packages};
 use reinsman_store::{Kind, Write};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -114,7 +114,13 @@ fn config(fields: &mut Fields, config: &mut EnvironmentConfig) -> Result<()> {
     if let Some(new) = fields.take("networking").optional(|it| it.object(|it| networking(it, before)))? {
         config.networking = new;
     }
-    fields.take("packages").optional(|it| it.object(packages)).map(drop)
+    fields.take("packages").optional(|it| it.object(|it| packages(it, &mut config.packages)))?;
+    let is_cut_off = matches!(config.networking, Networking::Limited { allow_package_managers: false, .. });
+    if is_cut_off && config.packages != Packages::default() {
+        let problem = "under `limited` networking, they need `networking.allow_package_managers` to be true";
+        return Err(fields.invalid("packages", problem));
+    }
+    Ok(())
 }
 
 /// What a `limited` policy leaves out stays as it was `before`.
@@ -145,10 +151,35 @@ fn networking(fields: &mut Fields, before: Networking) -> Result<Networking> {
     })
 }
 
-fn packages(fields: &mut Fields) -> Result<()> {
+/// A list that is left out stays as it was.
+fn packages(fields: &mut Fields, packages: &mut Packages) -> Result<()> {
     fields.take("type").optional(|kind| kind.one_of(&["packages"]))?;
-    let managers = ["apt", "cargo", "gem", "go", "npm", "pip"];
-    managers.into_iter().try_for_each(|manager| fields.take(manager).unsupported("installing packages"))
+    let Packages { apt, cargo, gem, go, npm, pip } = packages;
+    for (manager, names) in
+        [("apt", apt), ("cargo", cargo), ("gem", gem), ("go", go), ("npm", npm), ("pip", pip)]
+    {
+        let problem =
+            format!("must name one {manager} package, with or without a version, in at most 512 bytes");
+        let name = |field: Field| field.checked(|name: &String| is_package(manager, name), &problem);
+        fields
+            .take(manager)
+            .update(names, |it| Ok(it.optional(|it| it.list(0..=200, name))?.unwrap_or_default()))?;
+    }
+    Ok(())
+}
+
+/// No installer could take it for an option or a local path.
+fn is_package(manager: &str, name: &str) -> bool {
+    let is_allowed = |c: char| match manager {
+        "apt" => c.is_ascii_alphanumeric() || "+-.:=/~".contains(c),
+        "go" => c.is_ascii_graphic(),
+        _ => c.is_ascii_graphic() || c == ' ',
+    };
+    name.len() <= 512
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric() || (c, manager) == ('@', "npm"))
+        && name.chars().all(is_allowed)
+        // To apt this means "remove".
+        && !name.ends_with('-')
 }
 
 /// A bare host name or address, in the form in which a URL would have it.
