@@ -14,7 +14,9 @@ use reinsman_egress::{Egress, RateLimit, UpstreamProxy, Vault};
 use reinsman_model::{LocalSettings, Models, Settings};
 use reinsman_runtime::live::Services;
 use reinsman_sandbox::{Lifetime, Limits, Sandboxes};
+use reinsman_snapshot::Snapshots;
 use reinsman_store::{Blobs, Store};
+use reinsman_telemetry::Telemetry;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -78,7 +80,8 @@ impl Machine {
         let sandboxes = Sandboxes::new(self.sandboxes(&data_dir, lifetime)?).map_err(Error::invalid)?;
         let key = env::var("REINSMAN_VAULT_KEY").ok();
         let vault = Vault::new(store.clone(), key.as_deref(), &data_dir).map_err(Error::invalid)?;
-        let blobs = Blobs::new(&data_dir);
+        let (blobs, snapshots) = (Blobs::new(&data_dir), Snapshots::new(&data_dir));
+ let telemetry = Telemetry::from_env().map_err(Error::invalid)?;
         let egress = Egress::new(reinsman_egress::Config {
             store: store.clone(),
             vault: vault.clone(),
@@ -88,7 +91,7 @@ impl Machine {
             rate_limit: self.rate_limit(),
         });
         let (egress, searxng) = (egress.map_err(Error::invalid)?, self.searxng.clone());
-        Ok((Services { store, blobs, models: Models::new(models), sandboxes, egress, searxng }, vault))
+        Ok((Services { store, blobs, snapshots, telemetry, models: Models::new(models), sandboxes, egress, searxng }, vault))
     }
 
     /// How models are reached, with the keys of the environment.

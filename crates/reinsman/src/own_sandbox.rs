@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use reinsman_harness::{ContextView, Effect, Host, Outcome, Ruling};
 use reinsman_protocol::{
-    Edit, Entry, EventId, HandId, ModelFacts, Object, Session, SessionId, Timestamp, ToolOutput,
+    Edit, Entry, EventId, Files, HandId, ModelFacts, Object, Session, SessionId, Timestamp, ToolOutput,
 };
 use reinsman_runtime::{Effects, Performer, Previews, live::Live};
 use reinsman_store::Lease;
@@ -54,8 +54,8 @@ impl Performer for Actor {
 
     async fn take_over(&self, _: &Session, _: &[EventId]) {}
 
-    fn logged(&self, entry: &Entry) {
-        self.parts.usual.logged(entry);
+    fn logged(&self, session: &Session, entry: &Entry) {
+        self.parts.usual.logged(session, entry);
     }
 
     fn rest(&self) {
@@ -76,6 +76,18 @@ impl Effects for Replaced<Live> {
     fn performer(self: Arc<Self>, lease: Lease) -> Arc<dyn Performer> {
         let parts = Replaced { usual: self.usual.clone().performer(lease), sandbox: self.sandbox.clone() };
         Arc::new(Actor { parts, hand: HandId::random() })
+    }
+
+    async fn snapshot(&self, session: &Session) -> Result<Files, String> {
+        self.usual.snapshot(session).await
+    }
+
+    async fn restore(&self, session: &Session, files: &Files) -> Result<(), String> {
+        self.usual.restore(session, files).await
+    }
+
+    async fn requests_since(&self, session: SessionId, since: Timestamp) -> reinsman_store::Result<Vec<String>> {
+        self.usual.requests_since(session, since).await
     }
 
     async fn retire(&self, session: SessionId) {

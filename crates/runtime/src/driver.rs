@@ -51,7 +51,7 @@ async fn drive(runtime: &Runtime, lease: Lease, bell: &Notify) -> Result<()> {
         tasks.start(wanted.iter().filter(|task| task.may_start_early()), &harness, now);
         if !entries.is_empty() {
             append(shared, lease, entries.clone(), &harness).await?;
-            entries.iter().for_each(|entry| performer.logged(entry));
+            entries.iter().for_each(|entry| performer.logged(harness.session(), entry));
             saved = harness.length();
         }
         tasks.start(&wanted, &harness, now);

@@ -42,7 +42,7 @@ pub trait Performer: Send + Sync {
     async fn take_over(&self, session: &Session, calls: &[EventId]);
 
     /// An entry is on disk. If it is a call's result, the call is stopped and its hand may forget it.
-    fn logged(&self, entry: &Entry);
+    fn logged(&self, session: &Session, entry: &Entry);
 
     /// The session has gone idle, so its sandbox may be released in time.
     fn rest(&self);

@@ -27,6 +27,7 @@ use reinsman_protocol::{Edit, Files, ModelFacts, Object, Place, Session, Session
 use reinsman_sandbox::Sandboxes;
 use reinsman_snapshot::Snapshots;
 use reinsman_store::{Page, Blobs, Lease, Store};
+use reinsman_telemetry::Telemetry;
 
 pub use self::{
     frontmatter::{SkillHeader, skill_header},
@@ -52,6 +53,7 @@ pub struct Services {
     pub models: Models,
     pub sandboxes: Sandboxes,
     pub egress: Egress,
+ pub telemetry: Telemetry,
     /// The base URL of a SearXNG instance, for `web_search`.
     pub searxng: Option<String>,
 }
@@ -75,6 +77,13 @@ pub struct Owner {
 pub type Intervene = Arc<dyn Fn(&str, &Object) -> Ruling + Send + Sync>;
 pub type Shrink = Arc<dyn Fn(&ContextView<'_>) -> Option<Edit> + Send + Sync>;
 
+impl Services {
+    /// Writes what is left of the audit trail and sends the last spans. Call it before the process exits.
+    pub async fn flush(&self) {
+        tokio::join!(self.egress.flush(), self.telemetry.shutdown());
+    }
+}
+
 impl Live {
     pub fn new(services: Services, owner: Owner) -> Arc<Self> {
         Arc::new(Self { services, owner, local_servers: Mutex::default() })
@@ -91,7 +100,7 @@ impl Live {
             self.discard(sandbox).await;
         }
         self.services.sandboxes.close_all().await;
-        self.services.egress.flush().await;
+        self.services.flush().await;
     }
 }
 

@@ -17,7 +17,7 @@ use std::{
 
 use reinsman_protocol::{Entry, Event, Session, SessionId, Timestamp};
 
-use self::{activity::Activity, export::Exporter, metrics::Metrics, settings::Settings, work::Work};
+use self::{activity::Activity, export::Exporter, metrics::Metrics, settings::{Origin, Settings}, work::Work};
 
 /// A setting that cannot be obeyed.
 #[derive(Debug, thiserror::Error)]
@@ -37,7 +37,7 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    running: HashMap<SessionId, Activity>,
+    running: HashMap<SessionId, (Activity, Origin)>,
     metrics: Metrics,
 }
 
@@ -56,10 +56,11 @@ impl Telemetry {
 
     /// Takes in a session's next committed entry. The first one may be from the middle of a turn.
     pub fn observe(&self, session: &Session, entry: &Entry) {
-        let is_traced = self.is_traced(session.id);
+        let origin = self.0.settings.origin(session);
+ let is_traced = self.is_traced(origin);
         let with_content = is_traced && self.0.settings.with_content;
         let State { running, metrics } = &mut *self.state();
-        let fresh = || Activity::new(session, entry, with_content);
+        let fresh = || (Activity::new(session, entry, with_content), origin);
         let mut activity = running.get_mut(&session.id);
         if matches!(entry.event, Event::SessionRunning | Event::Recovered | Event::ModelRequestStart { .. }) {
             activity = Some(running.entry(session.id).or_insert_with(fresh));
@@ -67,11 +68,11 @@ impl Telemetry {
         metrics.count(&entry.event);
         let ended = |work: Work| {
             metrics.record(&work);
-            self.trace(session.id, work);
+            self.trace(origin, work);
         };
         match activity {
-            Some(activity) => activity.observe(entry, ended),
-            None => fresh().observe(entry, ended),
+            Some((activity, _)) => activity.observe(entry, ended),
+            None => fresh().0.observe(entry, ended),
         }
         if matches!(entry.event, Event::SessionIdle(_)) {
             running.remove(&session.id);
@@ -80,9 +81,9 @@ impl Telemetry {
 
     /// Lets go of a session that this process no longer drives, as when it was deleted in mid-turn.
     pub fn forget(&self, session: SessionId) {
-        let activity = self.state().running.remove(&session);
-        for turn in activity.into_iter().flat_map(|activity| activity.abandon(Timestamp::now())) {
-            self.trace(session, turn);
+        let Some((activity, origin)) = self.state().running.remove(&session) else { return };
+        for turn in activity.abandon(Timestamp::now()) {
+            self.trace(origin, turn);
         }
     }
 
@@ -94,8 +95,8 @@ impl Telemetry {
     }
 
     /// The session's trace, as 32 hex digits: those of its id, or of `TRACEPARENT` if that is set.
-    pub fn trace_id(&self, session: SessionId) -> String {
-        format!("{:032x}", self.0.settings.trace_of(session))
+    pub fn trace_id(&self, session: &Session) -> String {
+        format!("{:032x}", self.0.settings.origin(session).trace)
     }
 
     /// Ends the turns under way and sends what is queued, for three seconds at most.
@@ -106,13 +107,13 @@ impl Telemetry {
         exporter.flush().await;
     }
 
-    fn is_traced(&self, session: SessionId) -> bool {
-        self.0.exporter.is_some() && self.0.settings.is_sampled(session)
+    fn is_traced(&self, origin: Origin) -> bool {
+        self.0.exporter.is_some() && self.0.settings.is_sampled(origin)
     }
 
-    fn trace(&self, session: SessionId, work: Work) {
-        if let Some(exporter) = self.0.exporter.as_ref().filter(|_| self.is_traced(session)) {
-            exporter.send(span::of(work, session, &self.0.settings));
+    fn trace(&self, origin: Origin, work: Work) {
+        if let Some(exporter) = self.0.exporter.as_ref().filter(|_| self.is_traced(origin)) {
+            exporter.send(span::of(work, origin, &self.0.settings));
         }
     }
 

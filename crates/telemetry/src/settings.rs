@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use reinsman_protocol::SessionId;
+use reinsman_protocol::{Session, SessionId};
 use reqwest::{
     Certificate, Client, Identity, Url,
     header::{HeaderMap, HeaderName, HeaderValue},
@@ -30,15 +30,25 @@ pub(crate) struct Parent {
     is_sampled: bool,
 }
 
+/// The session that a span is of, and the trace that it is in.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin {
+ pub(crate) session: SessionId,
+ pub(crate) trace: u128,
+}
+
 impl Settings {
-    pub(crate) fn trace_of(&self, session: SessionId) -> u128 {
-        self.parent.map_or(session.bits(), |parent| parent.trace)
+    /// Sessions that work together, as those of a sprint do, name their shared trace in their metadata.
+    pub(crate) fn origin(&self, session: &Session) -> Origin {
+        let named = session.metadata.get("trace_id").and_then(|digits| u128::from_str_radix(digits, 16).ok());
+        let trace = self.parent.map(|parent| parent.trace).or(named.filter(|trace| *trace != 0));
+        Origin { session: session.id, trace: trace.unwrap_or(session.id.bits()) }
     }
 
     /// Judged on a trace id's low 56 bits, which are random, so that every process agrees.
-    pub(crate) fn is_sampled(&self, session: SessionId) -> bool {
+    pub(crate) fn is_sampled(&self, origin: Origin) -> bool {
         const RANGE: u64 = 1 << 56;
-        self.trace_of(session) as u64 % RANGE < (self.ratio * RANGE as f64) as u64
+        origin.trace as u64 % RANGE < (self.ratio * RANGE as f64) as u64
     }
 }
 

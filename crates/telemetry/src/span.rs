@@ -1,10 +1,10 @@
 //! Work as a span, named by OpenTelemetry's conventions for generative AI.
 
-use reinsman_protocol::{Finish, SessionId, Timestamp};
+use reinsman_protocol::{Finish, Timestamp};
 
 use crate::{
     otlp::{Span, Status},
-    settings::Settings,
+    settings::{Origin, Settings},
     work::{Chat, Tool, Turn, What, Work},
 };
 
@@ -12,10 +12,10 @@ const INTERNAL: i32 = 1;
 const CLIENT: i32 = 3;
 const STATUS_ERROR: i32 = 2;
 
-pub(crate) fn of(work: Work, session: SessionId, settings: &Settings) -> Span {
+pub(crate) fn of(work: Work, Origin { session, trace }: Origin, settings: &Settings) -> Span {
     let parent = work.parent.map(span_id).or(settings.parent.map(|parent| parent.span));
     let mut span = Span {
-        trace_id: settings.trace_of(session).to_be_bytes().into(),
+        trace_id: trace.to_be_bytes().into(),
         span_id: span_id(work.id).to_be_bytes().into(),
         parent_span_id: parent.map(|id| id.to_be_bytes().into()).unwrap_or_default(),
         kind: INTERNAL,

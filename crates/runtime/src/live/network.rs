@@ -52,8 +52,15 @@ impl Live {
             },
             ..EnvironmentConfig::default()
         };
-        let Place::Environment(id) = session.place else {
-            return Ok(only(self.owner.allowed_hosts.clone(), true));
+        let id = match session.place {
+            Place::Environment(id) => id,
+            Place::Directory(_) => return Ok(only(self.owner.allowed_hosts.clone(), true)),
+            Place::Copy { of } => {
+                let original = self.services.store.session(of).await.map_err(|error| error.to_string())?;
+                let Some(original) = original else { return Ok(only(Vec::new(), false)) };
+                let packages = Box::pin(self.environment(&original.session)).await?.packages;
+                return Ok(EnvironmentConfig { packages, ..only(Vec::new(), false) });
+            }
         };
         let record = self.services.store.record("environment", &id.to_string()).await;
         let stored = record.and_then(|record| record.map(|record| record.parse::<Stored>()).transpose());

@@ -113,7 +113,8 @@ impl Performer for Actor {
         }
     }
 
-    fn logged(&self, entry: &Entry) {
+    fn logged(&self, session: &Session, entry: &Entry) {
+ self.live.services.telemetry.observe(session, entry);
         match (&*lock(&self.hand), &entry.event) {
             (Some(hand), Event::AgentToolResult { tool_use_id, .. }) => hand.release(*tool_use_id),
             (Some(hand), Event::ThreadTerminated(thread)) => hand.close_shell(thread.session_thread_id),
@@ -124,6 +125,12 @@ impl Performer for Actor {
     fn rest(&self) {
         lock(&self.hand).take();
     }
+}
+
+impl Drop for Actor {
+ fn drop(&mut self) {
+ self.live.services.telemetry.forget(self.lease.session);
+ }
 }
 
 /// An error after which the turn goes on without what failed.

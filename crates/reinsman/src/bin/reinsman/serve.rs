@@ -66,6 +66,6 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
     };
     reinsman_server::serve(listener, runtime, keys, shutdown).await?;
-    services.egress.flush().await;
+    services.flush().await;
     Ok(ExitCode::SUCCESS)
 }
