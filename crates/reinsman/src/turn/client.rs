@@ -106,8 +106,12 @@ impl Client {
     async fn answer_calls(&mut self) -> Result<()> {
         let cancel = self.cancel.clone();
         for awaited in self.stored().await?.summary.awaited {
-            let Some(events) = cancel.run_until_cancelled(self.answer(awaited)).await else { return Ok(()) };
-            self.send(Vec::new(), events?).await?;
+            let events = tokio::select! {
+                biased;
+                () = cancel.cancelled() => return Ok(()),
+                events = self.answer(awaited) => events?,
+            };
+            self.send(Vec::new(), events).await?;
         }
         if self.expected.as_ref().is_some_and(Expected::is_settled) {
             self.send(Vec::new(), vec![INTERRUPT]).await?;

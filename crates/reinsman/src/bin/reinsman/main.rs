@@ -4,6 +4,7 @@ mod calls;
 mod chat;
 mod doctor;
 mod files;
+mod markdown;
 mod options;
 mod run;
 mod screen;

@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, bail};
+use futures::FutureExt;
 use reinsman::{Agent, Answer, Error, Event, Stop, Turn};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -69,7 +70,8 @@ pub(crate) async fn watch(
             event = turn.event() => match event {
                 None => break,
                 Some(Event::Approval(approval)) => tokio::select! {
-                    _ = interrupts.recv() => draw("\n"),
+                    // Cancelled while the question still stands, or the model would be told of a denial.
+                    () = interrupts.recv().map(|_| agent.cancel()) => draw("\n"),
                     asked = screen.ask(approval) => { asked?; continue }
                 },
                 Some(Event::Logged(mut event)) if prints_events => {

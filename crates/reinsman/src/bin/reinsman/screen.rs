@@ -7,10 +7,10 @@ use std::{
 };
 
 use reinsman::{Approval, Call, Event, Subject};
-use termimad::MadSkin;
 
 use crate::{
     calls::{self, Line, Tone},
+    markdown,
     terminal::{self, clipped, draw, harmless},
 };
 
@@ -47,12 +47,12 @@ impl Screen {
     pub(crate) fn show(&mut self, event: Event) {
         match event {
             Event::Text(text) if self.is_live => {
-                self.activity = None;
+                self.activity = Some("Writing".into());
                 self.pending.push_str(&text);
             }
             Event::Message(text) if self.is_live => {
                 self.pending.clear();
-                self.settle(&format!("{}\n", markdown(&text).trim_end()));
+                self.settle(&format!("{}\n", markdown::render(&text)));
             }
             Event::Message(text) => {
                 self.flush();
@@ -113,8 +113,8 @@ impl Screen {
     pub(crate) fn refresh(&mut self) {
         const PREVIEWED_BYTES: usize = 16_000;
         let tail = self.pending.ceil_char_boundary(self.pending.len().saturating_sub(PREVIEWED_BYTES));
-        let preview = markdown(&self.pending[tail..]);
-        let mut rows = Vec::from_iter(preview.trim_end().lines());
+        let preview = markdown::render(&self.pending[tail..]);
+        let mut rows = Vec::from_iter(preview.lines());
         // The cursor cannot go back up past the top of the window.
         rows.drain(..rows.len().saturating_sub(terminal::size().1.saturating_sub(3)));
         let elapsed = self.began.elapsed();
@@ -212,10 +212,4 @@ pub(crate) fn paint(tone: Tone, text: &str) -> String {
         Tone::Wary => 33,
     };
     if terminal::has_colour() { format!("\x1b[{code}m{}\x1b[0m", harmless(text)) } else { harmless(text) }
-}
-
-fn markdown(text: &str) -> String {
-    let mut skin = if terminal::has_colour() { MadSkin::default() } else { MadSkin::no_style() };
-    skin.headers[0].align = termimad::Alignment::Left;
-    skin.text(&harmless(text).replace('\t', "    "), Some(terminal::size().0 - 1)).to_string()
 }
