@@ -47,6 +47,10 @@ impl Egress {
         })))
     }
 
+    pub fn vault(&self) -> &Vault {
+        &self.0.vault
+    }
+
     pub fn gate(&self, rules: Rules) -> Gate {
         Gate::new(self.0.clone(), rules, true)
     }

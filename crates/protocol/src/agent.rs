@@ -41,6 +41,11 @@ impl Agent {
             harness: HarnessConfig::default(),
         }
     }
+
+    /// This agent, then the members of its team.
+    pub fn with_team(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(self.team.iter().flat_map(|team| &team.agents))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -243,4 +248,16 @@ pub struct Team {
     pub agents: Vec<Agent>,
     /// Whether the coordinator may also describe an agent as it sends.
     pub inline_agents: bool,
+    #[serde(default)]
+    pub form: TeamForm,
+}
+
+/// In which of the API's two shapes a team was given, and so is shown.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TeamForm {
+    Coordinator,
+    /// `multiagent_20261001`, in which subagents are one feature of three.
+    #[default]
+    Features,
 }

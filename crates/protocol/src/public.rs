@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{Agent, Builtin, Entry, Event, EventId, Input, SessionId, StopReason, Timestamp};
+use crate::{Agent, Builtin, Entry, Event, EventId, Input, SessionId, StopReason, TeamForm, Timestamp};
 
 impl Entry {
     /// This event as the API shows it. Meaningful only if [`Event::is_public`].
@@ -29,8 +29,12 @@ impl Agent {
         let mut shown = to_value(self);
         shown["type"] = json!("agent");
         shown["execution_identity"] = json!({ "type": "service_account" });
-        shown["multiagent"] = Value::Null;
-        shown["skills"] = json!([]);
+        shown["multiagent"] = self.team.as_ref().map_or(Value::Null, |team| {
+            team.form.to_public(team.agents.iter().map(Self::to_public).collect(), team.inline_agents)
+        });
+        for skill in shown["skills"].as_array_mut().into_iter().flatten() {
+            skill["type"] = json!("custom");
+        }
         if let Value::Object(fields) = &mut shown {
             fields.remove("team");
         }
@@ -44,6 +48,23 @@ impl Agent {
             }
         }
         shown
+    }
+}
+
+impl TeamForm {
+    /// The API's `multiagent`, with these `agents` in it.
+    pub fn to_public(self, agents: Vec<Value>, inline_agents: bool) -> Value {
+        if self == Self::Coordinator {
+            return json!({ "type": "coordinator", "agents": agents });
+        }
+        let switch = |is_on| json!({ "type": if is_on { "enabled" } else { "disabled" } });
+        let subagents = match inline_agents || !agents.is_empty() {
+            true => {
+                json!({ "type": "enabled", "inline_agents": switch(inline_agents), "predefined_agents": agents })
+            }
+            false => switch(false),
+        };
+        json!({ "type": "multiagent_20261001", "subagents": subagents, "advisor": switch(false), "workflows": switch(false) })
     }
 }
 

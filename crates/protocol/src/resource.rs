@@ -19,6 +19,7 @@ pub struct Resource {
 pub enum ResourceSource {
     File { file_id: FileId },
     GithubRepository { url: String, checkout: Option<Checkout> },
+    MemoryStore(Attachment),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,4 +27,31 @@ pub enum ResourceSource {
 pub enum Checkout {
     Branch { name: String },
     Commit { sha: String },
+}
+
+/// A memory store in a session, with the name and description that it had when the session was made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attachment {
+    pub memory_store_id: String,
+    pub access: MemoryAccess,
+    pub name: String,
+    pub description: String,
+    pub instructions: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MemoryAccess {
+    #[default]
+    ReadWrite,
+    ReadOnly,
+}
+
+impl Resource {
+    pub fn as_memory_store(&self) -> Option<&Attachment> {
+        match &self.source {
+            ResourceSource::MemoryStore(attachment) => Some(attachment),
+            _ => None,
+        }
+    }
 }

@@ -24,6 +24,11 @@ pub trait Effects: Host {
 
     /// Ends a session's sandbox and erases its workspace.
     async fn discard(&self, session: SessionId);
+
+    /// What real effects are performed with. A simulation has none.
+    fn services(&self) -> Option<&crate::live::Services> {
+        None
+    }
 }
 
 #[async_trait]

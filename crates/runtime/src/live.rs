@@ -4,10 +4,12 @@ mod frontmatter;
 mod mcp;
 mod memory;
 mod model;
+mod mounts;
 mod network;
 mod packages;
 mod performer;
 mod sandbox;
+pub mod stored;
 mod survey;
 mod web;
 mod workspace;
@@ -30,10 +32,10 @@ pub use self::{
     frontmatter::{SkillHeader, skill_header},
     memory::Memory,
 };
-use crate::{Effects, Performer};
+use crate::{Effects, Performer, Runtime};
 
 /// The working directory of a served session.
-const WORKSPACE: &str = "/workspace";
+pub const WORKSPACE: &str = "/workspace";
 
 pub struct Live {
     services: Services,
@@ -92,6 +94,13 @@ impl Live {
     }
 }
 
+impl Runtime {
+    /// `None` if its effects are simulated.
+    pub fn services(&self) -> Option<&Services> {
+        self.0.effects.services()
+    }
+}
+
 impl Host for Live {
     fn check_model(&self, model: &str) -> Result<(), String> {
         if self.owner.models.contains_key(model) {
@@ -147,6 +156,10 @@ impl Effects for Live {
 
     fn performer(self: Arc<Self>, lease: Lease) -> Arc<dyn Performer> {
         Arc::new(performer::Actor::new(self, lease))
+    }
+
+    fn services(&self) -> Option<&Services> {
+        Some(&self.services)
     }
 
     async fn retire(&self, session: SessionId) {

@@ -1,6 +1,7 @@
 //! Agents. Each change makes a version, and every version stays readable.
 
 pub(crate) mod definition;
+mod roster;
 mod tools;
 
 use std::num::NonZeroU32;
@@ -10,15 +11,17 @@ use axum::{
     extract::State,
     routing::{get, post},
 };
-use reinsman_protocol::{Agent, Metadata};
+use reinsman_protocol::{Agent, Metadata, SkillRef};
 use reinsman_store::{Kind, Record, RecordQuery, Write};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use self::roster::Roster;
 use crate::{
     App,
     documents::{self, Document, Stored},
     http::{Commit, Error, Field, Fields, Id, Paging, Query, Reply, Result, retrying},
+    skills,
 };
 
 const VERSION: Kind = "agent_version";
@@ -35,6 +38,7 @@ pub(crate) fn routes() -> Router<App> {
 struct SavedAgent {
     agent: Agent,
     metadata: Metadata,
+    multiagent: Option<Roster>,
 }
 
 impl Document for SavedAgent {
@@ -43,21 +47,35 @@ impl Document for SavedAgent {
     fn to_public(&self) -> Value {
         let mut shown = self.agent.to_public();
         shown["metadata"] = json!(self.metadata);
+        shown["multiagent"] =
+            json!(self.multiagent.as_ref().map(|roster| roster.to_public(self.agent.version)));
         shown
     }
 }
 
-/// The agent that a new session starts from: the latest version, unless one is named.
-pub(crate) async fn resolve(app: &App, id: &str, version: Option<NonZeroU32>) -> Result<Agent> {
-    Ok(Stored::<SavedAgent>::find_live(app, id).await?.at(app, version).await?.document.agent)
+/// The agent of a new session, with its team and skills: the latest version, unless one is named.
+pub(crate) async fn resolve(
+    app: &App,
+    id: &str,
+    version: Option<NonZeroU32>,
+    overrides: Option<&mut Fields>,
+) -> Result<Agent> {
+    let stored = Stored::<SavedAgent>::find_live(app, id).await?.at(app, version).await?;
+    let SavedAgent { mut agent, multiagent, .. } = stored.document;
+    overrides.map(|fields| definition::amend(app, &mut agent, fields)).transpose()?;
+    if let Some(roster) = multiagent {
+        agent.team = roster.resolve(app, &agent).await?;
+    }
+    skills::references::pin(app, &mut agent).await.and(Ok(agent))
 }
 
 async fn create(State(app): State<App>, commit: Commit, body: Field) -> Reply {
-    let saved = body.object(|fields| {
+    let mut saved = body.object(|fields| {
         let mut agent = Agent { tools: Vec::new(), ..Agent::new(name(fields.take("name"))?, "") };
         agent.model = definition::model(fields.take("model"), &agent.model)?;
-        SavedAgent { agent, metadata: Metadata::new() }.amended(&app, fields)
+        SavedAgent { agent, metadata: Metadata::new(), multiagent: None }.amended(&app, fields)
     })?;
+    saved.check_references(&app, &[]).await?;
     let stored = Stored::new(saved.agent.id, saved);
     commit.reply(vec![Write::Insert(stored.record.clone()), stored.keep_version()], stored.to_public()).await
 }
@@ -79,6 +97,7 @@ async fn update(State(app): State<App>, Id(id): Id<String>, commit: Commit, body
                 ))),
                 _ => stored.document.clone().amended(&app, fields),
             })?;
+        amended.check_references(&app, &stored.document.agent.skills).await?;
         if amended == stored.document {
             return commit.reply(Vec::new(), stored.to_public()).await;
         }
@@ -104,10 +123,21 @@ impl SavedAgent {
         fields.take("name").update(&mut self.agent.name, name)?;
         fields.take("description").update(&mut self.agent.description, |it| definition::prose(it, 2048))?;
         fields.take("metadata").patch(&mut self.metadata)?;
-        fields.take("multiagent").unsupported("multiagent rosters")?;
+        let (id, before) = (self.agent.id, self.multiagent.clone());
+        let roster = |field: Field| field.optional(|it| it.object(|it| Roster::read(it, id, before)));
+        fields.take("multiagent").update(&mut self.multiagent, roster)?;
         fields.take("execution_identity").optional(|it| it.object(execution_identity))?;
         definition::amend(app, &mut self.agent, fields)?;
         Ok(self)
+    }
+
+    /// Pins the roster, and checks the skills unless they are those that it had `before`.
+    async fn check_references(&mut self, app: &App, before: &[SkillRef]) -> Result<()> {
+        if self.agent.skills != before {
+            skills::references::pin(app, &mut self.agent.clone()).await?;
+        }
+        let Some(roster) = &mut self.multiagent else { return Ok(()) };
+        roster.pin(app, self.agent.id).await
     }
 }
 

@@ -44,6 +44,13 @@ impl<D: Document> Stored<D> {
         Self::read(record.ok_or_else(|| Error::not_found(D::KIND, id).coded(D::NOT_FOUND))?)
     }
 
+    /// Finds one that belongs to `parent`.
+    pub(crate) async fn find_under(app: &App, parent: &str, id: &str) -> Result<Self> {
+        let stored =
+            Some(Self::find(app, id).await?).filter(|it| it.record.parent.as_deref() == Some(parent));
+        stored.ok_or_else(|| Error::not_found(D::KIND, format_args!("{id} in {parent}")))
+    }
+
     /// Finds one that may be changed or referred to.
     pub(crate) async fn find_live(app: &App, id: &str) -> Result<Self> {
         let stored = Self::find(app, id).await?;

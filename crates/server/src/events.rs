@@ -1,5 +1,6 @@
 //! A session's events: sending them, listing them, streaming them, and the raw log beneath.
 
+mod attach;
 mod content;
 pub(crate) mod inputs;
 mod list;
@@ -13,28 +14,68 @@ use axum::{
     response::IntoResponse,
     routing::{get, post},
 };
-use reinsman_protocol::{Event, Input, SessionId};
-use reinsman_store::{EventQuery, Page, Write};
+use reinsman_protocol::{Entry, Event, Input, SessionId, Status, Stop, StopReason, ThreadId};
+use reinsman_store::{EventQuery, Order, Page, StoredSession, Write};
+use serde::Deserialize;
 use serde_json::json;
 
-pub(crate) use self::unseen::Unseen;
+pub(crate) use self::{attach::attach_files, unseen::Unseen};
 use crate::{
     App,
     http::{Commit, Error, Field, Id, Query, Reply, Result},
-    sessions,
+    sessions, threads,
 };
 
 pub(crate) fn routes() -> Router<App> {
     Router::new()
         .route("/v1/sessions/{id}/events", post(send).get(list::list))
         .route("/v1/sessions/{id}/events/stream", get(stream::stream))
+        .route("/v1/sessions/{id}/threads/{thread}/events", get(list::list))
+        .route("/v1/sessions/{id}/threads/{thread}/stream", get(stream::stream))
+        .route("/v1/sessions/{id}/compact", post(compact))
+        .route("/v1/sessions/{id}/resume", post(resume))
         .route("/v1/sessions/{id}/log", get(log))
+}
+
+/// The ids in the path of a list or stream, which may be one thread's.
+#[derive(Deserialize)]
+struct Scope {
+    id: SessionId,
+    thread: Option<ThreadId>,
 }
 
 async fn send(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit, body: Field) -> Reply {
     let stored = sessions::find(&app, id).await?;
-    let inputs = body.object(|fields| inputs::sent(fields.take("events")))?;
-    check_threads(&app, id, &inputs).await?;
+    let mut inputs = body.object(|fields| inputs::sent(fields.take("events")))?;
+    for input in &inputs {
+        if let Event::UserInterrupt { session_thread_id } = input.event {
+            threads::check(&app, id, session_thread_id).await?;
+        }
+    }
+    attach_files(&app, &mut inputs).await?;
+    enqueue(&app, &stored, commit, inputs).await
+}
+
+async fn compact(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit) -> Reply {
+    enqueue(&app, &sessions::find(&app, id).await?, commit, vec![Input::new(Event::UserCompact)]).await
+}
+
+async fn resume(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit) -> Reply {
+    let stored = sessions::find(&app, id).await?;
+    let page = Page { order: Order::NewestFirst, limit: 1, ..Page::default() };
+    let types = vec!["session.status_idle".into()];
+    let (idles, _) = app.store().events(EventQuery { session: id, thread: None, types, page }).await?;
+    let is_pause = |entry: &Entry| {
+        matches!(entry.event, Event::SessionIdle(Stop { stop_reason: StopReason::Paused { .. } }))
+    };
+    if stored.status != Status::Idle || !idles.iter().any(is_pause) {
+        return Err(Error::bad_request("the session is not paused"));
+    }
+    enqueue(&app, &stored, commit, vec![Input::new(Event::UserResume)]).await
+}
+
+async fn enqueue(app: &App, stored: &StoredSession, commit: Commit, inputs: Vec<Input>) -> Reply {
+    let id = stored.session.id;
     let shown = json!({ "data": inputs.iter().map(Input::to_public).collect::<Vec<_>>() });
     // Before the commit, since a harness that is awake may log the inputs at once.
     let is_first = app.unseen.sent(id, stored.length);
@@ -45,22 +86,6 @@ async fn send(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit, bod
         Err(_) => {}
     }
     reply
-}
-
-/// Refuses an interrupt for a thread that the session never had.
-async fn check_threads(app: &App, session: SessionId, inputs: &[Input]) -> Result<()> {
-    for input in inputs {
-        if let Event::UserInterrupt { session_thread_id: Some(thread) } = input.event
-            && thread != session.primary_thread()
-        {
-            let page = Page { limit: 1, ..Page::default() };
-            let query = EventQuery { session, thread: Some(thread), types: Vec::new(), page };
-            if app.store().events(query).await?.0.is_empty() {
-                return Err(Error::not_found("thread", thread));
-            }
-        }
-    }
-    Ok(())
 }
 
 /// Entries by position, private ones too. `next_from` says where to go on if the page was cut short.

@@ -2,13 +2,15 @@
 
 mod body;
 mod commit;
+mod download;
 mod drain;
 mod error;
 mod field;
+mod form;
 mod paging;
 mod query;
 
-pub(crate) use self::{commit::*, drain::*, error::*, field::*, paging::*, query::*};
+pub(crate) use self::{commit::*, download::*, drain::*, error::*, field::*, form::*, paging::*, query::*};
 
 /// What most routes answer.
 pub(crate) type Reply = Result<axum::Json<serde_json::Value>>;

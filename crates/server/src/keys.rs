@@ -18,6 +18,10 @@ const FIRST: &str = "first_api_key";
 #[derive(Clone)]
 pub struct Keys(blake3::Hash);
 
+/// A hashing key made from the API key as the client sent it, so the database does not hold it.
+#[derive(Clone)]
+pub(crate) struct Pepper(pub(crate) [u8; 32]);
+
 impl Keys {
     /// The `configured` key, unless it is blank; else the one made on the first start. A key made just now
     /// is returned as well, since it can never be shown again.
@@ -58,17 +62,19 @@ fn random_key() -> Result<String, Error> {
 /// Runs before anything reads a body.
 pub(crate) async fn authenticate(
     State(keys): State<Keys>,
-    request: Request,
+    mut request: Request,
     next: Next,
 ) -> http::Result<Response> {
-    let problem = match presented(request.headers()) {
+    let given = presented(request.headers());
+    let problem = match given {
         [None, None] => "no API key: send it in `x-api-key` or as `Authorization: Bearer`",
-        given if given.into_iter().flatten().any(|key| keys.accept(key)) => {
-            return Ok(next.run(request).await);
-        }
         _ => "the API key is not valid",
     };
-    Err(http::Error::new(StatusCode::UNAUTHORIZED, problem))
+    let key = given.into_iter().flatten().find(|key| keys.accept(key));
+    let key = key.ok_or_else(|| http::Error::new(StatusCode::UNAUTHORIZED, problem))?;
+    let pepper = Pepper(blake3::derive_key("reinsman request fingerprints", key));
+    request.extensions_mut().insert(pepper);
+    Ok(next.run(request).await)
 }
 
 fn presented(headers: &HeaderMap) -> [Option<&[u8]>; 2] {

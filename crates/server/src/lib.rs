@@ -6,14 +6,22 @@ mod agents;
 mod documents;
 mod environments;
 mod events;
+mod files;
 mod http;
 mod keys;
+mod memory_stores;
+mod resources;
 mod sessions;
+mod skills;
+mod threads;
+mod tidy;
+mod vaults;
 
 use std::{io, sync::Arc, time::Duration};
 
 use axum::{Json, Router, middleware, routing::get, serve::ListenerExt};
-use reinsman_runtime::Runtime;
+use reinsman_egress::Vault;
+use reinsman_runtime::{Runtime, live::Services};
 use reinsman_store::Store;
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -32,7 +40,10 @@ pub async fn serve(
     shutdown: impl Future<Output = ()> + Send + 'static,
 ) -> io::Result<()> {
     let closing = CancellationToken::new();
-    let app = App { runtime, closing: closing.clone(), unseen: Arc::default() };
+    let services =
+        runtime.services().cloned().ok_or_else(|| io::Error::other("the runtime is not a live one"))?;
+    let app = App { runtime, services: Arc::new(services), closing: closing.clone(), unseen: Arc::default() };
+    tokio::spawn(closing.clone().run_until_cancelled_owned(tidy::keep_tidy(app.clone())));
     let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
     let served = axum::serve(listener, routes(app, keys).into_make_service());
     tokio::select! {
@@ -51,6 +62,12 @@ fn routes(app: App, keys: Keys) -> Router {
         .merge(environments::routes())
         .merge(sessions::routes())
         .merge(events::routes())
+        .merge(threads::routes())
+        .merge(resources::routes())
+        .merge(files::routes())
+        .merge(skills::routes())
+        .merge(memory_stores::routes())
+        .merge(vaults::routes())
         .fallback(http::no_such_route)
         .method_not_allowed_fallback(http::no_such_method)
         .layer(middleware::from_fn_with_state(app.clone(), http::exactly_once))
@@ -65,6 +82,7 @@ fn routes(app: App, keys: Keys) -> Router {
 #[derive(Clone)]
 struct App {
     runtime: Runtime,
+    services: Arc<Services>,
     /// Ends the open streams.
     closing: CancellationToken,
     unseen: Arc<events::Unseen>,
@@ -73,5 +91,9 @@ struct App {
 impl App {
     fn store(&self) -> &dyn Store {
         &**self.runtime.store()
+    }
+
+    fn vault(&self) -> &Vault {
+        self.services.egress.vault()
     }
 }

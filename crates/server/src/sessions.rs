@@ -4,18 +4,24 @@ mod create;
 mod list;
 mod update;
 
+use std::{collections::HashMap, time::Duration};
+
 use axum::{
     Json, Router,
     extract::State,
     routing::{get, post},
 };
-use reinsman_protocol::{Budget, EnvironmentId, Place, Session, SessionId, Spend, Status, Timestamp};
+use reinsman_protocol::{
+    Agent, Budget, EnvironmentId, EventId, Place, Session, SessionId, Spend, Status, Timestamp,
+};
+use reinsman_runtime::Update;
 use reinsman_store::{StoredSession, Write};
 use serde_json::{Value, json};
 
 use crate::{
     App,
     http::{Commit, Error, Field, Id, Query, Reply, Result},
+    skills,
 };
 
 pub(crate) fn routes() -> Router<App> {
@@ -29,6 +35,22 @@ pub(crate) fn routes() -> Router<App> {
 pub(crate) async fn find(app: &App, id: SessionId) -> Result<StoredSession> {
     let stored = app.store().session(id).await?;
     stored.filter(|it| environment_of(&it.session).is_some()).ok_or_else(|| Error::not_found("session", id))
+}
+
+/// The input `event` is on disk already. Waiting a moment only lets a client that lists next find it logged.
+pub(crate) async fn wake_and_wait(app: &App, before: &StoredSession, event: EventId) {
+    let mut follower = app.runtime.follow(before.session.id, before.length);
+    app.runtime.wake(before.session.id);
+    let logged = async {
+        loop {
+            match follower.next().await {
+                Ok(Update::Entry(entry)) if entry.id == event => return,
+                Ok(Update::Deleted) | Err(_) => return,
+                Ok(_) => {}
+            }
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(1), logged).await.ok();
 }
 
 async fn retrieve(State(app): State<App>, Id(id): Id<SessionId>, query: Query) -> Reply {
@@ -116,15 +138,33 @@ fn budget(field: Field) -> Result<Option<Budget>> {
 
 /// Refuses a budget that could not be counted, or that leaves nothing to spend.
 fn check_budget(app: &App, session: &Session, spent: &Spend) -> Result<()> {
-    let (Some(budget), model) = (session.budget, &session.agent.model.id) else { return Ok(()) };
-    if !app.runtime.facts(model).priced {
-        return Err(refuse_budget("model_not_budgetable", &format!("no price is known for {model}")));
-    }
-    if budget.is_reached(spent) {
+    check_prices(app, session)?;
+    if session.budget.is_some_and(|budget| budget.is_reached(spent)) {
         let problem = format!("must be above the {} that the session has used", spent.list_cost());
         return Err(refuse_budget("budget_not_raised", &problem));
     }
     Ok(())
+}
+
+fn check_prices(app: &App, session: &Session) -> Result<()> {
+    let mut models = session.agent.with_team().map(|agent| &agent.model.id);
+    match models.find(|model| session.budget.is_some() && !app.runtime.facts(model).priced) {
+        Some(model) => Err(refuse_budget("model_not_budgetable", &format!("no price is known for {model}"))),
+        None => Ok(()),
+    }
+}
+
+/// Refuses agents that could not work together. Their threads share MCP servers by name.
+fn check_team(agent: &Agent) -> Result<()> {
+    let mut servers = HashMap::new();
+    for server in agent.with_team().flat_map(|agent| &agent.mcp_servers) {
+        if servers.insert(server.name(), server).is_some_and(|other| other != server) {
+            let problem =
+                format_args!("`{}` has different URLs in different agents of the team", server.name());
+            return Err(Error::invalid("agent.mcp_servers", problem));
+        }
+    }
+    skills::references::check_readable(agent)
 }
 
 fn refuse_budget(reason: &'static str, problem: &str) -> Error {

@@ -4,6 +4,7 @@ use std::{
     fmt, fs, io,
     path::{Path, PathBuf},
     str::FromStr,
+    time::Duration,
 };
 
 use serde::{Deserialize, Serialize};
@@ -11,14 +12,20 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use uuid::Uuid;
 
 use crate::{
-    Error, Result,
+    Error, Kind, Page, RecordQuery, Result, Store, Write,
     disk::{self, failed_at},
 };
 
 /// Each write of a Tokio file crosses to another thread, so they should be few.
 const CHUNK_BYTES: usize = 256 * 1024;
 
-/// The blobs under a data directory. A blob never changes, and has one owner, who removes it.
+/// What a store leaves, with a blob's id, in the transaction in which a record gives that blob up.
+const LOOSE: Kind = "loose_blob";
+
+/// A draft that nothing has written to for this long was left by a crash.
+const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
+
+/// The blobs under a data directory. A blob never changes, and has one owner.
 #[derive(Clone, Debug)]
 pub struct Blobs {
     dir: PathBuf,
@@ -60,7 +67,7 @@ impl Blobs {
     pub async fn copy(&self, blob: Blob) -> Result<Blob> {
         let id = BlobId::random();
         let (from, to) = (self.path(blob.id), self.path(id));
-        let draft = Draft(to.with_extension("part"));
+        let draft = Draft(to.with_extension("link"));
         tokio::fs::hard_link(&from, &draft.0).await.map_err(missing_or_failed(&from))?;
         self.publish(draft, to).await?;
         Ok(Blob { id, ..blob })
@@ -77,6 +84,51 @@ impl Blobs {
         match tokio::fs::remove_file(&path).await.map_err(missing_or_failed(&path)) {
             Err(Error::NotFound) => Ok(()),
             other => other,
+        }
+    }
+
+    /// Passes on how committing the owners of `blobs` went, and removes them if it failed.
+    pub async fn or_discard<T, E>(
+        &self,
+        blobs: impl IntoIterator<Item = Blob>,
+        outcome: Result<T, E>,
+    ) -> Result<T, E> {
+        if outcome.is_err() {
+            for blob in Vec::from_iter(blobs) {
+                self.remove(blob.id).await.ok();
+            }
+        }
+        outcome
+    }
+
+    /// Removes the blobs that their records have given up.
+    pub async fn sweep(&self, store: &dyn Store) -> Result<()> {
+        loop {
+            let page = Page { limit: 256, ..Page::default() };
+            let loose = store.records(RecordQuery { kind: LOOSE, page, ..RecordQuery::default() }).await?;
+            if loose.is_empty() {
+                return Ok(());
+            }
+            for id in Vec::from_iter(loose.iter().flat_map(|record| BlobId::try_from(record.id.clone()))) {
+                self.remove(id).await?;
+            }
+            let done = loose.into_iter().map(|record| Write::Remove { kind: LOOSE, id: record.id });
+            match store.commit(done.collect()).await {
+                // Another sweep was quicker.
+                Ok(()) | Err(Error::NotFound) => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    /// Removes what is left of the uploads that a crash cut short. It reads the whole directory, and blocks.
+    pub fn remove_abandoned(&self) {
+        let paths = fs::read_dir(&self.dir).into_iter().flatten().flatten().map(|entry| entry.path());
+        for draft in paths.filter(|path| path.extension().is_some_and(|extension| extension == "part")) {
+            let written = fs::metadata(&draft).and_then(|draft| draft.modified());
+            if written.is_ok_and(|at| at.elapsed().is_ok_and(|age| age > ABANDONED_AFTER)) {
+                drop(Draft(draft));
+            }
         }
     }
 

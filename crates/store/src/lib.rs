@@ -9,6 +9,8 @@ mod record;
 mod sqlite;
 mod write;
 
+use std::ops::Range;
+
 use async_trait::async_trait;
 use reinsman_protocol::{Entry, EventId, Input, Refusal, Session, SessionId, Status, Summary, Timestamp};
 use tokio::sync::watch;
@@ -48,6 +50,9 @@ pub trait Store: Send + Sync {
     async fn record(&self, kind: Kind, id: &str) -> Result<Option<Record>>;
 
     async fn records(&self, query: RecordQuery) -> Result<Vec<Record>>;
+
+    /// The first `limit` records whose keys lie in a range, in the order of the keys' bytes.
+    async fn records_by_key(&self, kind: Kind, keys: Range<String>, limit: usize) -> Result<Vec<Record>>;
 
     /// Changes soon after another process has committed.
     fn changes_elsewhere(&self) -> watch::Receiver<()>;
@@ -99,4 +104,10 @@ pub enum Error {
     /// The disk or the database failed. Nothing was acknowledged.
     #[error("store: {0}")]
     Unavailable(String),
+}
+
+impl From<Error> for std::io::Error {
+    fn from(error: Error) -> Self {
+        Self::other(error)
+    }
 }

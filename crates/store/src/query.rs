@@ -42,6 +42,8 @@ pub struct EventQuery {
 #[derive(Clone, Debug, Default)]
 pub struct SessionQuery {
     pub agent: Option<(AgentId, Option<u32>)>,
+    /// The id of a memory store that they were made with.
+    pub memory_store: Option<String>,
     /// Empty for all.
     pub statuses: Vec<Status>,
     pub include_archived: bool,

@@ -20,6 +20,7 @@ pub struct Record {
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
     pub archived_at: Option<Timestamp>,
+    /// The record owns the [`Blob`](crate::Blob) in this document's `blob` field, if it has one.
     pub body: serde_json::Value,
 }
 

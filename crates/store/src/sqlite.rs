@@ -11,7 +11,7 @@ mod records;
 mod sessions;
 mod writer;
 
-use std::{path::Path, sync::Arc};
+use std::{ops::Range, path::Path, sync::Arc};
 
 use async_trait::async_trait;
 use reinsman_protocol::{Entry, EventId, Input, SessionId};
@@ -99,6 +99,10 @@ impl Store for SqliteStore {
 
     async fn records(&self, query: RecordQuery) -> Result<Vec<Record>> {
         self.readers.read(move |db| records::list(db, &query)).await
+    }
+
+    async fn records_by_key(&self, kind: Kind, keys: Range<String>, limit: usize) -> Result<Vec<Record>> {
+        self.readers.read(move |db| records::by_key(db, kind, &keys, limit)).await
     }
 
     fn changes_elsewhere(&self) -> watch::Receiver<()> {

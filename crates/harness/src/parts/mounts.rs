@@ -1,6 +1,6 @@
 //! Tells the model what the session has mounted.
 
-use reinsman_protocol::{Agent, Resource, ResourceSource};
+use reinsman_protocol::{Agent, Attachment, MemoryAccess, Resource, ResourceSource};
 
 use crate::{
     part::{At, Part},
@@ -15,10 +15,13 @@ impl Part for Mounts {
     }
 
     fn instructions(&self, at: At<'_>) -> Option<String> {
-        let lines = Vec::from_iter(at.state.session.resources.iter().map(describe));
+        let mut resources = Vec::from_iter(&at.state.session.resources);
+        // Files come last, since there may be too many to name.
+        resources.sort_by_key(|resource| matches!(resource.source, ResourceSource::File { .. }));
+        let lines = Vec::from_iter(resources.into_iter().map(describe));
         let text = format!(
             "In your sandbox:\n{}\nFiles that you leave in /mnt/session/outputs go to the user.",
-            abridged(&lines.join("\n"), 50_000)
+            abridged(&lines.join("\n"), 100_000)
         );
         (!lines.is_empty()).then_some(text)
     }
@@ -29,5 +32,22 @@ fn describe(resource: &Resource) -> String {
     match &resource.source {
         ResourceSource::File { .. } => format!("- {path}: a file from the user, read-only."),
         ResourceSource::GithubRepository { url, .. } => format!("- {path}: a clone of {url}."),
+        ResourceSource::MemoryStore(store) => describe_memory(path, store),
     }
+}
+
+fn describe_memory(path: &str, store: &Attachment) -> String {
+    let access = match store.access {
+        MemoryAccess::ReadWrite => {
+            "Text files that you keep there, up to 100 kB each, last into later sessions"
+        }
+        MemoryAccess::ReadOnly => "It is read-only",
+    };
+    let mut text =
+        format!("- {path}: the memory store {:?}. Look there before you start. {access}.", store.name);
+    let notes = [("Description", Some(&store.description)), ("Instructions", store.instructions.as_ref())];
+    for (label, note) in notes {
+        text.extend(note.filter(|note| !note.is_empty()).map(|note| format!("\n  {label}: {note}")));
+    }
+    text
 }

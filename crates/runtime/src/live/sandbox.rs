@@ -7,23 +7,25 @@ use reinsman_protocol::{
 };
 use reinsman_sandbox::{Hand, Lost, Mount, Spec, Workspace};
 
-use super::{network::tunnel, performer::Actor};
+use super::{mounts::Mounts, network::tunnel, performer::Actor};
 use crate::lock;
 
 impl Actor {
     pub(super) async fn provision(&self, session: &Session) -> Outcome {
-        let open = async {
-            let mut spec = spec(session.id, &session.place, self.gate(session).await?).await?;
-            self.add_packages(session, &mut spec).await?;
-            self.live
-                .services
-                .sandboxes
-                .open(&spec, self.lease.token)
-                .await
-                .map_err(|error| error.to_string())
-        };
-        let hand = open.await.map(|hand| lock(&self.hand).insert(hand).id());
-        Outcome::Provisioned { hand, errors: Vec::new() }
+        let mut mounts = Mounts::of(&self.live.services, session);
+        let hand = self.open(session, &mut mounts).await;
+        if let Ok(hand) = &hand {
+            mounts.fill(hand).await;
+        }
+        Outcome::Provisioned { hand: hand.map(|hand| hand.id()), errors: mounts.into_errors() }
+    }
+
+    async fn open(&self, session: &Session, mounts: &mut Mounts<'_>) -> Result<Hand, String> {
+        let mut spec = spec(session.id, &session.place, self.gate(session).await?).await?;
+        self.add_packages(session, &mut spec).await?;
+        spec.mounts.extend(mounts.prepare().await.map_err(|error| format!("sandbox: {error}"))?);
+        let hand = mounts.open(spec, self.lease.token).await.map_err(|error| error.to_string())?;
+        Ok(lock(&self.hand).insert(hand).clone())
     }
 
     /// The hand that an earlier brain left, if it still lives.
@@ -52,8 +54,16 @@ impl Actor {
         }
     }
 
-    pub(super) async fn settle(&self, _session: &Session) -> Vec<SessionError> {
-        Vec::new()
+    pub(super) async fn settle(&self, session: &Session) -> Vec<SessionError> {
+        let mut mounts = Mounts::of(&self.live.services, session);
+        if mounts.may_have_news() {
+            // If the sandbox was lost, its files are still there for a new one to read.
+            match self.open(session, &mut mounts).await {
+                Ok(hand) => mounts.collect(&hand).await,
+                Err(why) => mounts.complain(format!("outputs and memories were not collected: {why}")),
+            }
+        }
+        mounts.into_errors()
     }
 }
 

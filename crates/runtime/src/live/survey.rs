@@ -1,15 +1,20 @@
 //! Reads what the harness shows of a workspace: its notes, skills and memories.
 
 use std::{
+    collections::{BTreeSet, HashSet},
     env::consts::{ARCH, OS},
     io,
     path::{Path, PathBuf},
 };
 
 use reinsman_harness::{Host, SkillCard, Surroundings, Wanted};
-use reinsman_protocol::{ResourceSource, Session};
+use reinsman_protocol::{ResourceSource, Session, SkillRef};
 
-use super::{Live, skill_header, workspace::Files};
+use super::{
+    Live, skill_header,
+    stored::skills::{SHELF, Version},
+    workspace::Files,
+};
 
 const MAX_NOTES: usize = 16 * 1024;
 const MAX_SKILLS: usize = 200;
@@ -22,6 +27,7 @@ impl Live {
             found.memories =
                 recalled.inspect_err(|why| tracing::warn!("memory was not read: {why}")).unwrap_or_default();
         }
+        let stored = self.stored_skills(&wanted.stored_skills).await;
         let (root, workdir) = (self.workspace(session), PathBuf::from(self.workdir(session)));
         let projects = projects(session, &workdir);
         let read = tokio::task::spawn_blocking(move || {
@@ -33,9 +39,24 @@ impl Live {
             Some((notes, Vec::from_iter(with_skills.flat_map(|project| skills(&files, project, &workdir)))))
         });
         (found.project_notes, found.skills) = read.await.ok().flatten().unwrap_or_default();
-        let mut names = std::collections::HashSet::new();
+        let mut names = HashSet::new();
         found.skills.retain(|skill| names.len() < MAX_SKILLS && names.insert(skill.name.clone()));
+        found.skills.splice(..0, stored);
         found
+    }
+
+    /// A skill that is gone is left out here, and reported when the sandbox starts.
+    async fn stored_skills(&self, skills: &[SkillRef]) -> Vec<SkillCard> {
+        let mut cards = Vec::new();
+        for id in BTreeSet::from_iter(skills.iter().map(|skill| &skill.version)) {
+            let found = Version::find(&*self.services.store, id).await;
+            let found = found.inspect_err(|error| tracing::warn!("{id} is left out: {error}"));
+            cards.extend(found.ok().flatten().map(|Version { skill_id, name, description, .. }| {
+                let path = format!("{SHELF}/{name}/SKILL.md");
+                SkillCard { name, description, path, skill_id: Some(skill_id) }
+            }));
+        }
+        cards
     }
 }
 

@@ -6,27 +6,28 @@ use super::tools;
 use crate::{
     App,
     http::{Error, Field, Fields, Result},
+    skills,
 };
 
 /// Replaces each field that is given, and checks that the result can run here.
 pub(crate) fn amend(app: &App, agent: &mut Agent, fields: &mut Fields) -> Result<()> {
-    let before = agent.model.clone();
-    fields.take("model").update(&mut agent.model, |it| model(it, &before))?;
     fields.take("system").update(&mut agent.system, |it| prose(it, 100_000))?;
-    fields.take("skills").unsupported("skills")?;
+    fields.take("skills").update(&mut agent.skills, skills::references::read)?;
     fields
         .take("harness")
         .update(&mut agent.harness, |it| Ok(it.optional(Field::parse)?.unwrap_or_default()))?;
-    amend_tools(agent, fields)?;
-    // The runtime's complaints begin with the name of the field.
-    app.runtime.check(agent).map_err(|problem| Error::bad_request(fields.path_of(&problem)))
+    amend_in_session(app, agent, fields)
 }
 
-/// Replaces `tools` and `mcp_servers`, which alone can change in the middle of a session.
-pub(crate) fn amend_tools(agent: &mut Agent, fields: &mut Fields) -> Result<()> {
+/// The same for `model`, `tools` and `mcp_servers`, which alone can change in the middle of a session.
+pub(crate) fn amend_in_session(app: &App, agent: &mut Agent, fields: &mut Fields) -> Result<()> {
+    let before = agent.model.clone();
+    fields.take("model").update(&mut agent.model, |it| model(it, &before))?;
     fields.take("tools").update(&mut agent.tools, tools::tools)?;
     fields.take("mcp_servers").update(&mut agent.mcp_servers, tools::servers)?;
-    tools::check(agent, fields)
+    tools::check(agent, fields)?;
+    // The runtime's complaints begin with the name of the field.
+    app.runtime.check(agent).map_err(|problem| Error::bad_request(fields.path_of(&problem)))
 }
 
 /// A model string or a model object. The effort survives from `before` if the model stays the same.

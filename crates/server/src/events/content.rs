@@ -50,6 +50,6 @@ fn source(fields: &mut Fields, kinds: &[&'static str]) -> Result<Source> {
             data: fields.take("data").parse()?,
         },
         "url" => Source::Url { url: fields.take("url").checked(is_http, "must be an http or https URL")? },
-        _ => return Err(fields.unsupported("type", "`file` sources")),
+        _ => Source::File { file_id: fields.take("file_id").parse()? },
     })
 }

@@ -4,18 +4,17 @@
 //! and the last input shown while it was queued, and the queue is listed in the order of its ids.
 
 use axum::{Json, extract::State};
-use reinsman_protocol::{Entry, EventId, Input, SessionId};
+use reinsman_protocol::{Entry, EventId, Input};
 use reinsman_store::{EventQuery, Order, Page};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::Scope;
 use crate::{
     App,
     http::{Id, Paging, Query, Reply, Result, cursor, cut},
-    sessions,
+    sessions, threads,
 };
-
-const PAGING: Paging = Paging { order: Order::OldestFirst, limit: 1000, max_limit: 1000 };
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Cursor {
@@ -26,15 +25,22 @@ struct Cursor {
 /// An event, and the cursor of the page that would follow it.
 type Item = (Value, Cursor);
 
-pub(super) async fn list(State(app): State<App>, Id(session): Id<SessionId>, mut query: Query) -> Reply {
-    let Page { order, after, limit, since, until } = PAGING.read(&mut query)?;
+pub(super) async fn list(
+    State(app): State<App>,
+    Id(Scope { id: session, thread }): Id<Scope>,
+    mut query: Query,
+) -> Reply {
+    let Page { order, after, limit, since, until } = Paging::CHRONICLE.read(&mut query)?;
     let types = query.take_all("types");
     query.finish()?;
     sessions::find(&app, session).await?;
-    app.unseen.seen(session, u64::MAX);
+    let thread = threads::check(&app, session, thread).await?;
+    if thread.is_none() {
+        app.unseen.seen(session, u64::MAX);
+    }
 
     let page = Page { order, after: None, limit: limit + 1, since, until };
-    let list = List { app: &app, query: EventQuery { session, thread: None, types, page } };
+    let list = List { app: &app, query: EventQuery { session, thread, types, page } };
     let mut items = match order {
         Order::OldestFirst => list.oldest_first(after.unwrap_or_default()).await?,
         Order::NewestFirst => list.newest_first(after.unwrap_or_default()).await?,

@@ -12,15 +12,16 @@ use axum::{
     },
 };
 use futures::{StreamExt, stream};
-use reinsman_protocol::{Block, EventId, SessionId, Timestamp};
+use reinsman_protocol::{Block, Entry, EventId, SessionId, ThreadId, Timestamp};
 use reinsman_runtime::{Follower, Update};
 use reinsman_store::StoredSession;
 use serde_json::{Value, json};
 
+use super::Scope;
 use crate::{
     App,
     http::{Error, Id, Query, Result},
-    sessions,
+    sessions, threads,
 };
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
@@ -28,7 +29,7 @@ const MESSAGE: &str = "agent.message";
 
 pub(super) async fn stream(
     State(app): State<App>,
-    Id(session): Id<SessionId>,
+    Id(Scope { id: session, thread }): Id<Scope>,
     headers: HeaderMap,
     mut query: Query,
 ) -> Result<impl IntoResponse> {
@@ -38,13 +39,14 @@ pub(super) async fn stream(
         return Err(Error::invalid("event_deltas", "must be `agent.message` or `agent.thinking`"));
     }
     let stored = sessions::find(&app, session).await?;
+    let thread = threads::check(&app, session, thread).await?;
     let from = match headers.get("last-event-id").filter(|id| !id.is_empty()) {
         Some(id) => position_after(&app, &stored, id.to_str().unwrap_or_default()).await?,
         None => app.unseen.start(session).unwrap_or(stored.length),
     };
 
     let closing = app.closing.clone().cancelled_owned();
-    let feed = Feed { follower: app.runtime.follow(session, from), app, session, deltas };
+    let feed = Feed { follower: app.runtime.follow(session, from), app, session, thread, deltas };
     let frames = stream::unfold(Some(feed), async |feed| Some(feed?.next().await));
     let frames = stream::iter([Frame::default().comment("connected")]).chain(frames).take_until(closing);
     let sse = Sse::new(frames.map(Ok::<_, Infallible>));
@@ -68,6 +70,8 @@ async fn position_after(app: &App, stored: &StoredSession, event: &str) -> Resul
 struct Feed {
     app: App,
     session: SessionId,
+    /// `None` for the events that the session lists.
+    thread: Option<ThreadId>,
     follower: Follower,
     /// The kinds of event that the client wants previews of.
     deltas: Vec<String>,
@@ -98,12 +102,16 @@ impl Feed {
     }
 
     fn frame(&self, update: &Update) -> Option<Frame> {
-        let wants =
-            |thread, kind| thread == self.session.primary_thread() && self.deltas.iter().any(|it| it == kind);
+        let own = self.thread.unwrap_or(self.session.primary_thread());
+        let wants = |thread, kind| thread == own && self.deltas.iter().any(|it| it == kind);
+        let stored = |entry: &Entry| message(&entry.to_public(self.session)).id(entry.id.to_string());
         match update {
+            Update::Entry(entry) if self.thread.is_some() => {
+                (entry.thread_id == own && entry.event.is_public()).then(|| stored(entry))
+            }
             Update::Entry(entry) if entry.is_listed(self.session) => {
                 self.app.unseen.seen(self.session, entry.position + 1);
-                Some(message(&entry.to_public(self.session)).id(entry.id.to_string()))
+                Some(stored(entry))
             }
             Update::Started { thread, event, kind } if wants(*thread, *kind) => {
                 Some(message(&json!({ "type": "event_start", "event": { "type": kind, "id": event } })))

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::{
-    body::{Body, HttpBody},
+    body::{Body, BodyDataStream, Bytes, HttpBody},
     extract::{FromRequest, Request},
     http::StatusCode,
 };
@@ -34,21 +34,26 @@ pub(super) async fn read_body(body: Body) -> Result<Vec<u8>> {
     let declared = body.size_hint().lower();
     let mut chunks = body.into_data_stream();
     if declared > MAX_BYTES as u64 {
-        return Err(too_large());
+        return Err(too_large(MAX_BYTES));
     }
-    let silent = |_| Error::new(StatusCode::REQUEST_TIMEOUT, "body: the client stopped sending it");
     let mut bytes = Vec::new();
-    while let Some(chunk) = tokio::time::timeout(MAX_SILENCE, chunks.next()).await.map_err(silent)? {
-        bytes.extend_from_slice(&chunk.map_err(|error| Error::invalid("body", error))?);
+    while let Some(chunk) = next_chunk(&mut chunks).await? {
+        bytes.extend_from_slice(&chunk);
         if bytes.len() > MAX_BYTES {
-            return Err(too_large());
+            return Err(too_large(MAX_BYTES));
         }
     }
     Ok(bytes)
 }
 
-fn too_large() -> Error {
-    Error::new(StatusCode::PAYLOAD_TOO_LARGE, format_args!("body: larger than {} MiB", MAX_BYTES >> 20))
+pub(super) async fn next_chunk(chunks: &mut BodyDataStream) -> Result<Option<Bytes>> {
+    let silent = |_| Error::new(StatusCode::REQUEST_TIMEOUT, "body: the client stopped sending it");
+    let chunk = tokio::time::timeout(MAX_SILENCE, chunks.next()).await.map_err(silent)?;
+    chunk.transpose().map_err(|error| Error::invalid("body", error))
+}
+
+pub(super) fn too_large(limit: usize) -> Error {
+    Error::new(StatusCode::PAYLOAD_TOO_LARGE, format_args!("body: larger than {} MiB", limit >> 20))
 }
 
 /// Measures the text before anything is built from it.

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Error, Query, REQUEST, Reply, Result, body::read_body};
-use crate::App;
+use crate::{App, keys::Pepper, tidy};
 
 const KIND: Kind = "idempotency_key";
 const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
@@ -31,33 +31,56 @@ impl FromRequestParts<App> for Commit {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        Query::from_request_parts(parts, app).await?.finish()?;
-        Ok(Self { app: app.clone(), attempt: parts.extensions.remove() })
+        let WithQuery(commit, query) = WithQuery::from_request_parts(parts, app).await?;
+        query.finish().and(Ok(commit))
+    }
+}
+
+/// For the few routes that write and take a query too.
+pub(crate) struct WithQuery(pub(crate) Commit, pub(crate) Query);
+
+impl FromRequestParts<App> for WithQuery {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        let commit = Commit { app: app.clone(), attempt: parts.extensions.remove() };
+        Ok(Self(commit, Query::from_request_parts(parts, app).await?))
     }
 }
 
 impl Commit {
     /// Commits `writes` and answers `reply`. For a repeat of the request, `reply` is stored in the same
     /// transaction, so it must hold no secret.
-    pub(crate) async fn reply(&self, mut writes: Vec<Write>, reply: Value) -> Reply {
+    pub(crate) async fn reply(&self, writes: Vec<Write>, reply: Value) -> Reply {
+        // A reply may quote a session, and must be erased with it.
+        let session = writes.iter().find_map(|write| match write {
+            Write::CreateSession(session) | Write::UpdateSession { session, .. } => Some(session.id),
+            Write::Enqueue { session, .. } | Write::ArchiveSession { session, .. } => Some(*session),
+            _ => None,
+        });
+        self.reply_under(session.map(|id| id.to_string()), writes, reply).await
+    }
+
+    /// The same for a reply that must be erased with the record or session `parent`.
+    pub(crate) async fn reply_under(
+        &self,
+        parent: Option<String>,
+        mut writes: Vec<Write>,
+        reply: Value,
+    ) -> Reply {
         if let Some(Attempt { key, fingerprint }) = &self.attempt {
-            let mut record =
-                Record::new(KIND, key, &Receipt { fingerprint: fingerprint.clone(), reply: &reply });
-            // A reply may quote a session, and must be erased with it.
-            record.parent = writes.iter().find_map(|write| match write {
-                Write::CreateSession(session) | Write::UpdateSession { session, .. } => {
-                    Some(session.id.to_string())
-                }
-                Write::Enqueue { session, .. } | Write::ArchiveSession { session, .. } => {
-                    Some(session.to_string())
-                }
-                _ => None,
-            });
+            let receipt = Receipt { fingerprint: fingerprint.clone(), reply: &reply };
+            let record = Record { parent, ..Record::new(KIND, key, &receipt) };
             let before = Timestamp::from_micros(record.created_at.micros() - KEPT_FOR.as_micros() as i64);
             writes.extend([Write::Insert(record), Write::Expire { kind: KIND, before }]);
         }
+        let erases =
+            writes.iter().any(|write| matches!(write, Write::Remove { .. } | Write::DeleteSession(_)));
         if !writes.is_empty() {
             self.app.store().commit(writes).await?;
+        }
+        if erases {
+            tidy::sweep(&self.app).await;
         }
         Ok(Json(reply))
     }
@@ -91,8 +114,10 @@ async fn run_or_replay(app: App, request: Request, next: Next) -> Result<Respons
     if !(1..=MAX_KEY_BYTES).contains(&key.len()) {
         return Err(Error::invalid("Idempotency-Key", format_args!("must have 1 to {MAX_KEY_BYTES} bytes")));
     }
-    let mut fingerprint = blake3::Hasher::new();
-    fingerprint.update(format!("{} {}\n", parts.method, parts.uri.path()).as_bytes());
+    // A body may hold a secret, which a plain hash in the database would let someone guess.
+    let Pepper(pepper) = parts.extensions.get().expect("the request was authenticated");
+    let mut fingerprint = blake3::Hasher::new_keyed(pepper);
+    fingerprint.update(format!("{} {} {:?}\n", parts.method, parts.uri.path(), parts.uri.query()).as_bytes());
     // An upload is too large to hold, and its boundary differs each time.
     if !parts.headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"multipart/")) {
         let bytes = read_body(body).await?;

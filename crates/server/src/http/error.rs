@@ -24,11 +24,18 @@ pub(crate) struct Error {
     status: StatusCode,
     message: String,
     code: Option<&'static str>,
+    /// The error's `type`, where its status does not say it.
+    kind: Option<&'static str>,
 }
 
 impl Error {
     pub(crate) fn new(status: StatusCode, message: impl Display) -> Self {
-        Self { status, message: message.to_string().chars().take(MESSAGE_CHARS).collect(), code: None }
+        Self {
+            status,
+            message: message.to_string().chars().take(MESSAGE_CHARS).collect(),
+            code: None,
+            kind: None,
+        }
     }
 
     /// A 400 about the field or parameter at `path`.
@@ -58,6 +65,10 @@ impl Error {
         Self { code, ..self }
     }
 
+    pub(crate) fn typed(self, kind: &'static str) -> Self {
+        Self { kind: Some(kind), ..self }
+    }
+
     /// Whether what the request read was changed before it could write.
     pub(crate) fn is_stale(&self) -> bool {
         self.code == Some(STALE)
@@ -73,13 +84,21 @@ impl Error {
             500.. => "api_error",
             _ => "invalid_request_error",
         };
-        let mut error = json!({ "type": kind, "message": self.message });
+        let mut error = json!({ "type": self.kind.unwrap_or(kind), "message": self.message });
         if let Some(code) = self.code {
             error["details"] = json!({ "error_code": code });
         }
         json!({ "type": "error", "error": error, "request_id": REQUEST.try_get().ok() })
     }
 }
+
+impl Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
 
 impl From<reinsman_store::Error> for Error {
     fn from(error: reinsman_store::Error) -> Self {

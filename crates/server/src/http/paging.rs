@@ -17,11 +17,14 @@ pub(crate) struct Paging {
 
 impl Paging {
     pub(crate) const USUAL: Self = Self { order: Order::NewestFirst, limit: 20, max_limit: 100 };
+    pub(crate) const LONG: Self = Self { max_limit: 1000, ..Self::USUAL };
+    /// For what happened in one session.
+    pub(crate) const CHRONICLE: Self = Self { order: Order::OldestFirst, limit: 1000, max_limit: 1000 };
 
     /// Takes `limit`, `order`, `page` and the `created_at` filters from the query.
     pub(crate) fn read<K: DeserializeOwned>(self, query: &mut Query) -> Result<Page<K>> {
-        let limit = query.take("limit")?.unwrap_or(self.limit);
-        if !(1..=self.max_limit).contains(&limit) {
+        let limit = query.take("limit")?;
+        if limit.is_some_and(|limit| !(1..=self.max_limit).contains(&limit)) {
             return Err(Error::invalid("limit", format_args!("must be 1 to {}", self.max_limit)));
         }
         let order = match query.take::<String>("order")?.as_deref() {
@@ -37,7 +40,7 @@ impl Paging {
         };
         let since = bound("created_at[gte]", 0)?.max(bound("created_at[gt]", 1)?);
         let until = [bound("created_at[lte]", 0)?, bound("created_at[lt]", -1)?].into_iter().flatten().min();
-        Ok(Page { order, after, limit, since, until })
+        Ok(Page { order, after, limit: limit.unwrap_or(self.limit), since, until })
     }
 }
 
@@ -54,6 +57,24 @@ fn key_in<K: DeserializeOwned>(cursor: &str, order: Order) -> Result<K> {
         Some(_) => Err(Error::invalid("page", "this cursor was made for the other `order`")),
         None => Err(Error::invalid("page", "not a cursor of this list")),
     }
+}
+
+/// For a list that is in memory: the `items` from where `page` starts, in its order.
+pub(crate) fn select<T, K: Ord>(
+    page: &Page<(Timestamp, K)>,
+    items: impl IntoIterator<Item = T>,
+    key: impl Fn(&T) -> (Timestamp, K),
+) -> Vec<T> {
+    let compare =
+        |a: &(Timestamp, K), b: &_| if page.order == Order::OldestFirst { a.cmp(b) } else { b.cmp(a) };
+    let is_wanted = |key: (Timestamp, K)| {
+        page.since.is_none_or(|since| since <= key.0)
+            && page.until.is_none_or(|until| key.0 <= until)
+            && page.after.as_ref().is_none_or(|after| compare(after, &key).is_lt())
+    };
+    let mut items = Vec::from_iter(items.into_iter().filter(|item| is_wanted(key(item))));
+    items.sort_by(|a, b| compare(&key(a), &key(b)));
+    items
 }
 
 /// Cuts `items`, of which one more than `limit` was asked for, to a page. Says whether another follows.

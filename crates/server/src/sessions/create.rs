@@ -1,39 +1,50 @@
 //! A new session: a snapshot of its agent, and any first events, stored together or not at all.
 
 use axum::extract::State;
-use reinsman_protocol::{Agent, Place, Session, Summary};
+use reinsman_protocol::{Agent, Place, Session, Summary, VaultId};
 use reinsman_store::{StoredSession, Write};
 
-use super::{budget, check_budget, title, to_public};
+use super::{budget, check_budget, check_team, title, to_public};
 use crate::{
-    App,
-    agents::{self, definition},
+    App, agents,
     documents::Stored,
     environments::Environment,
     events,
     http::{Commit, Error, Field, Fields, Reply, Result},
+    resources::Draft,
 };
 
+/// The proxy reads each of them for each request.
+const MAX_VAULTS: usize = 50;
+
 pub(super) async fn create(State(app): State<App>, commit: Commit, body: Field) -> Reply {
+    let mut resources = Draft::default();
+    let reply = create_with(&app, commit, body, &mut resources).await;
+    app.services.blobs.or_discard(resources.blobs, reply).await
+}
+
+async fn create_with(app: &App, commit: Commit, body: Field, resources: &mut Draft) -> Reply {
     let mut fields = body.fields()?;
     let environment_id: String = fields.take("environment_id").parse()?;
-    let agent = agent(&app, fields.take("agent")).await?;
-    let environment = Stored::<Environment>::find_live(&app, &environment_id).await?;
-    environment.document.check_reach(&agent.mcp_servers)?;
+    let agent = agent(app, fields.take("agent")).await?;
+    let environment = Stored::<Environment>::find_live(app, &environment_id).await?;
+    agent.with_team().try_for_each(|agent| environment.document.check_reach(&agent.mcp_servers))?;
+    check_team(&agent)?;
     let place = environment_id.parse().map_err(|error| Error::invalid("environment_id", error))?;
 
     let mut session = Session::new(agent, Place::Environment(place));
     session.title = title(fields.take("title"))?;
     session.budget = budget(fields.take("budget"))?;
     fields.take("metadata").patch(&mut session.metadata)?;
-    fields.take("resources").unsupported("session resources")?;
-    fields.take("vault_ids").unsupported("vaults")?;
+    session.vault_ids = vaults(app, fields.take("vault_ids")).await?;
+    resources.add_all(app, &mut session, fields.take("resources")).await?;
     fields.take("async_tools").optional(|it| it.object(async_tools))?;
-    let inputs = events::inputs::initial(fields.take("initial_events"))?;
+    let mut inputs = events::inputs::initial(fields.take("initial_events"))?;
     fields.finish()?;
+    events::attach_files(app, &mut inputs).await?;
 
     let (id, summary, has_work) = (session.id, Summary::default(), !inputs.is_empty());
-    check_budget(&app, &session, &summary.spend)?;
+    check_budget(app, &session, &summary.spend)?;
     let stored = StoredSession {
         status: summary.status_with(&inputs),
         updated_at: session.created_at,
@@ -44,7 +55,9 @@ pub(super) async fn create(State(app): State<App>, commit: Commit, body: Field) 
         session,
     };
     let shown = to_public(&stored);
-    let writes = vec![Write::CreateSession(Box::new(stored.session)), Write::Enqueue { session: id, inputs }];
+    let mut writes =
+        vec![Write::CreateSession(Box::new(stored.session)), Write::Enqueue { session: id, inputs }];
+    writes.append(&mut resources.writes);
     let reply = commit.reply(writes, shown).await?;
     if has_work {
         app.unseen.sent(id, stored.length);
@@ -56,16 +69,26 @@ pub(super) async fn create(State(app): State<App>, commit: Commit, body: Field) 
 /// An id, a reference to one version, or either with overrides.
 async fn agent(app: &App, field: Field) -> Result<Agent> {
     if field.is_text() {
-        return agents::resolve(app, &field.parse::<String>()?, None).await;
+        return agents::resolve(app, &field.parse::<String>()?, None, None).await;
     }
     let mut fields = field.fields()?;
     let kind = fields.kind(&["agent", "agent_with_overrides"])?;
     let (id, version) = (fields.take("id").parse::<String>()?, fields.take("version").parse()?);
-    let mut agent = agents::resolve(app, &id, version).await?;
-    if kind == "agent_with_overrides" {
-        definition::amend(app, &mut agent, &mut fields)?;
-    }
+    let overrides = (kind == "agent_with_overrides").then_some(&mut fields);
+    let agent = agents::resolve(app, &id, version, overrides).await?;
     fields.finish().and(Ok(agent))
+}
+
+async fn vaults(app: &App, field: Field) -> Result<Vec<VaultId>> {
+    let mut ids = Vec::new();
+    for text in field.list(0..=MAX_VAULTS, Field::parse::<String>)? {
+        let id = text
+            .parse()
+            .map_err(|_| Error::not_found("vault", format_args!("at vault_ids[{}]", ids.len())))?;
+        app.vault().check_usable(id).await?;
+        ids.push(id);
+    }
+    Ok(ids)
 }
 
 fn async_tools(fields: &mut Fields) -> Result<()> {

@@ -48,15 +48,14 @@ pub(super) async fn list(State(app): State<App>, mut query: Query) -> Reply {
 }
 
 fn filter(mut query: Query) -> Result<SessionQuery> {
-    for (name, what) in [("deployment_id", "deployments"), ("memory_store_id", "memory stores")] {
-        if !query.take_all(name).is_empty() {
-            return Err(Error::unsupported(name, what));
-        }
+    if !query.take_all("deployment_id").is_empty() {
+        return Err(Error::unsupported("deployment_id", "deployments"));
     }
     let version = query.take("agent_version")?.map(NonZeroU32::get);
     let statuses = serde_json::from_value(json!(query.take_all("statuses")));
     let filter = SessionQuery {
         agent: query.take("agent_id")?.map(|agent| (agent, version)),
+        memory_store: query.take("memory_store_id")?,
         statuses: statuses.map_err(|error| Error::invalid("statuses", error))?,
         include_archived: query.flag("include_archived")?,
         ..SessionQuery::default()

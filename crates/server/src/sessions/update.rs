@@ -1,15 +1,13 @@
 //! A change to a session reaches its harness as an input, like anything else that a client sends.
 
-use std::time::Duration;
-
 use axum::extract::State;
-use reinsman_protocol::{
-    Event, EventId, Input, Refusal, Session, SessionId, SessionUpdate, Status, Timestamp,
-};
-use reinsman_runtime::Update;
+use reinsman_protocol::{Event, Input, Refusal, Session, SessionId, SessionUpdate, Status, Timestamp};
 use reinsman_store::{StoredSession, Write};
 
-use super::{budget, check_budget, environment_of, find, refuse_budget, spend, title, to_public};
+use super::{
+    budget, check_budget, check_prices, check_team, environment_of, find, refuse_budget, spend, title,
+    to_public, wake_and_wait,
+};
 use crate::{
     App,
     agents::definition,
@@ -17,9 +15,6 @@ use crate::{
     environments::Environment,
     http::{Commit, Error, Field, Fields, Id, Reply, Result, retrying},
 };
-
-/// The change is on disk already. Waiting only lets a client that lists next find its event.
-const WAIT_FOR_LOG: Duration = Duration::from_secs(1);
 
 pub(super) async fn update(
     State(app): State<App>,
@@ -32,7 +27,7 @@ pub(super) async fn update(
         if stored.status == Status::Terminated {
             return Err(Error::bad_request(Refusal::Terminated));
         }
-        let session = body.clone().object(|fields| amended(stored.session.clone(), fields))?;
+        let session = body.clone().object(|fields| amended(&app, stored.session.clone(), fields))?;
         let change = difference(&stored.session, &session);
         if change == SessionUpdate::default() {
             return commit.reply(Vec::new(), to_public(&stored)).await;
@@ -47,19 +42,20 @@ pub(super) async fn update(
         ];
         let stored = StoredSession { session, updated_at: Timestamp::now(), ..stored };
         let reply = commit.reply(writes, to_public(&stored)).await?;
-        app.runtime.wake(id);
-        tokio::time::timeout(WAIT_FOR_LOG, logged(&app, &stored, event)).await.ok();
+        wake_and_wait(&app, &stored, event).await;
         Ok(reply)
     })
     .await
 }
 
-fn amended(mut session: Session, fields: &mut Fields) -> Result<Session> {
+fn amended(app: &App, mut session: Session, fields: &mut Fields) -> Result<Session> {
     fields.take("title").update(&mut session.title, title)?;
     fields.take("budget").update(&mut session.budget, budget)?;
     fields.take("metadata").patch(&mut session.metadata)?;
     fields.take("vault_ids").unsupported("changing a session's vaults")?;
-    fields.take("agent").optional(|it| it.object(|it| definition::amend_tools(&mut session.agent, it)))?;
+    fields
+        .take("agent")
+        .optional(|it| it.object(|it| definition::amend_in_session(app, &mut session.agent, it)))?;
     Ok(session)
 }
 
@@ -83,6 +79,11 @@ async fn check(app: &App, stored: &StoredSession, new: &Session) -> Result<()> {
         }
         check_budget(app, new, &spend(stored))?;
     }
+    if new.agent == old.agent {
+        return Ok(());
+    }
+    check_prices(app, new)?;
+    check_team(&new.agent)?;
     if new.agent.mcp_servers != old.agent.mcp_servers
         && let Some(id) = environment_of(new)
         && let Some(record) = app.store().record(Environment::KIND, &id.to_string()).await?
@@ -90,15 +91,4 @@ async fn check(app: &App, stored: &StoredSession, new: &Session) -> Result<()> {
         Stored::<Environment>::read(record)?.document.check_reach(&new.agent.mcp_servers)?;
     }
     Ok(())
-}
-
-async fn logged(app: &App, before: &StoredSession, event: EventId) {
-    let mut follower = app.runtime.follow(before.session.id, before.length);
-    loop {
-        match follower.next().await {
-            Ok(Update::Entry(entry)) if entry.id == event => return,
-            Ok(Update::Deleted) | Err(_) => return,
-            Ok(_) => {}
-        }
-    }
 }

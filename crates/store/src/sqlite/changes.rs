@@ -1,7 +1,8 @@
 //! What each [`Write`] does to the tables.
 
 use reinsman_protocol::{
-    Budget, Entry, Event, EventId, Input, Place, Refusal, Session, SessionId, Status, Summary, Timestamp,
+    Budget, Entry, Event, EventId, Input, Place, Refusal, Resource, Session, SessionId, Status, Summary,
+    Timestamp,
 };
 use rusqlite::{Connection, params};
 
@@ -111,6 +112,13 @@ fn create(db: &Connection, session: &Session, body: &str, created: &EntryRow) ->
     run(db, sql, row)?;
     let key = Key(db.last_insert_rowid());
     run(db, "INSERT INTO definitions VALUES (?1, ?2)", params![key.0, body])?;
+    for attachment in session.resources.iter().filter_map(Resource::as_memory_store) {
+        run(
+            db,
+            "INSERT OR IGNORE INTO attachments VALUES (?1, ?2)",
+            params![key.0, attachment.memory_store_id],
+        )?;
+    }
     log::append(db, key, std::slice::from_ref(created)).map(drop)
 }
 
@@ -173,6 +181,7 @@ impl<'a> Head<'a> {
         self.refuse_if_running()?;
         run(self.db, "DELETE FROM sessions WHERE key = ?1", [self.key.0])?;
         run(self.db, "DELETE FROM definitions WHERE key = ?1", [self.key.0])?;
+        run(self.db, "DELETE FROM attachments WHERE key = ?1", [self.key.0])?;
         log::erase(self.db, self.key)?;
         records::remove_under(self.db, &session.to_string())
     }

@@ -1,5 +1,7 @@
 //! The table of records.
 
+use std::ops::Range;
+
 use reinsman_protocol::{SessionId, Timestamp};
 use rusqlite::{Connection, Row, ffi::SQLITE_CONSTRAINT_UNIQUE, params};
 
@@ -37,6 +39,15 @@ pub(super) fn list(db: &Connection, query: &RecordQuery) -> Result<Vec<Record>> 
     let (after, after_id) = page.after.as_ref().map(|(at, id)| (at.micros(), id)).unzip();
     let filter = params![since, until, after, after_id, page.sql_limit(), kind, parent, key];
     all(db, &sql, filter, |row| read(kind, row))
+}
+
+pub(super) fn by_key(db: &Connection, kind: Kind, keys: &Range<String>, limit: usize) -> Result<Vec<Record>> {
+    let sql = format!(
+        "SELECT {COLUMNS} FROM records INDEXED BY records_by_key
+         WHERE kind = ?1 AND key >= ?2 AND key < ?3 ORDER BY key LIMIT ?4"
+    );
+    let limit = i64::try_from(limit).unwrap_or(i64::MAX);
+    all(db, &sql, params![kind, keys.start, keys.end, limit], |row| read(kind, row))
 }
 
 fn read(kind: Kind, row: &Row<'_>) -> Result<Record> {

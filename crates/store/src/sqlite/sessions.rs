@@ -54,15 +54,18 @@ pub(super) fn get(db: &Connection, id: SessionId) -> Result<Option<StoredSession
 
 /// Takes a page from each shelf that the query covers and merges them, so that no row is read to be skipped.
 pub(super) fn list(db: &Connection, query: &SessionQuery) -> Result<Vec<StoredSession>> {
-    let SessionQuery { agent, statuses, include_archived, include_directories, page } = query;
+    let SessionQuery { agent, memory_store, statuses, include_archived, include_directories, page } = query;
     let (index, of_agent) = match agent {
         None => ("sessions_by_shelf", "?8 IS NULL AND ?9 IS NULL"),
         Some((_, None)) => ("sessions_by_agent", "agent = ?8 AND ?9 IS NULL"),
         Some((_, Some(_))) => ("sessions_by_version", "agent = ?8 AND agent_version = ?9"),
     };
+    let source = match memory_store {
+        None => format!("sessions INDEXED BY {index} WHERE ?10 IS NULL"),
+        Some(_) => "attachments CROSS JOIN sessions USING (key) WHERE memory_store = ?10".into(),
+    };
     let sql = format!(
-        "SELECT created_at, id FROM sessions INDEXED BY {index}
-         WHERE in_environment = ?6 AND shelf = ?7 AND {of_agent} AND {}",
+        "SELECT created_at, id FROM {source} AND in_environment = ?6 AND shelf = ?7 AND {of_agent} AND {}",
         page.sql()
     );
     let (since, until) = page.range();
@@ -77,8 +80,18 @@ pub(super) fn list(db: &Connection, query: &SessionQuery) -> Result<Vec<StoredSe
     for (shelf, _) in shelves {
         for place in places {
             let limit = page.sql_limit();
-            let filter =
-                params![since, until, after, after_id, limit, place, shelf, agent, version.flatten()];
+            let filter = params![
+                since,
+                until,
+                after,
+                after_id,
+                limit,
+                place,
+                shelf,
+                agent,
+                version.flatten(),
+                memory_store
+            ];
             found.extend(all(db, &sql, filter, |row| Ok((time(row, 0)?, session_id(row.get(1)?))))?);
         }
     }

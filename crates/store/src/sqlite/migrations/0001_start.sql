@@ -32,6 +32,14 @@ CREATE TABLE definitions (
     body TEXT NOT NULL
 ) STRICT;
 
+CREATE TABLE attachments (
+    key          INTEGER NOT NULL,
+    memory_store TEXT    NOT NULL,
+    PRIMARY KEY (key, memory_store)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX attachments_by_store ON attachments (memory_store);
+
 -- A slot is the session's key in the high half and a position in the low half. So a log is one range
 -- of one tree, and an append updates no index.
 CREATE TABLE entries (
@@ -72,3 +80,15 @@ CREATE INDEX records_by_parent ON records (parent, kind, created_at, id) WHERE p
 CREATE INDEX records_by_key ON records (kind, key, parent) WHERE key IS NOT NULL;
 CREATE UNIQUE INDEX records_unique_key ON records (kind, key, coalesce(parent, ''))
     WHERE key IS NOT NULL AND archived_at IS NULL;
+
+-- However a record comes to give up its blob, the same transaction notes the blob for `Blobs::sweep`.
+CREATE TRIGGER blob_of_deleted AFTER DELETE ON records WHEN old.body ->> '$.blob.id' IS NOT NULL
+BEGIN
+    INSERT OR IGNORE INTO records VALUES ('loose_blob', old.body ->> '$.blob.id', NULL, NULL, 0, 0, 0, NULL, 'null');
+END;
+
+CREATE TRIGGER blob_of_replaced AFTER UPDATE OF body ON records
+WHEN old.body ->> '$.blob.id' <> coalesce(new.body ->> '$.blob.id', '')
+BEGIN
+    INSERT OR IGNORE INTO records VALUES ('loose_blob', old.body ->> '$.blob.id', NULL, NULL, 0, 0, 0, NULL, 'null');
+END;

@@ -1,0 +1,53 @@
+//! The form that a skill comes in.
+
+use reinsman_runtime::live::stored::skills::{Bundle, MAX_BYTES, MAX_FILES, Version};
+
+use crate::{
+    App,
+    http::{Error, Form, Result},
+};
+
+pub(super) type SkillForm = Form<MAX_BYTES>;
+
+pub(super) struct Upload {
+    pub(super) display_name: Option<String>,
+    pub(super) bundle: Bundle,
+}
+
+impl Upload {
+    pub(super) async fn read(mut form: SkillForm) -> Result<Self> {
+        let (mut files, mut display_name) = (Vec::new(), None);
+        while let Some(part) = form.next().await? {
+            match part.name() {
+                "files" if files.len() == MAX_FILES => {
+                    return Err(Error::invalid(
+                        "files",
+                        format_args!("a skill holds at most {MAX_FILES} files"),
+                    ));
+                }
+                "files" => {
+                    files.push((part.field.file_name().unwrap_or_default().to_owned(), part.bytes().await?))
+                }
+                "display_name" if display_name.is_none() => display_name = Some(part.text().await?),
+                _ => return Err(part.unexpected()),
+            }
+        }
+        // The SDK sends a null as an empty field.
+        let display_name = display_name.filter(|name| !name.is_empty());
+        if display_name
+            .as_ref()
+            .is_some_and(|name| name.chars().count() > 255 || name.contains(char::is_control))
+        {
+            return Err(Error::invalid("display_name", "must be one line of at most 255 characters"));
+        }
+        let bundle = tokio::task::spawn_blocking(|| Bundle::new(files)).await;
+        let bundle = bundle.unwrap_or_else(|_| Err("the archive cannot be read".into()));
+        Ok(Self { display_name, bundle: bundle.map_err(|problem| Error::invalid("files", problem))? })
+    }
+
+    pub(super) async fn store(self, app: &App, skill: &str) -> Result<Version> {
+        let Bundle { name, description, zip } = self.bundle;
+        let blob = app.services.blobs.put(&zip[..], u64::MAX).await?;
+        Ok(Version { skill_id: skill.into(), name, description, blob })
+    }
+}

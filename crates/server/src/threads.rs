@@ -1,0 +1,98 @@
+//! A session's threads: the primary one, its team's, and those of subagents.
+
+mod fold;
+
+use axum::{
+    Json, Router,
+    extract::State,
+    routing::{get, post},
+};
+use reinsman_protocol::{Event, Input, SessionId, Status, ThreadId, ThreadRef, Timestamp};
+use reinsman_store::{EventQuery, Page, StoredSession, Write};
+use serde_json::json;
+
+use self::fold::{Thread, fold};
+use crate::{
+    App,
+    http::{Commit, Error, Id, Paging, Query, Reply, Result, cursor, cut, select},
+    sessions,
+};
+
+pub(crate) fn routes() -> Router<App> {
+    Router::new()
+        .route("/v1/sessions/{id}/threads", get(list))
+        .route("/v1/sessions/{id}/threads/{thread}", get(retrieve))
+        .route("/v1/sessions/{id}/threads/{thread}/archive", post(archive))
+}
+
+/// Refuses a thread that the session never had. Returns it, unless it is the primary one.
+pub(crate) async fn check(
+    app: &App,
+    session: SessionId,
+    thread: Option<ThreadId>,
+) -> Result<Option<ThreadId>> {
+    let Some(thread) = thread.filter(|thread| *thread != session.primary_thread()) else { return Ok(None) };
+    let page = Page { limit: 1, ..Page::default() };
+    let query = EventQuery { session, thread: Some(thread), types: Vec::new(), page };
+    if app.store().events(query).await?.0.is_empty() { Err(missing(thread)) } else { Ok(Some(thread)) }
+}
+
+async fn list(State(app): State<App>, Id(id): Id<SessionId>, mut query: Query) -> Reply {
+    let statuses = serde_json::from_value::<Vec<Status>>(json!(query.take_all("statuses")));
+    let statuses = statuses.map_err(|error| Error::invalid("statuses", error))?;
+    let page = Paging::CHRONICLE.read(&mut query)?;
+    query.finish()?;
+    let threads = fold(&app, &sessions::find(&app, id).await?).await?.into_values();
+    let key = |thread: &Thread| (thread.created_at, thread.position);
+    let mut threads =
+        select(&page, threads.filter(|it| statuses.is_empty() || statuses.contains(&it.status)), key);
+    let has_more = cut(&mut threads, page.limit);
+    let next_page = threads.last().filter(|_| has_more).map(|last| cursor(page.order, key(last)));
+    let data = Vec::from_iter(threads.iter().map(|thread| thread.to_public(id)));
+    Ok(Json(json!({ "data": data, "next_page": next_page })))
+}
+
+async fn retrieve(
+    State(app): State<App>,
+    Id((session, id)): Id<(SessionId, ThreadId)>,
+    query: Query,
+) -> Reply {
+    query.finish()?;
+    Ok(Json(find(&app, &sessions::find(&app, session).await?, id).await?.to_public(session)))
+}
+
+/// Archiving again changes nothing.
+async fn archive(
+    State(app): State<App>,
+    Id((session, id)): Id<(SessionId, ThreadId)>,
+    commit: Commit,
+) -> Reply {
+    let stored = sessions::find(&app, session).await?;
+    let mut thread = find(&app, &stored, id).await?;
+    if thread.status == Status::Terminated {
+        return commit.reply(Vec::new(), thread.to_public(session)).await;
+    }
+    if id == session.primary_thread() {
+        return Err(Error::bad_request("the primary thread ends with its session; archive that"));
+    }
+    if thread.status != Status::Idle || thread.is_paused {
+        return Err(Error::bad_request("the thread is in the middle of its work; interrupt it first"));
+    }
+    let ended = ThreadRef { session_thread_id: id, agent_name: thread.agent.name.clone() };
+    let input = Input::new(Event::ThreadTerminated(ended));
+    let event = input.id;
+    thread.set_status(Status::Terminated, Timestamp::now());
+    let reply = commit
+        .reply(vec![Write::Enqueue { session, inputs: vec![input] }], thread.to_public(session))
+        .await?;
+    sessions::wake_and_wait(&app, &stored, event).await;
+    Ok(reply)
+}
+
+async fn find(app: &App, stored: &StoredSession, id: ThreadId) -> Result<Thread> {
+    fold(app, stored).await?.remove(&id).ok_or_else(|| missing(id))
+}
+
+fn missing(id: ThreadId) -> Error {
+    Error::not_found("thread", id).coded(Some("thread_not_found"))
+}

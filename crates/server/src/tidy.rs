@@ -1,0 +1,26 @@
+//! Erases content that nothing refers to any more.
+
+use std::time::Duration;
+
+use crate::{App, files};
+
+const EVERY: Duration = Duration::from_secs(60);
+
+/// A DELETE erases its own blobs. This sees to expired files, replaced outputs, and what a crash cut short.
+pub(crate) async fn keep_tidy(app: App) {
+    let blobs = app.services.blobs.clone();
+    tokio::task::spawn_blocking(move || blobs.remove_abandoned());
+    loop {
+        if let Err(error) = files::expire(&app).await {
+            tracing::warn!("expired files were not erased: {error}");
+        }
+        sweep(&app).await;
+        tokio::time::sleep(EVERY).await;
+    }
+}
+
+pub(crate) async fn sweep(app: &App) {
+    if let Err(error) = app.services.blobs.sweep(app.store()).await {
+        tracing::warn!("deleted content was not erased: {error}");
+    }
+}
