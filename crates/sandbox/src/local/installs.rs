@@ -1,7 +1,7 @@
 //! Where installed packages are in a sandbox: the environment's layers, and the agent's own in its home.
 
 use std::{
-    fs,
+    env, fs,
     path::{Path, PathBuf},
 };
 
@@ -19,7 +19,10 @@ pub(super) fn allow(view: &mut View, home: &Path, layers: &Layers) {
     let own = home.join(".packages");
     // pip turns to `~/.local` by itself. What PEP 668 guards cannot be written here.
     view.set("PIP_BREAK_SYSTEM_PACKAGES", "1");
+    // A model would spend tokens on these notices, and can act on none.
     view.set("PIP_ROOT_USER_ACTION", "ignore");
+    view.set("PIP_DISABLE_PIP_VERSION_CHECK", "1");
+    view.set("npm_config_update_notifier", "false");
     for variable in ["npm_config_prefix", "CARGO_INSTALL_ROOT", "GEM_HOME"] {
         view.set(variable, &own);
     }
@@ -35,6 +38,7 @@ pub(super) fn allow(view: &mut View, home: &Path, layers: &Layers) {
         view.set("GEM_PATH", format!("{GUEST}/ruby:"));
     }
     let usual = view.var("PATH").unwrap_or_default();
+    programs.retain(|dir| !env::split_paths(usual).any(|listed| listed == *dir));
     // An active virtual environment stays first.
     let active = view.var("VIRTUAL_ENV").map(|venv| Path::new(venv).join("bin"));
     let programs = active.iter().chain(&programs).map(|dir| format!("{}:", dir.display()));

@@ -25,11 +25,13 @@ const MANAGERS: [(&str, &str, &[&str]); 11] = [
     ("XDG_DATA_HOME", ".local/share", &["uv/python", "uv/tools", "pipx/venvs"]),
 ];
 
-/// Downloaded packages, which let a project build with no network.
-const CACHES: [(&str, &str, &[&str]); 3] = [
+/// Downloaded packages, which let a project build with no network, and the shims that an install rewrites.
+const CACHES: [(&str, &str, &[&str]); 5] = [
     ("CARGO_HOME", ".cargo", &["registry", "git"]),
     ("GOPATH", "go", &["pkg/mod"]),
     ("MAVEN_USER_HOME", ".m2", &["repository"]),
+    ("PYENV_ROOT", ".pyenv", &["shims"]),
+    ("RBENV_ROOT", ".rbenv", &["shims"]),
 ];
 
 /// What the programs in a `bin` directory need beside it. `etc` and `share` hold users' data as often.

@@ -261,7 +261,8 @@ impl View {
 
     /// Covers a private directory that lies inside one that is shown.
     fn hide(&mut self, private: &Path) {
-        if let Some((guest, Source::ReadOnly(host) | Source::Writable(host))) = self.mount_of(private)
+        if let Some((guest, Source::ReadOnly(host) | Source::Writable(host) | Source::Overlay(host))) =
+            self.mount_of(private)
             && guest == host
         {
             self.pin(private);

@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # Installs packages into a layer, from inside a sandbox: install.sh LAYER MANAGER PACKAGE...
 set -euo pipefail
 exec 2>&1
@@ -13,13 +14,18 @@ need() {
 
 # dpkg needs to be root and to own /usr, so the archives are unpacked instead.
 with_apt() {
-  mkdir -p /tmp/apt/{lists,archives}/partial /tmp/apt/{root,tools} "$layer"/{etc,usr/{bin,sbin,lib,lib64}}
-  local apt=(apt-get -q -o Dir::State=/tmp/apt -o Dir::Cache=/tmp/apt -o Dir::State::status=/var/lib/dpkg/status
-    -o Dir::Log=/tmp/apt -o Debug::NoLocking=1 -o APT::Sandbox::User="$USER" -o Acquire::Languages=none
-    -o Acquire::https::CaInfo="${SSL_CERT_FILE:-}")
+  mkdir -p /tmp/apt/{lists,archives}/partial /tmp/apt/{parts,tools} "$layer"/{etc,usr/{bin,sbin,lib,lib64}}
+  export APT_CONFIG=/tmp/apt/config
+  cat >$APT_CONFIG <<END
+Dir { State "/tmp/apt"; Cache "/tmp/apt"; Log "/tmp/apt"; Etc::Parts "/tmp/apt/parts"; };
+Dir::State::status "/var/lib/dpkg/status";
+Debug::NoLocking "true";
+APT::Sandbox::User "$USER";
+Acquire { Languages "none"; https::CaInfo "${SSL_CERT_FILE:-}"; };
+END
   # The policy may block one of the host's sources that these packages do not need.
-  "${apt[@]}" update || true
-  "${apt[@]}" install --yes --download-only --no-install-recommends --no-remove -- "$@"
+  apt-get -qq update || true
+  apt-get -qq install --download-only --no-install-recommends --no-remove -- "$@"
   ln -s usr/{bin,sbin,lib,lib64} "$layer"
   shopt -s nullglob
   for archive in /tmp/apt/archives/*.deb; do
@@ -70,12 +76,12 @@ with_go() {
 
 with_npm() {
   need npm npm --version
-  npm install --global --prefix "$layer" --no-fund --no-audit --no-update-notifier -- "$@"
+  npm install --global --prefix "$layer" --no-fund --no-audit -- "$@"
 }
 
 with_pip() {
   need python3-pip python3 -m pip --version
-  PYTHONUSERBASE=$layer python3 -m pip install --user --disable-pip-version-check --no-warn-script-location -- "$@"
+  PYTHONUSERBASE=$layer python3 -m pip install --user --no-warn-script-location -- "$@"
   mkdir -p "$layer/python"
   cat >"$layer/python/sitecustomize.py" <<'END'
 """Puts the environment's packages after the agent's own and before the system's, except in a virtual environment."""
