@@ -48,8 +48,8 @@ BAD_FIELDS: list[tuple[str, dict[str, Any], str]] = [
     ("agents", {"metadata": {"k": 1}}, "metadata.k"),
     ("agents", {"harness": {"limits": {"turns": 0}}}, "harness.limits.turns"),
     ("agents", {"harness": {"limts": {}}}, "harness.limts"),
-    ("agents", {"skills": [{"type": "anthropic", "skill_id": "pdf"}]}, "skills"),
-    ("agents", {"multiagent": {"type": "coordinator", "agents": []}}, "multiagent"),
+    ("agents", {"skills": [{"type": "anthropic", "skill_id": "pdf"}]}, "skills[0].type"),
+    ("agents", {"multiagent": {"type": "coordinator", "agents": []}}, "multiagent.agents"),
     ("agents", {"execution_identity": {"type": "aws_role", "role_arn": "x"}}, "execution_identity.type"),
     ("agents", {"tools": {}}, "tools"),
     ("agents", {"tools": [WEATHER, WEATHER]}, "tools"),
@@ -72,8 +72,8 @@ BAD_FIELDS: list[tuple[str, dict[str, Any], str]] = [
         "config.networking.allowed_hosts[0]",
     ),
     ("sessions", {"agent": 7}, "agent"),
-    ("sessions", {"vault_ids": ["vlt_x"]}, "vault_ids"),
-    ("sessions", {"resources": [{"type": "file", "file_id": "file_x"}]}, "resources"),
+    ("sessions", {"vault_ids": [7]}, "vault_ids[0]"),
+    ("sessions", {"resources": [{"type": "file"}]}, "resources[0].file_id"),
     ("sessions", {"async_tools": {"type": "enabled"}}, "async_tools.type"),
     ("sessions", {"initial_events": [message()] * 51}, "initial_events"),
     (
@@ -94,7 +94,7 @@ BAD_FIELDS: list[tuple[str, dict[str, Any], str]] = [
     (
         "events",
         saying({"type": "image", "source": {"type": "file", "file_id": "x"}}),
-        "events[0].content[0].source.type",
+        "events[0].content[0].source.file_id",
     ),
     (
         "events",

@@ -145,6 +145,14 @@ class Product:
                     return True
         return False
 
+    def blobs(self) -> list[Path]:
+        return list(self.data.glob("blobs/*"))
+
+    def holders(self, secret: str) -> list[str]:
+        """Stops the server, and names the files that hold `secret`: its data, its output and its sandboxes'."""
+        self.close()  # or files may vanish while they are read
+        return [path.name for path in self.root.rglob("*") if path.is_file() and secret.encode() in path.read_bytes()]
+
     def peak_memory(self) -> int:
         """The most bytes that the server, or any one live process of its sandboxes, has held."""
         peaks = []

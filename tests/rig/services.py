@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import os
+import ssl
 import subprocess
 import threading
 from collections.abc import Callable
@@ -28,7 +29,12 @@ Answer = tuple[int, dict[str, str], bytes]
 class Host:
     """An HTTP server that records what reaches it. Each has a loopback address of its own choice."""
 
-    def __init__(self, answer: Callable[[Hit], Answer] | None = None, address: str = "127.0.0.2") -> None:
+    def __init__(
+        self,
+        answer: Callable[[Hit], Answer] | None = None,
+        address: str = "127.0.0.2",
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
         hits: list[Hit] = []
         self.hits, self.address = hits, address
 
@@ -54,8 +60,10 @@ class Host:
                 pass
 
         self._server = ThreadingHTTPServer((address, 0), Handler)
-        self.url = f"http://{address}:{self._server.server_port}"
-        threading.Thread(target=self._server.serve_forever, daemon=True).start()
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True, do_handshake_on_connect=False)
+        self.url = f"{'https' if tls else 'http'}://{address}:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
     def __enter__(self) -> Host:
         return self
@@ -63,6 +71,21 @@ class Host:
     def __exit__(self, *_: object) -> None:
         self._server.shutdown()
         self._server.server_close()
+
+
+def authority(root: Path) -> tuple[Path, ssl.SSLContext]:
+    """A new certificate authority's file, and TLS for 127.0.0.2 and 127.0.0.3 that it vouches for."""
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
+    own = "-subj /CN=authority -keyout ca.key -out ca.pem -addext keyUsage=keyCertSign"
+    host = (
+        "-subj /CN=host -keyout host.key -out host.pem -CA ca.pem -CAkey ca.key"
+        " -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.2,IP:127.0.0.3"
+    )
+    for options in (own, host):
+        subprocess.run(f"{make} {options}".split(), cwd=root, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(root / "host.pem", root / "host.key")
+    return root / "ca.pem", tls
 
 
 def as_json(value: Any, status: int = 200) -> Answer:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from .model import Model, bash, in_turn
+
 T = TypeVar("T")
 
 
@@ -73,6 +75,15 @@ class Session:
 
     def results(self) -> list[str]:
         return [text_of(e) for e in self.events("agent.tool_result")]
+
+    def errors(self) -> list[Any]:
+        return [e.error for e in self.events("session.error")]
+
+    def run(self, model: Model, command: str) -> str:
+        """Has the agent run one command in a turn of its own, and returns what it printed."""
+        model.script = in_turn(bash(command))
+        self.turn()
+        return self.results()[-1]
 
     def answer(self) -> str:
         return text_of(self.events("agent.message")[-1])

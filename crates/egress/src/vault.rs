@@ -116,7 +116,7 @@ impl Vault {
 
     pub async fn delete(&self, id: VaultId) -> Result<Change> {
         let writes = vec![Write::Remove { kind: VAULT, id: self.vault_record(id).await?.id }];
-        Ok(Change { writes, json: json!({"id": id, "type": "vault_deleted"}) })
+        Ok(Change { writes, json: json!({"id": id, "vault_id": id, "type": "vault_deleted"}) })
     }
 
     pub async fn create_credential(&self, vault: VaultId, params: Value) -> Result<Change> {
@@ -168,7 +168,8 @@ impl Vault {
     pub async fn delete_credential(&self, vault: VaultId, id: CredentialId) -> Result<Change> {
         let writes =
             vec![Write::Remove { kind: CREDENTIAL, id: self.credential(vault, id).await?.record.id }];
-        Ok(Change { writes, json: json!({"id": id, "type": "vault_credential_deleted"}) })
+        let json = json!({"id": id, "vault_credential_id": id, "type": "vault_credential_deleted"});
+        Ok(Change { writes, json })
     }
 
     pub(crate) async fn live_credential(&self, vault: VaultId, id: CredentialId) -> Result<Credential> {

@@ -11,8 +11,8 @@ mod uploads;
 
 use std::{io, path::PathBuf};
 
-use reinsman_protocol::{ErrorKind, Place, Session, SessionError};
-use reinsman_sandbox::{Error, FileInfo, Hand, Mount, Spec};
+use reinsman_protocol::{ErrorKind, Session, SessionError};
+use reinsman_sandbox::{FileInfo, Hand, Mount};
 use serde::{Deserialize, Serialize};
 
 use super::{Services, performer::failure};
@@ -35,24 +35,10 @@ impl<'a> Mounts<'a> {
 
     /// Brings the directories that the sandbox mounts up to date. It may be running already.
     pub(super) async fn prepare(&mut self) -> io::Result<Vec<Mount>> {
-        let mut mounts = self.unpack_skills().await?;
+        let mut mounts = Vec::from_iter(self.place_uploads().await?);
+        mounts.extend(self.unpack_skills().await?);
         mounts.extend(self.make_memory_directories().await?);
         Ok(mounts)
-    }
-
-    /// A served sandbox always has the directory of uploads, since a file may be added while it lives.
-    pub(super) async fn open(&mut self, spec: Spec, token: u64) -> Result<Hand, Error> {
-        let sandboxes = &self.services.sandboxes;
-        if !matches!(self.session.place, Place::Environment(_)) {
-            return sandboxes.open(&spec, token).await;
-        }
-        let mut with_uploads = spec.clone();
-        with_uploads.mounts.push(self.place_uploads().await?);
-        match sandboxes.open(&with_uploads, token).await {
-            // A backend that cannot mount still serves a session that has no files.
-            Err(Error::Refused(_)) if !self.has_uploads() => sandboxes.open(&spec, token).await,
-            opened => opened,
-        }
     }
 
     /// Adds what needs a running sandbox.

@@ -24,8 +24,8 @@ impl Actor {
         let mut spec = spec(session.id, &session.place, self.gate(session).await?).await?;
         self.add_packages(session, &mut spec).await?;
         spec.mounts.extend(mounts.prepare().await.map_err(|error| format!("sandbox: {error}"))?);
-        let hand = mounts.open(spec, self.lease.token).await.map_err(|error| error.to_string())?;
-        Ok(lock(&self.hand).insert(hand).clone())
+        let hand = self.live.services.sandboxes.open(&spec, self.lease.token).await;
+        Ok(lock(&self.hand).insert(hand.map_err(|error| error.to_string())?).clone())
     }
 
     /// The hand that an earlier brain left, if it still lives.
@@ -57,8 +57,12 @@ impl Actor {
     pub(super) async fn settle(&self, session: &Session) -> Vec<SessionError> {
         let mut mounts = Mounts::of(&self.live.services, session);
         if mounts.may_have_news() {
-            // If the sandbox was lost, its files are still there for a new one to read.
-            match self.open(session, &mut mounts).await {
+            let hand = match self.find_hand(session).await {
+                Some(hand) => Ok(hand),
+                // The sandbox was lost, but its files are still there for a new one to read.
+                None => self.open(session, &mut mounts).await,
+            };
+            match hand {
                 Ok(hand) => mounts.collect(&hand).await,
                 Err(why) => mounts.complain(format!("outputs and memories were not collected: {why}")),
             }

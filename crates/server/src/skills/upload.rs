@@ -1,6 +1,9 @@
 //! The form that a skill comes in.
 
-use reinsman_runtime::live::stored::skills::{Bundle, MAX_BYTES, MAX_FILES, Version};
+use reinsman_runtime::live::stored::{
+    is_plain_path,
+    skills::{Bundle, MAX_BYTES, MAX_FILES, Version},
+};
 
 use crate::{
     App,
@@ -26,7 +29,14 @@ impl Upload {
                     ));
                 }
                 "files" => {
-                    files.push((part.field.file_name().unwrap_or_default().to_owned(), part.bytes().await?))
+                    let path = part.field.file_name().unwrap_or_default();
+                    if !is_plain_path(path) {
+                        return Err(Error::invalid(
+                            "files",
+                            format_args!("{path:?} is not a plain relative path"),
+                        ));
+                    }
+                    files.push((path.to_owned(), part.bytes().await?));
                 }
                 "display_name" if display_name.is_none() => display_name = Some(part.text().await?),
                 _ => return Err(part.unexpected()),

@@ -62,7 +62,6 @@ impl<'a> Mounts<'a> {
     pub(super) async fn sync_memory(&mut self, hand: &Hand) {
         for mut mirror in self.mirrors() {
             let synced = async {
-                // Loading would overwrite what could not be saved.
                 if mirror.is_writable() {
                     mirror.save(hand).await?;
                 }

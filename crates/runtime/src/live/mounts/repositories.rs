@@ -91,7 +91,7 @@ fn classify(why: &str, repository_url: String) -> ErrorKind {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| why.contains(phrase));
     if says(&[NO_COMMIT, "not found in upstream"]) {
         ErrorKind::RepositoryCheckoutError { repository_url }
-    } else if says(&["remote: proxy: "]) {
+    } else if says(&["remote: reinsman proxy: "]) {
         // The refusal is our own, not the host's.
         ErrorKind::RepositoryCloneError { repository_url }
     } else if says(&["Authentication failed", "could not read Username", "could not read Password"]) {

@@ -2,7 +2,7 @@
 //! already is opened.
 
 use std::{
-    fs::File,
+    fs::{File, Metadata},
     io::{self, Write},
     os::{fd::OwnedFd, unix::fs::MetadataExt},
     path::Path,
@@ -35,7 +35,7 @@ pub(super) fn write(root: &Path, path: &str, text: &str, modified: Timestamp) ->
     let written = file.metadata()?;
     renameat(top, DRAFT, parent, name)?;
     fsync(parent)?;
-    Ok(Stamp { size: written.len(), mtime: written.mtime() * 1_000_000_000 + written.mtime_nsec() })
+    Ok(stamp_of(&written))
 }
 
 /// Removes a file, and the directories that this leaves empty.
@@ -50,6 +50,19 @@ pub(super) fn remove(root: &Path, path: &str) -> io::Result<()> {
         unlinkat(dir, name, AtFlags::REMOVEDIR).ok();
     }
     Ok(())
+}
+
+/// `None` unless a regular file is there.
+pub(super) fn stamp(root: &Path, path: &str) -> Option<Stamp> {
+    let (dirs, name) = descend(root, path).ok()?;
+    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let found = File::from(openat(dirs.last()?, name, flags, Mode::empty()).ok()?).metadata().ok()?;
+    found.is_file().then(|| stamp_of(&found))
+}
+
+fn stamp_of(file: &Metadata) -> Stamp {
+    let mtime = file.mtime().saturating_mul(1_000_000_000).saturating_add(file.mtime_nsec());
+    Stamp { size: file.len(), mtime }
 }
 
 /// Opens `root` and each directory on the way to `path`, making those that are missing.

@@ -8,18 +8,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use reinsman_protocol::ResourceSource;
-use reinsman_sandbox::Mount;
+use reinsman_protocol::{Place, ResourceSource};
+use reinsman_sandbox::{Backend, Mount};
 
 use super::{Mounts, blocking};
 use crate::live::stored::files::{FILE, File, UPLOADS};
 
 impl Mounts<'_> {
-    pub(super) fn has_uploads(&self) -> bool {
-        self.session.resources.iter().any(|resource| matches!(resource.source, ResourceSource::File { .. }))
-    }
-
-    pub(super) async fn place_uploads(&mut self) -> io::Result<Mount> {
+    /// A served sandbox has the directory even if it is empty, since a file may be added while it lives.
+    pub(super) async fn place_uploads(&mut self) -> io::Result<Option<Mount>> {
         let (host, mut blobs) = (self.dir.join("uploads"), HashMap::new());
         for resource in &self.session.resources {
             let ResourceSource::File { file_id } = resource.source else { continue };
@@ -30,6 +27,13 @@ impl Mounts<'_> {
                 None => self.complain(format!("{} is missing: {file_id} was deleted", resource.mount_path)),
             }
         }
+        let can_mount = self.services.sandboxes.backend() != Backend::None;
+        if blobs.is_empty() && !(can_mount && matches!(self.session.place, Place::Environment(_))) {
+            return Ok(None);
+        }
+        if !can_mount {
+            return Err(io::Error::other("the backend `none` cannot mount files"));
+        }
         blocking(move || {
             fs::create_dir_all(&host)?;
             prune(&host, &mut blobs)?;
@@ -37,7 +41,7 @@ impl Mounts<'_> {
                 fs::create_dir_all(path.parent().unwrap_or(&host))?;
                 fs::hard_link(blob, path)?;
             }
-            Ok(Mount { host, guest: UPLOADS.into(), writable: false })
+            Ok(Some(Mount { host, guest: UPLOADS.into(), writable: false }))
         })
         .await
     }

@@ -1,4 +1,4 @@
-use reinsman_protocol::AgentId;
+use reinsman_protocol::{AgentId, Attachment, MemoryAccess, Resource, ResourceId, ResourceSource};
 use reinsman_store::{Order, Page, SessionQuery, StoredSession};
 
 use crate::*;
@@ -16,6 +16,7 @@ async fn paging_through_any_filter_gives_what_a_scan_would() {
         if random.u8(..4) == 0 {
             session.place = Place::Directory("/project".into());
         }
+        session.resources.extend(["one", "two"].into_iter().filter(|_| random.bool()).map(attached));
         let id = session.id;
         let mut writes = vec![Write::CreateSession(Box::new(session))];
         match random.u8(..3) {
@@ -32,6 +33,7 @@ async fn paging_through_any_filter_gives_what_a_scan_would() {
         let statuses = [Status::Idle, Status::Running, Status::Terminated];
         let mut query = SessionQuery {
             agent: random.bool().then(|| (agents[0], random.bool().then_some(2))),
+            memory_store: random.bool().then(|| "one".into()),
             statuses: statuses.into_iter().filter(|_| random.bool()).collect(),
             include_archived: random.bool(),
             include_directories: random.bool(),
@@ -59,9 +61,19 @@ fn key(stored: &StoredSession) -> (Timestamp, SessionId) {
     (stored.session.created_at, stored.session.id)
 }
 
+fn attached(memory_store: &str) -> Resource {
+    let (name, description, instructions, mount_path, at) = Default::default();
+    let (memory_store_id, access) = (memory_store.into(), MemoryAccess::ReadOnly);
+    let source =
+        ResourceSource::MemoryStore(Attachment { memory_store_id, access, name, description, instructions });
+    Resource { id: ResourceId::random(), mount_path, created_at: at, updated_at: at, source }
+}
+
 fn matches(query: &SessionQuery, stored: &StoredSession) -> bool {
-    let Session { agent, place, created_at, .. } = &stored.session;
+    let Session { agent, place, created_at, resources, .. } = &stored.session;
+    let mut stores = resources.iter().filter_map(Resource::as_memory_store);
     query.agent.is_none_or(|(id, version)| id == agent.id && version.is_none_or(|it| it == agent.version))
+        && query.memory_store.as_ref().is_none_or(|id| stores.any(|store| store.memory_store_id == *id))
         && (query.statuses.is_empty() || query.statuses.contains(&stored.status))
         && (query.include_archived || stored.archived_at.is_none())
         && (query.include_directories || matches!(place, Place::Environment(_)))

@@ -1,4 +1,4 @@
-use reinsman_store::{Error, Order, Page, Record, RecordQuery};
+use reinsman_store::{Blobs, Error, Order, Page, Record, RecordQuery};
 
 use crate::*;
 
@@ -75,4 +75,37 @@ async fn records_are_filtered_paged_and_expired() {
 
     store.commit(vec![Write::Expire { kind: "note", before: Timestamp::from_micros(3) }]).await.unwrap();
     assert_eq!(ids(store, RecordQuery { include_archived: true, ..all() }).await, "de");
+}
+
+#[tokio::test]
+async fn a_range_of_keys_comes_in_the_order_of_its_bytes() {
+    let site = Site::new();
+    let store = &*site.connect();
+    let keys = ["é", "a/b", "B", "a", "a0", "a-"];
+    insert(store, keys.map(|key| note(key, 0).keyed(key))).await.unwrap();
+    let ids = async |from: &str, to: &str, limit| {
+        let records = store.records_by_key("note", from.into()..to.into(), limit).await.unwrap();
+        Vec::from_iter(records.into_iter().map(|record| record.id))
+    };
+    assert_eq!(ids("", "ü", usize::MAX).await, ["B", "a", "a-", "a/b", "a0", "é"]);
+    assert_eq!(ids("a\0", "a0", 9).await, ["a-", "a/b"]);
+    assert_eq!(ids("a", "z", 1).await, ["a"]);
+}
+
+#[tokio::test]
+async fn a_blob_is_swept_once_its_record_has_given_it_up() {
+    let site = Site::new();
+    let (store, blobs) = (&*site.connect(), Blobs::new(site.0.path()));
+    let (session, mut owners) = (create(store).await, Vec::new());
+    for id in ["kept", "replaced", "orphaned"] {
+        let blob = blobs.put(id.as_bytes(), 99).await.unwrap();
+        owners.push((Record::new("note", id, &serde_json::json!({ "blob": blob })), blobs.path(blob.id)));
+    }
+    let [kept, replaced, orphaned] = [0, 1, 2].map(|index| owners[index].0.clone());
+    insert(store, [kept.clone(), replaced.clone(), orphaned.under(session)]).await.unwrap();
+    let changes =
+        [Write::Replace(kept), Write::Replace(replaced.with_body(&())), Write::DeleteSession(session)];
+    store.commit(changes.into()).await.unwrap();
+    blobs.sweep(&*site.connect()).await.unwrap();
+    assert_eq!(Vec::from_iter(owners.iter().map(|(_, path)| path.exists())), [true, false, false]);
 }

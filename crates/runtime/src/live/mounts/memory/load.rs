@@ -20,7 +20,7 @@ impl Mirror<'_> {
             heads.insert(memory.path, (memory.memory_version_id, record.updated_at));
         }
         for (path, (record, base)) in &bases {
-            if base.version.is_some() && !heads.contains_key(path) {
+            if base.version.is_some() && !heads.contains_key(path) && !self.is_unsaved(path, Some(base)) {
                 let (root, file) = (self.host.clone(), path[1..].to_owned());
                 match blocking(move || tree::remove(&root, &file)).await {
                     Ok(()) => writes.push(forget(record)),
@@ -35,6 +35,9 @@ impl Mirror<'_> {
             }
             // It was replaced and redacted just now.
             let Some(text) = memories::text(self.store, &version).await? else { continue };
+            if self.is_unsaved(&path, known.map(|(_, base)| base)) {
+                continue;
+            }
             let (root, file) = (self.host.clone(), path[1..].to_owned());
             match blocking(move || tree::write(&root, &file, &text, modified)).await {
                 Ok(stamp) => {
@@ -47,5 +50,11 @@ impl Mirror<'_> {
             }
         }
         Ok(self.commit(writes).await?)
+    }
+
+    /// Whether the file has changed since it was saved, as it may while a command runs.
+    fn is_unsaved(&self, path: &str, base: Option<&Base>) -> bool {
+        let found = self.is_writable().then(|| tree::stamp(&self.host, &path[1..])).flatten();
+        found.is_some() && found != base.map(|base| base.stamp)
     }
 }

@@ -37,7 +37,10 @@ impl Mirror<'_> {
             }
             let mut bytes = Vec::new();
             let content = hand.read_file(format!("{}{path}", self.guest));
-            content.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).await?;
+            if let Err(error) = content.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).await {
+                self.complain(path, format_args!("was not read: {error}"));
+                continue;
+            }
             let saved = match str::from_utf8(&bytes) {
                 _ if bytes.len() > MAX_BYTES => Err(Error::Invalid(format!("it has over {MAX_BYTES} bytes"))),
                 Err(_) => Err(Error::Invalid("it is not UTF-8 text".into())),
