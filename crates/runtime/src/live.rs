@@ -5,10 +5,12 @@ mod frontmatter;
 mod mcp;
 mod memory;
 mod model;
+mod mounts;
 mod network;
 mod packages;
 mod performer;
 mod sandbox;
+pub mod stored;
 mod survey;
 mod web;
 mod workspace;
@@ -33,10 +35,10 @@ pub use self::{
     frontmatter::{SkillHeader, skill_header},
     memory::Memory,
 };
-use crate::{Effects, Performer};
+use crate::{Effects, Performer, Runtime};
 
 /// The working directory of a served session.
-const WORKSPACE: &str = "/workspace";
+pub const WORKSPACE: &str = "/workspace";
 
 pub struct Live {
     services: Services,
@@ -101,6 +103,13 @@ impl Live {
         }
         self.services.sandboxes.close_all().await;
         self.services.flush().await;
+    }
+}
+
+impl Runtime {
+    /// `None` if its effects are simulated.
+    pub fn services(&self) -> Option<&Services> {
+        self.0.effects.services()
     }
 }
 
@@ -173,6 +182,10 @@ impl Effects for Live {
         let audit = self.services.egress.audit(session, Page { since: Some(since), ..Page::default() }).await?;
         let changing = audit.iter().filter(|request| request.allowed && !["GET", "HEAD"].contains(&request.method.as_str()));
         Ok(changing.map(|request| format!("a {} request to {}", request.method, request.host)).collect())
+    }
+
+    fn services(&self) -> Option<&Services> {
+        Some(&self.services)
     }
 
     async fn retire(&self, session: SessionId) {
