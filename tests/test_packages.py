@@ -61,7 +61,8 @@ class Registry(Host):
 
 @pytest.fixture
 def registry():
-    with Registry() as registry:
+    registry = Registry()
+    with registry:
         yield registry
         registry.open.set()
 

@@ -12,9 +12,11 @@ use serde::Deserialize;
 
 use super::{Live, performer::Actor};
 
-/// The gate, and the parts of the session that it was made for, which can change.
 #[derive(Default)]
-pub(super) struct CachedGate(tokio::sync::Mutex<Option<(Gate, Vec<String>, Vec<Resource>)>>);
+pub(super) struct CachedGate(tokio::sync::Mutex<Option<MadeGate>>);
+
+/// A gate, and the MCP URLs and resources that it was made for, which can change.
+type MadeGate = (Gate, Vec<String>, Vec<Resource>);
 
 impl Actor {
     pub(super) async fn gate(&self, session: &Session) -> Result<Gate, String> {
