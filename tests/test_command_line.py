@@ -55,7 +55,9 @@ def test_json_has_the_public_events_and_sessions_show_repeats_them(model, projec
     events = lines(cli(model, project, *RUN, "--json", "go").stdout)
     assert (events[0]["type"], events[-1]["type"]) == ("session.status_running", "session.status_idle")
     assert lines(cli(model, project, "sessions", "show", events[0]["session_id"], "--json").stdout) == events
-    assert '> go\n\n• bash {"command":"true"}' in cli(model, project, "sessions", "show", events[0]["session_id"]).stdout
+    assert (
+        '> go\n\n• bash {"command":"true"}' in cli(model, project, "sessions", "show", events[0]["session_id"]).stdout
+    )
 
 
 def test_no_text_carries_control_sequences_out(model, project):

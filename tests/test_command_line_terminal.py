@@ -92,7 +92,9 @@ def test_consent_to_a_project_s_file_lasts_until_it_changes(model, project):
 def test_a_chat_renders_shows_diffs_is_interrupted_and_changes_its_model(model, project):
     (project / "a.txt").write_text("old\n")
     edit = Call("edit", {"file_path": "a.txt", "old_string": "old", "new_string": "new"})
-    model.script = in_turn(Reply(calls=[edit]), say("It is **fixed**: 2 * 3 * 4 &#27;[2J."), bash("sleep 600"), say("Again."))
+    model.script = in_turn(
+        Reply(calls=[edit]), say("It is **fixed**: 2 * 3 * 4 &#27;[2J."), bash("sleep 600"), say("Again.")
+    )
     with on_terminal(model, project, "--interventions", "ask") as terminal:
         terminal.enter("fix it")
         assert "- old" in terminal.answer("Run it?", "y\r")

@@ -54,7 +54,12 @@ enum Command {
 
 fn main() -> ExitCode {
     let cli = parse();
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(tracing::Level::WARN).init();
+    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(tracing::Level::WARN);
+    match cli.command {
+        #[cfg(feature = "server")]
+        Some(Command::Serve(_)) => log.init(),
+        _ => log.without_time().with_target(false).init(),
+    }
     let done = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|tokio| {
         let done = tokio.block_on(execute(cli));
         // A thread that is stuck in a read must not keep the process.
