@@ -1,6 +1,6 @@
 """Writes src/catalog.tsv from the model list of LiteLLM (MIT licence), which ships in its wheel.
 
-    pip download --no-deps litellm && python3 update_catalog.py litellm-*.whl
+pip download --no-deps litellm && python3 update_catalog.py litellm-*.whl
 """
 
 import json

@@ -1,7 +1,7 @@
 """Downloads SmolLM2-135M-Instruct and writes it as a Q8_0 GGUF file, for tests against a real llama-server.
 
-    pip install gguf huggingface_hub numpy
-    python3 make_model.py smol.gguf
+pip install gguf huggingface_hub numpy
+python3 make_model.py smol.gguf
 """
 
 import argparse

@@ -10,8 +10,8 @@ use reinsman_protocol::{
     Event, EventId, Input, RequestDetail, Status, Stop, StopReason, ThreadId, Timestamp, ToolOutput,
 };
 
-pub(crate) use self::{calls::finished, limits::reached as limit_reached};
 pub use self::retry::backoff;
+pub(crate) use self::{calls::finished, limits::reached as limit_reached};
 use crate::{
     Host, Inbox, Task, Wanted,
     part::At,
@@ -152,8 +152,8 @@ fn next(at: At<'_>) -> Option<Next> {
 /// Each run asks the agent's MCP servers what they offer, and each turn reads the workspace's notes.
 fn look_around(at: At<'_>) -> Option<Next> {
     if let Some(files) = &at.state.files.to_restore {
- return Some(Next::Wait(vec![Task::Restore(files.clone())]));
- }
+        return Some(Next::Wait(vec![Task::Restore(files.clone())]));
+    }
     let servers = at.thread.agent.mcp_servers.iter().map(|server| server.name());
     let unasked = servers.filter(|server| at.state.mcp.get(*server).is_none_or(|listing| !listing.is_fresh));
     let mut tasks = Vec::from_iter(unasked.map(|server| Task::ListTools { server: server.to_owned() }));
@@ -165,7 +165,7 @@ fn look_around(at: At<'_>) -> Option<Next> {
 
 /// Ends a turn at once. Its tasks are cancelled by no longer being asked for.
 fn halt(at: At<'_>, reason: &StopReason) -> Vec<Draft> {
-        let calls = at.thread.calls.iter().filter(|call| !call.is_done()).map(|call| {
+    let calls = at.thread.calls.iter().filter(|call| !call.is_done()).map(|call| {
         call.result(ToolOutput::error(match call.stage {
             Stage::Running { .. } => {
                 "The turn was interrupted. This call was stopped and may have partly run."
@@ -173,7 +173,11 @@ fn halt(at: At<'_>, reason: &StopReason) -> Vec<Draft> {
             _ => "The turn was interrupted before this call had a result.",
         }))
     });
-    record::cut_short(at).chain(calls).chain([idle(at, reason.clone())]).map(|event| at.draft(event)).collect()
+    record::cut_short(at)
+        .chain(calls)
+        .chain([idle(at, reason.clone())])
+        .map(|event| at.draft(event))
+        .collect()
 }
 
 /// A subagent whose call has its result, or whose parent is gone.

@@ -1,9 +1,9 @@
 //! What the harness asks the world to do, and what it hears back.
 
 use reinsman_protocol::{
-    Aside, Builtin, Cost, Files, OutcomeDefinition, Rubric, Usage, ErrorKind, EventId, HandId, McpServer, ModelError, ModelErrorKind, Object, Prompt,
-    Purpose, Reply, Retry, RetryStatus, SessionError, ThreadId, Timestamp, Tool, ToolOutput, ToolSpec,
-    WebOptions, WebUse,
+    Aside, Builtin, Cost, ErrorKind, EventId, Files, HandId, McpServer, ModelError, ModelErrorKind, Object,
+    OutcomeDefinition, Prompt, Purpose, Reply, Retry, RetryStatus, Rubric, SessionError, ThreadId, Timestamp,
+    Tool, ToolOutput, ToolSpec, Usage, WebOptions, WebUse,
 };
 
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
     part::At,
     prompt,
     state::{Stage, Target},
- transcript,
+    transcript,
 };
 
 /// Names something that should be under way. It is cheap to make and compare; [`Effect`] has the details.
@@ -25,9 +25,9 @@ pub enum Task {
     Provision,
     Settle,
     Survey,
- Snapshot { covers: u64 },
- Restore(Files),
- Grade { evaluation: EventId },
+    Snapshot { covers: u64 },
+    Restore(Files),
+    Grade { evaluation: EventId },
     Retrieve { call: EventId, retrieval: Box<Retrieval> },
     Remember { thread: ThreadId, notes: Vec<String> },
     Sleep { until: Timestamp },
@@ -129,9 +129,11 @@ pub enum Effect {
     Settle,
     /// Reads what the parts show of the workspace.
     Survey(Wanted),
-    Snapshot { covers: u64 },
- Restore(Files),
- Grade(Grading),
+    Snapshot {
+        covers: u64,
+    },
+    Restore(Files),
+    Grade(Grading),
     /// Reads the session's own log.
     Retrieve {
         call: EventId,
@@ -218,9 +220,14 @@ pub enum Outcome {
         errors: Vec<SessionError>,
     },
     Surveyed(Surroundings),
- Snapshotted { covers: u64, files: Result<Files, String> },
- Restored { error: Option<SessionError> },
- Graded(Graded),
+    Snapshotted {
+        covers: u64,
+        files: Result<Files, String>,
+    },
+    Restored {
+        error: Option<SessionError>,
+    },
+    Graded(Graded),
     Remembered {
         thread: ThreadId,
         error: Option<SessionError>,
@@ -251,7 +258,8 @@ pub(crate) fn of(world: World<'_>, task: &Task) -> Effect {
         Task::Restore(files) => Effect::Restore(files),
         Task::Grade { evaluation } => {
             let open = world.state.outcomes.open.as_ref().expect("only an open outcome is graded");
-            let OutcomeDefinition { description, rubric: Rubric::Text { content: rubric }, .. } = open.definition.clone();
+            let OutcomeDefinition { description, rubric: Rubric::Text { content: rubric }, .. } =
+                open.definition.clone();
             let primary = at(world.state.primary().id);
             let (answer, model) = (transcript::last_words(&primary.thread.view), primary.model().to_owned());
             Effect::Grade(Grading { evaluation, description, rubric, answer, model })

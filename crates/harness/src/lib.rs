@@ -135,7 +135,8 @@ impl Harness {
     }
 
     fn can_put_off_saving(&self, tasks: &[Task]) -> bool {
-        matches!(tasks, [Task::Reply { .. }]) && self.unsaved.iter().all(|entry| matches!(entry.event, Event::SnapshotTaken { .. }))
+        matches!(tasks, [Task::Reply { .. }])
+            && self.unsaved.iter().all(|entry| matches!(entry.event, Event::SnapshotTaken { .. }))
     }
 
     fn world(&self, now: Timestamp) -> decide::World<'_> {

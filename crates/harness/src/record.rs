@@ -1,8 +1,8 @@
 //! The events that say how a task ended, or that it died with its brain.
 
 use reinsman_protocol::{
-    ErrorKind, Event, EventId, Failure, HandId, ModelError, OutcomeResult, ReplyDetail, RetryStatus, SessionError,
-    ToolOutput, Usage,
+    ErrorKind, Event, EventId, Failure, HandId, ModelError, OutcomeResult, ReplyDetail, RetryStatus,
+    SessionError, ToolOutput, Usage,
 };
 
 use crate::{
@@ -54,15 +54,20 @@ pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
             .chain([Draft { id: None, thread, event: Event::MemorySaved }])
             .collect(),
         Outcome::Snapshotted { covers, files } => vec![primary.draft(Event::SnapshotTaken { covers, files })],
-        Outcome::Restored { error } => errors(Vec::from_iter(error)).chain([primary.draft(Event::FilesRestored)]).collect(),
+        Outcome::Restored { error } => {
+            errors(Vec::from_iter(error)).chain([primary.draft(Event::FilesRestored)]).collect()
+        }
         Outcome::Graded(Graded { verdict, usage, cost }) => {
             let (result, explanation) = match verdict {
                 Ok((true, explanation)) => (OutcomeResult::Satisfied, explanation),
                 Ok((false, explanation)) => (OutcomeResult::NeedsRevision, explanation),
                 Err(why) => (OutcomeResult::Failed, why),
             };
-            let evaluation = world.state.outcomes.open.as_ref().and_then(|open| open.evaluated(result, explanation));
-            Vec::from_iter(evaluation.map(|evaluation| primary.draft(Event::OutcomeEvaluationEnd { evaluation, usage, raw: cost })))
+            let evaluation =
+                world.state.outcomes.open.as_ref().and_then(|open| open.evaluated(result, explanation));
+            Vec::from_iter(evaluation.map(|evaluation| {
+                primary.draft(Event::OutcomeEvaluationEnd { evaluation, usage, raw: cost })
+            }))
         }
         Outcome::Surveyed(_) | Outcome::Slept => Vec::new(),
     }
@@ -84,7 +89,11 @@ pub(crate) fn cut_short(at: At<'_>) -> impl Iterator<Item = Event> {
     let outcome = at.state.outcomes.open.as_ref().filter(|_| at.thread.parent.is_none());
     let evaluation = outcome.and_then(|open| open.evaluated(OutcomeResult::Interrupted, String::new()));
     let (usage, raw) = Default::default();
-    request.into_iter().chain(evaluation.map(|evaluation| Event::OutcomeEvaluationEnd { evaluation, usage, raw }))
+    request.into_iter().chain(evaluation.map(|evaluation| Event::OutcomeEvaluationEnd {
+        evaluation,
+        usage,
+        raw,
+    }))
 }
 
 /// The end of a request whose reply will never come.

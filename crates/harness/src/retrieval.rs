@@ -25,7 +25,7 @@ pub(crate) struct Query {
 pub struct Retrieval {
     thread: ThreadId,
     range: Range<u64>,
- undone: Undone,
+    undone: Undone,
     reference: Option<String>,
     /// The referenced call, once seen, so that its result is shown too.
     referenced: Option<EventId>,
@@ -44,7 +44,13 @@ impl PartialEq for Retrieval {
 }
 
 impl Retrieval {
-    pub(crate) fn new(query: Query, thread: ThreadId, undone: Undone, before: u64, max_bytes: usize) -> Result<Self, String> {
+    pub(crate) fn new(
+        query: Query,
+        thread: ThreadId,
+        undone: Undone,
+        before: u64,
+        max_bytes: usize,
+    ) -> Result<Self, String> {
         let build = |pattern: String| RegexBuilder::new(&pattern).size_limit(1 << 20).build();
         let pattern = query.pattern.map(build).transpose().map_err(|error| format!("pattern: {error}"))?;
         let range = match query.position {
@@ -52,7 +58,10 @@ impl Retrieval {
             None => query.from.unwrap_or(0)..query.to.unwrap_or(before),
         };
         let (range, reference, offset) = (range.start..range.end.min(before), query.reference, query.offset);
-        Ok(Self { thread, range, undone,
+        Ok(Self {
+            thread,
+            range,
+            undone,
             reference,
             referenced: None,
             pattern,
@@ -71,7 +80,11 @@ impl Retrieval {
     }
 
     pub fn read(&mut self, entry: &Entry) {
-        if entry.thread_id != self.thread || self.undone.contains(entry.position) || self.is_full() || !self.is_referenced(entry) {
+        if entry.thread_id != self.thread
+            || self.undone.contains(entry.position)
+            || self.is_full()
+            || !self.is_referenced(entry)
+        {
             return;
         }
         let Some((kind, text)) = describe(&entry.event) else { return };

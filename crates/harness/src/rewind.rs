@@ -28,7 +28,10 @@ impl Harness {
     /// Closes all that is open and records the present `files`, so that there is a moment to come back to.
     pub fn wind_up(&mut self, files: Option<Files>, now: Timestamp) -> Vec<Arc<Entry>> {
         let (to, spend) = (self.state.length - 1, self.state.spend);
-        self.stop_with([Event::Rewound(Box::new(Rewind { to, files, spend, outside_effects: Vec::new() }))], now)
+        self.stop_with(
+            [Event::Rewound(Box::new(Rewind { to, files, spend, outside_effects: Vec::new() }))],
+            now,
+        )
     }
 
     /// Logs a rewind to the state that has been folded, under the definition that the session has now.

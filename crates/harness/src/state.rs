@@ -9,8 +9,8 @@ mod view;
 use std::{collections::BTreeMap, sync::Arc};
 
 use reinsman_protocol::{
-    Cost, Entry, Event, EventId, HandId, Permission, Session, SessionUpdate, Spend, Status, StopReason, Summary,
-    ThreadDetail, ThreadId, Timestamp, ToolSpec, Undone, Usage,
+    Cost, Entry, Event, EventId, HandId, Permission, Session, SessionUpdate, Spend, Status, StopReason,
+    Summary, ThreadDetail, ThreadId, Timestamp, ToolSpec, Undone, Usage,
 };
 
 pub(crate) use self::{
@@ -36,10 +36,10 @@ pub(crate) struct State {
     /// The primary one comes first.
     pub threads: Vec<Thread>,
     pub sandbox: Sandbox,
- pub files: FileState,
- pub outcomes: Outcomes,
- /// The position of each rewind, and the one that it went to.
- pub rewinds: Vec<(u64, u64)>,
+    pub files: FileState,
+    pub outcomes: Outcomes,
+    /// The position of each rewind, and the one that it went to.
+    pub rewinds: Vec<(u64, u64)>,
     pub mcp: BTreeMap<String, Listing>,
     /// By tool, for all threads together, without the denied ones.
     pub calls_made: BTreeMap<String, u64>,
@@ -84,7 +84,10 @@ impl State {
             spend: Spend::default(),
             running_since: None,
             turn: Tally::default(),
-            sandbox: Sandbox::default(), files: FileState::default(), outcomes: Outcomes::default(), rewinds: Vec::new(),
+            sandbox: Sandbox::default(),
+            files: FileState::default(),
+            outcomes: Outcomes::default(),
+            rewinds: Vec::new(),
             mcp: BTreeMap::new(),
             calls_made: BTreeMap::new(),
         })
@@ -139,7 +142,7 @@ impl State {
                 let name = call.raw.called_as.as_ref().unwrap_or(&call.name);
                 *self.calls_made.entry(name.clone()).or_default() += 1;
             }
-            
+
             Event::Recovered => {
                 // The time for which no brain ran is not active time.
                 self.set_status(self.status, self.last_at);
@@ -260,7 +263,7 @@ impl State {
             spend: self.spend,
             running_since: self.running_since,
             awaited: calls.filter_map(OpenCall::awaited).collect(),
- outcomes: self.outcomes.all.clone(),
+            outcomes: self.outcomes.all.clone(),
         }
     }
 }

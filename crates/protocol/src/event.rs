@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{detail::*, entry::*};
 use crate::{
-    Block, Budget, Cost, Files, OutcomeDefinition, OutcomeEvaluation, OutcomeId, Rewind, EventId, HandId, Resource, Session, Spend, Thinking, ThreadId, Timestamp, ToolOutput,
-    ToolSpec, Usage,
+    Block, Budget, Cost, EventId, Files, HandId, OutcomeDefinition, OutcomeEvaluation, OutcomeId, Resource,
+    Rewind, Session, Spend, Thinking, ThreadId, Timestamp, ToolOutput, ToolSpec, Usage,
 };
 
 macro_rules! events {
@@ -173,13 +173,10 @@ impl Event {
 
     /// Whether this input sets an idle session to work.
     pub fn starts_work(&self) -> bool {
-        self.starts_turn() || matches!(
-            self,
-                | Self::UserToolConfirmation { .. }
-                | Self::UserCustomToolResult { .. }
+        self.starts_turn()
+            || matches!(self, |Self::UserToolConfirmation { .. }| Self::UserCustomToolResult { .. }
                 | Self::UserCompact
-                | Self::UserResume
-        )
+                | Self::UserResume)
     }
 
     pub fn as_tool_use(&self) -> Option<&ToolUse> {

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Agent, Budget, Decision, EnvironmentId, Event, EventId, Input, Metadata, OutcomeState, Resource, SessionId, Spend,
-    Timestamp, VaultId,
+    Agent, Budget, Decision, EnvironmentId, Event, EventId, Input, Metadata, OutcomeState, Resource,
+    SessionId, Spend, Timestamp, VaultId,
 };
 
 /// A session's definition: the first event of its log, amended by later ones.
@@ -71,8 +71,8 @@ pub struct Summary {
     pub running_since: Option<Timestamp>,
     /// The calls that wait for the client.
     pub awaited: Vec<Awaited>,
- #[serde(default, skip_serializing_if = "Vec::is_empty")]
- pub outcomes: Vec<OutcomeState>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outcomes: Vec<OutcomeState>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,8 +100,8 @@ pub enum Refusal {
     OverBudget,
     #[error("the session already has {MAX_QUEUED} events waiting to be processed")]
     QueueFull,
- #[error("the session is still working on an outcome; wait for it or interrupt it")]
- OutcomeOpen,
+    #[error("the session is still working on an outcome; wait for it or interrupt it")]
+    OutcomeOpen,
 }
 
 /// The most inputs that may wait for one session. Interrupts and answers to calls pass it.
@@ -127,7 +127,9 @@ impl Summary {
         let mut has_outcome = self.outcomes.last().is_some_and(|outcome| outcome.completed_at.is_none());
         for (index, input) in queued.iter().chain(inputs).enumerate() {
             has_outcome = match input.event {
-                Event::UserDefineOutcome(_) if has_outcome && index >= queued.len() => return Err(Refusal::OutcomeOpen),
+                Event::UserDefineOutcome(_) if has_outcome && index >= queued.len() => {
+                    return Err(Refusal::OutcomeOpen);
+                }
                 Event::UserDefineOutcome(_) => true,
                 Event::UserInterrupt { session_thread_id: None } => false,
                 _ => has_outcome,
@@ -139,7 +141,9 @@ impl Summary {
                 event if event.starts_turn() && self.status == Status::Idle && !awaited.is_empty() => {
                     return Err(Refusal::Waiting(awaited.iter().map(|awaited| awaited.call).collect()));
                 }
-                event if event.starts_turn() && budget.is_some_and(|budget| budget.is_reached(&self.spend)) => {
+                event
+                    if event.starts_turn() && budget.is_some_and(|budget| budget.is_reached(&self.spend)) =>
+                {
                     return Err(Refusal::OverBudget);
                 }
                 event if event.starts_turn() && queued.len() + inputs.len() > MAX_QUEUED => {

@@ -81,7 +81,7 @@ impl Machine {
         let key = env::var("REINSMAN_VAULT_KEY").ok();
         let vault = Vault::new(store.clone(), key.as_deref(), &data_dir).map_err(Error::invalid)?;
         let (blobs, snapshots) = (Blobs::new(&data_dir), Snapshots::new(&data_dir));
- let telemetry = Telemetry::from_env().map_err(Error::invalid)?;
+        let telemetry = Telemetry::from_env().map_err(Error::invalid)?;
         let egress = Egress::new(reinsman_egress::Config {
             store: store.clone(),
             vault: vault.clone(),
@@ -91,7 +91,19 @@ impl Machine {
             rate_limit: self.rate_limit(),
         });
         let (egress, searxng) = (egress.map_err(Error::invalid)?, self.searxng.clone());
-        Ok((Services { store, blobs, snapshots, telemetry, models: Models::new(models), sandboxes, egress, searxng }, vault))
+        Ok((
+            Services {
+                store,
+                blobs,
+                snapshots,
+                telemetry,
+                models: Models::new(models),
+                sandboxes,
+                egress,
+                searxng,
+            },
+            vault,
+        ))
     }
 
     /// How models are reached, with the keys of the environment.

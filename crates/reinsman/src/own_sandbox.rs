@@ -86,7 +86,11 @@ impl Effects for Replaced<Live> {
         self.usual.restore(session, files).await
     }
 
-    async fn requests_since(&self, session: SessionId, since: Timestamp) -> reinsman_store::Result<Vec<String>> {
+    async fn requests_since(
+        &self,
+        session: SessionId,
+        since: Timestamp,
+    ) -> reinsman_store::Result<Vec<String>> {
         self.usual.requests_since(session, since).await
     }
 

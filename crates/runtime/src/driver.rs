@@ -19,7 +19,7 @@ const STAY_AWAKE: Duration = Duration::from_secs(3);
 
 /// Drives a session while it has work, unless another process does.
 pub(crate) async fn run(runtime: &Runtime, session: SessionId, bell: &Notify) -> Result<()> {
- let shared = &runtime.0;
+    let shared = &runtime.0;
     while let Some(lease) = shared.store.acquire(session).await? {
         let driven = AssertUnwindSafe(drive(runtime, lease, bell)).catch_unwind().await;
         driven
@@ -74,8 +74,16 @@ async fn drive(runtime: &Runtime, lease: Lease, bell: &Notify) -> Result<()> {
 }
 
 /// Nothing is shown before it is on disk.
-pub(crate) async fn append(shared: &Shared, lease: Lease, entries: Vec<Arc<Entry>>, harness: &Harness) -> Result<()> {
-    shared.store.commit(vec![Write::Append { lease, entries: entries.clone(), summary: harness.summary() }]).await?;
+pub(crate) async fn append(
+    shared: &Shared,
+    lease: Lease,
+    entries: Vec<Arc<Entry>>,
+    harness: &Harness,
+) -> Result<()> {
+    shared
+        .store
+        .commit(vec![Write::Append { lease, entries: entries.clone(), summary: harness.summary() }])
+        .await?;
     shared.hub.publish(lease.session, || Signal::Entries(entries.into()));
     Ok(())
 }

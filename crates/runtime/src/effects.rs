@@ -24,7 +24,11 @@ pub trait Effects: Host {
     async fn restore(&self, session: &Session, files: &Files) -> Result<(), String>;
 
     /// The session's requests to the network since then that may have changed something, each in a few words.
-    async fn requests_since(&self, session: SessionId, since: Timestamp) -> reinsman_store::Result<Vec<String>>;
+    async fn requests_since(
+        &self,
+        session: SessionId,
+        since: Timestamp,
+    ) -> reinsman_store::Result<Vec<String>>;
 
     /// Ends a session's sandbox.
     async fn retire(&self, session: SessionId);

@@ -30,7 +30,12 @@ impl Shared {
         harness.ok_or(Error::NotFound)
     }
 
-    pub(crate) async fn scan(&self, session: SessionId, range: Range<u64>, mut visit: impl FnMut(Entry)) -> Result<()> {
+    pub(crate) async fn scan(
+        &self,
+        session: SessionId,
+        range: Range<u64>,
+        mut visit: impl FnMut(Entry),
+    ) -> Result<()> {
         const PAGE: u64 = 512;
         for from in range.clone().step_by(PAGE as usize) {
             let page = self.store.slice(session, from, range.end.min(from + PAGE)).await?;

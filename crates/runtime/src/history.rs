@@ -43,13 +43,23 @@ pub struct Rewound {
 
 impl Runtime {
     /// A new session with this one's history as of `event`. `amend` may change its definition, such as its place.
-    pub async fn fork(&self, parent: SessionId, event: EventId, amend: impl FnOnce(&mut Session)) -> Result<Fork> {
+    pub async fn fork(
+        &self,
+        parent: SessionId,
+        event: EventId,
+        amend: impl FnOnce(&mut Session),
+    ) -> Result<Fork> {
         let position = self.position(parent, event).await?;
         let then = self.0.fold(parent, position + 1).await?;
-        let (files, outside_effects) = (self.files_as_of(&then).await?, self.outside_effects(parent, position).await?);
+        let (files, outside_effects) =
+            (self.files_as_of(&then).await?, self.outside_effects(parent, position).await?);
         let mut entries = Vec::new();
         self.0.scan(parent, 0..position + 1, |entry| entries.push(entry)).await?;
-        let mut session = Session { id: SessionId::random(), created_at: self.0.effects.now(), ..(**then.session()).clone() };
+        let mut session = Session {
+            id: SessionId::random(),
+            created_at: self.0.effects.now(),
+            ..(**then.session()).clone()
+        };
         amend(&mut session);
         let write = self.adopt(&session, entries, files.clone())?;
         Ok(Fork { session, write, files, outside_effects })
@@ -61,14 +71,16 @@ impl Runtime {
         entries.iter_mut().for_each(|entry| entry.move_thread(origin, session.id.primary_thread()));
         entries[0].event = Event::SessionCreated { session: Box::new(session.clone()) };
         let effects = &self.0.effects;
-        let mut harness = Harness::new(&entries[0], effects.clone(), effects.seed()).expect("it was just written");
+        let mut harness =
+            Harness::new(&entries[0], effects.clone(), effects.seed()).expect("it was just written");
         let rewinds = Vec::from_iter(entries.iter().filter_map(Entry::as_rewind));
         let undone = Undone::as_of(u64::MAX, &rewinds);
         for entry in &entries[1..] {
             if undone.contains(entry.position) { harness.skip(entry) } else { harness.replay(entry) }
         }
         let (to, spend) = (harness.length() - 1, harness.summary().spend);
-        let closing = harness.rewind(Rewind { to, files, spend, outside_effects: Vec::new() }, session, effects.now());
+        let closing =
+            harness.rewind(Rewind { to, files, spend, outside_effects: Vec::new() }, session, effects.now());
         let entries = entries.into_iter().skip(1).map(Arc::new).chain(closing).collect();
         Ok(Write::CopySession { session: Box::new(session.clone()), entries, summary: harness.summary() })
     }
@@ -111,7 +123,8 @@ impl Runtime {
         let undo = entries.last().expect("winding up ends with a status").id;
         shared.scan(id, to + 1..entries[0].position, |entry| then.skip(&entry)).await?;
         entries.iter().for_each(|entry| then.skip(entry));
-        let rewind = Rewind { to, files, spend: head.summary().spend, outside_effects: outside_effects.clone() };
+        let rewind =
+            Rewind { to, files, spend: head.summary().spend, outside_effects: outside_effects.clone() };
         entries.extend(then.rewind(rewind, &session, now));
         append(shared, lease, entries, &then).await?;
         if let Some(files) = then.files_to_restore() {
@@ -137,18 +150,25 @@ impl Runtime {
         let consider = |entry: Entry| {
             let (covers, files) = match entry.event {
                 Event::SnapshotTaken { covers, files } => (covers, files),
-                Event::Rewound(rewind) if let Some(files) = rewind.files.clone() => (entry.position, Ok(files)),
+                Event::Rewound(rewind) if let Some(files) = rewind.files.clone() => {
+                    (entry.position, Ok(files))
+                }
                 _ => return,
             };
             first.get_or_insert_with(|| files.clone());
-            if covers < then.length() && !undone.contains(covers) && best.as_ref().is_none_or(|(best, _)| covers >= *best) {
+            if covers < then.length()
+                && !undone.contains(covers)
+                && best.as_ref().is_none_or(|(best, _)| covers >= *best)
+            {
                 best = Some((covers, files));
             }
         };
         self.0.scan(session.id, 0..u64::MAX, consider).await?;
         let files = match then.snapshot_due() {
             // It is still being taken, or its brain died; either way no later call has changed anything.
-            Some(due) if best.as_ref().is_none_or(|(covers, _)| *covers < due) => Some(self.0.effects.snapshot(session).await),
+            Some(due) if best.as_ref().is_none_or(|(covers, _)| *covers < due) => {
+                Some(self.0.effects.snapshot(session).await)
+            }
             // The first snapshot of all is taken before any call changes anything.
             _ => best.map(|(_, files)| files).or(first),
         };
@@ -163,9 +183,15 @@ impl Runtime {
             _ if since.is_none() => since = Some(entry.processed_at),
             Event::AgentMcpToolUse(call) => drop(mcp_calls.insert(entry.id, call)),
             Event::ToolStarted { call, .. } if let Some(call) = mcp_calls.remove(&call) => {
-                effects.push(format!("a call of {} on the MCP server {}", call.name, call.mcp_server_name.unwrap_or_default()));
+                effects.push(format!(
+                    "a call of {} on the MCP server {}",
+                    call.name,
+                    call.mcp_server_name.unwrap_or_default()
+                ));
             }
-            Event::AgentCustomToolUse(call) => effects.push(format!("a call of the custom tool {}", call.name)),
+            Event::AgentCustomToolUse(call) => {
+                effects.push(format!("a call of the custom tool {}", call.name))
+            }
             _ => {}
         };
         self.0.scan(session, position..u64::MAX, note).await?;

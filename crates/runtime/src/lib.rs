@@ -18,16 +18,16 @@ use std::{
 };
 
 use futures::FutureExt;
+pub use reinsman_harness::{Graded, Grading};
 use reinsman_protocol::{Agent, ModelFacts, SessionId};
 use reinsman_store::{Error, Store};
-pub use reinsman_harness::{Graded, Grading};
 use tokio::sync::Notify;
 
 use self::follow::{Hub, Signal};
 pub use self::{
     effects::{Effects, Grader, Performer},
     follow::{Follower, Update},
- history::{Fork, HistoryError, Rewound},
+    history::{Fork, HistoryError, Rewound},
     tasks::Previews,
 };
 
@@ -39,14 +39,20 @@ struct Shared {
     store: Arc<dyn Store>,
     effects: Arc<dyn Effects>,
     hub: Hub,
- grader: OnceLock<Arc<dyn Grader>>,
+    grader: OnceLock<Arc<dyn Grader>>,
     /// Each driven session's doorbell.
     awake: Mutex<HashMap<SessionId, Arc<Notify>>>,
 }
 
 impl Runtime {
     pub fn new(store: Arc<dyn Store>, effects: Arc<dyn Effects>) -> Self {
-        Self(Arc::new(Shared { store, effects, hub: Hub::default(), grader: OnceLock::new(), awake: Mutex::default() }))
+        Self(Arc::new(Shared {
+            store,
+            effects,
+            hub: Hub::default(),
+            grader: OnceLock::new(),
+            awake: Mutex::default(),
+        }))
     }
 
     pub fn store(&self) -> &Arc<dyn Store> {

@@ -28,7 +28,7 @@ use reinsman_model::{Model, Models};
 use reinsman_protocol::{Edit, Files, ModelFacts, Object, Place, Session, SessionId, Timestamp};
 use reinsman_sandbox::Sandboxes;
 use reinsman_snapshot::Snapshots;
-use reinsman_store::{Page, Blobs, Lease, Store};
+use reinsman_store::{Blobs, Lease, Page, Store};
 use reinsman_telemetry::Telemetry;
 
 pub use self::{
@@ -51,11 +51,11 @@ pub struct Live {
 pub struct Services {
     pub store: Arc<dyn Store>,
     pub blobs: Blobs,
- pub snapshots: Snapshots,
+    pub snapshots: Snapshots,
     pub models: Models,
     pub sandboxes: Sandboxes,
     pub egress: Egress,
- pub telemetry: Telemetry,
+    pub telemetry: Telemetry,
     /// The base URL of a SearXNG instance, for `web_search`.
     pub searxng: Option<String>,
 }
@@ -178,9 +178,16 @@ impl Effects for Live {
         self.restore_files(session, files).await
     }
 
-    async fn requests_since(&self, session: SessionId, since: Timestamp) -> reinsman_store::Result<Vec<String>> {
-        let audit = self.services.egress.audit(session, Page { since: Some(since), ..Page::default() }).await?;
-        let changing = audit.iter().filter(|request| request.allowed && !["GET", "HEAD"].contains(&request.method.as_str()));
+    async fn requests_since(
+        &self,
+        session: SessionId,
+        since: Timestamp,
+    ) -> reinsman_store::Result<Vec<String>> {
+        let audit =
+            self.services.egress.audit(session, Page { since: Some(since), ..Page::default() }).await?;
+        let changing = audit
+            .iter()
+            .filter(|request| request.allowed && !["GET", "HEAD"].contains(&request.method.as_str()));
         Ok(changing.map(|request| format!("a {} request to {}", request.method, request.host)).collect())
     }
 

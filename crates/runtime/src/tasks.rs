@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::{Performer, Runtime, Update};
 
 pub(crate) struct Tasks {
- runtime: Runtime,
+    runtime: Runtime,
     performer: Arc<dyn Performer>,
     running: Vec<Running>,
     started: u64,
@@ -58,9 +58,10 @@ impl Tasks {
                 (harness.session().clone(), harness.effect(task, now), task.clone());
             let previews = Previews { number, sender: sender.clone(), begun: None };
             let runtime = self.runtime.clone();
- let handle = tokio::spawn(async move {
-                let outcome =
-                    AssertUnwindSafe(perform(&runtime, &*performer, &session, effect, previews)).catch_unwind().await;
+            let handle = tokio::spawn(async move {
+                let outcome = AssertUnwindSafe(perform(&runtime, &*performer, &session, effect, previews))
+                    .catch_unwind()
+                    .await;
                 let outcome =
                     outcome.unwrap_or_else(|_| named.failed("harness: an internal error; see the log"));
                 sender.send((number, Report::Done(Box::new(outcome)))).ok();
@@ -88,9 +89,17 @@ impl Tasks {
     }
 }
 
-async fn perform(runtime: &Runtime, performer: &dyn Performer, session: &Session, effect: Effect, previews: Previews) -> Outcome {
+async fn perform(
+    runtime: &Runtime,
+    performer: &dyn Performer,
+    session: &Session,
+    effect: Effect,
+    previews: Previews,
+) -> Outcome {
     match (effect, runtime.0.grader.get()) {
-        (Effect::Grade(grading), Some(grader)) => Outcome::Graded(grader.grade(runtime, session, grading).await),
+        (Effect::Grade(grading), Some(grader)) => {
+            Outcome::Graded(grader.grade(runtime, session, grading).await)
+        }
         (effect, _) => performer.perform(session, effect, previews).await,
     }
 }

@@ -11,7 +11,7 @@ pub enum Write {
     /// Makes a session, with `session.created` at position 0 of its log.
     CreateSession(Box<Session>),
     /// Makes a session whose log goes on with `entries`, from position 1.
- CopySession { session: Box<Session>, entries: Vec<Arc<Entry>>, summary: Summary },
+    CopySession { session: Box<Session>, entries: Vec<Arc<Entry>>, summary: Summary },
     /// Replaces the cached definition, if it is still at `revision`. Goes with the input that logs the change.
     UpdateSession { session: Box<Session>, revision: u64 },
     /// Refused while the session runs.

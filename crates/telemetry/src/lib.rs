@@ -17,7 +17,13 @@ use std::{
 
 use reinsman_protocol::{Entry, Event, Session, SessionId, Timestamp};
 
-use self::{activity::Activity, export::Exporter, metrics::Metrics, settings::{Origin, Settings}, work::Work};
+use self::{
+    activity::Activity,
+    export::Exporter,
+    metrics::Metrics,
+    settings::{Origin, Settings},
+    work::Work,
+};
 
 /// A setting that cannot be obeyed.
 #[derive(Debug, thiserror::Error)]
@@ -57,7 +63,7 @@ impl Telemetry {
     /// Takes in a session's next committed entry. The first one may be from the middle of a turn.
     pub fn observe(&self, session: &Session, entry: &Entry) {
         let origin = self.0.settings.origin(session);
- let is_traced = self.is_traced(origin);
+        let is_traced = self.is_traced(origin);
         let with_content = is_traced && self.0.settings.with_content;
         let State { running, metrics } = &mut *self.state();
         let fresh = || (Activity::new(session, entry, with_content), origin);

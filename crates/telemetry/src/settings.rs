@@ -33,8 +33,8 @@ pub(crate) struct Parent {
 /// The session that a span is of, and the trace that it is in.
 #[derive(Clone, Copy)]
 pub(crate) struct Origin {
- pub(crate) session: SessionId,
- pub(crate) trace: u128,
+    pub(crate) session: SessionId,
+    pub(crate) trace: u128,
 }
 
 impl Settings {

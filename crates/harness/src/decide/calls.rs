@@ -85,7 +85,9 @@ fn run(at: At<'_>, call: &OpenCall) -> Next {
         ),
         (_, Stage::Running { .. }) => Next::Wait(vec![Task::Call(call.id)]),
         (Target::Sandbox(_), _) if at.state.sandbox.hand.is_none() => Next::Wait(vec![Task::Provision]),
-        (Target::Sandbox(_), _) if call.changes_files() && at.state.snapshot_due().is_some() => Next::Wait(Vec::new()),
+        (Target::Sandbox(_), _) if call.changes_files() && at.state.snapshot_due().is_some() => {
+            Next::Wait(Vec::new())
+        }
         (Target::Sandbox(_), _) => start(at.state.sandbox.hand),
         _ => start(None),
     }

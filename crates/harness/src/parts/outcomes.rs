@@ -24,7 +24,10 @@ impl Part for Outcomes {
         if at.state.threads[1..].iter().any(|member| member.status != Status::Idle || member.owes_reply) {
             return None;
         }
-        let start = Event::OutcomeEvaluationStart { outcome_id: open.definition.outcome_id, iteration: open.iteration };
+        let start = Event::OutcomeEvaluationStart {
+            outcome_id: open.definition.outcome_id,
+            iteration: open.iteration,
+        };
         Some(match limit_reached(at).filter(|limit| limit.is_money()) {
             Some(limit) => Next::Stop(StopReason::BudgetReached { limit }),
             None => at.log([start]),

@@ -1,7 +1,8 @@
 //! The session's outcomes, of which one at a time is under way.
 
 use reinsman_protocol::{
-    Entry, Event, EventId, OutcomeDefinition, OutcomeEvaluation, OutcomeResult, OutcomeState, StopReason, Timestamp,
+    Entry, Event, EventId, OutcomeDefinition, OutcomeEvaluation, OutcomeResult, OutcomeState, StopReason,
+    Timestamp,
 };
 
 use crate::text::abridged;
@@ -37,7 +38,8 @@ impl Outcomes {
                     explanation: None,
                     completed_at: None,
                 });
-                self.open = Some(OpenOutcome { definition: definition.clone(), iteration: 0, evaluation: None });
+                self.open =
+                    Some(OpenOutcome { definition: definition.clone(), iteration: 0, evaluation: None });
             }
             (Event::OutcomeEvaluationStart { .. }, Some(open), Some(state)) => {
                 (open.evaluation, state.result) = (Some(entry.id), OutcomeResult::Evaluating);
@@ -53,7 +55,9 @@ impl Outcomes {
             (Event::UserInterrupt { session_thread_id: None } | Event::Rewound(_), ..) => {
                 self.close(OutcomeResult::Interrupted, at);
             }
-            (Event::ThreadIdle { stop, .. }, ..) if stop.stop_reason != StopReason::EndTurn && !stop.stop_reason.is_pause() => {
+            (Event::ThreadIdle { stop, .. }, ..)
+                if stop.stop_reason != StopReason::EndTurn && !stop.stop_reason.is_pause() =>
+            {
                 self.close(OutcomeResult::Failed, at);
             }
             _ => {}
@@ -72,7 +76,17 @@ impl OpenOutcome {
     pub(crate) fn evaluated(&self, result: OutcomeResult, explanation: String) -> Option<OutcomeEvaluation> {
         let (outcome_id, iteration) = (self.definition.outcome_id, self.iteration);
         let is_last = iteration + 1 >= self.definition.max_iterations;
-        let result = if result == OutcomeResult::NeedsRevision && is_last { OutcomeResult::MaxIterationsReached } else { result };
-        Some(OutcomeEvaluation { outcome_id, iteration, outcome_evaluation_start_id: self.evaluation?, result, explanation })
+        let result = if result == OutcomeResult::NeedsRevision && is_last {
+            OutcomeResult::MaxIterationsReached
+        } else {
+            result
+        };
+        Some(OutcomeEvaluation {
+            outcome_id,
+            iteration,
+            outcome_evaluation_start_id: self.evaluation?,
+            result,
+            explanation,
+        })
     }
 }

@@ -3,9 +3,9 @@
 use std::sync::OnceLock;
 
 use reinsman_protocol::{
-    Agent, Block, Builtin, Call, CallResult, Entry, Event, EventId, Failure, Finish, HandId, OutcomeDefinition, OutcomeResult, Rubric,
-    Part as ReplyPart, ReplyDetail, Status, StopReason, ThreadId, ThreadRef, Timestamp, ToolOutput, ToolUse,
-    text_of,
+    Agent, Block, Builtin, Call, CallResult, Entry, Event, EventId, Failure, Finish, HandId,
+    OutcomeDefinition, OutcomeResult, Part as ReplyPart, ReplyDetail, Rubric, Status, StopReason, ThreadId,
+    ThreadRef, Timestamp, ToolOutput, ToolUse, text_of,
 };
 
 use super::{Item, OpenCall, Stage, Target, View};
@@ -93,7 +93,11 @@ impl Thread {
                 self.deferred.push(Item::from_user(entry.position, content.clone()));
                 self.stand_in = None;
             }
-            Event::UserDefineOutcome(OutcomeDefinition { description, rubric: Rubric::Text { content }, .. }) => {
+            Event::UserDefineOutcome(OutcomeDefinition {
+                description,
+                rubric: Rubric::Text { content },
+                ..
+            }) => {
                 let task = format!(
                     "{description}\n\nLeave what you deliver in /mnt/session/outputs. When you end your turn, the work \
                      is graded against this rubric:\n{content}"
@@ -103,15 +107,22 @@ impl Thread {
             Event::OutcomeEvaluationEnd { evaluation, .. } => {
                 let ask = match evaluation.result {
                     OutcomeResult::NeedsRevision => Some("Revise the work."),
-                    OutcomeResult::MaxIterationsReached => Some("It will not be graded again. Finish, and say what is left."),
+                    OutcomeResult::MaxIterationsReached => {
+                        Some("It will not be graded again. Finish, and say what is left.")
+                    }
                     _ => None,
                 };
                 let note = |ask| format!("The grader is not satisfied:\n{}\n\n{ask}", evaluation.explanation);
                 self.deferred.extend(ask.map(|ask| Item::note(entry.position, note(ask))));
             }
             Event::Rewound(rewind) => {
-                let (intro, list) = ("An attempt that was undone here had effects that remain", rewind.outside_effects.join("; "));
-                self.deferred.extend((!list.is_empty()).then(|| Item::note(entry.position, format!("[{intro}: {list}.]"))));
+                let (intro, list) = (
+                    "An attempt that was undone here had effects that remain",
+                    rewind.outside_effects.join("; "),
+                );
+                self.deferred.extend(
+                    (!list.is_empty()).then(|| Item::note(entry.position, format!("[{intro}: {list}.]"))),
+                );
             }
             Event::ThreadMessageReceived { content, from_session_thread_id: from, from_agent_name } => {
                 let sender = from_agent_name.as_ref().filter(|_| self.parent.is_none());

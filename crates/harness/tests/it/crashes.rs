@@ -118,8 +118,15 @@ fn live(rig: &mut Rig, dice: &mut Rng, mut messages: usize) {
             None if is_idle && is_paused(rig) => Event::UserResume,
             _ if messages > 0 && (is_idle || dice.u8(..12) == 0) => {
                 messages -= 1;
-                dice.choice([message("go"), message("go"), message(" "), interrupt(), Event::UserCompact, outcome(2)])
-                    .unwrap()
+                dice.choice([
+                    message("go"),
+                    message("go"),
+                    message(" "),
+                    interrupt(),
+                    Event::UserCompact,
+                    outcome(2),
+                ])
+                .unwrap()
             }
             _ if is_idle => return,
             _ => {

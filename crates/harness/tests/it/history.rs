@@ -26,7 +26,12 @@ fn a_snapshot_runs_beside_the_model_and_only_a_changing_call_waits_for_it() {
 fn rewind(rig: &mut Rig, to: usize) {
     let mut then = Rig::woken(rig.log[..=to].to_vec(), Box::new(in_turn([]))).harness;
     rig.log[then.length() as usize..].iter().for_each(|entry| then.skip(entry));
-    let rewind = Rewind { to: to as u64, files: None, spend: rig.harness.summary().spend, outside_effects: Vec::new() };
+    let rewind = Rewind {
+        to: to as u64,
+        files: None,
+        spend: rig.harness.summary().spend,
+        outside_effects: Vec::new(),
+    };
     let session = rig.harness.session().clone();
     rig.log.extend(then.rewind(rewind, &session, rig.now).iter().map(|entry| (**entry).clone()));
     rig.restart();

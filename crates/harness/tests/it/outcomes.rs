@@ -19,7 +19,9 @@ fn work_is_revised_with_the_grader_s_feedback_without_going_idle() {
     let mut rig = Rig::new(agent(json!({})), in_turn([say("a draft")]));
     rig.then(outcome(3));
     assert_eq!(results(&rig), [OutcomeResult::NeedsRevision, OutcomeResult::Satisfied]);
-    assert!(shown(&rig.prompt).contains("It is ranked") && shown(&rig.prompt).contains("a draft will not do"));
+    assert!(
+        shown(&rig.prompt).contains("It is ranked") && shown(&rig.prompt).contains("a draft will not do")
+    );
     assert_eq!((rig.count("session.status_idle"), rig.harness.summary().outcomes[0].iteration), (1, 1));
 }
 
@@ -27,7 +29,10 @@ fn work_is_revised_with_the_grader_s_feedback_without_going_idle() {
 fn the_last_failed_attempt_is_followed_by_one_ungraded_turn() {
     let mut rig = Rig::new(agent(json!({})), |_| say("a draft"));
     rig.then(outcome(2));
-    assert_eq!((results(&rig), rig.models.len()), (vec![OutcomeResult::NeedsRevision, OutcomeResult::MaxIterationsReached], 3));
+    assert_eq!(
+        (results(&rig), rig.models.len()),
+        (vec![OutcomeResult::NeedsRevision, OutcomeResult::MaxIterationsReached], 3)
+    );
 }
 
 #[test]

@@ -232,12 +232,14 @@ impl Rig {
                 self.remembered.extend(notes);
                 Outcome::Remembered { thread, error: None }
             }
-            Effect::Snapshot { covers } => {
-                Outcome::Snapshotted { covers, files: Ok(Files { workspace: covers.to_string(), outputs: None }) }
-            }
+            Effect::Snapshot { covers } => Outcome::Snapshotted {
+                covers,
+                files: Ok(Files { workspace: covers.to_string(), outputs: None }),
+            },
             Effect::Restore(_) => Outcome::Restored { error: None },
             Effect::Grade(grading) => {
-                let verdict = grading.answer.map(|answer| (answer == "done", format!("{answer} will not do")));
+                let verdict =
+                    grading.answer.map(|answer| (answer == "done", format!("{answer} will not do")));
                 Outcome::Graded(Graded { verdict: verdict.ok_or("no answer".into()), ..Graded::failed("") })
             }
             Effect::Sleep { until } => {
@@ -319,7 +321,12 @@ pub(crate) fn message(text: &str) -> Event {
 
 pub(crate) fn outcome(max_iterations: u32) -> Event {
     let (description, rubric) = ("A report".into(), Rubric::Text { content: "It is ranked".into() });
-    Event::UserDefineOutcome(OutcomeDefinition { outcome_id: OutcomeId::random(), description, rubric, max_iterations })
+    Event::UserDefineOutcome(OutcomeDefinition {
+        outcome_id: OutcomeId::random(),
+        description,
+        rubric,
+        max_iterations,
+    })
 }
 
 pub(crate) fn interrupt() -> Event {

@@ -25,9 +25,9 @@ impl Entry {
     /// Renames a thread wherever the entry names it, for a copy of a log that another session owns.
     pub fn move_thread(&mut self, from: ThreadId, to: ThreadId) {
         let named = match &mut self.event {
-            Event::ThreadRunning(thread) | Event::ThreadRescheduled { thread, .. } | Event::ThreadIdle { thread, .. } => {
-                Some(&mut thread.session_thread_id)
-            }
+            Event::ThreadRunning(thread)
+            | Event::ThreadRescheduled { thread, .. }
+            | Event::ThreadIdle { thread, .. } => Some(&mut thread.session_thread_id),
             Event::UserInterrupt { session_thread_id } => session_thread_id.as_mut(),
             Event::ThreadMessageSent { to_session_thread_id: id, .. }
             | Event::ThreadMessageReceived { from_session_thread_id: id, .. } => Some(id),

@@ -9,10 +9,12 @@ use super::Live;
 
 impl Live {
     pub(super) async fn take_snapshot(&self, session: &Session) -> Result<Files, String> {
-        let (snapshots, (workspace, outputs, scope)) = (self.services.snapshots.clone(), self.folders(session));
+        let (snapshots, (workspace, outputs, scope)) =
+            (self.services.snapshots.clone(), self.folders(session));
         off_thread(move || {
             let take = |folder: PathBuf| snapshots.take(&folder, scope).map(|taken| taken.id.to_string());
-            let files = take(workspace).and_then(|workspace| Ok(Files { workspace, outputs: outputs.map(take).transpose()? }));
+            let files = take(workspace)
+                .and_then(|workspace| Ok(Files { workspace, outputs: outputs.map(take).transpose()? }));
             files.map_err(|error| error.to_string())
         })
         .await
@@ -20,8 +22,10 @@ impl Live {
 
     /// Makes the session's files equal to `files`. What snapshots leave out is not touched.
     pub async fn restore_files(&self, session: &Session, files: &Files) -> Result<(), String> {
-        let (snapshots, (workspace, outputs, scope)) = (self.services.snapshots.clone(), self.folders(session));
-        let pairs = [(workspace, files.workspace.clone())].into_iter().chain(outputs.zip(files.outputs.clone()));
+        let (snapshots, (workspace, outputs, scope)) =
+            (self.services.snapshots.clone(), self.folders(session));
+        let pairs =
+            [(workspace, files.workspace.clone())].into_iter().chain(outputs.zip(files.outputs.clone()));
         off_thread(move || {
             for (folder, id) in pairs {
                 let id: SnapshotId = id.parse().map_err(|_| format!("{id:?} is not the id of a snapshot"))?;
@@ -36,11 +40,15 @@ impl Live {
         let workspace = self.workspace(session);
         match session.place {
             Place::Directory(_) => (workspace, None, Scope::Users),
-            _ => (workspace, Some(self.services.sandboxes.session_dir(session.id).join("outputs")), Scope::Own),
+            _ => {
+                (workspace, Some(self.services.sandboxes.session_dir(session.id).join("outputs")), Scope::Own)
+            }
         }
     }
 }
 
-async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T, String> + Send + 'static) -> Result<T, String> {
+async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, String> + Send + 'static,
+) -> Result<T, String> {
     tokio::task::spawn_blocking(work).await.map_err(|error| error.to_string())?
 }

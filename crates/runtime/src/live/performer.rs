@@ -92,11 +92,16 @@ impl Performer for Actor {
             }
             Effect::Snapshot { covers } => {
                 let files = self.live.take_snapshot(session).await;
-                Outcome::Snapshotted { covers, files: files.inspect_err(|why| tracing::warn!("no snapshot was taken: {why}")) }
+                Outcome::Snapshotted {
+                    covers,
+                    files: files.inspect_err(|why| tracing::warn!("no snapshot was taken: {why}")),
+                }
             }
             Effect::Restore(files) => {
                 let failed = self.live.restore_files(session, &files).await.err();
-                let error = failed.map(|why| failure(ErrorKind::UnknownError, format!("sandbox: the files were not restored: {why}")));
+                let error = failed.map(|why| {
+                    failure(ErrorKind::UnknownError, format!("sandbox: the files were not restored: {why}"))
+                });
                 Outcome::Restored { error }
             }
             Effect::Grade(_) => Outcome::Graded(Graded::failed("harness: this process has no grader")),
@@ -114,7 +119,7 @@ impl Performer for Actor {
     }
 
     fn logged(&self, session: &Session, entry: &Entry) {
- self.live.services.telemetry.observe(session, entry);
+        self.live.services.telemetry.observe(session, entry);
         match (&*lock(&self.hand), &entry.event) {
             (Some(hand), Event::AgentToolResult { tool_use_id, .. }) => hand.release(*tool_use_id),
             (Some(hand), Event::ThreadTerminated(thread)) => hand.close_shell(thread.session_thread_id),
@@ -128,9 +133,9 @@ impl Performer for Actor {
 }
 
 impl Drop for Actor {
- fn drop(&mut self) {
- self.live.services.telemetry.forget(self.lease.session);
- }
+    fn drop(&mut self) {
+        self.live.services.telemetry.forget(self.lease.session);
+    }
 }
 
 /// An error after which the turn goes on without what failed.

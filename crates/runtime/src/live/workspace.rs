@@ -22,7 +22,9 @@ impl Live {
     pub(super) fn workspace(&self, session: &Session) -> PathBuf {
         match &session.place {
             Place::Directory(directory) => directory.clone(),
-            Place::Environment(_) | Place::Copy { .. } => self.services.sandboxes.session_dir(session.id).join("workspace"),
+            Place::Environment(_) | Place::Copy { .. } => {
+                self.services.sandboxes.session_dir(session.id).join("workspace")
+            }
         }
     }
 }

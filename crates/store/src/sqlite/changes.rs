@@ -22,7 +22,7 @@ pub(super) enum Change {
     Delete(SessionId),
     Enqueue { session: SessionId, inputs: Vec<InputRow> },
     Append { lease: Lease, entries: Vec<EntryRow>, summary: Summary },
- Copy { create: Box<Change>, session: SessionId, entries: Vec<EntryRow>, summary: Summary },
+    Copy { create: Box<Change>, session: SessionId, entries: Vec<EntryRow>, summary: Summary },
     Insert { record: Record, body: String },
     Replace { record: Record, body: String },
     Remove { kind: Kind, id: String },
@@ -47,7 +47,10 @@ impl Change {
                 }
             }
             Write::CopySession { session, entries, summary } => Self::Copy {
-                entries: entries.iter().map(|entry| EntryRow::encode(session.id, entry)).collect::<Result<_>>()?,
+                entries: entries
+                    .iter()
+                    .map(|entry| EntryRow::encode(session.id, entry))
+                    .collect::<Result<_>>()?,
                 session: session.id,
                 create: Box::new(Self::encode(Write::CreateSession(session))?),
                 summary,

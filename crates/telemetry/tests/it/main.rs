@@ -92,7 +92,10 @@ fn a_trace_is_the_sessions_own_unless_a_valid_parent_is_given() {
     let (session, theirs) = (session(), "4bf92f3577b34da6a3ce929d0e0e4736");
     let trace = |parent: &str| with(&[("TRACEPARENT", parent)]).unwrap().trace_id(&session);
     assert_eq!(trace(&format!("00-{theirs}-00f067aa0ba902b7-01")), theirs);
-    assert_eq!(format!("sesn_{}", trace(&format!("00-{theirs}-0000000000000000-01"))), session.id.to_string());
+    assert_eq!(
+        format!("sesn_{}", trace(&format!("00-{theirs}-0000000000000000-01"))),
+        session.id.to_string()
+    );
 }
 
 #[test]

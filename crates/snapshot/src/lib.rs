@@ -1,0 +1,1 @@
+//! Content-addressed, incremental copies of directories.
