@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use reinsman_protocol::ModelFacts;
+use reinsman_protocol::{Cost, ModelFacts, Usage};
 
 use crate::{
     Choice, Finding, Model, Result, SearchAccount, Settings,
@@ -75,6 +75,12 @@ impl Models {
         let facts = ModelFacts { window_tokens: entry.window, priced: entry.rates.is_some(), companion };
         lock(&self.0.facts).insert(name.to_owned(), facts.clone());
         facts
+    }
+
+    /// What one request of this size costs at list price, if the model has a price.
+    pub fn cost(&self, name: &str, usage: &Usage) -> Option<Cost> {
+        let entry = Entry::of(&self.resolve(name).ok()?, &self.0.http.settings);
+        entry.rates.map(|_| entry.cost(usage))
     }
 
     /// `None` unless the model's provider has a search engine, and we have its key. Does no I/O.
