@@ -5,6 +5,8 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use uuid::Uuid;
 
+use crate::Timestamp;
+
 /// Text that is not an id of the expected kind.
 #[derive(Debug, thiserror::Error)]
 #[error("expected an id of the form `{prefix}…`")]
@@ -77,6 +79,7 @@ ids! {
     /// One life of a sandbox's hand. A call is only ever sent to the incarnation logged with it.
     HandId "hand_"
     OutcomeId "outc_"
+    SprintId "sprint_"
     VaultId "vlt_"
     CredentialId "vcrd_"
     FileId "file_"
@@ -93,6 +96,13 @@ impl SessionId {
     /// The thread that talks to the user.
     pub const fn primary_thread(self) -> ThreadId {
         ThreadId(self.0)
+    }
+}
+
+impl OutcomeId {
+    /// When the id was made, to the millisecond.
+    pub const fn made_at(self) -> Timestamp {
+        Timestamp::from_micros((self.0 >> 80) as i64 * 1000)
     }
 }
 

@@ -19,7 +19,12 @@ impl Entry {
 
 impl Input {
     pub fn to_public(&self) -> Value {
-        project(self.id, &self.event, None)
+        // The SDKs refuse an outcome without a time, so it has that of its arrival while it waits.
+        let arrival = match &self.event {
+            Event::UserDefineOutcome(outcome) => Some(outcome.outcome_id.made_at()),
+            _ => None,
+        };
+        project(self.id, &self.event, arrival)
     }
 }
 

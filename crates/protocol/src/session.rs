@@ -49,6 +49,8 @@ pub enum Place {
     Directory(PathBuf),
     /// In a throw-away copy of a served session's files, with its packages but no network.
     Copy { of: SessionId },
+    /// In a throw-away copy of someone's directory, which its sandbox sees in that directory's place.
+    DirectoryCopy(PathBuf),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

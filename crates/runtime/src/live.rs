@@ -26,7 +26,7 @@ use reinsman_egress::{Ask, Egress, Secret};
 use reinsman_harness::{ContextView, Host, Ruling};
 use reinsman_model::{Model, Models};
 use reinsman_protocol::{Edit, Files, ModelFacts, Object, Place, Session, SessionId, Timestamp};
-use reinsman_sandbox::Sandboxes;
+use reinsman_sandbox::{Backend, Sandboxes};
 use reinsman_snapshot::Snapshots;
 use reinsman_store::{Blobs, Lease, Page, Store};
 use reinsman_telemetry::Telemetry;
@@ -134,7 +134,10 @@ impl Host for Live {
 
     fn workdir(&self, session: &Session) -> String {
         match &session.place {
-            Place::Directory(directory) => directory.display().to_string(),
+            Place::DirectoryCopy(_) if self.services.sandboxes.backend() == Backend::None => {
+                self.workspace(session).display().to_string()
+            }
+            Place::Directory(directory) | Place::DirectoryCopy(directory) => directory.display().to_string(),
             Place::Environment(_) | Place::Copy { .. } => WORKSPACE.into(),
         }
     }

@@ -76,6 +76,8 @@ pub enum Workspace {
     Own,
     /// A directory of the user's, seen at its real path, with their toolchains.
     Directory(PathBuf),
+    /// Kept like `Own`, but seen in the place of this directory of the user's, with their toolchains.
+    CopyOf(PathBuf),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

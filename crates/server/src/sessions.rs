@@ -119,7 +119,7 @@ fn spend(stored: &StoredSession) -> Spend {
 fn environment_of(session: &Session) -> Option<EnvironmentId> {
     match session.place {
         Place::Environment(id) => Some(id),
-        Place::Directory(_) | Place::Copy { .. } => None,
+        Place::Directory(_) | Place::Copy { .. } | Place::DirectoryCopy(_) => None,
     }
 }
 

@@ -39,7 +39,7 @@ impl Live {
     fn folders(&self, session: &Session) -> (PathBuf, Option<PathBuf>, Scope) {
         let workspace = self.workspace(session);
         match session.place {
-            Place::Directory(_) => (workspace, None, Scope::Users),
+            Place::Directory(_) | Place::DirectoryCopy(_) => (workspace, None, Scope::Users),
             _ => {
                 (workspace, Some(self.services.sandboxes.session_dir(session.id).join("outputs")), Scope::Own)
             }

@@ -26,7 +26,12 @@ impl Actor {
         {
             return Ok(gate.clone());
         }
-        let mut rules = Rules::new(session.id, self.live.environment(session).await?.networking);
+        let environment = match session.place {
+            // Only the installer of its packages gets the original's network.
+            Place::Copy { .. } => only(Vec::new(), false),
+            _ => self.live.environment(session).await?,
+        };
+        let mut rules = Rules::new(session.id, environment.networking);
         rules.mcp_urls.clone_from(&mcp_urls);
         rules.vault_ids.clone_from(&session.vault_ids);
         rules.resources.clone_from(&session.resources);
@@ -46,22 +51,15 @@ impl Live {
         struct Stored {
             config: EnvironmentConfig,
         }
-        let only = |allowed_hosts, allow_mcp_servers| EnvironmentConfig {
-            networking: Networking::Limited {
-                allowed_hosts,
-                allow_mcp_servers,
-                allow_package_managers: false,
-            },
-            ..EnvironmentConfig::default()
-        };
         let id = match session.place {
             Place::Environment(id) => id,
-            Place::Directory(_) => return Ok(only(self.owner.allowed_hosts.clone(), true)),
+            Place::Directory(_) | Place::DirectoryCopy(_) => {
+                return Ok(only(self.owner.allowed_hosts.clone(), true));
+            }
             Place::Copy { of } => {
                 let original = self.services.store.session(of).await.map_err(|error| error.to_string())?;
                 let Some(original) = original else { return Ok(only(Vec::new(), false)) };
-                let packages = Box::pin(self.environment(&original.session)).await?.packages;
-                return Ok(EnvironmentConfig { packages, ..only(Vec::new(), false) });
+                return Box::pin(self.environment(&original.session)).await;
             }
         };
         let record = self.services.store.record("environment", &id.to_string()).await;
@@ -83,6 +81,11 @@ impl Live {
         });
         urls.collect()
     }
+}
+
+fn only(allowed_hosts: Vec<String>, allow_mcp_servers: bool) -> EnvironmentConfig {
+    let networking = Networking::Limited { allowed_hosts, allow_mcp_servers, allow_package_managers: false };
+    EnvironmentConfig { networking, ..EnvironmentConfig::default() }
 }
 
 /// Serves each connection that a sandbox makes to its proxy.

@@ -1,14 +1,25 @@
 //! A session's sandbox: finding or starting it, and sending it calls.
 
+use std::sync::Arc;
+
 use reinsman_egress::{GUEST_CA_BUNDLE, Gate};
 use reinsman_harness::Outcome;
 use reinsman_protocol::{
     Builtin, EventId, HandId, Object, Place, Session, SessionError, SessionId, ThreadId,
 };
 use reinsman_sandbox::{Hand, Lost, Mount, Spec, Workspace};
+use reinsman_store::Lease;
 
-use super::{mounts::Mounts, network::tunnel, performer::Actor};
+use super::{Live, mounts::Mounts, network::tunnel, performer::Actor};
 use crate::lock;
+
+impl Live {
+    /// A sandbox as `session` would have it, for commands that no agent sends. The session need not be stored.
+    pub async fn bare_sandbox(self: &Arc<Self>, session: &Session) -> Result<Hand, String> {
+        let actor = Actor::new(self.clone(), Lease { session: session.id, token: 1 });
+        actor.open(session, &mut Mounts::of(&self.services, session)).await
+    }
+}
 
 impl Actor {
     pub(super) async fn provision(&self, session: &Session) -> Outcome {
@@ -76,6 +87,7 @@ pub(super) async fn spec(id: SessionId, place: &Place, gate: Gate) -> Result<Spe
     let workspace = match place {
         Place::Environment(_) | Place::Copy { .. } => Workspace::Own,
         Place::Directory(directory) => Workspace::Directory(directory.clone()),
+        Place::DirectoryCopy(directory) => Workspace::CopyOf(directory.clone()),
     };
     let setup = gate.sandbox_setup().await.map_err(|error| error.to_string())?;
     let mut spec = Spec::new(id, workspace);

@@ -19,10 +19,10 @@ pub(super) struct Files(pub Dir);
 
 impl Live {
     /// Where the session's working directory is on this machine.
-    pub(super) fn workspace(&self, session: &Session) -> PathBuf {
+    pub fn workspace(&self, session: &Session) -> PathBuf {
         match &session.place {
             Place::Directory(directory) => directory.clone(),
-            Place::Environment(_) | Place::Copy { .. } => {
+            Place::Environment(_) | Place::Copy { .. } | Place::DirectoryCopy(_) => {
                 self.services.sandboxes.session_dir(session.id).join("workspace")
             }
         }

@@ -56,10 +56,7 @@ struct Setting {
 pub(super) fn guard(view: &mut View, home: &Path, gitconfig: &Path) -> io::Result<Guard> {
     let workspace = view.workdir.clone();
     let repository = Repository::around(&workspace, home);
-    let settings = settings(repository.as_ref().map_or(&workspace, |repository| &repository.top));
-    fs::write(gitconfig, identity(&settings))?;
-    view.mount("/etc/gitconfig", Source::ReadOnly(gitconfig.into()));
-    view.set("GIT_CONFIG_SYSTEM", "/etc/gitconfig");
+    let settings = introduce(view, repository.as_ref(), gitconfig)?;
     let mut guard = Guard {
         began: SystemTime::now(),
         trees: vec![workspace.clone()],
@@ -82,6 +79,27 @@ pub(super) fn guard(view: &mut View, home: &Path, gitconfig: &Path) -> io::Resul
         }
     }
     Ok(guard)
+}
+
+/// For a copy of the user's directory: what its repository has outside that directory can only be read.
+pub(super) fn show(view: &mut View, home: &Path, gitconfig: &Path) -> io::Result<()> {
+    let repository = Repository::around(&view.workdir, home);
+    introduce(view, repository.as_ref(), gitconfig)?;
+    for dir in repository.iter().flat_map(|repository| [&repository.top, &repository.common]) {
+        if !dir.starts_with(&view.workdir) {
+            view.show(dir);
+        }
+    }
+    Ok(())
+}
+
+/// Gives the sandbox the user's name and address, and returns all their settings.
+fn introduce(view: &mut View, repository: Option<&Repository>, gitconfig: &Path) -> io::Result<Vec<Setting>> {
+    let settings = settings(repository.map_or(&view.workdir, |repository| &repository.top));
+    fs::write(gitconfig, identity(&settings))?;
+    view.mount("/etc/gitconfig", Source::ReadOnly(gitconfig.into()));
+    view.set("GIT_CONFIG_SYSTEM", "/etc/gitconfig");
+    Ok(settings)
 }
 
 impl Guard {

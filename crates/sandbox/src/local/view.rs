@@ -87,7 +87,7 @@ impl View {
         let dir = dir.canonicalize().map_err(about(dir))?;
         let own = |name: &str| make_private(&dir.join(name)).map(|()| dir.join(name));
         let workspace = match &spec.workspace {
-            Workspace::Own => own("workspace")?,
+            Workspace::Own | Workspace::CopyOf(_) => own("workspace")?,
             Workspace::Directory(path) => path.canonicalize().map_err(about(path))?,
         };
         let mut view = Self {
@@ -136,19 +136,27 @@ impl View {
         };
         self.mount(&home, own("home")?);
         self.introduce(&home, shelf)?;
+        if let Workspace::CopyOf(original) = &spec.workspace {
+            // Virtual environments and build caches hold absolute paths.
+            self.workdir.clone_from(original);
+        }
         if spec.workspace == Workspace::Own {
             self.workdir = "/workspace".into();
             self.mount(OUTPUTS, own("outputs")?);
             self.roots.push(OUTPUTS.into());
-        } else if home.starts_with(workspace) || workspace.starts_with(data) {
+        } else if home.starts_with(&self.workdir) || self.workdir.starts_with(data) {
             return Err(Error::Refused(format!(
                 "working in {} would expose the home or data directory; change to a project's directory",
-                workspace.display()
+                self.workdir.display()
             )));
         }
         self.mount(self.workdir.clone(), Source::Writable(workspace.into()));
+        match spec.workspace {
+            Workspace::Own => {}
+            Workspace::Directory(_) => self.git = Some(git::guard(self, &home, &dir.join("gitconfig"))?),
+            Workspace::CopyOf(_) => git::show(self, &home, &dir.join("gitconfig"))?,
+        }
         if spec.workspace != Workspace::Own {
-            self.git = Some(git::guard(self, &home, &dir.join("gitconfig"))?);
             toolchains::lend(self, &home, spec.tunnel.is_some());
         }
         installs::allow(self, &home, &spec.layers);

@@ -91,8 +91,9 @@ async fn show(store: &dyn Store, id: SessionId, json: bool) -> Result<()> {
 
 fn outline(StoredSession { session, summary, status, updated_at, .. }: &StoredSession) -> Value {
     let (directory, environment) = match &session.place {
-        Place::Directory(path) => (Some(path.display().to_string()), None),
+        Place::Directory(path) | Place::DirectoryCopy(path) => (Some(path.display().to_string()), None),
         Place::Environment(id) => (None, Some(id)),
+        Place::Copy { .. } => (None, None),
     };
     json!({
         "id": session.id,

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, fs, io, path::Path};
 
 use futures::{StreamExt, stream};
-use reinsman_protocol::FileId;
+use reinsman_protocol::{FileId, Place};
 use reinsman_sandbox::{FileInfo, Hand};
 use reinsman_store::{Kind, Record, RecordQuery, Result, Write};
 use serde::{Deserialize, Serialize};
@@ -32,9 +32,10 @@ struct Collected {
 type Earlier = Option<(Record, Collected)>;
 
 impl Mounts<'_> {
-    /// The directory itself is ours: a sandbox cannot replace a mount point.
+    /// The directory itself is ours: a sandbox cannot replace a mount point. A copy's are thrown away.
     pub(super) fn may_have_outputs(&self) -> bool {
-        fs::read_dir(self.dir.join("outputs")).is_ok_and(|mut entries| entries.next().is_some())
+        !matches!(self.session.place, Place::Copy { .. })
+            && fs::read_dir(self.dir.join("outputs")).is_ok_and(|mut entries| entries.next().is_some())
     }
 
     pub(super) async fn collect_outputs(&mut self, hand: &Hand) -> io::Result<()> {
