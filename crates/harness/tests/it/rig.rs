@@ -8,13 +8,15 @@ use serde_json::{Value, json};
 
 pub(crate) type Script = Box<dyn FnMut(&Prompt) -> Result<Reply, ModelError>>;
 
+type Companion = Box<dyn FnMut(&Question) -> Result<String, String>>;
+
 pub(crate) struct Rig {
     pub harness: Harness,
     pub log: Vec<Entry>,
     pub queue: Vec<Input>,
     pub now: Timestamp,
     pub model: Script,
-    pub companion: Box<dyn FnMut(&Question) -> Result<String, String>>,
+    pub companion: Companion,
     /// What a sandbox call with this input prints.
     pub tool: Box<dyn FnMut(&Object) -> String>,
     pub surroundings: Surroundings,
