@@ -68,8 +68,9 @@ def test_a_failed_clone_is_named_leaves_nothing_and_the_turn_goes_on(product, mo
     serve = git_host(root, TOKEN)
     with Host(lambda hit: (status, {}, b"") if status else serve(hit)) as host:
         session = cloning(product, host, **fields)
-        assert session.run(model, "ls -A") == "(no output)"
+        assert session.run(model, "ls -A").startswith("(no output)\n[Not all was put in your sandbox. ")
     [error] = session.errors()
+    assert error.message in session.results()[-1]
     assert (error.type, error.repository_url) == (f"repository_{kind}_error", f"{host.url}/team/repo.git")
 
 

@@ -24,7 +24,7 @@ mod transcript;
 
 use std::{collections::HashMap, sync::Arc};
 
-use reinsman_protocol::{Entry, Event, EventId, Input, Reply, Session, Summary, Timestamp};
+use reinsman_protocol::{Entry, Event, EventId, Input, Reply, Resource, Session, Summary, Timestamp};
 
 pub use self::{
     check::check,
@@ -56,6 +56,8 @@ struct Inbox {
     surroundings: Surroundings,
     /// Whether `surroundings` were read since they may last have changed.
     is_surveyed: bool,
+    /// The resources that the sandbox is being provisioned with, while it is.
+    provisioning: Option<Vec<Resource>>,
 }
 
 impl Harness {
@@ -93,6 +95,13 @@ impl Harness {
                 drop(self.inbox.replies.insert(request, reply))
             }
             Outcome::Surveyed(found) => (self.inbox.surroundings, self.inbox.is_surveyed) = (found, true),
+            // They changed meanwhile, so it is done again.
+            Outcome::Provisioned { .. }
+                if self
+                    .inbox
+                    .provisioning
+                    .take()
+                    .is_some_and(|resources| resources != self.state.session.resources) => {}
             outcome => self.log(record::outcome(self.world(now), outcome), now),
         }
     }
@@ -105,7 +114,13 @@ impl Harness {
                 Step::Log(drafts) => self.log(drafts, now),
                 // A snapshot alone is not worth a write to disk while the model is still replying.
                 Step::Wait(tasks) if self.can_put_off_saving(&tasks) => return (Vec::new(), tasks),
-                Step::Wait(tasks) => return (std::mem::take(&mut self.unsaved), tasks),
+                Step::Wait(tasks) => {
+                    let resources = self.inbox.provisioning.take();
+                    self.inbox.provisioning = tasks
+                        .contains(&Task::Provision)
+                        .then(|| resources.unwrap_or_else(|| self.state.session.resources.clone()));
+                    return (std::mem::take(&mut self.unsaved), tasks);
+                }
             }
         }
     }

@@ -26,7 +26,7 @@ pub(crate) fn all() -> Vec<Box<dyn Part>> {
         Box::<pauses::Pauses>::default(),
         Box::<repetition::Repetition>::default(),
         Box::new(environment::Environment),
-        Box::new(mounts::Mounts),
+        Box::<mounts::Mounts>::default(),
         Box::new(skills::Skills),
         Box::<todos::Todos>::default(),
         Box::<lazy_tools::LazyTools>::default(),

@@ -19,7 +19,7 @@ mod vaults;
 
 use std::{io, sync::Arc, time::Duration};
 
-use axum::{Json, Router, middleware, routing::get, serve::ListenerExt};
+use axum::{Json, Router, extract::State, middleware, routing::get, serve::ListenerExt};
 use reinsman_egress::Vault;
 use reinsman_runtime::{Runtime, live::Services};
 use reinsman_store::Store;
@@ -68,6 +68,7 @@ fn routes(app: App, keys: Keys) -> Router {
         .merge(skills::routes())
         .merge(memory_stores::routes())
         .merge(vaults::routes())
+        .route("/metrics", get(async |State(app): State<App>| app.services.telemetry.metrics()))
         .fallback(http::no_such_route)
         .method_not_allowed_fallback(http::no_such_method)
         .layer(middleware::from_fn_with_state(app.clone(), http::exactly_once))

@@ -1,17 +1,42 @@
-//! Tells the model what the session has mounted.
+//! Tells the model what the session has mounted, and what could not be.
 
-use reinsman_protocol::{Agent, Attachment, MemoryAccess, Resource, ResourceSource};
+use reinsman_protocol::{
+    Agent, Attachment, Block, Entry, Event, MemoryAccess, Resource, ResourceSource, ToolOutput,
+};
 
 use crate::{
     part::{At, Part},
+    state::OpenCall,
     text::abridged,
 };
 
-pub(super) struct Mounts;
+#[derive(Default)]
+pub(super) struct Mounts {
+    /// The errors at the end of the log. Those just before a sandbox is ready are from filling it.
+    latest_errors: Vec<String>,
+    untold: Vec<String>,
+}
 
 impl Part for Mounts {
     fn is_on(&self, _: &Agent) -> bool {
         true
+    }
+
+    fn observe(&mut self, entry: &Entry) {
+        match &entry.event {
+            Event::SessionError { error } => return self.latest_errors.push(error.message.clone()),
+            Event::SandboxReady { .. } => self.untold = std::mem::take(&mut self.latest_errors),
+            Event::AgentToolResult { .. } => self.untold.clear(),
+            _ => {}
+        }
+        self.latest_errors.clear();
+    }
+
+    fn after_tool(&self, _: At<'_>, call: &OpenCall, output: &mut ToolOutput) {
+        if call.hand().is_some() && !self.untold.is_empty() {
+            let errors = abridged(&self.untold.join("\n"), 2000).to_string();
+            output.content.push(Block::text(format!("\n[Not all was put in your sandbox. {errors}]")));
+        }
     }
 
     fn instructions(&self, at: At<'_>) -> Option<String> {

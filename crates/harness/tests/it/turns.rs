@@ -31,7 +31,7 @@ fn reads_run_together_and_changes_one_at_a_time() {
     rig.send(message("go")).unwrap();
     let mut widths = Vec::new();
     while let tasks @ [_, ..] = &rig.run_until(is_call)[..] {
-        widths.push(tasks.len());
+        widths.push(tasks.iter().filter(|task| is_call(task)).count());
         tasks.iter().for_each(|task| rig.perform(task));
     }
     assert_eq!(widths, [2, 1, 1, 1]);
