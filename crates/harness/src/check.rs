@@ -10,6 +10,9 @@ const MAX_DEPTH: u8 = 5;
 /// The first fault, beginning with the field that has it.
 pub fn check(agent: &Agent, host: &dyn Host) -> Result<(), String> {
     let config = &agent.harness;
+    if config.kind.is_guest() || config.command.is_some() || !config.env.is_empty() {
+        return Err("harness.kind: only `native` is supported yet, with no `command` or `env`".into());
+    }
     for (field, model) in [("model", &agent.model.id)].into_iter().chain(other_models(config)) {
         host.check_model(model).map_err(|why| format!("{field}: {why}"))?;
         if config.limits.cost.is_some() && !host.facts(model).priced {

@@ -1,14 +1,18 @@
 //! The `harness` object: the same keys in the API, in `reinsman.toml` and in the library.
 
 mod context;
+mod guest;
 mod subagents;
 
-use std::num::{NonZeroU32, NonZeroU64};
+use std::{
+    collections::BTreeMap,
+    num::{NonZeroU32, NonZeroU64},
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::{context::*, subagents::*};
+pub use self::{context::*, guest::*, subagents::*};
 
 /// Each part of the harness is a switch here. The default has context management and snapshots, and nothing else.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -16,6 +20,12 @@ pub use self::{context::*, subagents::*};
 #[non_exhaustive]
 pub struct HarnessConfig {
     pub kind: HarnessKind,
+    /// The program of an `acp` harness, or the one to run in place of `claude`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<CommandLine>,
+    /// Variables for that program. They are stored and the agent can read them, so they are no place for secrets.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
     pub limits: Limits,
     pub retry: Retry,
     pub context: ContextConfig,
@@ -52,6 +62,8 @@ impl Default for HarnessConfig {
     fn default() -> Self {
         Self {
             kind: HarnessKind::Native,
+            command: None,
+            env: BTreeMap::new(),
             limits: Limits::default(),
             retry: Retry::default(),
             context: ContextConfig::default(),
@@ -123,14 +135,6 @@ pub enum PausePoint {
     Model,
     /// After a reply's calls, before the model sees their results.
     Tools,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum HarnessKind {
-    #[default]
-    Native,
 }
 
 /// Caps on one user turn, checked before each model request. Subagents count towards them.

@@ -163,6 +163,12 @@ events! {
     private "memory.saved" MemorySaved,
     /// A fallback model takes over until the user's next message.
     private "model.switched" ModelSwitched { model: String },
+    /// A guest, a harness other than ours, is given a turn in this sandbox.
+    private "guest.started" GuestStarted { hand: HandId },
+    /// The next piece of what it needs to go on in another sandbox, such as lines of its transcript.
+    private "guest.saved" GuestSaved { text: String },
+    /// It finished its turn, or was `lost` with its sandbox or its brain.
+    private "guest.ended" GuestEnded { lost: bool },
 }
 
 impl Event {

@@ -68,6 +68,9 @@ pub struct CallDetail {
     /// Advice for the model, which goes with the call's result.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub guidance: Vec<String>,
+    /// The guest that made the call also runs it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub by_guest: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
