@@ -1,6 +1,6 @@
 """A large download from loopback, directly and from a sandbox through the proxy, with the server's memory.
 
-PYTHONPATH=tests REINSMAN_BIN=target/release/reinsman python benchmarks/download.py
+scripts/bench download
 """
 
 from __future__ import annotations

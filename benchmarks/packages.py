@@ -1,6 +1,6 @@
 """How long a session's first call takes, which starts its sandbox, with and without an environment's packages.
 
-PYTHONPATH=tests REINSMAN_BIN=target/release/reinsman python benchmarks/packages.py
+scripts/bench packages
 """
 
 from __future__ import annotations

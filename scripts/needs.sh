@@ -43,6 +43,13 @@ need_python() {
   need 'python3 -c "import ensurepip"' 'python3 python3-venv' python3 python
 }
 
+# need_environment DIRECTORY REQUIREMENTS: makes a virtual environment with these packages.
+need_environment() {
+  need_python
+  python3 -m venv "$1"
+  "$1/bin/pip" install --quiet --disable-pip-version-check --requirement "$2"
+}
+
 # need_llama PREFIX: puts conda-forge's build of llama.cpp in PREFIX, unless llama-server is at hand.
 need_llama() {
   local prefix=$1 package='llama.cpp * cpu*' installer
