@@ -61,6 +61,12 @@ def test_sessions_are_filtered(product, model):
     assert listed(created_at_gt=old.retrieve().created_at, created_at_lt=other.retrieve().created_at) == [running]
 
 
+def test_metadata_that_was_emptied_is_left_out_of_the_update(product):
+    session = product.session(metadata={"a": "1"})
+    assert product.api.sessions.update(session.id, metadata={"a": None}).metadata == {}
+    assert [event.metadata for event in session.events("session.updated")] == [None]
+
+
 def test_an_update_is_logged_once_and_reaches_the_model(product, model):
     session = product.session(title="old", metadata={"a": "1"})
     for _ in range(2):

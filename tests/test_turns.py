@@ -113,6 +113,16 @@ def test_a_disabled_tool_is_denied(product, model):
     assert (use.evaluated_permission, use.evaluation, outcome.is_error) == ("deny", None, True)
 
 
+def test_the_result_of_a_denied_custom_call_has_no_effect(product, model):
+    model.script = steps(weather("Oslo"))
+    session = product.session(product.agent({"guardrails": {"blocked_tools": ["weather"]}}, tools=[WEATHER]))
+    assert session.turn().type == "end_turn"
+    before, [call] = session.kinds(), session.events("agent.custom_tool_use")
+    assert call.evaluated_permission == "deny"
+    assert session.send(result(call.id)).data[0].custom_tool_use_id == call.id
+    assert (session.kinds(), session.retrieve().status) == (before, "idle")
+
+
 def test_calls_are_answered_one_at_a_time_and_once_each(product, model):
     model.script = steps(weather("Oslo", "Rome"))
     session = product.session(product.agent(tools=[WEATHER]))

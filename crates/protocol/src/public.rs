@@ -80,8 +80,13 @@ fn project(id: EventId, event: &Event, processed_at: Option<Timestamp>) -> Value
     }
     match event {
         Event::SessionUsage { usage, .. } => shown["usage"] = usage.to_public(),
-        Event::SessionUpdated(update) if let Some(agent) = &update.agent => {
-            shown["agent"] = agent.to_public()
+        Event::SessionUpdated(update) => {
+            if let Some(agent) = &update.agent {
+                shown["agent"] = agent.to_public();
+            }
+            if update.metadata.as_ref().is_some_and(|metadata| metadata.is_empty()) {
+                shown.as_object_mut().and_then(|fields| fields.shift_remove("metadata"));
+            }
         }
         Event::SessionIdle(stop) | Event::ThreadIdle { stop, .. } => {
             let refusal = json!({ "type": "refusal", "category": null, "explanation": null });

@@ -2,6 +2,7 @@
 
 mod attach;
 mod content;
+mod denied;
 pub(crate) mod inputs;
 mod list;
 mod stream;
@@ -77,6 +78,7 @@ async fn resume(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit) -
 async fn enqueue(app: &App, stored: &StoredSession, commit: Commit, inputs: Vec<Input>) -> Reply {
     let id = stored.session.id;
     let shown = json!({ "data": inputs.iter().map(Input::to_public).collect::<Vec<_>>() });
+    let inputs = denied::without_answers(app, stored, inputs).await?;
     // Before the commit, since a harness that is awake may log the inputs at once.
     let is_first = app.unseen.sent(id, stored.length);
     let reply = commit.reply(vec![Write::Enqueue { session: id, inputs }], shown).await;
