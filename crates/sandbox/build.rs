@@ -3,7 +3,7 @@
 use std::{
     env, fs,
     hash::{DefaultHasher, Hasher},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::Command,
 };
 
@@ -31,7 +31,10 @@ fn main() {
     assert!(target.contains("linux"), "reinsman's sandboxes need Linux, and the target is {target}");
 
     // Beside the outer build's profiles, so that all of them share one hand.
-    let build = out.ancestors().find(|dir| dir.join("CACHEDIR.TAG").exists()).unwrap_or(&out).join("hand");
+    // Cargo tags a target directory only if it made it, and scripts/test makes it first.
+    let is_root =
+        |dir: &&Path| ["CACHEDIR.TAG", ".rustc_info.json"].iter().any(|mark| dir.join(mark).exists());
+    let build = out.ancestors().find(is_root).map_or_else(|| out.join("build"), |root| root.join("hand"));
     let mut cargo = Command::new(variable("CARGO"));
     cargo.current_dir(source).args(["build", "--release", "--features", "program", "--target", &target]);
     for (name, _) in env::vars_os() {
