@@ -52,5 +52,5 @@ fn main() {
     let mut digest = DefaultHasher::new();
     digest.write(&hand);
     println!("cargo::rustc-env=HAND_DIGEST={:016x}", digest.finish());
-    fs::write(out.join("hand"), hand).expect("the output directory is writable");
+    fs::write(out.join("reinsman-hand"), hand).expect("the output directory is writable");
 }

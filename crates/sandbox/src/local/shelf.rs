@@ -17,7 +17,7 @@ use crate::about;
 pub(super) const GUEST: &str = "/run/reinsman/shelf";
 
 pub(super) const HAND: &str = concat!("hand-", env!("HAND_DIGEST"));
-static HAND_BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hand"));
+static HAND_BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/reinsman-hand"));
 
 /// A file's name follows from its content, so it is written once and never changes.
 pub(super) struct Shelf {
