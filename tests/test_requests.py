@@ -83,7 +83,7 @@ BAD_FIELDS: list[tuple[str, dict[str, Any], str]] = [
     ),
     ("events", {"events": []}, "events"),
     ("events", {"events": [message(), {"type": "agent.message", "content": []}]}, "events[1].type"),
-    ("events", {"events": [{"type": "user.define_outcome"}]}, "events[0].type"),
+    ("events", {"events": [{"type": "user.define_outcome"}]}, "events[0].description"),
     ("events", {"events": [{"type": "user.tool_result"}]}, "events[0].type"),
     ("events", {"events": [{"type": "user.message", "content": "hi"}]}, "events[0].content"),
     ("events", {"events": [SYSTEM]}, "events[0]"),

@@ -2,8 +2,8 @@
 
 use reinsman_protocol::{
     Aside, Builtin, Cost, ErrorKind, EventId, Files, HandId, McpServer, ModelError, ModelErrorKind, Object,
-    OutcomeDefinition, Prompt, Purpose, Reply, Retry, RetryStatus, Rubric, SessionError, ThreadId, Timestamp,
-    Tool, ToolOutput, ToolSpec, Usage, WebOptions, WebUse,
+    OutcomeDefinition, Prompt, Purpose, Reply, Retry, RetryStatus, SessionError, ThreadId, Timestamp, Tool,
+    ToolOutput, ToolSpec, Usage, WebOptions, WebUse,
 };
 
 use crate::{
@@ -258,11 +258,10 @@ pub(crate) fn of(world: World<'_>, task: &Task) -> Effect {
         Task::Restore(files) => Effect::Restore(files),
         Task::Grade { evaluation } => {
             let open = world.state.outcomes.open.as_ref().expect("only an open outcome is graded");
-            let OutcomeDefinition { description, rubric: Rubric::Text { content: rubric }, .. } =
-                open.definition.clone();
+            let OutcomeDefinition { description, rubric, .. } = open.definition.clone();
             let primary = at(world.state.primary().id);
             let (answer, model) = (transcript::last_words(&primary.thread.view), primary.model().to_owned());
-            Effect::Grade(Grading { evaluation, description, rubric, answer, model })
+            Effect::Grade(Grading { evaluation, description, rubric: rubric.text().into(), answer, model })
         }
         Task::Survey => Effect::Survey(Wanted::by(world.state)),
         Task::Retrieve { call, retrieval } => Effect::Retrieve { call, retrieval },

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{EventId, OutcomeId, Timestamp};
+use crate::{EventId, FileId, OutcomeId, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OutcomeDefinition {
@@ -17,6 +17,17 @@ pub struct OutcomeDefinition {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Rubric {
     Text { content: String },
+    File { file_id: FileId },
+}
+
+impl Rubric {
+    /// Empty for a file, which no log holds.
+    pub fn text(&self) -> &str {
+        match self {
+            Self::Text { content } => content,
+            Self::File { .. } => "",
+        }
+    }
 }
 
 /// How far an outcome has come, as a session shows it.

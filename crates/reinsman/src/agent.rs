@@ -145,14 +145,27 @@ impl Agent {
         &self,
         work: impl FnOnce(Client) -> Work + Send + 'static,
     ) -> Turn<T> {
+        self.spawn(|parts, session, cancel| work(Client::new(parts, session, cancel)))
+    }
+
+    /// What the agent works with, and the definition that its next turn runs with.
+    pub(crate) fn parts(&self) -> (Arc<Parts>, Session) {
+        (self.0.parts.clone(), lock(&self.0.session).clone())
+    }
+
+    /// Runs `work` as a turn, once the turns before it are over.
+    pub(crate) fn spawn<T: Send + 'static, Work: Future<Output = Result<T>> + Send>(
+        &self,
+        work: impl FnOnce(Arc<Parts>, Session, CancellationToken) -> Work + Send + 'static,
+    ) -> Turn<T> {
         let (shared, cancel) = (self.0.clone(), lock(&self.0.cancel).child_token());
         let (sender, events) = mpsc::unbounded_channel();
-        let client = Client::new(shared.parts.clone(), lock(&shared.session).clone(), cancel.clone());
+        let ((parts, session), token) = (self.parts(), cancel.clone());
         let task = self.0.tokio.spawn(async move {
             let hold = shared.hold.lock().await;
             hold.as_ref().ok_or_else(|| Error::Session("the agent is closed".into()))?;
             shared.parts.audience.set(Some(sender));
-            let done = work(client).await;
+            let done = work(parts, session, token).await;
             shared.parts.audience.set(None);
             done
         });

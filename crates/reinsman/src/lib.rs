@@ -75,6 +75,7 @@ pub mod internal {
     pub use crate::{
         config::read_text,
         machine::{Machine, data_dir},
+        turn::sprint::{sprint, workshop},
     };
 }
 

@@ -3,6 +3,7 @@
 mod client;
 mod digest;
 mod opening;
+pub(crate) mod sprint;
 mod typed;
 
 use std::{

@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     io,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex},
 };
 
@@ -95,6 +95,10 @@ impl Sandboxes {
     /// `outputs`, `home`, `tmp`, `gitconfig` and `hand.*`.
     pub fn session_dir(&self, session: SessionId) -> PathBuf {
         self.0.launcher.session_dir(session)
+    }
+
+    pub fn data_dir(&self) -> &Path {
+        &self.config().data_dir
     }
 
     pub fn backend(&self) -> Backend {

@@ -2,6 +2,7 @@
 
 mod create;
 mod list;
+mod outcomes;
 mod update;
 
 use std::{collections::HashMap, time::Duration};
@@ -12,7 +13,7 @@ use axum::{
     routing::{get, post},
 };
 use reinsman_protocol::{
-    Agent, Budget, EnvironmentId, EventId, Place, Session, SessionId, Spend, Status, Timestamp,
+    Agent, Budget, EnvironmentId, EventId, Input, Place, Session, SessionId, Spend, Status, Timestamp,
 };
 use reinsman_runtime::Update;
 use reinsman_store::{StoredSession, Write};
@@ -55,11 +56,13 @@ pub(crate) async fn wake_and_wait(app: &App, before: &StoredSession, event: Even
 
 async fn retrieve(State(app): State<App>, Id(id): Id<SessionId>, query: Query) -> Reply {
     query.finish()?;
+    // The queue is read first, so that an outcome which is just leaving it is in one or the other.
+    let queued = app.store().queued(id).await;
     let stored = find(&app, id).await?;
     if stored.status == Status::Idle {
         app.unseen.seen(id, stored.length);
     }
-    Ok(Json(to_public(&stored)))
+    Ok(Json(with_queue(&stored, &queued?)))
 }
 
 async fn archive(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit) -> Reply {
@@ -79,6 +82,12 @@ async fn delete(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit) -
     Ok(reply)
 }
 
+fn with_queue(stored: &StoredSession, queued: &[Input]) -> Value {
+    let mut shown = to_public(stored);
+    shown["outcome_evaluations"] = outcomes::to_public(&stored.summary.outcomes, queued);
+    shown
+}
+
 fn to_public(stored: &StoredSession) -> Value {
     let StoredSession { session, status, updated_at, archived_at, .. } = stored;
     let spend = spend(stored);
@@ -95,7 +104,7 @@ fn to_public(stored: &StoredSession) -> Value {
         "resources": session.resources,
         "vault_ids": session.vault_ids,
         "async_tools": { "type": "disabled" },
-        "outcome_evaluations": [],
+        "outcome_evaluations": stored.summary.outcomes,
         "deployment_id": null,
         "usage": spend.to_public(),
         "stats": {

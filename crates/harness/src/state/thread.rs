@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use reinsman_protocol::{
     Agent, Block, Builtin, Call, CallResult, Entry, Event, EventId, Failure, Finish, HandId,
-    OutcomeDefinition, OutcomeResult, Part as ReplyPart, ReplyDetail, Rubric, Status, StopReason, ThreadId,
+    OutcomeDefinition, OutcomeResult, Part as ReplyPart, ReplyDetail, Status, StopReason, ThreadId,
     ThreadRef, Timestamp, ToolOutput, ToolUse, text_of,
 };
 
@@ -93,11 +93,8 @@ impl Thread {
                 self.deferred.push(Item::from_user(entry.position, content.clone()));
                 self.stand_in = None;
             }
-            Event::UserDefineOutcome(OutcomeDefinition {
-                description,
-                rubric: Rubric::Text { content },
-                ..
-            }) => {
+            Event::UserDefineOutcome(OutcomeDefinition { description, rubric, .. }) => {
+                let content = rubric.text();
                 let task = format!(
                     "{description}\n\nLeave what you deliver in /mnt/session/outputs. When you end your turn, the work \
                      is graded against this rubric:\n{content}"

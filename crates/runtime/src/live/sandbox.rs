@@ -15,9 +15,18 @@ use crate::lock;
 
 impl Live {
     /// A sandbox as `session` would have it, for commands that no agent sends. The session need not be stored.
-    pub async fn bare_sandbox(self: &Arc<Self>, session: &Session) -> Result<Hand, String> {
-        let actor = Actor::new(self.clone(), Lease { session: session.id, token: 1 });
-        actor.open(session, &mut Mounts::of(&self.services, session)).await
+    pub async fn bare_sandbox(
+        self: &Arc<Self>,
+        session: &Session,
+        env: &[(String, String)],
+        mounts: &[Mount],
+    ) -> Result<Hand, String> {
+        let lease = Lease { session: session.id, token: 1 };
+        let gate = Actor::new(self.clone(), lease).gate(session).await?;
+        let mut spec = spec(session.id, &session.place, gate).await?;
+        spec.env.extend_from_slice(env);
+        spec.mounts.extend_from_slice(mounts);
+        self.services.sandboxes.open(&spec, lease.token).await.map_err(|error| error.to_string())
     }
 }
 

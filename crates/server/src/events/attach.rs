@@ -1,9 +1,10 @@
 //! Replaces each `file` source in a client's events by the file's content, so that the log stands alone.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use reinsman_protocol::{Block, Event, Input, Source};
+use reinsman_protocol::{Block, Event, FileId, Input, OutcomeDefinition, Rubric, Source};
 use tokio::io::AsyncReadExt;
 
+use super::inputs::check_outcome_text;
 use crate::{
     App, files,
     http::{Error, Result},
@@ -19,6 +20,12 @@ pub(crate) async fn attach_files(app: &App, inputs: &mut [Input]) -> Result<()> 
         let content = match &mut input.event {
             Event::UserMessage { content } => content,
             Event::UserCustomToolResult { output, .. } => &mut output.content,
+            Event::UserDefineOutcome(OutcomeDefinition { rubric, .. }) => {
+                if let Rubric::File { file_id } = *rubric {
+                    *rubric = read(app, file_id, &mut room, text_rubric).await?;
+                }
+                continue;
+            }
             _ => continue,
         };
         for block in content {
@@ -32,10 +39,16 @@ pub(crate) async fn attach_files(app: &App, inputs: &mut [Input]) -> Result<()> 
     Ok(())
 }
 
-type Convert = fn(String, Vec<u8>) -> Result<Source, &'static str>;
+type Convert<T> = fn(String, Vec<u8>) -> Result<T, &'static str>;
 
-async fn attach(app: &App, source: &mut Source, room: &mut u64, convert: Convert) -> Result<()> {
-    let Source::File { file_id } = source else { return Ok(()) };
+async fn attach(app: &App, source: &mut Source, room: &mut u64, convert: Convert<Source>) -> Result<()> {
+    if let Source::File { file_id } = *source {
+        *source = read(app, file_id, room, convert).await?;
+    }
+    Ok(())
+}
+
+async fn read<T>(app: &App, file_id: FileId, room: &mut u64, convert: Convert<T>) -> Result<T> {
     let id = file_id.to_string();
     let (file, blob) = files::find(app, &id).await?;
     let too_much =
@@ -45,8 +58,15 @@ async fn attach(app: &App, source: &mut Source, room: &mut u64, convert: Convert
     let read = app.services.blobs.open(blob.id).await?.read_to_end(&mut bytes).await;
     read.map_err(|error| reinsman_store::Error::Unavailable(error.to_string()))?;
     let converted = if bytes.is_empty() { Err("it is empty") } else { convert(file.mime_type, bytes) };
-    *source = converted.map_err(|problem| Error::invalid(&id, problem))?;
-    Ok(())
+    converted.map_err(|problem| Error::invalid(&id, problem))
+}
+
+fn text_rubric(_: String, bytes: Vec<u8>) -> Result<Rubric, &'static str> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if is_malformed {
+        return Err("a rubric must be UTF-8 text");
+    }
+    check_outcome_text(text.replace("\r\n", "\n")).map(|content| Rubric::Text { content })
 }
 
 fn image(media_type: String, bytes: Vec<u8>) -> Result<Source, &'static str> {

@@ -1,12 +1,13 @@
 //! The events that a client may send. Whether the session takes them now is for the store to say.
 
-use reinsman_protocol::{Decision, Event, Input, ThreadId, ToolOutput};
+use reinsman_protocol::{Decision, Event, Input, OutcomeDefinition, OutcomeId, Rubric, ThreadId, ToolOutput};
 
 use super::content::{MESSAGE, RESULT, TEXT, blocks};
 use crate::http::{Error, Field, Fields, Result};
 
 const MAX_SENT: usize = 1000;
 const MAX_INITIAL: usize = 50;
+const MAX_ITERATIONS: u32 = 20;
 
 const KINDS: &[&str] = &[
     "user.message",
@@ -49,9 +50,36 @@ fn input(field: Field, kinds: &[&'static str]) -> Result<Input> {
         }
         "user.tool_confirmation" => confirmation(fields),
         "user.custom_tool_result" => custom_result(fields),
+        "user.define_outcome" => outcome(fields),
         other => Err(fields.unsupported("type", format_args!("`{other}`"))),
     });
     event.map(Input::new)
+}
+
+fn outcome(fields: &mut Fields) -> Result<Event> {
+    let text = |field: Field| {
+        let path = field.path().to_owned();
+        check_outcome_text(field.parse()?).map_err(|problem| Error::invalid(&path, problem))
+    };
+    let description = text(fields.take("description"))?;
+    let rubric = fields.take("rubric").object(|fields| match fields.kind(&["text", "file"])? {
+        "text" => Ok(Rubric::Text { content: text(fields.take("content"))? }),
+        _ => Ok(Rubric::File { file_id: fields.take("file_id").parse()? }),
+    })?;
+    let max_iterations = fields.take("max_iterations").optional(Field::parse)?.unwrap_or(3);
+    if !(1..=MAX_ITERATIONS).contains(&max_iterations) {
+        return Err(fields.invalid("max_iterations", format_args!("must be 1 to {MAX_ITERATIONS}")));
+    }
+    let outcome_id = OutcomeId::random();
+    Ok(Event::UserDefineOutcome(OutcomeDefinition { outcome_id, description, rubric, max_iterations }))
+}
+
+pub(super) fn check_outcome_text(text: String) -> Result<String, &'static str> {
+    match () {
+        () if text.trim().is_empty() => Err("must not be blank"),
+        () if text.chars().count() > 262_144 => Err("must have at most 262144 characters"),
+        () => Ok(text),
+    }
 }
 
 fn confirmation(fields: &mut Fields) -> Result<Event> {

@@ -4,7 +4,7 @@ use axum::extract::State;
 use reinsman_protocol::{Agent, Place, Session, Summary, VaultId};
 use reinsman_store::{StoredSession, Write};
 
-use super::{budget, check_budget, check_team, title, to_public};
+use super::{budget, check_budget, check_team, title, with_queue};
 use crate::{
     App, agents,
     documents::Stored,
@@ -54,7 +54,7 @@ async fn create_with(app: &App, commit: Commit, body: Field, resources: &mut Dra
         summary,
         session,
     };
-    let shown = to_public(&stored);
+    let shown = with_queue(&stored, &inputs);
     let mut writes =
         vec![Write::CreateSession(Box::new(stored.session)), Write::Enqueue { session: id, inputs }];
     writes.append(&mut resources.writes);

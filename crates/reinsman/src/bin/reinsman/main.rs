@@ -6,11 +6,13 @@ mod doctor;
 mod files;
 mod markdown;
 mod options;
+mod results;
 mod run;
 mod screen;
 #[cfg(feature = "server")]
 mod serve;
 mod sessions;
+mod sprint;
 mod terminal;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -40,6 +42,10 @@ struct Cli {
 enum Command {
     /// Have an agent do one task in the current directory.
     Run(Box<run::Args>),
+    /// Plan a goal, then work on it in the current directory until an evaluator and your checks pass it.
+    Sprint(Box<sprint::Args>),
+    /// Show how sprints and eval runs have gone.
+    History(results::Args),
     /// Serve the Managed Agents API.
     #[cfg(feature = "server")]
     Serve(Box<serve::Args>),
@@ -78,6 +84,8 @@ async fn execute(cli: Cli) -> Result<ExitCode> {
     match cli.command {
         None => chat::run(cli.chat, &data_dir).await,
         Some(Command::Run(args)) => run::run(*args, &data_dir).await,
+        Some(Command::Sprint(args)) => sprint::run(*args, &data_dir).await,
+        Some(Command::History(args)) => results::run(args, &data_dir).await,
         #[cfg(feature = "server")]
         Some(Command::Serve(args)) => serve::run(*args, &data_dir).await,
         Some(Command::Sessions(command)) => sessions::run(command, &data_dir).await,

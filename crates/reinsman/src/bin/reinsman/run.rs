@@ -109,7 +109,7 @@ pub(crate) fn hint(text: &str) {
     draw(&format!("{}\n", paint(Tone::Faint, text)));
 }
 
-fn piped_prompt() -> Result<String> {
+pub(crate) fn piped_prompt() -> Result<String> {
     const MAX_BYTES: u64 = 16 << 20;
     let mut bytes = Vec::new();
     if io::stdin().take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {

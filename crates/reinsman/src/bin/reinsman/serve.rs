@@ -58,7 +58,9 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
         print(format!("The API key, which is shown only this once: {key}"))?;
     }
     print(format!("Listening on http://{address}")).ok();
-    let runtime = Runtime::new(services.store.clone(), Live::new(services.clone(), Owner::default()));
+    let live = Live::new(services.clone(), Owner::default());
+    let runtime = Runtime::new(services.store.clone(), live.clone());
+    reinsman_quality::grade_outcomes(&runtime, live).await?;
     tokio::spawn(runtime.clone().finish_orphans());
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // Stopping is a crash with manners: the log and the hands carry running sessions over to the next start.

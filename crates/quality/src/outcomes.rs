@@ -1,0 +1,135 @@
+//! Grades the outcomes of served sessions, each attempt in an evaluator's session of its own.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use reinsman_protocol::{Agent, Budget, Event, EventId, Place, ResourceSource, Session, SessionId};
+use reinsman_runtime::{Effects, Graded, Grader, Grading, HistoryError, Runtime, Update, live::Live};
+use reinsman_store::{self as store, Kind, Record, RecordQuery, Write};
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, PASS_THRESHOLD, Result, Verdict, Workshop, evaluator::brief, role::judge_like};
+
+const EVALUATION: Kind = "evaluation";
+
+/// An evaluator that has yet to be erased. Its log is as private as that of the session that it grades.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Evaluation {
+    of: SessionId,
+    start: EventId,
+}
+
+impl Evaluation {
+    /// The same after a restart, so that the evaluator goes on where it was.
+    fn evaluator(self) -> SessionId {
+        SessionId::from_bits(self.start.bits())
+    }
+}
+
+struct Evaluators(Arc<Live>);
+
+/// Has `runtime` grade outcomes from now on, and clears up after the evaluations that a crash cut short.
+pub async fn grade_outcomes(runtime: &Runtime, live: Arc<Live>) -> Result<()> {
+    runtime.set_grader(Arc::new(Evaluators(live.clone())));
+    let shop = Workshop::new(runtime.clone(), live);
+    for record in shop.store().records(RecordQuery { kind: EVALUATION, ..RecordQuery::default() }).await? {
+        tokio::spawn(shop.clone().erase_when_over(record.parse()?));
+    }
+    Ok(())
+}
+
+#[async_trait]
+impl Grader for Evaluators {
+    async fn grade(&self, runtime: &Runtime, session: &Session, grading: Grading) -> Graded {
+        let shop = Workshop::new(runtime.clone(), self.0.clone());
+        let evaluation = Evaluation { of: session.id, start: grading.evaluation };
+        let verdict = match shop.grade_attempt(session, evaluation, grading).await {
+            Ok(Ok(verdict)) => Ok((verdict.passes(PASS_THRESHOLD), verdict.explain())),
+            Ok(Err(why)) => Err(format!("model: the grader gave no verdict: {why}")),
+            Err(Error::OverBudget) => {
+                Err("harness: the budget ran out before the grader had a verdict".into())
+            }
+            Err(error) => Err(error.to_string()),
+        };
+        let spend = shop.spend(evaluation.evaluator()).await.unwrap_or_default();
+        Graded { verdict, usage: spend.tokens, cost: spend.cost }
+    }
+}
+
+impl Workshop {
+    async fn grade_attempt(
+        &self,
+        graded: &Session,
+        evaluation: Evaluation,
+        Grading { description, rubric, answer, model, .. }: Grading,
+    ) -> Result<Result<Verdict, String>> {
+        let session = self.evaluator(graded, evaluation, model);
+        if self.store().session(session.id).await?.is_none() {
+            let failed = |error: HistoryError| Error::Failed(error.to_string());
+            let files = match graded.agent.harness.snapshots {
+                true => self.runtime.files_at(graded.id, evaluation.start).await.map_err(failed)?,
+                false => Some(self.live.snapshot(graded).await.map_err(HistoryError::Files).map_err(failed)?),
+            };
+            // A log of one entry, with files to put in place before its first step.
+            let first = self.store().slice(graded.id, 0, 1).await?;
+            let made = self.runtime.adopt(&session, first, files).map_err(failed)?;
+            let noted = Write::Insert(Record::new(EVALUATION, evaluation.start, &evaluation));
+            self.store().commit(vec![made, noted]).await?;
+        }
+        tokio::spawn(self.clone().erase_when_over(evaluation));
+        let mut spent = self.spend(graded.id).await?.list_cost();
+        spent += self.spend(session.id).await?.cost;
+        let left =
+            graded.budget.map(|Budget::Limit { max_list_cost }| max_list_cost.0.dollars() - spent.dollars());
+        let allowance = left.into_iter().chain(graded.agent.harness.limits.cost).reduce(f64::min);
+        let task = format!("{description}\n\nThe work is in /mnt/session/outputs and /workspace.");
+        self.role(&session, allowance).await?.submit(brief(&task, &rubric, answer.as_deref())).await
+    }
+
+    fn evaluator(&self, graded: &Session, evaluation: Evaluation, model: String) -> Session {
+        // There is no client to ask about a call, and with no network or secrets there is no need.
+        let mut like = Agent { id: graded.agent.id, ..Agent::new("", model) };
+        like.harness.retry = graded.agent.harness.retry;
+        like.harness.context = graded.agent.harness.context;
+        let mut session = Session::new(judge_like::<Verdict>(&like), Place::Copy { of: graded.id });
+        session.id = evaluation.evaluator();
+        session.metadata.insert("trace_id".into(), self.live.services().telemetry.trace_id(graded));
+        // Repositories are in the workspace already.
+        session.resources.clone_from(&graded.resources);
+        session.resources.retain(|resource| matches!(resource.source, ResourceSource::File { .. }));
+        session
+    }
+
+    /// The evaluator is kept until its verdict is in the graded session's log, or will never be.
+    async fn erase_when_over(self, evaluation: Evaluation) {
+        let erased = async {
+            self.wait_for_end(evaluation).await?;
+            let id = evaluation.evaluator();
+            let stored = self.store().session(id).await?.ok_or(store::Error::NotFound)?;
+            self.role(&stored.session, None).await?.stop().await?;
+            self.discard(&stored.session).await;
+            let noted = Write::Remove { kind: EVALUATION, id: evaluation.start.to_string() };
+            Ok(self.store().commit(vec![Write::DeleteSession(id), noted]).await?)
+        };
+        match erased.await {
+            Ok(()) | Err(Error::Store(store::Error::NotFound)) => {}
+            Err(error) => {
+                tracing::warn!("a grader of {} is kept until the next start: {error}", evaluation.of)
+            }
+        }
+    }
+
+    async fn wait_for_end(&self, Evaluation { of, start }: Evaluation) -> Result<()> {
+        let Some(position) = self.store().position_of(of, start).await? else { return Ok(()) };
+        let mut follower = self.runtime.follow(of, position);
+        loop {
+            match follower.next().await? {
+                Update::Entry(entry) if matches!(entry.event, Event::OutcomeEvaluationEnd { .. }) => {
+                    return Ok(());
+                }
+                Update::Deleted => return Ok(()),
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The roles that judge and do not build, and the one tool by which each gives its result.
+
+use std::num::NonZeroU64;
+
+use reinsman_protocol::{
+    Access, Agent, Builtin, BuiltinConfig, CustomTool, HarnessConfig, Intervention, Object, Preset, Tool,
+    Toolset,
+};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+/// The replies that a judge gets where no limit is set, so that one which never decides does not run for ever.
+const USUAL_TURNS: NonZeroU64 = NonZeroU64::new(100).unwrap();
+
+pub(crate) trait Submission: Sized {
+    const ROLE: &str;
+    const PRESET: Preset;
+    const INSTRUCTIONS: &str;
+    /// The built-in tools that the role may have.
+    const BUILTINS: &[Builtin];
+    const TOOL: &str;
+
+    fn schema() -> Value;
+
+    /// The error is for the model.
+    fn read(input: &Object) -> Result<Self, String>;
+}
+
+/// The agent that submits a `T`. It has the model and the rules of `worker`, but none of its instructions,
+/// memory, helpers or MCP servers.
+pub(crate) fn judge_like<T: Submission>(worker: &Agent) -> Agent {
+    let (theirs, mut harness) = (worker.harness.clone(), HarnessConfig::default());
+    (harness.limits, harness.retry, harness.context) = (theirs.limits, theirs.retry, theirs.context);
+    (harness.fallback_models, harness.companion_model) = (theirs.fallback_models, theirs.companion_model);
+    (harness.interventions, harness.guardrails) = (theirs.interventions, theirs.guardrails);
+    (harness.preset, harness.repetition, harness.snapshots) = (Some(T::PRESET), true, false);
+    // It shows AGENTS.md, which the work under judgement may have rewritten.
+    harness.environment = theirs.environment && T::PRESET == Preset::Planner;
+    harness.limits.turns.get_or_insert(USUAL_TURNS);
+    for intervention in &mut harness.interventions {
+        if let Intervention::Cedar(policies) = intervention {
+            policies.push_str(&format!("\npermit(principal, action == Action::\"{}\", resource);", T::TOOL));
+        }
+    }
+    let offer = |&name| BuiltinConfig { name, access: Access::default(), web: Default::default() };
+    let builtins = Toolset {
+        default_config: Access { enabled: false, ..Access::default() },
+        configs: T::BUILTINS.iter().map(offer).collect(),
+    };
+    let submit = CustomTool {
+        name: T::TOOL.into(),
+        description: "Gives your result and ends your work. You must finish by calling this.".into(),
+        input_schema: T::schema().as_object().cloned().unwrap_or_default(),
+        permission_policy: None,
+    };
+    Agent {
+        id: worker.id,
+        model: worker.model.clone(),
+        system: Some(T::INSTRUCTIONS.into()),
+        tools: vec![Tool::Builtin(builtins), Tool::Custom(submit)],
+        harness,
+        ..Agent::new(T::ROLE, "")
+    }
+}
+
+pub(crate) fn parse<T: DeserializeOwned>(input: &Object) -> Result<T, String> {
+    serde_path_to_error::deserialize(input).map_err(|error| error.to_string())
+}

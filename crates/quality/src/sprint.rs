@@ -1,0 +1,186 @@
+//! A sprint: a planner's contract, then attempts at it until one passes.
+//!
+//! A [`Sprint`] is one record, saved after each stage. It names a role's session before that exists, so going on
+//! after a crash is only doing the next stage that is not done.
+//!
+//! A sprint also has a session of its own, with the same digits in its id, which never has a turn. That keeps
+//! its settings and its snapshots.
+
+mod attempt;
+mod files;
+mod ledger;
+mod prompts;
+mod run;
+
+use std::{
+    num::NonZeroU32,
+    path::{Path, PathBuf},
+};
+
+use reinsman_protocol::{SessionId, SprintId};
+use reinsman_store::{Kind, Order, Page, Record, RecordQuery, Store};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub use self::{
+    attempt::{Attempt, Stage},
+    files::Moment,
+};
+use crate::{Contract, Error, PASS_THRESHOLD, Result};
+
+pub const SPRINT: Kind = "sprint";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sprint {
+    pub id: SprintId,
+    pub directory: PathBuf,
+    pub trace_id: String,
+    #[serde(flatten)]
+    pub terms: Terms,
+    pub generator_model: String,
+    pub max_cost: Option<f64>,
+    pub status: Status,
+    /// Why it stopped short, if it did.
+    pub reason: Option<String>,
+    /// US dollars at list price, as of the last stage.
+    pub cost: f64,
+    /// One that gave no contract is followed by another.
+    pub planners: Vec<SessionId>,
+    pub contract: Option<Contract>,
+    pub attempts: Vec<Attempt>,
+    /// The snapshot of the directory before the first attempt.
+    pub start: Option<String>,
+    /// The snapshots of what was there before each restore.
+    replaced: Vec<String>,
+    /// Set while candidates work in copies, until the best one's files are in the directory.
+    contest: Option<files::Contest>,
+}
+
+/// What is asked of a sprint.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Terms {
+    pub goal: String,
+    pub checks: Vec<String>,
+    pub pass_threshold: f64,
+    pub check_timeout: NonZeroU32,
+    pub max_iterations: NonZeroU32,
+    pub candidates: NonZeroU32,
+    /// By default the generator's.
+    pub planner_model: Option<String>,
+    pub evaluator_model: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    /// Or its process was killed.
+    Running,
+    Passed,
+    NotPassed,
+    OverBudget,
+    Interrupted,
+    Failed,
+}
+
+/// What a watcher is told, each when it is on disk.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type")]
+pub enum Progress {
+    #[serde(rename = "sprint.started")]
+    Started { id: SprintId, trace_id: String },
+    #[serde(rename = "sprint.planning")]
+    Planning { session_id: SessionId },
+    #[serde(rename = "sprint.contract")]
+    Planned(Contract),
+    /// An attempt is at this stage, or is done.
+    #[serde(rename = "sprint.attempt")]
+    Attempt(Box<Attempt>),
+    /// The directory has the files of the best candidate.
+    #[serde(rename = "sprint.adopted")]
+    Adopted { attempt: usize },
+}
+
+impl Terms {
+    pub fn new(goal: String) -> Self {
+        Self {
+            goal,
+            checks: Vec::new(),
+            pass_threshold: PASS_THRESHOLD,
+            check_timeout: const { NonZeroU32::new(600).unwrap() },
+            max_iterations: const { NonZeroU32::new(5).unwrap() },
+            candidates: NonZeroU32::MIN,
+            planner_model: None,
+            evaluator_model: None,
+        }
+    }
+
+    /// `earlier` are those that the sprint has had so far.
+    fn check(&self, earlier: Option<&Self>) -> Result<()> {
+        let aim = |terms: &Self| (terms.goal.clone(), terms.checks.clone(), terms.pass_threshold);
+        let fault = match () {
+            () if self.goal.trim().is_empty() => "the goal is empty",
+            () if self.checks.iter().any(|check| check.trim().is_empty()) => "a check is empty",
+            () if !(0.0..=10.0).contains(&self.pass_threshold) => "the pass threshold must be from 0 to 10",
+            () if self.max_iterations.get() > 100 => "a sprint has at most 100 iterations",
+            () if self.candidates.get() > 16 => "a sprint has at most 16 candidates",
+            () if earlier.is_some_and(|earlier| aim(earlier) != aim(self)) => {
+                "a sprint keeps its goal, its checks and its pass threshold; start a new one to change them"
+            }
+            () => return Ok(()),
+        };
+        Err(Error::Invalid(fault.into()))
+    }
+}
+
+impl Sprint {
+    pub async fn find(store: &dyn Store, id: SprintId) -> Result<Option<Self>> {
+        Ok(store.record(SPRINT, &id.to_string()).await?.as_ref().map(Record::parse).transpose()?)
+    }
+
+    pub async fn latest_in(store: &dyn Store, directory: &Path) -> Result<Option<Self>> {
+        let page = Page { order: Order::NewestFirst, limit: 1, ..Page::default() };
+        let key = Some(directory.to_string_lossy().into_owned());
+        let records =
+            store.records(RecordQuery { kind: SPRINT, key, page, ..RecordQuery::default() }).await?;
+        Ok(records.first().map(Record::parse).transpose()?)
+    }
+
+    /// The session that keeps its settings.
+    pub fn session(&self) -> SessionId {
+        SessionId::from_bits(self.id.bits())
+    }
+
+    /// The iterations that have begun.
+    pub fn iterations(&self) -> u32 {
+        self.attempts.last().map_or(0, |attempt| attempt.iteration)
+    }
+
+    pub fn best(&self) -> Option<&Attempt> {
+        Attempt::best(self.attempts.iter())
+    }
+
+    /// The sprint as the API and `--json` show it.
+    pub fn to_public(&self) -> Value {
+        let mut shown = json!({
+            "type": SPRINT,
+            "passed": self.status == Status::Passed,
+            "score": self.best().map(|best| best.score),
+            "iterations": self.iterations(),
+            "best_attempt": self.best().map(|best| best.number),
+        });
+        if let (Value::Object(shown), Value::Object(stored)) = (&mut shown, json!(self)) {
+            shown.extend(stored.into_iter().filter(|(key, _)| !["replaced", "contest"].contains(&&**key)));
+        }
+        shown
+    }
+
+    /// The attempts of one iteration.
+    fn round(&self, iteration: u32) -> impl Iterator<Item = &Attempt> {
+        self.attempts.iter().filter(move |attempt| attempt.iteration == iteration)
+    }
+
+    fn sessions(&self) -> impl Iterator<Item = SessionId> {
+        let of_attempts = self.attempts.iter().flat_map(|attempt| [attempt.generator, attempt.evaluator]);
+        self.planners.iter().copied().chain(of_attempts)
+    }
+}

@@ -1,0 +1,128 @@
+//! Putting an attempt's files, or those from before the sprint, into the directory.
+
+use std::str::FromStr;
+
+use reinsman_protocol::{Agent, Event, Files, Place, Session, SprintId};
+use reinsman_runtime::Effects;
+use serde::{Deserialize, Serialize};
+
+use super::{Attempt, Progress, Sprint, ledger::Ledger};
+use crate::{Error, Result, Workshop};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Contest {
+    /// The snapshot that the candidates began with, while a directory that differs is someone's unsaved work.
+    base: Option<String>,
+}
+
+/// The files of some point of a sprint.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Moment {
+    Best,
+    Start,
+    Attempt(usize),
+    /// What was there before the latest restore.
+    Undo,
+}
+
+impl FromStr for Moment {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(match text {
+            "best" => Self::Best,
+            "start" => Self::Start,
+            "undo" => Self::Undo,
+            _ => Self::Attempt(
+                text.parse().map_err(|_| "expected best, start, undo or the number of an attempt")?,
+            ),
+        })
+    }
+}
+
+impl Workshop {
+    /// Makes the sprint's directory as it was at `moment`. What is there now is saved first.
+    /// `false` if it was so already.
+    pub async fn restore(&self, id: SprintId, moment: &Moment) -> Result<bool> {
+        let ledger = Ledger::open(self, id).await?;
+        let sprint = ledger.read().await;
+        let of = |attempt: Option<&Attempt>| attempt.and_then(|attempt| attempt.files.clone());
+        let files = match *moment {
+            Moment::Best => of(sprint.best()),
+            Moment::Start => sprint.start.clone(),
+            Moment::Attempt(number) => of(sprint.attempts.iter().find(|attempt| attempt.number == number)),
+            Moment::Undo => sprint.replaced.last().cloned(),
+        };
+        ledger
+            .restore(files.ok_or_else(|| Error::Failed(format!("{id} has no such files to restore")))?)
+            .await
+    }
+}
+
+impl Sprint {
+    /// Stands for the directory where a session is asked for.
+    pub(super) fn in_directory(&self) -> Session {
+        Session {
+            id: self.session(),
+            ..Session::new(Agent::new("", ""), Place::Directory(self.directory.clone()))
+        }
+    }
+}
+
+impl Contest {
+    pub(super) fn from(base: String) -> Self {
+        Self { base: Some(base) }
+    }
+}
+
+impl Ledger<'_> {
+    /// A snapshot of the files of `session`. The sprint's own log names it, which keeps it from being collected.
+    pub(super) async fn snapshot(&self, session: &Session) -> Result<String> {
+        let files = self.shop.live.snapshot(session).await;
+        let files =
+            files.map_err(|why| Error::Failed(format!("sandbox: no snapshot could be taken: {why}")))?;
+        let taken = Event::SnapshotTaken { covers: 0, files: Ok(files.clone()) };
+        self.shop.log(&self.read().await.in_directory(), taken).await?;
+        Ok(files.workspace)
+    }
+
+    /// Ends a contest: the directory gets the files of its best candidate, and the copies go.
+    pub(super) async fn adopt_best(&self) -> Result<()> {
+        let sprint = self.read().await;
+        let (Some(contest), Some(best)) = (&sprint.contest, Attempt::best(sprint.round(sprint.iterations())))
+        else {
+            return Ok(());
+        };
+        if let Some(base) = &contest.base {
+            let is_changed = *base != self.snapshot(&sprint.in_directory()).await?;
+            self.save(|sprint| sprint.contest = Some(Contest { base: None })).await?;
+            if is_changed {
+                return Err(Error::Failed(
+                    "sandbox: the directory was changed while the candidates worked in their copies. Going on \
+                     will replace its files by those of the best candidate"
+                        .into(),
+                ));
+            }
+        }
+        self.restore(best.files.clone().expect("a candidate is judged only once it has a snapshot")).await?;
+        for attempt in sprint.round(best.iteration) {
+            self.shop.live.discard(attempt.generator).await;
+        }
+        self.save(|sprint| sprint.contest = None).await?;
+        self.shop.watcher.progress(Progress::Adopted { attempt: best.number });
+        Ok(())
+    }
+
+    async fn restore(&self, workspace: String) -> Result<bool> {
+        let directory = self.read().await.in_directory();
+        let present = self.snapshot(&directory).await?;
+        if present == workspace {
+            return Ok(false);
+        }
+        self.save(|sprint| sprint.replaced.push(present)).await?;
+        let restored = self.shop.live.restore(&directory, &Files { workspace, outputs: None }).await;
+        restored
+            .map(|_| true)
+            .map_err(|why| Error::Failed(format!("sandbox: the files were not restored: {why}")))
+    }
+}

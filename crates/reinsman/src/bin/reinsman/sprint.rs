@@ -1,0 +1,186 @@
+//! `reinsman sprint`.
+
+mod show;
+
+use std::{num::NonZeroU32, path::Path, process::ExitCode};
+
+use anyhow::{Context, Result};
+use reinsman::{Agent, Error, Event, internal};
+use reinsman_protocol::SprintId;
+use reinsman_quality::sprint::{Moment, Progress, Sprint, Status, Terms};
+use reinsman_store::SqliteStore;
+use serde::Deserialize;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::{
+    AT_A_LIMIT, INTERRUPTED,
+    calls::Tone,
+    options::Options,
+    run::{hint, piped_prompt},
+    screen::{FRAME, Screen},
+    terminal,
+};
+
+const LATEST: &str = "latest";
+
+#[derive(clap::Args)]
+#[command(mut_arg("resume", |resume| {
+    resume.num_args(0..=1).default_missing_value(LATEST).help("Go on with a sprint; by default the latest one here")
+}))]
+#[command(mut_arg("max_cost", |cost| cost.help("Stop once all the roles and candidates have cost this much")))]
+#[command(mut_arg("max_turns", |turns| turns.help("End a role's turn after this many replies of the model")))]
+#[group(skip)]
+pub(crate) struct Args {
+    /// What to achieve, or - to read it from standard input.
+    #[arg(required_unless_present_any = ["resume", "restore"])]
+    goal: Option<String>,
+    /// A command that must succeed, whatever the score. Repeatable.
+    #[arg(long, value_name = "COMMAND")]
+    check: Vec<String>,
+    /// The seconds that one check may take; by default 600.
+    #[arg(long, value_name = "SECONDS")]
+    check_timeout: Option<NonZeroU32>,
+    /// The score out of 10 that passes; by default 9.5.
+    #[arg(long, value_name = "SCORE")]
+    pass_threshold: Option<f64>,
+    /// Give up after this many; by default 5.
+    #[arg(long, value_name = "N")]
+    max_iterations: Option<NonZeroU32>,
+    /// Make this many attempts side by side in each iteration, and keep the best.
+    #[arg(long, value_name = "N")]
+    candidates: Option<NonZeroU32>,
+    /// By default that of --model.
+    #[arg(long, value_name = "MODEL")]
+    planner_model: Option<String>,
+    /// By default that of --model.
+    #[arg(long, value_name = "MODEL")]
+    evaluator_model: Option<String>,
+    /// Put files of a sprint in its directory, and do nothing else; by default the latest sprint here.
+    #[arg(long, value_name = "ID", num_args = 0..=1, default_missing_value = LATEST)]
+    #[arg(conflicts_with_all = [
+        "goal", "resume", "check", "check_timeout", "pass_threshold", "max_iterations", "candidates",
+        "planner_model", "evaluator_model", "json",
+    ])]
+    restore: Option<String>,
+    /// Which files to restore: best (the default), start, the number of an attempt, or undo.
+    #[arg(long, value_name = "WHICH", requires = "restore", conflicts_with_all = ["goal", "resume"])]
+    to: Option<Moment>,
+    /// Print every role's events, one a line, and then the result.
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    options: Options,
+}
+
+pub(crate) async fn run(mut args: Args, data_dir: &Path) -> Result<ExitCode> {
+    let earlier = match args.restore.as_ref().or(args.options.resume.as_ref()) {
+        Some(id) => Some(find(id, data_dir).await?),
+        None => None,
+    };
+    args.options.resume = earlier.as_ref().map(|sprint| sprint.session().to_string());
+    let terms = args.terms(earlier.as_ref())?;
+    let agent = args.options.agent(data_dir).await?;
+    let done = match earlier.filter(|_| args.restore.is_some()) {
+        Some(sprint) => restore(&agent, &sprint, &args.to.unwrap_or(Moment::Best)).await,
+        None => watch(&agent, terms, args.json).await,
+    };
+    agent.close().await;
+    done
+}
+
+impl Args {
+    /// The flags, over the terms that the sprint has had so far.
+    fn terms(&self, earlier: Option<&Sprint>) -> Result<Terms> {
+        let usual = earlier.map_or_else(|| Terms::new(String::new()), |sprint| sprint.terms.clone());
+        Ok(Terms {
+            goal: match self.goal.clone() {
+                Some(goal) if goal == "-" => piped_prompt()?,
+                goal => goal.unwrap_or(usual.goal),
+            },
+            checks: if self.check.is_empty() { usual.checks } else { self.check.clone() },
+            pass_threshold: self.pass_threshold.unwrap_or(usual.pass_threshold),
+            check_timeout: self.check_timeout.unwrap_or(usual.check_timeout),
+            max_iterations: self.max_iterations.unwrap_or(usual.max_iterations),
+            candidates: self.candidates.unwrap_or(usual.candidates),
+            planner_model: self.planner_model.clone().or(usual.planner_model),
+            evaluator_model: self.evaluator_model.clone().or(usual.evaluator_model),
+        })
+    }
+}
+
+async fn find(id: &str, data_dir: &Path) -> Result<Sprint> {
+    let store = SqliteStore::open(data_dir)?;
+    if id == LATEST {
+        let here = std::env::current_dir().context("the current directory")?;
+        return Sprint::latest_in(&store, &here).await?.context("there has been no sprint in this directory");
+    }
+    let parsed: SprintId = id.parse().map_err(|why| Error::Invalid(format!("{id:?}: {why}")))?;
+    Sprint::find(&store, parsed).await?.with_context(|| format!("there is no sprint {id}"))
+}
+
+async fn restore(agent: &Agent, sprint: &Sprint, moment: &Moment) -> Result<ExitCode> {
+    let (id, directory) = (sprint.id, sprint.directory.display());
+    hint(&match internal::workshop(agent).0.restore(id, moment).await? {
+        true => format!("Restored {directory}. To undo: reinsman sprint --restore {id} --to undo"),
+        false => format!("{directory} has those files already."),
+    });
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Ctrl-C interrupts the sprint, and a second one ends the process.
+async fn watch(agent: &Agent, terms: Terms, json: bool) -> Result<ExitCode> {
+    if let Some(reason) = agent.model_reason() {
+        hint(&format!("Using {}, because {reason}.", agent.model()));
+    }
+    let (mut interrupts, mut screen) = (signal(SignalKind::interrupt())?, Screen::new());
+    let (mut turn, mut frames) = (internal::sprint(agent, terms), tokio::time::interval(FRAME));
+    let mut is_interrupted = false;
+    loop {
+        let event = tokio::select! {
+            biased;
+            _ = interrupts.recv() => {
+                if std::mem::replace(&mut is_interrupted, true) {
+                    std::process::exit(INTERRUPTED.into());
+                }
+                agent.cancel();
+                screen.say(Tone::Wary, "Interrupting. Press Ctrl-C again to leave at once.");
+                continue;
+            }
+            event = turn.event() => event,
+            _ = frames.tick(), if terminal::is_live() => { screen.refresh(); continue }
+        };
+        match event {
+            None => break,
+            Some(Event::Approval(_)) if is_interrupted => {}
+            Some(Event::Approval(approval)) => tokio::select! {
+                () = async { interrupts.recv().await; agent.cancel() } => is_interrupted = true,
+                asked = screen.ask(approval) => asked?,
+            },
+            Some(Event::Logged(event)) => {
+                if let Ok(progress) = Progress::deserialize(&event) {
+                    show::progress(&mut screen, progress);
+                }
+                if json {
+                    screen.clear();
+                    terminal::print_json(&event)?;
+                }
+            }
+            // The verdict says what came of the work, and a role's own account would be mistaken for it.
+            Some(Event::Message(_)) => {}
+            Some(event) => screen.show(event),
+        }
+    }
+    screen.clear();
+    let sprint = turn.await?;
+    match json {
+        true => terminal::print_json(&sprint.to_public())?,
+        false => terminal::print(show::result(&sprint))?,
+    }
+    show::next_steps(&sprint);
+    Ok(match sprint.status {
+        Status::Passed => ExitCode::SUCCESS,
+        Status::OverBudget => AT_A_LIMIT.into(),
+        Status::Interrupted => INTERRUPTED.into(),
+        Status::NotPassed | Status::Failed | Status::Running => ExitCode::FAILURE,
+    })
+}

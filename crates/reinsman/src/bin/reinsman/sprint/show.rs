@@ -1,0 +1,78 @@
+//! A sprint's progress and result, in words.
+
+use reinsman_quality::sprint::{Attempt, Progress, Sprint, Stage, Status};
+
+use crate::{calls::Tone, run::hint, screen::Screen, terminal::note};
+
+/// The lines of a failed check's output that are shown.
+const LAST_LINES: usize = 10;
+
+pub(super) fn progress(screen: &mut Screen, progress: Progress) {
+    match progress {
+        Progress::Started { id, .. } => screen.say(Tone::Faint, id.to_string()),
+        Progress::Planning { .. } => screen.say(Tone::Strong, "\nPlanning"),
+        Progress::Planned(contract) => {
+            screen.say(Tone::Strong, "\nThe work must meet these criteria:");
+            contract.criteria.iter().for_each(|criterion| screen.say(Tone::Plain, format!("- {criterion}")));
+        }
+        Progress::Attempt(attempt) => stage(screen, &attempt),
+        Progress::Adopted { attempt } => screen.say(Tone::Strong, format!("\nKeeping attempt {attempt}.")),
+    }
+}
+
+fn stage(screen: &mut Screen, attempt: &Attempt) {
+    let (tone, doing) = match attempt.stage {
+        Stage::Generating => (Tone::Strong, "generating"),
+        Stage::Checking => (Tone::Strong, "checking"),
+        Stage::Evaluating => (Tone::Strong, "evaluating"),
+        Stage::Done if attempt.passed => (Tone::Good, "passed"),
+        Stage::Done => (Tone::Wary, "not passed"),
+    };
+    screen.say(tone, format!("\nAttempt {}: {doing}", attempt.number));
+    if attempt.stage != Stage::Done {
+        return;
+    }
+    screen.say(Tone::Plain, attempt.verdict.as_ref().map(|verdict| verdict.explain()).unwrap_or_default());
+    attempt
+        .fault
+        .iter()
+        .for_each(|why| screen.say(Tone::Bad, format!("The evaluator gave no verdict: {why}")));
+    for check in attempt.checks.iter().filter(|check| !check.passed) {
+        screen.say(Tone::Bad, format!("A check failed, which overrules the score: {}", check.command));
+        let lines = Vec::from_iter(check.output.trim().lines());
+        screen.say(Tone::Faint, lines[lines.len().saturating_sub(LAST_LINES)..].join("\n"));
+    }
+}
+
+pub(super) fn result(sprint: &Sprint) -> String {
+    let end = match sprint.status {
+        Status::Passed => "Passed",
+        Status::NotPassed => "Not passed",
+        _ => "Stopped",
+    };
+    let best =
+        sprint.best().map(|best| format!(" The best attempt, {}, scored {}.", best.number, best.score));
+    let (iterations, cost) = (sprint.iterations(), sprint.cost);
+    let plural = if iterations == 1 { "" } else { "s" };
+    format!("{end} after {iterations} iteration{plural}, for ${cost:.4}.{}", best.unwrap_or_default())
+}
+
+pub(super) fn next_steps(sprint: &Sprint) {
+    let (id, iterations) = (sprint.id, sprint.iterations());
+    let reason = sprint.reason.as_deref().unwrap_or_default();
+    let flag = match sprint.status {
+        Status::Passed => return hint(&format!("To undo: reinsman sprint --restore {id} --to start")),
+        Status::NotPassed => format!(" --max-iterations {}", iterations + 1),
+        Status::OverBudget => " --max-cost DOLLARS".into(),
+        _ => String::new(),
+    };
+    match sprint.status {
+        Status::Failed => note(format!("error: {reason}")),
+        Status::OverBudget | Status::Interrupted => hint(&format!("Stopped: {reason}")),
+        _ => {}
+    }
+    if sprint.best().is_some_and(|best| best.iteration < iterations && best.files.is_some()) {
+        hint(&format!("To get the best attempt's files back: reinsman sprint --restore {id}"));
+    }
+    hint(&format!("To go on: reinsman sprint --resume {id}{flag}"));
+}
