@@ -102,11 +102,13 @@ Finish by calling submit_verdict. Your feedback is all that the next attempt wil
         // Models fill in a field that they were told to leave out.
         let is_none = |text: &str| ["", "none", "null", "n/a"].contains(&text.trim().trim_end_matches('.'));
         verdict.blocker.take_if(|blocker| is_none(&blocker.to_lowercase()));
-        if (0.0..=10.0).contains(&verdict.score) {
-            Ok(verdict)
-        } else {
-            Err("score: must be from 0 to 10".into())
+        if !(0.0..=10.0).contains(&verdict.score) {
+            return Err("score: must be from 0 to 10".into());
         }
+        if verdict.score >= PASS_THRESHOLD && verdict.criteria.iter().any(|criterion| !criterion.met) {
+            return Err("score: too high for work that does not meet a criterion".into());
+        }
+        Ok(verdict)
     }
 }
 

@@ -28,7 +28,7 @@ pub use self::{
 };
 use crate::{Contract, Error, PASS_THRESHOLD, Result};
 
-pub const SPRINT: Kind = "sprint";
+const SPRINT: Kind = "sprint";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sprint {
@@ -159,7 +159,7 @@ impl Sprint {
         Attempt::best(self.attempts.iter())
     }
 
-    /// The sprint as the API and `--json` show it.
+    /// The sprint as `--json` shows it.
     pub fn to_public(&self) -> Value {
         let mut shown = json!({
             "type": SPRINT,

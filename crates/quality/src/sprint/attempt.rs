@@ -11,6 +11,8 @@ pub struct Attempt {
     pub number: usize,
     /// From 1. Candidates share theirs.
     pub iteration: u32,
+    /// The attempt whose work and verdict it starts from.
+    pub improves: Option<usize>,
     pub stage: Stage,
     pub generator: SessionId,
     pub evaluator: SessionId,
@@ -35,10 +37,11 @@ pub enum Stage {
 }
 
 impl Attempt {
-    pub(super) fn new(number: usize, iteration: u32) -> Self {
+    pub(super) fn new(number: usize, iteration: u32, improves: Option<usize>) -> Self {
         Self {
             number,
             iteration,
+            improves,
             stage: Stage::Generating,
             generator: SessionId::random(),
             evaluator: SessionId::random(),

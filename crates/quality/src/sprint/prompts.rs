@@ -17,7 +17,7 @@ impl Sprint {
             section("Plan", steps),
             self.criteria(),
         );
-        if let Some(last) = Attempt::best(self.round(attempt.iteration - 1)) {
+        if let Some(last) = attempt.improves.map(|number| &self.attempts[number - 1]) {
             prompt.push_str(
                 "\n## The last attempt\nIts work is in the directory, and did not pass. Improve it.\n",
             );

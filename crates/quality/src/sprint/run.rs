@@ -156,13 +156,18 @@ impl Run<'_> {
         }
         let (iteration, candidates) = (sprint.iterations() + 1, sprint.terms.candidates.get());
         let base = self.snapshot(&sprint.in_directory(), candidates > 1).await?;
+        // Someone may have restored an earlier attempt.
+        let is_there = |attempt: &&Attempt| base.is_some() && attempt.files == base;
+        let last = Attempt::best(sprint.round(iteration - 1));
+        let improves = last.filter(is_there).or(sprint.attempts.iter().rfind(is_there)).or(last);
+        let improves = improves.map(|attempt| attempt.number);
         let begin = |sprint: &mut Sprint| {
             if iteration == 1 {
                 sprint.start.clone_from(&base);
             }
             sprint.contest = base.filter(|_| candidates > 1).map(Contest::from);
             for _ in 0..candidates {
-                sprint.attempts.push(Attempt::new(sprint.attempts.len() + 1, iteration));
+                sprint.attempts.push(Attempt::new(sprint.attempts.len() + 1, iteration, improves));
             }
         };
         self.ledger.save(begin).await.map(drop)

@@ -2,6 +2,7 @@
 
 mod config;
 mod own_parts;
+mod quality;
 mod sessions;
 mod tools;
 

@@ -15,7 +15,13 @@ use crate::lock;
 
 impl Live {
     /// A sandbox as `session` would have it, for commands that no agent sends. The session need not be stored.
-    pub async fn bare_sandbox(
+    pub async fn bare_sandbox(self: &Arc<Self>, session: &Session) -> Result<Hand, String> {
+        let actor = Actor::new(self.clone(), Lease { session: session.id, token: 1 });
+        actor.open(session, &mut Mounts::of(&self.services, session)).await
+    }
+
+    /// A sandbox with the files and the network of `session`, and `mounts` in place of its resources.
+    pub async fn sandbox_with(
         self: &Arc<Self>,
         session: &Session,
         env: &[(String, String)],

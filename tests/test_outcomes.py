@@ -1,0 +1,169 @@
+"""`user.define_outcome`, through the SDK."""
+
+import anthropic
+import pytest
+
+from rig import ASK_FIRST, INTERRUPT, Fault, Session, bash, budget, confirmation, say, steps, until_idle, wait_for
+from rig.team import Team, reads, role, verdict
+
+REPORT = "/mnt/session/outputs/report"
+
+
+def outcome(**more):
+    rubric = {"type": "text", "content": "- the findings are ranked"}
+    return {"type": "user.define_outcome", "description": "A report", "rubric": rubric, **more}
+
+
+def revises(*scores):
+    """An agent that writes each score in turn, and ends its turn after each."""
+    return steps(*(reply for score in scores for reply in (bash(f"echo {score} > {REPORT}"), say("Delivered."))))
+
+
+def ends(session):
+    return session.events("span.outcome_evaluation_end")
+
+
+def results(session):
+    return [end.result for end in ends(session)]
+
+
+def states(session):
+    return [state.result for state in session.retrieve().outcome_evaluations]
+
+
+def graders(model):
+    return [r for r in model.turns if role(r) == "evaluator"]
+
+
+def held_in_grading(product, model):
+    model.script = Team(revises(10), reads(REPORT, lambda score: say("never", delay=600)))
+    session = product.session()
+    session.send(outcome())
+    wait_for(lambda: len(graders(model)) == 2, "the grader's second step")
+    return session
+
+
+def test_work_is_revised_until_satisfied_without_going_idle(product, model):
+    model.script = Team(revises(5, 9.5), reads(REPORT))
+    session = product.session(product.agent(system="house style"))
+    with product.api.sessions.events.stream(session.id) as stream:
+        (sent,) = session.send(outcome()).data
+        events = until_idle(stream)
+    first, first_end, second, second_end = [e for e in events if e.type.startswith("span.outcome")]
+    assert [(e.outcome_evaluation_start_id, e.iteration, e.result) for e in (first_end, second_end)] == [
+        (first.id, 0, "needs_revision"),
+        (second.id, 1, "satisfied"),
+    ]
+    assert (sent.max_iterations, sent.outcome_id) == (3, first.outcome_id)
+    (state,) = session.retrieve().outcome_evaluations
+    assert (state.result, state.iteration, state.completed_at) == ("satisfied", 1, second_end.processed_at)
+    assert any("feedback on 5" in r.text for r in model.turns if role(r) == "generator")
+    assert all("are ranked" in r.text and "house style" not in r.text for r in graders(model))
+    assert not any("echo 5" in r.text for r in graders(model))
+    assert second_end.usage.output_tokens == 40
+    assert session.retrieve().usage.output_tokens == 20 * len(model.requests)
+    assert [it.id for it in product.api.sessions.list()] == [session.id]
+    (delivered,) = product.api.files.list(scope_id=session.id)
+    assert product.api.files.download(delivered.id).read() == b"9.5\n"
+    assert session.run(model, f"cat {REPORT}; ls").split() == ["9.5"]
+    assert len(ends(session)) == 2
+
+
+def test_the_last_iteration_is_followed_by_one_ungraded_turn(product, model):
+    model.script = Team(revises(1, 2, 3), reads(REPORT))
+    session = product.session()
+    session.send(outcome(max_iterations=2))
+    assert session.idle().type == "end_turn"
+    assert results(session) == ["needs_revision", "max_iterations_reached"]
+    assert role(model.turns[-1]) == "generator"
+    assert states(session) == ["max_iterations_reached"]
+
+
+@pytest.mark.parametrize("reply", [say("Perfect."), verdict(12), Fault(401, "authentication_error")])
+def test_a_grader_with_no_verdict_fails_the_outcome(product, model, reply):
+    model.script = Team(steps(), lambda r: reply)
+    session = product.session()
+    session.send(outcome())
+    session.idle()
+    assert (results(session), ends(session)[0].explanation[:6]) == (["failed"], "model:")
+
+
+def test_one_at_a_time_and_an_interrupt_makes_room(product, model):
+    session = held_in_grading(product, model)
+    assert states(session) == ["evaluating"]
+    with pytest.raises(anthropic.BadRequestError, match="still working on an outcome"):
+        session.send(outcome())
+    session.send(INTERRUPT)
+    session.idle()
+    model.script = Team(steps(), reads(REPORT))
+    session.send(outcome())
+    session.idle()
+    assert results(session) == states(session) == ["interrupted", "satisfied"]
+    wait_for(lambda: len(list(product.data.glob("**/outputs/report"))) == 1, "the graders' copies to go")
+
+
+def test_a_grader_goes_on_where_it_was_after_a_kill(product, model):
+    session = held_in_grading(product, model)
+    product.kill()
+    model.script = Team(revises(10), reads(REPORT))
+    product.start()
+    session.idle()
+    assert (results(session), len(session.events("span.outcome_evaluation_start"))) == (["satisfied"], 1)
+    assert [r.step for r in graders(model)] == [0, 1, 1]
+    wait_for(lambda: len(list(product.data.glob("**/outputs/report"))) == 1, "the grader's copy to go")
+
+
+@pytest.mark.parametrize("snapshots", [True, False])
+def test_the_grader_has_the_workspace_and_the_uploads_and_asks_no_one(product, model, snapshots):
+    upload = product.api.files.upload(file=("data.txt", b"uploaded\n", "text/plain"))
+    look = bash("cat made /mnt/session/uploads/data.txt")
+    model.script = Team(steps(bash("echo built > made")), steps(look, verdict(10)))
+    resource = {"type": "file", "file_id": upload.id, "mount_path": "/mnt/session/uploads/data.txt"}
+    session = product.session(product.agent({"snapshots": snapshots}, tools=[ASK_FIRST]), resources=[resource])
+    session.send(outcome())
+    session.send(confirmation(session.idle().event_ids[0]))
+    session.idle()
+    assert (results(session), graders(model)[1].results[0].split()) == (["satisfied"], ["built", "uploaded"])
+
+
+def test_grading_is_paid_from_the_sessions_budget(product, model):
+    model.script = Team(steps(), lambda r: bash(f"seq {r.step} 900"))
+    session = product.session(budget=budget(2))
+    session.send(outcome())
+    session.idle()
+    assert "budget" in ends(session)[0].explanation
+    assert sum(r.size // 4 * 3 + 300 for r in model.requests[:-1]) < 20_000
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_rubric_may_be_a_file_and_an_outcome_may_open_the_session(product, model, encoding):
+    model.script = Team(steps(say("Forty-two.")), steps(verdict(10)))
+    upload = product.api.files.upload(file=("rubric.md", "- один\r\n- два".encode(encoding), "text/markdown"))
+    opening = [outcome(rubric={"type": "file", "file_id": upload.id})]
+    made = product.api.sessions.create(
+        agent=product.agent().id, environment_id=product.environment().id, initial_events=opening
+    )
+    assert [state.result for state in made.outcome_evaluations] == ["pending"]
+    session = Session(product.api, made.id)
+    session.idle()
+    assert session.events("user.define_outcome")[0].rubric.content == "- один\n- два"
+    assert results(session) == ["satisfied"]
+    assert all(text in graders(model)[0].text for text in ("два", "Forty-two."))
+
+
+@pytest.mark.parametrize(
+    ("fields", "path"),
+    [
+        ({"description": " "}, "description"),
+        ({"rubric": {"type": "text", "content": ""}}, "rubric.content"),
+        ({"rubric": {"type": "text", "content": "x" * 262_145}}, "rubric.content"),
+        ({"rubric": {"type": "url"}}, "rubric.type"),
+        ({"max_iterations": 0}, "max_iterations"),
+        ({"max_iterations": 21}, "max_iterations"),
+    ],
+)
+def test_a_bad_outcome_is_refused_by_its_field(shared, fields, path):
+    session = shared.session()
+    with pytest.raises(anthropic.BadRequestError, match=rf"events\[0\].{path}"):
+        session.send(outcome(**fields))
+    assert states(session) == []
