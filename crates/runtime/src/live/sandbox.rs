@@ -19,6 +19,21 @@ impl Live {
         let actor = Actor::new(self.clone(), Lease { session: session.id, token: 1 });
         actor.open(session, &mut Mounts::of(&self.services, session)).await
     }
+
+    /// A sandbox with the files and the network of `session`, and `mounts` in place of its resources.
+    pub async fn sandbox_with(
+        self: &Arc<Self>,
+        session: &Session,
+        env: &[(String, String)],
+        mounts: &[Mount],
+    ) -> Result<Hand, String> {
+        let lease = Lease { session: session.id, token: 1 };
+        let gate = Actor::new(self.clone(), lease).gate(session).await?;
+        let mut spec = spec(session.id, &session.place, gate).await?;
+        spec.env.extend_from_slice(env);
+        spec.mounts.extend_from_slice(mounts);
+        self.services.sandboxes.open(&spec, lease.token).await.map_err(|error| error.to_string())
+    }
 }
 
 impl Actor {
