@@ -114,7 +114,7 @@ def test_files_come_and_go_in_a_live_sandbox(product, model):
     assert resources.delete(first.id, session_id=session.id).id == first.id
     resources.add(session.id, **mounted(upload(product, content=b"new"), "a"))
     product.api.files.delete(second.file_id)
-    assert session.run(model, "echo *; cat a") == "a\nnew"
+    assert session.run(model, "echo *; cat a").startswith("a\nnew\n[Not all was put in your sandbox")
     assert "uploads/c is missing" in session.errors()[0].message
 
 

@@ -10,13 +10,13 @@ import pytest
 from rig import binary
 
 
-@pytest.mark.timeout(600)
+@pytest.mark.timeout(300)
 @pytest.mark.skipif("SMOL_GGUF" not in os.environ, reason="SMOL_GGUF is not set; scripts/test makes the model")
 def test_a_real_model_calls_a_tool_in_the_sandbox_and_ends_its_turn(project):
     (project / "harvest.txt").write_text("quince\n")
     model = ["--model", f"local/{os.environ['SMOL_GGUF']}", "--context-tokens", "4096"]
     model += ["--chat-template", str(Path(__file__).parent / "local_model/tools.jinja")]
-    model += [f"--llama-arg={argument}" for argument in ("--temp", "0", "--threads", "1", "--predict", "96")]
+    model += [f"--llama-arg={argument}" for argument in ("--temp", "0", "--threads", "1")]
     command = [binary(), "run", *model, "--max-turns", "4", "--json", "Run this command: ls"]
     env = {"PATH": os.environ["PATH"], "HOME": str(project.parent)}
     done = subprocess.run(command, cwd=project, env=env, capture_output=True, text=True, check=False)

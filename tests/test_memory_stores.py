@@ -159,7 +159,7 @@ def test_what_is_no_memory_is_reported_once_and_no_link_is_followed(product, mod
     assert (store.texts(), len(session.errors())) == ({"/fine": "1\n"}, 2)
     store.add("/away/escaped")
     store.add("/pipe")
-    assert session.run(model, "cat pipe") == "text"
+    assert session.run(model, "cat pipe").startswith("text\n[Not all was put in your sandbox")
     assert (list(outside.iterdir()), "was not loaded" in session.errors()[-1].message) == ([], True)
 
 

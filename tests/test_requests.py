@@ -65,7 +65,7 @@ BAD_FIELDS: list[tuple[str, dict[str, Any], str]] = [
     ("agents", configured(name="web_fetch", url_sources={}), "tools[0].configs[0].url_sources"),
     ("environments", {"scope": "account"}, "scope"),
     ("environments", {"config": {"type": "self_hosted"}}, "config.type"),
-    ("environments", cloud(packages={"pip": ["numpy"]}), "config.packages.pip"),
+    ("environments", cloud(packages={"pip": ["--index-url=x"]}), "config.packages.pip[0]"),
     (
         "environments",
         cloud(networking={"type": "limited", "allowed_hosts": ["https://a.example"]}),

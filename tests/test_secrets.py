@@ -104,7 +104,7 @@ def test_git_clones_fetches_and_pushes_with_a_token_that_can_be_replaced(product
         repository = {"type": "github_repository", "url": f"{host.url}/team/repo.git", "authorization_token": SECRET}
         environment, once = product.environment([host.address]), {"Idempotency-Key": "1"}
         session: Session = product.session(environment=environment, resources=[repository], extra_headers=once)
-        assert session.run(model, "ls -A") == "(no output)"
+        assert session.run(model, "ls -A").startswith("(no output)\n[Not all was put in your sandbox")
         assert [error.type for error in session.errors()] == ["repository_authentication_error"]
 
         [resource] = session.retrieve().resources

@@ -98,5 +98,5 @@ def test_skills_that_cannot_work_are_refused_and_a_deleted_one_is_reported(produ
         product.session(product.agent(skills=[using(skill)], tools=[]))
     session = product.session(product.agent(skills=[using(skill)]))
     product.api.skills.delete(skill.id)
-    assert session.run(model, "echo on") == "on\n"
+    assert session.run(model, "printf on").startswith("on\n[Not all was put in your sandbox")
     assert "was deleted" in session.errors()[0].message

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reinsman_harness::{Question, backoff};
+use reinsman_harness::{Host, Question, backoff};
 use reinsman_protocol::{Aside, Block, Body, Cost, Delta, Message, ModelError, Prompt, Reply, Retry, Usage};
 
 use super::Live;
@@ -41,7 +41,8 @@ impl Live {
         let mut prompt = Prompt::default();
         prompt.system = instructions.into();
         prompt.messages = vec![Message::new(Body::User(question))];
-        prompt.max_output_tokens = Some(4_096);
+        // A small model may ramble until its window is full.
+        prompt.max_output_tokens = Some((self.facts(model).window_tokens / 16).clamp(256, 4_096));
         prompt.stall = Some(Duration::from_millis(retry.stall_ms.get().into()));
         let (mut usage, mut cost, mut failures) = (Usage::default(), Cost::default(), 0);
         loop {
