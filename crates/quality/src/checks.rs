@@ -118,7 +118,7 @@ async fn run(hand: &Hand, command: &str, limit: Duration) -> Check {
 
 impl Check {
     /// As a model is told of it.
-    pub(crate) fn describe(&self) -> String {
+    pub fn describe(&self) -> String {
         match (self.passed, self.exit_code) {
             (true, _) => format!("`{}` passed.\n", self.command),
             (false, Some(code)) => {

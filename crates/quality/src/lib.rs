@@ -15,7 +15,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use reinsman_protocol::{Entry, EventId, SessionId, ToolUse};
-use reinsman_runtime::{Runtime, live::Live};
+use reinsman_runtime::{
+    Runtime,
+    live::{Live, Services},
+};
 use reinsman_store::Store;
 use tokio_util::sync::CancellationToken;
 
@@ -48,6 +51,14 @@ impl Workshop {
     /// Once `cancel` is cancelled, work is interrupted and ends with [`Error::Interrupted`].
     pub fn until(self, cancel: CancellationToken) -> Self {
         Self { cancel, ..self }
+    }
+
+    pub fn runtime(&self) -> &Runtime {
+        &self.runtime
+    }
+
+    pub fn services(&self) -> &Services {
+        self.live.services()
     }
 
     fn store(&self) -> &dyn Store {

@@ -75,7 +75,10 @@ pub mod internal {
     pub use crate::{
         config::read_text,
         machine::{Machine, data_dir},
-        turn::sprint::{sprint, workshop},
+        turn::{
+            models::prepare_models,
+            sprint::{sprint, workshop},
+        },
     };
 }
 

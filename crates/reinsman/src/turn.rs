@@ -2,6 +2,7 @@
 
 mod client;
 mod digest;
+pub(crate) mod models;
 mod opening;
 pub(crate) mod sprint;
 mod typed;

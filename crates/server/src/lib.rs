@@ -5,6 +5,7 @@
 mod agents;
 mod documents;
 mod environments;
+mod evals;
 mod events;
 mod files;
 mod http;
@@ -68,6 +69,7 @@ fn routes(app: App, keys: Keys) -> Router {
         .merge(skills::routes())
         .merge(memory_stores::routes())
         .merge(vaults::routes())
+        .merge(evals::routes())
         .route("/metrics", get(async |State(app): State<App>| app.services.telemetry.metrics()))
         .fallback(http::no_such_route)
         .method_not_allowed_fallback(http::no_such_method)

@@ -3,6 +3,7 @@
 mod calls;
 mod chat;
 mod doctor;
+mod eval;
 mod files;
 mod markdown;
 mod options;
@@ -44,6 +45,10 @@ enum Command {
     Run(Box<run::Args>),
     /// Plan a goal, then work on it in the current directory until an evaluator and your checks pass it.
     Sprint(Box<sprint::Args>),
+    /// Measure an agent on a suite of tasks.
+    Eval(Box<eval::Args>),
+    /// Find out which parts of the harness a model needs, by running a suite without each.
+    Ablate(Box<eval::ablate::Args>),
     /// Show how sprints and eval runs have gone.
     History(results::Args),
     /// Serve the Managed Agents API.
@@ -85,6 +90,8 @@ async fn execute(cli: Cli) -> Result<ExitCode> {
         None => chat::run(cli.chat, &data_dir).await,
         Some(Command::Run(args)) => run::run(*args, &data_dir).await,
         Some(Command::Sprint(args)) => sprint::run(*args, &data_dir).await,
+        Some(Command::Eval(args)) => eval::run(*args, &data_dir).await,
+        Some(Command::Ablate(args)) => eval::ablate::run(*args, &data_dir).await,
         Some(Command::History(args)) => results::run(args, &data_dir).await,
         #[cfg(feature = "server")]
         Some(Command::Serve(args)) => serve::run(*args, &data_dir).await,

@@ -131,7 +131,7 @@ fn mcp_servers(path: &Path) -> Result<Config> {
     Ok(serde_json::from_value(json!({ "mcp_servers": file["mcpServers"] }))?)
 }
 
-fn dollars(text: &str) -> Result<f64, &'static str> {
+pub(crate) fn dollars(text: &str) -> Result<f64, &'static str> {
     let dollars = text.parse().ok().filter(|dollars: &f64| *dollars > 0.0 && dollars.is_finite());
     dollars.ok_or("expected a number above 0, such as 0.50")
 }

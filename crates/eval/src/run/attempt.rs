@@ -1,0 +1,129 @@
+//! One run from its starting files to its result, in a session and a folder of its own.
+
+use std::{fs::DirBuilder, io, os::unix::fs::DirBuilderExt, path::PathBuf};
+
+use reinsman_protocol::{Block, Event, Input, Place, Session, SessionId};
+use reinsman_quality::history::{Run, Source};
+use reinsman_store::{self as store, Write};
+
+use super::{
+    Evaluation,
+    judge::{blocking, erase},
+    ledger::{Attempt, Stage},
+    watch::Ending,
+};
+use crate::{Outcome, Result, Task, Trial, Used, suite::lay_over};
+
+/// An agent that always brings its sandbox down must not be tried for ever.
+const MAX_ATTEMPTS: u32 = 3;
+
+impl Evaluation {
+    /// `None` if the evaluation was halted first.
+    pub(super) async fn try_task(&self, task: &Task, run: Trial) -> Result<Option<Trial>> {
+        for number in 1..=MAX_ATTEMPTS {
+            if self.halt.is_cancelled() || self.is_over_budget() {
+                break;
+            }
+            let (mut attempt, folder) = match self.ledger.begun(&run) {
+                Some(attempt) => (attempt.clone(), self.folder_of(attempt.session).await?),
+                None => self.begin(task, run.clone()).await?,
+            };
+            let ending = self.conclude(task, &mut attempt, &folder).await?;
+            attempt.stage = match ending {
+                Ending::Halted => Stage::Void,
+                Ending::Disturbed(_) if number < MAX_ATTEMPTS => Stage::Void,
+                Ending::Disturbed(why) | Ending::Broken(why) => {
+                    (attempt.trial.outcome, attempt.trial.reason) = (Outcome::Error, Some(why));
+                    Stage::Ended
+                }
+                Ending::Worked { .. } => {
+                    self.add_to_history(&attempt).await?;
+                    Stage::Ended
+                }
+            };
+            self.ledger.note(&attempt, Vec::new()).await?;
+            erase(folder).await;
+            if attempt.stage == Stage::Ended {
+                return Ok(Some(attempt.trial));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Notes that an attempt has now cost `total` dollars.
+    pub(super) fn charge(&self, attempt: &mut Attempt, total: f64) {
+        self.ledger.charge(attempt, total);
+        if self.is_over_budget() {
+            self.halt();
+        }
+    }
+
+    /// The folder's name says nothing of the task or the arm, since the model is shown it.
+    async fn begin(&self, task: &Task, mut trial: Trial) -> Result<(Attempt, PathBuf)> {
+        let (id, files) = (SessionId::random(), task.part("files"));
+        let folder = blocking(task, move || {
+            let folder = std::env::temp_dir().canonicalize()?.join(format!("reinsman-{id}"));
+            DirBuilder::new().mode(0o700).create(&folder)?;
+            files.iter().try_for_each(|files| lay_over(files, &folder))?;
+            io::Result::Ok(folder)
+        });
+        let folder = folder.await?;
+        let agent = self.plan.contestant(&trial.model, &trial.without);
+        let mut session = Session { id, ..Session::new(agent, Place::Directory(folder.clone())) };
+        session.title = Some(format!("{}/{trial}", self.plan.suite.name));
+        session.metadata.insert("eval_id".into(), self.id().into());
+        trial.session_id = Some(id);
+        let attempt = Attempt { session: id, trial, stage: Stage::Begun, spent: 0.0 };
+        let prompt = Event::UserMessage { content: vec![Block::text(&task.manifest.prompt)] };
+        let queued = Write::Enqueue { session: id, inputs: vec![Input::new(prompt)] };
+        self.ledger.note(&attempt, vec![Write::CreateSession(Box::new(session)), queued]).await?;
+        Ok((attempt, folder))
+    }
+
+    async fn folder_of(&self, session: SessionId) -> Result<PathBuf> {
+        match self.workshop.runtime().store().session(session).await?.map(|stored| stored.session.place) {
+            Some(Place::Directory(folder)) => Ok(folder),
+            _ => Err(store::Error::NotFound.into()),
+        }
+    }
+
+    async fn conclude(&self, task: &Task, attempt: &mut Attempt, folder: &std::path::Path) -> Result<Ending> {
+        if !folder.is_dir() {
+            return Ok(Ending::Disturbed("sandbox: its files were lost".into()));
+        }
+        let (ending, spend) = self.watch(task, attempt).await?;
+        // Nothing that the agent started is alive once the checks exist for a sandbox to see.
+        self.workshop.runtime().discard(attempt.session).await;
+        attempt.trial.used = Used {
+            tokens: spend.tokens.total_tokens() as f64,
+            cost: spend.cost.dollars(),
+            seconds: spend.active.as_secs_f64(),
+        };
+        let Ending::Worked { answer, stopped } = &ending else { return Ok(ending) };
+        let fault = match self.judge(task, attempt, folder, answer).await {
+            Ok(fault) => fault,
+            Err(reinsman_quality::Error::Interrupted) => return Ok(Ending::Halted),
+            Err(error) => return Ok(Ending::Broken(error.to_string())),
+        };
+        let early = stopped.as_ref().map(|why| format!("{why}, and ")).unwrap_or_default();
+        attempt.trial.outcome = if fault.is_none() { Outcome::Passed } else { Outcome::Failed };
+        attempt.trial.reason = fault.map(|fault| early + &fault);
+        Ok(ending)
+    }
+
+    async fn add_to_history(&self, Attempt { session, trial, spent, .. }: &Attempt) -> Result<()> {
+        if trial.without.is_empty() {
+            let run = Run {
+                source: Source::Eval,
+                task: format!("{}/{}", self.plan.suite.name, trial.task),
+                model: trial.model.clone(),
+                score: trial.score.unwrap_or(if trial.has_passed() { 10.0 } else { 0.0 }),
+                passed: trial.has_passed(),
+                attempts: 1,
+                cost: *spent,
+            };
+            run.record(&**self.workshop.runtime().store(), session).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,117 @@
+//! Judging the files that a run left, and proving that a task's checks can tell.
+
+use std::{
+    collections::BTreeMap,
+    fs, io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use reinsman_quality::{self as quality, Checks, PASS_THRESHOLD, Workshop};
+use reinsman_sandbox::Mount;
+use serde::Serialize;
+use tokio::task::spawn_blocking;
+
+use super::{Evaluation, ledger::Attempt};
+use crate::{Error, Result, Suite, Task, suite::lay_over};
+
+/// Whether a task's checks fail on its starting files, and pass with its solution.
+#[derive(Debug, Serialize)]
+pub struct Proof {
+    pub task: String,
+    /// `None` if they do.
+    pub fault: Option<String>,
+}
+
+impl Evaluation {
+    /// What is wrong with the work, if anything. A failed check is final, so no grader is paid after one.
+    pub(super) async fn judge(
+        &self,
+        task: &Task,
+        attempt: &mut Attempt,
+        folder: &Path,
+        answer: &str,
+    ) -> quality::Result<Option<String>> {
+        let failure = failed_check(&self.workshop, task, folder).await?;
+        let (None, Some(rubric)) = (&failure, &task.manifest.rubric) else { return Ok(failure) };
+        let (workshop, grader) =
+            (self.workshop.clone().until(self.halt.clone()), self.plan.contestant(&self.plan.grader, &[]));
+        let grade = workshop.grade(folder, &grader, &task.manifest.prompt, rubric, Some(answer)).await?;
+        self.charge(attempt, attempt.spent + grade.spend.cost.dollars());
+        let verdict = grade
+            .verdict
+            .map_err(|why| quality::Error::Failed(format!("the grader gave no verdict: {why}")))?;
+        attempt.trial.score = Some(verdict.score);
+        let has_passed = verdict.passes(task.manifest.pass_threshold.unwrap_or(PASS_THRESHOLD));
+        Ok((!has_passed).then(|| format!("the rubric is not met. {}", verdict.explain())))
+    }
+}
+
+/// Asks no model.
+pub async fn prove(workshop: &Workshop, task: &Task) -> Result<Proof> {
+    let fails_with = async |parts: &[&str]| {
+        let parts = Vec::from_iter(parts.iter().filter_map(|name| task.part(name)));
+        let folder = blocking(task, move || {
+            let folder = tempfile::tempdir()?;
+            parts.iter().try_for_each(|part| lay_over(part, folder.path())).map(|()| folder)
+        });
+        failed_check(workshop, task, folder.await?.path()).await.map_err(unavailable)
+    };
+    let fault = if task.manifest.checks.is_empty() {
+        Some("it has no checks".into())
+    } else if fails_with(&["files"]).await?.is_none() {
+        Some("it passes untouched".into())
+    } else if task.part("solution").is_none() {
+        Some("it has no solution".into())
+    } else {
+        fails_with(&["files", "solution"]).await?.map(|failure| format!("with its solution, {failure}"))
+    };
+    Ok(Proof { task: task.name.clone(), fault })
+}
+
+async fn failed_check(workshop: &Workshop, task: &Task, folder: &Path) -> quality::Result<Option<String>> {
+    const GUEST: &str = "/mnt/checks";
+    let mut checks = Checks::new(task.manifest.checks.clone(), task.timeout());
+    checks.env.push(("CHECKS".into(), GUEST.into()));
+    checks.mounts.extend(task.part("checks").map(|host| Mount {
+        host,
+        guest: GUEST.into(),
+        writable: false,
+    }));
+    let checks = workshop.check(folder, &checks).await?;
+    Ok(checks.iter().find(|check| !check.passed).map(|check| check.describe().trim_end().to_owned()))
+}
+
+/// A sandbox sees the system's programs and the user's toolchains, and a suite may have been put among them.
+pub(super) async fn is_visible(workshop: &Workshop, suite: &Suite) -> Result<bool> {
+    let folders = suite.tasks.iter().filter_map(|task| task.folder.canonicalize().ok());
+    let one_of_each_place =
+        BTreeMap::from_iter(folders.map(|folder| (folder.parent().map(Path::to_owned), folder)));
+    let probes = one_of_each_place
+        .values()
+        .map(|folder| format!("test ! -e '{}/task.toml'", folder.to_string_lossy().replace('\'', r"'\''")));
+    let empty = tempfile::tempdir().map_err(unavailable)?;
+    let checks = workshop.check(empty.path(), &Checks::new(probes.collect(), Duration::from_secs(60))).await;
+    Ok(checks.map_err(unavailable)?.iter().any(|check| !check.passed))
+}
+
+/// Copies files of `task` off the async threads.
+pub(super) async fn blocking<T: Send + 'static>(
+    task: &Task,
+    copy: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> Result<T> {
+    let copied = spawn_blocking(copy).await.unwrap_or_else(|error| Err(error.into()));
+    copied.map_err(|error| unavailable(format!("cannot copy the files of {}: {error}", task.name)))
+}
+
+pub(super) async fn erase(folder: PathBuf) {
+    let erase = move || match fs::remove_dir_all(&folder) {
+        Err(error) if folder.exists() => tracing::warn!("cannot remove {}: {error}", folder.display()),
+        _ => {}
+    };
+    spawn_blocking(erase).await.ok();
+}
+
+fn unavailable(error: impl ToString) -> Error {
+    Error::Unavailable(error.to_string())
+}

@@ -1,0 +1,9 @@
+MESSAGES = {
+    "E100": "the amount must be above zero",
+}
+
+
+class AccountError(Exception):
+    def __init__(self, code: str) -> None:
+        super().__init__(MESSAGES[code])
+        self.code = code

@@ -1,0 +1,15 @@
+from errors import AccountError
+
+
+def deposit(balance: int, amount: int) -> int:
+    if amount <= 0:
+        raise AccountError("E100")
+    return balance + amount
+
+
+def withdraw(balance: int, amount: int) -> int:
+    if amount <= 0:
+        raise AccountError("E100")
+    if amount > balance:
+        raise AccountError("E400")
+    return balance - amount

@@ -1,0 +1,3 @@
+from .prices import calc
+
+__all__ = ["calc"]

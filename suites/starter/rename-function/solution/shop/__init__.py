@@ -1,0 +1,3 @@
+from .prices import gross_price
+
+__all__ = ["gross_price"]
