@@ -201,6 +201,15 @@ def test_a_sprint_that_was_stopped_goes_on_and_repeats_nothing(model, project, v
     assert [len(openings(model, it)) for it in ("planner", "generator", "evaluator")] == [1, candidates, candidates]
 
 
+def test_no_copy_is_left_by_a_kill_after_one_candidate_passed(model, project):
+    model.script = Team(writes(10, 5), reads(judge=lambda it: verdict(it) if it == 10 else say("never", delay=600)))
+    with started(model, project, *SPRINT, "--json", "--candidates", "2", "go") as process:
+        assert any(json.loads(line).get("passed") for line in process.stdout)
+        wait_for(lambda: sum(role(r) == "evaluator" for r in model.turns) == 4, "the other evaluator")
+    assert (sprint(model, project, "--resume")[0], files(project)) == (0, {"work": "10"})
+    assert not list(project.parent.glob("data/**/work"))
+
+
 def test_a_sprint_has_one_process_at_a_time(model, project):
     model.script = lambda r: say("never", delay=600)
     with started(model, project, *SPRINT, "go"):

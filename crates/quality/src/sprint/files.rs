@@ -105,8 +105,10 @@ impl Ledger<'_> {
             }
         }
         self.restore(best.files.clone().expect("a candidate is judged only once it has a snapshot")).await?;
-        for attempt in sprint.round(best.iteration) {
-            self.shop.live.discard(attempt.generator).await;
+        // A crash after one candidate passed leaves the others' evaluators unfinished for good.
+        for session in sprint.round(best.iteration).flat_map(|attempt| [attempt.generator, attempt.evaluator])
+        {
+            self.shop.live.discard(session).await;
         }
         self.save(|sprint| sprint.contest = None).await?;
         self.shop.watcher.progress(Progress::Adopted { attempt: best.number });
