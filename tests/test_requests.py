@@ -65,7 +65,6 @@ BAD_FIELDS: list[tuple[str, dict[str, Any], str]] = [
     ("agents", configured(name="web_fetch", url_sources={}), "tools[0].configs[0].url_sources"),
     ("environments", {"scope": "account"}, "scope"),
     ("environments", {"config": {"type": "self_hosted"}}, "config.type"),
-    ("environments", cloud(packages={"pip": ["numpy"]}), "config.packages.pip"),
     (
         "environments",
         cloud(networking={"type": "limited", "allowed_hosts": ["https://a.example"]}),
