@@ -43,6 +43,14 @@ need_python() {
   need 'python3 -c "import ensurepip"' 'python3 python3-venv' python3 python
 }
 
+# need_cluster TOOLS: PostgreSQL, and SeaweedFS for S3.
+need_cluster() {
+  need 'command -v initdb || ls /usr/lib/postgresql/*/bin/initdb' postgresql postgresql-server postgresql
+  need 'command -v curl' curl curl curl
+  need 'command -v unshare' util-linux util-linux util-linux
+  need_conda "$1/seaweedfs" weed seaweedfs
+}
+
 # need_environment DIRECTORY REQUIREMENTS: makes a virtual environment with these packages.
 need_environment() {
   need_python
@@ -52,9 +60,14 @@ need_environment() {
 
 # need_llama PREFIX: puts conda-forge's build of llama.cpp in PREFIX, unless llama-server is at hand.
 need_llama() {
-  local prefix=$1 package='llama.cpp * cpu*' installer
-  if command -v llama-server >/dev/null || [ -x "$prefix/bin/llama-server" ]; then return; fi
-  echo "Installing llama.cpp in $prefix" >&2
+  need_conda "$1" llama-server 'llama.cpp * cpu*'
+}
+
+# need_conda PREFIX PROGRAM PACKAGE: puts conda-forge's build of a package in PREFIX, unless its program is at hand.
+need_conda() {
+  local prefix=$1 program=$2 package=$3 installer
+  if command -v "$program" >/dev/null || [ -x "$prefix/bin/$program" ]; then return; fi
+  echo "Installing ${package%% *} in $prefix" >&2
   if installer=$(command -v micromamba || command -v mamba || command -v conda); then
     "$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$package" >&2
   else

@@ -116,7 +116,7 @@ def test_retries_are_shown_and_a_failure_exits_with_1(model, project):
         ((*RUN, "--resume", "x"), "sesn_"),
         (("serve", "--database-url", "x"), "--database-url"),
         (("serve", "--blob-url", "x"), "--blob-url"),
-        (("serve", "--lease-seconds", "5"), "--lease-seconds"),
+        (("serve", "--lease-seconds", "5"), "--database-url"),
         (("--model", "claude-x"), "needs a terminal"),
     ],
 )

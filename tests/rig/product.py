@@ -82,7 +82,7 @@ def cli(model: Model, cwd: Path, *args: str, beside: Product | None = None) -> s
 class Product:
     """One server process."""
 
-    def __init__(self, model: Model, root: Path, *flags: str) -> None:
+    def __init__(self, model: Model, root: Path, *flags: str, env: dict[str, str] | None = None) -> None:
         self.root, self.data, self.port, self.flags = root, root / "data", free_port(), flags
         self.data.mkdir(parents=True, exist_ok=True)
         self.key = "server-key-5c1d08e2b7a94f36"
@@ -92,6 +92,7 @@ class Product:
             "REINSMAN_API_KEY": self.key,
             "REINSMAN_VAULT_KEY": base64.b64encode(bytes(range(32))).decode(),
             "DATA_DIR": str(self.data),
+            **(env or {}),
         }
         # Nothing here speaks TLS, and loading the roots would take longer than most cases.
         self.sdk = anthropic.Anthropic(
@@ -144,6 +145,11 @@ class Product:
                 if process.cmdline() == command.split():
                     return True
         return False
+
+    def command(self, *args: str) -> subprocess.CompletedProcess[str]:
+        """Runs a command with the server's data directory and environment."""
+        words = [binary(), *args, "--data-dir", str(self.data)]
+        return subprocess.run(words, env=self.env, capture_output=True, text=True, timeout=60, check=False)
 
     def blobs(self) -> list[Path]:
         return list(self.data.glob("blobs/*"))

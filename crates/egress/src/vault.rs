@@ -77,6 +77,11 @@ impl Vault {
         Ok(Self { store, keys: Arc::new(Keys::new(keys, data_dir)?) })
     }
 
+    /// The vaults of another view of the store, such as one workspace, under the same keys.
+    pub fn in_store(&self, store: Arc<dyn Store>) -> Self {
+        Self { store, keys: self.keys.clone() }
+    }
+
     pub fn create(&self, params: Value) -> Result<Change> {
         let labels = params::new_vault(params)?;
         let record = Record::new(VAULT, VaultId::random(), &labels);

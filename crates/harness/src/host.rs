@@ -14,6 +14,11 @@ pub trait Host: Send + Sync {
     /// The session's working directory, as its sandbox sees it.
     fn workdir(&self, session: &Session) -> String;
 
+    /// Whether another machine may take over at any moment, with only the snapshots that are logged.
+    fn is_clustered(&self) -> bool {
+        false
+    }
+
     /// The rulings of the host's own interventions on a call, asked after the agent's.
     fn intervene(&self, _tool: &str, _input: &Object) -> Vec<Ruling> {
         Vec::new()

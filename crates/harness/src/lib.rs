@@ -21,6 +21,7 @@ mod surroundings;
 mod text;
 mod toolbox;
 mod transcript;
+mod upset;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -32,6 +33,7 @@ pub use self::{
     effect::{Effect, Graded, Grading, Outcome, Question, Task, WebRequest},
     host::{ContextView, Host, Ruling, ViewMessage},
     retrieval::Retrieval,
+    state::Whereabouts,
     surroundings::{SkillCard, Surroundings, Wanted},
 };
 use self::{
@@ -150,7 +152,8 @@ impl Harness {
     }
 
     fn can_put_off_saving(&self, tasks: &[Task]) -> bool {
-        matches!(tasks, [Task::Reply { .. }])
+        !self.host.is_clustered()
+            && matches!(tasks, [Task::Reply { .. }])
             && self.unsaved.iter().all(|entry| matches!(entry.event, Event::SnapshotTaken { .. }))
     }
 

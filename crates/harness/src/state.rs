@@ -5,6 +5,7 @@ mod files;
 mod outcomes;
 mod thread;
 mod view;
+mod whereabouts;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -19,6 +20,7 @@ pub(crate) use self::{
     view::{Item, View, block_text},
 };
 
+pub use self::whereabouts::Whereabouts;
 use self::{files::FileState, outcomes::Outcomes};
 use crate::{toolbox, transcript};
 
@@ -37,6 +39,7 @@ pub(crate) struct State {
     pub threads: Vec<Thread>,
     pub sandbox: Sandbox,
     pub files: FileState,
+    pub whereabouts: Whereabouts,
     pub outcomes: Outcomes,
     /// The position of each rewind, and the one that it went to.
     pub rewinds: Vec<(u64, u64)>,
@@ -86,6 +89,7 @@ impl State {
             turn: Tally::default(),
             sandbox: Sandbox::default(),
             files: FileState::default(),
+            whereabouts: Whereabouts::default(),
             outcomes: Outcomes::default(),
             rewinds: Vec::new(),
             mcp: BTreeMap::new(),
@@ -98,6 +102,9 @@ impl State {
         let answered = entry.event.as_result().and_then(|(call, _)| self.call(call));
         let changes = answered.is_some_and(|(_, call)| call.changes_files() && call.hand().is_some());
         self.files.apply(entry, starts_run, changes);
+        if changes {
+            self.whereabouts.changed_at(entry.position);
+        }
         if entry.thread_id == self.primary().id {
             self.outcomes.apply(entry);
         }
@@ -107,6 +114,9 @@ impl State {
             Event::Rewound(rewind) => {
                 (self.spend, self.running_since, self.sandbox) = (rewind.spend, None, Sandbox::default());
                 self.threads.iter_mut().for_each(|thread| thread.halt = Some(StopReason::EndTurn));
+            }
+            Event::TurnAbandoned => {
+                self.threads.iter_mut().for_each(|thread| thread.halt = Some(StopReason::RetriesExhausted));
             }
             Event::UserInterrupt { session_thread_id: named } => {
                 let threads = self.threads.iter_mut();
@@ -174,7 +184,7 @@ impl State {
         self.skip(entry);
     }
 
-    /// Folds only what no rewind undoes: the session's definition, and the log's own shape.
+    /// Folds only what no rewind undoes: the session's definition, where its files are, and the log's own shape.
     pub(crate) fn skip(&mut self, entry: &Entry) {
         match &entry.event {
             Event::SessionUpdated(update) => self.update(update),
@@ -185,6 +195,7 @@ impl State {
             }
             _ => self.rewinds.extend(entry.as_rewind()),
         }
+        self.whereabouts.apply(entry);
         self.length = entry.position + 1;
         self.last_at = entry.processed_at;
     }
@@ -264,6 +275,7 @@ impl State {
             running_since: self.running_since,
             awaited: calls.filter_map(OpenCall::awaited).collect(),
             outcomes: self.outcomes.all.clone(),
+            home: self.whereabouts.home(),
         }
     }
 }

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{detail::*, entry::*};
 use crate::{
-    Block, Budget, Cost, EventId, Files, HandId, OutcomeDefinition, OutcomeEvaluation, OutcomeId, Resource,
-    Rewind, Session, Spend, Thinking, ThreadId, Timestamp, ToolOutput, ToolSpec, Usage,
+    Block, Budget, Cost, EventId, Files, HandId, Move, OutcomeDefinition, OutcomeEvaluation, OutcomeId,
+    Resource, Rewind, Session, Spend, Thinking, ThreadId, Timestamp, ToolOutput, ToolSpec, Usage,
 };
 
 macro_rules! events {
@@ -134,10 +134,13 @@ events! {
     private "session.resources_changed" ResourcesChanged { resources: Vec<Resource> },
     /// A new brain found work under way.
     private "harness.recovered" Recovered,
+    /// A step could not be stored, so its turn ends.
+    private "harness.abandoned" TurnAbandoned,
     private "session.rewound" Rewound(Box<Rewind>),
     /// The files as they have been since position `covers`.
     private "workspace.snapshot" SnapshotTaken { covers: u64, files: Result<Files, String> },
     private "workspace.restored" FilesRestored,
+    private "workspace.moved" FilesMoved(Move),
     private "sandbox.ready" SandboxReady { hand: HandId },
     /// The hand was found gone. A call that it never received waits for the next.
     private "sandbox.lost" SandboxLost { hand: HandId, unsent: Option<EventId> },

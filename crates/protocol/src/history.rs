@@ -53,3 +53,12 @@ impl Undone {
         self.0.is_empty()
     }
 }
+
+/// A machine has taken a session's files over.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Move {
+    /// `None` outside a cluster.
+    pub node: Option<String>,
+    /// What did not come along, in words for the model.
+    pub loss: Option<String>,
+}

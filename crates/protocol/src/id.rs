@@ -80,6 +80,7 @@ ids! {
     HandId "hand_"
     OutcomeId "outc_"
     SprintId "sprint_"
+    KeyId "apikey_"
     VaultId "vlt_"
     CredentialId "vcrd_"
     FileId "file_"

@@ -75,6 +75,9 @@ pub struct Summary {
     pub awaited: Vec<Awaited>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub outcomes: Vec<OutcomeState>,
+    /// The node of a cluster that has the session's files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub home: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

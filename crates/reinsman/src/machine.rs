@@ -101,6 +101,7 @@ impl Machine {
                 sandboxes,
                 egress,
                 searxng,
+                node: None,
             },
             vault,
         ))

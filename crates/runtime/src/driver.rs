@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 
 use crate::{
     Runtime, Shared,
+    cluster::Phase,
     follow::Signal,
     tasks::{Report, Tasks},
 };
@@ -20,13 +21,22 @@ const STAY_AWAKE: Duration = Duration::from_secs(3);
 /// Drives a session while it has work, unless another process does.
 pub(crate) async fn run(runtime: &Runtime, session: SessionId, bell: &Notify) -> Result<()> {
     let shared = &runtime.0;
-    while let Some(lease) = shared.store.acquire(session).await? {
+    while *shared.phase.borrow() == Phase::Serving
+        && runtime.is_our_turn(session).await?
+        && let Some(lease) = shared.store.acquire(session).await?
+    {
         let driven = AssertUnwindSafe(drive(runtime, lease, bell)).catch_unwind().await;
-        driven
-            .unwrap_or_else(|_| Err(Error::Unavailable("the harness failed on this session's log".into())))?;
+        match driven.map_err(|_| Error::Unavailable("the harness failed on this session's log".into()))? {
+            Err(error @ Error::Unstorable(_)) => {
+                abandon(shared, lease, &error).await?;
+                continue;
+            }
+            Err(Error::NotFound) => continue,
+            other => other?,
+        }
         shared.store.release(lease).await?;
-        // Whoever queued an input while we held the lease has left it to us.
-        if shared.store.queued(session).await?.is_empty() {
+        // Whoever queued an input while we held the lease has left it to us. A node asks again whose turn it is.
+        if runtime.node().is_none() && shared.store.queued(session).await?.is_empty() {
             break;
         }
     }
@@ -35,18 +45,23 @@ pub(crate) async fn run(runtime: &Runtime, session: SessionId, bell: &Notify) ->
 
 async fn drive(runtime: &Runtime, lease: Lease, bell: &Notify) -> Result<()> {
     let shared @ Shared { store, effects, hub, .. } = &*runtime.0;
-    let mut elsewhere = store.changes_elsewhere();
+    let (mut lapses, mut phases) = (shared.lapses.subscribe(), shared.phase.subscribe());
     let mut harness = shared.fold(lease.session, u64::MAX).await?;
     let performer = effects.clone().performer(lease);
+    let moved = performer.arrive(harness.session(), harness.whereabouts()).await?;
     if harness.summary().status != Status::Idle {
         performer.take_over(harness.session(), &harness.calls_in_sandbox()).await;
         harness.recover(effects.now());
     }
+    if let Some(moved) = moved {
+        harness.moved(moved, effects.now());
+    }
     harness.set_queue(store.queued(lease.session).await?);
     let (mut tasks, mut saved) = (Tasks::new(runtime.clone(), performer.clone()), harness.length());
     loop {
-        let now = effects.now();
-        let (entries, wanted) = harness.advance(now);
+        let (now, phase) = (effects.now(), *phases.borrow_and_update());
+        let (entries, mut wanted) = harness.advance(now);
+        wanted.retain(|task| phase.allows(task, tasks.has_started(task)));
         tasks.keep_only(&wanted);
         tasks.start(wanted.iter().filter(|task| task.may_start_early()), &harness, now);
         if !entries.is_empty() {
@@ -58,19 +73,34 @@ async fn drive(runtime: &Runtime, lease: Lease, bell: &Notify) -> Result<()> {
         if wanted.is_empty() {
             performer.rest();
         }
+        let stay_awake = if phase == Phase::Serving { STAY_AWAKE } else { Duration::ZERO };
         loop {
             tokio::select! {
                 biased;
                 () = bell.notified() => break harness.set_queue(store.queued(lease.session).await?),
-                Ok(()) = elsewhere.changed() => bell.notify_one(),
+                Ok(()) = phases.changed() => break,
+                // Appending nothing tells whether the lease is still ours.
+                Ok(()) = lapses.changed() => append(shared, lease, Vec::new(), &harness).await?,
                 report = tasks.next() => match report {
                     Report::Preview(preview) => hub.publish(lease.session, || Signal::Preview(saved, preview)),
                     Report::Done(outcome) => break harness.complete(*outcome, effects.now()),
                 },
-                () = tokio::time::sleep(STAY_AWAKE), if wanted.is_empty() => return Ok(()),
+                () = tokio::time::sleep(stay_awake), if wanted.is_empty() => return Ok(()),
             }
         }
     }
+}
+
+/// Going on from the log would only lead to the same step again, and pay a model for it each time.
+async fn abandon(shared: &Shared, lease: Lease, error: &Error) -> Result<()> {
+    let (effects, mut harness) = (&shared.effects, shared.fold(lease.session, u64::MAX).await?);
+    let performer = effects.clone().performer(lease);
+    performer.take_over(harness.session(), &[]).await;
+    harness.set_queue(shared.store.queued(lease.session).await?);
+    let entries = harness.abandon(error.to_string(), effects.now());
+    append(shared, lease, entries.clone(), &harness).await?;
+    entries.iter().for_each(|entry| performer.logged(harness.session(), entry));
+    Ok(())
 }
 
 /// Nothing is shown before it is on disk.

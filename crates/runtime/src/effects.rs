@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use reinsman_harness::{Effect, Graded, Grading, Host, Outcome};
-use reinsman_protocol::{Entry, EventId, Files, Session, SessionId, Timestamp};
+use reinsman_harness::{Effect, Graded, Grading, Host, Outcome, Whereabouts};
+use reinsman_protocol::{Entry, EventId, Files, Move, Session, SessionId, Timestamp};
 use reinsman_store::Lease;
 
 use crate::{Previews, Runtime};
@@ -46,6 +46,11 @@ pub trait Effects: Host {
 pub trait Performer: Send + Sync {
     /// Does not fail: a failure is an outcome. The future is dropped if the harness loses interest.
     async fn perform(&self, session: &Session, effect: Effect, previews: Previews) -> Outcome;
+
+    /// Brings the session's files here from where they `last` were. Returns what must be logged of that.
+    async fn arrive(&self, _: &Session, _last: &Whereabouts) -> reinsman_store::Result<Option<Move>> {
+        Ok(None)
+    }
 
     /// Finds the sandbox that a dead brain left, and stops whatever it runs besides `calls`.
     async fn take_over(&self, session: &Session, calls: &[EventId]);

@@ -7,7 +7,7 @@ use std::{
 
 use reinsman_protocol::{Entry, Event, EventId, SessionId, ThreadId};
 use reinsman_store::{Error, Result};
-use tokio::sync::{broadcast, watch};
+use tokio::sync::broadcast;
 
 use crate::{Runtime, lock};
 
@@ -33,7 +33,6 @@ pub struct Follower {
     runtime: Runtime,
     session: SessionId,
     signals: broadcast::Receiver<Signal>,
-    elsewhere: watch::Receiver<()>,
     backlog: VecDeque<Arc<Entry>>,
     /// The position after the backlog.
     next: u64,
@@ -45,9 +44,9 @@ pub struct Follower {
 
 impl Follower {
     pub(crate) fn new(runtime: Runtime, session: SessionId, from: u64) -> Self {
-        let (signals, elsewhere) = (runtime.0.hub.subscribe(session), runtime.store().changes_elsewhere());
+        let signals = runtime.0.hub.subscribe(session);
         let (backlog, previews) = Default::default();
-        Self { runtime, session, signals, elsewhere, backlog, next: from, is_behind: true, previews }
+        Self { runtime, session, signals, backlog, next: from, is_behind: true, previews }
     }
 
     /// Safe to cancel. An error means that the store failed, for this reader or for the session.
@@ -79,15 +78,8 @@ impl Follower {
     }
 
     async fn listen(&mut self) -> Result<Option<Update>> {
-        let signal = tokio::select! {
-            biased;
-            signal = self.signals.recv() => signal,
-            Ok(()) = self.elsewhere.changed() => {
-                self.is_behind = true;
-                return Ok(None);
-            }
-        };
-        match signal {
+        match self.signals.recv().await {
+            Ok(Signal::Length(length)) => self.is_behind = length > self.next,
             Ok(Signal::Entries(entries)) => self.extend(entries.iter().cloned()),
             Ok(Signal::Preview(length, preview)) => return Ok(self.admit(length, preview)),
             Ok(Signal::Deleted) => return Ok(Some(Update::Deleted)),
@@ -141,6 +133,8 @@ pub(crate) enum Signal {
     Entries(Arc<[Arc<Entry>]>),
     /// With the length that the log had then.
     Preview(u64, Update),
+    /// Another process may have made the log this long.
+    Length(u64),
     Failed(Error),
     Deleted,
 }
@@ -154,6 +148,10 @@ impl Hub {
         if let Some(sender) = lock(&self.0).get(&session) {
             sender.send(signal()).ok();
         }
+    }
+
+    pub(crate) fn followed(&self) -> Vec<SessionId> {
+        lock(&self.0).keys().copied().collect()
     }
 
     fn subscribe(&self, session: SessionId) -> broadcast::Receiver<Signal> {

@@ -3,12 +3,14 @@
 //! The runtime is given its store and its [`Effects`], the clock among them, so it can be simulated.
 //! It does not know why the harness decides what it does.
 
+mod cluster;
 mod driver;
 mod effects;
 mod fold;
 mod follow;
 mod history;
 pub mod live;
+mod news;
 mod tasks;
 
 use std::{
@@ -21,9 +23,13 @@ use futures::FutureExt;
 pub use reinsman_harness::{Graded, Grading};
 use reinsman_protocol::{Agent, ModelFacts, SessionId};
 use reinsman_store::{Error, Store};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
+use tokio_util::task::AbortOnDropHandle;
 
-use self::follow::{Hub, Signal};
+use self::{
+    cluster::Phase,
+    follow::{Hub, Signal},
+};
 pub use self::{
     effects::{Effects, Grader, Performer},
     follow::{Follower, Update},
@@ -42,6 +48,10 @@ struct Shared {
     grader: OnceLock<Arc<dyn Grader>>,
     /// Each driven session's doorbell.
     awake: Mutex<HashMap<SessionId, Arc<Notify>>>,
+    listener: Mutex<Option<AbortOnDropHandle<()>>>,
+    /// Changes when this process's leases may have been taken.
+    lapses: watch::Sender<()>,
+    phase: watch::Sender<Phase>,
 }
 
 impl Runtime {
@@ -52,6 +62,9 @@ impl Runtime {
             hub: Hub::default(),
             grader: OnceLock::new(),
             awake: Mutex::default(),
+            listener: Mutex::default(),
+            lapses: watch::Sender::default(),
+            phase: watch::Sender::default(),
         }))
     }
 
@@ -66,6 +79,7 @@ impl Runtime {
 
     /// Has the session look at its queue, and go on until it is idle. Call it after committing inputs.
     pub fn wake(&self, session: SessionId) {
+        self.listen();
         let mut awake = lock(&self.0.awake);
         if let Some(bell) = awake.get(&session) {
             return bell.notify_one();
@@ -77,18 +91,20 @@ impl Runtime {
 
     /// The session's entries from position `from` on, as they reach the disk, with previews of replies.
     pub fn follow(&self, session: SessionId, from: u64) -> Follower {
+        self.listen();
         Follower::new(self.clone(), session, from)
     }
 
     /// Finishes the served sessions that no live process drives, now and whenever another process dies.
     pub async fn finish_orphans(self) {
-        const EVERY: Duration = Duration::from_secs(2);
+        let every = Duration::from_millis(if self.node().is_some() { 500 } else { 2000 });
+        self.listen();
         loop {
             match self.0.store.unfinished().await {
                 Ok(sessions) => sessions.into_iter().for_each(|session| self.wake(session)),
                 Err(error) => tracing::warn!("cannot look for unfinished sessions: {error}"),
             }
-            tokio::time::sleep(EVERY).await;
+            tokio::time::sleep(every).await;
         }
     }
 

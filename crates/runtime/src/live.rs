@@ -1,5 +1,6 @@
 //! The effects as they really happen: models, sandboxes, the network and the user's files.
 
+mod arrival;
 mod files;
 mod frontmatter;
 mod mcp;
@@ -7,7 +8,9 @@ mod memory;
 mod model;
 mod mounts;
 mod network;
+mod node;
 mod packages;
+mod packs;
 mod performer;
 mod sandbox;
 pub mod stored;
@@ -34,6 +37,8 @@ use reinsman_telemetry::Telemetry;
 pub use self::{
     frontmatter::{SkillHeader, skill_header},
     memory::Memory,
+    node::Node,
+    packs::Packs,
 };
 use crate::{Effects, Performer, Runtime};
 
@@ -58,6 +63,8 @@ pub struct Services {
     pub telemetry: Telemetry,
     /// The base URL of a SearXNG instance, for `web_search`.
     pub searxng: Option<String>,
+    /// This machine in its cluster, if it is in one.
+    pub node: Option<Node>,
 }
 
 /// What the owner of this process adds for sessions in their own directories. None of it is stored.
@@ -142,6 +149,10 @@ impl Host for Live {
         }
     }
 
+    fn is_clustered(&self) -> bool {
+        self.services.node.is_some()
+    }
+
     fn intervene(&self, tool: &str, input: &Object) -> Vec<Ruling> {
         let mut rulings = Vec::new();
         for intervention in &self.owner.interventions {
@@ -174,6 +185,7 @@ impl Effects for Live {
     }
 
     async fn snapshot(&self, session: &Session) -> Result<Files, String> {
+        self.check_is_here(session).await?;
         self.take_snapshot(session).await
     }
 

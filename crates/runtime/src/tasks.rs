@@ -41,6 +41,10 @@ impl Tasks {
         self.running.retain(|running| wanted.contains(&running.task));
     }
 
+    pub(crate) fn has_started(&self, task: &Task) -> bool {
+        self.running.iter().any(|running| running.task == *task)
+    }
+
     /// Starts those of `tasks` that are not running yet.
     pub(crate) fn start<'a>(
         &mut self,
@@ -49,7 +53,7 @@ impl Tasks {
         now: Timestamp,
     ) {
         for task in tasks {
-            if self.running.iter().any(|running| running.task == *task) {
+            if self.has_started(task) {
                 continue;
             }
             self.started += 1;

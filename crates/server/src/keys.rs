@@ -1,80 +1,161 @@
-//! Who may call the API.
+//! Who may call the API. Each key opens one workspace, and only its hash is kept.
 
-use axum::{
-    extract::{Request, State},
-    http::{HeaderMap, StatusCode, header::AUTHORIZATION},
-    middleware::Next,
-    response::Response,
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError},
+    time::{Duration, Instant},
 };
+
+use axum::http::{HeaderMap, StatusCode, header::AUTHORIZATION};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use reinsman_store::{Error, Kind, Record, Store, Write};
+use blake3::Hash;
+use reinsman_protocol::{KeyId, Timestamp};
+use reinsman_store::{Error, Kind, Page, Record, RecordQuery, Result, Store, WorkspaceName, Write};
 
 use crate::http;
 
+/// Its key is the hash, its document the name, and it is archived once it is revoked.
 const KIND: Kind = "api_key";
-const FIRST: &str = "first_api_key";
+const PREFIX: &str = "rsk_";
 
-/// The key that clients must present. Only its hash is kept.
-#[derive(Clone)]
-pub struct Keys(blake3::Hash);
+/// The key of the first start has a fixed id, so that of nodes that start together only one makes it.
+const FIRST: KeyId = KeyId::from_bits(1);
+const CONFIGURED: &str = "apikey_server";
 
-/// A hashing key made from the API key as the client sent it, so the database does not hold it.
+/// How long a key that was found good is not looked up again.
+const TRUSTED_FOR: Duration = Duration::from_secs(1);
+
 #[derive(Clone)]
-pub(crate) struct Pepper(pub(crate) [u8; 32]);
+pub struct Keys {
+    store: Arc<dyn Store>,
+    configured: Option<Hash>,
+    trusted: Arc<Mutex<HashMap<Hash, (Caller, Instant)>>>,
+}
+
+/// All that can be shown of a stored key.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Key {
+    pub id: String,
+    pub name: String,
+    pub workspace: WorkspaceName,
+    pub created_at: Timestamp,
+    pub revoked_at: Option<Timestamp>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Caller {
+    pub(crate) key_id: Arc<str>,
+    pub(crate) workspace: WorkspaceName,
+    /// A hashing key made from the API key as the client sent it, so the database does not hold it.
+    pub(crate) pepper: [u8; 32],
+    hash: Hash,
+}
 
 impl Keys {
-    /// The `configured` key, unless it is blank; else the one made on the first start. A key made just now
-    /// is returned as well, since it can never be shown again.
-    pub async fn load(
-        store: &dyn Store,
-        configured: Option<String>,
-    ) -> Result<(Self, Option<String>), Error> {
-        if let Some(key) = configured.as_deref().map(str::trim).filter(|key| !key.is_empty()) {
-            return Ok((Self(blake3::hash(key.as_bytes())), None));
-        }
-        loop {
-            if let Some(record) = store.record(KIND, FIRST).await? {
-                return Ok((Self(blake3::Hash::from_bytes(record.parse()?)), None));
-            }
-            let key = random_key()?;
-            let hash = blake3::hash(key.as_bytes());
-            match store.commit(vec![Write::Insert(Record::new(KIND, FIRST, hash.as_bytes()))]).await {
+    /// The stored keys, and the `configured` one unless it is blank. If there is none at all, one is made and
+    /// returned as well, since it can never be shown again.
+    pub async fn load(store: Arc<dyn Store>, configured: Option<String>) -> Result<(Self, Option<String>)> {
+        let configured = configured.as_deref().map(str::trim).filter(|key| !key.is_empty());
+        let configured = configured.map(|key| blake3::hash(key.as_bytes()));
+        let mut first = None;
+        if configured.is_none() && stored(&*store, 1).await?.is_empty() {
+            first = match insert(&*store, FIRST, WorkspaceName::default(), "first start").await {
                 // Another first start was quicker, and shows its key.
-                Err(Error::Duplicate(_)) => {}
-                made => return made.map(|()| (Self(hash), Some(key))),
+                Err(Error::Duplicate(_)) => None,
+                made => Some(made?.1),
+            };
+        }
+        Ok((Self { store, configured, trusted: Arc::default() }, first))
+    }
+
+    /// Returns the secret too.
+    pub async fn create(store: &dyn Store, workspace: WorkspaceName, name: &str) -> Result<(Key, String)> {
+        insert(store, KeyId::random(), workspace, name).await
+    }
+
+    pub async fn list(store: &dyn Store) -> Result<Vec<Key>> {
+        stored(store, usize::MAX).await?.iter().map(Key::of).collect()
+    }
+
+    pub async fn revoke(store: &dyn Store, id: KeyId) -> Result<()> {
+        let record = store.record(KIND, &id.to_string()).await?.ok_or(Error::NotFound)?;
+        let archived_at = record.archived_at.or_else(|| Some(Timestamp::now()));
+        store.commit(vec![Write::Replace(Record { archived_at, ..record })]).await
+    }
+
+    /// Runs before anything reads a body.
+    pub(crate) async fn authenticate(&self, headers: &HeaderMap) -> http::Result<Caller> {
+        let given = presented(headers);
+        for key in given.into_iter().flatten() {
+            let (hash, pepper) =
+                (blake3::hash(key), blake3::derive_key("reinsman request fingerprints", key));
+            let caller =
+                Caller { key_id: CONFIGURED.into(), workspace: WorkspaceName::default(), pepper, hash };
+            // Hashes compare in constant time.
+            if Some(hash) == self.configured {
+                return Ok(caller);
             }
+            if key.starts_with(PREFIX.as_bytes())
+                && let Some(caller) = self.look_up(&caller).await?
+            {
+                return Ok(caller);
+            }
+        }
+        let problem = match given {
+            [None, None] => "no API key: send it in `x-api-key` or as `Authorization: Bearer`",
+            _ => "the API key is not valid",
+        };
+        Err(http::Error::new(StatusCode::UNAUTHORIZED, problem))
+    }
+
+    pub(crate) async fn until_revoked(self, caller: Caller) {
+        if Some(caller.hash) == self.configured {
+            return std::future::pending().await;
+        }
+        while !matches!(self.look_up(&caller).await, Ok(None)) {
+            tokio::time::sleep(TRUSTED_FOR).await;
         }
     }
 
-    /// Hashes compare in constant time.
-    fn accept(&self, key: &[u8]) -> bool {
-        blake3::hash(key) == self.0
+    /// The caller with the id and the workspace of its key, if that is stored and in force.
+    async fn look_up(&self, caller: &Caller) -> Result<Option<Caller>> {
+        let trusted = || self.trusted.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((caller, _)) = trusted().get(&caller.hash).filter(|(_, at)| at.elapsed() < TRUSTED_FOR) {
+            return Ok(Some(caller.clone()));
+        }
+        let (key, asked) = (Some(caller.hash.to_string()), Instant::now());
+        let found =
+            self.store.records(RecordQuery { kind: KIND, key, ..RecordQuery::default() }).await?.pop();
+        // Whoever sets a key after losing the first must not leave that one in force.
+        let found = found.filter(|record| self.configured.is_none() || record.id != FIRST.to_string());
+        let found =
+            found.map(|it| Caller { key_id: it.id.into(), workspace: it.workspace, ..caller.clone() });
+        trusted().extend(found.clone().map(|caller| (caller.hash, (caller, asked))));
+        Ok(found)
     }
 }
 
-fn random_key() -> Result<String, Error> {
+impl Key {
+    fn of(record: &Record) -> Result<Self> {
+        let Record { id, workspace, created_at, archived_at: revoked_at, .. } = record.clone();
+        Ok(Self { id, name: record.parse()?, workspace, created_at, revoked_at })
+    }
+}
+
+async fn stored(store: &dyn Store, limit: usize) -> Result<Vec<Record>> {
+    let page = Page { limit, ..Page::default() };
+    store.records(RecordQuery { kind: KIND, include_archived: true, page, ..RecordQuery::default() }).await
+}
+
+async fn insert(store: &dyn Store, id: KeyId, workspace: WorkspaceName, name: &str) -> Result<(Key, String)> {
     let mut secret = [0; 32];
     getrandom::fill(&mut secret)
         .map_err(|error| Error::Unavailable(format!("cannot make a key: {error}")))?;
-    Ok(format!("rsk_{}", BASE64_URL_SAFE_NO_PAD.encode(secret)))
-}
-
-/// Runs before anything reads a body.
-pub(crate) async fn authenticate(
-    State(keys): State<Keys>,
-    mut request: Request,
-    next: Next,
-) -> http::Result<Response> {
-    let given = presented(request.headers());
-    let problem = match given {
-        [None, None] => "no API key: send it in `x-api-key` or as `Authorization: Bearer`",
-        _ => "the API key is not valid",
-    };
-    let key = given.into_iter().flatten().find(|key| keys.accept(key));
-    let key = key.ok_or_else(|| http::Error::new(StatusCode::UNAUTHORIZED, problem))?;
-    let pepper = Pepper(blake3::derive_key("reinsman request fingerprints", key));
-    request.extensions_mut().insert(pepper);
-    Ok(next.run(request).await)
+    let secret = format!("{PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(secret));
+    let record = Record { workspace, ..Record::new(KIND, id, &name) }.keyed(blake3::hash(secret.as_bytes()));
+    let key = Key::of(&record)?;
+    store.commit(vec![Write::Insert(record)]).await.and(Ok((key, secret)))
 }
 
 fn presented(headers: &HeaderMap) -> [Option<&[u8]>; 2] {

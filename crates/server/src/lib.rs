@@ -17,10 +17,11 @@ mod skills;
 mod threads;
 mod tidy;
 mod vaults;
+mod workspaces;
 
 use std::{io, sync::Arc, time::Duration};
 
-use axum::{Json, Router, extract::State, middleware, routing::get, serve::ListenerExt};
+use axum::{Json, Router, middleware, routing::get, serve::ListenerExt};
 use reinsman_egress::Vault;
 use reinsman_runtime::{Runtime, live::Services};
 use reinsman_store::Store;
@@ -28,7 +29,8 @@ use serde_json::json;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-pub use self::keys::Keys;
+pub use self::keys::{Key, Keys};
+use self::workspaces::{Limits, Workspaces};
 
 /// How long requests under way may take to finish at shutdown. A client that reads nothing gets no more.
 const GRACE: Duration = Duration::from_secs(1);
@@ -43,7 +45,9 @@ pub async fn serve(
     let closing = CancellationToken::new();
     let services =
         runtime.services().cloned().ok_or_else(|| io::Error::other("the runtime is not a live one"))?;
-    let app = App { runtime, services: Arc::new(services), closing: closing.clone(), unseen: Arc::default() };
+    let (vault, services) = (services.egress.vault().clone(), Arc::new(services));
+    let app =
+        App { runtime, services, vault, limits: None, closing: closing.clone(), unseen: Arc::default() };
     tokio::spawn(closing.clone().run_until_cancelled_owned(tidy::keep_tidy(app.clone())));
     let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
     let served = axum::serve(listener, routes(app, keys).into_make_service());
@@ -57,7 +61,18 @@ pub async fn serve(
     }
 }
 
+/// What needs no key.
 fn routes(app: App, keys: Keys) -> Router {
+    Router::new()
+        .route("/healthz", get(async || Json(json!({ "status": "ok" }))).fallback(http::no_such_method))
+        .fallback(workspaces::enter)
+        .layer(middleware::from_fn(http::identify))
+        .layer(middleware::map_request(http::drain_if_unread))
+        .with_state(Workspaces::new(app, keys))
+}
+
+/// What a key opens. Each workspace has these routes with an `app` of its own.
+fn api(app: App) -> Router {
     Router::new()
         .merge(agents::routes())
         .merge(environments::routes())
@@ -70,22 +85,21 @@ fn routes(app: App, keys: Keys) -> Router {
         .merge(memory_stores::routes())
         .merge(vaults::routes())
         .merge(evals::routes())
-        .route("/metrics", get(async |State(app): State<App>| app.services.telemetry.metrics()))
+        .route("/metrics", get(workspaces::metrics))
         .fallback(http::no_such_route)
         .method_not_allowed_fallback(http::no_such_method)
         .layer(middleware::from_fn_with_state(app.clone(), http::exactly_once))
-        .layer(middleware::from_fn_with_state(keys, keys::authenticate))
-        .route("/healthz", get(async || Json(json!({ "status": "ok" }))).fallback(http::no_such_method))
-        .layer(middleware::from_fn(http::identify))
-        .layer(middleware::map_request(http::drain_if_unread))
         .with_state(app)
 }
 
-/// What every route can reach.
+/// What every route can reach. A route's store and vault hold only its workspace, but the runtime sees all.
 #[derive(Clone)]
 struct App {
     runtime: Runtime,
     services: Arc<Services>,
+    vault: Vault,
+    /// `None` for work that is done for all workspaces.
+    limits: Option<Arc<Limits>>,
     /// Ends the open streams.
     closing: CancellationToken,
     unseen: Arc<events::Unseen>,
@@ -93,10 +107,10 @@ struct App {
 
 impl App {
     fn store(&self) -> &dyn Store {
-        &**self.runtime.store()
+        &*self.services.store
     }
 
     fn vault(&self) -> &Vault {
-        self.services.egress.vault()
+        &self.vault
     }
 }

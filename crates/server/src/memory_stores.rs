@@ -22,9 +22,6 @@ use crate::{
     http::{Commit, Error, Field, Fields, Id, Query, Reply, Result, retrying},
 };
 
-/// The server has one key.
-const API_KEY_ID: &str = "apikey_server";
-
 /// With their text, fewer fit on a page.
 const FULL_PAGE: usize = 20;
 
@@ -87,8 +84,8 @@ fn name(field: Field) -> Result<String> {
     field.checked(is_valid, "must have 1 to 255 characters, none of them a control character")
 }
 
-fn author() -> Author {
-    Author::Api { api_key_id: API_KEY_ID.into() }
+fn author(commit: &Commit) -> Author {
+    Author::Api { api_key_id: commit.key_id.to_string() }
 }
 
 /// Whether a reply includes the text.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{App, files};
+use crate::{App, files, workspaces::retention};
 
 const EVERY: Duration = Duration::from_secs(60);
 
@@ -13,6 +13,9 @@ pub(crate) async fn keep_tidy(app: App) {
     loop {
         if let Err(error) = files::expire(&app).await {
             tracing::warn!("expired files were not erased: {error}");
+        }
+        if let Err(error) = retention::enforce(&app).await {
+            tracing::warn!("sessions past their retention were not deleted: {error}");
         }
         sweep(&app).await;
         tokio::time::sleep(EVERY).await;

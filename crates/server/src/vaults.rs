@@ -98,6 +98,7 @@ async fn delete_credential(State(app): State<App>, Id((vault, id)): Credential, 
 /// Its reply quotes the credential's server, so none is stored for a repeat.
 async fn validate(State(app): State<App>, Id((vault, id)): Credential, query: Query) -> Reply {
     query.finish()?;
+    app.vault().get(vault).await?;
     Ok(Json(app.services.egress.validate(vault, id).await?))
 }
 

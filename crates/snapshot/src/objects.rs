@@ -13,6 +13,8 @@ use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior::
 
 use crate::{Error, ObjectId, Result, SnapshotId, about};
 
+const FILE: &str = "objects.db";
+
 const SCHEMA: &str = "
     PRAGMA auto_vacuum = INCREMENTAL;
     PRAGMA journal_mode = WAL;
@@ -54,6 +56,21 @@ impl Database {
         Ok(Objects { database: self, connection, unsaved: Vec::new(), unsaved_bytes: 0 })
     }
 
+    pub(crate) fn copy_to(&self, other: &Self) -> Result<()> {
+        if !self.folder().join(FILE).exists() {
+            return Ok(());
+        }
+        let (folder, file) = (other.folder(), other.folder().join(FILE));
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(about(&folder))?;
+        self.objects()?
+            .sql()
+            .execute("VACUUM INTO CAST(?1 AS TEXT)", [file.as_os_str().as_encoded_bytes()])?;
+        Connection::open(&file)?.execute_batch("PRAGMA journal_mode = WAL")?;
+        [file, folder]
+            .iter()
+            .try_for_each(|path| File::open(path).and_then(|it| it.sync_all()).map_err(about(path)))
+    }
+
     fn connect(&self) -> Result<Connection> {
         let folder = self.folder();
         DirBuilder::new()
@@ -64,7 +81,7 @@ impl Database {
         // SQLite does not wait for its turn to change the journal mode.
         let _turn =
             File::open(&folder).and_then(|turn| turn.lock().map(|()| turn)).map_err(about(&folder))?;
-        let connection = Connection::open(folder.join("objects.db"))?;
+        let connection = Connection::open(folder.join(FILE))?;
         connection.busy_timeout(Duration::from_secs(120))?;
         connection.execute_batch("PRAGMA cache_size = -256; PRAGMA journal_size_limit = 4194304")?;
         match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {

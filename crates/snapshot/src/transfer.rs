@@ -1,6 +1,6 @@
 //! Objects as such: sending snapshots elsewhere, taking them in, and erasing those that nothing needs.
 
-use std::{collections::HashSet, fs, time::Duration};
+use std::{collections::HashSet, fs, path::Path, time::Duration};
 
 use crate::{
     Entry, Error, MAX_OBJECT_BYTES, ObjectId, Result, SnapshotId, Snapshots,
@@ -13,6 +13,11 @@ impl Snapshots {
     /// The objects of a snapshot that are not in `seen`, which they join. Each comes after those that it names.
     pub fn objects(&self, id: SnapshotId, seen: &mut HashSet<ObjectId>) -> Result<Vec<ObjectId>> {
         reach(&self.0.objects()?, id, seen)
+    }
+
+    /// Gives another data directory, which has no snapshots yet, all of these as of one instant.
+    pub fn copy_to(&self, data_dir: &Path) -> Result<()> {
+        self.0.copy_to(&Self::new(data_dir).0)
     }
 
     pub fn object(&self, id: ObjectId) -> Result<Vec<u8>> {

@@ -1,12 +1,19 @@
 //! Content too large for a record, such as an uploaded file. A record names the blob that it owns.
 
+#[cfg(feature = "s3")]
+mod bucket;
+
 use std::{
     fmt, fs, io,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     str::FromStr,
-    time::Duration,
+    sync::Arc,
+    time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
+use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use uuid::Uuid;
@@ -19,16 +26,33 @@ use crate::{
 /// Each write of a Tokio file crosses to another thread, so they should be few.
 const CHUNK_BYTES: usize = 256 * 1024;
 
-/// What a store leaves, with a blob's id, in the transaction in which a record gives that blob up.
-const LOOSE: Kind = "loose_blob";
+/// What a store leaves, with a blob's id, in the transaction in which the last record gives that blob up.
+pub(crate) const LOOSE: Kind = "loose_blob";
 
 /// A draft that nothing has written to for this long was left by a crash.
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
 
-/// The blobs under a data directory. A blob never changes, and has one owner.
-#[derive(Clone, Debug)]
+/// The extension of a remote blob's local copy.
+const FETCHED: &str = "fetched";
+
+/// A blob never changes. One that was stored in the data directory is found there even once new ones go elsewhere.
+#[derive(Clone)]
 pub struct Blobs {
     dir: PathBuf,
+    remote: Option<Arc<dyn Remote>>,
+}
+
+type Content = Box<dyn AsyncRead + Send + Unpin>;
+
+#[async_trait]
+trait Remote: Send + Sync {
+    async fn put(&self, id: BlobId, file: &Path) -> Result<()>;
+
+    async fn open(&self, id: BlobId) -> Result<Content>;
+
+    async fn copy(&self, from: BlobId, to: BlobId) -> Result<()>;
+
+    async fn remove(&self, id: BlobId) -> Result<()>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,53 +62,64 @@ pub struct Blob {
 }
 
 impl Blobs {
-    /// Touches the disk only when it is first used.
+    /// The blobs in a data directory. Touches the disk only when it is first used.
     pub fn new(data_dir: &Path) -> Self {
-        Self { dir: data_dir.join("blobs") }
+        Self { dir: data_dir.join("blobs"), remote: None }
+    }
+
+    /// Whether they are kept where other machines can reach them.
+    pub fn are_shared(&self) -> bool {
+        self.remote.is_some()
     }
 
     /// Stores `content`, and returns once it is on disk. If it fails or is dropped, nothing is left.
     pub async fn put(&self, content: impl AsyncRead + Unpin, limit: u64) -> Result<Blob> {
-        let id = BlobId::random();
-        let path = self.path(id);
-        let draft = Draft(path.with_extension("part"));
-        let failed = failed_at(&self.dir);
-
-        disk::make_dir(&self.dir).map_err(&failed)?;
-        let mut file = tokio::fs::File::from_std(disk::make_file(&draft.0).map_err(&failed)?);
-        let mut content = BufReader::with_capacity(CHUNK_BYTES, content.take(limit.saturating_add(1)));
-        let size = tokio::io::copy_buf(&mut content, &mut file).await.map_err(&failed)?;
-        if size > limit {
-            return Err(Error::TooLarge { limit });
-        }
-        file.flush().await.map_err(&failed)?;
-        file.sync_all().await.map_err(&failed)?;
-        self.publish(draft, path).await?;
-        Ok(Blob { id, size })
+        self.put_as(BlobId::random(), content, limit).await
     }
 
-    /// A second blob with the same content, for a second owner. It takes no more room.
+    /// A second blob with the same content, which is erased by itself.
     pub async fn copy(&self, blob: Blob) -> Result<Blob> {
         let id = BlobId::random();
-        let (from, to) = (self.path(blob.id), self.path(id));
-        let draft = Draft(to.with_extension("link"));
-        tokio::fs::hard_link(&from, &draft.0).await.map_err(missing_or_failed(&from))?;
-        self.publish(draft, to).await?;
+        let (from, draft) = (self.path(blob.id), self.draft());
+        match (tokio::fs::hard_link(&from, &draft.0).await.map_err(missing_or_failed(&from)), &self.remote) {
+            (Err(Error::NotFound), Some(remote)) => remote.copy(blob.id, id).await?,
+            (linked, _) => linked.map(|()| self.publish(draft, id))?.await?,
+        }
         Ok(Blob { id, ..blob })
     }
 
     pub async fn open(&self, id: BlobId) -> Result<impl AsyncRead + Send + Unpin + use<>> {
         let path = self.path(id);
-        tokio::fs::File::open(&path).await.map_err(missing_or_failed(&path))
+        match (tokio::fs::File::open(&path).await.map_err(missing_or_failed(&path)), &self.remote) {
+            (Err(Error::NotFound), Some(remote)) => remote.open(id).await,
+            (file, _) => Ok(Box::new(file?) as Content),
+        }
+    }
+
+    /// The blob as a local file, to be read or linked to soon. A remote one is fetched.
+    pub async fn file(&self, id: BlobId) -> Result<PathBuf> {
+        let (own, fetched) = (self.path(id), self.path(id).with_extension(FETCHED));
+        if self.remote.is_none() || own.exists() {
+            return Ok(own);
+        }
+        let is_at_hand =
+            fs::File::open(&fetched).and_then(|file| file.set_modified(SystemTime::now())).is_ok();
+        if !is_at_hand {
+            let (draft, _) = self.write_draft(self.open(id).await?, u64::MAX).await?;
+            tokio::fs::rename(&draft.0, &fetched).await.map_err(failed_at(&fetched))?;
+        }
+        Ok(fetched)
     }
 
     /// Succeeds if the blob is already gone. Readers that have it open can finish.
     pub async fn remove(&self, id: BlobId) -> Result<()> {
+        let if_there = |removed| if matches!(removed, Err(Error::NotFound)) { Ok(()) } else { removed };
         let path = self.path(id);
-        match tokio::fs::remove_file(&path).await.map_err(missing_or_failed(&path)) {
-            Err(Error::NotFound) => Ok(()),
-            other => other,
+        if let Some(remote) = &self.remote {
+            if_there(remote.remove(id).await)?;
+            tokio::fs::remove_file(path.with_extension(FETCHED)).await.ok();
         }
+        if_there(tokio::fs::remove_file(&path).await.map_err(missing_or_failed(&path)))
     }
 
     /// Passes on how committing the owners of `blobs` went, and removes them if it failed.
@@ -121,30 +156,74 @@ impl Blobs {
         }
     }
 
-    /// Removes what is left of the uploads that a crash cut short. It reads the whole directory, and blocks.
+    /// Removes the uploads that a crash cut short, and the local copies that have not been asked for of late.
+    /// It reads the whole directory, and blocks.
     pub fn remove_abandoned(&self) {
         let paths = fs::read_dir(&self.dir).into_iter().flatten().flatten().map(|entry| entry.path());
-        for draft in paths.filter(|path| path.extension().is_some_and(|extension| extension == "part")) {
-            let written = fs::metadata(&draft).and_then(|draft| draft.modified());
-            if written.is_ok_and(|at| at.elapsed().is_ok_and(|age| age > ABANDONED_AFTER)) {
+        for draft in paths.filter(|path| path.extension().is_some_and(|end| end == "part" || end == FETCHED))
+        {
+            // A link has its original's time of writing, and a time of change of its own.
+            let changed =
+                fs::metadata(&draft).map(|draft| UNIX_EPOCH + Duration::from_secs(draft.ctime() as u64));
+            if changed.is_ok_and(|at| at.elapsed().is_ok_and(|age| age > ABANDONED_AFTER)) {
                 drop(Draft(draft));
             }
         }
     }
 
-    /// The blob as a local file, to be mounted read-only.
-    pub fn path(&self, id: BlobId) -> PathBuf {
-        self.dir.join(id.to_string())
+    /// Gives `other` these blobs, under the same ids. Returns those that were not found.
+    pub(crate) async fn copy_all(
+        &self,
+        ids: impl Iterator<Item = BlobId>,
+        other: &Self,
+    ) -> Result<Vec<BlobId>> {
+        const AT_ONCE: usize = 8;
+        let copies = ids.map(async |id| match self.open(id).await {
+            Err(Error::NotFound) => Ok(Some(id)),
+            content => other.put_as(id, content?, u64::MAX).await.map(|_| None),
+        });
+        stream::iter(copies).buffered(AT_ONCE).try_filter_map(async |missing| Ok(missing)).try_collect().await
     }
 
-    async fn publish(&self, draft: Draft, path: PathBuf) -> Result<()> {
-        let dir = self.dir.clone();
+    async fn put_as(&self, id: BlobId, content: impl AsyncRead + Unpin, limit: u64) -> Result<Blob> {
+        let (draft, size) = self.write_draft(content, limit).await?;
+        self.publish(draft, id).await?;
+        Ok(Blob { id, size })
+    }
+
+    async fn write_draft(&self, content: impl AsyncRead + Unpin, limit: u64) -> Result<(Draft, u64)> {
+        let (draft, failed) = (self.draft(), failed_at(&self.dir));
+        disk::make_dir(&self.dir).map_err(&failed)?;
+        let mut file = tokio::fs::File::from_std(disk::make_file(&draft.0).map_err(&failed)?);
+        let mut content = BufReader::with_capacity(CHUNK_BYTES, content.take(limit.saturating_add(1)));
+        let size = tokio::io::copy_buf(&mut content, &mut file).await.map_err(&failed)?;
+        if size > limit {
+            return Err(Error::TooLarge { limit });
+        }
+        file.flush().await.map_err(&failed)?;
+        file.sync_all().await.map_err(&failed)?;
+        Ok((draft, size))
+    }
+
+    async fn publish(&self, draft: Draft, id: BlobId) -> Result<()> {
+        if let Some(remote) = &self.remote {
+            return remote.put(id, &draft.0).await;
+        }
+        let (dir, path) = (self.dir.clone(), self.path(id));
         let published = tokio::task::spawn_blocking(move || {
             fs::rename(&draft.0, &path)?;
             disk::sync_name(&path)?;
             disk::sync_name(&dir)
         });
         published.await.map_err(io::Error::other).flatten().map_err(failed_at(&self.dir))
+    }
+
+    fn draft(&self) -> Draft {
+        Draft(self.path(BlobId::random()).with_extension("part"))
+    }
+
+    fn path(&self, id: BlobId) -> PathBuf {
+        self.dir.join(id.to_string())
     }
 }
 

@@ -4,19 +4,35 @@
 
 mod blobs;
 mod disk;
+mod news;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod query;
 mod record;
+mod sql;
 mod sqlite;
+mod workspace;
 mod write;
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use async_trait::async_trait;
 use reinsman_protocol::{Entry, EventId, Input, Refusal, Session, SessionId, Status, Summary, Timestamp};
-use tokio::sync::watch;
+use tokio::sync::{broadcast, watch};
 
-pub use self::{blobs::*, query::*, record::*, sqlite::SqliteStore, write::*};
+#[cfg(feature = "postgres")]
+pub use self::postgres::PostgresStore;
+pub use self::{
+    blobs::*,
+    news::{News, Progress},
+    query::*,
+    record::*,
+    sqlite::SqliteStore,
+    workspace::*,
+    write::*,
+};
 
+/// A store sees every workspace, unless it was narrowed to one by [`Store::within`].
 #[async_trait]
 pub trait Store: Send + Sync {
     /// Applies all of `writes` or none, and returns once they are on disk. Once polled, it goes ahead even
@@ -44,6 +60,9 @@ pub trait Store: Send + Sync {
 
     async fn sessions(&self, query: SessionQuery) -> Result<Vec<StoredSession>>;
 
+    /// How far each of these sessions has got. Those that do not exist are left out.
+    async fn progress(&self, sessions: Vec<SessionId>) -> Result<Vec<Progress>>;
+
     /// The sessions in environments that are running or have inputs queued, and that no live process leases.
     async fn unfinished(&self) -> Result<Vec<SessionId>>;
 
@@ -54,8 +73,24 @@ pub trait Store: Send + Sync {
     /// The first `limit` records whose keys lie in a range, in the order of the keys' bytes.
     async fn records_by_key(&self, kind: Kind, keys: Range<String>, limit: usize) -> Result<Vec<Record>>;
 
+    /// The size of all logs, records and blobs. It takes time in proportion to their number.
+    async fn bytes_used(&self) -> Result<u64>;
+
+    /// This store with nothing in it but one workspace, to which all that is written through it belongs.
+    /// A store that was narrowed stays as it is.
+    fn within(&self, workspace: &WorkspaceName) -> Arc<dyn Store>;
+
+    /// The name by which others know this process.
+    fn process(&self) -> String;
+
+    /// Whether the leases of that process hold.
+    async fn is_alive(&self, process: &str) -> Result<bool>;
+
     /// Changes soon after another process has committed.
     fn changes_elsewhere(&self) -> watch::Receiver<()>;
+
+    /// What other processes do to sessions, in any workspace.
+    fn news(&self) -> broadcast::Receiver<News>;
 }
 
 /// The right to append to one session's log.
@@ -70,6 +105,7 @@ pub struct Lease {
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredSession {
     pub session: Session,
+    pub workspace: WorkspaceName,
     /// Counts changes to `session`, for [`Write::UpdateSession`].
     pub revision: u64,
     pub summary: Summary,
@@ -101,9 +137,21 @@ pub enum Error {
     Unstorable(String),
     #[error("store: the content is larger than {limit} bytes")]
     TooLarge { limit: u64 },
+    #[error("the workspace {workspace} is at its limit of {limit} running sessions; wait for one to go idle")]
+    TooManyRunning { workspace: WorkspaceName, limit: u32 },
+    #[error("{0}")]
+    InvalidUrl(String),
     /// The disk or the database failed. Nothing was acknowledged.
     #[error("store: {0}")]
     Unavailable(String),
+}
+
+impl Error {
+    fn newer_schema(found: usize, known: usize) -> Self {
+        Self::Unavailable(format!(
+            "a newer reinsman wrote this database (schema {found}; this one knows {known}); upgrade reinsman"
+        ))
+    }
 }
 
 impl From<Error> for std::io::Error {

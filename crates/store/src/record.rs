@@ -1,9 +1,9 @@
 //! Resources other than sessions: agents, environments, vaults and the like, each a JSON document.
 
 use reinsman_protocol::Timestamp;
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Error, Result};
+use crate::{Blob, Error, Result, WorkspaceName};
 
 /// What a record is, such as `"agent"`. The module that owns the document names it.
 pub type Kind = &'static str;
@@ -12,6 +12,8 @@ pub type Kind = &'static str;
 pub struct Record {
     pub kind: Kind,
     pub id: String,
+    /// On insertion, a narrowed store's workspace or else the parent's takes the place of this one.
+    pub workspace: WorkspaceName,
     /// The id of the record or session that this one is erased with.
     pub parent: Option<String>,
     /// Unique among the records of this kind and parent that are not archived.
@@ -20,7 +22,7 @@ pub struct Record {
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
     pub archived_at: Option<Timestamp>,
-    /// The record owns the [`Blob`](crate::Blob) in this document's `blob` field, if it has one.
+    /// The [`Blob`] in this document's `blob` field, if it has one, is kept for as long as a record has it.
     pub body: serde_json::Value,
 }
 
@@ -30,6 +32,7 @@ impl Record {
         Self {
             kind,
             id: id.to_string(),
+            workspace: WorkspaceName::default(),
             parent: None,
             key: None,
             revision: 0,
@@ -51,6 +54,10 @@ impl Record {
     /// This record with a new document, ready for [`Write::Replace`](crate::Write::Replace).
     pub fn with_body(self, body: &impl Serialize) -> Self {
         Self { body: to_body(body), updated_at: Timestamp::now(), ..self }
+    }
+
+    pub fn blob(&self) -> Option<Blob> {
+        Blob::deserialize(self.body.get("blob")?).ok()
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {

@@ -1,117 +1,78 @@
 //! The store on one machine: a SQLite database that several processes may share.
 
-mod changes;
 mod checkpoint;
-mod codec;
+mod committer;
+mod connection;
 mod database;
-mod log;
 mod owners;
-mod readers;
-mod records;
-mod sessions;
-mod writer;
 
-use std::{ops::Range, path::Path, sync::Arc};
+use std::{path::Path, sync::Arc, time::Duration};
 
-use async_trait::async_trait;
-use reinsman_protocol::{Entry, EventId, Input, SessionId};
-use tokio::sync::watch;
+use reinsman_protocol::SessionId;
 
-use self::{changes::Change, database::Database, owners::Owners, readers::Readers, writer::Writer};
+use self::{committer::SoleCommitter, database::Database, owners::FileLocks};
 use crate::{
-    Error, EventQuery, Kind, Lease, Record, RecordQuery, Result, SessionQuery, Store, StoredSession, Write,
+    Result,
+    news::Newsroom,
+    sql::{Db, Engine, Owners, Readers, SqlStore, Writer},
 };
 
-/// Dropping it waits for the commits already submitted, and frees its leases.
-pub struct SqliteStore {
+/// The store in a data directory.
+pub type SqliteStore = SqlStore<Sqlite>;
+
+pub struct Sqlite {
+    database: Database,
     readers: Readers,
     writer: Writer,
-    owners: Arc<Owners>,
+    owners: Arc<FileLocks>,
+    newsroom: Newsroom,
 }
 
 impl SqliteStore {
     /// Opens the store in `data_dir`, making or upgrading it if need be.
     pub fn open(data_dir: &Path) -> Result<Self> {
-        let database = Database::at(data_dir);
+        let (database, newsroom) = (Database::at(data_dir), Newsroom::new());
         let _alone = database.lock_for_opening()?;
-        let connection = database.migrate()?;
-        Ok(Self {
-            owners: Arc::new(Owners::join(data_dir)?),
-            writer: Writer::start(connection, database.clone())?,
-            readers: Readers::new(database),
-        })
+        let (connection, read) = (database.migrate()?, database.clone());
+        Ok(Self::on(Sqlite {
+            owners: Arc::new(FileLocks::join(data_dir)?),
+            writer: Writer::start(SoleCommitter::new(connection, database.clone(), newsroom.clone())?)?,
+            readers: Readers::new(Duration::ZERO, move || Ok(Box::new(read.connect()?))),
+            database,
+            newsroom,
+        }))
+    }
+
+    /// Whether another process has this store open.
+    pub fn has_company(&self) -> Result<bool> {
+        self.engine().owners.any_other()
+    }
+
+    /// Whether `data_dir` has a store.
+    pub fn exists(data_dir: &Path) -> bool {
+        Database::at(data_dir).exists()
     }
 }
 
-#[async_trait]
-impl Store for SqliteStore {
-    async fn commit(&self, writes: Vec<Write>) -> Result<()> {
-        // Encoding happens here, so that the one writer spends its time on the disk.
-        let changes = writes.into_iter().map(Change::encode).collect::<Result<Vec<_>>>()?;
-        self.writer.write(move |db| changes::apply(db, &changes)).await
+#[expect(private_interfaces)]
+impl Engine for Sqlite {
+    fn writer(&self, _: Option<SessionId>) -> &Writer {
+        &self.writer
     }
 
-    async fn acquire(&self, session: SessionId) -> Result<Option<Lease>> {
-        let owners = self.owners.clone();
-        self.writer.write(move |db| sessions::acquire(db, session, &owners)).await
+    fn readers(&self) -> &Readers {
+        &self.readers
     }
 
-    async fn release(&self, lease: Lease) -> Result<()> {
-        self.writer.write(move |db| sessions::release(db, lease)).await
+    fn owners(&self) -> Arc<dyn Owners> {
+        self.owners.clone()
     }
 
-    async fn slice(&self, session: SessionId, from: u64, to: u64) -> Result<Vec<Entry>> {
-        match self.readers.read(move |db| log::slice(db, sessions::key(db, session)?, from, to)).await {
-            Err(Error::NotFound) => Ok(Vec::new()),
-            other => other,
-        }
+    fn newsroom(&self) -> &Newsroom {
+        &self.newsroom
     }
 
-    async fn queued(&self, session: SessionId) -> Result<Vec<Input>> {
-        self.readers.read(move |db| log::queued(db, sessions::key(db, session)?)).await
-    }
-
-    async fn events(&self, query: EventQuery) -> Result<(Vec<Entry>, Vec<Input>)> {
-        self.readers.read(move |db| log::events(db, sessions::key(db, query.session)?, &query)).await
-    }
-
-    async fn position_of(&self, session: SessionId, event: EventId) -> Result<Option<u64>> {
-        self.readers.read(move |db| log::position_of(db, sessions::key(db, session)?, event)).await
-    }
-
-    async fn session(&self, id: SessionId) -> Result<Option<StoredSession>> {
-        self.readers.read(move |db| sessions::get(db, id)).await
-    }
-
-    async fn sessions(&self, query: SessionQuery) -> Result<Vec<StoredSession>> {
-        self.readers.read(move |db| sessions::list(db, &query)).await
-    }
-
-    async fn unfinished(&self) -> Result<Vec<SessionId>> {
-        let owners = self.owners.clone();
-        self.readers.read(move |db| sessions::unfinished(db, &owners)).await
-    }
-
-    async fn record(&self, kind: Kind, id: &str) -> Result<Option<Record>> {
-        let id = id.to_owned();
-        self.readers.read(move |db| records::get(db, kind, &id)).await
-    }
-
-    async fn records(&self, query: RecordQuery) -> Result<Vec<Record>> {
-        self.readers.read(move |db| records::list(db, &query)).await
-    }
-
-    async fn records_by_key(&self, kind: Kind, keys: Range<String>, limit: usize) -> Result<Vec<Record>> {
-        self.readers.read(move |db| records::by_key(db, kind, &keys, limit)).await
-    }
-
-    fn changes_elsewhere(&self) -> watch::Receiver<()> {
-        self.writer.changes_elsewhere()
-    }
-}
-
-impl From<rusqlite::Error> for Error {
-    fn from(error: rusqlite::Error) -> Self {
-        Self::Unavailable(error.to_string())
+    fn connect(&self) -> Result<Box<dyn Db>> {
+        Ok(Box::new(self.database.connect()?))
     }
 }

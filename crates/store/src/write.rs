@@ -8,7 +8,8 @@ use crate::{Kind, Lease, Record};
 
 #[derive(Clone, Debug)]
 pub enum Write {
-    /// Makes a session, with `session.created` at position 0 of its log.
+    /// Makes a session, with `session.created` at position 0 of its log. Unless the store is narrowed to a
+    /// workspace, it joins that of its environment, or of the session that it works on a copy of.
     CreateSession(Box<Session>),
     /// Makes a session whose log goes on with `entries`, from position 1.
     CopySession { session: Box<Session>, entries: Vec<Arc<Entry>>, summary: Summary },
@@ -31,4 +32,20 @@ pub enum Write {
     Remove { kind: Kind, id: String },
     /// Erases a few of the oldest records made before `before`, so that a caller can tidy as it goes.
     Expire { kind: Kind, before: Timestamp },
+}
+
+impl Write {
+    /// The session whose definition, log or queue it changes.
+    pub fn session(&self) -> Option<SessionId> {
+        match self {
+            Self::CreateSession(session)
+            | Self::CopySession { session, .. }
+            | Self::UpdateSession { session, .. } => Some(session.id),
+            Self::ArchiveSession { session, .. }
+            | Self::DeleteSession(session)
+            | Self::Enqueue { session, .. } => Some(*session),
+            Self::Append { lease, .. } => Some(lease.session),
+            Self::Insert(_) | Self::Replace(_) | Self::Remove { .. } | Self::Expire { .. } => None,
+        }
+    }
 }

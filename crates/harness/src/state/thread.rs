@@ -121,6 +121,15 @@ impl Thread {
                     (!list.is_empty()).then(|| Item::note(entry.position, format!("[{intro}: {list}.]"))),
                 );
             }
+            Event::FilesMoved(moved) if let Some(loss) = &moved.loss => {
+                let note = Item::note(entry.position, format!("[Check your files: {loss}.]"));
+                // It is no reason to start a turn.
+                if self.status == Status::Idle && self.calls.is_empty() {
+                    self.view.add(note);
+                } else {
+                    self.deferred.push(note);
+                }
+            }
             Event::ThreadMessageReceived { content, from_session_thread_id: from, from_agent_name } => {
                 let sender = from_agent_name.as_ref().filter(|_| self.parent.is_none());
                 let heading = sender.map(|name| Block::text(format!("Message from {name} (thread {from}):")));

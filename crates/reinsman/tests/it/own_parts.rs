@@ -85,3 +85,13 @@ async fn an_own_context_strategy_shrinks_the_conversation() {
     let shown = format!("{:?}", rig.last_prompt().messages);
     assert!(shown.contains("My own note.") && !shown.contains("Quince"));
 }
+
+#[tokio::test]
+async fn a_reply_that_cannot_be_stored_ends_its_turn_and_is_not_asked_for_again() {
+    let deep = (0..130).fold(json!(0), |inner, _| json!([inner]));
+    let rig = Rig::new([call("bash", json!({ "command": "true", "deep": deep })), say("Done.")]);
+    let agent = rig.builder().build().await.unwrap();
+    let error = agent.run("Go.").await.unwrap_err();
+    assert!(error.to_string().contains("cannot keep this value"), "{error}");
+    assert_eq!(rig.prompts.lock().unwrap().len(), 1);
+}

@@ -22,6 +22,7 @@ impl Live {
 
     /// Makes the session's files equal to `files`. What snapshots leave out is not touched.
     pub async fn restore_files(&self, session: &Session, files: &Files) -> Result<(), String> {
+        self.services.fetch_snapshots(files).await.map_err(|error| error.to_string())?;
         let (snapshots, (workspace, outputs, scope)) =
             (self.services.snapshots.clone(), self.folders(session));
         let pairs =

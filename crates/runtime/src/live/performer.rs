@@ -7,14 +7,14 @@ use std::{
 
 use async_trait::async_trait;
 use reinsman_connectors::McpClient;
-use reinsman_harness::{Effect, Graded, Outcome, Retrieval};
+use reinsman_harness::{Effect, Graded, Outcome, Retrieval, Whereabouts};
 use reinsman_protocol::{
-    Entry, ErrorKind, Event, EventId, RetryStatus, Session, SessionError, Timestamp, ToolOutput,
+    Entry, ErrorKind, Event, EventId, Files, Move, RetryStatus, Session, SessionError, Timestamp, ToolOutput,
 };
 use reinsman_sandbox::Hand;
 use reinsman_store::Lease;
 
-use super::{Live, network::CachedGate};
+use super::{Live, arrival::can_move, network::CachedGate};
 use crate::{Performer, Previews, lock};
 
 pub(super) struct Actor {
@@ -25,12 +25,25 @@ pub(super) struct Actor {
     pub gate: CachedGate,
     /// Remote MCP servers, by URL.
     pub remote_servers: Mutex<HashMap<String, McpClient>>,
+    /// The last snapshot, which the next is shared as a change to.
+    shared: Mutex<Option<Files>>,
 }
 
 impl Actor {
     pub(super) fn new(live: Arc<Live>, lease: Lease) -> Self {
-        let (hand, gate, remote_servers) = Default::default();
-        Self { live, lease, hand, gate, remote_servers }
+        let (hand, gate, remote_servers, shared) = Default::default();
+        Self { live, lease, hand, gate, remote_servers, shared }
+    }
+
+    /// In a cluster it counts as taken once every node can reach it.
+    async fn snapshot(&self, session: &Session) -> Result<Files, String> {
+        let files = self.live.take_snapshot(session).await?;
+        if let Some(packs) = self.live.services.shared_packs().filter(|_| can_move(session)) {
+            let earlier = lock(&self.shared).clone();
+            packs.share(session.id, &files, earlier.as_ref()).await.map_err(|error| error.to_string())?;
+            *lock(&self.shared) = Some(files.clone());
+        }
+        Ok(files)
     }
 
     async fn retrieve(&self, mut retrieval: Retrieval) -> ToolOutput {
@@ -91,14 +104,14 @@ impl Performer for Actor {
                 Outcome::Remembered { thread, error }
             }
             Effect::Snapshot { covers } => {
-                let files = self.live.take_snapshot(session).await;
+                let files = Box::pin(self.snapshot(session)).await;
                 Outcome::Snapshotted {
                     covers,
                     files: files.inspect_err(|why| tracing::warn!("no snapshot was taken: {why}")),
                 }
             }
             Effect::Restore(files) => {
-                let failed = self.live.restore_files(session, &files).await.err();
+                let failed = Box::pin(self.live.restore_files(session, &files)).await.err();
                 let error = failed.map(|why| {
                     failure(ErrorKind::UnknownError, format!("sandbox: the files were not restored: {why}"))
                 });
@@ -110,6 +123,11 @@ impl Performer for Actor {
                 Outcome::Slept
             }
         }
+    }
+
+    async fn arrive(&self, session: &Session, last: &Whereabouts) -> reinsman_store::Result<Option<Move>> {
+        lock(&self.shared).clone_from(&last.saved);
+        self.live.arrive(session, last).await
     }
 
     async fn take_over(&self, session: &Session, calls: &[EventId]) {

@@ -41,6 +41,7 @@ impl Actor {
         let mut mounts = Mounts::of(&self.live.services, session);
         let hand = self.open(session, &mut mounts).await;
         if let Ok(hand) = &hand {
+            self.live.services.node.iter().for_each(|node| node.mark(session.id));
             mounts.fill(hand).await;
         }
         Outcome::Provisioned { hand: hand.map(|hand| hand.id()), errors: mounts.into_errors() }

@@ -1,6 +1,6 @@
 //! A request that changes something runs to its end, and with an `Idempotency-Key` takes effect once.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     Json,
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Error, Query, REQUEST, Reply, Result, body::read_body};
-use crate::{App, keys::Pepper, tidy};
+use crate::{App, keys::Caller, tidy};
 
 const KIND: Kind = "idempotency_key";
 const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
@@ -25,6 +25,7 @@ const MAX_KEY_BYTES: usize = 255;
 pub(crate) struct Commit {
     app: App,
     attempt: Option<Attempt>,
+    pub(crate) key_id: Arc<str>,
 }
 
 impl FromRequestParts<App> for Commit {
@@ -43,7 +44,8 @@ impl FromRequestParts<App> for WithQuery {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let commit = Commit { app: app.clone(), attempt: parts.extensions.remove() };
+        let Caller { key_id, .. } = parts.extensions.get().cloned().expect("the request was authenticated");
+        let commit = Commit { app: app.clone(), attempt: parts.extensions.remove(), key_id };
         Ok(Self(commit, Query::from_request_parts(parts, app).await?))
     }
 }
@@ -68,6 +70,9 @@ impl Commit {
         mut writes: Vec<Write>,
         reply: Value,
     ) -> Reply {
+        if let Some(limits) = &self.app.limits {
+            limits.admit_writes(&writes).await?;
+        }
         if let Some(Attempt { key, fingerprint }) = &self.attempt {
             let receipt = Receipt { fingerprint: fingerprint.clone(), reply: &reply };
             let record = Record { parent, ..Record::new(KIND, key, &receipt) };
@@ -81,6 +86,9 @@ impl Commit {
         }
         if erases {
             tidy::sweep(&self.app).await;
+            if let Some(limits) = &self.app.limits {
+                limits.note_erasure().await;
+            }
         }
         Ok(Json(reply))
     }
@@ -115,7 +123,7 @@ async fn run_or_replay(app: App, request: Request, next: Next) -> Result<Respons
         return Err(Error::invalid("Idempotency-Key", format_args!("must have 1 to {MAX_KEY_BYTES} bytes")));
     }
     // A body may hold a secret, which a plain hash in the database would let someone guess.
-    let Pepper(pepper) = parts.extensions.get().expect("the request was authenticated");
+    let Caller { pepper, .. } = parts.extensions.get().expect("the request was authenticated");
     let mut fingerprint = blake3::Hasher::new_keyed(pepper);
     fingerprint.update(format!("{} {} {:?}\n", parts.method, parts.uri.path(), parts.uri.query()).as_bytes());
     // An upload is too large to hold, and its boundary differs each time.

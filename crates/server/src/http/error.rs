@@ -107,7 +107,9 @@ impl From<reinsman_store::Error> for Error {
             NotFound => Self::new(StatusCode::NOT_FOUND, error),
             Stale => Self::conflict(error).coded(Some(STALE)),
             Duplicate(kind) => Self::conflict(format_args!("another {kind} has that name")),
-            Refused(Refusal::QueueFull) => Self::new(StatusCode::TOO_MANY_REQUESTS, error),
+            Refused(Refusal::QueueFull) | TooManyRunning { .. } => {
+                Self::new(StatusCode::TOO_MANY_REQUESTS, error)
+            }
             Refused(_) | Unstorable(_) => Self::bad_request(error),
             TooLarge { .. } => Self::new(StatusCode::PAYLOAD_TOO_LARGE, error),
             _ => Self::new(StatusCode::INTERNAL_SERVER_ERROR, error),

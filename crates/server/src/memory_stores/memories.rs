@@ -31,7 +31,7 @@ pub(super) async fn create(
     let (path, text): (String, String) =
         body.object(|it| Ok((it.take("path").parse()?, it.take("content").parse()?)))?;
     retrying(|| async {
-        let (record, writes) = editor(&app, &store).await?.save(None, &path, &text).await?;
+        let (record, writes) = editor(&app, &commit, &store).await?.save(None, &path, &text).await?;
         answer(&commit, record, writes, view, &text).await
     })
     .await
@@ -62,7 +62,7 @@ pub(super) async fn update(
     })?;
     fields.finish()?;
     retrying(|| async {
-        let editor = editor(&app, &store).await?;
+        let editor = editor(&app, &commit, &store).await?;
         let Stored { record, document: old } = Stored::<Memory>::find_under(&app, &store, &id).await?;
         check(&old, expected.as_deref())?;
         let text = match &text {
@@ -91,7 +91,7 @@ pub(super) async fn delete(
     let expected = query.take(EXPECTED)?.map(|text| digest(EXPECTED, text)).transpose()?;
     query.finish()?;
     retrying(|| async {
-        let editor = editor(&app, &store).await?;
+        let editor = editor(&app, &commit, &store).await?;
         let old = Stored::<Memory>::find_under(&app, &store, &id).await?;
         check(&old.document, expected.as_deref())?;
         commit.reply(editor.delete(old.record)?, json!({ "id": id, "type": "memory_deleted" })).await
@@ -116,8 +116,8 @@ async fn answer(commit: &Commit, record: Record, writes: Vec<Write>, view: View,
     commit.reply_under(Some(text_id(&stored.document.memory_version_id)), writes, shown).await
 }
 
-async fn editor<'a>(app: &'a App, store: &str) -> Result<Editor<'a>> {
-    Editor::open(app.store(), store, author()).await?.ok_or_else(|| Error::not_found(STORE, store))
+async fn editor<'a>(app: &'a App, commit: &Commit, store: &str) -> Result<Editor<'a>> {
+    Editor::open(app.store(), store, author(commit)).await?.ok_or_else(|| Error::not_found(STORE, store))
 }
 
 fn digest(path: &str, text: String) -> Result<String> {

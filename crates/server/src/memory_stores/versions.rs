@@ -85,7 +85,7 @@ pub(super) async fn redact(State(app): State<App>, Id((store, id)): One, commit:
         let mut writes = Vec::new();
         if stored.document.redacted_at.is_none() {
             let has_text = stored.document.operation != Operation::Deleted;
-            let (redacted_at, redacted_by) = (Some(Timestamp::now()), Some(author()));
+            let (redacted_at, redacted_by) = (Some(Timestamp::now()), Some(author(&commit)));
             let (path, content_sha256, content_size_bytes) = Default::default();
             let redacted = Version {
                 path,

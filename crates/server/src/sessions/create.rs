@@ -46,6 +46,7 @@ async fn create_with(app: &App, commit: Commit, body: Field, resources: &mut Dra
     let (id, summary, has_work) = (session.id, Summary::default(), !inputs.is_empty());
     check_budget(app, &session, &summary.spend)?;
     let stored = StoredSession {
+        workspace: Default::default(),
         status: summary.status_with(&inputs),
         updated_at: session.created_at,
         archived_at: None,

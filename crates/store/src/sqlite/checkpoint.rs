@@ -4,8 +4,8 @@ use std::sync::mpsc;
 
 use rusqlite::Connection;
 
-use super::{database::Database, writer::Joined};
-use crate::Result;
+use super::database::Database;
+use crate::{Result, sql::Joined};
 
 /// The growth of the log, in pages, that starts a copy.
 const STRIDE: i32 = 1000;

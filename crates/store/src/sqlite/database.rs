@@ -35,6 +35,10 @@ impl Database {
         Self { file: dir.join("reinsman.db"), dir }
     }
 
+    pub(super) fn exists(&self) -> bool {
+        self.file.exists()
+    }
+
     /// Keeps other processes from opening the store until the file is dropped.
     pub(super) fn lock_for_opening(&self) -> Result<File> {
         let lock = || {
@@ -48,7 +52,7 @@ impl Database {
 
     /// Brings the schema up to date, and returns the connection that did.
     pub(super) fn migrate(&self) -> Result<Connection> {
-        if !self.file.exists() {
+        if !self.exists() {
             self.create().map_err(failed_at(&self.dir))?;
         }
         self.upgrade().map_err(|error| match error {
@@ -65,7 +69,7 @@ impl Database {
             std::thread::sleep(BUSY_PAUSE);
             attempts < BUSY_ATTEMPTS
         }))?;
-        db.set_prepared_statement_cache_capacity(64);
+        db.set_prepared_statement_cache_capacity(128);
         db.execute_batch(
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
              PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 33554432;",
@@ -87,12 +91,8 @@ impl Database {
     fn upgrade(&self) -> Result<Connection> {
         let mut db = self.connect()?;
         let version: usize = db.query_one("PRAGMA user_version", [], |row| row.get(0))?;
-        let Some(missing) = MIGRATIONS.get(version..) else {
-            return Err(Error::Unavailable(format!(
-                "a newer reinsman wrote this database (schema {version}; this one knows {}); upgrade reinsman",
-                MIGRATIONS.len()
-            )));
-        };
+        let missing =
+            MIGRATIONS.get(version..).ok_or_else(|| Error::newer_schema(version, MIGRATIONS.len()))?;
         let mode: String = db.query_one("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
         if mode != "wal" {
             return Err(Error::Unavailable("this file system cannot hold a write-ahead log".into()));

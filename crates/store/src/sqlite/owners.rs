@@ -12,15 +12,16 @@ use uuid::Uuid;
 use crate::{
     Result,
     disk::{self, failed_at},
+    sql::{Db, Owners},
 };
 
-pub(super) struct Owners {
+pub(super) struct FileLocks {
     dir: PathBuf,
-    pub(super) us: String,
+    us: String,
     _lock: File,
 }
 
-impl Owners {
+impl FileLocks {
     /// Must run under the lock for opening, or it could sweep a file that is made but not yet locked.
     pub(super) fn join(data_dir: &Path) -> Result<Self> {
         let join = || {
@@ -40,12 +41,25 @@ impl Owners {
         join().map_err(failed_at(data_dir))
     }
 
-    pub(super) fn is_alive(&self, owner: &str) -> Result<bool> {
-        Ok(owner == self.us || is_locked(&self.dir.join(owner)).map_err(failed_at(&self.dir))?)
+    pub(super) fn any_other(&self) -> Result<bool> {
+        let files = fs::read_dir(&self.dir).map_err(failed_at(&self.dir))?.flatten();
+        Ok(files
+            .filter(|file| file.file_name() != *self.us)
+            .any(|file| is_locked(&file.path()).unwrap_or(true)))
     }
 }
 
-impl Drop for Owners {
+impl Owners for FileLocks {
+    fn us(&self) -> &str {
+        &self.us
+    }
+
+    fn is_alive(&self, _: &dyn Db, other: &str) -> Result<bool> {
+        is_locked(&self.dir.join(other)).map_err(failed_at(&self.dir))
+    }
+}
+
+impl Drop for FileLocks {
     fn drop(&mut self) {
         fs::remove_file(self.dir.join(&self.us)).ok();
     }

@@ -4,14 +4,30 @@ use futures::FutureExt;
 use reinsman_store::{Blobs, Error};
 use tokio::io::AsyncReadExt;
 
-use crate::Site;
+use crate::sqlite::Site;
 
 #[tokio::test]
 async fn a_blob_reads_back_and_its_copy_outlives_it() {
-    let site = Site::new();
-    let (blobs, content) = (Blobs::new(site.0.path()), vec![7; 700_000]);
+    read_and_copy(Blobs::new(Site::new().0.path())).await;
+}
+
+#[cfg(feature = "s3")]
+#[tokio::test]
+async fn so_does_a_blob_at_a_url() {
+    let (site, shared) = (Site::new(), Site::new());
+    let url = format!("file://{}", shared.0.path().display());
+    read_and_copy(Blobs::at_url(site.0.path(), &url).await.unwrap()).await;
+    let count = |dir| fs::read_dir(dir).unwrap().count();
+    assert_eq!((count(shared.0.path()), count(&site.0.path().join("blobs"))), (1, 0));
+}
+
+async fn read_and_copy(blobs: Blobs) {
+    let content = vec![7; 700_000];
     let blob = blobs.put(&content[..], 700_000).await.unwrap();
-    assert_eq!((blob.size, fs::read(blobs.path(blob.id)).unwrap()), (700_000, content.clone()));
+    assert_eq!(
+        (blob.size, fs::read(blobs.file(blob.id).await.unwrap()).unwrap()),
+        (700_000, content.clone())
+    );
 
     let copy = blobs.copy(blob).await.unwrap();
     blobs.remove(blob.id).await.unwrap();

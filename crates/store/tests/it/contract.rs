@@ -1,4 +1,14 @@
+//! What every store must do. This is compiled once for each engine, with that engine's `Site`.
+
+#[path = "contract/leases.rs"]
 mod leases;
+#[path = "contract/lists.rs"]
 mod lists;
+#[path = "contract/log.rs"]
 mod log;
+#[path = "contract/records.rs"]
 mod records;
+#[path = "contract/workspaces.rs"]
+mod workspaces;
+
+use super::Site;

@@ -1,8 +1,9 @@
-//! Every store must pass `contract`; `sqlite` holds what is particular to a directory on one machine.
+//! Each engine's module runs `contract`, and holds what is particular to that engine.
 #![allow(clippy::unwrap_used)]
 
 mod blobs;
-mod contract;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod sqlite;
 
 use std::sync::Arc;
@@ -11,21 +12,8 @@ use reinsman_protocol::{
     Agent, Block, Entry, EnvironmentId, Event, EventId, Input, Place, Session, SessionId, Status, Summary,
     Timestamp,
 };
-use reinsman_store::{Lease, Result, SqliteStore, Store, Write};
+use reinsman_store::{Lease, Result, Store, Write};
 use tempfile::TempDir;
-
-/// An empty store, to which several processes may connect.
-struct Site(TempDir);
-
-impl Site {
-    fn new() -> Self {
-        Self(TempDir::new().unwrap())
-    }
-
-    fn connect(&self) -> Box<dyn Store> {
-        Box::new(SqliteStore::open(self.0.path()).unwrap())
-    }
-}
 
 fn session() -> Session {
     Session::new(Agent::new("tester", "claude-test"), Place::Environment(EnvironmentId::random()))

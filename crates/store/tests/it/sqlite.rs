@@ -1,8 +1,30 @@
+//! What is particular to a directory on one machine.
+
+#[path = "contract.rs"]
+mod contract;
+
 use std::{fs, os::unix::fs::PermissionsExt, path::Path, process::Command, sync::Barrier, thread};
 
-use reinsman_store::{Blobs, Error};
+use reinsman_store::{Blobs, Error, SqliteStore};
 
 use crate::*;
+
+/// An empty store, to which several processes may connect.
+pub(crate) struct Site(pub(crate) TempDir);
+
+impl Site {
+    pub(crate) fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    pub(crate) fn open(&self) -> SqliteStore {
+        SqliteStore::open(self.0.path()).unwrap()
+    }
+
+    fn connect(&self) -> Box<dyn Store> {
+        Box::new(self.open())
+    }
+}
 
 #[test]
 fn the_data_directory_is_private() {

@@ -2,6 +2,8 @@
 
 mod calls;
 mod chat;
+#[cfg(feature = "server")]
+mod copy;
 mod doctor;
 mod eval;
 mod files;
@@ -14,6 +16,10 @@ mod screen;
 mod serve;
 mod sessions;
 mod sprint;
+#[cfg(feature = "server")]
+mod storage;
+#[cfg(feature = "server")]
+mod teams;
 mod terminal;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -57,6 +63,18 @@ enum Command {
     /// Look at stored sessions.
     #[command(subcommand)]
     Sessions(sessions::Command),
+    /// Make, list and revoke API keys.
+    #[cfg(feature = "server")]
+    Keys(teams::Args<teams::KeysCommand>),
+    /// List workspaces, and set their limits.
+    #[cfg(feature = "server")]
+    Workspaces(teams::Args<teams::WorkspacesCommand>),
+    /// Copy an installation, while it runs, to a new data directory.
+    #[cfg(feature = "server")]
+    Backup(copy::Backup),
+    /// Move a data directory's content to PostgreSQL and shared blobs.
+    #[cfg(feature = "server")]
+    Migrate(copy::Migrate),
     /// Check that this machine can run agents, and say what is missing.
     Doctor(Box<doctor::Args>),
     /// Print the JSON Schema of the configuration file.
@@ -96,6 +114,14 @@ async fn execute(cli: Cli) -> Result<ExitCode> {
         #[cfg(feature = "server")]
         Some(Command::Serve(args)) => serve::run(*args, &data_dir).await,
         Some(Command::Sessions(command)) => sessions::run(command, &data_dir).await,
+        #[cfg(feature = "server")]
+        Some(Command::Keys(args)) => teams::keys(args, &data_dir).await,
+        #[cfg(feature = "server")]
+        Some(Command::Workspaces(args)) => teams::workspaces(args, &data_dir).await,
+        #[cfg(feature = "server")]
+        Some(Command::Backup(args)) => copy::backup(args, &data_dir).await,
+        #[cfg(feature = "server")]
+        Some(Command::Migrate(args)) => copy::migrate(args, &data_dir).await,
         Some(Command::Doctor(args)) => doctor::run(*args, &data_dir).await,
         Some(Command::Schema) => {
             terminal::print(format!("{:#}", Config::schema()))?;

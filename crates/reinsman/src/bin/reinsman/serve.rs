@@ -1,48 +1,50 @@
 //! `reinsman serve`.
 
-use std::{path::Path, process::ExitCode, sync::Arc};
+use std::{os::unix::fs::DirBuilderExt, path::Path, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use reinsman::{Error, internal::Machine};
 use reinsman_runtime::{
     Runtime,
-    live::{Live, Owner},
+    live::{Live, Node, Owner, Services},
 };
 use reinsman_sandbox::Lifetime;
 use reinsman_server::Keys;
-use reinsman_store::SqliteStore;
+use reinsman_snapshot::Snapshots;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
 };
 
-use crate::terminal::print;
+use crate::{
+    storage::{BlobUrl, DatabaseUrl, USUAL_LEASE},
+    terminal::print,
+};
+
+const USUAL_DRAIN_SECONDS: u32 = 20;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The address to serve on.
     #[arg(long, env = "REINSMAN_LISTEN", value_name = "HOST:PORT", default_value = "127.0.0.1:7346")]
     listen: String,
-    #[arg(long, env = "REINSMAN_DATABASE_URL", hide = true)]
-    database_url: Option<String>,
-    #[arg(long, env = "REINSMAN_BLOB_URL", hide = true)]
-    blob_url: Option<String>,
-    #[arg(long, env = "REINSMAN_LEASE_SECONDS", hide = true)]
-    lease_seconds: Option<String>,
+    #[command(flatten)]
+    database: DatabaseUrl,
+    #[command(flatten)]
+    blobs: BlobUrl,
+    /// How long a node of a cluster may be silent before others take its sessions; by default 10.
+    #[arg(long, env = "REINSMAN_LEASE_SECONDS", value_name = "N", requires = "database_url")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=3600))]
+    lease_seconds: Option<u64>,
+    /// How long a node that is told to stop lets its calls go on; by default 20.
+    #[arg(long, env = "REINSMAN_DRAIN_SECONDS", value_name = "N", requires = "database_url")]
+    drain_seconds: Option<u32>,
     #[command(flatten)]
     machine: Machine,
 }
 
 pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
-    let for_clusters = [
-        ("database-url", args.database_url),
-        ("blob-url", args.blob_url),
-        ("lease-seconds", args.lease_seconds),
-    ];
-    if let Some((flag, _)) = for_clusters.iter().find(|(_, value)| value.is_some()) {
-        bail!(Error::Invalid(format!("--{flag} is not supported yet: everything is kept in --data-dir")));
-    }
     // Each waiting session and each stream holds a socket, and the usual soft limit is 1024.
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
@@ -50,10 +52,16 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
         TcpListener::bind(&args.listen).await.with_context(|| format!("cannot listen on {}", args.listen))?;
     let (address, mut models) = (listener.local_addr()?, args.machine.models(data_dir)?);
     models.own_address = Some(address);
-    let store = Arc::new(SqliteStore::open(data_dir)?);
-    let (services, vault) = args.machine.open(store, models, Lifetime::OutliveBrain)?;
+    let blobs = args.blobs.open(data_dir).await?;
+    let database =
+        args.database.open(data_dir, args.lease_seconds.map_or(USUAL_LEASE, Duration::from_secs)).await?;
+    let (mut services, vault) = args.machine.open(database.into_store(), models, Lifetime::OutliveBrain)?;
     vault.rotate().await?;
-    let (keys, new_key) = Keys::load(&*services.store, std::env::var("REINSMAN_API_KEY").ok()).await?;
+    services.blobs = blobs;
+    if args.database.database_url.is_some() {
+        join_cluster(&mut services, data_dir).await?;
+    }
+    let (keys, new_key) = Keys::load(services.store.clone(), std::env::var("REINSMAN_API_KEY").ok()).await?;
     if let Some(key) = new_key {
         print(format!("The API key, which is shown only this once: {key}"))?;
     }
@@ -62,12 +70,32 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
     let runtime = Runtime::new(services.store.clone(), live.clone());
     reinsman_quality::grade_outcomes(&runtime, live).await?;
     tokio::spawn(runtime.clone().finish_orphans());
+    tokio::spawn(runtime.clone().keep_node_tidy());
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    // Stopping is a crash with manners: the log and the hands carry running sessions over to the next start.
+    // On one machine, stopping is a crash with manners: the log and the hands carry running sessions over to the next start.
     let shutdown = async move {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
     };
-    reinsman_server::serve(listener, runtime, keys, shutdown).await?;
+    reinsman_server::serve(listener, runtime.clone(), keys, shutdown).await?;
+    runtime.drain(Duration::from_secs(args.drain_seconds.unwrap_or(USUAL_DRAIN_SECONDS).into())).await;
     services.flush().await;
     Ok(ExitCode::SUCCESS)
+}
+
+async fn join_cluster(services: &mut Services, data_dir: &Path) -> Result<()> {
+    if services.blobs.are_shared() {
+        if std::env::var_os("REINSMAN_VAULT_KEY").is_none() {
+            let remedy = "`openssl rand -base64 32` makes one";
+            bail!(Error::Invalid(format!(
+                "the nodes of a cluster need the same REINSMAN_VAULT_KEY; {remedy}"
+            )));
+        }
+        // These are only copies, erased when unused. Those of `reinsman run` in this directory are not.
+        services.snapshots = Snapshots::new(&data_dir.join("cluster"));
+    } else {
+        tracing::warn!("without --blob-url, files and snapshots stay on this machine: start no second node");
+    }
+    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(data_dir)?;
+    services.node = Some(Node::join(services, data_dir).await.context("cannot join the cluster")?);
+    Ok(())
 }

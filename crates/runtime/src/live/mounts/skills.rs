@@ -16,10 +16,11 @@ impl Mounts<'_> {
                 self.complain(format!("version {id} of {skill} is missing: it was deleted"));
                 continue;
             };
-            let (shelf, archive) = (self.dir.join("skills"), self.services.blobs.path(version.blob.id));
+            let shelf = self.dir.join("skills");
             let (host, guest) = (shelf.join(&version.name), Path::new(SHELF).join(&version.name));
             mounts.push(Mount { host: host.clone(), guest, writable: false });
             if !host.exists() {
+                let archive = self.services.blobs.file(version.blob.id).await?;
                 blocking(move || {
                     fs::create_dir_all(&shelf)?;
                     let draft = tempfile::tempdir_in(shelf)?;

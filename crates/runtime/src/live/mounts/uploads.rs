@@ -23,7 +23,7 @@ impl Mounts<'_> {
             let path = Path::new(&resource.mount_path).strip_prefix(UPLOADS).map_err(io::Error::other)?;
             let record = self.services.store.record(FILE, &file_id.to_string()).await?;
             match record.map(|record| record.parse::<File>()).transpose()?.and_then(|file| file.content()) {
-                Some(blob) => drop(blobs.insert(host.join(path), self.services.blobs.path(blob.id))),
+                Some(blob) => drop(blobs.insert(host.join(path), self.services.blobs.file(blob.id).await?)),
                 None => self.complain(format!("{} is missing: {file_id} was deleted", resource.mount_path)),
             }
         }

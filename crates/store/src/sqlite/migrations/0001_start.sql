@@ -4,6 +4,7 @@
 CREATE TABLE sessions (
     key            INTEGER PRIMARY KEY,
     id             BLOB    NOT NULL UNIQUE,
+    workspace      TEXT    NOT NULL,
     created_at     INTEGER NOT NULL,
     updated_at     INTEGER NOT NULL,
     archived_at    INTEGER,
@@ -13,8 +14,11 @@ CREATE TABLE sessions (
     -- The status that lists show, or 'archived'.
     shelf          TEXT    NOT NULL,
     unfinished     INTEGER NOT NULL,
+    has_queue      INTEGER NOT NULL,
     revision       INTEGER NOT NULL,
     length         INTEGER NOT NULL,
+    -- The size of the log.
+    bytes          INTEGER NOT NULL,
     lease_token    INTEGER NOT NULL,
     lease_owner    TEXT,
     budget         TEXT    NOT NULL,
@@ -22,7 +26,7 @@ CREATE TABLE sessions (
 ) STRICT;
 
 -- Every filter of a list is a range of one of these.
-CREATE INDEX sessions_by_shelf ON sessions (in_environment, shelf, created_at, id);
+CREATE INDEX sessions_by_shelf ON sessions (workspace, in_environment, shelf, created_at, id);
 CREATE INDEX sessions_by_agent ON sessions (agent, in_environment, shelf, created_at, id);
 CREATE INDEX sessions_by_version ON sessions (agent, agent_version, in_environment, shelf, created_at, id);
 CREATE INDEX sessions_unfinished ON sessions (key) WHERE unfinished;
@@ -55,7 +59,6 @@ CREATE TABLE entries (
 
 CREATE TABLE inputs (
     slot    INTEGER PRIMARY KEY,
-    id      BLOB NOT NULL,
     -- The input without its content, which is all that admission reads.
     outline TEXT NOT NULL,
     body    TEXT NOT NULL
@@ -64,31 +67,25 @@ CREATE TABLE inputs (
 CREATE TABLE records (
     kind        TEXT    NOT NULL,
     id          TEXT    NOT NULL,
+    workspace   TEXT    NOT NULL,
     parent      TEXT,
     key         TEXT,
     revision    INTEGER NOT NULL,
     created_at  INTEGER NOT NULL,
     updated_at  INTEGER NOT NULL,
     archived_at INTEGER,
-    body        TEXT    NOT NULL,
-    UNIQUE (id, kind)
+    blob        TEXT,
+    -- The size of the body and the blob.
+    bytes       INTEGER NOT NULL,
+    body        TEXT    NOT NULL
 ) STRICT;
 
+CREATE UNIQUE INDEX records_by_id ON records (id, kind, workspace);
 CREATE INDEX records_by_time ON records (kind, created_at, id);
-CREATE INDEX records_live ON records (kind, created_at, id) WHERE archived_at IS NULL;
+CREATE INDEX records_by_workspace ON records (workspace, kind, created_at, id);
+CREATE INDEX records_live ON records (workspace, kind, created_at, id) WHERE archived_at IS NULL;
 CREATE INDEX records_by_parent ON records (parent, kind, created_at, id) WHERE parent IS NOT NULL;
 CREATE INDEX records_by_key ON records (kind, key, parent) WHERE key IS NOT NULL;
-CREATE UNIQUE INDEX records_unique_key ON records (kind, key, coalesce(parent, ''))
+CREATE INDEX records_by_blob ON records (blob) WHERE blob IS NOT NULL;
+CREATE UNIQUE INDEX records_unique_key ON records (kind, key, coalesce(parent, ''), workspace)
     WHERE key IS NOT NULL AND archived_at IS NULL;
-
--- However a record comes to give up its blob, the same transaction notes the blob for `Blobs::sweep`.
-CREATE TRIGGER blob_of_deleted AFTER DELETE ON records WHEN old.body ->> '$.blob.id' IS NOT NULL
-BEGIN
-    INSERT OR IGNORE INTO records VALUES ('loose_blob', old.body ->> '$.blob.id', NULL, NULL, 0, 0, 0, NULL, 'null');
-END;
-
-CREATE TRIGGER blob_of_replaced AFTER UPDATE OF body ON records
-WHEN old.body ->> '$.blob.id' <> coalesce(new.body ->> '$.blob.id', '')
-BEGIN
-    INSERT OR IGNORE INTO records VALUES ('loose_blob', old.body ->> '$.blob.id', NULL, NULL, 0, 0, 0, NULL, 'null');
-END;

@@ -1,5 +1,6 @@
-use reinsman_store::Error;
+use reinsman_store::{Error, Progress};
 
+use super::Site;
 use crate::*;
 
 #[tokio::test]
@@ -14,7 +15,10 @@ async fn a_lease_is_held_until_it_is_released_or_its_owner_ends() {
     let next = second.acquire(lease.session).await.unwrap().unwrap();
     assert_eq!(first.acquire(lease.session).await.unwrap(), None);
 
+    let process = second.process();
+    assert!(first.is_alive(&process).await.unwrap());
     drop(second);
+    assert!(!first.is_alive(&process).await.unwrap());
     let last = first.acquire(lease.session).await.unwrap().unwrap();
     assert!(lease.token < next.token && next.token < last.token);
 }
@@ -58,5 +62,7 @@ async fn a_commit_elsewhere_is_noticed() {
     let mut changes = store.changes_elsewhere();
     let id = create(&*other).await;
     changes.changed().await.unwrap();
-    assert!(store.session(id).await.unwrap().is_some());
+    enqueue(&*other, id, &message("hello")).await.unwrap();
+    let progress = store.progress(vec![SessionId::random(), id]).await.unwrap();
+    assert_eq!(progress, [Progress { session: id, length: 1, has_queue: true }]);
 }

@@ -1,6 +1,7 @@
 use reinsman_protocol::{AgentId, Attachment, MemoryAccess, Resource, ResourceId, ResourceSource};
 use reinsman_store::{Order, Page, SessionQuery, StoredSession};
 
+use super::Site;
 use crate::*;
 
 #[tokio::test]

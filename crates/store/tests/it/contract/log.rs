@@ -3,6 +3,7 @@ use reinsman_protocol::{CallDetail, Permission, Refusal, ThreadId, ToolUse};
 use reinsman_store::{Error, EventQuery, Order, Page, Record};
 use serde_json::json;
 
+use super::Site;
 use crate::*;
 
 #[tokio::test]
@@ -130,7 +131,7 @@ async fn events_are_filtered_by_audience_thread_type_and_time() {
     let (all, four) = (Page::default, Some(Timestamp::from_micros(4)));
     assert_eq!(found(None, &[], all()).await, (vec![1, 4, 5], 1));
     assert_eq!(found(Some(child), &[], all()).await, (vec![3], 0));
-    assert_eq!(found(None, &["agent.message", "harness.recovered"], all()).await, (vec![1, 5], 0));
+    assert_eq!(found(None, &["agent.message", "harness.recovered", "\0"], all()).await, (vec![1, 5], 0));
     assert_eq!(found(None, &[], Page { after: Some(1), limit: 1, ..all() }).await.0, [4]);
     assert_eq!(found(None, &[], Page { after: Some(5), order: Order::NewestFirst, ..all() }).await.0, [4, 1]);
     assert_eq!(found(None, &[], Page { since: four, until: four, ..all() }).await.0, [4]);

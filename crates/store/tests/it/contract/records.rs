@@ -1,5 +1,6 @@
 use reinsman_store::{Blobs, Error, Order, Page, Record, RecordQuery};
 
+use super::Site;
 use crate::*;
 
 fn note(id: &str, made: i64) -> Record {
@@ -78,6 +79,18 @@ async fn records_are_filtered_paged_and_expired() {
 }
 
 #[tokio::test]
+async fn any_text_can_be_a_name() {
+    let site = Site::new();
+    let store = &*site.connect();
+    for text in ["a\0b", "a", "\\x00", "'; --", "$1 ? FOR UPDATE", "\u{feff}\r\n二\u{10ffff}", ""] {
+        let record = note(text, 0).keyed(text);
+        insert(store, [record.clone()]).await.unwrap();
+        assert_eq!(store.record("note", text).await.unwrap(), Some(record));
+        assert_eq!(ids(store, RecordQuery { key: Some(text.into()), ..RecordQuery::default() }).await, text);
+    }
+}
+
+#[tokio::test]
 async fn a_range_of_keys_comes_in_the_order_of_its_bytes() {
     let site = Site::new();
     let store = &*site.connect();
@@ -93,16 +106,21 @@ async fn a_range_of_keys_comes_in_the_order_of_its_bytes() {
 }
 
 #[tokio::test]
-async fn a_blob_is_swept_once_its_record_has_given_it_up() {
+async fn a_blob_is_swept_once_its_last_record_has_given_it_up() {
     let site = Site::new();
     let (store, blobs) = (&*site.connect(), Blobs::new(site.0.path()));
     let (session, mut owners) = (create(store).await, Vec::new());
     for id in ["kept", "replaced", "orphaned"] {
         let blob = blobs.put(id.as_bytes(), 99).await.unwrap();
-        owners.push((Record::new("note", id, &serde_json::json!({ "blob": blob })), blobs.path(blob.id)));
+        owners.push((
+            Record::new("note", id, &serde_json::json!({ "blob": blob })),
+            blobs.file(blob.id).await.unwrap(),
+        ));
     }
     let [kept, replaced, orphaned] = [0, 1, 2].map(|index| owners[index].0.clone());
     insert(store, [kept.clone(), replaced.clone(), orphaned.under(session)]).await.unwrap();
+    insert(store, [Record { id: "sharer".into(), ..kept.clone() }]).await.unwrap();
+    store.commit(vec![Write::Remove { kind: "note", id: "sharer".into() }]).await.unwrap();
     let changes =
         [Write::Replace(kept), Write::Replace(replaced.with_body(&())), Write::DeleteSession(session)];
     store.commit(changes.into()).await.unwrap();

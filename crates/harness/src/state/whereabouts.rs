@@ -1,0 +1,51 @@
+//! Which node has a session's files, and what they could be made again from. No rewind undoes either.
+
+use reinsman_protocol::{Entry, Event, Files};
+
+#[derive(Clone, Debug, Default)]
+pub struct Whereabouts {
+    /// The last node of a cluster that drove the session.
+    pub node: Option<String>,
+    /// The last snapshot.
+    pub saved: Option<Files>,
+    /// How many calls since then may have changed files.
+    pub unsaved_calls: u32,
+    /// Whether files were put back since `node` came to have them. Any node may have done that, to its own copy.
+    pub is_rewound: bool,
+    has_files: bool,
+    last_change: u64,
+}
+
+impl Whereabouts {
+    /// Where the session had best go on.
+    pub(crate) fn home(&self) -> Option<String> {
+        self.node.clone().filter(|_| self.has_files)
+    }
+
+    pub(super) fn changed_at(&mut self, position: u64) {
+        (self.unsaved_calls, self.last_change) = (self.unsaved_calls.saturating_add(1), position);
+    }
+
+    pub(super) fn apply(&mut self, entry: &Entry) {
+        match &entry.event {
+            Event::SandboxReady { .. } => self.has_files = true,
+            Event::SnapshotTaken { covers, files: Ok(files) } => {
+                self.saved = Some(files.clone());
+                if *covers >= self.last_change {
+                    self.unsaved_calls = 0;
+                }
+            }
+            Event::Rewound(rewind) if rewind.files.is_some() => {
+                self.saved.clone_from(&rewind.files);
+                (self.unsaved_calls, self.is_rewound, self.has_files) = (0, true, true);
+            }
+            Event::FilesMoved(moved) => {
+                (self.node, self.is_rewound) = (moved.node.clone(), false);
+                if moved.loss.is_some() {
+                    self.unsaved_calls = 0;
+                }
+            }
+            _ => {}
+        }
+    }
+}

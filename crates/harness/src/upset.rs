@@ -1,0 +1,37 @@
+//! Logging what befalls a session from outside: it moves to another machine, or a step cannot be stored.
+
+use std::sync::Arc;
+
+use reinsman_protocol::{Entry, ErrorKind, Event, Move, RetryStatus, SessionError, Status, Timestamp};
+
+use crate::{Harness, Whereabouts, decide::Draft};
+
+impl Harness {
+    pub fn whereabouts(&self) -> &Whereabouts {
+        &self.state.whereabouts
+    }
+
+    /// Records that the files are here now. The client and the model are told of any loss.
+    pub fn moved(&mut self, moved: Move, now: Timestamp) {
+        let told = moved.loss.as_ref().map(|loss| error(format!("sandbox: {loss}")));
+        let thread = self.state.primary().id;
+        let events = told.into_iter().chain([Event::FilesMoved(moved)]);
+        self.log(events.map(|event| Draft { id: None, thread, event }).collect(), now);
+    }
+
+    /// Gives up what led to a step that cannot be stored: the turn, or else the first input in the queue.
+    pub fn abandon(&mut self, why: String, now: Timestamp) -> Vec<Arc<Entry>> {
+        let (thread, queue) = (self.state.primary().id, std::mem::take(&mut self.inbox.queue));
+        let drafts = match self.state.status {
+            Status::Idle => vec![(queue.first().map(|input| input.id), error(why))],
+            _ => vec![(None, error(why)), (None, Event::TurnAbandoned)],
+        };
+        self.log(drafts.into_iter().map(|(id, event)| Draft { id, thread, event }).collect(), now);
+        self.advance(now).0
+    }
+}
+
+fn error(message: String) -> Event {
+    let (kind, retry_status) = (ErrorKind::UnknownError, RetryStatus::Exhausted);
+    Event::SessionError { error: SessionError { kind, message, retry_status } }
+}

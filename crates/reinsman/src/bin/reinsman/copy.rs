@@ -1,0 +1,122 @@
+//! `reinsman backup` and `reinsman migrate`, which copy a whole installation.
+
+use std::{
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::{Context, Result, bail};
+use reinsman::Error;
+use reinsman_runtime::live::Packs;
+use reinsman_snapshot::Snapshots;
+use reinsman_store::{BlobId, Blobs, Page, SessionQuery, SqliteStore};
+
+use crate::{
+    storage::{BlobUrl, Database, DatabaseUrl, USUAL_LEASE},
+    terminal::{note, print},
+};
+
+const VAULT_KEY: &str = "vault.key";
+
+#[derive(clap::Args)]
+pub(crate) struct Backup {
+    /// A directory that does not exist yet. It becomes a data directory.
+    destination: PathBuf,
+    #[command(flatten)]
+    database: DatabaseUrl,
+    #[command(flatten)]
+    blobs: BlobUrl,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Migrate {
+    #[command(flatten)]
+    database: DatabaseUrl,
+    #[command(flatten)]
+    blobs: BlobUrl,
+}
+
+/// The destination appears whole or not at all.
+pub(crate) async fn backup(args: Backup, data_dir: &Path) -> Result<ExitCode> {
+    let destination = std::path::absolute(&args.destination)?;
+    let Some(parent) = destination.parent().filter(|_| destination.symlink_metadata().is_err()) else {
+        bail!(Error::Invalid(format!("{} exists already; name a new directory", destination.display())));
+    };
+    let (source, blobs) = (args.database.open_existing(data_dir).await?, args.blobs.open(data_dir).await?);
+    let draft = fs::create_dir_all(parent)
+        .and_then(|()| tempfile::Builder::new().prefix(".backup").tempdir_in(parent));
+    let draft = draft.with_context(|| format!("cannot write in {}", parent.display()))?;
+    let copy = Database::Sqlite(SqliteStore::open(draft.path())?);
+    let missing = source.copy_into(&copy, blobs, Blobs::new(draft.path())).await?;
+    drop(copy);
+    // After the logs, so that every snapshot that they name is there.
+    Snapshots::new(data_dir).copy_to(draft.path())?;
+    match fs::copy(data_dir.join(VAULT_KEY), draft.path().join(VAULT_KEY)) {
+        Ok(_) => File::open(draft.path().join(VAULT_KEY))?.sync_all()?,
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+        Err(error) => return Err(error).context(VAULT_KEY),
+    }
+    File::open(draft.path())?.sync_all()?;
+    fs::rename(draft.path(), &destination)?;
+    File::open(parent)?.sync_all()?;
+    print(format!("Backed up to {}", destination.display()))?;
+    Ok(report(&missing, args.blobs.blob_url.is_none() && args.database.database_url.is_some()))
+}
+
+pub(crate) async fn migrate(args: Migrate, data_dir: &Path) -> Result<ExitCode> {
+    if args.database.database_url.is_none() || args.blobs.blob_url.is_none() {
+        bail!(Error::Invalid("name the cluster with --database-url and --blob-url".into()));
+    }
+    let source = DatabaseUrl { database_url: None }.open_existing(data_dir).await?;
+    let (target, shared) =
+        (args.database.open(data_dir, USUAL_LEASE).await?, args.blobs.open(data_dir).await?);
+    if let Database::Sqlite(store) = &source {
+        if store.has_company()? {
+            bail!(
+                "another process is using {}; stop it first, or what it writes is left behind",
+                data_dir.display()
+            );
+        }
+        pack_snapshots(Packs { store, blobs: &Blobs::new(data_dir), snapshots: &Snapshots::new(data_dir) })
+            .await?;
+    }
+    // Those in the data directory are found through `shared` too.
+    let missing = source.copy_into(&target, shared.clone(), shared).await?;
+    print("Moved. Start `reinsman serve` with the same --database-url and --blob-url.")?;
+    if data_dir.join(VAULT_KEY).exists() {
+        print(format!(
+            "Give every node the content of {} as REINSMAN_VAULT_KEY.",
+            data_dir.join(VAULT_KEY).display()
+        ))?;
+    }
+    Ok(report(&missing, false))
+}
+
+async fn pack_snapshots(packs: Packs<'_>) -> Result<()> {
+    let mut after = None;
+    loop {
+        let page = Page { after, limit: 256, ..Page::default() };
+        let sessions = packs
+            .store
+            .sessions(SessionQuery { include_archived: true, page, ..SessionQuery::default() })
+            .await?;
+        let Some(last) = sessions.last() else { return Ok(()) };
+        after = Some((last.session.created_at, last.session.id));
+        for stored in sessions {
+            packs.share_all(stored.session.id).await?;
+        }
+    }
+}
+
+fn report(missing: &[BlobId], lacks_blob_url: bool) -> ExitCode {
+    let Some(first) = missing.first() else { return ExitCode::SUCCESS };
+    let cause =
+        if lacks_blob_url { "Is --blob-url missing?" } else { "They may have been deleted meanwhile." };
+    note(format!(
+        "error: the copy lacks {} blobs that were not found, such as {first}. {cause}",
+        missing.len()
+    ));
+    ExitCode::FAILURE
+}

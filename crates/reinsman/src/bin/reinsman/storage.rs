@@ -1,0 +1,102 @@
+//! Where an installation keeps its records and its blobs: in the data directory, or at the URLs of a cluster.
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use anyhow::{Result, bail};
+use reinsman::Error;
+#[cfg(feature = "postgres")]
+use reinsman_store::PostgresStore;
+use reinsman_store::{BlobId, Blobs, SqliteStore, Store};
+
+pub(crate) const USUAL_LEASE: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub(crate) struct DatabaseUrl {
+    /// The PostgreSQL database of a cluster, in place of the data directory's own.
+    #[arg(long, global = true, env = "REINSMAN_DATABASE_URL", hide_env_values = true, value_name = "URL")]
+    pub(crate) database_url: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct BlobUrl {
+    /// Where files and snapshots are kept for all nodes: s3://BUCKET/PREFIX or file:///DIRECTORY.
+    #[arg(long, env = "REINSMAN_BLOB_URL", value_name = "URL")]
+    pub(crate) blob_url: Option<String>,
+}
+
+pub(crate) enum Database {
+    Sqlite(SqliteStore),
+    #[cfg(feature = "postgres")]
+    Postgres(PostgresStore),
+}
+
+impl DatabaseUrl {
+    #[cfg_attr(not(feature = "postgres"), expect(unused_variables))]
+    pub(crate) async fn open(&self, data_dir: &Path, lease: Duration) -> Result<Database> {
+        match &self.database_url {
+            None => Ok(Database::Sqlite(SqliteStore::open(data_dir)?)),
+            #[cfg(feature = "postgres")]
+            Some(url) => Ok(Database::Postgres(
+                PostgresStore::connect(url, lease).await.map_err(blame("--database-url"))?,
+            )),
+            #[cfg(not(feature = "postgres"))]
+            Some(_) => {
+                bail!(Error::Invalid("--database-url needs a build with the feature `postgres`".into()))
+            }
+        }
+    }
+
+    /// For a command that would do nothing useful to a store that it has just made.
+    pub(crate) async fn open_existing(&self, data_dir: &Path) -> Result<Database> {
+        if self.database_url.is_none() && !SqliteStore::exists(data_dir) {
+            bail!(Error::Invalid(format!(
+                "{} holds no reinsman data; name another with --data-dir",
+                data_dir.display()
+            )));
+        }
+        self.open(data_dir, USUAL_LEASE).await
+    }
+}
+
+impl BlobUrl {
+    pub(crate) async fn open(&self, data_dir: &Path) -> Result<Blobs> {
+        match &self.blob_url {
+            None => Ok(Blobs::new(data_dir)),
+            #[cfg(feature = "s3")]
+            Some(url) => Blobs::at_url(data_dir, url).await.map_err(blame("--blob-url")),
+            #[cfg(not(feature = "s3"))]
+            Some(_) => bail!(Error::Invalid("--blob-url needs a build with the feature `s3`".into())),
+        }
+    }
+}
+
+impl Database {
+    pub(crate) fn into_store(self) -> Arc<dyn Store> {
+        match self {
+            Self::Sqlite(store) => Arc::new(store),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(store) => Arc::new(store),
+        }
+    }
+
+    /// Returns the blobs that were not found.
+    pub(crate) async fn copy_into(&self, empty: &Self, from: Blobs, to: Blobs) -> Result<Vec<BlobId>> {
+        Ok(match (self, empty) {
+            (Self::Sqlite(source), Self::Sqlite(target)) => source.copy_into(target, from, to).await?,
+            #[cfg(feature = "postgres")]
+            (Self::Sqlite(source), Self::Postgres(target)) => source.copy_into(target, from, to).await?,
+            #[cfg(feature = "postgres")]
+            (Self::Postgres(source), Self::Sqlite(target)) => source.copy_into(target, from, to).await?,
+            #[cfg(feature = "postgres")]
+            (Self::Postgres(source), Self::Postgres(target)) => source.copy_into(target, from, to).await?,
+        })
+    }
+}
+
+#[cfg(any(feature = "postgres", feature = "s3"))]
+fn blame(flag: &str) -> impl Fn(reinsman_store::Error) -> anyhow::Error {
+    move |error| match error {
+        reinsman_store::Error::InvalidUrl(why) => Error::Invalid(format!("{flag}: {why}")).into(),
+        other => anyhow::Error::new(other).context(format!("cannot use {flag}")),
+    }
+}

@@ -1,0 +1,99 @@
+//! A member of a cluster: a data directory, and whichever process serves from it at present.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use reinsman_protocol::SessionId;
+use reinsman_sandbox::Sandboxes;
+use reinsman_store::{Error, Kind, Record, Result, Store, Write};
+
+use super::Services;
+
+/// Its document is the name of the process, or null once that is leaving.
+const KIND: Kind = "node";
+
+/// The file with the node's id: in the data directory, and in the directory of each session that came through it.
+/// No other directory is ever erased as a leftover, since it may belong to another database.
+const MARK: &str = "node.id";
+
+#[derive(Clone)]
+pub struct Node {
+    id: Arc<str>,
+    store: Arc<dyn Store>,
+    sandboxes: Sandboxes,
+}
+
+impl Node {
+    /// Keeps the id that it had, if the database knows it.
+    pub async fn join(services: &Services, data_dir: &Path) -> io::Result<Self> {
+        let (store, file) = (services.store.clone(), data_dir.join(MARK));
+        let id = match fs::read_to_string(&file).map(|text| text.trim().to_owned()) {
+            Ok(id) if store.record(KIND, &id).await?.is_some() => id,
+            _ => {
+                let id = store.process();
+                store.commit(vec![Write::Insert(Record::new(KIND, &id, &()))]).await?;
+                fs::write(&file, &id).and_then(|()| fs::File::open(&file)?.sync_all())?;
+                id
+            }
+        };
+        let node = Self { id: id.into(), store, sandboxes: services.sandboxes.clone() };
+        node.be_served_by(Some(node.store.process())).await?;
+        Ok(node)
+    }
+
+    pub(crate) fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub(crate) async fn leave(&self) -> Result<()> {
+        self.be_served_by(None).await
+    }
+
+    pub(crate) async fn is_up(&self, other: &str) -> Result<bool> {
+        match self
+            .store
+            .record(KIND, other)
+            .await?
+            .map(|it| it.parse::<Option<String>>())
+            .transpose()?
+            .flatten()
+        {
+            Some(process) => self.store.is_alive(&process).await,
+            None => Ok(false),
+        }
+    }
+
+    pub(crate) fn has_files(&self, session: SessionId) -> bool {
+        fs::read(self.mark_of(session)).is_ok_and(|id| id == self.id.as_bytes())
+    }
+
+    pub(super) fn mark(&self, session: SessionId) {
+        if let Err(error) = fs::write(self.mark_of(session), &*self.id) {
+            tracing::warn!("the files of {session} may be left on this node when it moves: {error}");
+        }
+    }
+
+    /// Those whose files are here.
+    pub(crate) async fn sessions(&self) -> Vec<SessionId> {
+        let node = self.clone();
+        let list = tokio::task::spawn_blocking(move || {
+            let any = node.sandboxes.session_dir(SessionId::random());
+            let entries = any.parent().into_iter().flat_map(fs::read_dir).flatten().flatten();
+            let sessions = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+            sessions.filter(|&session| node.has_files(session)).collect()
+        });
+        list.await.unwrap_or_default()
+    }
+
+    fn mark_of(&self, session: SessionId) -> PathBuf {
+        self.sandboxes.session_dir(session).join(MARK)
+    }
+
+    async fn be_served_by(&self, process: Option<String>) -> Result<()> {
+        let record = self.store.record(KIND, &self.id).await?.ok_or(Error::NotFound)?;
+        self.store.commit(vec![Write::Replace(record.with_body(&process))]).await
+    }
+}

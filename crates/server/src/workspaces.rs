@@ -1,0 +1,89 @@
+//! Each workspace has the routes to itself, over a store in which nothing else exists. So no route has to know
+//! of workspaces, and none can forget them.
+
+mod disk;
+mod limits;
+pub(crate) mod retention;
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use axum::{
+    Extension, Router,
+    body::Body,
+    extract::{Request, State},
+    http::{StatusCode, header::CONTENT_TYPE},
+    response::{IntoResponse, Response},
+};
+use futures::StreamExt;
+use reinsman_runtime::live::Services;
+use reinsman_store::WorkspaceName;
+use tower_service::Service;
+
+pub(crate) use self::limits::Limits;
+use crate::{App, Keys, http, keys::Caller};
+
+#[derive(Clone)]
+pub(crate) struct Workspaces {
+    all: App,
+    keys: Keys,
+    open: Arc<Mutex<HashMap<WorkspaceName, Workspace>>>,
+}
+
+#[derive(Clone)]
+struct Workspace {
+    routes: Router,
+    limits: Arc<Limits>,
+}
+
+impl Workspaces {
+    pub(crate) fn new(all: App, keys: Keys) -> Self {
+        Self { all, keys, open: Arc::default() }
+    }
+
+    fn get(&self, name: &WorkspaceName) -> Workspace {
+        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        let workspace = open.entry(name.clone()).or_insert_with(|| {
+            let store = self.all.store().within(name);
+            let services = Arc::new(Services { store: store.clone(), ..(*self.all.services).clone() });
+            let limits = Arc::new(Limits::new(name.clone(), services.clone()));
+            let vault = self.all.vault.in_store(store);
+            let app = App { services, vault, limits: Some(limits.clone()), ..self.all.clone() };
+            Workspace { routes: crate::api(app), limits }
+        });
+        workspace.clone()
+    }
+}
+
+/// Hands a request to the workspace of its key.
+pub(crate) async fn enter(
+    State(workspaces): State<Workspaces>,
+    mut request: Request,
+) -> http::Result<Response> {
+    let caller = workspaces.keys.authenticate(request.headers()).await?;
+    let Workspace { mut routes, limits } = workspaces.get(&caller.workspace);
+    limits.admit_request().await?;
+    if request.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"multipart/")) {
+        limits.admit_bytes(0).await?;
+    }
+    request.extensions_mut().insert(caller.clone());
+    let Ok(response) = routes.call(request).await;
+    if response.headers().get(CONTENT_TYPE).is_none_or(|kind| kind != "text/event-stream") {
+        return Ok(response);
+    }
+    let revoked = workspaces.keys.until_revoked(caller);
+    Ok(response.map(|body| Body::from_stream(body.into_data_stream().take_until(revoked))))
+}
+
+/// They count the work of all workspaces, so they are for the operator's.
+pub(crate) async fn metrics(
+    State(app): State<App>,
+    Extension(caller): Extension<Caller>,
+) -> http::Result<impl IntoResponse> {
+    if caller.workspace != WorkspaceName::default() {
+        return Err(http::Error::new(StatusCode::FORBIDDEN, "metrics need a key of the workspace `default`"));
+    }
+    Ok(app.services.telemetry.metrics())
+}

@@ -1,0 +1,99 @@
+//! Holds a workspace to its limits on requests and disk. The store holds it to the one on running sessions.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use axum::http::StatusCode;
+use reinsman_runtime::live::Services;
+use reinsman_store::{WorkspaceLimits, WorkspaceName, Write};
+use tokio::sync::Mutex;
+
+use super::disk::Meter;
+use crate::http::{Error, Result};
+
+/// How soon a change of the limits takes effect.
+const READ_EVERY: Duration = Duration::from_secs(1);
+
+pub(crate) struct Limits {
+    workspace: WorkspaceName,
+    services: Arc<Services>,
+    known: Mutex<Option<(WorkspaceLimits, Instant)>>,
+    /// When the requests so far will have been paid for, at the allowed rate.
+    paid_at: Mutex<Instant>,
+    meter: Mutex<Meter>,
+}
+
+impl Limits {
+    pub(super) fn new(workspace: WorkspaceName, services: Arc<Services>) -> Self {
+        Self {
+            workspace,
+            services,
+            known: Mutex::default(),
+            paid_at: Instant::now().into(),
+            meter: Mutex::default(),
+        }
+    }
+
+    /// A second's worth may come at once.
+    pub(super) async fn admit_request(&self) -> Result<()> {
+        const BURST: Duration = Duration::from_secs(1);
+        let Some(rate) = self.current().await?.requests_per_second else { return Ok(()) };
+        let (mut paid_at, now) = (self.paid_at.lock().await, Instant::now());
+        let next = now.max(*paid_at) + BURST / rate.get();
+        if next > now + BURST {
+            let message =
+                format!("the workspace {} is at its limit of {rate} requests a second", self.workspace);
+            return Err(Error::new(StatusCode::TOO_MANY_REQUESTS, message));
+        }
+        *paid_at = next;
+        Ok(())
+    }
+
+    /// A full workspace can still be read, interrupted, archived and cleared out.
+    pub(crate) async fn admit_writes(&self, writes: &[Write]) -> Result<()> {
+        let growth = |write: &Write| match write {
+            Write::Insert(record) => Some(record.blob().map_or(0, |blob| blob.size)),
+            Write::CreateSession(_) | Write::CopySession { .. } => Some(0),
+            Write::Enqueue { inputs, .. } => {
+                inputs.iter().any(|input| input.event.starts_turn()).then_some(0)
+            }
+            _ => None,
+        };
+        let erases =
+            writes.iter().any(|write| matches!(write, Write::Remove { .. } | Write::DeleteSession(_)));
+        match writes.iter().filter_map(growth).reduce(u64::saturating_add) {
+            Some(bytes) if !erases => self.admit_bytes(bytes).await,
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) async fn admit_bytes(&self, bytes: u64) -> Result<()> {
+        let Some(limit) = self.current().await?.disk_mebibytes else { return Ok(()) };
+        let mut meter = self.meter.lock().await;
+        let used = meter.read(&self.services).await?;
+        if used.saturating_add(bytes) >= u64::from(limit.get()) << 20 {
+            let (workspace, used) = (&self.workspace, used as f64 / f64::from(1 << 20));
+            let message = format!(
+                "the workspace {workspace} has no room: it uses {used:.1} of its {limit} MiB; delete sessions or files"
+            );
+            return Err(Error::new(StatusCode::FORBIDDEN, message).coded(Some("disk_limit")));
+        }
+        meter.add(bytes);
+        Ok(())
+    }
+
+    pub(crate) async fn note_erasure(&self) {
+        self.meter.lock().await.expire();
+    }
+
+    async fn current(&self) -> Result<WorkspaceLimits> {
+        let mut known = self.known.lock().await;
+        if let Some((limits, _)) = known.filter(|(_, at)| at.elapsed() < READ_EVERY) {
+            return Ok(limits);
+        }
+        let asked = Instant::now();
+        Ok(known.insert((WorkspaceLimits::of(&*self.services.store).await?, asked)).0)
+    }
+}

@@ -1,0 +1,179 @@
+//! The store on a SQL database. What differs between SQLite and PostgreSQL is behind [`Engine`] and [`Db`].
+
+mod changes;
+mod codec;
+mod db;
+mod head;
+mod log;
+mod readers;
+mod records;
+mod sessions;
+mod transfer;
+mod writer;
+
+use std::{ops::Range, sync::Arc};
+
+use async_trait::async_trait;
+use reinsman_protocol::{Entry, EventId, Input, SessionId};
+use tokio::sync::{broadcast, watch};
+
+use self::{changes::Change, db::Scope};
+pub(crate) use self::{
+    db::{Db, Row, Value, Visit, values},
+    readers::Readers,
+    writer::{Committer, Job, Joined, Writer, apply_group},
+};
+use crate::{
+    Error, EventQuery, Kind, Lease, News, Progress, Record, RecordQuery, Result, SessionQuery, Store,
+    StoredSession, WorkspaceName, Write, news::Newsroom,
+};
+
+/// Dropping the last handle waits for the commits already submitted, and frees the leases.
+pub struct SqlStore<E> {
+    engine: Arc<E>,
+    scope: Option<WorkspaceName>,
+}
+
+/// A kind of database. It cannot be named outside this crate.
+#[expect(private_interfaces, reason = "the trait is public only to bound a public type")]
+pub trait Engine: Send + Sync + 'static {
+    /// Writes about one session keep their order by going to one writer.
+    fn writer(&self, session: Option<SessionId>) -> &Writer;
+
+    fn readers(&self) -> &Readers;
+
+    fn owners(&self) -> Arc<dyn Owners>;
+
+    fn newsroom(&self) -> &Newsroom;
+
+    /// A connection for one long job.
+    fn connect(&self) -> Result<Box<dyn Db>>;
+}
+
+/// The processes that may hold leases.
+pub(crate) trait Owners: Send + Sync {
+    fn us(&self) -> &str;
+
+    fn is_alive(&self, db: &dyn Db, other: &str) -> Result<bool>;
+}
+
+impl<E: Engine> SqlStore<E> {
+    pub(crate) fn on(engine: E) -> Self {
+        Self { engine: Arc::new(engine), scope: None }
+    }
+
+    pub(crate) fn engine(&self) -> &E {
+        &self.engine
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        work: impl Fn(&dyn Db, Scope<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let scope = self.scope.clone();
+        self.engine.readers().read(move |db| work(db, scope.as_ref())).await
+    }
+
+    async fn write<T: Send + 'static>(
+        &self,
+        session: Option<SessionId>,
+        work: impl Fn(&dyn Db, Scope<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let scope = self.scope.clone();
+        self.engine.writer(session).write(session, move |db| work(db, scope.as_ref())).await
+    }
+}
+
+#[async_trait]
+impl<E: Engine> Store for SqlStore<E> {
+    async fn commit(&self, writes: Vec<Write>) -> Result<()> {
+        let session = writes.iter().find_map(Write::session);
+        // Encoding happens here, so that a writer spends its time on the disk.
+        let changes = writes.into_iter().map(Change::encode).collect::<Result<Vec<_>>>()?;
+        self.write(session, move |db, scope| changes::apply(db, scope, &changes)).await
+    }
+
+    async fn acquire(&self, session: SessionId) -> Result<Option<Lease>> {
+        let owners = self.engine.owners();
+        self.write(Some(session), move |db, scope| sessions::acquire(db, scope, session, &*owners)).await
+    }
+
+    async fn release(&self, lease: Lease) -> Result<()> {
+        self.write(Some(lease.session), move |db, _| sessions::release(db, lease)).await
+    }
+
+    async fn slice(&self, session: SessionId, from: u64, to: u64) -> Result<Vec<Entry>> {
+        match self.read(move |db, scope| log::slice(db, sessions::key(db, scope, session)?, from, to)).await {
+            Err(Error::NotFound) => Ok(Vec::new()),
+            other => other,
+        }
+    }
+
+    async fn queued(&self, session: SessionId) -> Result<Vec<Input>> {
+        self.read(move |db, scope| log::queued(db, sessions::key(db, scope, session)?)).await
+    }
+
+    async fn events(&self, query: EventQuery) -> Result<(Vec<Entry>, Vec<Input>)> {
+        self.read(move |db, scope| log::events(db, sessions::key(db, scope, query.session)?, &query)).await
+    }
+
+    async fn position_of(&self, session: SessionId, event: EventId) -> Result<Option<u64>> {
+        self.read(move |db, scope| log::position_of(db, sessions::key(db, scope, session)?, event)).await
+    }
+
+    async fn session(&self, id: SessionId) -> Result<Option<StoredSession>> {
+        self.read(move |db, scope| sessions::get(db, scope, id)).await
+    }
+
+    async fn sessions(&self, query: SessionQuery) -> Result<Vec<StoredSession>> {
+        self.read(move |db, scope| sessions::list(db, scope, &query)).await
+    }
+
+    async fn progress(&self, sessions: Vec<SessionId>) -> Result<Vec<Progress>> {
+        self.read(move |db, scope| sessions::progress(db, scope, &sessions)).await
+    }
+
+    async fn unfinished(&self) -> Result<Vec<SessionId>> {
+        let owners = self.engine.owners();
+        self.read(move |db, scope| sessions::unfinished(db, scope, &*owners)).await
+    }
+
+    async fn record(&self, kind: Kind, id: &str) -> Result<Option<Record>> {
+        let id = id.to_owned();
+        self.read(move |db, scope| records::get(db, scope, kind, &id)).await
+    }
+
+    async fn records(&self, query: RecordQuery) -> Result<Vec<Record>> {
+        self.read(move |db, scope| records::list(db, scope, &query)).await
+    }
+
+    async fn records_by_key(&self, kind: Kind, keys: Range<String>, limit: usize) -> Result<Vec<Record>> {
+        self.read(move |db, scope| records::by_key(db, scope, kind, &keys, limit)).await
+    }
+
+    async fn bytes_used(&self) -> Result<u64> {
+        self.read(|db, scope| Ok(sessions::bytes_used(db, scope)? + records::bytes_used(db, scope)?)).await
+    }
+
+    fn within(&self, workspace: &WorkspaceName) -> Arc<dyn Store> {
+        let scope = self.scope.as_ref().unwrap_or(workspace);
+        Arc::new(Self { engine: self.engine.clone(), scope: Some(scope.clone()) })
+    }
+
+    fn process(&self) -> String {
+        self.engine.owners().us().to_owned()
+    }
+
+    async fn is_alive(&self, process: &str) -> Result<bool> {
+        let (owners, process) = (self.engine.owners(), process.to_owned());
+        self.read(move |db, _| owners.is_alive(db, &process)).await
+    }
+
+    fn changes_elsewhere(&self) -> watch::Receiver<()> {
+        self.engine.newsroom().changes()
+    }
+
+    fn news(&self) -> broadcast::Receiver<News> {
+        self.engine.newsroom().subscribe()
+    }
+}

@@ -1,0 +1,211 @@
+//! A session's row, which every change to the session locks first and keeps up to date.
+
+use reinsman_protocol::{
+    Budget, Input, Place, Refusal, Resource, Session, SessionId, Status, Summary, Timestamp,
+};
+
+use super::{
+    Db,
+    codec::encode,
+    db::{Scope, Statement},
+    log::{self, EntryRow, InputRow, Key, Waiting},
+    records,
+    sessions::{ARCHIVED, shelf},
+    values,
+};
+use crate::{Error, Lease, Result, WorkspaceLimits, WorkspaceName};
+
+pub(super) struct Head<'a> {
+    db: &'a dyn Db,
+    key: Key,
+    workspace: WorkspaceName,
+    in_environment: bool,
+    shelf: String,
+    unfinished: bool,
+    has_queue: bool,
+    revision: u64,
+    length: u64,
+    updated_at: Timestamp,
+    /// The token of the lease in force.
+    lease: Option<u64>,
+    budget: Option<Budget>,
+    summary: Summary,
+}
+
+impl<'a> Head<'a> {
+    pub(super) fn create(
+        db: &dyn Db,
+        scope: Scope<'_>,
+        session: &Session,
+        body: &str,
+        created: &EntryRow,
+    ) -> Result<()> {
+        let workspace = match (scope, &session.place) {
+            (Some(workspace), _) => Some(workspace.clone()),
+            (None, Place::Environment(id)) => records::workspace_of(db, None, &id.to_string())?,
+            (None, Place::Copy { of }) => records::workspace_of(db, None, &of.to_string())?,
+            (None, _) => None,
+        };
+        let sql = "INSERT INTO sessions (id, workspace, created_at, updated_at, agent, agent_version, in_environment,
+                                         shelf, budget, summary, bytes, unfinished, has_queue, revision, length,
+                                         lease_token)
+                   VALUES (?1, ?2, ?3, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, FALSE, FALSE, 0, 1, 0)
+                   ON CONFLICT (id) DO NOTHING RETURNING key";
+        let (workspace, summary) = (workspace.unwrap_or_default(), Summary::default());
+        let (budget, outline) = (encode(&session.budget)?, encode(&summary)?);
+        let row = values![
+            session.id.bits(),
+            &workspace,
+            session.created_at,
+            session.agent.id.bits(),
+            session.agent.version,
+            matches!(session.place, Place::Environment(_)),
+            shelf(summary.status),
+            &budget,
+            &outline,
+            body.len() + created.size(),
+        ];
+        let key = db.first(sql, row, |row| row.get(0).map(Key))?.ok_or(Error::Duplicate("session"))?;
+        db.run("INSERT INTO definitions VALUES (?, ?)", values![key.0, body])?;
+        for attachment in session.resources.iter().filter_map(Resource::as_memory_store) {
+            let sql = "INSERT INTO attachments VALUES (?, ?) ON CONFLICT DO NOTHING";
+            db.run(sql, values![key.0, &attachment.memory_store_id])?;
+        }
+        log::append(db, key, std::slice::from_ref(created), Vec::new()).map(drop)
+    }
+
+    pub(super) fn of(db: &'a dyn Db, scope: Scope<'_>, session: SessionId) -> Result<Self> {
+        let sql = "SELECT key, workspace, in_environment, shelf, unfinished, has_queue, revision, length, updated_at,
+                          CASE WHEN lease_owner IS NOT NULL THEN lease_token END, budget, summary
+                   FROM sessions WHERE id = ?";
+        let locking =
+            Statement::new(sql, values![session.bits()]).within(scope).then("FOR NO KEY UPDATE", &[]);
+        locking.found(db, |row| {
+            Ok(Self {
+                db,
+                key: Key(row.get(0)?),
+                workspace: row.get(1)?,
+                in_environment: row.get(2)?,
+                shelf: row.get(3)?,
+                unfinished: row.get(4)?,
+                has_queue: row.get(5)?,
+                revision: row.get(6)?,
+                length: row.get(7)?,
+                updated_at: row.get(8)?,
+                lease: row.get(9)?,
+                budget: row.decode(10)?,
+                summary: row.decode(11)?,
+            })
+        })
+    }
+
+    pub(super) fn update(&self, session: &Session, body: &str, revision: u64) -> Result<()> {
+        self.refuse_if_archived()?;
+        if revision != self.revision {
+            return Err(Error::Stale);
+        }
+        let sql = "UPDATE sessions SET revision = revision + 1, budget = ?, updated_at = ? WHERE key = ?";
+        let at = self.updated_at.max(Timestamp::now());
+        self.db.run(sql, values![&encode(&session.budget)?, at, self.key.0])?;
+        self.db.run("UPDATE definitions SET body = ? WHERE key = ?", values![body, self.key.0])
+    }
+
+    pub(super) fn archive(&self, at: Timestamp) -> Result<()> {
+        self.refuse_if_running()?;
+        let sql = "UPDATE sessions SET shelf = ?, archived_at = ?, updated_at = ?
+                   WHERE key = ? AND archived_at IS NULL";
+        self.db.run(sql, values![ARCHIVED, at, self.updated_at.max(at), self.key.0])
+    }
+
+    pub(super) fn delete(&self, session: SessionId) -> Result<()> {
+        self.refuse_if_running()?;
+        self.db.run("DELETE FROM sessions WHERE key = ?", values![self.key.0])?;
+        self.db.run("DELETE FROM definitions WHERE key = ?", values![self.key.0])?;
+        self.db.run("DELETE FROM attachments WHERE key = ?", values![self.key.0])?;
+        log::erase(self.db, self.key)?;
+        records::remove_under(self.db, &self.workspace, &session.to_string())
+    }
+
+    pub(super) fn enqueue(&self, inputs: &[InputRow]) -> Result<()> {
+        self.refuse_if_archived()?;
+        let waiting = self.waiting()?;
+        let (count, last) = (waiting.len(), waiting.last().map(|input| input.slot));
+        let earlier = waiting.into_iter().map(|input| input.outline);
+        let queue = Vec::from_iter(earlier.chain(inputs.iter().map(|input| input.outline.clone())));
+        self.summary.admits(self.budget, &queue[..count], &queue[count..])?;
+        let starts_turn = inputs.iter().any(|input| input.outline.event.starts_turn());
+        if starts_turn && self.in_environment && !is_running(&self.shelf) {
+            self.refuse_if_too_many_run()?;
+        }
+        log::enqueue(self.db, self.key, last, inputs)?;
+        self.reshelve(&self.summary, &queue)
+    }
+
+    pub(super) fn append(&self, lease: Lease, entries: &[EntryRow], summary: &Summary) -> Result<()> {
+        if self.lease != Some(lease.token) {
+            return Err(Error::Fenced);
+        }
+        self.extend(entries, summary)
+    }
+
+    pub(super) fn extend(&self, entries: &[EntryRow], summary: &Summary) -> Result<()> {
+        if !(self.length..).zip(entries).all(|(position, entry)| entry.position == position) {
+            return Err(Error::Stale);
+        }
+        let queue = log::append(self.db, self.key, entries, self.waiting()?)?;
+        let at = entries.last().map_or(self.updated_at, |entry| entry.processed_at.max(self.updated_at));
+        let bytes: usize = entries.iter().map(EntryRow::size).sum();
+        let sql = "UPDATE sessions SET length = length + ?, bytes = bytes + ?, summary = ?, updated_at = ?
+                   WHERE key = ?";
+        self.db.run(sql, values![entries.len(), bytes, &encode(summary)?, at, self.key.0])?;
+        self.reshelve(summary, &queue)
+    }
+
+    fn waiting(&self) -> Result<Vec<Waiting>> {
+        if self.has_queue { log::waiting(self.db, self.key) } else { Ok(Vec::new()) }
+    }
+
+    /// Sets the indexed columns only if they change, so that a step in mid-turn rewrites no index.
+    fn reshelve(&self, summary: &Summary, queue: &[Input]) -> Result<()> {
+        let now = if self.shelf == ARCHIVED { ARCHIVED } else { shelf(summary.status_with(queue)) };
+        let has_queue = !queue.is_empty();
+        let unfinished = self.in_environment && (is_running(now) || has_queue);
+        if has_queue != self.has_queue {
+            self.db.run("UPDATE sessions SET has_queue = ? WHERE key = ?", values![has_queue, self.key.0])?;
+        }
+        if (now, unfinished) != (&self.shelf, self.unfinished) {
+            let sql = "UPDATE sessions SET shelf = ?, unfinished = ? WHERE key = ?";
+            self.db.run(sql, values![now, unfinished, self.key.0])?;
+        }
+        Ok(())
+    }
+
+    /// The limits stay locked, so that two turns cannot both take the last place.
+    fn refuse_if_too_many_run(&self) -> Result<()> {
+        let sql = "SELECT body FROM records WHERE id = ? AND kind = ? AND workspace = ? FOR NO KEY UPDATE";
+        let named = values![WorkspaceLimits::KIND, WorkspaceLimits::KIND, &self.workspace];
+        let limits = self.db.first(sql, named, |row| row.decode::<WorkspaceLimits>(0))?;
+        let Some(most) = limits.and_then(|limits| limits.running_sessions) else { return Ok(()) };
+        let sql =
+            "SELECT count(*) FROM sessions WHERE workspace = ? AND in_environment = TRUE AND shelf IN (?, ?)";
+        let running = values![&self.workspace, shelf(Status::Running), shelf(Status::Rescheduling)];
+        match self.db.first(sql, running, |row| row.get::<u64>(0))? {
+            Some(count) if count >= most.get().into() => {
+                Err(Error::TooManyRunning { workspace: self.workspace.clone(), limit: most.get() })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn refuse_if_archived(&self) -> Result<()> {
+        if self.shelf == ARCHIVED { Err(Refusal::Terminated.into()) } else { Ok(()) }
+    }
+
+    fn refuse_if_running(&self) -> Result<()> {
+        if is_running(&self.shelf) { Err(Refusal::Running.into()) } else { Ok(()) }
+    }
+}
+
+fn is_running(shelved: &str) -> bool {
+    [Status::Running, Status::Rescheduling].map(shelf).contains(&shelved)
+}

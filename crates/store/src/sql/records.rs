@@ -1,0 +1,222 @@
+//! The table of records.
+
+use std::{collections::HashMap, ops::Range};
+
+use reinsman_protocol::{SessionId, Timestamp};
+
+use super::{
+    Db, Row, Value,
+    db::{Scope, Statement},
+    values,
+};
+use crate::{Error, Kind, Record, RecordQuery, Result, WorkspaceName, blobs::LOOSE};
+
+const COLUMNS: &str = "id, workspace, parent, key, revision, created_at, updated_at, archived_at, body";
+
+/// More than any transaction adds, and few enough not to slow one.
+const EXPIRED_AT_ONCE: usize = 16;
+
+pub(super) fn get(db: &dyn Db, scope: Scope<'_>, kind: Kind, id: &str) -> Result<Option<Record>> {
+    let sql = format!("SELECT {COLUMNS} FROM records INDEXED BY records_by_id WHERE id = ? AND kind = ?");
+    Statement::new(sql, values![id, kind]).within(scope).first(db, |row| read(kind, row))
+}
+
+pub(super) fn list(db: &dyn Db, scope: Scope<'_>, query: &RecordQuery) -> Result<Vec<Record>> {
+    let RecordQuery { kind, parent, key, include_archived, page } = query;
+    let index = match (key, parent, scope) {
+        (Some(_), _, _) => "records_by_key",
+        (None, Some(_), _) => "records_by_parent",
+        (None, None, None) => "records_by_time",
+        (None, None, Some(_)) if *include_archived => "records_by_workspace",
+        (None, None, Some(_)) => "records_live",
+    };
+    let sql = format!("SELECT {COLUMNS} FROM records INDEXED BY {index} WHERE kind = ?");
+    Statement::new(sql, values![*kind])
+        .within(scope)
+        .and("parent = ?", parent.as_ref())
+        .and("key = ?", key.as_ref())
+        .then(if *include_archived { "" } else { "AND archived_at IS NULL" }, &[])
+        .page(page, Value::from)
+        .all(db, |row| read(kind, row))
+}
+
+pub(super) fn by_key(
+    db: &dyn Db,
+    scope: Scope<'_>,
+    kind: Kind,
+    keys: &Range<String>,
+    limit: usize,
+) -> Result<Vec<Record>> {
+    let sql = format!(
+        "SELECT {COLUMNS} FROM records INDEXED BY records_by_key WHERE kind = ? AND key >= ? AND key < ?"
+    );
+    let statement = Statement::new(sql, values![kind, &keys.start, &keys.end]).within(scope);
+    statement.then("ORDER BY key LIMIT ?", values![limit]).all(db, |row| read(kind, row))
+}
+
+pub(super) fn bytes_used(db: &dyn Db, scope: Scope<'_>) -> Result<u64> {
+    let sql = "SELECT CAST(coalesce(sum(bytes), 0) AS BIGINT) FROM records WHERE TRUE";
+    Statement::new(sql, &[]).within(scope).found(db, |row| row.get(0))
+}
+
+fn read(kind: Kind, row: &dyn Row) -> Result<Record> {
+    Ok(Record {
+        kind,
+        id: row.get(0)?,
+        workspace: row.get(1)?,
+        parent: row.get(2)?,
+        key: row.get(3)?,
+        revision: row.get(4)?,
+        created_at: row.get(5)?,
+        updated_at: row.get(6)?,
+        archived_at: row.get(7)?,
+        body: row.decode(8)?,
+    })
+}
+
+/// The workspace of the session or record with this id, which then cannot be erased until the transaction ends.
+pub(super) fn workspace_of(db: &dyn Db, scope: Scope<'_>, id: &str) -> Result<Option<WorkspaceName>> {
+    let statement = match id.parse::<SessionId>() {
+        Ok(session) => Statement::new("SELECT workspace FROM sessions WHERE id = ?", values![session.bits()]),
+        Err(_) => {
+            Statement::new("SELECT workspace FROM records INDEXED BY records_by_id WHERE id = ?", values![id])
+        }
+    };
+    statement.within(scope).then("FOR KEY SHARE", &[]).first(db, |row| row.get(0))
+}
+
+/// Adds the records of one transaction, each in its parent's workspace.
+pub(super) struct Inserter<'a> {
+    db: &'a dyn Db,
+    scope: Scope<'a>,
+    parents: HashMap<&'a str, WorkspaceName>,
+}
+
+impl<'a> Inserter<'a> {
+    pub(super) fn new(db: &'a dyn Db, scope: Scope<'a>) -> Self {
+        Self { db, scope, parents: HashMap::new() }
+    }
+
+    pub(super) fn insert(&mut self, record: &'a Record, body: &str) -> Result<()> {
+        let own = self.scope.unwrap_or(&record.workspace);
+        let workspace = match record.parent.as_deref() {
+            None => own,
+            Some(parent) if self.parents.contains_key(parent) => &self.parents[parent],
+            Some(parent) => {
+                let inherited =
+                    if self.scope.is_none() { workspace_of(self.db, None, parent)? } else { None };
+                self.parents.entry(parent).or_insert(inherited.unwrap_or_else(|| own.clone()))
+            }
+        };
+        let sql = "INSERT INTO records VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)";
+        write(self.db, sql, workspace, record, body)
+    }
+
+    /// Refuses a record whose parent is gone, since nothing would ever erase it.
+    pub(super) fn check_parents(self) -> Result<()> {
+        self.parents.iter().try_for_each(|(parent, workspace)| {
+            workspace_of(self.db, Some(workspace), parent)?.map(drop).ok_or(Error::NotFound)
+        })
+    }
+}
+
+pub(super) fn replace(db: &dyn Db, scope: Scope<'_>, record: &Record, body: &str) -> Result<()> {
+    let sql =
+        "SELECT workspace, revision, blob FROM records INDEXED BY records_by_id WHERE id = ? AND kind = ?";
+    let locking = Statement::new(sql, values![&record.id, record.kind]).within(scope);
+    let found: Vec<(WorkspaceName, u64, Option<String>)> =
+        locking.then("FOR NO KEY UPDATE", &[]).all(db, |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
+    // Several workspaces may use one id, and then the record says which it was read from.
+    let meant = found.iter().find(|(workspace, ..)| *workspace == record.workspace).or(found.first());
+    let (workspace, revision, blob) = meant.ok_or(Error::NotFound)?;
+    if *revision != record.revision {
+        return Err(Error::Stale);
+    }
+    let sql = "UPDATE records
+               SET parent = ?4, key = ?5, revision = revision + 1, created_at = ?7, updated_at = ?8,
+                   archived_at = ?9, blob = ?10, bytes = ?11, body = ?12
+               WHERE kind = ?1 AND id = ?2 AND workspace = ?3 AND revision = ?6";
+    write(db, sql, workspace, record, body)?;
+    give_up(db, workspace, blob.as_deref())
+}
+
+fn write(db: &dyn Db, sql: &str, workspace: &WorkspaceName, record: &Record, body: &str) -> Result<()> {
+    let &Record { kind, revision, created_at, updated_at, archived_at, .. } = record;
+    let (id, parent, key) = (&record.id, record.parent.as_ref(), record.key.as_ref());
+    let blob = record.blob();
+    let bytes = body.len() as u64 + blob.map_or(0, |blob| blob.size);
+    let blob = blob.map(|blob| blob.id.to_string());
+    let blob = blob.as_ref();
+    let row = values![
+        kind,
+        id,
+        workspace,
+        parent,
+        key,
+        revision,
+        created_at,
+        updated_at,
+        archived_at,
+        blob,
+        bytes,
+        body
+    ];
+    if db.run_if_unique(sql, row)? { Ok(()) } else { Err(Error::Duplicate(kind)) }
+}
+
+pub(super) fn remove(db: &dyn Db, scope: Scope<'_>, kind: Kind, id: &str) -> Result<()> {
+    let sql = "DELETE FROM records INDEXED BY records_by_id WHERE id = ? AND kind = ?";
+    let erasing = Statement::new(sql, values![id, kind]).within(scope).then("RETURNING workspace, blob", &[]);
+    let erased: Vec<(WorkspaceName, Option<String>)> =
+        erasing.all(db, |row| Ok((row.get(0)?, row.get(1)?)))?;
+    for (workspace, blob) in &erased {
+        give_up(db, workspace, blob.as_deref())?;
+        remove_under(db, workspace, id)?;
+    }
+    if erased.is_empty() { Err(Error::NotFound) } else { Ok(()) }
+}
+
+pub(super) fn remove_under(db: &dyn Db, workspace: &WorkspaceName, parent: &str) -> Result<()> {
+    const FAMILY: &str = "WITH RECURSIVE family (id) AS (
+        SELECT id FROM records INDEXED BY records_by_parent WHERE parent = ?1 AND workspace = ?2
+        UNION SELECT records.id FROM family JOIN records INDEXED BY records_by_parent
+              ON records.parent = family.id AND workspace = ?2
+    )";
+    const MEMBERS: &str =
+        "FROM records INDEXED BY records_by_id WHERE id IN (SELECT id FROM family) AND workspace = ?2";
+    // Locking waits for whoever is adding to the family, so that the next statement sees what they added.
+    let named = values![parent, workspace];
+    if db.all(&format!("{FAMILY} SELECT 1 {MEMBERS} FOR UPDATE"), named, |_| Ok(()))?.is_empty() {
+        return Ok(());
+    }
+    let sql = format!("{FAMILY} DELETE {MEMBERS} AND parent IS NOT NULL RETURNING blob");
+    let blobs = db.all(&sql, named, |row| row.get::<Option<String>>(0))?;
+    blobs.iter().try_for_each(|blob| give_up(db, workspace, blob.as_deref()))
+}
+
+pub(super) fn expire(db: &dyn Db, scope: Scope<'_>, kind: Kind, before: Timestamp) -> Result<()> {
+    let sql = "SELECT id, workspace FROM records WHERE kind = ? AND created_at < ?";
+    let oldest = Statement::new(sql, values![kind, before]).within(scope);
+    let oldest = oldest.then("ORDER BY created_at LIMIT ? FOR UPDATE SKIP LOCKED", values![EXPIRED_AT_ONCE]);
+    for (id, workspace) in oldest.all(db, |row| Ok((row.get::<String>(0)?, row.get(1)?)))? {
+        match remove(db, Some(&workspace), kind, &id) {
+            // It was under one that expired before it.
+            Ok(()) | Err(Error::NotFound) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}
+
+/// Notes a blob for [`Blobs::sweep`](crate::Blobs::sweep), unless some record still has it.
+fn give_up(db: &dyn Db, workspace: &WorkspaceName, blob: Option<&str>) -> Result<()> {
+    let Some(blob) = blob else { return Ok(()) };
+    if db
+        .first("SELECT 1 FROM records WHERE blob = ? LIMIT 1 FOR KEY SHARE", values![blob], |_| Ok(()))?
+        .is_some()
+    {
+        return Ok(());
+    }
+    let sql = "INSERT INTO records VALUES (?, ?, ?, NULL, NULL, 0, 0, 0, NULL, NULL, 0, 'null') ON CONFLICT DO NOTHING";
+    db.run(sql, values![LOOSE, blob, workspace])
+}

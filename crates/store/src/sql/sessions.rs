@@ -1,0 +1,171 @@
+//! Reading sessions, and leasing them.
+
+use std::collections::HashMap;
+
+use reinsman_protocol::{SessionId, Status, Timestamp};
+
+use super::{
+    Db, Owners,
+    db::{Scope, Statement},
+    log::{self, Key},
+    values,
+};
+use crate::{Lease, Order, Progress, Result, SessionQuery, StoredSession, WorkspaceName};
+
+pub(super) const ARCHIVED: &str = "archived";
+
+const SHELVES: [(&str, Status); 5] = [
+    ("idle", Status::Idle),
+    ("running", Status::Running),
+    ("rescheduling", Status::Rescheduling),
+    ("terminated", Status::Terminated),
+    (ARCHIVED, Status::Terminated),
+];
+
+/// Where lists find the sessions of a status, unless they are archived.
+pub(super) fn shelf(status: Status) -> &'static str {
+    SHELVES.iter().find(|(_, shelved)| *shelved == status).expect("every status has a shelf").0
+}
+
+pub(super) fn key(db: &dyn Db, scope: Scope<'_>, id: SessionId) -> Result<Key> {
+    let statement = Statement::new("SELECT key FROM sessions WHERE id = ?", values![id.bits()]);
+    statement.within(scope).found(db, |row| row.get(0).map(Key))
+}
+
+pub(super) fn get(db: &dyn Db, scope: Scope<'_>, id: SessionId) -> Result<Option<StoredSession>> {
+    let sql = "SELECT body, workspace, revision, summary, length, updated_at, archived_at,
+                      CASE WHEN has_queue THEN key END
+               FROM sessions JOIN definitions USING (key) WHERE id = ?";
+    let found = Statement::new(sql, values![id.bits()]).within(scope).first(db, |row| {
+        let stored = StoredSession {
+            session: row.decode(0)?,
+            workspace: row.get(1)?,
+            revision: row.get(2)?,
+            summary: row.decode(3)?,
+            status: Status::Terminated,
+            length: row.get(4)?,
+            updated_at: row.get(5)?,
+            archived_at: row.get(6)?,
+        };
+        Ok((stored, row.get::<Option<i64>>(7)?))
+    })?;
+    let Some((mut stored, queue)) = found else { return Ok(None) };
+    if stored.archived_at.is_none() {
+        let waiting = queue.map(|key| log::waiting(db, Key(key))).transpose()?.unwrap_or_default();
+        stored.status = stored.summary.status_with(&Vec::from_iter(waiting.into_iter().map(|it| it.outline)));
+    }
+    Ok(Some(stored))
+}
+
+/// Takes a page from each shelf that the query covers and merges them, so that no row is read to be skipped.
+pub(super) fn list(db: &dyn Db, scope: Scope<'_>, query: &SessionQuery) -> Result<Vec<StoredSession>> {
+    let SessionQuery { agent, memory_store, statuses, include_archived, include_directories, page } = query;
+    let source = match (memory_store, agent) {
+        (Some(_), _) => "attachments CROSS JOIN sessions WHERE attachments.key = sessions.key AND",
+        (None, None) => "sessions INDEXED BY sessions_by_shelf WHERE",
+        (None, Some((_, None))) => "sessions INDEXED BY sessions_by_agent WHERE",
+        (None, Some((_, Some(_)))) => "sessions INDEXED BY sessions_by_version WHERE",
+    };
+    let sql =
+        format!("SELECT created_at, id FROM {source} workspace = ? AND in_environment = ? AND shelf = ?");
+    let shelves = SHELVES.iter().filter(|(shelf, status)| {
+        (*include_archived || *shelf != ARCHIVED) && (statuses.is_empty() || statuses.contains(status))
+    });
+    let places: &[bool] = if *include_directories { &[true, false] } else { &[true] };
+
+    let mut found: Vec<(Timestamp, SessionId)> = Vec::new();
+    for workspace in scope.map_or_else(|| workspaces(db), |only| Ok(vec![only.clone()]))? {
+        for ((shelf, _), place) in shelves.clone().flat_map(|shelf| places.iter().map(move |it| (shelf, it)))
+        {
+            let statement = Statement::new(&sql, values![&workspace, *place, *shelf])
+                .and("memory_store = ?", memory_store.as_ref())
+                .and("agent = ?", agent.map(|(id, _)| id.bits()))
+                .and("agent_version = ?", agent.and_then(|(_, version)| version))
+                .page(page, |id| id.bits().into());
+            found.extend(statement.all(db, |row| Ok((row.get(0)?, row.get(1)?)))?);
+        }
+    }
+    found.sort_unstable();
+    if page.order == Order::NewestFirst {
+        found.reverse();
+    }
+    found.into_iter().take(page.limit).filter_map(|(_, id)| get(db, None, id).transpose()).collect()
+}
+
+/// The workspaces that have sessions, found with one step along the index for each.
+fn workspaces(db: &dyn Db) -> Result<Vec<WorkspaceName>> {
+    let sql = "SELECT workspace FROM sessions WHERE workspace > ? ORDER BY workspace LIMIT 1";
+    let mut found = Vec::new();
+    while let Some(next) =
+        db.first(sql, values![found.last().map_or("", WorkspaceName::as_str)], |row| row.get(0))?
+    {
+        found.push(next);
+    }
+    Ok(found)
+}
+
+pub(super) fn progress(db: &dyn Db, scope: Scope<'_>, sessions: &[SessionId]) -> Result<Vec<Progress>> {
+    const AT_ONCE: usize = 64;
+    let mut found = Vec::new();
+    for chunk in sessions.chunks(AT_ONCE) {
+        // A short chunk repeats itself, so that one prepared statement serves them all.
+        let ids = Vec::from_iter(chunk.iter().cycle().take(AT_ONCE).map(|id| id.bits().into()));
+        let statement =
+            Statement::new("SELECT id, length, has_queue, workspace FROM sessions WHERE TRUE", &[]);
+        let rows = statement.among("id", &ids).all(db, |row| {
+            let progress = Progress { session: row.get(0)?, length: row.get(1)?, has_queue: row.get(2)? };
+            Ok(is_within(scope, row.get(3)?).then_some(progress))
+        });
+        found.extend(rows?.into_iter().flatten());
+    }
+    Ok(found)
+}
+
+pub(super) fn bytes_used(db: &dyn Db, scope: Scope<'_>) -> Result<u64> {
+    let sql = "SELECT CAST(coalesce(sum(bytes), 0) AS BIGINT) FROM sessions WHERE TRUE";
+    Statement::new(sql, &[]).within(scope).found(db, |row| row.get(0))
+}
+
+pub(super) fn unfinished(db: &dyn Db, scope: Scope<'_>, owners: &dyn Owners) -> Result<Vec<SessionId>> {
+    let sql = "SELECT id, lease_owner FROM sessions INDEXED BY sessions_unfinished WHERE unfinished";
+    let statement = Statement::new(sql, &[]).within(scope).then("ORDER BY key", &[]);
+    let sessions = statement.all(db, |row| Ok((row.get(0)?, row.get::<Option<String>>(1)?)))?;
+    let mut alive = HashMap::from([(owners.us(), true)]);
+    for owner in sessions.iter().filter_map(|(_, owner)| owner.as_deref()) {
+        if !alive.contains_key(owner) {
+            alive.insert(owner, owners.is_alive(db, owner)?);
+        }
+    }
+    let abandoned = sessions.iter().filter(|(_, owner)| owner.as_deref().is_none_or(|owner| !alive[owner]));
+    Ok(abandoned.map(|(id, _)| *id).collect())
+}
+
+pub(super) fn acquire(
+    db: &dyn Db,
+    scope: Scope<'_>,
+    session: SessionId,
+    owners: &dyn Owners,
+) -> Result<Option<Lease>> {
+    let sql = "SELECT lease_token + 1, lease_owner FROM sessions WHERE id = ?";
+    let locking = Statement::new(sql, values![session.bits()]).within(scope).then("FOR NO KEY UPDATE", &[]);
+    let (token, owner) = locking.found(db, |row| Ok((row.get(0)?, row.get::<Option<String>>(1)?)))?;
+    if let Some(owner) = owner
+        && owner != owners.us()
+        && owners.is_alive(db, &owner)?
+    {
+        return Ok(None);
+    }
+    let sql = "UPDATE sessions SET lease_token = ?, lease_owner = ? WHERE id = ?";
+    db.run(sql, values![token, owners.us(), session.bits()])?;
+    Ok(Some(Lease { session, token }))
+}
+
+/// A lease that was fenced off, or whose session is gone, has nothing left to give up.
+pub(super) fn release(db: &dyn Db, lease: Lease) -> Result<()> {
+    let sql = "UPDATE sessions SET lease_owner = NULL WHERE id = ? AND lease_token = ?";
+    db.run(sql, values![lease.session.bits(), lease.token])
+}
+
+fn is_within(scope: Scope<'_>, workspace: &str) -> bool {
+    scope.is_none_or(|scope| scope.as_str() == workspace)
+}
