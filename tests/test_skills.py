@@ -26,6 +26,12 @@ def using(skill, version=None):
     return {"type": "custom", "skill_id": skill.id, "version": version}
 
 
+@pytest.mark.parametrize(("clean", "saved"), [("\n", "\r"), (" ", "\N{NO-BREAK SPACE}")])
+def test_a_header_is_read_as_people_save_and_paste_it(product, clean, saved):
+    skill = product.api.skills.create(files=[("dir/SKILL.md", manual().replace(clean.encode(), saved.encode()))])
+    assert product.api.skills.versions.retrieve("latest", skill_id=skill.id).description == "Cuts a release"
+
+
 def test_a_skill_has_versions_and_takes_them_with_it(product):
     skills, versions = product.api.skills, product.api.skills.versions
     skill = skills.create(files=folder())

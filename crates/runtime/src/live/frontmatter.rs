@@ -15,6 +15,8 @@ pub struct SkillHeader {
 
 /// Reads the YAML between the two `---` lines that the file begins with.
 pub fn skill_header(text: &str) -> Result<SkillHeader, String> {
+    // YAML does not take the no-break space of pasted text for a space.
+    let text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ");
     let mut lines = text.trim_start_matches('\u{feff}').trim_start().lines();
     let is_fence = |line: &str| line.trim_end() == "---";
     if !lines.next().is_some_and(is_fence) || !lines.clone().any(is_fence) {
