@@ -170,7 +170,6 @@ def test_a_body_past_the_limit_is_refused_whether_or_not_it_says_its_length(shar
         "environments?include_archived=maybe",
         "sessions?order=up",
         "sessions?statuses=asleep",
-        "sessions?deployment_id=depl_1",
         "sessions/{}/events?limit=1001",
         "sessions/{}/events/stream?event_deltas=agent.tool_use",
         "sessions/{}/log?from=-1",

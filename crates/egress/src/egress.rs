@@ -55,6 +55,11 @@ impl Egress {
         Gate::new(self.0.clone(), rules, true)
     }
 
+    /// A gate for requests that belong to no stored session, and so to no audit trail.
+    pub fn unaudited_gate(&self, rules: Rules) -> Gate {
+        Gate::new(self.0.clone(), rules, false)
+    }
+
     /// One page of a session's audit trail, with every request that this process has seen so far.
     /// An entry's key is its `created_at` and `id`.
     pub async fn audit(

@@ -6,6 +6,7 @@ use std::time::Duration;
 use base64::prelude::*;
 use bytes::Bytes;
 use http::{Method, Request, header};
+use reinsman_outbox::{self as outbox, Notice};
 use reinsman_protocol::Timestamp;
 use reinsman_store::{self as store, Write};
 use serde::{Deserialize, Serialize};
@@ -255,7 +256,11 @@ async fn settle(
 
 /// False if someone else changed the credential first.
 async fn replace(vault: &Vault, credential: &Credential) -> Result<bool, VaultError> {
-    match vault.store.commit(vec![Write::Replace(credential.to_record())]).await {
+    let record = credential.to_record();
+    let has_failed = matches!(credential.refresh_progress, Some(Progress::Failed(_)));
+    let notices = Vec::from_iter(Notice::about(&record, "refresh_failed").filter(|_| has_failed));
+    let workspace = vault.store.within(&record.workspace);
+    match outbox::commit(&*workspace, vec![Write::Replace(record)], notices).await {
         Ok(()) => Ok(true),
         Err(store::Error::Stale) => Ok(false),
         Err(error) => Err(error.into()),

@@ -112,7 +112,11 @@ impl Vault {
 
     /// Archives the vault and its credentials, and wipes their secrets.
     pub async fn archive(&self, id: VaultId) -> Result<Change> {
-        let record = archived(self.vault_record(id).await?);
+        let record = self.vault_record(id).await?;
+        if record.archived_at.is_some() {
+            return Ok(Change { json: vault_json(&record)?, writes: Vec::new() });
+        }
+        let record = archived(record);
         let json = vault_json(&record)?;
         let wiped =
             self.live_credentials(id).await?.into_iter().map(|credential| credential.archived().to_record());

@@ -10,6 +10,11 @@ use crate::{
 /// Written by `update_catalog.py`.
 const TABLE: &str = include_str!("catalog.tsv");
 
+/// Each as `PROVIDER/NAME`.
+pub(crate) fn names() -> impl Iterator<Item = &'static str> {
+    TABLE.lines().filter_map(|row| Some(row.split_once('\t')?.0))
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Entry {
     pub(crate) window: u64,
@@ -36,7 +41,7 @@ impl Entry {
         long.or(self.rates).map(|rates| rates.cost(usage)).unwrap_or_default()
     }
 
-    fn listed(name: &Name) -> Option<Self> {
+    pub(crate) fn listed(name: &Name) -> Option<Self> {
         let vendors: &[&str] = match name.provider {
             Provider::Ollama | Provider::Local => return None,
             Provider::OpenAiChat | Provider::LiteLlm => {

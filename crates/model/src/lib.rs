@@ -10,6 +10,7 @@ mod endpoint;
 mod error;
 mod http;
 mod json;
+mod listing;
 mod local;
 mod models;
 mod name;
@@ -22,6 +23,7 @@ mod survey;
 use async_trait::async_trait;
 use reinsman_protocol::{Delta, ModelError, Prompt, Reply};
 
+pub use listing::Listed;
 pub use models::Models;
 pub use search::{SearchAccount, SearchEngine};
 pub use settings::{Alias, LocalSettings, Price, Progress, Settings};

@@ -8,10 +8,11 @@ use std::{
 use reinsman_protocol::{Cost, ModelFacts, Usage};
 
 use crate::{
-    Choice, Finding, Model, Result, SearchAccount, Settings,
+    Choice, Finding, Listed, Model, Result, SearchAccount, Settings,
     catalog::Entry,
     endpoint::Endpoint,
     http::Http,
+    listing,
     local::{Local, Origin},
     name::{Name, Provider},
     remote::Remote,
@@ -75,6 +76,16 @@ impl Models {
         let facts = ModelFacts { window_tokens: entry.window, priced: entry.rates.is_some(), companion };
         lock(&self.0.facts).insert(name.to_owned(), facts.clone());
         facts
+    }
+
+    /// The catalog's models whose provider has a key. Does no I/O.
+    pub fn list(&self) -> Vec<Listed> {
+        listing::names(&self.0.http.settings).filter_map(|name| self.describe(name)).collect()
+    }
+
+    /// `None` if no provider is known to have it. Does no I/O.
+    pub fn describe(&self, name: &str) -> Option<Listed> {
+        listing::describe(name, &self.resolve(name).ok()?, &self.0.http.settings)
     }
 
     /// What one request of this size costs at list price, if the model has a price.

@@ -85,6 +85,10 @@ ids! {
     CredentialId "vcrd_"
     FileId "file_"
     ResourceId "sesrsc_"
+    DeploymentId "depl_"
+    DeploymentRunId "drun_"
+    WebhookId "whep_"
+    WebhookEventId "whe_"
 }
 
 fn parse(prefix: &'static str, text: &str) -> Result<u128, InvalidId> {

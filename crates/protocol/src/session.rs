@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Agent, Budget, Decision, EnvironmentId, Event, EventId, Input, Metadata, OutcomeState, Resource,
-    SessionId, Spend, Timestamp, VaultId,
+    Agent, Budget, Decision, DeploymentId, EnvironmentId, Event, EventId, Input, Metadata, OutcomeState,
+    Resource, SessionId, Spend, Timestamp, VaultId,
 };
 
 /// A session's definition: the first event of its log, amended by later ones.
@@ -21,6 +21,9 @@ pub struct Session {
     pub budget: Option<Budget>,
     pub vault_ids: Vec<VaultId>,
     pub resources: Vec<Resource>,
+    /// The deployment whose run made it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deployment: Option<DeploymentId>,
 }
 
 impl Session {
@@ -35,6 +38,7 @@ impl Session {
             budget: None,
             vault_ids: Vec::new(),
             resources: Vec::new(),
+            deployment: None,
         }
     }
 }

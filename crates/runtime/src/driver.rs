@@ -110,10 +110,9 @@ pub(crate) async fn append(
     entries: Vec<Arc<Entry>>,
     harness: &Harness,
 ) -> Result<()> {
-    shared
-        .store
-        .commit(vec![Write::Append { lease, entries: entries.clone(), summary: harness.summary() }])
-        .await?;
+    let mut writes = vec![Write::Append { lease, entries: entries.clone(), summary: harness.summary() }];
+    writes.extend(reinsman_outbox::owed_for(&*shared.store, harness.session(), &entries).await?);
+    shared.store.commit(writes).await?;
     shared.hub.publish(lease.session, || Signal::Entries(entries.into()));
     Ok(())
 }

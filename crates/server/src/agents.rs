@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 use self::roster::Roster;
 use crate::{
-    App,
+    App, deployments,
     documents::{self, Document, Stored},
     http::{Commit, Error, Field, Fields, Id, Paging, Query, Reply, Result, retrying},
     skills,
@@ -30,7 +30,7 @@ pub(crate) fn routes() -> Router<App> {
     Router::new()
         .route("/v1/agents", post(create).get(documents::list::<SavedAgent>))
         .route("/v1/agents/{id}", get(retrieve).post(update))
-        .route("/v1/agents/{id}/archive", post(documents::archive::<SavedAgent>))
+        .route("/v1/agents/{id}/archive", post(archive))
         .route("/v1/agents/{id}/versions", get(versions))
 }
 
@@ -106,6 +106,17 @@ async fn update(State(app): State<App>, Id(id): Id<String>, commit: Commit, body
         commit
             .reply(vec![Write::Replace(stored.record.clone()), stored.keep_version()], stored.to_public())
             .await
+    })
+    .await
+}
+
+/// Its deployments are archived with it.
+async fn archive(State(app): State<App>, Id(id): Id<String>, commit: Commit) -> Reply {
+    retrying(|| async {
+        let mut stored = Stored::<SavedAgent>::find(&app, &id).await?;
+        let mut writes = deployments::archive_all_of(&app, &id).await?;
+        writes.extend(stored.archive());
+        commit.reply(writes, stored.to_public()).await
     })
     .await
 }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use axum::{Json, extract::State};
 use reinsman_protocol::Timestamp;
-use reinsman_store::{Kind, Record, RecordQuery, Write};
+use reinsman_store::{Kind, Order, Record, RecordQuery, Write};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -66,6 +66,15 @@ impl<D: Document> Stored<D> {
         Self { record: self.record.with_body(&document), document }
     }
 
+    /// `None` if it is archived already.
+    pub(crate) fn archive(&mut self) -> Option<Write> {
+        self.record.archived_at.is_none().then(|| {
+            self.record.updated_at = Timestamp::now();
+            self.record.archived_at = Some(self.record.updated_at);
+            Write::Replace(self.record.clone())
+        })
+    }
+
     pub(crate) fn to_public(&self) -> Value {
         let mut shown = self.document.to_public();
         shown["id"] = json!(self.record.id);
@@ -90,6 +99,27 @@ pub(crate) async fn list<D: Document>(State(app): State<App>, mut query: Query) 
     page_of(&app, wanted, |record| Ok(Stored::<D>::read(record)?.to_public())).await
 }
 
+/// One page of the documents that `is_wanted` likes. It reads on until the page is full.
+pub(crate) async fn page_where<D: Document>(
+    app: &App,
+    mut query: RecordQuery,
+    is_wanted: impl Fn(&D) -> bool,
+) -> Reply {
+    let (order, limit, mut found) = (query.page.order, query.page.limit, Vec::new());
+    query.page.limit = (limit + 1).max(100);
+    loop {
+        let records = app.store().records(query.clone()).await?;
+        let is_last = records.len() < query.page.limit;
+        query.page.after = records.last().map(|last| (last.created_at, last.id.clone()));
+        for record in records {
+            found.extend(is_wanted(&record.parse()?).then_some(record));
+        }
+        if is_last || found.len() > limit {
+            return page(found, order, limit, |record| Ok(Stored::<D>::read(record)?.to_public()));
+        }
+    }
+}
+
 /// One page of records as a list of the API.
 pub(crate) async fn page_of(
     app: &App,
@@ -98,7 +128,15 @@ pub(crate) async fn page_of(
 ) -> Reply {
     let (order, limit) = (query.page.order, query.page.limit);
     query.page.limit += 1;
-    let mut records = app.store().records(query).await?;
+    page(app.store().records(query).await?, order, limit, show)
+}
+
+fn page(
+    mut records: Vec<Record>,
+    order: Order,
+    limit: usize,
+    show: impl Fn(Record) -> Result<Value>,
+) -> Reply {
     let has_more = cut(&mut records, limit);
     let next_page =
         records.last().filter(|_| has_more).map(|last| cursor(order, (last.created_at, &last.id)));
@@ -106,7 +144,6 @@ pub(crate) async fn page_of(
     Ok(Json(json!({ "data": data, "next_page": next_page })))
 }
 
-/// Archiving again changes nothing.
 pub(crate) async fn archive<D: Document>(
     State(app): State<App>,
     Id(id): Id<String>,
@@ -114,13 +151,7 @@ pub(crate) async fn archive<D: Document>(
 ) -> Reply {
     retrying(|| async {
         let mut stored = Stored::<D>::find(&app, &id).await?;
-        let mut writes = Vec::new();
-        if stored.record.archived_at.is_none() {
-            stored.record.updated_at = Timestamp::now();
-            stored.record.archived_at = Some(stored.record.updated_at);
-            writes.push(Write::Replace(stored.record.clone()));
-        }
-        commit.reply(writes, stored.to_public()).await
+        commit.reply(Vec::from_iter(stored.archive()), stored.to_public()).await
     })
     .await
 }

@@ -95,7 +95,7 @@ impl Environment {
                 let problem = format_args!(
                     "the environment blocks the host of `{name}`; add it to `allowed_hosts` or set `allow_mcp_servers`"
                 );
-                return Err(Error::invalid("agent.mcp_servers", problem));
+                return Err(Error::invalid("agent.mcp_servers", problem).coded(Some("mcp_egress_blocked")));
             }
         }
         Ok(())

@@ -149,13 +149,16 @@ async fn stored(store: &dyn Store, limit: usize) -> Result<Vec<Record>> {
 }
 
 async fn insert(store: &dyn Store, id: KeyId, workspace: WorkspaceName, name: &str) -> Result<(Key, String)> {
-    let mut secret = [0; 32];
-    getrandom::fill(&mut secret)
-        .map_err(|error| Error::Unavailable(format!("cannot make a key: {error}")))?;
-    let secret = format!("{PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(secret));
+    let secret = format!("{PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(random_bytes()?));
     let record = Record { workspace, ..Record::new(KIND, id, &name) }.keyed(blake3::hash(secret.as_bytes()));
     let key = Key::of(&record)?;
     store.commit(vec![Write::Insert(record)]).await.and(Ok((key, secret)))
+}
+
+pub(crate) fn random_bytes() -> Result<[u8; 32]> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).map_err(|error| Error::Unavailable(format!("cannot make a key: {error}")))?;
+    Ok(bytes)
 }
 
 fn presented(headers: &HeaderMap) -> [Option<&[u8]>; 2] {

@@ -2,7 +2,9 @@
 //!
 //! Each resource is a module with its own `routes()`. What they share is in `http` and `documents`.
 
+mod agenda;
 mod agents;
+mod deployments;
 mod documents;
 mod environments;
 mod evals;
@@ -11,12 +13,14 @@ mod files;
 mod http;
 mod keys;
 mod memory_stores;
+mod models;
 mod resources;
 mod sessions;
 mod skills;
 mod threads;
 mod tidy;
 mod vaults;
+mod webhooks;
 mod workspaces;
 
 use std::{io, sync::Arc, time::Duration};
@@ -49,8 +53,11 @@ pub async fn serve(
     let app =
         App { runtime, services, vault, limits: None, closing: closing.clone(), unseen: Arc::default() };
     tokio::spawn(closing.clone().run_until_cancelled_owned(tidy::keep_tidy(app.clone())));
+    let workspaces = Workspaces::new(app, keys);
+    tokio::spawn(closing.clone().run_until_cancelled_owned(deployments::keep_schedules(workspaces.clone())));
+    tokio::spawn(closing.clone().run_until_cancelled_owned(webhooks::keep_delivering(workspaces.clone())));
     let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-    let served = axum::serve(listener, routes(app, keys).into_make_service());
+    let served = axum::serve(listener, routes(workspaces).into_make_service());
     tokio::select! {
         served = served.with_graceful_shutdown(closing.clone().cancelled_owned()) => served,
         () = async {
@@ -62,13 +69,13 @@ pub async fn serve(
 }
 
 /// What needs no key.
-fn routes(app: App, keys: Keys) -> Router {
+fn routes(workspaces: Workspaces) -> Router {
     Router::new()
         .route("/healthz", get(async || Json(json!({ "status": "ok" }))).fallback(http::no_such_method))
         .fallback(workspaces::enter)
         .layer(middleware::from_fn(http::identify))
         .layer(middleware::map_request(http::drain_if_unread))
-        .with_state(Workspaces::new(app, keys))
+        .with_state(workspaces)
 }
 
 /// What a key opens. Each workspace has these routes with an `app` of its own.
@@ -85,6 +92,9 @@ fn api(app: App) -> Router {
         .merge(memory_stores::routes())
         .merge(vaults::routes())
         .merge(evals::routes())
+        .merge(deployments::routes())
+        .merge(webhooks::routes())
+        .merge(models::routes())
         .route("/metrics", get(workspaces::metrics))
         .fallback(http::no_such_route)
         .method_not_allowed_fallback(http::no_such_method)

@@ -19,6 +19,7 @@ use reinsman_runtime::Update;
 use reinsman_store::{StoredSession, Write};
 use serde_json::{Value, json};
 
+pub(crate) use self::create::{Plan, begin, plan};
 use crate::{
     App,
     http::{Commit, Error, Field, Id, Query, Reply, Result},
@@ -67,7 +68,10 @@ async fn retrieve(State(app): State<App>, Id(id): Id<SessionId>, query: Query) -
 
 async fn archive(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit) -> Reply {
     let mut stored = find(&app, id).await?;
-    let at = *stored.archived_at.get_or_insert_with(Timestamp::now);
+    if stored.archived_at.is_some() {
+        return commit.reply(Vec::new(), to_public(&stored)).await;
+    }
+    let at = *stored.archived_at.insert(Timestamp::now());
     (stored.status, stored.updated_at) = (Status::Terminated, stored.updated_at.max(at));
     let reply = commit.reply(vec![Write::ArchiveSession { session: id, at }], to_public(&stored)).await?;
     app.runtime.retire(id).await;
@@ -105,7 +109,7 @@ fn to_public(stored: &StoredSession) -> Value {
         "vault_ids": session.vault_ids,
         "async_tools": { "type": "disabled" },
         "outcome_evaluations": stored.summary.outcomes,
-        "deployment_id": null,
+        "deployment_id": session.deployment,
         "usage": spend.to_public(),
         "stats": {
             "active_seconds": spend.active.as_secs_f64(),

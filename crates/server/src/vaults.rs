@@ -7,6 +7,7 @@ use axum::{
     routing::{get, post},
 };
 use reinsman_egress::{Change, VaultError};
+use reinsman_outbox::Notice;
 use reinsman_protocol::{CredentialId, SessionId, Timestamp, VaultId};
 use reinsman_store::Page;
 use serde_json::{Value, json};
@@ -92,7 +93,8 @@ async fn archive_credential(State(app): State<App>, Id((vault, id)): Credential,
 }
 
 async fn delete_credential(State(app): State<App>, Id((vault, id)): Credential, commit: Commit) -> Reply {
-    apply(commit, || app.vault().delete_credential(vault, id)).await
+    let Change { writes, json } = app.vault().delete_credential(vault, id).await?;
+    commit.reply_announcing(Vec::from_iter(Notice::of_credential(vault, id, "deleted")), writes, json).await
 }
 
 /// Its reply quotes the credential's server, so none is stored for a repeat.

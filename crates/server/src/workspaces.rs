@@ -34,6 +34,7 @@ pub(crate) struct Workspaces {
 
 #[derive(Clone)]
 struct Workspace {
+    app: App,
     routes: Router,
     limits: Arc<Limits>,
 }
@@ -41,6 +42,15 @@ struct Workspace {
 impl Workspaces {
     pub(crate) fn new(all: App, keys: Keys) -> Self {
         Self { all, keys, open: Arc::default() }
+    }
+
+    /// What sees every workspace.
+    pub(crate) fn all(&self) -> &App {
+        &self.all
+    }
+
+    pub(crate) fn app(&self, name: &WorkspaceName) -> App {
+        self.get(name).app
     }
 
     fn get(&self, name: &WorkspaceName) -> Workspace {
@@ -51,7 +61,7 @@ impl Workspaces {
             let limits = Arc::new(Limits::new(name.clone(), services.clone()));
             let vault = self.all.vault.in_store(store);
             let app = App { services, vault, limits: Some(limits.clone()), ..self.all.clone() };
-            Workspace { routes: crate::api(app), limits }
+            Workspace { routes: crate::api(app.clone()), app, limits }
         });
         workspace.clone()
     }
@@ -63,7 +73,7 @@ pub(crate) async fn enter(
     mut request: Request,
 ) -> http::Result<Response> {
     let caller = workspaces.keys.authenticate(request.headers()).await?;
-    let Workspace { mut routes, limits } = workspaces.get(&caller.workspace);
+    let Workspace { mut routes, limits, .. } = workspaces.get(&caller.workspace);
     limits.admit_request().await?;
     if request.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"multipart/")) {
         limits.admit_bytes(0).await?;

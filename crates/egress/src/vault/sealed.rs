@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::{CREDENTIAL, Result, Vault, check_token};
 
 const REPOSITORY_TOKEN: Kind = "repository_token";
+const KEPT: Kind = "kept_secret";
 const AUTHORITY: Kind = "proxy_authority";
 const ROTATION_BATCH: usize = 200;
 
@@ -50,13 +51,34 @@ impl Vault {
         self.set_repository_token(to, resource, &token).await.map(Some)
     }
 
+    /// Sets or replaces the one secret of the record `owner`, which the server itself uses. They are erased
+    /// together.
+    pub async fn keep_secret(&self, owner: &str, secret: &impl Serialize) -> Result<Write> {
+        let id = kept_id(owner);
+        let body = self.sealed_body(&id, secret)?;
+        Ok(match self.store.record(KEPT, &id).await? {
+            Some(record) => Write::Replace(record.with_body(&body)),
+            None => Write::Insert(Record::new(KEPT, id, &body).under(owner)),
+        })
+    }
+
+    pub async fn kept_secret<T: DeserializeOwned>(&self, owner: &str) -> Result<Option<T>> {
+        self.store.record(KEPT, &kept_id(owner)).await?.map(|record| self.open(&record)).transpose()
+    }
+
+    /// `None` if it has none.
+    pub async fn forget_secret(&self, owner: &str) -> Result<Option<Write>> {
+        let record = self.store.record(KEPT, &kept_id(owner)).await?;
+        Ok(record.map(|record| Write::Remove { kind: KEPT, id: record.id }))
+    }
+
     /// Checks that the keys fit the store, and seals again whatever an older key sealed. Returns how many
     /// records that was. A server calls it as it starts; with one key it reads only a few.
     ///
     /// Every record opens with one of the keys throughout, so after a crash it is enough to call it again.
     pub async fn rotate(&self) -> Result<usize> {
         let mut resealed = 0;
-        for kind in [CREDENTIAL, REPOSITORY_TOKEN, AUTHORITY] {
+        for kind in [CREDENTIAL, REPOSITORY_TOKEN, KEPT, AUTHORITY] {
             // A rotation goes from oldest to newest, so the two ends show one that stopped half-way.
             for order in [Order::OldestFirst, Order::NewestFirst] {
                 let page = Page { order, limit: 1, ..Page::default() };
@@ -131,6 +153,10 @@ impl Vault {
 
 fn sealed(record: &Record) -> &str {
     record.body["sealed"].as_str().unwrap_or_default()
+}
+
+fn kept_id(owner: &str) -> String {
+    format!("{owner}_secret")
 }
 
 fn token_id(session: SessionId, resource: ResourceId) -> String {

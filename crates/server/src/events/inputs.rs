@@ -19,16 +19,21 @@ const KINDS: &[&str] = &[
     "user.tool_result",
 ];
 
-pub(crate) fn initial(field: Field) -> Result<Vec<Input>> {
-    field.list(0..=MAX_INITIAL, |it| input(it, &["user.message", "user.define_outcome"]))
+pub(crate) fn initial(field: Field, of_deployment: bool) -> Result<Vec<Input>> {
+    let kinds = ["user.message", "user.define_outcome", "system.message"];
+    let kinds = if of_deployment { &kinds[..] } else { &kinds[..2] };
+    in_order("initial_events", field.list(0..=MAX_INITIAL, |it| input(it, kinds))?)
 }
 
 pub(super) fn sent(field: Field) -> Result<Vec<Input>> {
-    let inputs = field.list(1..=MAX_SENT, |it| input(it, KINDS))?;
+    in_order("events", field.list(1..=MAX_SENT, |it| input(it, KINDS))?)
+}
+
+fn in_order(path: &str, inputs: Vec<Input>) -> Result<Vec<Input>> {
     match inputs.iter().position(|input| matches!(input.event, Event::SystemMessage { .. })) {
         Some(index) if !ends_with_system_message(&inputs, index) => {
             let problem = "a `system.message` must come last, right after a message or a tool result";
-            Err(Error::invalid(&format!("events[{index}]"), problem))
+            Err(Error::invalid(&format!("{path}[{index}]"), problem))
         }
         _ => Ok(inputs),
     }

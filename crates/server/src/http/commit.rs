@@ -9,6 +9,7 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
+use reinsman_outbox::{self as outbox, Notice};
 use reinsman_protocol::Timestamp;
 use reinsman_store::{Kind, Record, Write};
 use serde::{Deserialize, Serialize};
@@ -51,22 +52,47 @@ impl FromRequestParts<App> for WithQuery {
 }
 
 impl Commit {
+    /// For what the server does of its own accord.
+    pub(crate) fn unasked(app: &App) -> Self {
+        Self { app: app.clone(), attempt: None, key_id: "".into() }
+    }
+
     /// Commits `writes` and answers `reply`. For a repeat of the request, `reply` is stored in the same
     /// transaction, so it must hold no secret.
     pub(crate) async fn reply(&self, writes: Vec<Write>, reply: Value) -> Reply {
+        self.reply_announcing(Vec::new(), writes, reply).await
+    }
+
+    /// The same, with webhook events that cannot be read from `writes`.
+    pub(crate) async fn reply_announcing(
+        &self,
+        notices: Vec<Notice>,
+        writes: Vec<Write>,
+        reply: Value,
+    ) -> Reply {
         // A reply may quote a session, and must be erased with it.
         let session = writes.iter().find_map(|write| match write {
             Write::CreateSession(session) | Write::UpdateSession { session, .. } => Some(session.id),
             Write::Enqueue { session, .. } | Write::ArchiveSession { session, .. } => Some(*session),
             _ => None,
         });
-        self.reply_under(session.map(|id| id.to_string()), writes, reply).await
+        self.finish(session.map(|id| id.to_string()), notices, writes, reply).await
     }
 
     /// The same for a reply that must be erased with the record or session `parent`.
     pub(crate) async fn reply_under(
         &self,
         parent: Option<String>,
+        writes: Vec<Write>,
+        reply: Value,
+    ) -> Reply {
+        self.finish(parent, Vec::new(), writes, reply).await
+    }
+
+    async fn finish(
+        &self,
+        parent: Option<String>,
+        notices: Vec<Notice>,
         mut writes: Vec<Write>,
         reply: Value,
     ) -> Reply {
@@ -82,7 +108,7 @@ impl Commit {
         let erases =
             writes.iter().any(|write| matches!(write, Write::Remove { .. } | Write::DeleteSession(_)));
         if !writes.is_empty() {
-            self.app.store().commit(writes).await?;
+            outbox::commit(self.app.store(), writes, notices).await?;
         }
         if erases {
             tidy::sweep(&self.app).await;

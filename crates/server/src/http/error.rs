@@ -69,6 +69,14 @@ impl Error {
         Self { kind: Some(kind), ..self }
     }
 
+    pub(crate) fn status(&self) -> StatusCode {
+        self.status
+    }
+
+    pub(crate) fn code(&self) -> Option<&'static str> {
+        self.code
+    }
+
     /// Whether what the request read was changed before it could write.
     pub(crate) fn is_stale(&self) -> bool {
         self.code == Some(STALE)

@@ -19,7 +19,7 @@ pub(crate) struct Field {
 }
 
 impl Field {
-    pub(super) fn body(value: Value) -> Self {
+    pub(crate) fn body(value: Value) -> Self {
         Self { path: String::new(), value: Some(value) }
     }
 

@@ -1,8 +1,9 @@
 //! A new session: a snapshot of its agent, and any first events, stored together or not at all.
 
 use axum::extract::State;
-use reinsman_protocol::{Agent, Place, Session, Summary, VaultId};
+use reinsman_protocol::{Agent, DeploymentId, Place, Session, Status, Summary, VaultId};
 use reinsman_store::{StoredSession, Write};
+use serde_json::Value;
 
 use super::{budget, check_budget, check_team, title, with_queue};
 use crate::{
@@ -17,13 +18,37 @@ use crate::{
 /// The proxy reads each of them for each request.
 const MAX_VAULTS: usize = 50;
 
+/// A session that has passed every check, and exists once `writes` are committed.
+pub(crate) struct Plan {
+    pub(crate) stored: StoredSession,
+    pub(crate) writes: Vec<Write>,
+    shown: Value,
+}
+
 pub(super) async fn create(State(app): State<App>, commit: Commit, body: Field) -> Reply {
     let mut resources = Draft::default();
-    let reply = create_with(&app, commit, body, &mut resources).await;
+    let created = async {
+        let Plan { stored, writes, shown } = plan(&app, body, None, &mut resources).await?;
+        commit.reply(writes, shown).await.inspect(|_| begin(&app, &stored))
+    };
+    let reply = created.await;
     app.services.blobs.or_discard(resources.blobs, reply).await
 }
 
-async fn create_with(app: &App, commit: Commit, body: Field, resources: &mut Draft) -> Reply {
+/// Sets a session that was just committed to work, if it has any.
+pub(crate) fn begin(app: &App, stored: &StoredSession) {
+    if stored.status != Status::Idle {
+        app.unseen.sent(stored.session.id, stored.length);
+        app.runtime.wake(stored.session.id);
+    }
+}
+
+pub(crate) async fn plan(
+    app: &App,
+    body: Field,
+    deployment: Option<DeploymentId>,
+    resources: &mut Draft,
+) -> Result<Plan> {
     let mut fields = body.fields()?;
     let environment_id: String = fields.take("environment_id").parse()?;
     let agent = agent(app, fields.take("agent")).await?;
@@ -33,17 +58,18 @@ async fn create_with(app: &App, commit: Commit, body: Field, resources: &mut Dra
     let place = environment_id.parse().map_err(|error| Error::invalid("environment_id", error))?;
 
     let mut session = Session::new(agent, Place::Environment(place));
+    session.deployment = deployment;
     session.title = title(fields.take("title"))?;
     session.budget = budget(fields.take("budget"))?;
     fields.take("metadata").patch(&mut session.metadata)?;
     session.vault_ids = vaults(app, fields.take("vault_ids")).await?;
     resources.add_all(app, &mut session, fields.take("resources")).await?;
     fields.take("async_tools").optional(|it| it.object(async_tools))?;
-    let mut inputs = events::inputs::initial(fields.take("initial_events"))?;
+    let mut inputs = events::inputs::initial(fields.take("initial_events"), deployment.is_some())?;
     fields.finish()?;
     events::attach_files(app, &mut inputs).await?;
 
-    let (id, summary, has_work) = (session.id, Summary::default(), !inputs.is_empty());
+    let (id, summary) = (session.id, Summary::default());
     check_budget(app, &session, &summary.spend)?;
     let stored = StoredSession {
         workspace: Default::default(),
@@ -57,14 +83,9 @@ async fn create_with(app: &App, commit: Commit, body: Field, resources: &mut Dra
     };
     let shown = with_queue(&stored, &inputs);
     let mut writes =
-        vec![Write::CreateSession(Box::new(stored.session)), Write::Enqueue { session: id, inputs }];
+        vec![Write::CreateSession(Box::new(stored.session.clone())), Write::Enqueue { session: id, inputs }];
     writes.append(&mut resources.writes);
-    let reply = commit.reply(writes, shown).await?;
-    if has_work {
-        app.unseen.sent(id, stored.length);
-        app.runtime.wake(id);
-    }
-    Ok(reply)
+    Ok(Plan { stored, writes, shown })
 }
 
 /// An id, a reference to one version, or either with overrides.

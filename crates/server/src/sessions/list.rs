@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::to_public;
 use crate::{
-    App,
+    App, deployments,
     http::{Error, Paging, Query, Reply, Result, cursor, cut},
 };
 
@@ -22,7 +22,7 @@ struct Cursor {
 
 pub(super) async fn list(State(app): State<App>, mut query: Query) -> Reply {
     let Page::<Cursor> { order, after, limit, since, until } = Paging::USUAL.read(&mut query)?;
-    let filter = filter(query)?;
+    let (deployment, filter) = (query.take("deployment_id")?, filter(query)?);
     let is_backwards = after.as_ref().is_some_and(|cursor| cursor.is_backwards);
     let direction = match (order, is_backwards) {
         (Order::OldestFirst, false) | (Order::NewestFirst, true) => Order::OldestFirst,
@@ -30,7 +30,11 @@ pub(super) async fn list(State(app): State<App>, mut query: Query) -> Reply {
     };
     let from = after.map(|cursor| cursor.from);
     let page = Page { order: direction, after: from, limit: limit + 1, since, until };
-    let mut sessions = app.store().sessions(SessionQuery { page, ..filter }).await?;
+    let wanted = SessionQuery { page, ..filter };
+    let mut sessions = match deployment {
+        Some(deployment) => deployments::sessions_of(&app, deployment, wanted).await?,
+        None => app.store().sessions(wanted).await?,
+    };
 
     let (ahead, behind) = (cut(&mut sessions, limit), from.is_some());
     let (has_next, has_previous) = if is_backwards { (behind, ahead) } else { (ahead, behind) };
@@ -48,9 +52,6 @@ pub(super) async fn list(State(app): State<App>, mut query: Query) -> Reply {
 }
 
 fn filter(mut query: Query) -> Result<SessionQuery> {
-    if !query.take_all("deployment_id").is_empty() {
-        return Err(Error::unsupported("deployment_id", "deployments"));
-    }
     let version = query.take("agent_version")?.map(NonZeroU32::get);
     let statuses = serde_json::from_value(json!(query.take_all("statuses")));
     let filter = SessionQuery {

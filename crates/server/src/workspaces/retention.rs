@@ -36,7 +36,7 @@ async fn delete_before(app: &App, workspace: &dyn Store, cutoff: Timestamp) -> R
 /// It may have been used while those before it were deleted.
 async fn delete_if_quiet(app: &App, workspace: &dyn Store, id: SessionId, cutoff: Timestamp) -> Result<()> {
     if workspace.session(id).await?.is_some_and(|stored| stored.updated_at < cutoff) {
-        match workspace.commit(vec![Write::DeleteSession(id)]).await {
+        match reinsman_outbox::commit(workspace, vec![Write::DeleteSession(id)], Vec::new()).await {
             Ok(()) => app.runtime.discard(id).await,
             // It is running, or another node was quicker.
             Err(Error::Refused(_) | Error::NotFound) => {}
