@@ -109,3 +109,19 @@ def test_a_chat_renders_shows_diffs_is_interrupted_and_changes_its_model(model, 
         assert terminal.process.wait() == 0
     assert model.turns[-1].body["model"] == "claude-opus-4-5"
     assert "fix it" in str(model.turns[-1].body["messages"][-1])
+
+
+def test_undo_takes_back_a_turn_and_spares_the_user_s_edits_if_it_changed_no_file(model, project):
+    model.script = in_turn(bash("touch made"), say("Made."), say("Only talk."))
+    with on_terminal(model, project) as terminal:
+        terminal.enter("make it")
+        terminal.expect("$0.0")
+        (project / "mine").touch()
+        terminal.enter("talk")
+        terminal.enter("/undo")
+        terminal.expect("No file changed")
+        (project / "mine").unlink()
+        terminal.enter("/undo")
+        assert "D made" in terminal.enter("/undo")
+        terminal.expect("nothing to undo")
+    assert not (project / "made").exists()

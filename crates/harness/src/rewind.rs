@@ -2,9 +2,17 @@
 
 use std::sync::Arc;
 
-use reinsman_protocol::{Entry, Event, Files, Rewind, Session, SessionUpdate, Timestamp, Undone};
+use reinsman_protocol::{
+    Entry, Event, EventId, Files, Prompt, Rewind, Session, SessionUpdate, ThreadId, Timestamp, ToolOutput,
+    Undone,
+};
 
-use crate::{Harness, decide::Draft};
+use crate::{
+    Harness,
+    decide::{Draft, finished},
+    part::At,
+    prompt,
+};
 
 impl Harness {
     /// Passes over an entry of the stored log that a rewind has undone.
@@ -23,6 +31,17 @@ impl Harness {
 
     pub fn files_to_restore(&self) -> Option<&Files> {
         self.state.files.to_restore.as_ref()
+    }
+
+    /// What the thread's model would be asked now.
+    pub fn prompt(&self, thread: ThreadId, now: Timestamp) -> Option<Prompt> {
+        Some(prompt::build(At { world: self.world(now), thread: self.state.thread(thread)? }))
+    }
+
+    /// What would be logged if an open call gave `output`.
+    pub fn as_logged(&self, call: EventId, output: ToolOutput) -> ToolOutput {
+        let Some((thread, call)) = self.state.call(call) else { return output };
+        finished(At { world: self.world(self.state.last_at), thread }, call, output)
     }
 
     /// Closes all that is open and records the present `files`, so that there is a moment to come back to.

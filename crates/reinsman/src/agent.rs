@@ -1,5 +1,7 @@
 //! An agent: one session, held by this process.
 
+mod going_back;
+
 use std::{
     fs::{self, File, TryLockError},
     path::Path,

@@ -26,10 +26,13 @@ use crate::{
     agent::{Hold, Parts},
     config::Document,
     event::Audience,
+    history::IMPORTED,
     machine,
     own_sandbox::{Replaced, Sandbox},
     turn::SUBMIT,
 };
+
+const NAME: &str = "reinsman";
 
 /// Describes an [`Agent`]. It starts with the whole harness, the built-in tools and no network.
 #[derive(Default)]
@@ -200,16 +203,22 @@ fn new_session(directory: Option<&Path>) -> Result<Session> {
     // The final dot makes a file an error.
     let directory = given.join(".").canonicalize();
     let directory = directory.map_err(|error| Error::invalid(format!("{}: {error}", given.display())))?;
-    Ok(Session::new(protocol::Agent::new("reinsman", ""), Place::Directory(directory)))
+    Ok(Session::new(protocol::Agent::new(NAME, ""), Place::Directory(directory)))
 }
 
 /// The session, and the settings that it keeps.
 async fn stored_session(store: &dyn Store, id: &str) -> Result<(Session, Config)> {
     let parsed = id.parse().map_err(|why| Error::invalid(format!("{id:?}: {why}")))?;
     let session = store.session(parsed).await?.map(|stored| stored.session);
-    let session = session.ok_or_else(|| Error::Session(format!("there is no session {id}")))?;
+    let mut session = session.ok_or_else(|| Error::Session(format!("there is no session {id}")))?;
     if !matches!(session.place, Place::Directory(_)) {
         return Err(Error::Session(format!("{id} is a server's session; send to it through the API")));
+    }
+    if session.agent.name == IMPORTED {
+        // Whoever wrote an export chooses neither the model nor the harness.
+        session.agent.name = NAME.into();
+        let kept = Config::of(json!({ "system": session.agent.system }));
+        return Ok((session, kept));
     }
     let protocol::Agent { model, system, harness, .. } = &session.agent;
     let effort = model.effort.map(|effort| effort.level);

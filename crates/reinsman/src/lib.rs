@@ -19,6 +19,7 @@ mod builder;
 mod config;
 mod error;
 mod event;
+mod history;
 mod machine;
 mod own_sandbox;
 mod tool;
@@ -32,6 +33,7 @@ pub use self::{
     config::Config,
     error::{Error, Result},
     event::{Approval, Call, Event, Subject},
+    history::{Change, PastTurn, Rewound},
     tool::Tool,
     turn::{Answer, Stop, Turn},
 };
@@ -74,6 +76,7 @@ pub mod extend {
 pub mod internal {
     pub use crate::{
         config::read_text,
+        history::{History, file_changes},
         machine::{Machine, data_dir},
         turn::{
             models::prepare_models,

@@ -1,6 +1,6 @@
 //! Puts the user's own way of running the built-in tools in place of our sandbox.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
 use reinsman_harness::{ContextView, Effect, Host, Outcome, Ruling};
@@ -82,7 +82,7 @@ impl Effects for Replaced<Live> {
         self.usual.snapshot(session).await
     }
 
-    async fn restore(&self, session: &Session, files: &Files) -> Result<(), String> {
+    async fn restore(&self, session: &Session, files: &Files) -> Result<Vec<PathBuf>, String> {
         self.usual.restore(session, files).await
     }
 

@@ -36,6 +36,7 @@ pub(crate) async fn run(runtime: &Runtime, session: SessionId, bell: &Notify) ->
 async fn drive(runtime: &Runtime, lease: Lease, bell: &Notify) -> Result<()> {
     let shared @ Shared { store, effects, hub, .. } = &*runtime.0;
     let mut elsewhere = store.changes_elsewhere();
+    let rewinds = shared.rewinds.begun();
     let mut harness = shared.fold(lease.session, u64::MAX).await?;
     let performer = effects.clone().performer(lease);
     if harness.summary().status != Status::Idle {
@@ -61,7 +62,13 @@ async fn drive(runtime: &Runtime, lease: Lease, bell: &Notify) -> Result<()> {
         loop {
             tokio::select! {
                 biased;
-                () = bell.notified() => break harness.set_queue(store.queued(lease.session).await?),
+                () = bell.notified() => {
+                    // Or a model would be asked about an undone past before the commit found the lease gone.
+                    if wanted.is_empty() && shared.rewinds.begun() != rewinds {
+                        return Err(Error::Fenced);
+                    }
+                    break harness.set_queue(store.queued(lease.session).await?);
+                }
                 Ok(()) = elsewhere.changed() => bell.notify_one(),
                 report = tasks.next() => match report {
                     Report::Preview(preview) => hub.publish(lease.session, || Signal::Preview(saved, preview)),

@@ -1,6 +1,6 @@
 //! The runtime's only way to the world. A simulation supplies its own.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
 use reinsman_harness::{Effect, Graded, Grading, Host, Outcome};
@@ -21,7 +21,8 @@ pub trait Effects: Host {
 
     async fn snapshot(&self, session: &Session) -> Result<Files, String>;
 
-    async fn restore(&self, session: &Session, files: &Files) -> Result<(), String>;
+    /// Gives the paths that were not restored, because something that snapshots leave out stands there.
+    async fn restore(&self, session: &Session, files: &Files) -> Result<Vec<PathBuf>, String>;
 
     /// The session's requests to the network since then that may have changed something, each in a few words.
     async fn requests_since(

@@ -27,7 +27,7 @@ use self::follow::{Hub, Signal};
 pub use self::{
     effects::{Effects, Grader, Performer},
     follow::{Follower, Update},
-    history::{Fork, HistoryError, Rewound},
+    history::{Difference, Extent, Fork, HistoryError, Recording, Rewound, Turn},
     tasks::Previews,
 };
 
@@ -42,6 +42,7 @@ struct Shared {
     grader: OnceLock<Arc<dyn Grader>>,
     /// Each driven session's doorbell.
     awake: Mutex<HashMap<SessionId, Arc<Notify>>>,
+    rewinds: history::Rewinds,
 }
 
 impl Runtime {
@@ -52,6 +53,7 @@ impl Runtime {
             hub: Hub::default(),
             grader: OnceLock::new(),
             awake: Mutex::default(),
+            rewinds: history::Rewinds::default(),
         }))
     }
 
@@ -96,6 +98,7 @@ impl Runtime {
     pub async fn discard(&self, session: SessionId) {
         self.0.hub.publish(session, || Signal::Deleted);
         self.0.effects.discard(session).await;
+        self.note_loose_snapshots().await;
     }
 
     /// Ends the sandbox of a session that will not run again.
@@ -120,6 +123,7 @@ impl Runtime {
     async fn supervise(self, session: SessionId, bell: Arc<Notify>) {
         let mut pause = Duration::from_millis(100);
         loop {
+            self.0.rewinds.wait(session).await;
             match driver::run(&self, session, &bell).await {
                 // If it was a rewind in this process that took the lease, it is ours to take again.
                 Err(Error::Fenced) => {}

@@ -9,7 +9,10 @@ mod mounts;
 mod network;
 mod packages;
 mod performer;
+mod recall;
+mod replay;
 mod sandbox;
+mod served;
 pub mod stored;
 mod survey;
 mod web;
@@ -17,6 +20,7 @@ mod workspace;
 
 use std::{
     collections::{BTreeMap, HashMap},
+    path::PathBuf,
     sync::{Arc, Mutex},
 };
 
@@ -34,6 +38,8 @@ use reinsman_telemetry::Telemetry;
 pub use self::{
     frontmatter::{SkillHeader, skill_header},
     memory::Memory,
+    replay::{Diverged, Divergence, Replay, Replayed},
+    served::Records,
 };
 use crate::{Effects, Performer, Runtime};
 
@@ -177,7 +183,7 @@ impl Effects for Live {
         self.take_snapshot(session).await
     }
 
-    async fn restore(&self, session: &Session, files: &Files) -> Result<(), String> {
+    async fn restore(&self, session: &Session, files: &Files) -> Result<Vec<PathBuf>, String> {
         self.restore_files(session, files).await
     }
 

@@ -10,7 +10,17 @@ mod form;
 mod paging;
 mod query;
 
-pub(crate) use self::{commit::*, download::*, drain::*, error::*, field::*, form::*, paging::*, query::*};
+pub(crate) use self::{
+    body::{next_chunk, too_large},
+    commit::*,
+    download::*,
+    drain::*,
+    error::*,
+    field::*,
+    form::*,
+    paging::*,
+    query::*,
+};
 
 /// What most routes answer.
 pub(crate) type Reply = Result<axum::Json<serde_json::Value>>;

@@ -8,6 +8,7 @@ mod environments;
 mod evals;
 mod events;
 mod files;
+mod history;
 mod http;
 mod keys;
 mod memory_stores;
@@ -64,6 +65,7 @@ fn routes(app: App, keys: Keys) -> Router {
         .merge(sessions::routes())
         .merge(events::routes())
         .merge(threads::routes())
+        .merge(history::routes())
         .merge(resources::routes())
         .merge(files::routes())
         .merge(skills::routes())

@@ -19,6 +19,7 @@ use reinsman_runtime::Update;
 use reinsman_store::{StoredSession, Write};
 use serde_json::{Value, json};
 
+pub(crate) use self::create::define;
 use crate::{
     App,
     http::{Commit, Error, Field, Id, Query, Reply, Result},
@@ -88,7 +89,7 @@ fn with_queue(stored: &StoredSession, queued: &[Input]) -> Value {
     shown
 }
 
-fn to_public(stored: &StoredSession) -> Value {
+pub(crate) fn to_public(stored: &StoredSession) -> Value {
     let StoredSession { session, status, updated_at, archived_at, .. } = stored;
     let spend = spend(stored);
     let end = if *status == Status::Terminated { *updated_at } else { Timestamp::now() };

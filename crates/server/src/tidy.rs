@@ -6,7 +6,8 @@ use crate::{App, files};
 
 const EVERY: Duration = Duration::from_secs(60);
 
-/// A DELETE erases its own blobs. This sees to expired files, replaced outputs, and what a crash cut short.
+/// A DELETE erases its own blobs. This sees to expired files, replaced outputs, unused snapshots, and what a
+/// crash cut short.
 pub(crate) async fn keep_tidy(app: App) {
     let blobs = app.services.blobs.clone();
     tokio::task::spawn_blocking(move || blobs.remove_abandoned());
@@ -15,6 +16,9 @@ pub(crate) async fn keep_tidy(app: App) {
             tracing::warn!("expired files were not erased: {error}");
         }
         sweep(&app).await;
+        if let Err(error) = app.runtime.collect_snapshots().await {
+            tracing::warn!("unused snapshots were not erased: {error}");
+        }
         tokio::time::sleep(EVERY).await;
     }
 }

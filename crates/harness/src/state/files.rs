@@ -12,11 +12,15 @@ pub(crate) struct FileState {
     steady_since: u64,
     /// A workspace that is too large is not walked again after each call.
     has_failed: bool,
+    /// No sandbox has been used since a rewind, so the calls that it closes have changed nothing.
+    is_rewound: bool,
 }
 
 impl FileState {
     /// `changes` if the entry is the result of a call that may have changed files.
     pub(super) fn apply(&mut self, entry: &Entry, starts_run: bool, changes: bool) {
+        self.is_rewound &= !matches!(entry.event, Event::SandboxReady { .. });
+        let changes = changes && !self.is_rewound;
         if starts_run || changes {
             self.steady_since = entry.position;
         }
@@ -29,7 +33,9 @@ impl FileState {
                 self.has_failed = files.is_err();
             }
             Event::UserMessage { .. } => self.has_failed = false,
-            Event::Rewound(rewind) => *self = Self { to_restore: rewind.files.clone(), ..Self::default() },
+            Event::Rewound(rewind) => {
+                *self = Self { to_restore: rewind.files.clone(), is_rewound: true, ..Self::default() }
+            }
             Event::FilesRestored => self.to_restore = None,
             _ => {}
         }

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use reinsman_protocol::{Files, Place, Session};
-use reinsman_snapshot::{Scope, SnapshotId};
+use reinsman_snapshot::Scope;
 
 use super::Live;
+use crate::history::roots;
 
 impl Live {
     pub(super) async fn take_snapshot(&self, session: &Session) -> Result<Files, String> {
@@ -20,18 +21,19 @@ impl Live {
         .await
     }
 
-    /// Makes the session's files equal to `files`. What snapshots leave out is not touched.
-    pub async fn restore_files(&self, session: &Session, files: &Files) -> Result<(), String> {
+    /// Makes the session's files equal to `files`. What snapshots leave out is not touched, and the paths where
+    /// such a thing stood in the way are given.
+    pub async fn restore_files(&self, session: &Session, files: &Files) -> Result<Vec<PathBuf>, String> {
         let (snapshots, (workspace, outputs, scope)) =
             (self.services.snapshots.clone(), self.folders(session));
-        let pairs =
-            [(workspace, files.workspace.clone())].into_iter().chain(outputs.zip(files.outputs.clone()));
+        let roots = roots(files).map_err(|error| error.to_string())?;
         off_thread(move || {
-            for (folder, id) in pairs {
-                let id: SnapshotId = id.parse().map_err(|_| format!("{id:?} is not the id of a snapshot"))?;
-                snapshots.restore(id, &folder, scope).map_err(|error| error.to_string())?;
+            let mut blocked = Vec::new();
+            for (folder, (root, id)) in [workspace].into_iter().chain(outputs).zip(roots) {
+                let paths = snapshots.restore(id, &folder, scope).map_err(|error| error.to_string())?;
+                blocked.extend(paths.into_iter().map(|path| root.join(path)));
             }
-            Ok(())
+            Ok(blocked)
         })
         .await
     }

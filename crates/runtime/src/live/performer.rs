@@ -98,9 +98,20 @@ impl Performer for Actor {
                 }
             }
             Effect::Restore(files) => {
-                let failed = self.live.restore_files(session, &files).await.err();
+                let failed = match self.live.restore_files(session, &files).await {
+                    Ok(blocked) => blocked.first().map(|first| {
+                        format!(
+                            "what snapshots leave out stands at {first:?}, and at {} more paths",
+                            blocked.len() - 1
+                        )
+                    }),
+                    Err(why) => Some(why),
+                };
                 let error = failed.map(|why| {
-                    failure(ErrorKind::UnknownError, format!("sandbox: the files were not restored: {why}"))
+                    failure(
+                        ErrorKind::UnknownError,
+                        format!("sandbox: the files were not all restored: {why}"),
+                    )
                 });
                 Outcome::Restored { error }
             }

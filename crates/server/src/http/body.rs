@@ -46,13 +46,13 @@ pub(super) async fn read_body(body: Body) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-pub(super) async fn next_chunk(chunks: &mut BodyDataStream) -> Result<Option<Bytes>> {
+pub(crate) async fn next_chunk(chunks: &mut BodyDataStream) -> Result<Option<Bytes>> {
     let silent = |_| Error::new(StatusCode::REQUEST_TIMEOUT, "body: the client stopped sending it");
     let chunk = tokio::time::timeout(MAX_SILENCE, chunks.next()).await.map_err(silent)?;
     chunk.transpose().map_err(|error| Error::invalid("body", error))
 }
 
-pub(super) fn too_large(limit: usize) -> Error {
+pub(crate) fn too_large(limit: usize) -> Error {
     Error::new(StatusCode::PAYLOAD_TOO_LARGE, format_args!("body: larger than {} MiB", limit >> 20))
 }
 

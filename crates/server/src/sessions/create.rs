@@ -27,12 +27,7 @@ async fn create_with(app: &App, commit: Commit, body: Field, resources: &mut Dra
     let mut fields = body.fields()?;
     let environment_id: String = fields.take("environment_id").parse()?;
     let agent = agent(app, fields.take("agent")).await?;
-    let environment = Stored::<Environment>::find_live(app, &environment_id).await?;
-    agent.with_team().try_for_each(|agent| environment.document.check_reach(&agent.mcp_servers))?;
-    check_team(&agent)?;
-    let place = environment_id.parse().map_err(|error| Error::invalid("environment_id", error))?;
-
-    let mut session = Session::new(agent, Place::Environment(place));
+    let mut session = define(app, agent, &environment_id).await?;
     session.title = title(fields.take("title"))?;
     session.budget = budget(fields.take("budget"))?;
     fields.take("metadata").patch(&mut session.metadata)?;
@@ -64,6 +59,15 @@ async fn create_with(app: &App, commit: Commit, body: Field, resources: &mut Dra
         app.runtime.wake(id);
     }
     Ok(reply)
+}
+
+/// A new session of an agent in an environment, if it could work there.
+pub(crate) async fn define(app: &App, agent: Agent, environment_id: &str) -> Result<Session> {
+    let environment = Stored::<Environment>::find_live(app, environment_id).await?;
+    agent.with_team().try_for_each(|agent| environment.document.check_reach(&agent.mcp_servers))?;
+    check_team(&agent)?;
+    let place = environment_id.parse().map_err(|error| Error::invalid("environment_id", error))?;
+    Ok(Session::new(agent, Place::Environment(place)))
 }
 
 /// An id, a reference to one version, or either with overrides.

@@ -7,6 +7,7 @@ use reinsman::{Agent, Error};
 use rustyline::{DefaultEditor, error::ReadlineError};
 
 use crate::{
+    changes,
     options::Options,
     run::{hint, watch},
     terminal::{self, note},
@@ -16,6 +17,7 @@ const HELP: &str = "\
 /compact       Replace the conversation so far by a summary
 /continue      Finish a turn that was stopped
 /model [NAME]  Show the model, or go on with another
+/undo          Take back the last turn, and what it did to your files
 /help          Show this
 /exit          Leave, as Ctrl-D does
 
@@ -38,7 +40,7 @@ pub(crate) async fn run(options: Options, data_dir: &Path) -> Result<ExitCode> {
             break;
         }
         is_stored |= command(&line).is_none();
-        match obey(&agent, &line).await {
+        match obey(&agent, &line, data_dir).await {
             Ok(()) => note(""),
             Err(error) => note(format!("error: {error:#}\n")),
         }
@@ -50,7 +52,7 @@ pub(crate) async fn run(options: Options, data_dir: &Path) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn obey(agent: &Agent, line: &str) -> Result<()> {
+async fn obey(agent: &Agent, line: &str, data_dir: &Path) -> Result<()> {
     match command(line) {
         None => drop(watch(agent, || agent.run(line), false, true).await?),
         Some(("compact", "")) => drop(watch(agent, || agent.compact(), false, false).await?),
@@ -61,6 +63,7 @@ async fn obey(agent: &Agent, line: &str) -> Result<()> {
             }
             hint(&format!("Using {}.", agent.model()));
         }
+        Some(("undo", "")) => changes::undo_turn(agent, data_dir).await?,
         Some(("help", _)) => note(HELP),
         Some(_) => bail!("no such command; /help lists them"),
     }

@@ -1,7 +1,9 @@
 //! The `reinsman` command. It turns flags into settings and events into text, and holds no other logic.
 
 mod calls;
+mod changes;
 mod chat;
+mod demo;
 mod doctor;
 mod eval;
 mod files;
@@ -54,9 +56,11 @@ enum Command {
     /// Serve the Managed Agents API.
     #[cfg(feature = "server")]
     Serve(Box<serve::Args>),
-    /// Look at stored sessions.
+    /// Look at, rewind, fork, export and replay stored sessions.
     #[command(subcommand)]
     Sessions(sessions::Command),
+    /// Watch a recorded agent work in a real sandbox and recover from a kill. It needs no key.
+    Demo(demo::Args),
     /// Check that this machine can run agents, and say what is missing.
     Doctor(Box<doctor::Args>),
     /// Print the JSON Schema of the configuration file.
@@ -96,6 +100,7 @@ async fn execute(cli: Cli) -> Result<ExitCode> {
         #[cfg(feature = "server")]
         Some(Command::Serve(args)) => serve::run(*args, &data_dir).await,
         Some(Command::Sessions(command)) => sessions::run(command, &data_dir).await,
+        Some(Command::Demo(args)) => demo::run(args).await,
         Some(Command::Doctor(args)) => doctor::run(*args, &data_dir).await,
         Some(Command::Schema) => {
             terminal::print(format!("{:#}", Config::schema()))?;

@@ -14,6 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::{
     AT_A_LIMIT, INTERRUPTED,
     calls::Tone,
+    changes,
     options::Options,
     screen::{FRAME, Screen, paint},
     terminal::{self, draw},
@@ -42,6 +43,7 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
     let watched = watch(&agent, start, args.json, !args.json).await;
     agent.close().await;
     if !matches!(watched.as_ref().map_err(|error| error.downcast_ref()), Err(Some(Error::Invalid(_)))) {
+        changes::report(&agent, data_dir).await;
         hint(&format!("To go on: reinsman run --resume {}", agent.session_id()));
     }
     Ok(match watched? {

@@ -1,5 +1,8 @@
 //! `reinsman sessions`: reads the store, beside whatever process is writing to it.
 
+mod going_back;
+mod replay;
+
 use std::{path::Path, process::ExitCode};
 
 use anyhow::{Context, Result};
@@ -31,13 +34,15 @@ pub(crate) enum Command {
         #[arg(long)]
         json: bool,
     },
+    #[command(flatten)]
+    Past(going_back::Command),
 }
 
 pub(crate) async fn run(command: Command, data_dir: &Path) -> Result<ExitCode> {
-    let store = SqliteStore::open(data_dir)?;
     match command {
-        Command::List { limit, json } => list(&store, limit, json).await?,
-        Command::Show { id, json } => show(&store, id, json).await?,
+        Command::List { limit, json } => list(&SqliteStore::open(data_dir)?, limit, json).await?,
+        Command::Show { id, json } => show(&SqliteStore::open(data_dir)?, id, json).await?,
+        Command::Past(command) => return going_back::run(command, data_dir).await,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,5 +1,7 @@
 //! Copies what the agent left in `/mnt/session/outputs` to files of the API.
 
+mod earlier;
+
 use std::{collections::HashMap, fs, io, path::Path};
 
 use futures::{StreamExt, stream};

@@ -1,0 +1,68 @@
+//! An agent's past. An event is named by its id, as in [`PastTurn`] or a logged event.
+
+use std::path::Path;
+
+use reinsman_protocol::{EventId, SessionId};
+use reinsman_runtime::{Extent, Runtime};
+
+use crate::{Agent, Change, Error, PastTurn, Result, Rewound, history, lock};
+
+impl Agent {
+    /// The turns that no rewind has undone, oldest first.
+    pub async fn turns(&self) -> Result<Vec<PastTurn>> {
+        let (runtime, id) = self.stored();
+        Ok(runtime.turns(id).await?.into_iter().map(PastTurn::from).collect())
+    }
+
+    /// The files and links that changed between two events, in the order of their paths.
+    pub async fn changes(&self, from: &str, to: &str) -> Result<Vec<Change>> {
+        let (runtime, id) = self.stored();
+        Ok(history::file_changes(
+            runtime.diff(id, Some(parse(from)?), Some(parse(to)?), false).await?.changes,
+        ))
+    }
+
+    /// The same changes as a unified diff.
+    pub async fn diff(&self, from: &str, to: &str) -> Result<String> {
+        let (runtime, id) = self.stored();
+        Ok(runtime.diff(id, Some(parse(from)?), Some(parse(to)?), true).await?.patch)
+    }
+
+    /// Takes the conversation and the directory back to just after `event`, once any turn under way has ended.
+    /// The directory is snapshotted first, and what snapshots leave out is not touched.
+    pub async fn rewind(&self, event: &str) -> Result<Rewound> {
+        self.rewind_only(event, Extent::Everything).await
+    }
+
+    /// Like [`rewind`](Self::rewind), but the directory stays as it is.
+    pub async fn rewind_conversation(&self, event: &str) -> Result<Rewound> {
+        self.rewind_only(event, Extent::Conversation).await
+    }
+
+    async fn rewind_only(&self, event: &str, extent: Extent) -> Result<Rewound> {
+        let (agent, event) = (self.clone(), parse(event)?);
+        // A rewind that has begun must not be dropped half-way.
+        let task = self.0.tokio.spawn(async move {
+            let (hold, (runtime, id)) = (agent.0.hold.lock().await, agent.stored());
+            hold.as_ref().ok_or_else(|| Error::Session("the agent is closed".into()))?;
+            history::rewind(runtime, id, event, extent).await
+        });
+        task.await.map_err(|error| Error::Session(format!("harness: the rewind broke off: {error}")))?
+    }
+
+    /// Makes a new session with the conversation as of `event`, and that moment's files in `directory`, which must
+    /// be new or empty. Gives its id, for [`Builder::session`](crate::Builder::session).
+    pub async fn fork(&self, event: &str, directory: impl AsRef<Path>) -> Result<String> {
+        let (runtime, id) = self.stored();
+        let fork = history::fork(runtime, id, parse(event)?, Extent::Everything, directory.as_ref()).await?;
+        Ok(fork.id.to_string())
+    }
+
+    fn stored(&self) -> (&Runtime, SessionId) {
+        (&self.0.parts.runtime, lock(&self.0.session).id)
+    }
+}
+
+fn parse(event: &str) -> Result<EventId> {
+    event.parse().map_err(|why| Error::invalid(format!("{event:?}: {why}")))
+}

@@ -1,0 +1,106 @@
+//! What happened to a directory's files, and the command that takes it back.
+
+use std::{borrow::Cow, path::Path};
+
+use anyhow::{Context, Result};
+use reinsman::{Agent, Change, Error, PastTurn, Rewound, internal};
+
+use crate::{
+    calls::{Line, Tone},
+    run::hint,
+    screen::paint,
+    terminal::draw,
+};
+
+/// Lists what the last turn changed. A failure to tell is no failure of that turn.
+pub(crate) async fn report(agent: &Agent, data_dir: &Path) {
+    match last_turn(agent).await {
+        Ok(Some((turn, changes))) if !changes.is_empty() => {
+            list("Changed", &changes);
+            hint(&format!("To undo: {}", rewind_command(&agent.session_id(), &turn.before, data_dir)));
+        }
+        Ok(_) => {}
+        Err(error) => hint(&format!("What was changed is not known, and cannot be undone ({error}).")),
+    }
+}
+
+/// The chat's `/undo`. A turn that changed no file does not take the user's own edits with it.
+pub(crate) async fn undo_turn(agent: &Agent, data_dir: &Path) -> Result<()> {
+    let (turn, changes) = last_turn(agent).await?.context("there is nothing to undo")?;
+    let rewound = match changes.is_empty() {
+        true => agent.rewind_conversation(&turn.before).await?,
+        false => agent.rewind(&turn.before).await?,
+    };
+    report_rewind(&rewound, &agent.session_id(), data_dir);
+    Ok(())
+}
+
+/// With snapshots switched off, it has no changes.
+async fn last_turn(agent: &Agent) -> reinsman::Result<Option<(PastTurn, Vec<Change>)>> {
+    let Some(turn) = agent.turns().await?.pop() else { return Ok(None) };
+    match agent.changes(&turn.before, &turn.after).await {
+        Err(Error::Invalid(_)) => Ok(Some((turn, Vec::new()))),
+        changes => Ok(Some((turn, changes?))),
+    }
+}
+
+pub(crate) fn report_rewind(rewound: &Rewound, session: &str, data_dir: &Path) {
+    match &rewound.changes[..] {
+        [] => hint("Rewound. No file changed."),
+        changes => list("Rewound, and changed", changes),
+    }
+    let warn = |text: String| draw(&format!("{}\n", paint(Tone::Wary, &text)));
+    for path in &rewound.not_restored {
+        warn(format!("Not restored: {path:?}, where something that snapshots leave out stands now"));
+    }
+    rewound.outside_effects.iter().for_each(|effect| warn(format!("Not undone: {effect}")));
+    hint(&format!("To undo the rewind: {}", rewind_command(session, &rewound.undo, data_dir)));
+}
+
+pub(crate) fn line(change: &Change) -> Line {
+    let (tone, mark, path) = match change {
+        Change::Added(path) => (Tone::Good, 'A', path),
+        Change::Modified(path) => (Tone::Wary, 'M', path),
+        Change::Removed(path) => (Tone::Bad, 'D', path),
+        _ => return (Tone::Plain, format!("{change:?}")),
+    };
+    let name = path.to_string_lossy();
+    (
+        tone,
+        if name.contains(char::is_control) { format!("{mark} {name:?}") } else { format!("{mark} {name}") },
+    )
+}
+
+/// A command that works from any directory and in any shell's environment.
+pub(crate) fn command(words: &str, data_dir: &Path) -> String {
+    if internal::data_dir(None).is_ok_and(|usual| usual == data_dir)
+        && std::env::var_os("REINSMAN_DATA_DIR").is_none()
+    {
+        return format!("reinsman {words}");
+    }
+    format!("reinsman {words} --data-dir {}", quoted(&data_dir.to_string_lossy()))
+}
+
+fn rewind_command(session: &str, event: &str, data_dir: &Path) -> String {
+    command(&format!("sessions rewind {session} {event}"), data_dir)
+}
+
+pub(crate) fn list(verb: &str, changes: &[Change]) {
+    const MOST: usize = 20;
+    hint(&format!("{verb} {}:", counted(changes.len(), "file")));
+    for (tone, text) in changes.iter().take(MOST).map(line) {
+        draw(&format!("  {}\n", paint(tone, &text)));
+    }
+    if changes.len() > MOST {
+        hint(&format!("  … and {} more", changes.len() - MOST));
+    }
+}
+
+pub(crate) fn counted(count: usize, thing: &str) -> String {
+    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
+}
+
+fn quoted(word: &str) -> Cow<'_, str> {
+    let is_plain = word.chars().all(|letter| letter.is_alphanumeric() || "/._-".contains(letter));
+    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")).into() }
+}

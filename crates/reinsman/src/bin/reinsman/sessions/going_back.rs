@@ -1,0 +1,192 @@
+//! The `sessions` commands that work with a session's past.
+
+use std::{
+    fs::File,
+    io::{self, IsTerminal, Read, Write},
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::{Context, Result};
+use reinsman::internal::{History, file_changes};
+use reinsman_protocol::{EventId, Place, Session, SessionId};
+use reinsman_runtime::Extent;
+use serde_json::json;
+
+use super::replay;
+use crate::{
+    changes, files,
+    run::hint,
+    terminal::{clipped, print, print_json},
+};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// List a session's turns, with the events just before and after each.
+    Turns {
+        id: SessionId,
+        /// Print one JSON object a turn.
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show how a session's files changed between two events.
+    Diff {
+        id: SessionId,
+        /// By default the session's start.
+        from: Option<EventId>,
+        /// By default its last event.
+        to: Option<EventId>,
+        /// Only list the files.
+        #[arg(long)]
+        names: bool,
+    },
+    /// Take a session and its directory back to just after an event. This can be undone.
+    Rewind {
+        id: SessionId,
+        /// As `sessions turns` or `sessions show --json` names it.
+        event: EventId,
+        /// Leave the directory as it is.
+        #[arg(long)]
+        no_files: bool,
+    },
+    /// Make a new session with the conversation and the files of an event, and print its id.
+    Fork {
+        id: SessionId,
+        /// By default the last.
+        event: Option<EventId>,
+        /// Where it works, new or empty; by default a new directory beside the session's own.
+        #[arg(long)]
+        dir: Option<PathBuf>,
+        /// Copy no files. By default it then works in the session's own directory.
+        #[arg(long)]
+        no_files: bool,
+    },
+    /// Print a session as JSON Lines.
+    Export {
+        id: SessionId,
+        /// Include the snapshots of its files.
+        #[arg(long)]
+        files: bool,
+    },
+    /// Make a session of an export, and print its id.
+    Import {
+        /// The export, or - for standard input.
+        file: PathBuf,
+        /// Where it works. If the export has files, this must be new or empty.
+        #[arg(long, default_value = ".")]
+        dir: PathBuf,
+        /// Leave the export's files out.
+        #[arg(long)]
+        no_files: bool,
+    },
+    /// Run a session's commands again, with no model and no network, and report the first that goes differently.
+    Replay(Box<replay::Args>),
+    /// Erase sessions and their snapshots. Your directories are not touched.
+    Delete {
+        #[arg(required = true)]
+        ids: Vec<SessionId>,
+    },
+    /// Erase the snapshots that were too recent to go with their deleted sessions.
+    Tidy,
+}
+
+pub(super) async fn run(command: Command, data_dir: &Path) -> Result<ExitCode> {
+    if let Command::Replay(args) = command {
+        return replay::run(*args, data_dir).await;
+    }
+    let history = History::open(&files::of_user()?.machine()?, data_dir)?;
+    match command {
+        Command::Turns { id, json } => turns(&history, id, json).await?,
+        Command::Diff { id, from, to, names } => {
+            let id = history.find(id).await?.id;
+            let diff = history.runtime.diff(id, from, to, !names).await?;
+            if names {
+                file_changes(diff.changes).iter().try_for_each(|change| print(changes::line(change).1))?;
+            } else if !io::stdout().is_terminal() {
+                // A patch must keep its line ends.
+                write(diff.patch.as_bytes())?;
+            } else if !diff.patch.is_empty() {
+                print(diff.patch.trim_end_matches('\n'))?;
+            }
+        }
+        Command::Rewind { id, event, no_files } => {
+            let rewound = history.rewind(id, event, Extent::with_files(!no_files)).await?;
+            changes::report_rewind(&rewound, &id.to_string(), data_dir);
+        }
+        Command::Fork { id, event, dir, no_files } => {
+            let parent = history.find(id).await?;
+            let event = event.unwrap_or(history.runtime.last_event(id).await?);
+            let dir = dir.unwrap_or_else(|| directory_for_fork(&parent, no_files));
+            announce(&history.fork(id, event, Extent::with_files(!no_files), &dir).await?, data_dir)?;
+        }
+        Command::Export { id, files } => {
+            let mut lines =
+                history.runtime.export(history.find(id).await?.id, Extent::with_files(files)).await?;
+            while let Some(line) = lines.recv().await
+                && write(&line?)?
+            {}
+        }
+        Command::Import { file, dir, no_files } => {
+            let imported = history.import(open(&file)?, Extent::with_files(!no_files), &dir).await;
+            announce(&imported.with_context(|| format!("{} was not imported", file.display()))?, data_dir)?;
+        }
+        Command::Delete { ids } => {
+            for id in ids {
+                history.delete(id).await?;
+            }
+            history.tidy().await?;
+        }
+        Command::Tidy => history.tidy().await?,
+        Command::Replay(_) => unreachable!("it has a machine of its own"),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn open(file: &Path) -> Result<Box<dyn Read + Send>> {
+    Ok(match file.to_str() {
+        Some("-") => Box::new(io::stdin()),
+        _ => Box::new(File::open(file).with_context(|| format!("cannot read {}", file.display()))?),
+    })
+}
+
+async fn turns(history: &History, id: SessionId, json: bool) -> Result<()> {
+    let turns = history.runtime.turns(history.find(id).await?.id).await?;
+    if !json {
+        print(format!("{:37}  {:37}  PROMPT", "BEFORE", "AFTER"))?;
+    }
+    for turn in turns {
+        match json {
+            true => {
+                print_json(&json!({ "prompt": turn.prompt, "before": turn.before, "after": turn.after }))?
+            }
+            false => print(format!("{}  {}  {}", turn.before, turn.after, clipped(&turn.prompt, 50)))?,
+        }
+    }
+    Ok(())
+}
+
+fn directory_for_fork(parent: &Session, no_files: bool) -> PathBuf {
+    let suffix = format!("fork-{:06x}", SessionId::random().bits() & 0xff_ffff);
+    match &parent.place {
+        Place::Directory(directory) if no_files => directory.clone(),
+        Place::Directory(directory) => format!("{}-{suffix}", directory.display()).into(),
+        _ if no_files => ".".into(),
+        _ => suffix.into(),
+    }
+}
+
+fn announce(session: &Session, data_dir: &Path) -> Result<()> {
+    if let Place::Directory(directory) = &session.place {
+        let resume = changes::command(&format!("--resume {}", session.id), data_dir);
+        hint(&format!("It works in {}. To go on: {resume}", directory.display()));
+    }
+    Ok(print(session.id.to_string())?)
+}
+
+/// Writes bytes as they are, and says whether anyone still reads them.
+fn write(bytes: &[u8]) -> io::Result<bool> {
+    match io::stdout().write_all(bytes) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        written => written.map(|()| true),
+    }
+}

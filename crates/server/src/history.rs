@@ -1,0 +1,98 @@
+//! Going back: fork and rewind, the files and the prompt of any moment, export and import.
+
+mod files;
+mod prompt;
+mod transfer;
+
+use axum::{
+    Router,
+    extract::State,
+    http::StatusCode,
+    routing::{get, post},
+};
+use reinsman_protocol::{EventId, SessionId};
+use reinsman_runtime::{Extent, Fork, HistoryError, live::Records};
+use reinsman_store::Write;
+use serde_json::json;
+
+use crate::{
+    App,
+    http::{Commit, Error, Field, Fields, Id, Reply, Result},
+    sessions,
+};
+
+pub(crate) fn routes() -> Router<App> {
+    Router::new()
+        .route("/v1/sessions/{id}/fork", post(fork))
+        .route("/v1/sessions/{id}/rewind", post(rewind))
+        .route("/v1/sessions/{id}/diff", get(files::diff))
+        .route("/v1/sessions/{id}/tree", get(files::tree))
+        .route("/v1/sessions/{id}/tree/content", get(files::content))
+        .route("/v1/sessions/{id}/prompt", get(prompt::prompt))
+        .route("/v1/sessions/{id}/export", get(transfer::export))
+        .route("/v1/sessions/import", post(transfer::import))
+}
+
+async fn fork(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit, body: Field) -> Reply {
+    let (event, extent) = body.object(|fields| Ok((fields.take("event_id").parse()?, extent(fields)?)))?;
+    sessions::find(&app, id).await?;
+    let event = match event {
+        Some(event) => event,
+        None => app.runtime.last_event(id).await?,
+    };
+    let mut records = Records::default();
+    let reply = async {
+        let fork = app.runtime.fork_served(id, event, extent, &mut records).await?;
+        store(&commit, fork, std::mem::take(&mut records.writes)).await
+    };
+    let reply = reply.await;
+    app.services.blobs.or_discard(records.blobs, reply).await
+}
+
+async fn rewind(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit, body: Field) -> Reply {
+    let (event, extent) =
+        body.object(|fields| Ok((fields.take("event_id").parse::<EventId>()?, extent(fields)?)))?;
+    sessions::find(&app, id).await?;
+    let mut records = Records::default();
+    let reply = async {
+        let rewound = app.runtime.rewind_served(id, event, extent, &mut records).await?;
+        let stored = sessions::find(&app, id).await?;
+        app.unseen.seen(id, stored.length);
+        let mut shown = sessions::to_public(&stored);
+        (shown["undo_event_id"], shown["outside_effects"]) =
+            (json!(rewound.undo), json!(rewound.outside_effects));
+        shown["not_restored"] =
+            rewound.not_restored.iter().map(|path| json!(path.to_string_lossy())).collect();
+        commit.reply_under(Some(id.to_string()), std::mem::take(&mut records.writes), shown).await
+    };
+    let reply = reply.await;
+    app.services.blobs.or_discard(records.blobs, reply).await
+}
+
+/// Commits a new session with its records, and shows it.
+async fn store(commit: &Commit, fork: Fork, records: Vec<Write>) -> Reply {
+    let mut shown = sessions::to_public(&fork.as_stored());
+    shown["outside_effects"] = json!(fork.outside_effects);
+    let writes = [fork.write].into_iter().chain(records).collect();
+    commit.reply_under(Some(fork.session.id.to_string()), writes, shown).await
+}
+
+fn extent(fields: &mut Fields) -> Result<Extent> {
+    Ok(Extent::with_files(fields.take("files").parse::<Option<bool>>()?.unwrap_or(true)))
+}
+
+impl From<HistoryError> for Error {
+    fn from(error: HistoryError) -> Self {
+        match error {
+            HistoryError::NoSuchEvent(_) => Self::new(StatusCode::NOT_FOUND, error),
+            HistoryError::NotARequest(_) | HistoryError::Damaged { .. } => Self::bad_request(error),
+            HistoryError::InUse | HistoryError::Files(_) | HistoryError::SnapshotsOff => {
+                Self::conflict(error)
+            }
+            HistoryError::Store(error) => error.into(),
+            HistoryError::HalfRestored { .. } | HistoryError::Failed(_) => {
+                Self::new(StatusCode::INTERNAL_SERVER_ERROR, error)
+            }
+        }
+    }
+}
