@@ -6,8 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from rig import ASK_FIRST, INTERRUPT, Session, bash, confirmation, in_turn, say, wait_for
-from rig.services import Host
+from rig import ASK_FIRST, INTERRUPT, Call, Reply, Session, bash, confirmation, in_turn, say, wait_for
+from rig.services import Host, git_host
 
 OUTPUTS = "/mnt/session/outputs"
 
@@ -95,6 +95,30 @@ def test_a_fork_at_any_event_goes_on_and_repeats_no_call(product, model):
         assert child.run(model, "cat f 2>/dev/null; echo end").split() == ["ran"] * (entry["position"] >= result) + [
             "end"
         ]
+
+
+def test_a_fork_keeps_a_repository_with_its_edits_and_its_token(product, model, tmp_path_factory):
+    token = "real-secret-4be07c19d2"
+    with Host(git_host(tmp_path_factory.mktemp("git"), token)) as host:
+        repository = {"type": "github_repository", "url": f"{host.url}/team/repo.git", "authorization_token": token}
+        session = product.session(environment=product.environment([host.address]), resources=[repository])
+        session.run(model, "touch repo/edited")
+        children = [fork(product, session, event_id=session.events()[at].id) for at in (0, -1)]
+        product.api.sessions.delete(session.id)
+        seen = [child.run(model, "cd repo && git fetch -q && git status -s && echo end") for child in children]
+        assert (seen, [child.errors() for child in children]) == (["end\n", "?? edited\nend\n"], [[], []])
+
+
+def test_a_fork_stops_every_thread_of_a_team(product, model):
+    worker = product.agent(name="worker", system="You are the worker.")
+    lead = in_turn(Reply(calls=[Call("send_to_agent", {"agent": "worker", "message": "count"})]))
+    model.script = lambda r: bash("sleep 600") if "You are the worker." in str(r.body.get("system")) else lead(r)
+    session = product.session(product.agent(multiagent={"type": "coordinator", "agents": [worker.id]}))
+    session.tell()
+    wait_for(lambda: product.runs("sleep 600"), "the worker's command")
+    child = fork(product, session)
+    assert [thread.status for thread in product.api.sessions.threads.list(child.id)] == ["idle", "idle"]
+    assert (child.turn().type, session.retrieve().status) == ("end_turn", "running")
 
 
 def test_a_rewind_voids_an_approval(product, model):
