@@ -153,8 +153,24 @@ impl Runtime {
         }
     }
 
+    /// Puts `files` where every node of a cluster can reach them, as a change to the session's `known` ones.
+    pub(super) async fn share(
+        &self,
+        session: SessionId,
+        files: Option<&Files>,
+        known: Option<&Files>,
+    ) -> Result<()> {
+        match self.services().and_then(|services| services.shared_packs()).zip(files) {
+            Some((packs, files)) => Ok(packs.share(session, files, known).await?),
+            None => Ok(()),
+        }
+    }
+
     /// The store of snapshots, with these in it. No collection takes them while they are read.
     pub(crate) async fn snapshots_with(&self, files: &[Files]) -> Result<Snapshots> {
+        for files in files {
+            self.live()?.fetch_snapshots(files).await?;
+        }
         let (snapshots, wanted) =
             (self.live()?.snapshots.clone(), files.iter().map(roots).collect::<Result<Vec<_>>>()?);
         off_thread(move || {

@@ -27,6 +27,7 @@ impl Fork {
             unreachable!("a fork is a copy")
         };
         StoredSession {
+            workspace: Default::default(),
             session: self.session.clone(),
             revision: 0,
             summary: summary.clone(),

@@ -12,10 +12,15 @@ use std::{
 use reinsman_harness::Harness;
 use reinsman_protocol::{EventId, Files, Place, Refusal, Rewind, SessionId, Status};
 use reinsman_store::{self as store, Lease};
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{Extent, HistoryError, Result};
-use crate::{Runtime, driver::append, lock};
+use crate::{
+    Runtime,
+    driver::{STAY_AWAKE, append},
+    lock,
+};
 
 pub struct Rewound {
     /// Rewinding to this event undoes the rewind.
@@ -45,7 +50,7 @@ impl Runtime {
             _ if !is_served && !self.is_awake(id) => {}
             _ => return Err(store::Error::from(Refusal::Running).into()),
         }
-        let lease = self.0.store.acquire(id).await?.ok_or(HistoryError::InUse)?;
+        let lease = self.lease(id, is_served).await?;
         let rewound = self.rewind_under(lease, position, extent).await;
         self.0.store.release(lease).await?;
         drop(underway);
@@ -53,6 +58,18 @@ impl Runtime {
             self.wake(id);
         }
         rewound
+    }
+
+    /// Another process keeps the lease of an idle served session for a moment.
+    async fn lease(&self, id: SessionId, waits: bool) -> Result<Lease> {
+        let deadline = Instant::now() + 2 * STAY_AWAKE;
+        loop {
+            match self.0.store.acquire(id).await? {
+                Some(lease) => return Ok(lease),
+                None if waits && Instant::now() < deadline => sleep(STAY_AWAKE / 30).await,
+                None => return Err(HistoryError::InUse),
+            }
+        }
     }
 
     async fn rewind_under(&self, lease: Lease, to: u64, extent: Extent) -> Result<Rewound> {
@@ -71,8 +88,12 @@ impl Runtime {
         // No process may go on writing, and a shell's state would be that of the undone future.
         effects.retire(id).await;
         let unrestored = head.files_to_restore().filter(|_| !is_users).cloned();
+        let home = head.summary().home;
+        let is_elsewhere = self.node().zip(home).is_some_and(|(node, home)| node.id() != home);
         let found = match (&unrestored, &wanted) {
             (Some(files), _) => Some(files.clone()),
+            // Its own node saved them before it went idle, and restores them when it next runs.
+            _ if is_elsewhere && session.agent.harness.snapshots => self.files_as_of(&head).await?,
             (None, Some(_)) => Some(effects.snapshot(&session).await.map_err(HistoryError::Files)?),
             // They stay as they are, which later moments should know.
             (None, None) if extent == Extent::Conversation && session.agent.harness.snapshots => {
@@ -80,6 +101,7 @@ impl Runtime {
             }
             (None, None) => None,
         };
+        self.share(id, found.as_ref(), wanted.as_ref()).await?;
         let (files, now) = (wanted.clone().or(found.clone()), effects.now());
         let mut entries = head.wind_up(found.clone(), now);
         let undo = entries.last().expect("winding up ends with a status").id;
@@ -102,7 +124,9 @@ impl Runtime {
             entries.extend(then.restored(now));
         }
         append(shared, lease, entries, &then).await?;
-        not_restored.extend(self.catch_up_files(lease, &mut then).await?);
+        if !is_elsewhere {
+            not_restored.extend(self.catch_up_files(lease, &mut then).await?);
+        }
         Ok(Rewound { undo, files: found.zip(files), not_restored, outside_effects })
     }
 

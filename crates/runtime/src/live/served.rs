@@ -39,6 +39,12 @@ impl Runtime {
             let then = self.entry(parent, event).await?.processed_at;
             records.add_outputs(self, (parent, id), then, recording.files.as_ref()).await?;
         }
+        if let Some(packs) = services.shared_packs() {
+            if let Some(files) = &recording.files {
+                packs.share(parent, files, None).await?;
+            }
+            records.writes.extend(packs.bequest(parent, id).await?);
+        }
         self.branch(recording, |session| (session.id, session.resources) = (id, resources))
     }
 

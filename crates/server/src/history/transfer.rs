@@ -47,13 +47,18 @@ pub(super) async fn import(
     let mut session = sessions::define(&app, agent, &environment).await?;
     let recording = app.runtime.read_export(spool(body).await?, extent).await?;
     session.title = recording.title();
-    let mut records = Records::default();
+    let (id, mut records) = (session.id, Records::default());
     let reply = async {
         let imported = app.runtime.import_served(recording, session, &mut records).await?;
         super::store(&commit, imported, std::mem::take(&mut records.writes)).await
     };
     let reply = reply.await;
-    app.services.blobs.or_discard(records.blobs, reply).await
+    let reply = app.services.blobs.or_discard(records.blobs, reply).await?;
+    // A pack stands under its session, so it cannot be stored before it.
+    if let Some(packs) = app.runtime.services().and_then(|services| services.shared_packs()) {
+        packs.share_all(id).await?;
+    }
+    Ok(reply)
 }
 
 async fn spool(body: Body) -> Result<std::fs::File> {
