@@ -43,6 +43,27 @@ def folder(node, session):
     return node.data / "sandboxes" / session.id
 
 
+def test_any_node_forks_rewinds_and_imports(cluster, model):
+    first, second = cluster.node(), cluster.node()
+    session = first.session()
+    session.run(model, "echo one > f")
+    moment, route = {"event_id": session.events()[-1].id}, f"/v1/sessions/{session.id}"
+    session.run(model, "echo two > f")
+    fork = second.http.post(f"{route}/fork", json=moment).json()["id"]
+    export = second.http.get(f"{route}/export?files=true").content
+    params = {"agent_id": first.agent().id, "environment_id": first.environment().id}
+    imported = second.http.post("/v1/sessions/import", params=params, content=export).json()["id"]
+    undo = second.http.post(f"{route}/rewind", json=moment).raise_for_status().json()["undo_event_id"]
+    assert session.run(model, "cat f") == "one\n"
+    second.http.post(f"{route}/rewind", json={"event_id": undo}).raise_for_status()
+    assert session.run(model, "cat f") == "two\n"
+    first.api.sessions.delete(session.id)
+    first.close()
+    second.close()
+    third = cluster.node()
+    assert [Session(third.api, it).run(model, "cat f") for it in (fork, imported)] == ["one\n", "two\n"]
+
+
 def test_a_session_stays_with_its_shell_whichever_node_is_asked(cluster, model):
     first, second = cluster.node(), cluster.node()
     session = first.session()

@@ -41,8 +41,14 @@ def test_a_workspace_can_neither_see_nor_use_what_another_has(product, model):
             assert other.http.get(f"/v1/{kind}").json()["data"] == []
             assert other.http.get(f"/v1/{kind}/{it.id}").status_code == 404
             assert other.http.delete(f"/v1/{kind}/{it.id}").status_code in (404, 405)
-    for part in ("events", "events/stream", "log", "egress", "threads", "resources"):
+    for part in ("events", "events/stream", "log", "egress", "threads", "resources", "tree", "diff", "export"):
         assert blue.http.get(f"/v1/sessions/{session.id}/{part}").status_code == 404
+    moment = {"event_id": session.events()[-1].id}
+    for verb in ("fork", "rewind"):
+        assert blue.http.post(f"/v1/sessions/{session.id}/{verb}", json=moment).status_code == 404
+    fork = red.http.post(f"/v1/sessions/{session.id}/fork", json=moment).json()["id"]
+    assert [it.http.get(f"/v1/sessions/{fork}").status_code for it in (red, blue, product)] == [200, 404, 404]
+    assert [len(it.http.get("/v1/files").json()["data"]) for it in (red, product)] == [3, 0]
     assert blue.http.post(f"/v1/vaults/{vault.id}/credentials/{credential.id}/mcp_oauth_validate").status_code == 404
     for borrowed in (
         {"agent": agent},

@@ -89,7 +89,7 @@ impl Runtime {
         effects.retire(id).await;
         let unrestored = head.files_to_restore().filter(|_| !is_users).cloned();
         let home = head.summary().home;
-        let is_elsewhere = self.node().zip(home).is_some_and(|(node, home)| node.id() != home);
+        let is_elsewhere = self.node().is_some_and(|node| home.as_deref() != Some(node.id()));
         let found = match (&unrestored, &wanted) {
             (Some(files), _) => Some(files.clone()),
             // Its own node saved them before it went idle, and restores them when it next runs.
