@@ -53,9 +53,10 @@ def test_any_node_forks_rewinds_and_imports(cluster, model):
     export = second.http.get(f"{route}/export?files=true").content
     params = {"agent_id": first.agent().id, "environment_id": first.environment().id}
     imported = second.http.post("/v1/sessions/import", params=params, content=export).json()["id"]
-    undo = second.http.post(f"{route}/rewind", json=moment).raise_for_status().json()["undo_event_id"]
+    rewound = second.http.post(f"{route}/rewind", json=moment)
+    assert rewound.is_success, rewound.text
     assert session.run(model, "cat f") == "one\n"
-    second.http.post(f"{route}/rewind", json={"event_id": undo}).raise_for_status()
+    second.http.post(f"{route}/rewind", json={"event_id": rewound.json()["undo_event_id"]}).raise_for_status()
     assert session.run(model, "cat f") == "two\n"
     first.api.sessions.delete(session.id)
     first.close()

@@ -12,7 +12,6 @@ use std::{
 use reinsman_harness::Harness;
 use reinsman_protocol::{EventId, Files, Place, Refusal, Rewind, SessionId, Status};
 use reinsman_store::{self as store, Lease};
-use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{Extent, HistoryError, Result};
@@ -60,16 +59,15 @@ impl Runtime {
         rewound
     }
 
-    /// Another process keeps the lease of an idle served session for a moment.
+    /// Another process keeps the lease of an idle served session for a while. Each attempt to take it is news of
+    /// the session, which starts that while again, so asking often would never succeed.
     async fn lease(&self, id: SessionId, waits: bool) -> Result<Lease> {
-        let deadline = Instant::now() + 2 * STAY_AWAKE;
-        loop {
-            match self.0.store.acquire(id).await? {
-                Some(lease) => return Ok(lease),
-                None if waits && Instant::now() < deadline => sleep(STAY_AWAKE / 30).await,
-                None => return Err(HistoryError::InUse),
-            }
+        let mut lease = self.0.store.acquire(id).await?;
+        if lease.is_none() && waits {
+            tokio::time::sleep(STAY_AWAKE + STAY_AWAKE / 2).await;
+            lease = self.0.store.acquire(id).await?;
         }
+        lease.ok_or(HistoryError::InUse)
     }
 
     async fn rewind_under(&self, lease: Lease, to: u64, extent: Extent) -> Result<Rewound> {
