@@ -53,7 +53,7 @@ impl Runtime {
     /// A new session that goes on from a recording of a stored one, with its definition.
     pub fn branch(&self, recording: Recording, amend: impl FnOnce(&mut Session)) -> Result<Fork> {
         let (id, created_at) = (SessionId::random(), self.0.effects.now());
-        let mut session = Session { id, created_at, ..recording.session.clone() };
+        let mut session = Session { id, created_at, deployment: None, ..recording.session.clone() };
         amend(&mut session);
         self.continue_as(session, recording)
     }
