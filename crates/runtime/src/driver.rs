@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// How long an idle session stays folded, so that a prompt answer from the client does not replay its log.
-const STAY_AWAKE: Duration = Duration::from_secs(3);
+pub(crate) const STAY_AWAKE: Duration = Duration::from_secs(3);
 
 /// Drives a session while it has work, unless another process does.
 pub(crate) async fn run(runtime: &Runtime, session: SessionId, bell: &Notify) -> Result<()> {
@@ -46,6 +46,7 @@ pub(crate) async fn run(runtime: &Runtime, session: SessionId, bell: &Notify) ->
 async fn drive(runtime: &Runtime, lease: Lease, bell: &Notify) -> Result<()> {
     let shared @ Shared { store, effects, hub, .. } = &*runtime.0;
     let (mut lapses, mut phases) = (shared.lapses.subscribe(), shared.phase.subscribe());
+    let rewinds = shared.rewinds.begun();
     let mut harness = shared.fold(lease.session, u64::MAX).await?;
     let performer = effects.clone().performer(lease);
     let moved = performer.arrive(harness.session(), harness.whereabouts()).await?;
@@ -77,7 +78,13 @@ async fn drive(runtime: &Runtime, lease: Lease, bell: &Notify) -> Result<()> {
         loop {
             tokio::select! {
                 biased;
-                () = bell.notified() => break harness.set_queue(store.queued(lease.session).await?),
+                () = bell.notified() => {
+                    // Or a model would be asked about an undone past before the commit found the lease gone.
+                    if wanted.is_empty() && shared.rewinds.begun() != rewinds {
+                        return Err(Error::Fenced);
+                    }
+                    break harness.set_queue(store.queued(lease.session).await?);
+                }
                 Ok(()) = phases.changed() => break,
                 // Appending nothing tells whether the lease is still ours.
                 Ok(()) = lapses.changed() => append(shared, lease, Vec::new(), &harness).await?,

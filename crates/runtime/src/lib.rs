@@ -33,7 +33,7 @@ use self::{
 pub use self::{
     effects::{Effects, Grader, Performer},
     follow::{Follower, Update},
-    history::{Fork, HistoryError, Rewound},
+    history::{Difference, Extent, Fork, HistoryError, Recording, Rewound, Turn},
     tasks::Previews,
 };
 
@@ -48,6 +48,7 @@ struct Shared {
     grader: OnceLock<Arc<dyn Grader>>,
     /// Each driven session's doorbell.
     awake: Mutex<HashMap<SessionId, Arc<Notify>>>,
+    rewinds: history::Rewinds,
     listener: Mutex<Option<AbortOnDropHandle<()>>>,
     /// Changes when this process's leases may have been taken.
     lapses: watch::Sender<()>,
@@ -62,6 +63,7 @@ impl Runtime {
             hub: Hub::default(),
             grader: OnceLock::new(),
             awake: Mutex::default(),
+            rewinds: history::Rewinds::default(),
             listener: Mutex::default(),
             lapses: watch::Sender::default(),
             phase: watch::Sender::default(),
@@ -112,6 +114,7 @@ impl Runtime {
     pub async fn discard(&self, session: SessionId) {
         self.0.hub.publish(session, || Signal::Deleted);
         self.0.effects.discard(session).await;
+        self.note_loose_snapshots().await;
     }
 
     /// Ends the sandbox of a session that will not run again.
@@ -136,6 +139,7 @@ impl Runtime {
     async fn supervise(self, session: SessionId, bell: Arc<Notify>) {
         let mut pause = Duration::from_millis(100);
         loop {
+            self.0.rewinds.wait(session).await;
             match driver::run(&self, session, &bell).await {
                 // If it was a rewind in this process that took the lease, it is ours to take again.
                 Err(Error::Fenced) => {}

@@ -12,7 +12,10 @@ mod node;
 mod packages;
 mod packs;
 mod performer;
+mod recall;
+mod replay;
 mod sandbox;
+mod served;
 pub mod stored;
 mod survey;
 mod web;
@@ -20,6 +23,7 @@ mod workspace;
 
 use std::{
     collections::{BTreeMap, HashMap},
+    path::PathBuf,
     sync::{Arc, Mutex},
 };
 
@@ -39,6 +43,8 @@ pub use self::{
     memory::Memory,
     node::Node,
     packs::Packs,
+    replay::{Diverged, Divergence, Replay, Replayed},
+    served::Records,
 };
 use crate::{Effects, Performer, Runtime};
 
@@ -189,7 +195,7 @@ impl Effects for Live {
         self.take_snapshot(session).await
     }
 
-    async fn restore(&self, session: &Session, files: &Files) -> Result<(), String> {
+    async fn restore(&self, session: &Session, files: &Files) -> Result<Vec<PathBuf>, String> {
         self.restore_files(session, files).await
     }
 

@@ -10,6 +10,7 @@ mod environments;
 mod evals;
 mod events;
 mod files;
+mod history;
 mod http;
 mod keys;
 mod memory_stores;
@@ -86,6 +87,7 @@ fn api(app: App) -> Router {
         .merge(sessions::routes())
         .merge(events::routes())
         .merge(threads::routes())
+        .merge(history::routes())
         .merge(resources::routes())
         .merge(files::routes())
         .merge(skills::routes())

@@ -67,9 +67,9 @@ impl Live {
         self.services.fetch_snapshots(files).await?;
         Ok(match (self.restore_files(session, files).await, last.unsaved_calls) {
             (Err(why), _) => Some(format!("its files were not restored: {why}")),
-            (Ok(()), 0) => None,
-            (Ok(()), 1) => Some("what the last finished command or edit changed in files is lost".into()),
-            (Ok(()), calls) => {
+            (Ok(_), 0) => None,
+            (Ok(_), 1) => Some("what the last finished command or edit changed in files is lost".into()),
+            (Ok(_), calls) => {
                 Some(format!("what the last {calls} commands or edits changed in files is lost"))
             }
         })

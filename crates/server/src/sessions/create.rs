@@ -52,12 +52,7 @@ pub(crate) async fn plan(
     let mut fields = body.fields()?;
     let environment_id: String = fields.take("environment_id").parse()?;
     let agent = agent(app, fields.take("agent")).await?;
-    let environment = Stored::<Environment>::find_live(app, &environment_id).await?;
-    agent.with_team().try_for_each(|agent| environment.document.check_reach(&agent.mcp_servers))?;
-    check_team(&agent)?;
-    let place = environment_id.parse().map_err(|error| Error::invalid("environment_id", error))?;
-
-    let mut session = Session::new(agent, Place::Environment(place));
+    let mut session = define(app, agent, &environment_id).await?;
     session.deployment = deployment;
     session.title = title(fields.take("title"))?;
     session.budget = budget(fields.take("budget"))?;
@@ -86,6 +81,15 @@ pub(crate) async fn plan(
         vec![Write::CreateSession(Box::new(stored.session.clone())), Write::Enqueue { session: id, inputs }];
     writes.append(&mut resources.writes);
     Ok(Plan { stored, writes, shown })
+}
+
+/// A new session of an agent in an environment, if it could work there.
+pub(crate) async fn define(app: &App, agent: Agent, environment_id: &str) -> Result<Session> {
+    let environment = Stored::<Environment>::find_live(app, environment_id).await?;
+    agent.with_team().try_for_each(|agent| environment.document.check_reach(&agent.mcp_servers))?;
+    check_team(&agent)?;
+    let place = environment_id.parse().map_err(|error| Error::invalid("environment_id", error))?;
+    Ok(Session::new(agent, Place::Environment(place)))
 }
 
 /// An id, a reference to one version, or either with overrides.

@@ -1,9 +1,11 @@
 //! The `reinsman` command. It turns flags into settings and events into text, and holds no other logic.
 
 mod calls;
+mod changes;
 mod chat;
 #[cfg(feature = "server")]
 mod copy;
+mod demo;
 mod doctor;
 mod eval;
 mod files;
@@ -60,9 +62,11 @@ enum Command {
     /// Serve the Managed Agents API.
     #[cfg(feature = "server")]
     Serve(Box<serve::Args>),
-    /// Look at stored sessions.
+    /// Look at, rewind, fork, export and replay stored sessions.
     #[command(subcommand)]
     Sessions(sessions::Command),
+    /// Watch a recorded agent work in a real sandbox and recover from a kill. It needs no key.
+    Demo(demo::Args),
     /// Make, list and revoke API keys.
     #[cfg(feature = "server")]
     Keys(teams::Args<teams::KeysCommand>),
@@ -114,6 +118,7 @@ async fn execute(cli: Cli) -> Result<ExitCode> {
         #[cfg(feature = "server")]
         Some(Command::Serve(args)) => serve::run(*args, &data_dir).await,
         Some(Command::Sessions(command)) => sessions::run(command, &data_dir).await,
+        Some(Command::Demo(args)) => demo::run(args).await,
         #[cfg(feature = "server")]
         Some(Command::Keys(args)) => teams::keys(args, &data_dir).await,
         #[cfg(feature = "server")]
