@@ -63,6 +63,76 @@ def test_a_run_ends_with_what_it_changed_and_a_command_that_undoes_it(model, pro
     assert contents(project) == after
 
 
+def git(project, *commands):
+    for command in commands:
+        subprocess.run(
+            ["git", "-c", "user.name=u", "-c", "user.email=u@example.com", *command.split()], cwd=project, check=True
+        )
+
+
+def test_the_loss_of_an_ignored_file_is_told(model, project):
+    (project / ".gitignore").write_text(".env\n")
+    (project / ".env").write_text("x")
+    _, told = run(model, project, "mv .env env.local")
+    assert "D .env (in no snapshot: cannot be undone)\n  A env.local" in told
+    told = undo(model, project, told)
+    assert 'Not restored: ".env"' in told
+    undo(model, project, told)
+    assert contents(project)["env.local"] == "x"
+
+
+@pytest.mark.parametrize(("hashes", "version"), [("sha1", 2), ("sha1", 4), ("sha256", 3)])
+def test_what_git_tracks_is_undone_whatever_the_ignore_rules_say(model, project, hashes, version):
+    tracked = ["app.cfg", "out/deep/" + "n" * 200, "out/kept", "plain"]
+    for name in [*tracked, "out/built", "private"]:
+        (project / name).parent.mkdir(parents=True, exist_ok=True)
+        (project / name).write_text("old")
+    (project / ".gitignore").write_text("*.cfg\n/out\n")
+    git(project, f"init -q --object-format={hashes}", f"add -f {' '.join(tracked)}", "add -N .gitignore")
+    git(project, f"update-index --index-version {version}")
+    (project / ".git/info").mkdir(exist_ok=True)
+    (project / ".git/info/exclude").write_text("private\n")
+    edit = "echo plain >> .gitignore; printf new | tee app.cfg plain private out/{kept,built,deep/*}"
+    undo(model, project, run(model, project, edit)[1])
+    assert {(project / name).read_text() for name in tracked} == {"old"}
+    assert {(project / name).read_text() for name in ("out/built", "private")} == {"new"}
+
+
+def test_a_rewound_session_gives_the_answer_that_still_stands(model, project):
+    session, _ = run(model, project)
+    model.script = in_turn(bash("touch two"), say("Second."))
+    undo(model, project, cli(model, project, *RUN, "--resume", session, "more").stderr)
+    assert cli(model, project, *RUN, "--resume", session).stdout == "Done.\n"
+    assert "[rewound" in sessions(model, project, "show", session).stdout
+
+
+def test_a_session_whose_directory_is_gone_is_refused_before_any_request(model, project):
+    session, _ = run(model, project)
+    moved, asked = project.rename(project.with_name("moved")), len(model.requests)
+    refused = cli(model, moved, *RUN, "--resume", session, "again")
+    assert (refused.returncode, len(model.requests)) == (2, asked)
+    assert "sessions fork" in refused.stderr
+    fork = sessions(model, moved, "fork", session, "--no-files", "--dir", ".").stdout.strip()
+    run(model, moved, "touch here", flags=("--resume", fork))
+    assert (moved / "here").exists()
+
+
+def test_a_patch_cannot_steer_a_terminal(model, project):
+    session, _ = run(model, project, r"printf '\033[31m' > red")
+    assert "\033" not in sessions(model, project, "diff", session).stdout
+
+
+def test_a_replay_from_a_checkout_has_its_repository(model, project):
+    (project / "a").write_text("a\n")
+    git(project, "init -q", "add a", "commit -qm first")
+    session, told = run(model, project, "echo b >> a", "git diff --stat")
+    undo(model, project, told)
+    run(model, project, "echo b >> a", "git diff --stat", flags=("--resume", session))
+    git(project, "checkout -q a")
+    assert "--from" in sessions(model, project, "replay", session, status=1).stderr
+    assert "No divergence in 2 calls" in sessions(model, project, "replay", session, "--from", ".").stdout
+
+
 def test_a_run_claims_only_its_own_changes(model, project):
     session, _ = run(model, project, "touch one")
     (project / "mine").touch()

@@ -24,7 +24,7 @@ use serde_json::{Value, json};
 
 pub use self::{
     attempt::{Attempt, Stage},
-    files::Moment,
+    files::{Moment, Restored},
 };
 use crate::{Contract, Error, PASS_THRESHOLD, Result};
 

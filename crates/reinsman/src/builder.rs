@@ -211,6 +211,9 @@ async fn stored_session(store: &dyn Store, id: &str) -> Result<(Session, Config)
     let parsed = id.parse().map_err(|why| Error::invalid(format!("{id:?}: {why}")))?;
     let session = store.session(parsed).await?.map(|stored| stored.session);
     let mut session = session.ok_or_else(|| Error::Session(format!("there is no session {id}")))?;
+    if matches!(session.place, Place::DirectoryCopy(_)) {
+        return Err(Error::Session(format!("{id} worked in a throw-away copy, for a sprint or an eval")));
+    }
     if !matches!(session.place, Place::Directory(_)) {
         return Err(Error::Session(format!("{id} is a server's session; send to it through the API")));
     }

@@ -43,6 +43,8 @@ pub enum Change {
     Modified(PathBuf),
     /// Nothing is there any more.
     Removed(PathBuf),
+    /// Something that snapshots leave out, such as an ignored file, was removed. No rewind brings it back.
+    Lost(PathBuf),
 }
 
 /// What a rewind did.

@@ -86,9 +86,10 @@ impl From<HistoryError> for Error {
         match error {
             HistoryError::NoSuchEvent(_) => Self::new(StatusCode::NOT_FOUND, error),
             HistoryError::NotARequest(_) | HistoryError::Damaged { .. } => Self::bad_request(error),
-            HistoryError::InUse | HistoryError::Files(_) | HistoryError::SnapshotsOff => {
-                Self::conflict(error)
-            }
+            HistoryError::InUse
+            | HistoryError::Files(_)
+            | HistoryError::Unsaved(_)
+            | HistoryError::SnapshotsOff => Self::conflict(error),
             HistoryError::Store(error) => error.into(),
             HistoryError::HalfRestored { .. } | HistoryError::Failed(_) => {
                 Self::new(StatusCode::INTERNAL_SERVER_ERROR, error)

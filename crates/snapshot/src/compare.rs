@@ -10,7 +10,7 @@ use std::{
 use similar::TextDiff;
 
 use crate::{
-    Content, Entry, Error, Result, SnapshotId, Snapshots,
+    Content, Entry, Error, Reason, Result, SnapshotId, Snapshots,
     manifest::{CHUNK_BYTES, Manifest},
     objects::Objects,
 };
@@ -65,6 +65,13 @@ impl Snapshots {
         Ok(differences(&old, &new).filter(Difference::is_known).map(change).collect())
     }
 
+    /// What `from` left out and is gone in `to`, so that nothing can bring it back.
+    pub fn lost(&self, from: SnapshotId, to: SnapshotId) -> Result<Vec<PathBuf>> {
+        let (old, new) = (self.entries(from)?, self.entries(to)?);
+        let lost = differences(&old, &new).filter(|it| it.new.is_none() && is_missed(it.path, it.old));
+        Ok(lost.map(|difference| difference.path.to_owned()).collect())
+    }
+
     /// The changes to files and links, as a unified diff for people to read. It stops at 16 MiB, and says so.
     pub fn patch(&self, from: SnapshotId, to: SnapshotId) -> Result<String> {
         const MOST_BYTES: usize = 16 << 20;
@@ -100,6 +107,11 @@ pub(crate) fn differences<'a>(old: &'a [Entry], new: &'a [Entry]) -> impl Iterat
         }
         !is_inside_unknown && pair.old != pair.new
     })
+}
+
+/// Whether this is something left out that its owner would miss. A copy never has `.git`, and needs no word of it.
+pub(crate) fn is_missed(path: &Path, content: Option<&Content>) -> bool {
+    matches!(content, Some(Content::LeftOut(Reason::Ignored | Reason::TooLarge))) && !path.ends_with(".git")
 }
 
 impl Difference<'_> {
@@ -140,7 +152,7 @@ fn git_mode(content: Option<&Content>) -> Option<u32> {
     }
 }
 
-/// `None` for a file that is large or not text.
+/// `None` for a file that is large or not text. A patch is exact, so what could steer a terminal is not text.
 fn text(content: Option<&Content>, objects: &Objects<'_>) -> Result<Option<String>> {
     let bytes = match content {
         Some(Content::File { size, .. }) if *size > CHUNK_BYTES => return Ok(None),
@@ -148,5 +160,6 @@ fn text(content: Option<&Content>, objects: &Objects<'_>) -> Result<Option<Strin
         Some(Content::Link(target)) => target.clone(),
         _ => Vec::new(),
     };
-    Ok(String::from_utf8(bytes).ok().filter(|text| !text.contains('\0')))
+    let is_control = |letter: char| letter.is_control() && !"\t\n\x0c\r".contains(letter);
+    Ok(String::from_utf8(bytes).ok().filter(|text| !text.contains(is_control)))
 }

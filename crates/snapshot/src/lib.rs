@@ -11,6 +11,7 @@ mod objects;
 mod restore;
 mod scan;
 mod take;
+mod tracked;
 mod transfer;
 
 use std::{
@@ -40,7 +41,7 @@ pub struct Snapshots(Arc<objects::Database>);
 pub enum Scope {
     /// A workspace of ours: everything in it.
     Own,
-    /// Someone's directory: all but `.git` and what its `.gitignore` files name.
+    /// Someone's directory: all but `.git` and what git ignores.
     Users,
 }
 

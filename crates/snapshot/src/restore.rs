@@ -16,7 +16,7 @@ use rustix::{
 
 use crate::{
     Content, ObjectId, Result, Scope, SnapshotId, Snapshots, about,
-    compare::{Difference, differences},
+    compare::{Difference, differences, is_missed},
     folder::Folder,
     objects::Objects,
     scan::{FILE_MODE, FOLDER_MODE, is_git},
@@ -24,7 +24,7 @@ use crate::{
 
 impl Snapshots {
     /// What snapshots leave out, then or now, is never touched. Gives the paths that were not restored because
-    /// such a thing stands in their way. If it is cut off, it can simply be run again.
+    /// such a thing stands in their way, or was there and is gone. If it is cut off, it can simply be run again.
     pub fn restore(&self, id: SnapshotId, directory: &Path, scope: Scope) -> Result<Vec<PathBuf>> {
         let mut wanted = self.entries(id)?;
         // Whoever wrote a stranger's snapshot must not plant hooks.
@@ -34,8 +34,10 @@ impl Snapshots {
         let (_, present) = self.take_entries(directory, scope)?;
         let (changes, unknown): (Vec<_>, Vec<_>) =
             differences(&present, &wanted).partition(Difference::is_known);
-        let is_wanted =
-            |difference: &&Difference<'_>| !matches!(difference.new, None | Some(Content::LeftOut(_)));
+        let is_wanted = |&&Difference { path, old, new }: &&Difference<'_>| match new {
+            None | Some(Content::LeftOut(_)) => old.is_none() && is_missed(path, new),
+            Some(_) => true,
+        };
         let kept = unknown.iter().filter(is_wanted).map(|difference| difference.path.to_owned()).collect();
         let root = Folder::open(directory).map_err(about(directory))?;
         let mut work = Restoration { root, objects: self.0.objects()?, modes: BTreeMap::new(), kept };

@@ -1,6 +1,7 @@
 //! Lists a directory without reading its files.
 
 use std::{
+    cell::OnceCell,
     hash::{DefaultHasher, Hash, Hasher},
     io::{self, Read},
     mem::MaybeUninit,
@@ -17,7 +18,7 @@ use rustix::{
 
 use crate::{
     Content, Entry, Error, MAX_BYTES, MAX_ENTRIES, MAX_FILE_BYTES, Reason, Result, Scope, about,
-    folder::Folder,
+    folder::Folder, tracked::Tracked,
 };
 
 /// Differs if a file may have changed. Zero is the stamp of one that could change without a sign.
@@ -31,6 +32,7 @@ pub(crate) struct Scan<'a> {
     began_ms: i64,
     /// The rules of each folder above the one being listed that has any.
     rules: Vec<Gitignore>,
+    tracked: OnceCell<Tracked>,
     bytes: u64,
     /// Files have no chunks yet.
     found: Vec<(Entry, Stamp)>,
@@ -40,9 +42,12 @@ impl<'a> Scan<'a> {
     pub(crate) fn run(root: &'a Folder, scope: Scope, data_dir: &Path) -> Result<Vec<(Entry, Stamp)>> {
         let data_dir = stat(data_dir).ok().map(|stat| (stat.st_dev, stat.st_ino));
         let began_ms = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
-        let mut scan =
-            Self { root, scope, data_dir, began_ms, rules: Vec::new(), bytes: 0, found: Vec::new() };
+        let (rules, tracked, found) = Default::default();
+        let mut scan = Self { root, scope, data_dir, began_ms, rules, tracked, bytes: 0, found };
         let top = Path::new("");
+        if scope == Scope::Users {
+            scan.rules.extend(scan.read_rules(top, ".git/info/exclude"));
+        }
         let children = scan.children(top).map_err(about(top))?;
         scan.descend(children, 0)?;
         Ok(scan.found)
@@ -73,8 +78,11 @@ impl<'a> Scan<'a> {
     fn children(&mut self, path: &Path) -> io::Result<Vec<(Entry, Stamp)>> {
         let folder = self.root.folder(path)?;
         let names = names(&folder)?;
-        if self.scope == Scope::Users && names.iter().any(|name| name == b".gitignore") {
-            self.rules.extend(self.read_rules(path));
+        // A folder that the rules name is listed only for what is tracked in it.
+        if !path.as_os_str().is_empty() && self.rules_name(path, true) {
+            self.rules.extend(rules_of(path, "*"));
+        } else if self.scope == Scope::Users && names.iter().any(|name| name == b".gitignore") {
+            self.rules.extend(self.read_rules(path, ".gitignore"));
         }
         let prefix = path.as_os_str().as_bytes();
         let mut children = Vec::with_capacity(names.len());
@@ -98,26 +106,27 @@ impl<'a> Scan<'a> {
         Ok(children)
     }
 
-    fn read_rules(&self, folder: &Path) -> Option<Gitignore> {
+    fn read_rules(&self, folder: &Path, file: &str) -> Option<Gitignore> {
         const MOST_BYTES: u64 = 1 << 20;
-        let (mut bytes, mut rules) = (Vec::new(), GitignoreBuilder::new(folder));
-        self.root.file(&folder.join(".gitignore")).ok()?.take(MOST_BYTES).read_to_end(&mut bytes).ok()?;
-        for line in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines() {
-            // Git too passes over a line that it cannot use.
-            rules.add_line(None, line).ok();
-        }
-        rules.build().ok()
+        let mut bytes = Vec::new();
+        self.root.file(&folder.join(file)).ok()?.take(MOST_BYTES).read_to_end(&mut bytes).ok()?;
+        rules_of(folder, &String::from_utf8_lossy(&bytes))
+    }
+
+    fn rules_name(&self, path: &Path, is_folder: bool) -> bool {
+        let mut rulings = self.rules.iter().rev().map(|rules| rules.matched(path, is_folder));
+        rulings.find(|ruling| !ruling.is_none()).is_some_and(|ruling| ruling.is_ignore())
     }
 
     fn ignores(&self, path: &Path, name: &[u8], stat: &Stat) -> bool {
         let is_folder = FileType::from_raw_mode(stat.st_mode).is_dir();
-        let mut rulings = self.rules.iter().rev().map(|rules| rules.matched(path, is_folder));
+        let tracked = || self.tracked.get_or_init(|| Tracked::read(self.root));
         match name {
             _ if self.data_dir == Some((stat.st_dev, stat.st_ino)) => true,
             _ if is_git(name) => self.scope == Scope::Users,
             // Or rules that name themselves could never be undone.
             b".gitignore" => false,
-            _ => rulings.find(|ruling| !ruling.is_none()).is_some_and(|ruling| ruling.is_ignore()),
+            _ => self.rules_name(path, is_folder) && !tracked().holds(path.as_os_str().as_bytes()),
         }
     }
 
@@ -131,6 +140,15 @@ impl<'a> Scan<'a> {
             .hash(&mut hasher);
         if changed_ms > self.began_ms - tick_ms { 0 } else { hasher.finish() }
     }
+}
+
+fn rules_of(folder: &Path, text: &str) -> Option<Gitignore> {
+    let mut rules = GitignoreBuilder::new(folder);
+    for line in text.trim_start_matches('\u{feff}').lines() {
+        // Git too passes over a line that it cannot use.
+        rules.add_line(None, line).ok();
+    }
+    rules.build().ok()
 }
 
 fn names(folder: &OwnedFd) -> io::Result<Vec<Vec<u8>>> {

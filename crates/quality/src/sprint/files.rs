@@ -1,9 +1,10 @@
 //! Putting an attempt's files, or those from before the sprint, into the directory.
 
-use std::str::FromStr;
+use std::{path::PathBuf, str::FromStr};
 
 use reinsman_protocol::{Agent, Event, Files, Place, Session, SprintId};
 use reinsman_runtime::Effects;
+use reinsman_snapshot::Change;
 use serde::{Deserialize, Serialize};
 
 use super::{Attempt, Progress, Sprint, ledger::Ledger};
@@ -25,6 +26,13 @@ pub enum Moment {
     Undo,
 }
 
+/// What putting files into the directory did.
+pub struct Restored {
+    pub changes: Vec<Change>,
+    /// What snapshots leave out, then or now.
+    pub not_restored: Vec<PathBuf>,
+}
+
 impl FromStr for Moment {
     type Err = &'static str;
 
@@ -42,8 +50,8 @@ impl FromStr for Moment {
 
 impl Workshop {
     /// Makes the sprint's directory as it was at `moment`. What is there now is saved first.
-    /// `false` if it was so already.
-    pub async fn restore(&self, id: SprintId, moment: &Moment) -> Result<bool> {
+    /// `None` if it was so already.
+    pub async fn restore(&self, id: SprintId, moment: &Moment) -> Result<Option<Restored>> {
         let ledger = Ledger::open(self, id).await?;
         let sprint = ledger.read().await;
         let of = |attempt: Option<&Attempt>| attempt.and_then(|attempt| attempt.files.clone());
@@ -94,7 +102,8 @@ impl Ledger<'_> {
             return Ok(());
         };
         if let Some(base) = &contest.base {
-            let is_changed = *base != self.snapshot(&sprint.in_directory()).await?;
+            let is_changed =
+                !self.changes(base, &self.snapshot(&sprint.in_directory()).await?).await?.is_empty();
             self.save(|sprint| sprint.contest = Some(Contest { base: None })).await?;
             if is_changed {
                 return Err(Error::Failed(
@@ -115,16 +124,23 @@ impl Ledger<'_> {
         Ok(())
     }
 
-    async fn restore(&self, workspace: String) -> Result<bool> {
+    async fn restore(&self, workspace: String) -> Result<Option<Restored>> {
         let directory = self.read().await.in_directory();
         let present = self.snapshot(&directory).await?;
         if present == workspace {
-            return Ok(false);
+            return Ok(None);
         }
+        let changes = self.changes(&present, &workspace).await?;
         self.save(|sprint| sprint.replaced.push(present)).await?;
         let restored = self.shop.live.restore(&directory, &Files { workspace, outputs: None }).await;
         restored
-            .map(|_| true)
+            .map(|not_restored| Some(Restored { changes, not_restored }))
             .map_err(|why| Error::Failed(format!("sandbox: the files were not restored: {why}")))
+    }
+
+    async fn changes(&self, from: &str, to: &str) -> Result<Vec<Change>> {
+        let [from, to] = [from, to].map(|id| Files { workspace: id.into(), outputs: None });
+        let difference = self.shop.runtime.difference(from, to, false).await;
+        Ok(difference.map_err(|error| Error::Failed(error.to_string()))?.changes)
     }
 }

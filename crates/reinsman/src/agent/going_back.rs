@@ -17,9 +17,9 @@ impl Agent {
     /// The files and links that changed between two events, in the order of their paths.
     pub async fn changes(&self, from: &str, to: &str) -> Result<Vec<Change>> {
         let (runtime, id) = self.stored();
-        Ok(history::file_changes(
-            runtime.diff(id, Some(parse(from)?), Some(parse(to)?), false).await?.changes,
-        ))
+        let difference = runtime.diff(id, Some(parse(from)?), Some(parse(to)?), false).await?;
+        let lost = difference.lost.into_iter().map(Change::Lost);
+        Ok(lost.chain(history::file_changes(difference.changes)).collect())
     }
 
     /// The same changes as a unified diff.

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use reinsman_protocol::{Block, Entry, Event, EventId, Input, SessionUpdate, Status, StopReason};
+use reinsman_protocol::{
+    Block, Entry, Event, EventId, Input, Place, SessionUpdate, Status, StopReason, Undone,
+};
 use reinsman_store::{StoredSession, Write};
 
 use super::{Client, client::INTERRUPT};
@@ -29,6 +31,15 @@ impl Client {
                 .await?;
             return Ok(0);
         };
+        if let Place::Directory(directory) = &stored.session.place
+            && !directory.exists()
+        {
+            let fork = format!("reinsman sessions fork {} --no-files --dir DIR", stored.session.id);
+            return Err(Error::invalid(format!(
+                "{} is gone; to go on elsewhere: {fork}",
+                directory.display()
+            )));
+        }
         let events = match opening {
             // A new message stands in for the answers that were never given.
             Opening::Message(prompt) if !stored.summary.awaited.is_empty() => {
@@ -48,11 +59,9 @@ impl Client {
 
     /// Reads what has happened so far, and returns the input that goes on from there, if one is needed.
     async fn pick_up(&mut self, stored: &StoredSession) -> Result<Option<Event>> {
-        const PAGE: u64 = 512;
-        for from in (0..stored.length).step_by(PAGE as usize) {
-            for entry in self.store().slice(self.session.id, from, stored.length.min(from + PAGE)).await? {
-                self.digest.read(&entry, self.session.id);
-            }
+        let undone = self.read_log(stored.length, &Undone::default()).await?;
+        if !undone.is_empty() {
+            self.read_log(stored.length, &undone).await?;
         }
         let queued = self.store().queued(self.session.id).await?;
         self.unlogged = queued.iter().rfind(|input| input.event.starts_work()).map(|input| input.id);
@@ -65,6 +74,22 @@ impl Client {
             _ if self.digest.answer().is_ok_and(|answer| answer.stop == Stop::Done) => None,
             _ => Some(message("Continue.".into())),
         })
+    }
+
+    /// Digests all that is not `skipped`, and gives what the log's rewinds have undone.
+    async fn read_log(&mut self, length: u64, skipped: &Undone) -> Result<Undone> {
+        const PAGE: u64 = 512;
+        let mut rewinds = Vec::new();
+        self.digest = Default::default();
+        for from in (0..length).step_by(PAGE as usize) {
+            for entry in self.store().slice(self.session.id, from, length.min(from + PAGE)).await? {
+                rewinds.extend(entry.as_rewind());
+                if !skipped.contains(entry.position) {
+                    self.digest.read(&entry, self.session.id);
+                }
+            }
+        }
+        Ok(Undone::as_of(u64::MAX, &rewinds))
     }
 
     /// Puts this process's model, tools and rules in force before the session takes another step.

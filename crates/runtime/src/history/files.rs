@@ -16,6 +16,8 @@ const OUTPUTS: &str = "/mnt/session/outputs";
 #[derive(Debug, Default)]
 pub struct Difference {
     pub changes: Vec<Change>,
+    /// What snapshots leave out, and was removed.
+    pub lost: Vec<PathBuf>,
     /// The workspace's changes as a unified diff, if that was asked for.
     pub patch: String,
 }
@@ -58,6 +60,8 @@ impl Runtime {
             for ((root, from), (_, to)) in roots(&from)?.into_iter().zip(roots(&to)?) {
                 let changes = snapshots.diff(from, to).map_err(unavailable)?.into_iter();
                 difference.changes.extend(changes.map(|it| Change { path: root.join(it.path), ..it }));
+                let lost = snapshots.lost(from, to).map_err(unavailable)?;
+                difference.lost.extend(lost.into_iter().map(|path| root.join(path)));
                 if with_patch && root.is_relative() {
                     difference.patch = snapshots.patch(from, to).map_err(unavailable)?;
                 }

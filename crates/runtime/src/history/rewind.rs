@@ -26,7 +26,7 @@ pub struct Rewound {
     pub undo: EventId,
     /// The files as they were found, and as they are now.
     pub files: Option<(Files, Files)>,
-    /// Where something that snapshots leave out stood in the way, and was kept.
+    /// Where something that snapshots leave out stood in the way and was kept, or is gone.
     pub not_restored: Vec<PathBuf>,
     pub outside_effects: Vec<String>,
 }
@@ -92,7 +92,7 @@ impl Runtime {
             (Some(files), _) => Some(files.clone()),
             // Its own node saved them before it went idle, and restores them when it next runs.
             _ if is_elsewhere && session.agent.harness.snapshots => self.files_as_of(&head).await?,
-            (None, Some(_)) => Some(effects.snapshot(&session).await.map_err(HistoryError::Files)?),
+            (None, Some(_)) => Some(effects.snapshot(&session).await.map_err(HistoryError::Unsaved)?),
             // They stay as they are, which later moments should know.
             (None, None) if extent == Extent::Conversation && session.agent.harness.snapshots => {
                 effects.snapshot(&session).await.ok()

@@ -114,6 +114,7 @@ impl Player<'_> {
         if let Some(files) = self.first_files(&script).await? {
             self.restore(&files).await?;
         }
+        self.copy_repository().await?;
         for entry in &entries[1..] {
             if script.undone.contains(entry.position) {
                 harness.skip(entry);
@@ -165,6 +166,18 @@ impl Player<'_> {
         let snapshots = self.live.services.snapshots.clone();
         let taken = off_thread(move || snapshots.take(&directory, Scope::Users).map_err(failed)).await?;
         Ok(Some(Files { workspace: taken.id.to_string(), outputs: None }))
+    }
+
+    /// Snapshots leave it out, and most sessions ask git something.
+    async fn copy_repository(&self) -> Result<()> {
+        let repository = self.options.start.as_ref().map(|start| std::path::absolute(start.join(".git")));
+        let Some(repository) = repository.transpose().map_err(failed)?.filter(|it| it.is_dir()) else {
+            return Ok(());
+        };
+        let mut copy = tokio::process::Command::new("cp");
+        copy.args(["-RPp", "--"]).arg(repository).arg(self.live.workspace(&self.session)).kill_on_drop(true);
+        let copied = copy.output().await.map_err(failed)?;
+        if copied.status.success() { Ok(()) } else { Err(failed(String::from_utf8_lossy(&copied.stderr))) }
     }
 
     async fn restore(&self, files: &Files) -> Result<()> {

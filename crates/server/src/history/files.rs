@@ -39,7 +39,13 @@ pub(super) async fn tree(State(app): State<App>, Id(id): Id<SessionId>, mut quer
     query.finish()?;
     sessions::find(&app, id).await?;
     let tree = app.runtime.tree(id, event).await?;
-    let inside = tree.iter().filter(|(path, _)| path.parent() == Some(&directory));
+    let directory =
+        directory.strip_prefix("/workspace").or(directory.strip_prefix(".")).unwrap_or(&directory);
+    let is_root = ["", "/mnt/session/outputs"].map(Path::new).contains(&directory);
+    if !is_root && !tree.iter().any(|(path, it)| path == directory && matches!(it, Content::Folder { .. })) {
+        return Err(Error::not_found("directory", format_args!("{directory:?} at that moment")));
+    }
+    let inside = tree.iter().filter(|(path, _)| path.parent() == Some(directory));
     Ok(Json(json!({ "data": Vec::from_iter(inside.map(|(path, content)| entry(path, content))) })))
 }
 

@@ -1,6 +1,9 @@
 //! What happened to a directory's files, and the command that takes it back.
 
-use std::{borrow::Cow, path::Path};
+use std::{
+    borrow::Cow,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result};
 use reinsman::{Agent, Change, Error, PastTurn, Rewound, internal};
@@ -49,26 +52,35 @@ pub(crate) fn report_rewind(rewound: &Rewound, session: &str, data_dir: &Path) {
         [] => hint("Rewound. No file changed."),
         changes => list("Rewound, and changed", changes),
     }
-    let warn = |text: String| draw(&format!("{}\n", paint(Tone::Wary, &text)));
-    for path in &rewound.not_restored {
-        warn(format!("Not restored: {path:?}, where something that snapshots leave out stands now"));
-    }
+    report_not_restored(&rewound.not_restored);
     rewound.outside_effects.iter().for_each(|effect| warn(format!("Not undone: {effect}")));
     hint(&format!("To undo the rewind: {}", rewind_command(session, &rewound.undo, data_dir)));
+}
+
+pub(crate) fn report_not_restored(paths: &[PathBuf]) {
+    for path in paths {
+        warn(format!("Not restored: {path:?}, which snapshots leave out, then or now"));
+    }
+    if !paths.is_empty() {
+        warn("If such a file was only moved, undo this to get it back under its other name.".into());
+    }
+}
+
+fn warn(text: String) {
+    draw(&format!("{}\n", paint(Tone::Wary, &text)));
 }
 
 pub(crate) fn line(change: &Change) -> Line {
     let (tone, mark, path) = match change {
         Change::Added(path) => (Tone::Good, 'A', path),
         Change::Modified(path) => (Tone::Wary, 'M', path),
-        Change::Removed(path) => (Tone::Bad, 'D', path),
+        Change::Removed(path) | Change::Lost(path) => (Tone::Bad, 'D', path),
         _ => return (Tone::Plain, format!("{change:?}")),
     };
     let name = path.to_string_lossy();
-    (
-        tone,
-        if name.contains(char::is_control) { format!("{mark} {name:?}") } else { format!("{mark} {name}") },
-    )
+    let name = if name.contains(char::is_control) { format!("{name:?}").into() } else { name };
+    let remark = if matches!(change, Change::Lost(_)) { " (in no snapshot: cannot be undone)" } else { "" };
+    (tone, format!("{mark} {name}{remark}"))
 }
 
 /// A command that works from any directory and in any shell's environment.
@@ -79,6 +91,10 @@ pub(crate) fn command(words: &str, data_dir: &Path) -> String {
         return format!("reinsman {words}");
     }
     format!("reinsman {words} --data-dir {}", quoted(&data_dir.to_string_lossy()))
+}
+
+pub(crate) fn go_on(words: &str, data_dir: &Path) -> String {
+    format!("To go on: {}", command(words, data_dir))
 }
 
 fn rewind_command(session: &str, event: &str, data_dir: &Path) -> String {

@@ -47,16 +47,16 @@ pub(crate) async fn run(options: Options, data_dir: &Path) -> Result<ExitCode> {
     }
     agent.close().await;
     if is_stored {
-        hint(&format!("To go on: reinsman --resume {}", agent.session_id()));
+        hint(&changes::go_on(&format!("--resume {}", agent.session_id()), data_dir));
     }
     Ok(ExitCode::SUCCESS)
 }
 
 async fn obey(agent: &Agent, line: &str, data_dir: &Path) -> Result<()> {
     match command(line) {
-        None => drop(watch(agent, || agent.run(line), false, true).await?),
-        Some(("compact", "")) => drop(watch(agent, || agent.compact(), false, false).await?),
-        Some(("continue", "")) => drop(watch(agent, || agent.resume(), false, true).await?),
+        None => drop(watch(agent, data_dir, || agent.run(line), false, true).await?),
+        Some(("compact", "")) => drop(watch(agent, data_dir, || agent.compact(), false, false).await?),
+        Some(("continue", "")) => drop(watch(agent, data_dir, || agent.resume(), false, true).await?),
         Some(("model", name)) => {
             if !name.is_empty() {
                 agent.set_model(name)?;

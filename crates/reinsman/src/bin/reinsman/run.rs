@@ -39,12 +39,13 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
     if let Some(reason) = agent.model_reason() {
         hint(&format!("Using {}, because {reason}.", agent.model()));
     }
+    let go_on = || changes::go_on(&format!("run --resume {}", agent.session_id()), data_dir);
     let start = || prompt.map_or_else(|| agent.resume(), |prompt| agent.run(prompt));
-    let watched = watch(&agent, start, args.json, !args.json).await;
+    let watched = watch(&agent, data_dir, start, args.json, !args.json).await;
     agent.close().await;
     if !matches!(watched.as_ref().map_err(|error| error.downcast_ref()), Err(Some(Error::Invalid(_)))) {
         changes::report(&agent, data_dir).await;
-        hint(&format!("To go on: reinsman run --resume {}", agent.session_id()));
+        hint(&go_on());
     }
     Ok(match watched? {
         Stop::Done => ExitCode::SUCCESS,
@@ -57,6 +58,7 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
 /// Starts a turn and shows it to its end. Ctrl-C cancels it, and a second one ends the process.
 pub(crate) async fn watch(
     agent: &Agent,
+    data_dir: &Path,
     start: impl FnOnce() -> Turn<Answer>,
     prints_events: bool,
     prints_answer: bool,
@@ -91,7 +93,8 @@ pub(crate) async fn watch(
             _ = frames.tick(), if is_live => { screen.refresh(); continue }
         }
         if std::mem::replace(&mut is_interrupted, true) {
-            screen.say(Tone::Faint, format!("To go on: reinsman run --resume {}", agent.session_id()));
+            screen
+                .say(Tone::Faint, changes::go_on(&format!("run --resume {}", agent.session_id()), data_dir));
             std::process::exit(INTERRUPTED.into());
         }
         agent.cancel();

@@ -81,7 +81,8 @@ async fn show(store: &dyn Store, id: SessionId, json: bool) -> Result<()> {
         print(format!("{key:15}{}", word(value.clone())))?;
     }
     for from in (0..stored.length).step_by(PAGE as usize) {
-        for entry in store.slice(id, from, from + PAGE).await?.iter().filter(|entry| entry.is_listed(id)) {
+        let is_shown = |entry: &&Entry| entry.is_listed(id) || (!json && entry.as_rewind().is_some());
+        for entry in store.slice(id, from, from + PAGE).await?.iter().filter(is_shown) {
             if json {
                 let mut event = entry.to_public(id);
                 event["session_id"] = json!(id);
@@ -122,6 +123,7 @@ fn transcribe(entry: &Entry) -> Option<String> {
         }
         Event::AgentMessage { content } => text_of(content),
         Event::UserInterrupt { .. } => "[interrupted]".into(),
+        Event::Rewound(_) => "\n[rewound: `sessions turns` lists what still stands]".into(),
         Event::ContextCompacted => "[compacted]".into(),
         Event::SessionError { error } => format!("[{}]", error.message),
         Event::SessionIdle(stop) if stop.stop_reason != StopReason::EndTurn => {

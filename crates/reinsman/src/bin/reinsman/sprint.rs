@@ -15,6 +15,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::{
     AT_A_LIMIT, INTERRUPTED,
     calls::Tone,
+    changes,
     options::Options,
     run::{hint, piped_prompt},
     screen::{FRAME, Screen},
@@ -81,8 +82,8 @@ pub(crate) async fn run(mut args: Args, data_dir: &Path) -> Result<ExitCode> {
     let terms = args.terms(earlier.as_ref())?;
     let agent = args.options.agent(data_dir).await?;
     let done = match earlier.filter(|_| args.restore.is_some()) {
-        Some(sprint) => restore(&agent, &sprint, &args.to.unwrap_or(Moment::Best)).await,
-        None => watch(&agent, terms, args.json).await,
+        Some(sprint) => restore(&agent, &sprint, &args.to.unwrap_or(Moment::Best), data_dir).await,
+        None => watch(&agent, terms, args.json, data_dir).await,
     };
     agent.close().await;
     done
@@ -118,17 +119,20 @@ async fn find(id: &str, data_dir: &Path) -> Result<Sprint> {
     Sprint::find(&store, parsed).await?.with_context(|| format!("there is no sprint {id}"))
 }
 
-async fn restore(agent: &Agent, sprint: &Sprint, moment: &Moment) -> Result<ExitCode> {
+async fn restore(agent: &Agent, sprint: &Sprint, moment: &Moment, data_dir: &Path) -> Result<ExitCode> {
     let (id, directory) = (sprint.id, sprint.directory.display());
-    hint(&match internal::workshop(agent).0.restore(id, moment).await? {
-        true => format!("Restored {directory}. To undo: reinsman sprint --restore {id} --to undo"),
-        false => format!("{directory} has those files already."),
-    });
+    let Some(restored) = internal::workshop(agent).0.restore(id, moment).await? else {
+        hint(&format!("{directory} has those files already."));
+        return Ok(ExitCode::SUCCESS);
+    };
+    changes::list(&format!("Restored {directory}, and changed"), &internal::file_changes(restored.changes));
+    changes::report_not_restored(&restored.not_restored);
+    hint(&format!("To undo: {}", changes::command(&format!("sprint --restore {id} --to undo"), data_dir)));
     Ok(ExitCode::SUCCESS)
 }
 
 /// Ctrl-C interrupts the sprint, and a second one ends the process.
-async fn watch(agent: &Agent, terms: Terms, json: bool) -> Result<ExitCode> {
+async fn watch(agent: &Agent, terms: Terms, json: bool, data_dir: &Path) -> Result<ExitCode> {
     if let Some(reason) = agent.model_reason() {
         hint(&format!("Using {}, because {reason}.", agent.model()));
     }
@@ -176,7 +180,7 @@ async fn watch(agent: &Agent, terms: Terms, json: bool) -> Result<ExitCode> {
         true => terminal::print_json(&sprint.to_public())?,
         false => terminal::print(show::result(&sprint))?,
     }
-    show::next_steps(&sprint);
+    show::next_steps(&sprint, data_dir);
     Ok(match sprint.status {
         Status::Passed => ExitCode::SUCCESS,
         Status::OverBudget => AT_A_LIMIT.into(),

@@ -90,6 +90,13 @@ pub(super) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
         return Ok(INTERRUPTED.into());
     };
     let status = if replayed.divergence.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
+    if replayed
+        .divergence
+        .as_ref()
+        .is_some_and(|it| args.from.is_none() && headline(&it.call).contains("git "))
+    {
+        hint("Snapshots leave out .git. With --from, the replay has that directory's repository.");
+    }
     if args.json {
         print_json(&to_json(replayed))?
     } else {

@@ -1,8 +1,10 @@
 //! A sprint's progress and result, in words.
 
+use std::path::Path;
+
 use reinsman_quality::sprint::{Attempt, Progress, Sprint, Stage, Status};
 
-use crate::{calls::Tone, run::hint, screen::Screen, terminal::note};
+use crate::{calls::Tone, changes, run::hint, screen::Screen, terminal::note};
 
 /// The lines of a failed check's output that are shown.
 const LAST_LINES: usize = 10;
@@ -57,11 +59,14 @@ pub(super) fn result(sprint: &Sprint) -> String {
     format!("{end} after {iterations} iteration{plural}, for ${cost:.4}.{}", best.unwrap_or_default())
 }
 
-pub(super) fn next_steps(sprint: &Sprint) {
+pub(super) fn next_steps(sprint: &Sprint, data_dir: &Path) {
+    let command = |words: String| changes::command(&words, data_dir);
     let (id, iterations) = (sprint.id, sprint.iterations());
     let reason = sprint.reason.as_deref().unwrap_or_default();
     let flag = match sprint.status {
-        Status::Passed => return hint(&format!("To undo: reinsman sprint --restore {id} --to start")),
+        Status::Passed => {
+            return hint(&format!("To undo: {}", command(format!("sprint --restore {id} --to start"))));
+        }
         Status::NotPassed => format!(" --max-iterations {}", iterations + 1),
         Status::OverBudget => " --max-cost DOLLARS".into(),
         _ => String::new(),
@@ -72,7 +77,7 @@ pub(super) fn next_steps(sprint: &Sprint) {
         _ => {}
     }
     if sprint.best().is_some_and(|best| best.iteration < iterations && best.files.is_some()) {
-        hint(&format!("To get the best attempt's files back: reinsman sprint --restore {id}"));
+        hint(&format!("To get the best attempt's files back: {}", command(format!("sprint --restore {id}"))));
     }
-    hint(&format!("To go on: reinsman sprint --resume {id}{flag}"));
+    hint(&changes::go_on(&format!("sprint --resume {id}{flag}"), data_dir));
 }
