@@ -1,4 +1,4 @@
-"""Installs one conda-forge package on a machine that has no conda: conda_install.py PREFIX PACKAGE."""
+"""Installs conda-forge packages on a machine that has no conda: conda_install.py PREFIX PACKAGE..."""
 
 import asyncio
 import sys
@@ -6,8 +6,8 @@ import sys
 from rattler import VirtualPackage, install, solve
 
 
-async def main(prefix: str, package: str) -> None:
-    records = await solve(["conda-forge"], [package], virtual_packages=VirtualPackage.detect())
+async def main(prefix: str, *packages: str) -> None:
+    records = await solve(["conda-forge"], packages, virtual_packages=VirtualPackage.detect())
     await install(records, target_prefix=prefix)
 
 

@@ -63,19 +63,19 @@ need_llama() {
   need_conda "$1" llama-server 'llama.cpp * cpu*'
 }
 
-# need_conda PREFIX PROGRAM PACKAGE: puts conda-forge's build of a package in PREFIX, unless its program is at hand.
+# need_conda PREFIX PROGRAM PACKAGE...: puts conda-forge's builds of packages in PREFIX, unless the program is at hand.
 need_conda() {
-  local prefix=$1 program=$2 package=$3 installer
+  local prefix=$1 program=$2 installer
   if command -v "$program" >/dev/null || [ -x "$prefix/bin/$program" ]; then return; fi
-  echo "Installing ${package%% *} in $prefix" >&2
+  echo "Installing ${3%% *} in $prefix" >&2
   if installer=$(command -v micromamba || command -v mamba || command -v conda); then
-    "$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$package" >&2
+    "$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${@:3}" >&2
   else
     need_python
     installer=$(mktemp -d)
     python3 -m venv "$installer"
     "$installer/bin/pip" install --quiet --disable-pip-version-check py-rattler==0.30.0 >&2
-    "$installer/bin/python" "$(dirname "${BASH_SOURCE[0]}")/conda_install.py" "$prefix" "$package" >&2
+    "$installer/bin/python" "$(dirname "${BASH_SOURCE[0]}")/conda_install.py" "$prefix" "${@:3}" >&2
     rm -rf "$installer"
   fi
 }

@@ -16,6 +16,7 @@ import anthropic
 import httpx2
 import psutil
 
+from . import engine
 from .model import Model
 from .session import Session, wait_for
 
@@ -36,7 +37,7 @@ def free_port() -> int:
 
 def clean_env(model: Model, home: Path) -> dict[str, str]:
     home.mkdir(parents=True, exist_ok=True)
-    return {"PATH": os.environ["PATH"], "HOME": str(home), "LANG": "C.UTF-8", **model.env}
+    return {"PATH": os.environ["PATH"], "HOME": str(home), "LANG": "C.UTF-8", **model.env, **engine.variables()}
 
 
 def processes_of(data: Path) -> list[psutil.Process]:

@@ -5,6 +5,7 @@
 
 pub mod frame;
 mod message;
+pub mod mirror;
 mod stream;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -14,6 +14,16 @@ pub const MAX_CONNECTIONS: usize = 128;
 /// The most files in one listing.
 pub const MAX_LISTED: usize = 10_000;
 
+/// What starts the line that a relay prints before any frame. The rest is an `Option` of [`Relayed`], as JSON.
+pub const RELAY_MARK: &str = "reinsman-relay ";
+
+/// Says that a relay has reached a hand.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Relayed {
+    /// The relay's own environment, which is that of its image.
+    pub env: Vec<(String, String)>,
+}
+
 /// A brain's first message. Its shape never changes: a hand of another version reads it and makes way.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Hello {
@@ -29,12 +39,16 @@ pub struct Setup {
     pub workdir: PathBuf,
     /// Where the file tools may go.
     pub roots: Vec<PathBuf>,
+    /// The roots that the file tools must not change, where no mount stops them.
+    pub read_only: Vec<PathBuf>,
     /// Where output too long for a result is saved.
     pub scratch: PathBuf,
     /// The whole environment of commands, but for the proxy's variables.
     pub env: Vec<(String, String)>,
     /// How long to wait for a new brain. With none, the hand ends with its connection.
     pub linger: Option<Duration>,
+    /// Until [`ToHand::Confirm`] the hand serves this brain or none, so no other takes half its files for all.
+    pub provisional: bool,
     /// The limits that the hand must enforce itself.
     pub watchdog: Option<Limits>,
     pub tunnel: Option<Carrier>,
@@ -94,7 +108,30 @@ pub enum ToHand {
         path: PathBuf,
         reply: u32,
     },
+    /// The stream's end says how it went.
+    Copy {
+        transfer: Transfer,
+        stream: u32,
+    },
+    Confirm,
     Exit,
+}
+
+/// One step in keeping a path of the sandbox in step with the brain's copy of it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Transfer {
+    pub root: PathBuf,
+    pub is_directory: bool,
+    pub step: Step,
+}
+
+/// Which method of its [`Replica`](crate::mirror::Replica) the hand calls.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Step {
+    Tell,
+    Learn,
+    Send,
+    Receive,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

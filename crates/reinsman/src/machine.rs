@@ -13,7 +13,7 @@ use std::{
 use reinsman_egress::{Egress, RateLimit, UpstreamProxy, Vault};
 use reinsman_model::{LocalSettings, Models, Settings};
 use reinsman_runtime::live::Services;
-use reinsman_sandbox::{Lifetime, Limits, Sandboxes};
+use reinsman_sandbox::{Lifetime, Limits, Placement, Sandboxes};
 use reinsman_snapshot::Snapshots;
 use reinsman_store::{Blobs, Store};
 use reinsman_telemetry::Telemetry;
@@ -27,9 +27,25 @@ use crate::{Error, Result};
 #[cfg_attr(feature = "cli", derive(clap::Args), command(about = None, next_help_heading = "Machine"))]
 #[serde(default, deny_unknown_fields)]
 pub struct Machine {
-    /// What isolates commands: bwrap (the default), or none.
+    /// What isolates commands: bwrap (the default), docker, podman, kubernetes, ssh or none.
     #[cfg_attr(feature = "cli", arg(long, env = "REINSMAN_SANDBOX", value_name = "KIND"))]
     sandbox: Option<String>,
+    /// The image of a container or a pod; by default python:3.13.
+    #[cfg_attr(feature = "cli", arg(long, env = "REINSMAN_SANDBOX_IMAGE", value_name = "IMAGE"))]
+    sandbox_image: Option<String>,
+    /// A container's runtime, or a pod's runtime class.
+    #[cfg_attr(feature = "cli", arg(long, env = "REINSMAN_SANDBOX_RUNTIME", value_name = "NAME"))]
+    sandbox_runtime: Option<String>,
+    /// The namespace of the pods; by default kubectl's.
+    #[cfg_attr(feature = "cli", arg(long, env = "REINSMAN_SANDBOX_NAMESPACE", value_name = "NAME"))]
+    sandbox_namespace: Option<String>,
+    /// The machine for the sandbox ssh, named as for the program ssh.
+    #[cfg_attr(feature = "cli", arg(long, env = "REINSMAN_SANDBOX_HOST", value_name = "HOST"))]
+    sandbox_host: Option<String>,
+    /// More arguments for `docker run`, `podman run`, kubectl or ssh.
+    #[cfg_attr(feature = "cli", arg(long = "sandbox-arg", env = "REINSMAN_SANDBOX_ARG", value_name = "ARG"))]
+    #[cfg_attr(feature = "cli", arg(allow_hyphen_values = true))]
+    sandbox_args: Vec<String>,
     /// The seconds for which an unused sandbox is kept; by default 600.
     #[cfg_attr(feature = "cli", arg(long, env = "REINSMAN_SANDBOX_LINGER", value_name = "SECONDS"))]
     sandbox_linger: Option<u32>,
@@ -78,6 +94,10 @@ impl Machine {
     ) -> Result<(Services, Vault)> {
         let data_dir = models.data_dir.clone();
         let sandboxes = Sandboxes::new(self.sandboxes(&data_dir, lifetime)?).map_err(Error::invalid)?;
+        // Only a server has sessions that work in no directory of the user's.
+        if lifetime == Lifetime::EndWithProcess {
+            sandboxes.backend().check_directories().map_err(Error::invalid)?;
+        }
         let key = env::var("REINSMAN_VAULT_KEY").ok();
         let vault = Vault::new(store.clone(), key.as_deref(), &data_dir).map_err(Error::invalid)?;
         let (blobs, snapshots) = (Blobs::new(&data_dir), Snapshots::new(&data_dir));
@@ -126,6 +146,13 @@ impl Machine {
         Ok(reinsman_sandbox::Config {
             data_dir: data_dir.to_owned(),
             backend: self.sandbox.as_deref().unwrap_or("bwrap").parse().map_err(Error::invalid)?,
+            placement: Placement {
+                image: self.sandbox_image.clone(),
+                runtime: self.sandbox_runtime.clone(),
+                namespace: self.sandbox_namespace.clone(),
+                host: self.sandbox_host.clone(),
+                arguments: self.sandbox_args.clone(),
+            },
             linger: Duration::from_secs(self.sandbox_linger.unwrap_or(600).into()),
             lifetime,
             limits: Limits {

@@ -87,8 +87,10 @@ impl Runtime {
         let stored = store.session(session).await?;
         let elsewhere =
             stored.as_ref().and_then(|it| it.summary.home.as_deref()).filter(|home| *home != node.id());
-        if (stored.is_none() || elsewhere.is_some()) && node.has_files(session) {
+        if stored.is_none() && node.has_files(session) {
             self.0.effects.discard(session).await;
+        } else if elsewhere.is_some() && node.has_files(session) {
+            node.forget(session).await;
         }
         let Some(stored) = &stored else { return Ok(false) };
         if stored.archived_at.is_some() {

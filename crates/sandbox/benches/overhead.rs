@@ -21,6 +21,7 @@ async fn main() -> Result {
     let sandboxes = Sandboxes::new(Config {
         data_dir: data.path().into(),
         backend: Backend::Bwrap,
+        placement: Default::default(),
         linger: Duration::from_secs(60),
         lifetime: Lifetime::EndWithProcess,
         limits: Limits::default(),

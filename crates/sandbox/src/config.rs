@@ -1,6 +1,6 @@
 //! What all sandboxes of a process share, and what one session asks for.
 
-use std::{path::PathBuf, str::FromStr, sync::Arc, time::Duration};
+use std::{fmt, path::PathBuf, str::FromStr, sync::Arc, time::Duration};
 
 use reinsman_protocol::SessionId;
 
@@ -10,6 +10,7 @@ use crate::{Connection, Error, Limits, packages::Layers};
 pub struct Config {
     pub data_dir: PathBuf,
     pub backend: Backend,
+    pub placement: Placement,
     /// How long an unused sandbox is kept.
     pub linger: Duration,
     pub lifetime: Lifetime,
@@ -20,21 +21,96 @@ pub struct Config {
 pub enum Backend {
     #[default]
     Bwrap,
+    Docker,
+    Podman,
+    Kubernetes,
+    /// Bubblewrap on another machine.
+    Ssh,
     /// No isolation: commands can do whatever the user can.
     None,
+}
+
+const BACKENDS: [(Backend, &str); 6] = [
+    (Backend::Bwrap, "bwrap"),
+    (Backend::Docker, "docker"),
+    (Backend::Podman, "podman"),
+    (Backend::Kubernetes, "kubernetes"),
+    (Backend::Ssh, "ssh"),
+    (Backend::None, "none"),
+];
+
+impl Backend {
+    /// Whether commands run this machine's own programs, on its own files.
+    pub fn is_local(self) -> bool {
+        matches!(self, Self::Bwrap | Self::None)
+    }
+
+    /// Fails unless its sandboxes can work in a directory of this machine.
+    pub fn check_directories(self) -> Result<(), Error> {
+        match self {
+            Self::Bwrap | Self::Docker | Self::Podman | Self::None => Ok(()),
+            Self::Kubernetes | Self::Ssh => Err(Error::Refused(format!(
+                "the backend `{self}` cannot work in a directory of this machine; use it with `serve`, or use \
+                 `bwrap`, `docker` or `podman`"
+            ))),
+        }
+    }
 }
 
 impl FromStr for Backend {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        let problem = match name {
-            "bwrap" => return Ok(Self::Bwrap),
-            "none" => return Ok(Self::None),
-            "docker" | "kubernetes" | "ssh" => "is not supported yet",
-            _ => "is unknown",
-        };
-        Err(Error::Refused(format!("the backend `{name}` {problem}; use `bwrap` or `none`")))
+        let names = BACKENDS.map(|(_, name)| name).join(", ");
+        let found = BACKENDS.iter().find(|(_, known)| *known == name).map(|(backend, _)| *backend);
+        found.ok_or_else(|| Error::Refused(format!("the backend `{name}` is unknown; use one of {names}")))
+    }
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        BACKENDS.iter().filter(|(backend, _)| backend == self).try_for_each(|(_, name)| to.write_str(name))
+    }
+}
+
+/// Where, and from what, the backends that are not local make a sandbox.
+#[derive(Clone, Debug, Default)]
+pub struct Placement {
+    pub image: Option<String>,
+    /// A container runtime, or a pod's runtime class.
+    pub runtime: Option<String>,
+    pub namespace: Option<String>,
+    /// A destination as `ssh` takes it.
+    pub host: Option<String>,
+    /// For `docker run` or `podman run`, or for every `kubectl` or `ssh`.
+    pub arguments: Vec<String>,
+}
+
+impl Placement {
+    pub(crate) fn image(&self) -> &str {
+        self.image.as_deref().unwrap_or("docker.io/library/python:3.13")
+    }
+
+    /// A setting that the backend would ignore is an error.
+    pub(crate) fn check(&self, backend: Backend) -> Result<(), Error> {
+        let has_images = !backend.is_local() && backend != Backend::Ssh;
+        let settings = [
+            ("image", self.image.as_ref(), has_images),
+            ("runtime", self.runtime.as_ref(), has_images),
+            ("namespace", self.namespace.as_ref(), backend == Backend::Kubernetes),
+            ("host", self.host.as_ref(), backend == Backend::Ssh),
+            ("arg", self.arguments.first(), !backend.is_local()),
+        ];
+        for (name, value, applies) in settings {
+            let problem = match value {
+                Some(_) if !applies => format!("does not apply to the backend `{backend}`"),
+                Some(value) if value.trim().is_empty() => "is empty".into(),
+                None if name == "host" && applies => "must name the machine for the backend `ssh`".into(),
+                _ => continue,
+            };
+            return Err(Error::Refused(format!("--sandbox-{name} {problem}")));
+        }
+        Ok(())
     }
 }
 

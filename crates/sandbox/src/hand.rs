@@ -7,8 +7,9 @@ use reinsman_protocol::{Block, Builtin, EventId, HandId, Object, Source, ThreadI
 use tokio::io::AsyncReadExt;
 
 use crate::{
-    Error, Output, Pipe, Process,
+    Error, Mount, Output, Pipe, Process,
     link::{Hold, Link},
+    mirror::{self, Job},
 };
 
 /// A live sandbox. It is not released as idle while a clone of this, or anything made from one, exists.
@@ -52,15 +53,39 @@ impl Hand {
         input: &Object,
     ) -> Result<ToolOutput, Lost> {
         let (id, thread) = (call.bits(), thread.bits());
-        match frame::message(&ToHand::Call(Call {
-            id,
-            thread,
-            tool: tool.name().into(),
-            input: input.clone(),
-        })) {
-            Ok(frame) => self.hold.link.call(id, frame).await.map(tool_output),
-            Err(error) => Ok(ToolOutput::error(format!("sandbox: {error}"))),
+        let (link, call) =
+            (&self.hold.link, Call { id, thread, tool: tool.name().into(), input: input.clone() });
+        let mut output = match frame::message(&ToHand::Call(call)) {
+            Ok(frame) => tool_output(link.call(id, frame).await?),
+            Err(error) => return Ok(ToolOutput::error(format!("sandbox: {error}"))),
+        };
+        // No result is logged while its files could still be lost with the sandbox.
+        if matches!(tool, Builtin::Bash | Builtin::Write | Builtin::Edit)
+            && let Err(error) = self.pull_work().await
+        {
+            if !link.is_connected() {
+                return Err(Lost { sent: true });
+            }
+            output
+                .content
+                .push(Block::text(format!("[sandbox: changes will be lost when it ends. {error}]")));
         }
+        Ok(output)
+    }
+
+    /// Where the workspace and the outputs are copies, makes those of this machine equal to the sandbox's.
+    pub async fn pull_work(&self) -> io::Result<()> {
+        mirror::run(&self.hold.link, Job::PullWork).await
+    }
+
+    /// Where a mount is a copy, makes its host side equal to what the sandbox has.
+    pub async fn pull(&self, mount: Mount) -> io::Result<()> {
+        mirror::run(&self.hold.link, Job::Pull(mount)).await
+    }
+
+    /// Where a mount is a copy, gives the sandbox what has changed on its host side since [`Self::pull`].
+    pub async fn push(&self, mount: Mount) -> io::Result<()> {
+        mirror::run(&self.hold.link, Job::Push(mount)).await
     }
 
     /// Says that the call's fate is logged: the hand stops it if it still runs, and forgets its result.
@@ -92,7 +117,9 @@ impl Hand {
     /// Runs a program with no input. Past the timeout it is killed, and the error is [`io::ErrorKind::TimedOut`].
     pub async fn run(&self, command: Command, timeout: Duration) -> io::Result<Output> {
         let late = || io::Error::new(io::ErrorKind::TimedOut, format!("the command took over {timeout:?}"));
-        tokio::time::timeout(timeout, self.spawn(command).output()).await.map_err(|_| late())?
+        let output =
+            tokio::time::timeout(timeout, self.spawn(command).output()).await.map_err(|_| late())??;
+        self.pull_work().await.and(Ok(output))
     }
 
     /// The regular files under a directory, by path. No link is followed, and over 10,000 files is an error.

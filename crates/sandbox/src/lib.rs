@@ -7,14 +7,16 @@ mod config;
 mod hand;
 mod link;
 mod local;
+mod mirror;
 mod packages;
 mod process;
+mod remote;
 mod sandboxes;
 mod stream;
 
 use std::io;
 
-pub use config::{Backend, Config, Lifetime, Mount, Spec, Tunnel, Workspace};
+pub use config::{Backend, Config, Lifetime, Mount, Placement, Spec, Tunnel, Workspace};
 pub use hand::{Hand, Lost};
 pub use local::{Finding, diagnose};
 pub use packages::Installer;

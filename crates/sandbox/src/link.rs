@@ -25,7 +25,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::{Connection, Error, Lost, Tunnel};
+use crate::{Connection, Error, Lost, Tunnel, mirror::Mirror};
 
 /// A hand that has left this many frames unread is given up.
 const BACKLOG: usize = 1 << 16;
@@ -35,6 +35,8 @@ const SILENCE: Duration = Duration::from_secs(60);
 
 /// How long a hand has to end its processes when told to.
 const EXIT_TIME: Duration = Duration::from_secs(5);
+
+pub(crate) const WELCOME_TIME: Duration = Duration::from_secs(30);
 
 /// A connection that the hand has welcomed.
 pub(crate) struct Transport {
@@ -51,12 +53,16 @@ pub(crate) struct Transport {
 pub(crate) enum Ending {
     /// The hand exited, or passed to another brain, or was left to finish its calls.
     Parted,
+    /// The hand was told to exit.
+    Dismissed,
     /// The hand hangs or broke the protocol, and should be killed.
     Faulty,
 }
 
 pub(crate) struct Link {
     pub(crate) id: HandId,
+    /// For a sandbox whose files are not on this machine.
+    pub(crate) mirror: Option<Arc<Mirror>>,
     outbox: mpsc::Sender<Vec<u8>>,
     streams: Arc<Streams>,
     next_stream: AtomicU32,
@@ -67,6 +73,7 @@ pub(crate) struct Link {
     /// Whether the hand may keep calls of an earlier brain's.
     inherited: AtomicBool,
     heard: AtomicBool,
+    dismissed: AtomicBool,
     /// Each [`Hold`] has a receiver. The value is when the last one was dropped.
     holds: watch::Sender<Instant>,
     stop: mpsc::Sender<Ending>,
@@ -93,12 +100,14 @@ impl Link {
         transport: Transport,
         token: u64,
         tunnel: Option<Tunnel>,
+        mirror: Option<Arc<Mirror>>,
         clean_up: impl FnOnce(Ending) -> F + Send + 'static,
     ) -> Arc<Self> {
         let ((outbox, frames), (stop, mut stopped)) = (mpsc::channel(BACKLOG), mpsc::channel(1));
         let (sender, stopper) = (outbox.clone(), stop.clone());
         let link = Arc::new(Self {
             id: transport.id,
+            mirror,
             outbox,
             streams: Streams::new(move |frame| drop(post(&sender, &stopper, frame))),
             next_stream: AtomicU32::new(1),
@@ -107,6 +116,7 @@ impl Link {
             unused: AtomicBool::new(transport.provisioned),
             inherited: AtomicBool::new(!transport.provisioned),
             heard: AtomicBool::new(true),
+            dismissed: AtomicBool::new(false),
             holds: watch::Sender::new(Instant::now()),
             stop,
             ended: CancellationToken::new(),
@@ -207,11 +217,16 @@ impl Link {
     }
 
     pub(crate) async fn end(&self) {
+        self.dismissed.store(true, Relaxed);
         let _ = self.send(&ToHand::Exit);
         if timeout(EXIT_TIME, self.ended()).await.is_err() {
-            let _ = self.stop.try_send(Ending::Faulty);
+            self.give_up();
             self.ended().await;
         }
+    }
+
+    pub(crate) fn give_up(&self) {
+        let _ = self.stop.try_send(Ending::Faulty);
     }
 
     async fn listen(&self, reader: impl AsyncRead + Unpin, tunnel: Option<&Tunnel>) -> io::Result<()> {
@@ -245,7 +260,7 @@ impl Link {
 
     fn judge(&self, error: &io::Error) -> Ending {
         if error.kind() != io::ErrorKind::InvalidData {
-            return Ending::Parted;
+            return if self.dismissed.load(Relaxed) { Ending::Dismissed } else { Ending::Parted };
         }
         tracing::warn!(hand = %self.id, %error, "sandbox: its hand broke the protocol");
         Ending::Faulty

@@ -31,11 +31,14 @@ use tokio::{
 
 pub use self::doctor::{Finding, diagnose};
 pub(crate) use self::{
-    bwrap::require_overlays,
-    files::{erase, make_private},
+    bwrap::{ISOLATION, require_overlays},
+    files::{erase, make_private, passes_through},
+    git::Guard as GitGuard,
+    shelf::HAND_BYTES,
     socket::SOCKET,
+    view::{ETC, HOME, OUTPUTS, SYSTEM, Source, USUAL_PATH, View, WORKSPACE},
 };
-use self::{cgroup::Cgroup, shelf::Shelf, view::View};
+use self::{cgroup::Cgroup, shelf::Shelf};
 use crate::{
     Backend, Config, Error, Lifetime, Spec, Tunnel, about,
     link::{Ending, Link, greeting},
@@ -90,7 +93,7 @@ impl Launcher {
             Err(error) => return Err(error),
         };
         let id = transport.id;
-        Ok(Some(Link::start(transport, token, tunnel, move |_| async move {
+        Ok(Some(Link::start(transport, token, tunnel, None, move |_| async move {
             if let Some(cgroup) = Cgroup::find(id) {
                 cgroup.remove().await;
             }
@@ -103,7 +106,7 @@ impl Launcher {
         let (started, stream, setup) =
             spawn_blocking(move || launcher.start(&spec)).await.map_err(io::Error::other)??;
         match async { socket::greet(stream, &greeting(token, Some(&setup))?, true).await }.await {
-            Ok(transport) => Ok(Link::start(transport, token, tunnel, |ending| started.part(ending))),
+            Ok(transport) => Ok(Link::start(transport, token, tunnel, None, |ending| started.part(ending))),
             Err(error) => {
                 let log = started.dir.join(LOG);
                 started.part(Ending::Faulty).await;
@@ -117,17 +120,25 @@ impl Launcher {
         spawn_blocking(move || files::erase(&dir).map_err(about(&dir))).await?
     }
 
+    /// Makes the session's directories, and says what its sandbox is to see.
+    pub(crate) fn view(&self, spec: &Spec) -> Result<View, Error> {
+        let dir = self.session_dir(spec.session);
+        files::make_private(&dir)?;
+        note_users(&dir, &spec.layers)?;
+        View::new(&self.config, spec, &dir, &Shelf::open(self.shelf_dir())?)
+    }
+
+    fn shelf_dir(&self) -> PathBuf {
+        self.root().join("shelf")
+    }
+
     fn start(&self, spec: &Spec) -> Result<(Started, UnixStream, Setup), Error> {
         let Config { backend, limits, linger, lifetime, .. } = self.config;
         let (id, dir) = (HandId::random(), self.session_dir(spec.session));
-        files::make_private(&dir)?;
-        note_users(&dir, &spec.layers)?;
-        let shelf = Shelf::open(self.root().join("shelf"))?;
-        let hand = shelf.dir.join(shelf::HAND);
-        let view = View::new(&self.config, spec, &dir, &shelf)?;
+        let (view, hand) = (self.view(spec)?, self.shelf_dir().join(shelf::HAND));
         let (program, carrier) = match backend {
-            Backend::Bwrap => (bwrap::command_line(&view)?, Carrier::Descriptor),
             Backend::None => (vec![hand.clone().into()], Carrier::Streams),
+            _ => (bwrap::command_line(&view)?, Carrier::Descriptor),
         };
         let (listener, stream) = socket::listen(&dir)?;
         let log = File::create(dir.join(LOG)).map_err(about(&dir))?;
@@ -142,9 +153,11 @@ impl Launcher {
             id: id.bits(),
             workdir: view.workdir,
             roots: view.roots,
+            read_only: Vec::new(),
             scratch: view.scratch,
             env: view.env,
             linger: (lifetime == Lifetime::OutliveBrain).then_some(linger),
+            provisional: false,
             watchdog: cgroup.is_none().then_some(limits),
             tunnel: spec.tunnel.as_ref().map(|_| carrier),
         };

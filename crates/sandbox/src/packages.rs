@@ -53,13 +53,19 @@ impl Sandboxes {
         if self.backend() == Backend::None {
             return Err(Error::Refused("the backend `none` cannot install an environment's packages".into()));
         }
+        if !packages.apt.is_empty() && !self.backend().is_local() {
+            return Err(Error::Refused(format!(
+                "the backend `{}` cannot install an environment's `apt` packages; put them in its image or on its host",
+                self.backend()
+            )));
+        }
         if !packages.apt.is_empty() {
             spawn_blocking(require_overlays).await.map_err(io::Error::other)??;
             let recipe = Recipe::system(&packages.apt)?;
             installer.spec.layers.system = Some(self.layer(recipe, installer.clone()).await?);
         }
         spec.layers.system.clone_from(&installer.spec.layers.system);
-        if let Some(recipe) = Recipe::languages(packages) {
+        if let Some(recipe) = Recipe::languages(packages, self.config()) {
             spec.layers.languages = Some(self.layer(recipe, installer).await?);
         }
         Ok(())

@@ -11,7 +11,14 @@ use reinsman_hand::lock;
 use reinsman_protocol::SessionId;
 use tokio::sync::OwnedMutexGuard;
 
-use crate::{Backend, Config, Error, Hand, Spec, Tunnel, link::Link, local::Launcher, packages::Cache};
+use crate::{
+    Backend, Config, Error, Hand, Spec, Tunnel,
+    link::Link,
+    local::Launcher,
+    mirror::{self, Job},
+    packages::Cache,
+    remote,
+};
 
 /// All the sandboxes of one data directory.
 #[derive(Clone)]
@@ -19,6 +26,8 @@ pub struct Sandboxes(Arc<Shared>);
 
 struct Shared {
     launcher: Launcher,
+    /// In place of the local one, which still keeps the sessions' directories.
+    remote: Option<remote::Launcher>,
     layers: Cache,
     seats: Mutex<HashMap<SessionId, Arc<Slot>>>,
 }
@@ -35,42 +44,74 @@ struct Seat {
 impl Sandboxes {
     /// Touches no file and starts no process.
     pub fn new(config: Config) -> Result<Self, Error> {
+        config.placement.check(config.backend)?;
         let launcher = Launcher::new(config)?;
+        let remote = remote::Launcher::new(&launcher);
         let layers = Cache::new(&launcher.config.data_dir, launcher.root());
-        Ok(Self(Arc::new(Shared { launcher, layers, seats: Mutex::default() })))
+        Ok(Self(Arc::new(Shared { launcher, remote, layers, seats: Mutex::default() })))
     }
 
     /// The session's live hand, or else a new one. `token` is the fencing token of the caller's lease.
     pub async fn open(&self, spec: &Spec, token: u64) -> Result<Hand, Error> {
+        self.admit(spec)?;
         let mut seat = self.seat(spec.session).await;
-        if let Some(link) = seat.live() {
+        if let Some(link) = seat.live().filter(|link| link.mirror.is_none()) {
             return Hand::hold(link, token);
         }
         let spec = spec.clone();
         finish(async move {
-            let link = match seat.attach(token, spec.tunnel.clone()).await? {
-                Some(link) => link,
-                None => {
-                    let link = seat.sandboxes.0.launcher.launch(spec, token).await?;
-                    seat.sandboxes.layers().collect_if_due();
-                    seat.install(link)
+            if let Some(link) = seat.attach(token, spec.tunnel.clone(), false).await? {
+                let hand = Hand::hold(link.clone(), token)?;
+                match mirror::run(&link, Job::Refresh(mirror::mounts_of(&spec))).await {
+                    Ok(()) => return Ok(hand),
+                    Err(error) if link.is_connected() => return Err(error.into()),
+                    Err(_) => link.ended().await,
                 }
+            }
+            let link = match &seat.sandboxes.0.remote {
+                Some(remote) => remote.launch(spec, token).await?,
+                None => seat.sandboxes.0.launcher.launch(spec, token).await?,
             };
-            Hand::hold(link, token)
+            seat.sandboxes.layers().collect_if_due();
+            Hand::hold(seat.install(link), token)
         })
         .await
     }
 
     /// The session's live hand. This never provisions one.
     pub async fn find(&self, spec: &Spec, token: u64) -> Option<Hand> {
+        self.admit(spec).ok()?;
         let (mut seat, tunnel) = (self.seat(spec.session).await, spec.tunnel.clone());
-        let link = finish(async move { seat.attach(token, tunnel).await }).await;
+        let link = finish(async move { seat.attach(token, tunnel, true).await }).await;
         Hand::hold(link.ok()??, token).ok()
+    }
+
+    /// Lets `work` change the workspace and the outputs in [`Self::session_dir`]. Where those are copies, it finds
+    /// them up to date, and a live sandbox gets its changes. One that this process is not connected to is ended.
+    pub async fn change_files<T>(&self, session: SessionId, work: impl Future<Output = T>) -> io::Result<T> {
+        if self.0.remote.is_none() {
+            return Ok(work.await);
+        }
+        let mut seat = self.seat(session).await;
+        let Some(link) = seat.live() else {
+            if let Some(link) = seat.attach(u64::MAX, None, false).await.map_err(io::Error::other)? {
+                save_files(&link).await;
+                link.end().await;
+            }
+            return Ok(work.await);
+        };
+        mirror::run(&link, Job::PullWork).await?;
+        let done = work.await;
+        mirror::run(&link, Job::PushWork).await.and(Ok(done))
     }
 
     /// Ends the session's hand and its processes. Its files stay.
     pub async fn close(&self, session: SessionId) {
-        self.seat(session).await.end().await;
+        let mut seat = self.seat(session).await;
+        if let Some(link) = seat.seize().await {
+            save_files(&link).await;
+            link.end().await;
+        }
     }
 
     /// Ends every hand that this process is connected to. Call it before exiting, unless they are to outlive it.
@@ -85,10 +126,31 @@ impl Sandboxes {
     pub async fn discard(&self, session: SessionId) -> Result<(), Error> {
         let mut seat = self.seat(session).await;
         finish(async move {
-            seat.end().await;
-            Ok(seat.sandboxes.0.launcher.erase(session).await?)
+            let removed = match (seat.seize().await, &seat.sandboxes.0.remote) {
+                (Some(link), _) => {
+                    link.end().await;
+                    Ok(())
+                }
+                (None, Some(remote)) => remote.remove(session).await,
+                (None, None) => Ok(()),
+            };
+            seat.sandboxes.0.launcher.erase(session).await?;
+            removed
         })
         .await
+    }
+
+    /// Like [`Self::discard`], for a session that has moved: a sandbox that another node may have is left alone.
+    pub async fn forget(&self, session: SessionId) -> Result<(), Error> {
+        if self.0.remote.is_none() {
+            return self.discard(session).await;
+        }
+        let seat = self.seat(session).await;
+        // A hand hangs up on its brain when another comes.
+        if let Some(link) = seat.live() {
+            link.end().await;
+        }
+        Ok(self.0.launcher.erase(session).await?)
     }
 
     /// Where the session's files are kept; it may not exist yet. These names in it are taken: `workspace`,
@@ -113,6 +175,10 @@ impl Sandboxes {
         &self.0.layers
     }
 
+    fn admit(&self, spec: &Spec) -> Result<(), Error> {
+        self.0.remote.as_ref().map_or(Ok(()), |remote| remote.admit(spec))
+    }
+
     async fn seat(&self, session: SessionId) -> Seat {
         let slot = lock(&self.0.seats).entry(session).or_default().clone();
         Seat { sandboxes: self.clone(), session, link: slot.lock_owned().await }
@@ -127,6 +193,7 @@ impl Sandboxes {
                 () = link.idle_for(linger) => {
                     let _seat = self.seat(session).await;
                     if link.is_idle_for(linger) {
+                        save_files(&link).await;
                         link.retire().await;
                     }
                 }
@@ -141,7 +208,12 @@ impl Seat {
         self.link.clone().filter(|link| link.is_connected())
     }
 
-    async fn attach(&mut self, token: u64, tunnel: Option<Tunnel>) -> Result<Option<Arc<Link>>, Error> {
+    async fn attach(
+        &mut self,
+        token: u64,
+        tunnel: Option<Tunnel>,
+        is_expected: bool,
+    ) -> Result<Option<Arc<Link>>, Error> {
         if let Some(link) = self.live() {
             return Ok(Some(link));
         }
@@ -149,7 +221,10 @@ impl Seat {
         if let Some(dead) = self.link.take() {
             dead.ended().await;
         }
-        let link = self.sandboxes.0.launcher.attach(self.session, token, tunnel).await?;
+        let link = match &self.sandboxes.0.remote {
+            Some(remote) => remote.attach(self.session, token, tunnel, is_expected).await?,
+            None => self.sandboxes.0.launcher.attach(self.session, token, tunnel).await?,
+        };
         Ok(link.map(|link| self.install(link)))
     }
 
@@ -158,10 +233,10 @@ impl Seat {
         self.link.insert(link).clone()
     }
 
-    async fn end(&mut self) {
-        if let Ok(Some(link)) = self.attach(u64::MAX, None).await {
-            link.end().await;
-        }
+    /// The session's hand, whoever held it.
+    async fn seize(&mut self) -> Option<Arc<Link>> {
+        let link = self.attach(u64::MAX, None, false).await;
+        link.inspect_err(|error| tracing::warn!("the hand of {} may live on: {error}", self.session)).ok()?
     }
 }
 
@@ -171,6 +246,15 @@ impl Drop for Seat {
         // The map and this guard each hold the slot. Any other holder is waiting for it.
         if self.link.is_none() && Arc::strong_count(OwnedMutexGuard::mutex(&self.link)) == 2 {
             seats.remove(&self.session);
+        }
+    }
+}
+
+/// Before a sandbox ends, copies what is in it alone.
+async fn save_files(link: &Arc<Link>) {
+    for job in [Job::PullWork, Job::PullHome] {
+        if let Err(error) = mirror::run(link, job).await {
+            tracing::warn!(hand = %link.id, "sandbox: {error}");
         }
     }
 }

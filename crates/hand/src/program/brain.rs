@@ -17,10 +17,16 @@ use reinsman_hand::{
     frame::{self, Header, Kind},
     lock,
 };
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg},
+};
 use serde::de::DeserializeOwned;
 
-use crate::{background, calls::Calls, children, requests, tunnel, watchdog};
+use crate::{background, calls::Calls, children, copies::Copies, requests, tunnel, watchdog};
+
+/// A hand that no brain has reached in this time has lost the one that started it.
+const FIRST_WAIT: Timespec = Timespec { tv_sec: 120, tv_nsec: 0 };
 
 /// All that a hand keeps. It lasts as long as the process.
 pub(crate) struct Hand {
@@ -34,6 +40,7 @@ pub(crate) struct Hand {
 
 struct Seat {
     token: u64,
+    provisional: bool,
     brain: Option<Arc<Brain>>,
     /// When a brain last left or a call last ended.
     active: Instant,
@@ -51,11 +58,15 @@ struct Socket {
 
 /// Takes the setup from the first connection, and serves it and later ones in the background.
 pub(crate) fn serve(listener: UnixListener) -> io::Result<()> {
+    if poll(&mut [PollFd::new(&listener, PollFlags::IN)], Some(&FIRST_WAIT))? == 0 {
+        return Err(io::Error::other("no brain came"));
+    }
     let (first, _) = listener.accept()?;
     let hello = read_message(&first)?;
     let mut setup: Setup = read_message(&first)?;
     let proxy = setup.tunnel.map(|_| tunnel::listen(&mut setup.env)).transpose()?;
-    let seat = Mutex::new(Seat { token: 0, brain: None, active: Instant::now() });
+    let seat =
+        Mutex::new(Seat { token: 0, provisional: setup.provisional, brain: None, active: Instant::now() });
     let hand: &Hand =
         Box::leak(Box::new(Hand { setup, calls: Calls::default(), proxy, seat, changed: Condvar::new() }));
     if let Some(limits) = hand.setup.watchdog {
@@ -94,7 +105,7 @@ impl Hand {
         if hello.token < seat.token {
             return (&stream).write_all(&frame::message(&ToBrain::Fenced)?);
         }
-        if hello.version != VERSION {
+        if hello.version != VERSION || seat.provisional && seat.brain.is_some() {
             children::exit();
         }
         let socket = Arc::new(Socket { stream, writing: Mutex::new(()) });
@@ -123,7 +134,7 @@ impl Hand {
         if seat.brain.take_if(|seated| Arc::ptr_eq(seated, brain)).is_none() {
             return;
         }
-        let Some(linger) = self.setup.linger else { children::exit() };
+        let Some(linger) = self.setup.linger.filter(|_| !seat.provisional) else { children::exit() };
         seat.active = Instant::now();
         while seat.brain.is_none() {
             let left = if self.calls.any_running() {
@@ -139,7 +150,7 @@ impl Hand {
     }
 
     fn obey(&'static self, brain: &Arc<Brain>) -> io::Result<()> {
-        let mut reader = BufReader::new(&brain.socket.stream);
+        let (mut reader, copies) = (BufReader::new(&brain.socket.stream), Copies::default());
         loop {
             let (header, payload) = read_frame(&mut reader)?;
             if header.kind != Kind::Message {
@@ -168,6 +179,8 @@ impl Hand {
                 }
                 ToHand::List { dir, reply } => requests::list(self.setup.workdir.join(dir), open(reply)?),
                 ToHand::Read { path, reply } => requests::read(self.setup.workdir.join(path), open(reply)?),
+                ToHand::Copy { transfer, stream } => copies.start(&self.setup, transfer, open(stream)?),
+                ToHand::Confirm => lock(&self.seat).provisional = false,
                 ToHand::Exit => children::exit(),
             }
         }

@@ -12,6 +12,17 @@ pub(crate) fn is_isolated() -> bool {
     process::getpid().is_init()
 }
 
+/// Nothing else can kill the first process of a namespace, from where its launcher's parent stands.
+pub(crate) fn end_with_launcher() -> io::Result<()> {
+    Ok(process::set_parent_process_death_signal(is_isolated().then_some(Signal::KILL))?)
+}
+
+/// Whether the kernel counts the sandbox's processes apart from others of its user's.
+pub(crate) fn has_own_user() -> bool {
+    let map = std::fs::read_to_string("/proc/self/uid_map").unwrap_or_default();
+    is_isolated() && map.split_whitespace().skip(2).eq(["1"])
+}
+
 pub(crate) fn protect_self() -> io::Result<()> {
     // Commands run as the same user. This denies them the hand's memory and descriptors.
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
@@ -19,7 +30,6 @@ pub(crate) fn protect_self() -> io::Result<()> {
     // This leaves the user's terminal. It fails only if the launcher has done so already.
     let _ = process::setsid();
     if is_isolated() {
-        process::set_parent_process_death_signal(Some(Signal::KILL))?;
         filter_system_calls().map_err(|error| io::Error::other(format!("seccomp: {error}")))?;
     }
     Ok(())

@@ -1,11 +1,13 @@
 //! The hand: the first process of a sandbox, which runs tools for whichever brain holds the newest lease.
 //!
-//! Its standard input is a listening Unix socket. It knows nothing of sessions, logs or models.
+//! It serves a listening Unix socket: its standard input, or one that it makes. It knows nothing of sessions, logs or models.
 
 mod brain;
 mod calls;
 mod children;
 mod confine;
+mod copies;
+mod relay;
 mod requests;
 mod shell;
 mod tools;
@@ -18,11 +20,12 @@ use std::{
     ffi::OsString,
     fs, io,
     os::{
-        fd::AsFd,
+        fd::{AsFd, OwnedFd},
         unix::{net::UnixListener, process::CommandExt},
     },
     process::{Command, ExitCode},
     thread,
+    time::Duration,
 };
 
 fn main() -> ExitCode {
@@ -30,7 +33,15 @@ fn main() -> ExitCode {
     let outcome = match arguments.split_first() {
         Some((mode, [])) if mode == "serve" => serve(),
         Some((mode, rest)) if mode == "enter" => enter(rest),
-        _ => Err(io::Error::other("usage: serve | enter CGROUP_FILE... -- PROGRAM ARGUMENT...")),
+        Some((mode, [socket, launcher @ ..])) if mode == "listen" => listen(socket, launcher),
+        Some((mode, [socket, seconds])) if mode == "relay" => {
+            let seconds = seconds.to_str().and_then(|text| text.parse().ok()).unwrap_or_default();
+            relay::run(socket.as_ref(), Duration::from_secs(seconds))
+        }
+        _ => Err(io::Error::other(
+            "usage: serve | enter CGROUP_FILE... -- PROGRAM ARGUMENT... | listen SOCKET [PROGRAM ARGUMENT...] | \
+             relay SOCKET SECONDS",
+        )),
     };
     outcome.map_or_else(
         |error| {
@@ -42,8 +53,22 @@ fn main() -> ExitCode {
 }
 
 fn serve() -> io::Result<()> {
+    confine::end_with_launcher()?;
+    serve_on(UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?))
+}
+
+/// Makes the socket, and serves it or becomes the launcher of a hand that will.
+fn listen(socket: &OsString, launcher: &[OsString]) -> io::Result<()> {
+    let listener = UnixListener::bind(socket).map_err(|error| context(socket.display(), error))?;
+    let Some((program, arguments)) = launcher.split_first() else { return serve_on(listener) };
+    Err(context(
+        program.display(),
+        Command::new(program).args(arguments).stdin(OwnedFd::from(listener)).exec(),
+    ))
+}
+
+fn serve_on(listener: UnixListener) -> io::Result<()> {
     confine::protect_self()?;
-    let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
     rustix::stdio::dup2_stdin(fs::File::open("/dev/null")?)?;
     brain::serve(listener)?;
     children::reap()

@@ -45,6 +45,7 @@ struct WriteInput {
 
 fn write(setup: &Setup, WriteInput { file_path, content }: &WriteInput) -> io::Result<String> {
     at(setup, file_path, |path| {
+        check_writable(setup, path)?;
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         overwrite(&open(path, OFlags::WRONLY | OFlags::CREATE)?, content.as_bytes())?;
         Ok(format!("wrote {} bytes to {file_path}", content.len()))
@@ -60,6 +61,10 @@ fn at<T>(setup: &Setup, path: &str, work: impl FnOnce(&Path) -> io::Result<T>) -
         Err(io::Error::other(format!("it is outside the workspace, {}", setup.workdir.display())))
     });
     confined.and_then(|real| work(&real)).map_err(|error| context(shorten(path, 500), error))
+}
+
+fn check_writable(setup: &Setup, path: &Path) -> io::Result<()> {
+    if setup.read_only.iter().any(|root| path.starts_with(root)) { Err(Errno::ROFS.into()) } else { Ok(()) }
 }
 
 /// Follows links and `..` in a path that need not exist.

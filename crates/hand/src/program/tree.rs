@@ -42,7 +42,9 @@ impl Tree {
         let hand = process::getpid().as_raw_pid();
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         let processes = entries.filter_map(|entry| Process::read(entry.file_name().to_str()?.parse().ok()?));
-        let mut all = Self(processes.filter(|p| p.pid != hand).map(|p| (p.pid, p)).collect());
+        // A process with no parent here was started from outside, as a relay is.
+        let mut all =
+            Self(processes.filter(|p| p.pid != hand && p.parent != 0).map(|p| (p.pid, p)).collect());
         if !crate::confine::is_isolated() {
             let is_ours = |process: &&Process| all.lineage(process).any(|p| p.parent == hand);
             let ours: HashSet<_> = all.processes().filter(is_ours).map(|p| p.pid).collect();

@@ -21,7 +21,7 @@ static THREAD: OnceLock<Thread> = OnceLock::new();
 static NOTICE: Mutex<Option<String>> = Mutex::new(None);
 
 pub(crate) fn start(limits: Limits) -> io::Result<()> {
-    if confine::is_isolated() {
+    if confine::has_own_user() {
         // A fork bomb outruns any look. The kernel counts this per user namespace, and exempts root.
         let most =
             getrlimit(Resource::Nproc).maximum.unwrap_or(u64::MAX).min(limits.processes.saturating_mul(2));

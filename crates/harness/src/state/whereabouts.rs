@@ -1,11 +1,13 @@
 //! Which node has a session's files, and what they could be made again from. No rewind undoes either.
 
-use reinsman_protocol::{Entry, Event, Files};
+use reinsman_protocol::{Entry, Event, Files, HandId};
 
 #[derive(Clone, Debug, Default)]
 pub struct Whereabouts {
     /// The last node of a cluster that drove the session.
     pub node: Option<String>,
+    /// The last sandbox, unless the files were put back or lost since. While it lives it has them all.
+    pub hand: Option<HandId>,
     /// The last snapshot.
     pub saved: Option<Files>,
     /// How many calls since then may have changed files.
@@ -28,7 +30,7 @@ impl Whereabouts {
 
     pub(super) fn apply(&mut self, entry: &Entry) {
         match &entry.event {
-            Event::SandboxReady { .. } => self.has_files = true,
+            Event::SandboxReady { hand } => (self.hand, self.has_files) = (Some(*hand), true),
             Event::SnapshotTaken { covers, files: Ok(files) } => {
                 self.saved = Some(files.clone());
                 if *covers >= self.last_change {
@@ -36,13 +38,13 @@ impl Whereabouts {
                 }
             }
             Event::Rewound(rewind) if rewind.files.is_some() => {
-                self.saved.clone_from(&rewind.files);
+                (self.saved, self.hand) = (rewind.files.clone(), None);
                 (self.unsaved_calls, self.is_rewound, self.has_files) = (0, true, true);
             }
             Event::FilesMoved(moved) => {
                 (self.node, self.is_rewound) = (moved.node.clone(), false);
                 if moved.loss.is_some() {
-                    self.unsaved_calls = 0;
+                    (self.unsaved_calls, self.hand) = (0, None);
                 }
             }
             _ => {}

@@ -8,6 +8,7 @@ use std::{
 
 use reinsman_harness::Whereabouts;
 use reinsman_protocol::{Move, Place, Session};
+use reinsman_sandbox::Hand;
 use reinsman_store::{Error, Result};
 
 use super::Live;
@@ -16,7 +17,13 @@ use super::Live;
 const ARRIVING: &str = "arriving";
 
 impl Live {
-    pub(super) async fn arrive(&self, session: &Session, last: &Whereabouts) -> Result<Option<Move>> {
+    /// `find_hand` is awaited only where a sandbox may be reached from more than one node.
+    pub(super) async fn arrive(
+        &self,
+        session: &Session,
+        last: &Whereabouts,
+        find_hand: impl Future<Output = Option<Hand>>,
+    ) -> Result<Option<Move>> {
         let (services, dir) = (&self.services, self.services.sandboxes.session_dir(session.id));
         if !can_move(session) {
             return Ok(None);
@@ -28,6 +35,16 @@ impl Live {
         let has_files = last.saved.is_some() || last.unsaved_calls > 0;
         if !(has_files && (is_foreign || is_missing || is_outdated)) {
             return Ok((node.is_some() && node != last.node).then_some(Move { node, loss: None }));
+        }
+        if is_foreign && !services.sandboxes.backend().is_local() && last.hand.is_some() {
+            services.sandboxes.forget(session.id).await.map_err(|error| unavailable(&error))?;
+            // Any other hand was left here before the session last went away, and has old files.
+            if let Some(hand) = Box::pin(find_hand).await.filter(|hand| Some(hand.id()) == last.hand)
+                && hand.pull_work().await.is_ok()
+            {
+                services.node.iter().for_each(|node| node.mark(session.id));
+                return Ok(Some(Move { node, loss: None }));
+            }
         }
         if is_foreign {
             services.sandboxes.discard(session.id).await.map_err(|error| unavailable(&error))?;

@@ -27,14 +27,14 @@ impl Live {
             (self.services.snapshots.clone(), self.folders(session));
         let pairs =
             [(workspace, files.workspace.clone())].into_iter().chain(outputs.zip(files.outputs.clone()));
-        off_thread(move || {
+        let restore = off_thread(move || {
             for (folder, id) in pairs {
                 let id: SnapshotId = id.parse().map_err(|_| format!("{id:?} is not the id of a snapshot"))?;
                 snapshots.restore(id, &folder, scope).map_err(|error| error.to_string())?;
             }
             Ok(())
-        })
-        .await
+        });
+        self.services.sandboxes.change_files(session.id, restore).await.map_err(|error| error.to_string())?
     }
 
     fn folders(&self, session: &Session) -> (PathBuf, Option<PathBuf>, Scope) {

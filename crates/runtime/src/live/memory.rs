@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use cap_std::fs::OpenOptions;
 use reinsman_protocol::Session;
 
-use super::{Live, workspace::Files};
+use super::{Live, performer::Actor, workspace::Files};
 
 #[async_trait]
 pub trait Memory: Send + Sync {
@@ -31,6 +31,17 @@ const MAX_RECALLED_BYTES: usize = 4_000;
 impl Live {
     pub(super) fn memory(&self, session: &Session) -> Arc<dyn Memory> {
         self.owner.memory.clone().unwrap_or_else(|| Arc::new(Markdown(self.workspace(session))))
+    }
+}
+
+impl Actor {
+    pub(super) async fn remember(&self, session: &Session, notes: Vec<String>) -> io::Result<()> {
+        let (sandboxes, memory) = (&self.live.services.sandboxes, self.live.memory(session));
+        if !sandboxes.backend().is_local() {
+            // Otherwise a sandbox that an earlier brain left would be ended for this.
+            self.find_hand(session).await;
+        }
+        sandboxes.change_files(session.id, memory.remember(notes)).await?
     }
 }
 

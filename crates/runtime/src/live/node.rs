@@ -76,6 +76,13 @@ impl Node {
         }
     }
 
+    /// Erases this node's files of a session that has moved.
+    pub(crate) async fn forget(&self, session: SessionId) {
+        if let Err(error) = self.sandboxes.forget(session).await {
+            tracing::warn!("the files of {session} could not all be erased: {error}");
+        }
+    }
+
     /// Those whose files are here.
     pub(crate) async fn sessions(&self) -> Vec<SessionId> {
         let node = self.clone();

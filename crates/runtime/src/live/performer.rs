@@ -97,7 +97,7 @@ impl Performer for Actor {
             Effect::Survey(wanted) => Outcome::Surveyed(Box::pin(self.live.survey(session, wanted)).await),
             Effect::Retrieve { call, retrieval } => called(call, self.retrieve(*retrieval).await),
             Effect::Remember { thread, notes } => {
-                let saved = self.live.memory(session).remember(notes).await;
+                let saved = Box::pin(self.remember(session, notes)).await;
                 let error = saved.err().map(|why| {
                     failure(ErrorKind::UnknownError, format!("harness: memory was not saved: {why}"))
                 });
@@ -127,7 +127,7 @@ impl Performer for Actor {
 
     async fn arrive(&self, session: &Session, last: &Whereabouts) -> reinsman_store::Result<Option<Move>> {
         lock(&self.shared).clone_from(&last.saved);
-        self.live.arrive(session, last).await
+        self.live.arrive(session, last, self.find_hand(session)).await
     }
 
     async fn take_over(&self, session: &Session, calls: &[EventId]) {

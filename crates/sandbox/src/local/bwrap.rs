@@ -35,7 +35,7 @@ pub(crate) fn require_overlays() -> Result<(), Error> {
 }
 
 /// As the first process, the hand leaves no other in the sandbox that holds its socket.
-const ISOLATION: &str = "--unshare-all --unshare-user --cap-drop ALL --new-session --as-pid-1 --hostname sandbox \
+pub(crate) const ISOLATION: &str = "--unshare-all --unshare-user --cap-drop ALL --new-session --as-pid-1 --hostname sandbox \
                          --proc /proc --dev /dev";
 
 pub(super) fn command_line(view: &View) -> Result<Vec<OsString>, Error> {

@@ -5,7 +5,7 @@ use std::{env, fs, path::PathBuf, time::Duration};
 use reinsman_protocol::{HandId, SessionId};
 
 use super::{bwrap, cgroup::Cgroup, files::passes_through};
-use crate::{Backend, Command, Config, Error, Lifetime, Sandboxes, Spec, Workspace};
+use crate::{Backend, Command, Config, Error, Lifetime, Sandboxes, Spec, Workspace, remote::check_network};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
@@ -17,38 +17,58 @@ pub struct Finding {
 
 /// Starts a real sandbox, runs a shell in it and erases it.
 pub async fn diagnose(config: &Config) -> Vec<Finding> {
-    let (ok, detail, remedy) = match (try_sandbox(config).await, config.backend) {
-        (Ok(()), Backend::Bwrap) => (true, "bubblewrap isolates commands".into(), None),
-        (Ok(()), Backend::None) => (true, "none: commands can do whatever this user can".into(), None),
-        (Err(Error::Unavailable { detail, remedy }), _) => (false, detail, Some(remedy)),
+    let (tried, placement) = (try_sandbox(config).await, &config.placement);
+    let (ok, detail, remedy) = match (&tried, config.backend) {
+        (Ok(_), Backend::Bwrap) => (true, "bubblewrap isolates commands".into(), None),
+        (Ok(_), Backend::None) => (true, "none: commands can do whatever this user can".into(), None),
+        (Ok(_), Backend::Ssh) => (
+            true,
+            format!("bubblewrap isolates commands on {}", placement.host.as_deref().unwrap_or_default()),
+            None,
+        ),
+        (Ok(_), backend) => (true, format!("{backend} runs commands in {}", placement.image()), None),
+        (Err(Error::Unavailable { detail, remedy }), _) => (false, detail.clone(), Some(remedy.clone())),
         (Err(error), _) => (false, error.to_string(), None),
     };
-    let enforcer =
-        match Cgroup::create(HandId::random(), config.limits).inspect(|group| _ = group.try_remove()) {
-            Some(Cgroup::V1 { .. }) => "cgroups (v1)",
-            Some(Cgroup::V2(_)) => "cgroups (v2)",
-            None => "a watchdog, because this process may not make cgroups",
-        };
     let (memory, processes) = (config.limits.memory >> 20, config.limits.processes);
-    let limits = format!("{memory} MiB and {processes} processes for each sandbox, enforced by {enforcer}");
-    vec![
+    let limits =
+        format!("{memory} MiB and {processes} processes for each sandbox, enforced by {}", enforcer(config));
+    let findings = [
         Finding { name: "sandbox", ok, detail, remedy },
         Finding { name: "sandbox limits", ok: true, detail: limits, remedy: None },
-    ]
+    ];
+    findings.into_iter().chain(tried.ok().flatten()).collect()
 }
 
-async fn try_sandbox(config: &Config) -> Result<(), Error> {
+fn enforcer(config: &Config) -> &'static str {
+    match config.backend {
+        Backend::Docker | Backend::Podman => "a watchdog, and by the engine if it has cgroups",
+        Backend::Kubernetes => "a watchdog, and for memory by the kubelet too",
+        Backend::Ssh => "a watchdog",
+        Backend::Bwrap | Backend::None => {
+            match Cgroup::create(HandId::random(), config.limits).inspect(|group| _ = group.try_remove()) {
+                Some(Cgroup::V1 { .. }) => "cgroups (v1)",
+                Some(Cgroup::V2(_)) => "cgroups (v2)",
+                None => "a watchdog, because this process may not make cgroups",
+            }
+        }
+    }
+}
+
+/// With what it finds of the network, where that is not closed by construction.
+async fn try_sandbox(config: &Config) -> Result<Option<Finding>, Error> {
     let sandboxes = Sandboxes::new(Config { lifetime: Lifetime::EndWithProcess, ..config.clone() })?;
     let spec = Spec::new(SessionId::random(), Workspace::Own);
-    let shell = Command::new(["bash", "-c", "true"]);
-    let ran =
-        async { Ok::<_, Error>(sandboxes.open(&spec, 0).await?.run(shell, Duration::from_secs(10)).await?) }
-            .await;
-    let discarded = sandboxes.discard(spec.session).await;
-    match ran?.code {
-        0 => discarded,
-        code => Err(Error::Refused(format!("bash failed in it with code {code}"))),
-    }
+    let tried = async {
+        let hand = sandboxes.open(&spec, 0).await?;
+        match hand.run(Command::new(["bash", "-c", "true"]), Duration::from_secs(10)).await?.code {
+            0 if config.backend == Backend::Kubernetes => Ok(Some(check_network(&hand).await)),
+            0 => Ok(None),
+            code => Err(Error::Refused(format!("bash failed in it with code {code}"))),
+        }
+    };
+    let (tried, discarded) = (tried.await, sandboxes.discard(spec.session).await);
+    tried.and_then(|network| discarded.and(Ok(network)))
 }
 
 pub(super) fn absent() -> Error {

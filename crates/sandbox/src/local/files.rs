@@ -32,7 +32,7 @@ pub(crate) fn make_private(dir: &Path) -> io::Result<()> {
 }
 
 /// Whether any step on the way to a path lies in a tree.
-pub(super) fn passes_through(path: &Path, tree: &Path) -> bool {
+pub(crate) fn passes_through(path: &Path, tree: &Path) -> bool {
     path.ancestors().flat_map(fs::canonicalize).any(|real| real.starts_with(tree))
 }
 

@@ -21,7 +21,7 @@ use crate::about;
 const OWN_COMMONDIR: &str = "./\n";
 
 /// Drop it when the sandbox has ended: it disarms what mounts could not prevent, and removes its placeholders.
-pub(super) struct Guard {
+pub(crate) struct Guard {
     began: SystemTime,
     /// What the sandbox can write to.
     trees: Vec<PathBuf>,

@@ -17,7 +17,7 @@ use crate::about;
 pub(super) const GUEST: &str = "/run/reinsman/shelf";
 
 pub(super) const HAND: &str = concat!("hand-", env!("HAND_DIGEST"));
-static HAND_BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/reinsman-hand"));
+pub(crate) static HAND_BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/reinsman-hand"));
 
 /// A file's name follows from its content, so it is written once and never changes.
 pub(super) struct Shelf {
@@ -38,6 +38,11 @@ impl Shelf {
     /// The path in a sandbox of a file with this text.
     pub(super) fn text(&self, text: &str) -> io::Result<PathBuf> {
         self.put(&digest(text), text.len() as u64, |file| file.write_all(text.as_bytes()))
+    }
+
+    /// Where on this machine a file of the shelf is.
+    pub(super) fn on_host(&self, guest: &Path) -> PathBuf {
+        self.dir.join(guest.file_name().unwrap_or_default())
     }
 
     /// The path in a sandbox of a copy of this file.

@@ -9,7 +9,6 @@ use std::{
         unix::net::{UnixListener, UnixStream},
     },
     path::Path,
-    time::Duration,
 };
 
 use reinsman_hand::frame::violation;
@@ -22,11 +21,10 @@ use tokio::{
 
 use crate::{
     Error, about,
-    link::{Transport, read_welcome},
+    link::{Transport, WELCOME_TIME, read_welcome},
 };
 
 pub(crate) const SOCKET: &str = "hand.sock";
-const WELCOME_TIME: Duration = Duration::from_secs(30);
 
 /// A socket for a new hand, and the first connection to it.
 pub(super) fn listen(dir: &Path) -> io::Result<(UnixListener, UnixStream)> {

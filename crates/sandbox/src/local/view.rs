@@ -16,10 +16,11 @@ use super::{
 };
 use crate::{Backend, Config, Error, Mount, Spec, Workspace, about};
 
-const SYSTEM: [&str; 8] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
+pub(crate) const SYSTEM: [&str; 8] =
+    ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
 
 /// What programs need of `/etc`. The rest may hold secrets, and root's sandbox could read them all.
-const ETC: [&str; 19] = [
+pub(crate) const ETC: [&str; 19] = [
     "alternatives",
     "ca-certificates/extracted",
     "crypto-policies",
@@ -44,12 +45,14 @@ const ETC: [&str; 19] = [
 /// The same for names that end in a version.
 const ETC_PREFIXES: [&str; 4] = ["java", "php", "ImageMagick", "texmf"];
 
-const HOME: &str = "/home/agent";
-const OUTPUTS: &str = "/mnt/session/outputs";
+pub(crate) const WORKSPACE: &str = "/workspace";
+pub(crate) const HOME: &str = "/home/agent";
+pub(crate) const OUTPUTS: &str = "/mnt/session/outputs";
+pub(crate) const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// Nothing may wait for a person.
 const ENV: [(&str, &str); 9] = [
-    ("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"),
+    ("PATH", USUAL_PATH),
     ("LANG", "C.UTF-8"),
     ("TERM", "dumb"),
     ("SHELL", "/bin/bash"),
@@ -60,18 +63,18 @@ const ENV: [(&str, &str); 9] = [
     ("DEBIAN_FRONTEND", "noninteractive"),
 ];
 
-pub(super) struct View {
+pub(crate) struct View {
     /// By path in the sandbox, so a directory comes before what is mounted inside it.
-    pub(super) layout: BTreeMap<PathBuf, Source>,
-    pub(super) workdir: PathBuf,
-    pub(super) roots: Vec<PathBuf>,
-    pub(super) scratch: PathBuf,
-    pub(super) env: Vec<(String, String)>,
-    pub(super) git: Option<git::Guard>,
+    pub(crate) layout: BTreeMap<PathBuf, Source>,
+    pub(crate) workdir: PathBuf,
+    pub(crate) roots: Vec<PathBuf>,
+    pub(crate) scratch: PathBuf,
+    pub(crate) env: Vec<(String, String)>,
+    pub(crate) git: Option<git::Guard>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
-pub(super) enum Source {
+pub(crate) enum Source {
     ReadOnly(PathBuf),
     Writable(PathBuf),
     /// Writes succeed, and are lost with the sandbox.
@@ -99,8 +102,8 @@ impl View {
             git: None,
         };
         ENV.iter().for_each(|(name, value)| view.set(name, value));
-        if config.backend == Backend::Bwrap {
-            view.isolate(spec, &workspace, &dir, &config.data_dir.canonicalize()?, shelf)?;
+        if config.backend != Backend::None {
+            view.isolate(config, spec, &workspace, &dir, shelf)?;
         } else if spec.workspace == Workspace::Own {
             view.set("HOME", own("home")?);
         } else {
@@ -117,16 +120,20 @@ impl View {
 
     fn isolate(
         &mut self,
+        config: &Config,
         spec: &Spec,
         workspace: &Path,
         dir: &Path,
-        data: &Path,
         shelf: &Shelf,
     ) -> Result<(), Error> {
+        // Any other backend has programs of its own.
+        let (is_local, data) = (config.backend.is_local(), &*config.data_dir.canonicalize()?);
         let user_home =
             env::home_dir().and_then(|home| home.canonicalize().ok()).filter(|home| home.parent().is_some());
         let own = |name: &str| make_private(&dir.join(name)).map(|()| Source::Writable(dir.join(name)));
-        self.show_system(shelf)?;
+        if is_local {
+            self.show_system(shelf)?;
+        }
         self.scratch = "/tmp".into();
         self.mount("/tmp", own("tmp")?);
         self.mount("/var/tmp", Source::Link("../tmp".into()));
@@ -135,13 +142,13 @@ impl View {
             _ => HOME.into(),
         };
         self.mount(&home, own("home")?);
-        self.introduce(&home, shelf)?;
+        self.introduce(&home, shelf, is_local)?;
         if let Workspace::CopyOf(original) = &spec.workspace {
             // Virtual environments and build caches hold absolute paths.
             self.workdir.clone_from(original);
         }
         if spec.workspace == Workspace::Own {
-            self.workdir = "/workspace".into();
+            self.workdir = WORKSPACE.into();
             self.mount(OUTPUTS, own("outputs")?);
             self.roots.push(OUTPUTS.into());
         } else if home.starts_with(&self.workdir) || self.workdir.starts_with(data) {
@@ -156,7 +163,7 @@ impl View {
             Workspace::Directory(_) => self.git = Some(git::guard(self, &home, &dir.join("gitconfig"))?),
             Workspace::CopyOf(_) => git::show(self, &home, &dir.join("gitconfig"))?,
         }
-        if spec.workspace != Workspace::Own {
+        if is_local && spec.workspace != Workspace::Own {
             toolchains::lend(self, &home, spec.tunnel.is_some());
         }
         installs::allow(self, &home, &spec.layers);
@@ -164,6 +171,11 @@ impl View {
         spec.mounts.iter().try_for_each(|mount| self.add(mount))?;
         user_home.iter().map(|home| &**home).chain([data]).for_each(|private| self.hide(private));
         spec.layers.system.iter().try_for_each(|layer| installs::overlay_system(self, layer))?;
+        // A container's engine may fill a file system in memory with what that is meant to cover.
+        for source in self.layout.values_mut().filter(|source| !is_local && **source == Source::Hidden) {
+            make_private(&dir.join("hand.empty"))?;
+            *source = Source::ReadOnly(dir.join("hand.empty"));
+        }
         self.clear_mount_points(dir)
     }
 
@@ -192,7 +204,7 @@ impl View {
     }
 
     /// Gives the sandbox a user and a host name of its own.
-    fn introduce(&mut self, home: &Path, shelf: &Shelf) -> io::Result<()> {
+    fn introduce(&mut self, home: &Path, shelf: &Shelf, is_local: bool) -> io::Result<()> {
         let (uid, gid) = (getuid().as_raw(), getgid().as_raw());
         let user = if uid == 0 { "root" } else { "agent" };
         let files = [
@@ -207,7 +219,9 @@ impl View {
             ("hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n".into()),
         ];
         for (name, text) in files {
-            self.mount(Path::new("/etc").join(name), Source::Link(shelf.text(&text)?));
+            let file = shelf.text(&text)?;
+            let source = if is_local { Source::Link(file) } else { Source::ReadOnly(shelf.on_host(&file)) };
+            self.mount(Path::new("/etc").join(name), source);
         }
         self.set("HOME", home);
         self.set("USER", user);
@@ -252,7 +266,7 @@ impl View {
     }
 
     /// The mount that a path of the sandbox lies in.
-    pub(super) fn mount_of<'a>(&self, path: &'a Path) -> Option<(&'a Path, &Source)> {
+    pub(crate) fn mount_of<'a>(&self, path: &'a Path) -> Option<(&'a Path, &Source)> {
         path.ancestors().find_map(|guest| Some((guest, self.layout.get(guest)?)))
     }
 

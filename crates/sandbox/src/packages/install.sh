@@ -8,7 +8,7 @@ shift 2
 # need APT_PACKAGE COMMAND...
 need() {
   "${@:2}" >/dev/null 2>&1 && return
-  echo "This host has no $manager in /usr. Install it there, or add \`$1\` to the environment's apt packages."
+  echo "This host or image has no $manager in /usr. Install it there, or add \`$1\` to the environment's apt packages."
   exit 127
 }
 

@@ -9,7 +9,7 @@ use std::{
 use reinsman_protocol::{Packages, SessionId};
 
 use super::{GUEST, Installer};
-use crate::{Command, Error, Mount};
+use crate::{Command, Config, Error, Mount};
 
 const DPKG_STATUS: &str = "/var/lib/dpkg/status";
 
@@ -53,11 +53,23 @@ impl Recipe {
     }
 
     /// `None` if there is nothing to install.
-    pub(super) fn languages(Packages { apt: _, cargo, gem, go, npm, pip }: &Packages) -> Option<Self> {
+    pub(super) fn languages(
+        Packages { apt: _, cargo, gem, go, npm, pip }: &Packages,
+        config: &Config,
+    ) -> Option<Self> {
         let lists = [("cargo", cargo), ("gem", gem), ("go", go), ("npm", npm), ("pip", pip)];
         let wanted = lists.into_iter().filter(|(_, names)| !names.is_empty());
         let steps = Vec::from_iter(wanted.map(|(manager, names)| Step::new(manager, names)));
-        let host = || format!("{:?}", (fs::read_to_string("/etc/os-release").ok(), python()));
+        let host = || match config {
+            _ if config.backend.is_local() => {
+                format!("{:?}", (fs::read_to_string("/etc/os-release").ok(), python()))
+            }
+            // Each node makes its own, and their installers must not have one name in the engine that they share.
+            Config { backend, placement, data_dir, .. } => {
+                let node = fs::read_to_string("/proc/sys/kernel/hostname").ok();
+                format!("{:?}", (backend, &placement.image, &placement.host, node, data_dir))
+            }
+        };
         (!steps.is_empty()).then(|| Self { steps, mounts: Vec::new(), host: host() })
     }
 

@@ -1,12 +1,18 @@
 use std::process::Command;
 
-use reinsman_sandbox::Workspace;
+use reinsman_sandbox::{Backend, Workspace};
 
 use crate::{Rig, assert_has};
 
 /// A sandbox in `dir`, after `setup` has run beside a repository named `project`.
 fn project(setup: &str, dir: &str) -> Rig {
-    let mut rig = Rig::new();
+    // The other backends refuse to work in a directory.
+    let is_engine = matches!(crate::backend(), Backend::Docker | Backend::Podman);
+    project_on(if is_engine { crate::backend() } else { Backend::Bwrap }, setup, dir)
+}
+
+fn project_on(backend: Backend, setup: &str, dir: &str) -> Rig {
+    let mut rig = Rig::with(|config| config.backend = backend);
     let init =
         "git init -q project; cd project; git config user.name Ann; git config user.email ann@example.com
                 mkdir sub; touch top sub/file; git add .; git commit -qm first";
@@ -104,7 +110,7 @@ async fn a_repository_made_in_the_sandbox_is_disarmed_when_it_ends() {
 
 #[tokio::test]
 async fn the_users_toolchain_works_and_is_left_unchanged() {
-    let rig = project("", "project");
+    let rig = project_on(Backend::Bwrap, "", "project");
     assert_has(
         &rig.bash("cargo init -q --vcs none && cargo test --offline").await.unwrap(),
         "test result: ok",

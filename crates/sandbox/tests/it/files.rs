@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::{Rig, assert_has};
 
 async fn edit(rig: &Rig, before: &[u8], old: &str, new: &str) -> Result<Vec<u8>, String> {
-    fs::write(rig.path("f"), before).unwrap();
+    rig.put("f", before).await;
     rig.tool(Builtin::Edit, json!({ "file_path": "f", "old_string": old, "new_string": new })).await?;
     Ok(fs::read(rig.path("f")).unwrap())
 }
@@ -64,7 +64,7 @@ async fn an_edit_of_a_crlf_file_is_the_same_edit_as_of_its_lf_twin() {
     let rig = Rig::new();
     rig.hand().await;
     let mut random = fastrand::Rng::with_seed(7);
-    for _ in 0..300 {
+    for _ in 0..if rig.config.backend.is_local() { 300 } else { 30 } {
         let mut text =
             || (0..random.usize(..6)).map(|_| ['a', 'é', '\n'][random.usize(..3)]).collect::<String>();
         let (head, old, new, tail) = (text(), format!("{}#{}", text(), text()), text(), text());

@@ -1,7 +1,7 @@
 use std::fs;
 
 use reinsman_protocol::Builtin;
-use reinsman_sandbox::Mount;
+use reinsman_sandbox::{Backend, Mount};
 use serde_json::json;
 
 use crate::{Rig, assert_has};
@@ -10,18 +10,27 @@ use crate::{Rig, assert_has};
 async fn a_sandbox_has_no_privilege_network_or_private_file() {
     let rig = Rig::new();
     let data = rig.config.data_dir.display();
-    for check in [
-        &format!("[ ! -e {data} ] && [ ! -e /etc/shadow ] && [ ! -e /etc/ssh ] && [ ! -e /root ]"),
+    let private = "[ ! -e /etc/shadow ] && [ ! -e /etc/ssh ] && [ ! -e /root ] && [ ! -w /usr/bin ]";
+    let no_network = "[ $(grep -c : /proc/net/dev) = 1 ] && whoami";
+    let particular: &[&str] = match rig.config.backend {
+        Backend::Bwrap => &[private, no_network, "[ ! -w / ] && [ ! -w /run/reinsman/shelf ]"],
+        Backend::Ssh => &[private, no_network, "[ ! -w /run/reinsman/hand ] && ! env | grep SSH_"],
+        Backend::Kubernetes => &["[ $UID = 1000 ] && [ ! -w /usr/bin ] && [ ! -e /run/secrets ]"],
+        _ => &[no_network, "! env | grep -i proxy"],
+    };
+    let common = [
+        &format!("[ ! -e {data} ]"),
         "grep -q 'CapEff:.0*$' /proc/self/status",
-        "[ $(grep -c : /proc/net/dev) = 1 ]",
-        "[ ! -w /usr/bin ] && [ ! -w / ] && [ ! -w /run/reinsman/shelf ]",
+        "grep -q 'NoNewPrivs:.1' /proc/self/status",
         "! env | grep CARGO_PKG",
         "! readlink /proc/1/fd/3 && ! (: </proc/1/mem)",
         "! ls -l /proc/$$/fd | grep socket",
         "! unshare -U true",
-        "echo >/mnt/session/outputs/a && whoami && getent hosts localhost && echo | awk 1",
-    ] {
-        assert!(rig.bash(check).await.is_ok(), "{check}");
+        "echo >/mnt/session/outputs/a && getent hosts localhost && echo | awk 1",
+    ];
+    for check in common.iter().chain(particular) {
+        let outcome = rig.bash(check).await;
+        assert!(outcome.is_ok(), "{check}: {outcome:?}");
     }
     rig.end().await;
 }

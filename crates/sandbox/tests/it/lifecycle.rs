@@ -3,7 +3,7 @@ use std::{fs, time::Duration};
 use reinsman_protocol::{EventId, ToolOutput};
 use reinsman_sandbox::{Backend, Error, Lifetime, Lost, Sandboxes, diagnose};
 
-use crate::{Rig, assert_has, until};
+use crate::{Rig, assert_has, run, until};
 
 #[tokio::test]
 async fn a_new_brain_collects_a_call_that_runs_once_and_the_old_brain_is_fenced() {
@@ -19,7 +19,7 @@ async fn a_new_brain_collects_a_call_that_runs_once_and_the_old_brain_is_fenced(
     assert_eq!(lost, Err(Lost { sent: true }));
     assert_eq!(rig.send(&old, EventId::random(), "true").await, Err(Lost { sent: false }));
     assert_eq!((new.id(), new.is_new()), (old.id(), false));
-    fs::write(rig.path("go"), "\n").unwrap();
+    run(&new, "echo >go").await;
     for _ in 0..2 {
         assert_eq!(rig.send(&new, call, command).await, Ok(ToolOutput::text("1\n")));
     }
@@ -60,7 +60,10 @@ async fn an_idle_sandbox_is_released_and_comes_back_with_its_files() {
 
 #[tokio::test]
 async fn a_hand_with_no_brain_finishes_its_call_before_it_exits() {
-    let rig = Rig::with(|config| (config.lifetime, config.linger) = (Lifetime::OutliveBrain, Duration::ZERO));
+    let rig = Rig::with(|config| {
+        (config.backend, config.lifetime, config.linger) =
+            (Backend::Bwrap, Lifetime::OutliveBrain, Duration::ZERO);
+    });
     let hand = rig.hand().await;
     tokio::select! {
         _ = rig.send(&hand, EventId::random(), ">began; sleep 0.3; >done") => {}
@@ -89,8 +92,9 @@ async fn discarding_erases_locked_and_deep_trees_and_follows_no_link() {
     fs::create_dir_all(outside.join("kept")).unwrap();
     let deep = "d/".repeat(1000);
     let link = format!("ln -s {} link", outside.display());
+    // A pod's user does not own the workspace itself.
     rig.bash(&format!(
-        "{link}; mkdir -p a/b {deep} x/{deep} y/{deep}; mv x {deep}; mv d y/{deep}; chmod 0 a/b a ."
+        "{link}; mkdir -p a/b {deep} x/{deep} y/{deep}; mv x {deep}; mv d y/{deep}; chmod 0 a/b a; [ ! -O . ] || chmod 0 ."
     ))
     .await
     .unwrap();
@@ -101,9 +105,14 @@ async fn discarding_erases_locked_and_deep_trees_and_follows_no_link() {
 #[tokio::test]
 async fn the_doctor_tries_a_real_sandbox() {
     let rig = Rig::new();
-    assert!(diagnose(&rig.config).await.iter().all(|finding| finding.ok));
+    let failed =
+        Vec::from_iter(diagnose(&rig.config).await.into_iter().filter(|it| !it.ok).map(|it| it.name));
+    // Nothing in the test cluster enforces network policies.
+    let expected: &[&str] =
+        if rig.config.backend == Backend::Kubernetes { &["sandbox network"] } else { &[] };
+    assert_eq!(failed, expected);
     let broken = Rig::new();
     fs::write(&broken.config.data_dir, "").unwrap();
     assert!(!diagnose(&broken.config).await[0].ok);
-    assert_has(&"docker".parse::<Backend>().unwrap_err().to_string(), "`docker` is not supported");
+    assert_has(&"jail".parse::<Backend>().unwrap_err().to_string(), "`jail` is unknown");
 }

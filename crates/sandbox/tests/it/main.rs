@@ -1,17 +1,23 @@
 //! Real sandboxes, driven as a brain drives them. These need bubblewrap, bash, git and curl.
+//!
+//! `scripts/test-backends` runs them again on each other backend, which it names in `TEST_BACKEND`.
 #![allow(clippy::unwrap_used)]
 
+mod copies;
 mod directory;
 mod files;
 mod isolation;
 mod lifecycle;
+mod replicas;
 mod shell;
 mod streams;
 
-use std::time::Duration;
+use std::{env, time::Duration};
 
 use reinsman_protocol::{Builtin, EventId, SessionId, ToolOutput, text_of};
-use reinsman_sandbox::{Backend, Config, Hand, Lifetime, Limits, Lost, Sandboxes, Spec, Workspace};
+use reinsman_sandbox::{
+    Backend, Command, Config, Hand, Lifetime, Limits, Lost, Placement, Sandboxes, Spec, Workspace,
+};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -31,12 +37,21 @@ impl Rig {
         let root = TempDir::new().unwrap();
         let mut config = Config {
             data_dir: root.path().join("data"),
-            backend: Backend::Bwrap,
+            backend: backend(),
+            placement: Placement {
+                image: env::var("TEST_IMAGE").ok(),
+                host: env::var("TEST_HOST").ok(),
+                arguments: env::var("TEST_ARGUMENT").into_iter().collect(),
+                ..Placement::default()
+            },
             linger: Duration::from_secs(30),
             lifetime: Lifetime::EndWithProcess,
             limits: Limits::default(),
         };
         adjust(&mut config);
+        if config.backend.is_local() {
+            config.placement = Placement::default();
+        }
         let spec = Spec::new(SessionId::random(), Workspace::Own);
         Self { sandboxes: Sandboxes::new(config.clone()).unwrap(), config, spec, root }
     }
@@ -74,12 +89,28 @@ impl Rig {
 
     /// Waits for a command to make a file.
     async fn until_exists(&self, name: &str) {
-        until(|| self.path(name).exists()).await;
+        run(&self.hand().await, &format!("until [ -e {name} ]; do sleep 0.01; done")).await;
+    }
+
+    /// Writes a file of a live sandbox's workspace, from outside.
+    async fn put(&self, name: &str, bytes: &[u8]) {
+        let write = async { std::fs::write(self.path(name), bytes).unwrap() };
+        self.sandboxes.change_files(self.spec.session, write).await.unwrap();
     }
 
     async fn end(self) {
         self.sandboxes.discard(self.spec.session).await.unwrap();
     }
+}
+
+fn backend() -> Backend {
+    env::var("TEST_BACKEND").map_or(Backend::Bwrap, |name| name.parse().unwrap())
+}
+
+/// Runs a script beside the shells, which may be busy.
+async fn run(hand: &Hand, script: &str) {
+    let output = hand.run(Command::new(["sh", "-c", script]), Duration::from_secs(20)).await.unwrap();
+    assert_eq!(output.code, 0, "{script}");
 }
 
 async fn until(mut condition: impl FnMut() -> bool) {

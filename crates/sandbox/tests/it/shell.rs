@@ -1,7 +1,7 @@
 use reinsman_protocol::{Builtin, EventId, ThreadId, ToolOutput};
 use serde_json::json;
 
-use crate::{Rig, assert_has};
+use crate::{Rig, assert_has, run};
 
 #[tokio::test]
 async fn each_thread_keeps_its_own_directory_variables_and_jobs() {
@@ -131,7 +131,7 @@ async fn long_output_keeps_its_ends_and_is_saved_whole() {
 async fn a_background_job_may_print_between_calls_without_blocking() {
     let rig = Rig::new();
     rig.bash("mkfifo go; (read <go; seq 200000; >done) &").await.unwrap();
-    std::fs::write(rig.path("go"), "\n").unwrap();
+    run(&rig.hand().await, "echo >go").await;
     rig.until_exists("done").await;
     assert_eq!(rig.bash("echo clean").await.unwrap(), "clean\n");
     rig.end().await;

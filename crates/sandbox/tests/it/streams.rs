@@ -21,7 +21,7 @@ async fn serve_download(connection: Connection) {
 
 #[tokio::test]
 async fn connections_to_the_proxy_port_reach_the_brain() {
-    for backend in [Backend::Bwrap, Backend::None] {
+    for backend in [crate::backend(), Backend::None] {
         let mut rig = Rig::with(|config| config.backend = backend);
         rig.spec.tunnel = Some(Arc::new(|connection| drop(tokio::spawn(serve_download(connection)))));
         let output = rig.bash("echo $NO_PROXY; curl -sS http://files.test/ http://files.test/ | wc -c").await;

@@ -21,6 +21,7 @@ pub(super) struct Input {
 
 pub(super) fn edit(setup: &Setup, input: &Input) -> io::Result<String> {
     at(setup, &input.file_path, |path| {
+        super::check_writable(setup, path)?;
         let file = open(path, OFlags::RDWR)?;
         let bytes = whole(&file, MAX_FILE as u64, "file")?;
         let (edited, count) = match bytes.get(..2) {

@@ -50,11 +50,7 @@ impl<'a> Mounts<'a> {
                 mirror.commit(forgotten.collect()).await?;
                 fs::create_dir_all(&mirror.host)?;
             }
-            mounts.push(Mount {
-                writable: mirror.is_writable(),
-                guest: mirror.guest.into(),
-                host: mirror.host,
-            });
+            mounts.push(mirror.mount());
         }
         Ok(mounts)
     }
@@ -63,9 +59,11 @@ impl<'a> Mounts<'a> {
         for mut mirror in self.mirrors() {
             let synced = async {
                 if mirror.is_writable() {
+                    hand.pull(mirror.mount()).await?;
                     mirror.save(hand).await?;
                 }
-                mirror.load().await
+                let loaded = mirror.load().await;
+                hand.push(mirror.mount()).await.and(loaded)
             };
             if let Err(error) = synced.await {
                 self.complain(format!("{} is not in step with its store: {error}", mirror.guest));
@@ -97,6 +95,10 @@ impl<'a> Mounts<'a> {
 impl Mirror<'_> {
     fn is_writable(&self) -> bool {
         self.attachment.access == MemoryAccess::ReadWrite
+    }
+
+    fn mount(&self) -> Mount {
+        Mount { host: self.host.clone(), guest: self.guest.into(), writable: self.is_writable() }
     }
 
     fn key(&self, path: &str) -> String {
