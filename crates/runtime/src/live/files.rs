@@ -28,15 +28,15 @@ impl Live {
         let (snapshots, (workspace, outputs, scope)) =
             (self.services.snapshots.clone(), self.folders(session));
         let roots = roots(files).map_err(|error| error.to_string())?;
-        off_thread(move || {
+        let restore = off_thread(move || {
             let mut blocked = Vec::new();
             for (folder, (root, id)) in [workspace].into_iter().chain(outputs).zip(roots) {
                 let paths = snapshots.restore(id, &folder, scope).map_err(|error| error.to_string())?;
                 blocked.extend(paths.into_iter().map(|path| root.join(path)));
             }
             Ok(blocked)
-        })
-        .await
+        });
+        self.services.sandboxes.change_files(session.id, restore).await.map_err(|error| error.to_string())?
     }
 
     fn folders(&self, session: &Session) -> (PathBuf, Option<PathBuf>, Scope) {
