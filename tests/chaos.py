@@ -6,6 +6,7 @@ Everything runs on loopback, and only processes that this program started are si
 from __future__ import annotations
 
 import argparse
+import json
 import os
 import random
 import shutil
@@ -16,10 +17,9 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
+from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Any
-
-import httpx2
 
 from rig import Model, Product, Reply, Request, bash, message, say, wait_for
 from rig.cluster import S3, Cluster, Postgres, sql
@@ -33,20 +33,23 @@ LONGEST_TURN_SECONDS = 180
 class Client:
     """One session's user. It picks a node at random for each request, and repeats a request until it is answered."""
 
-    http: httpx2.Client
-    urls: list[str]
+    nodes: list[Product]
     session: str
     acknowledged: list[str] = field(default_factory=list)
 
     def request(self, path: str, body: Any = None) -> Any:
-        headers, deadline = {"idempotency-key": os.urandom(8).hex()}, time.monotonic() + LONGEST_TURN_SECONDS
+        headers = {"x-api-key": self.nodes[0].key, "idempotency-key": os.urandom(8).hex()}
+        deadline, url = time.monotonic() + LONGEST_TURN_SECONDS, f"/v1/sessions/{self.session}{path}"
         while time.monotonic() < deadline:
-            with suppress(httpx2.TransportError):
-                url = f"{random.choice(self.urls)}/v1/sessions/{self.session}{path}"
-                reply = self.http.request("POST" if body else "GET", url, json=body, headers=headers)
-                if reply.status_code < 500:
-                    return reply.raise_for_status().json()
-            time.sleep(0.2)
+            # Hundreds of clients on the SDK would take more of the machine than the nodes do.
+            http = HTTPConnection("127.0.0.1", random.choice(self.nodes).port, timeout=15)
+            with closing(http), suppress(OSError, HTTPException):
+                http.request("POST" if body else "GET", url, body and json.dumps(body), headers)
+                reply = http.getresponse()
+                assert reply.status == 200 or reply.status >= 500, reply.read()
+                if reply.status == 200:
+                    return json.load(reply)
+            time.sleep(0.5)
         raise AssertionError(f"no node answered for {self.session}")
 
     def work(self, until: float, pace: float) -> None:
@@ -77,18 +80,23 @@ class Faults:
         while True:
             for fault in self.dice.sample(faults, len(faults)):
                 time.sleep(self.dice.uniform(1, 4))
+                began = time.monotonic()
                 fault(self.dice.choice(self.cluster.nodes))
+                print(f"{fault.__name__}: {time.monotonic() - began:.1f} s", flush=True)
                 self.done[fault.__name__] += 1
                 if time.monotonic() > until and len(self.done) == len(faults):
                     return
 
     def lose_machine(self, node: Product) -> None:
-        node.close()
+        node.process.kill()
         self.time_takeover(node)
+        node.close()
         node.start()
 
     def restart(self, node: Product) -> None:
-        node.restart()
+        node.process.kill()
+        node.process.wait()
+        node.start()
 
     def pause(self, node: Product) -> None:
         node.process.send_signal(signal.SIGSTOP)
@@ -108,9 +116,9 @@ class Faults:
         self.postgres.start()
 
     def crash_both(self, node: Product) -> None:
-        node.kill()
+        node.process.kill()
         self.crash_database(node)
-        node.start()
+        self.restart(node)
 
     def time_takeover(self, node: Product) -> None:
         """Until the database shows no unfinished session leased to the node."""
@@ -171,11 +179,8 @@ def run(root: Path, postgres: Postgres, s3: S3, sessions: int, seconds: float, s
         model = stack.enter_context(closing(Model(script(host, pace), keep_bodies=False)))
         cluster = stack.enter_context(closing(Cluster(model, root, postgres, s3, LEASE_SECONDS)))
         first, *_ = nodes = [cluster.node("--drain-seconds", "5") for _ in range(3)]
-        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=0)
-        http = stack.enter_context(httpx2.Client(headers=first.http.headers, timeout=5, verify=False, limits=limits))
         agent, environment = first.agent(), first.environment([host.address])
-        urls = [node.url for node in nodes]
-        clients = [Client(http, urls, first.session(agent, environment).id) for _ in range(sessions)]
+        clients = [Client(nodes, first.session(agent, environment).id) for _ in range(sessions)]
 
         faults, until = Faults(cluster, postgres, random.Random(seed)), time.monotonic() + seconds
         with ThreadPoolExecutor(sessions) as pool:

@@ -8,6 +8,7 @@ import re
 import signal
 import socket
 import subprocess
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -41,15 +42,17 @@ def clean_env(model: Model, home: Path) -> dict[str, str]:
 
 def processes_of(data: Path) -> list[psutil.Process]:
     """The processes that name this data directory, and their descendants."""
-    found = []
-    for process in psutil.process_iter(["cmdline", "environ"]):
+    found, children = [], defaultdict(list)
+    for process in psutil.process_iter(["cmdline", "environ", "ppid"]):
+        children[process.info["ppid"]].append(process)
         if process.pid != os.getpid() and (
             str(data) in " ".join(process.info["cmdline"] or [])
             or (process.info["environ"] or {}).get("DATA_DIR") == str(data)
         ):
-            with suppress(psutil.NoSuchProcess):
-                found += [process, *process.children(recursive=True)]
-    return found
+            found.append(process)
+    for process in found:
+        found += children.pop(process.pid, [])
+    return list(dict.fromkeys(found))
 
 
 def kill_together(processes: list[psutil.Process]) -> None:
