@@ -101,7 +101,9 @@ impl Runtime {
         self.listen();
         loop {
             match self.0.store.unfinished().await {
-                Ok(sessions) => sessions.into_iter().for_each(|session| self.wake(session)),
+                Ok(sessions) => {
+                    sessions.into_iter().filter(|&it| !self.is_awake(it)).for_each(|it| self.wake(it));
+                }
                 Err(error) => tracing::warn!("cannot look for unfinished sessions: {error}"),
             }
             tokio::time::sleep(every).await;

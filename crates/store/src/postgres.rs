@@ -20,6 +20,7 @@ use crate::{
 
 /// A writer spends its time waiting for the network, and the database shares one flush among several.
 const WRITERS: usize = 4;
+const READERS: usize = 8;
 
 /// How long a read or write waits for a database that has gone away.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -55,7 +56,7 @@ impl Postgres {
         let read = server.clone();
         Ok(Self {
             writers: lanes.collect::<Result<_>>()?,
-            readers: Readers::new(PATIENCE, move || Ok(Box::new(read.connect()?))),
+            readers: Readers::new(READERS, PATIENCE, move || Ok(Box::new(read.connect()?))),
             node,
             server,
             newsroom,

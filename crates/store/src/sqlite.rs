@@ -17,6 +17,8 @@ use crate::{
     sql::{Db, Engine, Owners, Readers, SqlStore, Writer},
 };
 
+const READERS: usize = 4;
+
 /// The store in a data directory.
 pub type SqliteStore = SqlStore<Sqlite>;
 
@@ -37,7 +39,7 @@ impl SqliteStore {
         Ok(Self::on(Sqlite {
             owners: Arc::new(FileLocks::join(data_dir)?),
             writer: Writer::start(SoleCommitter::new(connection, database.clone(), newsroom.clone())?)?,
-            readers: Readers::new(Duration::ZERO, move || Ok(Box::new(read.connect()?))),
+            readers: Readers::new(READERS, Duration::ZERO, move || Ok(Box::new(read.connect()?))),
             database,
             newsroom,
         }))

@@ -1,16 +1,22 @@
 //! A member of a cluster: a data directory, and whichever process serves from it at present.
 
 use std::{
+    collections::HashMap,
     fs, io,
     path::{Path, PathBuf},
     sync::Arc,
+    time::{Duration, Instant},
 };
 
 use reinsman_protocol::SessionId;
 use reinsman_sandbox::Sandboxes;
 use reinsman_store::{Error, Kind, Record, Result, Store, Write};
 
+use tokio::sync::Mutex;
+
 use super::Services;
+
+const ANSWER_GOOD_FOR: Duration = Duration::from_millis(250);
 
 /// Its document is the name of the process, or null once that is leaving.
 const KIND: Kind = "node";
@@ -24,6 +30,8 @@ pub struct Node {
     id: Arc<str>,
     store: Arc<dyn Store>,
     sandboxes: Sandboxes,
+    /// Whether other nodes are up, and when that was so.
+    answers: Arc<Mutex<HashMap<String, (bool, Instant)>>>,
 }
 
 impl Node {
@@ -39,7 +47,8 @@ impl Node {
                 id
             }
         };
-        let node = Self { id: id.into(), store, sandboxes: services.sandboxes.clone() };
+        let node =
+            Self { id: id.into(), store, sandboxes: services.sandboxes.clone(), answers: Arc::default() };
         node.be_served_by(Some(node.store.process())).await?;
         Ok(node)
     }
@@ -53,6 +62,18 @@ impl Node {
     }
 
     pub(crate) async fn is_up(&self, other: &str) -> Result<bool> {
+        // Held across the question, so that all the sessions of a lost node share one answer.
+        let mut answers = self.answers.lock().await;
+        answers.retain(|_, (_, at)| at.elapsed() < ANSWER_GOOD_FOR);
+        if let Some(&(is_up, _)) = answers.get(other) {
+            return Ok(is_up);
+        }
+        let is_up = self.ask_if_up(other).await?;
+        answers.insert(other.to_owned(), (is_up, Instant::now()));
+        Ok(is_up)
+    }
+
+    async fn ask_if_up(&self, other: &str) -> Result<bool> {
         match self
             .store
             .record(KIND, other)

@@ -88,12 +88,16 @@ impl Limits {
         self.meter.lock().await.expire();
     }
 
+    /// One request reads them again, and the others do not queue behind it.
     async fn current(&self) -> Result<WorkspaceLimits> {
-        let mut known = self.known.lock().await;
-        if let Some((limits, _)) = known.filter(|(_, at)| at.elapsed() < READ_EVERY) {
-            return Ok(limits);
+        if let Some((limits, read_at)) = &mut *self.known.lock().await {
+            if read_at.elapsed() < READ_EVERY {
+                return Ok(*limits);
+            }
+            *read_at = Instant::now();
         }
-        let asked = Instant::now();
-        Ok(known.insert((WorkspaceLimits::of(&*self.services.store).await?, asked)).0)
+        let limits = WorkspaceLimits::of(&*self.services.store).await?;
+        *self.known.lock().await = Some((limits, Instant::now()));
+        Ok(limits)
     }
 }

@@ -202,7 +202,7 @@ impl Keeper {
             tokio::select! {
                 biased;
                 () = time::sleep_until(deadline) => {
-                    tracing::warn!("store: this node could not renew its leases in time, and stops its sessions");
+                    tracing::warn!("store: this node could not renew its leases in time, so others may take its sessions");
                     self.newsroom.publish([News::LeasesLapsed]);
                     safe_until.changed().await.ok();
                 }

@@ -10,7 +10,6 @@ use tokio::sync::Semaphore;
 use super::Db;
 use crate::{Error, Result};
 
-const CONNECTIONS: usize = 4;
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 
 pub(crate) struct Readers {
@@ -28,11 +27,12 @@ struct Pool {
 impl Readers {
     /// A read waits for as long as `patience` for a database that has gone away.
     pub(crate) fn new(
+        connections: usize,
         patience: Duration,
         connect: impl Fn() -> Result<Box<dyn Db>> + Send + Sync + 'static,
     ) -> Self {
         let pool = Arc::new(Pool { connect: Box::new(connect), idle: Mutex::default() });
-        Self { pool, turns: Arc::new(Semaphore::new(CONNECTIONS)), patience }
+        Self { pool, turns: Arc::new(Semaphore::new(connections)), patience }
     }
 
     /// Runs `work` on the database as of one instant.
@@ -66,7 +66,7 @@ impl Pool {
             self.idle().clear();
             return found.map(Ok);
         }
-        if db.commit().is_ok() {
+        if db.run("COMMIT", &[]).is_ok() {
             self.idle().push(db);
         }
         Ok(found)
