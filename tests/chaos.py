@@ -26,7 +26,7 @@ from rig.cluster import S3, Cluster, Postgres, sql
 from rig.services import Host
 
 LEASE_SECONDS = 3
-LONGEST_TURN_SECONDS = 180
+LONGEST_TURN_SECONDS = 600
 
 
 @dataclass
@@ -53,7 +53,7 @@ class Client:
         raise AssertionError(f"no node answered for {self.session}")
 
     def work(self, until: float, pace: float) -> None:
-        time.sleep(random.uniform(0, 3 * pace))
+        time.sleep(random.uniform(0, pace))
         while time.monotonic() < until:
             self.acknowledged += [event["id"] for event in self.request("/events", {"events": [message()]})["data"]]
             wait_for(lambda: self.request("")["status"] == "idle", self.session, LONGEST_TURN_SECONDS, every=pace)
@@ -171,9 +171,10 @@ def audit(client: Client) -> Counter[str]:
     return kinds
 
 
-def run(root: Path, postgres: Postgres, s3: S3, sessions: int, seconds: float, seed: int) -> tuple[str, float]:
+def run(
+    root: Path, postgres: Postgres, s3: S3, sessions: int, seconds: float, pace: float, seed: int
+) -> tuple[str, float]:
     """Raises if a promise was broken. Otherwise says what happened, and the seconds of the slowest takeover."""
-    pace = max(0.3, sessions / 40)
     with ExitStack() as stack:
         host = stack.enter_context(Host())
         model = stack.enter_context(closing(Model(script(host, pace), keep_bodies=False)))
@@ -204,11 +205,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sessions", type=int, default=200)
     parser.add_argument("--seconds", type=float, default=300)
+    parser.add_argument("--pace", type=float, default=10, help="the mean seconds of a model's reply")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     args, root = parser.parse_args(), Path(tempfile.mkdtemp(prefix="chaos"))
     print(f"seed {args.seed}; if this fails, the nodes' logs are in {root}", flush=True)
     with closing(Postgres()) as postgres, closing(S3()) as s3:
-        report, slowest_takeover = run(root, postgres, s3, args.sessions, args.seconds, args.seed)
+        report, slowest_takeover = run(root, postgres, s3, args.sessions, args.seconds, args.pace, args.seed)
     print(report)
     assert slowest_takeover <= LEASE_SECONDS + 2, "a takeover took longer than the lease and two seconds"
     shutil.rmtree(root)

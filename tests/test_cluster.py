@@ -218,4 +218,4 @@ def test_the_certificate_of_the_database_is_checked_as_the_url_says(product, tmp
 
 
 def test_a_short_run_of_chaos(tmp_path, postgres, s3):
-    chaos.run(tmp_path, postgres, s3, sessions=10, seconds=30, seed=1)
+    chaos.run(tmp_path, postgres, s3, sessions=10, seconds=30, pace=0.3, seed=1)
