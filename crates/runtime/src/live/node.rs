@@ -11,7 +11,6 @@ use std::{
 use reinsman_protocol::SessionId;
 use reinsman_sandbox::Sandboxes;
 use reinsman_store::{Error, Kind, Record, Result, Store, Write};
-
 use tokio::sync::Mutex;
 
 use super::Services;
