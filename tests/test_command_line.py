@@ -107,7 +107,7 @@ def test_retries_are_shown_and_a_failure_exits_with_1(model, project):
         ((*RUN, " "), "prompt is empty"),
         (("run", "--model", "nonsense", "go"), "nonsense"),
         (("--model", "claude-x", *RUN, "go"), "--model must come after"),
-        ((*RUN, "--harness", "acp", "go"), "--harness acp"),
+        ((*RUN, "--harness", "acp", "go"), "harness.command"),
         ((*RUN, "--sandbox", "docker", "go"), "docker"),
         ((*RUN, "--max-cost", "nan", "go"), "--max-cost"),
         ((*RUN, "--interventions", "missing.cedar", "go"), "missing.cedar"),

@@ -68,10 +68,14 @@ pub struct Rules {
     /// Secrets that are not in a vault. Their hosts must be allowed like any other.
     pub secrets: Vec<Secret>,
     pub ask: Option<Ask>,
+    pub local: Option<Local>,
 }
 
 /// Asks a person whether a host that is not listed may be reached. Called once a host.
 pub type Ask = Arc<dyn Fn(String) -> BoxFuture<'static, bool> + Send + Sync>;
+
+/// Answers a request that names no host, and so is for the proxy's port itself.
+pub type Local = Arc<dyn Fn(Request<Body>) -> BoxFuture<'static, Response<Body>> + Send + Sync>;
 
 /// Why the brain itself makes a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,6 +100,7 @@ pub(crate) struct State {
     pub shared: Arc<Shared>,
     pub dialer: Dialer,
     pub secrets: Secrets,
+    pub local: Option<Local>,
     /// The session whose trail gets the entries, if there is one.
     audited: Option<SessionId>,
     ask: Option<Ask>,
@@ -108,7 +113,7 @@ impl Rules {
     /// Rules with no secrets.
     pub fn new(session: SessionId, networking: Networking) -> Self {
         let (mcp_urls, vault_ids, resources, secrets) = Default::default();
-        Self { session, networking, mcp_urls, vault_ids, resources, secrets, ask: None }
+        Self { session, networking, mcp_urls, vault_ids, resources, secrets, ask: None, local: None }
     }
 }
 
@@ -118,6 +123,7 @@ impl Gate {
             dialer: Dialer::new(shared.clone(), Policy::new(&rules.networking, &rules.mcp_urls)),
             audited: audited.then_some(rules.session),
             ask: rules.ask.clone(),
+            local: rules.local.clone(),
             secrets: Secrets::new(shared.vault.clone(), rules),
             answers: Mutex::default(),
             bucket: Mutex::new(Bucket::new(shared.rate_limit, Instant::now())),

@@ -28,7 +28,7 @@ pub use self::{
     audit::AuditEntry,
     dial::UpstreamProxy,
     egress::{Config, Egress},
-    gate::{Ask, GUEST_CA_BUNDLE, Gate, Purpose, Rules, SandboxSetup},
+    gate::{Ask, GUEST_CA_BUNDLE, Gate, Local, Purpose, Rules, SandboxSetup},
     hosts::{check_host_pattern, is_internal_address},
     policy::{REGISTRIES, RateLimit, allows_url},
     secrets::Secret,

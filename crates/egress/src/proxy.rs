@@ -65,6 +65,9 @@ impl Connection {
         let method = request.method().clone();
         let target = match (&self.inside, method == Method::CONNECT) {
             (Some(target), false) => target.clone(),
+            (None, false) if let (None, Some(local)) = (request.uri().authority(), &self.gate.0.local) => {
+                return Ok(local(request).await);
+            }
             (None, false) => Target::of_uri(request.uri())?,
             (None, true) => (request.uri().authority())
                 .and_then(|authority| Target::of_authority(authority, true))

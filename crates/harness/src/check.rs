@@ -1,7 +1,7 @@
 //! Finds what is wrong with an agent before a session is made of it.
 
 use reinsman_policy::Cedar;
-use reinsman_protocol::{Agent, Axis, HarnessConfig, Intervention};
+use reinsman_protocol::{Agent, Axis, ContextConfig, HarnessConfig, HarnessKind, Intervention};
 
 use crate::Host;
 
@@ -10,9 +10,7 @@ const MAX_DEPTH: u8 = 5;
 /// The first fault, beginning with the field that has it.
 pub fn check(agent: &Agent, host: &dyn Host) -> Result<(), String> {
     let config = &agent.harness;
-    if config.kind.is_guest() || config.command.is_some() || !config.env.is_empty() {
-        return Err("harness.kind: only `native` is supported yet, with no `command` or `env`".into());
-    }
+    check_kind(agent, host)?;
     for (field, model) in [("model", &agent.model.id)].into_iter().chain(other_models(config)) {
         host.check_model(model).map_err(|why| format!("{field}: {why}"))?;
         if config.limits.cost.is_some() && !host.facts(model).priced {
@@ -37,6 +35,47 @@ pub fn check(agent: &Agent, host: &dyn Host) -> Result<(), String> {
         return Err(format!("harness.subagents.depth: must be at most {MAX_DEPTH}"));
     }
     Ok(())
+}
+
+fn check_kind(agent: &Agent, host: &dyn Host) -> Result<(), String> {
+    let (config, kind) = (&agent.harness, agent.harness.kind);
+    let words = config.command.as_ref().map(|command| command.words());
+    if let Some(member) = agent.with_team().skip(1).find(|member| member.harness.kind.is_guest()) {
+        return Err(format!("multiagent: {:?} must have the native harness to be in a team", member.name));
+    }
+    if kind == HarnessKind::Own && !host.has_own_harness() {
+        return Err("harness.kind: `own` needs a harness given to the Rust library's builder".into());
+    }
+    if words.as_ref().map_or(kind == HarnessKind::Acp, |words| words.first().is_none_or(String::is_empty)) {
+        return Err("harness.command: name the agent's program, such as \"opencode acp\"".into());
+    }
+    if words.iter().flatten().any(|word| word.contains('\0')) {
+        return Err("harness.command: it holds a null character".into());
+    }
+    for (name, value) in &config.env {
+        if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
+            return Err(format!("harness.env: {name:?} cannot be put in an environment"));
+        }
+        if ["ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"].contains(&name.as_str()) {
+            return Err(format!("harness.env: {name} is set for you, and leads to the session's model"));
+        }
+    }
+    let for_programs = [("harness.command", words.is_some()), ("harness.env", !config.env.is_empty())];
+    let for_native = [
+        ("harness.contract", config.contract),
+        ("harness.todos", config.todos),
+        ("harness.memory", config.memory),
+        ("harness.subagents", config.subagents.as_ref().is_some_and(|subagents| subagents.depth > 0)),
+        ("harness.context", config.context != ContextConfig::default()),
+        ("harness.pause_after", !config.pause_after.is_empty()),
+        ("multiagent", agent.team.is_some()),
+    ];
+    let mut misfits = (for_programs.iter().filter(|_| !kind.is_program()))
+        .chain(for_native.iter().filter(|_| kind.is_guest()));
+    match misfits.find(|(_, is_set)| *is_set) {
+        Some((field, _)) => Err(format!("{field}: it does not apply to a harness of kind `{kind}`")),
+        None => Ok(()),
+    }
 }
 
 fn other_models(config: &HarnessConfig) -> impl Iterator<Item = (&'static str, &String)> {

@@ -1,6 +1,7 @@
 //! Chooses the next step from the folded log alone, so that any brain can take over after any event.
 
 mod calls;
+mod guest;
 mod inputs;
 mod limits;
 mod reply;
@@ -11,7 +12,7 @@ use reinsman_protocol::{
 };
 
 pub use self::retry::backoff;
-pub(crate) use self::{calls::finished, limits::reached as limit_reached};
+pub(crate) use self::{calls::finished, guest::fail as fail_guest, limits::reached as limit_reached};
 use crate::{
     Host, Inbox, Task, Wanted,
     part::At,
@@ -94,7 +95,7 @@ fn step(at: At<'_>) -> Step {
     if thread.status == Status::Rescheduling && at.now < thread.retry.not_before {
         return Step::Wait(vec![Task::Sleep { until: thread.retry.not_before }]);
     }
-    match next(at) {
+    match if thread.is_guest() { guest::next(at) } else { next(at) } {
         None if thread.status == Status::Idle => Step::Wait(Vec::new()),
         None => Step::Log(stop(at, StopReason::EndTurn)),
         Some(Next::Stop(reason)) if thread.stopped.as_ref() == Some(&reason) => Step::Wait(Vec::new()),
@@ -119,11 +120,7 @@ fn next(at: At<'_>) -> Option<Next> {
         });
     }
     if !thread.calls.is_empty() {
-        return match calls::advance(at) {
-            // The queue is emptied before a pause, so that an idle session has nothing left to do.
-            Next::Stop(reason) => inputs::message(at).or(Some(Next::Stop(reason))),
-            next => Some(next),
-        };
+        return Some(run_calls(at));
     }
     if let Some(failure) = &thread.retry.failure {
         return at
@@ -147,6 +144,14 @@ fn next(at: At<'_>) -> Option<Next> {
         .or_else(|| look_around(at))
         .or_else(|| at.ask_parts(|part| part.before_model(at)))
         .or_else(|| Some(start()))
+}
+
+fn run_calls(at: At<'_>) -> Next {
+    match calls::advance(at) {
+        // The queue is emptied before a pause, so that an idle session has nothing left to do.
+        Next::Stop(reason) => inputs::message(at).unwrap_or(Next::Stop(reason)),
+        next => next,
+    }
 }
 
 /// Each run asks the agent's MCP servers what they offer, and each turn reads the workspace's notes.
@@ -190,6 +195,10 @@ fn is_unwanted(at: At<'_>) -> bool {
 
 /// Goes idle of its own accord. A member of a team first reports to its coordinator.
 fn stop(at: At<'_>, reason: StopReason) -> Vec<Draft> {
+    // Only a guest can be stopped with calls open, as when one of its subagents reaches a limit.
+    if !reason.is_pause() && !at.thread.calls.is_empty() {
+        return halt(at, &reason);
+    }
     let mut drafts = team::report(at, &reason);
     drafts.push(at.draft(idle(at, reason)));
     drafts

@@ -1,5 +1,7 @@
 //! What the harness asks the world to do, and what it hears back.
 
+use std::sync::Arc;
+
 use reinsman_protocol::{
     Aside, Builtin, Cost, ErrorKind, EventId, Files, HandId, McpServer, ModelError, ModelErrorKind, Object,
     OutcomeDefinition, Prompt, Purpose, Reply, Retry, RetryStatus, SessionError, ThreadId, Timestamp, Tool,
@@ -7,8 +9,9 @@ use reinsman_protocol::{
 };
 
 use crate::{
-    Retrieval, Surroundings, Wanted,
+    Answer, Heard, Opening, Retrieval, Surroundings, Wanted, Word,
     decide::World,
+    guest,
     part::At,
     prompt,
     state::{Stage, Target},
@@ -31,6 +34,7 @@ pub enum Task {
     Retrieve { call: EventId, retrieval: Box<Retrieval> },
     Remember { thread: ThreadId, notes: Vec<String> },
     Sleep { until: Timestamp },
+    Hear,
 }
 
 impl Task {
@@ -76,6 +80,10 @@ impl Task {
             Self::Restore(_) => Outcome::Restored { error: Some(error(ErrorKind::UnknownError)) },
             Self::Grade { .. } => Outcome::Graded(Graded::failed(message)),
             Self::Sleep { .. } => Outcome::Slept,
+            Self::Hear => Outcome::Heard(Arc::new(Heard {
+                id: EventId::from_bits(0),
+                word: Word::Failed(message.into()),
+            })),
         }
     }
 }
@@ -96,6 +104,14 @@ pub enum Effect {
         request: EventId,
         model: String,
         prompt: Prompt,
+        /// Whether the reply will be logged, and so may be shown while it streams.
+        is_shown: bool,
+    },
+    /// Starts the guest if there is an `opening`, gives it the answer to a word, and waits for one that has none.
+    Hear {
+        turn: EventId,
+        opening: Option<Box<Opening>>,
+        answer: Option<(EventId, Answer)>,
     },
     Aside {
         thread: ThreadId,
@@ -233,6 +249,7 @@ pub enum Outcome {
         error: Option<SessionError>,
     },
     Slept,
+    Heard(Arc<Heard>),
 }
 
 pub(crate) fn of(world: World<'_>, task: &Task) -> Effect {
@@ -245,8 +262,17 @@ pub(crate) fn of(world: World<'_>, task: &Task) -> Effect {
             thread,
             request,
             model: at(thread).model().to_owned(),
-            prompt: prompt::build(at(thread)),
+            prompt: guest::prompt::build(at(thread)).unwrap_or_else(|| prompt::build(at(thread))),
+            is_shown: !world.inbox.guest.unanswered().is_some_and(|it| matches!(it.word, Word::Request(_))),
         },
+        Task::Hear => {
+            let (hearing, primary) = (&world.inbox.guest, at(world.state.primary().id));
+            Effect::Hear {
+                turn: primary.thread.guest.turn.expect("only a guest that has a turn is heard"),
+                opening: hearing.is_opening.then(|| Box::new(guest::opening::of(primary))),
+                answer: hearing.heard.as_ref().map(|heard| heard.id).zip(hearing.answer.clone()),
+            }
+        }
         Task::Aside { thread, question } => {
             Effect::Aside { thread, question: *question, retry: at(thread).thread.agent.harness.retry }
         }

@@ -19,6 +19,11 @@ pub trait Host: Send + Sync {
         false
     }
 
+    /// Whether the host has a harness of its own, for `kind: own`.
+    fn has_own_harness(&self) -> bool {
+        false
+    }
+
     /// The rulings of the host's own interventions on a call, asked after the agent's.
     fn intervene(&self, _tool: &str, _input: &Object) -> Vec<Ruling> {
         Vec::new()

@@ -9,6 +9,7 @@ mod builtin;
 mod check;
 mod decide;
 mod effect;
+mod guest;
 mod host;
 mod part;
 mod parts;
@@ -31,6 +32,7 @@ pub use self::{
     check::check,
     decide::backoff,
     effect::{Effect, Graded, Grading, Outcome, Question, Task, WebRequest},
+    guest::{Answer, Heard, Opening, Runner, Word},
     host::{ContextView, Host, Ruling, ViewMessage},
     retrieval::Retrieval,
     state::Whereabouts,
@@ -38,6 +40,7 @@ pub use self::{
 };
 use self::{
     decide::{Draft, Step, decide},
+    guest::Hearing,
     state::State,
 };
 
@@ -60,6 +63,7 @@ struct Inbox {
     is_surveyed: bool,
     /// The resources that the sandbox is being provisioned with, while it is.
     provisioning: Option<Vec<Resource>>,
+    guest: Hearing,
 }
 
 impl Harness {
@@ -96,6 +100,7 @@ impl Harness {
             Outcome::Replied { request, reply: Ok(reply), .. } => {
                 drop(self.inbox.replies.insert(request, reply))
             }
+            Outcome::Heard(heard) => self.inbox.guest = Hearing::of(heard),
             Outcome::Surveyed(found) => (self.inbox.surroundings, self.inbox.is_surveyed) = (found, true),
             // They changed meanwhile, so it is done again.
             Outcome::Provisioned { .. }
@@ -173,9 +178,10 @@ impl Harness {
             let fresh = ((now.micros() / 1000) as u128) << 80 | self.dice.u128(..1 << 80);
             let id = id.unwrap_or(EventId::from_bits(fresh));
             self.inbox.queue.retain(|input| input.id != id);
+            let mut reply = None;
             match &event {
                 Event::ModelRequestEnd { model_request_start_id: request, .. } => {
-                    drop(self.inbox.replies.remove(request))
+                    reply = self.inbox.replies.remove(request);
                 }
                 event if event.starts_turn() => self.inbox.is_surveyed = false,
                 // A repository that was just cloned may bring skills and notes.
@@ -187,6 +193,7 @@ impl Harness {
             let processed_at = now.max(self.state.last_at);
             let entry = Entry { position: self.state.length, id, thread_id: thread, processed_at, event };
             self.state.apply(&entry);
+            self.inbox.guest.follow(&entry, self.state.primary(), reply);
             self.unsaved.push(Arc::new(entry));
         }
     }

@@ -7,11 +7,17 @@ use reinsman_protocol::Prompt;
 use crate::part::At;
 
 pub(crate) fn build(at: At<'_>) -> Prompt {
+    let mut prompt = frame(at);
+    prompt.messages = at.thread.view.messages();
+    prompt
+}
+
+/// All but the messages.
+pub(crate) fn frame(at: At<'_>) -> Prompt {
     let agent = &at.thread.agent;
     let mut prompt = Prompt::default();
     prompt.system = system(at).into();
     prompt.tools = at.toolbox().specs.clone();
-    prompt.messages = at.thread.view.messages();
     prompt.reminder = reminder(at);
     prompt.effort = agent.model.effort.map(|effort| effort.level);
     prompt.stall = Some(Duration::from_millis(agent.harness.retry.stall_ms.get().into()));
@@ -24,7 +30,7 @@ pub(crate) fn weight(at: At<'_>) -> u64 {
     texts as u64 + at.toolbox().weight + at.thread.view.weight
 }
 
-fn system(at: At<'_>) -> String {
+pub(crate) fn system(at: At<'_>) -> String {
     let thread = at.thread;
     let ours = thread.parts().filter_map(|part| part.instructions(at));
     paragraphs(ours.chain(thread.agent.system.clone()).chain(thread.system_messages.iter().cloned()))
@@ -35,6 +41,6 @@ fn reminder(at: At<'_>) -> Option<String> {
     (!text.is_empty()).then(|| format!("<system-reminder>\n{text}\n</system-reminder>"))
 }
 
-fn paragraphs(texts: impl Iterator<Item = String>) -> String {
+pub(crate) fn paragraphs(texts: impl Iterator<Item = String>) -> String {
     texts.filter(|text| !text.trim().is_empty()).collect::<Vec<_>>().join("\n\n")
 }

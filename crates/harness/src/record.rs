@@ -7,7 +7,7 @@ use reinsman_protocol::{
 
 use crate::{
     Graded, Outcome,
-    decide::{Draft, World, finished},
+    decide::{Draft, World, fail_guest, finished},
     part::At,
     state::{Stage, State, Target},
 };
@@ -46,6 +46,9 @@ pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
         Outcome::Provisioned { hand: Ok(hand), errors: problems } => {
             errors(problems).chain([primary.draft(Event::SandboxReady { hand })]).collect()
         }
+        Outcome::Provisioned { hand: Err(message), .. } if primary.thread.is_guest() => {
+            fail_guest(primary, message)
+        }
         Outcome::Provisioned { hand: Err(message), .. } => no_sandbox(primary, message),
         Outcome::Settled { errors: problems } => {
             errors(problems).chain([primary.draft(Event::SandboxSettled)]).collect()
@@ -69,7 +72,7 @@ pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
                 primary.draft(Event::OutcomeEvaluationEnd { evaluation, usage, raw: cost })
             }))
         }
-        Outcome::Surveyed(_) | Outcome::Slept => Vec::new(),
+        Outcome::Surveyed(_) | Outcome::Heard(_) | Outcome::Slept => Vec::new(),
     }
 }
 
@@ -80,7 +83,8 @@ pub(crate) fn recovery(state: &State) -> Vec<Draft> {
         let event = abandoned(thread.request.as_ref()?.id, true);
         Some(Draft { id: None, thread: thread.id, event })
     });
-    [recovered].into_iter().chain(closed).collect()
+    let lost = Draft { id: None, thread: state.primary().id, event: Event::GuestEnded { lost: true } };
+    [recovered].into_iter().chain(closed).chain(state.primary().guest.turn.map(|_| lost)).collect()
 }
 
 /// The ends of the thread's request and evaluation, which an interrupt does not wait for.

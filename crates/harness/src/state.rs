@@ -2,6 +2,7 @@
 
 mod call;
 mod files;
+mod guest;
 mod outcomes;
 mod thread;
 mod view;
@@ -16,6 +17,7 @@ use reinsman_protocol::{
 
 pub(crate) use self::{
     call::{OpenCall, Stage, Target},
+    guest::Guest,
     thread::{Parent, Thread},
     view::{Item, View, block_text},
 };
@@ -101,7 +103,7 @@ impl State {
         let starts_run = self.status == Status::Idle && entry.event == Event::SessionRunning;
         let answered = entry.event.as_result().and_then(|(call, _)| self.call(call));
         let changes = answered.is_some_and(|(_, call)| call.changes_files() && call.hand().is_some());
-        self.files.apply(entry, starts_run, changes);
+        self.files.apply(entry, starts_run, changes || matches!(entry.event, Event::GuestEnded { .. }));
         if changes {
             self.whereabouts.changed_at(entry.position);
         }
@@ -149,7 +151,7 @@ impl State {
                 if let Some(call) = event.as_tool_use()
                     && call.evaluated_permission != Permission::Deny =>
             {
-                let name = call.raw.called_as.as_ref().unwrap_or(&call.name);
+                let name = call.raw.called_as.as_ref().filter(|_| !call.raw.by_guest).unwrap_or(&call.name);
                 *self.calls_made.entry(name.clone()).or_default() += 1;
             }
 
@@ -166,7 +168,10 @@ impl State {
                 self.sandbox.losses += u32::from(unsent.is_some());
             }
             Event::SandboxSettled => self.sandbox.unsettled = false,
-            Event::ToolStarted { hand: Some(_), .. } => self.sandbox.unsettled = true,
+            Event::GuestEnded { lost: true } => self.sandbox.hand = None,
+            Event::ToolStarted { hand: Some(_), .. } | Event::GuestStarted { .. } => {
+                self.sandbox.unsettled = true
+            }
             Event::AgentToolResult { .. } => self.sandbox.losses = 0,
             Event::McpListed { server, tools } => {
                 let listing = self.mcp.entry(server.clone()).or_default();

@@ -29,8 +29,12 @@ impl Toolbox {
         for tool in &at.thread.agent.tools {
             match tool {
                 Tool::Builtin(toolset) => {
-                    let works =
-                        |tool: &Builtin| *tool != Builtin::WebSearch || at.host.can_search(at.model());
+                    let works = |tool: &Builtin| match tool {
+                        Builtin::WebSearch => at.host.can_search(at.model()),
+                        Builtin::WebFetch => true,
+                        // A program in the sandbox brings its own.
+                        _ => !at.config().kind.is_program(),
+                    };
                     for tool in Builtin::ALL.into_iter().filter(works) {
                         shelf.add(tool.name(), builtin::spec(tool), tool.into(), toolset.access(tool));
                     }

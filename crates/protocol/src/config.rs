@@ -99,6 +99,12 @@ impl HarnessConfig {
             ..Self::default()
         }
     }
+
+    /// Switches off the parts for which a guest has its own.
+    #[doc(hidden)]
+    pub fn make_way_for_guest(&mut self) {
+        (self.contract, self.todos, self.memory, self.subagents) = (false, false, false, None);
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -170,6 +170,8 @@ events! {
     private "guest.started" GuestStarted { hand: HandId },
     /// The next piece of what it needs to go on in another sandbox, such as lines of its transcript.
     private "guest.saved" GuestSaved { text: String },
+    /// It is handed the reply that was held back until its calls had been judged.
+    private "guest.answered" GuestAnswered,
     /// It finished its turn, or was `lost` with its sandbox or its brain.
     private "guest.ended" GuestEnded { lost: bool },
 }

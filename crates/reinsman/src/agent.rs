@@ -84,6 +84,9 @@ impl Agent {
 
     /// Replaces the conversation so far by a summary. The log keeps all of it.
     pub fn compact(&self) -> Turn<Answer> {
+        if lock(&self.0.session).agent.harness.kind.is_guest() {
+            return self.start(|_| async { Err(Error::invalid("this harness compacts for itself")) });
+        }
         self.untyped(Opening::Compact)
     }
 

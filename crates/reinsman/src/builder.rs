@@ -10,12 +10,12 @@ use futures::FutureExt;
 use reinsman_harness::{ContextView, Ruling};
 use reinsman_model::Model;
 use reinsman_protocol::{
-    self as protocol, Access, Builtin, Edit, EffortConfig, HarnessConfig, McpServer, McpToolset, ModelFacts,
-    Object, Place, Session,
+    self as protocol, Access, Builtin, Edit, EffortConfig, HarnessConfig, HarnessKind, McpServer, McpToolset,
+    ModelFacts, Object, Place, Session,
 };
 use reinsman_runtime::{
     Effects, Runtime,
-    live::{Live, Memory, Owner},
+    live::{Harness, Live, Memory, Owner},
 };
 use reinsman_sandbox::Lifetime;
 use reinsman_store::{SqliteStore, Store};
@@ -110,6 +110,12 @@ impl Builder {
         self.model(name)
     }
 
+    /// Gives the loop to a harness of your own.
+    pub fn own_harness(mut self, harness: impl Harness + 'static) -> Self {
+        self.owner.harness = Some(Arc::new(harness));
+        self.config(Config::of(json!({ "harness": { "kind": HarnessKind::Own } })))
+    }
+
     /// Keeps sessions in a store of your own, in place of SQLite in the data directory.
     pub fn store(self, store: impl Store + 'static) -> Self {
         Self { store: Some(Arc::new(store)), ..self }
@@ -166,8 +172,14 @@ impl Builder {
             None => (new_session(directory.as_deref())?, Config::default()),
         };
         let hold = Hold::take(&data_dir, session.id)?;
+        let kept_kind = (kept != Config::default()).then_some(session.agent.harness.kind);
         let mut document = defaults.merge(kept).merge(config).resolve()?;
+        let was_native = !document.harness.kind.is_guest();
         changes.into_iter().for_each(|change| change(&mut document.harness));
+        if was_native && document.harness.kind.is_guest() {
+            document.harness.make_way_for_guest();
+        }
+        check_kind(document.harness.kind, kept_kind, sandbox.is_some())?;
         document.grant(&mut owner)?;
         define(&mut session.agent, &document, &tools, &owner);
 
@@ -229,6 +241,15 @@ fn define(agent: &mut protocol::Agent, document: &Document, tools: &[Tool], owne
         let (mcp_server_name, default_config) = (name.clone(), Access::default());
         protocol::Tool::Mcp(McpToolset { mcp_server_name, default_config, configs: Vec::new() })
     }));
+}
+
+fn check_kind(kind: HarnessKind, kept: Option<HarnessKind>, has_own_sandbox: bool) -> Result<()> {
+    let fault = match kept {
+        Some(kept) if kept != kind => format!("the session has the harness `{kept}`, and keeps it"),
+        _ if kind.is_program() && has_own_sandbox => format!("`{kind}` cannot run in a sandbox of your own"),
+        _ => return Ok(()),
+    };
+    Err(Error::invalid(format!("harness.kind: {fault}")))
 }
 
 fn check_tools(tools: &[Tool]) -> Result<()> {

@@ -10,7 +10,7 @@ use std::{
     path::Path,
 };
 
-use reinsman_protocol::Object;
+use reinsman_protocol::{HarnessKind, Object};
 use rustix::fs::OFlags;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::{Value, json};
@@ -90,7 +90,12 @@ impl Config {
 
     /// Every key, with the defaults for those that are not set.
     pub(crate) fn resolve(&self) -> Result<Document> {
-        let whole = Self::of(json!(Document::default())).merge(self.clone());
+        let mut usual = Document::default();
+        let kind = self.0.get("harness").and_then(|harness| HarnessKind::deserialize(&harness["kind"]).ok());
+        if kind.is_some_and(HarnessKind::is_guest) {
+            usual.harness.make_way_for_guest();
+        }
+        let whole = Self::of(json!(usual)).merge(self.clone());
         serde_path_to_error::deserialize(Value::Object(whole.0)).map_err(Error::invalid)
     }
 

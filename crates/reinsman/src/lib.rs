@@ -39,8 +39,8 @@ pub use self::{
 /// The `harness` object, as [`Builder::harness`] changes it.
 pub mod harness {
     pub use reinsman_protocol::{
-        Axis, ContextConfig, GuardrailAction, Guardrails, HarnessConfig, HarnessKind, Intervention, Limits,
-        PausePoint, Preset, Retry, SharedContext, Strategy, Subagents,
+        Axis, CommandLine, ContextConfig, GuardrailAction, Guardrails, HarnessConfig, HarnessKind,
+        Intervention, Limits, PausePoint, Preset, Retry, SharedContext, Strategy, Subagents,
     };
 }
 
@@ -53,7 +53,7 @@ pub mod extend {
         Block, Body, Call, CallResult, Cost, Delta, Edit, Effort, Finish, Message, ModelError,
         ModelErrorKind, Object, Part, Prompt, Reply, Source, Thinking, ToolOutput, ToolSpec,
     };
-    pub use reinsman_runtime::live::Memory;
+    pub use reinsman_runtime::live::{Harness, HarnessTurn, Memory};
 
     pub use crate::own_sandbox::Sandbox;
 

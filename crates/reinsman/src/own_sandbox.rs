@@ -120,6 +120,10 @@ impl Host for Replaced<Live> {
         self.usual.workdir(session)
     }
 
+    fn has_own_harness(&self) -> bool {
+        self.usual.has_own_harness()
+    }
+
     fn intervene(&self, tool: &str, input: &Object) -> Vec<Ruling> {
         self.usual.intervene(tool, input)
     }

@@ -3,6 +3,7 @@
 mod arrival;
 mod files;
 mod frontmatter;
+mod guest;
 mod mcp;
 mod memory;
 mod model;
@@ -36,6 +37,7 @@ use reinsman_telemetry::Telemetry;
 
 pub use self::{
     frontmatter::{SkillHeader, skill_header},
+    guest::{Harness, HarnessTurn},
     memory::Memory,
     node::Node,
     packs::Packs,
@@ -49,6 +51,7 @@ pub struct Live {
     services: Services,
     owner: Owner,
     local_servers: Mutex<mcp::LocalServers>,
+    guests: guest::Guests,
 }
 
 /// What all sessions of a process share.
@@ -81,6 +84,8 @@ pub struct Owner {
     pub memory: Option<Arc<dyn Memory>>,
     pub interventions: Vec<Intervene>,
     pub shrink: Option<Shrink>,
+    /// For `kind: own`.
+    pub harness: Option<Arc<dyn Harness>>,
 }
 
 pub type Intervene = Arc<dyn Fn(&str, &Object) -> Ruling + Send + Sync>;
@@ -95,7 +100,7 @@ impl Services {
 
 impl Live {
     pub fn new(services: Services, owner: Owner) -> Arc<Self> {
-        Arc::new(Self { services, owner, local_servers: Mutex::default() })
+        Arc::new(Self { services, owner, local_servers: Mutex::default(), guests: guest::Guests::default() })
     }
 
     pub fn services(&self) -> &Services {
@@ -104,6 +109,7 @@ impl Live {
 
     /// Ends the sandboxes and MCP servers of this process, and writes what is left of the audit trail.
     pub async fn close(&self) {
+        self.guests.dismiss_all();
         let servers = std::mem::take(&mut *crate::lock(&self.local_servers));
         for sandbox in servers.into_sandboxes() {
             self.discard(sandbox).await;
@@ -151,6 +157,10 @@ impl Host for Live {
 
     fn is_clustered(&self) -> bool {
         self.services.node.is_some()
+    }
+
+    fn has_own_harness(&self) -> bool {
+        self.owner.harness.is_some()
     }
 
     fn intervene(&self, tool: &str, input: &Object) -> Vec<Ruling> {
@@ -211,10 +221,12 @@ impl Effects for Live {
     }
 
     async fn retire(&self, session: SessionId) {
+        self.guests.dismiss(session);
         self.services.sandboxes.close(session).await;
     }
 
     async fn discard(&self, session: SessionId) {
+        self.guests.dismiss(session);
         if let Err(error) = self.services.sandboxes.discard(session).await {
             tracing::warn!("the files of {session} could not all be erased: {error}");
         }

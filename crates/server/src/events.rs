@@ -58,7 +58,11 @@ async fn send(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit, bod
 }
 
 async fn compact(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit) -> Reply {
-    enqueue(&app, &sessions::find(&app, id).await?, commit, vec![Input::new(Event::UserCompact)]).await
+    let stored = sessions::find(&app, id).await?;
+    if stored.session.agent.harness.kind.is_guest() {
+        return Err(Error::bad_request("this session's harness compacts for itself"));
+    }
+    enqueue(&app, &stored, commit, vec![Input::new(Event::UserCompact)]).await
 }
 
 async fn resume(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit) -> Reply {

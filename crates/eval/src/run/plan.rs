@@ -49,9 +49,7 @@ impl Plan {
     pub(super) fn contestant(&self, model: &str, off: &[Part]) -> Agent {
         let mut agent = self.agent_with(model);
         agent.harness = without(&agent.harness, off);
-        if agent.harness.kind == HarnessKind::Native {
-            agent.harness.limits.turns = agent.harness.limits.turns.or(USUAL_TURNS);
-        }
+        agent.harness.limits.turns = agent.harness.limits.turns.or(USUAL_TURNS);
         agent
     }
 

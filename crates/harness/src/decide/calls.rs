@@ -54,9 +54,10 @@ pub(super) fn advance(at: At<'_>) -> Next {
     }
 }
 
-/// The calls whose turn it is. The client's own are not in line: it runs them as it sees them.
+/// The calls whose turn it is. A client's and a guest's own are not in line: they run them themselves.
 fn due<'a>(open: &[&'a OpenCall]) -> impl Iterator<Item = &'a OpenCall> {
-    let mut line = open.iter().copied().filter(|call| call.target != Target::Client).peekable();
+    let mut line =
+        open.iter().copied().filter(|call| !matches!(call.target, Target::Client | Target::Guest)).peekable();
     let first = line.peek().map(|call| kind(call));
     let width = if first == Some(Kind::Change) { 1 } else { MAX_AT_ONCE };
     let together = line.take_while(move |call| Some(kind(call)) == first).take(width);
@@ -66,7 +67,7 @@ fn due<'a>(open: &[&'a OpenCall]) -> impl Iterator<Item = &'a OpenCall> {
 fn kind(call: &OpenCall) -> Kind {
     match call.target {
         Target::Sandbox(Builtin::Read | Builtin::Glob | Builtin::Grep) | Target::Web(_) => Kind::Read,
-        Target::Sandbox(_) | Target::Mcp { .. } | Target::Client => Kind::Change,
+        Target::Sandbox(_) | Target::Mcp { .. } | Target::Client | Target::Guest => Kind::Change,
         Target::Part => Kind::Own,
     }
 }

@@ -8,6 +8,7 @@ use reinsman_protocol::{
 use super::{Draft, Next};
 use crate::{
     Task,
+    guest::tools as guests,
     part::{At, Proposal, Verdict},
     parts::team,
     state::Target,
@@ -38,7 +39,7 @@ pub(super) fn record(at: At<'_>, request: EventId, reply: &Reply) -> Next {
         if let (Part::Call(call), Some(tool)) = (part, event.as_tool_use())
             && tool.evaluated_permission != Permission::Deny
         {
-            passed.push(call.name.as_str());
+            passed.push(if tool.raw.by_guest { guests::our_name(&call.name) } else { &call.name });
         }
         drafts.push(Draft { id: Some(id), ..at.draft(event) });
     }
@@ -61,7 +62,13 @@ pub(super) fn record(at: At<'_>, request: EventId, reply: &Reply) -> Next {
 }
 
 /// The event that announces a call, or the task that its verdict waits for.
-fn announce(at: At<'_>, id: EventId, call: &Call, finish: Finish, earlier: &[&str]) -> Result<Event, Task> {
+pub(super) fn announce(
+    at: At<'_>,
+    id: EventId,
+    call: &Call,
+    finish: Finish,
+    earlier: &[&str],
+) -> Result<Event, Task> {
     let mut tool = ToolUse {
         name: call.name.clone(),
         mcp_server_name: None,
@@ -75,7 +82,11 @@ fn announce(at: At<'_>, id: EventId, call: &Call, finish: Finish, earlier: &[&st
             ..CallDetail::default()
         },
     };
-    let offer = match (at.toolbox().find(&call.name), flaw(call, finish, earlier.len())) {
+    let guests_own = guests::offered(at, &call.name);
+    let offer = match (
+        guests_own.as_ref().or_else(|| at.toolbox().find(&call.name)),
+        flaw(call, finish, earlier.len()),
+    ) {
         (Some(offer), None) => offer,
         // Announced as a built-in call, since a client would run a custom one.
         (_, flaw) => {
@@ -83,8 +94,15 @@ fn announce(at: At<'_>, id: EventId, call: &Call, finish: Finish, earlier: &[&st
             return Ok(Event::AgentToolUse(tool));
         }
     };
-    if offer.name != call.name {
-        tool.raw.called_as = Some(std::mem::replace(&mut tool.name, offer.name.clone()));
+    tool.raw.by_guest = guests_own.is_some();
+    let name = if tool.raw.by_guest { guests::our_name(&call.name) } else { &offer.name };
+    if name != call.name {
+        tool.raw.called_as = Some(std::mem::replace(&mut tool.name, name.to_owned()));
+    }
+    if tool.raw.by_guest {
+        let input = &guests::our_input(at, &call.name, &call.input);
+        judge(at, &Proposal { id, name, input, offer, earlier }, &mut tool)?;
+        return Ok(Event::AgentToolUse(tool));
     }
     judge(at, &Proposal { id, name: &call.name, input: &call.input, offer, earlier }, &mut tool)?;
     Ok(match &offer.target {
@@ -95,7 +113,7 @@ fn announce(at: At<'_>, id: EventId, call: &Call, finish: Finish, earlier: &[&st
         Target::Part if team::is_own(&tool.name) && tool.evaluated_permission != Permission::Ask => {
             Event::ToolCalled(tool)
         }
-        Target::Sandbox(_) | Target::Web(_) | Target::Part => Event::AgentToolUse(tool),
+        Target::Sandbox(_) | Target::Web(_) | Target::Part | Target::Guest => Event::AgentToolUse(tool),
     })
 }
 
@@ -113,6 +131,9 @@ fn flaw(call: &Call, finish: Finish, earlier: usize) -> Option<String> {
 }
 
 fn unknown_tool(at: At<'_>, name: &str) -> String {
+    if at.config().kind.is_program() {
+        return format!("harness: there is no tool `{}`, or it is switched off.", abridged(name, 200));
+    }
     let known = Vec::from_iter(at.toolbox().specs.iter().map(|spec| spec.name.as_str()));
     format!(
         "harness: there is no tool `{}`. The tools are: {}.",

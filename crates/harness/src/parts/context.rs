@@ -31,7 +31,7 @@ pub(super) struct Context {
 impl Part for Context {
     // The user may ask for compaction under any strategy.
     fn is_on(&self, agent: &Agent) -> bool {
-        agent.harness.context.strategy != Strategy::Off || self.is_asked
+        !agent.harness.kind.is_guest() && (agent.harness.context.strategy != Strategy::Off || self.is_asked)
     }
 
     fn observe(&mut self, entry: &Entry) {

@@ -43,7 +43,7 @@ fn are_too_many(at: At<'_>) -> bool {
 
 impl Part for LazyTools {
     fn is_on(&self, agent: &Agent) -> bool {
-        agent.harness.context.lazy_tools && !agent.mcp_servers.is_empty()
+        agent.harness.context.lazy_tools && !agent.mcp_servers.is_empty() && !agent.harness.kind.is_guest()
     }
 
     fn observe(&mut self, entry: &Entry) {

@@ -10,8 +10,8 @@ use crate::{
 pub(super) struct Repair;
 
 impl Part for Repair {
-    fn is_on(&self, _: &Agent) -> bool {
-        true
+    fn is_on(&self, agent: &Agent) -> bool {
+        !agent.harness.kind.is_guest()
     }
 
     fn model_failed(&self, at: At<'_>, failure: &Failure) -> Option<Next> {

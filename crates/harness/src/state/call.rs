@@ -1,8 +1,10 @@
 //! A tool call, from the reply that made it until the model has been given its result.
 
 use reinsman_protocol::{
-    Awaited, Builtin, Decision, Entry, Event, EventId, HandId, Permission, ToolOutput, ToolUse,
+    Awaited, Builtin, Call, Decision, Entry, Event, EventId, HandId, Permission, ToolOutput, ToolUse,
 };
+
+use crate::text::legal_name;
 
 pub(crate) struct OpenCall {
     pub id: EventId,
@@ -26,6 +28,8 @@ pub(crate) enum Target {
     Client,
     /// One of the harness's own parts.
     Part,
+    /// The guest that made it.
+    Guest,
 }
 
 impl From<Builtin> for Target {
@@ -58,6 +62,7 @@ impl OpenCall {
     pub(super) fn new(entry: &Entry, tool: &ToolUse, shown_id: String) -> Self {
         let target = match (&entry.event, &tool.mcp_server_name) {
             (Event::AgentCustomToolUse(_), _) => Target::Client,
+            _ if tool.raw.by_guest => Target::Guest,
             (_, Some(server)) => Target::Mcp { server: server.clone() },
             _ => Builtin::ALL
                 .into_iter()
@@ -84,6 +89,17 @@ impl OpenCall {
         self.tool.raw.called_as.as_deref().unwrap_or(&self.tool.name)
     }
 
+    /// The call as the model is shown it.
+    pub(super) fn as_made(&self) -> Call {
+        Call {
+            id: self.shown_id.clone(),
+            name: legal_name(self.called_as()),
+            input: self.tool.input.clone(),
+            malformed: None,
+            seal: self.tool.raw.seal.clone(),
+        }
+    }
+
     pub(super) fn confirm(&mut self, decision: Decision, message: Option<&str>) {
         if matches!(self.stage, Stage::AwaitingApproval) {
             self.stage = match (decision, message) {
@@ -103,7 +119,10 @@ impl OpenCall {
     }
 
     pub(crate) fn changes_files(&self) -> bool {
-        matches!(self.target, Target::Sandbox(Builtin::Bash | Builtin::Write | Builtin::Edit))
+        match self.target {
+            Target::Guest => !["read", "glob", "grep"].contains(&self.tool.name.as_str()),
+            _ => matches!(self.target, Target::Sandbox(Builtin::Bash | Builtin::Write | Builtin::Edit)),
+        }
     }
 
     pub(crate) fn is_done(&self) -> bool {
@@ -130,7 +149,7 @@ impl OpenCall {
             Target::Mcp { .. } => Event::AgentMcpToolResult { mcp_tool_use_id: self.id, output },
             Target::Client => Event::ToolClosed { call: self.id, output },
             _ if self.is_hidden => Event::ToolClosed { call: self.id, output },
-            Target::Sandbox(_) | Target::Web(_) | Target::Part => {
+            Target::Sandbox(_) | Target::Web(_) | Target::Part | Target::Guest => {
                 Event::AgentToolResult { tool_use_id: self.id, output }
             }
         }

@@ -3,12 +3,12 @@
 use std::sync::OnceLock;
 
 use reinsman_protocol::{
-    Agent, Block, Builtin, Call, CallResult, Entry, Event, EventId, Failure, Finish, HandId,
-    OutcomeDefinition, OutcomeResult, Part as ReplyPart, ReplyDetail, Status, StopReason, ThreadId,
-    ThreadRef, Timestamp, ToolOutput, ToolUse, text_of,
+    Agent, Block, Builtin, CallResult, Entry, Event, EventId, Failure, Finish, HandId, ModelErrorKind,
+    OutcomeDefinition, OutcomeResult, Part as ReplyPart, Reply, ReplyDetail, Status, StopReason, ThreadId,
+    ThreadRef, Timestamp, ToolOutput, ToolUse, Usage, text_of,
 };
 
-use super::{Item, OpenCall, Stage, Target, View};
+use super::{Guest, Item, OpenCall, Stage, Target, View};
 use crate::{part::Part, parts, text::legal_name, toolbox::Toolbox, transcript};
 
 pub(crate) struct Thread {
@@ -33,6 +33,7 @@ pub(crate) struct Thread {
     /// The calls of the last reply, until all have results.
     pub calls: Vec<OpenCall>,
     pub retry: RetryState,
+    pub guest: Guest,
     /// Built on first use, from the agent, the parts and the MCP servers' listings.
     pub toolbox: OnceLock<Toolbox>,
     /// Messages that came while a reply or its results were due, which nothing may stand between.
@@ -81,6 +82,7 @@ impl Thread {
             request: None,
             calls: Vec::new(),
             retry: RetryState::default(),
+            guest: Guest::default(),
             toolbox: OnceLock::new(),
             deferred: Vec::new(),
             shell: None,
@@ -148,9 +150,9 @@ impl Thread {
                 self.request = Some(Request { id: entry.id, position: entry.position, parts: Vec::new() });
                 self.retry.failure = None;
             }
-            Event::AgentThinking { raw } => self.add_to_reply(ReplyPart::Thinking(raw.clone())),
-            Event::AgentMessage { content } => self.add_to_reply(ReplyPart::Text(text_of(content))),
-            Event::ModelRequestEnd { raw, .. } => self.end_request(raw),
+            Event::AgentThinking { raw } => self.add_to_reply(entry, ReplyPart::Thinking(raw.clone())),
+            Event::AgentMessage { content } => self.add_to_reply(entry, ReplyPart::Text(text_of(content))),
+            Event::ModelRequestEnd { raw, model_usage, .. } => self.end_request(raw, *model_usage),
             Event::UserToolConfirmation { tool_use_id, result, deny_message } => {
                 self.with_call(*tool_use_id, |call| call.confirm(*result, deny_message.as_deref()));
             }
@@ -178,32 +180,35 @@ impl Thread {
             }
             event if let Some(tool) = event.as_tool_use() => self.open_call(entry, tool),
             event if let Some((call, output)) = event.as_result() => {
+                if self.is_guest()
+                    && let Some(open) = self.calls.iter().find(|open| open.id == call && !open.is_done())
+                {
+                    self.guest.close(open, output, self.agent.harness.guardrails.secrets);
+                }
                 let done = Stage::Done { output: output.clone(), position: entry.position };
                 self.with_call(call, |call| call.stage = done);
             }
             _ => {}
         }
+        self.guest.apply(entry, &self.agent.harness);
         self.catch_up_view();
         for part in &mut self.parts {
             part.observe(entry);
         }
     }
 
-    fn add_to_reply(&mut self, part: ReplyPart) {
+    fn add_to_reply(&mut self, entry: &Entry, part: ReplyPart) {
         if let Some(request) = &mut self.request {
             request.parts.push(part);
+        } else if self.is_guest() {
+            self.guest.hold(Reply::new(vec![part.clone()]), false);
+            self.view.push_reply(entry.position, vec![part]);
         }
     }
 
     fn open_call(&mut self, entry: &Entry, tool: &ToolUse) {
         let call = OpenCall::new(entry, tool, self.view.claim_call_id(&tool.raw.provider_id, entry.id));
-        self.add_to_reply(ReplyPart::Call(Call {
-            id: call.shown_id.clone(),
-            name: legal_name(call.called_as()),
-            input: tool.input.clone(),
-            malformed: None,
-            seal: tool.raw.seal.clone(),
-        }));
+        self.add_to_reply(entry, ReplyPart::Call(call.as_made()));
         self.calls.push(call);
     }
 
@@ -224,8 +229,13 @@ impl Thread {
         }
     }
 
-    fn end_request(&mut self, end: &ReplyDetail) {
+    fn end_request(&mut self, end: &ReplyDetail, usage: Usage) {
         let Some(request) = self.request.take() else { return };
+        if self.is_guest() {
+            let mut step = Reply::new(request.parts.clone());
+            (step.usage, step.finish) = (usage, end.finish.unwrap_or_default());
+            self.guest.hold(step, true);
+        }
         let said_something = self.view.push_reply(request.position, request.parts);
         if said_something || end.finish.is_some() {
             self.owes_reply = false;
@@ -249,7 +259,10 @@ impl Thread {
             self.view.push_results(positions, results);
             self.owes_reply = true;
         }
-        for item in self.deferred.drain(..) {
+        for item in std::mem::take(&mut self.deferred) {
+            if self.is_guest() {
+                self.guest.add_news(item.message.clone());
+            }
             self.view.add(item);
             self.owes_reply = true;
         }
@@ -268,6 +281,19 @@ impl Thread {
 
     pub(super) fn forget_toolbox(&mut self) {
         self.toolbox.take();
+    }
+
+    /// Whether another harness has its loop.
+    pub(crate) fn is_guest(&self) -> bool {
+        self.agent.harness.kind.is_guest() && self.parent.is_none()
+    }
+
+    /// The last failure, if only a change to the prompt can mend it. That is a guest's to make.
+    pub(crate) fn failure_for_guest(&self) -> Option<&Failure> {
+        self.retry.failure.as_ref().filter(|failure| {
+            matches!(failure.kind, ModelErrorKind::TooLong { .. } | ModelErrorKind::MediaRejected)
+                && self.retry.failures < self.agent.harness.retry.attempts.get()
+        })
     }
 
     /// Idle in the middle of a turn.

@@ -198,7 +198,7 @@ impl Rig {
     pub(crate) fn perform(&mut self, task: &Task) {
         let called = |call, output| Outcome::Called { call, output, used: None };
         let outcome = match self.harness.effect(task, self.now) {
-            Effect::Reply { thread, request, model, prompt } => {
+            Effect::Reply { thread, request, model, prompt, .. } => {
                 assert_valid(&prompt);
                 self.models.push(model);
                 self.prompt = prompt;
@@ -244,6 +244,7 @@ impl Rig {
                     grading.answer.map(|answer| (answer == "done", format!("{answer} will not do")));
                 Outcome::Graded(Graded { verdict: verdict.ok_or("no answer".into()), ..Graded::failed("") })
             }
+            Effect::Hear { .. } => unreachable!("the rig has no guest"),
             Effect::Sleep { until } => {
                 self.now = self.now.max(until);
                 Outcome::Slept

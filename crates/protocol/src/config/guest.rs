@@ -24,6 +24,11 @@ impl HarnessKind {
     pub fn is_guest(self) -> bool {
         self != Self::Native
     }
+
+    /// Whether it runs in the sandbox.
+    pub fn is_program(self) -> bool {
+        matches!(self, Self::ClaudeCode | Self::Acp)
+    }
 }
 
 impl fmt::Display for HarnessKind {

@@ -49,6 +49,8 @@ fn models(document: &Document) -> Vec<String> {
 fn loosened(trusted: &HarnessConfig, wanted: &HarnessConfig) -> impl Iterator<Item = &'static str> {
     let holds = [
         ("kind", trusted.kind == wanted.kind),
+        ("command", wanted.command.is_none() || trusted.command == wanted.command),
+        ("env", wanted.env.is_empty() || trusted.env == wanted.env),
         ("limits", keeps_limits(&trusted.limits, &wanted.limits)),
         ("guardrails", keeps_guardrails(&trusted.guardrails, &wanted.guardrails)),
         ("interventions", trusted.interventions.iter().all(|rule| wanted.interventions.contains(rule))),
@@ -58,7 +60,11 @@ fn loosened(trusted: &HarnessConfig, wanted: &HarnessConfig) -> impl Iterator<It
             trusted.interventions.is_empty() || trusted.companion_model == wanted.companion_model,
         ),
         ("preset", trusted.preset.is_none() || trusted.preset == wanted.preset),
-        ("subagents", [&HarnessConfig::whole().subagents, &wanted.subagents].contains(&&trusted.subagents)),
+        (
+            "subagents",
+            wanted.kind.is_guest()
+                || [&HarnessConfig::whole().subagents, &wanted.subagents].contains(&&trusted.subagents),
+        ),
     ];
     holds.into_iter().filter(|(_, holds)| !holds).map(|(key, _)| key)
 }

@@ -37,6 +37,7 @@ impl Actor {
         rules.resources.clone_from(&session.resources);
         rules.secrets.clone_from(&self.live.owner.secrets);
         rules.ask.clone_from(&self.live.owner.ask);
+        rules.local = Some(self.live.guests.model_endpoint(session.id));
         Ok(cached
             .insert((self.live.services.egress.gate(rules), mcp_urls, session.resources.clone()))
             .0

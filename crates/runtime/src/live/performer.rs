@@ -68,10 +68,14 @@ impl Performer for Actor {
         let called = |call, output| Outcome::Called { call, output, used: None };
         // The rarer effects are boxed, so that a session that waits on a model holds no room for them.
         match effect {
-            Effect::Reply { thread, request, model, prompt } => {
+            Effect::Reply { thread, request, model, prompt, is_shown } => {
                 let reply = self
                     .live
-                    .reply(&model, &prompt, &mut |delta| previews.show(thread, request, delta))
+                    .reply(&model, &prompt, &mut |delta| {
+                        if is_shown {
+                            previews.show(thread, request, delta)
+                        }
+                    })
                     .await;
                 Outcome::Replied { thread, request, reply }
             }
@@ -91,6 +95,9 @@ impl Performer for Actor {
             Effect::ListTools { server } => {
                 let tools = Box::pin(self.list_tools(session, &server)).await;
                 Outcome::Listed { server: server.name().to_owned(), tools }
+            }
+            Effect::Hear { turn, opening, answer } => {
+                Outcome::Heard(Box::pin(self.hear(session, turn, opening, answer)).await)
             }
             Effect::Provision => Box::pin(self.provision(session)).await,
             Effect::Settle => Outcome::Settled { errors: Box::pin(self.settle(session)).await },
@@ -138,6 +145,7 @@ impl Performer for Actor {
 
     fn logged(&self, session: &Session, entry: &Entry) {
         self.live.services.telemetry.observe(session, entry);
+        self.live.guests.follow(session.id, &entry.event);
         match (&*lock(&self.hand), &entry.event) {
             (Some(hand), Event::AgentToolResult { tool_use_id, .. }) => hand.release(*tool_use_id),
             (Some(hand), Event::ThreadTerminated(thread)) => hand.close_shell(thread.session_thread_id),

@@ -7,10 +7,10 @@ use reinsman_harness::Outcome;
 use reinsman_protocol::{
     Builtin, EventId, HandId, Object, Place, Session, SessionError, SessionId, ThreadId,
 };
-use reinsman_sandbox::{Hand, Lost, Mount, Spec, Workspace};
+use reinsman_sandbox::{Backend, Hand, Lost, Mount, Spec, Workspace};
 use reinsman_store::Lease;
 
-use super::{Live, mounts::Mounts, network::tunnel, performer::Actor};
+use super::{Live, guest::lend, mounts::Mounts, network::tunnel, performer::Actor};
 use crate::lock;
 
 impl Live {
@@ -50,6 +50,9 @@ impl Actor {
     async fn open(&self, session: &Session, mounts: &mut Mounts<'_>) -> Result<Hand, String> {
         let mut spec = spec(session.id, &session.place, self.gate(session).await?).await?;
         self.add_packages(session, &mut spec).await?;
+        if self.live.services.sandboxes.backend() == Backend::Bwrap {
+            spec.mounts.extend(lend::find(session).map(|program| program.mount()));
+        }
         spec.mounts.extend(mounts.prepare().await.map_err(|error| format!("sandbox: {error}"))?);
         let hand = self.live.services.sandboxes.open(&spec, self.lease.token).await;
         Ok(lock(&self.hand).insert(hand.map_err(|error| error.to_string())?).clone())

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use reinsman::{
     Agent, Config, Error,
     harness::Intervention,
@@ -43,9 +43,12 @@ pub(crate) struct Options {
     /// The guardrails of a role.
     #[arg(long, value_parser = ["planner", "generator", "evaluator"])]
     preset: Option<String>,
-    /// What drives the agent: native.
-    #[arg(long, value_name = "KIND")]
+    /// What drives the agent: ours, Claude Code, or the ACP agent that --harness-command names.
+    #[arg(long, value_name = "KIND", value_parser = ["native", "claude-code", "acp"])]
     harness: Option<String>,
+    /// The harness's program and its arguments, such as "opencode acp".
+    #[arg(long, value_name = "COMMAND")]
+    harness_command: Option<String>,
     /// A TOML or JSON file of settings, which you trust, in place of ./reinsman.toml.
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -79,9 +82,6 @@ impl Options {
     }
 
     fn flags(&self) -> Result<Config> {
-        if let Some(kind) = self.harness.as_ref().filter(|kind| *kind != "native") {
-            bail!(Error::Invalid(format!("--harness {kind} is not supported yet; use `native`")));
-        }
         let interventions = self.interventions.iter().map(|spec| intervention(spec));
         let flags = document(json!({
             "model": self.model,
@@ -92,6 +92,7 @@ impl Options {
             "secrets": self.secret,
             "harness": {
                 "kind": self.harness,
+                "command": self.harness_command,
                 "limits": { "turns": self.max_turns, "cost": self.max_cost },
                 "interventions": interventions.collect::<Result<Vec<_>>>()?,
                 "preset": self.preset,

@@ -1,0 +1,74 @@
+//! A guest's tools in our terms, so that one policy holds for every harness.
+
+use reinsman_protocol::{Builtin, Object, Tool};
+
+use super::{Runner, Word};
+use crate::{part::At, state::Target, toolbox::Offer};
+
+/// The built-in tool that does the same job.
+pub(crate) fn builtin(name: &str) -> Option<Builtin> {
+    Some(match name.to_lowercase().replace('_', "").as_str() {
+        "bash" | "shell" | "powershell" | "monitor" | "runshellcommand" => Builtin::Bash,
+        "read" | "readfile" => Builtin::Read,
+        "write" | "writefile" => Builtin::Write,
+        "edit" | "editfile" | "multiedit" | "notebookedit" | "patch" | "applypatch" => Builtin::Edit,
+        "glob" => Builtin::Glob,
+        "grep" => Builtin::Grep,
+        "webfetch" => Builtin::WebFetch,
+        "websearch" => Builtin::WebSearch,
+        _ => return None,
+    })
+}
+
+/// The name under which a tool's calls are judged and logged.
+pub(crate) fn our_name(name: &str) -> &str {
+    builtin(name).map_or(name, |tool| tool.name())
+}
+
+/// An input as it is judged: its file is under `file_path` too.
+pub(crate) fn our_input(at: At<'_>, name: &str, input: &Object) -> Object {
+    let spec = match at.inbox.guest.unanswered().map(|heard| &heard.word) {
+        Some(Word::Step(prompt)) => prompt.tools.iter().find(|tool| tool.name == name),
+        _ => None,
+    };
+    // The key that counts is the one that the tool declares, whatever else the model put beside it.
+    let declared = spec.and_then(|spec| spec.input_schema.get("properties")?.as_object()).unwrap_or(input);
+    let key = ["file_path", "filePath", "notebook_path", "path"]
+        .into_iter()
+        .find(|key| declared.contains_key(*key));
+    let mut ours = input.clone();
+    if matches!(builtin(name), Some(Builtin::Read | Builtin::Write | Builtin::Edit)) {
+        ours.extend(key.and_then(|key| input.get(key)).map(|path| ("file_path".into(), path.clone())));
+    }
+    ours
+}
+
+/// What stands behind a name, if it is a tool of the guest's own that the agent may use.
+pub(crate) fn offered(at: At<'_>, name: &str) -> Option<Offer> {
+    let is_guests = match &at.inbox.guest.unanswered()?.word {
+        Word::Step(prompt) => prompt.tools.iter().any(|tool| tool.name == name) && is_shown(at, name),
+        Word::Call(_, runner) => *runner != Runner::Host,
+        _ => false,
+    };
+    offer(at, name).filter(|_| is_guests)
+}
+
+/// Whether the model is shown this tool of the guest's. Our web tools, which have the agent's options, replace its.
+pub(super) fn is_shown(at: At<'_>, name: &str) -> bool {
+    offer(at, name).is_some_and(|offer| {
+        !matches!(offer.target, Target::Web(_))
+            && at.toolbox().find(name).is_none()
+            && !at.thread.parts().any(|part| part.hides(at, our_name(name), &offer))
+    })
+}
+
+fn offer(at: At<'_>, name: &str) -> Option<Offer> {
+    let toolset = at.thread.agent.tools.iter().find_map(|tool| match tool {
+        Tool::Builtin(toolset) => Some(toolset),
+        _ => None,
+    })?;
+    let like = builtin(name);
+    let access = like.map_or(toolset.default_config, |tool| toolset.access(tool));
+    let target = like.map_or(Target::Guest, Target::from);
+    access.enabled.then(|| Offer { name: name.to_owned(), target, policy: access.permission_policy })
+}

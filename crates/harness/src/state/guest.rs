@@ -1,0 +1,96 @@
+//! What the log says of a guest: whether it has a turn, what it knows, and what it has yet to be given.
+
+use std::{collections::HashMap, sync::Arc};
+
+use reinsman_protocol::{
+    Call, Entry, Event, EventId, HarnessConfig, HarnessKind, Message, Part, Reply, ToolOutput,
+};
+
+use super::{OpenCall, Stage, Target};
+use crate::Answer;
+
+#[derive(Default)]
+pub(crate) struct Guest {
+    /// The event that began the turn which it has now.
+    pub turn: Option<EventId>,
+    /// Whether there is work for another turn.
+    pub is_owed: bool,
+    /// The messages that it has not yet finished a turn on.
+    pub news: Vec<Arc<Message>>,
+    /// How many of them its turn began with.
+    told: usize,
+    /// The end of its last whole turn. Of what came later it may know only a part.
+    pub known_before: u64,
+    pub saved: String,
+    /// How often in a row it was lost before it got anywhere.
+    pub losses: u32,
+    /// The last reply that made calls.
+    step: Reply,
+    /// Whether that reply has yet to be handed over.
+    pub is_due: bool,
+    /// A reply of the model's can be handed to the next guest. A guest's own call is lost with it.
+    outlives_guest: bool,
+    /// By id, the calls of which it does not have all: those that we closed, and those with a seal.
+    pub calls: HashMap<String, Call>,
+    /// By id, the results that the model must get in place of the guest's.
+    pub outputs: HashMap<String, ToolOutput>,
+}
+
+impl Guest {
+    pub(super) fn apply(&mut self, entry: &Entry, config: &HarnessConfig) {
+        match &entry.event {
+            Event::GuestStarted { .. } => {
+                (self.turn, self.is_owed, self.told) = (Some(entry.id), false, self.news.len());
+            }
+            Event::GuestSaved { text } => self.saved += text,
+            Event::GuestAnswered => (self.is_due, self.losses) = (false, 0),
+            Event::GuestEnded { lost: true } => {
+                (self.turn, self.is_owed) = (None, true);
+                self.losses += 1;
+                self.is_due &= self.outlives_guest;
+            }
+            Event::GuestEnded { lost: false } => {
+                (self.turn, self.is_due, self.losses, self.known_before) = (None, false, 0, entry.position);
+                self.news.drain(..std::mem::take(&mut self.told));
+            }
+            Event::ThreadIdle { stop, .. } if !stop.stop_reason.is_pause() => {
+                (self.turn, self.is_owed, self.is_due, self.losses, self.told) = (None, false, false, 0, 0);
+                self.news.clear();
+            }
+            // What an ACP agent saves is the name of a record of its own, which no rewind takes back.
+            Event::Rewound(_) if config.kind == HarnessKind::Acp => self.saved.clear(),
+            _ => {}
+        }
+    }
+
+    pub(super) fn add_news(&mut self, message: Arc<Message>) {
+        self.news.push(message);
+        self.is_owed = true;
+    }
+
+    /// Keeps a reply back, if it makes calls, until they have been dealt with.
+    pub(super) fn hold(&mut self, step: Reply, is_models: bool) {
+        if step.parts.iter().any(|part| matches!(part, Part::Call(_))) {
+            (self.step, self.is_due, self.outlives_guest) = (step, true, is_models);
+        }
+    }
+
+    /// Notes a result, before `call` is given it.
+    pub(super) fn close(&mut self, call: &OpenCall, output: &ToolOutput, may_be_redacted: bool) {
+        let is_ours = call.target != Target::Guest || !matches!(call.stage, Stage::Running { .. });
+        if is_ours || call.tool.raw.seal.is_some() {
+            self.calls.insert(call.shown_id.clone(), call.as_made());
+        }
+        if is_ours || may_be_redacted || !call.tool.raw.guidance.is_empty() {
+            self.outputs.insert(call.shown_id.clone(), output.clone());
+        }
+    }
+
+    pub(crate) fn answer(&self) -> Answer {
+        let closed = self.step.parts.iter().filter_map(|part| match part {
+            Part::Call(call) => Some((call.id.clone(), self.outputs.get(&call.id)?.clone())),
+            _ => None,
+        });
+        Answer { closed: closed.collect(), reply: Ok(self.step.clone()) }
+    }
+}
