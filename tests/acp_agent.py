@@ -21,7 +21,7 @@ def send(**message: Any) -> None:
     print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 
 
-def update(kind: str, **fields: Any) -> None:
+def update(kind: str, /, **fields: Any) -> None:
     send(method="session/update", params={"update": {"sessionUpdate": kind, **fields}})
 
 

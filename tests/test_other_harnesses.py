@@ -29,7 +29,7 @@ OPENCODE = {
     },
 }
 RAILS = {"guardrails": {"dangerous_bash": True}}
-SLOW = 90
+SLOW = 40
 real = pytest.mark.skipif(
     not os.environ.get("REINSMAN_TEST_HARNESSES"),
     reason="NOT TESTED with the real Claude Code and OpenCode: run scripts/test-harnesses",

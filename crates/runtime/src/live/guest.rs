@@ -67,8 +67,20 @@ impl Actor {
     ) -> Arc<Heard> {
         let present = self.live.guests.of(session.id).filter(|guest| guest.turn == turn);
         match present.or_else(|| self.admit(session, turn, *opening?)) {
-            Some(guest) => guest.ear.lock().await.next(answer).await,
+            Some(guest) => {
+                *lock(&self.guest) = Some(turn);
+                guest.ear.lock().await.next(answer).await
+            }
             None => heard(Word::Lost),
+        }
+    }
+
+    /// Ends a guest that is left in mid-turn, as when another node takes the session. One in a pause may wait.
+    pub(super) fn abandon_guest(&self) {
+        let (guests, turn) = (&self.live.guests, *lock(&self.guest));
+        let is_left = |guest: Arc<Guest>| Some(guest.turn) == turn && lock(&guest.dismissal).is_none();
+        if guests.of(self.lease.session).is_some_and(is_left) {
+            guests.dismiss(self.lease.session);
         }
     }
 

@@ -51,7 +51,7 @@ impl Actor {
         let mut spec = spec(session.id, &session.place, self.gate(session).await?).await?;
         self.add_packages(session, &mut spec).await?;
         if self.live.services.sandboxes.backend() == Backend::Bwrap {
-            spec.mounts.extend(lend::find(session).map(|program| program.mount()));
+            spec.mounts.extend(lend::find(session).and_then(|program| program.mount()));
         }
         spec.mounts.extend(mounts.prepare().await.map_err(|error| format!("sandbox: {error}"))?);
         let hand = self.live.services.sandboxes.open(&spec, self.lease.token).await;

@@ -34,18 +34,14 @@ pub(in crate::live) fn find(session: &Session) -> Option<Program> {
     let (dir, file) = dirs
         .filter_map(|dir| Some((dir.canonicalize().ok()?, dir.join(&name).canonicalize().ok()?)))
         .find(|(_, file)| runs(file))?;
-    // A program that is a link may go by the name that it was called by, and the sandbox has the system's.
-    let is_there = is_agents(&dir)
-        || is_agents(&file)
-        || ["/usr/bin", "/usr/local/bin"].iter().any(|it| dir == Path::new(it) && file.starts_with("/usr"));
-    (!is_there).then_some(Program { file })
+    (!is_agents(&dir) && !is_agents(&file)).then_some(Program { file })
 }
 
 impl Program {
-    /// The file, or for a program from npm the packages that it was installed with.
-    pub(in crate::live) fn mount(&self) -> Mount {
+    /// The file, or for a program from npm the packages that it was installed with. A sandbox has `/usr` already.
+    pub(in crate::live) fn mount(&self) -> Option<Mount> {
         let packages = self.file.ancestors().filter(|dir| dir.ends_with("node_modules")).last();
         let path = packages.unwrap_or(&self.file);
-        Mount { host: path.into(), guest: path.into(), writable: false }
+        (!path.starts_with("/usr")).then(|| Mount { host: path.into(), guest: path.into(), writable: false })
     }
 }

@@ -19,9 +19,9 @@ const KEPT_ERROR_BYTES: usize = 2_000;
 /// How long a program has to save its work and exit.
 const GRACE: Duration = Duration::from_secs(3);
 
-/// Only the sandbox knows its proxy's port. `$0` is where the program was lent, if it was.
+/// Only the sandbox knows its proxy's port. `$0` is the lent program, for a sandbox that lacks its own.
 const START: &str = r#"export ANTHROPIC_BASE_URL="$http_proxy"
-if [ -x "$0" ]; then shift; exec "$0" "$@"; fi
+if ! command -v "$1" >/dev/null && [ -x "$0" ]; then shift; exec "$0" "$@"; fi
 exec "$@""#;
 
 pub(super) struct Launcher {
