@@ -242,6 +242,8 @@ def test_a_guest_gets_no_tool_that_is_off_and_no_place_in_a_team(product, model)
     assert product.http.post(f"/v1/sessions/{session.id}/compact").status_code == 400
     with pytest.raises(anthropic.BadRequestError, match="native harness"):
         product.agent(multiagent={"type": "coordinator", "agents": [product.agent(SMALL).id]})
+    with pytest.raises(anthropic.BadRequestError, match="native harness"):
+        product.agent(SMALL, multiagent={"type": "coordinator", "agents": [product.agent().id]})
 
 
 @pytest.mark.parametrize(

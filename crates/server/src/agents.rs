@@ -65,6 +65,8 @@ pub(crate) async fn resolve(
     overrides.map(|fields| definition::amend(app, &mut agent, fields)).transpose()?;
     if let Some(roster) = multiagent {
         agent.team = roster.resolve(app, &agent).await?;
+        // An override may have given it a harness that leads no team.
+        app.runtime.check(&agent).map_err(Error::bad_request)?;
     }
     skills::references::pin(app, &mut agent).await.and(Ok(agent))
 }
@@ -148,6 +150,9 @@ impl SavedAgent {
             skills::references::pin(app, &mut self.agent.clone()).await?;
         }
         let Some(roster) = &mut self.multiagent else { return Ok(()) };
+        if self.agent.harness.kind.is_guest() {
+            return Err(Error::invalid("multiagent", "a coordinator must have the native harness"));
+        }
         roster.pin(app, self.agent.id).await
     }
 }

@@ -25,14 +25,16 @@ pub(super) struct Actor {
     pub gate: CachedGate,
     /// Remote MCP servers, by URL.
     pub remote_servers: Mutex<HashMap<String, McpClient>>,
+    /// The turn of the guest that it last heard.
+    pub guest: Mutex<Option<EventId>>,
     /// The last snapshot, which the next is shared as a change to.
     shared: Mutex<Option<Files>>,
 }
 
 impl Actor {
     pub(super) fn new(live: Arc<Live>, lease: Lease) -> Self {
-        let (hand, gate, remote_servers, shared) = Default::default();
-        Self { live, lease, hand, gate, remote_servers, shared }
+        let (hand, gate, remote_servers, guest, shared) = Default::default();
+        Self { live, lease, hand, gate, remote_servers, guest, shared }
     }
 
     /// In a cluster it counts as taken once every node can reach it.
@@ -160,6 +162,7 @@ impl Performer for Actor {
 
 impl Drop for Actor {
     fn drop(&mut self) {
+        self.abandon_guest();
         self.live.services.telemetry.forget(self.lease.session);
     }
 }

@@ -96,6 +96,9 @@ impl Roster {
             if found.multiagent.is_some() {
                 return refuse(&member.id, "has a `multiagent` of its own, and teams are one level deep");
             }
+            if found.agent.harness.kind.is_guest() {
+                return refuse(&member.id, "must have the native harness to be in a team");
+            }
             member.version = NonZeroU32::new(found.agent.version);
         }
         Ok(())
