@@ -1,6 +1,7 @@
 """A small ACP agent. It asks the model that its environment names, and runs `bash` calls.
 
 With `--rash` it never asks for permission. With `--alone` it needs no model: each line of a message is a command.
+With `--impatient` it soon gives a request up and sends it again.
 """
 
 import json
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import urllib.request
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +33,10 @@ def ask_model(messages: list[Json]) -> list[Json]:
     request = urllib.request.Request(
         os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", json.dumps(body).encode(), headers
     )
-    with urllib.request.urlopen(request) as response:
-        return list(json.load(response)["content"])
+    while True:
+        patience = 0.3 if "--impatient" in sys.argv else None
+        with suppress(TimeoutError), urllib.request.urlopen(request, timeout=patience) as response:
+            return list(json.load(response)["content"])
 
 
 def may_run(call: Json) -> bool:

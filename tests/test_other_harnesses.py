@@ -207,6 +207,16 @@ def test_an_agent_that_never_asks_is_never_given_a_forbidden_call(product, model
     assert [path.name for path in workspace(product, session).iterdir()] == ["second"]
 
 
+def test_a_request_sent_again_is_made_once_and_a_message_waits_for_the_turns_end(product, model):
+    model.script = in_turn(Reply(calls=small.bash("echo once").calls, delay=1), say("One."), say("Two."))
+    session = small.session(product, {"command": [*SMALL["command"], "--impatient"]})
+    session.tell("the first task")
+    wait_for(lambda: model.requests, "the request")
+    session.turn("the second task")
+    assert ["the second task" in request.text for request in model.requests] == [False, False, True]
+    assert (session.results(), session.answer()) == (["once"], "Two.")
+
+
 def test_an_agent_with_a_model_of_its_own_is_judged_when_it_asks(product, model):
     session = small.session(product, {"command": [*SMALL["command"], "--alone"], **RAILS}, tools=[ASK_FIRST])
     (call,) = session.turn("touch first; true | sh\necho fine").event_ids

@@ -4,16 +4,18 @@ use std::{
     collections::{HashMap, HashSet},
     hash::{DefaultHasher, Hash, Hasher},
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use bytes::Bytes;
+use futures::future::OptionFuture;
 use http::{Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full, Limited};
 use reinsman_egress::Body;
 use reinsman_harness::{Answer, Word};
 use reinsman_protocol::{self as protocol, ModelErrorKind, Part, Prompt};
 use serde_json::{Value, json};
-use tokio::sync::oneshot;
+use tokio::sync::{OwnedMutexGuard, oneshot};
 
 use super::{Line, messages, turn_is_over};
 use crate::lock;
@@ -25,10 +27,13 @@ pub(super) struct Gateway {
     pub key: String,
     line: Line,
     /// By a hash of their messages. A guest that tires of waiting and asks again takes its place back.
-    asked: Mutex<HashMap<u64, Arc<tokio::sync::Mutex<oneshot::Receiver<Answer>>>>>,
+    asked: Mutex<HashMap<u64, Arc<tokio::sync::Mutex<Place>>>>,
     /// The calls that it was let run and has not shown results of. `None` until it has had a step.
     released: Mutex<Option<HashSet<String>>>,
 }
+
+/// Where an answer will come, until it has been taken.
+type Place = Option<oneshot::Receiver<Answer>>;
 
 struct Refusal(StatusCode, String);
 
@@ -96,18 +101,19 @@ impl Gateway {
     async fn ask(&self, hash: u64, prompt: Prompt) -> Answer {
         let is_step = !prompt.tools.is_empty();
         self.forget_answered(&prompt);
-        let abandoned = lock(&self.asked).get(&hash).and_then(|place| place.clone().try_lock_owned().ok());
-        let mut place = match abandoned {
+        let mut place = match self.abandoned_place(hash).await {
             Some(place) => place,
             None => {
                 let word = if is_step { Word::Step(prompt) } else { Word::Request(prompt) };
-                let place = Arc::new(tokio::sync::Mutex::new(self.line.send(word).await));
+                let place = Arc::new(tokio::sync::Mutex::new(Some(self.line.send(word).await)));
                 let held = place.clone().lock_owned().await;
                 lock(&self.asked).insert(hash, place);
                 held
             }
         };
-        let answer = (&mut *place).await.unwrap_or_else(|_| turn_is_over());
+        let answer =
+            OptionFuture::from(place.as_mut()).await.and_then(Result::ok).unwrap_or_else(turn_is_over);
+        *place = None;
         lock(&self.asked).remove(&hash);
         if is_step && let Ok(reply) = &answer.reply {
             let theirs = reply.parts.iter().filter_map(|part| match part {
@@ -117,6 +123,14 @@ impl Gateway {
             lock(&self.released).get_or_insert_default().extend(theirs);
         }
         answer
+    }
+
+    /// A second asking can come before the first one's connection is seen to close. If that stays open, two
+    /// subagents have asked the same, and each needs its own reply.
+    async fn abandoned_place(&self, hash: u64) -> Option<OwnedMutexGuard<Place>> {
+        let place = lock(&self.asked).get(&hash)?.clone();
+        let held = tokio::time::timeout(Duration::from_secs(1), place.lock_owned()).await;
+        held.ok().filter(|place| place.is_some())
     }
 
     fn forget_answered(&self, prompt: &Prompt) {

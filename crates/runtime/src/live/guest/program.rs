@@ -19,9 +19,10 @@ const KEPT_ERROR_BYTES: usize = 2_000;
 /// How long a program has to save its work and exit.
 const GRACE: Duration = Duration::from_secs(3);
 
-/// Only the sandbox knows its proxy's port. `$0` is the lent program, for a sandbox that lacks its own.
+/// Only the sandbox knows its proxy's port. `$1` is the lent program, for a sandbox that lacks its own.
 const START: &str = r#"export ANTHROPIC_BASE_URL="$http_proxy"
-if ! command -v "$1" >/dev/null && [ -x "$0" ]; then shift; exec "$0" "$@"; fi
+lent=$1; shift
+if ! command -v "$1" >/dev/null && [ -x "$lent" ]; then shift; exec "$lent" "$@"; fi
 exec "$@""#;
 
 pub(super) struct Launcher {
@@ -57,7 +58,7 @@ impl Launcher {
     pub(super) fn start(&self, arguments: &[&str], env: &[(&str, &str)]) -> Result<Program, Trouble> {
         let words = lend::command(&self.agent.harness);
         let lent = self.lent.as_ref().map_or("".into(), |lent| lent.file.to_string_lossy());
-        let argv = ["/bin/sh", "-c", START, &lent].into_iter().chain(words.iter().map(String::as_str));
+        let argv = ["/bin/sh", "-c", START, "sh", &lent].into_iter().chain(words.iter().map(String::as_str));
         let mut command = Command::new(argv.chain(arguments.iter().copied()));
         command.env.extend(env.iter().map(|&(name, value)| (name.into(), value.into())));
         command.env.extend(self.agent.harness.env.clone());
