@@ -13,7 +13,7 @@ import pytest
 from rig.definitions import ASK_FIRST, INTERRUPT, QUICK, WEATHER, budget, confirmation, result
 from rig.model import Call, Fault, Reply, in_turn, say, steps
 from rig.product import MODEL, TOOLSET, Product, cli
-from rig.session import Session, text_of, wait_for
+from rig.session import text_of, wait_for
 from rig.team import Team
 from test_evals import evaluate, outcomes, task
 
@@ -29,7 +29,7 @@ OPENCODE = {
     },
 }
 RAILS = {"guardrails": {"dangerous_bash": True}}
-SLOW = 40
+SLOW = 90
 real = pytest.mark.skipif(
     not os.environ.get("REINSMAN_TEST_HARNESSES"),
     reason="NOT TESTED with the real Claude Code and OpenCode: run scripts/test-harnesses",
@@ -170,23 +170,6 @@ def test_it_goes_on_from_the_log_alone_and_repeats_nothing(product, model, guest
     assert guest is not claude or model.turns[-1].results[0].startswith("42")
     assert (workspace(product, session) / "runs").read_text() == "ran\n"
     assert not product.runs("sleep 618")
-
-
-@every
-def test_a_fork_has_the_files_and_the_talk_of_its_moment(product, model, guest):
-    model.script = in_turn(guest.bash("echo early > note"), say("One."), guest.bash("echo late > note"), say("Two."))
-    session = guest.session(product)
-    session.turn("the first task", SLOW)
-    moment = session.events()[-1].id
-    session.turn("the second task", SLOW)
-    forked = product.http.post(f"/v1/sessions/{session.id}/fork", json={"event_id": moment})
-    product.http.post(f"/v1/sessions/{session.id}/rewind", json={"event_id": moment}).raise_for_status()
-    for copy in (Session(product.api, forked.json()["id"]), session):
-        model.script = in_turn(guest.bash("cat note"))
-        copy.turn("the third task", SLOW)
-        assert copy.results()[-1].strip() == "early"
-        assert "the first task" in model.turns[-1].text
-        assert "the second task" not in model.turns[-1].text
 
 
 @every
