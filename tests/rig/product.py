@@ -8,6 +8,7 @@ import re
 import signal
 import socket
 import subprocess
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ import anthropic
 import httpx2
 import psutil
 
+from . import engine
 from .model import Model
 from .session import Session, wait_for
 
@@ -36,20 +38,22 @@ def free_port() -> int:
 
 def clean_env(model: Model, home: Path) -> dict[str, str]:
     home.mkdir(parents=True, exist_ok=True)
-    return {"PATH": os.environ["PATH"], "HOME": str(home), "LANG": "C.UTF-8", **model.env}
+    return {"PATH": os.environ["PATH"], "HOME": str(home), "LANG": "C.UTF-8", **model.env, **engine.variables()}
 
 
 def processes_of(data: Path) -> list[psutil.Process]:
     """The processes that name this data directory, and their descendants."""
-    found = []
-    for process in psutil.process_iter(["cmdline", "environ"]):
+    found, children = [], defaultdict(list)
+    for process in psutil.process_iter(["cmdline", "environ", "ppid"]):
+        children[process.info["ppid"]].append(process)
         if process.pid != os.getpid() and (
             str(data) in " ".join(process.info["cmdline"] or [])
             or (process.info["environ"] or {}).get("DATA_DIR") == str(data)
         ):
-            with suppress(psutil.NoSuchProcess):
-                found += [process, *process.children(recursive=True)]
-    return found
+            found.append(process)
+    for process in found:
+        found += children.pop(process.pid, [])
+    return list(dict.fromkeys(found))
 
 
 def kill_together(processes: list[psutil.Process]) -> None:
