@@ -107,7 +107,7 @@ def test_retries_are_shown_and_a_failure_exits_with_1(model, project):
         ((*RUN, " "), "prompt is empty"),
         (("run", "--model", "nonsense", "go"), "nonsense"),
         (("--model", "claude-x", *RUN, "go"), "--model must come after"),
-        ((*RUN, "--harness", "acp", "go"), "--harness acp"),
+        ((*RUN, "--harness", "acp", "go"), "harness.command"),
         ((*RUN, "--sandbox", "jail", "go"), "`jail` is unknown"),
         ((*RUN, "--sandbox", "kubernetes", "go"), "cannot work in a directory"),
         ((*RUN, "--sandbox-image", "debian", "go"), "--sandbox-image does not apply"),
