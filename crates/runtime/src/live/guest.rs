@@ -69,7 +69,15 @@ impl Actor {
         match present.or_else(|| self.admit(session, turn, *opening?)) {
             Some(guest) => {
                 *lock(&self.guest) = Some(turn);
-                guest.ear.lock().await.next(answer).await
+                let heard = guest.ear.lock().await.next(answer).await;
+                // These bring results, and none is logged while its files could be lost with the sandbox.
+                let hand = lock(&self.hand).clone();
+                if let (Some(hand), Word::Step(_) | Word::Result(..) | Word::Done) = (hand, &heard.word)
+                    && let Err(error) = hand.pull_work().await
+                {
+                    tracing::warn!("the files of {} were not copied from its sandbox: {error}", session.id);
+                }
+                heard
             }
             None => heard(Word::Lost),
         }
