@@ -13,7 +13,7 @@ import pytest
 from rig.definitions import ASK_FIRST, INTERRUPT, QUICK, WEATHER, budget, confirmation, result
 from rig.model import Call, Fault, Reply, in_turn, say, steps
 from rig.product import MODEL, TOOLSET, Product, cli
-from rig.session import text_of, wait_for
+from rig.session import Session, text_of, wait_for
 from rig.team import Team
 from test_evals import evaluate, outcomes, task
 
@@ -342,3 +342,20 @@ def test_claude_codes_subagents_and_reads_are_judged_too(product, model):
     assert "/clear @/etc/hosts" in model.turns[0].text
     assert not any("localhost sandbox" in r.text for r in model.requests)
     assert [text_of(said) for said in session.events("agent.message")] == ["Seen.", "done"]
+
+
+@every
+def test_a_fork_has_the_files_and_the_talk_of_its_moment(product, model, guest):
+    model.script = in_turn(guest.bash("echo early > note"), say("One."), guest.bash("echo late > note"), say("Two."))
+    session = guest.session(product)
+    session.turn("the first task", SLOW)
+    moment = session.events()[-1].id
+    session.turn("the second task", SLOW)
+    forked = product.http.post(f"/v1/sessions/{session.id}/fork", json={"event_id": moment})
+    product.http.post(f"/v1/sessions/{session.id}/rewind", json={"event_id": moment}).raise_for_status()
+    for copy in (Session(product.api, forked.json()["id"]), session):
+        model.script = in_turn(guest.bash("cat note"))
+        copy.turn("the third task", SLOW)
+        assert copy.results()[-1].strip() == "early"
+        assert "the first task" in model.turns[-1].text
+        assert "the second task" not in model.turns[-1].text
