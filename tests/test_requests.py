@@ -64,7 +64,7 @@ BAD_FIELDS: list[tuple[str, dict[str, Any], str]] = [
     ("agents", configured(name="web_fetch", allowed_domains=[]), "tools[0].configs[0].allowed_domains"),
     ("agents", configured(name="web_fetch", url_sources={}), "tools[0].configs[0].url_sources"),
     ("environments", {"scope": "account"}, "scope"),
-    ("environments", {"config": {"type": "self_hosted"}}, "config.type"),
+    ("environments", {"config": {"type": "self_hosted", "packages": {}}}, "config.packages"),
     ("environments", cloud(packages={"pip": ["--index-url=x"]}), "config.packages.pip[0]"),
     (
         "environments",
@@ -84,7 +84,7 @@ BAD_FIELDS: list[tuple[str, dict[str, Any], str]] = [
     ("events", {"events": []}, "events"),
     ("events", {"events": [message(), {"type": "agent.message", "content": []}]}, "events[1].type"),
     ("events", {"events": [{"type": "user.define_outcome"}]}, "events[0].description"),
-    ("events", {"events": [{"type": "user.tool_result"}]}, "events[0].type"),
+    ("events", {"events": [{"type": "user.tool_result", "tool_use_id": "sevt_" + "0" * 32}]}, "events[0].type"),
     ("events", {"events": [{"type": "user.message", "content": "hi"}]}, "events[0].content"),
     ("events", {"events": [SYSTEM]}, "events[0]"),
     ("events", {"events": [message(), SYSTEM, message()]}, "events[1]"),

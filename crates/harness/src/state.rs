@@ -245,7 +245,9 @@ impl State {
 
     /// The position that a snapshot must cover before any call may change files again.
     pub(crate) fn snapshot_due(&self) -> Option<u64> {
-        self.files.unsaved.filter(|_| self.session.agent.harness.snapshots)
+        self.files
+            .unsaved
+            .filter(|_| self.session.agent.harness.snapshots && self.session.self_hosted.is_none())
     }
 
     pub(crate) fn undone(&self) -> Undone {

@@ -54,6 +54,12 @@ events! {
         #[serde(flatten)]
         output: ToolOutput,
     },
+    /// From the worker of a self-hosted environment.
+    public "user.tool_result" UserToolResult {
+        tool_use_id: EventId,
+        #[serde(flatten)]
+        output: ToolOutput,
+    },
     public "user.define_outcome" UserDefineOutcome(OutcomeDefinition),
     public "system.message" SystemMessage { content: Vec<Block> },
 
@@ -184,6 +190,7 @@ impl Event {
     pub fn starts_work(&self) -> bool {
         self.starts_turn()
             || matches!(self, |Self::UserToolConfirmation { .. }| Self::UserCustomToolResult { .. }
+                | Self::UserToolResult { .. }
                 | Self::UserCompact
                 | Self::UserResume)
     }
@@ -204,6 +211,7 @@ impl Event {
             Self::AgentToolResult { tool_use_id: call, output }
             | Self::AgentMcpToolResult { mcp_tool_use_id: call, output }
             | Self::UserCustomToolResult { custom_tool_use_id: call, output }
+            | Self::UserToolResult { tool_use_id: call, output }
             | Self::ToolClosed { call, output } => Some((*call, output)),
             _ => None,
         }

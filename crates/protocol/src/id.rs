@@ -87,6 +87,8 @@ ids! {
     ResourceId "sesrsc_"
     DeploymentId "depl_"
     DeploymentRunId "drun_"
+    EnvironmentKeyId "envkey_"
+    WorkId "work_"
     WebhookId "whep_"
     WebhookEventId "whe_"
 }

@@ -14,6 +14,7 @@ mod resource;
 mod session;
 mod time;
 mod usage;
+mod work;
 
 pub use agent::*;
 pub use config::*;
@@ -28,6 +29,7 @@ pub use resource::*;
 pub use session::*;
 pub use time::*;
 pub use usage::*;
+pub use work::*;
 
 /// A JSON object, such as the input of a tool call.
 pub type Object = serde_json::Map<String, serde_json::Value>;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Agent, Budget, Decision, DeploymentId, EnvironmentId, Event, EventId, Input, Metadata, OutcomeState,
-    Resource, SessionId, Spend, Timestamp, VaultId,
+    Resource, SelfHosted, SessionId, Spend, Timestamp, VaultId,
 };
 
 /// A session's definition: the first event of its log, amended by later ones.
@@ -24,6 +24,9 @@ pub struct Session {
     /// The deployment whose run made it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deployment: Option<DeploymentId>,
+    /// Its environment's, as it was when the session was made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub self_hosted: Option<SelfHosted>,
 }
 
 impl Session {
@@ -39,6 +42,7 @@ impl Session {
             vault_ids: Vec::new(),
             resources: Vec::new(),
             deployment: None,
+            self_hosted: None,
         }
     }
 }
@@ -88,8 +92,11 @@ pub struct Summary {
 pub struct Awaited {
     pub call: EventId,
     pub confirmation: bool,
-    /// A custom tool's result, after the confirmation if it needs both.
+    /// Its result, after the confirmation if it needs both.
     pub result: bool,
+    /// A built-in call, which a worker answers with `user.tool_result`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub from_worker: bool,
 }
 
 /// Why a session does not take an input now.
@@ -105,6 +112,8 @@ pub enum Refusal {
     NoConfirmationAwaited(EventId),
     #[error("{0} is not a custom tool call that waits for a result")]
     NoResultAwaited(EventId),
+    #[error("{0} is not a built-in tool call that waits for a result")]
+    NoWorkerAwaited(EventId),
     #[error("the session has reached its budget; raise or remove the budget to go on")]
     OverBudget,
     #[error("the session already has {MAX_QUEUED} events waiting to be processed")]
@@ -181,7 +190,11 @@ fn answer(awaited: &mut Vec<Awaited>, event: &Event) -> Result<(), Refusal> {
         }
         Event::UserCustomToolResult { custom_tool_use_id: call, .. } => {
             let open = awaited.iter_mut().find(|open| open.call == call && !open.confirmation);
-            open.ok_or(Refusal::NoResultAwaited(call))?.result = false;
+            open.filter(|open| !open.from_worker).ok_or(Refusal::NoResultAwaited(call))?.result = false;
+        }
+        Event::UserToolResult { tool_use_id: call, .. } => {
+            let open = awaited.iter_mut().find(|open| open.call == call && !open.confirmation);
+            open.filter(|open| open.from_worker).ok_or(Refusal::NoWorkerAwaited(call))?.result = false;
         }
         _ => {}
     }

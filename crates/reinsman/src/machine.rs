@@ -120,6 +120,19 @@ impl Machine {
         Ok(settings)
     }
 
+    /// The first flag that was given and that matters only where models are called.
+    pub fn flag_for_models(&self) -> Option<&'static str> {
+        let flags = [
+            ("--alias", !self.aliases.is_empty()),
+            ("--price", !self.prices.is_empty()),
+            ("--chat-template", self.chat_template.is_some()),
+            ("--context-tokens", self.context_tokens.is_some()),
+            ("--llama-arg", !self.llama_args.is_empty()),
+            ("--searxng", self.searxng.is_some()),
+        ];
+        flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
+    }
+
     /// How sandboxes are made.
     pub fn sandboxes(&self, data_dir: &Path, lifetime: Lifetime) -> Result<reinsman_sandbox::Config> {
         let usual = Limits::default();

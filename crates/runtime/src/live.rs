@@ -37,8 +37,11 @@ use reinsman_telemetry::Telemetry;
 pub use self::{
     frontmatter::{SkillHeader, skill_header},
     memory::Memory,
+    mounts::{Stamp, tree},
+    network::Gated,
     node::Node,
     packs::Packs,
+    sandbox::spec as sandbox_spec,
 };
 use crate::{Effects, Performer, Runtime};
 

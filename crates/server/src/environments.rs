@@ -7,7 +7,9 @@ use axum::{
     extract::State,
     routing::{get, post},
 };
-use reinsman_protocol::{EnvironmentConfig, EnvironmentId, McpServer, Metadata, Networking, Packages};
+use reinsman_protocol::{
+    EnvironmentConfig, EnvironmentId, McpServer, Metadata, Networking, Packages, SelfHosted,
+};
 use reinsman_store::{Kind, Write};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -32,7 +34,10 @@ pub(crate) struct Environment {
     name: String,
     description: Option<String>,
     metadata: Metadata,
+    /// The default one if it is self-hosted.
     config: EnvironmentConfig,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) self_hosted: Option<SelfHosted>,
 }
 
 impl Document for Environment {
@@ -45,6 +50,10 @@ impl Document for Environment {
         shown["scope"] = json!("organization");
         shown["config"]["type"] = json!("cloud");
         shown["config"]["packages"]["type"] = json!("packages");
+        if let Some(config) = shown.as_object_mut().and_then(|fields| fields.shift_remove("self_hosted")) {
+            shown["config"] = config;
+            shown["config"]["type"] = json!("self_hosted");
+        }
         shown
     }
 }
@@ -62,6 +71,9 @@ async fn update(State(app): State<App>, Id(id): Id<String>, commit: Commit, body
     retrying(|| async {
         let stored = Stored::<Environment>::find_live(&app, &id).await?;
         let amended = body.clone().object(|fields| stored.document.clone().amended(fields))?;
+        if amended.self_hosted.is_some() != stored.document.self_hosted.is_some() {
+            return Err(Error::invalid("config.type", "cannot be changed; make another environment"));
+        }
         if amended == stored.document {
             return commit.reply(Vec::new(), stored.to_public()).await;
         }
@@ -78,8 +90,21 @@ impl Environment {
         fields.take("description").update(&mut self.description, |it| it.optional(|it| it.text(0..=2048)))?;
         fields.take("metadata").patch_with(&mut self.metadata, |value| !value.is_empty())?;
         fields.take("scope").optional(|scope| scope.one_of(&["organization"]))?;
-        fields.take("config").optional(|it| it.object(|fields| config(fields, &mut self.config)))?;
+        fields.take("config").optional(|it| it.object(|fields| self.configure(fields)))?;
         Ok(self)
+    }
+
+    fn configure(&mut self, fields: &mut Fields) -> Result<()> {
+        if fields.kind(&["cloud", "self_hosted"])? == "cloud" {
+            self.self_hosted = None;
+            return config(fields, &mut self.config);
+        }
+        let is_url = |text: &String| {
+            text.len() <= 2048 && Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
+        };
+        let urls = |it: Field| it.list(0..=100, |it| it.checked(is_url, "must be an http or https URL"));
+        let relayed = &mut self.self_hosted.get_or_insert_default().relayed_mcp_servers;
+        fields.take("relayed_mcp_servers").update(relayed, urls)
     }
 
     /// Refuses an MCP server that no session in this environment could reach.
@@ -107,9 +132,6 @@ fn name(field: Field) -> Result<String> {
 }
 
 fn config(fields: &mut Fields, config: &mut EnvironmentConfig) -> Result<()> {
-    if fields.kind(&["cloud", "self_hosted"])? == "self_hosted" {
-        return Err(fields.unsupported("type", "`self_hosted` environments"));
-    }
     let before = config.networking.clone();
     if let Some(new) = fields.take("networking").optional(|it| it.object(|it| networking(it, before)))? {
         config.networking = new;

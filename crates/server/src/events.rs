@@ -9,7 +9,7 @@ mod stream;
 mod unseen;
 
 use axum::{
-    Router,
+    Extension, Router,
     extract::State,
     http::header::CONTENT_TYPE,
     response::IntoResponse,
@@ -25,6 +25,7 @@ use crate::{
     App,
     http::{Commit, Error, Field, Id, Query, Reply, Result},
     sessions, threads,
+    work::{self, Worker},
 };
 
 pub(crate) fn routes() -> Router<App> {
@@ -45,9 +46,16 @@ struct Scope {
     thread: Option<ThreadId>,
 }
 
-async fn send(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit, body: Field) -> Reply {
+async fn send(
+    State(app): State<App>,
+    Id(id): Id<SessionId>,
+    worker: Option<Extension<Worker>>,
+    commit: Commit,
+    body: Field,
+) -> Reply {
     let stored = sessions::find(&app, id).await?;
     let mut inputs = body.object(|fields| inputs::sent(fields.take("events")))?;
+    work::check_inputs(&stored.session, &inputs, worker.as_deref())?;
     for input in &inputs {
         if let Event::UserInterrupt { session_thread_id } = input.event {
             threads::check(&app, id, session_thread_id).await?;
@@ -81,7 +89,12 @@ async fn enqueue(app: &App, stored: &StoredSession, commit: Commit, inputs: Vec<
     let inputs = denied::without_answers(app, stored, inputs).await?;
     // Before the commit, since a harness that is awake may log the inputs at once.
     let is_first = app.unseen.sent(id, stored.length);
-    let reply = commit.reply(vec![Write::Enqueue { session: id, inputs }], shown).await;
+    let needs_worker = stored.session.self_hosted.is_some() && inputs.iter().any(|it| it.event.starts_work());
+    let write = Write::Enqueue { session: id, inputs };
+    let reply = match needs_worker {
+        true => work::commit_input(app, &commit, &stored.session, write, shown).await,
+        false => commit.reply(vec![write], shown).await,
+    };
     match reply {
         Ok(_) => app.runtime.wake(id),
         Err(_) if is_first => app.unseen.seen(id, u64::MAX),

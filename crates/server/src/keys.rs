@@ -88,12 +88,9 @@ impl Keys {
     pub(crate) async fn authenticate(&self, headers: &HeaderMap) -> http::Result<Caller> {
         let given = presented(headers);
         for key in given.into_iter().flatten() {
-            let (hash, pepper) =
-                (blake3::hash(key), blake3::derive_key("reinsman request fingerprints", key));
-            let caller =
-                Caller { key_id: CONFIGURED.into(), workspace: WorkspaceName::default(), pepper, hash };
+            let caller = Caller::new(key, CONFIGURED, WorkspaceName::default());
             // Hashes compare in constant time.
-            if Some(hash) == self.configured {
+            if Some(caller.hash) == self.configured {
                 return Ok(caller);
             }
             if key.starts_with(PREFIX.as_bytes())
@@ -136,6 +133,13 @@ impl Keys {
     }
 }
 
+impl Caller {
+    pub(crate) fn new(key: &[u8], key_id: &str, workspace: WorkspaceName) -> Self {
+        let pepper = blake3::derive_key("reinsman request fingerprints", key);
+        Self { key_id: key_id.into(), workspace, pepper, hash: blake3::hash(key) }
+    }
+}
+
 impl Key {
     fn of(record: &Record) -> Result<Self> {
         let Record { id, workspace, created_at, archived_at: revoked_at, .. } = record.clone();
@@ -161,7 +165,7 @@ pub(crate) fn random_bytes() -> Result<[u8; 32]> {
     Ok(bytes)
 }
 
-fn presented(headers: &HeaderMap) -> [Option<&[u8]>; 2] {
+pub(crate) fn presented(headers: &HeaderMap) -> [Option<&[u8]>; 2] {
     const SCHEME: &[u8] = b"bearer ";
     let bearer = headers.get(AUTHORIZATION).and_then(|value| value.as_bytes().split_at_checked(SCHEME.len()));
     let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(SCHEME));

@@ -21,6 +21,7 @@ mod threads;
 mod tidy;
 mod vaults;
 mod webhooks;
+mod work;
 mod workspaces;
 
 use std::{io, sync::Arc, time::Duration};
@@ -95,6 +96,7 @@ fn api(app: App) -> Router {
         .merge(deployments::routes())
         .merge(webhooks::routes())
         .merge(models::routes())
+        .merge(work::routes())
         .route("/metrics", get(workspaces::metrics))
         .fallback(http::no_such_route)
         .method_not_allowed_fallback(http::no_such_method)

@@ -35,6 +35,7 @@ async fn add(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit, body
         let (mut stored, mut draft) = (find_open(&app, id).await?, Draft::default());
         let added = async {
             draft.add(&app, &mut stored.session, body.clone(), &["file"]).await?;
+            crate::work::check_session(&stored.session)?;
             let shown = json!(stored.session.resources.last());
             change(&app, &commit, stored, draft.writes.clone(), shown).await
         };

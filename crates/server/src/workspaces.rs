@@ -23,7 +23,7 @@ use reinsman_store::WorkspaceName;
 use tower_service::Service;
 
 pub(crate) use self::limits::Limits;
-use crate::{App, Keys, http, keys::Caller};
+use crate::{App, Keys, http, keys::Caller, work::Worker};
 
 #[derive(Clone)]
 pub(crate) struct Workspaces {
@@ -72,9 +72,17 @@ pub(crate) async fn enter(
     State(workspaces): State<Workspaces>,
     mut request: Request,
 ) -> http::Result<Response> {
-    let caller = workspaces.keys.authenticate(request.headers()).await?;
-    let Workspace { mut routes, limits, .. } = workspaces.get(&caller.workspace);
+    let (caller, worker) = match Worker::authenticate(&workspaces.all, request.headers()).await? {
+        Some((caller, worker)) => (caller, Some(worker)),
+        None => (workspaces.keys.authenticate(request.headers()).await?, None),
+    };
+    let Workspace { mut routes, limits, app } = workspaces.get(&caller.workspace);
     limits.admit_request().await?;
+    if let Some(worker) = &worker {
+        let (method, uri) = (request.method().clone(), request.uri().clone());
+        worker.permit(&app, &method, uri.path()).await?;
+        request.extensions_mut().insert(worker.clone());
+    }
     if request.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"multipart/")) {
         limits.admit_bytes(0).await?;
     }
@@ -83,7 +91,12 @@ pub(crate) async fn enter(
     if response.headers().get(CONTENT_TYPE).is_none_or(|kind| kind != "text/event-stream") {
         return Ok(response);
     }
-    let revoked = workspaces.keys.until_revoked(caller);
+    let revoked = async move {
+        match worker {
+            Some(worker) => worker.until_revoked(&app).await,
+            None => workspaces.keys.until_revoked(caller).await,
+        }
+    };
     Ok(response.map(|body| Body::from_stream(body.into_data_stream().take_until(revoked))))
 }
 

@@ -56,7 +56,7 @@ pub(super) fn advance(at: At<'_>) -> Next {
 
 /// The calls whose turn it is. The client's own are not in line: it runs them as it sees them.
 fn due<'a>(open: &[&'a OpenCall]) -> impl Iterator<Item = &'a OpenCall> {
-    let mut line = open.iter().copied().filter(|call| call.target != Target::Client).peekable();
+    let mut line = open.iter().copied().filter(|call| !call.is_run_by_client()).peekable();
     let first = line.peek().map(|call| kind(call));
     let width = if first == Some(Kind::Change) { 1 } else { MAX_AT_ONCE };
     let together = line.take_while(move |call| Some(kind(call)) == first).take(width);

@@ -57,6 +57,7 @@ fn take(world: World<'_>, input: &Input) -> Vec<Draft> {
             taken.thread = thread.id;
         }
         Event::UserCustomToolResult { custom_tool_use_id: id, output }
+        | Event::UserToolResult { tool_use_id: id, output }
             if let Some((thread, call)) = state.call(*id) =>
         {
             *output = finished(At { world, thread }, call, output.clone());

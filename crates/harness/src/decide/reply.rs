@@ -95,6 +95,10 @@ fn announce(at: At<'_>, id: EventId, call: &Call, finish: Finish, earlier: &[&st
         Target::Part if team::is_own(&tool.name) && tool.evaluated_permission != Permission::Ask => {
             Event::ToolCalled(tool)
         }
+        Target::Sandbox(_) if at.state.session.self_hosted.is_some() => {
+            tool.raw.by_worker = true;
+            Event::AgentToolUse(tool)
+        }
         Target::Sandbox(_) | Target::Web(_) | Target::Part => Event::AgentToolUse(tool),
     })
 }

@@ -44,10 +44,10 @@ impl Part for Mounts {
         // Files come last, since there may be too many to name.
         resources.sort_by_key(|resource| matches!(resource.source, ResourceSource::File { .. }));
         let lines = Vec::from_iter(resources.into_iter().map(describe));
-        let text = format!(
-            "In your sandbox:\n{}\nFiles that you leave in /mnt/session/outputs go to the user.",
-            abridged(&lines.join("\n"), 100_000)
-        );
+        let mut text = format!("In your sandbox:\n{}", abridged(&lines.join("\n"), 100_000));
+        if at.state.session.self_hosted.is_none() {
+            text += "\nFiles that you leave in /mnt/session/outputs go to the user.";
+        }
         (!lines.is_empty()).then_some(text)
     }
 }

@@ -117,11 +117,17 @@ impl OpenCall {
         }
     }
 
+    /// A worker is a client that runs the built-in tools.
+    pub(crate) fn is_run_by_client(&self) -> bool {
+        self.target == Target::Client || self.tool.raw.by_worker
+    }
+
     /// What the client owes for this call, if anything.
     pub(crate) fn awaited(&self) -> Option<Awaited> {
         let confirmation = matches!(self.stage, Stage::AwaitingApproval);
-        let result = self.target == Target::Client && (confirmation || matches!(self.stage, Stage::Allowed));
-        (confirmation || result).then_some(Awaited { call: self.id, confirmation, result })
+        let result = self.is_run_by_client() && (confirmation || matches!(self.stage, Stage::Allowed));
+        let from_worker = self.tool.raw.by_worker;
+        (confirmation || result).then_some(Awaited { call: self.id, confirmation, result, from_worker })
     }
 
     /// The event that gives this call its result.

@@ -71,6 +71,9 @@ pub struct CallDetail {
     /// The guest that made the call also runs it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub by_guest: bool,
+    /// The worker of a self-hosted environment runs it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub by_worker: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -47,7 +47,9 @@ impl Entry {
             | Event::ThreadTerminated(_)
             | Event::UserToolConfirmation { .. }
             | Event::UserCustomToolResult { .. }
+            | Event::UserToolResult { .. }
             | Event::AgentCustomToolUse(_) => true,
+            Event::AgentToolUse(call) if call.raw.by_worker => true,
             event => event.as_tool_use().is_some_and(|call| call.evaluated_permission == Permission::Ask),
         };
         self.event.is_public() && (self.thread_id == session.primary_thread() || concerns_client)

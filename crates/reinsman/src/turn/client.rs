@@ -119,7 +119,10 @@ impl Client {
         Ok(())
     }
 
-    async fn answer(&mut self, Awaited { call: id, confirmation, result }: Awaited) -> Result<Vec<Logged>> {
+    async fn answer(
+        &mut self,
+        Awaited { call: id, confirmation, result, .. }: Awaited,
+    ) -> Result<Vec<Logged>> {
         let position = self.store().position_of(self.session.id, id).await?.ok_or(store::Error::NotFound)?;
         let entry = self.store().slice(self.session.id, position, position + 1).await?.pop();
         let entry = entry.ok_or(store::Error::NotFound)?;

@@ -47,8 +47,11 @@ impl Live {
         Ok((node.is_some() || loss.is_some()).then_some(Move { node, loss }))
     }
 
-    /// A snapshot of files that are on another node would be of nothing.
+    /// A snapshot of files that are on another machine would be of nothing.
     pub(super) async fn check_is_here(&self, session: &Session) -> Result<(), String> {
+        if session.self_hosted.is_some() {
+            return Err("the files of a self-hosted session are with its worker".into());
+        }
         let Some(node) = &self.services.node else { return Ok(()) };
         let stored = self.services.store.session(session.id).await.map_err(|error| error.to_string())?;
         match stored.and_then(|stored| stored.summary.home) {

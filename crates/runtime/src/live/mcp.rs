@@ -1,4 +1,4 @@
-//! A session's MCP servers: remote ones through its gate, and local ones each in a sandbox of its own.
+//! A session's MCP servers: remote ones through its gate or its worker, and local ones each in a sandbox of its own.
 
 use std::{
     collections::HashMap,
@@ -11,7 +11,8 @@ use std::{
 use reinsman_connectors::{McpClient, McpError, McpLaunch};
 use reinsman_egress::{Gate, Purpose};
 use reinsman_protocol::{
-    ErrorKind, McpServer, Object, Session, SessionError, SessionId, ToolOutput, ToolSpec,
+    Answer, ErrorKind, EventId, Job, McpServer, Object, Order, Session, SessionError, SessionId, ToolOutput,
+    ToolSpec,
 };
 use reinsman_sandbox::{Command, Pipe, Process};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader, ReadBuf};
@@ -20,8 +21,11 @@ use super::{
     network::Gated,
     performer::{Actor, failure},
     sandbox,
+    stored::relay::Relay,
 };
 use crate::lock;
+
+const MISFIT: &str = "the worker's answer does not fit the request";
 
 /// They may hold state, so they last from turn to turn. Each has the id of its sandbox.
 #[derive(Default)]
@@ -39,8 +43,17 @@ impl Actor {
         session: &Session,
         server: &McpServer,
     ) -> Result<Vec<ToolSpec>, SessionError> {
-        let listed =
-            async { self.client(session, server).await.map_err(McpError::Connection)?.tools().await };
+        let listed = async {
+            let Some(url) = session.relays(server) else {
+                return self.client(session, server).await.map_err(McpError::Connection)?.tools().await;
+            };
+            match self.relay(Job::ListTools { url: url.into() }).await {
+                Answer::Tools(tools) => Ok(tools),
+                Answer::Unauthenticated(why) => Err(McpError::Authentication(why)),
+                Answer::Failed(why) => Err(McpError::Connection(why)),
+                Answer::Output(_) => Err(McpError::Connection(MISFIT.into())),
+            }
+        };
         listed.await.map_err(|error| {
             let mcp_server_name = server.name().to_owned();
             let message = format!("harness: {mcp_server_name}: {error}");
@@ -62,10 +75,26 @@ impl Actor {
         tool: &str,
         input: &Object,
     ) -> ToolOutput {
+        if let Some(url) = session.relays(server) {
+            return match self
+                .relay(Job::Mcp { url: url.into(), name: tool.into(), input: input.clone() })
+                .await
+            {
+                Answer::Output(output) => output,
+                Answer::Unauthenticated(why) | Answer::Failed(why) => {
+                    ToolOutput::error(format!("worker: {why}"))
+                }
+                Answer::Tools(_) => ToolOutput::error(MISFIT),
+            };
+        }
         match self.client(session, server).await {
             Ok(client) => client.call(tool, input).await,
             Err(why) => ToolOutput::error(why),
         }
+    }
+
+    async fn relay(&self, job: Job) -> Answer {
+        Relay::ask(&self.live.services.store, self.lease.session, Order { id: EventId::random(), job }).await
     }
 
     async fn client(&self, session: &Session, server: &McpServer) -> Result<McpClient, String> {

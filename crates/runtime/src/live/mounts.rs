@@ -6,7 +6,7 @@ mod memory;
 mod outputs;
 mod repositories;
 mod skills;
-mod tree;
+pub mod tree;
 mod uploads;
 
 use std::{io, path::PathBuf};
@@ -79,7 +79,7 @@ impl<'a> Mounts<'a> {
 
 /// What tells whether a file in a sandbox has changed.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-struct Stamp {
+pub struct Stamp {
     size: u64,
     mtime: i64,
 }

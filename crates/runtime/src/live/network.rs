@@ -97,7 +97,7 @@ pub(super) fn tunnel(gate: Gate) -> Tunnel {
 }
 
 /// The brain's own requests, for one purpose.
-pub(super) struct Gated(pub Gate, pub Purpose);
+pub struct Gated(pub Gate, pub Purpose);
 
 #[async_trait]
 impl Http for Gated {

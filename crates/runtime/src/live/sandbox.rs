@@ -99,7 +99,7 @@ impl Actor {
 }
 
 /// A sandbox whose only way out is `gate`, and which has placeholders for its secrets.
-pub(super) async fn spec(id: SessionId, place: &Place, gate: Gate) -> Result<Spec, String> {
+pub async fn spec(id: SessionId, place: &Place, gate: Gate) -> Result<Spec, String> {
     let workspace = match place {
         Place::Environment(_) | Place::Copy { .. } => Workspace::Own,
         Place::Directory(directory) => Workspace::Directory(directory.clone()),

@@ -3,6 +3,7 @@
 
 pub mod files;
 pub mod memories;
+pub mod relay;
 pub mod skills;
 
 use reinsman_protocol::FileId;

@@ -19,7 +19,9 @@ pub(crate) async fn attach_files(app: &App, inputs: &mut [Input]) -> Result<()> 
     for input in inputs {
         let content = match &mut input.event {
             Event::UserMessage { content } => content,
-            Event::UserCustomToolResult { output, .. } => &mut output.content,
+            Event::UserCustomToolResult { output, .. } | Event::UserToolResult { output, .. } => {
+                &mut output.content
+            }
             Event::UserDefineOutcome(OutcomeDefinition { rubric, .. }) => {
                 if let Rubric::File { file_id } = *rubric {
                     *rubric = read(app, file_id, &mut room, text_rubric).await?;

@@ -1,6 +1,8 @@
 //! The events that a client may send. Whether the session takes them now is for the store to say.
 
-use reinsman_protocol::{Decision, Event, Input, OutcomeDefinition, OutcomeId, Rubric, ThreadId, ToolOutput};
+use reinsman_protocol::{
+    Decision, Event, EventId, Input, OutcomeDefinition, OutcomeId, Rubric, ThreadId, ToolOutput,
+};
 
 use super::content::{MESSAGE, RESULT, TEXT, blocks};
 use crate::http::{Error, Field, Fields, Result};
@@ -42,7 +44,12 @@ fn in_order(path: &str, inputs: Vec<Input>) -> Result<Vec<Input>> {
 fn ends_with_system_message(inputs: &[Input], index: usize) -> bool {
     let before = inputs[..index].last().map(|input| &input.event);
     index + 1 == inputs.len()
-        && matches!(before, Some(Event::UserMessage { .. } | Event::UserCustomToolResult { .. }))
+        && matches!(
+            before,
+            Some(
+                Event::UserMessage { .. } | Event::UserCustomToolResult { .. } | Event::UserToolResult { .. }
+            )
+        )
 }
 
 fn input(field: Field, kinds: &[&'static str]) -> Result<Input> {
@@ -54,9 +61,11 @@ fn input(field: Field, kinds: &[&'static str]) -> Result<Input> {
             Ok(Event::UserInterrupt { session_thread_id })
         }
         "user.tool_confirmation" => confirmation(fields),
-        "user.custom_tool_result" => custom_result(fields),
-        "user.define_outcome" => outcome(fields),
-        other => Err(fields.unsupported("type", format_args!("`{other}`"))),
+        "user.custom_tool_result" => result(fields, "custom_tool_use_id")
+            .map(|(custom_tool_use_id, output)| Event::UserCustomToolResult { custom_tool_use_id, output }),
+        "user.tool_result" => result(fields, "tool_use_id")
+            .map(|(tool_use_id, output)| Event::UserToolResult { tool_use_id, output }),
+        _ => outcome(fields),
     });
     event.map(Input::new)
 }
@@ -97,12 +106,11 @@ fn confirmation(fields: &mut Fields) -> Result<Event> {
     Ok(Event::UserToolConfirmation { tool_use_id: fields.take("tool_use_id").parse()?, result, deny_message })
 }
 
-fn custom_result(fields: &mut Fields) -> Result<Event> {
+fn result(fields: &mut Fields, call: &str) -> Result<(EventId, ToolOutput)> {
     skip_thread(fields)?;
     let content = blocks(fields.take("content"), 0, RESULT)?;
     let is_error = fields.take("is_error").optional(Field::parse)?.unwrap_or(false);
-    let custom_tool_use_id = fields.take("custom_tool_use_id").parse()?;
-    Ok(Event::UserCustomToolResult { custom_tool_use_id, output: ToolOutput { content, is_error } })
+    Ok((fields.take(call).parse()?, ToolOutput { content, is_error }))
 }
 
 /// Clients may echo a call's thread with their answer. The call's id says the same, and routes it.

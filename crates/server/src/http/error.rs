@@ -26,6 +26,8 @@ pub(crate) struct Error {
     code: Option<&'static str>,
     /// The error's `type`, where its status does not say it.
     kind: Option<&'static str>,
+    /// One more field of its `details`.
+    detail: Option<Box<(&'static str, serde_json::Value)>>,
 }
 
 impl Error {
@@ -35,6 +37,7 @@ impl Error {
             message: message.to_string().chars().take(MESSAGE_CHARS).collect(),
             code: None,
             kind: None,
+            detail: None,
         }
     }
 
@@ -63,6 +66,10 @@ impl Error {
     /// Adds `details.error_code`, by which the SDKs pick an exception.
     pub(crate) fn coded(self, code: Option<&'static str>) -> Self {
         Self { code, ..self }
+    }
+
+    pub(crate) fn detailed(self, name: &'static str, value: serde_json::Value) -> Self {
+        Self { detail: Some(Box::new((name, value))), ..self }
     }
 
     pub(crate) fn typed(self, kind: &'static str) -> Self {
@@ -95,6 +102,9 @@ impl Error {
         let mut error = json!({ "type": self.kind.unwrap_or(kind), "message": self.message });
         if let Some(code) = self.code {
             error["details"] = json!({ "error_code": code });
+        }
+        if let Some((name, value)) = self.detail.as_deref() {
+            error["details"][*name] = value.clone();
         }
         json!({ "type": "error", "error": error, "request_id": REQUEST.try_get().ok() })
     }

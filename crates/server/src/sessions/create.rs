@@ -13,6 +13,7 @@ use crate::{
     events,
     http::{Commit, Error, Field, Fields, Reply, Result},
     resources::Draft,
+    work,
 };
 
 /// The proxy reads each of them for each request.
@@ -57,7 +58,8 @@ pub(crate) async fn plan(
     check_team(&agent)?;
     let place = environment_id.parse().map_err(|error| Error::invalid("environment_id", error))?;
 
-    let mut session = Session::new(agent, Place::Environment(place));
+    let self_hosted = environment.document.self_hosted;
+    let mut session = Session { self_hosted, ..Session::new(agent, Place::Environment(place)) };
     session.deployment = deployment;
     session.title = title(fields.take("title"))?;
     session.budget = budget(fields.take("budget"))?;
@@ -67,6 +69,8 @@ pub(crate) async fn plan(
     fields.take("async_tools").optional(|it| it.object(async_tools))?;
     let mut inputs = events::inputs::initial(fields.take("initial_events"), deployment.is_some())?;
     fields.finish()?;
+    work::check_session(&session)?;
+    work::check_inputs(&session, &inputs, None)?;
     events::attach_files(app, &mut inputs).await?;
 
     let (id, summary) = (session.id, Summary::default());
@@ -85,6 +89,7 @@ pub(crate) async fn plan(
     let mut writes =
         vec![Write::CreateSession(Box::new(stored.session.clone())), Write::Enqueue { session: id, inputs }];
     writes.append(&mut resources.writes);
+    writes.extend(work::summon(app, &stored.session).await?);
     Ok(Plan { stored, writes, shown })
 }
 

@@ -36,10 +36,14 @@ pub(super) async fn update(
 
         let input = Input::new(Event::SessionUpdated(Box::new(change)));
         let event = input.id;
-        let writes = vec![
+        let mut writes = vec![
             Write::UpdateSession { session: Box::new(session.clone()), revision: stored.revision },
             Write::Enqueue { session: id, inputs: vec![input] },
         ];
+        // A larger budget lets a turn go on.
+        if session.budget != stored.session.budget {
+            writes.extend(crate::work::summon(&app, &session).await?);
+        }
         let stored = StoredSession { session, updated_at: Timestamp::now(), ..stored };
         let reply = commit.reply(writes, to_public(&stored)).await?;
         wake_and_wait(&app, &stored, event).await;

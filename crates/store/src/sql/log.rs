@@ -69,6 +69,9 @@ impl InputRow {
                 custom_tool_use_id,
                 output: ToolOutput { content: Vec::new(), ..output },
             },
+            Event::UserToolResult { tool_use_id, output } => {
+                Event::UserToolResult { tool_use_id, output: ToolOutput { content: Vec::new(), ..output } }
+            }
             other => other,
         };
         Ok(Self { outline: Input { id: input.id, event }, body })

@@ -21,6 +21,8 @@ mod storage;
 #[cfg(feature = "server")]
 mod teams;
 mod terminal;
+#[cfg(feature = "server")]
+mod worker;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -60,6 +62,9 @@ enum Command {
     /// Serve the Managed Agents API.
     #[cfg(feature = "server")]
     Serve(Box<serve::Args>),
+    /// Run the tools of a self-hosted environment's sessions on this machine.
+    #[cfg(feature = "server")]
+    Worker(Box<worker::Args>),
     /// Look at stored sessions.
     #[command(subcommand)]
     Sessions(sessions::Command),
@@ -86,7 +91,7 @@ fn main() -> ExitCode {
     let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(tracing::Level::WARN);
     match cli.command {
         #[cfg(feature = "server")]
-        Some(Command::Serve(_)) => log.init(),
+        Some(Command::Serve(_) | Command::Worker(_)) => log.init(),
         _ => log.without_time().with_target(false).init(),
     }
     let done = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|tokio| {
@@ -113,6 +118,8 @@ async fn execute(cli: Cli) -> Result<ExitCode> {
         Some(Command::History(args)) => results::run(args, &data_dir).await,
         #[cfg(feature = "server")]
         Some(Command::Serve(args)) => serve::run(*args, &data_dir).await,
+        #[cfg(feature = "server")]
+        Some(Command::Worker(args)) => worker::run(*args, &data_dir).await,
         Some(Command::Sessions(command)) => sessions::run(command, &data_dir).await,
         #[cfg(feature = "server")]
         Some(Command::Keys(args)) => teams::keys(args, &data_dir).await,

@@ -141,11 +141,14 @@ fn pack(name: &str, members: &BTreeMap<String, Member>) -> io::Result<Vec<u8>> {
 }
 
 /// Writes the directory of a [`Bundle`] into `shelf`.
-pub(crate) fn unpack(archive: &Path, shelf: &Path) -> io::Result<()> {
+pub fn unpack(archive: &Path, shelf: &Path) -> io::Result<()> {
     let mut archive = ZipArchive::new(fs::File::open(archive)?)?;
     for index in 0..archive.len() {
         let mut entry = archive.by_index(index)?;
-        let (path, mode) = (shelf.join(&*entry.name()?), entry.unix_mode().unwrap_or(0o644));
+        // A worker has the archive from another machine.
+        let name = Some(entry.name()?.to_string()).filter(|name| is_plain_path(name));
+        let name = name.ok_or_else(|| io::Error::other("a path in the skill leads out of it"))?;
+        let (path, mode) = (shelf.join(name), entry.unix_mode().unwrap_or(0o644));
         fs::create_dir_all(path.parent().unwrap_or(shelf))?;
         io::copy(&mut entry, &mut OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?)?;
     }

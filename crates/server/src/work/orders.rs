@@ -1,0 +1,129 @@
+//! The routes that `reinsman worker` has beyond the API's: what to run now, and who began it.
+
+use std::{collections::HashSet, time::Duration};
+
+use axum::{Json, extract::State};
+use reinsman_protocol::{Answer, Entry, EventId, Job, Order, Orders, SessionId, Status};
+use reinsman_runtime::{
+    Update,
+    live::stored::relay::{RELAY, Relay},
+};
+use reinsman_store::{self as store, Kind, Record, RecordQuery, StoredSession, Write};
+use serde_json::json;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::{One, Stage, Work, seat};
+use crate::{
+    App,
+    documents::Stored,
+    http::{Commit, Error, Field, Id, Query, Reply, Result, retrying},
+    sessions,
+};
+
+/// The intent to carry out an order, with whatever will do it. Its id is the order's.
+const START: Kind = "order_start";
+/// Less than what proxies allow a silent request.
+const MAX_WAIT: Duration = Duration::from_secs(20);
+/// Relays are not in the log, so they are looked for.
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+
+type OneOrder = Id<(String, String, EventId)>;
+
+/// Answers once the orders are others than those of the version `after`, or it has waited long enough.
+pub(super) async fn list(State(app): State<App>, Id((environment, id)): One, mut query: Query) -> Reply {
+    let after = query.take::<String>("after")?;
+    query.finish()?;
+    let (session, deadline) = (session_of(&app, &environment, &id).await?, Instant::now() + MAX_WAIT);
+    loop {
+        let stored = sessions::find(&app, session).await?;
+        let orders = orders(&app, &stored).await?;
+        if after.as_ref() != Some(&orders.version) || Instant::now() >= deadline {
+            // The item may have passed to another worker during the wait, but `start` settles that.
+            return Ok(Json(json!(orders)));
+        }
+        let may_relay = stored.status != Status::Idle
+            && stored
+                .session
+                .agent
+                .with_team()
+                .flat_map(|it| &it.mcp_servers)
+                .any(|it| stored.session.relays(it).is_some());
+        let mut follower = app.runtime.follow(session, stored.length);
+        let logged = async {
+            while !matches!(follower.next().await, Ok(Update::Entry(_) | Update::Deleted) | Err(_)) {}
+        };
+        timeout_at(deadline, timeout(if may_relay { LOOK_EVERY } else { MAX_WAIT }, logged)).await.ok();
+    }
+}
+
+/// Answers with the runner that asked first. No other may carry the order out.
+pub(super) async fn start(
+    State(app): State<App>,
+    Id((environment, id, order)): OneOrder,
+    commit: Commit,
+    body: Field,
+) -> Reply {
+    let runner = body.object(|fields| fields.take("runner").text(1..=64))?;
+    let session = session_of(&app, &environment, &id).await?;
+    let id = format!("{session}_{order}");
+    let first = match app
+        .store()
+        .commit(vec![Write::Insert(Record::new(START, &id, &runner).under(session))])
+        .await
+    {
+        Err(store::Error::Duplicate(_)) => {
+            app.store().record(START, &id).await?.ok_or(store::Error::NotFound)?.parse()?
+        }
+        inserted => inserted.map(|()| runner)?,
+    };
+    commit.reply(Vec::new(), json!({ "runner": first })).await
+}
+
+pub(super) async fn answer(
+    State(app): State<App>,
+    Id((environment, id, order)): OneOrder,
+    commit: Commit,
+    body: Field,
+) -> Reply {
+    let (answer, session) = (body.parse::<Answer>()?, session_of(&app, &environment, &id).await?);
+    retrying(|| async {
+        let record = app.store().record(RELAY, &Relay::id(session, order)).await?;
+        let record = record.ok_or_else(|| Error::not_found("order", order))?;
+        let mut relay: Relay = record.parse()?;
+        relay.answer.get_or_insert_with(|| answer.clone());
+        commit.reply(vec![Write::Replace(record.with_body(&relay))], json!({})).await
+    })
+    .await
+}
+
+async fn session_of(app: &App, environment: &str, id: &str) -> Result<SessionId> {
+    let work = Stored::<Work>::find_under(app, environment, id).await?.document;
+    let is_held = matches!(work.stage, Stage::Starting | Stage::Active | Stage::Stopping);
+    is_held.then_some(work.session).ok_or_else(|| Error::conflict(format_args!("no worker holds {id}")))
+}
+
+/// Each thread's first call, unless it waits for approval, and what is to be relayed.
+async fn orders(app: &App, stored: &StoredSession) -> Result<Orders> {
+    let (session, mut orders, mut threads) = (stored.session.id, Vec::new(), HashSet::new());
+    for awaited in stored.summary.awaited.iter().filter(|call| call.from_worker) {
+        let Entry { id, thread_id: thread, event, .. } = entry(app, session, awaited.call).await?;
+        if let Some(call) = event.as_tool_use().filter(|_| threads.insert(thread) && !awaited.confirmation) {
+            let name = serde_json::from_value(json!(call.name)).map_err(Error::bad_request)?;
+            orders.push(Order { id, job: Job::Tool { thread, name, input: call.input.clone() } });
+        }
+    }
+    if matches!(stored.status, Status::Running | Status::Rescheduling) {
+        let relays = RecordQuery { kind: RELAY, parent: Some(session.to_string()), ..RecordQuery::default() };
+        for record in app.store().records(relays).await? {
+            orders.extend(record.parse::<Relay>()?.into_order());
+        }
+    }
+    let is_at_rest = !seat::needs_worker(stored);
+    let version = json!([is_at_rest, Vec::from_iter(orders.iter().map(|order| order.id))]);
+    Ok(Orders { orders, is_at_rest, version: blake3::hash(version.to_string().as_bytes()).to_string() })
+}
+
+async fn entry(app: &App, session: SessionId, id: EventId) -> Result<Entry> {
+    let position = app.store().position_of(session, id).await?.ok_or(store::Error::NotFound)?;
+    Ok(app.store().slice(session, position, position + 1).await?.pop().ok_or(store::Error::NotFound)?)
+}

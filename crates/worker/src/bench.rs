@@ -1,0 +1,123 @@
+//! A session's sandbox on this machine, and the built-in tools in it.
+
+use std::{io, sync::Mutex};
+
+use reinsman_egress::{Gate, Rules};
+use reinsman_protocol::{Block, Builtin, EventId, Object, Place, ThreadId, ToolOutput};
+use reinsman_runtime::live::sandbox_spec;
+use reinsman_sandbox::{Hand, Spec};
+use serde_json::Value;
+use tokio::sync::OnceCell;
+
+use crate::{Result, memory::Mirror, shift::Shift, skills};
+
+/// Only one worker uses a data directory, so there is nobody to fence off.
+const TOKEN: u64 = 0;
+const PARTLY_RUN: &str = "It may have partly run. Check what was done before repeating it.";
+
+#[derive(Default)]
+pub(crate) struct Bench {
+    fittings: OnceCell<Fittings>,
+    /// Holding it keeps the sandbox from being released.
+    hand: Mutex<Option<Hand>>,
+}
+
+struct Fittings {
+    spec: Spec,
+    mirrors: Vec<tokio::sync::Mutex<Mirror>>,
+}
+
+impl Shift {
+    pub(crate) async fn run_tool(
+        &self,
+        call: EventId,
+        thread: ThreadId,
+        tool: Builtin,
+        input: &Object,
+    ) -> ToolOutput {
+        let (fittings, hand) = match self.open().await {
+            Ok(opened) => opened,
+            Err(error) => {
+                return ToolOutput::error(format!("worker: there is no sandbox for this call: {error}"));
+            }
+        };
+        let mut problems = Vec::new();
+        for mirror in &fittings.mirrors {
+            problems.extend(mirror.lock().await.refresh(&self.api, &hand).await);
+        }
+        // A hand runs an id once, so sending the call again to the same one only collects its result.
+        let mut output = match self.start(call, hand.id()).await {
+            Err(error) => ToolOutput::error(format!("worker: this call was not started: {error}")),
+            Ok(false) => {
+                ToolOutput::error(format!("sandbox: the sandbox that began this call is gone. {PARTLY_RUN}"))
+            }
+            Ok(true) => {
+                match self.stopping.run_until_cancelled(hand.execute(call, thread, tool, input)).await {
+                    Some(Ok(output)) => output,
+                    Some(Err(lost)) => ToolOutput::error(format!("{lost}. {PARTLY_RUN}")),
+                    None => {
+                        hand.release(call);
+                        ToolOutput::error(format!(
+                            "worker: it was told to stop during this call. {PARTLY_RUN}"
+                        ))
+                    }
+                }
+            }
+        };
+        for mirror in
+            fittings.mirrors.iter().filter(|_| matches!(tool, Builtin::Bash | Builtin::Write | Builtin::Edit))
+        {
+            problems.extend(mirror.lock().await.save(&self.api, &hand).await);
+        }
+        output.content.extend(problems.iter().take(20).map(|problem| Block::text(format!("\n[{problem}]"))));
+        output
+    }
+
+    /// Has the sandbox stop and forget every call but these.
+    pub(crate) async fn keep_only(&self, calls: &[EventId], is_at_rest: bool) {
+        if is_at_rest && let Some(fittings) = self.bench.fittings.get() {
+            for mirror in &fittings.mirrors {
+                mirror.lock().await.is_fresh = false;
+            }
+        }
+        let mut hand = self.bench.hand.lock().expect("nothing panics with it").clone();
+        if hand.is_none()
+            && let Ok(spec) = self.bare_spec().await
+        {
+            hand = self.worker.services.sandboxes.find(&spec, TOKEN).await;
+        }
+        if let Some(hand) = hand {
+            hand.retain(calls);
+        }
+    }
+
+    async fn open(&self) -> Result<(&Fittings, Hand)> {
+        let fittings = self.bench.fittings.get_or_try_init(|| self.fit()).await?;
+        let hand =
+            self.worker.services.sandboxes.open(&fittings.spec, TOKEN).await.map_err(io::Error::other)?;
+        *self.bench.hand.lock().expect("nothing panics with it") = Some(hand.clone());
+        Ok((fittings, hand))
+    }
+
+    async fn fit(&self) -> Result<Fittings> {
+        let session: Value = self.api.get(&format!("/v1/sessions/{}", self.item.session)).await?;
+        let (mut spec, dir) =
+            (self.bare_spec().await?, self.worker.services.sandboxes.session_dir(self.item.session));
+        spec.mounts.extend(skills::fetch(&self.api, &session["agent"], &dir.join("skills")).await?);
+        let mirrors = Mirror::all(&session["resources"], &dir)?;
+        spec.mounts.extend(mirrors.iter().map(Mirror::mount));
+        Ok(Fittings { spec, mirrors: mirrors.into_iter().map(Into::into).collect() })
+    }
+
+    async fn bare_spec(&self) -> io::Result<Spec> {
+        let place = Place::Environment(self.worker.config.environment);
+        sandbox_spec(self.item.session, &place, self.gate()).await.map_err(io::Error::other)
+    }
+
+    pub(crate) fn gate(&self) -> Gate {
+        self.worker
+            .services
+            .egress
+            .unaudited_gate(Rules::new(self.item.session, self.worker.config.networking.clone()))
+    }
+}

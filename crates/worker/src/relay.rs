@@ -1,0 +1,65 @@
+//! Speaks to the MCP servers that only this network can reach, and to none that its operator did not name.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
+
+use reinsman_connectors::{McpClient, McpError};
+use reinsman_egress::Purpose;
+use reinsman_protocol::{Answer, EventId, HandId, Object};
+use reinsman_runtime::live::Gated;
+
+use crate::shift::Shift;
+
+/// One session's connections, by URL.
+#[derive(Default)]
+pub(crate) struct Relays(Mutex<HashMap<String, McpClient>>);
+
+impl Shift {
+    pub(crate) async fn list_tools(&self, url: &str) -> Answer {
+        let Some(client) = self.client(url) else { return unknown(url) };
+        match client.tools().await {
+            Ok(tools) => Answer::Tools(tools),
+            Err(McpError::Authentication(why)) => Answer::Unauthenticated(why),
+            Err(McpError::Connection(why)) => Answer::Failed(why),
+        }
+    }
+
+    /// Nothing tells an MCP server that it has seen a call before, so each attempt is a runner of its own.
+    pub(crate) async fn call_mcp(&self, call: EventId, url: &str, tool: &str, input: &Object) -> Answer {
+        let Some(client) = self.client(url) else { return unknown(url) };
+        let output = match self.start(call, HandId::random()).await {
+            Err(error) => return Answer::Failed(format!("this call was not sent: {error}")),
+            Ok(false) => None,
+            Ok(true) => self.stopping.run_until_cancelled(client.call(tool, input)).await,
+        };
+        let cut_off = "the worker stopped during this call, which may or may not have taken effect. Check before \
+                       repeating it.";
+        output.map_or_else(|| Answer::Failed(cut_off.into()), Answer::Output)
+    }
+
+    fn client(&self, url: &str) -> Option<McpClient> {
+        let headers = self.worker.config.mcp_servers.get(url)?;
+        let connect = || {
+            McpClient::remote_with_headers(
+                url,
+                headers.clone(),
+                Arc::new(Gated(self.gate(), Purpose::Search)),
+            )
+        };
+        Some(
+            self.relays
+                .0
+                .lock()
+                .expect("nothing panics with it")
+                .entry(url.into())
+                .or_insert_with(connect)
+                .clone(),
+        )
+    }
+}
+
+fn unknown(url: &str) -> Answer {
+    Answer::Failed(format!("{url} is not in the worker's --mcp-config"))
+}

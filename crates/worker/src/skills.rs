@@ -1,0 +1,58 @@
+//! The skills of a session's agents, each downloaded once and mounted read-only.
+
+use std::{collections::BTreeSet, fs, io, path::Path};
+
+use bytes::Bytes;
+use http::Method;
+use reinsman_runtime::live::stored::{
+    is_plain_path,
+    skills::{SHELF, unpack},
+};
+use reinsman_sandbox::Mount;
+use serde_json::Value;
+
+use crate::{Error, Result, api::Api};
+
+/// `agent` is the API's object.
+pub(crate) async fn fetch(api: &Api, agent: &Value, shelf: &Path) -> Result<Vec<Mount>> {
+    let team = &agent["multiagent"];
+    let agents = [agent]
+        .into_iter()
+        .chain(items(&team["agents"]))
+        .chain(items(&team["subagents"]["predefined_agents"]));
+    let paths = agents.flat_map(|agent| items(&agent["skills"])).filter_map(|skill| {
+        Some(format!("/v1/skills/{}/versions/{}", skill["skill_id"].as_str()?, skill["version"].as_str()?))
+    });
+    let mut mounts = Vec::new();
+    for path in BTreeSet::from_iter(paths) {
+        let version: Value = match api.get(&path).await {
+            Err(Error::Refused { status: 404, message }) => {
+                tracing::warn!("a skill is left out: {message}");
+                continue;
+            }
+            version => version?,
+        };
+        let name = version["name"].as_str().filter(|name| is_plain_path(name));
+        let name = name.ok_or_else(|| io::Error::other(format!("{path} has no usable name")))?.to_owned();
+        let host = shelf.join(&name);
+        mounts.push(Mount { host: host.clone(), guest: Path::new(SHELF).join(&name), writable: false });
+        if !host.exists() {
+            let (zip, shelf) =
+                (api.send(Method::GET, &format!("{path}/content"), Bytes::new()).await?, shelf.to_owned());
+            let install = move || {
+                fs::create_dir_all(&shelf)?;
+                let draft = tempfile::tempdir_in(shelf)?;
+                let (archive, files) = (draft.path().join("zip"), draft.path().join("files"));
+                fs::write(&archive, zip)?;
+                unpack(&archive, &files)?;
+                fs::rename(files.join(name), host)
+            };
+            tokio::task::spawn_blocking(install).await.map_err(io::Error::other)??;
+        }
+    }
+    Ok(mounts)
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
