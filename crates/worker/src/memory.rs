@@ -91,6 +91,7 @@ impl Mirror {
         }
         let problems = self.save(api, hand).await;
         let loaded = self.load(api).await;
+        let loaded = hand.push(self.mount()).await.map_err(Error::Io).and(loaded);
         self.is_fresh = loaded.is_ok();
         self.conclude(loaded, problems)
     }
@@ -134,6 +135,7 @@ impl Mirror {
     }
 
     async fn save_changes(&mut self, api: &Api, hand: &Hand, problems: &mut Vec<String>) -> Result<()> {
+        hand.pull(self.mount()).await?;
         let files = hand.list(&self.mount_path).await?.into_iter().filter(|file| file.path != tree::DRAFT);
         let files = BTreeMap::from_iter(files.map(|file| (format!("/{}", file.path), Stamp::from(&file))));
         let gone = Vec::from_iter(self.bases.extract_if(.., |path, _| !files.contains_key(path)));
