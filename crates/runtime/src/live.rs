@@ -43,9 +43,12 @@ pub use self::{
     frontmatter::{SkillHeader, skill_header},
     guest::{Harness, HarnessTurn},
     memory::Memory,
+    mounts::{Stamp, tree},
+    network::Gated,
     node::Node,
     packs::Packs,
     replay::{Diverged, Divergence, Replay, Replayed},
+    sandbox::spec as sandbox_spec,
     served::Records,
 };
 use crate::{Effects, Performer, Runtime};

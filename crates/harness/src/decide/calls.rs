@@ -56,8 +56,8 @@ pub(super) fn advance(at: At<'_>) -> Next {
 
 /// The calls whose turn it is. A client's and a guest's own are not in line: they run them themselves.
 fn due<'a>(open: &[&'a OpenCall]) -> impl Iterator<Item = &'a OpenCall> {
-    let mut line =
-        open.iter().copied().filter(|call| !matches!(call.target, Target::Client | Target::Guest)).peekable();
+    let is_in_line = |call: &&OpenCall| !call.is_run_by_client() && !matches!(call.target, Target::Guest);
+    let mut line = open.iter().copied().filter(is_in_line).peekable();
     let first = line.peek().map(|call| kind(call));
     let width = if first == Some(Kind::Change) { 1 } else { MAX_AT_ONCE };
     let together = line.take_while(move |call| Some(kind(call)) == first).take(width);

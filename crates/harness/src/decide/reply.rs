@@ -113,6 +113,10 @@ pub(super) fn announce(
         Target::Part if team::is_own(&tool.name) && tool.evaluated_permission != Permission::Ask => {
             Event::ToolCalled(tool)
         }
+        Target::Sandbox(_) if at.state.session.self_hosted.is_some() => {
+            tool.raw.by_worker = true;
+            Event::AgentToolUse(tool)
+        }
         Target::Sandbox(_) | Target::Web(_) | Target::Part | Target::Guest => Event::AgentToolUse(tool),
     })
 }

@@ -117,6 +117,9 @@ impl Runtime {
         if !then.session().agent.harness.snapshots {
             return Err(HistoryError::SnapshotsOff);
         }
+        if then.session().self_hosted.is_some() {
+            return Err(unavailable("a worker has them; leave the files out"));
+        }
         let mut taken = self.logged_files(then).await?;
         if taken.is_none() && then.snapshot_due().is_some() {
             // It is still being taken, or its brain died. No call changes files before it is logged, so unless it

@@ -86,15 +86,16 @@ impl Runtime {
         // No process may go on writing, and a shell's state would be that of the undone future.
         effects.retire(id).await;
         let unrestored = head.files_to_restore().filter(|_| !is_users).cloned();
+        let has_snapshots = session.agent.harness.snapshots && session.self_hosted.is_none();
         let home = head.summary().home;
         let is_elsewhere = self.node().is_some_and(|node| home.as_deref() != Some(node.id()));
         let found = match (&unrestored, &wanted) {
             (Some(files), _) => Some(files.clone()),
             // Its own node saved them before it went idle, and restores them when it next runs.
-            _ if is_elsewhere && session.agent.harness.snapshots => self.files_as_of(&head).await?,
+            _ if is_elsewhere && has_snapshots => self.files_as_of(&head).await?,
             (None, Some(_)) => Some(effects.snapshot(&session).await.map_err(HistoryError::Unsaved)?),
             // They stay as they are, which later moments should know.
-            (None, None) if extent == Extent::Conversation && session.agent.harness.snapshots => {
+            (None, None) if extent == Extent::Conversation && has_snapshots => {
                 effects.snapshot(&session).await.ok()
             }
             (None, None) => None,
