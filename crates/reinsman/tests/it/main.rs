@@ -2,6 +2,7 @@
 
 mod config;
 mod history;
+mod own_harness;
 mod own_parts;
 mod quality;
 mod sessions;
