@@ -109,6 +109,11 @@ struct Player<'a> {
 impl Player<'_> {
     async fn play(mut self, entries: &[Entry]) -> Result<Replayed> {
         let (script, live) = (Script::of(entries), self.live.clone());
+        if script.calls.values().any(|call| call.raw.by_guest) {
+            return Err(failed(
+                "the session's calls were made by another harness, whose tools a replay cannot run",
+            ));
+        }
         let mut harness = Harness::new(&entries[0], live, 0).expect("a recording begins with its session");
         let follows_files = self.options.start.is_none();
         if let Some(files) = self.first_files(&script).await? {
