@@ -10,6 +10,7 @@ import pytest
 import chaos
 from rig import INTERRUPT, Product, Session, bash, in_turn, say, steps, text_of, until_idle, wait_for
 from rig.cluster import S3, Cluster, Postgres
+from rig.model import Call, Reply
 from rig.services import authority
 
 
@@ -241,3 +242,16 @@ def test_the_certificate_of_the_database_is_checked_as_the_url_says(product, tmp
 
 def test_a_short_run_of_chaos(tmp_path, postgres, s3):
     chaos.run(tmp_path, postgres, s3, sessions=10, seconds=30, pace=0.3, seed=1)
+
+
+def test_a_session_that_moves_is_told_of_its_extra_environment(cluster, model):
+    first = cluster.node()
+    session = first.session(extra_body={"extra_environments": [{"name": "lab", "environment_id": first.environment().id}]})
+    model.script = in_turn(Reply(calls=[Call("bash", {"command": "ls; touch f", "environment": "lab"})]))
+    session.turn()
+    session = through(cluster.node(), session)
+    session.turn()
+    assert session.results()[-1] == "f\n", "it stays with its files"
+    first.kill()
+    session.turn()
+    assert session.results()[-1] == "(no output)" and "Files may be gone" in model.turns[-1].text

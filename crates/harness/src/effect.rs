@@ -26,6 +26,7 @@ pub enum Task {
     Call(EventId),
     ListTools { server: String },
     Provision,
+    ProvisionExtra { name: String },
     Settle,
     Survey,
     Snapshot { covers: u64 },
@@ -75,6 +76,7 @@ impl Task {
                 Outcome::Listed { server, tools }
             }
             Self::Provision => Outcome::Provisioned { hand: Err(message.into()), errors: Vec::new() },
+            Self::ProvisionExtra { name } => Outcome::ProvisionedExtra { name, hand: Err(message.into()) },
             Self::Settle => Outcome::Settled { errors: vec![error(ErrorKind::UnknownError)] },
             Self::Snapshot { covers } => Outcome::Snapshotted { covers, files: Err(message.into()) },
             Self::Restore(_) => Outcome::Restored { error: Some(error(ErrorKind::UnknownError)) },
@@ -141,6 +143,10 @@ pub enum Effect {
     },
     /// Finds or starts the sandbox, with the session's resources in it.
     Provision,
+    /// Finds or starts the sandbox of an extra environment.
+    ProvisionExtra {
+        name: String,
+    },
     /// Collects what the sandbox has made.
     Settle,
     /// Reads what the parts show of the workspace.
@@ -232,6 +238,10 @@ pub enum Outcome {
         hand: Result<HandId, String>,
         errors: Vec<SessionError>,
     },
+    ProvisionedExtra {
+        name: String,
+        hand: Result<HandId, String>,
+    },
     Settled {
         errors: Vec<SessionError>,
     },
@@ -279,6 +289,7 @@ pub(crate) fn of(world: World<'_>, task: &Task) -> Effect {
         Task::Call(call) => of_call(world, call),
         Task::ListTools { server } => Effect::ListTools { server: mcp_server(world, &server) },
         Task::Provision => Effect::Provision,
+        Task::ProvisionExtra { name } => Effect::ProvisionExtra { name },
         Task::Settle => Effect::Settle,
         Task::Snapshot { covers } => Effect::Snapshot { covers },
         Task::Restore(files) => Effect::Restore(files),

@@ -9,6 +9,7 @@ mod builtin;
 mod check;
 mod decide;
 mod effect;
+mod extras;
 mod guest;
 mod host;
 mod part;

@@ -49,7 +49,11 @@ pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
         Outcome::Provisioned { hand: Err(message), .. } if primary.thread.is_guest() => {
             fail_guest(primary, message)
         }
-        Outcome::Provisioned { hand: Err(message), .. } => no_sandbox(primary, message),
+        Outcome::Provisioned { hand: Err(message), .. } => no_sandbox(primary, None, message),
+        Outcome::ProvisionedExtra { name, hand: Ok(hand) } => {
+            vec![primary.draft(Event::ExtraReady { name, hand })]
+        }
+        Outcome::ProvisionedExtra { name, hand: Err(message) } => no_sandbox(primary, Some(&name), message),
         Outcome::Settled { errors: problems } => {
             errors(problems).chain([primary.draft(Event::SandboxSettled)]).collect()
         }
@@ -127,20 +131,21 @@ fn hand_lost(world: World<'_>, call: EventId, hand: HandId, sent: bool) -> Vec<D
     if !may_have_run && world.state.sandbox.losses < MAX_LOSSES {
         return vec![at.draft(Event::SandboxLost { hand, unsent: Some(call.id) })];
     }
-    let output = ToolOutput::error(
-        "sandbox: the sandbox was lost during this call, which may have partly run. The workspace's files are \
-         kept; running processes and the shell's state are gone. Check what was done before repeating it.",
-    );
+    let files = if call.extra().is_some() { "may be gone" } else { "are kept" };
+    let output = ToolOutput::error(format!(
+        "sandbox: the sandbox was lost during this call, which may have partly run. The workspace's files \
+         {files}; running processes and the shell's state are gone. Check what was done before repeating it.",
+    ));
     vec![at.draft(Event::SandboxLost { hand, unsent: None }), at.draft(call.result(output))]
 }
 
 /// Tells the client, and fails the calls that wait for the sandbox. The next call tries again.
-fn no_sandbox(primary: At<'_>, message: String) -> Vec<Draft> {
+fn no_sandbox(primary: At<'_>, extra: Option<&str>, message: String) -> Vec<Draft> {
     let output = ToolOutput::error(&message);
     let error = SessionError { kind: ErrorKind::UnknownError, message, retry_status: RetryStatus::Exhausted };
     let mut drafts = vec![primary.draft(Event::SessionError { error })];
     for thread in &primary.state.threads {
-        let calls = thread.calls.iter();
+        let calls = thread.calls.iter().filter(|call| call.extra() == extra);
         let waiting =
             calls.filter(|call| matches!((&call.target, &call.stage), (Target::Sandbox(_), Stage::Allowed)));
         drafts.extend(waiting.map(|call| Draft {

@@ -61,10 +61,20 @@ pub(crate) struct Tally {
 pub(crate) struct Sandbox {
     /// The hand that this run's calls go to.
     pub hand: Option<HandId>,
+    /// The same for each extra environment, by name.
+    pub extras: BTreeMap<String, HandId>,
     /// Calls have run since what they made was last collected.
     pub unsettled: bool,
     /// How often in a row a hand was gone before a call reached it.
     pub losses: u32,
+}
+
+impl Sandbox {
+    /// The next call must find its hand again, which may have ended meanwhile.
+    fn let_go(&mut self) {
+        self.hand = None;
+        self.extras.clear();
+    }
 }
 
 #[derive(Default)]
@@ -139,7 +149,7 @@ impl State {
             Event::SessionIdle(_) => {
                 self.set_status(Status::Idle, entry.processed_at);
                 self.owes_idle = false;
-                self.sandbox.hand = None;
+                self.sandbox.let_go();
                 self.mcp.values_mut().for_each(|listing| listing.is_fresh = false);
             }
             Event::ThreadIdle { .. } => self.owes_idle = true,
@@ -159,19 +169,22 @@ impl State {
                 // The time for which no brain ran is not active time.
                 self.set_status(self.status, self.last_at);
                 self.running_since = self.running_since.map(|_| entry.processed_at);
-                self.sandbox.hand = None;
+                self.sandbox.let_go();
                 self.threads.iter_mut().flat_map(|thread| &mut thread.calls).for_each(OpenCall::orphan);
             }
             Event::SandboxReady { hand } => self.sandbox.hand = Some(*hand),
+            Event::ExtraReady { name, hand } => drop(self.sandbox.extras.insert(name.clone(), *hand)),
             Event::SandboxLost { hand, unsent } => {
                 self.sandbox.hand.take_if(|current| current == hand);
+                self.sandbox.extras.retain(|_, current| current != hand);
                 self.sandbox.losses += u32::from(unsent.is_some());
             }
             Event::SandboxSettled => self.sandbox.unsettled = false,
             Event::GuestEnded { lost: true } => self.sandbox.hand = None,
-            Event::ToolStarted { hand: Some(_), .. } | Event::GuestStarted { .. } => {
-                self.sandbox.unsettled = true
+            Event::ToolStarted { hand: Some(hand), .. } => {
+                self.sandbox.unsettled |= !self.sandbox.extras.values().any(|extra| extra == hand)
             }
+            Event::GuestStarted { .. } => self.sandbox.unsettled = true,
             Event::AgentToolResult { .. } => self.sandbox.losses = 0,
             Event::McpListed { server, tools } => {
                 let listing = self.mcp.entry(server.clone()).or_default();

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use reinsman_protocol::{Access, Builtin, Policy, Tool, ToolSpec};
 
-use crate::{builtin, part::At, state::Target, text::legal_name};
+use crate::{builtin, extras, part::At, state::Target, text::legal_name};
 
 pub(crate) struct Toolbox {
     pub specs: Arc<[ToolSpec]>,
@@ -36,7 +36,11 @@ impl Toolbox {
                         _ => !at.config().kind.is_program(),
                     };
                     for tool in Builtin::ALL.into_iter().filter(works) {
-                        shelf.add(tool.name(), builtin::spec(tool), tool.into(), toolset.access(tool));
+                        let (mut spec, target) = (builtin::spec(tool), Target::from(tool));
+                        if matches!(target, Target::Sandbox(_)) {
+                            extras::offer(&at.state.session, &mut spec);
+                        }
+                        shelf.add(tool.name(), spec, target, toolset.access(tool));
                     }
                 }
                 Tool::Custom(custom) => {

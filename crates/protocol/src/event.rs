@@ -148,6 +148,7 @@ events! {
     private "workspace.restored" FilesRestored,
     private "workspace.moved" FilesMoved(Move),
     private "sandbox.ready" SandboxReady { hand: HandId },
+    private "sandbox.extra_ready" ExtraReady { name: String, hand: HandId },
     /// The hand was found gone. A call that it never received waits for the next.
     private "sandbox.lost" SandboxLost { hand: HandId, unsent: Option<EventId> },
     /// The intent to run a call, on disk before the call runs.

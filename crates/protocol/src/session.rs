@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Agent, Budget, Decision, DeploymentId, EnvironmentId, Event, EventId, Input, Metadata, OutcomeState,
-    Resource, SelfHosted, SessionId, Spend, Timestamp, VaultId,
+    Agent, Budget, Decision, DeploymentId, EnvironmentId, Event, EventId, ExtraEnvironment, Input, Metadata,
+    OutcomeState, Resource, SelfHosted, SessionId, Spend, Timestamp, VaultId,
 };
 
 /// A session's definition: the first event of its log, amended by later ones.
@@ -27,6 +27,8 @@ pub struct Session {
     /// Its environment's, as it was when the session was made.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub self_hosted: Option<SelfHosted>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub extra_environments: Vec<ExtraEnvironment>,
 }
 
 impl Session {
@@ -43,6 +45,7 @@ impl Session {
             resources: Vec::new(),
             deployment: None,
             self_hosted: None,
+            extra_environments: Vec::new(),
         }
     }
 }

@@ -73,16 +73,21 @@ impl Runtime {
     /// The calls after `position` that may have changed something beyond the sandbox.
     async fn outside_effects(&self, session: SessionId, position: u64) -> Result<Vec<String>> {
         const MOST: usize = 100;
-        let (mut mcp_calls, mut effects, mut since) = (HashMap::new(), Vec::new(), None);
+        let (mut outside_calls, mut effects, mut since) = (HashMap::new(), Vec::new(), None);
         let note = |entry: Entry| {
             let is_later = entry.position > position;
             since.get_or_insert(entry.processed_at);
             match entry.event {
-                Event::AgentMcpToolUse(call) => drop(mcp_calls.insert(entry.id, call)),
-                Event::ToolStarted { call, .. } if let Some(call) = mcp_calls.remove(&call) => {
+                Event::AgentMcpToolUse(call) => {
                     let server = call.mcp_server_name.unwrap_or_default();
-                    effects.push(format!("a call of {} on the MCP server {server}", call.name));
+                    outside_calls
+                        .insert(entry.id, format!("a call of {} on the MCP server {server}", call.name));
                 }
+                Event::AgentToolUse(call) if let Some(extra) = &call.raw.extra => {
+                    outside_calls
+                        .insert(entry.id, format!("a call of {} in the environment {extra}", call.name));
+                }
+                Event::ToolStarted { call, .. } => effects.extend(outside_calls.remove(&call)),
                 Event::AgentCustomToolUse(call) if is_later => {
                     effects.push(format!("a call of the custom tool {}", call.name))
                 }

@@ -1,6 +1,7 @@
 //! The effects as they really happen: models, sandboxes, the network and the user's files.
 
 mod arrival;
+mod extras;
 mod files;
 mod frontmatter;
 mod guest;
@@ -231,13 +232,17 @@ impl Effects for Live {
 
     async fn retire(&self, session: SessionId) {
         self.guests.dismiss(session);
-        self.services.sandboxes.close(session).await;
+        for sandbox in self.services.sandboxes.extras_of(session).into_iter().chain([session]) {
+            self.services.sandboxes.close(sandbox).await;
+        }
     }
 
     async fn discard(&self, session: SessionId) {
         self.guests.dismiss(session);
-        if let Err(error) = self.services.sandboxes.discard(session).await {
-            tracing::warn!("the files of {session} could not all be erased: {error}");
+        for sandbox in self.services.sandboxes.extras_of(session).into_iter().chain([session]) {
+            if let Err(error) = self.services.sandboxes.discard(sandbox).await {
+                tracing::warn!("the files of {session} could not all be erased: {error}");
+            }
         }
     }
 }

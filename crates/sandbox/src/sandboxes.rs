@@ -159,6 +159,11 @@ impl Sandboxes {
         self.0.launcher.session_dir(session)
     }
 
+    /// The sandboxes of the session's extra environments that have files here.
+    pub fn extras_of(&self, session: SessionId) -> Vec<SessionId> {
+        session.extra_sandboxes().filter(|&extra| self.session_dir(extra).exists()).collect()
+    }
+
     pub fn data_dir(&self) -> &Path {
         &self.config().data_dir
     }

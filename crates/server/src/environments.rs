@@ -32,7 +32,7 @@ pub(crate) fn routes() -> Router<App> {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Environment {
     name: String,
-    description: Option<String>,
+    pub(crate) description: Option<String>,
     metadata: Metadata,
     /// The default one if it is self-hosted.
     config: EnvironmentConfig,

@@ -1,6 +1,7 @@
 //! Sessions: making, showing, changing and ending them.
 
 mod create;
+mod extras;
 mod list;
 mod outcomes;
 mod update;
@@ -103,6 +104,7 @@ pub(crate) fn to_public(stored: &StoredSession) -> Value {
         "title": session.title,
         "agent": session.agent.to_public(),
         "environment_id": environment_of(session),
+        "extra_environments": session.extra_environments,
         "metadata": session.metadata,
         "budget": session.budget,
         "resources": session.resources,

@@ -85,6 +85,10 @@ fn run(at: At<'_>, call: &OpenCall) -> Next {
              repeating it.",
         ),
         (_, Stage::Running { .. }) => Next::Wait(vec![Task::Call(call.id)]),
+        (Target::Sandbox(_), _) if let Some(name) = call.extra() => match at.state.sandbox.extras.get(name) {
+            Some(&hand) => start(Some(hand)),
+            None => Next::Wait(vec![Task::ProvisionExtra { name: name.to_owned() }]),
+        },
         (Target::Sandbox(_), _) if at.state.sandbox.hand.is_none() => Next::Wait(vec![Task::Provision]),
         (Target::Sandbox(_), _) if call.changes_files() && at.state.snapshot_due().is_some() => {
             Next::Wait(Vec::new())

@@ -7,7 +7,7 @@ use reinsman_protocol::{
 
 use super::{Draft, Next};
 use crate::{
-    Task,
+    Task, extras,
     guest::tools as guests,
     part::{At, Proposal, Verdict},
     parts::team,
@@ -103,6 +103,15 @@ pub(super) fn announce(
         let input = &guests::our_input(at, &call.name, &call.input);
         judge(at, &Proposal { id, name, input, offer, earlier }, &mut tool)?;
         return Ok(Event::AgentToolUse(tool));
+    }
+    if matches!(offer.target, Target::Sandbox(_)) {
+        match extras::chosen(&at.state.session, &call.input) {
+            Ok(extra) => tool.raw.extra = extra,
+            Err(why) => {
+                tool.raw.reason = Some(why);
+                return Ok(Event::AgentToolUse(tool));
+            }
+        }
     }
     judge(at, &Proposal { id, name: &call.name, input: &call.input, offer, earlier }, &mut tool)?;
     Ok(match &offer.target {

@@ -1,10 +1,11 @@
-//! Tells the model what the session has mounted, and what could not be.
+//! Tells the model what the session has mounted, what could not be, and where else it can run calls.
 
 use reinsman_protocol::{
     Agent, Attachment, Block, Entry, Event, MemoryAccess, Resource, ResourceSource, ToolOutput,
 };
 
 use crate::{
+    extras,
     part::{At, Part},
     state::OpenCall,
     text::abridged,
@@ -48,7 +49,9 @@ impl Part for Mounts {
         if at.state.session.self_hosted.is_none() {
             text += "\nFiles that you leave in /mnt/session/outputs go to the user.";
         }
-        (!lines.is_empty()).then_some(text)
+        let sections =
+            (!lines.is_empty()).then_some(text).into_iter().chain(extras::describe(&at.state.session));
+        sections.reduce(|first, second| format!("{first}\n\n{second}"))
     }
 }
 

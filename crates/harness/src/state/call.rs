@@ -118,8 +118,15 @@ impl OpenCall {
         }
     }
 
+    /// The extra environment that it runs in.
+    pub(crate) fn extra(&self) -> Option<&str> {
+        self.tool.raw.extra.as_deref()
+    }
+
+    /// Whether it may change what snapshots hold.
     pub(crate) fn changes_files(&self) -> bool {
         match self.target {
+            _ if self.extra().is_some() => false,
             Target::Guest => !["read", "glob", "grep"].contains(&self.tool.name.as_str()),
             _ => matches!(self.target, Target::Sandbox(Builtin::Bash | Builtin::Write | Builtin::Edit)),
         }

@@ -1,6 +1,6 @@
 //! One conversation with a model. A session has a primary thread, and one for each subagent.
 
-use std::sync::OnceLock;
+use std::{collections::BTreeMap, sync::OnceLock};
 
 use reinsman_protocol::{
     Agent, Block, Builtin, CallResult, Entry, Event, EventId, Failure, Finish, HandId, ModelErrorKind,
@@ -38,8 +38,8 @@ pub(crate) struct Thread {
     pub toolbox: OnceLock<Toolbox>,
     /// Messages that came while a reply or its results were due, which nothing may stand between.
     deferred: Vec<Item>,
-    /// The hand that has its shell, unless the model knows that the shell is gone.
-    shell: Option<HandId>,
+    /// The hand that has its shell, by extra environment, unless the model knows that the shell is gone.
+    shells: BTreeMap<Option<String>, HandId>,
 }
 
 #[derive(Clone, Copy)]
@@ -85,7 +85,7 @@ impl Thread {
             guest: Guest::default(),
             toolbox: OnceLock::new(),
             deferred: Vec::new(),
-            shell: None,
+            shells: BTreeMap::new(),
         }
     }
 
@@ -163,7 +163,7 @@ impl Thread {
             &Event::SandboxLost { unsent: Some(call), .. } => {
                 self.with_call(call, |call| call.stage = Stage::Allowed)
             }
-            Event::SandboxLost { unsent: None, .. } => self.shell = None,
+            Event::SandboxLost { unsent: None, hand } => self.shells.retain(|_, shell| shell != hand),
             Event::ContextEdited { edit } => {
                 self.view.edit(edit);
                 self.retry.failure = None;
@@ -213,12 +213,16 @@ impl Thread {
     }
 
     fn track_shell(&mut self, position: u64, call: EventId, hand: Option<HandId>) {
-        let is_bash =
-            self.calls.iter().any(|open| open.id == call && open.target == Target::Sandbox(Builtin::Bash));
-        if is_bash && std::mem::replace(&mut self.shell, hand).is_some_and(|earlier| Some(earlier) != hand) {
-            let note = "[The sandbox was replaced before this command. Files are kept; the shell's directory and \
-                        variables, and any running processes, were lost.]";
-            self.deferred.push(Item::note(position, note.into()));
+        let bash =
+            self.calls.iter().find(|open| open.id == call && open.target == Target::Sandbox(Builtin::Bash));
+        let Some((extra, hand)) = bash.map(|call| call.tool.raw.extra.clone()).zip(hand) else { return };
+        let files = if extra.is_some() { "may be gone" } else { "are kept" };
+        if self.shells.insert(extra, hand).is_some_and(|earlier| earlier != hand) {
+            let note = format!(
+                "[The sandbox was replaced before this command. Files {files}; the shell's directory and \
+                 variables, and any running processes, were lost.]"
+            );
+            self.deferred.push(Item::note(position, note));
         }
     }
 

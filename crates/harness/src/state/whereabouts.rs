@@ -31,6 +31,7 @@ impl Whereabouts {
     pub(super) fn apply(&mut self, entry: &Entry) {
         match &entry.event {
             Event::SandboxReady { hand } => (self.hand, self.has_files) = (Some(*hand), true),
+            Event::ExtraReady { .. } => self.has_files = true,
             Event::SnapshotTaken { covers, files: Ok(files) } => {
                 self.saved = Some(files.clone());
                 if *covers >= self.last_change {

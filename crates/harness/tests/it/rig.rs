@@ -221,6 +221,7 @@ impl Rig {
             Effect::ListTools { server } => {
                 Outcome::Listed { server: server.name().into(), tools: Ok(self.mcp_tools.clone()) }
             }
+            Effect::ProvisionExtra { name } => Outcome::ProvisionedExtra { name, hand: Ok(self.hand) },
             Effect::Provision => Outcome::Provisioned { hand: Ok(self.hand), errors: Vec::new() },
             Effect::Settle => Outcome::Settled { errors: Vec::new() },
             Effect::Survey(_) => Outcome::Surveyed(self.surroundings.clone()),

@@ -74,6 +74,9 @@ pub struct CallDetail {
     /// The worker of a self-hosted environment runs it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub by_worker: bool,
+    /// The name of the extra environment that it runs in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extra: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

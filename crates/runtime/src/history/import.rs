@@ -133,7 +133,8 @@ impl Reader {
         }
         // What it names of another machine's must not turn out to mean something here.
         (session.id, session.vault_ids, session.resources) = (SessionId::random(), Vec::new(), Vec::new());
-        (session.agent.skills, session.agent.team) = (Vec::new(), None);
+        (session.agent.skills, session.agent.team, session.extra_environments) =
+            (Vec::new(), None, Vec::new());
         if !matches!(&session.place, Place::Directory(path) if shows_nothing_else(path)) {
             session.place = Place::Copy { of: session.id };
         }

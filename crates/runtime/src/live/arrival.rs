@@ -30,6 +30,12 @@ impl Live {
         }
         let node = services.node.as_ref().map(|node| node.id().to_owned());
         let is_foreign = last.node.is_some() && node.is_some() && last.node != node;
+        if is_foreign {
+            // They are from before the session last went away.
+            for extra in services.sandboxes.extras_of(session.id) {
+                services.sandboxes.forget(extra).await.map_err(|error| unavailable(&error))?;
+            }
+        }
         let is_missing = !self.workspace(session).exists() || dir.join(ARRIVING).exists();
         let is_outdated = node.is_some() && last.is_rewound;
         let has_files = last.saved.is_some() || last.unsaved_calls > 0;

@@ -29,7 +29,7 @@ impl Actor {
         let environment = match session.place {
             // Only the installer of its packages gets the original's network.
             Place::Copy { .. } => only(Vec::new(), false),
-            _ => self.live.environment(session).await?,
+            _ => self.live.environment(&session.place).await?,
         };
         let mut rules = Rules::new(session.id, environment.networking);
         rules.mcp_urls.clone_from(&mcp_urls);
@@ -46,13 +46,13 @@ impl Actor {
 }
 
 impl Live {
-    /// What the session's sandbox has and may reach. A deleted environment allows nothing.
-    pub(super) async fn environment(&self, session: &Session) -> Result<EnvironmentConfig, String> {
+    /// What a sandbox in this place has and may reach. A deleted environment allows nothing.
+    pub(super) async fn environment(&self, place: &Place) -> Result<EnvironmentConfig, String> {
         #[derive(Deserialize)]
         struct Stored {
             config: EnvironmentConfig,
         }
-        let id = match session.place {
+        let id = match *place {
             Place::Environment(id) => id,
             Place::Directory(_) | Place::DirectoryCopy(_) => {
                 return Ok(only(self.owner.allowed_hosts.clone(), true));
@@ -60,7 +60,7 @@ impl Live {
             Place::Copy { of } => {
                 let original = self.services.store.session(of).await.map_err(|error| error.to_string())?;
                 let Some(original) = original else { return Ok(only(Vec::new(), false)) };
-                return Box::pin(self.environment(&original.session)).await;
+                return Box::pin(self.environment(&original.session.place)).await;
             }
         };
         let record = self.services.store.record("environment", &id.to_string()).await;

@@ -2,7 +2,9 @@
 
 use std::{
     collections::HashMap,
-    fs, io,
+    fs::{self, DirBuilder},
+    io,
+    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant},
@@ -91,15 +93,18 @@ impl Node {
     }
 
     pub(super) fn mark(&self, session: SessionId) {
-        if let Err(error) = fs::write(self.mark_of(session), &*self.id) {
+        let made = DirBuilder::new().recursive(true).mode(0o700).create(self.sandboxes.session_dir(session));
+        if let Err(error) = made.and_then(|()| fs::write(self.mark_of(session), &*self.id)) {
             tracing::warn!("the files of {session} may be left on this node when it moves: {error}");
         }
     }
 
     /// Erases this node's files of a session that has moved.
     pub(crate) async fn forget(&self, session: SessionId) {
-        if let Err(error) = self.sandboxes.forget(session).await {
-            tracing::warn!("the files of {session} could not all be erased: {error}");
+        for sandbox in self.sandboxes.extras_of(session).into_iter().chain([session]) {
+            if let Err(error) = self.sandboxes.forget(sandbox).await {
+                tracing::warn!("the files of {session} could not all be erased: {error}");
+            }
         }
     }
 

@@ -1,23 +1,23 @@
 //! An environment's packages.
 
 use reinsman_egress::Rules;
-use reinsman_protocol::{EnvironmentConfig, Packages, Session};
+use reinsman_protocol::{EnvironmentConfig, Packages, Place};
 use reinsman_sandbox::{Installer, Spec};
 
 use super::{performer::Actor, sandbox};
 
 impl Actor {
-    /// Gives a sandbox that is about to start the packages of the session's environment.
-    pub(super) async fn add_packages(&self, session: &Session, spec: &mut Spec) -> Result<(), String> {
-        let EnvironmentConfig { networking, packages } = self.live.environment(session).await?;
+    /// Gives a sandbox that is about to start the packages of its place's environment.
+    pub(super) async fn add_packages(&self, place: &Place, spec: &mut Spec) -> Result<(), String> {
+        let EnvironmentConfig { networking, packages } = self.live.environment(place).await?;
         if packages == Packages::default() {
             return Ok(());
         }
         let services = &self.live.services;
         let policy = format!("{networking:?}");
         // Other sessions get the layer too, so its installer has none of this one's secrets.
-        let gate = services.egress.gate(Rules::new(session.id, networking));
-        let installer = Installer { spec: sandbox::spec(session.id, &session.place, gate).await?, policy };
+        let gate = services.egress.gate(Rules::new(self.lease.session, networking));
+        let installer = Installer { spec: sandbox::spec(spec.session, place, gate).await?, policy };
         services.sandboxes.add_packages(spec, &packages, installer).await.map_err(|error| error.to_string())
     }
 }

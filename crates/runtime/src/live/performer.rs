@@ -9,7 +9,8 @@ use async_trait::async_trait;
 use reinsman_connectors::McpClient;
 use reinsman_harness::{Effect, Graded, Outcome, Retrieval, Whereabouts};
 use reinsman_protocol::{
-    Entry, ErrorKind, Event, EventId, Files, Move, RetryStatus, Session, SessionError, Timestamp, ToolOutput,
+    Entry, ErrorKind, Event, EventId, Files, Move, RetryStatus, Session, SessionError, SessionId, Timestamp,
+    ToolOutput,
 };
 use reinsman_sandbox::Hand;
 use reinsman_store::Lease;
@@ -22,6 +23,8 @@ pub(super) struct Actor {
     pub lease: Lease,
     /// Held while the session runs, which keeps its sandbox from being released.
     pub hand: Mutex<Option<Hand>>,
+    /// The same for its extra environments.
+    pub extras: Mutex<HashMap<SessionId, Hand>>,
     pub gate: CachedGate,
     /// Remote MCP servers, by URL.
     pub remote_servers: Mutex<HashMap<String, McpClient>>,
@@ -33,8 +36,13 @@ pub(super) struct Actor {
 
 impl Actor {
     pub(super) fn new(live: Arc<Live>, lease: Lease) -> Self {
-        let (hand, gate, remote_servers, guest, shared) = Default::default();
-        Self { live, lease, hand, gate, remote_servers, guest, shared }
+        let (hand, extras, gate, remote_servers, guest, shared) = Default::default();
+        Self { live, lease, hand, extras, gate, remote_servers, guest, shared }
+    }
+
+    pub(super) fn hands(&self) -> Vec<Hand> {
+        let main = lock(&self.hand).clone();
+        main.into_iter().chain(lock(&self.extras).values().cloned()).collect()
     }
 
     /// In a cluster it counts as taken once every node can reach it.
@@ -102,6 +110,10 @@ impl Performer for Actor {
                 Outcome::Heard(Box::pin(self.hear(session, turn, opening, answer)).await)
             }
             Effect::Provision => Box::pin(self.provision(session)).await,
+            Effect::ProvisionExtra { name } => {
+                let hand = Box::pin(self.provision_extra(session, &name)).await;
+                Outcome::ProvisionedExtra { name, hand }
+            }
             Effect::Settle => Outcome::Settled { errors: Box::pin(self.settle(session)).await },
             Effect::Survey(wanted) => Outcome::Surveyed(Box::pin(self.live.survey(session, wanted)).await),
             Effect::Retrieve { call, retrieval } => called(call, self.retrieve(*retrieval).await),
@@ -151,23 +163,27 @@ impl Performer for Actor {
     }
 
     async fn take_over(&self, session: &Session, calls: &[EventId]) {
-        if let Some(hand) = self.find_hand(session).await {
-            hand.retain(calls);
-        }
+        tokio::join!(self.find_hand(session), self.find_extras(session));
+        self.hands().iter().for_each(|hand| hand.retain(calls));
     }
 
     fn logged(&self, session: &Session, entry: &Entry) {
         self.live.services.telemetry.observe(session, entry);
         self.live.guests.follow(session.id, &entry.event);
-        match (&*lock(&self.hand), &entry.event) {
-            (Some(hand), Event::AgentToolResult { tool_use_id, .. }) => hand.release(*tool_use_id),
-            (Some(hand), Event::ThreadTerminated(thread)) => hand.close_shell(thread.session_thread_id),
+        match &entry.event {
+            Event::AgentToolResult { tool_use_id, .. } => {
+                self.hands().iter().for_each(|hand| hand.release(*tool_use_id))
+            }
+            Event::ThreadTerminated(thread) => {
+                self.hands().iter().for_each(|hand| hand.close_shell(thread.session_thread_id))
+            }
             _ => {}
         }
     }
 
     fn rest(&self) {
         lock(&self.hand).take();
+        lock(&self.extras).clear();
     }
 }
 

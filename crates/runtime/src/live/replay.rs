@@ -114,6 +114,11 @@ impl Player<'_> {
                 "the session's calls were made by another harness, whose tools a replay cannot run",
             ));
         }
+        if script.calls.values().any(|call| call.raw.extra.is_some()) {
+            return Err(failed(
+                "the session ran calls in an extra environment, whose files were not recorded",
+            ));
+        }
         let mut harness = Harness::new(&entries[0], live, 0).expect("a recording begins with its session");
         let follows_files = self.options.start.is_none();
         if let Some(files) = self.first_files(&script).await? {

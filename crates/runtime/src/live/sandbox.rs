@@ -49,7 +49,7 @@ impl Actor {
 
     async fn open(&self, session: &Session, mounts: &mut Mounts<'_>) -> Result<Hand, String> {
         let mut spec = spec(session.id, &session.place, self.gate(session).await?).await?;
-        self.add_packages(session, &mut spec).await?;
+        self.add_packages(&session.place, &mut spec).await?;
         if self.live.services.sandboxes.backend() == Backend::Bwrap {
             spec.mounts.extend(lend::find(session).and_then(|program| program.mount()));
         }
@@ -73,8 +73,7 @@ impl Actor {
         tool: Builtin,
         input: &Object,
     ) -> Outcome {
-        let held = lock(&self.hand).clone().filter(|held| held.id() == hand);
-        let result = match held {
+        let result = match self.hands().into_iter().find(|held| held.id() == hand) {
             Some(held) => held.execute(call, thread, tool, input).await,
             None => Err(Lost { sent: false }),
         };

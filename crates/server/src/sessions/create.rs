@@ -58,6 +58,7 @@ pub(crate) async fn plan(
     session.title = title(fields.take("title"))?;
     session.budget = budget(fields.take("budget"))?;
     fields.take("metadata").patch(&mut session.metadata)?;
+    super::extras::add(app, &mut session, fields.take("extra_environments")).await?;
     session.vault_ids = vaults(app, fields.take("vault_ids")).await?;
     resources.add_all(app, &mut session, fields.take("resources")).await?;
     fields.take("async_tools").optional(|it| it.object(async_tools))?;

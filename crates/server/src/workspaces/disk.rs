@@ -65,8 +65,11 @@ impl Meter {
                 let bytes = match self.folders.get(&id) {
                     Some(known) if known.log_length == log_length => known.bytes,
                     _ => {
-                        let dir = services.sandboxes.session_dir(id);
-                        tokio::task::spawn_blocking(|| size_of(dir)).await.unwrap_or_default()
+                        let sandboxes = stored.session.extras().map(|(_, extra)| extra).chain([id]);
+                        let dirs = Vec::from_iter(sandboxes.map(|id| services.sandboxes.session_dir(id)));
+                        tokio::task::spawn_blocking(|| dirs.into_iter().map(size_of).sum())
+                            .await
+                            .unwrap_or_default()
                     }
                 };
                 folders.insert(id, Folder { log_length, bytes });
