@@ -58,6 +58,14 @@ need_environment() {
   "$1/bin/pip" install --quiet --disable-pip-version-check --requirement "$2"
 }
 
+# need_local_model TOOLS: the tests' Python packages, llama.cpp and a tiny model, all put in the environment.
+need_local_model() {
+  need_environment "$1/python" tests/requirements.txt
+  need_llama "$1/llama"
+  export PATH=$1/python/bin:$PATH:$1/llama/bin SMOL_GGUF=$1/smol.gguf
+  [ -f "$SMOL_GGUF" ] || python tests/local_model/make_model.py "$SMOL_GGUF"
+}
+
 # need_llama PREFIX: puts conda-forge's build of llama.cpp in PREFIX, unless llama-server is at hand.
 need_llama() {
   need_conda "$1" llama-server 'llama.cpp * cpu*'

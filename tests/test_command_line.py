@@ -239,3 +239,15 @@ def test_doctor_passes_here_and_names_the_remedy_when_something_is_missing(model
     assert process.returncode == 1
     assert "ANTHROPIC_BASE_URL" in stdout
     assert "remedy:" in stdout
+
+
+def test_bash_completes_commands_and_flags(model, project):
+    script = cli(model, project, "completions", "bash").stdout
+
+    def complete(*words):
+        ask = f'COMP_WORDS=(reinsman {" ".join(words)}); COMP_CWORD={len(words)}; _reinsman reinsman "{words[-1]}"'
+        shell = ["bash", "-c", f'eval "$(cat)"; {ask}; echo "${{COMPREPLY[@]}}"']
+        return subprocess.run(shell, input=script, capture_output=True, text=True, check=True).stdout.split()
+
+    assert complete("se") == ["serve", "sessions"]
+    assert complete("run", "--max-c") == ["--max-cost"]

@@ -88,6 +88,8 @@ enum Command {
     Doctor(Box<doctor::Args>),
     /// Print the JSON Schema of the configuration file.
     Schema,
+    /// Print the script that completes this command in a shell.
+    Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
@@ -137,6 +139,12 @@ async fn execute(cli: Cli) -> Result<ExitCode> {
         Some(Command::Doctor(args)) => doctor::run(*args, &data_dir).await,
         Some(Command::Schema) => {
             terminal::print(format!("{:#}", Config::schema()))?;
+            Ok(ExitCode::SUCCESS)
+        }
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "reinsman", &mut script);
+            terminal::print(String::from_utf8_lossy(&script))?;
             Ok(ExitCode::SUCCESS)
         }
     }
