@@ -1,6 +1,6 @@
 """How long the call that forks a served session takes, by the size of its workspace.
 
-PYTHONPATH=tests REINSMAN_BIN=target/release/reinsman python benchmarks/fork.py
+scripts/bench fork
 """
 
 from __future__ import annotations

@@ -246,12 +246,16 @@ def test_a_short_run_of_chaos(tmp_path, postgres, s3):
 
 def test_a_session_that_moves_is_told_of_its_extra_environment(cluster, model):
     first = cluster.node()
-    session = first.session(extra_body={"extra_environments": [{"name": "lab", "environment_id": first.environment().id}]})
-    model.script = in_turn(Reply(calls=[Call("bash", {"command": "ls; touch f", "environment": "lab"})]))
+    session = first.session(
+        extra_body={"extra_environments": [{"name": "lab", "environment_id": first.environment().id}]}
+    )
+    look = [Reply(calls=[Call("bash", {"command": "ls; touch f", "environment": "lab"})]) for _ in range(3)]
+    model.script = steps(look[0], say("One."), look[1], say("Two."), look[2])
     session.turn()
     session = through(cluster.node(), session)
     session.turn()
     assert session.results()[-1] == "f\n", "it stays with its files"
     first.kill()
     session.turn()
-    assert session.results()[-1] == "(no output)" and "Files may be gone" in model.turns[-1].text
+    assert session.results()[-1] == "(no output)"
+    assert "Files may be gone" in model.turns[-1].text

@@ -42,7 +42,8 @@ def test_each_environment_has_its_own_files_and_shell(product, model):
     request = model.turns[0].body
     assert "- lab: Has the compiler." in str(request["system"])
     choices = {it["name"]: it["input_schema"]["properties"].get("environment") for it in request["tools"]}
-    assert choices["grep"]["enum"] == ["main", "lab", "spare"] and choices["web_fetch"] is None
+    assert choices["grep"]["enum"] == ["main", "lab", "spare"]
+    assert choices["web_fetch"] is None
     assert [it["name"] for it in session.retrieve().extra_environments] == ["lab", "spare"]
 
     assert len(list((product.data / "sandboxes").glob("sesn_*"))) == 2, "`spare` was never needed"
@@ -94,9 +95,11 @@ def test_going_back_leaves_an_extra_environment_alone_and_says_so(product, model
     fork = Session(product.api, product.http.post(f"{route}/fork", json=moment).json()["id"])
     model.script = in_turn(bash_in("lab", "cat f || true"))
     session.turn()
+    model.script = in_turn(bash_in("lab", "cat f || true"))
     fork.turn()
     assert session.results()[-1] == "two\n"
-    assert "No such file" in fork.results()[-1] and "Files may be gone" in model.turns[-1].text
+    assert "No such file" in fork.results()[-1]
+    assert "Files may be gone" in model.turns[-1].text
 
 
 def test_what_cannot_work_is_refused(product):

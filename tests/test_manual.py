@@ -7,6 +7,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
+import anthropic
 import pytest
 
 from rig import bash, binary, cli, in_turn
@@ -16,7 +17,13 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 
 # These never end, or need a cluster, another program or a model that can really work. Other tests run their like.
-ONLY_PARSED = re.compile(r"^reinsman( (serve|worker|migrate|eval|ablate|sprint) |$)|--sandbox |--harness |apikey_…")
+ONLY_PARSED = re.compile(r"^reinsman( (serve|worker|migrate|eval|ablate|sprint) |$)|--sandbox |--harness |keys revoke")
+BLANKS = {
+    "/backups/": "../",
+    "apikey_…": "apikey_" + "0" * 32,
+    "$URL": "http://host",
+    "$ENVIRONMENT": "env_" + "0" * 32,
+}
 ONLY_COMPILED = re.compile(r"webhooks\.unwrap|work\.worker")
 
 
@@ -35,7 +42,11 @@ def commands(block):
 @pytest.mark.parametrize("block", [it for it in examples("sh") if list(commands(it.values[0]))])
 def test_commands(block, model, project):
     model.script = in_turn(bash("echo made > file"))
-    env = {**clean_env(model, project.parent / "home"), "REINSMAN_MODEL": MODEL, "GITHUB_TOKEN": "a-token-of-some-length"}
+    env = {
+        **clean_env(model, project.parent / "home"),
+        "REINSMAN_MODEL": MODEL,
+        "GITHUB_TOKEN": "a-token-of-some-length",
+    }
     (project / "tests").mkdir()
 
     def run(words):
@@ -44,11 +55,13 @@ def test_commands(block, model, project):
         return done.stdout
 
     session = re.search(r"sesn_\w+", run(["run", "--json", "go"]))[0]
+    for blank, filled in {"$id": session, **BLANKS}.items():
+        block = block.replace(blank, filled)
     for words in commands(block):
         if ONLY_PARSED.search(" ".join(words) + " " * (len(words) > 1)):
             run([*words[1:], "--help"])
         else:
-            output = run([word.replace("$id", session).replace("/backups/", "../") for word in words[1:]])
+            output = run(words[1:])
             if "export" in words:
                 (project / "tests/rename.jsonl").write_text(output)
 
@@ -61,7 +74,7 @@ def test_python(block, product, project, monkeypatch):
     monkeypatch.chdir(project)
     (project / "sales.csv").write_text("a,b\n")
     agent, environment = product.agent(), product.environment()
-    names = {"anthropic": __import__("anthropic"), "URL": product.url, "KEY": product.key, "token": os.urandom(8).hex()}
+    names = {"anthropic": anthropic, "URL": product.url, "KEY": product.key, "token": os.urandom(8).hex()}
     names |= {"client": product.sdk, "api": product.api, "agent": agent, "session": product.session(agent, environment)}
     exec(code, names | dict.fromkeys(["environment", "online", "offline"], environment))
 
@@ -94,7 +107,8 @@ def test_rust(model, project):
     model.script = lambda request: in_turn(*([bash("echo new >> file")] if "Make" in request.text else []))(request)
     command, env = Path(binary()).parent / "examples/manual", clean_env(model, project.parent / "home")
     printed = subprocess.run(command, cwd=project, env=env, stdout=subprocess.PIPE, text=True, check=True).stdout
-    assert "+new" in printed and printed.endswith("paused after the model\n")
+    assert "+new" in printed
+    assert printed.endswith("paused after the model\n")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -1,7 +1,7 @@
 //! The manual's fragments, in one program. It wants an `agent.toml` in the current directory.
 
 use reinsman::extend::{Body, Harness, HarnessTurn, Message, Part, Prompt, async_trait};
-use reinsman::{Agent, Config, PausePoint};
+use reinsman::{Agent, Config, harness::PausePoint};
 
 /// Shows the model only the last result.
 struct Forgetful;
@@ -16,9 +16,10 @@ impl Harness for Forgetful {
             let reply = turn.ask(prompt).await?;
             match reply.parts.first() {
                 Some(Part::Call(call)) => news = turn.call(&call.name, call.input.clone()).await.content,
-                _ => return Ok(turn.say(reply.text()).await),
+                _ => break turn.say(reply.text()).await,
             }
         }
+        Ok(())
     }
 }
 
