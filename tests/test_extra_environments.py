@@ -102,6 +102,26 @@ def test_going_back_leaves_an_extra_environment_alone_and_says_so(product, model
     assert "Files may be gone" in model.turns[-1].text
 
 
+def test_a_call_for_an_environment_that_the_session_lacks_runs_nowhere(product, model):
+    session = product.session()
+    model.script = steps(bash_in("lab", "touch f"), bash("ls"))
+    session.turn()
+    refused, listed = session.results()
+    assert ("must be one of: main." in refused, listed) == (True, "(no output)")
+
+
+def test_a_narrowed_environment_holds_from_the_next_turn(product, model):
+    with Host() as host:
+        environment = product.environment([host.address])
+        session = product.session(environment=environment, extra_body=extras(lab=environment))
+        for _ in range(2):
+            model.script = in_turn(bash(f"curl -s {host.url}"), bash_in("lab", f"curl -s {host.url}"))
+            session.turn()
+            closed = {"type": "cloud", "networking": {"type": "limited", "allowed_hosts": []}}
+            product.api.environments.update(environment.id, config=closed)
+    assert ["hello from the host" in text for text in session.results()] == [True, True, False, False]
+
+
 def test_what_cannot_work_is_refused(product):
     cloud = product.environment()
     office = product.api.environments.create(name=os.urandom(4).hex(), config={"type": "self_hosted"})

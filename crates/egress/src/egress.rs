@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::{
     AuditEntry, Gate, RateLimit, Result, Rules, UpstreamProxy, Vault, VaultError, audit::Audit, probe,
-    tls::Trust,
+    standing::Standings, tls::Trust,
 };
 
 /// The proxy. Cheap to make and to clone.
@@ -33,6 +33,7 @@ pub(crate) struct Shared {
     pub trust: Trust,
     pub upstream: Matcher,
     pub rate_limit: RateLimit,
+    pub standings: Standings,
 }
 
 impl Egress {
@@ -44,6 +45,7 @@ impl Egress {
             audit: Arc::new(Audit::new(config.store)),
             upstream: config.upstream.matcher()?,
             rate_limit: config.rate_limit,
+            standings: Standings::default(),
         })))
     }
 

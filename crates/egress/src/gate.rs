@@ -1,14 +1,9 @@
 //! One session's way out. Every request, the sandbox's or the brain's, is admitted, sent and audited here.
 
-use std::{
-    collections::HashMap,
-    path::PathBuf,
-    sync::{Arc, Mutex},
-    time::Instant,
-};
+use std::{path::PathBuf, sync::Arc, time::Instant};
 
 use bytes::Bytes;
-use futures::future::{self, BoxFuture, FutureExt};
+use futures::future::{BoxFuture, FutureExt};
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use reinsman_protocol::{Networking, Resource, SessionId, VaultId};
 use tokio::{
@@ -24,9 +19,10 @@ use crate::{
     full,
     hosts::{Host, Target},
     lock, oauth,
-    policy::{Bucket, Policy, Reach},
+    policy::{Policy, Reach},
     proxy,
     secrets::Secrets,
+    standing::Standing,
     swap,
     vault::Bearer,
 };
@@ -104,8 +100,7 @@ pub(crate) struct State {
     /// The session whose trail gets the entries, if there is one.
     audited: Option<SessionId>,
     ask: Option<Ask>,
-    answers: Mutex<HashMap<Host, future::Shared<BoxFuture<'static, bool>>>>,
-    bucket: Mutex<Bucket>,
+    standing: Arc<Standing>,
     connections: Semaphore,
 }
 
@@ -124,9 +119,11 @@ impl Gate {
             audited: audited.then_some(rules.session),
             ask: rules.ask.clone(),
             local: rules.local.clone(),
+            standing: match audited {
+                true => shared.standings.of(rules.session, shared.rate_limit),
+                false => Standing::new(shared.rate_limit),
+            },
             secrets: Secrets::new(shared.vault.clone(), rules),
-            answers: Mutex::default(),
-            bucket: Mutex::new(Bucket::new(shared.rate_limit, Instant::now())),
             connections: Semaphore::new(MAX_CONNECTIONS),
             shared,
         }))
@@ -202,7 +199,7 @@ impl Gate {
     ) -> Result<Route> {
         let now = Instant::now();
         {
-            let mut bucket = lock(&self.0.bucket);
+            let mut bucket = lock(&self.0.standing.bucket);
             if !bucket.take(now) {
                 let limited = Err(Error::RateLimited);
                 return if bucket.should_report(now) {
@@ -228,7 +225,7 @@ impl Gate {
     async fn ask(&self, host: &Host) -> Option<Reach> {
         let ask = self.0.ask.as_ref()?;
         let question = || ask(host.to_string()).shared();
-        let answer = lock(&self.0.answers).entry(host.clone()).or_insert_with(question).clone();
+        let answer = lock(&self.0.standing.answers).entry(host.clone()).or_insert_with(question).clone();
         // A person who is shown a name cannot tell that it leads into their own network.
         answer.await.then_some(if matches!(host, Host::Address(_)) { Reach::Named } else { Reach::Public })
     }

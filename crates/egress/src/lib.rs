@@ -15,6 +15,7 @@ mod policy;
 mod probe;
 mod proxy;
 mod secrets;
+mod standing;
 mod swap;
 mod tls;
 mod vault;

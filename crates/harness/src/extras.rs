@@ -12,10 +12,9 @@ pub(crate) fn offer(session: &Session, spec: &mut ToolSpec) {
     }
 }
 
-/// The extra environment that a call names, if any.
+/// The extra environment that a call names, if any. One that the session lacks must not turn into `main`.
 pub(crate) fn chosen(session: &Session, input: &Object) -> Result<Option<String>, String> {
-    let named = input.get(ENVIRONMENT_ARGUMENT).filter(|_| !session.extra_environments.is_empty());
-    match named {
+    match input.get(ENVIRONMENT_ARGUMENT) {
         None | Some(Value::Null) => Ok(None),
         Some(Value::String(name)) if names(session).contains(&name.as_str()) => {
             Ok(Some(name.clone()).filter(|name| name != MAIN_ENVIRONMENT))

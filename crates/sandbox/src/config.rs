@@ -121,7 +121,7 @@ pub enum Lifetime {
     EndWithProcess,
 }
 
-/// A session's sandbox. It is read when one is provisioned: to change a live one, close it first.
+/// A session's sandbox. A live one takes only a new `tunnel`: to change the rest, close it first.
 #[derive(Clone)]
 pub struct Spec {
     pub session: SessionId,

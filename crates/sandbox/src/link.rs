@@ -63,6 +63,7 @@ pub(crate) struct Link {
     pub(crate) id: HandId,
     /// For a sandbox whose files are not on this machine.
     pub(crate) mirror: Option<Arc<Mirror>>,
+    tunnel: Mutex<Option<Tunnel>>,
     outbox: mpsc::Sender<Vec<u8>>,
     streams: Arc<Streams>,
     next_stream: AtomicU32,
@@ -108,6 +109,7 @@ impl Link {
         let link = Arc::new(Self {
             id: transport.id,
             mirror,
+            tunnel: Mutex::new(tunnel),
             outbox,
             streams: Streams::new(move |frame| drop(post(&sender, &stopper, frame))),
             next_stream: AtomicU32::new(1),
@@ -125,9 +127,9 @@ impl Link {
         tokio::spawn(async move {
             let _ended = this.ended.clone().drop_guard();
             let ending = tokio::select! {
-                Err(error) = this.listen(transport.reader, tunnel.as_ref()) => this.judge(&error),
+                Err(error) = this.listen(transport.reader) => this.judge(&error),
                 Err(error) = speak(transport.writer, frames) => this.judge(&error),
-                Some(()) = accept(transport.proxy, tunnel.as_ref()) => Ending::Faulty,
+                Some(()) = this.accept(transport.proxy) => Ending::Faulty,
                 () = this.until_silent() => Ending::Faulty,
                 Some(ending) = stopped.recv() => ending,
             };
@@ -229,7 +231,31 @@ impl Link {
         let _ = self.stop.try_send(Ending::Faulty);
     }
 
-    async fn listen(&self, reader: impl AsyncRead + Unpin, tunnel: Option<&Tunnel>) -> io::Result<()> {
+    /// Later connections go this way.
+    pub(crate) fn reroute(&self, tunnel: Option<Tunnel>) {
+        *lock(&self.tunnel) = tunnel;
+    }
+
+    fn send_out(&self, connection: Connection) {
+        let tunnel = lock(&self.tunnel).clone();
+        if let Some(tunnel) = tunnel {
+            tunnel(connection);
+        }
+    }
+
+    async fn accept(&self, proxy: Option<TcpListener>) -> Option<()> {
+        let (proxy, places) = (proxy?, Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+        loop {
+            let place = places.clone().acquire_owned().await.ok()?;
+            match proxy.accept().await {
+                Ok((socket, _)) => self.send_out(Connection::direct(socket, place)),
+                // This process may be out of descriptors for a moment.
+                Err(_) => sleep(Duration::from_millis(100)).await,
+            }
+        }
+    }
+
+    async fn listen(&self, reader: impl AsyncRead + Unpin) -> io::Result<()> {
         let mut reader = BufReader::new(reader);
         // The hand keeps to the cap itself, but may learn that a connection ended before our side is dropped.
         let places = Arc::new(Semaphore::new(2 * MAX_CONNECTIONS));
@@ -248,8 +274,8 @@ impl Link {
                 }
                 ToBrain::Connected(id) if id % 2 == 0 => {
                     let stream = self.streams.open(id)?;
-                    if let (Some(tunnel), Ok(place)) = (tunnel, places.clone().try_acquire_owned()) {
-                        tunnel(Connection::carried(stream, place));
+                    if let Ok(place) = places.clone().try_acquire_owned() {
+                        self.send_out(Connection::carried(stream, place));
                     }
                 }
                 ToBrain::Pong => {}
@@ -316,18 +342,6 @@ async fn speak(mut writer: impl AsyncWrite + Unpin, mut frames: mpsc::Receiver<V
         writer.flush().await?;
     }
     Ok(())
-}
-
-async fn accept(proxy: Option<TcpListener>, tunnel: Option<&Tunnel>) -> Option<()> {
-    let (proxy, tunnel, places) = (proxy?, tunnel?, Arc::new(Semaphore::new(MAX_CONNECTIONS)));
-    loop {
-        let place = places.clone().acquire_owned().await.ok()?;
-        match proxy.accept().await {
-            Ok((socket, _)) => tunnel(Connection::direct(socket, place)),
-            // This process may be out of descriptors for a moment.
-            Err(_) => sleep(Duration::from_millis(100)).await,
-        }
-    }
 }
 
 async fn read_frame(reader: &mut (impl AsyncRead + Unpin)) -> io::Result<(Header, Vec<u8>)> {

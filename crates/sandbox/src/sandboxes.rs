@@ -56,12 +56,13 @@ impl Sandboxes {
         self.admit(spec)?;
         let mut seat = self.seat(spec.session).await;
         if let Some(link) = seat.live().filter(|link| link.mirror.is_none()) {
-            return Hand::hold(link, token);
+            return Hand::hold(link.clone(), token).inspect(|_| link.reroute(spec.tunnel.clone()));
         }
         let spec = spec.clone();
         finish(async move {
             if let Some(link) = seat.attach(token, spec.tunnel.clone(), false).await? {
                 let hand = Hand::hold(link.clone(), token)?;
+                link.reroute(spec.tunnel.clone());
                 match mirror::run(&link, Job::Refresh(mirror::mounts_of(&spec))).await {
                     Ok(()) => return Ok(hand),
                     Err(error) if link.is_connected() => return Err(error.into()),

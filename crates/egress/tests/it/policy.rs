@@ -145,9 +145,12 @@ async fn each_session_has_a_rate_limit_of_its_own() {
     let egress =
         Egress::new(Config { rate_limit: RateLimit { per_second: 0, burst: 2 }, ..rig.config(&key(1)) })
             .unwrap();
-    for _ in 0..2 {
-        let script = format!("curl -s -o /dev/null -w '%{{http_code}} ' '{}/[1-3]'", host.url);
-        assert_eq!(shell(&egress.gate(rig.rules(&["localhost"])), &script).await, "200 200 429 ");
+    let (one, mut other) = (rig.rules(&["localhost"]), rig.rules(&["localhost"]));
+    other.session = reinsman_protocol::SessionId::random();
+    let gates = [one.clone(), other, one].map(|rules| egress.gate(rules));
+    let script = format!("curl -s -o /dev/null -w '%{{http_code}} ' '{}/[1-3]'", host.url);
+    for (gate, expected) in gates.iter().zip(["200 200 429 ", "200 200 429 ", "429 429 429 "]) {
+        assert_eq!(shell(gate, &script).await, expected);
     }
 }
 

@@ -15,33 +15,29 @@ use super::{Live, performer::Actor};
 #[derive(Default)]
 pub(super) struct CachedGate(tokio::sync::Mutex<Option<MadeGate>>);
 
-/// A gate, and the MCP URLs and resources that it was made for, which can change.
-type MadeGate = (Gate, Vec<String>, Vec<Resource>);
+/// A gate, and what it was made from that can change.
+type MadeGate = (Gate, (Networking, Vec<String>, Vec<Resource>));
 
 impl Actor {
     pub(super) async fn gate(&self, session: &Session) -> Result<Gate, String> {
-        let (mut cached, mcp_urls) = (self.gate.0.lock().await, self.live.mcp_urls(session));
-        if let Some((gate, urls, resources)) = &*cached
-            && (urls, resources) == (&mcp_urls, &session.resources)
-        {
-            return Ok(gate.clone());
-        }
         let environment = match session.place {
             // Only the installer of its packages gets the original's network.
             Place::Copy { .. } => only(Vec::new(), false),
             _ => self.live.environment(&session.place).await?,
         };
+        let (mut cached, mcp_urls) = (self.gate.0.lock().await, self.live.mcp_urls(session));
+        let made_from = (environment.networking.clone(), mcp_urls.clone(), session.resources.clone());
+        if let Some((gate, _)) = cached.as_ref().filter(|(_, earlier)| *earlier == made_from) {
+            return Ok(gate.clone());
+        }
         let mut rules = Rules::new(session.id, environment.networking);
-        rules.mcp_urls.clone_from(&mcp_urls);
+        rules.mcp_urls = mcp_urls;
         rules.vault_ids.clone_from(&session.vault_ids);
         rules.resources.clone_from(&session.resources);
         rules.secrets.clone_from(&self.live.owner.secrets);
         rules.ask.clone_from(&self.live.owner.ask);
         rules.local = Some(self.live.guests.model_endpoint(session.id));
-        Ok(cached
-            .insert((self.live.services.egress.gate(rules), mcp_urls, session.resources.clone()))
-            .0
-            .clone())
+        Ok(cached.insert((self.live.services.egress.gate(rules), made_from)).0.clone())
     }
 }
 

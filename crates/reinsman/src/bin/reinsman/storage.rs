@@ -46,6 +46,17 @@ impl DatabaseUrl {
         }
     }
 
+    /// Says when it makes a store, since the directory may be mistyped.
+    pub(crate) async fn open_or_begin(&self, data_dir: &Path) -> Result<Database> {
+        if self.database_url.is_none() && !SqliteStore::exists(data_dir) {
+            crate::terminal::note(format!(
+                "{} held no reinsman data, so this begins a new store.",
+                data_dir.display()
+            ));
+        }
+        self.open(data_dir, USUAL_LEASE).await
+    }
+
     /// For a command that would do nothing useful to a store that it has just made.
     pub(crate) async fn open_existing(&self, data_dir: &Path) -> Result<Database> {
         if self.database_url.is_none() && !SqliteStore::exists(data_dir) {

@@ -10,7 +10,7 @@ use reinsman_store::{self as store, Record, RecordQuery, Store, WorkspaceLimits,
 use serde_json::{Value, json};
 
 use crate::{
-    storage::{DatabaseUrl, USUAL_LEASE},
+    storage::DatabaseUrl,
     terminal::{clipped, note, print, print_json},
 };
 
@@ -80,7 +80,7 @@ pub(crate) struct Changes {
 struct Limit(Option<NonZeroU32>);
 
 pub(crate) async fn keys(args: Args<KeysCommand>, data_dir: &Path) -> Result<ExitCode> {
-    let store = &*args.database.open(data_dir, USUAL_LEASE).await?.into_store();
+    let store = &*args.database.open_or_begin(data_dir).await?.into_store();
     match args.command {
         KeysCommand::Create { name, workspace } => {
             let (key, secret) = Keys::create(store, workspace, &name).await?;
@@ -119,7 +119,7 @@ pub(crate) async fn keys(args: Args<KeysCommand>, data_dir: &Path) -> Result<Exi
 }
 
 pub(crate) async fn workspaces(args: Args<WorkspacesCommand>, data_dir: &Path) -> Result<ExitCode> {
-    let store = &*args.database.open(data_dir, USUAL_LEASE).await?.into_store();
+    let store = &*args.database.open_or_begin(data_dir).await?.into_store();
     let names = match args.command {
         WorkspacesCommand::Set { workspace, changes } => {
             changes.apply(&*store.within(&workspace)).await?;
