@@ -1,5 +1,6 @@
 //! From the runs with and without each part to verdicts, and to the leaner harness that they support.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -10,7 +11,7 @@ use crate::{
 /// The most repeats of a task.
 pub const MAX_REPEATS: u32 = 10_000;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Ablation {
     pub parts: Vec<Part>,
     /// The loss in pass rate that does not matter.
@@ -20,7 +21,7 @@ pub struct Ablation {
 }
 
 /// What happens to one model when one part is off, or all the dead weight together.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     pub without: Vec<Part>,
     pub score: Score,
@@ -29,7 +30,7 @@ pub struct Finding {
     pub verdict: Verdict,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "verdict", rename_all = "snake_case")]
 pub enum Verdict {
     EarnsItsKeep {
@@ -43,7 +44,7 @@ pub enum Verdict {
     SuiteTooHard,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Benefit {
     PassRate,

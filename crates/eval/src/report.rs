@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, path::Path};
 
 use reinsman_protocol::Object;
 use reinsman_store::Store;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -14,7 +15,7 @@ use crate::{
     trial::{by_task, tally},
 };
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
     pub id: String,
     pub suite: String,
@@ -34,8 +35,9 @@ pub struct Report {
     pub trials: Vec<Trial>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "ReportStatus")]
 pub enum Status {
     /// Under way, interrupted or killed.
     #[default]
@@ -46,7 +48,7 @@ pub enum Status {
     Finished,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ModelReport {
     pub model: String,
     /// With no part off.
@@ -57,7 +59,7 @@ pub struct ModelReport {
     pub leaner: Vec<Part>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Comparison {
     /// The baseline's.
     pub id: String,
@@ -69,7 +71,7 @@ pub struct Comparison {
     pub left_out: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Moved {
     pub task: String,
     /// Passes and judged runs.

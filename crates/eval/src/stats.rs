@@ -1,12 +1,13 @@
 //! Estimates with their intervals. `alpha` is the chance that an interval may miss the truth.
 
 use distrs::{Normal, StudentsT};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The `alpha` of a whole report.
 pub const ALPHA: f64 = 0.05;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Interval {
     pub value: f64,
     pub low: f64,
@@ -37,7 +38,7 @@ pub fn pass_rate(tasks: &[(u32, u32)]) -> Option<Interval> {
 }
 
 /// Pairs of runs of the same task under two conditions, and those of them that disagree.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Pairs {
     pub pairs: u32,
     /// Passed only under the second.

@@ -6,6 +6,7 @@ use std::{
 };
 
 use reinsman_protocol::SessionId;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -13,7 +14,7 @@ use crate::{
     stats::{self, Interval, Pairs},
 };
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Trial {
     pub model: String,
     /// The parts that were switched off.
@@ -32,7 +33,7 @@ pub struct Trial {
     pub used: Used,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Passed,
@@ -42,7 +43,7 @@ pub enum Outcome {
     Error,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Used {
     pub tokens: f64,
     /// US dollars at list price.
@@ -50,7 +51,7 @@ pub struct Used {
     pub seconds: f64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Score {
     pub passed: u32,
     pub failed: u32,
@@ -62,7 +63,7 @@ pub struct Score {
 }
 
 /// What changed from one set of runs to another, on these tasks. Runs are paired by task and repeat.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Change {
     #[serde(flatten)]
     pub pairs: Pairs,

@@ -7,7 +7,8 @@ use serde_json::Value;
 use crate::{AgentId, HarnessConfig, Object};
 
 /// One version of an agent. A session keeps the one it began with.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "LoggedAgent")]
 pub struct Agent {
     pub id: AgentId,
     pub version: u32,
@@ -48,13 +49,13 @@ impl Agent {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ModelConfig {
     pub id: String,
     pub effort: Option<EffortConfig>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct EffortConfig {
     #[serde(rename = "type")]
@@ -73,7 +74,7 @@ pub enum Effort {
     Max,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type")]
 pub enum Tool {
     #[serde(rename = "agent_toolset_20260401")]
@@ -84,7 +85,7 @@ pub enum Tool {
     Custom(CustomTool),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Toolset {
     pub default_config: Access,
     pub configs: Vec<BuiltinConfig>,
@@ -100,7 +101,7 @@ impl Toolset {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BuiltinConfig {
     pub name: Builtin,
     #[serde(flatten)]
@@ -110,7 +111,7 @@ pub struct BuiltinConfig {
 }
 
 /// The options of `web_fetch` and `web_search`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct WebOptions {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub allowed_domains: Option<Vec<String>>,
@@ -122,7 +123,7 @@ pub struct WebOptions {
     pub user_location: Option<Value>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Builtin {
     Bash,
@@ -162,7 +163,7 @@ impl Builtin {
 }
 
 /// Whether a tool is offered, and whether a call needs approval.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Access {
     pub enabled: bool,
     pub permission_policy: Policy,
@@ -174,7 +175,7 @@ impl Default for Access {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Policy {
     AlwaysAllow,
@@ -183,7 +184,7 @@ pub enum Policy {
     Auto,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct McpToolset {
     pub mcp_server_name: String,
     pub default_config: Access,
@@ -197,14 +198,14 @@ impl McpToolset {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct McpToolConfig {
     pub name: String,
     #[serde(flatten)]
     pub access: Access,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
 pub enum McpServer {
     Url {
@@ -225,7 +226,7 @@ impl McpServer {
 }
 
 /// A tool that the client runs.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CustomTool {
     pub name: String,
@@ -235,14 +236,14 @@ pub struct CustomTool {
     pub permission_policy: Option<Policy>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SkillRef {
     pub skill_id: String,
     pub version: String,
 }
 
 /// The API's `multiagent`: those to whom a coordinator may send work, each in a thread of its own.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Team {
     /// None of them has a team of its own.
     pub agents: Vec<Agent>,
@@ -253,7 +254,7 @@ pub struct Team {
 }
 
 /// In which of the API's two shapes a team was given, and so is shown.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TeamForm {
     Coordinator,

@@ -1,5 +1,6 @@
 //! What a session's sandbox has and may reach.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -8,7 +9,7 @@ pub struct EnvironmentConfig {
     pub packages: Packages,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Networking {
     #[default]
@@ -21,7 +22,7 @@ pub enum Networking {
 }
 
 /// In the order in which they are installed.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Packages {
     pub apt: Vec<String>,
     pub cargo: Vec<String>,

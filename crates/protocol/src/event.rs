@@ -4,6 +4,7 @@
 mod detail;
 mod entry;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{detail::*, entry::*};
@@ -14,13 +15,16 @@ use crate::{
 
 macro_rules! events {
     ($($(#[$doc:meta])* $audience:ident $kind:literal $name:ident $({ $($fields:tt)* })? $(($inner:ty))?,)*) => {
-        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
         #[serde(tag = "type")]
         pub enum Event {
             $($(#[$doc])* #[serde(rename = $kind)] $name $({ $($fields)* })? $(($inner))?,)*
         }
 
         impl Event {
+            /// Each `type`, and whether it [is public](Self::is_public).
+            pub const KINDS: &[(&str, bool)] = &[$(($kind, events!(@pick $audience))),*];
+
             /// The event's `type`.
             pub fn kind(&self) -> &'static str {
                 match self { $(Self::$name { .. } => $kind,)* }
@@ -28,13 +32,12 @@ macro_rules! events {
 
             /// Whether the API knows this kind. Strict clients must never meet the others.
             pub fn is_public(&self) -> bool {
-                let (public, private) = (true, false);
-                match self { $(Self::$name { .. } => events!(@pick $audience public private),)* }
+                match self { $(Self::$name { .. } => events!(@pick $audience),)* }
             }
         }
     };
-    (@pick public $public:ident $private:ident) => { $public };
-    (@pick private $public:ident $private:ident) => { $private };
+    (@pick public) => { true };
+    (@pick private) => { false };
 }
 
 events! {

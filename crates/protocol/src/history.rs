@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Spend;
 
 /// The snapshots of a session's files at one moment.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Files {
     pub workspace: String,
     /// Only a served session has outputs.
@@ -15,7 +16,7 @@ pub struct Files {
 }
 
 /// The session goes on as it was just after position `to`. What lies between stays in the log, undone.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Rewind {
     pub to: u64,
     /// What the workspace is to be made equal to; `None` leaves it as it is.
@@ -55,7 +56,7 @@ impl Undone {
 }
 
 /// A machine has taken a session's files over.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Move {
     /// `None` outside a cluster.
     pub node: Option<String>,

@@ -1,10 +1,11 @@
 //! An outcome: work that is graded against a rubric, and revised until it satisfies it.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{EventId, FileId, OutcomeId, Timestamp};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct OutcomeDefinition {
     pub outcome_id: OutcomeId,
     pub description: String,
@@ -13,7 +14,7 @@ pub struct OutcomeDefinition {
 }
 
 /// The server replaces a file by its text on receipt.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Rubric {
     Text { content: String },
@@ -31,7 +32,7 @@ impl Rubric {
 }
 
 /// How far an outcome has come, as a session shows it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename = "outcome_evaluation")]
 pub struct OutcomeState {
     pub outcome_id: OutcomeId,
@@ -43,7 +44,7 @@ pub struct OutcomeState {
     pub completed_at: Option<Timestamp>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OutcomeResult {
     Running,
@@ -55,7 +56,7 @@ pub enum OutcomeResult {
     Interrupted,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct OutcomeEvaluation {
     pub outcome_id: OutcomeId,
     pub iteration: u32,

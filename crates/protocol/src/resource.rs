@@ -1,10 +1,11 @@
 //! What is mounted into a session's sandbox. A repository's token is in the vault, never here.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{FileId, ResourceId, Timestamp};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Resource {
     pub id: ResourceId,
     pub mount_path: String,
@@ -14,7 +15,7 @@ pub struct Resource {
     pub source: ResourceSource,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum ResourceSource {
     File { file_id: FileId },
@@ -22,7 +23,7 @@ pub enum ResourceSource {
     MemoryStore(Attachment),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Checkout {
     Branch { name: String },
@@ -30,7 +31,7 @@ pub enum Checkout {
 }
 
 /// A memory store in a session, with the name and description that it had when the session was made.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Attachment {
     pub memory_store_id: String,
     pub access: MemoryAccess,
@@ -39,7 +40,7 @@ pub struct Attachment {
     pub instructions: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum MemoryAccess {
     #[default]

@@ -2,10 +2,11 @@
 
 use std::{fmt, ops::AddAssign, time::Duration};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Tokens of one model request, or a sum of them. `input_tokens` leaves out the cached ones.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Usage {
     pub input_tokens: u64,
     pub output_tokens: u64,
@@ -41,7 +42,7 @@ impl AddAssign for Usage {
 }
 
 /// Money at list price, in billionths of a US dollar.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Cost(u64);
 
 impl Cost {
@@ -69,18 +70,19 @@ impl fmt::Display for Cost {
 }
 
 /// Money as the API writes it: whole cents in a string.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "WireAmount", into = "WireAmount")]
 pub struct Amount(pub Cost);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct WireAmount {
+    #[schemars(pattern(r"^[0-9]+$"))]
     amount: String,
     currency: Currency,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 enum Currency {
     #[serde(rename = "USD")]
     Usd,
@@ -107,7 +109,7 @@ impl From<Amount> for WireAmount {
 }
 
 /// The most that a session may spend.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Budget {
     Limit { max_list_cost: Amount },
@@ -121,7 +123,7 @@ impl Budget {
 }
 
 /// All that a session or a thread has used.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Spend {
     pub tokens: Usage,
     /// What the providers charge: tokens and searches.

@@ -1,11 +1,12 @@
 //! Self-hosted environments: what a server asks of `reinsman worker`, and what it hears back.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Builtin, EventId, McpServer, Object, Session, ThreadId, ToolOutput, ToolSpec};
 
 /// An environment whose tools are run by workers, and not by the server.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SelfHosted {
     /// The URLs of the MCP servers that are reached through the worker.
     pub relayed_mcp_servers: Vec<String>,
@@ -20,7 +21,7 @@ impl Session {
 }
 
 /// All that should be under way for a session. An order that is no longer listed is over.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Orders {
     pub orders: Vec<Order>,
     /// Nothing more will be ordered until a client sends something.
@@ -29,13 +30,13 @@ pub struct Orders {
     pub version: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Order {
     pub id: EventId,
     pub job: Job,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Job {
     /// Its result is sent as `user.tool_result`. The others get an [`Answer`].
@@ -54,7 +55,7 @@ pub enum Job {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Answer {
     Output(ToolOutput),

@@ -34,7 +34,7 @@ impl Default for Subagents {
 /// Who decides one property of a subagent. Where the model may but does not, it is the parent's.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-#[schemars(rename = "Axis of {T}")]
+#[schemars(rename = "Axis_of_{T}")]
 #[non_exhaustive]
 pub enum Axis<T, Item = T> {
     /// Pinned, and hidden from the model.

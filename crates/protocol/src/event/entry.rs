@@ -1,10 +1,11 @@
 //! An event with its place in a log, and one that still waits for a place.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Event, EventId, Permission, SessionId, ThreadId, Timestamp};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
     /// Dense, from 0.
     pub position: u64,
