@@ -6,11 +6,7 @@ mod tools;
 
 use std::num::NonZeroU32;
 
-use axum::{
-    Json, Router,
-    extract::State,
-    routing::{get, post},
-};
+use axum::{Json, extract::State};
 use reinsman_protocol::{Agent, Metadata, SkillRef};
 use reinsman_store::{Kind, Record, RecordQuery, Write};
 use serde::{Deserialize, Serialize};
@@ -20,18 +16,32 @@ use self::roster::Roster;
 use crate::{
     App, deployments,
     documents::{self, Document, Stored},
-    http::{Commit, Error, Field, Fields, Id, Paging, Query, Reply, Result, retrying},
+    http::{Commit, Error, Field, Fields, Id, Paging, Query, Reply, Result, Route, retrying},
+    openapi::shapes,
     skills,
 };
 
 const VERSION: Kind = "agent_version";
 
-pub(crate) fn routes() -> Router<App> {
-    Router::new()
-        .route("/v1/agents", post(create).get(documents::list::<SavedAgent>))
-        .route("/v1/agents/{id}", get(retrieve).post(update))
-        .route("/v1/agents/{id}/archive", post(archive))
-        .route("/v1/agents/{id}/versions", get(versions))
+pub(crate) fn routes() -> Vec<Route> {
+    vec![
+        Route::post("agents.create", "/v1/agents", create)
+            .takes::<shapes::AgentParams>()
+            .gives::<shapes::Agent>(),
+        Route::get("agents.list", "/v1/agents", documents::list::<SavedAgent>)
+            .query::<shapes::ArchiveListing>()
+            .gives::<shapes::Page<shapes::Agent>>(),
+        Route::get("agents.retrieve", "/v1/agents/{agent_id}", retrieve)
+            .query::<shapes::AgentQuery>()
+            .gives::<shapes::Agent>(),
+        Route::post("agents.update", "/v1/agents/{agent_id}", update)
+            .takes::<shapes::AgentChange>()
+            .gives::<shapes::Agent>(),
+        Route::post("agents.archive", "/v1/agents/{agent_id}/archive", archive).gives::<shapes::Agent>(),
+        Route::get("agents.versions.list", "/v1/agents/{agent_id}/versions", versions)
+            .query::<shapes::Listing<100>>()
+            .gives::<shapes::Page<shapes::Agent>>(),
+    ]
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

@@ -6,11 +6,7 @@ mod runs;
 mod schedule;
 mod template;
 
-use axum::{
-    Router,
-    extract::State,
-    routing::{get, post},
-};
+use axum::extract::State;
 use reinsman_outbox::Notice;
 use reinsman_protocol::{DeploymentId, Metadata, Timestamp};
 use reinsman_store::{Kind, Record, RecordQuery, Write};
@@ -22,19 +18,45 @@ use self::{schedule::Schedule, template::Template};
 use crate::{
     App, agenda,
     documents::{self, Document, Stored},
-    http::{Commit, Error, Field, Fields, Id, Paging, Query, Reply, Result, retrying},
+    http::{Commit, Error, Field, Fields, Id, Paging, Query, Reply, Result, Route, retrying},
+    openapi::shapes,
 };
 
-pub(crate) fn routes() -> Router<App> {
-    Router::new()
-        .route("/v1/deployments", post(create).get(list))
-        .route("/v1/deployments/{id}", get(documents::retrieve::<Deployment>).post(update))
-        .route("/v1/deployments/{id}/archive", post(archive))
-        .route("/v1/deployments/{id}/pause", post(pause))
-        .route("/v1/deployments/{id}/unpause", post(unpause))
-        .route("/v1/deployments/{id}/run", post(run::by_hand))
-        .route("/v1/deployment_runs", get(runs::list))
-        .route("/v1/deployment_runs/{id}", get(documents::retrieve::<runs::Run>))
+pub(crate) fn routes() -> Vec<Route> {
+    vec![
+        Route::post("deployments.create", "/v1/deployments", create)
+            .takes::<shapes::DeploymentParams>()
+            .gives::<shapes::Deployment>(),
+        Route::get("deployments.list", "/v1/deployments", list)
+            .query::<shapes::DeploymentListing>()
+            .gives::<shapes::Page<shapes::Deployment>>(),
+        Route::get(
+            "deployments.retrieve",
+            "/v1/deployments/{deployment_id}",
+            documents::retrieve::<Deployment>,
+        )
+        .gives::<shapes::Deployment>(),
+        Route::post("deployments.update", "/v1/deployments/{deployment_id}", update)
+            .takes::<shapes::DeploymentChange>()
+            .gives::<shapes::Deployment>(),
+        Route::post("deployments.archive", "/v1/deployments/{deployment_id}/archive", archive)
+            .gives::<shapes::Deployment>(),
+        Route::post("deployments.pause", "/v1/deployments/{deployment_id}/pause", pause)
+            .gives::<shapes::Deployment>(),
+        Route::post("deployments.unpause", "/v1/deployments/{deployment_id}/unpause", unpause)
+            .gives::<shapes::Deployment>(),
+        Route::post("deployments.run", "/v1/deployments/{deployment_id}/run", run::by_hand)
+            .gives::<shapes::DeploymentRun>(),
+        Route::get("deployment_runs.list", "/v1/deployment_runs", runs::list)
+            .query::<shapes::RunListing>()
+            .gives::<shapes::Page<shapes::DeploymentRun>>(),
+        Route::get(
+            "deployment_runs.retrieve",
+            "/v1/deployment_runs/{deployment_run_id}",
+            documents::retrieve::<runs::Run>,
+        )
+        .gives::<shapes::DeploymentRun>(),
+    ]
 }
 
 /// Its record is on the [`agenda`] while it is active and has a schedule.

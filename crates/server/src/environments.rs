@@ -2,11 +2,7 @@
 
 use std::net::IpAddr;
 
-use axum::{
-    Router,
-    extract::State,
-    routing::{get, post},
-};
+use axum::extract::State;
 use reinsman_protocol::{
     EnvironmentConfig, EnvironmentId, McpServer, Metadata, Networking, Packages, SelfHosted,
 };
@@ -18,15 +14,40 @@ use url::{Host, Url};
 use crate::{
     App,
     documents::{self, Document, Stored},
-    http::{Commit, Error, Field, Fields, Id, Reply, Result, retrying},
+    http::{Commit, Error, Field, Fields, Id, Reply, Result, Route, retrying},
+    openapi::shapes,
 };
 
-pub(crate) fn routes() -> Router<App> {
-    let one = get(documents::retrieve::<Environment>).post(update).delete(documents::delete::<Environment>);
-    Router::new()
-        .route("/v1/environments", post(create).get(documents::list::<Environment>))
-        .route("/v1/environments/{id}", one)
-        .route("/v1/environments/{id}/archive", post(documents::archive::<Environment>))
+pub(crate) fn routes() -> Vec<Route> {
+    vec![
+        Route::post("environments.create", "/v1/environments", create)
+            .takes::<shapes::EnvironmentParams>()
+            .gives::<shapes::Environment>(),
+        Route::get("environments.list", "/v1/environments", documents::list::<Environment>)
+            .query::<shapes::ArchiveListing>()
+            .gives::<shapes::Page<shapes::Environment>>(),
+        Route::get(
+            "environments.retrieve",
+            "/v1/environments/{environment_id}",
+            documents::retrieve::<Environment>,
+        )
+        .gives::<shapes::Environment>(),
+        Route::post("environments.update", "/v1/environments/{environment_id}", update)
+            .takes::<shapes::EnvironmentChange>()
+            .gives::<shapes::Environment>(),
+        Route::delete(
+            "environments.delete",
+            "/v1/environments/{environment_id}",
+            documents::delete::<Environment>,
+        )
+        .gives::<shapes::DeletedEnvironment>(),
+        Route::post(
+            "environments.archive",
+            "/v1/environments/{environment_id}/archive",
+            documents::archive::<Environment>,
+        )
+        .gives::<shapes::Environment>(),
+    ]
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -72,7 +93,8 @@ async fn update(State(app): State<App>, Id(id): Id<String>, commit: Commit, body
         let stored = Stored::<Environment>::find_live(&app, &id).await?;
         let amended = body.clone().object(|fields| stored.document.clone().amended(fields))?;
         if amended.self_hosted.is_some() != stored.document.self_hosted.is_some() {
-            return Err(Error::invalid("config.type", "cannot be changed; make another environment"));
+            let refusal = Error::invalid("config.type", "cannot be changed; make another environment");
+            return Err(refusal.coded(Some("invalid_config_type_change")));
         }
         if amended == stored.document {
             return commit.reply(Vec::new(), stored.to_public()).await;

@@ -1,6 +1,6 @@
 //! The reports of `reinsman eval` and `reinsman ablate`, which can only be read.
 
-use axum::{Json, Router, extract::State, routing::get};
+use axum::{Json, extract::State};
 use reinsman_eval::{Report, stored_report};
 use reinsman_store::Kind;
 use serde_json::{Value, json};
@@ -8,11 +8,20 @@ use serde_json::{Value, json};
 use crate::{
     App,
     documents::{self, Document, Stored},
-    http::{Id, Query, Reply},
+    http::{Id, Query, Reply, Route},
+    openapi::shapes,
 };
 
-pub(crate) fn routes() -> Router<App> {
-    Router::new().route("/v1/evals", get(documents::list::<Report>)).route("/v1/evals/{id}", get(retrieve))
+pub(crate) fn routes() -> Vec<Route> {
+    vec![
+        Route::get("evals.list", "/v1/evals", documents::list::<Report>)
+            .about("List the reports of `eval` and `ablate`")
+            .query::<shapes::ArchiveListing>()
+            .gives::<shapes::Page<shapes::Eval>>(),
+        Route::get("evals.retrieve", "/v1/evals/{eval_id}", retrieve)
+            .about("Show a report with its trials")
+            .gives::<shapes::Eval>(),
+    ]
 }
 
 impl Document for Report {

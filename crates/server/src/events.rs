@@ -5,45 +5,71 @@ mod content;
 mod denied;
 pub(crate) mod inputs;
 mod list;
+mod page;
 mod stream;
 mod unseen;
 
-use axum::{
-    Extension, Router,
-    extract::State,
-    http::header::CONTENT_TYPE,
-    response::IntoResponse,
-    routing::{get, post},
-};
+use axum::{Extension, extract::State, response::Response};
 use reinsman_protocol::{Entry, Event, Input, SessionId, Status, Stop, StopReason, ThreadId};
 use reinsman_store::{EventQuery, Order, Page, StoredSession, Write};
 use serde::Deserialize;
 use serde_json::json;
 
+use self::page::{BATCH, JsonPage};
 pub(crate) use self::{attach::attach_files, unseen::Unseen};
 use crate::{
     App,
-    http::{Commit, Error, Field, Id, Query, Reply, Result},
+    http::{Commit, Error, Field, Id, Query, Reply, Result, Route},
+    openapi::shapes,
     sessions, threads,
     work::{self, Worker},
 };
 
-pub(crate) fn routes() -> Router<App> {
-    Router::new()
-        .route("/v1/sessions/{id}/events", post(send).get(list::list))
-        .route("/v1/sessions/{id}/events/stream", get(stream::stream))
-        .route("/v1/sessions/{id}/threads/{thread}/events", get(list::list))
-        .route("/v1/sessions/{id}/threads/{thread}/stream", get(stream::stream))
-        .route("/v1/sessions/{id}/compact", post(compact))
-        .route("/v1/sessions/{id}/resume", post(resume))
-        .route("/v1/sessions/{id}/log", get(log))
+pub(crate) fn routes() -> Vec<Route> {
+    vec![
+        Route::post("sessions.events.send", "/v1/sessions/{session_id}/events", send)
+            .takes::<shapes::EventsParams>()
+            .gives::<shapes::SentEvents>(),
+        Route::get("sessions.events.list", "/v1/sessions/{session_id}/events", list::list)
+            .query::<shapes::EventListing>()
+            .gives::<shapes::Page<shapes::Event>>(),
+        Route::get("sessions.events.stream", "/v1/sessions/{session_id}/events/stream", stream::stream)
+            .query::<shapes::StreamQuery>()
+            .header("Last-Event-ID")
+            .gives_as::<shapes::StreamedEvent>("text/event-stream"),
+        Route::get(
+            "sessions.threads.events.list",
+            "/v1/sessions/{session_id}/threads/{thread_id}/events",
+            list::list,
+        )
+        .query::<shapes::EventListing>()
+        .gives::<shapes::Page<shapes::Event>>(),
+        Route::get(
+            "sessions.threads.events.stream",
+            "/v1/sessions/{session_id}/threads/{thread_id}/stream",
+            stream::stream,
+        )
+        .query::<shapes::StreamQuery>()
+        .header("Last-Event-ID")
+        .gives_as::<shapes::StreamedEvent>("text/event-stream"),
+        Route::post("sessions.compact", "/v1/sessions/{session_id}/compact", compact)
+            .about("Summarise the conversation")
+            .gives::<shapes::SentCommands>(),
+        Route::post("sessions.resume", "/v1/sessions/{session_id}/resume", resume)
+            .about("Go on from a pause")
+            .gives::<shapes::SentCommands>(),
+        Route::get("sessions.log", "/v1/sessions/{session_id}/log", log)
+            .about("Read the raw log by position")
+            .query::<shapes::LogQuery>()
+            .gives::<shapes::LogPage>(),
+    ]
 }
 
 /// The ids in the path of a list or stream, which may be one thread's.
 #[derive(Deserialize)]
 struct Scope {
-    id: SessionId,
-    thread: Option<ThreadId>,
+    session_id: SessionId,
+    thread_id: Option<ThreadId>,
 }
 
 async fn send(
@@ -108,31 +134,26 @@ async fn enqueue(app: &App, stored: &StoredSession, commit: Commit, inputs: Vec<
 }
 
 /// Entries by position, private ones too. `next_from` says where to go on if the page was cut short.
-async fn log(State(app): State<App>, Id(id): Id<SessionId>, mut query: Query) -> Result<impl IntoResponse> {
-    const PAGE_BYTES: usize = 8 << 20;
-    const ENTRIES_AT_ONCE: u64 = 32;
-
+async fn log(State(app): State<App>, Id(id): Id<SessionId>, mut query: Query) -> Result<Response> {
     let (from, to) = (query.take("from")?.unwrap_or(0), query.take("to")?.unwrap_or(u64::MAX));
     query.finish()?;
     if to < from {
         return Err(Error::invalid("to", "must not be less than `from`"));
     }
     let end = sessions::find(&app, id).await?.length.min(to);
-    let (mut data, mut next) = (Vec::new(), from);
-    while next < end && data.len() < PAGE_BYTES {
-        let entries = app.store().slice(id, next, end.min(next + ENTRIES_AT_ONCE)).await?;
+    let (mut page, mut next) = (JsonPage::default(), from);
+    while next < end && !page.is_full() {
+        let entries = app.store().slice(id, next, end.min(next + BATCH as u64)).await?;
         if entries.is_empty() {
             return Err(Error::not_found("session", id));
         }
         for entry in entries {
-            if data.len() < PAGE_BYTES {
-                data.extend((next > from).then_some(b','));
-                serde_json::to_writer(&mut data, &entry).expect("an entry was JSON when it was read");
+            if !page.is_full() {
+                page.push(&entry);
                 next += 1;
             }
         }
     }
     app.unseen.seen(id, next);
-    let tail = format!(r#"],"next_from":{}}}"#, json!((next < end).then_some(next)));
-    Ok(([(CONTENT_TYPE, "application/json")], [br#"{"data":["#, &data[..], tail.as_bytes()].concat()))
+    Ok(page.finish("next_from", (next < end).then_some(next)))
 }

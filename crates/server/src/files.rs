@@ -3,13 +3,7 @@
 mod list;
 mod upload;
 
-use axum::{
-    Router,
-    extract::State,
-    http::StatusCode,
-    response::Response,
-    routing::{get, post},
-};
+use axum::{extract::State, http::StatusCode, response::Response};
 use reinsman_protocol::Timestamp;
 use reinsman_runtime::live::stored::files::{FILE, File};
 use reinsman_store::{Blob, Kind, Page, Record, RecordQuery, Write};
@@ -18,17 +12,28 @@ use serde_json::{Value, json};
 use crate::{
     App,
     documents::{self, Document, Stored},
-    http::{self, Error, Id, Query, Result},
+    http::{self, Error, Id, Query, Result, Route},
+    openapi::shapes,
 };
 
 /// A record under a file, whose `created_at` is when the file expires.
 const EXPIRY: Kind = "file_expiry";
 
-pub(crate) fn routes() -> Router<App> {
-    Router::new()
-        .route("/v1/files", post(upload::upload).get(list::list))
-        .route("/v1/files/{id}", get(documents::retrieve::<File>).delete(documents::delete::<File>))
-        .route("/v1/files/{id}/content", get(download))
+pub(crate) fn routes() -> Vec<Route> {
+    vec![
+        Route::post("files.upload", "/v1/files", upload::upload)
+            .takes_as::<shapes::FileForm>("multipart/form-data")
+            .gives::<shapes::File>(),
+        Route::get("files.list", "/v1/files", list::list)
+            .query::<shapes::FileListing>()
+            .gives::<shapes::FileList>(),
+        Route::get("files.retrieve_metadata", "/v1/files/{file_id}", documents::retrieve::<File>)
+            .gives::<shapes::File>(),
+        Route::delete("files.delete", "/v1/files/{file_id}", documents::delete::<File>)
+            .gives::<shapes::DeletedFile>(),
+        Route::get("files.download", "/v1/files/{file_id}/content", download)
+            .gives_as::<shapes::Binary>("*/*"),
+    ]
 }
 
 impl Document for File {

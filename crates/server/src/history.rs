@@ -4,12 +4,7 @@ mod files;
 mod prompt;
 mod transfer;
 
-use axum::{
-    Router,
-    extract::State,
-    http::StatusCode,
-    routing::{get, post},
-};
+use axum::{extract::State, http::StatusCode};
 use reinsman_protocol::{EventId, SessionId};
 use reinsman_runtime::{Extent, Fork, HistoryError, live::Records};
 use reinsman_store::Write;
@@ -17,20 +12,47 @@ use serde_json::json;
 
 use crate::{
     App,
-    http::{Commit, Error, Field, Fields, Id, Reply, Result},
+    http::{Commit, Error, Field, Fields, Id, Reply, Result, Route},
+    openapi::shapes,
     sessions,
 };
 
-pub(crate) fn routes() -> Router<App> {
-    Router::new()
-        .route("/v1/sessions/{id}/fork", post(fork))
-        .route("/v1/sessions/{id}/rewind", post(rewind))
-        .route("/v1/sessions/{id}/diff", get(files::diff))
-        .route("/v1/sessions/{id}/tree", get(files::tree))
-        .route("/v1/sessions/{id}/tree/content", get(files::content))
-        .route("/v1/sessions/{id}/prompt", get(prompt::prompt))
-        .route("/v1/sessions/{id}/export", get(transfer::export))
-        .route("/v1/sessions/import", post(transfer::import))
+pub(crate) fn routes() -> Vec<Route> {
+    vec![
+        Route::post("sessions.fork", "/v1/sessions/{session_id}/fork", fork)
+            .about("Make a new session from the history and files as of an event")
+            .takes::<shapes::ForkParams>()
+            .gives::<shapes::ForkedSession>(),
+        Route::post("sessions.rewind", "/v1/sessions/{session_id}/rewind", rewind)
+            .about("Go back to an event")
+            .takes::<shapes::RewindParams>()
+            .gives::<shapes::RewoundSession>(),
+        Route::get("sessions.diff", "/v1/sessions/{session_id}/diff", files::diff)
+            .about("Compare the files of two moments")
+            .query::<shapes::DiffQuery>()
+            .gives::<shapes::Diff>(),
+        Route::get("sessions.tree.list", "/v1/sessions/{session_id}/tree", files::tree)
+            .about("List a directory as of an event")
+            .query::<shapes::TreeQuery>()
+            .gives::<shapes::Tree>(),
+        Route::get("sessions.tree.download", "/v1/sessions/{session_id}/tree/content", files::content)
+            .about("Download a file as of an event")
+            .query::<shapes::ContentQuery>()
+            .gives_as::<shapes::Binary>("application/octet-stream"),
+        Route::get("sessions.prompt", "/v1/sessions/{session_id}/prompt", prompt::prompt)
+            .about("Show what the model saw at a step")
+            .query::<shapes::PromptQuery>()
+            .gives::<shapes::Prompt>(),
+        Route::get("sessions.export", "/v1/sessions/{session_id}/export", transfer::export)
+            .about("Export a session")
+            .query::<shapes::ExportQuery>()
+            .gives_as::<shapes::Binary>("application/jsonl"),
+        Route::post("sessions.import", "/v1/sessions/import", transfer::import)
+            .about("Make a session from an export")
+            .query::<shapes::ImportQuery>()
+            .takes_as::<shapes::Binary>("application/jsonl")
+            .gives::<shapes::ForkedSession>(),
+    ]
 }
 
 async fn fork(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit, body: Field) -> Reply {

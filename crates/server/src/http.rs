@@ -1,4 +1,4 @@
-//! What all routes share: errors, reading a request, paging, and committing exactly once.
+//! What all routes share: their table, errors, reading a request, paging, and committing exactly once.
 
 mod body;
 mod commit;
@@ -7,8 +7,10 @@ mod drain;
 mod error;
 mod field;
 mod form;
+mod listen;
 mod paging;
 mod query;
+mod route;
 
 pub(crate) use self::{
     body::{next_chunk, too_large},
@@ -18,8 +20,10 @@ pub(crate) use self::{
     error::*,
     field::*,
     form::*,
+    listen::*,
     paging::*,
     query::*,
+    route::*,
 };
 
 /// What most routes answer.

@@ -15,6 +15,7 @@ mod http;
 mod keys;
 mod memory_stores;
 mod models;
+mod openapi;
 mod resources;
 mod sessions;
 mod skills;
@@ -27,7 +28,7 @@ mod workspaces;
 
 use std::{io, sync::Arc, time::Duration};
 
-use axum::{Json, Router, middleware, routing::get, serve::ListenerExt};
+use axum::{Json, Router, middleware};
 use reinsman_egress::Vault;
 use reinsman_runtime::{Runtime, live::Services};
 use reinsman_store::Store;
@@ -36,7 +37,11 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 pub use self::keys::{Key, Keys};
-use self::workspaces::{Limits, Workspaces};
+use self::{
+    http::Route,
+    openapi::shapes,
+    workspaces::{Limits, Workspaces},
+};
 
 /// How long requests under way may take to finish at shutdown. A client that reads nothing gets no more.
 const GRACE: Duration = Duration::from_secs(1);
@@ -58,10 +63,8 @@ pub async fn serve(
     let workspaces = Workspaces::new(app, keys);
     tokio::spawn(closing.clone().run_until_cancelled_owned(deployments::keep_schedules(workspaces.clone())));
     tokio::spawn(closing.clone().run_until_cancelled_owned(webhooks::keep_delivering(workspaces.clone())));
-    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-    let served = axum::serve(listener, routes(workspaces).into_make_service());
     tokio::select! {
-        served = served.with_graceful_shutdown(closing.clone().cancelled_owned()) => served,
+        () = http::listen(listener, routes(workspaces), closing.clone()) => Ok(()),
         () = async {
             shutdown.await;
             closing.cancel();
@@ -72,8 +75,8 @@ pub async fn serve(
 
 /// What needs no key.
 fn routes(workspaces: Workspaces) -> Router {
-    Router::new()
-        .route("/healthz", get(async || Json(json!({ "status": "ok" }))).fallback(http::no_such_method))
+    http::router(open_routes())
+        .method_not_allowed_fallback(http::no_such_method)
         .fallback(workspaces::enter)
         .layer(middleware::from_fn(http::identify))
         .layer(middleware::map_request(http::drain_if_unread))
@@ -82,28 +85,42 @@ fn routes(workspaces: Workspaces) -> Router {
 
 /// What a key opens. Each workspace has these routes with an `app` of its own.
 fn api(app: App) -> Router {
-    Router::new()
-        .merge(agents::routes())
-        .merge(environments::routes())
-        .merge(sessions::routes())
-        .merge(events::routes())
-        .merge(threads::routes())
-        .merge(history::routes())
-        .merge(resources::routes())
-        .merge(files::routes())
-        .merge(skills::routes())
-        .merge(memory_stores::routes())
-        .merge(vaults::routes())
-        .merge(evals::routes())
-        .merge(deployments::routes())
-        .merge(webhooks::routes())
-        .merge(models::routes())
-        .merge(work::routes())
-        .route("/metrics", get(workspaces::metrics))
+    http::router(keyed_routes())
         .fallback(http::no_such_route)
         .method_not_allowed_fallback(http::no_such_method)
         .layer(middleware::from_fn_with_state(app.clone(), http::exactly_once))
         .with_state(app)
+}
+
+fn open_routes() -> Vec<Route<Workspaces>> {
+    vec![
+        Route::get("server.health", "/healthz", async || Json(json!({ "status": "ok" })))
+            .gives::<shapes::Health>(),
+        Route::get("server.openapi", "/openapi.json", openapi::serve).gives::<reinsman_protocol::Object>(),
+    ]
+}
+
+fn keyed_routes() -> Vec<Route> {
+    let tables = [
+        agents::routes(),
+        environments::routes(),
+        sessions::routes(),
+        events::routes(),
+        threads::routes(),
+        history::routes(),
+        resources::routes(),
+        files::routes(),
+        skills::routes(),
+        memory_stores::routes(),
+        vaults::routes(),
+        evals::routes(),
+        deployments::routes(),
+        webhooks::routes(),
+        models::routes(),
+        work::routes(),
+        vec![Route::get("server.metrics", "/metrics", workspaces::metrics).gives_as::<String>("text/plain")],
+    ];
+    tables.into_iter().flatten().collect()
 }
 
 /// What every route can reach. A route's store and vault hold only its workspace, but the runtime sees all.

@@ -4,11 +4,7 @@ mod list;
 mod memories;
 mod versions;
 
-use axum::{
-    Router,
-    extract::State,
-    routing::{get, post},
-};
+use axum::extract::State;
 use reinsman_runtime::live::stored::{
     memories::{self as stored, Author, MemoryStore, STORE},
     new_id,
@@ -19,7 +15,8 @@ use serde_json::{Value, json};
 use crate::{
     App,
     documents::{self, Document, Stored},
-    http::{Commit, Error, Field, Fields, Id, Query, Reply, Result, retrying},
+    http::{Commit, Error, Field, Fields, Id, Query, Reply, Result, Route, retrying},
+    openapi::shapes,
 };
 
 /// With their text, fewer fit on a page.
@@ -27,18 +24,89 @@ const FULL_PAGE: usize = 20;
 
 type One = Id<(String, String)>;
 
-pub(crate) fn routes() -> Router<App> {
-    let store = get(documents::retrieve::<MemoryStore>).post(update).delete(documents::delete::<MemoryStore>);
-    let memory = get(memories::retrieve).post(memories::update).delete(memories::delete);
-    Router::new()
-        .route("/v1/memory_stores", post(create).get(documents::list::<MemoryStore>))
-        .route("/v1/memory_stores/{id}", store)
-        .route("/v1/memory_stores/{id}/archive", post(documents::archive::<MemoryStore>))
-        .route("/v1/memory_stores/{id}/memories", post(memories::create).get(list::list))
-        .route("/v1/memory_stores/{id}/memories/{memory}", memory)
-        .route("/v1/memory_stores/{id}/memory_versions", get(versions::list))
-        .route("/v1/memory_stores/{id}/memory_versions/{version}", get(versions::retrieve))
-        .route("/v1/memory_stores/{id}/memory_versions/{version}/redact", post(versions::redact))
+pub(crate) fn routes() -> Vec<Route> {
+    vec![
+        Route::post("memory_stores.create", "/v1/memory_stores", create)
+            .takes::<shapes::MemoryStoreParams>()
+            .gives::<shapes::MemoryStore>(),
+        Route::get("memory_stores.list", "/v1/memory_stores", documents::list::<MemoryStore>)
+            .query::<shapes::ArchiveListing>()
+            .gives::<shapes::Page<shapes::MemoryStore>>(),
+        Route::get(
+            "memory_stores.retrieve",
+            "/v1/memory_stores/{memory_store_id}",
+            documents::retrieve::<MemoryStore>,
+        )
+        .gives::<shapes::MemoryStore>(),
+        Route::post("memory_stores.update", "/v1/memory_stores/{memory_store_id}", update)
+            .takes::<shapes::MemoryStoreChange>()
+            .gives::<shapes::MemoryStore>(),
+        Route::delete(
+            "memory_stores.delete",
+            "/v1/memory_stores/{memory_store_id}",
+            documents::delete::<MemoryStore>,
+        )
+        .gives::<shapes::DeletedMemoryStore>(),
+        Route::post(
+            "memory_stores.archive",
+            "/v1/memory_stores/{memory_store_id}/archive",
+            documents::archive::<MemoryStore>,
+        )
+        .gives::<shapes::MemoryStore>(),
+        Route::post(
+            "memory_stores.memories.create",
+            "/v1/memory_stores/{memory_store_id}/memories",
+            memories::create,
+        )
+        .query::<shapes::MemoryQuery>()
+        .takes::<shapes::MemoryParams>()
+        .gives::<shapes::Memory>(),
+        Route::get("memory_stores.memories.list", "/v1/memory_stores/{memory_store_id}/memories", list::list)
+            .query::<shapes::MemoryListing>()
+            .gives::<shapes::Page<shapes::MemoryItem>>(),
+        Route::get(
+            "memory_stores.memories.retrieve",
+            "/v1/memory_stores/{memory_store_id}/memories/{memory_id}",
+            memories::retrieve,
+        )
+        .query::<shapes::MemoryQuery>()
+        .gives::<shapes::Memory>(),
+        Route::post(
+            "memory_stores.memories.update",
+            "/v1/memory_stores/{memory_store_id}/memories/{memory_id}",
+            memories::update,
+        )
+        .query::<shapes::MemoryQuery>()
+        .takes::<shapes::MemoryChange>()
+        .gives::<shapes::Memory>(),
+        Route::delete(
+            "memory_stores.memories.delete",
+            "/v1/memory_stores/{memory_store_id}/memories/{memory_id}",
+            memories::delete,
+        )
+        .query::<shapes::MemoryDeletion>()
+        .gives::<shapes::DeletedMemory>(),
+        Route::get(
+            "memory_stores.memory_versions.list",
+            "/v1/memory_stores/{memory_store_id}/memory_versions",
+            versions::list,
+        )
+        .query::<shapes::MemoryVersionListing>()
+        .gives::<shapes::Page<shapes::MemoryVersion>>(),
+        Route::get(
+            "memory_stores.memory_versions.retrieve",
+            "/v1/memory_stores/{memory_store_id}/memory_versions/{memory_version_id}",
+            versions::retrieve,
+        )
+        .query::<shapes::MemoryQuery>()
+        .gives::<shapes::MemoryVersion>(),
+        Route::post(
+            "memory_stores.memory_versions.redact",
+            "/v1/memory_stores/{memory_store_id}/memory_versions/{memory_version_id}/redact",
+            versions::redact,
+        )
+        .gives::<shapes::MemoryVersion>(),
+    ]
 }
 
 impl Document for MemoryStore {

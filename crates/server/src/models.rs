@@ -1,17 +1,23 @@
 //! The models that this server knows and has a key for.
 
-use axum::{Json, Router, extract::State, routing::get};
+use axum::{Json, extract::State};
 use reinsman_model::Listed;
 use reinsman_protocol::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
     App,
-    http::{Error, Id, Query, Reply},
+    http::{Error, Id, Query, Reply, Route},
+    openapi::shapes,
 };
 
-pub(crate) fn routes() -> Router<App> {
-    Router::new().route("/v1/models", get(list)).route("/v1/models/{*id}", get(retrieve))
+pub(crate) fn routes() -> Vec<Route> {
+    vec![
+        Route::get("models.list", "/v1/models", list)
+            .query::<shapes::ModelListing>()
+            .gives::<shapes::ModelPage>(),
+        Route::get("models.retrieve", "/v1/models/{*model_id}", retrieve).gives::<shapes::Model>(),
+    ]
 }
 
 async fn list(State(app): State<App>, mut query: Query) -> Reply {

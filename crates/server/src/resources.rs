@@ -3,11 +3,7 @@
 mod draft;
 mod repository;
 
-use axum::{
-    Json, Router,
-    extract::State,
-    routing::{get, post},
-};
+use axum::{Json, extract::State};
 use reinsman_protocol::{
     Event, Input, Refusal, Resource, ResourceId, ResourceSource, SessionId, Status, Timestamp,
 };
@@ -18,16 +14,37 @@ use serde_json::{Value, json};
 pub(crate) use self::draft::Draft;
 use crate::{
     App,
-    http::{Commit, Error, Field, Id, Paging, Query, Reply, Result, cursor, cut, retrying, select},
+    http::{Commit, Error, Field, Id, Paging, Query, Reply, Result, Route, cursor, cut, retrying, select},
+    openapi::shapes,
     sessions,
 };
 
 type One = Id<(SessionId, ResourceId)>;
 
-pub(crate) fn routes() -> Router<App> {
-    Router::new()
-        .route("/v1/sessions/{id}/resources", post(add).get(list))
-        .route("/v1/sessions/{id}/resources/{resource}", get(retrieve).post(update).delete(delete))
+pub(crate) fn routes() -> Vec<Route> {
+    vec![
+        Route::post("sessions.resources.add", "/v1/sessions/{session_id}/resources", add)
+            .takes::<shapes::FileResourceParams>()
+            .gives::<Resource>(),
+        Route::get("sessions.resources.list", "/v1/sessions/{session_id}/resources", list)
+            .query::<shapes::Listing<1000>>()
+            .gives::<shapes::Page<Resource>>(),
+        Route::get(
+            "sessions.resources.retrieve",
+            "/v1/sessions/{session_id}/resources/{resource_id}",
+            retrieve,
+        )
+        .gives::<Resource>(),
+        Route::post("sessions.resources.update", "/v1/sessions/{session_id}/resources/{resource_id}", update)
+            .takes::<shapes::ResourceChange>()
+            .gives::<Resource>(),
+        Route::delete(
+            "sessions.resources.delete",
+            "/v1/sessions/{session_id}/resources/{resource_id}",
+            delete,
+        )
+        .gives::<shapes::DeletedResource>(),
+    ]
 }
 
 async fn add(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit, body: Field) -> Reply {

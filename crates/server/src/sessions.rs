@@ -7,11 +7,7 @@ mod update;
 
 use std::{collections::HashMap, time::Duration};
 
-use axum::{
-    Json, Router,
-    extract::State,
-    routing::{get, post},
-};
+use axum::{Json, extract::State};
 use reinsman_protocol::{
     Agent, Budget, EnvironmentId, EventId, Input, Place, Session, SessionId, Spend, Status, Timestamp,
 };
@@ -22,15 +18,28 @@ use serde_json::{Value, json};
 pub(crate) use self::create::{Plan, begin, define, plan};
 use crate::{
     App,
-    http::{Commit, Error, Field, Id, Query, Reply, Result},
+    http::{Commit, Error, Field, Id, Query, Reply, Result, Route},
+    openapi::shapes,
     skills,
 };
 
-pub(crate) fn routes() -> Router<App> {
-    Router::new()
-        .route("/v1/sessions", post(create::create).get(list::list))
-        .route("/v1/sessions/{id}", get(retrieve).post(update::update).delete(delete))
-        .route("/v1/sessions/{id}/archive", post(archive))
+pub(crate) fn routes() -> Vec<Route> {
+    vec![
+        Route::post("sessions.create", "/v1/sessions", create::create)
+            .takes::<shapes::SessionParams>()
+            .gives::<shapes::Session>(),
+        Route::get("sessions.list", "/v1/sessions", list::list)
+            .query::<shapes::SessionListing>()
+            .gives::<shapes::SessionList>(),
+        Route::get("sessions.retrieve", "/v1/sessions/{session_id}", retrieve).gives::<shapes::Session>(),
+        Route::post("sessions.update", "/v1/sessions/{session_id}", update::update)
+            .takes::<shapes::SessionChange>()
+            .gives::<shapes::Session>(),
+        Route::delete("sessions.delete", "/v1/sessions/{session_id}", delete)
+            .gives::<shapes::DeletedSession>(),
+        Route::post("sessions.archive", "/v1/sessions/{session_id}/archive", archive)
+            .gives::<shapes::Session>(),
+    ]
 }
 
 /// A session that works on someone's directory is not served: a key must not give the run of their files.

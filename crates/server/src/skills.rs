@@ -3,12 +3,7 @@
 pub(crate) mod references;
 mod upload;
 
-use axum::{
-    Json, Router,
-    extract::State,
-    response::Response,
-    routing::{get, post},
-};
+use axum::{Json, extract::State, response::Response};
 use reinsman_runtime::live::stored::{
     new_id,
     skills::{VERSION, Version},
@@ -21,20 +16,39 @@ use self::upload::{SkillForm, Upload};
 use crate::{
     App,
     documents::{self, Document, Stored},
-    http::{self, Commit, Error, Id, Paging, Query, Reply, Result, retrying},
+    http::{self, Commit, Error, Id, Paging, Query, Reply, Result, Route, retrying},
+    openapi::shapes,
 };
 
 const LATEST: &str = "latest";
 
 type One = Id<(String, String)>;
 
-pub(crate) fn routes() -> Router<App> {
-    Router::new()
-        .route("/v1/skills", post(create).get(list))
-        .route("/v1/skills/{id}", get(documents::retrieve::<Skill>).delete(documents::delete::<Skill>))
-        .route("/v1/skills/{id}/versions", post(add_version).get(list_versions))
-        .route("/v1/skills/{id}/versions/{version}", get(retrieve_version).delete(delete_version))
-        .route("/v1/skills/{id}/versions/{version}/content", get(download))
+pub(crate) fn routes() -> Vec<Route> {
+    vec![
+        Route::post("skills.create", "/v1/skills", create)
+            .takes_as::<shapes::SkillForm>("multipart/form-data")
+            .gives::<shapes::Skill>(),
+        Route::get("skills.list", "/v1/skills", list)
+            .query::<shapes::SkillListing>()
+            .gives::<shapes::Page<shapes::Skill>>(),
+        Route::get("skills.retrieve", "/v1/skills/{skill_id}", documents::retrieve::<Skill>)
+            .gives::<shapes::Skill>(),
+        Route::delete("skills.delete", "/v1/skills/{skill_id}", documents::delete::<Skill>)
+            .gives::<shapes::DeletedSkill>(),
+        Route::post("skills.versions.create", "/v1/skills/{skill_id}/versions", add_version)
+            .takes_as::<shapes::SkillVersionForm>("multipart/form-data")
+            .gives::<shapes::SkillVersion>(),
+        Route::get("skills.versions.list", "/v1/skills/{skill_id}/versions", list_versions)
+            .query::<shapes::Listing<1000>>()
+            .gives::<shapes::Page<shapes::SkillVersion>>(),
+        Route::get("skills.versions.retrieve", "/v1/skills/{skill_id}/versions/{version}", retrieve_version)
+            .gives::<shapes::SkillVersion>(),
+        Route::delete("skills.versions.delete", "/v1/skills/{skill_id}/versions/{version}", delete_version)
+            .gives::<shapes::DeletedSkillVersion>(),
+        Route::get("skills.versions.download", "/v1/skills/{skill_id}/versions/{version}/content", download)
+            .gives_as::<shapes::Binary>("application/zip"),
+    ]
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -2,11 +2,7 @@
 
 mod fold;
 
-use axum::{
-    Json, Router,
-    extract::State,
-    routing::{get, post},
-};
+use axum::{Json, extract::State};
 use reinsman_protocol::{Event, Input, SessionId, Status, ThreadId, ThreadRef, Timestamp};
 use reinsman_store::{EventQuery, Page, StoredSession, Write};
 use serde_json::json;
@@ -14,15 +10,25 @@ use serde_json::json;
 use self::fold::{Thread, fold};
 use crate::{
     App,
-    http::{Commit, Error, Id, Paging, Query, Reply, Result, cursor, cut, select},
+    http::{Commit, Error, Id, Paging, Query, Reply, Result, Route, cursor, cut, select},
+    openapi::shapes,
     sessions,
 };
 
-pub(crate) fn routes() -> Router<App> {
-    Router::new()
-        .route("/v1/sessions/{id}/threads", get(list))
-        .route("/v1/sessions/{id}/threads/{thread}", get(retrieve))
-        .route("/v1/sessions/{id}/threads/{thread}/archive", post(archive))
+pub(crate) fn routes() -> Vec<Route> {
+    vec![
+        Route::get("sessions.threads.list", "/v1/sessions/{session_id}/threads", list)
+            .query::<shapes::ThreadListing>()
+            .gives::<shapes::Page<shapes::Thread>>(),
+        Route::get("sessions.threads.retrieve", "/v1/sessions/{session_id}/threads/{thread_id}", retrieve)
+            .gives::<shapes::Thread>(),
+        Route::post(
+            "sessions.threads.archive",
+            "/v1/sessions/{session_id}/threads/{thread_id}/archive",
+            archive,
+        )
+        .gives::<shapes::Thread>(),
+    ]
 }
 
 /// Refuses a thread that the session never had. Returns it, unless it is the primary one.

@@ -1,11 +1,6 @@
 //! Vaults and their credentials. Bodies go to the vault unread, so that no error here can quote a secret.
 
-use axum::{
-    Json, Router,
-    extract::State,
-    http::StatusCode,
-    routing::{get, post},
-};
+use axum::{Json, extract::State, http::StatusCode};
 use reinsman_egress::{Change, VaultError};
 use reinsman_outbox::Notice;
 use reinsman_protocol::{CredentialId, SessionId, Timestamp, VaultId};
@@ -14,24 +9,70 @@ use serde_json::{Value, json};
 
 use crate::{
     App,
-    http::{Commit, Error, Field, Id, Paging, Query, Reply, Result, cursor, cut, retrying},
+    http::{Commit, Error, Field, Id, Paging, Query, Reply, Result, Route, cursor, cut, retrying},
+    openapi::shapes,
     sessions,
 };
 
 type Vault = Id<VaultId>;
 type Credential = Id<(VaultId, CredentialId)>;
 
-pub(crate) fn routes() -> Router<App> {
-    let credential = get(retrieve_credential).post(update_credential).delete(delete_credential);
-    Router::new()
-        .route("/v1/vaults", post(create).get(list))
-        .route("/v1/vaults/{id}", get(retrieve).post(update).delete(delete))
-        .route("/v1/vaults/{id}/archive", post(archive))
-        .route("/v1/vaults/{id}/credentials", post(create_credential).get(list_credentials))
-        .route("/v1/vaults/{id}/credentials/{credential}", credential)
-        .route("/v1/vaults/{id}/credentials/{credential}/archive", post(archive_credential))
-        .route("/v1/vaults/{id}/credentials/{credential}/mcp_oauth_validate", post(validate))
-        .route("/v1/sessions/{id}/egress", get(audit))
+pub(crate) fn routes() -> Vec<Route> {
+    vec![
+        Route::post("vaults.create", "/v1/vaults", create)
+            .takes::<shapes::VaultParams>()
+            .gives::<shapes::Vault>(),
+        Route::get("vaults.list", "/v1/vaults", list)
+            .query::<shapes::ArchiveListing>()
+            .gives::<shapes::Page<shapes::Vault>>(),
+        Route::get("vaults.retrieve", "/v1/vaults/{vault_id}", retrieve).gives::<shapes::Vault>(),
+        Route::post("vaults.update", "/v1/vaults/{vault_id}", update)
+            .takes::<shapes::VaultChange>()
+            .gives::<shapes::Vault>(),
+        Route::delete("vaults.delete", "/v1/vaults/{vault_id}", delete).gives::<shapes::DeletedVault>(),
+        Route::post("vaults.archive", "/v1/vaults/{vault_id}/archive", archive).gives::<shapes::Vault>(),
+        Route::post("vaults.credentials.create", "/v1/vaults/{vault_id}/credentials", create_credential)
+            .takes::<shapes::CredentialParams>()
+            .gives::<shapes::Credential>(),
+        Route::get("vaults.credentials.list", "/v1/vaults/{vault_id}/credentials", list_credentials)
+            .query::<shapes::ArchiveListing>()
+            .gives::<shapes::Page<shapes::Credential>>(),
+        Route::get(
+            "vaults.credentials.retrieve",
+            "/v1/vaults/{vault_id}/credentials/{credential_id}",
+            retrieve_credential,
+        )
+        .gives::<shapes::Credential>(),
+        Route::post(
+            "vaults.credentials.update",
+            "/v1/vaults/{vault_id}/credentials/{credential_id}",
+            update_credential,
+        )
+        .takes::<shapes::CredentialChange>()
+        .gives::<shapes::Credential>(),
+        Route::delete(
+            "vaults.credentials.delete",
+            "/v1/vaults/{vault_id}/credentials/{credential_id}",
+            delete_credential,
+        )
+        .gives::<shapes::DeletedCredential>(),
+        Route::post(
+            "vaults.credentials.archive",
+            "/v1/vaults/{vault_id}/credentials/{credential_id}/archive",
+            archive_credential,
+        )
+        .gives::<shapes::Credential>(),
+        Route::post(
+            "vaults.credentials.mcp_oauth_validate",
+            "/v1/vaults/{vault_id}/credentials/{credential_id}/mcp_oauth_validate",
+            validate,
+        )
+        .gives::<shapes::CredentialValidation>(),
+        Route::get("sessions.egress", "/v1/sessions/{session_id}/egress", audit)
+            .about("List the requests that left a session, or were refused")
+            .query::<shapes::Listing<1000>>()
+            .gives::<shapes::Page<shapes::AuditEntry>>(),
+    ]
 }
 
 async fn create(State(app): State<App>, commit: Commit, body: Field) -> Reply {

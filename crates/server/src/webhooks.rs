@@ -2,11 +2,7 @@
 
 mod deliver;
 
-use axum::{
-    Json, Router,
-    extract::State,
-    routing::{get, post},
-};
+use axum::{Json, extract::State};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use reinsman_egress::is_internal_address;
 use reinsman_outbox::{self as outbox, EVENTS, Subscription};
@@ -20,19 +16,36 @@ pub(crate) use self::deliver::keep_delivering;
 use crate::{
     App,
     documents::{self, Document, Stored},
-    http::{Commit, Error, Field, Fields, Id, Reply, Result, retrying},
+    http::{Commit, Error, Field, Fields, Id, Reply, Result, Route, retrying},
     keys::random_bytes,
+    openapi::shapes,
 };
 
 /// Each of them adds to the transaction of every event that it wants.
 const MAX_ENDPOINTS: usize = 32;
 
-pub(crate) fn routes() -> Router<App> {
-    let one = get(documents::retrieve::<Endpoint>).post(update).delete(documents::delete::<Endpoint>);
-    Router::new()
-        .route("/v1/webhooks", post(create).get(documents::list::<Endpoint>))
-        .route("/v1/webhooks/{id}", one)
-        .route("/v1/webhooks/{id}/regenerate_signing_secret", post(regenerate))
+pub(crate) fn routes() -> Vec<Route> {
+    vec![
+        Route::post("webhooks.create", "/v1/webhooks", create)
+            .takes::<shapes::WebhookParams>()
+            .gives::<shapes::Webhook>(),
+        Route::get("webhooks.list", "/v1/webhooks", documents::list::<Endpoint>)
+            .query::<shapes::ArchiveListing>()
+            .gives::<shapes::Page<shapes::Webhook>>(),
+        Route::get("webhooks.retrieve", "/v1/webhooks/{webhook_id}", documents::retrieve::<Endpoint>)
+            .gives::<shapes::Webhook>(),
+        Route::post("webhooks.update", "/v1/webhooks/{webhook_id}", update)
+            .takes::<shapes::WebhookChange>()
+            .gives::<shapes::Webhook>(),
+        Route::delete("webhooks.delete", "/v1/webhooks/{webhook_id}", documents::delete::<Endpoint>)
+            .gives::<shapes::DeletedWebhook>(),
+        Route::post(
+            "webhooks.regenerate_signing_secret",
+            "/v1/webhooks/{webhook_id}/regenerate_signing_secret",
+            regenerate,
+        )
+        .gives::<shapes::Webhook>(),
+    ]
 }
 
 /// The vault keeps its signing key.

@@ -10,12 +10,8 @@ mod seat;
 
 use std::time::Duration;
 
-use axum::{
-    Json, Router,
-    extract::State,
-    routing::{delete, get, post},
-};
-use reinsman_protocol::{EnvironmentId, Metadata, SessionId, Timestamp};
+use axum::{Json, extract::State};
+use reinsman_protocol::{Answer, EnvironmentId, Metadata, Orders, SessionId, Timestamp};
 use reinsman_store::{Kind, Record, RecordQuery, Write};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -29,7 +25,8 @@ use crate::{
     App,
     documents::{self, Document, Stored},
     environments::Environment,
-    http::{Commit, Error, Field, Id, Paging, Query, Reply, Result, retrying},
+    http::{Commit, Error, Field, Id, Paging, Query, Reply, Result, Route, retrying},
+    openapi::shapes,
 };
 
 /// How long a worker may be silent, unless it asks for another time.
@@ -37,20 +34,84 @@ const TTL: Duration = Duration::from_secs(300);
 
 type One = Id<(String, String)>;
 
-pub(crate) fn routes() -> Router<App> {
-    Router::new()
-        .route("/v1/environments/{id}/keys", post(keys::create).get(keys::list))
-        .route("/v1/environments/{id}/keys/{key}", delete(keys::revoke))
-        .route("/v1/environments/{id}/work", get(list))
-        .route("/v1/environments/{id}/work/poll", get(poll::poll))
-        .route("/v1/environments/{id}/work/stats", get(poll::stats))
-        .route("/v1/environments/{id}/work/{work}", get(retrieve).post(update))
-        .route("/v1/environments/{id}/work/{work}/ack", post(lease::ack))
-        .route("/v1/environments/{id}/work/{work}/heartbeat", post(lease::heartbeat))
-        .route("/v1/environments/{id}/work/{work}/stop", post(lease::stop))
-        .route("/v1/environments/{id}/work/{work}/orders", get(orders::list))
-        .route("/v1/environments/{id}/work/{work}/orders/{order}/start", post(orders::start))
-        .route("/v1/environments/{id}/work/{work}/orders/{order}/answer", post(orders::answer))
+pub(crate) fn routes() -> Vec<Route> {
+    vec![
+        Route::post("environments.keys.create", "/v1/environments/{environment_id}/keys", keys::create)
+            .about("Make a key for a worker")
+            .takes::<shapes::EnvironmentKeyParams>()
+            .gives::<shapes::EnvironmentKey>(),
+        Route::get("environments.keys.list", "/v1/environments/{environment_id}/keys", keys::list)
+            .query::<shapes::Listing<100>>()
+            .gives::<shapes::Page<shapes::EnvironmentKey>>(),
+        Route::delete(
+            "environments.keys.delete",
+            "/v1/environments/{environment_id}/keys/{key_id}",
+            keys::revoke,
+        )
+        .gives::<shapes::DeletedEnvironmentKey>(),
+        Route::get("environments.work.list", "/v1/environments/{environment_id}/work", list)
+            .query::<shapes::Listing<1000>>()
+            .gives::<shapes::Page<shapes::Work>>(),
+        Route::get("environments.work.poll", "/v1/environments/{environment_id}/work/poll", poll::poll)
+            .query::<shapes::PollQuery>()
+            .header("Anthropic-Worker-ID")
+            .gives::<Option<shapes::Work>>(),
+        Route::get("environments.work.stats", "/v1/environments/{environment_id}/work/stats", poll::stats)
+            .gives::<shapes::QueueStats>(),
+        Route::get(
+            "environments.work.retrieve",
+            "/v1/environments/{environment_id}/work/{work_id}",
+            retrieve,
+        )
+        .gives::<shapes::Work>(),
+        Route::post("environments.work.update", "/v1/environments/{environment_id}/work/{work_id}", update)
+            .takes::<shapes::WorkChange>()
+            .gives::<shapes::Work>(),
+        Route::post(
+            "environments.work.ack",
+            "/v1/environments/{environment_id}/work/{work_id}/ack",
+            lease::ack,
+        )
+        .gives::<shapes::Work>(),
+        Route::post(
+            "environments.work.heartbeat",
+            "/v1/environments/{environment_id}/work/{work_id}/heartbeat",
+            lease::heartbeat,
+        )
+        .query::<shapes::HeartbeatQuery>()
+        .gives::<shapes::Heartbeat>(),
+        Route::post(
+            "environments.work.stop",
+            "/v1/environments/{environment_id}/work/{work_id}/stop",
+            lease::stop,
+        )
+        .takes::<shapes::StopParams>()
+        .gives::<shapes::Work>(),
+        Route::get(
+            "environments.work.orders.list",
+            "/v1/environments/{environment_id}/work/{work_id}/orders",
+            orders::list,
+        )
+        .about("For `reinsman worker` alone")
+        .query::<shapes::OrdersQuery>()
+        .gives::<Orders>(),
+        Route::post(
+            "environments.work.orders.start",
+            "/v1/environments/{environment_id}/work/{work_id}/orders/{order_id}/start",
+            orders::start,
+        )
+        .about("For `reinsman worker` alone")
+        .takes::<shapes::Runner>()
+        .gives::<shapes::Runner>(),
+        Route::post(
+            "environments.work.orders.answer",
+            "/v1/environments/{environment_id}/work/{work_id}/orders/{order_id}/answer",
+            orders::answer,
+        )
+        .about("For `reinsman worker` alone")
+        .takes::<Answer>()
+        .gives::<shapes::Nothing>(),
+    ]
 }
 
 #[derive(Clone, Serialize, Deserialize)]

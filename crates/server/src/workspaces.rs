@@ -25,6 +25,8 @@ use tower_service::Service;
 pub(crate) use self::limits::Limits;
 use crate::{App, Keys, http, keys::Caller, work::Worker};
 
+pub(crate) const WORKSPACE_HEADER: &str = "anthropic-workspace-id";
+
 #[derive(Clone)]
 pub(crate) struct Workspaces {
     all: App,
@@ -76,6 +78,10 @@ pub(crate) async fn enter(
         Some((caller, worker)) => (caller, Some(worker)),
         None => (workspaces.keys.authenticate(request.headers()).await?, None),
     };
+    if request.headers().get_all(WORKSPACE_HEADER).iter().any(|named| named != caller.workspace.as_str()) {
+        let problem = format_args!("must be `{}`, the workspace of this key, or left out", caller.workspace);
+        return Err(http::Error::invalid(WORKSPACE_HEADER, problem));
+    }
     let Workspace { mut routes, limits, app } = workspaces.get(&caller.workspace);
     limits.admit_request().await?;
     if let Some(worker) = &worker {

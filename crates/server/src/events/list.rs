@@ -3,16 +3,19 @@
 //! Between two pages an input may move from the queue into the log. So a cursor has two parts, a position
 //! and the last input shown while it was queued, and the queue is listed in the order of its ids.
 
-use axum::{Json, extract::State};
+use axum::{extract::State, response::Response};
 use reinsman_protocol::{Entry, EventId, Input};
 use reinsman_store::{EventQuery, Order, Page};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::Scope;
+use super::{
+    Scope,
+    page::{BATCH, JsonPage},
+};
 use crate::{
     App,
-    http::{Id, Paging, Query, Reply, Result, cursor, cut},
+    http::{Id, Paging, Query, Result, cursor},
     sessions, threads,
 };
 
@@ -22,14 +25,17 @@ struct Cursor {
     input: Option<EventId>,
 }
 
-/// An event, and the cursor of the page that would follow it.
-type Item = (Value, Cursor);
+struct Batch {
+    /// Each event, and the cursor of the page that would follow it.
+    items: Vec<(Value, Cursor)>,
+    is_last: bool,
+}
 
 pub(super) async fn list(
     State(app): State<App>,
-    Id(Scope { id: session, thread }): Id<Scope>,
+    Id(Scope { session_id: session, thread_id: thread }): Id<Scope>,
     mut query: Query,
-) -> Reply {
+) -> Result<Response> {
     let Page { order, after, limit, since, until } = Paging::CHRONICLE.read(&mut query)?;
     let types = query.take_all("types");
     query.finish()?;
@@ -39,17 +45,25 @@ pub(super) async fn list(
         app.unseen.seen(session, u64::MAX);
     }
 
-    let page = Page { order, after: None, limit: limit + 1, since, until };
+    let page = Page { order, after: None, limit: (limit + 1).min(BATCH), since, until };
     let list = List { app: &app, query: EventQuery { session, thread, types, page } };
-    let mut items = match order {
-        Order::OldestFirst => list.oldest_first(after.unwrap_or_default()).await?,
-        Order::NewestFirst => list.newest_first(after.unwrap_or_default()).await?,
-    };
-    let has_more = cut(&mut items, limit);
-    let next_page = items.last().filter(|_| has_more).map(|(_, next)| cursor(order, next));
-    let mut page = json!({ "data": [], "next_page": next_page });
-    page["data"] = items.into_iter().map(|(event, _)| event).collect();
-    Ok(Json(page))
+    let (mut at, mut shown) = (after.unwrap_or_default(), JsonPage::default());
+    loop {
+        let Batch { items, is_last } = match order {
+            Order::OldestFirst => list.oldest_first(at).await?,
+            Order::NewestFirst => list.newest_first(at).await?,
+        };
+        for (event, next) in items {
+            if shown.count() == limit || shown.is_full() {
+                return Ok(shown.finish("next_page", Some(cursor(order, at))));
+            }
+            shown.push(&event);
+            at = next;
+        }
+        if is_last {
+            return Ok(shown.finish("next_page", None::<String>));
+        }
+    }
 }
 
 struct List<'a> {
@@ -58,10 +72,10 @@ struct List<'a> {
 }
 
 impl List<'_> {
-    async fn oldest_first(&self, mut at: Cursor) -> Result<Vec<Item>> {
+    async fn oldest_first(&self, mut at: Cursor) -> Result<Batch> {
         let (limit, shown) = (self.query.page.limit, at.input);
         let mut items = Vec::new();
-        while items.len() < limit {
+        while items.is_empty() {
             let (entries, queue) = self.read(Order::OldestFirst, at.position, limit).await?;
             for entry in &entries {
                 at.position = Some(entry.position);
@@ -70,16 +84,16 @@ impl List<'_> {
                 }
             }
             if entries.len() < limit {
-                let waiting = queue.iter().filter(|input| Some(input.id) > shown).take(limit);
+                let waiting = queue.iter().filter(|input| Some(input.id) > shown);
                 items
                     .extend(waiting.map(|input| (input.to_public(), Cursor { input: Some(input.id), ..at })));
-                break;
+                return Ok(Batch { items, is_last: true });
             }
         }
-        Ok(items)
+        Ok(Batch { items, is_last: false })
     }
 
-    async fn newest_first(&self, at: Cursor) -> Result<Vec<Item>> {
+    async fn newest_first(&self, at: Cursor) -> Result<Batch> {
         let session = self.query.session;
         let (entries, queue) = self.read(Order::NewestFirst, at.position, self.query.page.limit).await?;
         // Where the log ended when the first page was read.
@@ -99,7 +113,7 @@ impl List<'_> {
         let logged = entries
             .iter()
             .map(|it| (it.to_public(session), Cursor { position: Some(it.position), input: None }));
-        Ok(inputs.chain(logged).collect())
+        Ok(Batch { items: inputs.chain(logged).collect(), is_last: entries.len() < self.query.page.limit })
     }
 
     async fn read(&self, order: Order, after: Option<u64>, limit: usize) -> Result<(Vec<Entry>, Vec<Input>)> {

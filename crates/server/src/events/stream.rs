@@ -29,7 +29,7 @@ const MESSAGE: &str = "agent.message";
 
 pub(super) async fn stream(
     State(app): State<App>,
-    Id(Scope { id: session, thread }): Id<Scope>,
+    Id(Scope { session_id: session, thread_id: thread }): Id<Scope>,
     headers: HeaderMap,
     mut query: Query,
 ) -> Result<impl IntoResponse> {

@@ -161,7 +161,10 @@ pub(crate) async fn identify(request: Request, next: Next) -> impl IntoResponse 
 }
 
 pub(crate) async fn no_such_route(uri: Uri) -> Error {
-    Error::not_found("route", uri.path())
+    match uri.path().strip_prefix("/v1/").and_then(|rest| rest.split('/').next()) {
+        Some(resource @ ("dreams" | "tunnels")) => Error::unsupported(uri.path(), resource),
+        _ => Error::not_found("route", uri.path()),
+    }
 }
 
 pub(crate) async fn no_such_method(method: Method, uri: Uri) -> Error {

@@ -134,6 +134,10 @@ impl Field {
 
     /// A patch in which only the values that are `kept` set their key; the others delete it.
     pub(crate) fn patch_with(self, metadata: &mut Metadata, kept: impl Fn(&String) -> bool) -> Result<()> {
+        self.merge_into(metadata, kept).map_err(|error| error.coded(Some("invalid_metadata")))
+    }
+
+    fn merge_into(self, metadata: &mut Metadata, kept: impl Fn(&String) -> bool) -> Result<()> {
         const PAIRS: usize = 16;
         let Some(Fields { path, unread }) = self.optional(Self::fields)? else { return Ok(()) };
         for (key, value) in unread {

@@ -61,5 +61,8 @@ fn filter(mut query: Query) -> Result<SessionQuery> {
         include_archived: query.flag("include_archived")?,
         ..SessionQuery::default()
     };
+    if version.is_some() && filter.agent.is_none() {
+        return Err(Error::invalid("agent_version", "needs `agent_id`"));
+    }
     query.finish().and(Ok(filter))
 }

@@ -1,7 +1,9 @@
 //! A change to a session reaches its harness as an input, like anything else that a client sends.
 
 use axum::extract::State;
-use reinsman_protocol::{Event, Input, Refusal, Session, SessionId, SessionUpdate, Status, Timestamp};
+use reinsman_protocol::{
+    Event, Input, Refusal, Session, SessionId, SessionUpdate, Status, Timestamp, VaultId,
+};
 use reinsman_store::{StoredSession, Write};
 
 use super::{
@@ -56,7 +58,9 @@ fn amended(app: &App, mut session: Session, fields: &mut Fields) -> Result<Sessi
     fields.take("title").update(&mut session.title, title)?;
     fields.take("budget").update(&mut session.budget, budget)?;
     fields.take("metadata").patch(&mut session.metadata)?;
-    fields.take("vault_ids").unsupported("changing a session's vaults")?;
+    if fields.take("vault_ids").parse::<Option<Vec<VaultId>>>()?.is_some_and(|ids| ids != session.vault_ids) {
+        return Err(fields.unsupported("vault_ids", "changing a session's vaults"));
+    }
     fields
         .take("agent")
         .optional(|it| it.object(|it| definition::amend_in_session(app, &mut session.agent, it)))?;

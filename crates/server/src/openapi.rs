@@ -1,0 +1,117 @@
+//! `/openapi.json`, made from the table of routes and the types that it names.
+
+pub(crate) mod shapes;
+
+use std::sync::LazyLock;
+
+use axum::{
+    http::{Method, header::CONTENT_TYPE},
+    response::IntoResponse,
+};
+use schemars::{SchemaGenerator, generate::SchemaSettings};
+use serde_json::{Value, json};
+
+use crate::{
+    http::{Content, Describe, JSON, Operation},
+    workspaces::WORKSPACE_HEADER,
+};
+
+pub(crate) async fn serve() -> impl IntoResponse {
+    static TEXT: LazyLock<String> = LazyLock::new(|| document().to_string());
+    ([(CONTENT_TYPE, JSON)], TEXT.as_str())
+}
+
+fn document() -> Value {
+    let settings =
+        SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
+    let (mut types, mut paths) = (settings.into_generator(), json!({}));
+    let open = crate::open_routes().into_iter().map(|route| (route.operation, false));
+    let keyed = crate::keyed_routes().into_iter().map(|route| (route.operation, true));
+    for (operation, needs_key) in keyed.chain(open) {
+        let (path, method) = (operation.path.replace("{*", "{"), operation.method.as_str().to_lowercase());
+        paths[path][method] = describe(&operation, needs_key, &mut types);
+    }
+    let error = content((JSON, SchemaGenerator::subschema_for::<shapes::ErrorReply>), &mut types);
+    json!({
+        "openapi": "3.1.0",
+        "info": {
+            "title": "reinsman",
+            "description": "The Managed Agents API, with reinsman's additions.",
+            "version": env!("CARGO_PKG_VERSION"),
+            "license": { "name": env!("CARGO_PKG_LICENSE"), "identifier": env!("CARGO_PKG_LICENSE") },
+        },
+        "security": [{ "key": [] }, { "bearer": [] }],
+        "paths": paths,
+        "components": {
+            "securitySchemes": {
+                "key": { "type": "apiKey", "in": "header", "name": "x-api-key" },
+                "bearer": { "type": "http", "scheme": "bearer" },
+            },
+            "responses": { "Error": { "description": "The request was refused, or failed.", "content": error } },
+            "schemas": types.take_definitions(true),
+        },
+    })
+}
+
+fn describe(operation: &Operation, needs_key: bool, types: &mut SchemaGenerator) -> Value {
+    let Operation { id, method, path, summary, query, header, body, reply } = operation;
+    let in_path = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
+    let in_path = in_path.map(|name| parameter("path", name.trim_start_matches('*'), true, text()));
+    let headers = [
+        *header,
+        needs_key.then_some(WORKSPACE_HEADER),
+        (method != Method::GET).then_some("Idempotency-Key"),
+    ];
+    let headers = headers.into_iter().flatten().map(|name| parameter("header", name, false, text()));
+    let in_query = query.map(|query| query_parameters(query, types)).unwrap_or_default();
+    let reply = reply.expect("every route says what it gives");
+    let mut described = json!({
+        "operationId": id,
+        "tags": [id.split('.').next()],
+        "parameters": Vec::from_iter(in_path.chain(in_query).chain(headers)),
+        "responses": {
+            "200": { "description": "Done.", "content": content(reply, types) },
+            "default": { "$ref": "#/components/responses/Error" },
+        },
+    });
+    if let Some(summary) = summary {
+        described["summary"] = json!(summary);
+    }
+    if let Some(body) = *body {
+        described["requestBody"] = json!({ "required": true, "content": content(body, types) });
+    }
+    if !needs_key {
+        described["security"] = json!([]);
+    }
+    described
+}
+
+fn query_parameters(query: Describe, types: &mut SchemaGenerator) -> Vec<Value> {
+    let query = query(types).to_value();
+    let is_required =
+        |name: &str| query["required"].as_array().is_some_and(|names| names.contains(&json!(name)));
+    let fields = query["properties"].as_object().into_iter().flatten();
+    fields
+        .map(|(name, schema)| parameter("query", name, is_required(name), without_null(schema.clone())))
+        .collect()
+}
+
+/// A parameter can be left out, but it cannot be null.
+fn without_null(mut schema: Value) -> Value {
+    if let Some(kind) = schema.pointer("/type/0").cloned() {
+        schema["type"] = kind;
+    }
+    schema.pointer("/anyOf/0").cloned().unwrap_or(schema)
+}
+
+fn parameter(place: &str, name: &str, is_required: bool, schema: Value) -> Value {
+    json!({ "name": name, "in": place, "required": is_required, "schema": schema })
+}
+
+fn text() -> Value {
+    json!({ "type": "string", "minLength": 1 })
+}
+
+fn content((media_type, describe): Content, types: &mut SchemaGenerator) -> Value {
+    json!({ media_type: { "schema": describe(types) } })
+}
