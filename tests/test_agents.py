@@ -6,6 +6,7 @@ import anthropic
 import pytest
 
 from rig import WEATHER
+from rig.world import SKILL
 
 DOCS = {"type": "url", "name": "docs", "url": "http://127.0.0.1/mcp"}
 DOCS_TOOLS = {"type": "mcp_toolset", "mcp_server_name": "docs"}
@@ -88,3 +89,14 @@ def test_a_list_stays_right_while_agents_are_added(product):
     assert (len(page.data), list(page)) == (20, made[::-1])
     within = product.api.agents.list(created_at_gte=made[3].created_at, created_at_lte=made[5].created_at, limit=2)
     assert list(within) == made[5:2:-1]
+
+
+def test_an_update_gives_an_agent_servers_and_skills_and_null_takes_them_away(shared):
+    identity = {"type": "service_account"}
+    agent, skill = shared.agent(execution_identity=identity), shared.api.skills.create(files=SKILL)
+    skills = [{"type": "custom", "skill_id": skill.id, "version": "latest"}]
+    given = {"description": "Looks things up", "mcp_servers": [DOCS], "skills": skills, "execution_identity": identity}
+    shown = shared.api.agents.update(agent.id, tools=[DOCS_TOOLS], **given).to_dict()
+    assert {name: shown[name] for name in given} == given
+    shown = shared.api.agents.update(agent.id, tools=None, **dict.fromkeys(given)).to_dict()
+    assert [shown[name] for name in given] == [None, [], [], identity]

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import anthropic
 import pytest
 
-from rig import Product, Session, bash, budget, message, say, steps, wait_for
+from rig import Product, Session, bash, budget, message, say, steps, text_of, wait_for
 from rig.cluster import Postgres
 from rig.services import Host, git_host
 from rig.webhooks import Receiver
@@ -176,3 +176,38 @@ def test_each_time_on_a_schedule_runs_once_among_several_nodes(model, tmp_path):
             assert red.api.deployments.retrieve(broken.id).paused_reason.error.type == "environment_not_found_error"
             told = sorted(event.data.type for event in receiver.events(11))
             assert told == ["deployment.paused"] * 2 + ["deployment_run.failed"] + ["deployment_run.succeeded"] * 8
+
+
+def test_a_change_reaches_the_next_run(product):
+    waits, api = {"type": "disabled"}, product.api
+    first, second = (api.vaults.create(display_name="vault").id for _ in range(2))
+    deployment = deploy(product, description="At night", vault_ids=[first], async_tools=waits)
+    assert (deployment.description, deployment.vault_ids, deployment.schedule) == ("At night", [first], None)
+    environment, store = product.environment().id, api.memory_stores.create(name="notes").id
+    changed = api.deployments.update(
+        deployment.id,
+        environment_id=environment,
+        initial_events=[message("changed")],
+        resources=[{"type": "memory_store", "memory_store_id": store}],
+        schedule=cron("0 0 29 2 *"),
+        vault_ids=[second],
+        async_tools=waits,
+    )
+    assert {(time.month, time.day) for time in changed.schedule.upcoming_runs_at} == {(2, 29)}
+    run = api.deployments.run(deployment.id)
+    session = Session(api, run.session_id)
+    session.idle()
+    made = session.retrieve()
+    assert (made.environment_id, made.vault_ids, made.resources[0].memory_store_id) == (environment, [second], store)
+    assert [text_of(event) for event in session.events("user.message")] == ["changed"]
+    assert runs(product, deployment, trigger_type="manual") == [run]
+    assert runs(product, deployment, trigger_type="schedule") == []
+
+
+def test_an_archived_deployment_has_no_more_runs_and_is_listed_on_request(product):
+    deployments = product.api.deployments
+    archived = deployments.archive(deploy(product, schedule=cron("0 0 29 2 *")).id)
+    assert archived.schedule.upcoming_runs_at == []
+    assert (list(deployments.list()), list(deployments.list(include_archived=True))) == ([], [archived])
+    with pytest.raises(anthropic.BadRequestError, match="archived"):
+        deployments.run(archived.id)

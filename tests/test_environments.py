@@ -50,3 +50,13 @@ def test_a_session_whose_mcp_server_is_blocked_is_refused(shared):
             shared.session(agent, shared.environment(hosts))
     for allowing in (shared.environment(["*.localhost"]), shared.environment(mcp=True)):
         assert shared.session(agent, allowing).retrieve().status == "idle"
+
+
+def test_an_environment_is_the_organizations_and_is_listed_on_request_once_archived(shared):
+    api = shared.api.environments
+    made = api.create(name="described", description="For reports", scope="organization")
+    assert (made.description, made.scope) == ("For reports", "organization")
+    assert api.update(made.id, scope="organization") == made
+    archived = api.archive(made.id)
+    assert archived in list(api.list(include_archived=True))
+    assert made.id not in [environment.id for environment in api.list()]

@@ -144,3 +144,24 @@ def test_a_page_of_the_log_is_bounded(product):
     wait_for(lambda: session.retrieve().status == "idle", "the turn")
     page = product.http.get(f"/v1/sessions/{session.id}/log").json()
     assert (page["data"][-1]["type"], page["next_from"]) == ("user.message", len(page["data"]))
+
+
+@pytest.mark.parametrize("order", ["asc", "desc"])
+def test_a_page_of_large_events_ends_early_and_the_next_has_the_rest(product, order):
+    session = product.session(product.agent({"context": {"strategy": "off"}}))
+    product.api.sessions.events.send(session.id, events=[message("x" * (3 << 20))] * 5)
+    session.idle(60)
+    pages = list(product.api.sessions.events.list(session.id, order=order, types=["user.message"]).iter_pages())
+    assert [len(page.data) for page in pages] == [3, 2]
+    assert len({event.id for page in pages for event in page.data}) == 5
+
+
+def test_a_long_list_is_one_page_in_the_order_of_the_log(product):
+    session, listed = product.session(), product.api.sessions.events.list
+    session.send(*(message(str(n)) for n in range(200)))
+    session.idle()
+    page = listed(session.id)
+    assert [text_of(e) for e in page.data if e.type == "user.message"] == [str(n) for n in range(200)]
+    assert page.next_page is None
+    assert listed(session.id, order="desc").data == page.data[::-1]
+    assert list(listed(session.id, limit=64)) == list(listed(session.id, limit=128)) == page.data

@@ -182,3 +182,14 @@ def test_without_isolation_only_a_mount_is_refused(model, tmp_path):
     with closing(Product(model, tmp_path, "--sandbox", "none")) as product:
         assert product.session().run(model, "echo fine") == "fine\n"
         assert "cannot mount" in product.session(resources=[mounted(upload(product))]).run(model, "true")
+
+
+def test_files_are_the_same_outside_the_beta(product, model):
+    files, session = product.sdk.files, product.session()
+    file = files.upload(file=("a.txt", b"text"), expires_in_seconds=3600)
+    assert (file.expires_at - file.created_at).total_seconds() == 3600
+    assert list(files.list(ids=[file.id])) == [files.retrieve_metadata(file.id)] == [file]
+    session.run(model, f"printf made > {OUTPUTS}/b.txt")
+    assert files.download(outputs(product, session)["b.txt"].id).read() == b"made"
+    assert files.delete(file.id).id == file.id
+    assert [listed.filename for listed in files.list()] == ["b.txt"]

@@ -230,3 +230,16 @@ def test_a_lost_directory_is_loaded_again_and_deletes_nothing(product, model):
     shutil.rmtree(product.data / "sandboxes" / session.id)
     product.start()
     assert (session.run(model, "cat /mnt/memory/notes/a"), len(store.versions())) == ("text", 1)
+
+
+def test_the_basic_view_has_no_text_and_a_right_hash_lets_a_memory_go(shared):
+    store = Store(shared)
+    memory, here, versions = store.add("/a.md"), {"memory_store_id": store.id}, store.api.memory_versions
+    for view, content in (("basic", None), ("full", "text")):
+        assert store.api.memories.retrieve(memory.id, view=view, **here).content == content
+        assert versions.retrieve(memory.memory_version_id, view=view, **here).content == content
+    assert list(versions.list(store.id, service_account_id="svac_any")) == []
+    assert store.remove(memory, expected_content_sha256=memory.content_sha256).id == memory.id
+    archived = store.api.archive(store.id)
+    assert archived in list(store.api.list(include_archived=True))
+    assert store.id not in [listed.id for listed in store.api.list()]

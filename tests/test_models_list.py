@@ -18,6 +18,7 @@ def test_the_list_pages_through_the_models_that_have_a_key(shared):
 
 def test_a_model_is_described_by_any_name_that_an_agent_could_use(shared):
     assert shared.api.models.retrieve(MODEL).max_tokens == 64_000
+    assert shared.sdk.models.retrieve(MODEL).max_tokens == 64_000
     assert shared.api.models.retrieve("ollama/qwen3:8b").max_input_tokens == 32_768
     with pytest.raises(anthropic.NotFoundError):
         shared.api.models.retrieve("claude-imaginary")

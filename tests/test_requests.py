@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from rig import INTERRUPT, WEATHER, confirmation, message, say, steps, wait_for
+from rig import INTERRUPT, WEATHER, confirmation, message, say, steps, until_idle, wait_for
 
 AGENT = {"name": "a", "model": "claude-sonnet-4-5"}
 NOBODY = "0" * 32
@@ -40,17 +40,13 @@ BAD_FIELDS: list[tuple[str, dict[str, Any], str]] = [
     ("agents", {"name": "é" * 257}, "name"),
     ("agents", {"model": None}, "model"),
     ("agents", {"model": {"id": "claude-opus-4-6", "effort": "frantic"}}, "model.effort"),
-    ("agents", {"model": {"id": "claude-opus-4-6", "speed": "fast"}}, "model.speed"),
-    ("agents", {"model": {"id": "claude-opus-4-6", "inference_geo": "us"}}, "model.inference_geo"),
     ("agents", {"system": "x" * 100_001}, "system"),
     ("agents", {"sytem": "x"}, "sytem"),
     ("agents", {"metadata": {str(n): "" for n in range(17)}}, "metadata"),
     ("agents", {"metadata": {"k": 1}}, "metadata.k"),
     ("agents", {"harness": {"limits": {"turns": 0}}}, "harness.limits.turns"),
     ("agents", {"harness": {"limts": {}}}, "harness.limts"),
-    ("agents", {"skills": [{"type": "anthropic", "skill_id": "pdf"}]}, "skills[0].type"),
     ("agents", {"multiagent": {"type": "coordinator", "agents": []}}, "multiagent.agents"),
-    ("agents", {"execution_identity": {"type": "aws_role", "role_arn": "x"}}, "execution_identity.type"),
     ("agents", {"tools": {}}, "tools"),
     ("agents", {"tools": [WEATHER, WEATHER]}, "tools"),
     ("agents", {"tools": [{"type": "agent_toolset_20260401"}, {**WEATHER, "name": "bash"}]}, "tools"),
@@ -62,8 +58,6 @@ BAD_FIELDS: list[tuple[str, dict[str, Any], str]] = [
     ("agents", configured(name="bash", enabled="yes"), "tools[0].configs[0].enabled"),
     ("agents", configured(name="bash", allowed_domains=["a.example"]), "tools[0].configs[0].allowed_domains"),
     ("agents", configured(name="web_fetch", allowed_domains=[]), "tools[0].configs[0].allowed_domains"),
-    ("agents", configured(name="web_fetch", url_sources={}), "tools[0].configs[0].url_sources"),
-    ("environments", {"scope": "account"}, "scope"),
     ("environments", {"config": {"type": "self_hosted", "packages": {}}}, "config.packages"),
     ("environments", cloud(packages={"pip": ["--index-url=x"]}), "config.packages.pip[0]"),
     (
@@ -74,7 +68,6 @@ BAD_FIELDS: list[tuple[str, dict[str, Any], str]] = [
     ("sessions", {"agent": 7}, "agent"),
     ("sessions", {"vault_ids": [7]}, "vault_ids[0]"),
     ("sessions", {"resources": [{"type": "file"}]}, "resources[0].file_id"),
-    ("sessions", {"async_tools": {"type": "enabled"}}, "async_tools.type"),
     ("sessions", {"initial_events": [message()] * 51}, "initial_events"),
     (
         "sessions",
@@ -213,6 +206,16 @@ def test_a_key_is_checked_before_the_body_comes_and_the_connection_lives_on(shar
         assert replies.read(12) == b"HTTP/1.1 401"
         client.sendall(b"{}GET /healthz HTTP/1.1\r\nhost: test\r\nconnection: close\r\n\r\n")
         assert b"HTTP/1.1 200" in replies.read()
+
+
+def test_a_client_that_never_ends_its_headers_is_hung_up_on_while_a_silent_stream_stays_open(shared):
+    session = shared.session()
+    with shared.api.sessions.events.stream(session.id) as stream:
+        with socket.create_connection(("127.0.0.1", shared.port), timeout=100) as client:
+            client.sendall(b"GET /healthz HTTP/1.1\r\nhost: test\r\n")
+            assert client.recv(100) == b""
+        session.tell()
+        assert until_idle(stream)[-1].stop_reason.type == "end_turn"
 
 
 def test_a_wrong_method_is_an_error_of_the_api(shared):

@@ -106,3 +106,15 @@ def test_skills_that_cannot_work_are_refused_and_a_deleted_one_is_reported(produ
     product.api.skills.delete(skill.id)
     assert session.run(model, "printf on").startswith("on\n[Not all was put in your sandbox")
     assert "was deleted" in session.errors()[0].message
+
+
+def test_skills_are_the_same_outside_the_beta(product):
+    skills, versions = product.sdk.skills, product.sdk.skills.versions
+    skill = skills.create(files=folder(), display_name="Releases")
+    assert (skill.display_name, list(skills.list(source="custom"))) == ("Releases", [skill])
+    second = versions.create(skill.id, files=folder(description="Second"))
+    assert versions.retrieve("latest", skill_id=skill.id) == second
+    assert versions.delete(second.id, skill_id=skill.id).id == second.id
+    assert skills.retrieve(skill.id).latest_version_id == skill.latest_version_id
+    assert skills.delete(skill.id).id == skill.id
+    assert list(skills.list()) == []

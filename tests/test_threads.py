@@ -3,7 +3,7 @@
 import anthropic
 import pytest
 
-from rig import INTERRUPT, Call, Reply, bash, budget, in_turn, say, text_of, wait_for
+from rig import INTERRUPT, Call, Reply, bash, budget, in_turn, say, text_of, until_idle, wait_for
 
 FEATURES = "multiagent_20261001"
 
@@ -137,3 +137,13 @@ def test_the_model_is_switched_between_turns(product, model):
     assert updated.agent.model.id == model.turns[-1].body["model"] == "claude-opus-4-6"
     with pytest.raises(anthropic.BadRequestError, match="no price"):
         product.api.sessions.update(session.id, extra_body={"agent": {"model": "claude-home-made"}})
+
+
+def test_a_threads_stream_previews_its_text(product, model):
+    model.script = in_turn(say("piece by piece"))
+    session, threads = product.session(), product.api.sessions.threads
+    [primary] = threads.list(session.id)
+    with threads.events.stream(primary.id, session_id=session.id, event_deltas=["agent.message"]) as stream:
+        session.tell()
+        deltas = [event.delta.content.text for event in until_idle(stream) if event.type == "event_delta"]
+    assert "".join(deltas) == "piece by piece"

@@ -32,11 +32,12 @@ def test_a_vault_is_made_changed_listed_archived_and_deleted(product):
 
 def test_a_credential_is_write_only_and_holds_its_url_until_archived(shared):
     vault, credentials = shared.api.vaults.create(display_name="vault").id, shared.api.vaults.credentials
-    first = credentials.create(vault, auth=bearer("https://example.com/mcp"), display_name="docs")
+    first = credentials.create(vault, auth=bearer("https://example.com/mcp"), display_name="docs", metadata={"a": "1"})
     assert TOKEN not in shared.http.get(f"/v1/vaults/{vault}/credentials").text
     with pytest.raises(anthropic.ConflictError):
         credentials.create(vault, auth=bearer("https://EXAMPLE.com/mcp/"))
-    renamed = credentials.update(first.id, vault_id=vault, display_name="old")
+    renamed = credentials.update(first.id, vault_id=vault, display_name="old", metadata={"a": None, "b": "2"})
+    assert (first.metadata, renamed.metadata) == ({"a": "1"}, {"b": "2"})
     assert credentials.retrieve(first.id, vault_id=vault) == renamed
     assert credentials.archive(first.id, vault_id=vault).archived_at
     second = credentials.create(vault, auth=bearer("https://example.com/mcp"))

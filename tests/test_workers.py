@@ -80,6 +80,8 @@ def test_an_item_goes_from_queued_to_stopped_and_an_input_queues_another(product
     assert work.heartbeat(item.id, expected_last_heartbeat=beat.last_heartbeat, **here).state == "active"
     assert product.api.environments.work.update(item.id, metadata={"a": "1"}, **here).metadata == {"a": "1"}
     assert work.stop(item.id, **here).state == "stopping"
+    seen = product.api.environments.work.retrieve(item.id, **here)
+    assert (seen.state, seen.metadata, seen.secret) == ("stopping", {"a": "1"}, None)
     assert not work.heartbeat(item.id, **here).lease_extended
     assert work.stop(item.id, force=True, **here).state == "stopped"
     with pytest.raises(anthropic.ConflictError):

@@ -9,9 +9,10 @@ import signal
 import socket
 import subprocess
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import anthropic
 import httpx2
@@ -86,6 +87,9 @@ def cli(model: Model, cwd: Path, *args: str, beside: Product | None = None) -> s
 class Product:
     """One server process."""
 
+    # Each is shown every response that the rig's clients get.
+    observers: ClassVar[list[Callable[[httpx2.Response], None]]] = []
+
     def __init__(self, model: Model, root: Path, *flags: str, env: dict[str, str] | None = None) -> None:
         self.root, self.data, self.port, self.flags = root, root / "data", free_port(), flags
         self.data.mkdir(parents=True, exist_ok=True)
@@ -98,24 +102,26 @@ class Product:
             "DATA_DIR": str(self.data),
             **(env or {}),
         }
-        # Nothing here speaks TLS, and loading the roots would take longer than most cases.
         self.sdk = anthropic.Anthropic(
             base_url=self.url,
             api_key=self.key,
             max_retries=0,
             timeout=30,
-            http_client=httpx2.Client(verify=False),
+            http_client=self.client(),
             _strict_response_validation=True,
         )
         self.api = self.sdk.beta
-        self.http = httpx2.Client(
+        self.http = self.client(
             base_url=self.url,
             timeout=30,
-            verify=False,
             headers={"x-api-key": self.key, "anthropic-version": "2023-06-01", "anthropic-beta": BETA},
         )
         self._spawned: list[psutil.Process] = []
         self.start()
+
+    def client(self, **options: Any) -> httpx2.Client:
+        # Nothing here speaks TLS, and loading the roots would take longer than most cases.
+        return httpx2.Client(verify=False, event_hooks={"response": list(self.observers)}, **options)
 
     def start(self) -> None:
         command = [binary(), "serve", "--listen", f"127.0.0.1:{self.port}", "--data-dir", str(self.data), *self.flags]

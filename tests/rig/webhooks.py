@@ -19,7 +19,8 @@ class Receiver:
         self.path, self.secret = f"/v1/webhooks/{made['id']}", made["signing_secret"]
 
     def verified(self, hit: Hit) -> Any:
-        self.product.api.webhooks.unwrap(hit.body.decode(), headers=hit.headers, key=self.secret)
+        webhooks, payload = self.product.api.webhooks, hit.body.decode()
+        assert webhooks.unwrap(payload, headers=hit.headers, key=self.secret) == webhooks.parse_unverified(payload)
         # `unwrap` checks the signature, but not the shape.
         return BetaWebhookEvent.model_validate_json(hit.body)
 

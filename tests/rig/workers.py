@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import anthropic
-import httpx2
 import psutil
 
 from .product import Product, binary, kill_together, processes_of
@@ -36,7 +35,7 @@ class Site:
             base_url=product.url,
             auth_token=self.key,
             max_retries=0,
-            http_client=httpx2.Client(verify=False),
+            http_client=product.client(),
             _strict_response_validation=True,
         ).beta.environments.work
         self._workers: list[psutil.Popen] = []

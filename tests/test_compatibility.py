@@ -1,0 +1,85 @@
+"""What docs/compatibility.md promises to those who come from the hosted API."""
+
+import asyncio
+
+import anthropic
+import pytest
+from anthropic.types.beta import BetaInvalidConfigTypeChangeError, BetaInvalidMetadataError
+
+from rig import WEATHER, Call, Reply, steps, wait_for
+from rig.product import MODEL
+from rig.refused import REFUSED
+
+
+def complaint(call, *args, **fields):
+    with pytest.raises(anthropic.BadRequestError) as refusal:
+        call(*args, **fields)
+    return refusal.value.body["error"]["message"]
+
+
+@pytest.mark.parametrize(("resource", "fields", "path"), REFUSED.values(), ids=REFUSED)
+def test_what_is_not_supported_is_refused_by_name(shared, resource, fields, path):
+    good = {
+        "agents": {"name": "a", "model": MODEL},
+        "environments": {"name": "e"},
+        "sessions": {"agent": shared.agent().id, "environment_id": shared.environment().id},
+    }
+    assert complaint(getattr(shared.api, resource).create, **good[resource] | fields).startswith(f"{path}: ")
+
+
+@pytest.mark.parametrize("resource", ["dreams", "tunnels"])
+def test_so_are_whole_resources(shared, resource):
+    methods = getattr(shared.api, resource)
+    assert f"does not support {resource}" in complaint(methods.list)
+    assert f"does not support {resource}" in complaint(methods.archive, "any")
+
+
+def test_a_workspace_that_is_named_must_be_that_of_the_key(shared):
+    agent = shared.agent()
+    assert shared.api.agents.retrieve(agent.id, workspace_id="default") == agent
+    assert "`default`" in complaint(shared.api.agents.archive, agent.id, workspace_id="other")
+    assert shared.api.agents.retrieve(agent.id).archived_at is None
+
+
+def test_no_beta_is_needed_and_none_changes_a_reply(shared):
+    agent = shared.agent()
+    assert shared.api.agents.retrieve(agent.id, betas=["files-api-2025-04-14"]) == agent
+    assert shared.api.agents.retrieve(agent.id, extra_headers={"anthropic-beta": anthropic.omit}) == agent
+
+
+def test_a_sessions_vaults_can_be_repeated_but_not_changed(shared):
+    vault, update = shared.api.vaults.create(display_name="vault").id, shared.api.sessions.update
+    session = shared.session(vault_ids=[vault]).id
+    assert update(session, vault_ids=[vault]).vault_ids == [vault]
+    assert complaint(update, session, vault_ids=[]).startswith("vault_ids: ")
+
+
+def test_a_filter_by_version_needs_its_agent(shared):
+    assert complaint(shared.api.sessions.list, agent_version=1).startswith("agent_version: ")
+
+
+def test_an_error_has_the_class_that_the_sdk_documents(shared):
+    environment = shared.environment().id
+    with pytest.raises(BetaInvalidConfigTypeChangeError):
+        shared.api.environments.update(environment, config={"type": "self_hosted"})
+    with pytest.raises(BetaInvalidMetadataError):
+        shared.api.environments.update(environment, metadata={"k": "v" * 513})
+
+
+def test_the_sdks_tool_runner_answers_a_custom_call(product, model):
+    model.script = steps(Reply(calls=[Call("weather", {"city": "Lisbon"})]))
+    session = product.session(product.agent(tools=[WEATHER]), async_tools={"type": "disabled"})
+    session.turn()
+
+    @anthropic.beta_async_tool
+    async def weather(city: str) -> str:
+        return f"mild in {city}"
+
+    async def run():
+        options = {"base_url": product.url, "api_key": product.key, "_strict_response_validation": True}
+        async with anthropic.AsyncAnthropic(**options) as client:
+            runner = client.beta.sessions.events.tool_runner(session.id, tools=[weather], max_idle=0.01)
+            return [call async for call in runner]
+
+    assert len(asyncio.run(run())) == 1
+    assert wait_for(lambda: model.turns[-1].results, "the result") == ["mild in Lisbon"]
