@@ -49,7 +49,12 @@ requests! {
     #[schemars(untagged)]
     pub(super) enum ModelParams {
         Name(Text<1, 1024>),
-        Config { id: Text<1, 1024>, effort: Option<EffortParams>, speed: Option<Speed>, inference_geo: Unsupported },
+        Config {
+            id: Text<1, 1024>,
+            effort: Option<EffortParams>,
+            speed: Option<Speed>,
+            inference_geo: Unsupported,
+        },
     }
 
     #[schemars(untagged)]
@@ -67,7 +72,11 @@ requests! {
     enum MultiagentParams {
         Coordinator { agents: List<MemberParams, 1, 20> },
         #[schemars(rename = "multiagent_20261001")]
-        Features { subagents: Option<SubagentsParams>, advisor: Option<Disabled>, workflows: Option<Disabled> },
+        Features {
+            subagents: Option<SubagentsParams>,
+            advisor: Option<Disabled>,
+            workflows: Option<Disabled>,
+        },
     }
 
     #[schemars(tag = "type")]

@@ -45,7 +45,12 @@ replies! {
     /// The fields of the lists that are paged by id.
     pub(super) struct Ends { has_more: bool, first_id: Option<String>, last_id: Option<String> }
 
-    pub(super) struct Stamps { id: String, created_at: Timestamp, updated_at: Timestamp, archived_at: Option<Timestamp> }
+    pub(super) struct Stamps {
+        id: String,
+        created_at: Timestamp,
+        updated_at: Timestamp,
+        archived_at: Option<Timestamp>,
+    }
 
     #[schemars(transform = typed("error"))]
     pub(crate) struct ErrorReply { error: ErrorBody, request_id: RequestId }
@@ -53,8 +58,8 @@ replies! {
     struct ErrorBody { r#type: ErrorType, message: String, details: Option<ErrorDetails> }
 
     enum ErrorType {
-        InvalidRequestError, AuthenticationError, PermissionError, NotFoundError, RequestTooLarge, RateLimitError,
-        ApiError, MemoryPathConflictError, MemoryPreconditionFailedError,
+        InvalidRequestError, AuthenticationError, PermissionError, NotFoundError, RequestTooLarge,
+        RateLimitError, ApiError, MemoryPathConflictError, MemoryPreconditionFailedError,
     }
 
     struct ErrorDetails { error_code: String, current_state: Option<Object> }

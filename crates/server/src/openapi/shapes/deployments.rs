@@ -90,7 +90,12 @@ replies! {
     }
 
     #[schemars(transform = typed("cron"))]
-    struct Schedule { expression: String, timezone: String, last_run_at: Option<Timestamp>, upcoming_runs_at: Vec<Timestamp> }
+    struct Schedule {
+        expression: String,
+        timezone: String,
+        last_run_at: Option<Timestamp>,
+        upcoming_runs_at: Vec<Timestamp>,
+    }
 
     #[schemars(tag = "type")]
     enum PausedReason { Manual, Error { error: PausingError } }

@@ -7,9 +7,17 @@ use super::{HttpUrl, List, MetadataPatch, Stamps, Text, tombstone, typed};
 type PackageNames = Option<List<Text<1, 512>, 0, 200>>;
 
 requests! {
-    pub(crate) struct EnvironmentParams { name: Text<1, 256>, #[schemars(flatten)] settings: EnvironmentSettings }
+    pub(crate) struct EnvironmentParams {
+        name: Text<1, 256>,
+        #[schemars(flatten)]
+        settings: EnvironmentSettings,
+    }
 
-    pub(crate) struct EnvironmentChange { name: Option<Text<1, 256>>, #[schemars(flatten)] settings: EnvironmentSettings }
+    pub(crate) struct EnvironmentChange {
+        name: Option<Text<1, 256>>,
+        #[schemars(flatten)]
+        settings: EnvironmentSettings,
+    }
 
     struct EnvironmentSettings {
         description: Option<Text<0, 2048>>,
@@ -62,7 +70,10 @@ replies! {
     }
 
     #[schemars(tag = "type")]
-    enum EnvironmentConfig { Cloud { networking: Networking, packages: EnvironmentPackages }, SelfHosted(SelfHosted) }
+    enum EnvironmentConfig {
+        Cloud { networking: Networking, packages: EnvironmentPackages },
+        SelfHosted(SelfHosted),
+    }
 
     struct EnvironmentPackages { r#type: PackagesType, #[schemars(flatten)] packages: Packages }
 

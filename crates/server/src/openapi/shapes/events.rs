@@ -101,7 +101,8 @@ impl JsonSchema for Event {
         let logged = protocol::Event::json_schema(types).to_value();
         let kinds = logged["oneOf"].as_array().into_iter().flatten().zip(protocol::Event::KINDS);
         let public = kinds.filter(|(_, (_, is_public))| *is_public);
-        json_schema!({ "oneOf": Vec::from_iter(public.map(|(logged, (kind, _))| project(kind, logged, types))) })
+        let shown = Vec::from_iter(public.map(|(logged, (kind, _))| project(kind, logged, types)));
+        json_schema!({ "oneOf": shown })
     }
 }
 

@@ -18,14 +18,22 @@ requests! {
         listing: Listing<1000>,
     }
 
-    pub(crate) struct SkillForm { #[schemars(flatten)] version: SkillVersionForm, display_name: Option<Text<0, 255>> }
+    pub(crate) struct SkillForm {
+        #[schemars(flatten)]
+        version: SkillVersionForm,
+        display_name: Option<Text<0, 255>>,
+    }
 
     pub(crate) struct SkillVersionForm {
         /// The files of one directory, each named by its path, or one zip archive.
         files: List<Binary, 1, 1000>,
     }
 
-    pub(crate) struct SkillListing { source: Option<SkillOrigin>, #[schemars(flatten)] listing: Listing<1000> }
+    pub(crate) struct SkillListing {
+        source: Option<SkillOrigin>,
+        #[schemars(flatten)]
+        listing: Listing<1000>,
+    }
 
     enum SkillOrigin { Custom, Anthropic }
 }
@@ -63,7 +71,13 @@ replies! {
     struct SkillSource { r#type: SkillOrigin }
 
     #[schemars(transform = typed("skill_version"))]
-    pub(crate) struct SkillVersion { #[schemars(flatten)] stamps: Stamps, skill_id: String, name: String, description: String }
+    pub(crate) struct SkillVersion {
+        #[schemars(flatten)]
+        stamps: Stamps,
+        skill_id: String,
+        name: String,
+        description: String,
+    }
 
     #[schemars(transform = tombstone("skill"))]
     pub(crate) struct DeletedSkill { id: String }

@@ -55,7 +55,11 @@ requests! {
     #[schemars(transform = typed("text"))]
     pub(super) struct TextBlock { text: String }
 
-    pub(super) struct OutcomeParams { description: Text<1, 262_144>, rubric: RubricParams, max_iterations: Option<Number<1, 20>> }
+    pub(super) struct OutcomeParams {
+        description: Text<1, 262_144>,
+        rubric: RubricParams,
+        max_iterations: Option<Number<1, 20>>,
+    }
 
     #[schemars(tag = "type")]
     enum RubricParams { Text { content: Text<1, 262_144> }, File { file_id: FileId } }
@@ -80,7 +84,11 @@ requests! {
     struct SearchResultBlock { source: String, title: String, content: Vec<TextBlock>, citations: Citations }
 
     #[schemars(tag = "type")]
-    enum MediaSource { Base64 { media_type: Text<1, 255>, data: String }, Url { url: HttpUrl }, File { file_id: FileId } }
+    enum MediaSource {
+        Base64 { media_type: Text<1, 255>, data: String },
+        Url { url: HttpUrl },
+        File { file_id: FileId },
+    }
 
     #[schemars(untagged)]
     enum DocumentSource { Media(MediaSource), Text(TextSource) }

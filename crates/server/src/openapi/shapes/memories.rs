@@ -60,7 +60,13 @@ requests! {
 
 replies! {
     #[schemars(transform = typed("memory_store"))]
-    pub(crate) struct MemoryStore { #[schemars(flatten)] stamps: Stamps, name: String, description: String, metadata: Metadata }
+    pub(crate) struct MemoryStore {
+        #[schemars(flatten)]
+        stamps: Stamps,
+        name: String,
+        description: String,
+        metadata: Metadata,
+    }
 
     #[schemars(transform = tombstone("memory_store"))]
     pub(crate) struct DeletedMemoryStore { id: String }

@@ -76,7 +76,11 @@ requests! {
             checkout: Option<Checkout>,
             mount_path: Option<String>,
         },
-        MemoryStore { memory_store_id: String, access: Option<MemoryAccess>, instructions: Option<Text<0, 4096>> },
+        MemoryStore {
+            memory_store_id: String,
+            access: Option<MemoryAccess>,
+            instructions: Option<Text<0, 4096>>,
+        },
     }
 
     #[schemars(transform = typed("file"))]

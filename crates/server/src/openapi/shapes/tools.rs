@@ -81,5 +81,10 @@ replies! {
         Custom(CustomTool),
     }
 
-    pub(super) struct BuiltinTool { r#type: Builtin, #[schemars(flatten)] config: BuiltinConfig, url_sources: Unsupported }
+    pub(super) struct BuiltinTool {
+        r#type: Builtin,
+        #[schemars(flatten)]
+        config: BuiltinConfig,
+        url_sources: Unsupported,
+    }
 }

@@ -42,8 +42,12 @@ inline_schemas! {
         |_| json_schema!({ "type": "string", "minLength": MIN, "maxLength": MAX });
     [const MIN: usize, const MAX: usize] Number<MIN, MAX> =>
         |_| json_schema!({ "type": "integer", "minimum": MIN, "maximum": MAX });
-    [T: JsonSchema, const MIN: usize, const MAX: usize] List<T, MIN, MAX> =>
-        |types| json_schema!({ "type": "array", "items": types.subschema_for::<T>(), "minItems": MIN, "maxItems": MAX });
+    [T: JsonSchema, const MIN: usize, const MAX: usize] List<T, MIN, MAX> => |types| json_schema!({
+        "type": "array",
+        "items": types.subschema_for::<T>(),
+        "minItems": MIN,
+        "maxItems": MAX,
+    });
     [T: JsonSchema] Omittable<T> => |types| types.subschema_for::<T>();
     [] HttpUrl => |_| json_schema!({ "type": "string", "description": "An http or https URL." });
     [] Sha256 => |_| json_schema!({ "type": "string", "pattern": "^[0-9a-f]{64}$" });

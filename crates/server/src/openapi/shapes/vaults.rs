@@ -11,7 +11,11 @@ requests! {
 
     pub(crate) struct VaultChange { display_name: Option<Text<1, 255>>, metadata: Option<MetadataPatch> }
 
-    pub(crate) struct CredentialParams { auth: AuthParams, display_name: Option<Text<0, 255>>, metadata: Option<MetadataPatch> }
+    pub(crate) struct CredentialParams {
+        auth: AuthParams,
+        display_name: Option<Text<0, 255>>,
+        metadata: Option<MetadataPatch>,
+    }
 
     pub(crate) struct CredentialChange {
         auth: Option<AuthChange>,
@@ -39,7 +43,11 @@ requests! {
 
     #[schemars(tag = "type")]
     enum AuthChange {
-        McpOauth { access_token: Option<Secret>, expires_at: Option<Timestamp>, refresh: Option<RefreshChange> },
+        McpOauth {
+            access_token: Option<Secret>,
+            expires_at: Option<Timestamp>,
+            refresh: Option<RefreshChange>,
+        },
         StaticBearer { token: Option<Secret> },
         EnvironmentVariable {
             secret_value: Option<Secret>,
@@ -57,7 +65,11 @@ requests! {
         scope: Option<String>,
     }
 
-    struct RefreshChange { refresh_token: Option<Secret>, scope: Option<String>, token_endpoint_auth: Option<ClientAuthParams> }
+    struct RefreshChange {
+        refresh_token: Option<Secret>,
+        scope: Option<String>,
+        token_endpoint_auth: Option<ClientAuthParams>,
+    }
 
     struct ClientAuthParams { r#type: ClientAuthType, client_secret: Option<Secret> }
 
@@ -90,7 +102,11 @@ replies! {
     enum Auth {
         McpOauth { mcp_server_url: String, expires_at: Option<Timestamp>, refresh: Option<Refresh> },
         StaticBearer { mcp_server_url: String },
-        EnvironmentVariable { secret_name: String, networking: CredentialNetworking, injection_location: InjectionLocation },
+        EnvironmentVariable {
+            secret_name: String,
+            networking: CredentialNetworking,
+            injection_location: InjectionLocation,
+        },
     }
 
     struct Refresh {

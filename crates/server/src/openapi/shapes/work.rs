@@ -51,10 +51,20 @@ replies! {
     enum WorkState { Queued, Starting, Active, Stopping, Stopped }
 
     #[schemars(transform = typed("work_heartbeat"))]
-    pub(crate) struct Heartbeat { state: WorkState, lease_extended: bool, last_heartbeat: String, ttl_seconds: u64 }
+    pub(crate) struct Heartbeat {
+        state: WorkState,
+        lease_extended: bool,
+        last_heartbeat: String,
+        ttl_seconds: u64,
+    }
 
     #[schemars(transform = typed("work_queue_stats"))]
-    pub(crate) struct QueueStats { depth: u64, pending: u64, oldest_queued_at: Option<Timestamp>, workers_polling: u64 }
+    pub(crate) struct QueueStats {
+        depth: u64,
+        pending: u64,
+        oldest_queued_at: Option<Timestamp>,
+        workers_polling: u64,
+    }
 
     #[schemars(transform = typed("environment_key"))]
     pub(crate) struct EnvironmentKey {
