@@ -365,3 +365,14 @@ def test_a_worker_that_is_asked_to_stop_ends_its_call_and_the_session_goes_on(pr
     finish(session)
     assert ("told to stop" in results(session)[0], site.runs("sleep 614")) == (True, False)
     assert results(session)[1].endswith("again\n")
+
+
+def test_an_environment_is_not_deleted_under_a_session_that_waits_for_it(product, model, site):
+    model.script = steps(bash("true"))
+    session = product.session(environment=site)
+    assert session.turn().type == "requires_action"
+    with pytest.raises(anthropic.ConflictError, match=session.id):
+        product.api.environments.delete(site.id)
+    session.send(INTERRUPT)
+    session.idle()
+    product.api.environments.delete(site.id)

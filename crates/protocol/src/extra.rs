@@ -1,5 +1,6 @@
 //! Extra environments: further sandboxes of one session, among which the model picks for each call.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{EnvironmentId, Session, SessionId};
@@ -12,7 +13,7 @@ pub const MAIN_ENVIRONMENT: &str = "main";
 /// The argument by which a call names its environment.
 pub const ENVIRONMENT_ARGUMENT: &str = "environment";
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ExtraEnvironment {
     pub name: String,
     pub environment_id: EnvironmentId,

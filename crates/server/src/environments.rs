@@ -35,12 +35,8 @@ pub(crate) fn routes() -> Vec<Route> {
         Route::post("environments.update", "/v1/environments/{environment_id}", update)
             .takes::<shapes::EnvironmentChange>()
             .gives::<shapes::Environment>(),
-        Route::delete(
-            "environments.delete",
-            "/v1/environments/{environment_id}",
-            documents::delete::<Environment>,
-        )
-        .gives::<shapes::DeletedEnvironment>(),
+        Route::delete("environments.delete", "/v1/environments/{environment_id}", delete)
+            .gives::<shapes::DeletedEnvironment>(),
         Route::post(
             "environments.archive",
             "/v1/environments/{environment_id}/archive",
@@ -86,6 +82,11 @@ async fn create(commit: Commit, body: Field) -> Reply {
     let stored = Stored::new(EnvironmentId::random(), environment);
     let shown = stored.to_public();
     commit.reply(vec![Write::Insert(stored.record.keyed(stored.document.name))], shown).await
+}
+
+async fn delete(app: State<App>, id: Id<String>, commit: Commit) -> Reply {
+    crate::work::check_none_waits(&app, &id.0).await?;
+    documents::delete::<Environment>(app, id, commit).await
 }
 
 async fn update(State(app): State<App>, Id(id): Id<String>, commit: Commit, body: Field) -> Reply {

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 pub(crate) use self::{
     access::Worker,
     check::{check_inputs, check_session},
-    seat::{commit_input, summon},
+    seat::{check_none_waits, commit_input, summon},
 };
 use crate::{
     App,

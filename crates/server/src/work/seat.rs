@@ -4,7 +4,7 @@
 //! again and sees the other, and no session is left waiting for a worker that has just gone.
 
 use reinsman_protocol::{EnvironmentId, Place, Session, SessionId, Status, Timestamp, WorkId};
-use reinsman_store::{Kind, Record, StoredSession, Write};
+use reinsman_store::{Kind, Page, Record, RecordQuery, StoredSession, Write};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -13,7 +13,7 @@ use crate::{
     App,
     documents::{Document, Stored},
     environments::Environment,
-    http::{Commit, Reply, Result, retrying},
+    http::{Commit, Error, Reply, Result, retrying},
 };
 
 const SEAT: Kind = "work_seat";
@@ -89,6 +89,33 @@ pub(super) async fn vacate(app: &App, stored: &Stored<Work>) -> Result<(Stored<W
         writes.push(Write::Replace(record.with_body(&seat)));
     }
     Ok((stopped, writes))
+}
+
+/// Deleting an environment ends its keys, so its workers could finish nothing.
+pub(crate) async fn check_none_waits(app: &App, environment: &str) -> Result<()> {
+    let mut after = None;
+    loop {
+        let page = Page { after, limit: 256, ..Page::default() };
+        let query = RecordQuery {
+            kind: Work::KIND,
+            parent: Some(environment.into()),
+            page,
+            ..RecordQuery::default()
+        };
+        let records = app.store().records(query).await?;
+        let Some(last) = records.last() else { return Ok(()) };
+        after = Some((last.created_at, last.id.clone()));
+        for record in records {
+            let Work { session, stage, .. } = record.parse()?;
+            if stage != Stage::Stopped
+                && app.store().session(session).await?.is_some_and(|it| needs_worker(&it))
+            {
+                let problem =
+                    format!("{session} is waiting for this environment's worker; interrupt it first");
+                return Err(Error::conflict(problem));
+            }
+        }
+    }
 }
 
 pub(super) async fn inputs_so_far(app: &App, session: SessionId) -> Result<u64> {

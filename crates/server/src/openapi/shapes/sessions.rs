@@ -3,8 +3,8 @@
 use std::num::NonZeroU32;
 
 use reinsman_protocol::{
-    AgentId, Amount, Budget, Checkout, DeploymentId, EnvironmentId, FileId, MemoryAccess, Metadata,
-    OutcomeId, OutcomeResult, Resource, SessionId, Status, ThreadId, Timestamp, VaultId,
+    AgentId, Amount, Budget, Checkout, DeploymentId, EnvironmentId, ExtraEnvironment, FileId, MemoryAccess,
+    Metadata, OutcomeId, OutcomeResult, Resource, SessionId, Status, ThreadId, Timestamp, VaultId,
 };
 
 use super::{
@@ -20,6 +20,7 @@ requests! {
         title: Option<Text<0, 2048>>,
         budget: Option<Budget>,
         metadata: Option<MetadataPatch>,
+        extra_environments: Option<List<ExtraEnvironment, 0, 8>>,
         vault_ids: Option<List<VaultId, 0, 50>>,
         resources: Option<Vec<ResourceParams>>,
         async_tools: Option<Disabled>,
@@ -108,6 +109,7 @@ replies! {
         metadata: Metadata,
         budget: Option<Budget>,
         resources: Vec<Resource>,
+        extra_environments: Vec<ExtraEnvironment>,
         vault_ids: Vec<VaultId>,
         async_tools: Disabled,
         outcome_evaluations: Vec<SessionOutcome>,
