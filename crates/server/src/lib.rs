@@ -4,6 +4,7 @@
 
 mod agenda;
 mod agents;
+mod console;
 mod deployments;
 mod documents;
 mod environments;
@@ -18,6 +19,7 @@ mod models;
 mod resources;
 mod sessions;
 mod skills;
+mod sprints;
 mod threads;
 mod tidy;
 mod vaults;
@@ -74,6 +76,7 @@ pub async fn serve(
 fn routes(workspaces: Workspaces) -> Router {
     Router::new()
         .route("/healthz", get(async || Json(json!({ "status": "ok" }))).fallback(http::no_such_method))
+        .merge(console::routes())
         .fallback(workspaces::enter)
         .layer(middleware::from_fn(http::identify))
         .layer(middleware::map_request(http::drain_if_unread))
@@ -95,6 +98,7 @@ fn api(app: App) -> Router {
         .merge(memory_stores::routes())
         .merge(vaults::routes())
         .merge(evals::routes())
+        .merge(sprints::routes())
         .merge(deployments::routes())
         .merge(webhooks::routes())
         .merge(models::routes())

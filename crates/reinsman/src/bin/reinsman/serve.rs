@@ -66,6 +66,7 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
         print(format!("The API key, which is shown only this once: {key}"))?;
     }
     print(format!("Listening on http://{address}")).ok();
+    print(format!("The console is at http://{address}/console/")).ok();
     let live = Live::new(services.clone(), Owner::default());
     let runtime = Runtime::new(services.store.clone(), live.clone());
     reinsman_quality::grade_outcomes(&runtime, live).await?;

@@ -1,0 +1,71 @@
+import { Compass } from "lucide-react";
+import { Link, Redirect, Route, Router, Switch } from "wouter";
+import { AgentPage, NewAgentPage } from "./agents/AgentPage";
+import { Agents } from "./agents/Agents";
+import { useKey } from "./api/key";
+import { useGet } from "./api/queries";
+import type { Paged, Session } from "./api/types";
+import { DeploymentPage } from "./deployments/DeploymentPage";
+import { Deployments } from "./deployments/Deployments";
+import { EnvironmentPage, NewEnvironmentPage } from "./environments/EnvironmentPage";
+import { Environments } from "./environments/Environments";
+import { MemoryStorePage } from "./memory/MemoryStorePage";
+import { MemoryStores } from "./memory/MemoryStores";
+import { EvalPage } from "./quality/EvalPage";
+import { Evals } from "./quality/Evals";
+import { History } from "./quality/History";
+import { SprintPage } from "./quality/SprintPage";
+import { Sprints } from "./quality/Sprints";
+import { SessionPage } from "./session/SessionPage";
+import { Sessions } from "./session/Sessions";
+import { Shell } from "./shell/Shell";
+import { SignIn } from "./shell/SignIn";
+import { QuickStart } from "./start/QuickStart";
+import { Empty, Loaded } from "./ui/States";
+import { VaultPage } from "./vaults/VaultPage";
+import { Vaults } from "./vaults/Vaults";
+
+export function App() {
+  if (!useKey()) return <SignIn />;
+  return (
+    <Router base="/console">
+      <Shell>
+        <Switch>
+          <Route path="/" component={Home} />
+          <Route path="/start" component={QuickStart} />
+          <Route path="/sessions" component={Sessions} />
+          <Route path="/sessions/:id/:tab?">{({ id, tab }) => <SessionPage key={id} id={id} tab={tab} />}</Route>
+          <Route path="/agents" component={Agents} />
+          <Route path="/agents/new" component={NewAgentPage} />
+          <Route path="/agents/:id/:tab?">{({ id, tab }) => <AgentPage key={id} id={id} tab={tab} />}</Route>
+          <Route path="/environments" component={Environments} />
+          <Route path="/environments/new" component={NewEnvironmentPage} />
+          <Route path="/environments/:id">{({ id }) => <EnvironmentPage key={id} id={id} />}</Route>
+          <Route path="/vaults" component={Vaults} />
+          <Route path="/vaults/:id">{({ id }) => <VaultPage key={id} id={id} />}</Route>
+          <Route path="/memory" component={MemoryStores} />
+          <Route path="/memory/:id">{({ id }) => <MemoryStorePage key={id} id={id} />}</Route>
+          <Route path="/deployments" component={Deployments} />
+          <Route path="/deployments/:id">{({ id }) => <DeploymentPage key={id} id={id} />}</Route>
+          <Route path="/sprints" component={Sprints} />
+          <Route path="/sprints/:id">{({ id }) => <SprintPage key={id} id={id} />}</Route>
+          <Route path="/evals" component={Evals} />
+          <Route path="/evals/:id">{({ id }) => <EvalPage key={id} id={id} />}</Route>
+          <Route path="/history" component={History} />
+          <Route>
+            <Empty icon={Compass} title="There is no such page">
+              <Link href="/sessions">Go to the sessions</Link>
+            </Empty>
+          </Route>
+        </Switch>
+      </Shell>
+    </Router>
+  );
+}
+
+function Home() {
+  const sessions = useGet<Paged<Session>>("/sessions", { limit: 1 }, { gcTime: 0 });
+  return (
+    <Loaded query={sessions}>{({ data }) => <Redirect replace to={data.length ? "/sessions" : "/start"} />}</Loaded>
+  );
+}

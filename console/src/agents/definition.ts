@@ -1,0 +1,49 @@
+import type { AgentDefinition, Tool } from "../api/types";
+
+export const TOOLSET = "agent_toolset_20260401";
+
+export function blankAgent(model: string): AgentDefinition {
+  const nothing = { mcp_servers: [], skills: [], multiagent: null, harness: null, metadata: {} };
+  return { name: "", description: null, model: { id: model }, system: null, tools: [{ type: TOOLSET }], ...nothing };
+}
+
+/** The fields that an edit can change. */
+export function definitionOf(agent: AgentDefinition): AgentDefinition {
+  const { name, description, model, system, tools, mcp_servers, skills, multiagent, harness, metadata } = agent;
+  return { name, description, model, system, tools, mcp_servers, skills, multiagent, harness, metadata };
+}
+
+/** The update that turns one definition into another. The API takes metadata as a patch. */
+export function updateFrom(before: AgentDefinition, after: AgentDefinition) {
+  const erased = Object.fromEntries(Object.keys(before.metadata).map((key) => [key, null]));
+  return { ...after, metadata: { ...erased, ...after.metadata } };
+}
+
+/** `off`, or the permission policy of a built-in tool. */
+export function accessTo(name: string, tools: Tool[]) {
+  const toolset = tools.find((tool) => tool.type === TOOLSET);
+  const access = { ...toolset?.default_config, ...toolset?.configs?.find((config) => config.name === name) };
+  return !toolset || access.enabled === false ? "off" : (access.permission_policy?.type ?? "always_allow");
+}
+
+export function withAccess(name: string, access: string, tools: Tool[]): Tool[] {
+  const old = tools.find((tool) => tool.type === TOOLSET);
+  const toolset = old ?? { type: TOOLSET, default_config: { enabled: false } };
+  const change = access === "off" ? { enabled: false } : { enabled: true, permission_policy: { type: access } };
+  const known = toolset.configs ?? [];
+  const listed = known.some((config) => config.name === name) ? known : [...known, { name }];
+  const changed = { ...toolset, configs: listed.map((it) => (it.name === name ? { ...it, ...change } : it)) };
+  return old ? tools.map((tool) => (tool === old ? changed : tool)) : [changed, ...tools];
+}
+
+/** A value as indented lines, so that a diff of two is easy to read. A prompt keeps its own lines. */
+export function outline(value: unknown, indent = ""): string {
+  if (typeof value === "string" && value.includes("\n")) return `\n${value.replace(/^/gm, indent)}`;
+  if (typeof value === "string") return ` ${value}`;
+  if (!value || typeof value !== "object" || !Object.keys(value).length) return ` ${JSON.stringify(value)}`;
+  const inner = `${indent}  `;
+  const lines = Array.isArray(value)
+    ? value.map((item) => `- ${outline(item, inner).trimStart()}`)
+    : Object.entries(value).map(([key, item]) => `${key}:${outline(item, inner)}`);
+  return lines.map((line) => `\n${indent}${line}`).join("");
+}

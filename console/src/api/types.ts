@@ -1,0 +1,133 @@
+// The API's objects, as far as the console reads them.
+
+export type Json = Record<string, unknown>;
+
+export interface Paged<T> {
+  data: T[];
+  next_page: string | null;
+}
+
+export interface Stored {
+  id: string;
+  created_at: string;
+  updated_at: string;
+  archived_at: string | null;
+}
+
+export interface ToolAccess {
+  enabled?: boolean;
+  permission_policy?: { type: string };
+}
+
+export interface Tool {
+  type: string;
+  default_config?: ToolAccess;
+  configs?: (ToolAccess & { name: string })[];
+}
+
+export interface AgentDefinition {
+  name: string;
+  description: string | null;
+  model: { id: string };
+  system: string | null;
+  tools: Tool[];
+  mcp_servers: Json[];
+  skills: Json[];
+  multiagent: Json | null;
+  harness: Json | null;
+  metadata: Record<string, string>;
+}
+
+export interface Agent extends Stored, AgentDefinition {
+  version: number;
+}
+
+export type Networking =
+  | { type: "unrestricted" }
+  | { type: "limited"; allowed_hosts: string[]; allow_mcp_servers?: boolean; allow_package_managers?: boolean };
+
+export const PACKAGE_MANAGERS = ["apt", "pip", "npm", "cargo", "gem", "go"] as const;
+
+export interface Environment extends Stored {
+  name: string;
+  description: string | null;
+  config:
+    | { type: "cloud"; networking: Networking; packages: Record<(typeof PACKAGE_MANAGERS)[number], string[]> }
+    | { type: "self_hosted"; relayed_mcp_servers?: string[] };
+}
+
+export interface Money {
+  /** In cents. */
+  amount: string;
+}
+
+export interface Session extends Stored {
+  title: string | null;
+  status: string;
+  agent: Agent;
+  environment_id: string;
+  budget: { max_list_cost: Money } | null;
+  usage: { input_tokens: number; output_tokens: number; active_seconds: number; list_cost: Money };
+}
+
+export interface EgressEntry {
+  id: string;
+  created_at: string;
+  host: string;
+  port: number;
+  method: string;
+  allowed: boolean;
+  reason: string | null;
+  secrets: string[];
+}
+
+export interface Vault extends Stored {
+  display_name: string;
+}
+
+export interface Credential extends Stored {
+  display_name: string | null;
+  auth:
+    | { type: "static_bearer" | "mcp_oauth"; mcp_server_url: string }
+    | {
+        type: "environment_variable";
+        secret_name: string;
+        networking: Networking;
+        injection_location: { header: boolean; body: boolean };
+      };
+}
+
+export interface MemoryStore extends Stored {
+  name: string;
+  description: string;
+}
+
+export interface Memory extends Stored {
+  path: string;
+  content: string | null;
+  content_size_bytes: number;
+}
+
+export interface MemoryVersion extends Stored {
+  operation: string;
+  content: string | null;
+  redacted_at: string | null;
+  created_by: { session_id?: string };
+}
+
+export interface Deployment extends Stored {
+  name: string;
+  description: string | null;
+  status: string;
+  paused_reason: { type: string; error?: { type: string } } | null;
+  agent: { id: string; version: number };
+  environment_id: string;
+  initial_events: Json[];
+  schedule: { expression: string; timezone: string; last_run_at: string | null; upcoming_runs_at: string[] } | null;
+}
+
+export interface DeploymentRun extends Stored {
+  session_id: string | null;
+  trigger_context: { type: string };
+  error: { type: string; message: string } | null;
+}

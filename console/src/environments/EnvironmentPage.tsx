@@ -1,0 +1,48 @@
+import { useLocation } from "wouter";
+import { post } from "../api/client";
+import { useGet } from "../api/queries";
+import type { Environment } from "../api/types";
+import { Archived } from "../ui/Badge";
+import { ArchiveButton, DeleteButton } from "../ui/Lifecycle";
+import { Id, Page } from "../ui/Page";
+import { Loaded } from "../ui/States";
+import { EnvironmentForm } from "./EnvironmentForm";
+
+export function NewEnvironmentPage() {
+  const [, navigate] = useLocation();
+  const save = async (body: object) => navigate(`/environments/${(await post<Environment>("/environments", body)).id}`);
+  return (
+    <Page title="New environment">
+      <EnvironmentForm save={save} />
+    </Page>
+  );
+}
+
+export function EnvironmentPage({ id }: { id: string }) {
+  const path = `/environments/${id}`;
+  return (
+    <Loaded query={useGet<Environment>(path, {}, { gcTime: 0 })}>
+      {(environment) => (
+        <Page
+          title={environment.name}
+          badge={<Archived item={environment} />}
+          about={<Id id={id} />}
+          actions={
+            <>
+              {!environment.archived_at && (
+                <ArchiveButton path={path} noun="environment">
+                  Its sessions go on, and no new one can use it.
+                </ArchiveButton>
+              )}
+              <DeleteButton path={path} noun="environment" goTo="/environments">
+                The environment is erased.
+              </DeleteButton>
+            </>
+          }
+        >
+          <EnvironmentForm environment={environment} save={(body) => post(path, body)} />
+        </Page>
+      )}
+    </Loaded>
+  );
+}

@@ -1,0 +1,108 @@
+import { CircleCheck, CircleX } from "lucide-react";
+import type { ReactNode } from "react";
+import type { Attempt, Sprint } from "../api/quality";
+import { LIVE, useGet } from "../api/queries";
+import { Columns } from "../charts/Columns";
+import { dollars } from "../format";
+import { Code } from "../text/Code";
+import { Markdown } from "../text/Markdown";
+import { Badge, Status } from "../ui/Badge";
+import { Figures, Id, Page, Section } from "../ui/Page";
+import { Loaded } from "../ui/States";
+
+export function SprintPage({ id }: { id: string }) {
+  return <Loaded query={useGet<Sprint>(`/sprints/${id}`, {}, LIVE)}>{(sprint) => <View sprint={sprint} />}</Loaded>;
+}
+
+function View({ sprint }: { sprint: Sprint }) {
+  const { attempts, contract, pass_threshold: threshold } = sprint;
+  const judged = attempts.filter((attempt) => attempt.stage === "done");
+  const columns = judged.map(({ number, score, passed }) => ({
+    label: `#${number}`,
+    title: `Attempt ${number} scored ${score.toFixed(1)}`,
+    parts: [score],
+    tone: passed ? ("good" as const) : undefined,
+    onClick: () => document.getElementById(`attempt-${number}`)?.scrollIntoView(),
+  }));
+  const about = (
+    <>
+      <span>{sprint.generator_model}</span> <code>{sprint.directory}</code> <Id id={sprint.id} />
+    </>
+  );
+  return (
+    <Page title={sprint.goal} badge={<Status of={sprint.status} />} about={about}>
+      {sprint.reason && <p className="note warn">{sprint.reason}</p>}
+      <Figures
+        figures={{
+          "Best score": sprint.score?.toFixed(1) ?? "–",
+          "Passes at": threshold.toFixed(1),
+          Iterations: `${sprint.iterations} of ${sprint.max_iterations}`,
+          Cost: dollars(sprint.cost),
+        }}
+      />
+      <div className="columns">
+        <Section title="Score by attempt">
+          <Columns columns={columns} top={10} show={String} mark={{ value: threshold, label: "Passes" }} />
+        </Section>
+        <Section title="Contract">
+          <div className="card prose grow">
+            {contract ? (
+              <>
+                <h3>Steps</h3>
+                <ol>{items(contract.steps)}</ol>
+                <h3>Criteria</h3>
+                <ul>{items(contract.criteria)}</ul>
+              </>
+            ) : (
+              <p className="muted">The planner has not given one.</p>
+            )}
+          </div>
+        </Section>
+      </div>
+      {attempts.toReversed().map((attempt) => (
+        <AttemptView key={attempt.number} attempt={attempt} isBest={attempt.number === sprint.best_attempt} />
+      ))}
+    </Page>
+  );
+}
+
+const items = (texts: string[]) => texts.map((text, index) => <li key={index}>{text}</li>);
+
+function AttemptView({ attempt, isBest }: { attempt: Attempt; isBest: boolean }) {
+  const { number, stage, passed, score, verdict, checks, fault } = attempt;
+  return (
+    <section className="card stack" id={`attempt-${number}`}>
+      <header className="row">
+        <h2>Attempt {number}</h2>
+        <Status of={stage !== "done" ? stage : passed ? "passed" : "not_passed"} />
+        {isBest && <Badge>Best</Badge>}
+        <span className="grow" />
+        {stage === "done" && <b>{score.toFixed(1)}</b>}
+      </header>
+      {(verdict?.blocker ?? fault) && <p className="note bad">{verdict?.blocker ?? fault}</p>}
+      {verdict && <Markdown text={verdict.feedback} />}
+      <ul className="checklist">
+        {checks.map((check, index) => (
+          <Finding key={index} isMet={check.passed}>
+            <code>{check.command}</code>
+            {!check.passed && check.output && <Code text={check.output} lines={8} look="boxed" />}
+          </Finding>
+        ))}
+        {verdict?.criteria.map(({ criterion, met, evidence }, index) => (
+          <Finding key={index} isMet={met}>
+            {criterion} <p className="muted">{evidence}</p>
+          </Finding>
+        ))}
+      </ul>
+    </section>
+  );
+}
+
+function Finding({ isMet, children }: { isMet: boolean; children: ReactNode }) {
+  return (
+    <li className={isMet ? "good" : "bad"}>
+      {isMet ? <CircleCheck aria-label="Met" /> : <CircleX aria-label="Not met" />}
+      <div className="grow">{children}</div>
+    </li>
+  );
+}

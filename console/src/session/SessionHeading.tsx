@@ -1,0 +1,81 @@
+import { Download, Pencil } from "lucide-react";
+import { Link } from "wouter";
+import { download, post } from "../api/client";
+import { useAction } from "../api/queries";
+import type { Session } from "../api/types";
+import { compact, dollars, percent } from "../format";
+import { Status } from "../ui/Badge";
+import { IconButton } from "../ui/Button";
+import { FormButton } from "../ui/Dialog";
+import { Input } from "../ui/Fields";
+import type { Values } from "../ui/Form";
+import { ArchiveButton, DeleteButton } from "../ui/Lifecycle";
+import { Heading, Id } from "../ui/Page";
+import { Problem } from "../ui/States";
+import type { Feed } from "./log/feed";
+import { budgetOf } from "./NewSession";
+import { statusOf, titleOf } from "./Sessions";
+
+export function SessionHeading({ session, feed }: { session: Session; feed: Feed }) {
+  const { id, agent } = session;
+  const { story } = feed;
+  const { total } = story.usage;
+  const path = `/sessions/${id}`;
+  const exporting = useAction(() => download(`${path}/export`, { files: true }, `${id}.jsonl`));
+  const live = story.questions.length ? "waiting_for_you" : story.status;
+  return (
+    <>
+      <Heading
+        title={titleOf(session)}
+        badge={<Status of={feed.isLoaded && !session.archived_at ? live : statusOf(session)} />}
+        about={
+          <>
+            <Link href={`/agents/${agent.id}`}>
+              {agent.name} v{agent.version}
+            </Link>
+            <span>{agent.model.id}</span>
+            <span>
+              <b>{compact(total.input)}</b> in, <b>{compact(total.output)}</b> out
+            </span>
+            <span>
+              <b>{percent(total.cacheHits)}</b> cached
+            </span>
+            <b>{dollars(total.dollars)}</b>
+            <Id id={id} />
+          </>
+        }
+        actions={
+          <>
+            {!session.archived_at && <Edit session={session} />}
+            <IconButton icon={Download} label="Export session" onClick={() => exporting.mutate()} />
+            {!session.archived_at && (
+              <ArchiveButton path={path} noun="session">
+                It stays readable, and takes no more messages.
+              </ArchiveButton>
+            )}
+            <DeleteButton path={path} noun="session" goTo="/sessions">
+              Its log and its files are erased.
+            </DeleteButton>
+          </>
+        }
+      />
+      <Problem error={exporting.error} />
+    </>
+  );
+}
+
+function Edit({ session: { id, title, budget } }: { session: Session }) {
+  const before = budget ? String(Number(budget.max_list_cost.amount) / 100) : "";
+  const submit = (values: Values) =>
+    post(`/sessions/${id}`, {
+      title: values.text("title") || null,
+      // A budget that has been spent is refused, even if it is unchanged.
+      budget: values.text("budget") === before ? undefined : budgetOf(values.text("budget")),
+    });
+  return (
+    <FormButton label="Edit session" action="Save" icon={Pencil} look="icon" submit={submit}>
+      <Input label="Title" name="title" defaultValue={title ?? ""} />
+      {budget && <Input label="Budget in dollars" name="budget" type="number" step="0.01" defaultValue={before} />}
+    </FormButton>
+  );
+}

@@ -1,0 +1,86 @@
+import { TriangleAlert } from "lucide-react";
+import { Link, useSearchParams } from "wouter";
+import { LIVE, useGet } from "../api/queries";
+import type { Session } from "../api/types";
+import { count } from "../format";
+import { Boundary } from "../ui/Boundary";
+import { Tabs } from "../ui/Page";
+import { Empty, Loaded, Waiting } from "../ui/States";
+import { Inspector } from "./inspector/Inspector";
+import { type Feed, useFeed } from "./log/feed";
+import { SessionHeading } from "./SessionHeading";
+import { useSelection } from "./selection";
+import { Conversation } from "./transcript/Conversation";
+import { Egress } from "./views/Egress";
+import { Files } from "./views/Files";
+import { RawLog } from "./views/RawLog";
+import { Threads } from "./views/Threads";
+import { Timeline } from "./views/Timeline";
+import { UsageView } from "./views/UsageView";
+
+const TABS = ["Transcript", "Timeline", "Usage", "Threads", "Files", "Egress", "Log"];
+
+export function SessionPage({ id, tab = "transcript" }: { id: string; tab?: string }) {
+  const session = useGet<Session>(`/sessions/${id}`, {}, LIVE);
+  const feed = useFeed(id);
+  const selection = useSelection();
+  const selected = feed.story.entry(selection.event);
+  if (feed.error) {
+    return (
+      <Empty icon={TriangleAlert} title="This session cannot be shown">
+        <p role="alert">{feed.error.message}</p>
+        <Link href="/sessions">Go to the sessions</Link>
+      </Empty>
+    );
+  }
+  const threads = feed.story.threads.size;
+  const tabs = TABS.map((name) => ({
+    name,
+    href: `/sessions/${id}/${name.toLowerCase()}${selected ? `?event=${selected.id}` : ""}`,
+    isCurrent: name.toLowerCase() === tab,
+    count: name === "Threads" && threads > 1 ? threads : undefined,
+  }));
+  return (
+    <Loaded query={session}>
+      {(session) => (
+        <div className="session">
+          <SessionHeading session={session} feed={feed} />
+          <Tabs tabs={tabs} />
+          <div className="session-body">
+            <div className="session-view">
+              <Boundary key={tab}>
+                <View {...{ tab, feed, session }} />
+              </Boundary>
+            </div>
+            {selected && feed.isLoaded && <Inspector {...{ feed, session, selection }} entry={selected} />}
+          </div>
+        </div>
+      )}
+    </Loaded>
+  );
+}
+
+function View({ tab, feed, session }: { tab: string; feed: Feed; session: Session }) {
+  const [search] = useSearchParams();
+  const selection = useSelection();
+  const { story, id } = feed;
+  if (!feed.isLoaded) return <Waiting>Reading the log: {count(story.entries.length)} events</Waiting>;
+  switch (tab) {
+    case "timeline":
+      return <Timeline {...{ story, selection }} />;
+    case "usage":
+      return <UsageView {...{ story, selection, session }} />;
+    case "threads":
+      return <Threads {...{ story, id }} />;
+    case "files":
+      return <Files {...{ story, id }} />;
+    case "egress":
+      return <Egress id={id} />;
+    case "log":
+      return <RawLog {...{ story, selection }} />;
+    default: {
+      const thread = search.get("thread") ?? story.entry(selection.event)?.thread_id;
+      return <Conversation {...{ feed, selection, thread }} isArchived={session.archived_at !== null} />;
+    }
+  }
+}

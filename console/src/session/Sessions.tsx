@@ -1,0 +1,58 @@
+import { MessagesSquare } from "lucide-react";
+import { Link, useSearchParams } from "wouter";
+import type { Params } from "../api/client";
+import { LIVE, useList } from "../api/queries";
+import type { Session } from "../api/types";
+import { cents, compact, duration } from "../format";
+import { Ago, Status } from "../ui/Badge";
+import { Segments } from "../ui/Button";
+import { useArchivedFilter } from "../ui/Lifecycle";
+import { Page } from "../ui/Page";
+import { Empty } from "../ui/States";
+import { type Column, ListTable, Named } from "../ui/Table";
+import { NewSession } from "./NewSession";
+
+const FILTERS = ["All", "Running", "Idle"] as const;
+
+export const titleOf = (session: Session) => session.title || "Untitled session";
+export const statusOf = (session: Session) => (session.archived_at ? "archived" : session.status);
+
+const COLUMNS: Column<Session>[] = [
+  { name: "Session", cell: (it) => <Named name={titleOf(it)} detail={<code>{it.id}</code>} /> },
+  { name: "Status", cell: (it) => <Status of={statusOf(it)} /> },
+  { name: "Agent", isMinor: true, cell: ({ agent }) => <Named name={agent.name} detail={agent.model.id} /> },
+  { name: "Tokens out", isNumber: true, isMinor: true, cell: (it) => compact(it.usage.output_tokens) },
+  { name: "Active", isNumber: true, isMinor: true, cell: (it) => duration(it.usage.active_seconds * 1000) },
+  { name: "Cost", isNumber: true, isMinor: true, cell: (it) => cents(it.usage.list_cost.amount) },
+  { name: "Updated", isNumber: true, isMinor: true, cell: (it) => <Ago at={it.updated_at} /> },
+];
+
+export function Sessions() {
+  const [search, setSearch] = useSearchParams();
+  const filter = FILTERS.find((it) => it.toLowerCase() === search.get("status")) ?? "All";
+  const [archived, archivedBox] = useArchivedFilter();
+  const setFilter = (it: string) => setSearch(it === "All" ? {} : { status: it.toLowerCase() });
+  return (
+    <Page title="Sessions" about="Each is one conversation with an agent, and its files." actions={<NewSession />}>
+      <div className="row spread">
+        <Segments label="Status" options={FILTERS} value={filter} onChange={setFilter} />
+        {archivedBox}
+      </div>
+      <SessionTable filter={{ ...archived, "statuses[]": filter === "All" ? null : filter.toLowerCase() }} />
+    </Page>
+  );
+}
+
+export function SessionTable({ filter }: { filter: Params }) {
+  const list = useList<Session>("/sessions", filter, LIVE);
+  const empty = Object.values(filter).some(Boolean) ? (
+    <Empty icon={MessagesSquare} title="No session matches" />
+  ) : (
+    <Empty icon={MessagesSquare} title="No sessions yet">
+      <p>
+        The <Link href="/start">quick start</Link> runs a first agent in three steps.
+      </p>
+    </Empty>
+  );
+  return <ListTable list={list} columns={COLUMNS} href={(it) => `/sessions/${it.id}`} empty={empty} />;
+}

@@ -1,0 +1,61 @@
+import { X } from "lucide-react";
+import { useState } from "react";
+import type { Entry } from "../../api/entries";
+import type { Session } from "../../api/types";
+import { clock, json } from "../../format";
+import { useKeys } from "../../shell/useKeys";
+import { Code } from "../../text/Code";
+import { Badge } from "../../ui/Badge";
+import { Boundary } from "../../ui/Boundary";
+import { IconButton, Segments } from "../../ui/Button";
+import type { Feed } from "../log/feed";
+import type { Selection } from "../selection";
+import { FileBrowser } from "../views/FileBrowser";
+import { Fork, Rewind } from "./GoBack";
+import { Prompt } from "./Prompt";
+
+const VIEWS = ["Model saw", "Files", "Raw event"] as const;
+
+interface Props {
+  feed: Feed;
+  session: Session;
+  entry: Entry;
+  selection: Selection;
+}
+
+/** The session as it was at one entry, and the ways back to it. */
+export function Inspector({ feed, session, entry, selection }: Props) {
+  const [view, setView] = useState<(typeof VIEWS)[number]>("Model saw");
+  const close = () => selection.select(null);
+  useKeys((key) => {
+    if (key === "Escape") close();
+    return key === "Escape";
+  });
+  return (
+    <aside className="inspector" aria-label="Event">
+      <header className="stack tight">
+        <div className="row">
+          <h2>Event {entry.position}</h2>
+          <small className="grow clipped">
+            <code>{entry.type}</code> at {clock(entry.processed_at)}
+          </small>
+          {feed.story.isUndone(entry.position) && <Badge tone="warn">Undone</Badge>}
+          <IconButton icon={X} label="Close the event" onClick={close} />
+        </div>
+        <div className="row wrap">
+          <Segments label="View" options={VIEWS} value={view} onChange={setView} />
+          <span className="grow" />
+          <Fork {...{ session, entry }} />
+          {!session.archived_at && <Rewind {...{ feed, entry }} onDone={close} />}
+        </div>
+      </header>
+      <div className="scrolls stack">
+        <Boundary key={view}>
+          {view === "Model saw" && <Prompt {...{ feed, entry, selection }} />}
+          {view === "Files" && <FileBrowser session={feed.id} event={entry.id} />}
+          {view === "Raw event" && <Code key={entry.id} text={json(entry)} look="boxed" />}
+        </Boundary>
+      </div>
+    </aside>
+  );
+}

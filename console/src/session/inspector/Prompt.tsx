@@ -1,0 +1,103 @@
+import { ChevronLeft, ChevronRight, Eye } from "lucide-react";
+import { useState } from "react";
+import { type Block, type Entry, textOf } from "../../api/entries";
+import { useGet } from "../../api/queries";
+import { count, json, plural, words } from "../../format";
+import { Blocks } from "../../text/Blocks";
+import { Code } from "../../text/Code";
+import { Button, IconButton } from "../../ui/Button";
+import { Empty, Loaded } from "../../ui/States";
+import type { Feed } from "../log/feed";
+import type { Story } from "../log/story";
+import type { Selection } from "../selection";
+
+const MESSAGES_AT_ONCE = 30;
+
+type Part = Block & { name?: string; input?: unknown; thinking?: string; content?: Block[] };
+
+interface Request {
+  system: string;
+  tools: { name: string; description: string; input_schema: unknown }[];
+  messages: { role: string; content: Part[] }[];
+  reminder: string | null;
+}
+
+/** The request that wrote the entry, or else the first that could see it. */
+function requestOf(story: Story, entry: Entry) {
+  if (entry.type === "span.model_request_start") return entry;
+  const isReply = /^(agent\.(message|thinking|\w*tool_use)|span\.model_request_end|tool\.called)$/.test(entry.type);
+  return (isReply ? undefined : story.requestNear(entry, 1)) ?? story.requestNear(entry, -1);
+}
+
+export function Prompt({ feed, entry, selection }: { feed: Feed; entry: Entry; selection: Selection }) {
+  const { story } = feed;
+  const request = requestOf(story, entry);
+  if (!request) return <Empty icon={Eye} title="The model has not been asked yet" />;
+  const spend = story.usage.steps.findLast((step) => step.request === request.id)?.spend;
+  const [previous, next] = [story.requestNear(request, -1), story.requestNear(request, 1)];
+  const goTo = (to?: Entry) => ({ disabled: !to, onClick: () => to && selection.select(to.id) });
+  return (
+    <>
+      <div className="row">
+        <span className="grow muted">
+          The request at event {request.position}
+          {spend?.input ? `, ${count(spend.input)} tokens` : ""}
+        </span>
+        <IconButton icon={ChevronLeft} label="Previous request" {...goTo(previous)} />
+        <IconButton icon={ChevronRight} label="Next request" {...goTo(next)} />
+      </div>
+      <RequestView key={request.id} session={feed.id} event={request.id} />
+    </>
+  );
+}
+
+function RequestView({ session, event }: { session: string; event: string }) {
+  const request = useGet<Request>(`/sessions/${session}/prompt`, { event_id: event }, { gcTime: 10_000 });
+  const [shown, setShown] = useState(MESSAGES_AT_ONCE);
+  return (
+    <Loaded query={request}>
+      {({ system, tools, messages, reminder }) => (
+        <div className="stack tight">
+          {system && <Message {...spoken("system", system)} />}
+          {tools.length > 0 && (
+            <details className="message">
+              <summary>{plural(tools.length, "tool")}</summary>
+              {tools.map(({ name, description, input_schema }) => (
+                <Code key={name} text={`${name}: ${description}\n${json(input_schema)}`} lines={2} />
+              ))}
+            </details>
+          )}
+          {messages.length > shown && (
+            <Button onClick={() => setShown(shown * 2)}>
+              Show more of {plural(messages.length - shown, "earlier message")}
+            </Button>
+          )}
+          {messages.slice(-shown).map((message, index, { length }) => (
+            <Message key={index - length} {...message} />
+          ))}
+          {reminder && <Message {...spoken("reminder", reminder)} />}
+        </div>
+      )}
+    </Loaded>
+  );
+}
+
+const spoken = (role: string, text: string) => ({ role, content: [{ type: "text", text }] });
+
+function Message({ role, content }: Request["messages"][number]) {
+  const isResults = content.every((part) => part.type === "tool_result");
+  return (
+    <section className="message">
+      <h3>{isResults ? "Tool results" : words(role)}</h3>
+      <Blocks content={content.flatMap(asBlocks)} text={(text) => <Code text={text} lines={6} />} />
+    </section>
+  );
+}
+
+function asBlocks(part: Part): Block[] {
+  const text = (text: string) => [{ type: "text", text }];
+  if (part.type === "tool_use") return text(`${part.name}(${JSON.stringify(part.input)})`);
+  if (part.type === "thinking") return text(`(thinking) ${part.thinking}`);
+  if (part.type === "search_result") return text(`${part.title}\n${textOf(part.content ?? [])}`);
+  return part.content?.flatMap(asBlocks) ?? [part];
+}

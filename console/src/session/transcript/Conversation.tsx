@@ -1,0 +1,119 @@
+import { MessageSquare } from "lucide-react";
+import { useState } from "react";
+import { Link } from "wouter";
+import { type Entry, textOf } from "../../api/entries";
+import { Markdown } from "../../text/Markdown";
+import { Empty, Spinner } from "../../ui/States";
+import { VirtualList } from "../../ui/VirtualList";
+import { need } from "../log/calls";
+import type { Feed } from "../log/feed";
+import type { Selection } from "../selection";
+import { useStepKeys } from "../useStepKeys";
+import { Composer } from "./Composer";
+import { Question } from "./Question";
+import { Row } from "./Row";
+
+interface Props {
+  feed: Feed;
+  selection: Selection;
+  /** By default the primary one. */
+  thread?: string;
+  isArchived?: boolean;
+}
+
+/** One thread's transcript, and below it what the reader can say or decide. */
+export function Conversation({ feed, selection, thread: threadId, isArchived }: Props) {
+  const { story } = feed;
+  // Kept here, since a row that scrolls out of view is gone.
+  const [unfolded, setUnfolded] = useState<Record<string, boolean>>({});
+  const thread = story.threads.get(threadId ?? "") ?? story.threads.values().next().value;
+  const rows = thread?.rows ?? [];
+  const shown = story.calls.of(selection.event ?? "")?.use ?? story.entry(selection.event);
+  const current = shown ? rows.lastIndexOf(shown) : -1;
+  // A call's moment is that of its result, so that the files and a fork have what it did.
+  const choose = (entry: Entry) => selection.select(story.calls.of(entry.id)?.result?.id ?? entry.id);
+  useStepKeys(rows, current, choose);
+  const [question, ...later] = story.questions;
+
+  return (
+    <div className="conversation">
+      {thread?.parent && (
+        <p className="note">
+          <span className="grow">
+            This is the thread of <b>{thread.name}</b>.
+          </span>
+          <Link href={`/sessions/${feed.id}`}>Back to the main thread</Link>
+        </p>
+      )}
+      {rows.length || feed.queued.length ? (
+        <VirtualList
+          key={thread?.id}
+          label="Transcript"
+          items={rows}
+          rowHeight={80}
+          follows
+          reveal={current}
+          footer={!thread?.parent && <Unlogged feed={feed} />}
+        >
+          {(entry) => (
+            <Row
+              {...{ feed, entry }}
+              isSelected={entry === shown}
+              onInspect={() => choose(entry)}
+              isOpen={unfolded[entry.id]}
+              setOpen={(isOpen) => setUnfolded({ ...unfolded, [entry.id]: isOpen })}
+            />
+          )}
+        </VirtualList>
+      ) : (
+        <Empty icon={MessageSquare} title="Nothing has been said yet" />
+      )}
+      <div className="dock">
+        {!feed.isConnected && (
+          <output className="note warn">
+            <Spinner /> The connection was lost. Reconnecting…
+          </output>
+        )}
+        {isArchived ? (
+          <p className="note">This session is archived. Fork it from any event to go on.</p>
+        ) : (
+          <>
+            {question && (
+              <Question key={question.use.id + need(question)} feed={feed} call={question} more={later.length} />
+            )}
+            <Composer feed={feed} />
+          </>
+        )}
+      </div>
+    </div>
+  );
+}
+
+/** What is on its way into the log. */
+function Unlogged({ feed: { drafts, queued, story } }: { feed: Feed }) {
+  const writing = [...drafts].filter(([id, draft]) => draft.text && !story.entry(id));
+  const waiting = queued.filter(({ id, type }) => type === "user.message" && !story.entry(id));
+  return (
+    <div className="unlogged">
+      {writing.map(([id, { text }]) => (
+        <div key={id} className="turn" aria-busy>
+          <div className="said">
+            <Markdown text={text} />
+          </div>
+        </div>
+      ))}
+      {story.status !== "idle" && (
+        <output className="turn working">
+          <Spinner /> {story.status === "running" ? "Working…" : "Waiting to try again…"}
+        </output>
+      )}
+      {waiting.map(({ id, content = [] }) => (
+        <div key={id} className="turn">
+          <div className="bubble queued">
+            {textOf(content)} <small>Queued</small>
+          </div>
+        </div>
+      ))}
+    </div>
+  );
+}

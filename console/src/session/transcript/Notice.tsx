@@ -1,0 +1,96 @@
+import {
+  CircleAlert,
+  CircleStop,
+  GitBranch,
+  Goal,
+  Info,
+  type LucideIcon,
+  MoveLeft,
+  MoveRight,
+  Split,
+  Undo2,
+} from "lucide-react";
+import type { ReactNode } from "react";
+import { Link } from "wouter";
+import { type Entry, type StopReason, textOf } from "../../api/entries";
+import { words } from "../../format";
+import { Code } from "../../text/Code";
+
+interface Wording {
+  icon?: LucideIcon;
+  tone?: "bad" | "warn" | "good";
+  title: ReactNode;
+  detail?: string;
+}
+
+/** A row for what is neither a message nor a call. */
+export function Notice({ entry, session }: { entry: Entry; session: string }) {
+  const { icon: Icon = Info, tone = "", title, detail } = wording(entry, session);
+  return (
+    <div className={`notice ${tone}`}>
+      <Icon />
+      <div className="grow">
+        <span>{title}</span>
+        {detail && <Code text={detail} lines={8} look="plain" />}
+      </div>
+    </div>
+  );
+}
+
+function wording(entry: Entry, session: string): Wording {
+  switch (entry.type) {
+    case "user.interrupt":
+      return { icon: CircleStop, title: "Interrupted" };
+    case "system.message":
+      return { title: "System message", detail: textOf(entry.content) };
+    case "user.define_outcome":
+      return { icon: Goal, title: "Outcome to reach", detail: entry.description };
+    case "span.outcome_evaluation_end": {
+      const tone = entry.result === "satisfied" ? "good" : "warn";
+      return { icon: Goal, tone, title: `Graded: ${words(entry.result)}`, detail: entry.explanation };
+    }
+    case "agent.thread_message_sent":
+      return {
+        icon: MoveRight,
+        title: `To ${entry.to_agent_name ?? "the main thread"}`,
+        detail: textOf(entry.content),
+      };
+    case "agent.thread_message_received": {
+      const title = `From ${entry.from_agent_name ?? "the main thread"}`;
+      return { icon: MoveLeft, title, detail: textOf(entry.content) };
+    }
+    case "session.thread_created": {
+      const href = `/sessions/${session}?thread=${entry.session_thread_id}`;
+      return { icon: Split, title: <Link href={href}>Began a thread for {entry.agent_name}</Link> };
+    }
+    case "session.error": {
+      const willRetry = entry.error.retry_status.type === "retrying";
+      const title = willRetry ? "Failed, and will try again" : "Failed";
+      return { icon: CircleAlert, tone: willRetry ? "warn" : "bad", title, detail: entry.error.message };
+    }
+    case "session.rewound": {
+      if (entry.to + 1 === entry.position) return { icon: GitBranch, title: "A new branch begins here" };
+      const effects = entry.outside_effects;
+      const detail = effects.length ? `Not undone:\n${effects.join("\n")}` : undefined;
+      return { icon: Undo2, tone: "warn", title: `Rewound to event ${entry.to}`, detail };
+    }
+    case "session.status_idle":
+      return { icon: CircleStop, tone: "warn", title: stopped(entry.stop_reason) };
+    case "agent.thread_context_compacted":
+      return { title: "The context was compacted" };
+    case "harness.recovered":
+      return { title: "The server restarted, and the turn went on" };
+    case "sandbox.lost":
+      return { icon: CircleAlert, tone: "warn", title: "The sandbox was lost" };
+    case "model.switched":
+      return { tone: "warn", title: `Fell back to ${entry.model}` };
+    default:
+      return { title: entry.type };
+  }
+}
+
+function stopped({ type, limit = "" }: StopReason) {
+  if (type === "budget_reached") return `Stopped at a limit: ${limit.replace("_", " ")}`;
+  if (type === "retries_exhausted") return "Gave up. A new message tries again";
+  return type === "refusal" ? "The model refused" : words(type);
+}

@@ -1,0 +1,79 @@
+import { Timer } from "lucide-react";
+import { duration, percent } from "../../format";
+import { visible } from "../../text/Code";
+import { Empty } from "../../ui/States";
+import { VirtualList } from "../../ui/VirtualList";
+import { SPAN_KINDS, type SpanKind, stretches } from "../log/spans";
+import type { Story } from "../log/story";
+import type { Selection } from "../selection";
+import { useStepKeys } from "../useStepKeys";
+
+const NAMES: Record<SpanKind, string> = { model: "Model", tool: "Tools", wait: "Waiting" };
+const SLOTS = 1000;
+
+export function Timeline({ story, selection }: { story: Story; selection: Selection }) {
+  const spans = story.spans.all;
+  const present = story.spans.present();
+  const whole = Math.max(present, 1);
+  const id = story.calls.of(selection.event ?? "")?.started?.id ?? selection.event;
+  const current = id ? spans.findLastIndex((span) => span.id === id) : -1;
+  useStepKeys(spans, current, (span) => selection.select(span.id));
+  if (!spans.length) return <Empty icon={Timer} title="The agent has not worked yet" />;
+  return (
+    <>
+      <section className="lanes" aria-label="Time by kind">
+        {SPAN_KINDS.map((kind) => {
+          const covered = stretches(spans, kind, present);
+          const time = covered.reduce((sum, { start, end }) => sum + end - start, 0);
+          return (
+            <div key={kind} className={`span-line ${kind}`}>
+              <span className="row">
+                <i className="swatch" /> <b>{NAMES[kind]}</b> <small>{percent(time / whole)}</small>
+              </span>
+              <svg viewBox={`0 0 ${SLOTS} 1`} preserveAspectRatio="none" aria-hidden>
+                <path d={outline(covered, whole)} />
+              </svg>
+              <b>{duration(time)}</b>
+            </div>
+          );
+        })}
+        <div className="span-line">
+          <small className="clipped">Time between turns is left out</small>
+          <small className="row spread">
+            <span>0</span> <span className="minor">{duration(whole / 2)}</span> <span>{duration(whole)}</span>
+          </small>
+        </div>
+      </section>
+      <VirtualList label="Steps" items={spans} rowHeight={30} reveal={current}>
+        {({ kind, name, detail, start, end = present, id: own }) => (
+          <button
+            type="button"
+            className={`line span-line ${kind}`}
+            aria-current={own === id}
+            onClick={() => selection.select(own)}
+          >
+            <span className="clipped">
+              {name} {detail && <code className="muted">{visible(detail)}</code>}
+            </span>
+            <span className="track">
+              <i style={{ left: `${(start / whole) * 100}%`, width: `${((end - start) / whole) * 100}%` }} />
+            </span>
+            <small>{duration(end - start)}</small>
+          </button>
+        )}
+      </VirtualList>
+    </>
+  );
+}
+
+/** One path for any number of stretches. Where several share a slot, its height is the part that they cover. */
+function outline(covered: { start: number; end: number }[], whole: number) {
+  const filled = new Float64Array(SLOTS);
+  for (const { start, end } of covered) {
+    const [from, to] = [(start / whole) * SLOTS, (end / whole) * SLOTS];
+    for (let slot = Math.floor(from); slot < to; slot++) {
+      filled[slot] = (filled[slot] ?? 0) + Math.min(to, slot + 1) - Math.max(from, slot);
+    }
+  }
+  return `M0 1${Array.from(filled, (part) => `V${(1 - part).toFixed(2)}h1`).join("")}V1z`;
+}

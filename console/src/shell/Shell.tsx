@@ -1,0 +1,67 @@
+import { LogOut, Menu, Moon, Sun, SunMoon } from "lucide-react";
+import { type ReactNode, useRef, useState } from "react";
+import { Link, useLocation } from "wouter";
+import { signOut } from "../api/key";
+import { Boundary } from "../ui/Boundary";
+import { IconButton } from "../ui/Button";
+import { SECTIONS } from "./places";
+import { Shortcuts } from "./Shortcuts";
+import { useTheme } from "./theme";
+
+const THEME_ICONS = { system: SunMoon, light: Sun, dark: Moon };
+
+export function Shell({ children }: { children: ReactNode }) {
+  const [location] = useLocation();
+  const [theme, nextTheme] = useTheme();
+  const [isMenuOpen, setMenuOpen] = useState(false);
+  const main = useRef<HTMLElement>(null);
+  return (
+    <div className="shell">
+      <button type="button" className="button skip" onClick={() => main.current?.focus()}>
+        Skip to content
+      </button>
+      <header className="sidebar" data-open={isMenuOpen}>
+        <div className="row">
+          <Brand />
+          <span className="menu-toggle">
+            <IconButton icon={Menu} label="Menu" aria-expanded={isMenuOpen} onClick={() => setMenuOpen(!isMenuOpen)} />
+          </span>
+        </div>
+        <nav aria-label="Main">
+          {SECTIONS.map(({ title, places }) => (
+            <section key={title}>
+              <h2>{title}</h2>
+              {places.map(({ href, name, icon: Icon }) => (
+                <Link
+                  key={href}
+                  href={href}
+                  aria-current={location.startsWith(href) && "page"}
+                  onClick={() => setMenuOpen(false)}
+                >
+                  <Icon /> {name}
+                </Link>
+              ))}
+            </section>
+          ))}
+        </nav>
+        <footer className="row">
+          <IconButton icon={THEME_ICONS[theme]} label={`Theme: ${theme}`} onClick={nextTheme} />
+          <Shortcuts />
+          <span className="grow" />
+          <IconButton icon={LogOut} label="Sign out" onClick={signOut} />
+        </footer>
+      </header>
+      <main ref={main} tabIndex={-1}>
+        <Boundary key={location.split("/", 3).join("/")}>{children}</Boundary>
+      </main>
+    </div>
+  );
+}
+
+export function Brand() {
+  return (
+    <span className="brand">
+      <img src={`${import.meta.env.BASE_URL}icon.svg`} alt="" /> reinsman
+    </span>
+  );
+}

@@ -1,0 +1,32 @@
+import { call } from "../api/client";
+import { signIn } from "../api/key";
+import { Check, Input } from "../ui/Fields";
+import { Form, type Values } from "../ui/Form";
+import { Brand } from "./Shell";
+
+export function SignIn() {
+  return (
+    <main className="sign-in">
+      <Brand />
+      <div className="card stack">
+        <h1>Sign in</h1>
+        <Form action="Sign in" submit={submit}>
+          <Input label="API key" name="key" type="password" placeholder="rsk_…" required autoFocus />
+          <Check label="Stay signed in on this browser" name="remember" />
+        </Form>
+      </div>
+      <p className="muted">
+        The server printed a key at its first start.
+        <br />
+        <code>reinsman keys create console</code> makes another.
+      </p>
+    </main>
+  );
+}
+
+async function submit(values: Values) {
+  const key = values.text("key");
+  if (!/^[ -~]+$/.test(key)) throw new Error("the API key is not valid");
+  await call("/sessions", { params: { limit: 1 }, key });
+  signIn(key, values.has("remember"));
+}

@@ -1,0 +1,43 @@
+import {
+  Bot,
+  Box,
+  CalendarClock,
+  ChartLine,
+  FlaskConical,
+  Goal,
+  KeyRound,
+  MessagesSquare,
+  NotebookText,
+  Zap,
+} from "lucide-react";
+
+/** The sidebar. `g` and then a place's key goes there. */
+export const SECTIONS = [
+  {
+    title: "Run",
+    places: [
+      { href: "/start", name: "Quick start", icon: Zap, key: "q" },
+      { href: "/sessions", name: "Sessions", icon: MessagesSquare, key: "s" },
+      { href: "/deployments", name: "Deployments", icon: CalendarClock, key: "d" },
+    ],
+  },
+  {
+    title: "Configure",
+    places: [
+      { href: "/agents", name: "Agents", icon: Bot, key: "a" },
+      { href: "/environments", name: "Environments", icon: Box, key: "e" },
+      { href: "/vaults", name: "Vaults", icon: KeyRound, key: "v" },
+      { href: "/memory", name: "Memory", icon: NotebookText, key: "m" },
+    ],
+  },
+  {
+    title: "Measure",
+    places: [
+      { href: "/sprints", name: "Sprints", icon: Goal, key: "p" },
+      { href: "/evals", name: "Evals", icon: FlaskConical, key: "l" },
+      { href: "/history", name: "History", icon: ChartLine, key: "h" },
+    ],
+  },
+];
+
+export const PLACES = SECTIONS.flatMap((section) => section.places);

@@ -1,0 +1,76 @@
+import { useVirtualizer } from "@tanstack/react-virtual";
+import { ArrowDown } from "lucide-react";
+import { type ReactNode, useEffect, useEffectEvent, useLayoutEffect, useRef, useState } from "react";
+import { Boundary } from "./Boundary";
+import { Button } from "./Button";
+
+const NEAR_END = 40;
+
+interface Props<T> {
+  label: string;
+  items: readonly T[];
+  /** A guess, until a row has been drawn. */
+  rowHeight: number;
+  /** Starts at the end, and stays there as rows come, until the reader scrolls up. */
+  follows?: boolean;
+  /** The index of a row to bring into view, or -1. */
+  reveal?: number;
+  footer?: ReactNode;
+  children: (item: T) => ReactNode;
+}
+
+/** Draws only the rows that are in view. */
+export function VirtualList<T>({ label, items, rowHeight, follows, reveal = -1, footer, children }: Props<T>) {
+  const scroller = useRef<HTMLElement>(null);
+  const isPinned = useRef(Boolean(follows));
+  const lastTop = useRef(0);
+  const [isAway, setAway] = useState(false);
+  const rows = useVirtualizer({
+    count: items.length,
+    getScrollElement: () => scroller.current,
+    estimateSize: () => rowHeight,
+    overscan: 8,
+    useFlushSync: false,
+  });
+
+  const pin = (isOn: boolean) => {
+    isPinned.current = isOn;
+    setAway(!isOn);
+  };
+  const keepPinned = () => {
+    if (isPinned.current) scroller.current?.scrollTo(0, scroller.current.scrollHeight);
+  };
+  const onScroll = ({ scrollTop, scrollHeight, clientHeight }: HTMLElement) => {
+    if (scrollHeight - scrollTop - clientHeight < NEAR_END) pin(true);
+    else if (scrollTop < lastTop.current) pin(false);
+    lastTop.current = scrollTop;
+  };
+  const show = useEffectEvent((index: number) => {
+    if (follows) pin(index === items.length - 1);
+    rows.scrollToIndex(index);
+  });
+  useLayoutEffect(keepPinned);
+  useEffect(() => {
+    if (reveal >= 0) show(reveal);
+  }, [reveal]);
+
+  return (
+    <div className="virtual">
+      <section ref={scroller} aria-label={label} onScroll={(event) => follows && onScroll(event.currentTarget)}>
+        <div className="virtual-rows" style={{ height: rows.getTotalSize() }}>
+          {rows.getVirtualItems().map(({ index, start }) => (
+            <div key={index} ref={rows.measureElement} data-index={index} style={{ top: start }}>
+              <Boundary>{children(items[index] as T)}</Boundary>
+            </div>
+          ))}
+        </div>
+        {footer}
+      </section>
+      {isAway && (
+        <Button icon={ArrowDown} className="button latest" onClick={() => pin(true)}>
+          Latest
+        </Button>
+      )}
+    </div>
+  );
+}
