@@ -80,6 +80,9 @@ def test_calls_wait_for_an_approval_a_denial_or_a_result(console, model, product
     console.say("go")
     expect(console.region("Approval")).to_contain_text("echo first")
     assert session.results() == []
+    console.follow("Sessions")
+    expect(console.page.get_by_role("row", name="Untitled")).to_contain_text("Waiting for you")
+    console.follow("Untitled")
     console.click("Allow")
     expect(console.region("Approval")).to_contain_text("touch second")
     console.fill({"Why not, if you deny it": "not that file"})

@@ -43,3 +43,15 @@ export function ago(at: string) {
   if (size < 24 * 60) return relative.format(Math.round(minutes / 60), "hour");
   return size < 30 * 24 * 60 ? relative.format(Math.round(minutes / 1440), "day") : date(at);
 }
+
+/** A value as indented lines, easier to read and to compare than JSON. A text keeps its own lines. */
+export function outline(value: unknown, indent = ""): string {
+  if (typeof value === "string" && value.includes("\n")) return `\n${value.replace(/^/gm, indent)}`;
+  if (typeof value === "string") return ` ${value}`;
+  if (!value || typeof value !== "object" || !Object.keys(value).length) return ` ${JSON.stringify(value)}`;
+  const inner = `${indent}  `;
+  const lines = Array.isArray(value)
+    ? value.map((item) => `- ${outline(item, inner).trimStart()}`)
+    : Object.entries(value).map(([key, item]) => `${key}:${outline(item, inner)}`);
+  return lines.map((line) => `\n${indent}${line}`).join("");
+}

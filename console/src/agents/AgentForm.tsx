@@ -1,12 +1,12 @@
 import { useState } from "react";
 import type { AgentDefinition } from "../api/types";
-import { json } from "../format";
+import { json, outline } from "../format";
 import { Diff } from "../text/Diff";
 import { Segments } from "../ui/Button";
 import { Input, Select, TextArea } from "../ui/Fields";
 import { Form } from "../ui/Form";
 import { Problem } from "../ui/States";
-import { accessTo, outline, withAccess } from "./definition";
+import { accessTo, withAccess } from "./definition";
 import { ModelInput } from "./ModelInput";
 
 const MODES = ["Form", "JSON"] as const;

@@ -3,11 +3,12 @@ import { useState } from "react";
 import { post } from "../api/client";
 import { useAll } from "../api/queries";
 import type { Agent } from "../api/types";
+import { outline } from "../format";
 import { Diff } from "../text/Diff";
 import { Ago } from "../ui/Badge";
 import { FormButton } from "../ui/Dialog";
 import { Loaded } from "../ui/States";
-import { definitionOf, outline, updateFrom } from "./definition";
+import { definitionOf, updateFrom } from "./definition";
 
 const textOf = (agent?: Agent) => (agent ? outline(definitionOf(agent)).trim() : "");
 

@@ -35,15 +35,3 @@ export function withAccess(name: string, access: string, tools: Tool[]): Tool[] 
   const changed = { ...toolset, configs: listed.map((it) => (it.name === name ? { ...it, ...change } : it)) };
   return old ? tools.map((tool) => (tool === old ? changed : tool)) : [changed, ...tools];
 }
-
-/** A value as indented lines, so that a diff of two is easy to read. A prompt keeps its own lines. */
-export function outline(value: unknown, indent = ""): string {
-  if (typeof value === "string" && value.includes("\n")) return `\n${value.replace(/^/gm, indent)}`;
-  if (typeof value === "string") return ` ${value}`;
-  if (!value || typeof value !== "object" || !Object.keys(value).length) return ` ${JSON.stringify(value)}`;
-  const inner = `${indent}  `;
-  const lines = Array.isArray(value)
-    ? value.map((item) => `- ${outline(item, inner).trimStart()}`)
-    : Object.entries(value).map(([key, item]) => `${key}:${outline(item, inner)}`);
-  return lines.map((line) => `\n${indent}${line}`).join("");
-}

@@ -26,6 +26,8 @@ interface Options {
 
 /** Calls a route under `/v1`, and throws unless it succeeds. */
 export async function call(path: string, { method, params = {}, body, signal, key }: Options = {}) {
+  // An id may come from a link, and must not lead to another route.
+  if (!/^[\w/]+$/.test(path)) throw new ApiError("The address does not hold a valid id.", 404);
   const given = Object.entries(params).filter(([, value]) => value != null && value !== "");
   const query = new URLSearchParams(given.map(([name, value]) => [name, String(value)]));
   const response = await fetch(`/v1${path}${query.size ? `?${query}` : ""}`, {

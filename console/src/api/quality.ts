@@ -4,12 +4,10 @@ import type { Stored } from "./types";
 
 export interface Attempt {
   number: number;
-  iteration: number;
   stage: string;
   score: number;
   passed: boolean;
   fault: string | null;
-  generator: string;
   checks: { command: string; passed: boolean; output: string }[];
   verdict: {
     score: number;

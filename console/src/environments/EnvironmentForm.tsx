@@ -82,7 +82,7 @@ function SandboxFields({ config }: { config?: Extract<Environment["config"], { t
           label="Allowed hosts"
           name="hosts"
           className="mono"
-          hint="One a line: a name, *. and a name, or an address."
+          hint="One a line, such as api.example.com, *.example.com or 10.0.0.7."
           defaultValue={limits?.allowed_hosts.join("\n")}
         />
         <div className="row wrap loose">

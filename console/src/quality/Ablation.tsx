@@ -1,6 +1,6 @@
 import type { Finding, ModelReport } from "../api/quality";
 import { Range } from "../charts/Range";
-import { compact, percent, signed } from "../format";
+import { compact, signed } from "../format";
 import { Badge, type Tone } from "../ui/Badge";
 import { Section } from "../ui/Page";
 import { type Column, Named, Table } from "../ui/Table";
@@ -45,7 +45,9 @@ export function Ablation({ report: { model, findings, leaner }, margin }: { repo
     },
     { name: "Verdict", cell: ({ verdict }) => <Badge tone={VERDICTS[verdict].tone}>{VERDICTS[verdict].text}</Badge> },
   ];
-  const key = <small>The solid line is no change. The dashed one is the margin of {percent(margin)}.</small>;
+  const key = (
+    <small>The solid line is no change. The dashed one is the margin of {Math.round(margin * 100)} points.</small>
+  );
   return (
     <Section title={`Ablation of ${model}`} aside={key}>
       <Table items={findings} columns={columns} />

@@ -10,6 +10,8 @@ import { Badge, Status } from "../ui/Badge";
 import { Figures, Id, Page, Section } from "../ui/Page";
 import { Loaded } from "../ui/States";
 
+const LONGEST_TITLE = 60;
+
 export function SprintPage({ id }: { id: string }) {
   return <Loaded query={useGet<Sprint>(`/sprints/${id}`, {}, LIVE)}>{(sprint) => <View sprint={sprint} />}</Loaded>;
 }
@@ -31,6 +33,7 @@ function View({ sprint }: { sprint: Sprint }) {
   );
   return (
     <Page title={sprint.goal} badge={<Status of={sprint.status} />} about={about}>
+      {sprint.goal.length > LONGEST_TITLE && <Code text={sprint.goal} lines={6} look="plain" />}
       {sprint.reason && <p className="note warn">{sprint.reason}</p>}
       <Figures
         figures={{

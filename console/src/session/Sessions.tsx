@@ -1,8 +1,10 @@
+import { useQuery } from "@tanstack/react-query";
 import { MessagesSquare } from "lucide-react";
 import { Link, useSearchParams } from "wouter";
-import type { Params } from "../api/client";
+import { get, type Params } from "../api/client";
+import type { StopReason } from "../api/entries";
 import { LIVE, useList } from "../api/queries";
-import type { Session } from "../api/types";
+import type { Paged, Session } from "../api/types";
 import { cents, compact, duration } from "../format";
 import { Ago, Status } from "../ui/Badge";
 import { Segments } from "../ui/Button";
@@ -12,6 +14,7 @@ import { Empty } from "../ui/States";
 import { type Column, ListTable, Named } from "../ui/Table";
 import { NewSession } from "./NewSession";
 
+const LAST_STOP = { "types[]": "session.status_idle", order: "desc", limit: 1 };
 const FILTERS = ["All", "Running", "Idle"] as const;
 
 export const titleOf = (session: Session) => session.title || "Untitled session";
@@ -19,13 +22,29 @@ export const statusOf = (session: Session) => (session.archived_at ? "archived" 
 
 const COLUMNS: Column<Session>[] = [
   { name: "Session", cell: (it) => <Named name={titleOf(it)} detail={<code>{it.id}</code>} /> },
-  { name: "Status", cell: (it) => <Status of={statusOf(it)} /> },
+  { name: "Status", cell: (it) => <StatusCell session={it} /> },
   { name: "Agent", isMinor: true, cell: ({ agent }) => <Named name={agent.name} detail={agent.model.id} /> },
   { name: "Tokens out", isNumber: true, isMinor: true, cell: (it) => compact(it.usage.output_tokens) },
   { name: "Active", isNumber: true, isMinor: true, cell: (it) => duration(it.usage.active_seconds * 1000) },
   { name: "Cost", isNumber: true, isMinor: true, cell: (it) => cents(it.usage.list_cost.amount) },
   { name: "Updated", isNumber: true, isMinor: true, cell: (it) => <Ago at={it.updated_at} /> },
 ];
+
+/** A session that waits on its client is idle too. Only its last event tells them apart. */
+function StatusCell({ session }: { session: Session }) {
+  const status = statusOf(session);
+  const { data } = useQuery({
+    queryKey: ["last event", session.id, session.updated_at],
+    queryFn: () => get<Paged<{ stop_reason?: StopReason }>>(`/sessions/${session.id}/events`, LAST_STOP),
+    enabled: status === "idle",
+    staleTime: "static",
+  });
+  return (
+    <Status
+      of={data?.data[0]?.stop_reason?.type === "requires_action" && status === "idle" ? "waiting_for_you" : status}
+    />
+  );
+}
 
 export function Sessions() {
   const [search, setSearch] = useSearchParams();

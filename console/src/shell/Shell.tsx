@@ -1,4 +1,4 @@
-import { LogOut, Menu, Moon, Sun, SunMoon } from "lucide-react";
+import { LogOut, Menu, Monitor, Moon, Sun } from "lucide-react";
 import { type ReactNode, useRef, useState } from "react";
 import { Link, useLocation } from "wouter";
 import { signOut } from "../api/key";
@@ -8,7 +8,7 @@ import { SECTIONS } from "./places";
 import { Shortcuts } from "./Shortcuts";
 import { useTheme } from "./theme";
 
-const THEME_ICONS = { system: SunMoon, light: Sun, dark: Moon };
+const THEME_ICONS = { system: Monitor, light: Sun, dark: Moon };
 
 export function Shell({ children }: { children: ReactNode }) {
   const [location] = useLocation();

@@ -31,7 +31,7 @@ export function Shortcuts() {
       <IconButton icon={Keyboard} label="Keyboard shortcuts" onClick={() => setOpen(true)} />
       {isOpen && (
         <Dialog title="Keyboard shortcuts" onClose={() => setOpen(false)}>
-          <div className="columns">
+          <div className="columns roomy">
             <Keys title="Go to" rows={PLACES.map((place) => [place.name, `g ${place.key}`])} />
             <Keys title="In a session" rows={IN_A_SESSION} />
           </div>

@@ -105,7 +105,7 @@ function Steps({ initial }: { initial: Plan }) {
       </ol>
       <section className="pane" aria-label="SDK code">
         <header className="row">
-          <span className="grow">The same with the SDK</span>
+          <span className="grow">With the SDK</span>
           <Segments label="Language" options={LANGUAGES} value={language} onChange={setLanguage} />
           <CopyButton text={code} label="Copy the code" />
         </header>

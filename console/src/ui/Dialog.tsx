@@ -1,5 +1,6 @@
 import { type LucideIcon, X } from "lucide-react";
 import { type ReactNode, useId, useLayoutEffect, useRef, useState } from "react";
+import { createPortal } from "react-dom";
 import { Button, IconButton } from "./Button";
 import { Form, type Values } from "./Form";
 
@@ -13,7 +14,8 @@ export function Dialog({ title, onClose, children }: { title: string; onClose: (
     // The opener is inert until the dialog has left the page.
     return () => queueMicrotask(() => opener?.focus());
   }, []);
-  return (
+  // Outside its opener, which may be hidden or clipped.
+  return createPortal(
     <dialog ref={dialog} aria-labelledby={heading} onClose={onClose}>
       <header className="row">
         <h2 id={heading} className="grow">
@@ -22,7 +24,8 @@ export function Dialog({ title, onClose, children }: { title: string; onClose: (
         <IconButton icon={X} label="Close" onClick={onClose} />
       </header>
       {children}
-    </dialog>
+    </dialog>,
+    document.body,
   );
 }
 

@@ -2,7 +2,7 @@ import { ChevronLeft, ChevronRight, Eye } from "lucide-react";
 import { useState } from "react";
 import { type Block, type Entry, textOf } from "../../api/entries";
 import { useGet } from "../../api/queries";
-import { count, json, plural, words } from "../../format";
+import { count, json, outline, plural, words } from "../../format";
 import { Blocks } from "../../text/Blocks";
 import { Code } from "../../text/Code";
 import { Button, IconButton } from "../../ui/Button";
@@ -41,7 +41,7 @@ export function Prompt({ feed, entry, selection }: { feed: Feed; entry: Entry; s
       <div className="row">
         <span className="grow muted">
           The request at event {request.position}
-          {spend?.input ? `, ${count(spend.input)} tokens` : ""}
+          {spend?.input ? ` had ${count(spend.input)} tokens` : ""}
         </span>
         <IconButton icon={ChevronLeft} label="Previous request" {...goTo(previous)} />
         <IconButton icon={ChevronRight} label="Next request" {...goTo(next)} />
@@ -89,14 +89,14 @@ function Message({ role, content }: Request["messages"][number]) {
   return (
     <section className="message">
       <h3>{isResults ? "Tool results" : words(role)}</h3>
-      <Blocks content={content.flatMap(asBlocks)} text={(text) => <Code text={text} lines={6} />} />
+      <Blocks content={content.flatMap(asBlocks)} text={(text) => <Code text={text} lines={5} />} />
     </section>
   );
 }
 
 function asBlocks(part: Part): Block[] {
   const text = (text: string) => [{ type: "text", text }];
-  if (part.type === "tool_use") return text(`${part.name}(${JSON.stringify(part.input)})`);
+  if (part.type === "tool_use") return text(`Calls ${part.name}${outline(part.input, "  ")}`);
   if (part.type === "thinking") return text(`(thinking) ${part.thinking}`);
   if (part.type === "search_result") return text(`${part.title}\n${textOf(part.content ?? [])}`);
   return part.content?.flatMap(asBlocks) ?? [part];

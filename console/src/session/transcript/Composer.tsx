@@ -1,4 +1,4 @@
-import { ArrowUp, Play, Square } from "lucide-react";
+import { ArrowUp, CircleStop, Play } from "lucide-react";
 import { type KeyboardEvent, useRef, useState } from "react";
 import { post } from "../../api/client";
 import { userMessage } from "../../api/entries";
@@ -48,7 +48,7 @@ export function Composer({ feed }: { feed: Feed }) {
           ref={box}
           rows={1}
           aria-label="Message"
-          placeholder={isBlocked ? "The agent waits for an answer" : "Send a message"}
+          placeholder={isBlocked ? "Answer first" : "Send a message"}
           value={text}
           onChange={(event) => edit(event.target.value)}
           onKeyDown={onKeyDown}
@@ -59,7 +59,7 @@ export function Composer({ feed }: { feed: Feed }) {
           </Button>
         )}
         {(status !== "idle" || isBlocked) && (
-          <Button icon={Square} onClick={() => acting.mutate(() => feed.send({ type: "user.interrupt" }))}>
+          <Button icon={CircleStop} onClick={() => acting.mutate(() => feed.send({ type: "user.interrupt" }))}>
             Interrupt
           </Button>
         )}

@@ -1,6 +1,7 @@
 import { ShieldQuestion } from "lucide-react";
 import { type MouseEvent, useState } from "react";
 import { useAction } from "../../api/queries";
+import { Badge } from "../../ui/Badge";
 import { Button } from "../../ui/Button";
 import { Problem } from "../../ui/States";
 import { type Call, need } from "../log/calls";
@@ -20,6 +21,8 @@ export function Question({ feed, call, more }: { feed: Feed; call: Call; more: n
   const decide = (result: string, deny_message?: string) =>
     answer({ type: "user.tool_confirmation", tool_use_id: use.id, result, deny_message });
   const result = { type: "user.custom_tool_result", custom_tool_use_id: use.id, content: [{ type: "text", text }] };
+  // A long command scrolls, and its end must not go unnoticed.
+  const lines = typeof use.input.command === "string" ? use.input.command.split("\n").length : 0;
   const label = isApproval ? "Why not, if you deny it" : "The tool's result";
   return (
     <section className="question" aria-label={isApproval ? "Approval" : "Custom tool"}>
@@ -27,6 +30,7 @@ export function Question({ feed, call, more }: { feed: Feed; call: Call; more: n
         <ShieldQuestion />
         <b>{isApproval ? `Allow ${nameOf(use)}?` : `${use.name} waits for a client's result`}</b>
         <span className="grow muted">{use.raw.reason}</span>
+        {lines > 3 && <Badge tone="warn">{lines} lines</Badge>}
         {more > 0 && <small>{more} more after this</small>}
       </header>
       <div className="question-input">

@@ -31,7 +31,7 @@ export function Timeline({ story, selection }: { story: Story; selection: Select
                 <i className="swatch" /> <b>{NAMES[kind]}</b> <small>{percent(time / whole)}</small>
               </span>
               <svg viewBox={`0 0 ${SLOTS} 1`} preserveAspectRatio="none" aria-hidden>
-                <path d={outline(covered, whole)} />
+                <path d={shape(covered, whole)} />
               </svg>
               <b>{duration(time)}</b>
             </div>
@@ -66,11 +66,15 @@ export function Timeline({ story, selection }: { story: Story; selection: Select
   );
 }
 
-/** One path for any number of stretches. Where several share a slot, its height is the part that they cover. */
-function outline(covered: { start: number; end: number }[], whole: number) {
+/** A box for each stretch. If they are too many to tell apart, the height shows how much of each slot they cover. */
+function shape(covered: { start: number; end: number }[], whole: number) {
+  const slotAt = (time: number) => (time / whole) * SLOTS;
+  if (covered.length < SLOTS / 5) {
+    return covered.map(({ start, end }) => `M${slotAt(start)} 0v1h${Math.max(slotAt(end - start), 2)}v-1z`).join("");
+  }
   const filled = new Float64Array(SLOTS);
   for (const { start, end } of covered) {
-    const [from, to] = [(start / whole) * SLOTS, (end / whole) * SLOTS];
+    const [from, to] = [slotAt(start), slotAt(end)];
     for (let slot = Math.floor(from); slot < to; slot++) {
       filled[slot] = (filled[slot] ?? 0) + Math.min(to, slot + 1) - Math.max(from, slot);
     }
