@@ -108,6 +108,24 @@ def test_text_shows_as_it_is_written_and_an_interrupt_drops_it(console, model, p
     expect(console.region("Transcript")).not_to_contain_text("Half a thought")
 
 
+def test_a_paused_session_resumes_and_can_be_renamed_exported_and_archived(console, model, product):
+    model.script = steps(bash("true"), say("Went on."))
+    session = product.session(product.agent(harness={"pause_after": ["tools"]}))
+    session.turn()
+    console.open(f"/sessions/{session.id}")
+    console.click("Resume")
+    console.shows("Went on.", "Idle")
+    console.click("Edit session")
+    console.fill({"Title": "Renamed"})
+    console.confirm("Save")
+    with console.page.expect_download() as saved:
+        console.click("Export session")
+    assert "Went on." in saved.value.path().read_text()
+    console.click("Archive session")
+    console.confirm("Archive")
+    console.shows("Renamed", "This session is archived")
+
+
 def test_a_server_killed_in_mid_turn_costs_no_event_and_doubles_none(console, model, product):
     model.script = in_turn(bash("echo before"), unfinished("Cut short"), bash("echo after"), say("Whole."))
     session = product.session()
@@ -283,6 +301,11 @@ def test_a_long_session_draws_only_what_is_in_view_and_takes_the_keyboard(consol
     console.region("Raw log").get_by_role("button").click()
     console.follow("Transcript")
     expect(console.rows.filter(has_text="The start.")).to_be_in_viewport()
+    session.turn("More.")
+    console.shows(f"{session.retrieve().usage.output_tokens} out")
+    expect(console.rows.filter(has_text="The start.")).to_be_in_viewport()
+    console.click("Latest")
+    expect(console.rows.filter(has_text="More.")).to_be_in_viewport()
     console.page.keyboard.type("ga")
     expect(console.page.get_by_role("heading", level=1)).to_have_text("Agents")
 
@@ -437,6 +460,8 @@ def test_every_page_fits_a_phone_and_says_when_it_has_nothing(console, product):
         console.visit(path)
         console.shows(text)
 
+    console.page.keyboard.press("?")
+    console.click("Close")
     console.click("Menu")
     console.click("Theme: system")
     console.click("Theme: light")

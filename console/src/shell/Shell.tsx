@@ -44,12 +44,12 @@ export function Shell({ children }: { children: ReactNode }) {
             </section>
           ))}
         </nav>
-        <footer className="row">
+        <div className="row utilities">
           <IconButton icon={THEME_ICONS[theme]} label={`Theme: ${theme}`} onClick={nextTheme} />
           <Shortcuts />
           <span className="grow" />
           <IconButton icon={LogOut} label="Sign out" onClick={signOut} />
-        </footer>
+        </div>
       </header>
       <main ref={main} tabIndex={-1}>
         <Boundary key={location.split("/", 3).join("/")}>{children}</Boundary>

@@ -4,7 +4,7 @@ import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
 import { Fragment, memo, type ReactNode } from "react";
 import { Code } from "./Code";
 
-/** Some texts take the lexer quadratic time, so a longer one is shown as it is. */
+/** A draft is lexed again at each frame, so a longer text is shown as it is. */
 const LONGEST = 30_000;
 const DEEPEST = 24;
 
@@ -33,7 +33,7 @@ function element(token: MarkedToken, depth: number): ReactNode {
     case "paragraph":
       return <p>{inside}</p>;
     case "heading":
-      return <h3>{inside}</h3>;
+      return <h2>{inside}</h2>;
     case "blockquote":
       return <blockquote>{inside}</blockquote>;
     case "strong":
