@@ -1,6 +1,6 @@
 """How the web console keeps up with a session of 50,000 events.
 
-PYTHONPATH=tests python benchmarks/console.py
+scripts/bench console
 """
 
 import statistics
@@ -68,9 +68,9 @@ def measure(console: Console, model: Model, session: Session) -> None:
         page.evaluate("(view) => document.querySelector(`.tabs [href$=${view}]`).click()", view)
         until_drawn(selector)
 
-    def load() -> None:
+    def load(selector: str) -> None:
         console.visit(f"/sessions/{session.id}")
-        until_drawn("article")
+        until_drawn(selector)
 
     def turn() -> None:
         answer = f"https://example.com/{time.monotonic_ns()}"
@@ -79,7 +79,8 @@ def measure(console: Console, model: Model, session: Session) -> None:
         until_drawn(f"article [href='{answer}']")
 
     console.open("/agents")
-    report("Open the session", load)
+    report("Open the session, and see its end", partial(load, "article"))
+    report("Open the session, and have all its log", partial(load, ".composer"))
     report("Send a message and see the reply", turn, lambda: console.fill({"Message": "More"}))
     for view, selector in (("timeline", ".lanes"), ("log", ".log-line"), ("transcript", "article")):
         report(f"Switch to the {view}", partial(show, view, selector), partial(show, "threads", "table"))

@@ -285,7 +285,15 @@ def test_a_long_session_draws_only_what_is_in_view_and_takes_the_keyboard(consol
     model.script = steps(*reads, say("The end."))
     session = product.session()
     session.turn("The start.")
+
+    # Its end shows even while the whole log is held back.
+    held = []
+    console.page.route(re.compile(r"/log\?from=0&to=\d\d"), lambda route: held.append(route), times=1)
     console.open(f"/sessions/{session.id}")
+    expect(console.rows.last).to_have_text("The end.")
+    console.shows("Reading the log")
+    held.pop().continue_()
+    expect(console.page.get_by_label("Message")).to_be_visible()
     expect(console.rows.last).to_have_text("The end.")
     expect(console.rows.last).to_be_in_viewport()
     assert console.rows.count() < 60

@@ -34,13 +34,17 @@ export function SessionHeading({ session, feed }: { session: Session; feed: Feed
               {agent.name} v{agent.version}
             </Link>
             <span>{agent.model.id}</span>
-            <span>
-              <b>{compact(total.input)}</b> in, <b>{compact(total.output)}</b> out
-            </span>
-            <span>
-              <b>{percent(total.cacheHits)}</b> cached
-            </span>
-            <b>{dollars(total.dollars)}</b>
+            {feed.isLoaded && (
+              <>
+                <span>
+                  <b>{compact(total.input)}</b> in, <b>{compact(total.output)}</b> out
+                </span>
+                <span>
+                  <b>{percent(total.cacheHits)}</b> cached
+                </span>
+                <b>{dollars(total.dollars)}</b>
+              </>
+            )}
             <Id id={id} />
           </>
         }

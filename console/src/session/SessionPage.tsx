@@ -11,6 +11,7 @@ import { type Feed, useFeed } from "./log/feed";
 import { SessionHeading } from "./SessionHeading";
 import { useSelection } from "./selection";
 import { Conversation } from "./transcript/Conversation";
+import { Preview } from "./transcript/Preview";
 import { Egress } from "./views/Egress";
 import { Files } from "./views/Files";
 import { RawLog } from "./views/RawLog";
@@ -64,7 +65,15 @@ function View({ tab, feed, session }: { tab: string; feed: Feed; session: Sessio
   const [search] = useSearchParams();
   const selection = useSelection();
   const { story, id } = feed;
-  if (!feed.isLoaded) return <Waiting>Reading the log: {count(story.entries.length)} events</Waiting>;
+  if (!feed.isLoaded) {
+    const progress = `Reading the log: ${count(story.entries.length)} events`;
+    if (tab !== "transcript" || search.size) return <Waiting>{progress}</Waiting>;
+    return (
+      <Preview id={id} onInspect={selection.select}>
+        {progress}
+      </Preview>
+    );
+  }
   switch (tab) {
     case "timeline":
       return <Timeline {...{ story, selection }} />;

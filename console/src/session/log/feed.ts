@@ -4,8 +4,9 @@
 // stream says when to ask, and carries the text that the model is still writing.
 
 import { useEffect, useMemo, useSyncExternalStore } from "react";
-import { ApiError, get, post } from "../../api/client";
-import type { Block, Entry } from "../../api/entries";
+import { ApiError, post } from "../../api/client";
+import type { Block } from "../../api/entries";
+import { readPage } from "./pages";
 import { Story } from "./story";
 import { type Frame, listen } from "./stream";
 
@@ -115,8 +116,7 @@ export class Feed {
     const over = [...this.drafts].filter(([, draft]) => draft.isOver);
     for (let hasMore = true; hasMore; ) {
       const from = story.entries.length;
-      const range = { from, to: from + PAGE };
-      const page = await get<{ data: Entry[]; next_from: number | null }>(`/sessions/${this.id}/log`, range, signal);
+      const page = await readPage(this.id, from, from + PAGE, signal);
       for (const entry of page.data) if (entry.position === story.entries.length) story.apply(entry);
       hasMore = page.next_from !== null || page.data.length === PAGE;
       this.changed();

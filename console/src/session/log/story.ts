@@ -68,6 +68,11 @@ export class Story {
     return id ? this.byId.get(id) : undefined;
   }
 
+  /** The id that a row stands for. A call's is that of its result, so that the files and a fork have what it did. */
+  momentOf(row: Entry) {
+    return this.calls.of(row.id)?.result?.id ?? row.id;
+  }
+
   /** The calls that cannot go on without a client. */
   get questions() {
     return [...this.calls.open].filter(need);

@@ -30,8 +30,7 @@ export function Conversation({ feed, selection, thread: threadId, isArchived }: 
   const rows = thread?.rows ?? [];
   const shown = story.calls.of(selection.event ?? "")?.use ?? story.entry(selection.event);
   const current = shown ? rows.lastIndexOf(shown) : -1;
-  // A call's moment is that of its result, so that the files and a fork have what it did.
-  const choose = (entry: Entry) => selection.select(story.calls.of(entry.id)?.result?.id ?? entry.id);
+  const choose = (entry: Entry) => selection.select(story.momentOf(entry));
   useStepKeys(rows, current, choose);
   const [question, ...later] = story.questions;
 

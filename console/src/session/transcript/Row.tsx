@@ -10,7 +10,7 @@ import { Notice } from "./Notice";
 import { type Folding, ToolCall } from "./ToolCall";
 
 interface Props extends Folding {
-  feed: Feed;
+  feed: Pick<Feed, "id" | "story">;
   entry: Entry;
 }
 
