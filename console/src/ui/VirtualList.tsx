@@ -16,11 +16,13 @@ interface Props<T> {
   /** The index of a row to bring into view, or -1. */
   reveal?: number;
   footer?: ReactNode;
+  /** Told the indexes of the first and the last row in view. */
+  onView?: (rows: [number, number]) => void;
   children: (item: T) => ReactNode;
 }
 
 /** Draws only the rows that are in view. */
-export function VirtualList<T>({ label, items, rowHeight, follows, reveal = -1, footer, children }: Props<T>) {
+export function VirtualList<T>({ label, items, rowHeight, follows, reveal = -1, footer, onView, children }: Props<T>) {
   const scroller = useRef<HTMLElement>(null);
   const isPinned = useRef(Boolean(follows));
   const lastTop = useRef(0);
@@ -53,12 +55,15 @@ export function VirtualList<T>({ label, items, rowHeight, follows, reveal = -1, 
   useEffect(() => {
     if (reveal >= 0) show(reveal);
   }, [reveal]);
+  const drawn = rows.getVirtualItems();
+  const { startIndex, endIndex } = rows.range ?? { startIndex: 0, endIndex: 0 };
+  useLayoutEffect(() => onView?.([startIndex, endIndex]), [onView, startIndex, endIndex]);
 
   return (
     <div className="virtual">
       <section ref={scroller} aria-label={label} onScroll={(event) => follows && onScroll(event.currentTarget)}>
         <div className="virtual-rows" style={{ height: rows.getTotalSize() }}>
-          {rows.getVirtualItems().map(({ index, start }) => (
+          {drawn.map(({ index, start }) => (
             <div key={index} ref={rows.measureElement} data-index={index} style={{ top: start }}>
               <Boundary>{children(items[index] as T)}</Boundary>
             </div>

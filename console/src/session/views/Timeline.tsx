@@ -1,4 +1,5 @@
 import { Timer } from "lucide-react";
+import { useState } from "react";
 import { duration, percent } from "../../format";
 import { visible } from "../../text/Code";
 import { Empty } from "../../ui/States";
@@ -18,6 +19,12 @@ export function Timeline({ story, selection }: { story: Story; selection: Select
   const id = story.calls.of(selection.event ?? "")?.started?.id ?? selection.event;
   const current = id ? spans.findLastIndex((span) => span.id === id) : -1;
   useStepKeys(spans, current, (span) => selection.select(span.id));
+  // The steps in view fill the width, however long the session is.
+  const [[first, last], setInView] = useState([0, 0]);
+  const from = spans[first]?.start ?? 0;
+  const to = Math.max(from + 1, ...spans.slice(first, last + 1).map(({ end = present }) => end));
+  const place = (time: number) => Math.min(Math.max((time - from) / (to - from), 0), 1) * 100;
+  const isZoomed = first > 0 || last < spans.length - 1;
   if (!spans.length) return <Empty icon={Timer} title="The agent has not worked yet" />;
   return (
     <>
@@ -32,6 +39,9 @@ export function Timeline({ story, selection }: { story: Story; selection: Select
               </span>
               <svg viewBox={`0 0 ${SLOTS} 1`} preserveAspectRatio="none" aria-hidden>
                 <path d={shape(covered, whole)} />
+                {isZoomed && (
+                  <rect x={(from / whole) * SLOTS} width={Math.max(((to - from) / whole) * SLOTS, 3)} height="1" />
+                )}
               </svg>
               <b>{duration(time)}</b>
             </div>
@@ -44,7 +54,15 @@ export function Timeline({ story, selection }: { story: Story; selection: Select
           </small>
         </div>
       </section>
-      <VirtualList label="Steps" items={spans} rowHeight={30} reveal={current}>
+      {isZoomed && (
+        <div className="line span-line">
+          <small>Steps in view</small>
+          <small className="row spread">
+            <span>{duration(from)}</span> <span>+{duration(to - from)}</span>
+          </small>
+        </div>
+      )}
+      <VirtualList label="Steps" items={spans} rowHeight={30} reveal={current} onView={setInView}>
         {({ kind, name, detail, start, end = present, id: own }) => (
           <button
             type="button"
@@ -56,7 +74,7 @@ export function Timeline({ story, selection }: { story: Story; selection: Select
               {name} {detail && <code className="muted">{visible(detail)}</code>}
             </span>
             <span className="track">
-              <i style={{ left: `${(start / whole) * 100}%`, width: `${((end - start) / whole) * 100}%` }} />
+              <i style={{ left: `${place(start)}%`, width: `${place(end) - place(start)}%` }} />
             </span>
             <small>{duration(end - start)}</small>
           </button>
