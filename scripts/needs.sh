@@ -63,10 +63,21 @@ need_llama() {
   need_conda "$1" llama-server 'llama.cpp * cpu*'
 }
 
+# need_node PREFIX: puts conda-forge's Node in PREFIX and on PATH, unless the one at hand can build the console.
+need_node() {
+  PATH=$1/bin:$PATH
+  # Vite needs this feature, which came with 20.19 and 22.12. Debian 12 has 18.
+  node -e 'process.exit(process.features.require_module ? 0 : 1)' 2>/dev/null || install_conda "$1" node 'nodejs 22.*'
+  hash -r
+}
+
 # need_conda PREFIX PROGRAM PACKAGE...: puts conda-forge's builds of packages in PREFIX, unless the program is at hand.
 need_conda() {
-  local prefix=$1 program=$2 installer
-  if command -v "$program" >/dev/null || [ -x "$prefix/bin/$program" ]; then return; fi
+  command -v "$2" >/dev/null || [ -x "$1/bin/$2" ] || install_conda "$@"
+}
+
+install_conda() {
+  local prefix=$1 installer
   echo "Installing ${3%% *} in $prefix" >&2
   if installer=$(command -v micromamba || command -v mamba || command -v conda); then
     "$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${@:3}" >&2
