@@ -28,7 +28,7 @@ pub use self::{
 };
 use crate::{Contract, Error, PASS_THRESHOLD, Result};
 
-const SPRINT: Kind = "sprint";
+pub const SPRINT: Kind = "sprint";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sprint {

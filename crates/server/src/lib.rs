@@ -4,6 +4,7 @@
 
 mod agenda;
 mod agents;
+mod console;
 mod deployments;
 mod documents;
 mod environments;
@@ -19,6 +20,7 @@ mod openapi;
 mod resources;
 mod sessions;
 mod skills;
+mod sprints;
 mod threads;
 mod tidy;
 mod vaults;
@@ -77,6 +79,7 @@ pub async fn serve(
 fn routes(workspaces: Workspaces) -> Router {
     http::router(open_routes())
         .method_not_allowed_fallback(http::no_such_method)
+        .merge(console::routes())
         .fallback(workspaces::enter)
         .layer(middleware::from_fn(http::identify))
         .layer(middleware::map_request(http::drain_if_unread))
@@ -114,6 +117,7 @@ fn keyed_routes() -> Vec<Route> {
         memory_stores::routes(),
         vaults::routes(),
         evals::routes(),
+        sprints::routes(),
         deployments::routes(),
         webhooks::routes(),
         models::routes(),
