@@ -12,6 +12,7 @@ use crate::{
     Runtime, Shared,
     cluster::Phase,
     follow::Signal,
+    lock,
     tasks::{Report, Tasks},
 };
 
@@ -21,6 +22,12 @@ pub(crate) const STAY_AWAKE: Duration = Duration::from_secs(3);
 /// Drives a session while it has work, unless another process does.
 pub(crate) async fn run(runtime: &Runtime, session: SessionId, bell: &Notify) -> Result<()> {
     let shared = &runtime.0;
+    // No other process can drive the session until it is given up, and the next turn may be theirs.
+    if lock(&shared.stray_leases).remove(&session)
+        && let Some(lease) = shared.store.acquire(session).await?
+    {
+        shared.store.release(lease).await?;
+    }
     while *shared.phase.borrow() == Phase::Serving
         && runtime.is_our_turn(session).await?
         && let Some(lease) = shared.store.acquire(session).await?
@@ -29,6 +36,7 @@ pub(crate) async fn run(runtime: &Runtime, session: SessionId, bell: &Notify) ->
         match driven.map_err(|_| Error::Unavailable("the harness failed on this session's log".into()))? {
             Err(error @ Error::Unstorable(_)) => {
                 abandon(shared, lease, &error).await?;
+                shared.store.release(lease).await?;
                 continue;
             }
             Err(Error::NotFound) => continue,

@@ -14,7 +14,7 @@ mod news;
 mod tasks;
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
     time::Duration,
 };
@@ -48,6 +48,8 @@ struct Shared {
     grader: OnceLock<Arc<dyn Grader>>,
     /// Each driven session's doorbell.
     awake: Mutex<HashMap<SessionId, Arc<Notify>>>,
+    /// The sessions whose leases an error may have left with this process.
+    stray_leases: Mutex<HashSet<SessionId>>,
     rewinds: history::Rewinds,
     listener: Mutex<Option<AbortOnDropHandle<()>>>,
     /// Changes when this process's leases may have been taken.
@@ -63,6 +65,7 @@ impl Runtime {
             hub: Hub::default(),
             grader: OnceLock::new(),
             awake: Mutex::default(),
+            stray_leases: Mutex::default(),
             rewinds: history::Rewinds::default(),
             listener: Mutex::default(),
             lapses: watch::Sender::default(),
@@ -142,7 +145,11 @@ impl Runtime {
         let mut pause = Duration::from_millis(100);
         loop {
             self.0.rewinds.wait(session).await;
-            match driver::run(&self, session, &bell).await {
+            let ended = driver::run(&self, session, &bell).await;
+            if !matches!(ended, Ok(()) | Err(Error::NotFound)) {
+                lock(&self.0.stray_leases).insert(session);
+            }
+            match ended {
                 // If it was a rewind in this process that took the lease, it is ours to take again.
                 Err(Error::Fenced) => {}
                 Ok(()) | Err(Error::NotFound) => {

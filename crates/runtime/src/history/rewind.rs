@@ -49,11 +49,16 @@ impl Runtime {
             _ if !is_served && !self.is_awake(id) => {}
             _ => return Err(store::Error::from(Refusal::Running).into()),
         }
-        let lease = self.lease(id, is_served).await?;
-        let rewound = self.rewind_under(lease, position, extent).await;
-        self.0.store.release(lease).await?;
+        let leased = async {
+            let lease = self.lease(id, is_served).await?;
+            let rewound = self.rewind_under(lease, position, extent).await;
+            self.0.store.release(lease).await?;
+            rewound
+        };
+        let rewound = leased.await;
         drop(underway);
         if is_served {
+            lock(&self.0.stray_leases).extend(matches!(rewound, Err(HistoryError::Store(_))).then_some(id));
             self.wake(id);
         }
         rewound

@@ -7,13 +7,13 @@ use std::{
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use reinsman_protocol::SessionId;
 use reinsman_sandbox::Sandboxes;
 use reinsman_store::{Error, Kind, Record, Result, Store, Write};
-use tokio::sync::Mutex;
+use tokio::{sync::Mutex, time::Instant};
 
 use super::Services;
 
