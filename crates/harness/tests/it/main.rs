@@ -9,3 +9,4 @@ mod parts;
 mod rig;
 mod rules;
 mod turns;
+mod validity;

@@ -1,10 +1,12 @@
 //! A session with no I/O: a scripted model, a pretend sandbox, and a clock that jumps.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use reinsman_harness::{Effect, Graded, Harness, Host, Outcome, Question, Surroundings, Task};
 use reinsman_protocol::*;
 use serde_json::{Value, json};
+
+use crate::validity::assert_valid;
 
 pub(crate) type Script = Box<dyn FnMut(&Prompt) -> Result<Reply, ModelError>>;
 
@@ -277,46 +279,6 @@ impl Rig {
     pub(crate) fn awaited(&self) -> Vec<EventId> {
         self.harness.summary().awaited.iter().map(|awaited| awaited.call).collect()
     }
-}
-
-/// Fails on whatever a provider would refuse.
-fn assert_valid(prompt: &Prompt) {
-    let is_legal = |name: &str| {
-        (1..=64).contains(&name.len())
-            && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-".contains(letter))
-    };
-    let is_written = |content: &[Block]| {
-        !content.is_empty() && content.iter().filter_map(Block::as_text).all(|text| !text.trim().is_empty())
-    };
-    let names = HashSet::<&str>::from_iter(prompt.tools.iter().map(|tool| tool.name.as_str()));
-    assert!(names.len() == prompt.tools.len() && names.into_iter().all(is_legal));
-    assert!(matches!(prompt.messages[0].body, Body::User(_)));
-    assert!(!matches!(prompt.messages.last().unwrap().body, Body::Assistant(_)));
-    let (mut seen, mut owed) = (HashSet::new(), Vec::new());
-    for message in &prompt.messages {
-        let answered = match &message.body {
-            Body::Results(results) => results.iter().map(|result| &result.call_id).collect(),
-            _ => Vec::new(),
-        };
-        assert_eq!(std::mem::take(&mut owed), answered, "each call needs its result in the next message");
-        match &message.body {
-            Body::User(content) => assert!(is_written(content)),
-            Body::Results(results) => {
-                assert!(results.iter().all(|result| is_written(&result.output.content)))
-            }
-            Body::Assistant(parts) => {
-                assert!(!matches!(parts.last(), None | Some(Part::Thinking(_))));
-                for part in parts {
-                    assert!(!matches!(part, Part::Text(text) if text.trim().is_empty()));
-                    if let Part::Call(call) = part {
-                        assert!(is_legal(&call.id) && is_legal(&call.name) && seen.insert(&call.id));
-                        owed.push(&call.id);
-                    }
-                }
-            }
-        }
-    }
-    assert!(owed.is_empty());
 }
 
 pub(crate) fn message(text: &str) -> Event {

@@ -1,0 +1,51 @@
+//! Sessions whose agents have parts switched on at random, and the calls that their model makes.
+
+use fastrand::Rng;
+use reinsman_protocol::*;
+use serde_json::{Value, json};
+
+pub(crate) const EPOCH: Timestamp = Timestamp::from_micros(1_800_000_000_000_000);
+pub(crate) const ENDLESS_COMMAND: &str = "sleep infinity";
+
+pub(crate) fn session(id: SessionId, dice: &mut Rng) -> Session {
+    let harness = json!({
+        "retry": { "attempts": 3, "initial_ms": 500 },
+        "limits": { "turns": dice.u64(2..8) },
+        "context": { "window_tokens": dice.choice([3_000, 200_000, 200_000]) },
+        "interventions": dice.choice([json!([]), json!([]), json!(["ask"]), json!(["smart"])]),
+        "pause_after": if dice.u8(..6) == 0 { json!(["model", "tools"]) } else { json!([]) },
+        "subagents": {},
+        "memory": dice.u8(..4) == 0,
+    });
+    let mut agent = Agent { harness: parse(harness), ..named("agent") };
+    agent.mcp_servers.push(McpServer::Url { name: "post".into(), url: "https://post.example/mcp".into() });
+    let (mcp_server_name, default_config) = ("post".into(), Access::default());
+    agent.tools.extend([
+        Tool::Mcp(McpToolset { mcp_server_name, default_config, configs: Vec::new() }),
+        parse(json!({ "type": "custom", "name": "weather", "description": "d", "input_schema": { "type": "object" } })),
+    ]);
+    agent.team = Some(Team { agents: vec![named("worker")], ..Team::default() });
+    Session { id, created_at: EPOCH, ..Session::new(agent, Place::Environment(EnvironmentId::from_bits(1))) }
+}
+
+pub(crate) fn call(dice: &mut Rng) -> Part {
+    let (name, input) = match dice.u8(..16) {
+        0 => ("bash", json!({ "command": ENDLESS_COMMAND })),
+        1 | 2 => ("read", json!({ "file_path": "a" })),
+        3 | 4 => ("weather", json!({})),
+        5..=7 => ("mcp__post__send", json!({})),
+        8 => ("subagent", json!({ "task": "help" })),
+        9 => ("send_to_agent", json!({ "agent": "worker", "message": "help" })),
+        10 => ("no such tool!", json!({})),
+        _ => ("bash", json!({ "command": "make" })),
+    };
+    Part::Call(Call { id: "call_0".into(), name: name.into(), input: parse(input), ..Call::default() })
+}
+
+fn named(name: &str) -> Agent {
+    Agent { id: AgentId::from_bits(name.len() as u128), ..Agent::new(name, "large") }
+}
+
+fn parse<T: serde::de::DeserializeOwned>(value: Value) -> T {
+    serde_json::from_value(value).unwrap()
+}
