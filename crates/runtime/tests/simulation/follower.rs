@@ -32,9 +32,9 @@ pub(crate) async fn follow(world: Arc<World>, session: SessionId, seen: Arc<Atom
                     invariants::is_on_disk(world.state().database.row(session), &entry);
                     match &entry.event {
                         Event::ModelRequestStart { .. } => {
-                            drop(open_requests.insert(entry.thread_id, entry.id))
+                            _ = open_requests.insert(entry.thread_id, entry.id)
                         }
-                        Event::ModelRequestEnd { .. } => drop(open_requests.remove(&entry.thread_id)),
+                        Event::ModelRequestEnd { .. } => _ = open_requests.remove(&entry.thread_id),
                         Event::AgentMessage { content } if let Some(shown) = previews.get(&entry.id) => {
                             assert!(text_of(content).starts_with(shown), "a preview has a gap");
                         }
