@@ -3,17 +3,22 @@
 use std::{
     collections::HashSet,
     sync::{Arc, Weak},
+    time::Duration,
 };
 
 use reinsman_protocol::SessionId;
-use reinsman_store::News;
+use reinsman_store::{News, Result};
 use tokio::{
     runtime::Handle,
     sync::broadcast::{Receiver, error::RecvError},
+    time::timeout,
 };
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{Runtime, Shared, follow::Signal, lock};
+
+/// How soon a look that failed is taken again. No further news may come to prompt one.
+const LOOK_AGAIN: Duration = Duration::from_secs(1);
 
 impl Runtime {
     /// Whatever is committed after this returns is heard of.
@@ -34,17 +39,13 @@ impl Runtime {
         }
     }
 
-    async fn look_for_changes(&self) {
+    async fn look_for_changes(&self) -> Result<()> {
         let mut sessions: HashSet<_> =
             lock(&self.0.awake).keys().copied().chain(self.0.hub.followed()).collect();
         if sessions.is_empty() {
-            return;
+            return Ok(());
         }
-        let found = match self.0.store.progress(sessions.iter().copied().collect()).await {
-            Ok(found) => found,
-            Err(error) => return tracing::warn!("cannot look for what other processes have done: {error}"),
-        };
-        for progress in found {
+        for progress in self.0.store.progress(sessions.iter().copied().collect()).await? {
             sessions.remove(&progress.session);
             self.0.hub.publish(progress.session, || Signal::Length(progress.length));
             if progress.has_queue && self.is_awake(progress.session) {
@@ -52,13 +53,17 @@ impl Runtime {
             }
         }
         sessions.into_iter().for_each(|deleted| self.hear_of(deleted));
+        Ok(())
     }
 }
 
 async fn relay(shared: Weak<Shared>, mut news: Receiver<News>) {
     let mut is_unsure = false;
     loop {
-        let item = news.recv().await;
+        let item = match is_unsure {
+            true => timeout(LOOK_AGAIN, news.recv()).await.unwrap_or(Ok(News::Unknown)),
+            false => news.recv().await,
+        };
         let Some(runtime) = shared.upgrade().map(Runtime) else { return };
         match item {
             Ok(News::Session(session)) => runtime.hear_of(session),
@@ -67,8 +72,11 @@ async fn relay(shared: Weak<Shared>, mut news: Receiver<News>) {
             Err(RecvError::Closed) => return,
         }
         // One look serves all the news that piled up during the last.
-        if news.is_empty() && std::mem::take(&mut is_unsure) {
-            runtime.look_for_changes().await;
+        if news.is_empty() && is_unsure {
+            match runtime.look_for_changes().await {
+                Ok(()) => is_unsure = false,
+                Err(error) => tracing::warn!("cannot look for what other processes have done: {error}"),
+            }
         }
     }
 }

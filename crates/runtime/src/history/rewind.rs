@@ -18,6 +18,7 @@ use super::{Extent, HistoryError, Result};
 use crate::{
     Runtime,
     driver::{STAY_AWAKE, append},
+    follow::Signal,
     lock,
 };
 
@@ -58,7 +59,11 @@ impl Runtime {
         let rewound = leased.await;
         drop(underway);
         if is_served {
-            lock(&self.0.stray_leases).extend(matches!(rewound, Err(HistoryError::Store(_))).then_some(id));
+            // What the store reported as failed may have taken effect.
+            if matches!(rewound, Err(HistoryError::Store(_))) {
+                lock(&self.0.stray_leases).insert(id);
+                self.0.hub.publish(id, || Signal::Length(u64::MAX));
+            }
             self.wake(id);
         }
         rewound

@@ -32,7 +32,7 @@ use std::{
 
 use crate::world::{Mark, Tally, lock};
 
-const MAX_FAILURES: usize = 20;
+const MAX_FAILURES: usize = 5;
 
 #[test]
 fn every_schedule_keeps_the_invariants() {

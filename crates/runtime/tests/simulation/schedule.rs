@@ -64,7 +64,8 @@ async fn play(world: &Arc<World>) {
     }
     let storm = async {
         join_all(clients.iter_mut().map(Client::meddle)).await;
-        world.wait(None, 0..2000).await;
+        // Now and then the faults outlast the work, so that no later commit makes up for a missed one.
+        world.wait(None, if world.roll(0..5) == 0 { 4000..12_000 } else { 0..2000 }).await;
     };
     timeout(PATIENCE, storm).await.expect("a client gets no answer");
     world.state().is_calm = true;
