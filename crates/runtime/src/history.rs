@@ -83,7 +83,7 @@ impl Runtime {
                     outside_calls
                         .insert(entry.id, format!("a call of {} on the MCP server {server}", call.name));
                 }
-                Event::AgentToolUse(call) if let Some(extra) = &call.raw.extra => {
+                Event::AgentToolUse(ref call) if let Some(extra) = &call.raw.extra => {
                     outside_calls
                         .insert(entry.id, format!("a call of {} in the environment {extra}", call.name));
                 }

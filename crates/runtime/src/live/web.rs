@@ -66,7 +66,7 @@ impl Actor {
     /// In a directory, the owner's hosts bind only what is dialled: they have chosen the engine itself.
     async fn keep_to_allowed_hosts(&self, session: &Session, options: &mut WebOptions) -> Result<(), String> {
         let (Place::Environment(_), Networking::Limited { allowed_hosts, .. }) =
-            (&session.place, self.live.environment(session).await?.networking)
+            (&session.place, self.live.environment(&session.place).await?.networking)
         else {
             return Ok(());
         };
