@@ -95,6 +95,8 @@ enum Command {
 fn main() -> ExitCode {
     let cli = parse();
     let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(tracing::Level::WARN);
+    // It would complain of a full disk or a closed pipe with `eprintln!`, which then panics.
+    let log = log.log_internal_errors(false);
     match cli.command {
         #[cfg(feature = "server")]
         Some(Command::Serve(_) | Command::Worker(_)) => log.init(),
