@@ -4,7 +4,7 @@ use std::{
     fs, io,
     io::Write,
     path::{Path, PathBuf},
-    sync::{Arc, OnceLock},
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
@@ -42,7 +42,7 @@ pub(crate) struct Trust {
     extra: String,
     data_dir: PathBuf,
     vault: Vault,
-    connector: OnceLock<TlsConnector>,
+    connector: OnceCell<TlsConnector>,
     authority: OnceCell<Authority>,
     /// Without our authority, and with it.
     bundles: [OnceCell<PathBuf>; 2],
@@ -72,14 +72,16 @@ impl Trust {
         if !target.tls {
             return Ok(io);
         }
-        let connector = self.connector.get_or_init(|| {
+        let make = async || {
             let mut roots = RootCertStore::empty();
-            roots
-                .add_parsable_certificates(CertificateDer::pem_slice_iter(self.roots().as_bytes()).flatten());
+            roots.add_parsable_certificates(
+                CertificateDer::pem_slice_iter(self.roots()?.as_bytes()).flatten(),
+            );
             let config = ClientConfig::builder_with_provider(ring());
             let config = config.with_safe_default_protocol_versions().expect("ring has the default versions");
-            Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into()
-        });
+            Ok::<_, Error>(Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into())
+        };
+        let connector = self.connector.get_or_try_init(make).await?;
         let what = format!("no TLS with {target}");
         let name =
             ServerName::try_from(target.host.to_string()).map_err(|error| Error::failed(&what, &error))?;
@@ -99,7 +101,7 @@ impl Trust {
     /// A PEM file of all that a sandbox should trust. A session with no secrets is spared making our authority.
     pub(crate) async fn bundle(&self, with_authority: bool) -> Result<PathBuf> {
         let write = async || {
-            let mut certificates = self.roots();
+            let mut certificates = self.roots()?;
             if with_authority {
                 certificates.push_str(&self.authority().await?.certificate);
             }
@@ -109,11 +111,22 @@ impl Trust {
         self.bundles[usize::from(with_authority)].get_or_try_init(write).await.cloned()
     }
 
-    fn roots(&self) -> String {
+    /// What is made of them is kept, so a want of descriptors must not pass for a system without any.
+    fn roots(&self) -> Result<String> {
+        use io::ErrorKind::{IsADirectory, NotADirectory, NotFound, Other, PermissionDenied};
         let files = std::env::var_os("SSL_CERT_FILE").map(PathBuf::from).into_iter();
-        let system =
-            files.chain(SYSTEM_BUNDLES.map(PathBuf::from)).find_map(|file| read_certificates(&file).ok());
-        system.unwrap_or_default() + &self.extra
+        for file in files.chain(SYSTEM_BUNDLES.map(PathBuf::from)) {
+            match read_certificates(&file) {
+                Ok(system) => return Ok(system + &self.extra),
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        NotFound | NotADirectory | IsADirectory | PermissionDenied | Other
+                    ) => {}
+                Err(error) => return Err(Error::failed(format!("cannot read {}", file.display()), &error)),
+            }
+        }
+        Ok(self.extra.clone())
     }
 
     async fn authority(&self) -> Result<&Authority> {

@@ -20,10 +20,12 @@ pub(super) fn program(untrusted: Option<&Path>) -> Result<PathBuf, Error> {
 /// Overlays came with bubblewrap 0.11.
 pub(super) fn has_overlays(untrusted: Option<&Path>) -> bool {
     static ANSWER: OnceLock<bool> = OnceLock::new();
-    *ANSWER.get_or_init(|| {
-        let help = program(untrusted).ok().and_then(|bwrap| Command::new(bwrap).arg("--help").output().ok());
-        help.is_some_and(|help| String::from_utf8_lossy(&help.stdout).contains("--tmp-overlay"))
-    })
+    // A failure to ask may pass, so it is not remembered.
+    let ask = || {
+        let help = Command::new(program(untrusted).ok()?).arg("--help").output().ok()?;
+        Some(ANSWER.get_or_init(|| String::from_utf8_lossy(&help.stdout).contains("--tmp-overlay")))
+    };
+    ANSWER.get().or_else(ask) == Some(&true)
 }
 
 pub(crate) fn require_overlays() -> Result<(), Error> {
