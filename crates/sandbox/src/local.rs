@@ -93,8 +93,14 @@ impl Launcher {
             Err(error) => return Err(error),
         };
         let id = transport.id;
-        Ok(Some(Link::start(transport, token, tunnel, None, move |_| async move {
-            if let Some(cgroup) = Cgroup::find(id) {
+        Ok(Some(Link::start(transport, token, tunnel, None, move |ending| async move {
+            let cgroup = Cgroup::find(id);
+            // It is not our child. Where no cgroup holds it, it can only be shut out, and left to its linger time.
+            if ending == Ending::Faulty {
+                cgroup.iter().for_each(Cgroup::kill);
+                socket::remove(&dir);
+            }
+            if let Some(cgroup) = cgroup {
                 cgroup.remove().await;
             }
             socket::remove_if_dead(&dir);

@@ -3,13 +3,16 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
-    sync::{LazyLock, Mutex},
+    sync::{Mutex, OnceLock},
     time::{Duration, Instant},
 };
 
 use reinsman_hand::lock;
 use reinsman_protocol::HandId;
-use rustix::fs::{Access, access};
+use rustix::{
+    fs::{Access, access},
+    process::{Pid, Signal, kill_process},
+};
 
 use crate::Limits;
 
@@ -19,7 +22,7 @@ const PREFIX: &str = "reinsman-";
 /// An empty group this old has lost its hand. A younger one may be about to get it.
 const ABANDONED: Duration = Duration::from_secs(60);
 
-static PARENTS: LazyLock<Option<Cgroup>> = LazyLock::new(Cgroup::parents);
+static PARENTS: OnceLock<Cgroup> = OnceLock::new();
 static SWEPT: Mutex<Option<Instant>> = Mutex::new(None);
 
 pub(super) enum Cgroup {
@@ -30,7 +33,7 @@ pub(super) enum Cgroup {
 impl Cgroup {
     /// None where groups cannot be made, and the hand's watchdog must do.
     pub(super) fn create(hand: HandId, limits: Limits) -> Option<Self> {
-        PARENTS.as_ref()?.sweep();
+        Self::parents()?.sweep();
         let group = Self::find(hand)?;
         if let Err(error) = group.dirs().try_for_each(fs::create_dir).and_then(|()| group.limit(limits)) {
             tracing::debug!(%error, "sandbox: cannot make a cgroup");
@@ -42,7 +45,7 @@ impl Cgroup {
 
     pub(super) fn find(hand: HandId) -> Option<Self> {
         let name = format!("{PREFIX}{hand}");
-        Some(match PARENTS.as_ref()? {
+        Some(match Self::parents()? {
             Self::V1 { memory, pids } => Self::V1 { memory: memory.join(&name), pids: pids.join(&name) },
             Self::V2(dir) => Self::V2(dir.join(name)),
         })
@@ -52,6 +55,14 @@ impl Cgroup {
     pub(super) fn doors(&self) -> impl Iterator<Item = PathBuf> {
         let door = if matches!(self, Self::V2(_)) { "cgroup.procs" } else { "tasks" };
         self.dirs().map(move |dir| dir.join(door))
+    }
+
+    pub(super) fn kill(&self) {
+        for members in self.dirs().flat_map(|dir| fs::read_to_string(dir.join("cgroup.procs"))) {
+            for pid in members.lines().filter_map(|line| Pid::from_raw(line.parse().ok()?)) {
+                let _ = kill_process(pid, Signal::KILL);
+            }
+        }
     }
 
     /// Waits briefly for the last processes to leave. A group that is still in use stays.
@@ -94,7 +105,12 @@ impl Cgroup {
         Ok(())
     }
 
-    fn parents() -> Option<Self> {
+    /// Finding none is not remembered, since this process may only have been out of descriptors.
+    fn parents() -> Option<&'static Self> {
+        PARENTS.get().or_else(|| Self::find_parents().map(|found| PARENTS.get_or_init(|| found)))
+    }
+
+    fn find_parents() -> Option<Self> {
         let memberships = fs::read_to_string("/proc/self/cgroup").ok()?;
         let own = |controller: &str| {
             let path = memberships

@@ -28,7 +28,7 @@ pub(crate) const SOCKET: &str = "hand.sock";
 
 /// A socket for a new hand, and the first connection to it.
 pub(super) fn listen(dir: &Path) -> io::Result<(UnixListener, UnixStream)> {
-    let _ = fs::remove_file(dir.join(SOCKET));
+    remove(dir);
     through(dir, |path| Ok((UnixListener::bind(path)?, UnixStream::connect(path)?))).map_err(about(dir))
 }
 
@@ -44,8 +44,12 @@ pub(super) fn connect(dir: &Path) -> io::Result<Option<UnixStream>> {
 
 pub(super) fn remove_if_dead(dir: &Path) {
     if let Ok(None) = connect(dir) {
-        let _ = fs::remove_file(dir.join(SOCKET));
+        remove(dir);
     }
+}
+
+pub(super) fn remove(dir: &Path) {
+    let _ = fs::remove_file(dir.join(SOCKET));
 }
 
 /// A socket's path may have only 107 bytes, so it is reached through a descriptor of its directory.
