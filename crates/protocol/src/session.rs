@@ -119,7 +119,9 @@ pub enum Refusal {
     NoWorkerAwaited(EventId),
     #[error("the session has reached its budget; raise or remove the budget to go on")]
     OverBudget,
-    #[error("the session already has {MAX_QUEUED} events waiting to be processed")]
+    #[error(
+        "the session already has {MAX_QUEUED} events, or {MAX_QUEUED_MIB} MiB of them, waiting to be processed"
+    )]
     QueueFull,
     #[error("the session is still working on an outcome; wait for it or interrupt it")]
     OutcomeOpen,
@@ -127,6 +129,9 @@ pub enum Refusal {
 
 /// The most inputs that may wait for one session. Interrupts and answers to calls pass it.
 pub const MAX_QUEUED: usize = 1000;
+
+/// A queue is read whole, so one that has reached this size takes no more messages.
+pub const MAX_QUEUED_MIB: u64 = 32;
 
 impl Summary {
     /// The status that a client sees: acknowledged work counts as running before the harness wakes.

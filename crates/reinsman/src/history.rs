@@ -137,6 +137,7 @@ impl History {
 
     /// Erases the files and snapshots that deleted sessions have left.
     pub async fn tidy(&self) -> Result<()> {
+        self.runtime.finish_deletions().await?;
         if let Some(services) = self.runtime.services() {
             services.blobs.sweep(&*services.store).await?;
         }

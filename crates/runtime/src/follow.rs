@@ -66,13 +66,12 @@ impl Follower {
     }
 
     async fn catch_up(&mut self) -> Result<Option<Update>> {
-        const PAGE: u64 = 128;
         let store = self.runtime.store();
-        let page = store.slice(self.session, self.next, self.next.saturating_add(PAGE)).await?;
+        let (page, may_have_more) = store.slice_from(self.session, self.next).await?;
         if page.is_empty() && store.session(self.session).await?.is_none() {
             return Ok(Some(Update::Deleted));
         }
-        self.is_behind = page.len() as u64 == PAGE;
+        self.is_behind = may_have_more;
         self.extend(page.into_iter().map(Arc::new));
         Ok(None)
     }

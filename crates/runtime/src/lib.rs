@@ -116,7 +116,7 @@ impl Runtime {
     pub async fn discard(&self, session: SessionId) {
         self.0.hub.publish(session, || Signal::Deleted);
         self.0.effects.discard(session).await;
-        self.note_loose_snapshots().await;
+        self.note_discarded(session).await;
     }
 
     /// Ends the sandbox of a session that will not run again.

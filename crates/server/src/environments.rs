@@ -102,7 +102,9 @@ impl Environment {
         let is_url = |text: &String| {
             text.len() <= 2048 && Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
         };
-        let urls = |it: Field| it.list(0..=100, |it| it.checked(is_url, "must be an http or https URL"));
+        let urls = |it: Field| {
+            it.list(0..=100, |it| it.checked(is_url, "must be an http or https URL of at most 2048 bytes"))
+        };
         let relayed = &mut self.self_hosted.get_or_insert_default().relayed_mcp_servers;
         fields.take("relayed_mcp_servers").update(relayed, urls)
     }

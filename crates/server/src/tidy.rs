@@ -18,6 +18,9 @@ pub(crate) async fn keep_tidy(app: App) {
         if let Err(error) = retention::enforce(&app).await {
             tracing::warn!("sessions past their retention were not deleted: {error}");
         }
+        if let Err(error) = app.runtime.finish_deletions().await {
+            tracing::warn!("the files of deleted sessions were not erased: {error}");
+        }
         sweep(&app).await;
         if let Err(error) = app.runtime.collect_snapshots().await {
             tracing::warn!("unused snapshots were not erased: {error}");

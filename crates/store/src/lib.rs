@@ -48,6 +48,14 @@ pub trait Store: Send + Sync {
     /// The entries from position `from` up to, but not including, `to`. None if there is no such session.
     async fn slice(&self, session: SessionId, from: u64, to: u64) -> Result<Vec<Entry>>;
 
+    /// The first entries from position `from` on, for a reader that may hold them for long, and whether more may
+    /// follow. There is one if the log has any.
+    async fn slice_from(&self, session: SessionId, from: u64) -> Result<(Vec<Entry>, bool)> {
+        let entries = self.slice(session, from, from.saturating_add(1)).await?;
+        let may_have_more = !entries.is_empty();
+        Ok((entries, may_have_more))
+    }
+
     /// The inputs that wait for the harness, oldest first.
     async fn queued(&self, session: SessionId) -> Result<Vec<Input>>;
 

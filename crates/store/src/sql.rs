@@ -109,6 +109,14 @@ impl<E: Engine> Store for SqlStore<E> {
         }
     }
 
+    async fn slice_from(&self, session: SessionId, from: u64) -> Result<(Vec<Entry>, bool)> {
+        match self.read(move |db, scope| log::slice_from(db, sessions::key(db, scope, session)?, from)).await
+        {
+            Err(Error::NotFound) => Ok((Vec::new(), false)),
+            other => other,
+        }
+    }
+
     async fn queued(&self, session: SessionId) -> Result<Vec<Input>> {
         self.read(move |db, scope| log::queued(db, sessions::key(db, scope, session)?)).await
     }

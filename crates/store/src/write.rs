@@ -6,6 +6,9 @@ use reinsman_protocol::{Entry, Input, Session, SessionId, Summary, Timestamp};
 
 use crate::{Kind, Lease, Record};
 
+/// What [`Write::DeleteSession`] leaves under the session's id, until its files are erased too.
+pub const DELETED_SESSION: Kind = "deleted_session";
+
 #[derive(Clone, Debug)]
 pub enum Write {
     /// Makes a session, with `session.created` at position 0 of its log. Unless the store is narrowed to a

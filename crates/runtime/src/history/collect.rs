@@ -5,8 +5,10 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use reinsman_protocol::{Entry, EventId, Timestamp};
-use reinsman_store::{self as store, Kind, Page, Record, RecordQuery, SessionQuery, StoredSession, Write};
+use reinsman_protocol::{Entry, EventId, SessionId, Timestamp};
+use reinsman_store::{
+    self as store, DELETED_SESSION, Kind, Page, Record, RecordQuery, SessionQuery, StoredSession, Write,
+};
 use serde::{Deserialize, Serialize};
 
 use super::{Result, files::unavailable, named_files, off_thread};
@@ -26,11 +28,37 @@ struct Named {
     snapshots: BTreeSet<String>,
 }
 
+fn loose_note() -> Write {
+    Write::Insert(Record::new(LOOSE, EventId::random(), &()))
+}
+
 impl Runtime {
     pub(crate) async fn note_loose_snapshots(&self) {
-        let note = Write::Insert(Record::new(LOOSE, EventId::random(), &()));
-        if let Err(error) = self.0.store.commit(vec![note]).await {
+        if let Err(error) = self.0.store.commit(vec![loose_note()]).await {
             tracing::warn!("unused snapshots may be kept until the next deletion: {error}");
+        }
+    }
+
+    /// Clears up after the deletions that a crash or a failing disk cut short.
+    pub async fn finish_deletions(&self) -> Result<()> {
+        let query = RecordQuery { kind: DELETED_SESSION, ..RecordQuery::default() };
+        for session in self.0.store.records(query).await?.iter().flat_map(|note| note.id.parse::<SessionId>())
+        {
+            self.discard(session).await;
+        }
+        Ok(())
+    }
+
+    /// While any of its files are left, the deletion stays unfinished.
+    pub(crate) async fn note_discarded(&self, session: SessionId) {
+        let has_files =
+            |sandbox| self.services().is_some_and(|it| it.sandboxes.session_dir(sandbox).exists());
+        if session.extra_sandboxes().chain([session]).any(has_files) {
+            return self.note_loose_snapshots().await;
+        }
+        let finished = Write::Remove { kind: DELETED_SESSION, id: session.to_string() };
+        if self.0.store.commit(vec![finished, loose_note()]).await.is_err() {
+            self.note_loose_snapshots().await;
         }
     }
 

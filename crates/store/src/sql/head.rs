@@ -1,7 +1,7 @@
 //! A session's row, which every change to the session locks first and keeps up to date.
 
 use reinsman_protocol::{
-    Budget, Input, Place, Refusal, Resource, Session, SessionId, Status, Summary, Timestamp,
+    Budget, Input, MAX_QUEUED_MIB, Place, Refusal, Resource, Session, SessionId, Status, Summary, Timestamp,
 };
 
 use super::{
@@ -13,7 +13,7 @@ use super::{
     sessions::{ARCHIVED, shelf},
     values,
 };
-use crate::{Error, Lease, Result, WorkspaceLimits, WorkspaceName};
+use crate::{DELETED_SESSION, Error, Lease, Result, WorkspaceLimits, WorkspaceName};
 
 pub(super) struct Head<'a> {
     db: &'a dyn Db,
@@ -123,7 +123,8 @@ impl<'a> Head<'a> {
         self.db.run("DELETE FROM definitions WHERE key = ?", values![self.key.0])?;
         self.db.run("DELETE FROM attachments WHERE key = ?", values![self.key.0])?;
         log::erase(self.db, self.key)?;
-        records::remove_under(self.db, &self.workspace, &session.to_string())
+        records::remove_under(self.db, &self.workspace, &session.to_string())?;
+        records::note(self.db, &self.workspace, DELETED_SESSION, &session.to_string())
     }
 
     pub(super) fn enqueue(&self, inputs: &[InputRow]) -> Result<()> {
@@ -134,6 +135,9 @@ impl<'a> Head<'a> {
         let queue = Vec::from_iter(earlier.chain(inputs.iter().map(|input| input.outline.clone())));
         self.summary.admits(self.budget, &queue[..count], &queue[count..])?;
         let starts_turn = inputs.iter().any(|input| input.outline.event.starts_turn());
+        if starts_turn && self.has_queue && log::queued_bytes(self.db, self.key)? >= MAX_QUEUED_MIB << 20 {
+            return Err(Refusal::QueueFull.into());
+        }
         if starts_turn && self.in_environment && !is_running(&self.shelf) {
             self.refuse_if_too_many_run()?;
         }

@@ -120,9 +120,32 @@ pub(super) fn slice(db: &dyn Db, key: Key, from: u64, to: u64) -> Result<Vec<Ent
     db.all(sql, values![key.slot(from), key.slot(to)], |row| row.decode(0))
 }
 
+pub(super) fn slice_from(db: &dyn Db, key: Key, from: u64) -> Result<(Vec<Entry>, bool)> {
+    const ENTRIES: u64 = 128;
+    const BYTES: u64 = 256 << 10;
+    // Neither engine reads a text to tell its length.
+    let sql =
+        "SELECT CAST(octet_length(body) AS BIGINT) FROM entries WHERE slot >= ? AND slot < ? ORDER BY slot";
+    let sizes = db
+        .all(sql, values![key.slot(from), key.slot(from.saturating_add(ENTRIES))], |row| row.get::<u64>(0))?;
+    let (mut count, mut bytes) = (0, 0);
+    for size in sizes {
+        if bytes < BYTES {
+            (count, bytes) = (count + 1, bytes + size);
+        }
+    }
+    let entries = if count == 0 { Vec::new() } else { slice(db, key, from, from + count)? };
+    Ok((entries, count == ENTRIES || bytes >= BYTES))
+}
+
 pub(super) fn queued(db: &dyn Db, key: Key) -> Result<Vec<Input>> {
     let sql = "SELECT body FROM inputs WHERE slot >= ? AND slot < ? ORDER BY slot";
     db.all(sql, &key.slots(), |row| row.decode(0))
+}
+
+pub(super) fn queued_bytes(db: &dyn Db, key: Key) -> Result<u64> {
+    let sql = "SELECT coalesce(sum(octet_length(body)), 0) FROM inputs WHERE slot >= ? AND slot < ?";
+    Ok(db.first(sql, &key.slots(), |row| row.get(0))?.unwrap_or_default())
 }
 
 pub(super) fn waiting(db: &dyn Db, key: Key) -> Result<Vec<Waiting>> {

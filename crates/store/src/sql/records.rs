@@ -217,6 +217,11 @@ fn give_up(db: &dyn Db, workspace: &WorkspaceName, blob: Option<&str>) -> Result
     {
         return Ok(());
     }
+    note(db, workspace, LOOSE, blob)
+}
+
+/// Leaves an empty record, which says that something outside the database is still to be erased.
+pub(super) fn note(db: &dyn Db, workspace: &WorkspaceName, kind: Kind, id: &str) -> Result<()> {
     let sql = "INSERT INTO records VALUES (?, ?, ?, NULL, NULL, 0, 0, 0, NULL, NULL, 0, 'null') ON CONFLICT DO NOTHING";
-    db.run(sql, values![LOOSE, blob, workspace])
+    db.run(sql, values![kind, id, workspace])
 }

@@ -28,6 +28,20 @@ async fn a_log_starts_with_its_definition_and_reads_back_by_position() {
 }
 
 #[tokio::test]
+async fn a_reader_is_given_few_large_entries_at_a_time() {
+    let site = Site::new();
+    let store = &*site.connect();
+    let lease = leased(store).await;
+    let (id, large) = (lease.session, "x".repeat(300_000));
+    let entries = [said(id, 1, "small"), said(id, 2, &large), said(id, 3, &large), said(id, 4, "small")];
+    append(store, lease, &entries, Status::Idle).await.unwrap();
+    for (from, count, may_have_more) in [(1, 2, true), (3, 1, true), (4, 1, false), (5, 0, false)] {
+        let expected = entries[from - 1..][..count].to_vec();
+        assert!(store.slice_from(id, from as u64).await.unwrap() == (expected, may_have_more), "from {from}");
+    }
+}
+
+#[tokio::test]
 async fn an_append_that_leaves_a_gap_or_overlaps_is_refused() {
     let site = Site::new();
     let store = &*site.connect();
