@@ -144,7 +144,7 @@ def script(host: Host) -> Any:
 def inflict(product: Product, model: Model, kills: int, dice: random.Random, working: list[Future[Any]]) -> None:
     """A kill waits for work and not for time, so a slow machine is tested as well as a fast one."""
     for kill in range(1, kills + 1):
-        wanted, deadline = len(model.requests) + dice.randrange(12), time.monotonic() + 2
+        wanted, deadline = len(model.requests) + dice.randrange(12), time.monotonic() + 30
         while len(model.requests) < wanted and time.monotonic() < deadline:
             time.sleep(0.002)
         time.sleep(dice.uniform(0, 0.05))
