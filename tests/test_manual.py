@@ -19,11 +19,6 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*
 # These never end, or need a cluster, another program or a model that can really work. Other tests run their like.
 ONLY_PARSED = re.compile(r"^reinsman( (serve|worker|migrate|eval|ablate|sprint) |$)|--sandbox |--harness |keys revoke")
 BLANKS = {"/backups/": "../", "$URL": "http://host", "…": "0" * 32, "$ENVIRONMENT": "env_" + "0" * 32}
-    "/backups/": "../",
-    "apikey_…": "apikey_" + "0" * 32,
-    "$URL": "http://host",
-    "$ENVIRONMENT": "env_" + "0" * 32,
-}
 ONLY_COMPILED = re.compile(r"webhooks\.unwrap|work\.worker")
 
 
