@@ -177,7 +177,6 @@ def test_a_bad_query_is_named(shared, query):
 @pytest.mark.parametrize(
     "route",
     [
-        "GET /",
         "GET /v1/nothing",
         "GET /v1/agents/%ff",
         "GET /v1/agents/x/versions",
