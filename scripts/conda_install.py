@@ -1,6 +1,7 @@
 """Installs conda-forge packages on a machine that has no conda: conda_install.py PREFIX PACKAGE..."""
 
 import asyncio
+import os
 import sys
 
 from rattler import VirtualPackage, install, solve
@@ -12,3 +13,5 @@ async def main(prefix: str, *packages: str) -> None:
 
 
 asyncio.run(main(*sys.argv[1:]))
+# Rattler's threads outlive the call, and can crash an interpreter that is shutting down.
+os._exit(0)
