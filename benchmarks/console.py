@@ -72,18 +72,24 @@ def measure(console: Console, model: Model, session: Session) -> None:
         console.visit(f"/sessions/{session.id}")
         until_drawn(selector)
 
+    def press(key: str, selector: str) -> None:
+        page.keyboard.press(key)
+        until_drawn(selector)
+
     def turn() -> None:
         answer = f"https://example.com/{time.monotonic_ns()}"
         model.script = in_turn(say(answer))
-        page.keyboard.press("Enter")
-        until_drawn(f"article [href='{answer}']")
+        press("Enter", f"article [href='{answer}']")
 
     console.open("/agents")
-    report("Open the session, and see its end", partial(load, "article"))
-    report("Open the session, and have all its log", partial(load, ".composer"))
+    report("Open the session, see its end and be able to send", partial(load, ".conversation:has(article) .composer"))
+    # The totals in the heading need every entry.
+    report("Open the session, and have all its log", partial(load, ".about b"))
     report("Send a message and see the reply", turn, lambda: console.fill({"Message": "More"}))
     for view, selector in (("timeline", ".lanes"), ("log", ".log-line"), ("transcript", "article")):
         report(f"Switch to the {view}", partial(show, view, selector), partial(show, "threads", "table"))
+    report("See what the model saw at the last step", partial(press, "k", ".message"), partial(load, ".about b"))
+    page.keyboard.press("Escape")
     frames = sorted(console.region("Transcript").evaluate(SCROLL))
     print(f"A frame while jumping through the transcript: {frames[50]:.0f} ms, and {frames[95]:.0f} ms at the 95th")
     print(f"Elements in the page: {page.locator('*').count()}")

@@ -49,7 +49,7 @@ def write(path, content):
     return Reply(calls=[Call("write", {"file_path": path, "content": content})])
 
 
-def test_the_quick_start_runs_a_first_agent_and_its_code_does_the_same(console, model, product):
+def test_the_quick_start_runs_a_first_agent_and_its_code_does_the_same(console, model, product, project):
     model.script = steps(bash("echo $((6 * 7))"), say("It is **42**."))
     console.open("/")
     console.fill({"Name": 'My "first"'})
@@ -62,14 +62,16 @@ def test_the_quick_start_runs_a_first_agent_and_its_code_does_the_same(console, 
     console.follow("Open the session")
     expect(console.page.get_by_role("heading", level=1)).to_have_text("Multiply")
 
-    (environment,) = product.api.environments.list()
-    product.api.environments.archive(environment.id)
     env = {"REINSMAN_API_KEY": product.key}
     done = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True, check=False)
     assert done.stdout == "It is **42**.\n", done.stderr
     by_code, by_console = ((it.name, it.model, it.system, it.tools) for it in product.api.agents.list())
     assert by_code == by_console
-    assert [it.config for it in product.api.environments.list()] == [environment.config]
+    by_code, by_console = (it.config for it in product.api.environments.list())
+    assert by_code == by_console
+    suggested = model.turns[0].body["model"]
+    cli(model, project, "run", "go")
+    assert model.turns[-1].body["model"] == suggested
 
 
 def test_calls_wait_for_an_approval_a_denial_or_a_result(console, model, product):
@@ -112,7 +114,9 @@ def test_a_paused_session_resumes_and_can_be_renamed_exported_and_archived(conso
     model.script = steps(bash("true"), say("Went on."))
     session = product.session(product.agent(harness={"pause_after": ["tools"]}))
     session.turn()
-    console.open(f"/sessions/{session.id}")
+    console.open("/sessions")
+    console.shows("Paused")
+    console.follow("Untitled")
     console.click("Resume")
     console.shows("Went on.", "Idle")
     console.click("Edit session")
@@ -176,14 +180,23 @@ def test_an_event_has_its_prompt_and_files_and_can_be_forked_or_rewound_to(conso
     assert "graft" not in model.turns[-1].text
     assert session.run(model, "cat fruit").strip() == "medlar"
 
+    console.page.set_viewport_size({"width": 1280, "height": 1200})
     console.visit(f"/sessions/{session.id}")
     console.inspect("Planted.")
     console.click("Rewind")
     console.confirm("Rewind")
     expect(console.rows.last).to_contain_text("Rewound")
+    expect(console.rows.nth(-2)).to_have_text("done")
+    expect(console.page.get_by_role("button", name="Latest")).to_be_hidden()
     expect(console.rows.filter(has_text="Grafted.")).to_have_attribute("data-undone", "true")
     expect(console.rows.filter(has_text="Planted.")).not_to_have_attribute("data-undone", "true")
     assert session.run(model, "cat fruit").strip() == "quince"
+
+    # No stream tells of another client's rewind.
+    console.shows("cat fruit", "Idle")
+    grafted = session.events("agent.message")[1]
+    product.http.post(f"/v1/sessions/{session.id}/rewind", json={"event_id": grafted.id}).raise_for_status()
+    expect(console.rows.last).to_contain_text("Rewound")
 
 
 def test_hostile_text_is_shown_as_text_and_loads_nothing(console, model, product):
@@ -286,26 +299,32 @@ def test_a_long_session_draws_only_what_is_in_view_and_takes_the_keyboard(consol
     session = product.session()
     session.turn("The start.")
 
-    # Its end shows even while the whole log is held back.
+    # Its end shows and takes a message while the history is held back, and the reader's place outlasts its coming.
     held = []
     console.page.route(re.compile(r"/log\?from=0&to=\d\d"), lambda route: held.append(route), times=1)
     console.open(f"/sessions/{session.id}")
     expect(console.rows.last).to_have_text("The end.")
     console.shows("Reading the log")
+    console.say("Early.")
+    expect(console.rows.last).to_have_text("done")
+    console.shows("Idle")
+    console.region("Transcript").evaluate("it => it.scrollBy(0, -300)")
+    expect(console.page.get_by_role("button", name="Latest")).to_be_visible()
     held.pop().continue_()
-    expect(console.page.get_by_label("Message")).to_be_visible()
-    expect(console.rows.last).to_have_text("The end.")
-    expect(console.rows.last).to_be_in_viewport()
+    expect(console.page.get_by_role("main")).not_to_contain_text("Reading the log")
+    expect(console.rows.filter(has_text="2-92")).to_be_in_viewport()
+    expect(console.rows.filter(has_text="Early.")).not_to_be_in_viewport()
     assert console.rows.count() < 60
 
-    for key in "kkkj":
+    console.region("Transcript").focus()
+    for key in "kkkkkj":
         console.page.keyboard.press(key)
     expect(console.rows.and_(console.page.locator("[aria-current=true]"))).to_contain_text("2-99")
     console.page.keyboard.press("Escape")
     expect(console.page.get_by_role("complementary")).to_be_hidden()
     console.follow("Log")
     console.fill({"Search the log": "the START"})
-    expect(console.region("Raw log").get_by_role("button")).to_contain_text(["user.message"])
+    expect(console.region("Raw log").get_by_role("button")).to_have_text([re.compile("user.message.*The start")])
     console.region("Raw log").get_by_role("button").click()
     console.follow("Transcript")
     expect(console.rows.filter(has_text="The start.")).to_be_in_viewport()
@@ -319,7 +338,9 @@ def test_a_long_session_draws_only_what_is_in_view_and_takes_the_keyboard(consol
 
 
 def test_an_edit_of_an_agent_is_a_version_with_a_diff(console, product):
-    agent = product.agent(system="Be brief.\nBe kind.", tools=[ASK_FIRST, WEATHER], metadata={"team": "a"})
+    agent = product.agent(
+        system="Be brief.\nBe kind.", tools=[ASK_FIRST, WEATHER], metadata={"team": "a"}, description="Old"
+    )
     console.open(f"/agents/{agent.id}")
     console.fill({"System prompt": "Be brief.\nBe exact."})
     console.page.get_by_label("bash").select_option("Off")
@@ -328,11 +349,13 @@ def test_an_edit_of_an_agent_is_a_version_with_a_diff(console, product):
     console.fill({"Definition": json.dumps({**definition, "harness": {"todoes": True}})})
     console.click("Save as a new version")
     expect(console.page.get_by_role("alert")).to_contain_text("todoes")
-    console.fill({"Definition": json.dumps({**definition, "metadata": {}})})
+    del definition["metadata"], definition["description"]
+    console.fill({"Definition": json.dumps(definition)})
     console.click("Save as a new version")
     console.shows("Version 2")
     saved = product.api.agents.retrieve(agent.id)
     assert (saved.system, saved.metadata, saved.tools[1]) == ("Be brief.\nBe exact.", {}, agent.tools[1])
+    assert saved.description is None
     assert [(it.name, it.enabled) for it in saved.tools[0].configs] == [("bash", False)]
 
     console.follow("Versions")

@@ -6,7 +6,7 @@ import { Segments } from "../ui/Button";
 import { Input, Select, TextArea } from "../ui/Fields";
 import { Form } from "../ui/Form";
 import { Problem } from "../ui/States";
-import { accessTo, withAccess } from "./definition";
+import { accessTo, blankAgent, withAccess } from "./definition";
 import { ModelInput } from "./ModelInput";
 
 const MODES = ["Form", "JSON"] as const;
@@ -74,7 +74,8 @@ function parse(text: string): AgentDefinition {
   if (typeof model?.id !== "string") throw new Error("The model must be a name, or an object with an id.");
   if (!Array.isArray(given.tools) || !given.tools.every(Boolean))
     throw new Error("The tools must be a list of objects.");
-  return { ...given, model };
+  // An update keeps a field that is left out, though the diff would show it as removed.
+  return { ...blankAgent(model.id), ...given, model };
 }
 
 function Fields({ draft, change }: { draft: AgentDefinition; change: (fields: Partial<AgentDefinition>) => void }) {

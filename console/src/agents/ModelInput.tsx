@@ -2,7 +2,13 @@ import { type ComponentProps, useId } from "react";
 import { useGet } from "../api/queries";
 import { Input } from "../ui/Fields";
 
-const USUAL_MODEL = "claude-sonnet-4-5";
+/** Those that `reinsman run` would choose, in its order. */
+const USUAL_MODELS = [
+  "claude-sonnet-5-5",
+  "openai/gpt-6.1-sol",
+  "gemini/gemini-3.8-flash",
+  "bedrock/global.anthropic.claude-sonnet-5-5",
+];
 
 /** The models that the server has a key for. */
 export function useModels() {
@@ -10,7 +16,7 @@ export function useModels() {
 }
 
 export function firstChoice(models: { id: string }[]) {
-  return (models.find(({ id }) => id === USUAL_MODEL) ?? models[0])?.id ?? "";
+  return USUAL_MODELS.find((usual) => models.some(({ id }) => id === usual)) ?? models[0]?.id ?? "";
 }
 
 export function ModelInput(props: ComponentProps<"input">) {

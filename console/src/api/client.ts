@@ -1,3 +1,4 @@
+import { words } from "../format";
 import { signOut, storedKey } from "./key";
 
 export type Params = Record<string, string | number | boolean | null | undefined>;
@@ -42,7 +43,9 @@ export async function call(path: string, { method, params = {}, body, signal, ke
   if (response.ok) return response;
   if (response.status === 401 && !key) signOut();
   const refusal = await response.json().catch(() => null);
-  throw new ApiError(refusal?.error?.message ?? `The server answered ${response.status}.`, response.status);
+  const message: string = refusal?.error?.message ?? `The server answered ${response.status}.`;
+  // A first word gets its capital, unless it is a field's name.
+  throw new ApiError(message.replace(/^[a-z]+ /, words), response.status);
 }
 
 export async function get<T>(path: string, params?: Params, signal?: AbortSignal): Promise<T> {

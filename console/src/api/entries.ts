@@ -25,6 +25,8 @@ export interface Tokens {
 export interface StopReason {
   type: string;
   limit?: string;
+  /** Outside the raw log, a pause is `requires_action` with this. */
+  paused_after?: string;
 }
 
 export interface ToolUse {

@@ -59,5 +59,5 @@ const sum = (values: number[]) => values.reduce((total, value) => total + value,
 function roundUp(values: number[]) {
   const quarter = Math.max(4, ...values) / 4;
   const unit = 10 ** Math.floor(Math.log10(quarter));
-  return 4 * unit * ([1, 1.5, 2, 2.5, 3, 4, 5, 7.5].find((step) => step * unit >= quarter) ?? 10);
+  return 4 * unit * ([1, 1.5, 2, 2.5, 3, 4, 5, 6, 8].find((step) => step * unit >= quarter) ?? 10);
 }

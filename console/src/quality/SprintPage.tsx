@@ -69,7 +69,12 @@ function View({ sprint }: { sprint: Sprint }) {
   );
 }
 
-const items = (texts: string[]) => texts.map((text, index) => <li key={index}>{text}</li>);
+const items = (texts: string[]) =>
+  texts.map((text, index) => (
+    <li key={index}>
+      <Markdown text={text} />
+    </li>
+  ));
 
 function AttemptView({ attempt, isBest }: { attempt: Attempt; isBest: boolean }) {
   const { number, stage, passed, score, verdict, checks, fault } = attempt;
@@ -93,7 +98,8 @@ function AttemptView({ attempt, isBest }: { attempt: Attempt; isBest: boolean })
         ))}
         {verdict?.criteria.map(({ criterion, met, evidence }, index) => (
           <Finding key={index} isMet={met}>
-            {criterion} <p className="muted">{evidence}</p>
+            <Markdown text={criterion} />
+            <p className="muted">{evidence}</p>
           </Finding>
         ))}
       </ul>

@@ -28,8 +28,8 @@ export function NewSession({ agent }: { agent?: string }) {
   };
   return (
     <FormButton label="New session" action="Create session" icon={Plus} look="primary" submit={submit}>
-      {!agent && <One label="Agent" name="agent" path="/agents" />}
-      <One label="Environment" name="environment" path="/environments" />
+      {!agent && <One label="Agent" name="agent" path="/agents" autoFocus />}
+      <One label="Environment" name="environment" path="/environments" autoFocus={Boolean(agent)} />
       <div className="columns">
         <Input label="Title" name="title" placeholder="Optional" />
         <Input label="Budget in dollars" name="budget" type="number" min="0.01" step="0.01" placeholder="No limit" />
@@ -46,12 +46,12 @@ interface Props {
   path: string;
 }
 
-function One({ label, name, path }: Props) {
+function One({ path, ...select }: Props & { autoFocus: boolean }) {
   const make = <Link href={`${path}/new`}>There is none yet. Create one.</Link>;
   return (
     <Loaded query={useAll<Agent | Environment>(path)}>
       {(items) => (
-        <Select label={label} name={name} required hint={!items.length && make}>
+        <Select {...select} required hint={!items.length && make}>
           {items.map((item) => (
             <option key={item.id} value={item.id}>
               {item.name}

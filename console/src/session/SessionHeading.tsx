@@ -14,32 +14,31 @@ import { Heading, Id } from "../ui/Page";
 import { Problem } from "../ui/States";
 import type { Feed } from "./log/feed";
 import { budgetOf } from "./NewSession";
-import { statusOf, titleOf } from "./Sessions";
+import { statusOf, useTitle } from "./Sessions";
+import { restingStatus } from "./status";
 
 export function SessionHeading({ session, feed }: { session: Session; feed: Feed }) {
   const { id, agent } = session;
-  const { story } = feed;
-  const { total } = story.usage;
+  const { total } = feed.story.usage;
   const path = `/sessions/${id}`;
   const exporting = useAction(() => download(`${path}/export`, { files: true }, `${id}.jsonl`));
-  const live = story.questions.length ? "waiting_for_you" : story.status;
   return (
     <>
       <Heading
-        title={titleOf(session)}
-        badge={<Status of={feed.isLoaded && !session.archived_at ? live : statusOf(session)} />}
+        title={useTitle(session)}
+        badge={<Status of={feed.isLoaded && !session.archived_at ? liveStatus(feed) : statusOf(session)} />}
         about={
           <>
             <Link href={`/agents/${agent.id}`}>
               {agent.name} v{agent.version}
             </Link>
-            <span>{agent.model.id}</span>
-            {feed.isLoaded && (
+            <span className="minor">{agent.model.id}</span>
+            {feed.isWhole && total.input > 0 && (
               <>
-                <span>
+                <span className="minor">
                   <b>{compact(total.input)}</b> in, <b>{compact(total.output)}</b> out
                 </span>
-                <span>
+                <span className="minor">
                   <b>{percent(total.cacheHits)}</b> cached
                 </span>
                 <b>{dollars(total.dollars)}</b>
@@ -66,6 +65,13 @@ export function SessionHeading({ session, feed }: { session: Session; feed: Feed
       <Problem error={exporting.error} />
     </>
   );
+}
+
+function liveStatus({ isConnected, story: { questions, status, stop } }: Feed) {
+  if (!isConnected) return "reconnecting";
+  if (questions.length) return "waiting_for_you";
+  if (status !== "idle") return status;
+  return stop?.type === "requires_action" ? "waiting_for_a_worker" : restingStatus(stop);
 }
 
 function Edit({ session: { id, title, budget } }: { session: Session }) {

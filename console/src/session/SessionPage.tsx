@@ -2,7 +2,6 @@ import { TriangleAlert } from "lucide-react";
 import { Link, useSearchParams } from "wouter";
 import { LIVE, useGet } from "../api/queries";
 import type { Session } from "../api/types";
-import { count } from "../format";
 import { Boundary } from "../ui/Boundary";
 import { Tabs } from "../ui/Page";
 import { Empty, Loaded, Waiting } from "../ui/States";
@@ -10,8 +9,7 @@ import { Inspector } from "./inspector/Inspector";
 import { type Feed, useFeed } from "./log/feed";
 import { SessionHeading } from "./SessionHeading";
 import { useSelection } from "./selection";
-import { Conversation } from "./transcript/Conversation";
-import { Preview } from "./transcript/Preview";
+import { Conversation, progressOf } from "./transcript/Conversation";
 import { Egress } from "./views/Egress";
 import { Files } from "./views/Files";
 import { RawLog } from "./views/RawLog";
@@ -39,7 +37,7 @@ export function SessionPage({ id, tab = "transcript" }: { id: string; tab?: stri
     name,
     href: `/sessions/${id}/${name.toLowerCase()}${selected ? `?event=${selected.id}` : ""}`,
     isCurrent: name.toLowerCase() === tab,
-    count: name === "Threads" && threads > 1 ? threads : undefined,
+    count: name === "Threads" && feed.isWhole && threads > 1 ? threads : undefined,
   }));
   return (
     <Loaded query={session}>
@@ -53,7 +51,7 @@ export function SessionPage({ id, tab = "transcript" }: { id: string; tab?: stri
                 <View {...{ tab, feed, session }} />
               </Boundary>
             </div>
-            {selected && feed.isLoaded && <Inspector {...{ feed, session, selection }} entry={selected} />}
+            {selected && feed.isWhole && <Inspector {...{ feed, session, selection }} entry={selected} />}
           </div>
         </div>
       )}
@@ -65,15 +63,8 @@ function View({ tab, feed, session }: { tab: string; feed: Feed; session: Sessio
   const [search] = useSearchParams();
   const selection = useSelection();
   const { story, id } = feed;
-  if (!feed.isLoaded) {
-    const progress = `Reading the log: ${count(story.entries.length)} events`;
-    if (tab !== "transcript" || search.size) return <Waiting>{progress}</Waiting>;
-    return (
-      <Preview id={id} onInspect={selection.select}>
-        {progress}
-      </Preview>
-    );
-  }
+  const needsOnlyTheEnd = tab === "egress" || (tab === "transcript" && !search.size);
+  if (!(needsOnlyTheEnd ? feed.isLoaded : feed.isWhole)) return <Waiting>{progressOf(feed)}</Waiting>;
   switch (tab) {
     case "timeline":
       return <Timeline {...{ story, selection }} />;

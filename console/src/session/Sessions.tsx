@@ -3,8 +3,8 @@ import { MessagesSquare } from "lucide-react";
 import { Link, useSearchParams } from "wouter";
 import { get, type Params } from "../api/client";
 import type { StopReason } from "../api/entries";
-import { LIVE, useList } from "../api/queries";
-import type { Paged, Session } from "../api/types";
+import { LIVE, useGet, useList } from "../api/queries";
+import type { Deployment, Environment, Paged, Session } from "../api/types";
 import { cents, compact, duration } from "../format";
 import { Ago, Status } from "../ui/Badge";
 import { Segments } from "../ui/Button";
@@ -13,15 +13,22 @@ import { Page } from "../ui/Page";
 import { Empty } from "../ui/States";
 import { type Column, ListTable, Named } from "../ui/Table";
 import { NewSession } from "./NewSession";
+import { restingStatus } from "./status";
 
 const LAST_STOP = { "types[]": "session.status_idle", order: "desc", limit: 1 };
 const FILTERS = ["All", "Running", "Idle"] as const;
 
-export const titleOf = (session: Session) => session.title || "Untitled session";
 export const statusOf = (session: Session) => (session.archived_at ? "archived" : session.status);
 
+/** A deployment gives its sessions no title. */
+export function useTitle({ title, deployment_id }: Session) {
+  const enabled = !title && Boolean(deployment_id);
+  const deployment = useGet<Deployment>(`/deployments/${deployment_id}`, {}, { enabled }).data;
+  return title || (deployment ? `Run of ${deployment.name}` : "Untitled session");
+}
+
 const COLUMNS: Column<Session>[] = [
-  { name: "Session", cell: (it) => <Named name={titleOf(it)} detail={<code>{it.id}</code>} /> },
+  { name: "Session", cell: (it) => <TitleCell session={it} /> },
   { name: "Status", cell: (it) => <StatusCell session={it} /> },
   { name: "Agent", isMinor: true, cell: ({ agent }) => <Named name={agent.name} detail={agent.model.id} /> },
   { name: "Tokens out", isNumber: true, isMinor: true, cell: (it) => compact(it.usage.output_tokens) },
@@ -30,7 +37,10 @@ const COLUMNS: Column<Session>[] = [
   { name: "Updated", isNumber: true, isMinor: true, cell: (it) => <Ago at={it.updated_at} /> },
 ];
 
-/** A session that waits on its client is idle too. Only its last event tells them apart. */
+function TitleCell({ session }: { session: Session }) {
+  return <Named name={useTitle(session)} detail={<code>{session.id}</code>} />;
+}
+
 function StatusCell({ session }: { session: Session }) {
   const status = statusOf(session);
   const { data } = useQuery({
@@ -39,11 +49,11 @@ function StatusCell({ session }: { session: Session }) {
     enabled: status === "idle",
     staleTime: "static",
   });
-  return (
-    <Status
-      of={data?.data[0]?.stop_reason?.type === "requires_action" && status === "idle" ? "waiting_for_you" : status}
-    />
-  );
+  const shown = status === "idle" ? restingStatus(data?.data[0]?.stop_reason) : status;
+  // In a self-hosted environment, it may as well be a worker that it waits for.
+  const enabled = shown === "waiting_for_you";
+  const environment = useGet<Environment>(`/environments/${session.environment_id}`, {}, { enabled }).data;
+  return <Status of={enabled && environment?.config.type === "self_hosted" ? "waiting" : shown} />;
 }
 
 export function Sessions() {

@@ -1,5 +1,5 @@
 import { LogOut, Menu, Monitor, Moon, Sun } from "lucide-react";
-import { type ReactNode, useRef, useState } from "react";
+import { type ReactNode, useEffect, useRef, useState } from "react";
 import { Link, useLocation } from "wouter";
 import { signOut } from "../api/key";
 import { Boundary } from "../ui/Boundary";
@@ -15,6 +15,11 @@ export function Shell({ children }: { children: ReactNode }) {
   const [theme, nextTheme] = useTheme();
   const [isMenuOpen, setMenuOpen] = useState(false);
   const main = useRef<HTMLElement>(null);
+  const page = location.split("/", 3).join("/");
+  // The keyboard goes on from a new page, and need not pass the sidebar again.
+  useEffect(() => {
+    if (page && !main.current?.contains(document.activeElement)) main.current?.focus();
+  }, [page]);
   return (
     <div className="shell">
       <button type="button" className="button skip" onClick={() => main.current?.focus()}>
@@ -52,7 +57,7 @@ export function Shell({ children }: { children: ReactNode }) {
         </div>
       </header>
       <main ref={main} tabIndex={-1}>
-        <Boundary key={location.split("/", 3).join("/")}>{children}</Boundary>
+        <Boundary key={page}>{children}</Boundary>
       </main>
     </div>
   );

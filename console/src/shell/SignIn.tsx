@@ -26,7 +26,7 @@ export function SignIn() {
 
 async function submit(values: Values) {
   const key = values.text("key");
-  if (!/^[ -~]+$/.test(key)) throw new Error("the API key is not valid");
+  if (!/^[ -~]+$/.test(key)) throw new Error("The API key is not valid");
   await call("/sessions", { params: { limit: 1 }, key });
   signIn(key, values.has("remember"));
 }

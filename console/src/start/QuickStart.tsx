@@ -32,7 +32,7 @@ export function QuickStart() {
       <Loaded query={models}>
         {({ data }) => (
           <Loaded query={environments}>
-            {(taken) => <Steps initial={{ ...SUGGESTED, model: firstChoice(data), environment: freeName(taken) }} />}
+            {(taken) => <Steps model={firstChoice(data)} unusedName={freeName(taken)} />}
           </Loaded>
         )}
       </Loaded>
@@ -40,8 +40,8 @@ export function QuickStart() {
   );
 }
 
-function Steps({ initial }: { initial: Plan }) {
-  const [plan, setPlan] = useState(initial);
+function Steps({ model, unusedName }: { model: string; unusedName: string }) {
+  const [plan, setPlan] = useState<Plan>({ ...SUGGESTED, model, environment: unusedName });
   const [language, setLanguage] = useState<Language>("Python");
   // The ids of what the steps have made so far.
   const [made, setMade] = useState<string[]>([]);
@@ -52,8 +52,10 @@ function Steps({ initial }: { initial: Plan }) {
     value: plan[name],
     onChange: (event: { target: { value: string } }) => setPlan({ ...plan, [name]: event.target.value }),
   });
-  const task = { agent, environment_id, title: plan.message.slice(0, 80), initial_events: [userMessage(plan.message)] };
-  const code = example(language, plan, made.length + 1);
+  const title = [...plan.message].slice(0, 80).join("");
+  const task = { agent, environment_id, title, initial_events: [userMessage(plan.message)] };
+  // Once the environment has been made here, the code would be refused its name.
+  const code = example(language, environment_id ? { ...plan, environment: unusedName } : plan, made.length + 1);
 
   return (
     <div className="columns quick-start">

@@ -18,7 +18,8 @@ function python(plan: Plan) {
       .map(([name, value]) => `    ${name}=${literal(value, "Python", "    ")},\n`)
       .join("");
   return [
-    `import os
+    `# pip install anthropic
+import os
 import anthropic
 
 client = anthropic.Anthropic(
@@ -49,7 +50,8 @@ with api.sessions.events.stream(session.id) as stream:
 function typescript(plan: Plan) {
   const object = (body: object) => literal(body, "TypeScript", "");
   return [
-    `import Anthropic from "@anthropic-ai/sdk";
+    `// npm install @anthropic-ai/sdk
+import Anthropic from "@anthropic-ai/sdk";
 
 const client = new Anthropic({
   baseURL: "${location.origin}",

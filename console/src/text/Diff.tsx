@@ -3,8 +3,8 @@ import { useMemo, useState } from "react";
 import { plural } from "../format";
 import { ShowAll, visible } from "./Code";
 
-const GAP = "@@";
-const LOOKS: Record<string, string> = { "+": "added", "-": "removed", "@": "gap" };
+const GAP = "@";
+const LOOKS: Record<string, string> = { "+": "added", "-": "removed", [GAP]: "gap" };
 
 interface Props {
   before: string;
@@ -20,13 +20,19 @@ export function Diff({ before, after, lines }: Props) {
 function compare(before: string, after: string) {
   const ended = (text: string) => (text && !text.endsWith("\n") ? `${text}\n` : text);
   const patch = structuredPatch("", "", ended(before), ended(after), "", "", { context: 3, maxEditLength: 2000 });
-  if (patch) return linesOf(patch);
+  if (patch) return linesOf(patch, before.split("\n"));
   const marked = (mark: string, text: string) => (text ? text.split("\n").map((line) => mark + line) : []);
   return [...marked("-", before), ...marked("+", after)];
 }
 
-export function linesOf({ hunks }: StructuredPatch) {
-  return hunks.flatMap((hunk, index) => (index ? [GAP, ...hunk.lines] : hunk.lines));
+/** As in git, a gap names the unindented line of `before` that the lines after it stand under. */
+export function linesOf({ hunks }: StructuredPatch, before: string[] = []) {
+  return hunks.flatMap(({ oldStart, lines }, index) => {
+    if (!index && oldStart <= 1) return lines;
+    const isIndented = /^\s/.test(before[oldStart - 1] ?? "");
+    const heading = isIndented ? before.slice(0, oldStart).findLast((line) => /^\w/.test(line)) : "";
+    return [GAP + (heading ?? ""), ...lines];
+  });
 }
 
 export function DiffLines({ all, lines = 400 }: { all: string[]; lines?: number }) {
@@ -38,7 +44,7 @@ export function DiffLines({ all, lines = 400 }: { all: string[]; lines?: number 
         {shown.map((line, index) => (
           <span key={index} className={LOOKS[line.charAt(0)]}>
             <i>{line.startsWith(GAP) ? "⋯" : line.charAt(0)}</i>
-            {line.startsWith(GAP) ? "" : visible(line.slice(1))}
+            {visible(line.slice(1))}
           </span>
         ))}
       </pre>

@@ -7,6 +7,7 @@ import { Code } from "./Code";
 /** A draft is lexed again at each frame, so a longer text is shown as it is. */
 const LONGEST = 30_000;
 const DEEPEST = 24;
+const ENTITIES: Record<string, string> = { "&amp;": "&", "&lt;": "<", "&gt;": ">", "&quot;": '"', "&nbsp;": "\u00a0" };
 
 export const Markdown = memo(({ text }: { text: string }) => {
   const tokens = lex(text);
@@ -66,8 +67,9 @@ function element(token: MarkedToken, depth: number): ReactNode {
     case "def":
       return null;
     case "text":
+      return inside ?? token.text.replace(/&\w+;/g, (entity) => ENTITIES[entity] ?? entity);
     case "escape":
-      return inside ?? token.text;
+      return token.text;
     default:
       return <span className="literal">{token.raw}</span>;
   }

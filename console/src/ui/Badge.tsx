@@ -6,8 +6,10 @@ export type Tone = "good" | "bad" | "warn" | "live";
 const TONES: Record<string, Tone> = {
   running: "live",
   rescheduling: "warn",
+  reconnecting: "warn",
   waiting_for_you: "warn",
   paused: "warn",
+  at_a_limit: "warn",
   over_budget: "warn",
   unfinished: "warn",
   active: "good",

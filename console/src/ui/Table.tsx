@@ -60,7 +60,8 @@ export function ListTable<T>({ list, empty, ...table }: Props<T> & { list: List<
       {(items) => (
         <>
           <Problem error={list.error} />
-          {items.length ? <Table items={items} {...table} /> : <div className="card">{empty}</div>}
+          {items.length > 0 && <Table items={items} {...table} />}
+          {!items.length && !list.error && <div className="card">{empty}</div>}
           <More list={list} />
         </>
       )}
@@ -84,9 +85,9 @@ export function Named({ name, detail, badge }: { name: string; detail?: ReactNod
   return (
     <span className="named">
       <span className="row">
-        <strong>{name}</strong> {badge}
+        <strong title={name}>{name}</strong> {badge}
       </span>
-      {detail && <small>{detail}</small>}
+      {detail && <small title={typeof detail === "string" ? detail : undefined}>{detail}</small>}
     </span>
   );
 }

@@ -1,10 +1,12 @@
 import { useVirtualizer } from "@tanstack/react-virtual";
 import { ArrowDown } from "lucide-react";
-import { type ReactNode, useEffect, useEffectEvent, useLayoutEffect, useRef, useState } from "react";
+import { type ReactNode, useCallback, useEffect, useEffectEvent, useLayoutEffect, useRef, useState } from "react";
 import { Boundary } from "./Boundary";
 import { Button } from "./Button";
 
 const NEAR_END = 40;
+
+const isAtEnd = (list: HTMLElement) => list.scrollHeight - list.scrollTop - list.clientHeight < NEAR_END;
 
 interface Props<T> {
   label: string;
@@ -22,7 +24,8 @@ interface Props<T> {
 }
 
 /** Draws only the rows that are in view. */
-export function VirtualList<T>({ label, items, rowHeight, follows, reveal = -1, footer, onView, children }: Props<T>) {
+export function VirtualList<T extends { id: string }>(props: Props<T>) {
+  const { label, items, rowHeight, follows, reveal = -1, footer, onView, children } = props;
   const scroller = useRef<HTMLElement>(null);
   const isPinned = useRef(Boolean(follows));
   const lastTop = useRef(0);
@@ -31,6 +34,9 @@ export function VirtualList<T>({ label, items, rowHeight, follows, reveal = -1, 
     count: items.length,
     getScrollElement: () => scroller.current,
     estimateSize: () => rowHeight,
+    // Together these keep the reader's place when earlier rows arrive.
+    getItemKey: useCallback((index: number) => items[index]?.id ?? index, [items]),
+    anchorTo: follows ? "end" : "start",
     overscan: 8,
     useFlushSync: false,
   });
@@ -40,12 +46,16 @@ export function VirtualList<T>({ label, items, rowHeight, follows, reveal = -1, 
     setAway(!isOn);
   };
   const keepPinned = () => {
-    if (isPinned.current) scroller.current?.scrollTo(0, scroller.current.scrollHeight);
+    const list = scroller.current;
+    if (!list || !follows) return;
+    if (reveal < 0 && isAtEnd(list)) isPinned.current = true;
+    if (isPinned.current) list.scrollTo(0, list.scrollHeight);
+    setAway(!isAtEnd(list));
   };
-  const onScroll = ({ scrollTop, scrollHeight, clientHeight }: HTMLElement) => {
-    if (scrollHeight - scrollTop - clientHeight < NEAR_END) pin(true);
-    else if (scrollTop < lastTop.current) pin(false);
-    lastTop.current = scrollTop;
+  const onScroll = (list: HTMLElement) => {
+    if (isAtEnd(list)) pin(true);
+    else if (list.scrollTop < lastTop.current) pin(false);
+    lastTop.current = list.scrollTop;
   };
   const show = useEffectEvent((index: number) => {
     if (follows) pin(index === items.length - 1);
@@ -63,8 +73,8 @@ export function VirtualList<T>({ label, items, rowHeight, follows, reveal = -1, 
     <div className="virtual">
       <section ref={scroller} aria-label={label} onScroll={(event) => follows && onScroll(event.currentTarget)}>
         <div className="virtual-rows" style={{ height: rows.getTotalSize() }}>
-          {drawn.map(({ index, start }) => (
-            <div key={index} ref={rows.measureElement} data-index={index} style={{ top: start }}>
+          {drawn.map(({ key, index, start }) => (
+            <div key={key} ref={rows.measureElement} data-index={index} style={{ top: start }}>
               <Boundary>{children(items[index] as T)}</Boundary>
             </div>
           ))}

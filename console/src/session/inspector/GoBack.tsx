@@ -9,17 +9,18 @@ import { Dialog, FormButton } from "../../ui/Dialog";
 import { Check } from "../../ui/Fields";
 import type { Values } from "../../ui/Form";
 import type { Feed } from "../log/feed";
-import { titleOf } from "../Sessions";
+import { useTitle } from "../Sessions";
 
 const moment = (entry: Entry, values: Values) => ({ event_id: entry.id, files: values.has("files") });
 
 export function Fork({ session, entry }: { session: Session; entry: Entry }) {
   const [, navigate] = useLocation();
+  const title = useTitle(session);
   const [outside, setOutside] = useState<{ fork: string; effects: string[] }>();
   const submit = async (values: Values) => {
     const path = `/sessions/${session.id}/fork`;
     const fork = await post<Session & { outside_effects: string[] }>(path, moment(entry, values));
-    await post(`/sessions/${fork.id}`, { title: `Fork of ${titleOf(session)}`.slice(0, 2048) });
+    await post(`/sessions/${fork.id}`, { title: [...`Fork of ${title}`].slice(0, 2048).join("") });
     if (fork.outside_effects.length) setOutside({ fork: fork.id, effects: fork.outside_effects });
     else navigate(`/sessions/${fork.id}`);
   };

@@ -14,7 +14,7 @@ import { FileBrowser } from "../views/FileBrowser";
 import { Fork, Rewind } from "./GoBack";
 import { Prompt } from "./Prompt";
 
-const VIEWS = ["Model saw", "Files", "Raw event"] as const;
+const VIEWS = ["Model saw", "Files", "Raw"] as const;
 
 interface Props {
   feed: Feed;
@@ -42,18 +42,19 @@ export function Inspector({ feed, session, entry, selection }: Props) {
           {feed.story.isUndone(entry.position) && <Badge tone="warn">Undone</Badge>}
           <IconButton icon={X} label="Close the event" onClick={close} />
         </div>
-        <div className="row wrap">
+        <div className="row wrap spread">
           <Segments label="View" options={VIEWS} value={view} onChange={setView} />
-          <span className="grow" />
-          <Fork {...{ session, entry }} />
-          {!session.archived_at && <Rewind {...{ feed, entry }} onDone={close} />}
+          <div className="row">
+            <Fork {...{ session, entry }} />
+            {!session.archived_at && <Rewind {...{ feed, entry }} onDone={close} />}
+          </div>
         </div>
       </header>
       <div className="scrolls stack">
         <Boundary key={view}>
           {view === "Model saw" && <Prompt {...{ feed, entry, selection }} />}
           {view === "Files" && <FileBrowser session={feed.id} event={entry.id} />}
-          {view === "Raw event" && <Code key={entry.id} text={json(entry)} look="boxed" />}
+          {view === "Raw" && <Code key={entry.id} text={json(entry)} look="boxed" />}
         </Boundary>
       </div>
     </aside>

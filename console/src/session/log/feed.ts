@@ -1,18 +1,19 @@
 // Keeps a story up with its session.
 //
 // Entries come only from the raw log, asked for by position, so no break in the connection can lose or double one. The
-// stream says when to ask, and carries the text that the model is still writing.
+// stream says when to ask, and carries the text that the model is still writing. A long log is followed from near its
+// end at once, and its history is read meanwhile.
 
 import { useEffect, useMemo, useSyncExternalStore } from "react";
 import { ApiError, post } from "../../api/client";
 import type { Block } from "../../api/entries";
-import { readPage } from "./pages";
+import { openStory, readPages } from "./pages";
 import { Story } from "./story";
 import { type Frame, listen } from "./stream";
 
-const PAGE = 5000;
-/** The stream is silent about other threads and private entries, so a running session is asked this often too. */
+/** The stream is silent about other threads and private entries, such as a rewind, so the log is asked this often too. */
 const POLL_MS = 1000;
+const IDLE_POLL_MS = 3000;
 const LONGEST_RETRY_MS = 4000;
 
 interface Sent {
@@ -22,7 +23,9 @@ interface Sent {
 }
 
 export class Feed {
-  readonly story = new Story();
+  story = new Story();
+  /** While `story` has skipped entries, the one that is being read to take its place. */
+  history?: Story;
   /** Whether the story has reached the end of the log once. */
   isLoaded = false;
   isConnected = true;
@@ -36,9 +39,15 @@ export class Feed {
   private readonly listeners = new Set<() => void>();
   private isDrawDue = false;
   private isBehind = false;
+  private isReadingHistory = false;
   private wake = () => {};
 
   constructor(readonly id: string) {}
+
+  /** Whether the story has all of the log. */
+  get isWhole() {
+    return this.isLoaded && !this.story.skipped;
+  }
 
   subscribe = (listener: () => void) => {
     this.listeners.add(listener);
@@ -105,25 +114,42 @@ export class Feed {
       let timer: number | undefined;
       await new Promise<void>((resume) => {
         this.wake = resume;
-        if (hasFailed || this.story.status !== "idle") timer = setTimeout(resume, POLL_MS);
+        timer = setTimeout(resume, hasFailed || this.story.status !== "idle" ? POLL_MS : IDLE_POLL_MS);
       });
       clearTimeout(timer);
     }
   }
 
   private async read(signal: AbortSignal) {
-    const { story } = this;
+    if (!this.story.end) this.story = await openStory(this.id, signal);
     const over = [...this.drafts].filter(([, draft]) => draft.isOver);
-    for (let hasMore = true; hasMore; ) {
-      const from = story.entries.length;
-      const page = await readPage(this.id, from, from + PAGE, signal);
-      for (const entry of page.data) if (entry.position === story.entries.length) story.apply(entry);
-      hasMore = page.next_from !== null || page.data.length === PAGE;
+    for await (const page of readPages(this.id, this.story.end, Infinity, signal)) {
+      this.story.add(page);
       this.changed();
     }
     for (const [id] of over) this.drafts.delete(id);
-    this.queued = this.queued.filter(({ id }) => !story.entry(id));
+    this.queued = this.queued.filter(({ id }) => !this.story.entry(id));
     this.isLoaded = true;
+    if (this.story.skipped && !this.isReadingHistory) void this.readHistory(signal);
+  }
+
+  /** After a failure, the next `read` has it go on. */
+  private async readHistory(signal: AbortSignal) {
+    this.isReadingHistory = true;
+    this.history ??= new Story();
+    const { history, story } = this;
+    try {
+      for await (const page of readPages(this.id, history.end, story.skipped + 1, signal)) {
+        history.add(page);
+        this.changed();
+      }
+      history.add(story.entries);
+      [this.story, this.history] = [history, undefined];
+    } catch (error) {
+      if (!signal.aborted) this.fail(error);
+    }
+    this.isReadingHistory = false;
+    this.changed();
   }
 
   private fail(error: unknown) {

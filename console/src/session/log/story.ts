@@ -48,10 +48,27 @@ export class Story {
   readonly usage = new Usage();
   status: "idle" | "running" | "rescheduling" = "idle";
   stop?: StopReason;
+  /** The position of the entry that comes next. */
+  end = 0;
+  /** How many entries it lacks. */
+  skipped = 0;
   private readonly byId = new Map<string, Entry>();
   private readonly rewinds: { at: number; to: number }[] = [];
 
-  apply(entry: Entry) {
+  /** Passes over any entry that is not the next. */
+  add(entries: Entry[]) {
+    for (const entry of entries) if (entry.position === this.end) this.apply(entry);
+  }
+
+  skipTo(position: number) {
+    this.skipped = position - this.end;
+    this.end = position;
+    // The log of an idle session ends by saying so. A running one may have said so long before.
+    this.status = "running";
+  }
+
+  private apply(entry: Entry) {
+    this.end += 1;
     this.entries.push(entry);
     this.byId.set(entry.id, entry);
     this.calls.apply(entry);
@@ -105,6 +122,10 @@ export class Story {
     const thread = this.threads.get(entry.thread_id);
     if (!thread) return;
     thread.status = THREAD_STATUS[entry.type] ?? thread.status;
+    // A rewind logs another just before itself, which goes nowhere and keeps the files for an undo.
+    const last = thread.rows.at(-1);
+    const isPair = last?.type === entry.type && last.processed_at === entry.processed_at;
+    if (entry.type === "session.rewound" && isPair) thread.rows.pop();
     const isOddStop =
       entry.type === "session.status_idle" && !["end_turn", "requires_action"].includes(entry.stop_reason.type);
     if (TOLD.has(entry.type) || isToolUse(entry) || isOddStop) thread.rows.push(entry);

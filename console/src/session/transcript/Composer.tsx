@@ -1,5 +1,5 @@
 import { ArrowUp, CircleStop, Play } from "lucide-react";
-import { type KeyboardEvent, useRef, useState } from "react";
+import { type KeyboardEvent, useEffect, useRef, useState } from "react";
 import { post } from "../../api/client";
 import { userMessage } from "../../api/entries";
 import { useAction } from "../../api/queries";
@@ -11,13 +11,18 @@ import type { Feed } from "../log/feed";
 /** What has been typed and not sent, by session. It outlasts a look at another view. */
 const unsent = new Map<string, string>();
 
-export function Composer({ feed }: { feed: Feed }) {
-  const { status, stop } = feed.story;
+export function Composer({ feed, hint }: { feed: Feed; hint: string }) {
+  const { status, stop, questions, usage } = feed.story;
   const [text, setText] = useState(unsent.get(feed.id) ?? "");
   const box = useRef<HTMLTextAreaElement>(null);
   const acting = useAction((act: () => Promise<unknown>) => act());
   const isBlocked = stop?.type === "requires_action";
+  const blocker = questions.length ? "Answer first" : "Waiting for a worker";
   const canSend = text.trim() !== "" && !isBlocked && !acting.isPending;
+  const isNew = !usage.steps.length && status === "idle";
+  useEffect(() => {
+    if (isNew) box.current?.focus();
+  }, [isNew]);
   useKeys((key) => {
     if (key === "/") box.current?.focus();
     return key === "/";
@@ -48,7 +53,7 @@ export function Composer({ feed }: { feed: Feed }) {
           ref={box}
           rows={1}
           aria-label="Message"
-          placeholder={isBlocked ? "Answer first" : "Send a message"}
+          placeholder={isBlocked ? blocker : hint}
           value={text}
           onChange={(event) => edit(event.target.value)}
           onKeyDown={onKeyDown}

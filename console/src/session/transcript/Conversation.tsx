@@ -2,6 +2,7 @@ import { MessageSquare } from "lucide-react";
 import { useState } from "react";
 import { Link } from "wouter";
 import { type Entry, textOf } from "../../api/entries";
+import { count } from "../../format";
 import { Markdown } from "../../text/Markdown";
 import { Empty, Spinner } from "../../ui/States";
 import { VirtualList } from "../../ui/VirtualList";
@@ -32,10 +33,19 @@ export function Conversation({ feed, selection, thread: threadId, isArchived }: 
   const current = shown ? rows.lastIndexOf(shown) : -1;
   const choose = (entry: Entry) => selection.select(story.momentOf(entry));
   useStepKeys(rows, current, choose);
-  const [question, ...later] = story.questions;
+  // The history may bring an older question, which must not take this one's place under the pointer.
+  const [asked, setAsked] = useState<string>();
+  const { questions } = story;
+  const question = questions.find((call) => call.use.id === asked) ?? questions[0];
+  if (question && question.use.id !== asked) setAsked(question.use.id);
 
   return (
     <div className="conversation">
+      {feed.history && (
+        <p className="note" aria-busy>
+          <Spinner /> {progressOf(feed)}
+        </p>
+      )}
       {thread?.parent && (
         <p className="note">
           <span className="grow">
@@ -78,14 +88,23 @@ export function Conversation({ feed, selection, thread: threadId, isArchived }: 
         ) : (
           <>
             {question && (
-              <Question key={question.use.id + need(question)} feed={feed} call={question} more={later.length} />
+              <Question
+                key={question.use.id + need(question)}
+                feed={feed}
+                call={question}
+                more={questions.length - 1}
+              />
             )}
-            <Composer feed={feed} />
+            <Composer feed={feed} hint={thread?.parent ? "Send a message to the main thread" : "Send a message"} />
           </>
         )}
       </div>
     </div>
   );
+}
+
+export function progressOf({ history, story }: Feed) {
+  return history ? `Reading the log: ${count(history.end)} of ${count(story.end)} events` : "Reading the log…";
 }
 
 /** What is on its way into the log. */

@@ -10,7 +10,7 @@ import { Notice } from "./Notice";
 import { type Folding, ToolCall } from "./ToolCall";
 
 interface Props extends Folding {
-  feed: Pick<Feed, "id" | "story">;
+  feed: Feed;
   entry: Entry;
 }
 

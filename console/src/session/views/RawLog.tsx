@@ -45,7 +45,7 @@ export function RawLog({ story, selection }: { story: Story; selection: Selectio
               <small>{entry.position}</small>
               <small className="minor">{clock(entry.processed_at)}</small>
               <code data-source={entry.type.split(".")[0]}>{entry.type}</code>
-              <code className="muted">{preview(entry)}</code>
+              <code className="muted minor">{preview(entry)}</code>
             </button>
           )}
         </VirtualList>

@@ -25,6 +25,10 @@ export function Timeline({ story, selection }: { story: Story; selection: Select
   const to = Math.max(from + 1, ...spans.slice(first, last + 1).map(({ end = present }) => end));
   const place = (time: number) => Math.min(Math.max((time - from) / (to - from), 0), 1) * 100;
   const isZoomed = first > 0 || last < spans.length - 1;
+  const helper = (id: string) => {
+    const thread = story.threads.get(story.entry(id)?.thread_id ?? "");
+    return thread?.parent && <span className="muted">{thread.name} › </span>;
+  };
   if (!spans.length) return <Empty icon={Timer} title="The agent has not worked yet" />;
   return (
     <>
@@ -71,6 +75,7 @@ export function Timeline({ story, selection }: { story: Story; selection: Select
             onClick={() => selection.select(own)}
           >
             <span className="clipped">
+              {helper(own)}
               {name} {detail && <code className="muted">{visible(detail)}</code>}
             </span>
             <span className="track">
