@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import anthropic
 import pytest
 
-from rig import WEATHER
+from rig import QUICK, WEATHER, Call, Fault, Reply, in_turn, say
 from rig.world import SKILL
 
 DOCS = {"type": "url", "name": "docs", "url": "http://127.0.0.1/mcp"}
@@ -100,3 +100,77 @@ def test_an_update_gives_an_agent_servers_and_skills_and_null_takes_them_away(sh
     assert {name: shown[name] for name in given} == given
     shown = shared.api.agents.update(agent.id, tools=None, **dict.fromkeys(given)).to_dict()
     assert [shown[name] for name in given] == [None, [], [], identity]
+
+
+FAST = {"id": "claude-opus-5-6", "speed": "fast"}
+IN_US = {"id": "claude-opus-5-6", "inference_geo": "us"}
+
+
+def served(**how):
+    """A reply to a million tokens, which cost $4 at the usual rates."""
+
+    def frames(frames):
+        frames[0]["message"]["usage"] |= {"input_tokens": 1_000_000, **how}
+        return frames
+
+    return say("done", frames=frames)
+
+
+@pytest.mark.parametrize(
+    ("asked", "reported", "cents"),
+    [
+        (FAST, {"speed": "fast"}, "800"),
+        (FAST, {"speed": "standard"}, "400"),
+        (IN_US, {}, "440"),
+        (FAST | IN_US, {"speed": "fast", "inference_geo": "us"}, "880"),
+        (IN_US | {"inference_geo": "global"}, {}, "400"),
+    ],
+)
+def test_speed_and_region_reach_the_provider_and_are_priced_as_served(product, model, asked, reported, cents):
+    model.script = in_turn(served(**reported))
+    agent = product.agent(model=asked)
+    session = product.session(agent)
+    session.turn()
+    (request,), (end,) = model.requests, session.events("span.model_request_end")
+    wanted = (asked.get("speed"), asked.get("inference_geo"))
+    assert (request.body.get("speed"), request.body.get("inference_geo")) == wanted
+    assert (agent.model.speed, agent.model.inference_geo) == wanted
+    assert request.headers.get("anthropic-beta") == ("fast-mode-2026-02-01" if "speed" in asked else None)
+    assert (end.model_usage.speed, session.retrieve().usage.list_cost.amount) == (reported.get("speed"), cents)
+    cleared = product.api.agents.update(agent.id, model=asked["id"]).model
+    assert (cleared.speed, cleared.inference_geo) == (None, None)
+
+
+def test_a_region_binds_every_model_of_a_session_and_speed_only_those_that_have_it(product, model):
+    elsewhere = Reply(calls=[Call("subagent", {"task": "Go.", "model": "openai-chat/small"})])
+    model.script = in_turn(Fault(404, "not_found_error"), elsewhere)
+    harness = {"fallback_models": ["claude-sonnet-5-6"], "subagents": {"model": "open"}, "memory": True}
+    session = product.session(product.agent(QUICK | harness, model=FAST | IN_US))
+    session.turn()
+    assert "cannot be kept to this session's region" in session.results()[0]
+    assert {(it.body["model"], it.body.get("speed"), it.body["inference_geo"]) for it in model.requests} == {
+        ("claude-opus-5-6", "fast", "us"),
+        ("claude-sonnet-5-6", None, "us"),
+        ("claude-haiku-5-5", None, "us"),
+    }
+
+    product.env["REINSMAN_ALIAS"], asked = "claude-*=openai-chat/small", len(model.requests)
+    product.restart()
+    assert (session.turn().type, len(model.requests)) == ("retries_exhausted", asked)
+    assert "model.inference_geo" in session.errors()[-1].message
+
+
+def test_a_speed_or_a_region_that_cannot_be_had_is_refused(shared):
+    for complaint, model, harness in (
+        ("model.speed: claude-opus-4-6", FAST | {"id": "claude-opus-4-6"}, None),
+        ("model.speed: bedrock/", FAST | {"id": "bedrock/us.anthropic.claude-opus-5-5"}, None),
+        ("model.inference_geo: claude-sonnet-4-5", IN_US | {"id": "claude-sonnet-4-5"}, None),
+        ("model.inference_geo: unknown variant `mars`", IN_US | {"inference_geo": "mars"}, None),
+        ("model.inference_geo: openai/gpt-5", IN_US, {"fallback_models": ["openai/gpt-5"]}),
+        ("model.inference_geo: ollama/small", IN_US, {"companion_model": "ollama/small"}),
+    ):
+        with pytest.raises(anthropic.BadRequestError, match=complaint):
+            shared.agent(harness, model=model)
+    team = {"type": "coordinator", "agents": [shared.agent(name="abroad").id]}
+    with pytest.raises(anthropic.BadRequestError, match="inference_geo: .* differs in `abroad`"):
+        shared.session(shared.agent(model=IN_US, multiagent=team))

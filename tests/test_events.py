@@ -69,6 +69,20 @@ def test_a_stream_opened_just_after_a_send_misses_nothing_and_later_ones_repeat_
         assert [text_of(e) for e in until_idle(stream) if e.type == "user.message"] == ["fourth"]
 
 
+def test_those_who_watch_a_session_take_nothing_from_the_senders_stream(product):
+    session, events = product.session(), product.api.sessions.events
+    browser = {"user-agent": "Mozilla/5.0"}
+    with events.stream(session.id, extra_headers=browser) as watched:
+        events.send(session.id, events=[message()])
+        turn = until_idle(watched)
+    for route in ("", "/events", "/log"):
+        product.http.get(f"/v1/sessions/{session.id}{route}", headers=browser).raise_for_status()
+    with events.stream(session.id) as own, events.stream(session.id, extra_headers=browser) as again:
+        events.send(session.id, events=[message("second")])
+        assert until_idle(own) == turn
+        assert [text_of(e) for e in until_idle(again) if e.type == "user.message"] == ["second"]
+
+
 def test_deltas_add_up_to_the_event_and_go_only_to_those_who_ask(product, model):
     model.script = steps(say("a longer answer", thinking="hm", delay=0.1))
     session, stream = product.session(), product.api.sessions.events.stream

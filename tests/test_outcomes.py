@@ -49,7 +49,8 @@ def test_work_is_revised_until_satisfied_without_going_idle(product, model):
     with product.api.sessions.events.stream(session.id) as stream:
         (sent,) = session.send(outcome()).data
         events = until_idle(stream)
-    first, first_end, second, second_end = [e for e in events if e.type.startswith("span.outcome")]
+    edges = ("span.outcome_evaluation_start", "span.outcome_evaluation_end")
+    first, first_end, second, second_end = [e for e in events if e.type in edges]
     assert [(e.outcome_evaluation_start_id, e.iteration, e.result) for e in (first_end, second_end)] == [
         (first.id, 0, "needs_revision"),
         (second.id, 1, "satisfied"),
@@ -67,6 +68,16 @@ def test_work_is_revised_until_satisfied_without_going_idle(product, model):
     assert product.api.files.download(delivered.id).read() == b"9.5\n"
     assert session.run(model, f"cat {REPORT}; ls").split() == ["9.5"]
     assert len(ends(session)) == 2
+
+
+def test_a_long_grading_says_that_it_goes_on_and_keeps_to_the_region(product, model):
+    model.script = Team(steps(), lambda _: say("never", delay=600))
+    session = product.session(product.agent(model={"id": "claude-opus-5-5", "speed": "fast", "inference_geo": "us"}))
+    (sent,) = session.send(outcome()).data
+    beat = wait_for(lambda: session.events("span.outcome_evaluation_ongoing"), "a heartbeat", every=0.25)[0]
+    assert (beat.outcome_id, beat.iteration, states(session)) == (sent.outcome_id, 0, ["evaluating"])
+    (asked,) = wait_for(lambda: graders(model), "the grader")
+    assert (asked.body["inference_geo"], "speed" in asked.body) == ("us", False)
 
 
 def test_the_last_iteration_is_followed_by_one_ungraded_turn(product, model):

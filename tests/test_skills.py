@@ -6,6 +6,8 @@ import zipfile
 import anthropic
 import pytest
 
+from test_teams import team
+
 
 def manual(name="release", description="Cuts a release", body="Step one."):
     return f"---\nname: {name}\ndescription: {description}\n---\n{body}\n".encode()
@@ -118,3 +120,25 @@ def test_skills_are_the_same_outside_the_beta(product):
     assert skills.retrieve(skill.id).latest_version_id == skill.latest_version_id
     assert skills.delete(skill.id).id == skill.id
     assert list(skills.list()) == []
+
+
+def test_an_anthropic_skill_is_one_that_the_workspace_has_provided(product, model):
+    skills, pdf = product.api.skills, {"type": "anthropic", "skill_id": "pdf"}
+    provide = {"files": folder(name="pdf", description="Reads PDFs"), "extra_body": {"source": "anthropic"}}
+    namesake, red = skills.create(files=folder(name="pdf")), team(product, "red")
+    red.api.skills.create(**provide)
+    with pytest.raises(anthropic.BadRequestError, match="provide `pdf` .* `source=anthropic`"):
+        product.agent(skills=[pdf])
+    skill = skills.create(**provide)
+    assert (skill.id, skill.source.type, skills.retrieve("pdf")) == ("pdf", "anthropic", skill)
+    assert [list(skills.list(source=source)) for source in ("anthropic", "custom")] == [[skill], [namesake]]
+    with pytest.raises(anthropic.ConflictError):
+        skills.create(**provide)
+    with pytest.raises(anthropic.BadRequestError, match='`type` of `pdf` is "anthropic"'):
+        product.agent(skills=[using(skill)])
+    red.api.skills.delete("pdf")
+
+    session = product.session(product.agent(skills=[pdf]))
+    assert [it.to_dict() for it in session.retrieve().agent.skills] == [pdf | {"version": skill.latest_version_id}]
+    assert session.run(model, "skills/pdf/bin/run.sh") == "ran\n"
+    assert "Reads PDFs" in str(model.turns[0].body["system"])

@@ -2,12 +2,13 @@
 
 import json
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import anthropic
 import pytest
 
-from rig import Call, Product, Reply, say, steps
+from rig import WEATHER, Call, Product, Reply, in_turn, result, say, steps
 from rig.services import Host, as_json
 
 KEY = "provider-key-41d9c07e"
@@ -44,6 +45,62 @@ def test_a_question_about_a_page_is_answered_by_a_small_model(model, product):
     assert all(text in asked.text for text in ("haiku", "# Tides", "When is high water?"))
     assert session.results() == ["At noon."]
     assert session.retrieve().usage.server_tool_use.web_fetch_requests == 1
+
+
+def with_sources(**url_sources):
+    return [{"type": "agent_toolset_20260401", "configs": [{"name": "web_fetch", "url_sources": url_sources}]}, WEATHER]
+
+
+def naming(kind, *names):
+    return {"type": kind, "tools": [{"type": "tool_reference", "name": name} for name in names]}
+
+
+@pytest.mark.parametrize(
+    ("sources", "fetched"),
+    [
+        ({}, ["/user_(1)", "/client", "/t"]),
+        ({"user_input": "none", "client_tool_results": naming("only", "weather")}, ["/client", "/t"]),
+        ({"client_tool_results": {"type": "none"}, "server_tool_results": "all"}, ["/user_(1)", "/t"]),
+        ({"server_tool_results": naming("except", "web_fetch")}, ["/user_(1)", "/client"]),
+    ],
+)
+def test_url_sources_keep_fetches_to_what_they_have_shown(model, product, sources, fetched):
+    with Host(page) as site:
+        paths = ["/user_(1)#part", "/client", "/t", "/t?secret=1", "/own", "/own"]
+        ask = Reply(f"I like {site.url}/own", [Call("weather", {"city": f"{site.url}/own"})])
+        model.script = in_turn(ask, *(fetch(site.url + path) for path in paths))
+        session = product.session(product.agent(tools=with_sources(**sources)), product.environment([site.address]))
+        (call,) = session.turn(f"Read this (it is at {site.url}/user_(1)).").event_ids
+        product.restart()
+        session.send(result(call, f"See {site.url}/client, then."))
+        session.idle()
+    assert [hit.path for hit in site.hits] == fetched
+    assert sum(text.startswith("url_not_allowed") for text in session.results()) == len(paths) - len(fetched)
+    shown = session.retrieve().agent.tools[0].configs[0].url_sources.to_dict(exclude_none=True)
+    assert shown == {key: {"type": it} if isinstance(it, str) else it for key, it in sources.items()}
+
+
+def test_a_url_that_the_small_model_writes_is_no_source(model, product):
+    with Host(page) as site:
+        agent = steps(fetch(site.url, prompt="Say my URL."), fetch(f"{site.url}/own"))
+        model.script = lambda request: agent(request) if request.tools else say(f"{site.url}/own")
+        session = product.session(product.agent(tools=with_sources()), product.environment([site.address]))
+        session.turn(site.url)
+    assert session.results()[0] == f"{site.url}/own"
+    assert [hit.path for hit in site.hits] == ["/"]
+
+
+def test_url_sources_that_make_no_sense_are_refused(shared):
+    for complaint, sources in {
+        "leaves no source": dict.fromkeys(["user_input", "client_tool_results", "server_tool_results"], "none"),
+        "user_input.type: must be `all` or `none`": {"user_input": naming("only", "weather")},
+        "tools: must have 1 to 128": {"client_tool_results": naming("only")},
+        "custom tools, each once, but has `bash`": {"client_tool_results": naming("except", "bash")},
+        "but has `weather`": {"server_tool_results": naming("only", "weather")},
+        "but has `web_fetch`": {"server_tool_results": naming("only", "web_fetch", "web_fetch")},
+    }.items():
+        with pytest.raises(anthropic.BadRequestError, match=complaint):
+            shared.agent(tools=with_sources(**sources))
 
 
 def test_searxng_results_keep_to_the_allowed_hosts(model, tmp_path):
@@ -100,7 +157,7 @@ OPENAI = Provider(
 )
 
 
-def search_through(product, provider, answer):
+def search_through(product, provider, answer, **config):
     """Runs one step against a provider that asks for a search. Returns the session and the search's request."""
     stream = "".join(f"data: {json.dumps(frame)}\n\n" for frame in provider.asks_to_search).encode()
 
@@ -113,7 +170,7 @@ def search_through(product, provider, answer):
         product.env["REINSMAN_ALIAS"] = f"claude-opus-*={provider.model}"
         product.env["REINSMAN_PRICE"] = "anthropic/*=1,0 openai/*=1,0"
         product.restart()
-        agent = product.agent({"limits": {"turns": 1}}, model="claude-opus-4-5")
+        agent = product.agent({"limits": {"turns": 1}}, model={"id": "claude-opus-4-5", **config})
         session = product.session(agent, product.environment(["docs.test"]))
         session.turn()
     return session, host.hits[-1]
@@ -127,6 +184,14 @@ def test_the_provider_behind_an_alias_searches_and_is_paid(product, provider):
     assert b'"allowed_domains":["docs.test"]' in request.body
     usage = session.retrieve().usage
     assert (usage.server_tool_use.web_search_requests, usage.list_cost.amount) == (2, "102")
+
+
+def test_a_search_keeps_to_the_region_and_its_summary_holds_no_url(product):
+    found = ANTHROPIC.found | {"content": [ANTHROPIC.found["content"][0], {"type": "text", "text": "https://a.test"}]}
+    provider = replace(ANTHROPIC, model="claude-sonnet-4-6")
+    session, request = search_through(product, provider, as_json(found), inference_geo="us")
+    assert session.results() == ["https: a.test\n\n1. Docs\nhttps://docs.test/a"]
+    assert (json.loads(request.body)["inference_geo"], session.retrieve().usage.list_cost.amount) == ("us", "112")
 
 
 def test_a_key_that_a_refusal_quotes_is_not_kept(product):

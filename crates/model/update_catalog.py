@@ -25,12 +25,17 @@ RATES = [
     "cache_read_input_token_cost",
     "cache_creation_input_token_cost",
 ]
+# Models that LiteLLM does not list yet. Its rows replace these.
+NEWER = {
+    "anthropic/claude-opus-5-6": "1000000\t128000\tmax\t4,20,0.2,5",
+    "anthropic/claude-sonnet-5-6": "1000000\t128000\tmax\t2,10,0.1,2.5",
+}
 
 
 def main(wheel: Path) -> None:
     with zipfile.ZipFile(wheel) as archive:
         listings = json.loads(archive.read("litellm/model_prices_and_context_window_backup.json"))
-    rows = {}
+    rows = dict(NEWER)
     for name, listing in listings.items():
         vendor = VENDORS.get(listing.get("litellm_provider"))
         if vendor and can_be_an_agent(listing):

@@ -10,20 +10,12 @@ def _features(**features: Json) -> Json:
     return {"multiagent": {"type": "multiagent_20261001", **features}}
 
 
-def _fetch(**config: Json) -> Json:
-    return {"tools": [{"type": "agent_toolset_20260401", "configs": [{"name": "web_fetch", **config}]}]}
-
-
 REFUSED: dict[str, tuple[str, Json, str]] = {
-    "speed=fast": ("agents", {"model": {"id": MODEL, "speed": "fast"}}, "model.speed"),
-    "inference_geo": ("agents", {"model": {"id": MODEL, "inference_geo": "us"}}, "model.inference_geo"),
-    "skills.type=anthropic": ("agents", {"skills": [{"type": "anthropic", "skill_id": "pdf"}]}, "skills[0].type"),
     "execution_identity.type=aws_role": (
         "agents",
         {"execution_identity": {"type": "aws_role", "role_arn": "arn:aws:iam::123456789012:role/agent"}},
         "execution_identity.type",
     ),
-    "url_sources": ("agents", _fetch(url_sources={"user_input": "none"}), "tools[0].configs[0].url_sources"),
     "agents.type=advisor": (
         "agents",
         {"multiagent": {"type": "coordinator", "agents": [ADVISOR]}},

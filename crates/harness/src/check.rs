@@ -1,7 +1,7 @@
 //! Finds what is wrong with an agent before a session is made of it.
 
 use reinsman_policy::Cedar;
-use reinsman_protocol::{Agent, Axis, ContextConfig, HarnessConfig, HarnessKind, Intervention};
+use reinsman_protocol::{Agent, Axis, ContextConfig, HarnessConfig, HarnessKind, Intervention, ModelConfig};
 
 use crate::Host;
 
@@ -17,6 +17,7 @@ pub fn check(agent: &Agent, host: &dyn Host) -> Result<(), String> {
             return Err(format!("harness.limits.cost: no price is known for {model}; give one with --price"));
         }
     }
+    check_serving(agent, host)?;
     for (index, intervention) in config.interventions.iter().enumerate() {
         let fault = match intervention {
             Intervention::Cedar(policies) => Cedar::parse(policies).err().map(|error| error.to_string()),
@@ -35,6 +36,27 @@ pub fn check(agent: &Agent, host: &dyn Host) -> Result<(), String> {
         return Err(format!("harness.subagents.depth: must be at most {MAX_DEPTH}"));
     }
     Ok(())
+}
+
+/// A region binds every model that may see the conversation. A speed binds only the agent's own.
+fn check_serving(agent: &Agent, host: &dyn Host) -> Result<(), String> {
+    let ModelConfig { id, serving, .. } = &agent.model;
+    if serving.is_fast() && !host.facts(id).has_fast_mode {
+        return Err(format!(
+            "model.speed: {id} has no fast mode; Anthropic's API has it for Opus from 5, and Fable and Mythos from 5.2"
+        ));
+    }
+    if serving.inference_geo.is_none() {
+        return Ok(());
+    }
+    let companion = agent.harness.companion_model.clone().unwrap_or_else(|| host.facts(id).companion);
+    let others = other_models(&agent.harness).map(|(_, model)| model);
+    match [id, &companion].into_iter().chain(others).find(|model| !host.facts(model).has_regions) {
+        Some(model) => Err(format!(
+            "model.inference_geo: {model} cannot be kept to a region; Anthropic's API can do that for Claude from 4.6"
+        )),
+        None => Ok(()),
+    }
 }
 
 fn check_kind(agent: &Agent, host: &dyn Host) -> Result<(), String> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use reinsman_protocol::{
     Aside, Builtin, Cost, ErrorKind, EventId, Files, HandId, McpServer, ModelError, ModelErrorKind, Object,
-    OutcomeDefinition, Prompt, Purpose, Reply, Retry, RetryStatus, SessionError, ThreadId, Timestamp, Tool,
+    OutcomeDefinition, Prompt, Purpose, Reply, Retry, RetryStatus, SessionError, ThreadId, Timestamp,
     ToolOutput, ToolSpec, Usage, WebOptions, WebUse,
 };
 
@@ -315,11 +315,7 @@ fn of_call(world: World<'_>, call: EventId) -> Effect {
             Effect::Execute { call, thread: thread.id, hand, tool, input }
         }
         (&Target::Web(tool), _) => {
-            let config = thread.agent.tools.iter().find_map(|toolset| match toolset {
-                Tool::Builtin(toolset) => toolset.config(tool),
-                _ => None,
-            });
-            let options = config.map(|config| config.web.clone()).unwrap_or_default();
+            let options = thread.agent.web_options(tool).cloned().unwrap_or_default();
             let at = At { world, thread };
             let request =
                 WebRequest { tool, input, options, model: at.model().to_owned(), companion: at.companion() };

@@ -17,6 +17,7 @@ mod skills;
 mod subagents;
 pub(crate) mod team;
 mod todos;
+mod url_sources;
 
 use crate::part::Part;
 
@@ -32,6 +33,7 @@ pub(crate) fn all() -> Vec<Box<dyn Part>> {
         Box::<lazy_tools::LazyTools>::default(),
         Box::<subagents::Subagents>::default(),
         Box::new(team::Team),
+        Box::new(url_sources::UrlSources),
         Box::new(guardrails::Guardrails),
         Box::<interventions::Interventions>::default(),
         Box::new(repair::Repair),

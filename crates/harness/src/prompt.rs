@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reinsman_protocol::Prompt;
+use reinsman_protocol::{Prompt, Serving};
 
 use crate::part::At;
 
@@ -20,6 +20,11 @@ pub(crate) fn frame(at: At<'_>) -> Prompt {
     prompt.tools = at.toolbox().specs.clone();
     prompt.reminder = reminder(at);
     prompt.effort = agent.model.effort.map(|effort| effort.level);
+    prompt.serving = Serving {
+        // A fallback or a subagent may have a model that cannot hurry.
+        speed: agent.model.serving.speed.filter(|_| at.facts().has_fast_mode),
+        inference_geo: at.state.session.agent.model.serving.inference_geo,
+    };
     prompt.stall = Some(Duration::from_millis(agent.harness.retry.stall_ms.get().into()));
     prompt
 }

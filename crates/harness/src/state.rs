@@ -5,6 +5,7 @@ mod files;
 mod guest;
 mod outcomes;
 mod thread;
+mod urls;
 mod view;
 mod whereabouts;
 
@@ -23,7 +24,7 @@ pub(crate) use self::{
 };
 
 pub use self::whereabouts::Whereabouts;
-use self::{files::FileState, outcomes::Outcomes};
+use self::{files::FileState, outcomes::Outcomes, urls::ShownUrls};
 use crate::{toolbox, transcript};
 
 pub(crate) struct State {
@@ -43,6 +44,8 @@ pub(crate) struct State {
     pub files: FileState,
     pub whereabouts: Whereabouts,
     pub outcomes: Outcomes,
+    /// Noted only while an agent of the session has `url_sources`.
+    pub urls: ShownUrls,
     /// The position of each rewind, and the one that it went to.
     pub rewinds: Vec<(u64, u64)>,
     pub mcp: BTreeMap<String, Listing>,
@@ -103,6 +106,7 @@ impl State {
             files: FileState::default(),
             whereabouts: Whereabouts::default(),
             outcomes: Outcomes::default(),
+            urls: ShownUrls::default(),
             rewinds: Vec::new(),
             mcp: BTreeMap::new(),
             calls_made: BTreeMap::new(),
@@ -116,6 +120,12 @@ impl State {
         self.files.apply(entry, starts_run, changes || matches!(entry.event, Event::GuestEnded { .. }));
         if changes {
             self.whereabouts.changed_at(entry.position);
+        }
+        if self.session.agent.with_team().any(|agent| agent.url_sources().is_some()) {
+            let mut urls = std::mem::take(&mut self.urls);
+            let answered = entry.event.as_result().and_then(|(call, _)| self.call(call));
+            urls.apply(&entry.event, answered.map(|(_, call)| call));
+            self.urls = urls;
         }
         if entry.thread_id == self.primary().id {
             self.outcomes.apply(entry);

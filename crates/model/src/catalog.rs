@@ -1,6 +1,6 @@
 //! Windows, limits and list prices. The table is text, so a look-up scans it and nothing is parsed at start-up.
 
-use reinsman_protocol::{Cost, Effort, Usage};
+use reinsman_protocol::{Cost, Effort, Region, Serving, Usage};
 
 use crate::{
     Settings, endpoint, local,
@@ -9,6 +9,10 @@ use crate::{
 
 /// Written by `update_catalog.py`.
 const TABLE: &str = include_str!("catalog.tsv");
+
+/// Anthropic multiplies every rate by these, and by both if both apply.
+const FAST_FACTOR: f64 = 2.0;
+const US_FACTOR: f64 = 1.1;
 
 /// Each as `PROVIDER/NAME`.
 pub(crate) fn names() -> impl Iterator<Item = &'static str> {
@@ -36,9 +40,11 @@ impl Entry {
         entry
     }
 
-    pub(crate) fn cost(&self, usage: &Usage) -> Cost {
+    pub(crate) fn cost(&self, usage: &Usage, serving: Serving) -> Cost {
         let long = self.long.filter(|(start, _)| usage.prompt_tokens() > *start).map(|(_, rates)| rates);
-        long.or(self.rates).map(|rates| rates.cost(usage)).unwrap_or_default()
+        let speed = if serving.is_fast() { FAST_FACTOR } else { 1.0 };
+        let region = if serving.inference_geo == Some(Region::Us) { US_FACTOR } else { 1.0 };
+        Cost::from_dollars(long.or(self.rates).map_or(0.0, |rates| rates.dollars(usage)) * speed * region)
     }
 
     pub(crate) fn listed(name: &Name) -> Option<Self> {
@@ -117,11 +123,11 @@ impl Rates {
         Some(Self { input, output, cache_read, cache_write })
     }
 
-    fn cost(self, usage: &Usage) -> Cost {
+    fn dollars(self, usage: &Usage) -> f64 {
         let millionths = usage.input_tokens as f64 * self.input
             + usage.output_tokens as f64 * self.output
             + usage.cache_read_input_tokens as f64 * self.cache_read
             + usage.cache_creation_input_tokens as f64 * self.cache_write;
-        Cost::from_dollars(millionths / 1e6)
+        millionths / 1e6
     }
 }

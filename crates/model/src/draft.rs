@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use reinsman_protocol::{Call, Delta, Finish, Part, Reply, Seal, Thinking, Usage};
+use reinsman_protocol::{Call, Delta, Finish, Part, Reply, Seal, Serving, Thinking, Usage};
 use serde_json::Value;
 
 use crate::{OnDelta, Result, error::transient, json};
@@ -14,6 +14,8 @@ const MAX_ARGUMENT_DEPTH: usize = 64;
 
 pub(crate) struct Draft<'a> {
     pub(crate) usage: Usage,
+    /// As far as the server has said how it serves the request.
+    pub(crate) served: Serving,
     pub(crate) provider_id: Option<String>,
     /// Set once the server has said why the reply ended.
     pub(crate) finish: Option<Finish>,
@@ -43,8 +45,8 @@ pub(crate) struct Piece {
 
 impl<'a> Draft<'a> {
     pub(crate) fn new(author: &'static str, on_delta: &'a mut OnDelta<'a>) -> Self {
-        let (usage, pieces, numbered) = Default::default();
-        Self { usage, provider_id: None, finish: None, pieces, numbered, bytes: 0, author, on_delta }
+        let (usage, served, pieces, numbered) = Default::default();
+        Self { usage, served, provider_id: None, finish: None, pieces, numbered, bytes: 0, author, on_delta }
     }
 
     pub(crate) fn pieces(&self) -> &[Piece] {
@@ -156,6 +158,7 @@ impl<'a> Draft<'a> {
         });
         let mut reply = Reply::new(parts.collect());
         (reply.finish, reply.usage, reply.provider_id) = (finish, self.usage, self.provider_id);
+        reply.speed = self.served.speed;
         reply
     }
 }

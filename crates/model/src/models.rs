@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use reinsman_protocol::{Cost, ModelFacts, Usage};
+use reinsman_protocol::{Cost, ModelFacts, Serving, Usage};
 
 use crate::{
     Choice, Finding, Listed, Model, Result, SearchAccount, Settings,
@@ -69,11 +69,21 @@ impl Models {
             return known.clone();
         }
         let Ok(resolved) = self.resolve(name) else {
-            return ModelFacts { window_tokens: 128_000, priced: false, companion: name.to_owned() };
+            return ModelFacts {
+                window_tokens: 128_000,
+                companion: name.to_owned(),
+                ..ModelFacts::default()
+            };
         };
         let entry = Entry::of(&resolved, &self.0.http.settings);
         let companion = resolved.companion().unwrap_or_else(|| name.to_owned());
-        let facts = ModelFacts { window_tokens: entry.window, priced: entry.rates.is_some(), companion };
+        let facts = ModelFacts {
+            window_tokens: entry.window,
+            priced: entry.rates.is_some(),
+            companion,
+            has_fast_mode: resolved.has_fast_mode(),
+            has_regions: resolved.has_regions(),
+        };
         lock(&self.0.facts).insert(name.to_owned(), facts.clone());
         facts
     }
@@ -91,7 +101,7 @@ impl Models {
     /// What one request of this size costs at list price, if the model has a price.
     pub fn cost(&self, name: &str, usage: &Usage) -> Option<Cost> {
         let entry = Entry::of(&self.resolve(name).ok()?, &self.0.http.settings);
-        entry.rates.map(|_| entry.cost(usage))
+        entry.rates.map(|_| entry.cost(usage, Serving::default()))
     }
 
     /// `None` unless the model's provider has a search engine, and we have its key. Does no I/O.

@@ -78,6 +78,17 @@ impl Name {
         Some((numbers.next()??, numbers.next().flatten().unwrap_or(0)))
     }
 
+    /// Claude Opus from 5, and Fable and Mythos from 5.2, at Anthropic.
+    pub(crate) fn has_fast_mode(&self) -> bool {
+        let firsts = [("claude-opus-", (5, 0)), ("claude-fable-", (5, 2)), ("claude-mythos-", (5, 2))];
+        self.provider == Provider::Anthropic
+            && firsts.into_iter().any(|(family, first)| self.version(family) >= Some(first))
+    }
+
+    pub(crate) fn has_regions(&self) -> bool {
+        self.provider == Provider::Anthropic && self.version("claude-") >= Some((4, 6))
+    }
+
     /// A small model that the same account can reach, if the name tells of one.
     pub(crate) fn companion(&self) -> Option<String> {
         if self.id.split(['-', '.']).any(|word| ["haiku", "mini", "nano", "luna", "lite"].contains(&word)) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use reinsman_protocol::{Delta, ModelError, Prompt, Reply};
+use reinsman_protocol::{Delta, ModelError, Prompt, Reply, Serving};
 use reqwest::{
     Body, Client, Response,
     header::{CONTENT_TYPE, HeaderMap, HeaderValue},
@@ -77,7 +77,11 @@ impl Remote {
         let mut draft = Draft::new(self.target.key, on_delta);
         let outcome = self.receive(response, prompt.stall, &mut draft).await;
         draft.estimate_usage(|| request_bytes.saturating_sub(history::media_bytes(prompt)));
-        let (usage, cost) = (draft.usage, self.target.entry.cost(&draft.usage));
+        let served = Serving {
+            speed: draft.served.speed.or(prompt.serving.speed),
+            inference_geo: draft.served.inference_geo.or(prompt.serving.inference_geo),
+        };
+        let (usage, cost) = (draft.usage, self.target.entry.cost(&draft.usage, served));
         if let Err(mut error) = outcome {
             (error.usage, error.cost) = (usage, cost);
             return Err(error);

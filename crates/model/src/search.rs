@@ -1,6 +1,6 @@
 //! What it takes to search the web with a provider's own engine.
 
-use reinsman_protocol::{Cost, Usage};
+use reinsman_protocol::{Cost, Serving, Usage};
 
 use crate::{
     Settings,
@@ -46,8 +46,8 @@ impl<'a> SearchAccount<'a> {
         &self.name.id
     }
 
-    pub fn cost(&self, usage: &Usage, searches: u64) -> Cost {
-        let mut cost = Entry::of(&self.name, self.settings).cost(usage);
+    pub fn cost(&self, usage: &Usage, searches: u64, serving: Serving) -> Cost {
+        let mut cost = Entry::of(&self.name, self.settings).cost(usage, serving);
         cost += Cost::from_dollars(searches as f64 * DOLLARS_A_SEARCH);
         cost
     }

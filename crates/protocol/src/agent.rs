@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{AgentId, HarnessConfig, Object};
+use crate::{AgentId, HarnessConfig, Object, UrlSources};
 
 /// One version of an agent. A session keeps the one it began with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -33,7 +33,7 @@ impl Agent {
             version: 1,
             name: name.into(),
             description: None,
-            model: ModelConfig { id: model.into(), effort: None },
+            model: ModelConfig { id: model.into(), effort: None, serving: Serving::default() },
             system: None,
             tools: vec![Tool::Builtin(Toolset::default())],
             mcp_servers: Vec::new(),
@@ -41,6 +41,19 @@ impl Agent {
             team: None,
             harness: HarnessConfig::default(),
         }
+    }
+
+    /// The options that it gives a web tool, if any.
+    pub fn web_options(&self, tool: Builtin) -> Option<&WebOptions> {
+        self.tools.iter().find_map(|toolset| match toolset {
+            Tool::Builtin(toolset) => Some(&toolset.config(tool)?.web),
+            _ => None,
+        })
+    }
+
+    /// `None` if `web_fetch` may be given any URL.
+    pub fn url_sources(&self) -> Option<&UrlSources> {
+        self.web_options(Builtin::WebFetch)?.url_sources.as_deref()
     }
 
     /// This agent, then the members of its team.
@@ -53,6 +66,42 @@ impl Agent {
 pub struct ModelConfig {
     pub id: String,
     pub effort: Option<EffortConfig>,
+    #[serde(flatten)]
+    pub serving: Serving,
+}
+
+/// How fast and where a model runs. What is `None` is left to the provider.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Serving {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub speed: Option<Speed>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inference_geo: Option<Region>,
+}
+
+impl Serving {
+    pub fn is_fast(self) -> bool {
+        self.speed == Some(Speed::Fast)
+    }
+
+    /// In the same region, at the usual speed and price.
+    pub fn unhurried(self) -> Self {
+        Self { speed: None, ..self }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Speed {
+    Standard,
+    Fast,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Region {
+    Global,
+    Us,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -121,6 +170,8 @@ pub struct WebOptions {
     pub max_content_tokens: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user_location: Option<Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url_sources: Option<Box<UrlSources>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -238,8 +289,19 @@ pub struct CustomTool {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SkillRef {
+    #[serde(default, rename = "type")]
+    pub origin: SkillOrigin,
     pub skill_id: String,
     pub version: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SkillOrigin {
+    #[default]
+    Custom,
+    /// Uploaded in place of one that the hosted service has built in. Its id is its name.
+    Anthropic,
 }
 
 /// The API's `multiagent`: those to whom a coordinator may send work, each in a thread of its own.

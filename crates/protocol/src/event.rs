@@ -103,6 +103,8 @@ events! {
     },
 
     public "span.outcome_evaluation_start" OutcomeEvaluationStart { outcome_id: OutcomeId, iteration: u32 },
+    /// A sign of life between the start and the end.
+    public "span.outcome_evaluation_ongoing" OutcomeEvaluationOngoing { outcome_id: OutcomeId, iteration: u32 },
     public "span.outcome_evaluation_end" OutcomeEvaluationEnd {
         #[serde(flatten)]
         evaluation: OutcomeEvaluation,

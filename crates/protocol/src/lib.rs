@@ -14,6 +14,7 @@ mod public;
 mod resource;
 mod session;
 mod time;
+mod url_sources;
 mod usage;
 mod work;
 
@@ -30,6 +31,7 @@ pub use prompt::*;
 pub use resource::*;
 pub use session::*;
 pub use time::*;
+pub use url_sources::*;
 pub use usage::*;
 pub use work::*;
 

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Block, Cost, Effort, Object, ToolOutput, Usage};
+use crate::{Block, Cost, Effort, Object, Serving, Speed, ToolOutput, Usage};
 
 /// One request. The harness guarantees that it starts and ends on the user's side, that each reply's
 /// calls are answered by the next message, that call ids are legal and unique, and that no text is blank.
@@ -23,6 +23,9 @@ pub struct Prompt {
     /// Text that changes from step to step. It goes last, after every cache point.
     pub reminder: Option<String>,
     pub effort: Option<Effort>,
+    /// Only the API's agents set it, so the library's own models never meet it.
+    #[doc(hidden)]
+    pub serving: Serving,
     /// `None` leaves it to the model's own limit.
     pub max_output_tokens: Option<u64>,
     /// The silence after which a request is given up; `None` waits for ever.
@@ -120,6 +123,9 @@ pub struct Reply {
     pub cost: Cost,
     /// The provider's id for this reply.
     pub provider_id: Option<String>,
+    /// The speed that it was served at, if the provider said.
+    #[doc(hidden)]
+    pub speed: Option<Speed>,
 }
 
 impl Reply {
@@ -199,11 +205,14 @@ pub enum ModelErrorKind {
 }
 
 /// What is known of a model without asking it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ModelFacts {
     pub window_tokens: u64,
     /// Whether its cost can be counted, as a budget needs. A model on the user's machine costs nothing.
     pub priced: bool,
     /// A small model of the same provider for side work; the model itself if there is none.
     pub companion: String,
+    pub has_fast_mode: bool,
+    /// Whether a request can name the region that serves it.
+    pub has_regions: bool,
 }

@@ -37,9 +37,6 @@ impl Agent {
         shown["multiagent"] = self.team.as_ref().map_or(Value::Null, |team| {
             team.form.to_public(team.agents.iter().map(Self::to_public).collect(), team.inline_agents)
         });
-        for skill in shown["skills"].as_array_mut().into_iter().flatten() {
-            skill["type"] = json!("custom");
-        }
         if let Value::Object(fields) = &mut shown {
             fields.remove("team");
         }
@@ -47,7 +44,7 @@ impl Agent {
         for toolset in tools.filter(|tool| tool["type"] == "agent_toolset_20260401") {
             for config in toolset["configs"].as_array_mut().into_iter().flatten() {
                 config["type"] = config["name"].clone();
-                if config["name"] == Builtin::WebFetch.name() {
+                if config["name"] == Builtin::WebFetch.name() && config.get("url_sources").is_none() {
                     config["url_sources"] = Value::Null;
                 }
             }
@@ -79,6 +76,9 @@ fn project(id: EventId, event: &Event, processed_at: Option<Timestamp>) -> Value
         shown.extend(fields.into_iter().filter(|(key, _)| key != "raw"));
     }
     match event {
+        Event::ModelRequestEnd { raw, .. } if let Some(speed) = raw.speed => {
+            shown["model_usage"]["speed"] = json!(speed);
+        }
         Event::SessionUsage { usage, .. } => shown["usage"] = usage.to_public(),
         Event::SessionUpdated(update) => {
             if let Some(agent) = &update.agent {

@@ -89,6 +89,7 @@ impl Workshop {
     fn evaluator(&self, graded: &Session, evaluation: Evaluation, model: String) -> Session {
         // There is no client to ask about a call, and with no network or secrets there is no need.
         let mut like = Agent { id: graded.agent.id, ..Agent::new("", model) };
+        like.model.serving = graded.agent.model.serving.unhurried();
         like.harness.retry = graded.agent.harness.retry;
         like.harness.context = graded.agent.harness.context;
         let mut session = Session::new(judge_like::<Verdict>(&like), Place::Copy { of: graded.id });

@@ -108,7 +108,8 @@ impl Builder {
 
     /// Uses a model of your own, under a name that `harness` may use too. It reports its own cost.
     pub fn own_model(mut self, name: &str, window_tokens: u64, model: impl Model + 'static) -> Self {
-        let facts = ModelFacts { window_tokens, priced: true, companion: name.to_owned() };
+        let facts =
+            ModelFacts { window_tokens, priced: true, companion: name.to_owned(), ..ModelFacts::default() };
         self.owner.models.insert(name.to_owned(), (Arc::new(model), facts));
         self.model(name)
     }

@@ -3,6 +3,7 @@
 pub(crate) mod definition;
 mod roster;
 mod tools;
+mod url_sources;
 
 use std::num::NonZeroU32;
 

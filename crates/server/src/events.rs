@@ -16,7 +16,10 @@ use serde::Deserialize;
 use serde_json::json;
 
 use self::page::{BATCH, JsonPage};
-pub(crate) use self::{attach::attach_files, unseen::Unseen};
+pub(crate) use self::{
+    attach::attach_files,
+    unseen::{Client, Unseen},
+};
 use crate::{
     App,
     http::{Commit, Error, Field, Id, Query, Reply, Result, Route},
@@ -76,6 +79,7 @@ async fn send(
     State(app): State<App>,
     Id(id): Id<SessionId>,
     worker: Option<Extension<Worker>>,
+    client: Client,
     commit: Commit,
     body: Field,
 ) -> Reply {
@@ -88,18 +92,18 @@ async fn send(
         }
     }
     attach_files(&app, &mut inputs).await?;
-    enqueue(&app, &stored, commit, inputs).await
+    enqueue(&app, &stored, &client, commit, inputs).await
 }
 
-async fn compact(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit) -> Reply {
+async fn compact(State(app): State<App>, Id(id): Id<SessionId>, client: Client, commit: Commit) -> Reply {
     let stored = sessions::find(&app, id).await?;
     if stored.session.agent.harness.kind.is_guest() {
         return Err(Error::bad_request("this session's harness compacts for itself"));
     }
-    enqueue(&app, &stored, commit, vec![Input::new(Event::UserCompact)]).await
+    enqueue(&app, &stored, &client, commit, vec![Input::new(Event::UserCompact)]).await
 }
 
-async fn resume(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit) -> Reply {
+async fn resume(State(app): State<App>, Id(id): Id<SessionId>, client: Client, commit: Commit) -> Reply {
     let stored = sessions::find(&app, id).await?;
     let page = Page { order: Order::NewestFirst, limit: 1, ..Page::default() };
     let types = vec!["session.status_idle".into()];
@@ -110,15 +114,21 @@ async fn resume(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit) -
     if stored.status != Status::Idle || !idles.iter().any(is_pause) {
         return Err(Error::bad_request("the session is not paused"));
     }
-    enqueue(&app, &stored, commit, vec![Input::new(Event::UserResume)]).await
+    enqueue(&app, &stored, &client, commit, vec![Input::new(Event::UserResume)]).await
 }
 
-async fn enqueue(app: &App, stored: &StoredSession, commit: Commit, inputs: Vec<Input>) -> Reply {
+async fn enqueue(
+    app: &App,
+    stored: &StoredSession,
+    sender: &Client,
+    commit: Commit,
+    inputs: Vec<Input>,
+) -> Reply {
     let id = stored.session.id;
     let shown = json!({ "data": inputs.iter().map(Input::to_public).collect::<Vec<_>>() });
     let inputs = denied::without_answers(app, stored, inputs).await?;
     // Before the commit, since a harness that is awake may log the inputs at once.
-    let is_first = app.unseen.sent(id, stored.length);
+    let marks = app.unseen.sent(id, Some(sender), stored.length);
     let needs_worker = stored.session.self_hosted.is_some() && inputs.iter().any(|it| it.event.starts_work());
     let write = Write::Enqueue { session: id, inputs };
     let reply = match needs_worker {
@@ -127,14 +137,18 @@ async fn enqueue(app: &App, stored: &StoredSession, commit: Commit, inputs: Vec<
     };
     match reply {
         Ok(_) => app.runtime.wake(id),
-        Err(_) if is_first => app.unseen.seen(id, u64::MAX),
-        Err(_) => {}
+        Err(_) => app.unseen.forget(&marks),
     }
     reply
 }
 
 /// Entries by position, private ones too. `next_from` says where to go on if the page was cut short.
-async fn log(State(app): State<App>, Id(id): Id<SessionId>, mut query: Query) -> Result<Response> {
+async fn log(
+    State(app): State<App>,
+    Id(id): Id<SessionId>,
+    client: Client,
+    mut query: Query,
+) -> Result<Response> {
     let (from, to) = (query.take("from")?.unwrap_or(0), query.take("to")?.unwrap_or(u64::MAX));
     query.finish()?;
     if to < from {
@@ -154,6 +168,6 @@ async fn log(State(app): State<App>, Id(id): Id<SessionId>, mut query: Query) ->
             }
         }
     }
-    app.unseen.seen(id, next);
+    app.unseen.seen(id, &client, next);
     Ok(page.finish("next_from", (next < end).then_some(next)))
 }

@@ -79,7 +79,7 @@ async fn rewind(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit, b
     let reply = async {
         let rewound = app.runtime.rewind_served(id, event, extent, &mut records).await?;
         let stored = sessions::find(&app, id).await?;
-        app.unseen.seen(id, stored.length);
+        app.unseen.rewound(id);
         let mut shown = sessions::to_public(&stored);
         (shown["undo_event_id"], shown["outside_effects"]) =
             (json!(rewound.undo), json!(rewound.outside_effects));

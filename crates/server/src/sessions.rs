@@ -19,6 +19,7 @@ use serde_json::{Value, json};
 pub(crate) use self::create::{Plan, begin, define, plan};
 use crate::{
     App,
+    events::Client,
     http::{Commit, Error, Field, Id, Query, Reply, Result, Route},
     openapi::shapes,
     skills,
@@ -65,13 +66,13 @@ pub(crate) async fn wake_and_wait(app: &App, before: &StoredSession, event: Even
     tokio::time::timeout(Duration::from_secs(1), logged).await.ok();
 }
 
-async fn retrieve(State(app): State<App>, Id(id): Id<SessionId>, query: Query) -> Reply {
+async fn retrieve(State(app): State<App>, Id(id): Id<SessionId>, client: Client, query: Query) -> Reply {
     query.finish()?;
     // The queue is read first, so that an outcome which is just leaving it is in one or the other.
     let queued = app.store().queued(id).await;
     let stored = find(&app, id).await?;
     if stored.status == Status::Idle {
-        app.unseen.seen(id, stored.length);
+        app.unseen.seen(id, &client, stored.length);
     }
     Ok(Json(with_queue(&stored, &queued?)))
 }
@@ -178,8 +179,13 @@ fn check_prices(app: &App, session: &Session) -> Result<()> {
     }
 }
 
-/// Refuses agents that could not work together. Their threads share MCP servers by name.
+/// Refuses agents that could not work together. Their threads share a region, and MCP servers by name.
 fn check_team(agent: &Agent) -> Result<()> {
+    let region = agent.model.serving.inference_geo;
+    if let Some(member) = agent.with_team().find(|member| member.model.serving.inference_geo != region) {
+        let problem = format_args!("must be the same in the whole team, but differs in `{}`", member.name);
+        return Err(Error::invalid("agent.model.inference_geo", problem));
+    }
     let mut servers = HashMap::new();
     for server in agent.with_team().flat_map(|agent| &agent.mcp_servers) {
         if servers.insert(server.name(), server).is_some_and(|other| other != server) {

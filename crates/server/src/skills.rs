@@ -4,6 +4,7 @@ pub(crate) mod references;
 mod upload;
 
 use axum::{Json, extract::State, response::Response};
+use reinsman_protocol::SkillOrigin;
 use reinsman_runtime::live::stored::{
     new_id,
     skills::{VERSION, Version},
@@ -56,14 +57,16 @@ struct Skill {
     name: String,
     display_name: String,
     latest_version_id: String,
+    #[serde(default)]
+    origin: SkillOrigin,
 }
 
 impl Document for Skill {
     const KIND: Kind = "skill";
 
     fn to_public(&self) -> Value {
-        let Self { display_name, latest_version_id, .. } = self;
-        json!({ "display_name": display_name, "latest_version_id": latest_version_id, "source": { "type": "custom" } })
+        let Self { display_name, latest_version_id, origin, .. } = self;
+        json!({ "display_name": display_name, "latest_version_id": latest_version_id, "source": { "type": origin } })
     }
 }
 
@@ -78,11 +81,13 @@ impl Document for Version {
 async fn create(State(app): State<App>, commit: Commit, form: SkillForm) -> Reply {
     let mut upload = Upload::read(form).await?;
     let display_name = upload.display_name.take();
-    let (id, version) = (new_id("skill"), new_id("skver"));
-    let version = Stored::new(version, upload.store(&app, &id).await?);
+    let origin = upload.origin.unwrap_or_default();
+    let id = if origin == SkillOrigin::Anthropic { upload.bundle.name.clone() } else { new_id("skill") };
+    let version = Stored::new(new_id("skver"), upload.store(&app, &id).await?);
     let name = version.document.name.clone();
     let display_name = display_name.unwrap_or_else(|| name.clone());
-    let skill = Stored::new(&id, Skill { name, display_name, latest_version_id: version.record.id.clone() });
+    let skill =
+        Stored::new(&id, Skill { name, display_name, latest_version_id: version.record.id.clone(), origin });
     let writes = vec![Write::Insert(skill.record.clone()), Write::Insert(version.record.under(id))];
     let reply = commit.reply(writes, skill.to_public()).await;
     app.services.blobs.or_discard([version.document.blob], reply).await
@@ -91,20 +96,23 @@ async fn create(State(app): State<App>, commit: Commit, form: SkillForm) -> Repl
 async fn list(State(app): State<App>, mut query: Query) -> Reply {
     let (source, page) = (query.take::<String>("source")?, Paging::LONG.read(&mut query)?);
     query.finish()?;
-    match source.as_deref() {
-        None | Some("custom") => {}
-        Some("anthropic") => return Ok(Json(json!({ "data": [], "next_page": null }))),
-        Some(_) => return Err(Error::invalid("source", "must be `custom` or `anthropic`")),
-    }
+    let source = source.as_deref().map(origin).transpose()?;
     let wanted = RecordQuery { kind: Skill::KIND, page, ..RecordQuery::default() };
-    documents::page_of(&app, wanted, |record| Ok(Stored::<Skill>::read(record)?.to_public())).await
+    documents::page_where(&app, wanted, |skill: &Skill| source.is_none_or(|source| source == skill.origin))
+        .await
+}
+
+fn origin(source: &str) -> Result<SkillOrigin> {
+    serde_json::from_value(source.into())
+        .map_err(|_| Error::invalid("source", "must be `custom` or `anthropic`"))
 }
 
 async fn add_version(State(app): State<App>, Id(id): Id<String>, commit: Commit, form: SkillForm) -> Reply {
     let name = Stored::<Skill>::find(&app, &id).await?.document.name;
     let upload = Upload::read(form).await?;
-    if upload.display_name.is_some() {
-        return Err(Error::invalid("display_name", "can be given only when a skill is made"));
+    let given = [("display_name", upload.display_name.is_some()), ("source", upload.origin.is_some())];
+    if let Some((field, _)) = given.into_iter().find(|(_, is_given)| *is_given) {
+        return Err(Error::invalid(field, "can be given only when a skill is made"));
     }
     if upload.bundle.name != name {
         return Err(Error::invalid("files", format_args!("SKILL.md: `name` must stay `{name}`")));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use http::{Method, header, request::Builder};
-use reinsman_protocol::{Object, ToolOutput, Usage, WebOptions};
+use reinsman_protocol::{Object, Region, ToolOutput, Usage, WebOptions};
 use serde_json::{Value, json};
 
 use super::search::{ask, query, render};
@@ -28,6 +28,7 @@ pub async fn web_search_anthropic(
     base_url: &str,
     api_key: &str,
     model: &str,
+    region: Option<Region>,
     options: &WebOptions,
     input: &Object,
 ) -> (ToolOutput, Usage, u64) {
@@ -44,13 +45,14 @@ pub async fn web_search_anthropic(
     let request =
         post(base_url, "/v1/messages", "x-api-key", api_key).header("anthropic-version", "2023-06-01");
     let body = |query: &str| {
-        json!({
+        without_nulls(json!({
             "model": model,
+            "inference_geo": region,
             "max_tokens": MAX_OUTPUT_TOKENS,
             "system": INSTRUCTIONS,
             "messages": [{ "role": "user", "content": query }],
             "tools": [tool],
-        })
+        }))
     };
     let reply = match send(http, request, api_key, input, body).await {
         Ok(reply) => reply,
@@ -158,8 +160,10 @@ fn failure(code: Option<&str>) -> ToolOutput {
     ToolOutput::error(format!("{}: the provider made no search", excerpt(code.unwrap_or("unavailable"), 100)))
 }
 
+/// Its URLs are broken up: a query could dictate one, which would then pass for a result with `url_sources`.
 fn summary<'a>(blocks: impl Iterator<Item = &'a Value>) -> String {
-    head_and_tail(&blocks.filter_map(|block| block["text"].as_str()).collect::<String>(), MAX_SUMMARY_BYTES)
+    let text = String::from_iter(blocks.filter_map(|block| block["text"].as_str()));
+    head_and_tail(&text.replace("://", ": "), MAX_SUMMARY_BYTES)
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

@@ -106,7 +106,7 @@ fn _every_tool_can_move_between_threads(
         client.call("", input),
         reinsman_connectors::web_fetch(http, web, input),
         reinsman_connectors::web_search(http, "", web, input),
-        reinsman_connectors::web_search_anthropic(http, "", "", "", web, input),
+        reinsman_connectors::web_search_anthropic(http, "", "", "", None, web, input),
         reinsman_connectors::web_search_openai(http, "", "", "", web, input),
     )
 }

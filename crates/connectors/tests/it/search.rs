@@ -64,7 +64,7 @@ async fn anthropic_searches_in_one_request_that_is_counted() {
         });
         let settings = options(json!({"blocked_domains": ["b.test"]}));
         (
-            web_search_anthropic(&*mock, "http://m.test", "key", "small", &settings, &query()).await,
+            web_search_anthropic(&*mock, "http://m.test", "key", "small", None, &settings, &query()).await,
             mock.sent().remove(0),
         )
     };

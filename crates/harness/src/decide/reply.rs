@@ -46,7 +46,7 @@ pub(super) fn record(at: At<'_>, request: EventId, reply: &Reply) -> Next {
     if !pending.is_empty() {
         return Next::Wait(pending);
     }
-    let Reply { finish, usage, cost, .. } = *reply;
+    let Reply { finish, usage, cost, speed, .. } = *reply;
     drafts.push(at.draft(Event::ModelRequestEnd {
         model_request_start_id: request,
         is_error: false,
@@ -55,6 +55,7 @@ pub(super) fn record(at: At<'_>, request: EventId, reply: &Reply) -> Next {
             cost,
             finish: Some(finish),
             failure: None,
+            speed,
             provider_id: reply.provider_id.clone(),
         },
     }));

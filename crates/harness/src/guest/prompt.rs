@@ -13,7 +13,7 @@ pub(crate) fn build(at: At<'_>) -> Option<Prompt> {
     let (Word::Step(theirs) | Word::Request(theirs)) = word else { return None };
     let (ours, mut prompt) = (prompt::frame(at), theirs.clone());
     prompt.messages.iter_mut().for_each(|message| restore(message, &at.thread.guest));
-    prompt.stall = ours.stall;
+    (prompt.stall, prompt.serving) = (ours.stall, ours.serving);
     if matches!(word, Word::Step(_)) {
         prompt.system =
             prompt::paragraphs([&theirs.system, &ours.system].into_iter().map(|it| it.to_string())).into();

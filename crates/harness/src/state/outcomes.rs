@@ -19,6 +19,8 @@ pub(crate) struct OpenOutcome {
     pub iteration: u32,
     /// The event that started the evaluation under way.
     pub evaluation: Option<EventId>,
+    /// When clients were last told that it is under way.
+    pub announced_at: Timestamp,
 }
 
 const SHOWN_BYTES: usize = 2_000;
@@ -38,12 +40,18 @@ impl Outcomes {
                     explanation: None,
                     completed_at: None,
                 });
-                self.open =
-                    Some(OpenOutcome { definition: definition.clone(), iteration: 0, evaluation: None });
+                self.open = Some(OpenOutcome {
+                    definition: definition.clone(),
+                    iteration: 0,
+                    evaluation: None,
+                    announced_at: at,
+                });
             }
             (Event::OutcomeEvaluationStart { .. }, Some(open), Some(state)) => {
                 (open.evaluation, state.result) = (Some(entry.id), OutcomeResult::Evaluating);
+                open.announced_at = at;
             }
+            (Event::OutcomeEvaluationOngoing { .. }, Some(open), _) => open.announced_at = at,
             (Event::OutcomeEvaluationEnd { evaluation, .. }, Some(open), Some(state)) => {
                 state.explanation = Some(abridged(&evaluation.explanation, SHOWN_BYTES));
                 if evaluation.result != OutcomeResult::NeedsRevision {

@@ -45,3 +45,18 @@ fn one_outcome_is_open_at_a_time_and_an_interrupt_ends_it() {
     rig.then(outcome(3));
     assert_eq!(results(&rig), [OutcomeResult::Interrupted, OutcomeResult::Satisfied]);
 }
+
+#[test]
+fn a_long_grading_gives_signs_of_life_and_is_not_started_again() {
+    let mut rig = Rig::new(agent(json!({})), in_turn([]));
+    rig.send(outcome(3)).unwrap();
+    let mut tasks = rig.run_until(|task| matches!(task, Task::Grade { .. }));
+    let grading = tasks[0].clone();
+    for beats in 0..3 {
+        assert_eq!((&tasks[0], rig.count("span.outcome_evaluation_ongoing")), (&grading, beats));
+        rig.perform(&tasks[1]);
+        tasks = rig.advance();
+    }
+    rig.run();
+    assert_eq!(results(&rig), [OutcomeResult::Satisfied]);
+}

@@ -41,7 +41,12 @@ impl Host for Machine {
     }
 
     fn facts(&self, _: &str) -> ModelFacts {
-        ModelFacts { window_tokens: 200_000, priced: true, companion: "small".into() }
+        ModelFacts {
+            window_tokens: 200_000,
+            priced: true,
+            companion: "small".into(),
+            ..ModelFacts::default()
+        }
     }
 
     fn can_search(&self, _: &str) -> bool {

@@ -1,6 +1,6 @@
 //! Anthropic Messages.
 
-use reinsman_protocol::{Body, Part, Prompt, Usage};
+use reinsman_protocol::{Body, Part, Prompt, Speed};
 use reqwest::header::{HeaderMap, HeaderValue};
 use serde_json::{Value, json};
 use url::Url;
@@ -17,6 +17,9 @@ use crate::{
     json::Lenient,
 };
 
+/// Only some models need it.
+const FAST_BETA: &str = "fast-mode-2026-02-01";
+
 pub(super) struct Messages;
 
 impl Dialect for Messages {
@@ -28,12 +31,20 @@ impl Dialect for Messages {
     fn encode(&self, prompt: &Prompt, target: &Target, headers: &mut HeaderMap) -> Vec<u8> {
         let reasoning = claude::reasoning(prompt, target);
         headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
-        if let Some(beta) = reasoning.beta {
-            headers.insert("anthropic-beta", HeaderValue::from_static(beta));
+        let betas =
+            Vec::from_iter(reasoning.beta.into_iter().chain(prompt.serving.is_fast().then_some(FAST_BETA)));
+        if !betas.is_empty() {
+            headers.insert("anthropic-beta", betas.join(",").parse().expect("the names of betas are ASCII"));
         }
         let mut head = json!({"model": target.name.id, "max_tokens": reasoning.max_tokens, "stream": true});
         for (field, value) in reasoning.fields {
             head[field] = value;
+        }
+        if prompt.serving.is_fast() {
+            head["speed"] = json!(Speed::Fast);
+        }
+        if let Some(region) = prompt.serving.inference_geo {
+            head["inference_geo"] = json!(region);
         }
         if let Some(last) = prompt.tools.len().checked_sub(1) {
             let tools = prompt.tools.iter().map(|tool| {
@@ -58,12 +69,12 @@ impl Dialect for Messages {
         match event["type"].text() {
             "message_start" => {
                 draft.identify(&event["message"]["id"]);
-                count(&event["message"]["usage"], &mut draft.usage);
+                count(&event["message"]["usage"], draft);
             }
             "content_block_start" => start_block(number, &event["content_block"], draft),
             "content_block_delta" => extend_block(number, &event["delta"], draft),
             "message_delta" => {
-                count(&event["usage"], &mut draft.usage);
+                count(&event["usage"], draft);
                 draft.finish = event["delta"]["stop_reason"].as_str().map(claude::finish).or(draft.finish);
             }
             "message_stop" if draft.finish.is_some() => return Ok(Flow::End),
@@ -181,7 +192,10 @@ fn extend_block(number: u64, delta: &Value, draft: &mut Draft) {
 }
 
 /// The counts are running totals, and each event may leave some out.
-fn count(given: &Value, usage: &mut Usage) {
+fn count(given: &Value, Draft { usage, served, .. }: &mut Draft) {
+    served.speed = serde_json::from_value(given["speed"].clone()).ok().or(served.speed);
+    served.inference_geo =
+        serde_json::from_value(given["inference_geo"].clone()).ok().or(served.inference_geo);
     for (field, total) in [
         ("input_tokens", &mut usage.input_tokens),
         ("output_tokens", &mut usage.output_tokens),

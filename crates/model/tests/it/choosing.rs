@@ -1,7 +1,7 @@
 //! Names, aliases, prices and the default.
 
 use reinsman_model::{Alias, Models, Price, Settings};
-use reinsman_protocol::{Cost, ModelFacts};
+use reinsman_protocol::Cost;
 use serde_json::json;
 
 use crate::{
@@ -27,12 +27,18 @@ fn a_model_string_is_checked_without_a_key() {
 fn facts_come_from_the_catalog_or_are_cautious() {
     let models = Models::new(Settings::default());
     for (name, window_tokens, priced, companion) in [
+        ("claude-opus-5-6", 1_000_000, true, "claude-haiku-5-5"),
+        ("claude-sonnet-5-6", 1_000_000, true, "claude-haiku-5-5"),
         ("claude-opus-5", 1_000_000, true, "claude-haiku-5-5"),
         ("claude-haiku-4-5", 200_000, true, "claude-haiku-4-5"),
         ("openai-chat/unheard-of", 128_000, false, "openai-chat/unheard-of"),
         ("ollama/a", 32_768, true, "ollama/a"),
     ] {
-        assert_eq!(models.facts(name), ModelFacts { window_tokens, priced, companion: companion.into() });
+        let facts = models.facts(name);
+        assert_eq!(
+            (facts.window_tokens, facts.priced, &*facts.companion),
+            (window_tokens, priced, companion)
+        );
     }
     assert!([GPT, GEMINI, BEDROCK].iter().all(|name| models.facts(&models.facts(name).companion).priced));
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{
     Agent, Budget, Cost, EventId, Finish, Metadata, ModelErrorKind, Object, PausePoint, Seal, SharedContext,
-    ThreadId, Usage,
+    Speed, ThreadId, Usage,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -96,6 +96,8 @@ pub struct ReplyDetail {
     pub finish: Option<Finish>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub speed: Option<Speed>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub provider_id: Option<String>,
 }

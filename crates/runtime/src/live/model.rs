@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use reinsman_harness::{Host, Question, backoff};
-use reinsman_protocol::{Aside, Block, Body, Cost, Delta, Message, ModelError, Prompt, Reply, Retry, Usage};
+use reinsman_protocol::{
+    Aside, Block, Body, Cost, Delta, Message, ModelError, ModelErrorKind, Prompt, Reply, Retry, Session,
+    Usage,
+};
 
 use super::Live;
 use crate::Effects;
@@ -15,6 +18,11 @@ impl Live {
         prompt: &Prompt,
         on_delta: &mut (dyn for<'d> FnMut(Delta<'d>) + Send),
     ) -> Result<Reply, ModelError> {
+        // The aliases may have changed since the agent was checked.
+        if prompt.serving.inference_geo.is_some() && !self.facts(model).has_regions {
+            let why = format!("{model} cannot be kept to the region in `model.inference_geo`");
+            return Err(ModelError::new(ModelErrorKind::Rejected, why));
+        }
         let model = match self.owner.models.get(model) {
             Some((model, _)) => model.clone(),
             None => Box::pin(self.services.models.get(model)).await?,
@@ -22,15 +30,17 @@ impl Live {
         model.reply(prompt, on_delta).await
     }
 
-    pub(super) async fn answer(&self, question: Question, retry: Retry) -> Aside {
+    pub(super) async fn answer(&self, session: &Session, question: Question, retry: Retry) -> Aside {
         let Question { purpose, model, instructions, text } = question;
-        let (answer, usage, cost) = self.consult(&model, &instructions, vec![Block::text(text)], retry).await;
+        let (answer, usage, cost) =
+            self.consult(session, &model, &instructions, vec![Block::text(text)], retry).await;
         Aside { purpose, model, answer, usage, cost }
     }
 
     /// One question and its answer. Its retries are not logged: after a crash it simply starts again.
     pub(super) async fn consult(
         &self,
+        session: &Session,
         model: &str,
         instructions: &str,
         question: Vec<Block>,
@@ -40,6 +50,7 @@ impl Live {
         const MAX_ATTEMPTS: u32 = 3;
         let mut prompt = Prompt::default();
         prompt.system = instructions.into();
+        prompt.serving = session.agent.model.serving.unhurried();
         prompt.messages = vec![Message::new(Body::User(question))];
         // A small model may ramble until its window is full.
         prompt.max_output_tokens = Some((self.facts(model).window_tokens / 16).clamp(256, 4_096));

@@ -89,9 +89,10 @@ impl Performer for Actor {
                     .await;
                 Outcome::Replied { thread, request, reply }
             }
-            Effect::Aside { thread, question, retry } => {
-                Outcome::Answered { thread, aside: Box::pin(self.live.answer(question, retry)).await }
-            }
+            Effect::Aside { thread, question, retry } => Outcome::Answered {
+                thread,
+                aside: Box::pin(self.live.answer(session, question, retry)).await,
+            },
             Effect::Execute { call, thread, hand, tool, input } => {
                 self.execute(call, thread, hand, tool, &input).await
             }

@@ -4,9 +4,11 @@ use reinsman_connectors::{
     Fetched, narrow_domains, web_fetch, web_search, web_search_anthropic, web_search_openai,
 };
 use reinsman_egress::{Gate, Purpose};
-use reinsman_harness::WebRequest;
+use reinsman_harness::{Host, WebRequest};
 use reinsman_model::{SearchAccount, SearchEngine};
-use reinsman_protocol::{Block, Builtin, Networking, Place, Session, ToolOutput, WebOptions, WebUse};
+use reinsman_protocol::{
+    Block, Builtin, Networking, Place, Serving, Session, ToolOutput, WebOptions, WebUse,
+};
 
 use super::{Live, network::Gated, performer::Actor};
 
@@ -39,8 +41,10 @@ impl Actor {
         let Some(prompt) = prompt else { return (page, used) };
         let question =
             page.content.iter().cloned().chain([Block::text(format!("The question: {prompt}"))]).collect();
-        let (answer, usage, cost) =
-            self.live.consult(&request.companion, READER, question, session.agent.harness.retry).await;
+        let (answer, usage, cost) = self
+            .live
+            .consult(session, &request.companion, READER, question, session.agent.harness.retry)
+            .await;
         // Without an answer, the page itself is the next best thing.
         let answer = answer.ok().filter(|answer| !answer.trim().is_empty());
         (answer.map_or(page, ToolOutput::text), WebUse { usage, cost, ..used })
@@ -56,9 +60,12 @@ impl Actor {
             let searches = u64::from(!output.is_error);
             return (output, WebUse { searches, ..WebUse::default() });
         }
+        let serving = session.agent.model.serving.unhurried();
+        let fits = |model: &&String| serving.inference_geo.is_none() || self.live.facts(model).has_regions;
         // Results are many tokens, which a small model reads for less.
-        match [&request.companion, &request.model].iter().find_map(|model| self.live.search_account(model)) {
-            Some(account) => search_with(&account, &http, &request).await,
+        let mut models = [&request.companion, &request.model].into_iter().filter(fits);
+        match models.find_map(|model| self.live.search_account(model)) {
+            Some(account) => search_with(&account, &http, &request, serving).await,
             None => (ToolOutput::error("harness: no search engine is configured"), WebUse::default()),
         }
     }
@@ -80,12 +87,15 @@ async fn search_with(
     account: &SearchAccount<'_>,
     http: &Gated,
     request: &WebRequest,
+    serving: Serving,
 ) -> (ToolOutput, WebUse) {
     let (url, key, model) = (account.base_url(), account.key, account.model());
     let WebRequest { options, input, .. } = request;
     let (output, usage, searches) = match account.engine {
-        SearchEngine::Anthropic => web_search_anthropic(http, url, key, model, options, input).await,
+        SearchEngine::Anthropic => {
+            web_search_anthropic(http, url, key, model, serving.inference_geo, options, input).await
+        }
         SearchEngine::OpenAi => web_search_openai(http, url, key, model, options, input).await,
     };
-    (output, WebUse { usage, cost: account.cost(&usage, searches), searches, fetches: 0 })
+    (output, WebUse { usage, cost: account.cost(&usage, searches, serving), searches, fetches: 0 })
 }

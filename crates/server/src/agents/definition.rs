@@ -1,6 +1,6 @@
 //! The fields of an agent that a session may override.
 
-use reinsman_protocol::{Agent, EffortConfig, ModelConfig};
+use reinsman_protocol::{Agent, EffortConfig, ModelConfig, Serving};
 
 use super::tools;
 use crate::{
@@ -33,18 +33,18 @@ pub(crate) fn amend_in_session(app: &App, agent: &mut Agent, fields: &mut Fields
 /// A model string or a model object. The effort survives from `before` if the model stays the same.
 pub(super) fn model(field: Field, before: &ModelConfig) -> Result<ModelConfig> {
     let id = |field: Field| field.text(1..=1024);
-    let (id, effort) = if field.is_text() {
-        (id(field)?, None)
+    let (id, effort, serving) = if field.is_text() {
+        (id(field)?, None, Serving::default())
     } else {
         field.object(|fields| {
-            fields.take("inference_geo").unsupported("choosing a region")?;
-            if fields.take("speed").optional(|it| it.one_of(&["standard", "fast"]))? == Some("fast") {
-                return Err(fields.unsupported("speed", "`fast`"));
-            }
-            Ok((id(fields.take("id"))?, fields.take("effort").optional(effort)?))
+            let serving = Serving {
+                speed: fields.take("speed").parse()?,
+                inference_geo: fields.take("inference_geo").parse()?,
+            };
+            Ok((id(fields.take("id"))?, fields.take("effort").optional(effort)?, serving))
         })?
     };
-    Ok(ModelConfig { effort: effort.or(before.effort.filter(|_| id == before.id)), id })
+    Ok(ModelConfig { effort: effort.or(before.effort.filter(|_| id == before.id)), id, serving })
 }
 
 fn effort(field: Field) -> Result<EffortConfig> {

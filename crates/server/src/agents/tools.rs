@@ -9,6 +9,7 @@ use reinsman_protocol::{
 use serde_json::{Value, json};
 use url::Url;
 
+use super::url_sources;
 use crate::{
     environments::host,
     http::{Field, Fields, Result},
@@ -74,7 +75,7 @@ pub(super) fn check(agent: &Agent, fields: &Fields) -> Result<()> {
     if let Some(name) = servers.iter().find(|name| !toolsets.contains(name)) {
         return Err(fields.invalid("mcp_servers", format_args!("`tools` has no `mcp_toolset` for `{name}`")));
     }
-    Ok(())
+    url_sources::check(agent, fields)
 }
 
 fn distinct<'a>(fields: &Fields, field: &str, names: impl IntoIterator<Item = &'a str>) -> Result<()> {
@@ -158,7 +159,7 @@ fn web_options(fields: &mut Fields, tool: Builtin) -> Result<WebOptions> {
     let mut web = WebOptions::default();
     match tool {
         Builtin::WebFetch => {
-            fields.take("url_sources").unsupported("limiting where URLs come from")?;
+            web.url_sources = fields.take("url_sources").optional(url_sources::read)?;
             web.max_content_tokens =
                 fields.take("max_content_tokens").optional(Field::parse)?.map(NonZeroU64::get);
         }

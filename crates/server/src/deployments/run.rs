@@ -71,7 +71,7 @@ impl Firing<'_> {
 
     async fn start(&self, commit: &Commit, Plan { stored, writes, .. }: Plan) -> Reply {
         let reply = self.record(commit, writes, Ok((stored.session.id, stored.session.created_at))).await?;
-        sessions::begin(self.app, &stored);
+        sessions::begin(self.app, &stored, None);
         Ok(reply)
     }
 

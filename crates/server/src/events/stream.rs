@@ -17,7 +17,7 @@ use reinsman_runtime::{Follower, Update};
 use reinsman_store::StoredSession;
 use serde_json::{Value, json};
 
-use super::Scope;
+use super::{Client, Scope};
 use crate::{
     App,
     http::{Error, Id, Query, Result},
@@ -30,6 +30,7 @@ const MESSAGE: &str = "agent.message";
 pub(super) async fn stream(
     State(app): State<App>,
     Id(Scope { session_id: session, thread_id: thread }): Id<Scope>,
+    client: Client,
     headers: HeaderMap,
     mut query: Query,
 ) -> Result<impl IntoResponse> {
@@ -42,11 +43,11 @@ pub(super) async fn stream(
     let thread = threads::check(&app, session, thread).await?;
     let from = match headers.get("last-event-id").filter(|id| !id.is_empty()) {
         Some(id) => position_after(&app, &stored, id.to_str().unwrap_or_default()).await?,
-        None => app.unseen.start(session).unwrap_or(stored.length),
+        None => app.unseen.start(session, &client).unwrap_or(stored.length),
     };
 
     let closing = app.closing.clone().cancelled_owned();
-    let feed = Feed { follower: app.runtime.follow(session, from), app, session, thread, deltas };
+    let feed = Feed { follower: app.runtime.follow(session, from), app, client, session, thread, deltas };
     let frames = stream::unfold(Some(feed), async |feed| Some(feed?.next().await));
     let frames = stream::iter([Frame::default().comment("connected")]).chain(frames).take_until(closing);
     let sse = Sse::new(frames.map(Ok::<_, Infallible>));
@@ -69,6 +70,7 @@ async fn position_after(app: &App, stored: &StoredSession, event: &str) -> Resul
 
 struct Feed {
     app: App,
+    client: Client,
     session: SessionId,
     /// `None` for the events that the session lists.
     thread: Option<ThreadId>,
@@ -110,7 +112,7 @@ impl Feed {
                 (entry.thread_id == own && entry.event.is_public()).then(|| stored(entry))
             }
             Update::Entry(entry) if entry.is_listed(self.session) => {
-                self.app.unseen.seen(self.session, entry.position + 1);
+                self.app.unseen.seen(self.session, &self.client, entry.position + 1);
                 Some(stored(entry))
             }
             Update::Started { thread, event, kind } if wants(*thread, *kind) => {

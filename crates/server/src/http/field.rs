@@ -118,15 +118,6 @@ impl Field {
         }
     }
 
-    /// For a feature that reinsman lacks: passes only if the field asks for nothing.
-    pub(crate) fn unsupported(self, what: &str) -> Result<()> {
-        match &self.value {
-            None | Some(Value::Null) => Ok(()),
-            Some(Value::Array(items)) if items.is_empty() => Ok(()),
-            Some(_) => Err(Error::unsupported(self.path(), what)),
-        }
-    }
-
     /// Patches `metadata`: a string sets a key, and null deletes it.
     pub(crate) fn patch(self, metadata: &mut Metadata) -> Result<()> {
         self.patch_with(metadata, |_| true)

@@ -26,20 +26,25 @@ pub(crate) struct Plan {
     shown: Value,
 }
 
-pub(super) async fn create(State(app): State<App>, commit: Commit, body: Field) -> Reply {
+pub(super) async fn create(
+    State(app): State<App>,
+    client: events::Client,
+    commit: Commit,
+    body: Field,
+) -> Reply {
     let mut resources = Draft::default();
     let created = async {
         let Plan { stored, writes, shown } = plan(&app, body, None, &mut resources).await?;
-        commit.reply(writes, shown).await.inspect(|_| begin(&app, &stored))
+        commit.reply(writes, shown).await.inspect(|_| begin(&app, &stored, Some(&client)))
     };
     let reply = created.await;
     app.services.blobs.or_discard(resources.blobs, reply).await
 }
 
 /// Sets a session that was just committed to work, if it has any.
-pub(crate) fn begin(app: &App, stored: &StoredSession) {
+pub(crate) fn begin(app: &App, stored: &StoredSession, maker: Option<&events::Client>) {
     if stored.status != Status::Idle {
-        app.unseen.sent(stored.session.id, stored.length);
+        app.unseen.sent(stored.session.id, maker, stored.length);
         app.runtime.wake(stored.session.id);
     }
 }

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
-use reinsman_protocol::{Agent, Builtin, SkillRef, Tool};
+use reinsman_protocol::{Agent, Builtin, SkillOrigin, SkillRef, Tool};
 
-use super::{LATEST, find_version};
+use super::{LATEST, Skill, find_version};
 use crate::{
     App,
+    documents::Document,
     http::{Error, Field, Result},
 };
 
@@ -15,13 +16,9 @@ const MAX_SKILLS: usize = 20;
 pub(crate) fn read(field: Field) -> Result<Vec<SkillRef>> {
     field.list(0..=MAX_SKILLS, |it| {
         it.object(|fields| {
-            if fields.kind(&["custom", "anthropic"])? == "anthropic" {
-                let problem =
-                    "`anthropic` skills are kept by the hosted service; upload the skill and use `custom`";
-                return Err(fields.invalid("type", problem));
-            }
+            let origin = fields.take("type").parse()?;
             let version = fields.take("version").optional(Field::parse)?.unwrap_or_else(|| LATEST.into());
-            Ok(SkillRef { skill_id: fields.take("skill_id").parse()?, version })
+            Ok(SkillRef { origin, skill_id: fields.take("skill_id").parse()?, version })
         })
     })
 }
@@ -32,6 +29,7 @@ pub(crate) async fn pin(app: &App, agent: &mut Agent) -> Result<()> {
     let members =
         agent.team.iter_mut().flat_map(|team| &mut team.agents).flat_map(|member| &mut member.skills);
     for skill in Vec::from_iter(agent.skills.iter_mut().chain(members)) {
+        check_origin(app, skill).await?;
         let found = find_version(app, &skill.skill_id, &skill.version).await?;
         let name = found.document.name;
         if *mounted.entry(name.clone()).or_insert_with(|| found.record.id.clone()) != found.record.id {
@@ -43,6 +41,22 @@ pub(crate) async fn pin(app: &App, agent: &mut Agent) -> Result<()> {
         skill.version = found.record.id;
     }
     Ok(())
+}
+
+async fn check_origin(app: &App, SkillRef { origin, skill_id: id, .. }: &SkillRef) -> Result<()> {
+    let found =
+        app.store().record(Skill::KIND, id).await?.map(|record| record.parse::<Skill>()).transpose()?;
+    let problem = match (origin, found.map(|skill| skill.origin)) {
+        (SkillOrigin::Anthropic, None) => format!(
+            "reinsman comes with no `anthropic` skills; provide `{id}` by uploading a skill of that name to \
+             POST /v1/skills with the field `source=anthropic`"
+        ),
+        (_, Some(other)) if other != *origin => {
+            format!("the `type` of `{id}` is {}", serde_json::json!(other))
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::invalid("skills", problem))
 }
 
 /// A model opens a skill by reading its file.

@@ -1,5 +1,6 @@
 //! The form that a skill comes in.
 
+use reinsman_protocol::SkillOrigin;
 use reinsman_runtime::live::stored::{
     is_plain_path,
     skills::{Bundle, MAX_BYTES, MAX_FILES, Version},
@@ -14,12 +15,13 @@ pub(super) type SkillForm = Form<MAX_BYTES>;
 
 pub(super) struct Upload {
     pub(super) display_name: Option<String>,
+    pub(super) origin: Option<SkillOrigin>,
     pub(super) bundle: Bundle,
 }
 
 impl Upload {
     pub(super) async fn read(mut form: SkillForm) -> Result<Self> {
-        let (mut files, mut display_name) = (Vec::new(), None);
+        let (mut files, mut display_name, mut origin) = (Vec::new(), None, None);
         while let Some(part) = form.next().await? {
             match part.name() {
                 "files" if files.len() == MAX_FILES => {
@@ -39,6 +41,7 @@ impl Upload {
                     files.push((path.to_owned(), part.bytes().await?));
                 }
                 "display_name" if display_name.is_none() => display_name = Some(part.text().await?),
+                "source" if origin.is_none() => origin = Some(super::origin(&part.text().await?)?),
                 _ => return Err(part.unexpected()),
             }
         }
@@ -52,7 +55,7 @@ impl Upload {
         }
         let bundle = tokio::task::spawn_blocking(|| Bundle::new(files)).await;
         let bundle = bundle.unwrap_or_else(|_| Err("the archive cannot be read".into()));
-        Ok(Self { display_name, bundle: bundle.map_err(|problem| Error::invalid("files", problem))? })
+        Ok(Self { display_name, origin, bundle: bundle.map_err(|problem| Error::invalid("files", problem))? })
     }
 
     pub(super) async fn store(self, app: &App, skill: &str) -> Result<Version> {

@@ -62,6 +62,9 @@ pub(super) fn child(at: At<'_>, config: &Subagents, input: &Input) -> Result<(Ag
         if is_capped && !at.host.facts(&id).priced {
             return Err(format!("model: {id} has no known price, and this session has a budget"));
         }
+        if agent.model.serving.inference_geo.is_some() && !at.host.facts(&id).has_regions {
+            return Err(format!("model: {id} cannot be kept to this session's region"));
+        }
         agent.model = ModelConfig { id, ..agent.model };
     }
     if let Some(tools) = some("tools", &config.tools, &input.tools)? {

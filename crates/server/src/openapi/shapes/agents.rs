@@ -3,12 +3,11 @@
 use std::num::NonZeroU32;
 
 use reinsman_protocol::{
-    AgentId, Effort, EffortConfig, HarnessConfig, McpServer, Metadata, ModelConfig, SkillRef,
+    AgentId, Effort, EffortConfig, HarnessConfig, McpServer, Metadata, ModelConfig, Region, SkillOrigin,
+    SkillRef, Speed,
 };
 
-use super::{
-    AgentTool, List, McpServerParams, MetadataPatch, Omittable, Stamps, Text, ToolParams, Unsupported, typed,
-};
+use super::{AgentTool, List, McpServerParams, MetadataPatch, Omittable, Stamps, Text, ToolParams, typed};
 
 requests! {
     pub(crate) struct AgentParams {
@@ -53,20 +52,17 @@ requests! {
             id: Text<1, 1024>,
             effort: Option<EffortParams>,
             speed: Option<Speed>,
-            inference_geo: Unsupported,
+            inference_geo: Option<Region>,
         },
     }
 
     #[schemars(untagged)]
     pub(super) enum EffortParams { Level(Effort), Config(EffortConfig) }
 
-    pub(super) enum Speed { Standard }
-
     #[schemars(tag = "type")]
     enum ExecutionIdentity { ServiceAccount }
 
-    #[schemars(transform = typed("custom"))]
-    struct SkillReference { skill_id: String, version: Option<String> }
+    struct SkillReference { r#type: SkillOrigin, skill_id: String, version: Option<String> }
 
     #[schemars(tag = "type")]
     enum MultiagentParams {
@@ -139,13 +135,10 @@ replies! {
         system: Option<String>,
         tools: Vec<AgentTool>,
         mcp_servers: Vec<McpServer>,
-        skills: Vec<AgentSkill>,
+        skills: Vec<SkillRef>,
         execution_identity: ExecutionIdentity,
         harness: HarnessConfig,
     }
-
-    #[schemars(transform = typed("custom"))]
-    struct AgentSkill { #[schemars(flatten)] skill: SkillRef }
 
     #[schemars(tag = "type", rename = "{A}Multiagent")]
     enum Multiagent<A> {

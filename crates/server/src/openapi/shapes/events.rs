@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use reinsman_protocol::{self as protocol, Entry, EventId, Limit, PausePoint, ThreadId, Timestamp};
+use reinsman_protocol::{
+    self as protocol, Entry, EventId, Limit, PausePoint, Speed, ThreadId, Timestamp, Usage,
+};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
@@ -72,6 +74,10 @@ replies! {
 
     struct ShownUsage { usage: SessionUsage }
 
+    struct ShownRequestEnd { model_usage: RequestUsage }
+
+    struct RequestUsage { #[schemars(flatten)] tokens: Usage, speed: Option<Speed> }
+
     struct ShownUpdate { agent: Option<SessionAgent> }
 
     struct ShownStop { stop_reason: IdleReason, stop_details: Option<StopDetails> }
@@ -110,6 +116,7 @@ fn project(kind: &str, logged: &Value, types: &mut SchemaGenerator) -> Value {
     let name = logged["$ref"].as_str().and_then(|path| path.rsplit('/').next());
     let named = name.and_then(|name| types.definitions().get(name)).cloned().unwrap_or_default();
     let replaced = match kind {
+        "span.model_request_end" => ShownRequestEnd::json_schema(types),
         "session.usage" => ShownUsage::json_schema(types),
         "session.updated" => ShownUpdate::json_schema(types),
         "session.status_idle" | "session.thread_status_idle" => ShownStop::json_schema(types),

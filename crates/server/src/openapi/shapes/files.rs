@@ -1,6 +1,6 @@
 //! Files and skills.
 
-use reinsman_protocol::{SessionId, Timestamp};
+use reinsman_protocol::{SessionId, SkillOrigin, Timestamp};
 
 use super::{Binary, Ends, List, Listing, Number, Page, Stamps, Text, tombstone, typed};
 
@@ -22,6 +22,8 @@ requests! {
         #[schemars(flatten)]
         version: SkillVersionForm,
         display_name: Option<Text<0, 255>>,
+        /// With `anthropic`, the skill's id is its name.
+        source: Option<SkillOrigin>,
     }
 
     pub(crate) struct SkillVersionForm {
@@ -34,8 +36,6 @@ requests! {
         #[schemars(flatten)]
         listing: Listing<1000>,
     }
-
-    enum SkillOrigin { Custom, Anthropic }
 }
 
 replies! {

@@ -2,9 +2,11 @@
 
 use std::num::NonZeroU64;
 
-use reinsman_protocol::{Access, Builtin, BuiltinConfig, CustomTool, McpToolset, Object, Policy};
+use reinsman_protocol::{
+    Access, Builtin, BuiltinConfig, CustomTool, McpToolset, Object, Policy, ToolReference,
+};
 
-use super::{HttpUrl, List, Text, Unsupported, typed};
+use super::{HttpUrl, List, Text, typed};
 
 requests! {
     #[schemars(tag = "type")]
@@ -39,9 +41,30 @@ requests! {
             #[schemars(flatten)]
             web: WebToolParams,
             max_content_tokens: Option<NonZeroU64>,
-            url_sources: Unsupported,
+            url_sources: Option<UrlSourcesParams>,
         },
         WebSearch { #[schemars(flatten)] web: WebToolParams, user_location: Option<UserLocation> },
+    }
+
+    pub(super) struct UrlSourcesParams {
+        user_input: Option<UrlFilterParams<UserUrls>>,
+        client_tool_results: Option<UrlFilterParams<ToolUrls>>,
+        server_tool_results: Option<UrlFilterParams<ToolUrls>>,
+    }
+
+    #[schemars(untagged, rename = "{F}Params")]
+    enum UrlFilterParams<F> { Word(AllOrNone), Filter(F) }
+
+    enum AllOrNone { All, None }
+
+    struct UserUrls { r#type: AllOrNone }
+
+    #[schemars(tag = "type")]
+    enum ToolUrls {
+        All,
+        None,
+        Only { tools: List<ToolReference, 1, 128> },
+        Except { tools: List<ToolReference, 1, 128> },
     }
 
     pub(super) struct PlainToolParams {
@@ -81,10 +104,5 @@ replies! {
         Custom(CustomTool),
     }
 
-    pub(super) struct BuiltinTool {
-        r#type: Builtin,
-        #[schemars(flatten)]
-        config: BuiltinConfig,
-        url_sources: Unsupported,
-    }
+    pub(super) struct BuiltinTool { r#type: Builtin, #[schemars(flatten)] config: BuiltinConfig }
 }
