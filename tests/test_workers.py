@@ -148,9 +148,12 @@ def test_what_needs_the_files_on_the_server_is_refused(product, site):
 def test_the_sdks_worker_runs_tools_skills_and_subagents_across_a_restart(product, model, site, tmp_path):
     manual = b"---\nname: release\ndescription: Cuts a release\n---\nStep one.\n"
     skill = product.api.skills.create(files=[("release/SKILL.md", manual)])
+    pdf = [("pdf/SKILL.md", manual.replace(b"release", b"pdf"))]
+    product.api.skills.create(files=pdf, extra_body={"source": "anthropic"})
     helper = product.agent(name="helper", system="You help.")
     agent = product.agent(
-        skills=[{"type": "custom", "skill_id": skill.id}], multiagent={"type": "coordinator", "agents": [helper.id]}
+        skills=[{"type": "custom", "skill_id": skill.id}, {"type": "anthropic", "skill_id": "pdf"}],
+        multiagent={"type": "coordinator", "agents": [helper.id]},
     )
     site.start_sdk_worker(workdir := tmp_path / "theirs")
     session = site.session(agent)
@@ -158,6 +161,7 @@ def test_the_sdks_worker_runs_tools_skills_and_subagents_across_a_restart(produc
         "Step one."
     ]
     assert (workdir / "note").read_text() == "hi\n"
+    assert (workdir / "skills/pdf/SKILL.md").read_bytes() == pdf[0][1]
     product.restart()
 
     lead = in_turn(Reply(calls=[Call("send_to_agent", {"agent": "helper", "message": "Go."})]))
@@ -291,9 +295,10 @@ def test_our_worker_relays_only_the_mcp_servers_that_its_operator_named(product,
 
 def test_our_worker_ends_when_its_key_is_revoked(product, site):
     worker = site.start_worker()
+    wait_for(lambda: "Working for" in site.log.read_text(), "the worker's greeting")
     product.http.delete(f"/v1/environments/{site.id}/keys/{site.key.split('.')[0]}").raise_for_status()
-    assert worker.wait(20) == 1
-    assert "401" in site.log.read_text()
+    assert [worker.wait(20), site.start_worker().wait(20)] == [1, 1]
+    assert [site.log.read_text().count(words) for words in ("answered 401", "Working for")] == [2, 1]
 
 
 def test_a_worker_and_a_client_may_each_talk_to_another_node(model, tmp_path):

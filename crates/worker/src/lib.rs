@@ -69,9 +69,12 @@ struct Worker {
 }
 
 /// Works until the server refuses the key. A server that cannot be reached is waited for.
-pub async fn run(config: Config, services: Services) -> Result<()> {
+/// `on_accepted` is called once it has taken the key.
+pub async fn run(config: Config, services: Services, on_accepted: impl FnOnce()) -> Result<()> {
     let desk = Desk::open(&config.data_dir)?;
     let api = Api::new(&services.egress, &config.server, &config.key, &desk.worker_id);
+    api.get::<Value>(&format!("/v1/environments/{}/work/stats", config.environment)).await?;
+    on_accepted();
     let worker = Arc::new(Worker { config, services, desk, api, crowded: Notify::new() });
     let _tidying = AbortOnDropHandle::new(tokio::spawn(worker.clone().keep_tidy()));
     let begin =

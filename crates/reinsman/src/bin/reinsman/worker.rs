@@ -83,9 +83,9 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
     let store = Arc::new(SqliteStore::open(&config.data_dir)?);
     let (services, _) =
         args.machine.open(store, args.machine.models(&config.data_dir)?, Lifetime::OutliveBrain)?;
-    print(format!("Working for {} at {}", config.environment, config.server)).ok();
+    let greeting = format!("Working for {} at {}", config.environment, config.server);
     // Any signal may end it: the sandboxes go on with their calls, and the next start collects the results.
-    reinsman_worker::run(config, services).await?;
+    reinsman_worker::run(config, services, || _ = print(greeting)).await?;
     Ok(ExitCode::SUCCESS)
 }
 
