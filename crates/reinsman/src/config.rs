@@ -99,11 +99,6 @@ impl Config {
         serde_path_to_error::deserialize(Value::Object(whole.0)).map_err(Error::invalid)
     }
 
-    #[doc(hidden)]
-    pub fn machine(&self) -> Result<crate::machine::Machine> {
-        Ok(self.resolve()?.machine)
-    }
-
     fn checked(keys: Object) -> Result<Self> {
         let config = Self(keys);
         // Serde would take a list for a table, and the list would then wipe out the table below it.
@@ -125,7 +120,9 @@ fn merge(base: &mut Object, later: Object, depth: u8) {
     for (key, value) in later {
         match (base.get_mut(&key), value) {
             // A server, and a value below a table of `harness`, is one of several shapes that must not mix.
-            (Some(Value::Object(base)), Value::Object(later)) if key == "mcp_servers" => base.extend(later),
+            (Some(Value::Object(base)), Value::Object(later)) if depth == 0 && key == "mcp_servers" => {
+                base.extend(later)
+            }
             (Some(Value::Object(base)), Value::Object(later)) if depth < 2 => merge(base, later, depth + 1),
             (Some(Value::Array(base)), Value::Array(later)) if ADDING_LISTS.contains(&key.as_str()) => {
                 let known = std::collections::HashSet::<String>::from_iter(base.iter().map(Value::to_string));

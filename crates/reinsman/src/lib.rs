@@ -13,6 +13,7 @@
 //! what an agent does next.
 
 #![warn(missing_docs)]
+#![cfg_attr(not(feature = "cli"), allow(unreachable_pub, reason = "`internal` exports these"))]
 
 mod agent;
 mod builder;
@@ -20,6 +21,9 @@ mod config;
 mod error;
 mod event;
 mod history;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod internal;
 mod machine;
 mod own_sandbox;
 mod tool;
@@ -52,8 +56,8 @@ pub mod extend {
     pub use reinsman_harness::{ContextView, Ruling, ViewMessage};
     pub use reinsman_model::Model;
     pub use reinsman_protocol::{
-        Block, Body, Call, CallResult, Cost, Delta, Edit, Effort, Finish, Message, ModelError,
-        ModelErrorKind, Object, Part, Prompt, Reply, Source, Thinking, ToolOutput, ToolSpec,
+        Block, Body, Call, CallResult, Citations, Cost, Delta, Edit, Effort, Finish, Message, ModelError,
+        ModelErrorKind, Object, Part, Prompt, Reply, Seal, Source, Thinking, ToolOutput, ToolSpec,
     };
     pub use reinsman_runtime::live::{Harness, HarnessTurn, Memory};
 
@@ -65,24 +69,10 @@ pub mod extend {
             Entry, EventId, Input, Refusal, Session, SessionId, Status, Summary, Timestamp,
         };
         pub use reinsman_store::{
-            Error, EventQuery, Kind, Lease, Order, Page, Record, RecordQuery, Result, SessionQuery,
-            SqliteStore, Store, StoredSession, Write,
+            Error, EventQuery, Kind, Lease, News, Order, Page, Progress, Record, RecordQuery, Result,
+            SessionQuery, SqliteStore, Store, StoredSession, WorkspaceName, Write,
         };
     }
-}
-
-/// What the `reinsman` command shares with the library. It may change in any release.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::{
-        config::read_text,
-        history::{History, file_changes},
-        machine::{Machine, data_dir},
-        turn::{
-            models::prepare_models,
-            sprint::{sprint, workshop},
-        },
-    };
 }
 
 /// No lock here guards an invariant that a panic could break.

@@ -141,6 +141,7 @@ impl Machine {
     }
 
     /// The first flag that was given and that matters only where models are called.
+    #[cfg(feature = "cli")]
     pub fn flag_for_models(&self) -> Option<&'static str> {
         let flags = [
             ("--alias", !self.aliases.is_empty()),

@@ -7,7 +7,10 @@ use reinsman_harness::{ContextView, Effect, Host, Outcome, Ruling};
 use reinsman_protocol::{
     Edit, Entry, EventId, Files, HandId, ModelFacts, Object, Session, SessionId, Timestamp, ToolOutput,
 };
-use reinsman_runtime::{Effects, Performer, Previews, live::Live};
+use reinsman_runtime::{
+    Effects, Performer, Previews,
+    live::{Live, Services},
+};
 use reinsman_store::Lease;
 
 /// Runs `bash`, `read`, `write`, `edit`, `glob` and `grep`.
@@ -100,6 +103,10 @@ impl Effects for Replaced<Live> {
 
     async fn discard(&self, session: SessionId) {
         self.usual.discard(session).await;
+    }
+
+    fn services(&self) -> Option<&Services> {
+        Some(self.usual.services())
     }
 }
 

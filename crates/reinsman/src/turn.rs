@@ -2,9 +2,7 @@
 
 mod client;
 mod digest;
-pub(crate) mod models;
 mod opening;
-pub(crate) mod sprint;
 mod typed;
 
 use std::{
@@ -18,6 +16,8 @@ use reinsman_protocol::{Limit, PausePoint, Usage};
 use tokio::{sync::mpsc::UnboundedReceiver, task::JoinHandle};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+#[cfg(feature = "cli")]
+pub(crate) use self::digest::Digest;
 pub(crate) use self::{client::Client, opening::Opening, typed::SUBMIT};
 use crate::{Error, Event, Result};
 

@@ -40,7 +40,8 @@ pub(crate) struct Origin {
 impl Settings {
     /// Sessions that work together, as those of a sprint do, name their shared trace in their metadata.
     pub(crate) fn origin(&self, session: &Session) -> Origin {
-        let named = session.metadata.get("trace_id").and_then(|digits| u128::from_str_radix(digits, 16).ok());
+        let named = session.metadata.get("trace_id").filter(|digits| digits.len() == 32);
+        let named = named.and_then(|digits| u128::from_str_radix(digits, 16).ok());
         let trace = self.parent.map(|parent| parent.trace).or(named.filter(|trace| *trace != 0));
         Origin { session: session.id, trace: trace.unwrap_or(session.id.bits()) }
     }

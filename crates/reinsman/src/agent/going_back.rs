@@ -11,7 +11,12 @@ impl Agent {
     /// The turns that no rewind has undone, oldest first.
     pub async fn turns(&self) -> Result<Vec<PastTurn>> {
         let (runtime, id) = self.stored();
-        Ok(runtime.turns(id).await?.into_iter().map(PastTurn::from).collect())
+        let turns = runtime.turns(id).await?.into_iter().map(|turn| PastTurn {
+            prompt: turn.prompt,
+            before: turn.before.to_string(),
+            after: turn.after.to_string(),
+        });
+        Ok(turns.collect())
     }
 
     /// The files and links that changed between two events, in the order of their paths.

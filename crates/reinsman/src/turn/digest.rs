@@ -7,7 +7,7 @@ use reinsman_protocol::{
 use crate::{Answer, Call, Error, Event, Result, Stop};
 
 #[derive(Default)]
-pub(super) struct Digest {
+pub(crate) struct Digest {
     /// The messages of the last reply.
     said: Vec<String>,
     tokens: Usage,
@@ -19,7 +19,7 @@ pub(super) struct Digest {
 }
 
 impl Digest {
-    pub(super) fn read(&mut self, entry: &Entry, session: SessionId) -> Option<Event> {
+    pub(crate) fn read(&mut self, entry: &Entry, session: SessionId) -> Option<Event> {
         let is_primary = entry.thread_id == session.primary_thread();
         match &entry.event {
             Logged::UserMessage { .. } => *self = Self::default(),

@@ -86,3 +86,9 @@ fn only_what_allows_more_needs_consent() {
         assert!(matches!(&grants(project)[..], [grant] if grant.contains(named)), "{project}");
     }
 }
+
+#[test]
+fn a_later_document_replaces_the_axis_for_a_subagents_mcp_servers() {
+    let later = toml("harness.subagents.mcp_servers.choice = ['b']");
+    assert_eq!(toml("harness.subagents.mcp_servers.fixed = ['a']").merge(later.clone()), later);
+}

@@ -4,6 +4,7 @@ mod config;
 mod history;
 mod own_harness;
 mod own_parts;
+#[cfg(feature = "cli")]
 mod quality;
 mod sessions;
 mod tools;

@@ -1,13 +1,16 @@
 use std::{
-    io,
+    fs, io,
+    ops::Range,
+    path::PathBuf,
     sync::{Arc, Mutex},
 };
 
-use reinsman::extend::{
-    Edit, Memory, Object, Ruling, Sandbox, ToolOutput, async_trait,
-    store::{SqliteStore, Store},
+use reinsman::{
+    Change,
+    extend::{Edit, Memory, Object, Ruling, Sandbox, ToolOutput, async_trait, store::*},
 };
 use serde_json::json;
+use tokio::sync::{broadcast, watch};
 
 use crate::{Rig, call, say};
 
@@ -39,11 +42,73 @@ async fn an_own_sandbox_runs_what_an_own_intervention_allows() {
     assert!(!rig.root.path().join("work/a").exists());
 }
 
+/// Answers any call by making this file.
+struct Touch(PathBuf);
+
+#[async_trait]
+impl Sandbox for Touch {
+    async fn execute(&self, _: &str, _: &Object) -> ToolOutput {
+        fs::write(&self.0, "").unwrap();
+        ToolOutput::text("Made.")
+    }
+}
+
+#[tokio::test]
+async fn what_an_own_sandbox_did_to_the_directory_can_be_undone() {
+    let rig = Rig::new([bash("touch a"), say("Done.")]);
+    let file = rig.root.path().join("work/a");
+    let agent =
+        rig.builder().sandbox(Touch(file.clone())).harness(|it| it.memory = false).build().await.unwrap();
+    agent.run("go").await.unwrap();
+    let turn = agent.turns().await.unwrap().pop().unwrap();
+    assert_eq!(agent.changes(&turn.before, &turn.after).await.unwrap(), [Change::Added("a".into())]);
+    agent.rewind(&turn.before).await.unwrap();
+    assert!(!file.exists());
+}
+
+/// A store that is written with nothing but what the library exports.
+struct Wrapped(SqliteStore);
+
+macro_rules! forward {
+    (async { $($a:ident($($x:ident: $t:ty),*) -> $r:ty;)* } $($s:ident($($y:ident: $u:ty),*) -> $q:ty;)*) => {
+        #[async_trait]
+        impl Store for Wrapped {
+            $(async fn $a(&self, $($x: $t),*) -> Result<$r> { self.0.$a($($x),*).await })*
+            $(fn $s(&self, $($y: $u),*) -> $q { self.0.$s($($y),*) })*
+        }
+    };
+}
+
+forward! {
+    async {
+        commit(writes: Vec<Write>) -> ();
+        acquire(session: SessionId) -> Option<Lease>;
+        release(lease: Lease) -> ();
+        slice(session: SessionId, from: u64, to: u64) -> Vec<Entry>;
+        queued(session: SessionId) -> Vec<Input>;
+        events(query: EventQuery) -> (Vec<Entry>, Vec<Input>);
+        position_of(session: SessionId, event: EventId) -> Option<u64>;
+        session(id: SessionId) -> Option<StoredSession>;
+        sessions(query: SessionQuery) -> Vec<StoredSession>;
+        progress(sessions: Vec<SessionId>) -> Vec<Progress>;
+        unfinished() -> Vec<SessionId>;
+        record(kind: Kind, id: &str) -> Option<Record>;
+        records(query: RecordQuery) -> Vec<Record>;
+        records_by_key(kind: Kind, keys: Range<String>, limit: usize) -> Vec<Record>;
+        bytes_used() -> u64;
+        is_alive(process: &str) -> bool;
+    }
+    within(workspace: &WorkspaceName) -> Arc<dyn Store>;
+    process() -> String;
+    changes_elsewhere() -> watch::Receiver<()>;
+    news() -> broadcast::Receiver<News>;
+}
+
 #[tokio::test]
 async fn an_own_store_holds_the_session() {
     let rig = Rig::new([say("Done.")]);
     let elsewhere = || SqliteStore::open(&rig.root.path().join("elsewhere")).unwrap();
-    let agent = rig.builder().store(elsewhere()).build().await.unwrap();
+    let agent = rig.builder().store(Wrapped(elsewhere())).build().await.unwrap();
     agent.run("go").await.unwrap();
     assert!(elsewhere().session(agent.session_id().parse().unwrap()).await.unwrap().is_some());
 }

@@ -124,3 +124,13 @@ async fn a_collector_that_never_answers_costs_only_spans() {
     tokio::time::pause();
     telemetry.shutdown().await;
 }
+
+#[test]
+fn only_a_whole_trace_id_in_the_metadata_names_a_trace() {
+    let (telemetry, mut session) = (with(&[]).unwrap(), session());
+    let (own, named) = (telemetry.trace_id(&session), "ab".repeat(16));
+    for (given, expected) in [("42", &own), (&named, &named)] {
+        session.metadata.insert("trace_id".into(), given.into());
+        assert_eq!(telemetry.trace_id(&session), *expected);
+    }
+}

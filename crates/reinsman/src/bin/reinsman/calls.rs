@@ -6,17 +6,7 @@ use reinsman::Call;
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
-use crate::terminal::clipped;
-
-#[derive(Clone, Copy)]
-pub(crate) enum Tone {
-    Plain,
-    Faint,
-    Strong,
-    Good,
-    Bad,
-    Wary,
-}
+use crate::terminal::{Tone, clipped};
 
 pub(crate) type Line = (Tone, String);
 

@@ -1,18 +1,15 @@
 //! What happened to a directory's files, and the command that takes it back.
 
-use std::{
-    borrow::Cow,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use reinsman::{Agent, Change, Error, PastTurn, Rewound, internal};
+use reinsman::{Agent, Change, Error, PastTurn, Rewound};
+use reinsman_eval::show::counted;
 
 use crate::{
-    calls::{Line, Tone},
-    run::hint,
-    screen::paint,
-    terminal::draw,
+    calls::Line,
+    suggest,
+    terminal::{Tone, hint, say},
 };
 
 /// Lists what the last turn changed. A failure to tell is no failure of that turn.
@@ -53,21 +50,17 @@ pub(crate) fn report_rewind(rewound: &Rewound, session: &str, data_dir: &Path) {
         changes => list("Rewound, and changed", changes),
     }
     report_not_restored(&rewound.not_restored);
-    rewound.outside_effects.iter().for_each(|effect| warn(format!("Not undone: {effect}")));
+    rewound.outside_effects.iter().for_each(|effect| say(Tone::Wary, &format!("Not undone: {effect}")));
     hint(&format!("To undo the rewind: {}", rewind_command(session, &rewound.undo, data_dir)));
 }
 
 pub(crate) fn report_not_restored(paths: &[PathBuf]) {
     for path in paths {
-        warn(format!("Not restored: {path:?}, which snapshots leave out, then or now"));
+        say(Tone::Wary, &format!("Not restored: {path:?}, which snapshots leave out, then or now"));
     }
     if !paths.is_empty() {
-        warn("If such a file was only moved, undo this to get it back under its other name.".into());
+        say(Tone::Wary, "If such a file was only moved, undo this to get it back under its other name.");
     }
-}
-
-fn warn(text: String) {
-    draw(&format!("{}\n", paint(Tone::Wary, &text)));
 }
 
 pub(crate) fn line(change: &Change) -> Line {
@@ -83,40 +76,17 @@ pub(crate) fn line(change: &Change) -> Line {
     (tone, format!("{mark} {name}{remark}"))
 }
 
-/// A command that works from any directory and in any shell's environment.
-pub(crate) fn command(words: &str, data_dir: &Path) -> String {
-    if internal::data_dir(None).is_ok_and(|usual| usual == data_dir)
-        && std::env::var_os("REINSMAN_DATA_DIR").is_none()
-    {
-        return format!("reinsman {words}");
-    }
-    format!("reinsman {words} --data-dir {}", quoted(&data_dir.to_string_lossy()))
-}
-
-pub(crate) fn go_on(words: &str, data_dir: &Path) -> String {
-    format!("To go on: {}", command(words, data_dir))
-}
-
 fn rewind_command(session: &str, event: &str, data_dir: &Path) -> String {
-    command(&format!("sessions rewind {session} {event}"), data_dir)
+    suggest::command(&format!("sessions rewind {session} {event}"), data_dir)
 }
 
 pub(crate) fn list(verb: &str, changes: &[Change]) {
     const MOST: usize = 20;
     hint(&format!("{verb} {}:", counted(changes.len(), "file")));
     for (tone, text) in changes.iter().take(MOST).map(line) {
-        draw(&format!("  {}\n", paint(tone, &text)));
+        say(tone, &format!("  {text}"));
     }
     if changes.len() > MOST {
         hint(&format!("  … and {} more", changes.len() - MOST));
     }
-}
-
-pub(crate) fn counted(count: usize, thing: &str) -> String {
-    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
-}
-
-fn quoted(word: &str) -> Cow<'_, str> {
-    let is_plain = word.chars().all(|letter| letter.is_alphanumeric() || "/._-".contains(letter));
-    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")).into() }
 }

@@ -9,8 +9,9 @@ use rustyline::{DefaultEditor, error::ReadlineError};
 use crate::{
     changes,
     options::Options,
-    run::{hint, watch},
-    terminal::{self, note},
+    run::watch,
+    suggest,
+    terminal::{self, hint, note},
 };
 
 const HELP: &str = "\
@@ -47,7 +48,7 @@ pub(crate) async fn run(options: Options, data_dir: &Path) -> Result<ExitCode> {
     }
     agent.close().await;
     if is_stored {
-        hint(&changes::go_on(&format!("--resume {}", agent.session_id()), data_dir));
+        hint(&suggest::go_on(&format!("--resume {}", agent.session_id()), data_dir));
     }
     Ok(ExitCode::SUCCESS)
 }

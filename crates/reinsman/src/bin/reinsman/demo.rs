@@ -16,7 +16,11 @@ use reinsman_store::{SessionQuery, SqliteStore, Store};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{calls::Tone, changes, run::watch, screen::paint, terminal::draw};
+use crate::{
+    changes,
+    run::watch,
+    terminal::{self, Tone, draw},
+};
 
 const ORDERS: &str = "alder,12\nbirch,30\nalder,5\ncedar,7\nbirch,1\n";
 
@@ -115,11 +119,11 @@ impl Model for Recording {
 
 /// Gives someone who is watching the time to read.
 async fn pause() {
-    if crate::terminal::is_live() {
+    if terminal::is_live() {
         tokio::time::sleep(Duration::from_millis(1200)).await;
     }
 }
 
 fn narrate(text: &str) {
-    draw(&format!("{}\n", paint(Tone::Wary, text)));
+    terminal::say(Tone::Wary, text);
 }

@@ -3,13 +3,13 @@
 use std::{path::Path, process::ExitCode};
 
 use anyhow::Result;
-use reinsman::internal::Machine;
+use reinsman::internal::{Machine, machine_of};
 use reinsman_model::{Finding, Models};
 use reinsman_sandbox::Lifetime;
 use reinsman_store::SqliteStore;
 use serde_json::json;
 
-use crate::{files, options, terminal};
+use crate::{options, settings, terminal};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -21,9 +21,9 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
-    let user = files::of_user();
+    let user = settings::of_user();
     let flags = options::document(json!({ "machine": args.machine }))?;
-    let machine = user.as_ref().cloned().unwrap_or_default().merge(flags).machine()?;
+    let machine = machine_of(&user.as_ref().cloned().unwrap_or_default().merge(flags))?;
     let store = SqliteStore::open(data_dir).map(|_| data_dir.display().to_string());
     let mut findings =
         vec![finding("data directory", store, "name one that you can write to with --data-dir")];

@@ -8,21 +8,23 @@ mod copy;
 mod demo;
 mod doctor;
 mod eval;
-mod files;
+mod history;
 mod markdown;
 mod options;
-mod results;
 mod run;
 mod screen;
 #[cfg(feature = "server")]
 mod serve;
 mod sessions;
+mod settings;
 mod sprint;
 #[cfg(feature = "server")]
 mod storage;
+mod suggest;
 #[cfg(feature = "server")]
 mod teams;
 mod terminal;
+mod watch;
 #[cfg(feature = "server")]
 mod worker;
 
@@ -60,7 +62,7 @@ enum Command {
     /// Find out which parts of the harness a model needs, by running a suite without each.
     Ablate(Box<eval::ablate::Args>),
     /// Show how sprints and eval runs have gone.
-    History(results::Args),
+    History(history::Args),
     /// Serve the Managed Agents API.
     #[cfg(feature = "server")]
     Serve(Box<serve::Args>),
@@ -123,7 +125,7 @@ async fn execute(cli: Cli) -> Result<ExitCode> {
         Some(Command::Sprint(args)) => sprint::run(*args, &data_dir).await,
         Some(Command::Eval(args)) => eval::run(*args, &data_dir).await,
         Some(Command::Ablate(args)) => eval::ablate::run(*args, &data_dir).await,
-        Some(Command::History(args)) => results::run(args, &data_dir).await,
+        Some(Command::History(args)) => history::run(args, &data_dir).await,
         #[cfg(feature = "server")]
         Some(Command::Serve(args)) => serve::run(*args, &data_dir).await,
         #[cfg(feature = "server")]

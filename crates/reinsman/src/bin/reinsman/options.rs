@@ -14,7 +14,7 @@ use reinsman::{
 use reinsman_connectors::parse_mcp_servers;
 use serde_json::{Value, json};
 
-use crate::files;
+use crate::{settings, terminal::hint};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Agent")]
@@ -71,10 +71,10 @@ pub(crate) struct Options {
 impl Options {
     /// The files that are merely there give the defaults, and whatever the command names goes over them.
     pub(crate) async fn agent(&self, data_dir: &Path) -> Result<Agent> {
-        let (user, flags) = (files::of_user()?, self.flags()?);
+        let (user, flags) = (settings::of_user()?, self.flags()?);
         let builder = match &self.config {
             Some(path) => Agent::builder().defaults(user).config(Config::load(path)?),
-            None => Agent::builder().defaults(files::with_project(user, &flags, data_dir).await?),
+            None => Agent::builder().defaults(settings::with_project(user, &flags, data_dir).await?),
         };
         let builder = builder.config(flags).data_dir(data_dir);
         let builder = self.resume.iter().fold(builder, |builder, id| builder.session(id));
@@ -100,6 +100,13 @@ impl Options {
             "machine": self.machine,
         }))?;
         self.mcp_config.iter().try_fold(flags, |flags, path| Ok(flags.merge(mcp_servers(path)?)))
+    }
+}
+
+/// Says which model was chosen and why, if none was named.
+pub(crate) fn explain_model(agent: &Agent) {
+    if let Some(reason) = agent.model_reason() {
+        hint(&format!("Using {}, because {reason}.", agent.model()));
     }
 }
 

@@ -9,9 +9,9 @@ use std::{
 use reinsman::{Approval, Call, Event, Subject};
 
 use crate::{
-    calls::{self, Line, Tone},
+    calls::{self, Line},
     markdown,
-    terminal::{self, clipped, draw, harmless},
+    terminal::{self, Tone, clipped, draw, paint},
 };
 
 /// How often to call [`Screen::refresh`].
@@ -129,7 +129,7 @@ impl Screen {
     }
 
     /// Clears what was passing, and returns what the turn has used.
-    pub(crate) fn finish(mut self) -> String {
+    pub(crate) fn finish(&mut self) -> String {
         self.clear();
         format!("{} · {:.1} s", self.spent, self.began.elapsed().as_secs_f64())
     }
@@ -200,16 +200,4 @@ impl Screen {
             rows => draw(&format!("\r\x1b[{}A\x1b[J{text}", rows - 1)),
         }
     }
-}
-
-pub(crate) fn paint(tone: Tone, text: &str) -> String {
-    let code = match tone {
-        Tone::Plain => 0,
-        Tone::Strong => 1,
-        Tone::Faint => 2,
-        Tone::Bad => 31,
-        Tone::Good => 32,
-        Tone::Wary => 33,
-    };
-    if terminal::has_colour() { format!("\x1b[{code}m{}\x1b[0m", harmless(text)) } else { harmless(text) }
 }

@@ -11,8 +11,8 @@ use reinsman_store::{Order, Page, SessionQuery, SqliteStore, Store, StoredSessio
 use serde_json::{Value, json};
 
 use crate::{
-    calls::{self, Tone},
-    terminal::{clipped, note, print, print_json},
+    calls,
+    terminal::{Tone, clipped, note, print, print_json},
 };
 
 #[derive(clap::Subcommand)]

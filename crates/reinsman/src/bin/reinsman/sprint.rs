@@ -10,16 +10,14 @@ use reinsman_protocol::SprintId;
 use reinsman_quality::sprint::{Moment, Progress, Sprint, Status, Terms};
 use reinsman_store::SqliteStore;
 use serde::Deserialize;
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
-    AT_A_LIMIT, INTERRUPTED,
-    calls::Tone,
-    changes,
-    options::Options,
-    run::{hint, piped_prompt},
-    screen::{FRAME, Screen},
-    terminal,
+    AT_A_LIMIT, INTERRUPTED, changes,
+    options::{Options, explain_model},
+    run::piped_prompt,
+    suggest,
+    terminal::{self, hint},
+    watch::Watch,
 };
 
 const LATEST: &str = "latest";
@@ -127,55 +125,31 @@ async fn restore(agent: &Agent, sprint: &Sprint, moment: &Moment, data_dir: &Pat
     };
     changes::list(&format!("Restored {directory}, and changed"), &internal::file_changes(restored.changes));
     changes::report_not_restored(&restored.not_restored);
-    hint(&format!("To undo: {}", changes::command(&format!("sprint --restore {id} --to undo"), data_dir)));
+    hint(&format!("To undo: {}", suggest::command(&format!("sprint --restore {id} --to undo"), data_dir)));
     Ok(ExitCode::SUCCESS)
 }
 
-/// Ctrl-C interrupts the sprint, and a second one ends the process.
 async fn watch(agent: &Agent, terms: Terms, json: bool, data_dir: &Path) -> Result<ExitCode> {
-    if let Some(reason) = agent.model_reason() {
-        hint(&format!("Using {}, because {reason}.", agent.model()));
-    }
-    let (mut interrupts, mut screen) = (signal(SignalKind::interrupt())?, Screen::new());
-    let (mut turn, mut frames) = (internal::sprint(agent, terms), tokio::time::interval(FRAME));
-    let mut is_interrupted = false;
-    loop {
-        let event = tokio::select! {
-            biased;
-            _ = interrupts.recv() => {
-                if std::mem::replace(&mut is_interrupted, true) {
-                    std::process::exit(INTERRUPTED.into());
-                }
-                agent.cancel();
-                screen.say(Tone::Wary, "Interrupting. Press Ctrl-C again to leave at once.");
-                continue;
-            }
-            event = turn.event() => event,
-            _ = frames.tick(), if terminal::is_live() => { screen.refresh(); continue }
-        };
+    explain_model(agent);
+    let mut watch = Watch::new(agent, || internal::sprint(agent, terms))?;
+    while let Some(event) = watch.event().await? {
         match event {
-            None => break,
-            Some(Event::Approval(_)) if is_interrupted => {}
-            Some(Event::Approval(approval)) => tokio::select! {
-                () = async { interrupts.recv().await; agent.cancel() } => is_interrupted = true,
-                asked = screen.ask(approval) => asked?,
-            },
-            Some(Event::Logged(event)) => {
+            Event::Logged(event) => {
                 if let Ok(progress) = Progress::deserialize(&event) {
-                    show::progress(&mut screen, progress);
+                    show::progress(&mut watch.screen, progress);
                 }
                 if json {
-                    screen.clear();
+                    watch.screen.clear();
                     terminal::print_json(&event)?;
                 }
             }
             // The verdict says what came of the work, and a role's own account would be mistaken for it.
-            Some(Event::Message(_)) => {}
-            Some(event) => screen.show(event),
+            Event::Message(_) => {}
+            event => watch.screen.show(event),
         }
     }
-    screen.clear();
-    let sprint = turn.await?;
+    watch.screen.clear();
+    let sprint = watch.turn.await?;
     match json {
         true => terminal::print_json(&sprint.to_public())?,
         false => terminal::print(show::result(&sprint))?,

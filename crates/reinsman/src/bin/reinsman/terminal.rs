@@ -11,6 +11,16 @@ use rustix::{
 };
 use serde_json::Value;
 
+#[derive(Clone, Copy)]
+pub(crate) enum Tone {
+    Plain,
+    Faint,
+    Strong,
+    Good,
+    Bad,
+    Wary,
+}
+
 /// Writes a line to standard output.
 pub(crate) fn print(text: impl AsRef<str>) -> io::Result<()> {
     match writeln!(io::stdout(), "{}", harmless(text.as_ref())) {
@@ -35,6 +45,27 @@ pub(crate) fn print_json(value: &Value) -> io::Result<()> {
 /// Writes a line to standard error.
 pub(crate) fn note(text: impl AsRef<str>) {
     draw(&format!("{}\n", harmless(text.as_ref())));
+}
+
+/// The same in a colour.
+pub(crate) fn say(tone: Tone, text: &str) {
+    draw(&format!("{}\n", paint(tone, text)));
+}
+
+pub(crate) fn hint(text: &str) {
+    say(Tone::Faint, text);
+}
+
+pub(crate) fn paint(tone: Tone, text: &str) -> String {
+    let code = match tone {
+        Tone::Plain => 0,
+        Tone::Strong => 1,
+        Tone::Faint => 2,
+        Tone::Bad => 31,
+        Tone::Good => 32,
+        Tone::Wary => 33,
+    };
+    if has_colour() { format!("\x1b[{code}m{}\x1b[0m", harmless(text)) } else { harmless(text) }
 }
 
 /// Writes our own control sequences, and text that is harmless already, to standard error.

@@ -12,7 +12,7 @@ use reinsman::Error;
 use reinsman_eval::{Ablation, MAX_REPEATS, Part, Plan, Report, Status, configuration, show};
 
 use super::sitting::{Common, Sitting, percent, writable, write};
-use crate::run::hint;
+use crate::terminal::hint;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = None)]

@@ -21,11 +21,9 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
     AT_A_LIMIT, INTERRUPTED,
-    calls::Tone,
-    options::{self, Options},
-    run::hint,
-    screen::{Screen, paint},
-    terminal::{self, clipped, draw},
+    options::{self, Options, explain_model},
+    screen::Screen,
+    terminal::{self, Tone, clipped, draw, hint, paint},
 };
 
 #[derive(clap::Args)]
@@ -115,8 +113,8 @@ impl Sitting {
         conclude: impl FnOnce(&Plan, &Report) -> Result<Option<String>>,
     ) -> Result<ExitCode> {
         plan.grader = self.grader.clone().unwrap_or_else(|| plan.models[0].clone());
-        if let Some(reason) = self.agent.model_reason().filter(|_| plan.models == [self.agent.model()]) {
-            hint(&format!("Using {}, because {reason}.", self.agent.model()));
+        if plan.models == [self.agent.model()] {
+            explain_model(&self.agent);
         }
         let evaluation =
             Evaluation::open(self.workshop.clone(), plan, self.resume.as_deref(), &self.data_dir).await?;

@@ -8,16 +8,15 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use reinsman::internal::{History, file_changes};
+use reinsman::internal::{History, file_changes, machine_of};
 use reinsman_protocol::{EventId, Place, Session, SessionId};
 use reinsman_runtime::Extent;
 use serde_json::json;
 
 use super::replay;
 use crate::{
-    changes, files,
-    run::hint,
-    terminal::{clipped, print, print_json},
+    changes, settings, suggest,
+    terminal::{clipped, hint, print, print_json},
 };
 
 #[derive(clap::Subcommand)]
@@ -94,7 +93,7 @@ pub(super) async fn run(command: Command, data_dir: &Path) -> Result<ExitCode> {
     if let Command::Replay(args) = command {
         return replay::run(*args, data_dir).await;
     }
-    let history = History::open(&files::of_user()?.machine()?, data_dir)?;
+    let history = History::open(&machine_of(&settings::of_user()?)?, data_dir)?;
     match command {
         Command::Turns { id, json } => turns(&history, id, json).await?,
         Command::Diff { id, from, to, names } => {
@@ -177,7 +176,7 @@ fn directory_for_fork(parent: &Session, no_files: bool) -> PathBuf {
 
 fn announce(session: &Session, data_dir: &Path) -> Result<()> {
     if let Place::Directory(directory) = &session.place {
-        let resume = changes::command(&format!("--resume {}", session.id), data_dir);
+        let resume = suggest::command(&format!("--resume {}", session.id), data_dir);
         hint(&format!("It works in {}. To go on: {resume}", directory.display()));
     }
     Ok(print(session.id.to_string())?)

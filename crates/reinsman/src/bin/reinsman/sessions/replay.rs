@@ -10,8 +10,9 @@ use anyhow::{Context, Result, bail};
 use regex::Regex;
 use reinsman::{
     Error,
-    internal::{History, Machine, file_changes},
+    internal::{History, Machine, file_changes, machine_of},
 };
+use reinsman_eval::show::counted;
 use reinsman_protocol::{Block, EventId, SessionId, ToolOutput, ToolUse, text_of};
 use reinsman_runtime::{
     Extent, HistoryError, Recording,
@@ -24,12 +25,8 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::going_back::open;
 use crate::{
-    INTERRUPTED,
-    calls::{self, Tone},
-    changes::{self, counted},
-    files, options,
-    run::hint,
-    terminal::{clipped, note, print, print_json},
+    INTERRUPTED, calls, changes, options, settings,
+    terminal::{Tone, clipped, hint, note, print, print_json},
 };
 
 #[derive(clap::Args)]
@@ -53,8 +50,8 @@ pub(crate) struct Args {
 }
 
 pub(super) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
-    let machine =
-        files::of_user()?.merge(options::document(json!({ "machine": args.machine }))?).machine()?;
+    let flags = options::document(json!({ "machine": args.machine }))?;
+    let machine = machine_of(&settings::of_user()?.merge(flags))?;
     let history = History::open(&machine, data_dir)?;
     if history.runtime.services().is_some_and(|services| services.sandboxes.backend() == Backend::None) {
         bail!(Error::Invalid(

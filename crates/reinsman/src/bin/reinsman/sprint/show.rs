@@ -2,9 +2,14 @@
 
 use std::path::Path;
 
+use reinsman_eval::show::counted;
 use reinsman_quality::sprint::{Attempt, Progress, Sprint, Stage, Status};
 
-use crate::{calls::Tone, changes, run::hint, screen::Screen, terminal::note};
+use crate::{
+    screen::Screen,
+    suggest,
+    terminal::{Tone, hint, note},
+};
 
 /// The lines of a failed check's output that are shown.
 const LAST_LINES: usize = 10;
@@ -54,13 +59,12 @@ pub(super) fn result(sprint: &Sprint) -> String {
     };
     let best =
         sprint.best().map(|best| format!(" The best attempt, {}, scored {}.", best.number, best.score));
-    let (iterations, cost) = (sprint.iterations(), sprint.cost);
-    let plural = if iterations == 1 { "" } else { "s" };
-    format!("{end} after {iterations} iteration{plural}, for ${cost:.4}.{}", best.unwrap_or_default())
+    let (iterations, cost) = (counted(sprint.iterations() as usize, "iteration"), sprint.cost);
+    format!("{end} after {iterations}, for ${cost:.4}.{}", best.unwrap_or_default())
 }
 
 pub(super) fn next_steps(sprint: &Sprint, data_dir: &Path) {
-    let command = |words: String| changes::command(&words, data_dir);
+    let command = |words: String| suggest::command(&words, data_dir);
     let (id, iterations) = (sprint.id, sprint.iterations());
     let reason = sprint.reason.as_deref().unwrap_or_default();
     let flag = match sprint.status {
@@ -79,5 +83,5 @@ pub(super) fn next_steps(sprint: &Sprint, data_dir: &Path) {
     if sprint.best().is_some_and(|best| best.iteration < iterations && best.files.is_some()) {
         hint(&format!("To get the best attempt's files back: {}", command(format!("sprint --restore {id}"))));
     }
-    hint(&changes::go_on(&format!("sprint --resume {id}{flag}"), data_dir));
+    hint(&suggest::go_on(&format!("sprint --resume {id}{flag}"), data_dir));
 }

@@ -10,8 +10,7 @@ use reinsman_quality::{
 };
 use serde_json::json;
 
-use super::digest::Digest;
-use crate::{Agent, Call, Error, Event, Subject, Turn, agent::Parts, event::Audience, lock};
+use crate::{Agent, Call, Error, Event, Subject, Turn, agent::Parts, event::Audience, lock, turn::Digest};
 
 /// Starts the agent's sprint, or goes on with it. Its [`Progress`] comes as [`Event::Logged`].
 pub fn sprint(agent: &Agent, terms: Terms) -> Turn<Sprint> {
@@ -62,7 +61,6 @@ impl Watcher for Relay {
     }
 }
 
-#[doc(hidden)]
 impl From<quality::Error> for Error {
     fn from(error: quality::Error) -> Self {
         match error {
