@@ -20,7 +20,6 @@ pub struct Secret {
     name: String,
     value: String,
     scope: Scope,
-    location: Location,
 }
 
 impl Secret {
@@ -32,17 +31,7 @@ impl Secret {
             check_host_pattern(host)
                 .map_err(|why| VaultError::invalid(&format!("the host of {name}"), why))?;
         }
-        Ok(Self {
-            name: name.into(),
-            value,
-            scope: Scope::Limited { allowed_hosts: hosts },
-            location: Location::BOTH,
-        })
-    }
-
-    /// Keeps the secret out of bodies, where a host is likelier to store it.
-    pub fn headers_only(self) -> Self {
-        Self { location: Location { header: true, body: false }, ..self }
+        Ok(Self { name: name.into(), value, scope: Scope::Limited { allowed_hosts: hosts } })
     }
 }
 
@@ -120,7 +109,7 @@ impl Secrets {
         };
         let mut bound = Bound::default();
         for secret in self.direct.iter().filter(|secret| covers(&secret.scope)) {
-            bound.variables.push(variable(&secret.name, secret.value.clone(), secret.location));
+            bound.variables.push(variable(&secret.name, secret.value.clone(), Location::BOTH));
         }
         for credential in self.credentials().await? {
             match &credential.auth {

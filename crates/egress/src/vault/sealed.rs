@@ -22,12 +22,7 @@ impl Vault {
         token: &str,
     ) -> Result<Write> {
         check_token("authorization_token", token)?;
-        let id = token_id(session, resource);
-        let body = self.sealed_body(&id, &token)?;
-        Ok(match self.store.record(REPOSITORY_TOKEN, &id).await? {
-            Some(record) => Write::Replace(record.with_body(&body)),
-            None => Write::Insert(Record::new(REPOSITORY_TOKEN, id, &body).under(session)),
-        })
+        self.put(REPOSITORY_TOKEN, token_id(session, resource), session.to_string(), &token).await
     }
 
     /// `None` if the repository has no token.
@@ -54,12 +49,7 @@ impl Vault {
     /// Sets or replaces the one secret of the record `owner`, which the server itself uses. They are erased
     /// together.
     pub async fn keep_secret(&self, owner: &str, secret: &impl Serialize) -> Result<Write> {
-        let id = kept_id(owner);
-        let body = self.sealed_body(&id, secret)?;
-        Ok(match self.store.record(KEPT, &id).await? {
-            Some(record) => Write::Replace(record.with_body(&body)),
-            None => Write::Insert(Record::new(KEPT, id, &body).under(owner)),
-        })
+        self.put(KEPT, kept_id(owner), owner.into(), secret).await
     }
 
     pub async fn kept_secret<T: DeserializeOwned>(&self, owner: &str) -> Result<Option<T>> {
@@ -140,6 +130,14 @@ impl Vault {
                 Err(error) => return Err(error.into()),
             }
         }
+    }
+
+    async fn put(&self, kind: Kind, id: String, parent: String, secret: &impl Serialize) -> Result<Write> {
+        let body = self.sealed_body(&id, secret)?;
+        Ok(match self.store.record(kind, &id).await? {
+            Some(record) => Write::Replace(record.with_body(&body)),
+            None => Write::Insert(Record::new(kind, id, &body).under(parent)),
+        })
     }
 
     fn sealed_body(&self, id: &str, secret: &impl Serialize) -> Result<Value> {

@@ -1,28 +1,7 @@
 //! Cedar policies over tool calls.
 
-#[cfg(feature = "cedar")]
 mod engine;
-#[cfg(feature = "cedar")]
 mod limits;
-
-/// Without the `cedar` feature no policy can be made, so none is ever asked.
-#[cfg(not(feature = "cedar"))]
-mod engine {
-    use super::{Denial, Error, Object};
-
-    #[derive(Clone, Debug)]
-    pub(super) enum Policies {}
-
-    impl Policies {
-        pub(super) fn parse(_: &str) -> Result<Self, Error> {
-            Err(Error::Unsupported)
-        }
-
-        pub(super) fn judge(&self, _: &str, _: &Object, _: u64, _: u8) -> Result<(), Denial> {
-            match *self {}
-        }
-    }
-}
 
 use reinsman_protocol::Object;
 
@@ -43,14 +22,13 @@ impl Cedar {
     }
 }
 
+/// Why a text is no set of policies. Lines and columns count from 1.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// Lines and columns count from 1.
-    #[error("Cedar policy, line {line}, column {column}: {message}")]
-    Invalid { line: usize, column: usize, message: String },
-    #[error("Cedar policies need a build with the cargo feature `cedar`")]
-    Unsupported,
+#[error("Cedar policy, line {line}, column {column}: {message}")]
+pub struct Error {
+    pub line: usize,
+    pub column: usize,
+    message: String,
 }
 
 /// Why a call may not run. A policy is named by its `@id`, or else as `policy0`, `policy1` and so on.
