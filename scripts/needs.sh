@@ -58,6 +58,19 @@ need_environment() {
   "$1/bin/pip" install --quiet --disable-pip-version-check --requirement "$2"
 }
 
+# need_release TOOLS: a release in REINSMAN_BIN, unless that names one, and a python3 with the packages that drive it.
+need_release() {
+  need_python
+  if [ -z "${REINSMAN_BIN-}" ]; then
+    cargo build --locked --release
+    export REINSMAN_BIN=$PWD/target/release/reinsman
+  fi
+  if ! python3 -c 'import aiohttp, anthropic, httpx2, psutil' 2>/dev/null; then
+    need_environment "$1/python" tests/requirements.txt
+    PATH=$1/python/bin:$PATH
+  fi
+}
+
 # need_local_model TOOLS: the tests' Python packages, llama.cpp and a tiny model, all put in the environment.
 need_local_model() {
   need_environment "$1/python" tests/requirements.txt
