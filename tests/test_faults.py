@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from rig import QUICK, Call, Product, Reply, bash, in_turn, wait_for
+from rig import QUICK, WEATHER, Call, Product, Reply, bash, in_turn, wait_for
 from rig.services import Host, authority
 
 MESSAGE, DATA = 0, 1
@@ -72,12 +72,47 @@ def starve_each_step(product, model, reply, environment):
     raise AssertionError(f"the call never worked: {session.results()}")
 
 
+def test_a_sandbox_that_cannot_start_for_want_of_descriptors_starts_later(product, model):
+    with ExitStack() as crowd:
+        # A sandbox inherits the limit, which must be high enough for its shell.
+        for _ in range(300):
+            crowd.enter_context(socket.create_connection(("127.0.0.1", product.port)))
+        *starved, last = starve_each_step(product, model, bash("echo started"), product.environment())
+    assert last.results() == ["started\n"]
+    assert any("Too many open files" in result for session in starved for result in session.results())
+    for session in starved:
+        assert session.run(model, "echo well").strip() == "well"
+
+
 def test_a_want_of_descriptors_does_not_spoil_tls_for_good(model, tmp_path):
     trusted, tls = authority(tmp_path)
     with closing(Product(model, tmp_path, env={"SSL_CERT_FILE": str(trusted)})) as product, Host(tls=tls) as site:
         fetch = Reply(calls=[Call("web_fetch", {"url": site.url})])
         *_, last = starve_each_step(product, model, fetch, product.environment([site.address]))
         assert "hello from the host" in last.results()[0]
+
+
+def test_streams_that_nobody_reads_hold_little_of_a_long_log(product, model):
+    readers, log_bytes = 20, 12_000_000
+    session = product.session()
+    for _ in range(log_bytes // 200_000):
+        product.api.sessions.update(session.id, agent={"tools": [WEATHER | {"input_schema": wide_schema()}]})
+    first = wait_for(session.events, "the first event")[0]
+    before = product.process.memory_info().rss
+    with ExitStack() as stack:
+        for _ in range(readers):
+            reader = stack.enter_context(socket.socket())
+            reader.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+            reader.connect(("127.0.0.1", product.port))
+            headers = f"host: test\r\nx-api-key: {product.key}\r\nlast-event-id: {first.id}"
+            reader.sendall(f"GET /v1/sessions/{session.id}/events/stream HTTP/1.1\r\n{headers}\r\n\r\n".encode())
+            assert reader.recv(12) == b"HTTP/1.1 200"
+        wait_for(lambda: product.process.cpu_percent(0.3) == 0, "the server to write all that it can")
+        assert product.process.memory_info().rss - before < readers * log_bytes / 4
+
+
+def wide_schema():
+    return {"type": "object", "description": os.urandom(100_000).hex()}
 
 
 @pytest.fixture
