@@ -115,7 +115,7 @@ async fn the_users_toolchain_works_and_is_left_unchanged() {
         &rig.bash("cargo init -q --vcs none && cargo test --offline").await.unwrap(),
         "test result: ok",
     );
-    rig.bash("mkdir -p ~/.cache ~/.cargo && [ ! -e ~/.gitconfig ] && [ ! -w $(rustc --print sysroot) ]")
+    rig.bash("mkdir -p ~/.cache ~/.cargo && [ ! -e ~/.gitconfig ] && [ ! -w $(rustc --print sysroot)/lib ]")
         .await
         .unwrap();
     rig.end().await;
