@@ -211,6 +211,14 @@ impl Builtin {
             Self::WebSearch => "web_search",
         }
     }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|tool| tool.name() == name)
+    }
+
+    pub const fn changes_files(self) -> bool {
+        matches!(self, Self::Bash | Self::Write | Self::Edit)
+    }
 }
 
 /// Whether a tool is offered, and whether a call needs approval.

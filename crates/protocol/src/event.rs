@@ -3,6 +3,7 @@
 
 mod detail;
 mod entry;
+mod stored;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,13 @@ macro_rules! events {
         #[serde(tag = "type")]
         pub enum Event {
             $($(#[$doc])* #[serde(rename = $kind)] $name $({ $($fields)* })? $(($inner))?,)*
+        }
+
+        /// [`Event`], for a reader that has its `type` already.
+        #[derive(Deserialize)]
+        #[serde(remote = "Event")]
+        enum ByKind {
+            $(#[serde(rename = $kind)] $name $({ $($fields)* })? $(($inner))?,)*
         }
 
         impl Event {
@@ -197,10 +205,14 @@ impl Event {
     /// Whether this input sets an idle session to work.
     pub fn starts_work(&self) -> bool {
         self.starts_turn()
-            || matches!(self, |Self::UserToolConfirmation { .. }| Self::UserCustomToolResult { .. }
-                | Self::UserToolResult { .. }
-                | Self::UserCompact
-                | Self::UserResume)
+            || matches!(
+                self,
+                Self::UserToolConfirmation { .. }
+                    | Self::UserCustomToolResult { .. }
+                    | Self::UserToolResult { .. }
+                    | Self::UserCompact
+                    | Self::UserResume
+            )
     }
 
     pub fn as_tool_use(&self) -> Option<&ToolUse> {

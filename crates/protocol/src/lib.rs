@@ -6,6 +6,7 @@ mod content;
 mod environment;
 mod event;
 mod extra;
+mod from_str;
 mod history;
 mod id;
 mod outcome;

@@ -1,8 +1,5 @@
 //! Reading a log into a harness, a page at a time, so that only the folded state is ever held whole.
 
-use std::ops::Range;
-
-use futures::{TryStreamExt, stream::FuturesOrdered};
 use reinsman_harness::Harness;
 use reinsman_protocol::{Entry, SessionId, Undone};
 use reinsman_store::{Error, Result};
@@ -27,32 +24,7 @@ impl Shared {
             Some(harness) if undone.contains(entry.position) => harness.skip(&entry),
             Some(harness) => harness.replay(&entry),
         };
-        self.scan(session, 0..length, fold).await?;
+        self.store.scan(session, 0..length, fold).await?;
         harness.ok_or(Error::NotFound)
-    }
-
-    pub(crate) async fn scan(
-        &self,
-        session: SessionId,
-        range: Range<u64>,
-        mut visit: impl FnMut(Entry),
-    ) -> Result<()> {
-        const PAGE: u64 = 512;
-        const READ_AHEAD: usize = 3;
-        let mut starts = range.clone().step_by(PAGE as usize);
-        let read = |from: u64| self.store.slice(session, from, range.end.min(from + PAGE));
-        // Most logs are one page. In a longer one, decoding is most of the work, and is spread over the cores.
-        let mut reading = FuturesOrdered::from_iter(starts.next().map(read));
-        while let Some(page) = reading.try_next().await? {
-            let is_last = (page.len() as u64) < PAGE;
-            if !is_last {
-                reading.extend(starts.by_ref().take(READ_AHEAD - reading.len()).map(read));
-            }
-            page.into_iter().for_each(&mut visit);
-            if is_last {
-                break;
-            }
-        }
-        Ok(())
     }
 }

@@ -10,7 +10,7 @@ mod turns;
 
 use std::collections::{HashMap, HashSet};
 
-use reinsman_protocol::{Entry, Event, EventId, Files, SessionId};
+use reinsman_protocol::{Builtin, Entry, Event, EventId, Files, SessionId};
 use reinsman_store as store;
 
 pub use self::{export::Recording, files::Difference, fork::Fork, rewind::Rewound, turns::Turn};
@@ -84,7 +84,8 @@ impl Runtime {
                         .insert(entry.id, format!("a call of {} on the MCP server {server}", call.name));
                 }
                 Event::AgentToolUse(ref call)
-                    if let (Some(extra), "bash" | "write" | "edit") = (&call.raw.extra, &*call.name) =>
+                    if let Some(extra) = &call.raw.extra
+                        && Builtin::named(&call.name).is_some_and(Builtin::changes_files) =>
                 {
                     outside_calls
                         .insert(entry.id, format!("a call of {} in the environment {extra}", call.name));
@@ -96,7 +97,7 @@ impl Runtime {
                 _ => {}
             }
         };
-        self.0.scan(session, position..u64::MAX, note).await?;
+        self.0.store.scan(session, position..u64::MAX, note).await?;
         effects.extend(self.0.effects.requests_since(session, since.unwrap_or_default()).await?);
         let mut seen = HashSet::new();
         effects.retain(|effect| seen.len() < MOST && seen.insert(effect.clone()));
@@ -118,7 +119,7 @@ impl Runtime {
 }
 
 /// The snapshots that an entry names.
-fn named_files(entry: &Entry) -> Option<&Files> {
+pub(crate) fn named_files(entry: &Entry) -> Option<&Files> {
     match &entry.event {
         Event::SnapshotTaken { files, .. } => files.as_ref().ok(),
         Event::Rewound(rewind) => rewind.files.as_ref(),

@@ -232,14 +232,14 @@ impl Effects for Live {
 
     async fn retire(&self, session: SessionId) {
         self.guests.dismiss(session);
-        for sandbox in self.services.sandboxes.extras_of(session).into_iter().chain([session]) {
+        for sandbox in self.services.sandboxes.all_of(session) {
             self.services.sandboxes.close(sandbox).await;
         }
     }
 
     async fn discard(&self, session: SessionId) {
         self.guests.dismiss(session);
-        for sandbox in self.services.sandboxes.extras_of(session).into_iter().chain([session]) {
+        for sandbox in self.services.sandboxes.all_of(session) {
             if let Err(error) = self.services.sandboxes.discard(sandbox).await {
                 tracing::warn!("the files of {session} could not all be erased: {error}");
             }

@@ -60,7 +60,7 @@ impl Hand {
             Err(error) => return Ok(ToolOutput::error(format!("sandbox: {error}"))),
         };
         // No result is logged while its files could still be lost with the sandbox.
-        if matches!(tool, Builtin::Bash | Builtin::Write | Builtin::Edit)
+        if tool.changes_files()
             && let Err(error) = self.pull_work().await
         {
             if !link.is_connected() {

@@ -165,6 +165,11 @@ impl Sandboxes {
         session.extra_sandboxes().filter(|&extra| self.session_dir(extra).exists()).collect()
     }
 
+    /// Those, and then its own.
+    pub fn all_of(&self, session: SessionId) -> impl Iterator<Item = SessionId> + use<> {
+        self.extras_of(session).into_iter().chain([session])
+    }
+
     pub fn data_dir(&self) -> &Path {
         &self.config().data_dir
     }

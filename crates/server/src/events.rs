@@ -15,7 +15,7 @@ use reinsman_store::{EventQuery, Order, Page, StoredSession, Write};
 use serde::Deserialize;
 use serde_json::json;
 
-use self::page::{BATCH, JsonPage};
+use self::page::JsonPage;
 pub(crate) use self::{
     attach::attach_files,
     unseen::{Client, Unseen},
@@ -157,12 +157,12 @@ async fn log(
     let end = sessions::find(&app, id).await?.length.min(to);
     let (mut page, mut next) = (JsonPage::default(), from);
     while next < end && !page.is_full() {
-        let entries = app.store().slice(id, next, end.min(next + BATCH as u64)).await?;
+        let (entries, _) = app.store().slice_from(id, next).await?;
         if entries.is_empty() {
             return Err(Error::not_found("session", id));
         }
         for entry in entries {
-            if !page.is_full() {
+            if next < end && !page.is_full() {
                 page.push(&entry);
                 next += 1;
             }

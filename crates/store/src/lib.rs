@@ -9,6 +9,7 @@ mod news;
 mod postgres;
 mod query;
 mod record;
+mod scan;
 mod sql;
 mod sqlite;
 mod workspace;

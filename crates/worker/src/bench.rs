@@ -64,9 +64,7 @@ impl Shift {
                 }
             }
         };
-        for mirror in
-            fittings.mirrors.iter().filter(|_| matches!(tool, Builtin::Bash | Builtin::Write | Builtin::Edit))
-        {
+        for mirror in fittings.mirrors.iter().filter(|_| tool.changes_files()) {
             problems.extend(mirror.lock().await.save(&self.api, &hand).await);
         }
         output.content.extend(problems.iter().take(20).map(|problem| Block::text(format!("\n[{problem}]"))));

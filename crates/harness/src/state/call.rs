@@ -64,10 +64,7 @@ impl OpenCall {
             (Event::AgentCustomToolUse(_), _) => Target::Client,
             _ if tool.raw.by_guest => Target::Guest,
             (_, Some(server)) => Target::Mcp { server: server.clone() },
-            _ => Builtin::ALL
-                .into_iter()
-                .find(|known| known.name() == tool.name)
-                .map_or(Target::Part, Target::from),
+            _ => Builtin::named(&tool.name).map_or(Target::Part, Target::from),
         };
         let stage = match tool.evaluated_permission {
             Permission::Allow => Stage::Allowed,
@@ -128,7 +125,7 @@ impl OpenCall {
         match self.target {
             _ if self.extra().is_some() => false,
             Target::Guest => !["read", "glob", "grep"].contains(&self.tool.name.as_str()),
-            _ => matches!(self.target, Target::Sandbox(Builtin::Bash | Builtin::Write | Builtin::Edit)),
+            _ => matches!(self.target, Target::Sandbox(tool) if tool.changes_files()),
         }
     }
 

@@ -136,7 +136,8 @@ impl Rig {
 
     /// Kills the brain, and wakes another on what the log holds once it has been through JSON.
     pub(crate) fn restart(&mut self) {
-        let stored = serde_json::from_str(&serde_json::to_string(&self.log).unwrap()).unwrap();
+        let json = self.log.iter().map(|entry| serde_json::to_string(entry).unwrap());
+        let stored = Vec::from_iter(json.map(|json| Entry::from_stored(&json).unwrap()));
         self.harness = Self::woken(stored, Box::new(|_| unreachable!())).harness;
     }
 

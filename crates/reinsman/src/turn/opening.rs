@@ -7,7 +7,7 @@ use reinsman_protocol::{
 };
 use reinsman_store::{StoredSession, Write};
 
-use super::{Client, client::INTERRUPT};
+use super::{Client, client::INTERRUPT, digest::Digest};
 use crate::{Error, Result, Stop};
 
 pub(crate) enum Opening {
@@ -78,17 +78,15 @@ impl Client {
 
     /// Digests all that is not `skipped`, and gives what the log's rewinds have undone.
     async fn read_log(&mut self, length: u64, skipped: &Undone) -> Result<Undone> {
-        const PAGE: u64 = 512;
-        let mut rewinds = Vec::new();
-        self.digest = Default::default();
-        for from in (0..length).step_by(PAGE as usize) {
-            for entry in self.store().slice(self.session.id, from, length.min(from + PAGE)).await? {
-                rewinds.extend(entry.as_rewind());
-                if !skipped.contains(entry.position) {
-                    self.digest.read(&entry, self.session.id);
-                }
+        let (mut rewinds, mut digest) = (Vec::new(), Digest::default());
+        let read = |entry: Entry| {
+            rewinds.extend(entry.as_rewind());
+            if !skipped.contains(entry.position) {
+                digest.read(&entry, self.session.id);
             }
-        }
+        };
+        self.store().scan(self.session.id, 0..length, read).await?;
+        self.digest = digest;
         Ok(Undone::as_of(u64::MAX, &rewinds))
     }
 

@@ -51,9 +51,8 @@ impl Runtime {
 
     /// While any of its files are left, the deletion stays unfinished.
     pub(crate) async fn note_discarded(&self, session: SessionId) {
-        let has_files =
-            |sandbox| self.services().is_some_and(|it| it.sandboxes.session_dir(sandbox).exists());
-        if session.extra_sandboxes().chain([session]).any(has_files) {
+        let sandboxes = self.services().map(|services| &services.sandboxes);
+        if sandboxes.is_some_and(|it| it.all_of(session).any(|sandbox| it.session_dir(sandbox).exists())) {
             return self.note_loose_snapshots().await;
         }
         let finished = Write::Remove { kind: DELETED_SESSION, id: session.to_string() };
@@ -116,7 +115,7 @@ impl Runtime {
                     named.snapshots.extend([files.workspace].into_iter().chain(files.outputs));
                 }
             };
-            self.0.scan(id, named.length..stored.length, note).await?;
+            self.0.store.scan(id, named.length..stored.length, note).await?;
             named.length = stored.length;
             let write = match record {
                 Some(record) => Write::Replace(record.with_body(&named)),

@@ -149,7 +149,7 @@ impl Runtime {
                 latest = Some((covers, files));
             }
         };
-        self.0.scan(then.session().id, 0..u64::MAX, consider).await?;
+        self.0.store.scan(then.session().id, 0..u64::MAX, consider).await?;
         Ok(latest.map(|(_, files)| files).or(next))
     }
 

@@ -103,7 +103,7 @@ impl Runtime {
             Extent::Conversation => None,
         };
         let mut entries = Vec::new();
-        self.0.scan(parent, 0..position + 1, |entry| entries.push(entry)).await?;
+        self.0.store.scan(parent, 0..position + 1, |entry| entries.push(entry)).await?;
         let (session, outside_effects) =
             ((**then.session()).clone(), self.outside_effects(parent, position).await?);
         Ok(Recording { session, entries, files, outside_effects })

@@ -124,7 +124,7 @@ impl Runtime {
                 not_restored = restored.map_err(|why| HistoryError::HalfRestored { why, undo })?;
             }
         }
-        shared.scan(id, to + 1..u64::MAX, |entry| then.skip(&entry)).await?;
+        shared.store.scan(id, to + 1..u64::MAX, |entry| then.skip(&entry)).await?;
         entries.iter().for_each(|entry| then.skip(entry));
         let (spend, outside) = (head.summary().spend, outside_effects.clone());
         let rewind = Rewind { to, files: files.clone(), spend, outside_effects: outside };

@@ -29,7 +29,7 @@ impl Runtime {
             };
             marks.push((entry.position, entry.id, mark));
         };
-        self.0.scan(session, 0..u64::MAX, note).await?;
+        self.0.store.scan(session, 0..u64::MAX, note).await?;
         let undone = Undone::as_of(u64::MAX, &rewinds);
         marks.retain(|(position, ..)| !undone.contains(*position));
         let (mut turns, mut is_open) = (Vec::<Turn>::new(), false);

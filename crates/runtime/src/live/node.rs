@@ -101,7 +101,7 @@ impl Node {
 
     /// Erases this node's files of a session that has moved.
     pub(crate) async fn forget(&self, session: SessionId) {
-        for sandbox in self.sandboxes.extras_of(session).into_iter().chain([session]) {
+        for sandbox in self.sandboxes.all_of(session) {
             if let Err(error) = self.sandboxes.forget(sandbox).await {
                 tracing::warn!("the files of {session} could not all be erased: {error}");
             }

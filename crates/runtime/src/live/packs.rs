@@ -7,7 +7,7 @@ use std::{collections::HashSet, io, time::Duration};
 
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use reinsman_protocol::{Event, Files, SessionId};
+use reinsman_protocol::{Files, SessionId};
 use reinsman_snapshot::{MAX_OBJECT_BYTES, SnapshotId, Snapshots};
 use reinsman_store::{Blob, Blobs, Error, Kind, Page, Record, RecordQuery, Result, Store, Write};
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio_util::io::StreamReader;
 
 use super::Services;
+use crate::history::named_files;
 
 /// Its key is the id of its snapshot.
 const PACK: Kind = "snapshot_pack";
@@ -80,33 +81,17 @@ impl Packs<'_> {
 
     /// Shares every snapshot that a session's log names and this machine has.
     pub async fn share_all(&self, session: SessionId) -> Result<()> {
-        const PAGE: u64 = 512;
-        let (mut from, mut earlier) = (0, None);
-        loop {
-            let entries = self.store.slice(session, from, from + PAGE).await?;
-            if entries.is_empty() {
-                return Ok(());
-            }
-            from += PAGE;
-            for entry in entries {
-                let files = match entry.event {
-                    Event::SnapshotTaken { files, .. } => files.ok(),
-                    Event::Rewound(rewind) => rewind.files,
-                    _ => None,
-                };
-                let Some(files) = files else { continue };
-                let named = ids(&files).into_iter().flatten();
-                if self
-                    .local(|local| named.map(|id| local.has(id)).collect::<Result<Vec<_>, _>>())
-                    .await?
-                    .contains(&false)
-                {
-                    continue;
-                }
+        let (mut snapshots, mut earlier) = (Vec::new(), None);
+        self.store.scan(session, 0..u64::MAX, |entry| snapshots.extend(named_files(&entry).cloned())).await?;
+        for files in snapshots {
+            let named = ids(&files).into_iter().flatten();
+            let are_here = self.local(|local| named.map(|id| local.has(id)).collect::<Result<Vec<_>, _>>());
+            if !are_here.await?.contains(&false) {
                 self.share(session, &files, earlier.as_ref()).await?;
                 earlier = Some(files);
             }
         }
+        Ok(())
     }
 
     /// What lets a fork outlive its parent. No content is copied.

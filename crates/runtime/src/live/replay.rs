@@ -202,7 +202,7 @@ impl Player<'_> {
         call: Option<&ToolUse>,
     ) -> Result<()> {
         let Some(call) = call else { return Ok(()) };
-        let Some(tool) = Builtin::ALL.into_iter().find(|tool| tool.name() == call.name) else {
+        let Some(tool) = Builtin::named(&call.name) else {
             return Ok(());
         };
         let hand = self.stand_in(recorded).await?;

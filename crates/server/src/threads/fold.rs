@@ -8,8 +8,6 @@ use serde_json::{Value, json};
 
 use crate::{App, http::Result};
 
-const PAGE: u64 = 256;
-
 pub(super) struct Thread {
     id: ThreadId,
     parent: Option<ThreadId>,
@@ -31,18 +29,16 @@ pub(super) async fn fold(app: &App, stored: &StoredSession) -> Result<HashMap<Th
     let session = &stored.session;
     let primary = Thread::new(session.id.primary_thread(), session.agent.clone(), 0, session.created_at);
     let mut threads = HashMap::from([(primary.id, primary)]);
-    for from in (1..stored.length).step_by(PAGE as usize) {
-        for entry in app.store().slice(session.id, from, from + PAGE).await? {
-            if let Event::ThreadCreated { thread, raw } = entry.event {
-                let is_inline = raw.call.is_some() || raw.agent.version == 0;
-                let child =
-                    Thread::new(thread.session_thread_id, raw.agent, entry.position, entry.processed_at);
-                threads.insert(child.id, Thread { parent: Some(entry.thread_id), is_inline, ..child });
-            } else if let Some(thread) = threads.get_mut(&entry.thread_id) {
-                thread.apply(&entry);
-            }
+    let apply = |entry: Entry| {
+        if let Event::ThreadCreated { thread, raw } = entry.event {
+            let is_inline = raw.call.is_some() || raw.agent.version == 0;
+            let child = Thread::new(thread.session_thread_id, raw.agent, entry.position, entry.processed_at);
+            threads.insert(child.id, Thread { parent: Some(entry.thread_id), is_inline, ..child });
+        } else if let Some(thread) = threads.get_mut(&entry.thread_id) {
+            thread.apply(&entry);
         }
-    }
+    };
+    app.store().scan(session.id, 1..stored.length, apply).await?;
     if let Some(at) = stored.archived_at {
         threads.values_mut().for_each(|thread| thread.set_status(Status::Terminated, at));
     }

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use reinsman_protocol::{EventId, SessionId, Timestamp};
+use reinsman_protocol::{Entry, EventId, SessionId, Timestamp};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Row, Value};
@@ -10,8 +10,15 @@ use crate::{Error, Result, WorkspaceName};
 
 /// `value` as JSON. What could not be read back is refused: once stored, it would wedge its session.
 pub(super) fn encode<T: Serialize + DeserializeOwned>(value: &T) -> Result<String> {
-    let checked =
-        serde_json::to_string(value).and_then(|text| serde_json::from_str::<T>(&text).and(Ok(text)));
+    encode_for(|text| serde_json::from_str(text), value)
+}
+
+pub(super) fn encode_entry(entry: &Entry) -> Result<String> {
+    encode_for(Entry::from_stored, entry)
+}
+
+fn encode_for<T: Serialize>(read: fn(&str) -> serde_json::Result<T>, value: &T) -> Result<String> {
+    let checked = serde_json::to_string(value).and_then(|text| read(&text).and(Ok(text)));
     checked.map_err(|error| Error::Unstorable(error.to_string()))
 }
 
@@ -23,6 +30,10 @@ impl dyn Row + '_ {
 
     pub(super) fn decode<T: DeserializeOwned>(&self, column: usize) -> Result<T> {
         serde_json::from_str(self.get(column)?).map_err(damaged)
+    }
+
+    pub(super) fn entry(&self, column: usize) -> Result<Entry> {
+        Entry::from_stored(self.get(column)?).map_err(damaged)
     }
 }
 

@@ -2,7 +2,12 @@
 
 use reinsman_protocol::{Entry, Event, EventId, Input, SessionId, ThreadId, Timestamp, ToolOutput};
 
-use super::{Db, Value, codec::encode, db::Statement, values};
+use super::{
+    Db, Value,
+    codec::{encode, encode_entry},
+    db::Statement,
+    values,
+};
 use crate::{Error, EventQuery, Order, Result};
 
 /// A session's row number, which stands for it in the other tables.
@@ -45,7 +50,7 @@ impl EntryRow {
             kind: entry.event.kind(),
             public: entry.event.is_public(),
             listed: entry.is_listed(session),
-            body: encode(entry)?,
+            body: encode_entry(entry)?,
         })
     }
 
@@ -117,7 +122,7 @@ pub(super) fn erase(db: &dyn Db, key: Key) -> Result<()> {
 
 pub(super) fn slice(db: &dyn Db, key: Key, from: u64, to: u64) -> Result<Vec<Entry>> {
     let sql = "SELECT body FROM entries WHERE slot >= ? AND slot < ? ORDER BY slot";
-    db.all(sql, values![key.slot(from), key.slot(to)], |row| row.decode(0))
+    db.all(sql, values![key.slot(from), key.slot(to)], |row| row.entry(0))
 }
 
 pub(super) fn slice_from(db: &dyn Db, key: Key, from: u64) -> Result<(Vec<Entry>, bool)> {
@@ -171,7 +176,7 @@ pub(super) fn events(db: &dyn Db, key: Key, query: &EventQuery) -> Result<(Vec<E
     let named = Vec::from_iter(types.iter().map(|kind| (!kind.contains('\0')).then_some(kind).into()));
     let order = format!("ORDER BY slot {} LIMIT ?", page.order.sql());
     let entries =
-        statement.among("type", &named).then(&order, values![page.limit]).all(db, |row| row.decode(0))?;
+        statement.among("type", &named).then(&order, values![page.limit]).all(db, |row| row.entry(0))?;
 
     // An input has no thread until it is logged, so it waits in the primary's list.
     let is_primary = thread.is_none_or(|thread| thread == session.primary_thread());

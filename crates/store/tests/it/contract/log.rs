@@ -28,6 +28,20 @@ async fn a_log_starts_with_its_definition_and_reads_back_by_position() {
 }
 
 #[tokio::test]
+async fn a_scan_visits_exactly_its_range_in_order() {
+    let site = Site::new();
+    let store: &dyn Store = &*site.connect();
+    let lease = leased(store).await;
+    let entries = Vec::from_iter((1..2048).map(|position| said(lease.session, position, "x")));
+    append(store, lease, &entries, Status::Idle).await.unwrap();
+    for range in [0..u64::MAX, 0..0, 1..513, 7..1600, 500..9000, 2048..u64::MAX, u64::MAX - 1..u64::MAX] {
+        let mut seen = Vec::new();
+        store.scan(lease.session, range.clone(), |entry| seen.push(entry.position)).await.unwrap();
+        assert_eq!(seen, Vec::from_iter(range.start..range.end.min(2048)), "{range:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_reader_is_given_few_large_entries_at_a_time() {
     let site = Site::new();
     let store = &*site.connect();
