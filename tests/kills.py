@@ -6,6 +6,7 @@ import argparse
 import json
 import os
 import random
+import re
 import shutil
 import sqlite3
 import tempfile
@@ -107,7 +108,7 @@ class User:
         finished = set()
         for result in (it for it in results if not it.get("is_error")):
             finished.add(marks[result["tool_use_id"]])
-            found = Counter(result["content"][0]["text"].split())
+            found = Counter(re.findall("^[0-9a-f]{16}$", result["content"][0]["text"], re.MULTILINE))
             assert finished <= set(found) <= set(marks.values()), (self.path, result)
             assert set(found.values()) == {1}, (self.path, result)
         return Counter(entry["type"] for entry in log)

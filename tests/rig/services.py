@@ -9,6 +9,7 @@ import ssl
 import subprocess
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -51,8 +52,10 @@ class Host:
                 self.send_response(status)
                 for name, value in {**headers, "content-length": str(len(payload))}.items():
                     self.send_header(name, value)
-                self.end_headers()
-                self.wfile.write(payload)
+                # The client may have been killed.
+                with suppress(ConnectionError):
+                    self.end_headers()
+                    self.wfile.write(payload)
 
             do_GET = do_POST = do_DELETE = serve
 
