@@ -40,17 +40,21 @@ class Disk:
 
     def protect(self) -> None:
         """Makes it read-only. The kernel allows that only while no file is open for writing."""
-        self._run("mount", "-o", "remount,ro")
+        self._remount("ro")
 
     def cover(self) -> None:
         """Makes it read-only for all but the files that are open already."""
         self._run("mount", "--bind", "-o", "ro", str(self._path))
 
     def unprotect(self) -> None:
-        self._run("mount", "-o", "remount,rw")
+        self._remount("rw")
 
     def uncover(self) -> None:
         self._run("umount", "--lazy")
+
+    def _remount(self, mode: str) -> None:
+        # The present options name a user id that the namespace may not have.
+        self._run("mount", "--options-mode", "ignore", "-o", f"remount,{mode}")
 
     def _run(self, *command: str) -> None:
         subprocess.run([*self._enter, *command, str(self._path)], check=True)
