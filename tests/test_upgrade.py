@@ -1,7 +1,7 @@
 """What each released version stored, this one opens whole and goes on with. `fixtures/make.py` says what is in it."""
 
 import json
-import tarfile
+import shutil
 from contextlib import closing
 from pathlib import Path
 
@@ -20,8 +20,7 @@ pytestmark = pytest.mark.parametrize("version", VERSIONS, ids=lambda path: path.
 
 @pytest.fixture
 def upgraded(version, model, tmp_path):
-    with tarfile.open(version / "data.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    shutil.unpack_archive(version / "data.tar.xz", tmp_path)
     with closing(Product(model, tmp_path)) as product:
         yield product
 
