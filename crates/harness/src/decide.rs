@@ -123,9 +123,7 @@ fn next(at: At<'_>) -> Option<Next> {
         return Some(run_calls(at));
     }
     if let Some(failure) = &thread.retry.failure {
-        return at
-            .ask_parts(|part| part.model_failed(at, failure))
-            .or_else(|| Some(retry::after(at, failure)));
+        return Some(retry::after(at, failure));
     }
     if let Some(message) = inputs::message(at) {
         return Some(message);
@@ -133,17 +131,22 @@ fn next(at: At<'_>) -> Option<Next> {
     if !thread.owes_reply {
         return at.ask_parts(|part| part.turn_end(at));
     }
-    let start = || {
-        let raw = RequestDetail { model: at.model().to_owned(), weight: prompt::weight(at) };
-        at.log([Event::ModelRequestStart { raw }])
-    };
-    limits::reached(at)
-        .map(|limit| StopReason::BudgetReached { limit })
-        .or_else(|| at.ask_parts(|part| part.stops(at)))
+    reason_to_stop(at)
         .map(Next::Stop)
         .or_else(|| look_around(at))
         .or_else(|| at.ask_parts(|part| part.before_model(at)))
-        .or_else(|| Some(start()))
+        .or_else(|| Some(start_request(at)))
+}
+
+/// Why the model must not be asked again.
+fn reason_to_stop(at: At<'_>) -> Option<StopReason> {
+    let limit = limits::reached(at).map(|limit| StopReason::BudgetReached { limit });
+    limit.or_else(|| at.ask_parts(|part| part.stops(at)))
+}
+
+fn start_request(at: At<'_>) -> Next {
+    let raw = RequestDetail { model: at.model().to_owned(), weight: prompt::weight(at) };
+    at.log([Event::ModelRequestStart { raw }])
 }
 
 fn run_calls(at: At<'_>) -> Next {

@@ -6,7 +6,7 @@ use regex::{Regex, RegexBuilder};
 use reinsman_protocol::{Entry, Event, EventId, ThreadId, ToolOutput, Undone};
 use serde::Deserialize;
 
-use crate::{state::block_text, text::abridged};
+use crate::{state::plain_text, text::abridged};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -122,16 +122,15 @@ impl Retrieval {
 }
 
 fn describe(event: &Event) -> Option<(&'static str, String)> {
-    let blocks = |content: &[_]| content.iter().map(block_text).collect::<Vec<_>>().join("\n");
     Some(match event {
         Event::UserMessage { content } | Event::ThreadMessageReceived { content, .. } => {
-            ("user", blocks(content))
+            ("user", plain_text(content))
         }
-        Event::AgentMessage { content } => ("agent", blocks(content)),
+        Event::AgentMessage { content } => ("agent", plain_text(content)),
         _ if let Some(call) = event.as_tool_use() => {
             ("call", format!("{} {}", call.name, serde_json::json!(call.input)))
         }
-        _ if let Some((_, output)) = event.as_result() => ("result", blocks(&output.content)),
+        _ if let Some((_, output)) = event.as_result() => ("result", plain_text(&output.content)),
         _ => return None,
     })
 }

@@ -3,6 +3,7 @@
 mod call;
 mod files;
 mod guest;
+mod news;
 mod outcomes;
 mod thread;
 mod urls;
@@ -20,7 +21,7 @@ pub(crate) use self::{
     call::{OpenCall, Stage, Target},
     guest::Guest,
     thread::{Parent, Thread},
-    view::{Item, View, block_text},
+    view::{Item, View, plain_text},
 };
 
 pub use self::whereabouts::Whereabouts;
@@ -230,7 +231,7 @@ impl State {
 
     fn spawn(&mut self, entry: &Entry, id: ThreadId, detail: &ThreadDetail) {
         let Some(parent) = self.thread(entry.thread_id) else { return };
-        let link = Parent { thread: parent.id, call: detail.call, depth: parent.depth() + 1 };
+        let link = Parent { thread: parent.id, call: detail.call };
         let mut child = Thread::new(id, detail.agent.clone(), Some(link));
         child.system_messages.clone_from(&parent.system_messages);
         if let Some(shared) = transcript::shared(&parent.view, detail.context) {

@@ -39,12 +39,11 @@ pub struct Wanted {
 impl Wanted {
     pub(crate) fn by(state: &State) -> Self {
         let agent = &state.session.agent;
-        let agents = || [agent].into_iter().chain(agent.team.iter().flat_map(|team| &team.agents));
         Self {
-            project_notes: agents().any(|agent| agent.harness.environment),
-            workspace_skills: agents().any(|agent| agent.harness.skills)
+            project_notes: agent.with_team().any(|agent| agent.harness.environment),
+            workspace_skills: agent.with_team().any(|agent| agent.harness.skills)
                 || !state.session.resources.is_empty(),
-            stored_skills: agents().flat_map(|agent| agent.skills.clone()).collect(),
+            stored_skills: agent.with_team().flat_map(|agent| agent.skills.clone()).collect(),
             memories_for: agent.harness.memory.then(|| transcript::latest_request(&state.primary().view)),
         }
     }

@@ -3,7 +3,7 @@
 use reinsman_protocol::{Body, Part, SharedContext, text_of};
 
 use crate::{
-    state::{Item, View, block_text},
+    state::{Item, View, plain_text},
     text::abridged,
 };
 
@@ -22,10 +22,9 @@ pub(crate) fn render(items: &[Item], bytes: usize) -> String {
 }
 
 fn pieces(item: &Item, with_tools: bool) -> Vec<String> {
-    let blocks = |content: &[_]| content.iter().map(block_text).collect::<Vec<_>>().join("\n");
     match &item.message.body {
-        Body::User(content) if item.is_note => vec![format!("[note] {}", blocks(content))],
-        Body::User(content) => vec![format!("[user] {}", blocks(content))],
+        Body::User(content) if item.is_note => vec![format!("[note] {}", plain_text(content))],
+        Body::User(content) => vec![format!("[user] {}", plain_text(content))],
         Body::Assistant(parts) => Vec::from_iter(parts.iter().filter_map(|part| match part {
             Part::Text(text) => Some(format!("[agent] {text}")),
             Part::Call(call) if with_tools => {
@@ -35,7 +34,7 @@ fn pieces(item: &Item, with_tools: bool) -> Vec<String> {
         })),
         Body::Results(results) => Vec::from_iter(results.iter().filter(|_| with_tools).map(|result| {
             let kind = if result.output.is_error { "error" } else { "result" };
-            format!("[{kind}, near position {}] {}", item.position, blocks(&result.output.content))
+            format!("[{kind}, near position {}] {}", item.position, plain_text(&result.output.content))
         })),
     }
 }

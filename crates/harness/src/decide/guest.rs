@@ -2,14 +2,16 @@
 
 use reinsman_protocol::{
     Block, Body, Call, ErrorKind, Event, EventId, Finish, HandId, Limit, Part, Permission, Prompt, Reply,
-    RequestDetail, RetryStatus, SessionError, StopReason, ToolOutput,
+    RetryStatus, SessionError, StopReason, ToolOutput,
 };
 
-use super::{Draft, Next, finished, inputs, limits, look_around, reply, retry, run_calls, stop};
+use super::{
+    Draft, Next, finished, inputs, limits, look_around, reason_to_stop, reply, retry, run_calls,
+    start_request, stop,
+};
 use crate::{
     Heard, Runner, Task, Word,
     part::At,
-    prompt,
     state::{OpenCall, Stage, Target},
 };
 
@@ -79,16 +81,9 @@ fn ask_model(at: At<'_>) -> Next {
     if let Some(failure) =
         at.thread.retry.failure.as_ref().filter(|_| at.thread.failure_for_guest().is_none())
     {
-        return at
-            .ask_parts(|part| part.model_failed(at, failure))
-            .unwrap_or_else(|| retry::after(at, failure));
+        return retry::after(at, failure);
     }
-    let limit = limits::reached(at).map(|limit| StopReason::BudgetReached { limit });
-    if let Some(reason) = limit.or_else(|| at.ask_parts(|part| part.stops(at))) {
-        return pause_or_stop(at, reason);
-    }
-    let raw = RequestDetail { model: at.model().to_owned(), weight: prompt::weight(at) };
-    at.log([Event::ModelRequestStart { raw }])
+    reason_to_stop(at).map_or_else(|| start_request(at), |reason| pause_or_stop(at, reason))
 }
 
 /// Logs a step's reply, or only the cost of any other. One without calls is answered by its end.

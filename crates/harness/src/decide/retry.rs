@@ -12,7 +12,11 @@ use crate::part::At;
 /// The longest `retry-after` that is obeyed.
 const MAX_ASKED_WAIT: Duration = Duration::from_hours(1);
 
+/// A part's remedy, or else another attempt, or else the end of the turn.
 pub(super) fn after(at: At<'_>, failure: &Failure) -> Next {
+    if let Some(remedy) = at.ask_parts(|part| part.model_failed(at, failure)) {
+        return remedy;
+    }
     let kind = match failure.kind {
         ModelErrorKind::RateLimited => ErrorKind::ModelRateLimitedError,
         ModelErrorKind::Overloaded => ErrorKind::ModelOverloadedError,

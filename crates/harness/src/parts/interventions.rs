@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Mutex, PoisonError},
 };
 
 use reinsman_policy::Cedar;
@@ -38,7 +38,7 @@ pub(super) struct Interventions {
     /// The judges' answers on the calls of the reply under way.
     answers: HashMap<(EventId, Option<usize>), Result<String, String>>,
     /// Parsed policies, by their text.
-    cedar: Mutex<HashMap<String, Arc<Cedar>>>,
+    cedar: Mutex<HashMap<String, Cedar>>,
 }
 
 impl Part for Interventions {
@@ -110,10 +110,7 @@ impl Interventions {
     fn by_cedar(&self, at: At<'_>, call: &Proposal<'_>, policies: &str) -> Result<(), String> {
         let mut parsed = self.cedar.lock().unwrap_or_else(PoisonError::into_inner);
         if !parsed.contains_key(policies) {
-            parsed.insert(
-                policies.to_owned(),
-                Arc::new(Cedar::parse(policies).map_err(|error| error.to_string())?),
-            );
+            parsed.insert(policies.to_owned(), Cedar::parse(policies).map_err(|error| error.to_string())?);
         }
         let in_this_reply = call.earlier.iter().filter(|name| **name == call.name).count() as u64;
         let count = at.state.calls_made.get(call.name).unwrap_or(&0) + in_this_reply + 1;

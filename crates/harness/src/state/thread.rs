@@ -3,12 +3,12 @@
 use std::{collections::BTreeMap, sync::OnceLock};
 
 use reinsman_protocol::{
-    Agent, Block, Builtin, CallResult, Entry, Event, EventId, Failure, Finish, HandId, ModelErrorKind,
-    OutcomeDefinition, OutcomeResult, Part as ReplyPart, Reply, ReplyDetail, Status, StopReason, ThreadId,
-    ThreadRef, Timestamp, ToolOutput, ToolUse, Usage, text_of,
+    Agent, Builtin, CallResult, Entry, Event, EventId, Failure, Finish, HandId, ModelErrorKind,
+    Part as ReplyPart, Reply, ReplyDetail, Status, StopReason, ThreadId, ThreadRef, Timestamp, ToolOutput,
+    ToolUse, Usage, text_of,
 };
 
-use super::{Guest, Item, OpenCall, Stage, Target, View};
+use super::{Guest, Item, OpenCall, Stage, Target, View, news};
 use crate::{part::Part, parts, text::legal_name, toolbox::Toolbox, transcript};
 
 pub(crate) struct Thread {
@@ -47,7 +47,6 @@ pub(crate) struct Parent {
     pub thread: ThreadId,
     /// The call whose result is this thread's answer. Without one, it answers with messages.
     pub call: Option<EventId>,
-    pub depth: u8,
 }
 
 pub(crate) struct Request {
@@ -90,39 +89,9 @@ impl Thread {
     }
 
     pub(super) fn apply(&mut self, entry: &Entry) {
+        self.deferred.extend(news::of(entry, self.parent.is_none()));
         match &entry.event {
-            Event::UserMessage { content } => {
-                self.deferred.push(Item::from_user(entry.position, content.clone()));
-                self.stand_in = None;
-            }
-            Event::UserDefineOutcome(OutcomeDefinition { description, rubric, .. }) => {
-                let content = rubric.text();
-                let task = format!(
-                    "{description}\n\nLeave what you deliver in /mnt/session/outputs. When you end your turn, the work \
-                     is graded against this rubric:\n{content}"
-                );
-                self.deferred.push(Item::from_user(entry.position, vec![Block::text(task)]));
-            }
-            Event::OutcomeEvaluationEnd { evaluation, .. } => {
-                let ask = match evaluation.result {
-                    OutcomeResult::NeedsRevision => Some("Revise the work."),
-                    OutcomeResult::MaxIterationsReached => {
-                        Some("It will not be graded again. Finish, and say what is left.")
-                    }
-                    _ => None,
-                };
-                let note = |ask| format!("The grader is not satisfied:\n{}\n\n{ask}", evaluation.explanation);
-                self.deferred.extend(ask.map(|ask| Item::note(entry.position, note(ask))));
-            }
-            Event::Rewound(rewind) => {
-                let (intro, list) = (
-                    "An attempt that was undone here had effects that remain",
-                    rewind.outside_effects.join("; "),
-                );
-                self.deferred.extend(
-                    (!list.is_empty()).then(|| Item::note(entry.position, format!("[{intro}: {list}.]"))),
-                );
-            }
+            Event::UserMessage { .. } => self.stand_in = None,
             Event::FilesMoved(moved) if let Some(loss) = &moved.loss => {
                 let note = Item::note(entry.position, format!("[Check your files: {loss}.]"));
                 // It is no reason to start a turn.
@@ -131,14 +100,6 @@ impl Thread {
                 } else {
                     self.deferred.push(note);
                 }
-            }
-            Event::ThreadMessageReceived { content, from_session_thread_id: from, from_agent_name } => {
-                let sender = from_agent_name.as_ref().filter(|_| self.parent.is_none());
-                let heading = sender.map(|name| Block::text(format!("Message from {name} (thread {from}):")));
-                self.deferred.push(Item::from_user(
-                    entry.position,
-                    heading.into_iter().chain(content.clone()).collect(),
-                ));
             }
             Event::ModelSwitched { model } => {
                 (self.stand_in, self.retry) = (Some(model.clone()), RetryState::default());
@@ -308,10 +269,6 @@ impl Thread {
     /// The parts that its agent has switched on.
     pub(crate) fn parts(&self) -> impl Iterator<Item = &dyn Part> {
         self.parts.iter().map(|part| &**part).filter(|part| part.is_on(&self.agent))
-    }
-
-    pub(crate) fn depth(&self) -> u8 {
-        self.parent.map_or(0, |parent| parent.depth)
     }
 
     /// What a subagent has to say for itself when it stops for `reason`.

@@ -228,8 +228,7 @@ fn shorten(content: &mut Vec<Block>, keep_bytes: u64, everything: bool, position
     let spares_media = !everything && keep_bytes > POINTER_BYTES;
     let is_spared = spares_media && content.iter().any(|block| block.as_text().is_none());
     if !is_spared && content.iter().map(block_weight).sum::<u64>() > keep_bytes + POINTER_BYTES {
-        let text = content.iter().map(block_text).collect::<Vec<_>>().join("\n");
-        *content = vec![Block::text(with_pointer(&text, keep_bytes, position))];
+        *content = vec![Block::text(with_pointer(&plain_text(content), keep_bytes, position))];
     }
 }
 
@@ -261,8 +260,12 @@ fn with_pointer(text: &str, keep_bytes: u64, position: u64) -> String {
     }
 }
 
-/// A block as plain text, for where only text will do.
-pub(crate) fn block_text(block: &Block) -> String {
+/// For where only text will do.
+pub(crate) fn plain_text(content: &[Block]) -> String {
+    content.iter().map(block_text).collect::<Vec<_>>().join("\n")
+}
+
+fn block_text(block: &Block) -> String {
     match block {
         Block::Text { text } | Block::Document { source: Source::Text { data: text, .. }, .. } => {
             text.clone()

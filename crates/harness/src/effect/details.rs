@@ -1,0 +1,89 @@
+//! From a task to all that is needed to perform it.
+
+use reinsman_protocol::{EventId, McpServer, OutcomeDefinition};
+
+use super::{Effect, Grading, Task, WebRequest};
+use crate::{
+    Wanted, Word,
+    decide::World,
+    guest,
+    part::At,
+    prompt,
+    state::{Stage, Target},
+    transcript,
+};
+
+pub(crate) fn of(world: World<'_>, task: &Task) -> Effect {
+    let at = |thread| At {
+        world,
+        thread: world.state.thread(thread).expect("a task names a thread of its session"),
+    };
+    match task.clone() {
+        Task::Reply { thread, request } => Effect::Reply {
+            thread,
+            request,
+            model: at(thread).model().to_owned(),
+            prompt: guest::prompt::build(at(thread)).unwrap_or_else(|| prompt::build(at(thread))),
+            is_shown: !world.inbox.guest.unanswered().is_some_and(|it| matches!(it.word, Word::Request(_))),
+        },
+        Task::Hear => {
+            let (hearing, primary) = (&world.inbox.guest, at(world.state.primary().id));
+            Effect::Hear {
+                turn: primary.thread.guest.turn.expect("only a guest that has a turn is heard"),
+                opening: hearing.is_opening.then(|| Box::new(guest::opening::of(primary))),
+                answer: hearing.heard.as_ref().map(|heard| heard.id).zip(hearing.answer.clone()),
+            }
+        }
+        Task::Aside { thread, question } => {
+            Effect::Aside { thread, question: *question, retry: at(thread).thread.agent.harness.retry }
+        }
+        Task::Call(call) => of_call(world, call),
+        Task::ListTools { server } => Effect::ListTools { server: mcp_server(world, &server) },
+        Task::Provision => Effect::Provision,
+        Task::ProvisionExtra { name } => Effect::ProvisionExtra { name },
+        Task::Settle => Effect::Settle,
+        Task::Snapshot { covers } => Effect::Snapshot { covers },
+        Task::Restore(files) => Effect::Restore(files),
+        Task::Grade { evaluation } => {
+            let open = world.state.outcomes.open.as_ref().expect("only an open outcome is graded");
+            let OutcomeDefinition { description, rubric, .. } = open.definition.clone();
+            let primary = at(world.state.primary().id);
+            let (answer, model) = (transcript::last_words(&primary.thread.view), primary.model().to_owned());
+            Effect::Grade(Grading { evaluation, description, rubric: rubric.text().into(), answer, model })
+        }
+        Task::Survey => Effect::Survey(Wanted::by(world.state)),
+        Task::Retrieve { call, retrieval } => Effect::Retrieve { call, retrieval },
+        Task::Remember { thread, notes } => Effect::Remember { thread, notes },
+        Task::Sleep { until } => Effect::Sleep { until },
+    }
+}
+
+fn of_call(world: World<'_>, call: EventId) -> Effect {
+    let (thread, open) = world.state.call(call).expect("a task names an open call");
+    let input = open.tool.input.clone();
+    match (&open.target, &open.stage) {
+        (&Target::Sandbox(tool), &Stage::Running { hand: Some(hand), .. }) => {
+            Effect::Execute { call, thread: thread.id, hand, tool, input }
+        }
+        (&Target::Web(tool), _) => {
+            let options = thread.agent.web_options(tool).cloned().unwrap_or_default();
+            let at = At { world, thread };
+            let request =
+                WebRequest { tool, input, options, model: at.model().to_owned(), companion: at.companion() };
+            Effect::Web { call, request }
+        }
+        (Target::Mcp { server }, _) => {
+            Effect::Mcp { call, server: mcp_server(world, server), tool: open.tool.name.clone(), input }
+        }
+        _ => unreachable!("only calls that were started become tasks"),
+    }
+}
+
+/// The threads of a session share their servers by name. One that was removed since is `Local`, and not found.
+fn mcp_server(world: World<'_>, name: &str) -> McpServer {
+    let mut servers = world.state.threads.iter().flat_map(|thread| &thread.agent.mcp_servers);
+    servers
+        .find(|server| server.name() == name)
+        .cloned()
+        .unwrap_or(McpServer::Local { name: name.to_owned() })
+}
