@@ -81,7 +81,7 @@ pub enum Purpose {
     /// An MCP server. It gets the vault's credential for its URL, if there is one.
     Mcp,
     /// An endpoint that the operator configured, and so allowed.
-    Search,
+    Configured,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -148,11 +148,11 @@ impl Gate {
     /// Sends a request of the brain's own, which must have an absolute URL. The reply is decompressed and
     /// scrubbed. Redirects are not followed, and only connecting has a time limit.
     pub async fn fetch(&self, request: Request<Bytes>, purpose: Purpose) -> Result<Response<Body>> {
-        let granted = (purpose == Purpose::Search).then_some(Reach::Named);
+        let granted = (purpose == Purpose::Configured).then_some(Reach::Named);
         let route = self.admit(Target::of_uri(request.uri())?, request.method(), granted).await?;
         let bearer = match purpose {
             Purpose::Mcp => self.0.secrets.bearer_for(&request.uri().to_string()).await?,
-            Purpose::Web | Purpose::Search => None,
+            Purpose::Web | Purpose::Configured => None,
         };
         let Some(mut bearer) = bearer else { return self.send(&route, request, None).await };
         if !bearer.has_expired() {

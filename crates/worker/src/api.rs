@@ -69,7 +69,8 @@ impl Api {
     }
 
     async fn attempt(&self, request: Request<Bytes>) -> Result<(StatusCode, Bytes), String> {
-        let response = self.gate.fetch(request, Purpose::Search).await.map_err(|error| error.to_string())?;
+        let response =
+            self.gate.fetch(request, Purpose::Configured).await.map_err(|error| error.to_string())?;
         let (head, body) = response.into_parts();
         Ok((head.status, body.collect().await.map_err(|error| error.to_string())?.to_bytes()))
     }

@@ -45,7 +45,7 @@ impl Shift {
             McpClient::remote_with_headers(
                 url,
                 headers.clone(),
-                Arc::new(Gated(self.gate(), Purpose::Search)),
+                Arc::new(Gated(self.gate(), Purpose::Configured)),
             )
         };
         Some(

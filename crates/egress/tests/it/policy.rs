@@ -75,7 +75,7 @@ async fn a_refusal_says_why_and_both_outcomes_are_audited() {
 async fn loopback_is_refused_unless_it_is_named() {
     let (rig, host) = (Rig::new().await, Host::echo("http://localhost").await);
     let open = rig.egress.gate(Rules::new(rig.session, Networking::Unrestricted));
-    assert!(fetch(&open, &host.url, Purpose::Search).await.is_ok());
+    assert!(fetch(&open, &host.url, Purpose::Configured).await.is_ok());
     for name in ["localhost", "127.0.0.1", "2130706433", "0x7f.1", "[::ffff:7f00:1]"] {
         let refusal = fetch(&open, &format!("http://{name}:{}", host.port), Purpose::Web).await;
         assert!(matches!(refusal, Err(Error::Refused(why)) if why.contains("loopback")), "{name}");

@@ -54,7 +54,7 @@ impl Actor {
         if let Err(why) = self.keep_to_allowed_hosts(session, &mut request.options).await {
             return (ToolOutput::error(why), WebUse::default());
         }
-        let http = Gated(gate, Purpose::Search);
+        let http = Gated(gate, Purpose::Configured);
         if let Some(searxng) = &self.live.services.searxng {
             let output = web_search(&http, searxng, &request.options, &request.input).await;
             let searches = u64::from(!output.is_error);
