@@ -1,5 +1,6 @@
 //! The `reinsman` command. It turns flags into settings and events into text, and holds no other logic.
 
+mod allocator;
 mod calls;
 mod changes;
 mod chat;
@@ -95,6 +96,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    allocator::limit_heaps();
     let cli = parse();
     let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(tracing::Level::WARN);
     // It would complain of a full disk or a closed pipe with `eprintln!`, which then panics.
