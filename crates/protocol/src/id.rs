@@ -119,7 +119,7 @@ impl SessionId {
 
 impl OutcomeId {
     /// When the id was made, to the millisecond.
-    pub const fn made_at(self) -> Timestamp {
+    pub(crate) const fn made_at(self) -> Timestamp {
         Timestamp::from_micros((self.0 >> 80) as i64 * 1000)
     }
 }

@@ -40,8 +40,8 @@ use reinsman_snapshot::Snapshots;
 use reinsman_store::{Blobs, Lease, Page, Store};
 use reinsman_telemetry::Telemetry;
 
+use self::frontmatter::skill_header;
 pub use self::{
-    frontmatter::{SkillHeader, skill_header},
     guest::{Harness, HarnessTurn},
     memory::Memory,
     mounts::{Stamp, tree},

@@ -23,7 +23,11 @@ impl Live {
 
     /// Makes the session's files equal to `files`. What snapshots leave out is not touched, and the paths where
     /// such a thing stood in the way are given.
-    pub async fn restore_files(&self, session: &Session, files: &Files) -> Result<Vec<PathBuf>, String> {
+    pub(super) async fn restore_files(
+        &self,
+        session: &Session,
+        files: &Files,
+    ) -> Result<Vec<PathBuf>, String> {
         self.services.fetch_snapshots(files).await.map_err(|error| error.to_string())?;
         let (snapshots, (workspace, outputs, scope)) =
             (self.services.snapshots.clone(), self.folders(session));

@@ -7,14 +7,14 @@ const MAX_DESCRIPTION: usize = 1024;
 const MAX_HEADER: usize = 16 * 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-pub struct SkillHeader {
+pub(super) struct SkillHeader {
     /// If the header has none, the skill goes by the name of its directory.
     pub name: Option<String>,
     pub description: String,
 }
 
 /// Reads the YAML between the two `---` lines that the file begins with.
-pub fn skill_header(text: &str) -> Result<SkillHeader, String> {
+pub(super) fn skill_header(text: &str) -> Result<SkillHeader, String> {
     // YAML does not take the no-break space of pasted text for a space.
     let text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ");
     let mut lines = text.trim_start_matches('\u{feff}').trim_start().lines();

@@ -44,7 +44,7 @@ impl Services {
     }
 
     /// Gets those of the snapshots that are not on this machine. One that is nowhere is passed over.
-    pub async fn fetch_snapshots(&self, files: &Files) -> Result<()> {
+    pub(crate) async fn fetch_snapshots(&self, files: &Files) -> Result<()> {
         for id in ids(files).into_iter().flatten() {
             self.packs().fetch(id).await?;
         }
@@ -95,7 +95,7 @@ impl Packs<'_> {
     }
 
     /// What lets a fork outlive its parent. No content is copied.
-    pub async fn bequest(&self, parent: SessionId, fork: SessionId) -> Result<Vec<Write>> {
+    pub(super) async fn bequest(&self, parent: SessionId, fork: SessionId) -> Result<Vec<Write>> {
         let copy = |record: Record| {
             let id = format!("{fork}/{}", record.key.as_deref().unwrap_or_default());
             Write::Insert(Record { id, ..record }.under(fork))

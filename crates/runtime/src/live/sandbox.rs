@@ -15,7 +15,7 @@ use crate::lock;
 
 impl Live {
     /// A sandbox as `session` would have it, for commands that no agent sends. The session need not be stored.
-    pub async fn bare_sandbox(self: &Arc<Self>, session: &Session) -> Result<Hand, String> {
+    pub(super) async fn bare_sandbox(self: &Arc<Self>, session: &Session) -> Result<Hand, String> {
         let actor = Actor::new(self.clone(), Lease { session: session.id, token: 1 });
         actor.open(session, &mut Mounts::of(&self.services, session)).await
     }
