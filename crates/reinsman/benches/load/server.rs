@@ -9,14 +9,19 @@ use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     process::{Child, Command},
+    sync::Semaphore,
 };
 
 const KEY: &str = "a-key-for-the-benchmark";
+
+/// Each takes a descriptor of the server's, which has few to spare beside two for each stream.
+const POSTS_AT_ONCE: usize = 64;
 
 pub(crate) struct Server {
     process: Child,
     url: String,
     client: Client,
+    posting: Semaphore,
 }
 
 impl Server {
@@ -29,7 +34,7 @@ impl Server {
         let mut lines = BufReader::new(process.stdout.as_mut().context("it is piped")?).lines();
         let line = lines.next_line().await?.context("the server did not start")?;
         let url = line.split(' ').find(|word| word.starts_with("http://")).context("no address")?.to_owned();
-        Ok(Self { process, url, client })
+        Ok(Self { process, url, client, posting: Semaphore::new(POSTS_AT_ONCE) })
     }
 
     pub(crate) async fn stop(mut self) -> Result<()> {
@@ -42,6 +47,7 @@ impl Server {
     }
 
     pub(crate) async fn post(&self, route: &str, body: &Value) -> Result<Value> {
+        let _turn = self.posting.acquire().await?;
         let request = self.client.post(format!("{}/v1/{route}", self.url)).bearer_auth(KEY).json(body);
         Ok(request.send().await?.error_for_status()?.json().await?)
     }
@@ -55,7 +61,7 @@ impl Server {
         let session = json!({ "agent": agent["id"], "environment_id": environment["id"] });
         let make =
             async |_| Ok(self.post("sessions", &session).await?["id"].as_str().context("no id")?.to_owned());
-        stream::iter(0..count).map(make).buffer_unordered(64).try_collect().await
+        stream::iter(0..count).map(make).buffer_unordered(POSTS_AT_ONCE).try_collect().await
     }
 
     /// The most that it has had resident.
