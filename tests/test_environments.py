@@ -60,3 +60,9 @@ def test_an_environment_is_the_organizations_and_is_listed_on_request_once_archi
     archived = api.archive(made.id)
     assert archived in list(api.list(include_archived=True))
     assert made.id not in [environment.id for environment in api.list()]
+
+
+@pytest.mark.parametrize("host", ["a..example", "*.10.0.0.1", "a!b.example"])
+def test_a_host_that_the_proxy_could_never_match_is_refused(shared, host):
+    with pytest.raises(anthropic.BadRequestError, match="allowed_hosts"):
+        shared.environment([host])

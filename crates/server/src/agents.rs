@@ -139,7 +139,7 @@ async fn versions(State(app): State<App>, Id(id): Id<String>, mut query: Query) 
     query.finish()?;
     let latest = Stored::<SavedAgent>::find(&app, &id).await?;
     let wanted = RecordQuery { kind: VERSION, parent: Some(id), page, ..RecordQuery::default() };
-    documents::page_of(&app, wanted, |version| Ok(latest.as_of(version)?.to_public())).await
+    documents::page_of(&app, wanted, &|version| Ok(latest.as_of(version)?.to_public())).await
 }
 
 impl SavedAgent {

@@ -4,13 +4,13 @@ use std::fmt::Display;
 
 use axum::{Json, extract::State};
 use reinsman_protocol::Timestamp;
-use reinsman_store::{Kind, Order, Record, RecordQuery, Write};
+use reinsman_store::{Kind, Record, RecordQuery, Write};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use crate::{
     App,
-    http::{Commit, Error, Id, Paging, Query, Reply, Result, cursor, cut, retrying},
+    http::{Commit, Error, Id, Paging, Query, Reply, Result, listing, retrying},
 };
 
 pub(crate) trait Document: Serialize + DeserializeOwned + Send + Sync {
@@ -86,6 +86,10 @@ impl<D: Document> Stored<D> {
     }
 }
 
+pub(crate) fn show<D: Document>(record: Record) -> Result<Value> {
+    Ok(Stored::<D>::read(record)?.to_public())
+}
+
 pub(crate) async fn retrieve<D: Document>(State(app): State<App>, Id(id): Id<String>, query: Query) -> Reply {
     query.finish()?;
     Ok(Json(Stored::<D>::find(&app, &id).await?.to_public()))
@@ -96,7 +100,7 @@ pub(crate) async fn list<D: Document>(State(app): State<App>, mut query: Query) 
     let page = Paging::USUAL.read(&mut query)?;
     query.finish()?;
     let wanted = RecordQuery { kind: D::KIND, include_archived, page, ..RecordQuery::default() };
-    page_of(&app, wanted, |record| Ok(Stored::<D>::read(record)?.to_public())).await
+    page_of(&app, wanted, &show::<D>).await
 }
 
 /// One page of the documents that `is_wanted` likes. It reads on until the page is full.
@@ -110,12 +114,12 @@ pub(crate) async fn page_where<D: Document>(
     loop {
         let records = app.store().records(query.clone()).await?;
         let is_last = records.len() < query.page.limit;
-        query.page.after = records.last().map(|last| (last.created_at, last.id.clone()));
+        query.page.after = records.last().map(key);
         for record in records {
             found.extend(is_wanted(&record.parse()?).then_some(record));
         }
         if is_last || found.len() > limit {
-            return page(found, order, limit, |record| Ok(Stored::<D>::read(record)?.to_public()));
+            return listing(found, order, limit, key, show::<D>);
         }
     }
 }
@@ -124,24 +128,15 @@ pub(crate) async fn page_where<D: Document>(
 pub(crate) async fn page_of(
     app: &App,
     mut query: RecordQuery,
-    show: impl Fn(Record) -> Result<Value>,
+    show: &(dyn Fn(Record) -> Result<Value> + Sync),
 ) -> Reply {
     let (order, limit) = (query.page.order, query.page.limit);
     query.page.limit += 1;
-    page(app.store().records(query).await?, order, limit, show)
+    listing(app.store().records(query).await?, order, limit, key, show)
 }
 
-fn page(
-    mut records: Vec<Record>,
-    order: Order,
-    limit: usize,
-    show: impl Fn(Record) -> Result<Value>,
-) -> Reply {
-    let has_more = cut(&mut records, limit);
-    let next_page =
-        records.last().filter(|_| has_more).map(|last| cursor(order, (last.created_at, &last.id)));
-    let data = records.into_iter().map(show).collect::<Result<Vec<_>>>()?;
-    Ok(Json(json!({ "data": data, "next_page": next_page })))
+fn key(record: &Record) -> (Timestamp, String) {
+    (record.created_at, record.id.clone())
 }
 
 pub(crate) async fn archive<D: Document>(

@@ -1,15 +1,13 @@
 //! Environments: what a session's sandbox may reach.
 
-use std::net::IpAddr;
-
 use axum::extract::State;
+use reinsman_egress::{allows_url, check_host_pattern};
 use reinsman_protocol::{
     EnvironmentConfig, EnvironmentId, McpServer, Metadata, Networking, Packages, SelfHosted,
 };
 use reinsman_store::{Kind, Write};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use url::{Host, Url};
 
 use crate::{
     App,
@@ -122,26 +120,15 @@ impl Environment {
             self.self_hosted = None;
             return config(fields, &mut self.config);
         }
-        let is_url = |text: &String| {
-            text.len() <= 2048 && Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
-        };
-        let urls = |it: Field| {
-            it.list(0..=100, |it| it.checked(is_url, "must be an http or https URL of at most 2048 bytes"))
-        };
         let relayed = &mut self.self_hosted.get_or_insert_default().relayed_mcp_servers;
-        fields.take("relayed_mcp_servers").update(relayed, urls)
+        fields.take("relayed_mcp_servers").update(relayed, |it| it.list(0..=100, Field::http_url))
     }
 
     /// Refuses an MCP server that no session in this environment could reach.
     pub(crate) fn check_reach(&self, servers: &[McpServer]) -> Result<()> {
-        let Networking::Limited { allowed_hosts, allow_mcp_servers: false, .. } = &self.config.networking
-        else {
-            return Ok(());
-        };
         for server in servers {
             let McpServer::Url { name, url } = server else { continue };
-            let host = Url::parse(url).ok().and_then(|url| url.host().map(|host| host.to_owned()));
-            if !host.is_some_and(|host| allowed_hosts.iter().any(|pattern| covers(pattern, &host))) {
+            if !allows_url(&self.config.networking, std::slice::from_ref(url), url) {
                 let problem = format_args!(
                     "the environment blocks the host of `{name}`; add it to `allowed_hosts` or set `allow_mcp_servers`"
                 );
@@ -183,7 +170,7 @@ fn networking(fields: &mut Fields, before: Networking) -> Result<Networking> {
     };
     let pattern = |field: Field| {
         let problem = "must be a host name, `*.` and a name, or an IP address, with no scheme, port or path";
-        field.checked(|text: &String| host(text.strip_prefix("*.").unwrap_or(text)).is_some(), problem)
+        field.checked(|text: &String| check_host_pattern(text).is_ok(), problem)
     };
     Ok(Networking::Limited {
         allowed_hosts: fields
@@ -227,21 +214,4 @@ fn is_package(manager: &str, name: &str) -> bool {
         && name.chars().all(is_allowed)
         // To apt this means "remove".
         && !name.ends_with('-')
-}
-
-/// A bare host name or address, in the form in which a URL would have it.
-pub(crate) fn host(text: &str) -> Option<Host> {
-    match text.parse() {
-        Ok(IpAddr::V6(address)) => Some(Host::Ipv6(address)),
-        _ => Host::parse(text).ok().filter(|_| text.len() <= 253 && !text.contains('*')),
-    }
-}
-
-fn covers(pattern: &str, target: &Host) -> bool {
-    match pattern.strip_prefix("*.") {
-        Some(parent) => {
-            host(parent).is_some_and(|parent| target.to_string().ends_with(&format!(".{parent}")))
-        }
-        None => host(pattern).as_ref() == Some(target),
-    }
 }

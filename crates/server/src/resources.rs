@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 pub(crate) use self::draft::Draft;
 use crate::{
     App,
-    http::{Commit, Error, Field, Id, Paging, Query, Reply, Result, Route, cursor, cut, retrying, select},
+    http::{Commit, Error, Field, Id, Paging, Query, Reply, Result, Route, listing, retrying, select},
     openapi::shapes,
     sessions,
 };
@@ -66,10 +66,8 @@ async fn list(State(app): State<App>, Id(id): Id<SessionId>, mut query: Query) -
     let page = Paging { limit: usize::MAX, ..Paging::CHRONICLE }.read(&mut query)?;
     query.finish()?;
     let key = |resource: &Resource| (resource.created_at, resource.id);
-    let mut data = select(&page, sessions::find(&app, id).await?.session.resources, key);
-    let has_more = cut(&mut data, page.limit);
-    let next_page = data.last().filter(|_| has_more).map(|last| cursor(page.order, key(last)));
-    Ok(Json(json!({ "data": data, "next_page": next_page })))
+    let resources = select(&page, sessions::find(&app, id).await?.session.resources, key);
+    listing(resources, page.order, page.limit, key, |resource| Ok(json!(resource)))
 }
 
 async fn retrieve(State(app): State<App>, Id((session, id)): One, query: Query) -> Reply {

@@ -133,7 +133,7 @@ async fn list_versions(State(app): State<App>, Id(id): Id<String>, mut query: Qu
     query.finish()?;
     Stored::<Skill>::find(&app, &id).await?;
     let wanted = RecordQuery { kind: VERSION, parent: Some(id), page, ..RecordQuery::default() };
-    documents::page_of(&app, wanted, |record| Ok(Stored::<Version>::read(record)?.to_public())).await
+    documents::page_of(&app, wanted, &documents::show::<Version>).await
 }
 
 async fn retrieve_version(State(app): State<App>, Id((skill, id)): One, query: Query) -> Reply {

@@ -10,7 +10,7 @@ use serde_json::json;
 use self::fold::{Thread, fold};
 use crate::{
     App,
-    http::{Commit, Error, Id, Paging, Query, Reply, Result, Route, cursor, cut, select},
+    http::{Commit, Error, Id, Paging, Query, Reply, Result, Route, listing, select},
     openapi::shapes,
     sessions,
 };
@@ -50,12 +50,9 @@ async fn list(State(app): State<App>, Id(id): Id<SessionId>, mut query: Query) -
     query.finish()?;
     let threads = fold(&app, &sessions::find(&app, id).await?).await?.into_values();
     let key = |thread: &Thread| (thread.created_at, thread.position);
-    let mut threads =
+    let threads =
         select(&page, threads.filter(|it| statuses.is_empty() || statuses.contains(&it.status)), key);
-    let has_more = cut(&mut threads, page.limit);
-    let next_page = threads.last().filter(|_| has_more).map(|last| cursor(page.order, key(last)));
-    let data = Vec::from_iter(threads.iter().map(|thread| thread.to_public(id)));
-    Ok(Json(json!({ "data": data, "next_page": next_page })))
+    listing(threads, page.order, page.limit, key, |thread| Ok(thread.to_public(id)))
 }
 
 async fn retrieve(

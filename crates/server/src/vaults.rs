@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::{
     App,
-    http::{Commit, Error, Field, Id, Paging, Query, Reply, Result, Route, cursor, cut, retrying},
+    http::{Commit, Error, Field, Id, Paging, Query, Reply, Result, Route, listing, retrying},
     openapi::shapes,
     sessions,
 };
@@ -172,11 +172,8 @@ async fn page_of(
     let page = paging.read(&mut query)?;
     query.finish()?;
     let (order, limit) = (page.order, page.limit);
-    let mut data = read(Page { limit: limit + 1, ..page }).await?;
-    let has_more = cut(&mut data, limit);
-    let next_page =
-        data.last().filter(|_| has_more).map(|last| cursor(order, (&last["created_at"], &last["id"])));
-    Ok(Json(json!({ "data": data, "next_page": next_page })))
+    let items = read(Page { limit: limit + 1, ..page }).await?;
+    listing(items, order, limit, |item| json!([item["created_at"], item["id"]]), Ok)
 }
 
 impl From<VaultError> for Error {

@@ -232,7 +232,7 @@ async fn list(State(app): State<App>, Id(id): Id<String>, mut query: Query) -> R
     query.finish()?;
     check_self_hosted(&app, &id).await?;
     let wanted = RecordQuery { kind: Work::KIND, parent: Some(id), page, ..RecordQuery::default() };
-    documents::page_of(&app, wanted, |record| Ok(Stored::<Work>::read(record)?.to_public())).await
+    documents::page_of(&app, wanted, &documents::show::<Work>).await
 }
 
 async fn retrieve(State(app): State<App>, Id((environment, id)): One, query: Query) -> Reply {

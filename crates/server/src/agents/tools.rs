@@ -2,18 +2,15 @@
 
 use std::{collections::HashSet, num::NonZeroU64};
 
+use reinsman_egress::check_host_pattern;
 use reinsman_protocol::{
     Access, Agent, Builtin, BuiltinConfig, CustomTool, McpServer, McpToolConfig, McpToolset, Object, Policy,
     Tool, Toolset, WebOptions,
 };
 use serde_json::{Value, json};
-use url::Url;
 
 use super::url_sources;
-use crate::{
-    environments::host,
-    http::{Field, Fields, Result},
-};
+use crate::http::{Field, Fields, Result};
 
 const BUILTIN: &str = "agent_toolset_20260401";
 const MAX_TOOLS: usize = 256;
@@ -29,15 +26,11 @@ pub(super) fn tools(field: Field) -> Result<Vec<Tool>> {
 }
 
 pub(super) fn servers(field: Field) -> Result<Vec<McpServer>> {
-    let is_http = |url: &String| {
-        url.len() <= 2048 && Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
-    };
     field.list(0..=20, |server| {
         server.object(|fields| {
             fields.kind(&["url"])?;
             let name = fields.take("name").text(1..=255)?;
-            let url =
-                fields.take("url").checked(is_http, "must be an http or https URL of at most 2048 bytes")?;
+            let url = fields.take("url").http_url()?;
             Ok(McpServer::Url { name, url })
         })
     })
@@ -169,8 +162,8 @@ fn web_options(fields: &mut Fields, tool: Builtin) -> Result<WebOptions> {
         _ => return Ok(web),
     }
     let is_domain = |text: &String| match text.split_once('/') {
-        Some((domain, _path)) => tool == Builtin::WebSearch && host(domain).is_some(),
-        None => host(text).is_some(),
+        Some((domain, _path)) => tool == Builtin::WebSearch && is_host(domain),
+        None => is_host(text),
     };
     let domains = |field: Field| {
         field.list(1..=64, |it| it.checked(is_domain, "must be a host name, with no scheme or port"))
@@ -192,4 +185,9 @@ fn location(fields: &mut Fields) -> Result<Value> {
         }
     }
     Ok(location)
+}
+
+/// A bare name or address.
+fn is_host(text: &str) -> bool {
+    !text.starts_with("*.") && check_host_pattern(text).is_ok()
 }

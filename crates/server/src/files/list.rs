@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use axum::{Json, extract::State};
 use reinsman_runtime::live::stored::files::{FILE, File};
-use reinsman_store::{Order, Record, RecordQuery};
+use reinsman_store::{Order, RecordQuery};
 use serde_json::{Value, json};
 
 use crate::{
     App,
     documents::{self, Stored},
-    http::{Error, Paging, Query, Reply, Result},
+    http::{Error, Paging, Query, Reply},
 };
 
 const MAX_IDS: usize = 100;
@@ -43,7 +43,7 @@ async fn paged(app: &App, parent: Option<String>, mut query: Query) -> Reply {
         page.order = if is_backwards { Order::OldestFirst } else { Order::NewestFirst };
     }
     let wanted = RecordQuery { kind: FILE, parent, page, ..RecordQuery::default() };
-    let Json(mut page) = documents::page_of(app, wanted, show).await?;
+    let Json(mut page) = documents::page_of(app, wanted, &documents::show::<File>).await?;
     page["has_more"] = json!(!page["next_page"].is_null());
     if is_backwards && let Some(data) = page["data"].as_array_mut() {
         data.reverse();
@@ -60,11 +60,12 @@ async fn named(app: &App, parent: Option<String>, ids: BTreeSet<String>, query: 
     let mut data = Vec::new();
     for id in ids.iter().rev() {
         let record = app.store().record(FILE, id).await?;
-        data.extend(record.filter(|it| parent.is_none() || it.parent == parent).map(show).transpose()?);
+        data.extend(
+            record
+                .filter(|it| parent.is_none() || it.parent == parent)
+                .map(documents::show::<File>)
+                .transpose()?,
+        );
     }
     Ok(Json(json!({ "data": data, "next_page": null, "has_more": false })))
-}
-
-fn show(record: Record) -> Result<Value> {
-    Ok(Stored::<File>::read(record)?.to_public())
 }

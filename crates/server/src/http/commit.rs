@@ -105,8 +105,7 @@ impl Commit {
             let before = Timestamp::from_micros(record.created_at.micros() - KEPT_FOR.as_micros() as i64);
             writes.extend([Write::Insert(record), Write::Expire { kind: KIND, before }]);
         }
-        let erases =
-            writes.iter().any(|write| matches!(write, Write::Remove { .. } | Write::DeleteSession(_)));
+        let erases = erases(&writes);
         if !writes.is_empty() {
             outbox::commit(self.app.store(), writes, notices).await?;
         }
@@ -118,6 +117,10 @@ impl Commit {
         }
         Ok(Json(reply))
     }
+}
+
+pub(crate) fn erases(writes: &[Write]) -> bool {
+    writes.iter().any(|write| matches!(write, Write::Remove { .. } | Write::DeleteSession(_)))
 }
 
 /// Repeats a read, change and write until nobody else has written in between.

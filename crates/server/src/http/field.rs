@@ -7,6 +7,7 @@ use std::{fmt::Display, ops::RangeInclusive};
 use reinsman_protocol::{Metadata, Object};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use url::Url;
 
 use super::{Error, Result};
 
@@ -56,6 +57,12 @@ impl Field {
     pub(crate) fn text(self, length: RangeInclusive<usize>) -> Result<String> {
         let problem = format_args!("must have {} to {} characters", length.start(), length.end());
         self.checked(|text: &String| length.contains(&text.chars().count()), problem)
+    }
+
+    pub(crate) fn http_url(self) -> Result<String> {
+        let is_http = |url: Url| matches!(url.scheme(), "http" | "https");
+        let is_valid = |text: &String| text.len() <= 2048 && Url::parse(text).is_ok_and(is_http);
+        self.checked(is_valid, "must be an http or https URL of at most 2048 bytes")
     }
 
     /// One of a few words.

@@ -1,11 +1,13 @@
 //! Lists come a page at a time. A cursor holds a key, never an offset, so pages stay right as a list changes.
 
+use axum::Json;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use reinsman_protocol::Timestamp;
 use reinsman_store::{Order, Page};
 use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
 
-use super::{Error, Query, Result};
+use super::{Error, Query, Reply, Result};
 
 /// What a list does when it is not told.
 #[derive(Clone, Copy)]
@@ -46,7 +48,7 @@ impl Paging {
 
 /// The cursor that makes [`Paging::read`] give `key`.
 pub(crate) fn cursor(order: Order, key: impl Serialize) -> String {
-    let json = serde_json::json!([order == Order::OldestFirst, key]);
+    let json = json!([order == Order::OldestFirst, key]);
     format!("page_{}", BASE64_URL_SAFE_NO_PAD.encode(json.to_string()))
 }
 
@@ -82,4 +84,18 @@ pub(crate) fn cut<T>(items: &mut Vec<T>, limit: usize) -> bool {
     let has_more = items.len() > limit;
     items.truncate(limit);
     has_more
+}
+
+/// A list of the API: the first `limit` of `items`, and the cursor for the rest if there are more.
+pub(crate) fn listing<T, K: Serialize>(
+    mut items: Vec<T>,
+    order: Order,
+    limit: usize,
+    key: impl Fn(&T) -> K,
+    show: impl Fn(T) -> Result<Value>,
+) -> Reply {
+    let has_more = cut(&mut items, limit);
+    let next_page = items.last().filter(|_| has_more).map(|last| cursor(order, key(last)));
+    let data = items.into_iter().map(show).collect::<Result<Vec<_>>>()?;
+    Ok(Json(json!({ "data": data, "next_page": next_page })))
 }

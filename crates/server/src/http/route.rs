@@ -1,12 +1,17 @@
 //! A route is a handler together with what it takes and gives, so the router and `/openapi.json` are made from
 //! one table.
 
+use std::sync::Arc;
+
 use axum::{
     Router,
+    extract::{Request, State},
     handler::Handler,
     http::Method,
+    response::Response,
     routing::{MethodFilter, MethodRouter, on},
 };
+use futures::{FutureExt, future::BoxFuture};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 
 use crate::App;
@@ -34,13 +39,20 @@ pub(crate) struct Operation {
 pub(crate) type Content = (&'static str, Describe);
 pub(crate) type Describe = fn(&mut SchemaGenerator) -> Schema;
 
+/// All handlers have this one type, so that axum's services are compiled once and not for each route.
+type Erased<S> = Arc<dyn Fn(Request, S) -> BoxFuture<'static, Response> + Send + Sync>;
+
+fn erase<T, S>(handler: impl Handler<T, S>) -> Erased<S> {
+    Arc::new(move |request, state| handler.clone().call(request, state).boxed())
+}
+
 pub(crate) fn router<S: Clone + Send + Sync + 'static>(routes: Vec<Route<S>>) -> Router<S> {
     routes.into_iter().fold(Router::new(), |router, route| router.route(route.operation.path, route.handler))
 }
 
 impl<S: Clone + Send + Sync + 'static> Route<S> {
     pub(crate) fn get<T: 'static>(id: &'static str, path: &'static str, handler: impl Handler<T, S>) -> Self {
-        Self::new(id, Method::GET, path, on(MethodFilter::GET, handler))
+        Self::new(id, Method::GET, path, erase(handler))
     }
 
     pub(crate) fn post<T: 'static>(
@@ -48,7 +60,7 @@ impl<S: Clone + Send + Sync + 'static> Route<S> {
         path: &'static str,
         handler: impl Handler<T, S>,
     ) -> Self {
-        Self::new(id, Method::POST, path, on(MethodFilter::POST, handler))
+        Self::new(id, Method::POST, path, erase(handler))
     }
 
     pub(crate) fn delete<T: 'static>(
@@ -56,10 +68,12 @@ impl<S: Clone + Send + Sync + 'static> Route<S> {
         path: &'static str,
         handler: impl Handler<T, S>,
     ) -> Self {
-        Self::new(id, Method::DELETE, path, on(MethodFilter::DELETE, handler))
+        Self::new(id, Method::DELETE, path, erase(handler))
     }
 
-    fn new(id: &'static str, method: Method, path: &'static str, handler: MethodRouter<S>) -> Self {
+    fn new(id: &'static str, method: Method, path: &'static str, handler: Erased<S>) -> Self {
+        let filter = MethodFilter::try_from(method.clone()).expect("axum routes the usual methods");
+        let handler = on(filter, move |State(state), request: Request| handler(request, state));
         let (summary, query, header, body, reply) = Default::default();
         Self { operation: Operation { id, method, path, summary, query, header, body, reply }, handler }
     }

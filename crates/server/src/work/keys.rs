@@ -51,7 +51,7 @@ pub(super) async fn list(State(app): State<App>, Id(environment): Id<String>, mu
     query.finish()?;
     check_self_hosted(&app, &environment).await?;
     let wanted = RecordQuery { kind: Key::KIND, parent: Some(environment), page, ..RecordQuery::default() };
-    documents::page_of(&app, wanted, |record| Ok(Stored::<Key>::read(record)?.to_public())).await
+    documents::page_of(&app, wanted, &documents::show::<Key>).await
 }
 
 pub(super) async fn revoke(State(app): State<App>, Id((environment, id)): One, commit: Commit) -> Reply {

@@ -11,7 +11,7 @@ use reinsman_store::{WorkspaceLimits, WorkspaceName, Write};
 use tokio::sync::Mutex;
 
 use super::disk::Meter;
-use crate::http::{Error, Result};
+use crate::http::{Error, Result, erases};
 
 /// How soon a change of the limits takes effect.
 const READ_EVERY: Duration = Duration::from_secs(1);
@@ -61,10 +61,8 @@ impl Limits {
             }
             _ => None,
         };
-        let erases =
-            writes.iter().any(|write| matches!(write, Write::Remove { .. } | Write::DeleteSession(_)));
         match writes.iter().filter_map(growth).reduce(u64::saturating_add) {
-            Some(bytes) if !erases => self.admit_bytes(bytes).await,
+            Some(bytes) if !erases(writes) => self.admit_bytes(bytes).await,
             _ => Ok(()),
         }
     }
