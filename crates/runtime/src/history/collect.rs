@@ -64,7 +64,7 @@ impl Runtime {
     /// Collects once a session has been deleted, and again when what was too young then is old enough.
     pub async fn collect_snapshots(&self) -> Result<()> {
         let (store, now) = (&self.0.store, self.0.effects.now());
-        let notes = store.records(RecordQuery { kind: LOOSE, ..RecordQuery::default() }).await?;
+        let mut notes = store.records(RecordQuery { kind: LOOSE, ..RecordQuery::default() }).await?;
         let is_old = |note: &Record| now.since(note.created_at) > GRACE;
         if !notes.iter().any(|note| note.revision == 0 || is_old(note)) {
             return Ok(());
@@ -74,11 +74,9 @@ impl Runtime {
             snapshots.collect(named.iter().flat_map(|id| id.parse()), GRACE).map(drop).map_err(unavailable)
         })
         .await?;
-        let done = notes.into_iter().filter_map(|note| match note.revision {
-            _ if is_old(&note) => Some(Write::Remove { kind: LOOSE, id: note.id }),
-            0 => Some(Write::Replace(note)),
-            _ => None,
-        });
+        // The collection that the newest note brings about will do for the earlier ones too.
+        let newest = notes.pop_if(|note| !is_old(note)).filter(|note| note.revision == 0).map(Write::Replace);
+        let done = notes.into_iter().map(|note| Write::Remove { kind: LOOSE, id: note.id }).chain(newest);
         unless_overtaken(store.commit(done.collect()).await)
     }
 
