@@ -110,7 +110,8 @@ async fn drive(runtime: &Runtime, lease: Lease, bell: &Notify) -> Result<()> {
 async fn abandon(shared: &Shared, lease: Lease, error: &Error) -> Result<()> {
     let (effects, mut harness) = (&shared.effects, shared.fold(lease.session, u64::MAX).await?);
     let performer = effects.clone().performer(lease);
-    performer.take_over(harness.session(), &[]).await;
+    // The hand must remember its calls until their results are logged, or a new brain would run them again.
+    performer.take_over(harness.session(), &harness.calls_in_sandbox()).await;
     harness.set_queue(shared.store.queued(lease.session).await?);
     let entries = harness.abandon(error.to_string(), effects.now());
     append(shared, lease, entries.clone(), &harness).await?;
