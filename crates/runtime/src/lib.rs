@@ -154,7 +154,10 @@ impl Runtime {
                 Err(Error::Fenced) => {}
                 Ok(()) | Err(Error::NotFound) => {
                     let mut awake = lock(&self.0.awake);
-                    if bell.notified().now_or_never().is_none() {
+                    // A rewind that failed while the driver ran may have left a newer lease than the driver's.
+                    if bell.notified().now_or_never().is_none()
+                        && !lock(&self.0.stray_leases).contains(&session)
+                    {
                         awake.remove(&session);
                         return;
                     }

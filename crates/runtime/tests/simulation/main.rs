@@ -21,18 +21,13 @@ mod validity;
 mod weather;
 mod world;
 
-use std::{
-    collections::BTreeMap,
-    sync::{
-        Mutex,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-    thread,
-};
+use std::{collections::BTreeMap, sync::Mutex, thread};
 
 use crate::world::{Mark, Tally, lock};
 
 const MAX_FAILURES: usize = 5;
+/// Always run, for the rare bugs that they reach. `scripts/plant-bugs` shows whether they still do.
+const RARE_SEEDS: [u64; 4] = [6740, 59_206, 89_586, 98_947];
 
 #[test]
 fn every_schedule_keeps_the_invariants() {
@@ -42,10 +37,11 @@ fn every_schedule_keeps_the_invariants() {
         return assert_eq!(run.failure, None, "seed {seed}");
     }
     let count = number("SCHEDULES").unwrap_or(200);
-    let (next, tally, failures) = (AtomicU64::new(0), Mutex::new(Tally::new()), Mutex::new(BTreeMap::new()));
+    let seeds = Mutex::new(RARE_SEEDS.into_iter().filter(|&seed| seed >= count).chain(0..count));
+    let (next_seed, tally, failures) =
+        (|| lock(&seeds).next(), Mutex::new(Tally::new()), Mutex::new(BTreeMap::new()));
     let work = || {
-        while let seed = next.fetch_add(1, Relaxed)
-            && seed < count
+        while let Some(seed) = next_seed()
             && lock(&failures).len() < MAX_FAILURES
         {
             let run = schedule::run(seed, false);
