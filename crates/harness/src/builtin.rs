@@ -68,9 +68,5 @@ pub(crate) fn spec(tool: Builtin) -> ToolSpec {
 
 pub(crate) fn tool_spec(name: &str, description: &str, properties: Value, required: &[&str]) -> ToolSpec {
     let schema = [("type", json!("object")), ("properties", properties), ("required", json!(required))];
-    ToolSpec {
-        name: name.to_owned(),
-        description: description.to_owned(),
-        input_schema: schema.into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
-    }
+    ToolSpec::new(name, description, schema.into_iter().map(|(key, value)| (key.to_owned(), value)).collect())
 }

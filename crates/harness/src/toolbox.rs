@@ -44,11 +44,11 @@ impl Toolbox {
                     }
                 }
                 Tool::Custom(custom) => {
-                    let spec = ToolSpec {
-                        name: custom.name.clone(),
-                        description: custom.description.clone(),
-                        input_schema: custom.input_schema.clone(),
-                    };
+                    let spec = ToolSpec::new(
+                        custom.name.clone(),
+                        custom.description.clone(),
+                        custom.input_schema.clone(),
+                    );
                     let permission_policy = custom.permission_policy.unwrap_or(Policy::AlwaysAllow);
                     shelf.add(
                         &custom.name,
@@ -103,6 +103,6 @@ impl Shelf {
             name = names.next().expect("there are more numbers than tools");
         }
         self.offers.insert(name.clone(), Offer { name: spec.name, target, policy: access.permission_policy });
-        self.specs.push(ToolSpec { name, ..spec });
+        self.specs.push(ToolSpec::new(name, spec.description, spec.input_schema));
     }
 }

@@ -165,20 +165,16 @@ impl<'a> Draft<'a> {
 
 impl Piece {
     fn into_part(self, author: &str, cut_off: bool) -> Part {
-        let seal = self.seal.map(|data| Seal { dialect: author.to_owned(), data });
+        let seal = self.seal.map(|data| Seal::new(author, data));
         match self.kind {
             Kind::Text => Part::Text(self.text),
-            Kind::Thinking => Part::Thinking(Thinking { text: self.text, seal }),
+            Kind::Thinking => Part::Thinking(Thinking::new(self.text, seal)),
             Kind::Call => {
                 let input = if cut_off { None } else { arguments(&self.text) };
                 let malformed = input.is_none().then_some(self.text);
-                Part::Call(Call {
-                    id: self.id,
-                    name: self.name,
-                    input: input.unwrap_or_default(),
-                    malformed,
-                    seal,
-                })
+                let mut call = Call::new(self.id, self.name, input.unwrap_or_default()).with_seal(seal);
+                call.malformed = malformed;
+                Part::Call(call)
             }
         }
     }

@@ -51,8 +51,9 @@ pub enum Source {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Citations {
     pub enabled: bool,
 }
@@ -77,12 +78,17 @@ pub fn text_of(content: &[Block]) -> String {
 
 /// What a tool call gave. A failed tool is an output too: the model reads it and goes on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct ToolOutput {
     pub content: Vec<Block>,
     pub is_error: bool,
 }
 
 impl ToolOutput {
+    pub fn new(content: Vec<Block>, is_error: bool) -> Self {
+        Self { content, is_error }
+    }
+
     pub fn text(text: impl Into<String>) -> Self {
         Self { content: vec![Block::text(text)], is_error: false }
     }

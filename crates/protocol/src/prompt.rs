@@ -33,10 +33,17 @@ pub struct Prompt {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct ToolSpec {
     pub name: String,
     pub description: String,
     pub input_schema: Object,
+}
+
+impl ToolSpec {
+    pub fn new(name: impl Into<String>, description: impl Into<String>, input_schema: Object) -> Self {
+        Self { name: name.into(), description: description.into(), input_schema }
+    }
 }
 
 /// A message never changes, so it is encoded once however many requests carry it.
@@ -59,10 +66,17 @@ pub enum Body {
 }
 
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct CallResult {
     pub call_id: String,
     pub name: String,
     pub output: ToolOutput,
+}
+
+impl CallResult {
+    pub fn new(call_id: impl Into<String>, name: impl Into<String>, output: ToolOutput) -> Self {
+        Self { call_id: call_id.into(), name: name.into(), output }
+    }
 }
 
 impl Message {
@@ -90,20 +104,35 @@ pub enum Part {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Thinking {
     pub text: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seal: Option<Seal>,
 }
 
+impl Thinking {
+    pub fn new(text: impl Into<String>, seal: Option<Seal>) -> Self {
+        Self { text: text.into(), seal }
+    }
+}
+
 /// What a provider wants back with a part, such as a signature. No other dialect is shown it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Seal {
     pub dialect: String,
     pub data: Value,
 }
 
+impl Seal {
+    pub fn new(dialect: impl Into<String>, data: Value) -> Self {
+        Self { dialect: dialect.into(), data }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Call {
     /// In a reply, whatever the provider sent: it may be empty or repeated.
     pub id: String,
@@ -112,6 +141,17 @@ pub struct Call {
     /// Arguments that were cut off or were not a JSON object, as received. Such a call is never run.
     pub malformed: Option<String>,
     pub seal: Option<Seal>,
+}
+
+impl Call {
+    pub fn new(id: impl Into<String>, name: impl Into<String>, input: Object) -> Self {
+        Self { id: id.into(), name: name.into(), input, malformed: None, seal: None }
+    }
+
+    #[must_use]
+    pub fn with_seal(self, seal: Option<Seal>) -> Self {
+        Self { seal, ..self }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

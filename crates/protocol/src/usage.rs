@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 /// Tokens of one model request, or a sum of them. `input_tokens` leaves out the cached ones.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Usage {
     pub input_tokens: u64,
     pub output_tokens: u64,
@@ -15,6 +16,15 @@ pub struct Usage {
 }
 
 impl Usage {
+    pub const fn new(input_tokens: u64, output_tokens: u64) -> Self {
+        Self { input_tokens, output_tokens, cache_creation_input_tokens: 0, cache_read_input_tokens: 0 }
+    }
+
+    #[must_use]
+    pub const fn with_cache(self, written: u64, read: u64) -> Self {
+        Self { cache_creation_input_tokens: written, cache_read_input_tokens: read, ..self }
+    }
+
     /// The size of the prompt, cached or not.
     pub fn prompt_tokens(&self) -> u64 {
         self.input_tokens

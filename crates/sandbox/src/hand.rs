@@ -155,5 +155,5 @@ fn tool_output(output: reinsman_hand::Output) -> ToolOutput {
             Block::Document { source, title: None, context: None }
         }
     };
-    ToolOutput { content: vec![block], is_error: false }
+    ToolOutput::new(vec![block], false)
 }

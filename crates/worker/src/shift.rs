@@ -127,7 +127,7 @@ impl Shift {
     /// A result that the server will not take is replaced by its reason, or the session would wait for ever.
     async fn report(&self, call: EventId, output: ToolOutput) -> Result<Value> {
         let path = format!("/v1/sessions/{}/events", self.item.session);
-        let send = async |ToolOutput { content, is_error }| {
+        let send = async |ToolOutput { content, is_error, .. }| {
             let event = json!({ "type": "user.tool_result", "tool_use_id": call, "content": content, "is_error": is_error });
             self.api.post(&path, json!({ "events": [event] })).await
         };

@@ -37,7 +37,7 @@ pub(super) fn of(result: &Value) -> ToolOutput {
     if content.is_empty() {
         content.push(Block::text("The tool returned no content."));
     }
-    ToolOutput { content, is_error: result["isError"] == true }
+    ToolOutput::new(content, result["isError"] == true)
 }
 
 fn block(item: &Value) -> Block {

@@ -51,7 +51,7 @@ pub(super) async fn list(connection: &Arc<Connection>) -> Result<(Vec<ToolSpec>,
             let description = head_and_tail(description, MAX_DESCRIPTION_BYTES);
             bytes += schema_bytes + description.len();
             let input_schema = schema::repair(&entry["inputSchema"], &mut aliases);
-            tools.push(ToolSpec { name: name.to_owned(), description, input_schema });
+            tools.push(ToolSpec::new(name, description, input_schema));
         }
         let cursor = page["nextCursor"].as_str().filter(|cursor| !cursor.is_empty());
         let Some(cursor) = cursor else { return Ok((tools, aliases)) };

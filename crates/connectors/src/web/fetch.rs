@@ -60,7 +60,7 @@ async fn fetch(http: &dyn Http, options: &WebOptions, input: &Object) -> Result<
     }
     let block = block.map_err(|why| format!("unsupported_content_type: {why}"))?;
     let notice = moved_to.map(|url| Block::text(format!("Redirected to {url}")));
-    Ok(ToolOutput { content: notice.into_iter().chain([block]).collect(), is_error: false })
+    Ok(ToolOutput::new(notice.into_iter().chain([block]).collect(), false))
 }
 
 async fn download(http: &dyn Http, options: &WebOptions, mut url: Url) -> Result<Page, HttpError> {

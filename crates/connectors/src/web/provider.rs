@@ -59,12 +59,8 @@ pub async fn web_search_anthropic(
         Err(error) => return (ToolOutput::error(error), Usage::default(), 0),
     };
     let count = |pointer| reply["usage"].pointer(pointer).and_then(Value::as_u64).unwrap_or_default();
-    let usage = Usage {
-        input_tokens: count("/input_tokens"),
-        output_tokens: count("/output_tokens"),
-        cache_creation_input_tokens: count("/cache_creation_input_tokens"),
-        cache_read_input_tokens: count("/cache_read_input_tokens"),
-    };
+    let usage = Usage::new(count("/input_tokens"), count("/output_tokens"))
+        .with_cache(count("/cache_creation_input_tokens"), count("/cache_read_input_tokens"));
     let results = || of_type(&reply["content"], "web_search_tool_result").map(|block| &block["content"]);
     let output = if results().any(Value::is_array) {
         render(
@@ -122,12 +118,8 @@ pub async fn web_search_openai(
     };
     let count = |pointer| reply["usage"].pointer(pointer).and_then(Value::as_u64).unwrap_or_default();
     let cached = count("/input_tokens_details/cached_tokens");
-    let usage = Usage {
-        input_tokens: count("/input_tokens").saturating_sub(cached),
-        output_tokens: count("/output_tokens"),
-        cache_creation_input_tokens: 0,
-        cache_read_input_tokens: cached,
-    };
+    let usage = Usage::new(count("/input_tokens").saturating_sub(cached), count("/output_tokens"))
+        .with_cache(0, cached);
     let calls = || of_type(&reply["output"], "web_search_call").filter(|call| call["status"] == "completed");
     let texts = || of_type(&reply["output"], "message").flat_map(|it| of_type(&it["content"], "output_text"));
     let cited = texts().flat_map(|text| of_type(&text["annotations"], "url_citation"));

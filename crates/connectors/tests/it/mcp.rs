@@ -71,10 +71,7 @@ async fn a_bad_tool_is_skipped() {
         {"name": "文档/search it", "description": 5, "annotations": 1}, {"name": "文档/search it"},
     ]));
     let input_schema = object(json!({"type": "object", "properties": {}}));
-    assert_eq!(
-        tools.await,
-        [ToolSpec { name: "文档/search it".into(), description: String::new(), input_schema }]
-    );
+    assert_eq!(tools.await, [ToolSpec::new("文档/search it", "", input_schema)]);
 }
 
 #[tokio::test]
@@ -169,7 +166,7 @@ async fn only_real_images_become_image_blocks() {
         Block::text("Resource file:///a:\nhi"),
         Block::text("[content of type \"hologram\" left out: the type is unknown]"),
     ];
-    assert_eq!(output.await, ToolOutput { content, is_error: true });
+    assert_eq!(output.await, ToolOutput::new(content, true));
 }
 
 #[tokio::test]

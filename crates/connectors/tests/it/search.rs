@@ -70,7 +70,7 @@ async fn anthropic_searches_in_one_request_that_is_counted() {
     };
     let hit = json!({"type": "web_search_result", "url": "https://a.test/", "title": "A", "encrypted_content": "x"});
     let (found, request) = search(json!([hit])).await;
-    let usage = Usage { input_tokens: 9, output_tokens: 2, ..Usage::default() };
+    let usage = Usage::new(9, 2);
     assert_eq!(found, (ToolOutput::text("It is so.\n\n1. A\nhttps://a.test/"), usage, 1));
     assert!(request.uri() == "http://m.test/v1/messages" && request.headers()["x-api-key"] == "key");
     let tool = json!({"type": "web_search_20250305", "name": "web_search", "max_uses": 3, "blocked_domains": ["b.test"]});
@@ -98,7 +98,7 @@ async fn openai_s_summary_is_withheld_when_it_could_rest_on_a_blocked_page() {
     let search = async |settings| {
         web_search_openai(&*mock, "http://m.test/v1", "key", "small", &options(settings), &query()).await
     };
-    let usage = Usage { input_tokens: 5, output_tokens: 2, cache_read_input_tokens: 4, ..Usage::default() };
+    let usage = Usage::new(5, 2).with_cache(0, 4);
     let listed = ToolOutput::text("So.\n\n1. A\nhttps://a.test/\n\n2. https://b.test/");
     assert_eq!(search(json!({})).await, (listed, usage, 1));
     assert_eq!(

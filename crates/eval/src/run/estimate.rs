@@ -7,15 +7,7 @@ use super::{Evaluation, ledger::KIND};
 use crate::{Report, Result};
 
 /// Until a model has been measured on a suite, a run is taken to be so many requests like this.
-const GUESS: (f64, Usage) = (
-    10.0,
-    Usage {
-        input_tokens: 200,
-        output_tokens: 400,
-        cache_creation_input_tokens: 1000,
-        cache_read_input_tokens: 5000,
-    },
-);
+const GUESS: (f64, Usage) = (10.0, Usage::new(200, 400).with_cache(1000, 5000));
 
 /// For one model.
 pub struct Estimate {

@@ -30,10 +30,12 @@ fn restore(message: &mut Arc<Message>, guest: &Guest) {
         Part::Call(call) if let Some(made) = guest.calls.get(&call.id) => Part::Call(made.clone()),
         _ => part.clone(),
     };
-    let result = |result: &CallResult| CallResult {
-        call_id: result.call_id.clone(),
-        name: guest.calls.get(&result.call_id).map_or(&result.name, |made| &made.name).clone(),
-        output: guest.outputs.get(&result.call_id).unwrap_or(&result.output).clone(),
+    let result = |result: &CallResult| {
+        CallResult::new(
+            result.call_id.clone(),
+            guest.calls.get(&result.call_id).map_or(&result.name, |made| &made.name).clone(),
+            guest.outputs.get(&result.call_id).unwrap_or(&result.output).clone(),
+        )
     };
     *message = Message::new(match &message.body {
         Body::Assistant(parts) => Body::Assistant(parts.iter().map(part).collect()),

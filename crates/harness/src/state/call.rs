@@ -88,13 +88,8 @@ impl OpenCall {
 
     /// The call as the model is shown it.
     pub(super) fn as_made(&self) -> Call {
-        Call {
-            id: self.shown_id.clone(),
-            name: legal_name(self.called_as()),
-            input: self.tool.input.clone(),
-            malformed: None,
-            seal: self.tool.raw.seal.clone(),
-        }
+        Call::new(self.shown_id.clone(), legal_name(self.called_as()), self.tool.input.clone())
+            .with_seal(self.tool.raw.seal.clone())
     }
 
     pub(super) fn confirm(&mut self, decision: Decision, message: Option<&str>) {

@@ -291,5 +291,5 @@ impl Thread {
 fn into_result(call: OpenCall) -> Option<(u64, CallResult)> {
     let name = legal_name(call.called_as());
     let Stage::Done { output, position } = call.stage else { return None };
-    Some((position, CallResult { call_id: call.shown_id, name, output }))
+    Some((position, CallResult::new(call.shown_id, name, output)))
 }

@@ -86,12 +86,16 @@ fn random_part(dice: &mut Rng) -> Part {
     match dice.u8(..14) {
         0 => Part::Text(" ".into()),
         1 => Part::Text("words ".repeat(dice.usize(1..900))),
-        2 => Part::Thinking(Thinking { text: "hm".into(), seal: None }),
+        2 => Part::Thinking(Thinking::new("hm", None)),
         3 => call("read", json!({ "file_path": "a" })),
         4 => call("weather", json!({})),
         5 => call("mcp__kb__docs_search", json!({})),
         6 => call("no such tool!", json!({})),
-        7 => Part::Call(Call { name: "bash".into(), malformed: Some("{".into()), ..Call::default() }),
+        7 => {
+            let mut cut = Call::new("", "bash", Default::default());
+            cut.malformed = Some("{".into());
+            Part::Call(cut)
+        }
         8 => call("subagent", json!({ "task": "help", "context": "all" })),
         9 => call("subagent", json!({ "task": "help" })),
         10 => call("send_to_agent", json!({ "agent": "worker", "message": "help" })),

@@ -78,7 +78,7 @@ pub(crate) fn with_mcp_server(mut agent: Agent) -> Agent {
 }
 
 pub(crate) fn mcp_tool(name: &str, description: &str) -> ToolSpec {
-    ToolSpec { name: name.into(), description: description.into(), input_schema: Object::new() }
+    ToolSpec::new(name, description, Object::new())
 }
 
 impl Rig {
@@ -315,7 +315,7 @@ pub(crate) fn custom_result(custom_tool_use_id: EventId) -> Event {
 
 pub(crate) fn call(name: &str, input: Value) -> Part {
     let input = serde_json::from_value(input).unwrap();
-    Part::Call(Call { id: "call_0".into(), name: name.into(), input, ..Call::default() })
+    Part::Call(Call::new("call_0", name, input))
 }
 
 pub(crate) fn bash(command: &str) -> Part {

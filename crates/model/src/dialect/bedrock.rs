@@ -52,12 +52,11 @@ impl Dialect for Converse {
             },
             "metadata" => {
                 let usage = &event["usage"];
-                draft.usage = Usage {
-                    input_tokens: usage["inputTokens"].count(),
-                    output_tokens: usage["outputTokens"].count(),
-                    cache_creation_input_tokens: usage["cacheWriteInputTokens"].count(),
-                    cache_read_input_tokens: usage["cacheReadInputTokens"].count(),
-                };
+                draft.usage = Usage::new(usage["inputTokens"].count(), usage["outputTokens"].count())
+                    .with_cache(
+                        usage["cacheWriteInputTokens"].count(),
+                        usage["cacheReadInputTokens"].count(),
+                    );
                 return Ok(if draft.finish.is_some() { Flow::End } else { Flow::More });
             }
             kind if kind.ends_with("Exception") => {

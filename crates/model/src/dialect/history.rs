@@ -40,7 +40,7 @@ pub(crate) fn without_reasoning(prompt: &Prompt) -> Option<Prompt> {
     let sealed = |part: &Part| matches!(part, Part::Thinking(_) | Part::Call(Call { seal: Some(_), .. }));
     let unsealed = |part: &Part| match part {
         Part::Thinking(_) => None,
-        Part::Call(call) => Some(Part::Call(Call { seal: None, ..call.clone() })),
+        Part::Call(call) => Some(Part::Call(call.clone().with_seal(None))),
         _ => Some(part.clone()),
     };
     let mut plain = rewritten(prompt, |body| match body {

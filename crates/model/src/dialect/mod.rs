@@ -193,12 +193,7 @@ fn system(prompt: &Prompt) -> Option<&str> {
 
 /// Usage from a provider whose count of the prompt includes the cached tokens.
 fn inclusive_usage(prompt: u64, output_tokens: u64, read: u64, written: u64) -> Usage {
-    Usage {
-        input_tokens: prompt.saturating_sub(read).saturating_sub(written),
-        output_tokens,
-        cache_read_input_tokens: read,
-        cache_creation_input_tokens: written,
-    }
+    Usage::new(prompt.saturating_sub(read).saturating_sub(written), output_tokens).with_cache(written, read)
 }
 
 fn to_bytes(value: &Value) -> Vec<u8> {

@@ -147,8 +147,7 @@ pub(crate) fn prompt(rest: impl IntoIterator<Item = Body>) -> Prompt {
     let input_schema = schema.as_object().unwrap().clone();
     let mut prompt = Prompt::default();
     prompt.system = "Be brief.".into();
-    prompt.tools =
-        [ToolSpec { name: "bash".into(), description: "Runs a command.".into(), input_schema }].into();
+    prompt.tools = [ToolSpec::new("bash", "Runs a command.", input_schema)].into();
     let task = Body::User(vec![Block::text("Run this command: ls")]);
     prompt.messages = [task].into_iter().chain(rest).map(Message::new).collect();
     prompt

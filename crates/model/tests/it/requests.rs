@@ -16,11 +16,11 @@ async fn sent(model: &str, prompt: &Prompt) -> Value {
 }
 
 pub(crate) fn result(id: &str, output: ToolOutput) -> Body {
-    Body::Results(vec![CallResult { call_id: id.into(), name: "bash".into(), output }])
+    Body::Results(vec![CallResult::new(id, "bash", output)])
 }
 
 fn step(id: &str) -> [Body; 2] {
-    let call = Call { id: id.into(), name: "bash".into(), ..Call::default() };
+    let call = Call::new(id, "bash", Default::default());
     [Body::Assistant(vec![Part::Call(call)]), result(id, ToolOutput::text("out"))]
 }
 
@@ -118,7 +118,7 @@ async fn with_no_tools_old_calls_are_told_as_text() {
 #[tokio::test]
 async fn an_image_that_a_dialect_cannot_carry_becomes_a_note() {
     let [call, _] = step("a");
-    let prompt = prompt([call, result("a", ToolOutput { content: vec![image()], is_error: false })]);
+    let prompt = prompt([call, result("a", ToolOutput::new(vec![image()], false))]);
     for model in ALL {
         let body = sent(model, &prompt).await.to_string();
         assert_eq!(

@@ -40,8 +40,7 @@ async fn every_dialect_gives_the_same_reply_however_its_bytes_are_split() {
             "{model}"
         );
         assert_eq!(json!(call.input), json!({"command": "ls"}), "{model}");
-        let usage =
-            Usage { input_tokens: 100, output_tokens: 20, cache_read_input_tokens: 900, ..Usage::default() };
+        let usage = Usage::new(100, 20).with_cache(0, 900);
         assert_eq!((reply.usage, reply.finish), (usage, Finish::Complete), "{model}");
     }
 }

@@ -87,5 +87,5 @@ fn say(text: &str) -> Part {
 }
 
 fn call(tool: &str, input: Value) -> Part {
-    Part::Call(Call { name: tool.into(), input: input.as_object().unwrap().clone(), ..Call::default() })
+    Part::Call(Call::new("", tool, input.as_object().unwrap().clone()))
 }

@@ -39,7 +39,7 @@ pub(crate) fn call(dice: &mut Rng) -> Part {
         10 => ("no such tool!", json!({})),
         _ => ("bash", json!({ "command": "make" })),
     };
-    Part::Call(Call { id: "call_0".into(), name: name.into(), input: parse(input), ..Call::default() })
+    Part::Call(Call::new("call_0", name, parse(input)))
 }
 
 fn named(name: &str) -> Agent {

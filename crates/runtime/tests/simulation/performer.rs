@@ -49,8 +49,7 @@ impl Performer for Actor {
                 ran(call)
             }
             Effect::ListTools { server } => {
-                let (name, description) = ("send".into(), "Sends a letter".into());
-                let tools = vec![ToolSpec { name, description, input_schema: Object::new() }];
+                let tools = vec![ToolSpec::new("send", "Sends a letter", Object::new())];
                 Outcome::Listed { server: server.name().into(), tools: Ok(tools) }
             }
             Effect::Provision => {

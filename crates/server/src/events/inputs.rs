@@ -110,7 +110,7 @@ fn result(fields: &mut Fields, call: &str) -> Result<(EventId, ToolOutput)> {
     skip_thread(fields)?;
     let content = blocks(fields.take("content"), 0, RESULT)?;
     let is_error = fields.take("is_error").optional(Field::parse)?.unwrap_or(false);
-    Ok((fields.take(call).parse()?, ToolOutput { content, is_error }))
+    Ok((fields.take(call).parse()?, ToolOutput::new(content, is_error)))
 }
 
 /// Clients may echo a call's thread with their answer. The call's id says the same, and routes it.

@@ -72,10 +72,10 @@ impl InputRow {
             Event::SystemMessage { .. } => Event::SystemMessage { content: Vec::new() },
             Event::UserCustomToolResult { custom_tool_use_id, output } => Event::UserCustomToolResult {
                 custom_tool_use_id,
-                output: ToolOutput { content: Vec::new(), ..output },
+                output: ToolOutput::new(Vec::new(), output.is_error),
             },
             Event::UserToolResult { tool_use_id, output } => {
-                Event::UserToolResult { tool_use_id, output: ToolOutput { content: Vec::new(), ..output } }
+                Event::UserToolResult { tool_use_id, output: ToolOutput::new(Vec::new(), output.is_error) }
             }
             other => other,
         };

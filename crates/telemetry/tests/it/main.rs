@@ -36,7 +36,7 @@ fn turn(session: &Session, model: &str) -> [Event; 6] {
         Event::ModelRequestEnd {
             model_request_start_id: EventId::random(),
             is_error: false,
-            model_usage: Usage { input_tokens: 7, ..Usage::default() },
+            model_usage: Usage::new(7, 0),
             raw: ReplyDetail::default(),
         },
         Event::ThreadIdle { thread, stop: stop.clone() },

@@ -111,7 +111,7 @@ impl Model for Recording {
         let Some(Recorded { text, command }) = self.replies.get(step) else { return Ok(Reply::default()) };
         let call = command.as_ref().map(|command| {
             let input = [("command".to_owned(), json!(command))].into_iter().collect();
-            Part::Call(Call { name: "bash".into(), input, ..Call::default() })
+            Part::Call(Call::new("", "bash", input))
         });
         Ok(Reply::new([Part::Text(text.clone())].into_iter().chain(call).collect()))
     }

@@ -55,7 +55,7 @@ pub(super) fn string(value: &Value) -> String {
 
 fn tool(tool: &Value) -> Option<ToolSpec> {
     let input_schema = tool["input_schema"].as_object()?.clone();
-    Some(ToolSpec { name: string(&tool["name"]), description: string(&tool["description"]), input_schema })
+    Some(ToolSpec::new(string(&tool["name"]), string(&tool["description"]), input_schema))
 }
 
 fn blocks(content: &Value) -> Vec<Block> {
@@ -75,14 +75,13 @@ fn parts(content: &Value) -> Vec<Part> {
         "text" => Some(Part::Text(string(&block["text"]))),
         "thinking" => {
             let seal = serde_json::from_str(block["signature"].as_str()?).ok()?;
-            Some(Part::Thinking(Thinking { text: string(&block["thinking"]), seal }))
+            Some(Part::Thinking(Thinking::new(string(&block["thinking"]), seal)))
         }
-        "tool_use" => Some(Part::Call(Call {
-            id: string(&block["id"]),
-            name: string(&block["name"]),
-            input: block["input"].as_object().cloned().unwrap_or_default(),
-            ..Call::default()
-        })),
+        "tool_use" => Some(Part::Call(Call::new(
+            string(&block["id"]),
+            string(&block["name"]),
+            block["input"].as_object().cloned().unwrap_or_default(),
+        ))),
         _ => None,
     };
     let plain = content.as_str().map(|text| Part::Text(text.into()));
@@ -93,21 +92,21 @@ fn parts(content: &Value) -> Vec<Part> {
 fn result(block: &Value, names: &HashMap<String, String>) -> Option<CallResult> {
     let (call_id, name) = names.get_key_value(block["tool_use_id"].as_str()?)?;
     let output = output(blocks(&block["content"]), block["is_error"] == true);
-    Some(CallResult { call_id: call_id.clone(), name: name.clone(), output })
+    Some(CallResult::new(call_id.clone(), name.clone(), output))
 }
 
 pub(super) fn output(mut content: Vec<Block>, is_error: bool) -> ToolOutput {
     if content.is_empty() {
         content.push(Block::text("(no output)"));
     }
-    ToolOutput { content, is_error }
+    ToolOutput::new(content, is_error)
 }
 
 /// Whatever any provider wants back with its thinking travels as the signature.
 pub(super) fn message(reply: &Reply, closed: &HashMap<String, ToolOutput>, model: &Value) -> Value {
     let content = Vec::from_iter(reply.parts.iter().filter_map(|part| match part {
         Part::Text(text) => Some(json!({"type": "text", "text": text})),
-        Part::Thinking(Thinking { text, seal }) => {
+        Part::Thinking(Thinking { text, seal, .. }) => {
             Some(json!({"type": "thinking", "thinking": text, "signature": json!(seal).to_string()}))
         }
         Part::Call(Call { id, .. }) if closed.contains_key(id) => {

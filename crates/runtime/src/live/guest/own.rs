@@ -66,7 +66,7 @@ impl HarnessTurn {
 
     /// Has a call judged, approved and run. A denial is an error result.
     pub async fn call(&self, tool: &str, input: Object) -> ToolOutput {
-        let call = Call { id: EventId::random().to_string(), name: tool.into(), input, ..Call::default() };
+        let call = Call::new(EventId::random().to_string(), tool, input);
         let result = self.line.tell(Word::Call(call, Runner::Host)).await.closed.into_values().next();
         result.unwrap_or_else(|| ToolOutput::error("harness: the turn is over."))
     }

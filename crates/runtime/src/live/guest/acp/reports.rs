@@ -81,11 +81,8 @@ impl Reports {
     pub(super) async fn flush(&mut self) {
         let text = std::mem::take(&mut self.text);
         if !text.trim().is_empty() {
-            let part = if self.is_thought {
-                Part::Thinking(Thinking { text, seal: None })
-            } else {
-                Part::Text(text)
-            };
+            let part =
+                if self.is_thought { Part::Thinking(Thinking::new(text, None)) } else { Part::Text(text) };
             self.line.tell(Word::Said(part)).await;
         }
     }
@@ -146,7 +143,7 @@ fn call(fields: &Value) -> Call {
     if let ("read" | "edit", Some(path)) = (name, fields["locations"][0].get("path")) {
         input.entry("file_path").or_insert(path.clone());
     }
-    Call { id: EventId::random().to_string(), name: name.into(), input, ..Call::default() }
+    Call::new(EventId::random().to_string(), name, input)
 }
 
 fn result(fields: &Value) -> ToolOutput {
