@@ -99,6 +99,7 @@ def test_retries_are_shown_and_a_failure_exits_with_1(model, project):
     done = cli(model, project, *RUN, "go")
     assert (done.returncode, done.stdout) == (1, "")
     assert all(part in done.stderr for part in ("hiccup", "Trying again", "error: model:", "bad key"))
+    assert done.stderr.count("bad key") == 1
 
 
 @pytest.mark.parametrize(

@@ -37,10 +37,13 @@ impl Digest {
             Logged::AsideAnswered(aside) => return self.charge(aside.usage, aside.cost),
             Logged::WebUsed(used) => return self.charge(used.usage, used.cost),
             Logged::SessionError { error } => {
-                if error.retry_status == RetryStatus::Exhausted {
+                let is_final = error.retry_status == RetryStatus::Exhausted;
+                if is_final {
                     self.last_error.clone_from(&error.message);
                 }
-                return Some(Event::Warning(error.message.clone()));
+                // What ends the turn is told once, as its error.
+                let ends_turn = is_final && is_primary && error.message.starts_with("model:");
+                return (!ends_turn).then(|| Event::Warning(error.message.clone()));
             }
             Logged::ModelSwitched { model } => {
                 return Some(Event::Warning(format!("model: going on with {model}")));
