@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::OnceLock};
 
 use reinsman_protocol::{
-    Agent, Builtin, CallResult, Entry, Event, EventId, Failure, Finish, HandId, ModelErrorKind,
+    Agent, Builtin, CallResult, Edit, Entry, Event, EventId, Failure, Finish, HandId, ModelErrorKind,
     Part as ReplyPart, Reply, ReplyDetail, Status, StopReason, ThreadId, ThreadRef, Timestamp, ToolOutput,
     ToolUse, Usage, text_of,
 };
@@ -108,7 +108,9 @@ impl Thread {
             Event::ToolsLoaded { .. } => self.forget_toolbox(),
             Event::SystemMessage { content } => self.system_messages.push(text_of(content)),
             Event::ModelRequestStart { .. } => {
-                self.request = Some(Request { id: entry.id, position: entry.position, parts: Vec::new() });
+                // In an imported log the last request may have no end, and calls that are still open.
+                let parts = self.request.take().map(|unended| unended.parts).unwrap_or_default();
+                self.request = Some(Request { id: entry.id, position: entry.position, parts });
                 self.retry.failure = None;
             }
             Event::AgentThinking { raw } => self.add_to_reply(entry, ReplyPart::Thinking(raw.clone())),
@@ -125,6 +127,8 @@ impl Thread {
                 self.with_call(call, |call| call.stage = Stage::Allowed)
             }
             Event::SandboxLost { unsent: None, hand } => self.shells.retain(|_, shell| shell != hand),
+            // It would part calls from their results.
+            Event::ContextEdited { edit: Edit::Drop { .. } } if !self.calls.is_empty() => {}
             Event::ContextEdited { edit } => {
                 self.view.edit(edit);
                 self.retry.failure = None;
@@ -158,13 +162,15 @@ impl Thread {
         }
     }
 
+    /// A guest may speak outside any request, and its log may be imported for an agent that is no guest.
     fn add_to_reply(&mut self, entry: &Entry, part: ReplyPart) {
         if let Some(request) = &mut self.request {
-            request.parts.push(part);
-        } else if self.is_guest() {
-            self.guest.hold(Reply::new(vec![part.clone()]), false);
-            self.view.push_reply(entry.position, vec![part]);
+            return request.parts.push(part);
         }
+        if self.is_guest() {
+            self.guest.hold(Reply::new(vec![part.clone()]), false);
+        }
+        self.view.push_reply(entry.position, vec![part]);
     }
 
     fn open_call(&mut self, entry: &Entry, tool: &ToolUse) {

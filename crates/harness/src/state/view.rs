@@ -30,13 +30,23 @@ const MAX_CALL_ID: usize = 40;
 
 impl View {
     /// Adds a reply, unless nothing is left of it without its blank text.
-    pub(super) fn push_reply(&mut self, position: u64, parts: Vec<Part>) -> bool {
+    pub(super) fn push_reply(&mut self, mut position: u64, parts: Vec<Part>) -> bool {
         let mut body = Body::Assistant(parts);
-        let has_content = repair(&mut body);
-        if has_content {
-            self.add(Item::new(position, body));
+        if !repair(&mut body) {
+            return false;
         }
-        has_content
+        if self.items.is_empty() {
+            self.add(Item::note(position, "[The conversation begins with a reply.]".into()));
+        }
+        // Nothing may stand between calls and their results, so it joins a reply that still waits for its own.
+        if let Some(waiting) = self.items.pop_if(|last| last.makes_calls())
+            && let (Body::Assistant(earlier), Body::Assistant(parts)) = (&waiting.message.body, &mut body)
+        {
+            parts.splice(..0, earlier.iter().cloned());
+            (position, self.weight) = (waiting.position, self.weight - waiting.weight);
+        }
+        self.add(Item::new(position, body));
+        true
     }
 
     pub(super) fn push_results(&mut self, positions: Vec<u64>, results: Vec<CallResult>) {
@@ -128,6 +138,10 @@ impl Item {
 
     pub(crate) fn is_reply(&self) -> bool {
         matches!(self.message.body, Body::Assistant(_))
+    }
+
+    fn makes_calls(&self) -> bool {
+        matches!(&self.message.body, Body::Assistant(parts) if parts.iter().any(|it| matches!(it, Part::Call(_))))
     }
 
     fn call_ids(&self) -> Vec<String> {

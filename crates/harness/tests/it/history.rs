@@ -52,3 +52,41 @@ fn a_rewind_hides_the_undone_turns_and_can_itself_be_undone() {
     rig.turn("fourth");
     assert!(shown(&rig.prompt).contains("second") && !shown(&rig.prompt).contains("third"));
 }
+
+/// An import may hold these in any order, and the log of another harness has calls outside any request.
+#[test]
+fn a_log_that_this_harness_would_not_write_still_gives_a_valid_prompt() {
+    let mut first = Rig::new(agent(json!({})), in_turn([reply([bash("a")])]));
+    first.turn("go");
+    let logged = |kind| &first.log.iter().find(|entry| entry.event.kind() == kind).unwrap().event;
+    let [user, start, call, end, said] = [
+        "user.message",
+        "span.model_request_start",
+        "agent.tool_use",
+        "span.model_request_end",
+        "agent.message",
+    ]
+    .map(logged);
+    let drop_all = &Event::ContextEdited { edit: Edit::Drop { before: 100, note: "gone".into() } };
+    let logs: [&[&Event]; 5] = [
+        &[user, call, said, call],
+        &[start, call, end],
+        &[user, start, call, start, end],
+        &[user, start, call, end, start, call, end],
+        &[user, start, call, end, drop_all],
+    ];
+    for events in logs {
+        let entries = (1..).zip(events).map(|(position, &event)| Entry {
+            position,
+            id: EventId::from_bits(position.into()),
+            event: event.clone(),
+            ..first.log[0].clone()
+        });
+        let mut rig =
+            Rig::woken(first.log[..1].iter().cloned().chain(entries).collect(), Box::new(in_turn([])));
+        rewind(&mut rig, events.len());
+        rig.turn("again");
+        let calls = events.iter().filter(|&&event| event == call).count();
+        assert_eq!(shown(&rig.prompt).matches("before this call had a result").count(), calls);
+    }
+}
