@@ -208,7 +208,9 @@ def test_an_export_is_imported_whole_or_not_at_all(product, model):
     session, moment = two_turns(product, model)
     export = get(product, session, "export", files="true").content
     lines = export.splitlines(keepends=True)
+    request = next(index for index, line in enumerate(lines) if b"span.model_request_start" in line)
     for number, damaged in [
+        (request + 1, [line.replace(b'"weight":', b'"weight":1000000000') for line in lines]),
         (4, [*lines[:3], b"{nonsense\n", *lines[4:]]),
         (4, lines[:3] + lines[4:]),
         (len(lines), lines[:-1]),

@@ -24,6 +24,8 @@ use crate::Runtime;
 const MAX_LINE_BYTES: u64 = 128 << 20;
 /// The log is held in memory, to be stored in one transaction.
 const MAX_LOG_BYTES: usize = 1 << 30;
+/// Small enough that those of a whole log can be summed.
+const MAX_FIGURE: u64 = 1 << 40;
 
 impl Runtime {
     /// Reads and checks a whole export. No session is made yet.
@@ -215,6 +217,9 @@ impl Reader {
                 Err(format!("expected position {position}, not {}", entry.position))
             }
             _ if !self.events.insert(entry.id) => Err(format!("{} is there twice", entry.id)),
+            event if largest_figure(event) > MAX_FIGURE => {
+                Err(format!("this {} has a figure that is too large to be true", event.kind()))
+            }
             Event::SessionCreated { .. } if position == 0 => Ok(self.threads.insert(entry.thread_id)),
             event if position == 0 || matches!(event, Event::SessionCreated { .. }) => {
                 Err("a log has one session.created, at its start".into())
@@ -269,6 +274,18 @@ impl Reader {
             self.snapshots.adopt(snapshot).map_err(said)?;
         }
         Ok(())
+    }
+}
+
+/// Of those that we count ourselves. A provider's tokens and costs are distrusted wherever they are used.
+fn largest_figure(event: &Event) -> u64 {
+    match event {
+        Event::ModelRequestStart { raw } => raw.weight,
+        Event::WebUsed(used) => used.searches.max(used.fetches),
+        Event::Rewound(rewind) => {
+            rewind.spend.web_searches.max(rewind.spend.web_fetches).max(rewind.spend.active.as_secs())
+        }
+        _ => 0,
     }
 }
 
