@@ -70,6 +70,7 @@ fn listen(socket: &OsString, launcher: &[OsString]) -> io::Result<()> {
 fn serve_on(listener: UnixListener) -> io::Result<()> {
     confine::protect_self()?;
     rustix::stdio::dup2_stdin(fs::File::open("/dev/null")?)?;
+    shell::reserve_descriptors();
     brain::serve(listener)?;
     children::reap()
 }

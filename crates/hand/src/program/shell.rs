@@ -17,7 +17,7 @@ use reinsman_hand::{Output, Setup};
 use rustix::event::{EventfdFlags, eventfd};
 use serde::Deserialize;
 
-pub(crate) use self::bash::is_idle;
+pub(crate) use self::bash::{is_idle, reserve_descriptors};
 use self::{
     bash::{Bash, Event},
     capture::Captured,

@@ -53,6 +53,11 @@ __reinsman_code=$?; __reinsman_end
 
 static IDLE: Mutex<BTreeSet<i32>> = Mutex::new(BTreeSet::new());
 
+/// Makes room for a shell's private descriptors. Once a process has threads, the kernel takes 15 ms over that.
+pub(crate) fn reserve_descriptors() {
+    let _ = fcntl_dupfd_cloexec(io::stdin(), PRIVATE[2] + 1);
+}
+
 /// Whether this process is a shell that waits for a command.
 pub(crate) fn is_idle(pid: i32) -> bool {
     lock(&IDLE).contains(&pid)
