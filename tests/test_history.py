@@ -240,3 +240,38 @@ def test_snapshots_go_with_the_last_session_that_names_them(product, model):
     product.start()
     wait_for(lambda: (b"two\n",) not in sql("SELECT bytes FROM objects"), "the collection")
     is_as_after_the_first_turn(product, model, child)
+
+
+@pytest.mark.parametrize("spoiled", [{}, {"build": "another"}, {"state": "{"}])
+def test_a_long_session_wakes_and_goes_back_the_same_with_or_without_its_checkpoint(product, model, spoiled):
+    def checkpoints(change):
+        product.kill()
+        with closing(sqlite3.connect(product.data / "reinsman.db")) as database, database:
+            sql = "UPDATE records SET body = json_patch(body, ?) WHERE kind = 'checkpoint' RETURNING id"
+            found = database.execute(sql, [json.dumps(change)]).fetchall()
+        product.start()
+        return len(found)
+
+    def shown():
+        product.restart()
+        session.turn("go on")
+        return [word for word in ("apple", "banana", "cherry") if word in model.turns[-1].text]
+
+    session = product.session(product.agent({"repetition": False}))
+    session.turn("apple")
+    moment = session.events()[-1].id
+    model.script = in_turn(
+        *(Reply(calls=[Call("glob", {"pattern": f"{n}-{m}"}) for m in range(20)]) for n in range(20))
+    )
+    session.turn("banana")
+    before = model.turns[-1].results
+    session.turn("cherry")
+    assert checkpoints(spoiled) == 1
+    assert shown() == ["apple", "banana", "cherry"]
+    assert model.turns[-1].results == before
+    undo = post(product, session, "rewind", event_id=moment).json()["undo_event_id"]
+    assert shown() == shown() == ["apple"]
+    post(product, session, "rewind", event_id=undo).raise_for_status()
+    assert shown() == shown() == ["apple", "banana", "cherry"]
+    product.api.sessions.delete(session.id)
+    assert checkpoints({}) == 0

@@ -7,6 +7,7 @@
 
 mod builtin;
 mod check;
+mod checkpoint;
 mod decide;
 mod effect;
 mod extras;
@@ -52,6 +53,8 @@ pub struct Harness {
     host: Arc<dyn Host>,
     dice: fastrand::Rng,
     unsaved: Vec<Arc<Entry>>,
+    /// The length of the log at its last checkpoint.
+    checkpointed: u64,
 }
 
 #[derive(Default)]
@@ -70,14 +73,8 @@ struct Inbox {
 impl Harness {
     /// Starts folding a log; `None` unless `first` is the entry that creates a session.
     pub fn new(first: &Entry, host: Arc<dyn Host>, seed: u64) -> Option<Self> {
-        let state = State::new(first)?;
-        Some(Self {
-            state,
-            inbox: Inbox::default(),
-            host,
-            dice: fastrand::Rng::with_seed(seed),
-            unsaved: Vec::new(),
-        })
+        let (state, dice) = (State::new(first)?, fastrand::Rng::with_seed(seed));
+        Some(Self { state, inbox: Inbox::default(), host, dice, unsaved: Vec::new(), checkpointed: 0 })
     }
 
     /// Folds the next entry of the stored log.

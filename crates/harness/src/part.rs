@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{
     Question, Task,
+    checkpoint::Saved,
     decide::{Draft, Next, World, finished},
     state::{OpenCall, Thread},
     toolbox::{Offer, Toolbox},
@@ -16,7 +17,7 @@ use crate::{
 
 /// Each thread has its own parts. A part's state is what it has observed, so it survives a crash.
 #[allow(unused_variables)]
-pub(crate) trait Part: Send + Sync {
+pub(crate) trait Part: Saved + Send + Sync {
     fn is_on(&self, agent: &Agent) -> bool;
 
     /// Folds one of the thread's entries, even while the part is off.

@@ -16,6 +16,7 @@ use reinsman_protocol::{
     Cost, Entry, Event, EventId, HandId, Permission, Session, SessionUpdate, Spend, Status, StopReason,
     Summary, ThreadDetail, ThreadId, Timestamp, ToolSpec, Undone, Usage,
 };
+use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
     call::{OpenCall, Stage, Target},
@@ -28,6 +29,7 @@ pub use self::whereabouts::Whereabouts;
 use self::{files::FileState, outcomes::Outcomes, urls::ShownUrls};
 use crate::{toolbox, transcript};
 
+#[derive(Serialize, Deserialize)]
 pub(crate) struct State {
     pub session: Arc<Session>,
     pub length: u64,
@@ -54,14 +56,14 @@ pub(crate) struct State {
     pub calls_made: BTreeMap<String, u64>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Tally {
     pub replies: u64,
     pub tokens: Usage,
     pub cost: Cost,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Sandbox {
     /// The hand that this run's calls go to.
     pub hand: Option<HandId>,
@@ -81,7 +83,7 @@ impl Sandbox {
     }
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Listing {
     pub tools: Vec<ToolSpec>,
     /// Whether the server has been asked in this run.

@@ -47,9 +47,10 @@ impl ToolSpec {
 }
 
 /// A message never changes, so it is encoded once however many requests carry it.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Message {
     pub body: Body,
+    #[serde(skip)]
     encoded: Mutex<Option<Encoded>>,
 }
 
@@ -57,7 +58,7 @@ pub struct Message {
 type Encoded = (&'static str, Arc<[u8]>);
 
 /// Several messages of the user's side may follow one another.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Body {
     User(Vec<Block>),
     Assistant(Vec<Part>),
@@ -65,7 +66,7 @@ pub enum Body {
     Results(Vec<CallResult>),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct CallResult {
     pub call_id: String,
@@ -95,7 +96,7 @@ impl Message {
 }
 
 /// A piece of a model's reply.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Part {
     Text(String),
@@ -131,7 +132,7 @@ impl Seal {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Call {
     /// In a reply, whatever the provider sent: it may be empty or repeated.
@@ -154,7 +155,7 @@ impl Call {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Reply {
     pub parts: Vec<Part>,

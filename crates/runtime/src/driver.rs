@@ -79,6 +79,7 @@ async fn drive(runtime: &Runtime, lease: Lease, bell: &Notify) -> Result<()> {
             saved = harness.length();
         }
         tasks.start(&wanted, &harness, now);
+        shared.keep_checkpoint(&mut harness).await;
         if wanted.is_empty() {
             performer.rest();
         }

@@ -16,6 +16,11 @@ pub trait Effects: Host {
     /// A seed for the ids of one waking.
     fn seed(&self) -> u64;
 
+    /// A log gets a checkpoint each time that it has grown by this many entries.
+    fn checkpoint_interval(&self) -> u64 {
+        1_000
+    }
+
     /// What acts for a session for as long as this process holds `lease`.
     fn performer(self: Arc<Self>, lease: Lease) -> Arc<dyn Performer>;
 

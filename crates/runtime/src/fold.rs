@@ -9,22 +9,35 @@ use crate::Shared;
 impl Shared {
     /// The session as it was when its log had `length` entries, or as it is if it has fewer.
     pub(crate) async fn fold(&self, session: SessionId, length: u64) -> Result<Harness> {
-        let harness = self.fold_without(session, length, &Undone::default()).await?;
+        let (short, mut undone) = (self.effects.checkpoint_interval(), Undone::default());
+        let mut harness = self.fold_on(None, session, length.min(short), &undone).await?;
+        if harness.length() == short {
+            if self.resume(&mut harness, length).await? {
+                undone = harness.undone();
+            }
+            harness = self.fold_on(Some(harness), session, length, &undone).await?;
+        }
         // Only a first reading shows what has been rewound.
         match harness.undone() {
-            undone if undone.is_empty() => Ok(harness),
-            undone => self.fold_without(session, harness.length(), &undone).await,
+            found if found == undone => Ok(harness),
+            found => self.fold_on(None, session, harness.length(), &found).await,
         }
     }
 
-    async fn fold_without(&self, session: SessionId, length: u64, undone: &Undone) -> Result<Harness> {
-        let mut harness: Option<Harness> = None;
+    async fn fold_on(
+        &self,
+        mut harness: Option<Harness>,
+        session: SessionId,
+        length: u64,
+        undone: &Undone,
+    ) -> Result<Harness> {
+        let from = harness.as_ref().map_or(0, Harness::length);
         let fold = |entry: Entry| match &mut harness {
             None => harness = Harness::new(&entry, self.effects.clone(), self.effects.seed()),
             Some(harness) if undone.contains(entry.position) => harness.skip(&entry),
             Some(harness) => harness.replay(&entry),
         };
-        self.store.scan(session, 0..length, fold).await?;
+        self.store.scan(session, from..length, fold).await?;
         harness.ok_or(Error::NotFound)
     }
 }

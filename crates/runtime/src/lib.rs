@@ -3,6 +3,7 @@
 //! The runtime is given its store and its [`Effects`], the clock among them, so it can be simulated.
 //! It does not know why the harness decides what it does.
 
+mod checkpoint;
 mod cluster;
 mod driver;
 mod effects;

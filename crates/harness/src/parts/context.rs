@@ -4,6 +4,7 @@ mod gauge;
 mod shrink;
 
 use reinsman_protocol::{Agent, Edit, Entry, Event, Failure, ModelErrorKind, Purpose, Strategy, ToolSpec};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use self::gauge::Gauge;
@@ -19,7 +20,7 @@ use crate::{
 
 pub(super) const TOOL: &str = "retrieve_context";
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Context {
     gauge: Gauge,
     /// A summary of the messages below a position, which has yet to take their place.

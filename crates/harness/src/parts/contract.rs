@@ -1,9 +1,11 @@
 //! How to work, said once at the head of the system prompt. The user's instructions follow it.
 
 use reinsman_protocol::Agent;
+use serde::{Deserialize, Serialize};
 
 use crate::part::{At, Part};
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Contract;
 
 const CONTRACT: &str = "\

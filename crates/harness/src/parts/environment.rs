@@ -1,9 +1,11 @@
 //! Where and when the model is, and the project's own notes.
 
 use reinsman_protocol::Agent;
+use serde::{Deserialize, Serialize};
 
 use crate::part::{At, Part};
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Environment;
 
 impl Part for Environment {

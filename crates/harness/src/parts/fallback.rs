@@ -1,6 +1,7 @@
 //! Hands the turn to the next model when one cannot be reached.
 
 use reinsman_protocol::{Agent, ErrorKind, Event, Failure, RetryStatus, SessionError};
+use serde::{Deserialize, Serialize};
 
 use crate::{
     backoff,
@@ -8,6 +9,7 @@ use crate::{
     part::{At, Part},
 };
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Fallback;
 
 impl Part for Fallback {

@@ -2,6 +2,7 @@
 
 use reinsman_policy::{Finding, inspect_call, redact_secrets};
 use reinsman_protocol::{Agent, Block, GuardrailAction, Guardrails as Rails, Preset, ToolOutput};
+use serde::{Deserialize, Serialize};
 
 use crate::{
     part::{At, Part, Proposal, Verdict},
@@ -9,6 +10,7 @@ use crate::{
     toolbox::Offer,
 };
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Guardrails;
 
 fn of_preset(preset: Preset) -> Rails {

@@ -7,10 +7,12 @@ use std::{
 
 use reinsman_policy::Cedar;
 use reinsman_protocol::{Agent, Builtin, Entry, Event, EventId, Intervention, Policy, Purpose};
+use serde::{Deserialize, Serialize};
 
 use super::{context, lazy_tools, todos};
 use crate::{
     Ruling, Task,
+    checkpoint::Pairs,
     part::{At, Part, Proposal, Verdict},
     state::Target,
     text::abridged,
@@ -33,11 +35,13 @@ ASK: a person must approve it.
 DENY: it must not run.
 Your rule:";
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Interventions {
     /// The judges' answers on the calls of the reply under way.
+    #[serde(with = "Pairs")]
     answers: HashMap<(EventId, Option<usize>), Result<String, String>>,
     /// Parsed policies, by their text.
+    #[serde(skip)]
     cedar: Mutex<HashMap<String, Cedar>>,
 }
 

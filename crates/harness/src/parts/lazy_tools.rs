@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use reinsman_protocol::{Agent, Entry, Event, ToolOutput, ToolSpec};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::context::{BYTES_PER_TOKEN, window};
@@ -20,7 +20,7 @@ pub(super) const TOOL: &str = "load_tools";
 const MOST_AT_ONCE: usize = 8;
 
 /// The names of those that have been loaded.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct LazyTools(HashSet<String>);
 
 #[derive(Deserialize)]

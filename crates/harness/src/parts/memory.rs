@@ -1,6 +1,7 @@
 //! Notes that outlast a session: recalled at each step, and distilled when a turn ends.
 
 use reinsman_protocol::{Agent, Builtin, Entry, Event, Purpose};
+use serde::{Deserialize, Serialize};
 
 use crate::{
     Task,
@@ -15,7 +16,7 @@ down what will still matter in later, unrelated sessions: the user's lasting pre
 project that were hard to find. Leave out the task itself, secrets, and what the notes already say. Write at most five \
 lines, each beginning with \"- \" and clear on its own. Most exchanges hold nothing of the kind: then answer NONE.";
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) enum Memory {
     #[default]
     Settled,

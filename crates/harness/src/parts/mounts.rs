@@ -3,6 +3,7 @@
 use reinsman_protocol::{
     Agent, Attachment, Block, Entry, Event, MemoryAccess, Resource, ResourceSource, ToolOutput,
 };
+use serde::{Deserialize, Serialize};
 
 use crate::{
     extras,
@@ -11,7 +12,7 @@ use crate::{
     text::abridged,
 };
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Mounts {
     /// The errors at the end of the log. Those just before a sandbox is ready are from filling it.
     latest_errors: Vec<String>,

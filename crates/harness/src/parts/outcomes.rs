@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use reinsman_protocol::{Agent, Event, Status, StopReason};
+use serde::{Deserialize, Serialize};
 
 use crate::{
     Task,
@@ -12,6 +13,7 @@ use crate::{
 
 const HEARTBEAT: Duration = Duration::from_secs(5);
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Outcomes;
 
 impl Part for Outcomes {

@@ -1,6 +1,7 @@
 //! Stops between the model and its tools until told to go on, which any process may do.
 
 use reinsman_protocol::{Agent, Entry, Event, PausePoint, StopReason};
+use serde::{Deserialize, Serialize};
 
 use crate::{
     decide::Next,
@@ -8,7 +9,7 @@ use crate::{
 };
 
 /// The point that the thread has come to and not yet been let past.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Pauses(Option<PausePoint>);
 
 impl Pauses {

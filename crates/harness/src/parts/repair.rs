@@ -1,12 +1,14 @@
 //! Takes out of the view what a provider has refused, so that one bad image cannot end a session.
 
 use reinsman_protocol::{Agent, Edit, ErrorKind, Event, Failure, ModelErrorKind, RetryStatus, SessionError};
+use serde::{Deserialize, Serialize};
 
 use crate::{
     decide::Next,
     part::{At, Part},
 };
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Repair;
 
 impl Part for Repair {

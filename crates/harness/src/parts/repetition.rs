@@ -6,6 +6,7 @@ use std::{
 };
 
 use reinsman_protocol::{Agent, Entry, Event, Limit, StopReason};
+use serde::{Deserialize, Serialize};
 
 use crate::part::{At, Part};
 
@@ -15,7 +16,7 @@ const MEMORY: usize = 8;
 const NUDGE_AT: u32 = 2;
 const STOP_AT: u32 = 7;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Repetition {
     /// The fingerprint of the step under way. It is a sum, since results come in any order.
     step: Option<u64>,

@@ -1,12 +1,14 @@
 //! Skills by name and description. The model opens one by reading its file.
 
 use reinsman_protocol::Agent;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     SkillCard,
     part::{At, Part},
 };
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Skills;
 
 impl Part for Skills {

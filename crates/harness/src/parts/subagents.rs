@@ -8,6 +8,7 @@ use reinsman_protocol::{
     Agent, Block, Entry, Event, EventId, SharedContext, Status, StopReason, ThreadDetail, ThreadId,
     ThreadRef, ToolOutput, ToolSpec,
 };
+use serde::{Deserialize, Serialize};
 
 use crate::{
     builtin::tool_spec,
@@ -22,7 +23,7 @@ const TOOL: &str = "subagent";
 const MAX_THREADS: usize = 25;
 
 /// The calls of the present reply that have been given their task.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Subagents(HashSet<EventId>);
 
 impl Part for Subagents {

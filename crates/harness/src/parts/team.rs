@@ -1,7 +1,7 @@
 //! A coordinator and its team: threads as for subagents, but they last, and answer with messages.
 
 use reinsman_protocol::{Agent, SharedContext, StopReason, ThreadId, ToolOutput, ToolSpec, text_of};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::subagents::{send, spawn, thread_of};
@@ -15,6 +15,7 @@ use crate::{
 const LIST: &str = "list_agents";
 const SEND: &str = "send_to_agent";
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Team;
 
 #[derive(Deserialize)]

@@ -1,7 +1,7 @@
 //! A plan that the model keeps, shown to it at each step.
 
 use reinsman_protocol::{Agent, Entry, Event, Todo, TodoStatus, ToolOutput, ToolSpec};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
 pub(super) const TOOL: &str = "todo_write";
 const MAX_BYTES: usize = 8_000;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Todos(Vec<Todo>);
 
 #[derive(Deserialize)]

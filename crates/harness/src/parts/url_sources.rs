@@ -1,6 +1,7 @@
 //! Keeps `web_fetch` to URLs that the session was shown, so that a model cannot carry data out in one of its own.
 
 use reinsman_protocol::{Agent, Builtin};
+use serde::{Deserialize, Serialize};
 
 use crate::{
     part::{At, Part, Proposal, Verdict},
@@ -10,6 +11,7 @@ use crate::{
 const REFUSAL: &str = "url_not_allowed: this URL has not appeared in a source that the agent's `url_sources` \
                        allow. Give one exactly as it was shown to you.";
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct UrlSources;
 
 impl Part for UrlSources {

@@ -3,9 +3,11 @@
 use reinsman_protocol::{
     Awaited, Builtin, Call, Decision, Entry, Event, EventId, HandId, Permission, ToolOutput, ToolUse,
 };
+use serde::{Deserialize, Serialize};
 
 use crate::text::legal_name;
 
+#[derive(Serialize, Deserialize)]
 pub(crate) struct OpenCall {
     pub id: EventId,
     /// Its id in the prompt.
@@ -18,7 +20,7 @@ pub(crate) struct OpenCall {
 }
 
 /// Who runs a call.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Target {
     Sandbox(Builtin),
     Web(Builtin),
@@ -41,6 +43,7 @@ impl From<Builtin> for Target {
     }
 }
 
+#[derive(Serialize, Deserialize)]
 pub(crate) enum Stage {
     Denied {
         reason: String,

@@ -1,8 +1,9 @@
 //! Whether the workspace has been snapshotted since it last changed.
 
 use reinsman_protocol::{Entry, Event, Files};
+use serde::{Deserialize, Serialize};
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct FileState {
     /// The position that the next snapshot covers, if one is due.
     pub unsaved: Option<u64>,

@@ -5,11 +5,12 @@ use std::{collections::HashMap, sync::Arc};
 use reinsman_protocol::{
     Call, Entry, Event, EventId, HarnessConfig, HarnessKind, Message, Part, Reply, ToolOutput,
 };
+use serde::{Deserialize, Serialize};
 
 use super::{OpenCall, Stage, Target};
 use crate::Answer;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Guest {
     /// The event that began the turn which it has now.
     pub turn: Option<EventId>,

@@ -4,16 +4,18 @@ use reinsman_protocol::{
     Entry, Event, EventId, OutcomeDefinition, OutcomeEvaluation, OutcomeResult, OutcomeState, StopReason,
     Timestamp,
 };
+use serde::{Deserialize, Serialize};
 
 use crate::text::abridged;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Outcomes {
     /// Shortened, since they are written with every append.
     pub all: Vec<OutcomeState>,
     pub open: Option<OpenOutcome>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(crate) struct OpenOutcome {
     pub definition: OutcomeDefinition,
     pub iteration: u32,

@@ -7,10 +7,19 @@ use reinsman_protocol::{
     Part as ReplyPart, Reply, ReplyDetail, Status, StopReason, ThreadId, ThreadRef, Timestamp, ToolOutput,
     ToolUse, Usage, text_of,
 };
+use serde::{Deserialize, Serialize};
 
 use super::{Guest, Item, OpenCall, Stage, Target, View, news};
-use crate::{part::Part, parts, text::legal_name, toolbox::Toolbox, transcript};
+use crate::{
+    checkpoint::{self, Pairs},
+    part::Part,
+    parts,
+    text::legal_name,
+    toolbox::Toolbox,
+    transcript,
+};
 
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Thread {
     pub id: ThreadId,
     pub agent: Agent,
@@ -18,6 +27,7 @@ pub(crate) struct Thread {
     pub parent: Option<Parent>,
     /// The fallback model that has taken over this turn.
     pub stand_in: Option<String>,
+    #[serde(with = "checkpoint::parts")]
     parts: Vec<Box<dyn Part>>,
     pub status: Status,
     /// Why it last went idle.
@@ -35,27 +45,30 @@ pub(crate) struct Thread {
     pub retry: RetryState,
     pub guest: Guest,
     /// Built on first use, from the agent, the parts and the MCP servers' listings.
+    #[serde(skip)]
     pub toolbox: OnceLock<Toolbox>,
     /// Messages that came while a reply or its results were due, which nothing may stand between.
     deferred: Vec<Item>,
     /// The hand that has its shell, by extra environment, unless the model knows that the shell is gone.
+    #[serde(with = "Pairs")]
     shells: BTreeMap<Option<String>, HandId>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Parent {
     pub thread: ThreadId,
     /// The call whose result is this thread's answer. Without one, it answers with messages.
     pub call: Option<EventId>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Request {
     pub id: EventId,
     position: u64,
     parts: Vec<ReplyPart>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct RetryState {
     /// Failed requests in a row.
     pub failures: u32,

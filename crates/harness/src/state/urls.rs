@@ -7,9 +7,11 @@ use std::{
 
 use regex::Regex;
 use reinsman_protocol::{Block, Builtin, Event, UrlFilter, UrlSources};
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{OpenCall, Target};
+use crate::checkpoint::Pairs;
 
 /// A bracket belongs to a URL only in a pair, so that one ends with the Markdown link or the aside that holds it.
 static URL: LazyLock<Regex> = LazyLock::new(|| {
@@ -19,14 +21,14 @@ static URL: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// All threads share them, and compaction forgets none.
-#[derive(Default)]
-pub(crate) struct ShownUrls(BTreeMap<Source, HashSet<Url>>);
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct ShownUrls(#[serde(with = "Pairs")] BTreeMap<Source, HashSet<String>>);
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 enum Source {
     User,
     ClientTool(String),
-    ServerTool(&'static str),
+    ServerTool(String),
 }
 
 impl ShownUrls {
@@ -46,7 +48,7 @@ impl ShownUrls {
                 Some(OpenCall { target: Target::Web(tool), tool: call, .. }),
             ) if !output.is_error && (*tool == Builtin::WebSearch || !call.input.contains_key("prompt")) => {
                 let own = output.content.len().saturating_sub(call.raw.guidance.len());
-                self.add(Source::ServerTool(tool.name()), texts(&output.content[..own]));
+                self.add(Source::ServerTool(tool.name().into()), texts(&output.content[..own]));
             }
             _ => {}
         }
@@ -73,10 +75,10 @@ impl ShownUrls {
 }
 
 /// A fragment is never sent.
-fn as_requested(text: &str) -> Option<Url> {
+fn as_requested(text: &str) -> Option<String> {
     let mut url = Url::parse(text).ok()?;
     url.set_fragment(None);
-    Some(url)
+    Some(url.into())
 }
 
 fn texts(content: &[Block]) -> Vec<&str> {

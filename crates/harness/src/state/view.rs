@@ -3,10 +3,11 @@
 use std::{collections::HashSet, sync::Arc};
 
 use reinsman_protocol::{Block, Body, CallResult, Edit, EventId, Message, Part, Source};
+use serde::{Deserialize, Serialize};
 
 use crate::text::{head_and_tail, is_legal_name};
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct View {
     pub items: Vec<Item>,
     /// The sum of the items' weights.
@@ -14,6 +15,7 @@ pub(crate) struct View {
     call_ids: HashSet<String>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Item {
     /// Where in the log it begins.
     pub position: u64,

@@ -1,8 +1,9 @@
 //! Which node has a session's files, and what they could be made again from. No rewind undoes either.
 
 use reinsman_protocol::{Entry, Event, Files, HandId};
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Whereabouts {
     /// The last node of a cluster that drove the session.
     pub node: Option<String>,

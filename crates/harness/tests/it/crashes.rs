@@ -41,6 +41,25 @@ fn a_session_cut_off_after_any_event_ends_well() {
     }
 }
 
+#[test]
+fn a_checkpoint_after_any_event_changes_nothing() {
+    for seed in 0..20 {
+        let mut dice = Rng::with_seed(seed);
+        let mut first = Rig::new(random_agent(&mut dice), random_model(seed, 14));
+        live(&mut first, &mut dice, 4);
+        for checkpoint in 1..first.log.len() {
+            let stored = &first.log[..=checkpoint];
+            let [plain, resumed] = [stored.len(), checkpoint].map(|length| {
+                let mut rig = Rig::woken_at(length, stored.to_vec(), Box::new(random_model(seed, 3)));
+                live(&mut rig, &mut dice.clone(), 1);
+                let prompt = Vec::from_iter(rig.prompt.messages.iter().map(|message| message.body.clone()));
+                (prompt, rig.harness.summary(), rig.log)
+            });
+            assert!(plain == resumed, "seed {seed}, at {checkpoint}");
+        }
+    }
+}
+
 fn random_agent(dice: &mut Rng) -> Agent {
     let interventions = [json!([]), json!([]), json!(["ask"]), json!(["smart", { "rule": "Be careful." }])];
     let mut agent = with_mcp_server(with_custom_tool(agent(json!({

@@ -106,10 +106,20 @@ impl Rig {
 
     /// A new brain on a stored log.
     pub(crate) fn woken(log: Vec<Entry>, model: Script) -> Self {
+        Self::woken_at(log.len(), log, model)
+    }
+
+    /// The same, by way of a checkpoint of the log's first `length` entries if there are more.
+    pub(crate) fn woken_at(length: usize, log: Vec<Entry>, model: Script) -> Self {
         let now = log[log.len() - 1].processed_at;
-        let mut harness = Harness::new(&log[0], Arc::new(Machine), log.len() as u64).unwrap();
+        let new = || Harness::new(&log[0], Arc::new(Machine), log.len() as u64).unwrap();
+        let mut harness = new();
         let undone = Undone::as_of(u64::MAX, &Vec::from_iter(log.iter().filter_map(Entry::as_rewind)));
         for entry in &log[1..] {
+            if entry.position == length as u64 {
+                let checkpoint = std::mem::replace(&mut harness, new()).checkpoint(1).unwrap();
+                assert!(harness.resume(&checkpoint));
+            }
             if undone.contains(entry.position) { harness.skip(entry) } else { harness.replay(entry) }
         }
         if harness.summary().status != Status::Idle {

@@ -13,8 +13,8 @@ pub(crate) const UNSTORABLE: &str = "unstorable";
 #[derive(Default)]
 pub(crate) struct Database {
     pub rows: BTreeMap<SessionId, Row>,
-    /// The record of each node, once a process has served it.
-    pub nodes: BTreeMap<String, Record>,
+    /// The sessions' checkpoints, and the record of each node once a process has served it.
+    pub records: BTreeMap<String, Record>,
 }
 
 pub(crate) struct Row {

@@ -131,6 +131,10 @@ impl Effects for Machine {
         self.process.world.roll(0..u64::MAX)
     }
 
+    fn checkpoint_interval(&self) -> u64 {
+        self.process.world.weather.checkpoint_interval
+    }
+
     fn performer(self: Arc<Self>, lease: Lease) -> Arc<dyn Performer> {
         Arc::new(Actor::new(self, lease))
     }

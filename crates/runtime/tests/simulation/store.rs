@@ -78,10 +78,10 @@ impl Store for Process {
                 Vec::from_iter(["append"].into_iter().chain(entries.iter().map(|it| it.event.kind())))
             }
             Write::Enqueue { inputs, .. } => vec!["enqueue", inputs[0].event.kind()],
-            Write::Replace(node) => {
-                self.travel(None, "its node").await?;
-                self.world.state().database.nodes.insert(node.id.clone(), node.clone());
-                return self.travel(None, "its node").await;
+            Write::Insert(record) | Write::Replace(record) => {
+                self.travel(None, record.kind).await?;
+                self.world.state().database.records.insert(record.id.clone(), record.clone());
+                return self.travel(None, record.kind).await;
             }
             other => unreachable!("nothing here writes {other:?}"),
         };
@@ -158,9 +158,12 @@ impl Store for Process {
         self.read(None, "the endpoints", |_| Vec::new()).await
     }
 
-    /// It asks only for nodes, which have all joined before.
     async fn record(&self, kind: Kind, id: &str) -> Result<Option<Record>> {
-        let known = self.read(None, "a node", |database| database.nodes.get(id).cloned()).await?;
+        let known = self.read(None, kind, |database| database.records.get(id).cloned()).await?;
+        if kind == "checkpoint" {
+            return Ok(known.inspect(|_| self.world.mark(Mark::Checkpoint)));
+        }
+        // Every node has joined before.
         Ok(known.or_else(|| Some(Record::new(kind, id, &()))))
     }
 

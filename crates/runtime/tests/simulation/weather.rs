@@ -19,6 +19,8 @@ pub(crate) struct Weather {
     /// For each process, once.
     pub drains: u32,
     pub rewinds: bool,
+    /// These logs are short, so a quarter of the schedules take checkpoints very often.
+    pub checkpoint_interval: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,7 +32,7 @@ pub(crate) enum Engine {
 }
 
 impl Weather {
-    pub(crate) fn new(dice: &mut Rng) -> Self {
+    pub(crate) fn new(seed: u64, dice: &mut Rng) -> Self {
         let mut chance = |most| if dice.bool() { dice.u32(1..=most) } else { 0 };
         Self {
             crashes: chance(20),
@@ -43,6 +45,7 @@ impl Weather {
             processes: dice.usize(1..=MAX_PROCESSES),
             sessions: dice.usize(1..=MAX_SESSIONS),
             rewinds: dice.u8(..3) == 0,
+            checkpoint_interval: if seed % 4 == 1 { dice.u64(1..30) } else { u64::MAX },
         }
     }
 

@@ -67,13 +67,13 @@ macro_rules! marks {
 
 marks! {
     Await Crash Drain Pause Lapse StoreError FailedButLanded Fenced Unstorable HandDeath
-    Acknowledged Rewind Prompt Preview Call CallCollected
+    Acknowledged Rewind Prompt Preview Call CallCollected Checkpoint
 }
 
 impl World {
     pub(crate) fn new(seed: u64, is_traced: bool) -> Arc<Self> {
         let mut dice = Rng::with_seed(seed);
-        let (weather, lanes) = (Weather::new(&mut dice), std::array::from_fn(|_| dice.fork()));
+        let (weather, lanes) = (Weather::new(seed, &mut dice), std::array::from_fn(|_| dice.fork()));
         let trace = is_traced.then(|| vec![format!("{weather:?}")]);
         let (database, hands, processes, servers, tally) = Default::default();
         let state = State { dice, database, hands, processes, servers, is_calm: false, tally, trace, lanes };

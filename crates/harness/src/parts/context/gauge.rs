@@ -1,13 +1,14 @@
 //! How many bytes fit in the window, learnt from what the provider has counted and refused.
 
 use reinsman_protocol::{Entry, Event, Failure, ModelErrorKind};
+use serde::{Deserialize, Serialize};
 
 use crate::part::At;
 
 /// A cautious guess, used until a provider has counted.
 pub(crate) const BYTES_PER_TOKEN: u64 = 3;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Gauge {
     model: String,
     /// The weight of the last request.
