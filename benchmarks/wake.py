@@ -6,6 +6,7 @@ scripts/bench wake
 from __future__ import annotations
 
 import itertools
+import sqlite3
 import tempfile
 import time
 from contextlib import closing
@@ -36,8 +37,12 @@ def main() -> None:
         def wait_until_idle() -> None:
             wait_for(lambda: session.retrieve().status == "idle", "the turn to end")
 
-        def wake_ms() -> float:
-            product.restart()
+        def wake_ms(*, checkpoint: bool) -> float:
+            product.kill()
+            if not checkpoint:
+                with closing(sqlite3.connect(product.data / "reinsman.db")) as database, database:
+                    database.execute("DELETE FROM records WHERE kind = 'checkpoint'")
+            product.start()
             model.requests, sent = [], time.perf_counter()
             product.http.post(f"{route}/events", json={"events": [message()]}).raise_for_status()
             wait_until_idle()
@@ -47,7 +52,8 @@ def main() -> None:
         wait_for(lambda: product.http.get(f"{route}/log?from={EVENTS}").json()["data"], "a long log", 900, every=0.5)
         model.script = lambda _: say("done")
         wait_until_idle()
-        print(f"{EVENTS} events: {median(wake_ms() for _ in range(ROUNDS)):.0f} ms")
+        usual, whole = (median(wake_ms(checkpoint=kept) for _ in range(ROUNDS)) for kept in (True, False))
+        print(f"{EVENTS} events: {usual:.0f} ms from a checkpoint, {whole:.0f} ms from the log alone")
 
 
 if __name__ == "__main__":
