@@ -1,6 +1,6 @@
 //! A session with no I/O: a scripted model, a pretend sandbox, and a clock that jumps.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use reinsman_harness::{Effect, Graded, Harness, Host, Outcome, Question, Surroundings, Task};
 use reinsman_protocol::*;
@@ -151,8 +151,15 @@ impl Rig {
         self.harness = Self::woken(stored, Box::new(|_| unreachable!())).harness;
     }
 
-    pub(crate) fn send(&mut self, event: Event) -> Result<(), Refusal> {
-        let input = Input::new(event);
+    pub(crate) fn send(&mut self, mut event: Event) -> Result<(), Refusal> {
+        // No id is random, so that two runs from one seed can be compared.
+        let used = self.log.iter().map(|entry| entry.id).chain(self.queue.iter().map(|input| input.id));
+        let used = HashSet::<u128>::from_iter(used.map(|id| id.bits()));
+        let bits = (0..=u128::MAX).find(|bits| !used.contains(bits)).unwrap();
+        if let Event::UserDefineOutcome(outcome) = &mut event {
+            outcome.outcome_id = OutcomeId::from_bits(bits);
+        }
+        let input = Input { id: EventId::from_bits(bits), event };
         self.harness.summary().admits(
             self.harness.session().budget,
             &self.queue,
