@@ -1,4 +1,5 @@
-//! Load on the real server: `cargo bench -p reinsman --bench load -- [streams|idle] [SESSIONS]`.
+//! Load on the real server: `cargo bench -p reinsman --bench load -- ARGUMENTS`, which are
+//! `streams [SESSIONS [SECONDS]]` or `idle [SESSIONS]`.
 
 mod idle;
 mod model;
@@ -15,10 +16,11 @@ async fn main() -> Result<()> {
     #[expect(deprecated, reason = "the client wants a provider, though it speaks no TLS")]
     rustls::crypto::ring::default_provider().install_default().ok();
     let mut words = std::env::args().skip(1).filter(|word| word != "--bench");
-    let (name, sessions) = (words.next(), words.next().map(|count| count.parse()).transpose()?);
+    let name = words.next();
+    let mut number_or = |default| words.next().map_or(Ok(default), |word| word.parse());
     match name.as_deref() {
-        None | Some("streams") => streams::measure(sessions.unwrap_or(10_000)).await,
-        Some("idle") => idle::measure(sessions.unwrap_or(1_000_000)).await,
+        None | Some("streams") => streams::measure(number_or(10_000)?, number_or(20)?).await,
+        Some("idle") => idle::measure(number_or(1_000_000)?).await,
         Some(other) => bail!("`{other}` is neither `streams` nor `idle`"),
     }
 }

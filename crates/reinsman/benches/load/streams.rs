@@ -12,9 +12,7 @@ use tokio_util::io::StreamReader;
 
 use crate::{model, percentile, server::Server};
 
-/// The sessions start evenly over this time, and a reply lasts twice as long.
-const RAMP: Duration = Duration::from_secs(20);
-const WORDS: usize = 40;
+const WORD: Duration = Duration::from_secs(1);
 
 #[derive(Deserialize)]
 struct Event {
@@ -28,13 +26,15 @@ struct Streaming {
     most: Cell<usize>,
 }
 
-pub(crate) async fn measure(count: usize) -> Result<()> {
-    let (data, model) = (tempfile::tempdir()?, model::start(WORDS, RAMP * 2 / WORDS as u32)?);
+/// The sessions start evenly over `seconds`, and a reply lasts twice as long.
+pub(crate) async fn measure(count: usize, seconds: usize) -> Result<()> {
+    let (ramp, words) = (Duration::from_secs(seconds as u64), 2 * seconds);
+    let (data, model) = (tempfile::tempdir()?, model::start(words, WORD)?);
     let server = Server::start(data.path(), &model).await?;
     let (sessions, streaming) = (server.make_sessions(count).await?, Streaming::default());
     let clients = sessions.iter().enumerate().map(async |(index, session)| {
-        tokio::time::sleep(RAMP.mul_f64(index as f64 / count as f64)).await;
-        take_a_turn(&server, session, &streaming).await
+        tokio::time::sleep(ramp.mul_f64(index as f64 / count as f64)).await;
+        take_a_turn(&server, session, words, &streaming).await
     });
     let mut delays: Vec<f64> = FuturesUnordered::from_iter(clients).try_concat().await?;
     let [median, p99, worst] = [50, 99, 100].map(|percent| percentile(&mut delays, percent));
@@ -44,7 +44,12 @@ pub(crate) async fn measure(count: usize) -> Result<()> {
 }
 
 /// How many milliseconds each stored event took from its making, before its fsync, to here.
-async fn take_a_turn(server: &Server, session: &str, streaming: &Streaming) -> Result<Vec<f64>> {
+async fn take_a_turn(
+    server: &Server,
+    session: &str,
+    expected: usize,
+    streaming: &Streaming,
+) -> Result<Vec<f64>> {
     let stream =
         server.get(&format!("sessions/{session}/events/stream?event_deltas[]=agent.message")).await?;
     let message = json!({ "type": "user.message", "content": [{ "type": "text", "text": "Talk." }] });
@@ -65,6 +70,6 @@ async fn take_a_turn(server: &Server, session: &str, streaming: &Streaming) -> R
         }
         streaming.most.update(|most| most.max(streaming.now.get()));
     }
-    ensure!(words == WORDS, "{session} streamed {words} of {WORDS} words");
+    ensure!(words == expected, "{session} streamed {words} of {expected} words");
     Ok(delays)
 }
