@@ -55,8 +55,8 @@ def gaps_ms(turns: list[Request]) -> list[float]:
 class LongTask:
     """300 steps, each a command that prints about 1 KB."""
 
-    def __init__(self, model: Model) -> None:
-        self.model, self.memory, self.started = model, 0.0, time.perf_counter()
+    def __init__(self, model: Model, started: float) -> None:
+        self.model, self.memory, self.started = model, 0.0, started
         model.script = self.answer
 
     def answer(self, request: Request) -> Reply:
@@ -127,8 +127,8 @@ class Server:
 
 
 def serve(model: Model, root: Path, harness: dict[str, Any] | None = None) -> Figures:
-    task = LongTask(model)
     with closing(Product(model, root)) as product:
+        task = LongTask(model, product.started)
         server = Server(model, product, harness)
         server.tell(server.new_session())
         figures = task.figures()
@@ -139,7 +139,7 @@ def serve(model: Model, root: Path, harness: dict[str, Any] | None = None) -> Fi
 def command(model: Model, root: Path, *arguments: str | Path) -> Figures:
     env, work = clean_env(model, root / "home"), root / "work"
     work.mkdir()
-    task = LongTask(model)
+    task = LongTask(model, time.perf_counter())
     done = subprocess.run(arguments, cwd=work, env=env, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr[-2000:]
     return task.figures()

@@ -8,6 +8,7 @@ import re
 import signal
 import socket
 import subprocess
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -125,6 +126,7 @@ class Product:
 
     def start(self) -> None:
         command = [binary(), "serve", "--listen", f"127.0.0.1:{self.port}", "--data-dir", str(self.data), *self.flags]
+        self.started = time.perf_counter()
         with (self.root / "server.log").open("ab") as log:
             self.process = psutil.Popen(
                 command, env=self.env, cwd=self.root, stdin=subprocess.DEVNULL, stdout=log, stderr=log
