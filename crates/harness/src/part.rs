@@ -42,6 +42,11 @@ pub(crate) trait Part: Saved + Send + Sync {
         None
     }
 
+    /// How things stand. The model is told of a topic when its text is new, has changed, or has left its view.
+    fn briefings(&self, at: At<'_>) -> Vec<Briefing> {
+        Vec::new()
+    }
+
     /// A reason not to make the next request at all.
     fn stops(&self, at: At<'_>) -> Option<StopReason> {
         None
@@ -79,6 +84,12 @@ pub(crate) trait Part: Saved + Send + Sync {
     fn turn_end(&self, at: At<'_>) -> Option<Next> {
         None
     }
+}
+
+pub(crate) struct Briefing {
+    /// Such as "the git state". Once no part has the topic, the model is told that it no longer applies.
+    pub topic: String,
+    pub text: String,
 }
 
 /// A call that the model has made and that is not in the log yet.

@@ -42,7 +42,9 @@ pub(crate) fn system(at: At<'_>) -> String {
 }
 
 fn reminder(at: At<'_>) -> Option<String> {
-    let text = paragraphs(at.thread.parts().filter_map(|part| part.reminder(at)));
+    let briefings = at.thread.parts().flat_map(|part| part.briefings(at));
+    let briefings = briefings.map(|briefing| format!("{}:\n{}", briefing.topic, briefing.text));
+    let text = paragraphs(briefings.chain(at.thread.parts().filter_map(|part| part.reminder(at))));
     (!text.is_empty()).then(|| format!("<system-reminder>\n{text}\n</system-reminder>"))
 }
 

@@ -83,6 +83,7 @@ impl Models {
             companion,
             has_fast_mode: resolved.has_fast_mode(),
             has_regions: resolved.has_regions(),
+            adds_tools: false,
         };
         lock(&self.0.facts).insert(name.to_owned(), facts.clone());
         facts

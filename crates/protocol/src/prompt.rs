@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Block, Cost, Effort, Object, Serving, Speed, ToolOutput, Usage};
+use crate::{Block, Cost, Effort, Object, Serving, Speed, ThreadId, ToolOutput, Usage};
 
 /// One request. The harness guarantees that it starts and ends on the user's side, that each reply's
 /// calls are answered by the next message, that call ids are legal and unique, and that no text is blank.
@@ -22,6 +22,9 @@ pub struct Prompt {
     pub messages: Vec<Arc<Message>>,
     /// Text that changes from step to step. It goes last, after every cache point.
     pub reminder: Option<String>,
+    /// The conversation whose next request will start with this one. `None` for a one-off, which is not worth caching.
+    #[doc(hidden)]
+    pub thread: Option<ThreadId>,
     pub effort: Option<Effort>,
     /// Only the API's agents set it, so the library's own models never meet it.
     #[doc(hidden)]
@@ -50,8 +53,24 @@ impl ToolSpec {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Message {
     pub body: Body,
+    /// Set on a [`Body::User`] that is not the user's. Its text stands on its own, so a model may ignore this.
+    pub notice: Option<Notice>,
+    /// On a [`Body::Assistant`], the [`Reply::seal`] that it came with.
+    pub seal: Option<Seal>,
     #[serde(skip)]
     encoded: Mutex<Option<Encoded>>,
+}
+
+/// What the harness adds to a conversation that is under way, since it changes nothing that was sent before.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Notice {
+    /// How things stand, such as the date or the project's notes. It may quote files and models.
+    Reminder,
+    /// More of the system prompt.
+    Instruction,
+    /// More tools, which the model may call from here on. Only a provider that can add tools is given this.
+    Tools(Vec<ToolSpec>),
 }
 
 /// A dialect's name, and a message's bytes in it.
@@ -82,7 +101,11 @@ impl CallResult {
 
 impl Message {
     pub fn new(body: Body) -> Arc<Self> {
-        Arc::new(Self { body, encoded: Mutex::new(None) })
+        Self::with(body, None, None)
+    }
+
+    pub fn with(body: Body, notice: Option<Notice>, seal: Option<Seal>) -> Arc<Self> {
+        Arc::new(Self { body, notice, seal, encoded: Mutex::new(None) })
     }
 
     /// The bytes that `encode` makes of this message, remembered for as long as `dialect` stays the same.
@@ -164,6 +187,10 @@ pub struct Reply {
     pub cost: Cost,
     /// The provider's id for this reply.
     pub provider_id: Option<String>,
+    /// What the provider wants back with the reply as a whole.
+    pub seal: Option<Seal>,
+    /// The provider's word, one entry each, on earlier reasoning that it was sent and did not show the model.
+    pub dropped_reasoning: Vec<String>,
     /// The speed that it was served at, if the provider said.
     #[doc(hidden)]
     pub speed: Option<Speed>,
@@ -190,8 +217,19 @@ impl Reply {
 pub enum Finish {
     #[default]
     Complete,
+    /// Cut off at the most that a reply may have.
     MaxTokens,
+    /// Cut off because the prompt and the reply together filled the window.
+    WindowFull,
+    /// Cut off for a reason of the provider's own, such as its time limit.
+    Unfinished,
     Refusal,
+}
+
+impl Finish {
+    pub fn is_cut_off(self) -> bool {
+        matches!(self, Self::MaxTokens | Self::WindowFull | Self::Unfinished)
+    }
 }
 
 /// A preview of the part that will stand at `index` in [`Reply::parts`].
@@ -209,6 +247,10 @@ pub struct ModelError {
     pub kind: ModelErrorKind,
     pub message: String,
     pub retry_after: Option<Duration>,
+    /// The provider has said that the same request is not to be sent again.
+    pub is_final: bool,
+    /// The images and documents that were refused, counted from 0 through the whole prompt. Empty if it did not say.
+    pub refused_media: Vec<usize>,
     /// What a stream had used when it broke.
     pub usage: Usage,
     pub cost: Cost,
@@ -220,6 +262,8 @@ impl ModelError {
             kind,
             message: message.into(),
             retry_after: None,
+            is_final: false,
+            refused_media: Vec::new(),
             usage: Usage::default(),
             cost: Cost::default(),
         }
@@ -240,8 +284,14 @@ pub enum ModelErrorKind {
     },
     /// An image or a document in the prompt was refused.
     MediaRejected,
+    /// Reasoning that was sent back was refused, as when its signature is another account's.
+    ReasoningRejected,
+    /// The provider refused a call that its model had written badly.
+    MalformedCall,
     Billing,
-    /// Trying again cannot help: a bad key, an unknown model, an invalid request.
+    /// The request was refused as invalid, in words that name none of the causes above. It may be too long.
+    Invalid,
+    /// Trying again cannot help: a bad key, an unknown model, a setting that the model lacks.
     Rejected,
 }
 
@@ -256,4 +306,6 @@ pub struct ModelFacts {
     pub has_fast_mode: bool,
     /// Whether a request can name the region that serves it.
     pub has_regions: bool,
+    /// Whether it takes [`Notice::Tools`].
+    pub adds_tools: bool,
 }

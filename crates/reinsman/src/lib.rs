@@ -57,7 +57,7 @@ pub mod extend {
     pub use reinsman_model::Model;
     pub use reinsman_protocol::{
         Block, Body, Call, CallResult, Citations, Cost, Delta, Edit, Effort, Finish, Message, ModelError,
-        ModelErrorKind, Object, Part, Prompt, Reply, Seal, Source, Thinking, ToolOutput, ToolSpec,
+        ModelErrorKind, Notice, Object, Part, Prompt, Reply, Seal, Source, Thinking, ToolOutput, ToolSpec,
     };
     pub use reinsman_runtime::live::{Harness, HarnessTurn, Memory};
 

@@ -3,7 +3,7 @@
 use reinsman_protocol::Agent;
 use serde::{Deserialize, Serialize};
 
-use crate::part::{At, Part};
+use crate::part::{At, Briefing, Part};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Environment;
@@ -13,14 +13,15 @@ impl Part for Environment {
         agent.harness.environment
     }
 
-    fn reminder(&self, at: At<'_>) -> Option<String> {
+    fn briefings(&self, at: At<'_>) -> Vec<Briefing> {
         let (found, now) = (&at.inbox.surroundings, at.now.to_string());
-        let (date, directory) = (now.split('T').next()?, at.host.workdir(&at.state.session));
+        let (date, directory) =
+            (now.split('T').next().unwrap_or_default(), at.host.workdir(&at.state.session));
         let mut text =
             format!("Platform: {}. Date: {date} (UTC). Working directory: {directory}", found.platform);
         if let Some(notes) = &found.project_notes {
             text += &format!("\n\nThe project's AGENTS.md:\n{notes}");
         }
-        Some(text)
+        vec![Briefing { topic: "Your surroundings".into(), text }]
     }
 }
