@@ -1,7 +1,7 @@
-"""Downloads SmolLM2-135M-Instruct and writes it as a Q8_0 GGUF file, for tests against a real llama-server.
+"""Downloads a SmolLM2 chat model and writes it as a Q8_0 GGUF file, for tests against real servers.
 
 pip install gguf huggingface_hub numpy
-python3 make_model.py smol.gguf
+python3 make_model.py smol.gguf [--size 1.7B]
 """
 
 import argparse
@@ -15,7 +15,6 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 
-REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 QUANT = gguf.GGMLQuantizationType.Q8_0
 
 Json = dict[str, Any]
@@ -23,17 +22,20 @@ Tensor = NDArray[np.float32]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Writes a tiny chat model as a GGUF file.")
+    parser = argparse.ArgumentParser(description="Writes a small chat model as a GGUF file.")
     parser.add_argument("output", type=Path)
-    output: Path = parser.parse_args().output
+    parser.add_argument("--size", choices=["135M", "360M", "1.7B"], default="135M")
+    arguments = parser.parse_args()
+    output: Path = arguments.output
+    repository = f"HuggingFaceTB/SmolLM2-{arguments.size}-Instruct"
     output.parent.mkdir(parents=True, exist_ok=True)
     partial = output.with_name(output.name + ".part")
 
-    config = fetch_json("config.json")
+    config = fetch_json(repository, "config.json")
     writer = gguf.GGUFWriter(partial, "llama")
     add_shape(writer, config)
-    add_tokenizer(writer, config)
-    add_weights(writer, config)
+    add_tokenizer(writer, repository, config)
+    add_weights(writer, repository, config)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -41,12 +43,12 @@ def main() -> None:
     partial.replace(output)
 
 
-def fetch(name: str) -> bytes:
-    return Path(hf_hub_download(REPOSITORY, name)).read_bytes()
+def fetch(repository: str, name: str) -> bytes:
+    return Path(hf_hub_download(repository, name)).read_bytes()
 
 
-def fetch_json(name: str) -> Json:
-    document: Json = json.loads(fetch(name))
+def fetch_json(repository: str, name: str) -> Json:
+    document: Json = json.loads(fetch(repository, name))
     return document
 
 
@@ -62,8 +64,8 @@ def add_shape(writer: gguf.GGUFWriter, config: Json) -> None:
     writer.add_rope_freq_base(config["rope_theta"])
 
 
-def add_tokenizer(writer: gguf.GGUFWriter, config: Json) -> None:
-    tokenizer = fetch_json("tokenizer.json")
+def add_tokenizer(writer: gguf.GGUFWriter, repository: str, config: Json) -> None:
+    tokenizer = fetch_json(repository, "tokenizer.json")
     ids: dict[str, int] = tokenizer["model"]["vocab"]
     tokens = sorted(ids, key=ids.__getitem__)
     special = {token["content"] for token in tokenizer["added_tokens"]}
@@ -76,12 +78,12 @@ def add_tokenizer(writer: gguf.GGUFWriter, config: Json) -> None:
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(fetch_json("tokenizer_config.json")["chat_template"])
+    writer.add_chat_template(fetch_json(repository, "tokenizer_config.json")["chat_template"])
 
 
-def add_weights(writer: gguf.GGUFWriter, config: Json) -> None:
+def add_weights(writer: gguf.GGUFWriter, repository: str, config: Json) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    for source, tensor in read_safetensors(fetch("model.safetensors")):
+    for source, tensor in read_safetensors(fetch(repository, "model.safetensors")):
         name = names.get_name(source, try_suffixes=[".weight"])
         if name is None:
             raise SystemExit(f"llama.cpp has no name for the tensor {source}")
