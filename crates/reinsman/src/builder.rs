@@ -53,7 +53,7 @@ pub struct Builder {
 type Change = Box<dyn FnOnce(&mut HarnessConfig) + Send>;
 
 impl Builder {
-    /// Such as `claude-sonnet-4-5` or `ollama/qwen3`. By default, the best that the environment offers.
+    /// Such as `claude-sonnet-5-5` or `ollama/qwen3`. By default, the best that the environment offers.
     pub fn model(self, name: impl Into<String>) -> Self {
         self.config(Config::of(json!({ "model": name.into() })))
     }

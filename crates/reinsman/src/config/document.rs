@@ -20,7 +20,7 @@ pub(crate) struct Document {
     /// Where an editor finds this schema.
     #[serde(rename = "$schema")]
     schema: Option<String>,
-    /// Such as `claude-sonnet-4-5` or `ollama/qwen3`. By default, the best that the environment offers.
+    /// Such as `claude-sonnet-5-5` or `ollama/qwen3`. By default, the best that the environment offers.
     pub model: Option<String>,
     pub effort: Option<Effort>,
     /// Instructions, which extend the harness's own.

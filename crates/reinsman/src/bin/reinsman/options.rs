@@ -19,7 +19,7 @@ use crate::{settings, terminal::hint};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Agent")]
 pub(crate) struct Options {
-    /// Such as claude-sonnet-4-5 or ollama/qwen3; by default the best that the environment offers.
+    /// Such as claude-sonnet-5-5 or ollama/qwen3; by default the best that the environment offers.
     #[arg(long, short, env = "REINSMAN_MODEL")]
     model: Option<String>,
     /// How hard the model thinks.
