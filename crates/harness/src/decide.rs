@@ -12,13 +12,16 @@ use reinsman_protocol::{
 };
 
 pub use self::retry::backoff;
-pub(crate) use self::{calls::finished, guest::fail as fail_guest, limits::reached as limit_reached};
+pub(crate) use self::{
+    calls::finished, guest::fail as fail_guest, limits::reached as limit_reached, retry::give_up,
+};
 use crate::{
     Host, Inbox, Task, Wanted,
     part::At,
     parts::team,
     prompt, record,
     state::{Stage, State},
+    tell,
 };
 
 /// All that a decision may depend on.
@@ -134,6 +137,7 @@ fn next(at: At<'_>) -> Option<Next> {
     reason_to_stop(at)
         .map(Next::Stop)
         .or_else(|| look_around(at))
+        .or_else(|| tell::changes(at))
         .or_else(|| at.ask_parts(|part| part.before_model(at)))
         .or_else(|| Some(start_request(at)))
 }

@@ -21,6 +21,7 @@ mod retrieval;
 mod rewind;
 mod state;
 mod surroundings;
+mod tell;
 mod text;
 mod toolbox;
 mod transcript;

@@ -1,9 +1,10 @@
 //! The lifecycle points. Whatever the harness assumes a model needs help with is a [`Part`] hung on
 //! them, so it can be switched off and measured, and is never a branch in the loop.
 
+pub(crate) use reinsman_protocol::Briefing;
 use reinsman_protocol::{
-    Agent, Entry, Event, EventId, Failure, HarnessConfig, ModelFacts, Object, Purpose, StopReason,
-    ToolOutput, ToolSpec,
+    Agent, Entry, ErrorKind, Event, EventId, Failure, HarnessConfig, ModelFacts, Object, Purpose,
+    RetryStatus, SessionError, StopReason, ToolOutput, ToolSpec,
 };
 use serde::de::DeserializeOwned;
 
@@ -32,17 +33,13 @@ pub(crate) trait Part: Saved + Send + Sync {
         false
     }
 
-    /// Text for the system prompt. It must stay the same from step to step, or the cache goes cold.
-    fn instructions(&self, at: At<'_>) -> Option<String> {
+    /// A paragraph of the system prompt. A later change to it is added to the conversation.
+    fn instructions(&self, at: At<'_>) -> Option<Briefing> {
         None
     }
 
-    /// Text that goes after the last cache point and is never stored.
-    fn reminder(&self, at: At<'_>) -> Option<String> {
-        None
-    }
-
-    /// How things stand. The model is told of a topic when its text is new, has changed, or has left its view.
+    /// How things stand. The model is told of a topic when its text is new, has changed, or has left its view,
+    /// and once no part has the topic any more, that it no longer applies.
     fn briefings(&self, at: At<'_>) -> Vec<Briefing> {
         Vec::new()
     }
@@ -86,12 +83,6 @@ pub(crate) trait Part: Saved + Send + Sync {
     }
 }
 
-pub(crate) struct Briefing {
-    /// Such as "the git state". Once no part has the topic, the model is told that it no longer applies.
-    pub topic: String,
-    pub text: String,
-}
-
 /// A call that the model has made and that is not in the log yet.
 pub(crate) struct Proposal<'a> {
     pub id: EventId,
@@ -100,7 +91,7 @@ pub(crate) struct Proposal<'a> {
     pub input: &'a Object,
     pub offer: &'a Offer,
     /// The names of the reply's earlier calls that were not denied.
-    pub earlier: &'a [&'a str],
+    pub earlier: &'a [String],
 }
 
 pub(crate) enum Verdict {
@@ -163,6 +154,12 @@ impl<'a> At<'a> {
     pub(crate) fn aside(self, purpose: Purpose, instructions: impl Into<String>, text: String) -> Task {
         let question = Question { purpose, model: self.companion(), instructions: instructions.into(), text };
         Task::Aside { thread: self.thread.id, question: Box::new(question) }
+    }
+
+    /// Tells the client of something that does not end the turn.
+    pub(crate) fn warning(self, kind: ErrorKind, message: impl Into<String>) -> Event {
+        let error = SessionError { kind, message: message.into(), retry_status: RetryStatus::Retrying };
+        Event::SessionError { error }
     }
 
     /// Gives one of the harness's own calls its result, after `events`.

@@ -2,11 +2,12 @@
 
 mod context;
 mod contract;
+mod corrections;
 mod environment;
 mod fallback;
 mod guardrails;
 mod interventions;
-mod lazy_tools;
+pub(crate) mod lazy_tools;
 mod memory;
 mod mounts;
 mod outcomes;
@@ -25,6 +26,7 @@ pub(crate) fn all() -> Vec<Box<dyn Part>> {
     vec![
         Box::new(contract::Contract),
         Box::<pauses::Pauses>::default(),
+        Box::<corrections::Corrections>::default(),
         Box::<repetition::Repetition>::default(),
         Box::new(environment::Environment),
         Box::<mounts::Mounts>::default(),

@@ -1,25 +1,28 @@
-//! The request for a thread's next step. Its prefix is the same bytes as that of the step before.
+//! The request for a thread's next step. It starts with the whole of the one before, because all of it is in the log.
 
 use std::time::Duration;
 
-use reinsman_protocol::{Prompt, Serving};
+use reinsman_protocol::{Briefing, Frame, Prompt, Serving};
 
-use crate::part::At;
+use crate::{part::At, state::Head};
 
 pub(crate) fn build(at: At<'_>) -> Prompt {
-    let mut prompt = frame(at);
-    prompt.messages = at.thread.view.messages();
+    let mut prompt = without_messages(at);
+    let items = at.thread.told.opening.iter().chain(&at.thread.view.items);
+    prompt.messages = items.map(|item| item.message.clone()).collect();
     prompt
 }
 
-/// All but the messages.
-pub(crate) fn frame(at: At<'_>) -> Prompt {
+pub(crate) fn without_messages(at: At<'_>) -> Prompt {
     let agent = &at.thread.agent;
+    // Release 0.1 logged no frames.
+    let head = at.thread.told.head.clone().unwrap_or_else(|| Head::of(&frame(at)));
     let mut prompt = Prompt::default();
-    prompt.system = system(at).into();
-    prompt.tools = at.toolbox().specs.clone();
-    prompt.reminder = reminder(at);
+    prompt.system = head.system;
+    prompt.tools = head.tools;
+    prompt.thread = Some(at.thread.id);
     prompt.effort = agent.model.effort.map(|effort| effort.level);
+    prompt.max_output_tokens = agent.harness.reply_tokens.map(u64::from);
     prompt.serving = Serving {
         // A fallback or a subagent may have a model that cannot hurry.
         speed: agent.model.serving.speed.filter(|_| at.facts().has_fast_mode),
@@ -31,23 +34,21 @@ pub(crate) fn frame(at: At<'_>) -> Prompt {
 
 /// Roughly the bytes of the request, without building it.
 pub(crate) fn weight(at: At<'_>) -> u64 {
-    let texts = system(at).len() + reminder(at).map_or(0, |text| text.len());
-    texts as u64 + at.toolbox().weight + at.thread.view.weight
+    at.thread.told.weight() + at.thread.view.weight
 }
 
-pub(crate) fn system(at: At<'_>) -> String {
+/// The head that a prompt would have if it started now.
+pub(crate) fn frame(at: At<'_>) -> Frame {
+    Frame { instructions: instructions(at), tools: at.toolbox().specs.to_vec() }
+}
+
+/// The parts' instructions, then the agent's, then each `system.message`.
+pub(crate) fn instructions(at: At<'_>) -> Vec<Briefing> {
     let thread = at.thread;
     let ours = thread.parts().filter_map(|part| part.instructions(at));
-    paragraphs(ours.chain(thread.agent.system.clone()).chain(thread.system_messages.iter().cloned()))
-}
-
-fn reminder(at: At<'_>) -> Option<String> {
-    let briefings = at.thread.parts().flat_map(|part| part.briefings(at));
-    let briefings = briefings.map(|briefing| format!("{}:\n{}", briefing.topic, briefing.text));
-    let text = paragraphs(briefings.chain(at.thread.parts().filter_map(|part| part.reminder(at))));
-    (!text.is_empty()).then(|| format!("<system-reminder>\n{text}\n</system-reminder>"))
-}
-
-pub(crate) fn paragraphs(texts: impl Iterator<Item = String>) -> String {
-    texts.filter(|text| !text.trim().is_empty()).collect::<Vec<_>>().join("\n\n")
+    let agents = thread.agent.system.clone().map(|text| Briefing { topic: "Your instructions".into(), text });
+    let messages = (1..).zip(&thread.system_messages);
+    let added =
+        messages.map(|(number, text)| Briefing { topic: format!("Message {number}"), text: text.clone() });
+    ours.chain(agents).chain(added).filter(|instruction| !instruction.text.trim().is_empty()).collect()
 }

@@ -111,8 +111,7 @@ fn abandoned(request: EventId, is_error: bool) -> Event {
 }
 
 fn failed(request: EventId, error: &ModelError) -> Event {
-    let retry_after_ms = error.retry_after.map(|wait| u64::try_from(wait.as_millis()).unwrap_or(u64::MAX));
-    let failure = Some(Failure { kind: error.kind, message: error.to_string(), retry_after_ms });
+    let failure = Some(Failure::from(error));
     Event::ModelRequestEnd {
         model_request_start_id: request,
         is_error: true,

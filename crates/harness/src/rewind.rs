@@ -33,9 +33,12 @@ impl Harness {
         self.state.files.to_restore.as_ref()
     }
 
-    /// What the thread's model would be asked now.
-    pub fn prompt(&self, thread: ThreadId, now: Timestamp) -> Option<Prompt> {
-        Some(prompt::build(At { world: self.world(now), thread: self.state.thread(thread)? }))
+    /// What the thread's model would be asked now, and whether the log has all of that. It lacks another
+    /// harness's own words, and what release 0.1 showed of the workspace.
+    pub fn prompt(&self, thread: ThreadId) -> Option<(Prompt, bool)> {
+        let thread = self.state.thread(thread)?;
+        let is_exact = thread.told.head.is_some() && !thread.is_guest();
+        Some((prompt::build(At { world: self.world(self.state.last_at), thread }), is_exact))
     }
 
     /// What would be logged if an open call gave `output`.

@@ -6,6 +6,7 @@ mod guest;
 mod news;
 mod outcomes;
 mod thread;
+mod told;
 mod urls;
 mod view;
 mod whereabouts;
@@ -22,7 +23,8 @@ pub(crate) use self::{
     call::{OpenCall, Stage, Target},
     guest::Guest,
     thread::{Parent, Thread},
-    view::{Item, View, plain_text},
+    told::Head,
+    view::{Item, Origin, View, plain_text},
 };
 
 pub use self::whereabouts::Whereabouts;

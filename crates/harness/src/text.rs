@@ -21,6 +21,16 @@ pub(crate) fn legal_name(name: &str) -> String {
     }
 }
 
+/// The texts that are not blank, with an empty line between them.
+pub(crate) fn paragraphs<'a>(texts: impl IntoIterator<Item = &'a str>) -> String {
+    Vec::from_iter(texts.into_iter().filter(|text| !text.trim().is_empty())).join("\n\n")
+}
+
+/// Tells texts apart, and is the same in every build.
+pub(crate) fn digest(text: &str) -> String {
+    blake3::hash(text.as_bytes()).to_hex()[..16].to_owned()
+}
+
 /// The two ends of `text`, together at most `bytes` long.
 pub(crate) fn head_and_tail(text: &str, bytes: usize) -> (&str, &str) {
     let half = bytes.min(text.len()) / 2;

@@ -8,8 +8,6 @@ use crate::{builtin, extras, part::At, state::Target, text::legal_name};
 
 pub(crate) struct Toolbox {
     pub specs: Arc<[ToolSpec]>,
-    /// Roughly the bytes that `specs` take in a request.
-    pub weight: u64,
     /// Those that a part keeps out of the prompt. A call to one is still judged like any other.
     pub hidden: Vec<ToolSpec>,
     offers: HashMap<String, Offer>,
@@ -74,7 +72,7 @@ impl Toolbox {
         let is_hidden =
             |spec: &ToolSpec| at.thread.parts().any(|part| part.hides(at, &spec.name, &offers[&spec.name]));
         let (hidden, specs): (Vec<_>, Vec<_>) = specs.into_iter().partition(is_hidden);
-        Self { weight: weight(&specs), specs: specs.into(), hidden, offers }
+        Self { specs: specs.into(), hidden, offers }
     }
 
     pub(crate) fn find(&self, called_as: &str) -> Option<&Offer> {

@@ -3,7 +3,7 @@
 use reinsman_protocol::{Body, Part, SharedContext, text_of};
 
 use crate::{
-    state::{Item, View, plain_text},
+    state::{Item, Origin, View, plain_text},
     text::abridged,
 };
 
@@ -23,7 +23,8 @@ pub(crate) fn render(items: &[Item], bytes: usize) -> String {
 
 fn pieces(item: &Item, with_tools: bool) -> Vec<String> {
     match &item.message.body {
-        Body::User(content) if item.is_note => vec![format!("[note] {}", plain_text(content))],
+        Body::User(_) if item.message.notice.is_some() => Vec::new(),
+        Body::User(content) if item.origin == Origin::Note => vec![format!("[note] {}", plain_text(content))],
         Body::User(content) => vec![format!("[user] {}", plain_text(content))],
         Body::Assistant(parts) => Vec::from_iter(parts.iter().filter_map(|part| match part {
             Part::Text(text) => Some(format!("[agent] {text}")),
@@ -51,19 +52,8 @@ pub(crate) fn shared(view: &View, context: SharedContext) -> Option<String> {
 }
 
 /// What the user and the model said, without calls and results.
-pub(crate) fn talk(items: &[Item], bytes: usize) -> String {
+fn talk(items: &[Item], bytes: usize) -> String {
     abridged(&items.iter().flat_map(|item| pieces(item, false)).collect::<Vec<_>>().join("\n\n"), bytes)
-}
-
-/// The text of the model's last reply.
-pub(crate) fn last_words(view: &View) -> Option<String> {
-    let parts = view.items.iter().rev().find_map(|item| match &item.message.body {
-        Body::Assistant(parts) => Some(parts),
-        _ => None,
-    })?;
-    let texts =
-        parts.iter().filter_map(|part| if let Part::Text(text) = part { Some(text.as_str()) } else { None });
-    Some(texts.collect::<Vec<_>>().join("\n\n")).filter(|text| !text.is_empty())
 }
 
 /// The text of the user's last message.

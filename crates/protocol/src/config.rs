@@ -27,11 +27,14 @@ pub struct HarnessConfig {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
     pub limits: Limits,
+    /// The most tokens that one reply may have, in place of the model's own limit. One that reaches it is continued.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reply_tokens: Option<NonZeroU64>,
     pub retry: Retry,
     pub context: ContextConfig,
     /// Begin the system prompt with a short contract on how to work.
     pub contract: bool,
-    /// Offer `todo_write`, and show the list at each step.
+    /// Offer `todo_write`, and keep the list in view.
     pub todos: bool,
     /// Show the platform, date, directory and `AGENTS.md` at each step.
     pub environment: bool,
@@ -65,6 +68,7 @@ impl Default for HarnessConfig {
             command: None,
             env: BTreeMap::new(),
             limits: Limits::default(),
+            reply_tokens: None,
             retry: Retry::default(),
             context: ContextConfig::default(),
             contract: false,

@@ -4,11 +4,12 @@
 mod detail;
 mod entry;
 mod stored;
+mod telling;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::{detail::*, entry::*};
+pub use self::{detail::*, entry::*, telling::*};
 use crate::{
     Block, Budget, Cost, EventId, Files, HandId, Move, OutcomeDefinition, OutcomeEvaluation, OutcomeId,
     Resource, Rewind, Session, Spend, Thinking, ThreadId, Timestamp, ToolOutput, ToolSpec, Usage,
@@ -173,6 +174,8 @@ events! {
     private "web.used" WebUsed(WebUse),
     /// What the sandbox made, such as its outputs, has been collected.
     private "sandbox.settled" SandboxSettled,
+    private "prompt.framed" PromptFramed(Box<Frame>),
+    private "prompt.told" ModelTold(Box<Telling>),
     private "context.edited" ContextEdited { edit: Edit },
     private "aside.answered" AsideAnswered(Aside),
     /// An input: summarise the conversation now.
@@ -216,6 +219,16 @@ impl Event {
     }
 
     pub fn as_tool_use(&self) -> Option<&ToolUse> {
+        match self {
+            Self::AgentToolUse(call)
+            | Self::AgentCustomToolUse(call)
+            | Self::AgentMcpToolUse(call)
+            | Self::ToolCalled(call) => Some(call),
+            _ => None,
+        }
+    }
+
+    pub fn as_tool_use_mut(&mut self) -> Option<&mut ToolUse> {
         match self {
             Self::AgentToolUse(call)
             | Self::AgentCustomToolUse(call)

@@ -230,6 +230,16 @@ impl Finish {
     pub fn is_cut_off(self) -> bool {
         matches!(self, Self::MaxTokens | Self::WindowFull | Self::Unfinished)
     }
+
+    /// For a reply that is cut off, the words that follow "the reply".
+    #[doc(hidden)]
+    pub fn cut_off_cause(self) -> &'static str {
+        match self {
+            Self::MaxTokens => "reached its token limit",
+            Self::WindowFull => "filled the context window",
+            _ => "was cut off by the provider",
+        }
+    }
 }
 
 /// A preview of the part that will stand at `index` in [`Reply::parts`].
@@ -250,7 +260,7 @@ pub struct ModelError {
     /// The provider has said that the same request is not to be sent again.
     pub is_final: bool,
     /// The images and documents that were refused, counted from 0 through the whole prompt. Empty if it did not say.
-    pub refused_media: Vec<usize>,
+    pub refused_media: Box<[usize]>,
     /// What a stream had used when it broke.
     pub usage: Usage,
     pub cost: Cost,
@@ -263,7 +273,7 @@ impl ModelError {
             message: message.into(),
             retry_after: None,
             is_final: false,
-            refused_media: Vec::new(),
+            refused_media: Box::default(),
             usage: Usage::default(),
             cost: Cost::default(),
         }

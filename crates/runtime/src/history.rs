@@ -5,6 +5,7 @@ mod export;
 mod files;
 mod fork;
 mod import;
+mod prompt;
 mod rewind;
 mod turns;
 
@@ -13,7 +14,9 @@ use std::collections::{HashMap, HashSet};
 use reinsman_protocol::{Builtin, Entry, Event, EventId, Files, SessionId};
 use reinsman_store as store;
 
-pub use self::{export::Recording, files::Difference, fork::Fork, rewind::Rewound, turns::Turn};
+pub use self::{
+    export::Recording, files::Difference, fork::Fork, prompt::PastRequest, rewind::Rewound, turns::Turn,
+};
 pub(crate) use self::{
     files::{roots, unavailable},
     fork::undone_in,

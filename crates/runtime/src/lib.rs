@@ -34,7 +34,7 @@ use self::{
 pub use self::{
     effects::{Effects, Grader, Performer},
     follow::{Follower, Update},
-    history::{Difference, Extent, Fork, HistoryError, Recording, Rewound, Turn},
+    history::{Difference, Extent, Fork, HistoryError, PastRequest, Recording, Rewound, Turn},
     tasks::Previews,
 };
 

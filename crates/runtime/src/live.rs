@@ -14,7 +14,6 @@ mod node;
 mod packages;
 mod packs;
 mod performer;
-mod recall;
 mod replay;
 mod sandbox;
 mod served;

@@ -117,7 +117,8 @@ pub(crate) fn failure_name(kind: ModelErrorKind) -> &'static str {
         ModelErrorKind::TooLong { .. } => "too_long",
         ModelErrorKind::MediaRejected => "media_rejected",
         ModelErrorKind::Billing => "billing",
-        ModelErrorKind::Rejected => "rejected",
+        ModelErrorKind::MalformedCall => "malformed_call",
+        ModelErrorKind::Rejected | ModelErrorKind::Invalid | ModelErrorKind::ReasoningRejected => "rejected",
         _ => "other",
     }
 }

@@ -1,8 +1,7 @@
 //! Sees one session to its end, and tells an agent that failed from a machine that did.
 
 use reinsman_protocol::{
-    Decision, Entry, ErrorKind, Event, Input, ModelErrorKind, SessionError, Spend, Status, StopReason,
-    text_of,
+    Decision, Entry, ErrorKind, Event, Input, ModelErrorKind, Said, SessionError, Spend, Status, StopReason,
 };
 use reinsman_runtime::Update;
 use reinsman_store::{self as store, Write};
@@ -27,7 +26,7 @@ pub(super) enum Ending {
 /// What the log has shown so far.
 #[derive(Default)]
 struct Signs {
-    said: Vec<String>,
+    said: Said,
     idle: Option<StopReason>,
     has_reply: bool,
     /// Why the last request failed, if it did.
@@ -95,10 +94,11 @@ impl Evaluation {
 
 impl Signs {
     fn read(&mut self, entry: &Entry, is_primary: bool) {
+        if is_primary {
+            self.said.read(&entry.event);
+        }
         match &entry.event {
             Event::SessionIdle(stop) => self.idle = Some(stop.stop_reason.clone()),
-            Event::ModelRequestStart { .. } if is_primary => self.said.clear(),
-            Event::AgentMessage { content } if is_primary => self.said.push(text_of(content)),
             Event::ModelRequestEnd { raw, .. } if raw.finish.is_some() || raw.failure.is_some() => {
                 self.has_reply |= raw.finish.is_some();
                 self.failure = raw.failure.clone().map(|failure| (failure.kind, failure.message));
@@ -127,10 +127,11 @@ impl Signs {
         }
     }
 
-    /// Overflowing the window is the agent's own failure: preventing it is what a part of the harness is for.
+    /// Overflowing the window, or writing a call badly, is the agent's own failure and no outage.
     fn outage(&self) -> Option<Ending> {
         let (kind, message) = self.failure.as_ref()?;
-        (!matches!(kind, ModelErrorKind::TooLong { .. })).then(|| Ending::Broken(message.clone()))
+        (!matches!(kind, ModelErrorKind::TooLong { .. } | ModelErrorKind::MalformedCall))
+            .then(|| Ending::Broken(message.clone()))
     }
 
     fn ending(mut self, stop: Option<StopReason>) -> Ending {
@@ -149,6 +150,6 @@ impl Signs {
             Some(StopReason::Refusal) => Some("the model refused".into()),
             _ => None,
         };
-        Ending::Worked { answer: self.said.join("\n"), stopped }
+        Ending::Worked { answer: self.said.answer().to_owned(), stopped }
     }
 }

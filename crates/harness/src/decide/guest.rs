@@ -2,17 +2,18 @@
 
 use reinsman_protocol::{
     Block, Body, Call, ErrorKind, Event, EventId, Finish, HandId, Limit, Part, Permission, Prompt, Reply,
-    RetryStatus, SessionError, StopReason, ToolOutput,
+    StopReason, ToolOutput,
 };
 
 use super::{
     Draft, Next, finished, inputs, limits, look_around, reason_to_stop, reply, retry, run_calls,
-    start_request, stop,
+    start_request,
 };
 use crate::{
     Heard, Runner, Task, Word,
     part::At,
     state::{OpenCall, Stage, Target},
+    tell,
 };
 
 /// A guest that dies as soon as it starts would otherwise be started for ever.
@@ -49,11 +50,18 @@ pub(super) fn next(at: At<'_>) -> Option<Next> {
     look_around(at).or_else(|| {
         Some(match (at.state.sandbox.hand, guest.turn, at.inbox.guest.unanswered()) {
             (None, ..) => Next::Wait(vec![Task::Provision]),
-            (Some(hand), None, _) => once_snapshotted(at, at.log([Event::GuestStarted { hand }])),
+            (Some(hand), None, _) => {
+                brief(at).unwrap_or_else(|| once_snapshotted(at, at.log([Event::GuestStarted { hand }])))
+            }
             (Some(hand), Some(_), Some(heard)) => answer(at, heard, hand),
             (Some(_), Some(_), None) => Next::Wait(vec![Task::Hear]),
         })
     })
+}
+
+/// A program's prompt is its own, so it can be told what has changed only with a turn's message.
+fn brief(at: At<'_>) -> Option<Next> {
+    at.config().kind.is_program().then(|| tell::changes(at))?
 }
 
 fn answer(at: At<'_>, heard: &Heard, hand: HandId) -> Next {
@@ -70,6 +78,10 @@ fn answer(at: At<'_>, heard: &Heard, hand: HandId) -> Next {
         }
         Word::Said(_) | Word::Result(..) => Next::Log(fail(at, "harness: it spoke out of turn".into())),
         Word::Save(text) => log(Event::GuestSaved { text: text.clone() }),
+        Word::Done if guest.last_finish.is_cut_off() => Next::Log(fail(
+            at,
+            format!("harness: it stopped short: its last reply {}", guest.last_finish.cut_off_cause()),
+        )),
         Word::Done => log(Event::GuestEnded { lost: false }),
         Word::Lost if guest.losses < MAX_LOSSES => log(Event::GuestEnded { lost: true }),
         Word::Lost => Next::Log(fail(at, "harness: it was killed or lost its sandbox at every start".into())),
@@ -158,11 +170,7 @@ fn judge(at: At<'_>, word: EventId, call: &Call, runner: Runner) -> Next {
 
 /// Ends the turn with an error.
 pub(crate) fn fail(at: At<'_>, message: String) -> Vec<Draft> {
-    let error = SessionError { kind: ErrorKind::UnknownError, message, retry_status: RetryStatus::Exhausted };
-    [at.draft(Event::SessionError { error })]
-        .into_iter()
-        .chain(stop(at, StopReason::RetriesExhausted))
-        .collect()
+    retry::give_up(at, ErrorKind::UnknownError, message)
 }
 
 /// The queue is emptied before a pause, so that an idle session has nothing left to do.

@@ -10,7 +10,7 @@ use crate::{
     Task, extras,
     guest::tools as guests,
     part::{At, Proposal, Verdict},
-    parts::team,
+    parts::{lazy_tools, team},
     state::Target,
     text::abridged,
 };
@@ -27,20 +27,27 @@ pub(super) fn record(at: At<'_>, request: EventId, reply: &Reply) -> Next {
                 Event::AgentMessage { content: vec![Block::text(text)] }
             }
             Part::Thinking(thinking) => Event::AgentThinking { raw: thinking.clone() },
-            Part::Call(call) => match announce(at, id, call, reply.finish, &passed) {
-                Ok(event) => event,
-                Err(task) => {
-                    pending.push(task);
-                    continue;
+            Part::Call(made) => {
+                let dispatched = lazy_tools::dispatched(at, made);
+                let call = dispatched.as_ref().unwrap_or(made);
+                let mut event = match announce(at, id, call, reply.finish, &passed) {
+                    Ok(event) => event,
+                    Err(task) => {
+                        pending.push(task);
+                        continue;
+                    }
+                };
+                let tool = event.as_tool_use_mut().expect("a call is announced as a tool's use");
+                tool.raw.called_through = dispatched.is_some().then(|| made.name.clone());
+                if tool.evaluated_permission != Permission::Deny {
+                    passed.push(
+                        if tool.raw.by_guest { guests::our_name(&call.name) } else { &call.name }.to_owned(),
+                    );
                 }
-            },
+                event
+            }
             _ => continue,
         };
-        if let (Part::Call(call), Some(tool)) = (part, event.as_tool_use())
-            && tool.evaluated_permission != Permission::Deny
-        {
-            passed.push(if tool.raw.by_guest { guests::our_name(&call.name) } else { &call.name });
-        }
         drafts.push(Draft { id: Some(id), ..at.draft(event) });
     }
     if !pending.is_empty() {
@@ -57,6 +64,8 @@ pub(super) fn record(at: At<'_>, request: EventId, reply: &Reply) -> Next {
             failure: None,
             speed,
             provider_id: reply.provider_id.clone(),
+            seal: reply.seal.clone(),
+            dropped_reasoning: reply.dropped_reasoning.clone(),
         },
     }));
     Next::Log(drafts)
@@ -68,7 +77,7 @@ pub(super) fn announce(
     id: EventId,
     call: &Call,
     finish: Finish,
-    earlier: &[&str],
+    earlier: &[String],
 ) -> Result<Event, Task> {
     let mut tool = ToolUse {
         name: call.name.clone(),
@@ -133,8 +142,8 @@ pub(super) fn announce(
 
 fn flaw(call: &Call, finish: Finish, earlier: usize) -> Option<String> {
     let why = match (&call.malformed, finish) {
-        (Some(_), Finish::MaxTokens) => {
-            "the reply reached its token limit in the middle of it. Do it in smaller pieces".into()
+        (Some(_), finish) if finish.is_cut_off() => {
+            format!("the reply {} in the middle of it. Do it in smaller pieces", finish.cut_off_cause())
         }
         (Some(raw), _) => format!("its arguments are not a JSON object: {}", abridged(raw, 400)),
         (None, Finish::Refusal) => "the reply ended in a refusal".into(),

@@ -10,7 +10,6 @@ use crate::{
     part::At,
     prompt,
     state::{Stage, Target},
-    transcript,
 };
 
 pub(crate) fn of(world: World<'_>, task: &Task) -> Effect {
@@ -48,7 +47,7 @@ pub(crate) fn of(world: World<'_>, task: &Task) -> Effect {
             let open = world.state.outcomes.open.as_ref().expect("only an open outcome is graded");
             let OutcomeDefinition { description, rubric, .. } = open.definition.clone();
             let primary = at(world.state.primary().id);
-            let (answer, model) = (transcript::last_words(&primary.thread.view), primary.model().to_owned());
+            let (answer, model) = (primary.thread.said.last_words(), primary.model().to_owned());
             Effect::Grade(Grading { evaluation, description, rubric: rubric.text().into(), answer, model })
         }
         Task::Survey => Effect::Survey(Wanted::by(world.state)),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use reinsman_protocol::{Block, Body};
 
 use super::Opening;
-use crate::{part::At, prompt, state::Item, transcript};
+use crate::{part::At, prompt, state::Item, text::paragraphs, transcript};
 
 const MISSED_BYTES: usize = 40_000;
 const EARLIER_BYTES: usize = 200_000;
@@ -36,7 +36,7 @@ pub(crate) fn of(at: At<'_>) -> Opening {
         message,
         earlier: record.map(|record| retold("This is the conversation so far", &record)),
         saved: guest.saved.clone(),
-        instructions: prompt::system(at),
+        instructions: paragraphs(prompt::instructions(at).iter().map(|it| it.text.as_str())),
         tools: at.toolbox().specs.clone(),
     }
 }

@@ -3,12 +3,14 @@
 mod gauge;
 mod shrink;
 
-use reinsman_protocol::{Agent, Edit, Entry, Event, Failure, ModelErrorKind, Purpose, Strategy, ToolSpec};
+use reinsman_protocol::{
+    Agent, Edit, Entry, ErrorKind, Event, Failure, ModelErrorKind, Purpose, Strategy, ToolSpec,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use self::gauge::Gauge;
 pub(super) use self::gauge::{BYTES_PER_TOKEN, window};
+use self::{gauge::Gauge, shrink::Room};
 use crate::{
     Retrieval, Task,
     builtin::tool_spec,
@@ -42,7 +44,9 @@ impl Part for Context {
             Event::AsideAnswered(aside) if let Purpose::Summary { before } = aside.purpose => {
                 self.summary = Some((before, aside.answer.clone()));
             }
-            Event::ContextEdited { edit: Edit::Drop { .. } } => (self.summary, self.is_asked) = (None, false),
+            Event::ContextEdited { edit } if edit.drops_messages() => {
+                (self.summary, self.is_asked) = (None, false)
+            }
             Event::ThreadIdle { stop, .. } if !stop.stop_reason.is_pause() => {
                 (self.summary, self.is_asked) = (None, false)
             }
@@ -79,23 +83,31 @@ impl Part for Context {
     }
 
     fn before_model(&self, at: At<'_>) -> Option<Next> {
-        offload(at).or_else(|| self.turn_end(at)).or_else(|| {
-            let room = self.room(at);
-            (at.thread.view.weight > room).then(|| shrink::to(at, room))?
+        self.warn_of_cutting(at).or_else(|| offload(at)).or_else(|| self.turn_end(at)).or_else(|| match self
+            .room_if_outgrown(at)
+        {
+            Some(room) => shrink::to(at, room),
+            None => shrink::condense(at, self.worth_condensing(at)?),
         })
     }
 
     fn model_failed(&self, at: At<'_>, failure: &Failure) -> Option<Next> {
-        matches!(failure.kind, ModelErrorKind::TooLong { .. }).then(|| {
+        let may_be_too_long =
+            matches!(failure.kind, ModelErrorKind::TooLong { .. }) || self.gauge.is_suspicious();
+        may_be_too_long.then(|| {
             // Whatever the gauge says, the view was too large.
-            self.turn_end(at).or_else(|| shrink::to(at, self.room(at).min(at.thread.view.weight * 3 / 4)))
+            let mut room = self.room(at);
+            room.bytes = room.bytes.min(at.thread.view.weight * 3 / 4);
+            self.turn_end(at).or_else(|| shrink::to(at, room))
         })?
     }
 
     fn turn_end(&self, at: At<'_>) -> Option<Next> {
         match &self.summary {
             Some((before, summary)) => {
-                Some(shrink::replace(at, *before, summary.as_deref().ok(), self.room(at)))
+                let is_forced =
+                    self.is_asked || self.gauge.was_refused() || self.room_if_outgrown(at).is_some();
+                Some(shrink::replace(at, *before, summary, self.room(at), is_forced))
             }
             None if self.is_asked => shrink::summarise(at, at.state.length),
             None => None,
@@ -105,9 +117,39 @@ impl Part for Context {
 
 impl Context {
     /// What the view may weigh, beside the system prompt and the tools.
-    fn room(&self, at: At<'_>) -> u64 {
-        let (limit, overhead) = (self.gauge.limit(at), prompt::weight(at) - at.thread.view.weight);
-        limit.saturating_sub(overhead).max(limit / 4)
+    fn room(&self, at: At<'_>) -> Room {
+        let beside_head = |limit: u64| limit.saturating_sub(at.thread.told.weight()).max(limit / 4);
+        let usual = beside_head(self.gauge.limit(at, at.config().context.compact_at));
+        let task = at.thread.view.task_weight();
+        // Until the provider says so, only a guess says that the user's words do not fit, unless none could.
+        let may_cut_task = self.gauge.was_refused() || task > self.gauge.most_bytes(at);
+        if may_cut_task {
+            return Room { bytes: usual, task, may_cut_task };
+        }
+        let beside_task = beside_head(self.gauge.limit(at, 1.0)).saturating_sub(task);
+        Room { bytes: usual.max(task + beside_task / 2), task, may_cut_task }
+    }
+
+    fn room_if_outgrown(&self, at: At<'_>) -> Option<Room> {
+        // Weighing the task means a walk through the view, which most steps can do without.
+        let may_be = prompt::weight(at) > self.gauge.limit(at, at.config().context.compact_at);
+        may_be.then(|| self.room(at)).filter(|room| at.thread.view.weight > room.bytes)
+    }
+
+    /// The weight past which it is cheaper to summarise the agent's own work than to carry it, if that has more.
+    fn worth_condensing(&self, at: At<'_>) -> Option<u64> {
+        let (context, view) = (at.config().context, &at.thread.view);
+        let limit = self.gauge.bytes_of(context.condense_tokens.get());
+        (context.strategy == Strategy::Auto && view.weight - view.users_weight > limit).then_some(limit)
+    }
+
+    fn warn_of_cutting(&self, at: At<'_>) -> Option<Next> {
+        let (model, tokens) = (at.model(), self.gauge.untold_cutting()?);
+        let message = format!(
+            "model: {model} counted no more tokens in a longer prompt, so its server seems to cut prompts at about \
+             {tokens}. They will be kept below that; give the server a larger window if you can"
+        );
+        Some(at.log([at.warning(ErrorKind::ModelRequestFailedError, message)]))
     }
 }
 
@@ -119,8 +161,6 @@ fn offload_bytes(at: At<'_>) -> u64 {
 /// A large result is cut before the model first sees it, so the cached prefix never holds it.
 fn offload(at: At<'_>) -> Option<Next> {
     let edit = Edit::Shorten { before: at.state.length, keep_bytes: offload_bytes(at), everything: false };
-    let mut unseen = at.thread.view.items.iter().rev().take_while(|item| !item.is_reply());
-    let is_due =
-        at.config().context.strategy == Strategy::Auto && unseen.any(|item| item.edited(&edit).is_some());
+    let is_due = at.config().context.strategy == Strategy::Auto && at.thread.view.news_is_changed_by(&edit);
     is_due.then(|| at.log([Event::ContextEdited { edit }]))
 }

@@ -3,7 +3,7 @@
 use reinsman_protocol::Agent;
 use serde::{Deserialize, Serialize};
 
-use crate::part::{At, Part};
+use crate::part::{At, Briefing, Part};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Contract;
@@ -22,7 +22,7 @@ impl Part for Contract {
         agent.harness.contract
     }
 
-    fn instructions(&self, _: At<'_>) -> Option<String> {
-        Some(CONTRACT.into())
+    fn instructions(&self, _: At<'_>) -> Option<Briefing> {
+        Some(Briefing { topic: "How to work".into(), text: CONTRACT.into() })
     }
 }

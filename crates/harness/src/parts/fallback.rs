@@ -1,6 +1,6 @@
 //! Hands the turn to the next model when one cannot be reached.
 
-use reinsman_protocol::{Agent, ErrorKind, Event, Failure, RetryStatus, SessionError};
+use reinsman_protocol::{Agent, ErrorKind, Event, Failure};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -18,18 +18,16 @@ impl Part for Fallback {
     }
 
     fn model_failed(&self, at: At<'_>, failure: &Failure) -> Option<Next> {
-        if backoff(at.config().retry, at.thread.retry.failures, failure.kind, None, 0).is_some() {
+        if backoff(at.config().retry, at.thread.retry.failures, failure, 0).is_some() {
             return None;
         }
         let models = &at.config().fallback_models;
         let tried =
             at.thread.stand_in.as_ref().and_then(|current| models.iter().rposition(|model| model == current));
         let model = models.get(tried.map_or(0, |index| index + 1))?.clone();
-        let error = SessionError {
-            kind: ErrorKind::ModelRequestFailedError,
-            message: format!("{}; going on with {model}", failure.message),
-            retry_status: RetryStatus::Retrying,
-        };
-        Some(at.log([Event::SessionError { error }, Event::ModelSwitched { model }]))
+        let message = format!("{}; going on with {model}", failure.message);
+        Some(
+            at.log([at.warning(ErrorKind::ModelRequestFailedError, message), Event::ModelSwitched { model }]),
+        )
     }
 }

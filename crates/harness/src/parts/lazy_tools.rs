@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use reinsman_protocol::{Agent, Entry, Event, ToolOutput, ToolSpec};
+use reinsman_protocol::{Agent, Call, Entry, Event, ToolOutput, ToolSpec};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::context::{BYTES_PER_TOKEN, window};
 use crate::{
@@ -17,6 +17,8 @@ use crate::{
 };
 
 pub(super) const TOOL: &str = "load_tools";
+/// Calls a loaded tool where the provider cannot add one, since a longer list of tools would be another prompt.
+const DISPATCH: &str = "call_tool";
 const MOST_AT_ONCE: usize = 8;
 
 /// The names of those that have been loaded.
@@ -69,10 +71,26 @@ impl Part for LazyTools {
             "Finds tools by their names or by words for what they do, and makes them ready to call. By server:{}",
             index.collect::<String>()
         );
-        vec![tool_spec(TOOL, &description, json!({ "query": { "type": "string" } }), &["query"])]
+        let mut tools =
+            vec![tool_spec(TOOL, &description, json!({ "query": { "type": "string" } }), &["query"])];
+        if !at.facts().adds_tools {
+            let input = json!({ "type": "object", "additionalProperties": true });
+            let properties = json!({ "name": { "type": "string" }, "input": input });
+            tools.push(tool_spec(
+                DISPATCH,
+                "Calls a tool that load_tools has made ready.",
+                properties,
+                &["name", "input"],
+            ));
+        }
+        tools
     }
 
     fn run_tool(&self, at: At<'_>, call: &OpenCall) -> Option<Next> {
+        if call.tool.name == DISPATCH {
+            let why = "harness: give `name`, a tool that load_tools has found, and `input`, an object; and no more.";
+            return Some(at.answer(call, [], ToolOutput::error(why)));
+        }
         (call.tool.name == TOOL).then(|| {
             at.with_input(call, |Input { query }| {
                 let names = best_matches(at, &query.to_lowercase());
@@ -84,6 +102,33 @@ impl Part for LazyTools {
             })
         })
     }
+}
+
+/// Whether the model can reach this tool through [`DISPATCH`].
+pub(crate) fn can_dispatch(at: At<'_>, name: &str) -> bool {
+    let target = |name| at.toolbox().find(name).map(|offer| &offer.target);
+    matches!((target(DISPATCH), target(name)), (Some(Target::Part), Some(Target::Mcp { .. })))
+}
+
+/// What the model is told of tools that it reaches that way.
+pub(crate) fn describe(tools: &[ToolSpec]) -> String {
+    let lines = tools.iter().map(|tool| format!("\n{}", json!(tool)));
+    format!("Call these tools through {DISPATCH}:{}", lines.collect::<String>())
+}
+
+/// The call that a well-formed call to [`DISPATCH`] stands for. It is judged and logged as if made directly.
+pub(crate) fn dispatched(at: At<'_>, call: &Call) -> Option<Call> {
+    if call.name != DISPATCH || call.input.keys().any(|key| key != "name" && key != "input") {
+        return None;
+    }
+    let name = call.input.get("name")?.as_str().filter(|name| can_dispatch(at, name))?;
+    let input = match call.input.get("input").unwrap_or(&Value::Null) {
+        Value::Object(input) => input.clone(),
+        Value::String(json) => serde_json::from_str(json).ok()?,
+        Value::Null => Default::default(),
+        _ => return None,
+    };
+    Some(Call::new(&call.id, name, input).with_seal(call.seal.clone()))
 }
 
 fn best_matches(at: At<'_>, query: &str) -> Vec<String> {

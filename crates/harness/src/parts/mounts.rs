@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     extras,
-    part::{At, Part},
+    part::{At, Briefing, Part},
     state::OpenCall,
     text::abridged,
 };
@@ -41,7 +41,7 @@ impl Part for Mounts {
         }
     }
 
-    fn instructions(&self, at: At<'_>) -> Option<String> {
+    fn instructions(&self, at: At<'_>) -> Option<Briefing> {
         let mut resources = Vec::from_iter(&at.state.session.resources);
         // Files come last, since there may be too many to name.
         resources.sort_by_key(|resource| matches!(resource.source, ResourceSource::File { .. }));
@@ -52,7 +52,8 @@ impl Part for Mounts {
         }
         let sections =
             (!lines.is_empty()).then_some(text).into_iter().chain(extras::describe(&at.state.session));
-        sections.reduce(|first, second| format!("{first}\n\n{second}"))
+        let text = sections.reduce(|first, second| format!("{first}\n\n{second}"))?;
+        Some(Briefing { topic: "What is mounted".into(), text })
     }
 }
 

@@ -5,10 +5,14 @@ use std::{
     hash::{DefaultHasher, Hash, Hasher},
 };
 
-use reinsman_protocol::{Agent, Entry, Event, Limit, StopReason};
+use reinsman_protocol::{Agent, Entry, Event, Limit, Nudge, StopReason, Subject};
 use serde::{Deserialize, Serialize};
 
-use crate::part::{At, Part};
+use crate::{
+    decide::Next,
+    part::{At, Part, Proposal, Verdict},
+    tell,
+};
 
 /// How far back a step counts as seen before, and so the longest circle that is noticed.
 const MEMORY: usize = 8;
@@ -16,12 +20,16 @@ const MEMORY: usize = 8;
 const NUDGE_AT: u32 = 2;
 const STOP_AT: u32 = 7;
 
+const NUDGE: &str = "You are repeating calls that keep giving the same result. Try another way, or stop and say what is in the way.";
+
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Repetition {
     /// The fingerprint of the step under way. It is a sum, since results come in any order.
     step: Option<u64>,
     seen: VecDeque<u64>,
     streak: u32,
+    /// Once is enough for a streak, since the nudge stays in view.
+    is_nudged: bool,
 }
 
 impl Repetition {
@@ -50,21 +58,32 @@ impl Part for Repetition {
             Event::UserMessage { .. } | Event::ThreadMessageReceived { .. } => *self = Self::default(),
             Event::ModelRequestStart { .. } => {
                 self.streak = self.streak();
+                self.is_nudged &= self.streak > 0;
                 self.seen.extend(self.step.take());
                 self.seen.drain(..self.seen.len().saturating_sub(MEMORY));
             }
+            Event::ModelTold(told) if told.about == (Subject::Nudge { cause: Nudge::Repetition }) => {
+                self.is_nudged = true;
+            }
             event if let Some(call) = event.as_tool_use() => self.add((&call.name, &call.input)),
             event if let Some((_, output)) = event.as_result() => {
-                self.add(Vec::from_iter(output.content.iter().map(|block| block.as_text())));
+                let texts = output.content.iter().map(|block| block.as_text());
+                self.add(Vec::from_iter(texts.filter(|text| !text.is_some_and(|text| text.contains(NUDGE)))));
             }
             _ => {}
         }
     }
 
-    fn reminder(&self, _: At<'_>) -> Option<String> {
-        let nudge = "You are repeating calls that keep giving the same result. Try another way, or stop and say what \
-                     is in the way.";
-        (self.streak() >= NUDGE_AT).then(|| nudge.into())
+    fn before_model(&self, at: At<'_>) -> Option<Next> {
+        (self.streak() >= NUDGE_AT && !self.is_nudged)
+            .then(|| at.log([tell::nudge(Nudge::Repetition, NUDGE)]))
+    }
+
+    /// Nothing can be added to another harness's turn but by way of a result.
+    fn before_tool(&self, at: At<'_>, _: &Proposal<'_>) -> Vec<Verdict> {
+        Vec::from_iter(
+            (at.thread.is_guest() && self.streak >= NUDGE_AT).then(|| Verdict::Guide(NUDGE.into())),
+        )
     }
 
     fn stops(&self, _: At<'_>) -> Option<StopReason> {

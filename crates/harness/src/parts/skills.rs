@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     SkillCard,
-    part::{At, Part},
+    part::{At, Briefing, Part},
 };
 
 #[derive(Serialize, Deserialize)]
@@ -17,7 +17,7 @@ impl Part for Skills {
         true
     }
 
-    fn instructions(&self, at: At<'_>) -> Option<String> {
+    fn instructions(&self, at: At<'_>) -> Option<Briefing> {
         let agent = &at.thread.agent;
         let is_ours = |card: &&SkillCard| match &card.skill_id {
             Some(id) => agent.skills.iter().any(|skill| skill.skill_id == *id),
@@ -29,6 +29,7 @@ impl Part for Skills {
         );
         let intro =
             "Skills are instructions for particular jobs. When one fits the task, read its file first.";
-        (!lines.is_empty()).then(|| format!("{intro}\n{}", lines.join("\n")))
+        (!lines.is_empty())
+            .then(|| Briefing { topic: "Your skills".into(), text: format!("{intro}\n{}", lines.join("\n")) })
     }
 }

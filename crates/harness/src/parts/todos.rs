@@ -1,6 +1,6 @@
-//! A plan that the model keeps, shown to it at each step.
+//! A plan that the model keeps. It is shown with each change, and again once that has left the view.
 
-use reinsman_protocol::{Agent, Entry, Event, Todo, TodoStatus, ToolOutput, ToolSpec};
+use reinsman_protocol::{Agent, Edit, Entry, Event, Nudge, Subject, Todo, TodoStatus, ToolOutput, ToolSpec};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -9,13 +9,19 @@ use crate::{
     decide::Next,
     part::{At, Part},
     state::OpenCall,
+    tell,
 };
 
 pub(super) const TOOL: &str = "todo_write";
 const MAX_BYTES: usize = 8_000;
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Todos(Vec<Todo>);
+pub(super) struct Todos {
+    list: Vec<Todo>,
+    /// Where the model was last shown the list.
+    shown_at: u64,
+    has_left_view: bool,
+}
 
 #[derive(Deserialize)]
 struct Input {
@@ -28,9 +34,15 @@ impl Part for Todos {
     }
 
     fn observe(&mut self, entry: &Entry) {
-        if let Event::TodosWritten { todos } = &entry.event {
-            self.0.clone_from(todos);
+        match &entry.event {
+            Event::TodosWritten { todos } => self.list.clone_from(todos),
+            Event::ModelTold(told) if told.about == (Subject::Nudge { cause: Nudge::Todos }) => {}
+            Event::ContextEdited { edit: Edit::Drop { before, .. } | Edit::Condense { before, .. } } => {
+                return self.has_left_view |= self.shown_at < *before;
+            }
+            _ => return,
         }
+        (self.shown_at, self.has_left_view) = (entry.position, false);
     }
 
     fn tools(&self, _: At<'_>) -> Vec<ToolSpec> {
@@ -40,25 +52,26 @@ impl Part for Todos {
             "properties": { "content": { "type": "string" }, "status": status },
             "required": ["content", "status"],
         });
-        let description =
-            "Replaces your list of things to do, which you see at each step. For tasks of several steps.";
+        let description = "Replaces your list of things to do. For tasks of several steps.";
         vec![tool_spec(TOOL, description, json!({ "todos": { "type": "array", "items": todo } }), &["todos"])]
     }
 
     fn run_tool(&self, at: At<'_>, call: &OpenCall) -> Option<Next> {
         (call.tool.name == TOOL).then(|| {
-            at.with_input(call, |Input { todos }| match render(&todos).len() {
-                ..=MAX_BYTES => {
-                    Ok(at.answer(call, [Event::TodosWritten { todos }], ToolOutput::text("Saved.")))
+            at.with_input(call, |Input { todos }| match render(&todos) {
+                list if list.len() > MAX_BYTES => Err(format!("the list may take at most {MAX_BYTES} bytes")),
+                list => {
+                    let output = ToolOutput::text(format!("Saved.\n{list}"));
+                    Ok(at.answer(call, [Event::TodosWritten { todos }], output))
                 }
-                _ => Err(format!("the list may take at most {MAX_BYTES} bytes")),
             })
         })
     }
 
-    fn reminder(&self, _: At<'_>) -> Option<String> {
-        let is_open = self.0.iter().any(|todo| todo.status != TodoStatus::Completed);
-        is_open.then(|| format!("Your todo list:\n{}", render(&self.0)))
+    fn before_model(&self, at: At<'_>) -> Option<Next> {
+        let is_due = self.has_left_view && self.list.iter().any(|todo| todo.status != TodoStatus::Completed);
+        is_due
+            .then(|| at.log([tell::nudge(Nudge::Todos, &format!("Your todo list:\n{}", render(&self.list)))]))
     }
 }
 

@@ -1,7 +1,7 @@
 //! A tool call, from the reply that made it until the model has been given its result.
 
 use reinsman_protocol::{
-    Awaited, Builtin, Call, Decision, Entry, Event, EventId, HandId, Permission, ToolOutput, ToolUse,
+    Awaited, Builtin, Call, Decision, Entry, Event, EventId, HandId, Object, Permission, ToolOutput, ToolUse,
 };
 use serde::{Deserialize, Serialize};
 
@@ -91,8 +91,17 @@ impl OpenCall {
 
     /// The call as the model is shown it.
     pub(super) fn as_made(&self) -> Call {
-        Call::new(self.shown_id.clone(), legal_name(self.called_as()), self.tool.input.clone())
-            .with_seal(self.tool.raw.seal.clone())
+        let mut input = self.tool.input.clone();
+        if self.tool.raw.called_through.is_some() {
+            input =
+                Object::from_iter([("name".into(), self.called_as().into()), ("input".into(), input.into())]);
+        }
+        Call::new(self.shown_id.clone(), self.shown_name(), input).with_seal(self.tool.raw.seal.clone())
+    }
+
+    /// The name that the call and its result have in the prompt.
+    pub(super) fn shown_name(&self) -> String {
+        legal_name(self.tool.raw.called_through.as_deref().unwrap_or(self.called_as()))
     }
 
     pub(super) fn confirm(&mut self, decision: Decision, message: Option<&str>) {

@@ -3,7 +3,8 @@
 use std::{collections::HashMap, sync::Arc};
 
 use reinsman_protocol::{
-    Call, Entry, Event, EventId, HarnessConfig, HarnessKind, Message, Part, Reply, ToolOutput,
+    Call, Entry, Event, EventId, Finish, HarnessConfig, HarnessKind, Message, ModelErrorKind, Part, Reply,
+    Seal, ToolOutput,
 };
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +36,10 @@ pub(crate) struct Guest {
     pub calls: HashMap<String, Call>,
     /// By id, the results that the model must get in place of the guest's.
     pub outputs: HashMap<String, ToolOutput>,
+    /// The seals of whole replies, by the id of each one's first call.
+    pub seals: HashMap<String, Seal>,
+    /// How the last step of its turn ended.
+    pub last_finish: Finish,
 }
 
 impl Guest {
@@ -42,6 +47,7 @@ impl Guest {
         match &entry.event {
             Event::GuestStarted { .. } => {
                 (self.turn, self.is_owed, self.told) = (Some(entry.id), false, self.news.len());
+                self.last_finish = Finish::Complete;
             }
             Event::GuestSaved { text } => self.saved += text,
             Event::GuestAnswered => (self.is_due, self.losses) = (false, 0),
@@ -60,6 +66,12 @@ impl Guest {
             }
             // What an ACP agent saves is the name of a record of its own, which no rewind takes back.
             Event::Rewound(_) if config.kind == HarnessKind::Acp => self.saved.clear(),
+            Event::ModelRequestEnd { raw, .. }
+                if raw.failure.as_ref().is_some_and(|it| it.kind == ModelErrorKind::ReasoningRejected) =>
+            {
+                self.seals.clear();
+                self.calls.values_mut().for_each(|call| call.seal = None);
+            }
             _ => {}
         }
     }
@@ -71,7 +83,11 @@ impl Guest {
 
     /// Keeps a reply back, if it makes calls, until they have been dealt with.
     pub(super) fn hold(&mut self, step: Reply, is_models: bool) {
-        if step.parts.iter().any(|part| matches!(part, Part::Call(_))) {
+        if is_models && !step.parts.is_empty() {
+            self.last_finish = step.finish;
+        }
+        if let Some(call) = first_call(&step.parts) {
+            self.seals.extend(step.seal.clone().map(|seal| (call.id.clone(), seal)));
             (self.step, self.is_due, self.outlives_guest) = (step, true, is_models);
         }
     }
@@ -87,6 +103,10 @@ impl Guest {
         }
     }
 
+    pub(crate) fn seal_of(&self, reply: &[Part]) -> Option<Seal> {
+        self.seals.get(&first_call(reply)?.id).cloned()
+    }
+
     pub(crate) fn answer(&self) -> Answer {
         let closed = self.step.parts.iter().filter_map(|part| match part {
             Part::Call(call) => Some((call.id.clone(), self.outputs.get(&call.id)?.clone())),
@@ -94,4 +114,8 @@ impl Guest {
         });
         Answer { closed: closed.collect(), reply: Ok(self.step.clone()) }
     }
+}
+
+fn first_call(parts: &[Part]) -> Option<&Call> {
+    parts.iter().find_map(|part| if let Part::Call(call) = part { Some(call) } else { None })
 }

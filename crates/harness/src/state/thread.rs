@@ -3,20 +3,18 @@
 use std::{collections::BTreeMap, sync::OnceLock};
 
 use reinsman_protocol::{
-    Agent, Builtin, CallResult, Edit, Entry, Event, EventId, Failure, Finish, HandId, ModelErrorKind,
-    Part as ReplyPart, Reply, ReplyDetail, Status, StopReason, ThreadId, ThreadRef, Timestamp, ToolOutput,
-    ToolUse, Usage, text_of,
+    Agent, Builtin, CallResult, Entry, Event, EventId, Failure, Finish, HandId, ModelErrorKind,
+    Part as ReplyPart, Reply, ReplyDetail, Said, Status, StopReason, ThreadId, ThreadRef, Timestamp,
+    ToolOutput, ToolUse, Usage, text_of,
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Guest, Item, OpenCall, Stage, Target, View, news};
+use super::{Guest, Item, OpenCall, Stage, Target, View, news, told::Told};
 use crate::{
     checkpoint::{self, Pairs},
     part::Part,
     parts,
-    text::legal_name,
     toolbox::Toolbox,
-    transcript,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -34,7 +32,9 @@ pub(crate) struct Thread {
     pub stopped: Option<StopReason>,
     /// Set when the turn must end, whatever is under way.
     pub halt: Option<StopReason>,
+    pub told: Told,
     pub view: View,
+    pub said: Said,
     /// What `system.message` events have added to the system prompt.
     pub system_messages: Vec<String>,
     /// The view ends on something that the model has not answered.
@@ -88,7 +88,9 @@ impl Thread {
             status: Status::Idle,
             stopped: None,
             halt: None,
+            told: Told::default(),
             view: View::default(),
+            said: Said::default(),
             system_messages: Vec::new(),
             owes_reply: false,
             request: None,
@@ -104,7 +106,7 @@ impl Thread {
     pub(super) fn apply(&mut self, entry: &Entry) {
         self.deferred.extend(news::of(entry, self.parent.is_none()));
         match &entry.event {
-            Event::UserMessage { .. } => self.stand_in = None,
+            Event::UserMessage { .. } if self.stand_in.take().is_some() => self.forget_toolbox(),
             Event::FilesMoved(moved) if let Some(loss) = &moved.loss => {
                 let note = Item::note(entry.position, format!("[Check your files: {loss}.]"));
                 // It is no reason to start a turn.
@@ -120,7 +122,17 @@ impl Thread {
             }
             Event::ToolsLoaded { .. } => self.forget_toolbox(),
             Event::SystemMessage { content } => self.system_messages.push(text_of(content)),
+            Event::GuestStarted { .. } => self.told.request_sent(),
+            Event::PromptFramed(frame) => {
+                self.told = Told::framed(frame);
+                self.view.forget_standing_notices();
+            }
+            Event::ModelTold(telling) => {
+                self.deferred.extend(self.told.add(entry.position, telling));
+                self.retry.failure = None;
+            }
             Event::ModelRequestStart { .. } => {
+                self.told.request_sent();
                 // In an imported log the last request may have no end, and calls that are still open.
                 let parts = self.request.take().map(|unended| unended.parts).unwrap_or_default();
                 self.request = Some(Request { id: entry.id, position: entry.position, parts });
@@ -141,9 +153,11 @@ impl Thread {
             }
             Event::SandboxLost { unsent: None, hand } => self.shells.retain(|_, shell| shell != hand),
             // It would part calls from their results.
-            Event::ContextEdited { edit: Edit::Drop { .. } } if !self.calls.is_empty() => {}
+            Event::ContextEdited { edit } if edit.drops_messages() && !self.calls.is_empty() => {}
             Event::ContextEdited { edit } => {
                 self.view.edit(edit);
+                // What the model was told may have gone with them.
+                self.told.head.take_if(|_| edit.drops_messages());
                 self.retry.failure = None;
             }
             Event::ThreadRunning(_) => (self.status, self.stopped) = (Status::Running, None),
@@ -168,6 +182,7 @@ impl Thread {
             }
             _ => {}
         }
+        self.said.read(&entry.event);
         self.guest.apply(entry, &self.agent.harness);
         self.catch_up_view();
         for part in &mut self.parts {
@@ -183,7 +198,7 @@ impl Thread {
         if self.is_guest() {
             self.guest.hold(Reply::new(vec![part.clone()]), false);
         }
-        self.view.push_reply(entry.position, vec![part]);
+        self.view.push_reply(entry.position, vec![part], None);
     }
 
     fn open_call(&mut self, entry: &Entry, tool: &ToolUse) {
@@ -218,9 +233,10 @@ impl Thread {
         if self.is_guest() {
             let mut step = Reply::new(request.parts.clone());
             (step.usage, step.finish) = (usage, end.finish.unwrap_or_default());
+            step.seal.clone_from(&end.seal);
             self.guest.hold(step, true);
         }
-        let said_something = self.view.push_reply(request.position, request.parts);
+        let said_something = self.view.push_reply(request.position, request.parts, end.seal.clone());
         if said_something || end.finish.is_some() {
             self.owes_reply = false;
             self.retry = RetryState::default();
@@ -259,6 +275,7 @@ impl Thread {
     }
 
     pub(super) fn reconfigure(&mut self, agent: Agent) {
+        self.told.agent_replaced(&self.agent, &agent);
         self.agent = agent;
         self.forget_toolbox();
     }
@@ -275,8 +292,12 @@ impl Thread {
     /// The last failure, if only a change to the prompt can mend it. That is a guest's to make.
     pub(crate) fn failure_for_guest(&self) -> Option<&Failure> {
         self.retry.failure.as_ref().filter(|failure| {
-            matches!(failure.kind, ModelErrorKind::TooLong { .. } | ModelErrorKind::MediaRejected)
-                && self.retry.failures < self.agent.harness.retry.attempts.get()
+            matches!(
+                failure.kind,
+                ModelErrorKind::TooLong { .. }
+                    | ModelErrorKind::MediaRejected
+                    | ModelErrorKind::ReasoningRejected
+            ) && self.retry.failures < self.agent.harness.retry.attempts.get()
         })
     }
 
@@ -292,12 +313,12 @@ impl Thread {
 
     /// What a subagent has to say for itself when it stops for `reason`.
     pub(crate) fn report(&self, reason: &StopReason) -> ToolOutput {
-        let said = transcript::last_words(&self.view);
+        let said = self.said.last_words();
         let why = match reason {
             StopReason::EndTurn => return ToolOutput::text(said.unwrap_or_else(|| "(no answer)".into())),
             StopReason::BudgetReached { .. } => "it reached a limit",
             StopReason::Refusal => "its model refused",
-            _ => "its model could not be reached",
+            _ => "its model failed",
         };
         ToolOutput::error(format!("The subagent stopped early: {why}. {}", said.unwrap_or_default()))
     }
@@ -308,7 +329,7 @@ impl Thread {
 }
 
 fn into_result(call: OpenCall) -> Option<(u64, CallResult)> {
-    let name = legal_name(call.called_as());
+    let name = call.shown_name();
     let Stage::Done { output, position } = call.stage else { return None };
     Some((position, CallResult::new(call.shown_id, name, output)))
 }

@@ -125,18 +125,81 @@ fn compaction_on_demand_works_on_an_idle_session_and_survives_a_restart() {
 }
 
 #[test]
-fn a_large_set_of_mcp_tools_is_loaded_on_demand() {
-    let script = in_turn([
-        reply([call("load_tools", json!({ "query": "invoice" }))]),
-        reply([call("mcp__kb__pay", json!({}))]),
-    ]);
-    let mut rig = Rig::new(with_mcp_server(agent(json!({}))), script);
-    rig.mcp_tools = (0..300).map(|number| mcp_tool(&format!("tool{number}"), "Filler")).collect();
-    rig.mcp_tools.push(mcp_tool("pay", "Pays an invoice"));
-    rig.turn("go");
-    assert_eq!(
-        Vec::from_iter(tools(&rig.prompt).into_iter().filter(|name| name.starts_with("mcp"))),
-        ["mcp__kb__pay"]
+fn an_input_that_fits_the_model_is_never_cut_however_near_the_limit() {
+    for words in [100_000, 110_000] {
+        let mut rig = long_task(json!({}), 200_000, true, 3);
+        let task = format!("THE TASK {}", "filler ".repeat(words));
+        assert_eq!(rig.turn(&task), StopReason::EndTurn);
+        assert!(shown(&rig.prompt).contains(&task) && rig.count("context.edited") == 0, "{words}");
+    }
+}
+
+#[test]
+fn an_input_that_the_model_refuses_is_cut_and_the_user_is_told() {
+    let mut rig = long_task(json!({}), 200_000, true, 1);
+    assert_eq!(rig.turn(&format!("THE TASK {}", "filler ".repeat(130_000))), StopReason::EndTurn);
+    assert!(rig.errors()[0].contains("too long for the window"));
+}
+
+#[test]
+fn in_a_vast_window_the_agent_s_work_is_condensed_and_all_that_the_user_wrote_stays() {
+    let mut rig = Rig::new(Agent::new("agent", "vast"), in_turn([]));
+    let document = "A clause. ".repeat(120_000);
+    for message in ["THE TASK", &document, "Any questions?"] {
+        rig.turn(message);
+    }
+    assert_eq!(rig.count("context.edited"), 0);
+    let mut steps = 0..40;
+    rig.model = Box::new(move |_| steps.next().map_or_else(|| say("done"), |_| reply([bash("count")])));
+    rig.tool = Box::new(|_| "0123456789".repeat(2_000));
+    rig.companion = Box::new(|_| Ok("The agent has been counting. ".repeat(10)));
+    rig.turn("Count.");
+    let view = shown(&rig.prompt);
+    assert_eq!(rig.count("agent.thread_context_compacted"), 1);
+    assert!(
+        view.contains(&document) && view.contains("Any questions?") && view.len() < document.len() + 500_000
     );
-    assert_eq!(rig.executed.len(), 1);
+}
+
+/// Refuses, in words that say nothing, any prompt of more than `bytes`.
+fn curt_server(bytes: usize) -> Rig {
+    let mut made = 0;
+    let mut rig = Rig::new(agent(json!({})), move |prompt| {
+        if shown(prompt).len() > bytes {
+            return fault(ModelErrorKind::Invalid);
+        }
+        made += 1;
+        if made <= 30 { reply([bash("count")]) } else { say("done") }
+    });
+    rig.tool = Box::new(|_| "0123456789".repeat(300));
+    rig
+}
+
+#[test]
+fn an_unexplained_refusal_of_a_grown_prompt_gets_one_try_with_a_smaller_view() {
+    let mut rig = curt_server(30_000);
+    assert_eq!((rig.turn("go"), rig.models.len()), (StopReason::EndTurn, 32));
+    rig.model = Box::new(|_| fault(ModelErrorKind::Invalid));
+    assert_eq!((rig.turn("again"), rig.models.len()), (StopReason::RetriesExhausted, 34));
+    let mut rig = curt_server(0);
+    assert_eq!((rig.turn(&"go ".repeat(9_000)), rig.models.len()), (StopReason::RetriesExhausted, 1));
+}
+
+#[test]
+fn a_server_that_cuts_prompts_in_silence_is_found_out() {
+    let mut made = 0;
+    let mut rig = Rig::new(agent(json!({})), move |prompt| {
+        made += 1;
+        let mut reply = if made <= 40 { reply([bash("count")]) } else { say("done") }?;
+        reply.usage.input_tokens = (shown(prompt).len() as u64 / 4 + 600).min(4_096);
+        Ok(reply)
+    });
+    rig.tool = Box::new(|_| "0123456789".repeat(100));
+    assert_eq!(rig.turn("go"), StopReason::EndTurn);
+    assert!(shown(&rig.prompt).len() < 4 * 4_096);
+    assert!(
+        matches!(rig.errors()[..], [told] if told.contains("cut prompts at about 4096")),
+        "{:?}",
+        rig.errors()
+    );
 }

@@ -71,6 +71,8 @@ fn random_agent(dice: &mut Rng) -> Agent {
         "fallback_models": ["other"],
         "subagents": {},
         "todos": true,
+        "environment": true,
+        "contract": true,
         "memory": dice.bool(),
         "repetition": true,
     }))));
@@ -83,15 +85,16 @@ fn random_model(seed: u64, mut replies: usize) -> impl FnMut(&Prompt) -> Result<
     let mut dice = Rng::with_seed(seed);
     move |_| {
         replies = replies.saturating_sub(1);
+        use ModelErrorKind::*;
         let faults =
-            [ModelErrorKind::Overloaded, ModelErrorKind::Rejected, ModelErrorKind::TooLong { window: None }];
+            [Overloaded, Rejected, Invalid, MalformedCall, ReasoningRejected, TooLong { window: None }];
         match dice.u8(..10) {
             _ if replies == 0 => say("done"),
             0 | 1 => fault(dice.choice(faults).unwrap()),
             kind => {
                 let mut reply = Reply::new((0..dice.usize(..4)).map(|_| random_part(&mut dice)).collect());
                 reply.finish = if kind == 2 {
-                    dice.choice([Finish::MaxTokens, Finish::Refusal]).unwrap()
+                    dice.choice([Finish::MaxTokens, Finish::WindowFull, Finish::Refusal]).unwrap()
                 } else {
                     Finish::Complete
                 };
@@ -102,7 +105,7 @@ fn random_model(seed: u64, mut replies: usize) -> impl FnMut(&Prompt) -> Result<
 }
 
 fn random_part(dice: &mut Rng) -> Part {
-    match dice.u8(..14) {
+    match dice.u8(..16) {
         0 => Part::Text(" ".into()),
         1 => Part::Text("words ".repeat(dice.usize(1..900))),
         2 => Part::Thinking(Thinking::new("hm", None)),
@@ -119,6 +122,8 @@ fn random_part(dice: &mut Rng) -> Part {
         9 => call("subagent", json!({ "task": "help" })),
         10 => call("send_to_agent", json!({ "agent": "worker", "message": "help" })),
         11 => call("retrieve_context", json!({ "pattern": "words" })),
+        12 => call("todo_write", json!({ "todos": [{ "content": "test", "status": "pending" }] })),
+        13 => Part::Text("<tool_call>".into()),
         _ => bash(&"x".repeat(dice.usize(1..3_000))),
     }
 }
@@ -141,6 +146,8 @@ fn live(rig: &mut Rig, dice: &mut Rng, mut messages: usize) {
             None if is_idle && is_paused(rig) => Event::UserResume,
             _ if messages > 0 && (is_idle || dice.u8(..12) == 0) => {
                 messages -= 1;
+                rig.surroundings.memories =
+                    Vec::from_iter((0..dice.u8(..3)).map(|note| format!("note {note}")));
                 dice.choice([
                     message("go"),
                     message("go"),

@@ -3,10 +3,13 @@
 mod context;
 mod crashes;
 mod delegation;
+mod growth;
 mod history;
 mod outcomes;
 mod parts;
+mod prefix;
 mod rig;
 mod rules;
+mod stops;
 mod turns;
 mod validity;

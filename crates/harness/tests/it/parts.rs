@@ -1,18 +1,16 @@
 //! The prompt's parts, memory, fallbacks and pauses.
 
-use std::sync::Arc;
-
 use reinsman_harness::{SkillCard, Surroundings};
 use reinsman_protocol::*;
 use serde_json::json;
 
 use crate::rig::*;
 
-fn whole() -> Agent {
+pub(crate) fn whole() -> Agent {
     Agent { harness: HarnessConfig::whole(), system: Some("Answer tersely.".into()), ..agent(json!({})) }
 }
 
-fn furnished() -> Surroundings {
+pub(crate) fn furnished() -> Surroundings {
     let skill = SkillCard {
         name: "release".into(),
         description: "How we ship".into(),
@@ -33,44 +31,17 @@ fn an_agent_of_the_api_gets_only_what_it_declares_and_context_management() {
     rig.surroundings = furnished();
     rig.turn("go");
     assert_eq!(
-        (&*rig.prompt.system, &rig.prompt.reminder, tools(&rig.prompt)),
-        ("", &None, vec!["retrieve_context"])
+        (&*rig.prompt.system, rig.prompt.messages.len(), tools(&rig.prompt)),
+        ("", 1, vec!["retrieve_context"])
     );
-}
-
-#[test]
-fn what_changes_goes_after_a_prefix_that_does_not_and_is_never_stored() {
-    let todos = json!({ "todos": [{ "content": "write the parser", "status": "in_progress", "activeForm": "Writing" }] });
-    let mut rig = Rig::new(whole(), in_turn([reply([call("todo_write", todos)])]));
-    rig.surroundings = furnished();
-    rig.turn("go");
-    let earlier = rig.prompt.clone();
-    rig.turn("more");
-    assert!(
-        earlier.messages.iter().zip(&rig.prompt.messages).all(|(earlier, later)| Arc::ptr_eq(earlier, later))
-    );
-    rig.restart();
-    rig.turn("and more");
-    let Prompt { system, reminder: Some(reminder), .. } = &rig.prompt else { panic!("no reminder") };
-    assert_eq!((system, &rig.prompt.tools), (&earlier.system, &earlier.tools));
-    assert!(
-        system.starts_with("You are an agent")
-            && system.contains("How we ship")
-            && system.ends_with("tersely.")
-    );
-    for expected in
-        ["[in progress] write the parser", "Indent with tabs.", "2027-01-15", "/workspace", "oolong"]
-    {
-        assert!(reminder.contains(expected), "{expected} is not in {reminder}");
-    }
-    assert!(!json!(rig.log).to_string().contains("Indent with tabs."));
 }
 
 #[test]
 fn a_model_that_goes_round_in_circles_is_nudged_and_then_stopped() {
     let mut rig = Rig::new(whole(), |prompt| reply([bash(["make", "make clean"][step(prompt) % 2])]));
     assert_eq!(rig.turn("go"), StopReason::BudgetReached { limit: Limit::Repetition });
-    assert!(rig.models.len() < 10 && rig.prompt.reminder.unwrap().contains("repeating"));
+    assert!(rig.models.len() < 10);
+    assert_eq!(shown(&rig.prompt).matches("repeating").count(), 1);
 }
 
 #[test]
@@ -84,12 +55,14 @@ fn polling_whose_result_changes_is_no_repetition() {
 
 #[test]
 fn notes_are_distilled_by_the_small_model_when_a_turn_ends() {
-    let mut rig = Rig::new(whole(), in_turn([]));
+    let mut rig = Rig::new(whole(), in_turn([reply([bash("cat .editorconfig")])]));
+    rig.tool = Box::new(|_| "indent_style = tab".into());
     let key = format!("ghp_{}", "a1B2".repeat(9));
     rig.companion = Box::new(move |_| Ok(format!("Notes:\n- The user prefers tabs.\n- The token is {key}")));
     rig.turn("always use tabs");
     assert_eq!(rig.remembered, ["The user prefers tabs."]);
     assert!(rig.questions[0].model == "small" && rig.questions[0].text.contains("always use tabs"));
+    assert!(rig.questions[0].text.contains("indent_style = tab"), "the writer sees what was found");
 }
 
 #[test]

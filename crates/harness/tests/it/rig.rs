@@ -1,12 +1,16 @@
 //! A session with no I/O: a scripted model, a pretend sandbox, and a clock that jumps.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use reinsman_harness::{Effect, Graded, Harness, Host, Outcome, Question, Surroundings, Task};
 use reinsman_protocol::*;
 use serde_json::{Value, json};
 
-use crate::validity::assert_valid;
+use crate::{prefix::assert_grows, validity::assert_valid};
 
 pub(crate) type Script = Box<dyn FnMut(&Prompt) -> Result<Reply, ModelError>>;
 
@@ -31,6 +35,8 @@ pub(crate) struct Rig {
     /// The calls that reached the sandbox or an MCP server.
     pub executed: Vec<EventId>,
     pub remembered: Vec<String>,
+    /// Each thread's last request, and the length of the log then.
+    asked: HashMap<ThreadId, (Prompt, usize)>,
 }
 
 struct Machine;
@@ -40,9 +46,10 @@ impl Host for Machine {
         Ok(())
     }
 
-    fn facts(&self, _: &str) -> ModelFacts {
+    fn facts(&self, model: &str) -> ModelFacts {
         ModelFacts {
-            window_tokens: 200_000,
+            window_tokens: if model == "vast" { 1_000_000 } else { 200_000 },
+            adds_tools: model == "vast",
             priced: true,
             companion: "small".into(),
             ..ModelFacts::default()
@@ -141,6 +148,7 @@ impl Rig {
             questions: Vec::new(),
             executed: Vec::new(),
             remembered: Vec::new(),
+            asked: HashMap::new(),
         }
     }
 
@@ -225,6 +233,9 @@ impl Rig {
         let outcome = match self.harness.effect(task, self.now) {
             Effect::Reply { thread, request, model, prompt, .. } => {
                 assert_valid(&prompt);
+                if let Some((earlier, length)) = self.asked.insert(thread, (prompt.clone(), self.log.len())) {
+                    assert_grows(&earlier, &prompt, thread, self.log[length..].iter());
+                }
                 self.models.push(model);
                 self.prompt = prompt;
                 Outcome::Replied { thread, request, reply: (self.model)(&self.prompt) }
@@ -299,6 +310,14 @@ impl Rig {
             .collect()
     }
 
+    pub(crate) fn errors(&self) -> Vec<&str> {
+        let errors = self.log.iter().filter_map(|entry| match &entry.event {
+            Event::SessionError { error } => Some(error.message.as_str()),
+            _ => None,
+        });
+        errors.collect()
+    }
+
     pub(crate) fn awaited(&self) -> Vec<EventId> {
         self.harness.summary().awaited.iter().map(|awaited| awaited.call).collect()
     }
@@ -362,6 +381,15 @@ pub(crate) fn in_turn<const N: usize>(
 /// The conversation of a prompt, to search in.
 pub(crate) fn shown(prompt: &Prompt) -> String {
     prompt.messages.iter().map(|message| format!("{:?}\n", message.body)).collect()
+}
+
+/// The texts of the harness's own messages.
+pub(crate) fn notices(prompt: &Prompt) -> Vec<String> {
+    let text = |message: &Arc<Message>| match &message.body {
+        Body::User(content) if message.notice.is_some() => Some(text_of(content)),
+        _ => None,
+    };
+    prompt.messages.iter().filter_map(text).collect()
 }
 
 pub(crate) fn tools(prompt: &Prompt) -> Vec<&str> {

@@ -17,6 +17,9 @@ pub struct ContextConfig {
     /// Under `auto`, a larger result is shown by its head and tail. By default an eighth of the window,
     /// and at most 12,000.
     pub offload_tokens: Option<NonZeroU64>,
+    /// Under `auto`, replies and results are summarised once they have this many tokens, even if the window has
+    /// room, since each step pays for them again.
+    pub condense_tokens: NonZeroU64,
     /// When MCP tools would fill a tenth of the window, show only their names until the model loads them.
     pub lazy_tools: bool,
 }
@@ -28,6 +31,7 @@ impl Default for ContextConfig {
             window_tokens: None,
             compact_at: 0.85,
             offload_tokens: None,
+            condense_tokens: const { NonZeroU64::new(160_000).unwrap() },
             lazy_tools: true,
         }
     }

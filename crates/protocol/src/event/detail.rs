@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{
-    Agent, Budget, Cost, EventId, Finish, Metadata, ModelErrorKind, Object, PausePoint, Seal, SharedContext,
-    Speed, ThreadId, Usage,
+    Agent, Budget, Cost, EventId, Finish, Metadata, ModelError, ModelErrorKind, Object, PausePoint, Seal,
+    SharedContext, Speed, ThreadId, Usage,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -59,6 +59,9 @@ pub struct CallDetail {
     /// The name that the model used, where it is not the tool's own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub called_as: Option<String>,
+    /// The tool through which the model called it, with its name and input as the arguments.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub called_through: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub malformed: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -100,6 +103,11 @@ pub struct ReplyDetail {
     pub speed: Option<Speed>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub provider_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seal: Option<Seal>,
+    /// What the provider said of earlier reasoning that it kept from the model.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub dropped_reasoning: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -107,6 +115,22 @@ pub struct Failure {
     pub kind: ModelErrorKind,
     pub message: String,
     pub retry_after_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_final: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub refused_media: Vec<usize>,
+}
+
+impl From<&ModelError> for Failure {
+    fn from(error: &ModelError) -> Self {
+        Self {
+            kind: error.kind,
+            message: error.to_string(),
+            retry_after_ms: error.retry_after.map(|wait| u64::try_from(wait.as_millis()).unwrap_or(u64::MAX)),
+            is_final: error.is_final,
+            refused_media: error.refused_media.to_vec(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -188,6 +212,7 @@ pub enum ErrorKind {
     ModelRequestFailedError,
     BillingError,
     MediaRejectedError,
+    ToolUseLimitReachedError,
     McpConnectionFailedError { mcp_server_name: String },
     McpAuthenticationFailedError { mcp_server_name: String },
     RepositoryAuthenticationError { repository_url: String },
@@ -230,19 +255,24 @@ pub fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(field: D) -> Resu
 pub enum Edit {
     /// Replaces images and documents by a line that says so.
     StripMedia,
+    /// The same for only these, counted from 0 through the whole view.
+    StripSomeMedia { ordinals: Vec<usize> },
+    /// Removes reasoning, and all that a provider signed with it.
     StripThinking,
     /// Cuts each result that begins below `before` to its head and tail; with `everything`, what the user
     /// and the model wrote too.
-    Shorten {
-        before: u64,
-        keep_bytes: u64,
-        everything: bool,
-    },
+    Shorten { before: u64, keep_bytes: u64, everything: bool },
     /// Drops the messages that begin below `before`, except the task, and puts `note` in their place.
-    Drop {
-        before: u64,
-        note: String,
-    },
+    Drop { before: u64, note: String },
+    /// The same, but all that the user wrote stays.
+    Condense { before: u64, note: String },
+}
+
+impl Edit {
+    /// Whether whole messages leave the view.
+    pub fn drops_messages(&self) -> bool {
+        matches!(self, Self::Drop { .. } | Self::Condense { .. })
+    }
 }
 
 /// A model request that is side work, not a step of the conversation.

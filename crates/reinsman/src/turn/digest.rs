@@ -1,15 +1,14 @@
 //! Reads a log's entries into the latest turn's answer, and into events for its caller.
 
 use reinsman_protocol::{
-    Cost, Entry, Event as Logged, RetryStatus, SessionId, StopReason, Timestamp, Usage, text_of,
+    Cost, Entry, Event as Logged, RetryStatus, Said, SessionId, StopReason, Timestamp, Usage, text_of,
 };
 
 use crate::{Answer, Call, Error, Event, Result, Stop};
 
 #[derive(Default)]
 pub(crate) struct Digest {
-    /// The messages of the last reply.
-    said: Vec<String>,
+    said: Said,
     tokens: Usage,
     cost: Cost,
     last_error: String,
@@ -21,6 +20,9 @@ pub(crate) struct Digest {
 impl Digest {
     pub(crate) fn read(&mut self, entry: &Entry, session: SessionId) -> Option<Event> {
         let is_primary = entry.thread_id == session.primary_thread();
+        if is_primary {
+            self.said.read(&entry.event);
+        }
         match &entry.event {
             Logged::UserMessage { .. } => *self = Self::default(),
             Logged::UserInterrupt { .. } => {
@@ -28,11 +30,7 @@ impl Digest {
             }
             Logged::SessionRunning => self.idle = None,
             Logged::SessionIdle(stop) => self.idle = Some(stop.stop_reason.clone()),
-            Logged::ModelRequestStart { .. } if is_primary => self.said.clear(),
-            Logged::AgentMessage { content } if is_primary => {
-                self.said.push(text_of(content));
-                return Some(Event::Message(text_of(content)));
-            }
+            Logged::AgentMessage { content } if is_primary => return Some(Event::Message(text_of(content))),
             Logged::ModelRequestEnd { model_usage, raw, .. } => return self.charge(*model_usage, raw.cost),
             Logged::AsideAnswered(aside) => return self.charge(aside.usage, aside.cost),
             Logged::WebUsed(used) => return self.charge(used.usage, used.cost),
@@ -73,7 +71,12 @@ impl Digest {
             _ if self.is_interrupted => Stop::Cancelled,
             _ => Stop::Done,
         };
-        Ok(Answer { text: self.said.join("\n"), stop, tokens: self.tokens, cost: self.cost.dollars() })
+        Ok(Answer {
+            text: self.said.answer().to_owned(),
+            stop,
+            tokens: self.tokens,
+            cost: self.cost.dollars(),
+        })
     }
 
     fn charge(&mut self, tokens: Usage, cost: Cost) -> Option<Event> {

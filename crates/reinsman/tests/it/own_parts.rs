@@ -133,7 +133,7 @@ async fn an_own_memory_is_recalled_and_added_to() {
     let (rig, notes) = (Rig::new([bash("ls"), say("Done.")]), Notes::default());
     let agent = rig.builder().sandbox(Echo).memory(notes.clone()).build().await.unwrap();
     agent.run("remember oolong").await.unwrap();
-    assert!(rig.last_prompt().reminder.unwrap().contains("They once said remember oolong."));
+    assert!(format!("{:?}", rig.last_prompt().messages).contains("They once said remember oolong."));
     assert_eq!(*notes.0.lock().unwrap(), ["Side work."]);
 }
 

@@ -1,6 +1,7 @@
 //! Sessions whose agents have parts switched on at random, and the calls that their model makes.
 
 use fastrand::Rng;
+use reinsman_harness::{SkillCard, Surroundings};
 use reinsman_protocol::*;
 use serde_json::{Value, json};
 
@@ -16,6 +17,11 @@ pub(crate) fn session(id: SessionId, dice: &mut Rng) -> Session {
         "pause_after": if dice.u8(..6) == 0 { json!(["model", "tools"]) } else { json!([]) },
         "subagents": {},
         "memory": dice.u8(..4) == 0,
+        "contract": true,
+        "environment": true,
+        "skills": true,
+        "todos": true,
+        "repetition": true,
     });
     let mut agent = Agent { harness: parse(harness), ..named("agent") };
     agent.mcp_servers.push(McpServer::Url { name: "post".into(), url: "https://post.example/mcp".into() });
@@ -29,7 +35,7 @@ pub(crate) fn session(id: SessionId, dice: &mut Rng) -> Session {
 }
 
 pub(crate) fn call(dice: &mut Rng) -> Part {
-    let (name, input) = match dice.u8(..16) {
+    let (name, input) = match dice.u8(..19) {
         0 => ("bash", json!({ "command": ENDLESS_COMMAND })),
         1 | 2 => ("read", json!({ "file_path": "a" })),
         3 | 4 => ("weather", json!({})),
@@ -37,9 +43,34 @@ pub(crate) fn call(dice: &mut Rng) -> Part {
         8 => ("subagent", json!({ "task": "help" })),
         9 => ("send_to_agent", json!({ "agent": "worker", "message": "help" })),
         10 => ("no such tool!", json!({})),
+        11 => ("todo_write", json!({ "todos": [{ "content": "test", "status": "pending" }] })),
+        12 => ("load_tools", json!({ "query": "send" })),
+        13 => ("call_tool", json!({ "name": "mcp__post__send", "input": {} })),
         _ => ("bash", json!({ "command": "make" })),
     };
     Part::Call(Call::new("call_0", name, parse(input)))
+}
+
+/// What the workspace holds when it is next read.
+pub(crate) fn surroundings(dice: &mut Rng) -> Surroundings {
+    let skill = |number| SkillCard {
+        name: format!("skill-{number}"),
+        description: "How we ship".into(),
+        path: "/skill".into(),
+        skill_id: None,
+    };
+    Surroundings {
+        skills: (0..dice.u8(..3)).map(skill).collect(),
+        memories: (0..dice.u8(..3)).map(|number| format!("note {number}")).collect(),
+        ..Surroundings::default()
+    }
+}
+
+/// Every other session has so many that they are loaded on demand.
+pub(crate) fn mcp_tools(session: SessionId) -> Vec<ToolSpec> {
+    let fillers =
+        (0..session.bits() % 2 * 100).map(|number| ToolSpec::new(format!("t{number}"), "", Object::new()));
+    fillers.chain([ToolSpec::new("send", "Sends a letter", Object::new())]).collect()
 }
 
 fn named(name: &str) -> Agent {

@@ -68,8 +68,12 @@ impl Client {
     async fn send(&mut self, event: Event) -> bool {
         let (server, session) = (Server::any(&self.world).await, self.session);
         let input = Input { id: EventId::from_bits(self.world.roll(1..u64::MAX).into()), event };
-        let commit =
-            server.runtime.store().commit(vec![Write::Enqueue { session, inputs: vec![input.clone()] }]);
+        let mut inputs = vec![input.clone()];
+        if matches!(input.event, Event::UserMessage { .. }) && self.world.roll(0..5) == 0 {
+            let event = Event::SystemMessage { content: vec![Block::text("Be brief.")] };
+            inputs.push(Input { id: EventId::from_bits(self.world.roll(1..u64::MAX).into()), event });
+        }
+        let commit = server.runtime.store().commit(vec![Write::Enqueue { session, inputs }]);
         let Some(Ok(())) = server.serve(commit).await else { return false };
         server.runtime.wake(session);
         self.world.mark(Mark::Acknowledged);

@@ -8,7 +8,11 @@ use std::{
 use reinsman_harness::{Harness, Host};
 use reinsman_protocol::*;
 
-use crate::{database::Row, hands::Hands};
+use crate::{
+    database::Row,
+    hands::Hands,
+    prefix::{assert_grows, starts_with},
+};
 
 pub(crate) fn is_on_disk(row: &Row, entry: &Entry) {
     let stored = row.log.get(entry.position as usize);
@@ -74,6 +78,44 @@ pub(crate) fn the_row_is_a_fold_of_the_log(row: &Row, host: Arc<dyn Host>) {
         if undone.contains(entry.position) { harness.skip(entry) } else { harness.replay(entry) }
     }
     assert_eq!(harness.summary(), row.summary, "the row differs from the log");
+}
+
+pub(crate) fn prompts_only_grow(row: &Row, prompts: &BTreeMap<EventId, Prompt>) {
+    let mut last = BTreeMap::new();
+    for (position, entry) in row.log.iter().enumerate() {
+        if let Some(prompt) = prompts.get(&entry.id)
+            && let Some((earlier, since)) = last.insert(entry.thread_id, (prompt, position))
+        {
+            assert_grows(
+                earlier,
+                prompt,
+                entry.thread_id,
+                row.log[since..position].iter().map(|entry| &**entry),
+            );
+        }
+    }
+}
+
+pub(crate) fn the_log_has_what_the_model_saw(
+    row: &Row,
+    prompts: &BTreeMap<EventId, Prompt>,
+    host: Arc<dyn Host>,
+) {
+    let (undone, mut harness) = (undone(row), Harness::new(&row.log[0], host, 0).unwrap());
+    for entry in &row.log[1..] {
+        if undone.contains(entry.position) {
+            harness.skip(entry);
+            continue;
+        }
+        harness.replay(entry);
+        if let Some(sent) = prompts.get(&entry.id) {
+            let (built, is_exact) = harness.prompt(entry.thread_id).unwrap();
+            assert!(
+                is_exact && starts_with(&built, sent) && starts_with(sent, &built),
+                "the log has another prompt"
+            );
+        }
+    }
 }
 
 pub(crate) fn the_log_is_true_of_the_hands(row: &Row, hands: &Hands) {

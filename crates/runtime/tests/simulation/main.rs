@@ -12,6 +12,8 @@ mod invariants;
 mod machine;
 mod model;
 mod performer;
+#[path = "../../../harness/tests/it/prefix.rs"]
+mod prefix;
 mod process;
 mod schedule;
 mod server;

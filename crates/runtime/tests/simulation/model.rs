@@ -22,6 +22,7 @@ pub(crate) async fn reply(
     let world = &process.world;
     assert_valid(prompt);
     world.mark(Mark::Prompt);
+    world.state().prompts.insert(request, prompt.clone());
     let reply = {
         let mut state = world.state();
         if state.is_calm {
@@ -44,8 +45,8 @@ pub(crate) async fn reply(
 }
 
 fn improvise(dice: &mut Rng) -> Result<Reply, ModelError> {
-    let faults =
-        [ModelErrorKind::Overloaded, ModelErrorKind::Rejected, ModelErrorKind::TooLong { window: None }];
+    use ModelErrorKind::*;
+    let faults = [Overloaded, Overloaded, Rejected, Invalid, MalformedCall, TooLong { window: None }];
     let (text, calls) = match dice.u8(..40) {
         0..4 => return Err(ModelError::new(dice.choice(faults).unwrap(), "a scripted fault")),
         4 => (UNSTORABLE.into(), 0),
@@ -55,7 +56,10 @@ fn improvise(dice: &mut Rng) -> Result<Reply, ModelError> {
         7..18 => (format!("done {}", dice.u16(..)), 0),
         _ => (format!("step {}", dice.u16(..)), dice.usize(1..3)),
     };
-    Ok(Reply::new([Part::Text(text)].into_iter().chain((0..calls).map(|_| agent::call(dice))).collect()))
+    let mut reply =
+        Reply::new([Part::Text(text)].into_iter().chain((0..calls).map(|_| agent::call(dice))).collect());
+    reply.finish = if dice.u8(..12) == 0 { Finish::MaxTokens } else { Finish::Complete };
+    Ok(reply)
 }
 
 pub(crate) fn answer(world: &World, Question { purpose, model, .. }: Question) -> Aside {

@@ -3,13 +3,13 @@
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use reinsman_harness::{Effect, Graded, Outcome, Surroundings, Whereabouts};
+use reinsman_harness::{Effect, Graded, Outcome, Whereabouts};
 use reinsman_protocol::*;
 use reinsman_runtime::{Effects, Performer, Previews};
 use reinsman_store::Lease;
 
 use crate::{
-    agent::ENDLESS_COMMAND,
+    agent::{self, ENDLESS_COMMAND},
     hands::{Link, NEVER},
     invariants,
     machine::Machine,
@@ -49,8 +49,7 @@ impl Performer for Actor {
                 ran(call)
             }
             Effect::ListTools { server } => {
-                let tools = vec![ToolSpec::new("send", "Sends a letter", Object::new())];
-                Outcome::Listed { server: server.name().into(), tools: Ok(tools) }
+                Outcome::Listed { server: server.name().into(), tools: Ok(agent::mcp_tools(session.id)) }
             }
             Effect::Provision => {
                 let link = world.state().hands.open(self.lease, process.number);
@@ -59,7 +58,7 @@ impl Performer for Actor {
                 Outcome::Provisioned { hand, errors: Vec::new() }
             }
             Effect::Settle => Outcome::Settled { errors: Vec::new() },
-            Effect::Survey(_) => Outcome::Surveyed(Surroundings::default()),
+            Effect::Survey(_) => Outcome::Surveyed(agent::surroundings(&mut world.state().dice)),
             Effect::Snapshot { covers } => {
                 Outcome::Snapshotted { covers, files: self.machine.snapshot(session).await }
             }

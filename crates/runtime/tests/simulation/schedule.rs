@@ -88,7 +88,10 @@ async fn play(world: &Arc<World>) {
         let row = &state.database.rows[&client.session];
         invariants::nothing_acknowledged_is_lost(row, &client.acknowledged);
         invariants::the_log_is_whole(row);
-        invariants::the_row_is_a_fold_of_the_log(row, state.servers.values().next().unwrap().machine.clone());
+        let host = &state.servers.values().next().unwrap().machine;
+        invariants::the_row_is_a_fold_of_the_log(row, host.clone());
+        invariants::prompts_only_grow(row, &state.prompts);
+        invariants::the_log_has_what_the_model_saw(row, &state.prompts, host.clone());
         invariants::the_log_is_true_of_the_hands(row, &state.hands);
     }
 }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use fastrand::Rng;
-use reinsman_protocol::SessionId;
+use reinsman_protocol::{EventId, Prompt, SessionId};
 use tokio::time::{Instant, sleep_until};
 
 use crate::{
@@ -41,6 +41,8 @@ pub(crate) struct State {
     pub dice: Rng,
     pub database: Database,
     pub hands: Hands,
+    /// What the model was sent, by request.
+    pub prompts: BTreeMap<EventId, Prompt>,
     pub processes: BTreeMap<usize, Arc<Process>>,
     /// The latest in each place.
     pub servers: BTreeMap<usize, Server>,
@@ -75,8 +77,9 @@ impl World {
         let mut dice = Rng::with_seed(seed);
         let (weather, lanes) = (Weather::new(seed, &mut dice), std::array::from_fn(|_| dice.fork()));
         let trace = is_traced.then(|| vec![format!("{weather:?}")]);
-        let (database, hands, processes, servers, tally) = Default::default();
-        let state = State { dice, database, hands, processes, servers, is_calm: false, tally, trace, lanes };
+        let (database, hands, prompts, processes, servers, tally) = Default::default();
+        let state =
+            State { dice, database, hands, prompts, processes, servers, is_calm: false, tally, trace, lanes };
         Arc::new(Self { weather, start: Instant::now(), state: Mutex::new(state) })
     }
 

@@ -1,7 +1,9 @@
 //! What a model was shown at one step, in no provider's dialect.
 
+use std::sync::Arc;
+
 use axum::{Json, extract::State};
-use reinsman_protocol::{Body, CallResult, Part, SessionId};
+use reinsman_protocol::{Body, CallResult, Message, Notice, Part, SessionId, text_of};
 use serde_json::{Value, json};
 
 use crate::{
@@ -14,24 +16,39 @@ pub(super) async fn prompt(State(app): State<App>, Id(id): Id<SessionId>, mut qu
     let event = query.take("event_id")?;
     let event = query.finish().and(event.ok_or_else(|| Error::invalid("event_id", "is required")))?;
     sessions::find(&app, id).await?;
-    let (model, prompt) = app.runtime.prompt_at(id, event).await?;
+    let past = app.runtime.prompt_at(id, event).await?;
     Ok(Json(json!({
-        "model": model,
-        "effort": prompt.effort,
-        "system": prompt.system,
-        "tools": prompt.tools,
-        "messages": Vec::from_iter(prompt.messages.iter().map(|it| message(&it.body))),
-        "reminder": prompt.reminder,
+        "model": past.model,
+        "effort": past.prompt.effort,
+        "system": past.prompt.system,
+        "tools": past.prompt.tools,
+        "messages": Vec::from_iter(past.prompt.messages.iter().map(|it| message(it))),
+        "reminder": reminder(&past.prompt.messages),
+        "is_exact": past.is_exact,
     })))
 }
 
-fn message(body: &Body) -> Value {
-    let (role, content) = match body {
+/// What the harness has added since the last reply.
+fn reminder(messages: &[Arc<Message>]) -> Option<String> {
+    let last_reply = messages.iter().rposition(|message| matches!(message.body, Body::Assistant(_)));
+    let texts = messages[last_reply.unwrap_or(0)..].iter().filter_map(|message| match &message.body {
+        Body::User(blocks) if message.notice.is_some() => Some(text_of(blocks)),
+        _ => None,
+    });
+    texts.reduce(|earlier, later| format!("{earlier}\n\n{later}"))
+}
+
+fn message(message: &Message) -> Value {
+    let (role, content) = match &message.body {
         Body::User(blocks) => ("user", json!(blocks)),
         Body::Assistant(parts) => ("assistant", parts.iter().filter_map(part).collect()),
         Body::Results(results) => ("user", results.iter().map(result).collect()),
     };
-    json!({ "role": role, "content": content })
+    let mut shown = json!({ "role": role, "content": content, "from_harness": message.notice.is_some() });
+    if let Some(Notice::Tools(tools)) = &message.notice {
+        shown["added_tools"] = json!(tools);
+    }
+    shown
 }
 
 fn part(part: &Part) -> Option<Value> {

@@ -45,9 +45,16 @@ pub(super) async fn turn(launcher: Launcher, line: Line, opening: Opening) -> Re
     let prompt = prompt.collect::<Result<Vec<_>, _>>()?;
     let ended = client.require("session/prompt", json!({"sessionId": session, "prompt": prompt})).await;
     client.reports.flush().await;
-    ended?;
+    let ended = ended?;
     client.agent.close().await;
-    Ok(())
+    let why = match ended["stopReason"].as_str() {
+        Some("end_turn") => return Ok(()),
+        Some("max_tokens") => "its reply reached the token limit".into(),
+        Some("max_turn_requests") => "it reached its limit of requests in a turn".into(),
+        Some("refusal") => "it refused to go on".into(),
+        _ => format!("its stop reason is {}", ended["stopReason"]),
+    };
+    Err(Trouble::Failed(format!("the agent stopped short: {why}")))
 }
 
 impl Client {

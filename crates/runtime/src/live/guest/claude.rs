@@ -71,7 +71,10 @@ pub(super) async fn turn(launcher: Launcher, line: Line, opening: Opening) -> Re
         let why = result["result"].as_str().map_or_else(|| result["errors"].to_string(), str::to_owned);
         return Err(Trouble::Failed(format!("Claude Code failed: {why}")));
     }
-    Ok(())
+    match result["subtype"].as_str() {
+        None | Some("success") => Ok(()),
+        Some(why) => Err(Trouble::Failed(format!("Claude Code stopped short: {why}"))),
+    }
 }
 
 /// It may run what the gateway has let through, and nothing else.

@@ -119,7 +119,8 @@ pub(super) fn message(reply: &Reply, closed: &HashMap<String, ToolOutput>, model
     }));
     let stop_reason = match reply.finish {
         _ if content.iter().any(|block| block["type"] == "tool_use") => "tool_use",
-        Finish::MaxTokens => "max_tokens",
+        Finish::WindowFull => "model_context_window_exceeded",
+        finish if finish.is_cut_off() => "max_tokens",
         _ => "end_turn",
     };
     json!({

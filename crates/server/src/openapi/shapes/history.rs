@@ -59,9 +59,10 @@ replies! {
         tools: Vec<ToolSpec>,
         messages: Vec<PromptMessage>,
         reminder: Option<String>,
+        is_exact: bool,
     }
 
-    struct PromptMessage { role: PromptRole, content: Vec<PromptContent> }
+    struct PromptMessage { role: PromptRole, content: Vec<PromptContent>, from_harness: bool, #[schemars(default)] added_tools: Vec<ToolSpec> }
 
     enum PromptRole { User, Assistant }
 

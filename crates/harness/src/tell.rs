@@ -1,0 +1,114 @@
+//! Brings a model up to date before a request, by adding to its prompt and never by changing it.
+//!
+//! Providers tie their caches, and their models' reasoning, to all that came earlier in a prompt.
+
+use std::collections::BTreeMap;
+
+use reinsman_protocol::{Briefing, Event, Nudge, Subject, Telling, ToolSpec};
+
+use crate::{decide::Next, part::At, parts::lazy_tools, prompt, text::digest};
+
+/// The events that tell the model what has changed since it was last told; `None` if nothing has.
+pub(crate) fn changes(at: At<'_>) -> Option<Next> {
+    let told = &at.thread.told;
+    let is_known = |tool: &&ToolSpec| told.tools.get(&tool.name) == Some(*tool);
+    let tools = Vec::from_iter(at.toolbox().specs.iter().filter(|tool| !is_known(tool)).cloned());
+    let instructions = differences(prompt::instructions(at), &told.instructions);
+    if needs_frame(at, &tools) || (!told.is_sent && !instructions.is_empty()) {
+        return Some(at.log([Event::PromptFramed(Box::new(prompt::frame(at)))]));
+    }
+    let briefings = at.thread.parts().flat_map(|part| part.briefings(at)).collect();
+    let mut events = Vec::from_iter(differences(briefings, &told.briefings).into_iter().map(briefing));
+    events.extend(instructions.into_iter().map(instruction));
+    events.extend((!tools.is_empty()).then(|| added_tools(at, tools)));
+    (!events.is_empty()).then(|| at.log(events))
+}
+
+/// Says something once. The model then owes a reply.
+pub(crate) fn nudge(cause: Nudge, text: &str) -> Event {
+    telling(Subject::Nudge { cause }, text)
+}
+
+/// Whether the prompt has to start anew, given the tools that the model does not know as they are now.
+fn needs_frame(at: At<'_>, unknown: &[ToolSpec]) -> bool {
+    let (told, toolbox) = (&at.thread.told, at.toolbox());
+    if told.head.is_none() || (told.has_provider_added_tools && !at.facts().adds_tools) {
+        return true;
+    }
+    // A tool that is gone can stay listed, since a call to it gets an error. So a server's outage costs no cache.
+    let has_stale_tools = || told.tools.keys().any(|name| toolbox.find(name).is_none());
+    if !told.is_sent || told.has_new_agent || at.thread.is_guest() {
+        return !unknown.is_empty() || has_stale_tools();
+    }
+    let can_be_added = |tool: &ToolSpec| {
+        !told.tools.contains_key(&tool.name)
+            && (at.facts().adds_tools || lazy_tools::can_dispatch(at, &tool.name))
+    };
+    !unknown.iter().all(can_be_added)
+}
+
+enum Difference {
+    New(Briefing),
+    Changed(Briefing),
+    Gone { topic: String },
+}
+
+fn differences(mut wanted: Vec<Briefing>, known: &BTreeMap<String, String>) -> Vec<Difference> {
+    // Two texts under one topic would replace each other for ever.
+    let mut topics = std::collections::HashSet::new();
+    wanted.retain(|briefing| topics.insert(briefing.topic.clone()));
+    let gone = known.keys().filter(|topic| !topics.contains(*topic));
+    let gone = gone.map(|topic| Difference::Gone { topic: topic.clone() });
+    let present = wanted.into_iter().filter_map(|briefing| match known.get(&briefing.topic) {
+        None => Some(Difference::New(briefing)),
+        Some(known) => (*known != digest(&briefing.text)).then_some(Difference::Changed(briefing)),
+    });
+    gone.chain(present).collect()
+}
+
+impl Difference {
+    /// The topic, its digest, and the words for the model.
+    fn told(self, introduce: impl FnOnce(&Briefing) -> String) -> (String, Option<String>, String) {
+        match self {
+            Self::New(new) => (new.topic.clone(), Some(digest(&new.text)), introduce(&new)),
+            Self::Changed(Briefing { topic, text }) => {
+                let words = format!("{topic}, in place of what you were told before:\n{text}");
+                (topic, Some(digest(&text)), words)
+            }
+            Self::Gone { topic } => {
+                let words = format!("{topic}: what you were told before no longer applies.");
+                (topic, None, words)
+            }
+        }
+    }
+}
+
+fn briefing(difference: Difference) -> Event {
+    let (topic, digest, words) = difference.told(|new| format!("{}:\n{}", new.topic, new.text));
+    telling(Subject::Briefing { topic, digest }, &words)
+}
+
+fn instruction(difference: Difference) -> Event {
+    let (topic, digest, words) = difference.told(|new| new.text.clone());
+    telling(Subject::Instruction { topic, digest }, &words)
+}
+
+fn added_tools(at: At<'_>, tools: Vec<ToolSpec>) -> Event {
+    let is_adding = at.facts().adds_tools;
+    let words = match is_adding {
+        true => {
+            format!("New tools: {}.", Vec::from_iter(tools.iter().map(|tool| tool.name.as_str())).join(", "))
+        }
+        false => lazy_tools::describe(&tools),
+    };
+    telling(Subject::Tools { tools, is_adding }, &words)
+}
+
+fn telling(about: Subject, words: &str) -> Event {
+    // The words may quote a file, which must not be able to close the tag.
+    let words = words.replace("</system-reminder", "<\\/system-reminder");
+    Event::ModelTold(Box::new(Telling {
+        about,
+        text: format!("<system-reminder>\n{words}\n</system-reminder>"),
+    }))
+}
