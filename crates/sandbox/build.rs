@@ -20,8 +20,8 @@ const SCRUBBED: [&str; 9] = [
     "RUSTFLAGS",
 ];
 
-const PROFILE: [(&str, &str); 5] =
-    [("OPT_LEVEL", "s"), ("LTO", "true"), ("CODEGEN_UNITS", "16"), ("STRIP", "true"), ("DEBUG", "false")];
+const PROFILE: [(&str, &str); 4] =
+    [("OPT_LEVEL", "s"), ("CODEGEN_UNITS", "16"), ("STRIP", "true"), ("DEBUG", "false")];
 
 fn main() {
     let variable = |name| env::var(name).expect("cargo sets this for build scripts");
@@ -30,11 +30,14 @@ fn main() {
     let (out, target) = (PathBuf::from(variable("OUT_DIR")), variable("TARGET"));
     assert!(target.contains("linux"), "reinsman's sandboxes need Linux, and the target is {target}");
 
-    // Beside the outer build's profiles, so that all of them share one hand.
+    // Link-time optimisation makes the hand smaller and takes a minute, which only a release is worth.
+    let is_release = variable("PROFILE") == "release";
+    // Beside the outer build's profiles, so that a lint and a test share one hand.
     // Cargo tags a target directory only if it made it, and scripts/test makes it first.
     let is_root =
         |dir: &&Path| ["CACHEDIR.TAG", ".rustc_info.json"].iter().any(|mark| dir.join(mark).exists());
     let build = out.ancestors().find(is_root).map_or_else(|| out.join("build"), |root| root.join("hand"));
+    let build = build.join(variable("PROFILE"));
     let mut cargo = Command::new(variable("CARGO"));
     cargo.current_dir(source).args(["build", "--release", "--features", "program", "--target", &target]);
     for (name, _) in env::vars_os() {
@@ -43,6 +46,8 @@ fn main() {
         }
     }
     cargo.envs(PROFILE.map(|(key, value)| (format!("CARGO_PROFILE_RELEASE_{key}"), value)));
+    cargo.env("CARGO_PROFILE_RELEASE_LTO", is_release.to_string());
+    cargo.env("CARGO_PROFILE_RELEASE_INCREMENTAL", (!is_release).to_string());
     cargo.env("CARGO_TARGET_DIR", &build).env("CARGO_BUILD_BUILD_DIR", &build);
     // Without relocations every page of the program is shared between sandboxes.
     cargo.env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static\x1f-Crelocation-model=static");
