@@ -20,8 +20,6 @@ pub struct Prompt {
     pub system: Arc<str>,
     pub tools: Arc<[ToolSpec]>,
     pub messages: Vec<Arc<Message>>,
-    /// Text that changes from step to step. It goes last, after every cache point.
-    pub reminder: Option<String>,
     /// The conversation whose next request will start with this one. `None` for a one-off, which is not worth caching.
     #[doc(hidden)]
     pub thread: Option<ThreadId>,

@@ -8,7 +8,7 @@ use url::Url;
 use super::{
     Dialect, Encoded, Flow, ROLES, Target, claude,
     content::{self, Item, PDF, call_id},
-    reminder, system,
+    system,
 };
 use crate::{
     Result,
@@ -59,8 +59,8 @@ impl Dialect for Messages {
             head["system"] = json!([{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}]);
         }
         let messages = Encoded::new(prompt, target, |body| blocks(body, target));
-        let mut out = messages.open(&head, "messages", prompt);
-        messages.close_as_turns(&mut out, &ROLES, mark_last_block, reminder(prompt).map(text_block));
+        let mut out = messages.open(&head, "messages");
+        messages.close_as_turns(&mut out, &ROLES, mark_last_block);
         out
     }
 

@@ -8,7 +8,7 @@ use url::Url;
 use super::{
     Dialect, Encoded, Flow, ROLES, Target, claude,
     content::{self, Item, call_id},
-    push, reminder, system,
+    push, system,
 };
 use crate::{
     Result,
@@ -27,9 +27,9 @@ impl Dialect for Converse {
 
     fn encode(&self, prompt: &Prompt, target: &Target, _: &mut HeaderMap) -> Vec<u8> {
         let messages = Encoded::new(prompt, target, |body| blocks(body, target));
-        let mut out = messages.open(&head(prompt, target), "messages", prompt);
+        let mut out = messages.open(&head(prompt, target), "messages");
         let mark: fn(&mut Vec<u8>) = if caches(target) { |out| push(out, &cache_point()) } else { |_| {} };
-        messages.close_as_turns(&mut out, &ROLES, mark, reminder(prompt).map(|text| json!({"text": text})));
+        messages.close_as_turns(&mut out, &ROLES, mark);
         out
     }
 

@@ -10,7 +10,7 @@ use url::Url;
 use super::{
     Dialect, Encoded, Flow, Side, Target,
     content::{self, Item, PDF, call_id, data_url},
-    inclusive_usage, push, push_raw, reminder, system, to_bytes,
+    inclusive_usage, push, push_raw, system,
 };
 use crate::{
     Result,
@@ -33,7 +33,7 @@ impl Dialect for Chat {
 
     fn encode(&self, prompt: &Prompt, target: &Target, _: &mut HeaderMap) -> Vec<u8> {
         let messages = Encoded::new(prompt, target, |body| values(body, target));
-        let mut out = messages.open(&head(prompt, target), "messages", prompt);
+        let mut out = messages.open(&head(prompt, target), "messages");
         if let Some(text) = system(prompt) {
             push(&mut out, &json!({"role": "system", "content": text}));
         }
@@ -43,9 +43,6 @@ impl Dialect for Chat {
                 [(Side::Assistant | Side::Results, whole)] => push_raw(&mut out, whole),
                 _ => push_user(&mut out, run),
             }
-        }
-        if let Some(text) = reminder(prompt).filter(|_| !messages.0.is_empty()) {
-            extend_last_message(&mut out, text);
         }
         out.extend_from_slice(b"]}");
         out
@@ -217,18 +214,6 @@ fn push_user(out: &mut Vec<u8>, run: &[(Side, Arc<[u8]>)]) {
         }
     }
     out.extend_from_slice(b"]}");
-}
-
-/// A message of its own would break the alternation that strict templates demand.
-fn extend_last_message(out: &mut Vec<u8>, text: &str) {
-    out.pop();
-    if out.pop() == Some(b']') {
-        push(out, &json!({"type": "text", "text": text}));
-        out.push(b']');
-    } else {
-        out.extend_from_slice(&to_bytes(&format!("\n\n{text}").into())[1..]);
-    }
-    out.push(b'}');
 }
 
 fn read_prose(delta: &Value, draft: &mut Draft) {

@@ -8,7 +8,7 @@ use url::Url;
 use super::{
     Dialect, Encoded, Flow, Roles, Target,
     content::{self, Item, PDF, call_id},
-    inclusive_usage, reminder, system,
+    inclusive_usage, system,
 };
 use crate::{
     Result,
@@ -34,8 +34,8 @@ impl Dialect for Gemini {
 
     fn encode(&self, prompt: &Prompt, target: &Target, _: &mut HeaderMap) -> Vec<u8> {
         let messages = Encoded::new(prompt, target, |body| parts(body, target));
-        let mut out = messages.open(&head(prompt, target), "contents", prompt);
-        messages.close_as_turns(&mut out, &ROLES, |_| {}, reminder(prompt).map(|text| json!({"text": text})));
+        let mut out = messages.open(&head(prompt, target), "contents");
+        messages.close_as_turns(&mut out, &ROLES, |_| {});
         out
     }
 

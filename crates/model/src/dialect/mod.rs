@@ -135,10 +135,10 @@ impl Encoded {
     }
 
     /// Starts a request with the fields of `head`, and opens the list `field` with room for the messages.
-    fn open(&self, head: &Value, field: &str, prompt: &Prompt) -> Vec<u8> {
+    fn open(&self, head: &Value, field: &str) -> Vec<u8> {
         let mut out = to_bytes(head);
         let messages: usize = self.0.iter().map(|(_, bytes)| bytes.len() + 40).sum();
-        out.reserve_exact(messages + prompt.reminder.as_ref().map_or(0, String::len) * 2 + 256);
+        out.reserve_exact(messages + 256);
         out.pop();
         separate(&mut out);
         out.extend_from_slice(format!("\"{field}\":[").as_bytes());
@@ -149,13 +149,7 @@ impl Encoded {
     ///
     /// `mark` adds a cache point. One goes where this request ends and one where the last did, because a
     /// provider looks back only some twenty blocks for an earlier one.
-    fn close_as_turns(
-        &self,
-        out: &mut Vec<u8>,
-        roles: &Roles,
-        mark: fn(&mut Vec<u8>),
-        reminder: Option<Value>,
-    ) {
+    fn close_as_turns(&self, out: &mut Vec<u8>, roles: &Roles, mark: fn(&mut Vec<u8>)) {
         let turns = || self.0.chunk_by(|a, b| (a.0 == Side::Assistant) == (b.0 == Side::Assistant));
         let count = turns().count();
         for (index, turn) in turns().enumerate() {
@@ -164,9 +158,6 @@ impl Encoded {
             turn.iter().for_each(|(_, blocks)| push_raw(out, blocks));
             if !assistant && index + 3 >= count {
                 mark(out);
-            }
-            if let Some(reminder) = reminder.as_ref().filter(|_| index + 1 == count) {
-                push(out, reminder);
             }
             out.extend_from_slice(b"]}");
         }
@@ -182,10 +173,6 @@ struct Roles {
 
 const ROLES: Roles =
     Roles { user: r#"{"role":"user","content":["#, assistant: r#"{"role":"assistant","content":["# };
-
-fn reminder(prompt: &Prompt) -> Option<&str> {
-    prompt.reminder.as_deref().filter(|text| !text.trim().is_empty())
-}
 
 fn system(prompt: &Prompt) -> Option<&str> {
     Some(&*prompt.system).filter(|text| !text.trim().is_empty())

@@ -8,7 +8,7 @@ use url::Url;
 use super::{
     Dialect, Encoded, Flow, Target,
     content::{self, Item, PDF, call_id, data_url},
-    inclusive_usage, push, push_raw, reminder, system,
+    inclusive_usage, push_raw, system,
 };
 use crate::{
     Result,
@@ -26,12 +26,8 @@ impl Dialect for Responses {
 
     fn encode(&self, prompt: &Prompt, target: &Target, _: &mut HeaderMap) -> Vec<u8> {
         let messages = Encoded::new(prompt, target, |body| items(body, target));
-        let mut out = messages.open(&head(prompt, target), "input", prompt);
+        let mut out = messages.open(&head(prompt, target), "input");
         messages.0.iter().for_each(|(_, items)| push_raw(&mut out, items));
-        if let Some(text) = reminder(prompt) {
-            // In a user's message it would start a new turn, and the model would lose its reasoning.
-            push(&mut out, &json!({"role": "developer", "content": text}));
-        }
         out.extend_from_slice(b"]}");
         out
     }

@@ -69,38 +69,34 @@ async fn a_seal_goes_back_only_to_the_model_that_made_it() {
 }
 
 #[tokio::test]
-async fn cache_points_end_this_request_and_the_last_and_the_reminder_follows() {
-    let mut prompt = prompt([step("a"), step("b")].concat());
-    prompt.reminder = Some("Today.".into());
+async fn cache_points_end_this_request_and_the_last() {
+    let prompt = prompt([step("a"), step("b")].concat());
     let body = sent(CLAUDE, &prompt).await;
     let point = json!({"type": "ephemeral"});
     let output = json!([{"type": "text", "text": "out"}]);
     let marked =
         |id| json!({"type": "tool_result", "tool_use_id": id, "content": output, "cache_control": point});
     assert_eq!(body["messages"][2]["content"], json!([marked("a")]));
-    assert_eq!(body["messages"][4]["content"], json!([marked("b"), {"type": "text", "text": "Today."}]));
+    assert_eq!(body["messages"][4]["content"], json!([marked("b")]));
     assert_eq!(body.to_string().matches("cache_control").count(), 4);
     assert_eq!(sent(BEDROCK, &prompt).await.to_string().matches("cachePoint").count(), 4);
     let input = &sent(GPT, &prompt).await["input"];
     assert_eq!(input[4]["output"][0]["prompt_cache_breakpoint"], json!({"mode": "explicit"}));
-    assert_eq!(input[5], json!({"role": "developer", "content": "Today."}));
 }
 
 #[tokio::test]
 async fn chat_roles_alternate() {
     let last = async |rest: Vec<Body>| {
-        let mut prompt = prompt(rest);
-        prompt.reminder = Some("\"Today\"".into());
+        let prompt = prompt(rest);
         let messages = sent(CHAT, &prompt).await["messages"].as_array().unwrap().clone();
         (messages.len(), messages.last().unwrap()["content"].clone())
     };
     let more = Body::User(vec![Block::text("Now.")]);
-    assert_eq!(last(vec![more]).await, (2, json!("Run this command: ls\n\nNow.\n\n\"Today\"")));
-    assert_eq!(last(step("a").into()).await, (4, json!("out\n\n\"Today\"")));
+    assert_eq!(last(vec![more]).await, (2, json!("Run this command: ls\n\nNow.")));
+    assert_eq!(last(step("a").into()).await, (4, json!("out")));
     let parts = json!([
         {"type": "text", "text": "Run this command: ls"},
         {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}},
-        {"type": "text", "text": "\"Today\""},
     ]);
     assert_eq!(last(vec![Body::User(vec![image()])]).await, (2, parts));
 }
