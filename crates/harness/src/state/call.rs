@@ -91,7 +91,7 @@ impl OpenCall {
 
     /// The call as the model is shown it.
     pub(super) fn as_made(&self) -> Call {
-        let mut input = self.tool.input.clone();
+        let mut input = self.tool.raw.written_input.as_ref().unwrap_or(&self.tool.input).clone();
         if self.tool.raw.called_through.is_some() {
             input =
                 Object::from_iter([("name".into(), self.called_as().into()), ("input".into(), input.into())]);

@@ -62,6 +62,9 @@ pub struct CallDetail {
     /// The tool through which the model called it, with its name and input as the arguments.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub called_through: Option<String>,
+    /// The input that the model wrote, where its types had to be changed to those of the tool's schema.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub written_input: Option<Object>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub malformed: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
