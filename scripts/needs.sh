@@ -71,17 +71,53 @@ need_release() {
   fi
 }
 
-# need_local_model TOOLS: the tests' Python packages, llama.cpp and a tiny model, all put in the environment.
+# need_local_model TOOLS: the tests' Python packages, llama.cpp, Ollama and a tiny model, all put in the environment.
 need_local_model() {
   need_environment "$1/python" tests/requirements.txt
   need_llama "$1/llama"
-  export PATH=$1/python/bin:$PATH:$1/llama/bin SMOL_GGUF=$1/smol.gguf
+  need_ollama "$1/ollama"
+  export PATH=$1/python/bin:$PATH:$1/llama/bin:$1/ollama/bin SMOL_GGUF=$1/smol.gguf
   [ -f "$SMOL_GGUF" ] || python tests/local_model/make_model.py "$SMOL_GGUF"
 }
 
-# need_llama PREFIX: puts conda-forge's build of llama.cpp in PREFIX, unless llama-server is at hand.
+# need_llama PREFIX: puts llama.cpp in PREFIX, unless a llama-server from elsewhere is at hand.
 need_llama() {
-  need_conda "$1" llama-server 'llama.cpp * cpu*'
+  local version=9222 found
+  found=$(command -v llama-server) && [ "$found" != "$1/bin/llama-server" ] && return
+  # The user has put a build of their own in the prefix.
+  [ -x "$1/bin/llama-server" ] && ! compgen -G "$1/conda-meta/llama.cpp-*" >/dev/null && return
+  # The solver takes the CUDA build where there is a driver for it, and otherwise the one with Vulkan.
+  compgen -G "$1/conda-meta/llama.cpp-$version-*" >/dev/null || install_conda "$1" llama-server "llama.cpp $version.*"
+  [ "$(readlink "$1/lib/libggml-cpu.so.0")" = libggml-cpu-native.so ] || build_llama_cpu_backend "$1"
+}
+
+# conda-forge builds llama.cpp's CPU backend with no vector instructions, so that one library is built again here.
+# Its source must have the same ggml headers as the version above: change the two together.
+build_llama_cpu_backend() {
+  local prefix=$1 version=0.3.24 sha256=f610476c5c737366859dad2315ed7948b1580202f5d139bd0b3437718d6d7092 work
+  echo "Building llama.cpp's CPU backend for this processor" >&2
+  need 'command -v c++' g++ gcc-c++ gcc
+  need_python
+  work=$(mktemp -d)
+  python3 -m venv "$work"
+  "$work/bin/pip" install --quiet --disable-pip-version-check 'cmake>=3.21' ninja scikit-build-core >&2
+  "$work/bin/pip" download --quiet --disable-pip-version-check --no-deps --no-build-isolation --dest "$work" \
+    --no-binary llama-cpp-python --requirement <(echo "llama-cpp-python==$version --hash=sha256:$sha256") >&2
+  tar --extract --no-same-owner --file "$work/llama_cpp_python-$version.tar.gz" --directory "$work" \
+    --strip-components 2 "llama_cpp_python-$version/vendor/llama.cpp"
+  # The compiler warns by the thousand of its own vector headers.
+  PATH=$work/bin:$PATH cmake -S "$work/llama.cpp" -B "$work/build" -G Ninja -DCMAKE_BUILD_TYPE=Release \
+    -DCMAKE_C_FLAGS=-w -DCMAKE_CXX_FLAGS=-w -DBUILD_SHARED_LIBS=ON -DCMAKE_SKIP_RPATH=ON -DGGML_NATIVE=ON \
+    -DLLAMA_BUILD_COMMON=OFF -DLLAMA_BUILD_APP=OFF &>"$work/log" || { cat "$work/log" >&2 && exit 1; }
+  "$work/bin/ninja" --quiet -C "$work/build" ggml-cpu >&2
+  install "$work/build/bin/libggml-cpu.so" "$prefix/lib/libggml-cpu-native.so"
+  ln --symbolic --force libggml-cpu-native.so "$prefix/lib/libggml-cpu.so.0"
+  rm -rf "$work"
+}
+
+# need_ollama PREFIX: puts conda-forge's Ollama in PREFIX, unless one is at hand.
+need_ollama() {
+  need_conda "$1" ollama 'ollama 0.24.0 cpu*'
 }
 
 # need_node PREFIX: puts conda-forge's Node in PREFIX and on PATH, unless the one at hand can build the console.

@@ -3,8 +3,10 @@
 use reinsman_protocol::{Cost, Effort, Region, Serving, Usage};
 
 use crate::{
-    Settings, endpoint, local,
+    Settings, endpoint,
+    local::{self, engine::USUAL_WINDOW},
     name::{Name, Provider},
+    ollama,
 };
 
 /// Written by `update_catalog.py`.
@@ -74,9 +76,10 @@ impl Entry {
 
     fn guessed(name: &Name, settings: &Settings) -> Self {
         let window = match name.provider {
-            Provider::Local => local::context_tokens(settings).into(),
+            // These two stand only until the server has said what it has.
+            Provider::Local => local::window(settings, None),
             Provider::Ollama => {
-                settings.var("OLLAMA_CONTEXT_LENGTH").and_then(|tokens| tokens.parse().ok()).unwrap_or(32_768)
+                ollama::chosen_window(settings, None).map_or(USUAL_WINDOW, |(tokens, _)| tokens)
             }
             _ if name.id.contains("claude") => 200_000,
             _ => 128_000,

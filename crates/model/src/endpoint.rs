@@ -7,6 +7,7 @@ use url::{Host, Url};
 
 use crate::{Result, Settings, error::rejected, name::Provider};
 
+#[derive(Clone)]
 pub(crate) struct Endpoint {
     pub(crate) base: Url,
     pub(crate) headers: HeaderMap,

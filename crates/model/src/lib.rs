@@ -14,6 +14,8 @@ mod listing;
 mod local;
 mod models;
 mod name;
+mod ollama;
+mod query;
 mod remote;
 mod search;
 mod settings;

@@ -15,6 +15,7 @@ use crate::{
     listing,
     local::{Local, Origin},
     name::{Name, Provider},
+    ollama::Ollama,
     remote::Remote,
     survey,
 };
@@ -28,13 +29,14 @@ struct Shared {
     facts: Mutex<HashMap<String, ModelFacts>>,
     remote: Mutex<HashMap<Name, Arc<Remote>>>,
     local: Mutex<HashMap<Name, Arc<Local>>>,
+    ollama: Mutex<HashMap<Name, Arc<Ollama>>>,
 }
 
 impl Models {
     /// Does no I/O.
     pub fn new(settings: Settings) -> Self {
-        let (facts, remote, local) = Default::default();
-        Self(Arc::new(Shared { http: Arc::new(Http::new(settings)), facts, remote, local }))
+        let (facts, remote, local, ollama) = Default::default();
+        Self(Arc::new(Shared { http: Arc::new(Http::new(settings)), facts, remote, local, ollama }))
     }
 
     /// Whether this is a model string that we understand. It needs no key and does no I/O.
@@ -50,10 +52,12 @@ impl Models {
     pub async fn get(&self, name: &str) -> Result<Arc<dyn Model>> {
         let (name, http) = (self.resolve(name)?, &self.0.http);
         if name.provider == Provider::Local {
-            let fresh = Arc::new(Local::new(name.clone(), http.clone())?);
-            let local = lock(&self.0.local).entry(name).or_insert(fresh).clone();
+            let local = self.local(name)?;
             local.ready().await?;
             return Ok(local);
+        }
+        if name.provider == Provider::Ollama {
+            return Ok(self.ollama(name).await?);
         }
         if let Some(known) = lock(&self.0.remote).get(&name) {
             return Ok(known.clone());
@@ -63,8 +67,31 @@ impl Models {
         Ok(lock(&self.0.remote).entry(name).or_insert(remote).clone())
     }
 
+    /// Learns a local model's real window for [`Self::facts`], where that takes no download and no loading.
+    /// Otherwise the first request learns it, and reports whatever went wrong here.
+    pub async fn inquire(&self, name: &str) {
+        match self.resolve(name) {
+            Ok(name) if name.provider == Provider::Local => {
+                if let Ok(local) = self.local(name) {
+                    local.inquire().await;
+                }
+            }
+            Ok(name) if name.provider == Provider::Ollama => {
+                if let Ok(ollama) = self.ollama(name).await {
+                    ollama.inquire().await;
+                }
+            }
+            _ => {}
+        }
+    }
+
     /// A name that we do not understand gets cautious figures.
     pub fn facts(&self, name: &str) -> ModelFacts {
+        let facts = self.facts_from_catalog(name);
+        ModelFacts { window_tokens: self.learnt_window(name).unwrap_or(facts.window_tokens), ..facts }
+    }
+
+    fn facts_from_catalog(&self, name: &str) -> ModelFacts {
         if let Some(known) = lock(&self.0.facts).get(name) {
             return known.clone();
         }
@@ -96,7 +123,9 @@ impl Models {
 
     /// `None` if no provider is known to have it. Does no I/O.
     pub fn describe(&self, name: &str) -> Option<Listed> {
-        listing::describe(name, &self.resolve(name).ok()?, &self.0.http.settings)
+        let mut listed = listing::describe(name, &self.resolve(name).ok()?, &self.0.http.settings)?;
+        listed.window_tokens = self.learnt_window(name).unwrap_or(listed.window_tokens);
+        Some(listed)
     }
 
     /// What one request of this size costs at list price, if the model has a price.
@@ -118,6 +147,29 @@ impl Models {
     /// What is set up and what is missing. It asks no hosted provider and starts no model.
     pub async fn diagnose(&self) -> Vec<Finding> {
         survey::diagnose(&self.0.http).await
+    }
+
+    fn local(&self, name: Name) -> Result<Arc<Local>> {
+        let fresh = Arc::new(Local::new(name.clone(), self.0.http.clone())?);
+        Ok(lock(&self.0.local).entry(name).or_insert(fresh).clone())
+    }
+
+    async fn ollama(&self, name: Name) -> Result<Arc<Ollama>> {
+        if let Some(known) = lock(&self.0.ollama).get(&name) {
+            return Ok(known.clone());
+        }
+        let fresh = Arc::new(Ollama::new(name.clone(), self.0.http.clone()).await?);
+        Ok(lock(&self.0.ollama).entry(name).or_insert(fresh).clone())
+    }
+
+    /// What a local model's file or server has said.
+    fn learnt_window(&self, name: &str) -> Option<u64> {
+        let name = self.resolve(name).ok()?;
+        match name.provider {
+            Provider::Local => lock(&self.0.local).get(&name)?.window(),
+            Provider::Ollama => lock(&self.0.ollama).get(&name)?.window(),
+            _ => None,
+        }
     }
 
     fn resolve(&self, name: &str) -> Result<Name> {

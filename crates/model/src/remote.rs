@@ -1,6 +1,6 @@
 //! One request over HTTP, whatever the dialect.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -12,13 +12,14 @@ use reqwest::{
 use url::Url;
 
 use crate::{
-    Model, OnDelta, Result, aws,
+    Model, OnDelta, Result, Settings, aws,
+    catalog::Entry,
     dialect::{self, Dialect, Flow, Target, history},
     draft::Draft,
     endpoint::Endpoint,
     error::{self, transient},
     http::{self, Http, within},
-    json,
+    json, local,
     name::{Name, Provider},
     sse::{MAX_EVENT_BYTES, Sse},
 };
@@ -34,6 +35,7 @@ pub(crate) struct Remote {
     url: Url,
     client: Client,
     signer: Option<aws::Signer>,
+    settings: Arc<Settings>,
 }
 
 #[async_trait]
@@ -57,7 +59,17 @@ impl Remote {
             (Provider::Bedrock, None) => Some(aws::Signer::new(http.settings.clone()).await?),
             _ => None,
         };
-        Ok(Self { target, dialect, endpoint, url, client, signer })
+        Ok(Self { target, dialect, endpoint, url, client, signer, settings: http.settings.clone() })
+    }
+
+    /// The same model in another dialect, with what its server has said of it.
+    pub(crate) fn speaking(
+        mut self,
+        dialect: &'static dyn Dialect,
+        correct: impl FnOnce(&mut Entry),
+    ) -> Self {
+        correct(&mut self.target.entry);
+        Self { dialect, url: dialect.url(&self.endpoint.base, &self.target), ..self }
     }
 
     async fn exchange(&self, prompt: &Prompt, on_delta: &mut OnDelta<'_>) -> Result<Reply> {
@@ -129,7 +141,12 @@ impl Remote {
         let mut feed = |data: &[u8], draft: &mut Draft| {
             let flow = match json.parse(data) {
                 Some(event) if !event["error"].is_null() => return Err(error::from_event(&event)),
-                Some(event) => self.dialect.decode(&event, draft)?,
+                Some(event) => {
+                    if let Some(progress) = local::reading_progress(&event) {
+                        self.settings.report(progress);
+                    }
+                    self.dialect.decode(&event, draft)?
+                }
                 None if data == b"[DONE]" => self.dialect.done(draft),
                 None => return Err(transient("the stream holds an event that is not JSON")),
             };
@@ -143,6 +160,9 @@ impl Remote {
             feed(&http::read_body(&mut response, MAX_EVENT_BYTES, stall).await, draft)?;
         } else {
             let (mut events, mut frames, mut received) = (Sse::default(), aws::Frames::default(), 0);
+            if is_type(response.headers(), "application/x-ndjson") {
+                events = Sse::json_lines();
+            }
             let binary = self.target.name.provider == Provider::Bedrock;
             while let Some(chunk) = within(stall, response.chunk()).await.unwrap_or_else(|error| {
                 broke = error;
@@ -171,7 +191,7 @@ impl Remote {
     }
 
     /// Says which model failed and what to check.
-    fn explain(&self, mut error: ModelError) -> ModelError {
+    pub(crate) fn explain(&self, mut error: ModelError) -> ModelError {
         let Endpoint { base, key, key_variable, url_variable, .. } = &self.endpoint;
         let said = error::sanitize(&error.message, key.as_deref().into_iter().chain(base.password()));
         let starts = |starts: &[&str]| starts.iter().any(|start| said.starts_with(start));

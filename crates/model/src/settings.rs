@@ -1,6 +1,6 @@
 //! What a user can set.
 
-use std::{collections::HashMap, net::SocketAddr, path::PathBuf, str::FromStr, sync::Arc};
+use std::{collections::HashMap, net::SocketAddr, path::PathBuf, str::FromStr, sync::Arc, time::Duration};
 
 use crate::{catalog::Rates, name::Name};
 
@@ -58,7 +58,7 @@ impl Settings {
     }
 }
 
-/// How `llama-server` is started for `local/…`.
+/// How `llama-server` is started for `local/…`. The window also applies to `ollama/…`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LocalSettings {
     /// A Jinja file to use in place of the model's own template.
@@ -67,7 +67,7 @@ pub struct LocalSettings {
     pub server_args: Vec<String>,
 }
 
-/// The slow steps before a local model's first reply.
+/// The slow steps before a local model's reply.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Progress {
     /// `done` of `total` bytes are on disk.
@@ -81,6 +81,16 @@ pub enum Progress {
     },
     Ready {
         model: String,
+    },
+    /// The server has read `done` of the prompt's `total` new tokens.
+    Reading {
+        done: u64,
+        total: u64,
+    },
+    /// A server that does not tell how far it is has been silent this long.
+    Waiting {
+        model: String,
+        waited: Duration,
     },
 }
 

@@ -12,9 +12,15 @@ pub(crate) struct Sse {
     line: Vec<u8>,
     data: Vec<u8>,
     after_return: bool,
+    /// Each line is an event, with no field's name before it.
+    is_json_lines: bool,
 }
 
 impl Sse {
+    pub(crate) fn json_lines() -> Self {
+        Self { is_json_lines: true, ..Self::default() }
+    }
+
     /// Takes from `input` until an event is whole, and returns its data.
     pub(crate) fn next(&mut self, input: &mut &[u8]) -> Result<Option<Vec<u8>>> {
         while !input.is_empty() {
@@ -40,6 +46,9 @@ impl Sse {
     }
 
     fn end_line(&mut self) -> Option<Vec<u8>> {
+        if self.is_json_lines {
+            return Some(mem::take(&mut self.line)).filter(|line| !line.is_empty());
+        }
         if self.line.is_empty() {
             return Some(mem::take(&mut self.data)).filter(|data| !data.is_empty());
         }

@@ -1,17 +1,16 @@
 //! What the environment offers: the model to use when none is named, and the findings of `doctor`.
 
-use std::time::Duration;
-
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
     Result,
     endpoint::{Endpoint, key_variable},
-    error::transient,
-    http::{self, Http},
+    http::Http,
     json::Lenient,
     local,
     name::Provider,
+    ollama::Description,
+    query::{self, BRIEFLY},
 };
 
 /// In the order of preference.
@@ -21,7 +20,6 @@ const DEFAULTS: [(Provider, &str); 4] = [
     (Provider::Gemini, "gemini/gemini-3.8-flash"),
     (Provider::Bedrock, "bedrock/global.anthropic.claude-sonnet-5-5"),
 ];
-const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Choice {
@@ -44,7 +42,7 @@ pub(crate) async fn default_model(http: &Http) -> Choice {
         // Another server that speaks OpenAI's dialect has models of its own.
         if provider == Provider::OpenAi
             && settings.var("OPENAI_BASE_URL").is_some_and(|url| !url.contains(".openai.com"))
-            && let Ok(listing) = ask(http, Provider::OpenAiChat, &["models"], None).await
+            && let Ok(listing) = ask(http, Provider::OpenAiChat, &["models"]).await
             && let Some(id) = listing["data"][0]["id"].as_str()
         {
             let reason = "it is the first model at OPENAI_BASE_URL".into();
@@ -54,8 +52,10 @@ pub(crate) async fn default_model(http: &Http) -> Choice {
             return Choice { name: name.into(), reason: format!("{variable} is set") };
         }
     }
-    match ollama_model(http).await {
-        Some(id) => Choice { name: format!("ollama/{id}"), reason: "Ollama is running and has it".into() },
+    match first_that_calls_tools(&ollama_models(http).await.unwrap_or_default(), http).await {
+        Some((id, window)) => {
+            Choice { name: format!("ollama/{id}"), reason: format!("Ollama is running and has it, {window}") }
+        }
         None => Choice {
             name: local::DEFAULT_MODEL.into(),
             reason: "no provider's key is set, and no running Ollama has a model that calls tools".into(),
@@ -63,31 +63,31 @@ pub(crate) async fn default_model(http: &Http) -> Choice {
     }
 }
 
-/// The newest model that can call tools.
-async fn ollama_model(http: &Http) -> Option<String> {
-    let listing = ask(http, Provider::Ollama, &["api", "tags"], None).await.ok()?;
-    for id in listing["models"].items().iter().filter_map(|model| model["name"].as_str()).take(32) {
-        let shown = ask(http, Provider::Ollama, &["api", "show"], Some(json!({"model": id}))).await;
+/// The newest first.
+async fn ollama_models(http: &Http) -> Result<Vec<String>> {
+    let listing = ask(http, Provider::Ollama, &["api", "tags"]).await?;
+    let names = listing["models"].items().iter().filter_map(|model| model["name"].as_str());
+    Ok(names.take(32).map(str::to_owned).collect())
+}
+
+/// One of Ollama's models, and its window in words.
+async fn first_that_calls_tools(models: &[String], http: &Http) -> Option<(String, String)> {
+    for id in models {
+        let description = Description::of(id, http, BRIEFLY).await.ok().flatten();
         // Older releases do not say what a model can do.
-        let abilities = shown.ok().and_then(|shown| shown["capabilities"].as_array().cloned());
-        if abilities.map_or(!id.contains("embed"), |abilities| abilities.contains(&json!("tools"))) {
-            return Some(id.to_owned());
+        if description.as_ref().and_then(|it| it.has("tools")).unwrap_or(!id.contains("embed")) {
+            let window = match description {
+                Some(it) => format!("with a window of {} tokens, {}", it.window, it.window_reason),
+                None => "with a window that it does not tell".into(),
+            };
+            return Some((id.clone(), window));
         }
     }
     None
 }
 
-async fn ask(http: &Http, provider: Provider, path: &[&str], body: Option<Value>) -> Result<Value> {
-    let endpoint = Endpoint::of(provider, &http.settings).await?;
-    let url = http::join(&endpoint.base, path.iter().copied());
-    let client = http.client(&url).await?;
-    let request = match body {
-        Some(body) => client.post(url).json(&body),
-        None => client.get(url),
-    };
-    let mut response = http::within(None, request.headers(endpoint.headers).timeout(PATIENCE).send()).await?;
-    let body = http::read_body(&mut response, 4 << 20, None).await;
-    crate::json::parse(&body).ok_or_else(|| transient("the answer is not JSON"))
+async fn ask(http: &Http, provider: Provider, path: &[&str]) -> Result<Value> {
+    Ok(query::get(http, &Endpoint::of(provider, &http.settings).await?, path, BRIEFLY).await?)
 }
 
 pub(crate) async fn diagnose(http: &Http) -> Vec<Finding> {
@@ -110,6 +110,13 @@ pub(crate) async fn diagnose(http: &Http) -> Vec<Finding> {
             Err(error) => Err((error.message, "correct that variable, or unset it")),
         };
         findings.push(finding(provider.prefix(), outcome));
+    }
+    if let Ok(models) = ollama_models(http).await {
+        let detail = match first_that_calls_tools(&models, http).await {
+            Some((id, window)) => format!("running, and {id} calls tools, {window}"),
+            None => "running, and none of its models calls tools".into(),
+        };
+        findings.push(finding("Ollama", Ok(detail)));
     }
     let server = match settings.program(local::SERVER) {
         Some(path) => Ok(path.display().to_string()),

@@ -60,6 +60,22 @@ pub enum Event {
     },
     /// The server of the local model with this name is starting.
     Starting(String),
+    /// A local model is reading a long prompt.
+    #[non_exhaustive]
+    Reading {
+        /// The tokens that it has read.
+        done: u64,
+        /// All that it has to read, which leaves out what it had cached.
+        total: u64,
+    },
+    /// A local model is at work on its reply, and its server does not tell how far it is.
+    #[non_exhaustive]
+    Waiting {
+        /// Its name.
+        model: String,
+        /// The time since it was asked.
+        waited: Duration,
+    },
     /// An event that has reached the disk, as the HTTP API shows it.
     Logged(Value),
 }
@@ -155,6 +171,8 @@ impl Audience {
             }
             Progress::Starting { model } => self.tell(Event::Starting(model)),
             Progress::Ready { .. } => {}
+            Progress::Reading { done, total } => self.tell(Event::Reading { done, total }),
+            Progress::Waiting { model, waited } => self.tell(Event::Waiting { model, waited }),
         }
     }
 }

@@ -66,7 +66,7 @@ pub struct Machine {
     /// A Jinja template in place of a local model's own.
     #[cfg_attr(feature = "cli", arg(long, env = "REINSMAN_CHAT_TEMPLATE", value_name = "FILE"))]
     chat_template: Option<PathBuf>,
-    /// The window with which a local model is started.
+    /// The window with which a local/… or ollama/… model is loaded.
     #[cfg_attr(feature = "cli", arg(long, env = "REINSMAN_CONTEXT_TOKENS", value_name = "N"))]
     context_tokens: Option<NonZeroU32>,
     /// More arguments for llama-server.

@@ -111,6 +111,9 @@ fn head(prompt: &Prompt, target: &Target) -> Value {
     if let Some(effort) = target.effort(prompt) {
         head["reasoning_effort"] = json!(if target.at_openai { effort } else { effort.min(Effort::High) });
     }
+    if target.name.provider == Provider::Local {
+        head["return_progress"] = true.into();
+    }
     if !prompt.tools.is_empty() {
         let tools = prompt.tools.iter().map(|tool| {
             let mut spec =

@@ -7,6 +7,7 @@ mod claude;
 mod content;
 mod gemini;
 pub(crate) mod history;
+mod ollama;
 mod responses;
 
 use std::{
@@ -19,6 +20,7 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 use url::Url;
 
+pub(crate) use self::ollama::{ollama, ollama_load_request};
 use crate::{
     Result, Settings,
     catalog::Entry,

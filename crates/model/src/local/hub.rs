@@ -15,7 +15,7 @@ use url::Url;
 
 use super::is_gguf;
 use crate::{
-    Progress, Result,
+    Progress, Result, Settings,
     endpoint::parse_url,
     error::{rejected, sanitize, transient},
     http::{self, Http, within},
@@ -49,20 +49,32 @@ impl Repository {
             .then(|| Self { name: name.into(), wanted })
     }
 
-    /// The model's file, or the first of its shards. What is on disk already needs no network.
-    pub(super) async fn fetch(&self, http: &Http) -> Result<PathBuf> {
-        let directory = http.settings.data_dir.join("models").join(&self.name);
-        // It holds the name of the file that this choice led to, and is written last.
-        let pointer = directory.join(match &self.wanted {
+    /// The model's file, or the first of its shards, if all of it is on disk.
+    pub(super) fn downloaded(&self, settings: &Settings) -> Option<PathBuf> {
+        let directory = self.directory(settings);
+        let name = fs::read_to_string(self.pointer(&directory)).ok()?;
+        Some(directory.join(name)).filter(|file| file.is_file())
+    }
+
+    fn directory(&self, settings: &Settings) -> PathBuf {
+        settings.data_dir.join("models").join(&self.name)
+    }
+
+    /// It holds the name of the file that this choice led to, and is written last.
+    fn pointer(&self, directory: &Path) -> PathBuf {
+        directory.join(match &self.wanted {
             Wanted::Default => ".default".to_owned(),
             Wanted::Quant(choice) | Wanted::File(choice) => format!(".{}.choice", choice.replace('/', "--")),
-        });
-        if let Some(file) = fs::read_to_string(&pointer).ok().map(|name| directory.join(name))
-            && file.is_file()
-        {
+        })
+    }
+
+    /// The model's file, or the first of its shards. What is on disk already needs no network.
+    pub(super) async fn fetch(&self, http: &Http) -> Result<PathBuf> {
+        if let Some(file) = self.downloaded(&http.settings) {
             return Ok(file);
         }
-        self.download(http, &directory, &pointer).await.map_err(|mut error| {
+        let directory = self.directory(&http.settings);
+        self.download(http, &directory, &self.pointer(&directory)).await.map_err(|mut error| {
             error.message = format!(
                 "cannot download {} from Hugging Face: {}. Try again, set HF_ENDPOINT to a mirror, name a GGUF \
                  file that you have (--model local//path/to/model.gguf), or set a provider's key such as \

@@ -1,32 +1,39 @@
 //! `local/…`: a GGUF model served by a `llama-server` that this process starts.
 
+pub(crate) mod engine;
+mod gguf;
 mod hub;
 mod server;
 
 use std::{
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{self, Arc},
+    time::Duration,
 };
 
 use async_trait::async_trait;
 use reinsman_protocol::{Delta, Prompt, Reply};
 use tokio::sync::Mutex;
 
+pub(crate) use self::server::reading_progress;
 use self::{hub::Repository, server::Server};
 use crate::{
-    Model, Progress, Result, Settings, endpoint::Endpoint, error::rejected, http::Http, name::Name,
-    remote::Remote,
+    Model, Progress, Result, Settings, endpoint::Endpoint, error::rejected, http::Http, models::lock,
+    name::Name, remote::Remote,
 };
 
 /// Apache-2.0, trained to call tools, and under 3 GB.
 pub(crate) const DEFAULT_MODEL: &str = "local/unsloth/Qwen3.5-4B-GGUF:Q4_K_M";
 pub(crate) const SERVER: &str = "llama-server";
-pub(crate) const INSTALL: &str = "install llama.cpp (`conda install -c conda-forge llama.cpp`, `brew install \
-    llama.cpp`, or a release from https://github.com/ggml-org/llama.cpp) and put llama-server on PATH, or set a \
-    provider's key such as ANTHROPIC_API_KEY";
+pub(crate) const INSTALL: &str = "install llama.cpp (`scripts/run` in reinsman's repository does, or take \
+    `brew install llama.cpp` or a release from https://github.com/ggml-org/llama.cpp) and put llama-server on PATH, \
+    or set a provider's key such as ANTHROPIC_API_KEY";
+pub(crate) const LOAD_TIME: Duration = Duration::from_secs(600);
 
-pub(crate) fn context_tokens(settings: &Settings) -> u32 {
-    settings.local.context_tokens.unwrap_or(32_768)
+/// The window to ask for. Memory is set aside for all of it, even for what the model cannot use.
+pub(crate) fn window(settings: &Settings, trained: Option<u64>) -> u64 {
+    let usual = engine::USUAL_WINDOW.min(trained.unwrap_or(u64::MAX));
+    settings.local.context_tokens.map_or(usual, u64::from)
 }
 
 pub(crate) struct Local {
@@ -34,14 +41,22 @@ pub(crate) struct Local {
     origin: Origin,
     http: Arc<Http>,
     state: Mutex<State>,
+    /// From the model's file, and then from its server.
+    window: sync::Mutex<Option<u64>>,
 }
 
 /// It outlives a cancelled wait, so that the next one does not start over.
 #[derive(Default)]
 struct State {
     server: Option<Server>,
-    /// Set once the server has loaded the model.
-    remote: Option<Arc<Remote>>,
+    loaded: Option<Arc<Loaded>>,
+}
+
+/// A server that has loaded the model.
+pub(crate) struct Loaded {
+    remote: Remote,
+    window: u64,
+    shows_tools: bool,
 }
 
 #[async_trait]
@@ -51,33 +66,67 @@ impl Model for Local {
         prompt: &Prompt,
         on_delta: &mut (dyn for<'d> FnMut(Delta<'d>) + Send),
     ) -> Result<Reply> {
-        Box::pin(self.ready()).await?.reply(prompt, on_delta).await
+        let loaded = Box::pin(self.ready()).await?;
+        if !prompt.tools.is_empty() && !loaded.shows_tools {
+            return Err(rejected(format!(
+                "the chat template of {} has no place for tools, so the model would never see them: choose a model \
+                 that was trained to call tools, or give --chat-template a Jinja template that lists `tools`",
+                self.name
+            )));
+        }
+        engine::reply(&loaded.remote, loaded.window, prompt, on_delta).await
     }
 }
 
 impl Local {
     pub(crate) fn new(name: Name, http: Arc<Http>) -> Result<Self> {
-        Ok(Self { origin: Origin::parse(&name.id)?, name, http, state: Mutex::default() })
+        let (state, window) = Default::default();
+        Ok(Self { origin: Origin::parse(&name.id)?, name, http, state, window })
+    }
+
+    /// `None` until the model's file has been read.
+    pub(crate) fn window(&self) -> Option<u64> {
+        *lock(&self.window)
+    }
+
+    /// Learns the window from the model's file, if that is on disk.
+    pub(crate) async fn inquire(&self) {
+        let settings = &self.http.settings;
+        let file = match &self.origin {
+            _ if self.window().is_some() => return,
+            Origin::File(path) => existing(path, settings).ok(),
+            Origin::Either(path, _) if path.is_file() => Some(path.clone()),
+            Origin::Either(_, repository) | Origin::Hub(repository) => repository.downloaded(settings),
+        };
+        if let Some(file) = file
+            && let Some(trained) = trained_window(file).await
+        {
+            lock(&self.window).get_or_insert(window(settings, Some(trained)).min(trained));
+        }
     }
 
     /// Starts the server if it is not running, and waits until it answers.
-    pub(crate) async fn ready(&self) -> Result<Arc<Remote>> {
-        let settings = &self.http.settings;
-        let State { server, remote } = &mut *self.state.lock().await;
+    pub(crate) async fn ready(&self) -> Result<Arc<Loaded>> {
+        let http = &self.http;
+        let State { server, loaded } = &mut *self.state.lock().await;
         if server.as_mut().is_some_and(Server::has_ended) {
-            (*server, *remote) = (None, None);
+            (*server, *loaded) = (None, None);
         }
-        if let Some(remote) = remote {
-            return Ok(remote.clone());
+        if let Some(loaded) = loaded {
+            return Ok(loaded.clone());
         }
         let server = match server {
             Some(server) => server,
             None => server.insert(self.start().await?),
         };
-        server.loaded(&self.http).await?;
-        settings.report(Progress::Ready { model: self.name.to_string() });
+        server.loaded(http).await?;
         let endpoint = Endpoint::own(server.url.clone(), &server.key)?;
-        Ok(remote.insert(Arc::new(Remote::new(self.name.clone(), endpoint, &self.http).await?)).clone())
+        let window = server.window(http, &endpoint).await;
+        *lock(&self.window) = Some(window);
+        let shows_tools = server::shows_tools(http, &endpoint).await;
+        let remote = Remote::new(self.name.clone(), endpoint, http).await?;
+        http.settings.report(Progress::Ready { model: self.name.to_string() });
+        Ok(loaded.insert(Arc::new(Loaded { remote, window, shows_tools })).clone())
     }
 
     async fn start(&self) -> Result<Server> {
@@ -92,8 +141,13 @@ impl Local {
             Origin::Either(_, repository) | Origin::Hub(repository) => repository.fetch(&self.http).await?,
         };
         settings.report(Progress::Starting { model: self.name.to_string() });
-        Server::start(&program, &file, settings).await
+        let window = window(settings, trained_window(file.clone()).await);
+        Server::start(&program, &file, window, settings).await
     }
+}
+
+async fn trained_window(file: PathBuf) -> Option<u64> {
+    tokio::task::spawn_blocking(move || gguf::trained_window(&file)).await.ok()?
 }
 
 fn existing(path: &Path, settings: &Settings) -> Result<PathBuf> {

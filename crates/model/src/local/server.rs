@@ -10,25 +10,31 @@ use std::{
     time::Duration,
 };
 
+use serde_json::{Value, json};
 use tokio::{sync::oneshot, time::Instant};
 use url::Url;
 
-use super::{SERVER, context_tokens};
+use super::{LOAD_TIME, SERVER};
 use crate::{
-    Result, Settings,
-    endpoint::parse_url,
+    Progress, Result, Settings,
+    endpoint::{Endpoint, parse_url},
     error::{rejected, sanitize, transient},
     http::{self, Http},
+    json::Lenient,
     models::lock,
+    query,
 };
 
-const LOAD_TIME: Duration = Duration::from_secs(600);
+/// The server tells its progress once a batch. It computes this many tokens at a time even in a larger one.
+const BATCH_TOKENS: u64 = 512;
+const PATIENCE: Duration = Duration::from_secs(30);
 const LOG_TAIL_BYTES: usize = 1500;
 
 pub(super) struct Server {
     pub(super) url: Url,
     /// Keeps out the machine's other users, and web pages.
     pub(super) key: String,
+    asked_window: u64,
     process: Process,
     log_tail: Arc<Mutex<Vec<u8>>>,
     /// Closes when the log does.
@@ -45,7 +51,12 @@ impl Drop for Process {
 }
 
 impl Server {
-    pub(super) async fn start(program: &Path, model: &Path, settings: &Settings) -> Result<Self> {
+    pub(super) async fn start(
+        program: &Path,
+        model: &Path,
+        window: u64,
+        settings: &Settings,
+    ) -> Result<Self> {
         let failed = |error: io::Error| rejected(format!("cannot start {}: {error}", program.display()));
         let address =
             TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|free| free.local_addr()).map_err(failed)?;
@@ -53,7 +64,8 @@ impl Server {
 
         let mut command = Command::new(program);
         command.arg("--model").arg(model);
-        command.args(["--jinja", "--no-webui", "--ctx-size", &context_tokens(settings).to_string()]);
+        command.args(["--jinja", "--no-webui", "--ctx-size", &window.to_string()]);
+        command.args(["--batch-size", &BATCH_TOKENS.to_string()]);
         if let Some(template) = &settings.local.chat_template {
             command.arg("--chat-template-file").arg(template);
         }
@@ -80,7 +92,8 @@ impl Server {
         };
         std::thread::Builder::new().name(SERVER.into()).spawn(keeper).map_err(failed)?;
         let process = process.await.map_err(io::Error::other).flatten().map_err(failed)?;
-        Ok(Self { url: parse_url(SERVER, &format!("http://{address}"))?, key, process, log_tail, logging })
+        let url = parse_url(SERVER, &format!("http://{address}"))?;
+        Ok(Self { url, key, asked_window: window, process, log_tail, logging })
     }
 
     pub(super) fn has_ended(&mut self) -> bool {
@@ -105,6 +118,35 @@ impl Server {
         }
         Err(transient(format!("{SERVER} has not loaded the model after {LOAD_TIME:?}: try a smaller one")))
     }
+
+    /// What one request may fill. The server can give less than was asked, and the user's arguments can change it.
+    pub(super) async fn window(&self, http: &Http, endpoint: &Endpoint) -> u64 {
+        let properties = query::get(http, endpoint, &["props"], PATIENCE).await.unwrap_or_default();
+        let window = properties["default_generation_settings"]["n_ctx"].as_u64();
+        window.filter(|tokens| *tokens > 0).unwrap_or(self.asked_window)
+    }
+}
+
+/// Whether the chat template puts tools in a prompt. With one that does not, the server leaves them out in silence.
+pub(super) async fn shows_tools(http: &Http, endpoint: &Endpoint) -> bool {
+    const NAME: &str = "reinsman_probe";
+    let tool = json!({"name": NAME, "description": "", "parameters": {"type": "object", "properties": {}}});
+    let request = json!({
+        "messages": [{"role": "user", "content": "Hello"}],
+        "tools": [{"type": "function", "function": tool}],
+    });
+    // If it cannot say, the first request will meet the same fault and report it.
+    let rendered =
+        query::post(http, endpoint, &["apply-template"], &request, PATIENCE).await.unwrap_or_default();
+    rendered["prompt"].as_str().is_none_or(|prompt| prompt.contains(NAME))
+}
+
+/// How far the server has read a prompt, if this event says so. What is read in one batch has no progress to show.
+pub(crate) fn reading_progress(event: &Value) -> Option<Progress> {
+    let progress = event.get("prompt_progress")?;
+    let [cached, done, total] = ["cache", "processed", "total"].map(|field| progress[field].count());
+    let [done, total] = [done, total].map(|tokens| tokens.saturating_sub(cached));
+    (total > BATCH_TOKENS).then_some(Progress::Reading { done, total })
 }
 
 fn keep_tail(mut log: impl Read, tail: &Mutex<Vec<u8>>) {

@@ -83,7 +83,9 @@ async fn the_default_is_a_key_then_ollama_then_a_local_model() {
     let answers = [
         json!({"models": [{"name": "embedder"}, {"name": "caller"}]}),
         json!({"capabilities": ["embedding"]}),
+        json!({"models": []}),
         json!({"capabilities": ["completion", "tools"]}),
+        json!({"models": []}),
     ];
     let mock = Mock::new(answers.map(|body| Answer::json(200, &body))).await;
     let mut settings = mock.settings();

@@ -69,6 +69,41 @@ async fn a_model_that_cannot_be_had_says_what_to_do() {
     assert!(missing.message.contains("install llama.cpp"));
 }
 
+/// The start of a GGUF file: a list of strings, and then the window that the model was trained for.
+fn header(trained: u32) -> Vec<u8> {
+    let text = |text: &str| [&(text.len() as u64).to_le_bytes(), text.as_bytes()].concat();
+    let [uint32, string, array] = [4_u32, 8, 9].map(u32::to_le_bytes);
+    let start = [&b"GGUF"[..], &3_u32.to_le_bytes(), &0_u64.to_le_bytes(), &2_u64.to_le_bytes()].concat();
+    let tags = [&text("general.tags")[..], &array, &string, &1_u64.to_le_bytes(), &text("chat")].concat();
+    [&start[..], &tags, &text("llama.context_length"), &uint32, &trained.to_le_bytes()].concat()
+}
+
+async fn window_of(file: &[u8]) -> u64 {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("model.gguf");
+    fs::write(&path, file).unwrap();
+    let name = format!("local/{}", path.display());
+    let models = Models::new(Settings::default());
+    models.inquire(&name).await;
+    models.facts(&name).window_tokens
+}
+
+#[tokio::test]
+async fn the_window_is_no_larger_than_the_file_says_and_a_damaged_header_does_no_harm() {
+    assert_eq!(window_of(&header(8192)).await, 8192);
+    assert_eq!(window_of(&header(1 << 20)).await, 32_768);
+    let mut dice = fastrand::Rng::with_seed(1);
+    for _ in 0..200 {
+        let mut file = header(8192);
+        let place = dice.usize(..file.len());
+        match dice.bool() {
+            true => file.truncate(place),
+            false => file[place] = dice.u8(..),
+        }
+        assert!((1..=32_768).contains(&window_of(&file).await));
+    }
+}
+
 #[tokio::test]
 #[ignore = "needs llama-server on PATH, and SMOL_GGUF naming the file that tests/local_model/make_model.py writes"]
 async fn a_real_model_calls_a_tool_and_answers_after_its_server_was_killed() {

@@ -4,6 +4,7 @@ mod choosing;
 mod faults;
 mod local;
 mod mock;
+mod ollama;
 mod requests;
 mod streams;
 mod vendors;

@@ -41,7 +41,6 @@ async fn each_provider_is_asked_at_its_own_path_with_its_own_header() {
             Some("x-goog-api-key"),
         ),
         ("bedrock/arn:x/y", BEDROCK, "/model/arn:x%2Fy/converse-stream", Some("authorization")),
-        ("ollama/qwen3:4b", CHAT, "/v1/chat/completions", None),
         ("litellm/team/model", CHAT, "/v1/chat/completions", None),
     ] {
         let mock = Mock::new([whole(dialect)]).await;

@@ -47,6 +47,13 @@ impl Live {
         model.reply(prompt, on_delta).await
     }
 
+    /// Learns a local model's real window, so that the turn's first prompt is made to fit it.
+    pub(super) async fn inquire(&self, model: &str) {
+        if !self.owner.models.contains_key(model) {
+            self.services.models.inquire(model).await;
+        }
+    }
+
     pub(super) async fn answer(&self, session: &Session, question: Question, retry: Retry) -> Aside {
         let Question { purpose, model, instructions, text } = question;
         let length = if matches!(purpose, Purpose::Summary { .. }) { Length::Long } else { Length::Short };

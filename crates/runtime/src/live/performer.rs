@@ -116,7 +116,10 @@ impl Performer for Actor {
                 Outcome::ProvisionedExtra { name, hand }
             }
             Effect::Settle => Outcome::Settled { errors: Box::pin(self.settle(session)).await },
-            Effect::Survey(wanted) => Outcome::Surveyed(Box::pin(self.live.survey(session, wanted)).await),
+            Effect::Survey(wanted) => {
+                Box::pin(self.live.inquire(&session.agent.model.id)).await;
+                Outcome::Surveyed(Box::pin(self.live.survey(session, wanted)).await)
+            }
             Effect::Retrieve { call, retrieval } => called(call, self.retrieve(*retrieval).await),
             Effect::Remember { thread, notes } => {
                 let saved = Box::pin(self.remember(session, notes)).await;

@@ -73,11 +73,19 @@ impl Screen {
             }
             Event::Compacted => self.say(Tone::Faint, "The conversation was compacted."),
             Event::Downloading { file, done, total, .. } => {
-                let step = if self.is_live { 1 } else { 10 };
-                let percent = done.saturating_mul(100) / total.max(1) / step * step;
+                let percent = self.percent(done, total);
                 self.busy(format!("Downloading {file}: {percent}% of {} MB", total / 1_000_000));
             }
             Event::Starting(model) => self.busy(format!("Starting {model}")),
+            Event::Reading { done, total, .. } if done >= total => self.activity = None,
+            Event::Reading { done, total, .. } => {
+                self.busy(format!("Reading the prompt: {}% of {total} tokens", self.percent(done, total)));
+            }
+            Event::Waiting { model, waited, .. } => {
+                // The status line has a clock of its own.
+                let clock = if self.is_live { String::new() } else { format!(": {} s", waited.as_secs()) };
+                self.busy(format!("Waiting for {model} to read the prompt and reply{clock}"));
+            }
             _ => {}
         }
     }
@@ -168,6 +176,12 @@ impl Screen {
             ),
         };
         self.lines(indent, lines);
+    }
+
+    /// In coarse steps where each one is a line.
+    fn percent(&self, done: u64, total: u64) -> u64 {
+        let step = if self.is_live { 1 } else { 10 };
+        done.saturating_mul(100) / total.max(1) / step * step
     }
 
     fn busy(&mut self, activity: String) {
