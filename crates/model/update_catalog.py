@@ -12,6 +12,7 @@ from typing import Any
 
 Listing = dict[str, Any]
 
+CATALOG = Path(__file__).parent / "src/catalog.tsv"
 VENDORS = {
     "anthropic": "anthropic",
     "openai": "openai",
@@ -27,25 +28,28 @@ RATES = [
 ]
 # Models that LiteLLM does not list yet. Its rows replace these.
 NEWER = {
-    "anthropic/claude-opus-5-6": "1000000\t128000\tmax\t4,20,0.2,5",
-    "anthropic/claude-sonnet-5-6": "1000000\t128000\tmax\t2,10,0.1,2.5",
+    "anthropic/claude-opus-5-6": "1000000\t128000\tmax\t-\t4,20,0.2,5",
+    "anthropic/claude-sonnet-5-6": "1000000\t128000\tmax\t-\t2,10,0.1,2.5",
 }
 
 
 def main(wheel: Path) -> None:
     with zipfile.ZipFile(wheel) as archive:
         listings = json.loads(archive.read("litellm/model_prices_and_context_window_backup.json"))
-    rows = dict(NEWER)
+    # A model that LiteLLM has dropped keeps its row, so that old sessions keep their prices.
+    known = (line.split("\t", 1) for line in CATALOG.read_text().splitlines() if not line.startswith("#"))
+    rows = {name: row for name, row in known} | NEWER
     for name, listing in listings.items():
         vendor = VENDORS.get(listing.get("litellm_provider"))
         if vendor and can_be_an_agent(listing):
             rows[f"{vendor}/{name.removeprefix(vendor + '/')}"] = "\t".join(cells(listing))
     head = (
         f"# From LiteLLM {wheel.name.split('-')[1]} (MIT licence, Copyright (c) 2023 Berri AI).\n"
-        "# model, window, longest output, top effort, rates[, tokens above which dearer rates hold, those rates]\n"
+        "# model, window, longest output, top effort, day of retirement, rates"
+        "[, tokens above which dearer rates hold, those rates]\n"
     )
     body = "".join(f"{name}\t{row}\n" for name, row in sorted(rows.items()))
-    (Path(__file__).parent / "src/catalog.tsv").write_text(head + body)
+    CATALOG.write_text(head + body)
 
 
 def can_be_an_agent(listing: Listing) -> bool:
@@ -55,7 +59,7 @@ def can_be_an_agent(listing: Listing) -> bool:
 
 def cells(listing: Listing) -> list[str]:
     window, output = listing["max_input_tokens"], listing.get("max_output_tokens", "-")
-    row = [str(window), str(output), top_effort(listing), rates(listing, "")]
+    row = [str(window), str(output), top_effort(listing), listing.get("deprecation_date", "-"), rates(listing, "")]
     for key in listing:
         if tier := re.fullmatch(rf"{RATES[0]}(_above_(\d+)k_tokens)", key):
             return [*row, f"{tier[2]}000", rates(listing, tier[1])]

@@ -1,6 +1,6 @@
 //! Windows, limits and list prices. The table is text, so a look-up scans it and nothing is parsed at start-up.
 
-use reinsman_protocol::{Cost, Effort, Region, Serving, Usage};
+use reinsman_protocol::{Cost, Effort, Region, Serving, Timestamp, Usage};
 
 use crate::{
     Settings, endpoint,
@@ -27,6 +27,8 @@ pub(crate) struct Entry {
     pub(crate) max_output: Option<u64>,
     /// The highest effort that the model takes; `None` if it does not reason.
     pub(crate) top_effort: Option<Effort>,
+    /// The day from which its provider no longer serves it.
+    pub(crate) retires: Option<Timestamp>,
     pub(crate) rates: Option<Rates>,
     /// The dearer rates of a prompt that has more than so many tokens.
     long: Option<(u64, Rates)>,
@@ -40,6 +42,11 @@ impl Entry {
             (entry.rates, entry.long) = (Some(price.rates), None);
         }
         entry
+    }
+
+    pub(crate) fn retired_on(&self) -> Option<String> {
+        let start = self.retires.filter(|start| *start <= Timestamp::now())?.to_string();
+        Some(start.split_once('T')?.0.to_owned())
     }
 
     pub(crate) fn cost(&self, usage: &Usage, serving: Serving) -> Cost {
@@ -57,8 +64,15 @@ impl Entry {
             }
             provider => &[&format!("{}/", provider.prefix())],
         };
+        let id = match name.provider {
+            // The ARN of one of AWS's own profiles or models ends in its id.
+            Provider::Bedrock if name.id.starts_with("arn:") => name.id.rsplit('/').next()?.to_owned(),
+            // OpenRouter writes `claude-sonnet-5.5`.
+            Provider::OpenAiChat if name.id.starts_with("anthropic/") => name.id.replace('.', "-"),
+            _ => name.id.clone(),
+        };
         vendors.iter().find_map(|vendor| {
-            let (_, rest) = TABLE.split_once(&format!("\n{vendor}{}\t", name.id))?;
+            let (_, rest) = TABLE.split_once(&format!("\n{vendor}{id}\t"))?;
             Self::parse(rest.lines().next()?)
         })
     }
@@ -69,6 +83,7 @@ impl Entry {
             window: cells.next()?.parse().ok()?,
             max_output: cells.next()?.parse().ok(),
             top_effort: serde_json::from_value(cells.next()?.into()).ok(),
+            retires: format!("{}T00:00:00Z", cells.next()?).parse().ok(),
             rates: Rates::parse(cells.next()?),
             long: cells.next().and_then(|start| Some((start.parse().ok()?, Rates::parse(cells.next()?)?))),
         })
@@ -96,6 +111,7 @@ impl Entry {
             window,
             max_output: None,
             top_effort: Some(top_effort),
+            retires: None,
             rates: free.then(Rates::default),
             long: None,
         }

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use reinsman_protocol::{Call, Delta, Finish, Part, Reply, Seal, Serving, Thinking, Usage};
+use reinsman_protocol::{
+    Call, Delta, Finish, ModelError, Object, Part, Reply, Seal, Serving, Thinking, Usage,
+};
 use serde_json::Value;
 
 use crate::{OnDelta, Result, error::transient, json};
@@ -11,6 +13,8 @@ const MAX_REPLY_BYTES: usize = 16 << 20;
 const MAX_PARTS: usize = 4096;
 /// An event holds the arguments, and must stay shallow enough to be read back from the log.
 const MAX_ARGUMENT_DEPTH: usize = 64;
+/// A text has no seal of its own, so the reply's seal lists those of its texts under this name.
+pub(crate) const TEXT_SEALS: &str = "texts";
 
 pub(crate) struct Draft<'a> {
     pub(crate) usage: Usage,
@@ -19,6 +23,13 @@ pub(crate) struct Draft<'a> {
     pub(crate) provider_id: Option<String>,
     /// Set once the server has said why the reply ended.
     pub(crate) finish: Option<Finish>,
+    /// Whether the server has begun to answer, from which point it charges for the prompt.
+    pub(crate) has_begun: bool,
+    /// Why the reply is of no use, if the server said so before its stream ended.
+    pub(crate) failure: Option<ModelError>,
+    /// What the server wants back with the reply as a whole.
+    pub(crate) seal: Object,
+    pub(crate) dropped_reasoning: Vec<String>,
     pieces: Vec<Piece>,
     /// Where each block that the provider numbered stands in `pieces`.
     numbered: HashMap<(u64, Kind), usize>,
@@ -45,8 +56,21 @@ pub(crate) struct Piece {
 
 impl<'a> Draft<'a> {
     pub(crate) fn new(author: &'static str, on_delta: &'a mut OnDelta<'a>) -> Self {
-        let (usage, served, pieces, numbered) = Default::default();
-        Self { usage, served, provider_id: None, finish: None, pieces, numbered, bytes: 0, author, on_delta }
+        Self {
+            usage: Usage::default(),
+            served: Serving::default(),
+            provider_id: None,
+            finish: None,
+            has_begun: false,
+            failure: None,
+            seal: Object::new(),
+            dropped_reasoning: Vec::new(),
+            pieces: Vec::new(),
+            numbered: HashMap::new(),
+            bytes: 0,
+            author,
+            on_delta,
+        }
     }
 
     pub(crate) fn pieces(&self) -> &[Piece] {
@@ -106,10 +130,16 @@ impl<'a> Draft<'a> {
     }
 
     pub(crate) fn seal(&mut self, index: usize, data: Value) {
-        if json::depth(&data) <= MAX_ARGUMENT_DEPTH {
-            self.bytes += data.to_string().len();
+        if self.admit(&data) {
             self.pieces[index].seal = Some(data);
         }
+    }
+
+    /// Counts data towards the reply's size, unless it is too deep to be kept.
+    pub(crate) fn admit(&mut self, data: &Value) -> bool {
+        let fits = json::depth(data) <= MAX_ARGUMENT_DEPTH;
+        self.bytes += if fits { data.to_string().len() } else { 0 };
+        fits
     }
 
     /// Adds to a seal that arrives as pieces of a string.
@@ -140,7 +170,7 @@ impl<'a> Draft<'a> {
 
     /// Fills in what a terse server or a broken stream left uncounted, at four bytes a token.
     pub(crate) fn estimate_usage(&mut self, prompt_bytes: impl FnOnce() -> usize) {
-        if self.usage.prompt_tokens() == 0 && !self.pieces.is_empty() {
+        if self.usage.prompt_tokens() == 0 && (self.has_begun || !self.pieces.is_empty()) {
             self.usage.input_tokens = prompt_bytes().div_ceil(4) as u64;
         }
         if self.usage.output_tokens == 0 || self.finish.is_none() {
@@ -149,7 +179,12 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub(crate) fn into_reply(self) -> Reply {
+    pub(crate) fn into_reply(mut self) -> Reply {
+        let texts = self.pieces.iter_mut().filter(|it| it.kind == Kind::Text && !it.text.trim().is_empty());
+        let text_seals = Vec::from_iter(texts.map(|text| text.seal.take().unwrap_or_default()));
+        if text_seals.iter().any(|seal| !seal.is_null()) {
+            self.seal.insert(TEXT_SEALS.into(), text_seals.into());
+        }
         let finish = self.finish.unwrap_or_default();
         let count = self.pieces.len();
         let parts = self.pieces.into_iter().enumerate().map(|(index, piece)| {
@@ -159,6 +194,8 @@ impl<'a> Draft<'a> {
         let mut reply = Reply::new(parts.collect());
         (reply.finish, reply.usage, reply.provider_id) = (finish, self.usage, self.provider_id);
         reply.speed = self.served.speed;
+        reply.seal = (!self.seal.is_empty()).then(|| Seal::new(self.author, self.seal.into()));
+        reply.dropped_reasoning = self.dropped_reasoning;
         reply
     }
 }
@@ -180,7 +217,7 @@ impl Piece {
     }
 }
 
-pub(crate) fn arguments(text: &str) -> Option<reinsman_protocol::Object> {
+pub(crate) fn arguments(text: &str) -> Option<Object> {
     if text.trim().is_empty() {
         return Some(Default::default());
     }

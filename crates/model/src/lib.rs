@@ -16,6 +16,7 @@ mod models;
 mod name;
 mod ollama;
 mod query;
+mod quirks;
 mod remote;
 mod search;
 mod settings;

@@ -1,5 +1,7 @@
 //! Which models to offer, as far as the catalog and the settings tell. No provider is asked.
 
+use reinsman_protocol::Timestamp;
+
 use crate::{
     Settings,
     catalog::{self, Entry},
@@ -14,6 +16,9 @@ pub struct Listed {
     pub name: String,
     pub window_tokens: u64,
     pub max_output_tokens: Option<u64>,
+    /// When its provider stops serving it, or has stopped, if that is announced.
+    pub retires_at: Option<Timestamp>,
+    pub is_retired: bool,
 }
 
 /// The catalog's models whose provider has a key.
@@ -31,5 +36,11 @@ pub(crate) fn describe(shown: &str, name: &Name, settings: &Settings) -> Option<
         Provider::Anthropic | Provider::OpenAi | Provider::Gemini | Provider::Bedrock
     );
     let entry = if has_catalog { Entry::listed(name)? } else { Entry::of(name, settings) };
-    Some(Listed { name: shown.to_owned(), window_tokens: entry.window, max_output_tokens: entry.max_output })
+    Some(Listed {
+        name: shown.to_owned(),
+        window_tokens: entry.window,
+        max_output_tokens: entry.max_output,
+        retires_at: entry.retires,
+        is_retired: entry.retired_on().is_some(),
+    })
 }

@@ -110,7 +110,7 @@ impl Models {
             companion,
             has_fast_mode: resolved.has_fast_mode(),
             has_regions: resolved.has_regions(),
-            adds_tools: false,
+            adds_tools: resolved.adds_tools(),
         };
         lock(&self.0.facts).insert(name.to_owned(), facts.clone());
         facts

@@ -89,6 +89,22 @@ impl Name {
         self.provider == Provider::Anthropic && self.version("claude-") >= Some((4, 6))
     }
 
+    /// Whether `role: "system"` may stand among the messages.
+    pub(crate) fn takes_system_turns(&self) -> bool {
+        match self.provider {
+            Provider::Anthropic => {
+                self.version("claude-") >= Some((4, 8)) && self.version("claude-sonnet-") != Some((5, 0))
+            }
+            Provider::Bedrock => self.version("claude-") >= Some((5, 1)),
+            _ => false,
+        }
+    }
+
+    /// Whether such a turn may define tools.
+    pub(crate) fn adds_tools(&self) -> bool {
+        self.provider == Provider::Anthropic && self.version("claude-") >= Some((5, 1))
+    }
+
     /// A small model that the same account can reach, if the name tells of one.
     pub(crate) fn companion(&self) -> Option<String> {
         if self.id.split(['-', '.']).any(|word| ["haiku", "mini", "nano", "luna", "lite"].contains(&word)) {

@@ -1,10 +1,13 @@
 //! One request over HTTP, whatever the dialect.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use reinsman_protocol::{Delta, ModelError, Prompt, Reply, Serving};
+use reinsman_protocol::{Delta, Finish, ModelError, ModelErrorKind, Prompt, Reply, Serving};
 use reqwest::{
     Body, Client, Response,
     header::{CONTENT_TYPE, HeaderMap, HeaderValue},
@@ -20,6 +23,7 @@ use crate::{
     error::{self, transient},
     http::{self, Http, within},
     json, local,
+    models::lock,
     name::{Name, Provider},
     sse::{MAX_EVENT_BYTES, Sse},
 };
@@ -27,9 +31,13 @@ use crate::{
 /// Bounds a stream that goes on for ever without adding to the reply.
 const MAX_STREAM_BYTES: usize = 512 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
+/// How often one request is reworded for a server that refuses its form.
+const MAX_REMEDIES: usize = 3;
 
 pub(crate) struct Remote {
     target: Target,
+    /// The target with the quirks that its server has shown, if it has shown any.
+    learnt: Mutex<Option<Arc<Target>>>,
     dialect: &'static dyn Dialect,
     endpoint: Endpoint,
     url: Url,
@@ -59,7 +67,16 @@ impl Remote {
             (Provider::Bedrock, None) => Some(aws::Signer::new(http.settings.clone()).await?),
             _ => None,
         };
-        Ok(Self { target, dialect, endpoint, url, client, signer, settings: http.settings.clone() })
+        Ok(Self {
+            target,
+            learnt: Mutex::default(),
+            dialect,
+            endpoint,
+            url,
+            client,
+            signer,
+            settings: http.settings.clone(),
+        })
     }
 
     /// The same model in another dialect, with what its server has said of it.
@@ -75,20 +92,16 @@ impl Remote {
     async fn exchange(&self, prompt: &Prompt, on_delta: &mut OnDelta<'_>) -> Result<Reply> {
         let retold = history::without_calls(prompt);
         let prompt = retold.as_ref().unwrap_or(prompt);
-        let mut sent = self.send(prompt).await;
-        // A seal can go stale, as when the key changes. Left in, it would fail every later request too.
-        if let Err(refusal) = &sent
-            && error::is_about_reasoning(refusal)
-            && let Some(plain) = history::without_reasoning(prompt)
-        {
-            tracing::warn!("asking again without reasoning: {}", self.explain(refusal.clone()).message);
-            sent = Box::pin(self.send(&plain)).await;
-        }
-        let (response, request_bytes) = sent?;
+        let (response, request_bytes) = self.send_until_understood(prompt).await?;
 
         let mut draft = Draft::new(self.target.key, on_delta);
         let outcome = self.receive(response, prompt.stall, &mut draft).await;
-        draft.estimate_usage(|| request_bytes.saturating_sub(history::media_bytes(prompt)));
+        let outcome = draft.failure.take().map_or(outcome, Err);
+        // A server that turns a request away inside its stream has not read the prompt.
+        draft.has_begun &= outcome.as_ref().is_err_and(|error| {
+            matches!(error.kind, ModelErrorKind::Transient | ModelErrorKind::MalformedCall)
+        });
+        draft.estimate_usage(|| request_bytes - history::media_bytes(prompt, request_bytes));
         let served = Serving {
             speed: draft.served.speed.or(prompt.serving.speed),
             inference_geo: draft.served.inference_geo.or(prompt.serving.inference_geo),
@@ -100,14 +113,45 @@ impl Remote {
         }
         let mut reply = draft.into_reply();
         reply.cost = cost;
+        // Most wires have one word for both limits.
+        let (tokens, window) =
+            (usage.prompt_tokens().saturating_add(usage.output_tokens), self.target.entry.window);
+        if reply.finish == Finish::MaxTokens && tokens.abs_diff(window) <= window / 100 {
+            reply.finish = Finish::WindowFull;
+        }
         Ok(reply)
     }
 
+    /// Sends the request, again in other words if the server refuses its form, and remembers what worked.
+    async fn send_until_understood(&self, prompt: &Prompt) -> Result<(Response, usize)> {
+        let mut learnt = lock(&self.learnt).clone();
+        let (mut remedies, mut lasts) = (0, true);
+        loop {
+            let target = learnt.as_deref().unwrap_or(&self.target);
+            let refusal = match self.send(prompt, target).await {
+                Err(refusal) if remedies < MAX_REMEDIES => refusal,
+                sent => {
+                    if sent.is_ok() && remedies > 0 && lasts {
+                        *lock(&self.learnt) = learnt;
+                    }
+                    return sent;
+                }
+            };
+            let Some(remedy) = target.quirks.remedy(&refusal, prompt, target.effort(prompt)) else {
+                return Err(refusal);
+            };
+            tracing::warn!("asking again in another form: {}", self.explain(refusal).message);
+            learnt = Some(Arc::new(target.with(remedy.quirks)));
+            remedies += 1;
+            lasts &= remedy.lasts;
+        }
+    }
+
     /// The start of a successful answer, and the size of the request.
-    async fn send(&self, prompt: &Prompt) -> Result<(Response, usize)> {
+    async fn send(&self, prompt: &Prompt, target: &Target) -> Result<(Response, usize)> {
         let mut headers = self.endpoint.headers.clone();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        let body = self.dialect.encode(prompt, &self.target, &mut headers);
+        let body = self.dialect.encode(prompt, target, &mut headers);
         let size = body.len();
         let credentials = match &self.signer {
             Some(signer) => Some(Box::pin(signer.sign(&self.url, &mut headers, &body)).await?),
@@ -122,6 +166,11 @@ impl Remote {
         }
         let body = http::read_body(&mut response, MAX_ERROR_BYTES, prompt.stall).await;
         let mut error = error::from_response(response.status().as_u16(), response.headers(), &body);
+        if error.kind == ModelErrorKind::MediaRejected
+            && let Some(request) = json::parse(&self.dialect.encode(prompt, target, &mut HeaderMap::new()))
+        {
+            error.refused_media = history::media_at(prompt, &request, &error::paths(&body));
+        }
         if let Some(used) = credentials {
             error.message = error::sanitize(
                 &error.message,
@@ -140,7 +189,11 @@ impl Remote {
         let mut json = json::Reader::streaming();
         let mut feed = |data: &[u8], draft: &mut Draft| {
             let flow = match json.parse(data) {
-                Some(event) if !event["error"].is_null() => return Err(error::from_event(&event)),
+                Some(event) if !event["error"].is_null() => {
+                    // It may hold the counts too.
+                    _ = self.dialect.decode(&event, draft);
+                    return Err(error::from_event(&event));
+                }
                 Some(event) => {
                     if let Some(progress) = local::reading_progress(&event) {
                         self.settings.report(progress);
@@ -150,6 +203,7 @@ impl Remote {
                 None if data == b"[DONE]" => self.dialect.done(draft),
                 None => return Err(transient("the stream holds an event that is not JSON")),
             };
+            draft.has_begun = true;
             draft.check_size().map(|()| flow)
         };
         let mut broke = transient("the stream ended before the reply did");
@@ -195,8 +249,11 @@ impl Remote {
         let Endpoint { base, key, key_variable, url_variable, .. } = &self.endpoint;
         let said = error::sanitize(&error.message, key.as_deref().into_iter().chain(base.password()));
         let starts = |starts: &[&str]| starts.iter().any(|start| said.starts_with(start));
+        let is_unknown = error.kind == ModelErrorKind::Rejected && !starts(&["HTTP 401", "HTTP 3"]);
         let advice = if key_variable.is_empty() {
             String::new()
+        } else if let Some(day) = self.target.entry.retired_on().filter(|_| is_unknown) {
+            format!(" (this model was retired on {day}: choose another)")
         } else if starts(&["HTTP 401", "HTTP 403"]) || said.contains("API key not valid") {
             format!(" (check {})", if self.signer.is_some() { "the AWS credentials" } else { key_variable })
         } else if starts(&["HTTP 404"]) {

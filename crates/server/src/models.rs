@@ -31,7 +31,10 @@ async fn list(State(app): State<App>, mut query: Query) -> Reply {
         return Err(Error::invalid("lifecycle", "must be `active`, `deprecated` or `retired`"));
     }
     let mut models = app.services.models.list();
-    models.retain(|_| stages.is_empty() || stages.iter().any(|stage| stage == "active"));
+    models.retain(|model| match stages.is_empty() {
+        true => !model.is_retired,
+        false => stages.iter().any(|stage| stage == lifecycle(model)),
+    });
     let index = |name, id: String| {
         let index = models.iter().position(|model| model.name == id);
         index.ok_or_else(|| Error::invalid(name, "not a model of this list"))
@@ -60,6 +63,14 @@ async fn retrieve(State(app): State<App>, Id(id): Id<String>, query: Query) -> R
     Ok(Json(to_public(&app.services.models.describe(&id).ok_or_else(|| Error::not_found("model", &id))?)))
 }
 
+fn lifecycle(model: &Listed) -> &'static str {
+    match model.retires_at {
+        None => "active",
+        Some(_) if model.is_retired => "retired",
+        Some(_) => "deprecated",
+    }
+}
+
 /// The API writes the epoch for a release date that is not known.
 fn to_public(model: &Listed) -> Value {
     json!({
@@ -67,7 +78,8 @@ fn to_public(model: &Listed) -> Value {
         "id": model.name,
         "display_name": model.name,
         "created_at": Timestamp::default(),
-        "lifecycle": "active",
+        "lifecycle": lifecycle(model),
+        "retires_at": model.retires_at,
         "max_input_tokens": model.window_tokens,
         "max_tokens": model.max_output_tokens,
     })

@@ -1,14 +1,15 @@
 //! Anthropic Messages.
 
-use reinsman_protocol::{Body, Part, Prompt, Speed};
+use reinsman_protocol::{Body, Message, Notice, Part, Prompt, Speed, ToolSpec};
 use reqwest::header::{HeaderMap, HeaderValue};
 use serde_json::{Value, json};
 use url::Url;
 
 use super::{
-    Dialect, Encoded, Flow, ROLES, Target, claude,
+    Dialect, Flow, Target, claude,
     content::{self, Item, PDF, call_id},
     system,
+    turns::{Encoded, Form, Notices},
 };
 use crate::{
     Result,
@@ -19,6 +20,7 @@ use crate::{
 
 /// Only some models need it.
 const FAST_BETA: &str = "fast-mode-2026-02-01";
+const ADDED_TOOLS_BETA: &str = "inline-tools-2026-09-15";
 
 pub(super) struct Messages;
 
@@ -31,8 +33,11 @@ impl Dialect for Messages {
     fn encode(&self, prompt: &Prompt, target: &Target, headers: &mut HeaderMap) -> Vec<u8> {
         let reasoning = claude::reasoning(prompt, target);
         headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
-        let betas =
-            Vec::from_iter(reasoning.beta.into_iter().chain(prompt.serving.is_fast().then_some(FAST_BETA)));
+        let mut betas = reasoning.betas;
+        betas.extend(prompt.serving.is_fast().then_some(FAST_BETA));
+        if prompt.messages.iter().any(|message| !added_tools(message, target).is_empty()) {
+            betas.push(ADDED_TOOLS_BETA);
+        }
         if !betas.is_empty() {
             headers.insert("anthropic-beta", betas.join(",").parse().expect("the names of betas are ASCII"));
         }
@@ -46,21 +51,29 @@ impl Dialect for Messages {
         if let Some(region) = prompt.serving.inference_geo {
             head["inference_geo"] = json!(region);
         }
-        if let Some(last) = prompt.tools.len().checked_sub(1) {
-            let tools = prompt.tools.iter().map(|tool| {
-                let mut spec = json!({"name": tool.name, "description": tool.description});
-                spec["input_schema"] = content::schema(tool).into();
-                spec
-            });
-            head["tools"] = tools.collect();
-            head["tools"][last]["cache_control"] = json!({"type": "ephemeral"});
+        if !prompt.tools.is_empty() {
+            head["tools"] = prompt.tools.iter().map(|spec| tool(spec, target)).collect();
         }
         if let Some(text) = system(prompt) {
-            head["system"] = json!([{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}]);
+            head["system"] = json!([text_block(text)]);
         }
-        let messages = Encoded::new(prompt, target, |body| blocks(body, target));
+        let caches = target.may_cache(prompt);
+        for field in ["tools", "system"] {
+            let last = head.get_mut(field).and_then(|list| list.as_array_mut()?.last_mut());
+            if let Some(last) = last.filter(|_| caches) {
+                last["cache_control"] = json!({"type": "ephemeral"});
+            }
+        }
+        let form = Form {
+            assistant: "assistant",
+            blocks: "content",
+            text: text_block,
+            notices: if target.name.takes_system_turns() { Notices::AsSystemTurn } else { Notices::AsText },
+            mark: caches.then_some(mark_last_block),
+        };
+        let messages = Encoded::new(prompt, target, |message| blocks(message, target));
         let mut out = messages.open(&head, "messages");
-        messages.close_as_turns(&mut out, &ROLES, mark_last_block);
+        messages.close_as_blocks(&mut out, &form);
         out
     }
 
@@ -70,11 +83,13 @@ impl Dialect for Messages {
             "message_start" => {
                 draft.identify(&event["message"]["id"]);
                 count(&event["message"]["usage"], draft);
+                claude::note_dropped(&event["message"], draft);
             }
             "content_block_start" => start_block(number, &event["content_block"], draft),
             "content_block_delta" => extend_block(number, &event["delta"], draft),
             "message_delta" => {
                 count(&event["usage"], draft);
+                claude::note_dropped(event, draft);
                 draft.finish = event["delta"]["stop_reason"].as_str().map(claude::finish).or(draft.finish);
             }
             "message_stop" if draft.finish.is_some() => return Ok(Flow::End),
@@ -90,9 +105,32 @@ fn mark_last_block(out: &mut Vec<u8>) {
     out.extend_from_slice(br#","cache_control":{"type":"ephemeral"}}"#);
 }
 
-fn blocks(body: &Body, target: &Target) -> Vec<Value> {
-    match body {
-        Body::User(blocks) => content::items(blocks).iter().map(item_block).collect(),
+fn tool(tool: &ToolSpec, target: &Target) -> Value {
+    let mut spec = json!({"name": tool.name, "description": tool.description});
+    spec["input_schema"] = content::schema(tool).into();
+    // Otherwise Claude holds back each argument until it is whole, which for a long one looks like a stall.
+    if target.is_named(&["claude"]) && !target.quirks.refuses_eager_calls {
+        spec["eager_input_streaming"] = true.into();
+    }
+    spec
+}
+
+fn added_tools<'a>(message: &'a Message, target: &Target) -> &'a [ToolSpec] {
+    match &message.notice {
+        Some(Notice::Tools(tools)) if target.name.adds_tools() => tools,
+        _ => &[],
+    }
+}
+
+fn blocks(message: &Message, target: &Target) -> Vec<Value> {
+    match &message.body {
+        Body::User(blocks) => {
+            let additions = added_tools(message, target).iter().map(|spec| {
+                let definition = json!({"type": "tool_definition", "definition": tool(spec, target)});
+                json!({"type": "tool_addition", "tool": definition})
+            });
+            content::items(blocks).iter().map(item_block).chain(additions).collect()
+        }
         Body::Assistant(parts) => content::shown(parts).filter_map(|part| part_block(part, target)).collect(),
         Body::Results(results) => {
             let blocks = results.iter().map(|result| {

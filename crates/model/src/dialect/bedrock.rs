@@ -1,22 +1,25 @@
 //! Amazon Bedrock's ConverseStream. Its binary frames reach this module as `{"<event type>": payload}`.
 
-use reinsman_protocol::{Body, Part, Prompt, Usage};
+use reinsman_protocol::{Block, Body, Effort, Finish, ModelError, ModelErrorKind, Part, Prompt, Usage};
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 use url::Url;
 
 use super::{
-    Dialect, Encoded, Flow, ROLES, Target, claude,
+    Dialect, Flow, Target, claude,
     content::{self, Item, call_id},
-    push, system,
+    listed, push, system,
+    turns::{Encoded, Form, Notices},
 };
 use crate::{
     Result,
     draft::{Draft, Kind},
-    error::{self, transient},
-    http,
+    error, http,
     json::Lenient,
 };
+
+/// Without it Claude holds back each argument until it is whole, which for a long one looks like a stall.
+const EAGER_CALLS_BETA: &str = "fine-grained-tool-streaming-2025-05-14";
 
 pub(super) struct Converse;
 
@@ -26,10 +29,21 @@ impl Dialect for Converse {
     }
 
     fn encode(&self, prompt: &Prompt, target: &Target, _: &mut HeaderMap) -> Vec<u8> {
-        let messages = Encoded::new(prompt, target, |body| blocks(body, target));
+        // Documents are numbered through the request, so a message that has one cannot be encoded once for all.
+        let mut documents = 0;
+        let messages = Encoded::with(prompt, |message| match has_document(&message.body) {
+            true => listed(&blocks(&message.body, target, &mut documents)).into(),
+            false => target.encoded(message, || blocks(&message.body, target, &mut 0)),
+        });
+        let form = Form {
+            assistant: "assistant",
+            blocks: "content",
+            text: |text| json!({"text": text}),
+            notices: notices(target),
+            mark: caches(prompt, target).then_some(|out| push(out, &cache_point())),
+        };
         let mut out = messages.open(&head(prompt, target), "messages");
-        let mark: fn(&mut Vec<u8>) = if caches(target) { |out| push(out, &cache_point()) } else { |_| {} };
-        messages.close_as_turns(&mut out, &ROLES, mark);
+        messages.close_as_blocks(&mut out, &form);
         out
     }
 
@@ -44,12 +58,10 @@ impl Dialect for Converse {
                 draft.label(index, call["toolUseId"].text(), call["name"].text());
             }
             "contentBlockDelta" => extend_block(number, &event["delta"], draft),
-            "messageStop" => match event["stopReason"].text() {
-                reason @ ("malformed_model_output" | "malformed_tool_use") => {
-                    return Err(transient(format!("the server gave up on the reply: {reason}")));
-                }
-                reason => draft.finish = Some(claude::finish(reason)),
-            },
+            "messageStop" => {
+                claude::note_dropped(&event["additionalModelResponseFields"], draft);
+                draft.finish = Some(stop(event["stopReason"].text(), draft));
+            }
             "metadata" => {
                 let usage = &event["usage"];
                 draft.usage = Usage::new(usage["inputTokens"].count(), usage["outputTokens"].count())
@@ -72,9 +84,38 @@ impl Dialect for Converse {
     }
 }
 
+/// The counts come after the reason, so a failure waits for them.
+fn stop(reason: &str, draft: &mut Draft) -> Finish {
+    let kind = match reason {
+        "malformed_tool_use" => ModelErrorKind::MalformedCall,
+        "malformed_model_output" => ModelErrorKind::Transient,
+        _ => return claude::finish(reason),
+    };
+    draft.failure = Some(ModelError::new(kind, format!("the server gave up on the reply: {reason}")));
+    Finish::Unfinished
+}
+
+fn is_claude(target: &Target) -> bool {
+    target.is_named(&["claude-"])
+}
+
+/// An application's profile does not name its model, which is taken for Claude until the server objects.
+fn may_be_claude(target: &Target) -> bool {
+    target.is_named(&[":application-inference-profile/"])
+}
+
+/// Llama and Mistral refuse a text beside a result.
+fn notices(target: &Target) -> Notices {
+    match is_claude(target) {
+        true if target.name.takes_system_turns() => Notices::AsSystemTurn,
+        true => Notices::AsText,
+        false => Notices::InResults,
+    }
+}
+
 /// Other models refuse cache points.
-fn caches(target: &Target) -> bool {
-    target.name.version("claude-").is_some_and(|version| version >= (3, 7))
+fn caches(prompt: &Prompt, target: &Target) -> bool {
+    target.may_cache(prompt) && (target.name.version("claude-") >= Some((3, 7)) || may_be_claude(target))
 }
 
 fn cache_point() -> Value {
@@ -83,7 +124,7 @@ fn cache_point() -> Value {
 
 fn head(prompt: &Prompt, target: &Target) -> Value {
     let mut head = json!({});
-    let point = || caches(target).then(cache_point);
+    let point = || caches(prompt, target).then(cache_point);
     if let Some(text) = system(prompt) {
         head["system"] = [json!({"text": text})].into_iter().chain(point()).collect();
     }
@@ -96,43 +137,90 @@ fn head(prompt: &Prompt, target: &Target) -> Value {
         });
         head["toolConfig"]["tools"] = tools.chain(point()).collect();
     }
-    if target.name.id.contains("claude-") {
-        let mut reasoning = claude::reasoning(prompt, target);
-        reasoning.fields.extend(reasoning.beta.map(|beta| ("anthropic_beta".into(), json!([beta]))));
-        head["inferenceConfig"]["maxTokens"] = reasoning.max_tokens.into();
-        if !reasoning.fields.is_empty() {
-            head["additionalModelRequestFields"] = reasoning.fields.into();
-        }
+    if is_claude(target) {
+        ask_claude(&mut head, prompt, target);
         return head;
     }
-    if let Some(tokens) = target.max_output(prompt) {
+    // Bedrock's own limit for Claude is far below what it can write.
+    let guess =
+        (may_be_claude(target) && !target.quirks.refuses_guessed_limit).then_some(claude::USUAL_MAX_TOKENS);
+    if let Some(tokens) = target.max_output(prompt).or(guess) {
         head["inferenceConfig"]["maxTokens"] = tokens.into();
     }
     if let Some(effort) = target.effort(prompt) {
-        head["outputConfig"] = json!({"effort": effort});
+        let (field, value) = effort_field(effort, target);
+        head[field] = value;
     }
     head
 }
 
-fn blocks(body: &Body, target: &Target) -> Vec<Value> {
+fn ask_claude(head: &mut Value, prompt: &Prompt, target: &Target) {
+    let claude::Reasoning { max_tokens, mut fields, mut betas } = claude::reasoning(prompt, target);
+    head["inferenceConfig"]["maxTokens"] = max_tokens.into();
+    if betas.contains(&claude::BINDING_BETA) {
+        head["additionalModelResponseFieldPaths"] = json!(["/input_transformations"]);
+    }
+    let has_eager_calls =
+        target.name.version("claude-") >= Some((4, 0)) && !target.quirks.refuses_eager_calls;
+    if has_eager_calls && !prompt.tools.is_empty() {
+        betas.push(EAGER_CALLS_BETA);
+    }
+    if !betas.is_empty() {
+        fields.insert("anthropic_beta".into(), json!(betas));
+    }
+    if !fields.is_empty() {
+        head["additionalModelRequestFields"] = fields.into();
+    }
+}
+
+/// Some families take their effort in a field of their own.
+fn effort_field(effort: Effort, target: &Target) -> (&'static str, Value) {
+    let modest = effort.min(Effort::High);
+    let own = if target.is_named(&["gpt-oss", "deepseek"]) {
+        json!({"reasoning_effort": modest})
+    } else if target.is_named(&["openai.gpt-"]) {
+        json!({"reasoning": {"effort": effort}})
+    } else if target.is_named(&["amazon.nova-2"]) {
+        json!({"reasoningConfig": {"type": "enabled", "maxReasoningEffort": modest}})
+    } else {
+        return ("outputConfig", json!({"effort": effort}));
+    };
+    ("additionalModelRequestFields", own)
+}
+
+fn has_document(body: &Body) -> bool {
+    let any = |blocks: &[Block]| blocks.iter().any(|block| matches!(block, Block::Document { .. }));
+    match body {
+        Body::User(blocks) => any(blocks),
+        Body::Results(results) => results.iter().any(|result| any(&result.output.content)),
+        Body::Assistant(_) => false,
+    }
+}
+
+/// `documents` counts those of the request so far.
+fn blocks(body: &Body, target: &Target, documents: &mut usize) -> Vec<Value> {
+    let is_text = |item: &Item| matches!(item, Item::Text(_));
     match body {
         Body::User(blocks) => {
             let mut items = content::items(blocks);
             // A document is refused in a message that has no text.
-            if !items.iter().any(|item| matches!(item, Item::Text(_))) {
+            if !items.iter().any(is_text) {
                 items.push(Item::Text("(attached)".into()));
             }
-            items.iter().map(item_block).collect()
+            items.iter().map(|item| item_block(item, documents)).collect()
         }
         Body::Assistant(parts) => content::shown(parts).filter_map(|part| part_block(part, target)).collect(),
         Body::Results(results) => {
             let blocks = results.iter().map(|result| {
-                let items = content::result_items(result);
+                let mut items = content::result_items(result);
+                if notices(target) == Notices::InResults && !items.last().is_some_and(is_text) {
+                    items.push(Item::Text("(attached)".into()));
+                }
                 // Only some models take the `status` field.
                 let content: Value = if result.output.is_error {
                     json!([{"text": content::error_prefix(result).to_owned() + &content::joined(&items)}])
                 } else {
-                    items.iter().map(item_block).collect()
+                    items.iter().map(|item| item_block(item, documents)).collect()
                 };
                 json!({"toolResult": {"toolUseId": call_id(&result.call_id), "content": content}})
             });
@@ -141,14 +229,15 @@ fn blocks(body: &Body, target: &Target) -> Vec<Value> {
     }
 }
 
-fn item_block(item: &Item) -> Value {
+fn item_block(item: &Item, documents: &mut usize) -> Value {
     match item {
         Item::Image { media_type, data } => {
             json!({"image": {"format": media_type.trim_start_matches("image/"), "source": {"bytes": data}}})
         }
         Item::Pdf(data) => {
             // No two documents of a request may share a name, not even two copies of one.
-            let name = format!("document-{}", uuid::Uuid::new_v4());
+            *documents += 1;
+            let name = format!("document-{documents}");
             json!({"document": {"format": "pdf", "name": name, "source": {"bytes": data}}})
         }
         _ => json!({"text": item.text()}),

@@ -1,16 +1,17 @@
 //! Chat Completions, as the many servers that imitate it really speak it.
 
-use std::sync::Arc;
+use std::borrow::Cow;
 
-use reinsman_protocol::{Body, Effort, Finish, Part, Prompt};
+use reinsman_protocol::{Body, Effort, Finish, Message, ModelError, ModelErrorKind, Part, Prompt};
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 use url::Url;
 
 use super::{
-    Dialect, Encoded, Flow, Side, Target,
-    content::{self, Item, PDF, call_id, data_url},
-    inclusive_usage, push, push_raw, system,
+    Dialect, Flow, Target, claude,
+    content::{self, Item, PDF, data_url},
+    gateway, inclusive_usage, push, push_raw, system,
+    turns::{AFTER_RESULTS, Encoded, NO_MESSAGE, Side, Turn, Written, extend_last_object, extend_last_text},
 };
 use crate::{
     Result,
@@ -20,6 +21,8 @@ use crate::{
     json::Lenient,
     name::Provider,
 };
+
+const CACHE_POINT: &str = r#""cache_control":{"type":"ephemeral"}"#;
 
 pub(super) struct Chat;
 
@@ -32,16 +35,23 @@ impl Dialect for Chat {
     }
 
     fn encode(&self, prompt: &Prompt, target: &Target, _: &mut HeaderMap) -> Vec<u8> {
-        let messages = Encoded::new(prompt, target, |body| values(body, target));
+        let messages = Encoded::new(prompt, target, |message| values(message, target));
         let mut out = messages.open(&head(prompt, target), "messages");
+        let caches = is_claude(target) && target.may_cache(prompt);
         if let Some(text) = system(prompt) {
-            push(&mut out, &json!({"role": "system", "content": text}));
+            push(&mut out, &json!({"role": "system", "content": plain(text, target)}));
+            if caches {
+                mark(&mut out);
+            }
         }
-        // Strict templates want roles to alternate, so user messages in a row become one.
-        for run in messages.0.chunk_by(|a, b| a.0 == Side::User && b.0 == Side::User) {
-            match run {
-                [(Side::Assistant | Side::Results, whole)] => push_raw(&mut out, whole),
-                _ => push_user(&mut out, run),
+        for turn in messages.turns() {
+            if turn.is_reply() {
+                push_replies(&mut out, &turn, target);
+                continue;
+            }
+            push_user_side(&mut out, &turn, target);
+            if caches && turn.is_recent {
+                mark(&mut out);
             }
         }
         out.extend_from_slice(b"]}");
@@ -53,7 +63,9 @@ impl Dialect for Chat {
             return Err(error::from_event(event));
         }
         draft.identify(&event["id"]);
-        if let usage @ Value::Object(_) = &event["usage"] {
+        if let Some(usage) =
+            [&event["usage"], &event["x_groq"]["usage"]].into_iter().find(|it| it.is_object())
+        {
             let details = &usage["prompt_tokens_details"];
             draft.usage = inclusive_usage(
                 usage["prompt_tokens"].count(),
@@ -65,9 +77,19 @@ impl Dialect for Chat {
         let choice = &event["choices"][0];
         let delta = choice.get("delta").unwrap_or(&choice["message"]);
         read_prose(delta, draft);
+        gateway::read(delta, draft);
+        claude::note_dropped(&delta["provider_specific_fields"], draft);
         for call in delta["tool_calls"].items() {
             read_call(call, draft);
             draft.check_size()?;
+        }
+        // A gateway may pass on its upstream's own reason beside the nearest that this dialect has.
+        let reasons = [&choice["native_finish_reason"], &choice["finish_reason"]].map(Value::text);
+        if reasons.iter().any(|reason| reason.eq_ignore_ascii_case("malformed_function_call")) {
+            draft.failure =
+                Some(ModelError::new(ModelErrorKind::MalformedCall, "the model wrote a malformed call"));
+            draft.finish = Some(Finish::Unfinished);
+            return Ok(Flow::More);
         }
         let finish = match choice["finish_reason"].text() {
             "" => return Ok(Flow::More),
@@ -77,9 +99,11 @@ impl Dialect for Chat {
                     choice["finish_reason"]
                 )));
             }
-            "length" | "max_tokens" | "model_length" => Finish::MaxTokens,
+            "length" if reasons[0] == "model_context_window_exceeded" => Finish::WindowFull,
+            "length" => Finish::MaxTokens,
+            "model_length" => Finish::WindowFull,
             "content_filter" => Finish::Refusal,
-            _ => Finish::Complete,
+            reason => claude::finish(reason),
         };
         draft.finish = draft.finish.filter(|earlier| *earlier != Finish::Complete).or(Some(finish));
         Ok(Flow::More)
@@ -102,6 +126,76 @@ impl Dialect for Chat {
     }
 }
 
+/// Claude caches only up to a marked part of a message, behind a gateway too.
+fn is_claude(target: &Target) -> bool {
+    target.is_named(&["claude"]) && !matches!(target.name.provider, Provider::Local | Provider::Ollama)
+}
+
+fn is_mistral(target: &Target) -> bool {
+    target.is_named(&["stral", "xtral"])
+}
+
+fn alternates_roles(target: &Target) -> bool {
+    target.quirks.alternates_roles || is_mistral(target) || target.is_named(&["gemma"])
+}
+
+/// DeepSeek refuses an earlier reply that lacks the field, even if it had no reasoning. R1 is the reverse.
+fn needs_reasoning_back(target: &Target) -> bool {
+    let is_deepseek = target.is_named(&["deepseek"]) && !target.is_named(&["-r1"]);
+    (target.quirks.needs_reasoning_back || is_deepseek) && !target.quirks.refuses_reasoning_back
+}
+
+fn call_id<'a>(id: &'a str, target: &Target) -> Cow<'a, str> {
+    if is_mistral(target) { content::short_call_id(id) } else { content::call_id(id) }
+}
+
+/// A text as a message's content. For Claude it is always a part, so that a cache point changes nothing else.
+fn plain(text: &str, target: &Target) -> Value {
+    if is_claude(target) { json!([{"type": "text", "text": text}]) } else { text.into() }
+}
+
+fn mark(out: &mut Vec<u8>) {
+    // An image ends in an object of its own.
+    if out.ends_with(b"\"}}]}") {
+        out.truncate(out.len() - 3);
+        out.extend_from_slice(format!(",{CACHE_POINT}}}]}}").as_bytes());
+    } else {
+        extend_last_object(out, CACHE_POINT);
+    }
+}
+
+fn push_replies(out: &mut Vec<u8>, turn: &Turn, target: &Target) {
+    for (index, reply) in turn.messages.iter().enumerate() {
+        if index > 0 && alternates_roles(target) {
+            push(out, &json!({"role": "user", "content": NO_MESSAGE}));
+        }
+        push_raw(out, &reply.bytes);
+    }
+}
+
+fn push_user_side(out: &mut Vec<u8>, turn: &Turn, target: &Target) {
+    let [results, notices, rest] = turn.split();
+    results.iter().for_each(|results| push_raw(out, &results.bytes));
+    if is_claude(target) {
+        // Gateways make this a text after the results. They would move a system message to the start.
+        return push_joined(out, "user", &turn.messages[results.len()..]);
+    }
+    if target.at_openai {
+        push_joined(out, "developer", notices);
+        let is_instruction = |message: &Written| message.side == Side::Instruction;
+        for run in rest.chunk_by(|a, b| is_instruction(a) == is_instruction(b)) {
+            push_joined(out, if is_instruction(&run[0]) { "developer" } else { "user" }, run);
+        }
+        return;
+    }
+    // Chat templates refuse a late system message, and a user's makes them drop the turn's reasoning.
+    extend_last_text(out, notices);
+    if !results.is_empty() && !rest.is_empty() && alternates_roles(target) {
+        push(out, &json!({"role": "assistant", "content": AFTER_RESULTS}));
+    }
+    push_joined(out, "user", rest);
+}
+
 fn head(prompt: &Prompt, target: &Target) -> Value {
     let mut head =
         json!({"model": target.name.id, "stream": true, "stream_options": {"include_usage": true}});
@@ -110,6 +204,11 @@ fn head(prompt: &Prompt, target: &Target) -> Value {
     }
     if let Some(effort) = target.effort(prompt) {
         head["reasoning_effort"] = json!(if target.at_openai { effort } else { effort.min(Effort::High) });
+    } else if target.quirks.needs_no_effort && prompt.effort.is_none() && !prompt.tools.is_empty() {
+        head["reasoning_effort"] = "none".into();
+    }
+    if let Some(thread) = prompt.thread.filter(|_| target.at_openai && target.may_cache(prompt)) {
+        head["prompt_cache_key"] = thread.to_string().into();
     }
     if target.name.provider == Provider::Local {
         head["return_progress"] = true.into();
@@ -119,6 +218,12 @@ fn head(prompt: &Prompt, target: &Target) -> Value {
             let mut spec =
                 json!({"type": "function", "function": {"name": tool.name, "description": tool.description}});
             spec["function"]["parameters"] = content::schema(tool).into();
+            if is_claude(target)
+                && target.name.provider == Provider::LiteLlm
+                && !target.quirks.refuses_eager_calls
+            {
+                spec["eager_input_streaming"] = true.into();
+            }
             spec
         });
         head["tools"] = tools.collect();
@@ -127,23 +232,23 @@ fn head(prompt: &Prompt, target: &Target) -> Value {
 }
 
 /// Whole messages with `content` last. Of a user's message only the content: a string, or else its parts.
-fn values(body: &Body, target: &Target) -> Vec<Value> {
-    match body {
+fn values(message: &Message, target: &Target) -> Vec<Value> {
+    match &message.body {
         Body::User(blocks) => {
             let items = content::items(blocks);
             let parts: Vec<_> = items.iter().map(|item| user_part(item, target)).collect();
-            if parts.iter().all(|part| part["type"] == "text") {
+            if !is_claude(target) && parts.iter().all(|part| part["type"] == "text") {
                 vec![content::joined(&items).into()]
             } else {
                 parts
             }
         }
-        Body::Assistant(parts) => assistant(parts, target).into_iter().collect(),
+        Body::Assistant(parts) => assistant(parts, target.own(&message.seal), target).into_iter().collect(),
         Body::Results(results) => {
             let messages = results.iter().map(|result| {
                 let text = content::error_prefix(result).to_owned()
                     + &content::joined(&content::result_items(result));
-                json!({"role": "tool", "tool_call_id": call_id(&result.call_id), "content": text})
+                json!({"role": "tool", "tool_call_id": call_id(&result.call_id, target), "content": plain(&text, target)})
             });
             messages.collect()
         }
@@ -164,13 +269,17 @@ fn user_part(item: &Item, target: &Target) -> Value {
     }
 }
 
-fn assistant(parts: &[Part], target: &Target) -> Option<Value> {
+fn assistant(parts: &[Part], seal: Option<&Value>, target: &Target) -> Option<Value> {
+    let signed =
+        seal.filter(|_| !target.quirks.refuses_reasoning_back).map(gateway::fields).unwrap_or_default();
+    let echoes = signed.is_empty() && !target.quirks.refuses_reasoning_back;
     let mut message = json!({"role": "assistant"});
+    signed.into_iter().for_each(|(field, entries)| message[field] = entries);
     let (mut text, mut calls) = (String::new(), Vec::new());
     for part in content::shown(parts) {
         match part {
             Part::Text(more) => text.push_str(more),
-            Part::Thinking(thinking) => {
+            Part::Thinking(thinking) if echoes => {
                 // The seal names the field that the reasoning came in, which is where the server wants it back.
                 if let Some(Value::String(field)) = target.own(&thinking.seal) {
                     message[field] = (message[field.as_str()].text().to_owned() + &thinking.text).into();
@@ -179,9 +288,12 @@ fn assistant(parts: &[Part], target: &Target) -> Option<Value> {
             Part::Call(call) => {
                 let arguments = Value::from(call.input.clone()).to_string();
                 let function = json!({"name": content::legal_name(&call.name), "arguments": arguments});
-                let mut entry = json!({"id": call_id(&call.id), "type": "function", "function": function});
+                let mut entry =
+                    json!({"id": call_id(&call.id, target), "type": "function", "function": function});
                 if let Some(extra) = target.own(&call.seal) {
-                    entry["extra_content"] = extra.clone();
+                    let is_litellms = extra["thought_signature"].is_string();
+                    entry[if is_litellms { "provider_specific_fields" } else { "extra_content" }] =
+                        extra.clone();
                 }
                 calls.push(entry);
             }
@@ -194,22 +306,28 @@ fn assistant(parts: &[Part], target: &Target) -> Option<Value> {
     if !calls.is_empty() {
         message["tool_calls"] = calls.into();
     }
+    if needs_reasoning_back(target) && message["reasoning_content"].is_null() {
+        message["reasoning_content"] = " ".into();
+    }
     message["content"] = text.into();
     Some(message)
 }
 
 /// Joins the contents of user messages. Plain text stays a string, which is all that some servers take.
-fn push_user(out: &mut Vec<u8>, run: &[(Side, Arc<[u8]>)]) {
-    push_raw(out, br#"{"role":"user","content":"#);
-    if run.iter().all(|(_, content)| content.starts_with(b"\"")) {
-        for (index, (_, string)) in run.iter().enumerate() {
+fn push_joined(out: &mut Vec<u8>, role: &str, run: &[Written]) {
+    if run.is_empty() {
+        return;
+    }
+    push_raw(out, format!(r#"{{"role":"{role}","content":"#).as_bytes());
+    if run.iter().all(|message| message.bytes.starts_with(b"\"")) {
+        for (index, Written { bytes: string, .. }) in run.iter().enumerate() {
             out.extend_from_slice(if index == 0 { b"\"" } else { br"\n\n" });
             out.extend_from_slice(&string[1..string.len() - 1]);
         }
         return out.extend_from_slice(b"\"}");
     }
     out.push(b'[');
-    for (_, content) in run {
+    for Written { bytes: content, .. } in run {
         if content.starts_with(b"\"") {
             push_raw(out, &[br#"{"type":"text","text":"#, &content[..], b"}"].concat());
         } else {
@@ -274,5 +392,7 @@ fn read_call(delta: &Value, draft: &mut Draft) {
     // Gemini's signature, when it speaks this dialect.
     if delta["extra_content"].is_object() {
         draft.seal(index, delta["extra_content"].clone());
+    } else if delta["provider_specific_fields"]["thought_signature"].is_string() {
+        draft.seal(index, delta["provider_specific_fields"].clone());
     }
 }

@@ -6,6 +6,8 @@ use reinsman_protocol::{Block, CallResult, Object, Part, Source, ToolSpec, text_
 use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
+use crate::draft::TEXT_SEALS;
+
 pub(super) const PDF: &str = "application/pdf";
 const IMAGES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
@@ -101,13 +103,29 @@ pub(super) fn shown(parts: &[Part]) -> impl Iterator<Item = &Part> {
     parts[..last.map_or(0, |last| last + 1)].iter().filter(move |part| !blank(part))
 }
 
+/// The same, with each text's entry in the reply's seal, which has one for every text that is not blank.
+pub(super) fn shown_with_seals<'a>(
+    parts: &'a [Part],
+    seal: Option<&'a Value>,
+) -> impl Iterator<Item = (&'a Part, Option<&'a str>)> {
+    let mut seals = seal.and_then(|seal| seal[TEXT_SEALS].as_array()).into_iter().flatten();
+    shown(parts)
+        .map(move |part| (part, matches!(part, Part::Text(_)).then(|| seals.next()?.as_str()).flatten()))
+}
+
 /// An id from one provider can be too long for another. Chat Completions takes the fewest characters.
 pub(super) fn call_id(id: &str) -> Cow<'_, str> {
-    if id.len() <= 40 {
-        id.into()
-    } else {
-        format!("call_{}", &crate::hex(digest(&SHA256, id.as_bytes()))[..32]).into()
-    }
+    if id.len() <= 40 { id.into() } else { format!("call_{}", &hashed(id)[..32]).into() }
+}
+
+/// Mistral's API and chat templates take nine letters and digits, and nothing else.
+pub(super) fn short_call_id(id: &str) -> Cow<'_, str> {
+    let fits = id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    if fits { id.into() } else { hashed(id)[..9].to_owned().into() }
+}
+
+fn hashed(id: &str) -> String {
+    crate::hex(digest(&SHA256, id.as_bytes()))
 }
 
 /// A tool's schema with a plain object at its top, as providers demand. The tool still checks its own input.

@@ -1,24 +1,34 @@
 //! The Gemini API. It caches a repeated prefix by itself.
 
-use reinsman_protocol::{Body, CallResult, Effort, Finish, Part, Prompt};
+use reinsman_protocol::{
+    Body, CallResult, Effort, Finish, Message, ModelError, ModelErrorKind, Part, Prompt,
+};
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 use url::Url;
 
 use super::{
-    Dialect, Encoded, Flow, Roles, Target,
+    Dialect, Flow, Target,
     content::{self, Item, PDF, call_id},
     inclusive_usage, system,
+    turns::{Encoded, Form, Notices},
 };
 use crate::{
     Result,
     draft::{Draft, Kind},
-    error::transient,
     http,
     json::Lenient,
 };
 
-const ROLES: Roles = Roles { user: r#"{"role":"user","parts":["#, assistant: r#"{"role":"model","parts":["# };
+/// Google says that a text after a function's response makes the model leak its thoughts.
+const FORM: Form = Form {
+    assistant: "model",
+    blocks: "parts",
+    text: |text| json!({"text": text}),
+    notices: Notices::InResults,
+    mark: None,
+};
+const NAME_PREFIX: &str = "_fn_";
 /// `skip_thought_signature_validator` in base64: what Gemini accepts on a call that another model made.
 const NO_SIGNATURE: &str = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I=";
 
@@ -33,9 +43,9 @@ impl Dialect for Gemini {
     }
 
     fn encode(&self, prompt: &Prompt, target: &Target, _: &mut HeaderMap) -> Vec<u8> {
-        let messages = Encoded::new(prompt, target, |body| parts(body, target));
+        let messages = Encoded::new(prompt, target, |message| parts(message, target));
         let mut out = messages.open(&head(prompt, target), "contents");
-        messages.close_as_turns(&mut out, &ROLES, |_| {});
+        messages.close_as_blocks(&mut out, &FORM);
         out
     }
 
@@ -51,18 +61,24 @@ impl Dialect for Gemini {
         for part in candidate["content"]["parts"].items() {
             read_part(part, draft);
         }
-        draft.finish = Some(match candidate["finishReason"].text() {
+        let reason = candidate["finishReason"].text();
+        let failure = |kind| {
+            let said =
+                format!("the server gave up on the reply: {reason} {}", candidate["finishMessage"].text());
+            Err(ModelError::new(kind, said.trim_end()))
+        };
+        draft.finish = Some(match reason {
             "" if event["promptFeedback"]["blockReason"].is_string() => Finish::Refusal,
             "" | "FINISH_REASON_UNSPECIFIED" => return Ok(Flow::More),
             "STOP" => Finish::Complete,
-            "MAX_TOKENS" | "CONTINUATION" => Finish::MaxTokens,
-            reason @ ("MALFORMED_FUNCTION_CALL"
-            | "MALFORMED_RESPONSE"
-            | "UNEXPECTED_TOOL_CALL"
-            | "TOO_MANY_TOOL_CALLS"
-            | "MISSING_THOUGHT_SIGNATURE"
-            | "OTHER") => {
-                return Err(transient(format!("the server gave up on the reply: {reason}")));
+            "MAX_TOKENS" => Finish::MaxTokens,
+            "CONTINUATION" => Finish::Unfinished,
+            "MALFORMED_FUNCTION_CALL" | "UNEXPECTED_TOOL_CALL" => {
+                return failure(ModelErrorKind::MalformedCall);
+            }
+            "MISSING_THOUGHT_SIGNATURE" => return failure(ModelErrorKind::ReasoningRejected),
+            "MALFORMED_RESPONSE" | "TOO_MANY_TOOL_CALLS" | "OTHER" => {
+                return failure(ModelErrorKind::Transient);
             }
             _ => Finish::Refusal,
         });
@@ -86,7 +102,7 @@ fn head(prompt: &Prompt, target: &Target) -> Value {
     }
     if !prompt.tools.is_empty() {
         let declarations = prompt.tools.iter().map(|tool| {
-            let mut spec = json!({"name": tool.name, "description": tool.description});
+            let mut spec = json!({"name": wire_name(&tool.name), "description": tool.description});
             spec["parametersJsonSchema"] = content::schema(tool).into();
             spec
         });
@@ -110,12 +126,23 @@ fn head(prompt: &Prompt, target: &Target) -> Value {
             thinking["thinkingLevel"] = level.into();
         }
         head["generationConfig"]["thinkingConfig"] = thinking;
+    } else if target.entry.top_effort.is_some() && target.name.version("gemini-") >= Some((2, 5)) {
+        // Only summaries keep a long thought from looking like a stall.
+        head["generationConfig"]["thinkingConfig"] = json!({"includeThoughts": true});
     }
     head
 }
 
-fn parts(body: &Body, target: &Target) -> Vec<Value> {
-    match body {
+/// Gemini wants a name to start with a letter or `_`.
+fn wire_name(name: &str) -> String {
+    let name = content::legal_name(name);
+    let fits =
+        name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') && !name.starts_with(NAME_PREFIX);
+    if fits { name } else { format!("{NAME_PREFIX}{name}") }
+}
+
+fn parts(message: &Message, target: &Target) -> Vec<Value> {
+    match &message.body {
         Body::User(blocks) => {
             let part = |item: &Item| inline(item).unwrap_or_else(|| json!({"text": item.text()}));
             content::items(blocks).iter().map(part).collect()
@@ -123,17 +150,22 @@ fn parts(body: &Body, target: &Target) -> Vec<Value> {
         Body::Assistant(parts) => {
             // Of parallel calls only the first is signed.
             let mut stand_in = (!is_before_3(target)).then(|| json!(NO_SIGNATURE));
-            let shown = content::shown(parts).filter_map(|part| match part {
-                Part::Text(text) => Some(json!({"text": text})),
-                Part::Call(call) => {
-                    let function = json!({"id": call_id(&call.id), "name": content::legal_name(&call.name), "args": call.input});
-                    let mut part = json!({"functionCall": function});
-                    if let Some(signature) = target.own(&call.seal).cloned().or(stand_in.take()) {
-                        part["thoughtSignature"] = signature;
+            let shown = content::shown_with_seals(parts, target.own(&message.seal)).filter_map(|(part, seal)| {
+                let (mut part, signature) = match part {
+                    Part::Text(text) => (json!({"text": text}), seal.map(Value::from)),
+                    Part::Thinking(thinking) => {
+                        (json!({"text": thinking.text, "thought": true}), Some(target.own(&thinking.seal)?.clone()))
                     }
-                    Some(part)
+                    Part::Call(call) => {
+                        let function = json!({"id": call_id(&call.id), "name": wire_name(&call.name), "args": call.input});
+                        (json!({"functionCall": function}), target.own(&call.seal).cloned().or(stand_in.take()))
+                    }
+                    _ => return None,
+                };
+                if let Some(signature) = signature {
+                    part["thoughtSignature"] = signature;
                 }
-                _ => None,
+                Some(part)
             });
             shown.collect()
         }
@@ -148,12 +180,13 @@ fn response(result: &CallResult, target: &Target) -> Value {
     let field = if result.output.is_error { "error" } else { "output" };
     let mut response = json!({
         "id": call_id(&result.call_id),
-        "name": content::legal_name(&result.name),
-        "response": {field: content::joined(&items)},
+        "name": wire_name(&result.name),
     });
     if !media.is_empty() {
         response["parts"] = media.into();
     }
+    // Last, so that a notice can be added to its text.
+    response["response"] = json!({field: content::joined(&items)});
     json!({"functionResponse": response})
 }
 
@@ -169,13 +202,25 @@ fn inline(item: &Item) -> Option<Value> {
 fn read_part(part: &Value, draft: &mut Draft) {
     if let call @ Value::Object(_) = &part["functionCall"] {
         let index = draft.open(Kind::Call);
-        draft.label(index, call["id"].text(), call["name"].text());
+        let name = call["name"].text();
+        draft.label(index, call["id"].text(), name.strip_prefix(NAME_PREFIX).unwrap_or(name));
         if !call["args"].is_null() {
             draft.append(index, &call["args"].to_string());
         }
         draft.sign(index, part["thoughtSignature"].text());
-    } else if !part["text"].text().is_empty() {
-        let index = draft.tail(if part["thought"] == true { Kind::Thinking } else { Kind::Text });
-        draft.append(index, part["text"].text());
+        return;
+    }
+    let kind = if part["thought"] == true { Kind::Thinking } else { Kind::Text };
+    let index = match part["text"].text() {
+        // A text's signature may come by itself, after the text.
+        "" => draft.pieces().iter().rposition(|piece| piece.kind == kind),
+        text => {
+            let index = draft.tail(kind);
+            draft.append(index, text);
+            Some(index)
+        }
+    };
+    if let (Some(index), signature @ Value::String(_)) = (index, &part["thoughtSignature"]) {
+        draft.seal(index, signature.clone());
     }
 }

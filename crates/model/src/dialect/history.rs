@@ -1,23 +1,21 @@
-//! Rewrites of a whole prompt, for the rare request that a provider would not take as it stands.
+//! What is read from a whole prompt, and its rewrite for a provider that would not take it as it stands.
 
-use std::sync::Arc;
-
-use reinsman_protocol::{Block, Body, Call, Message, Part, Prompt, Source};
+use reinsman_protocol::{Block, Body, Message, Notice, Part, Prompt, Source};
+use serde_json::Value;
 
 /// Tells calls and results as text if no tool is on offer, since providers refuse calls of undeclared tools.
 pub(crate) fn without_calls(prompt: &Prompt) -> Option<Prompt> {
     if !prompt.tools.is_empty()
+        || prompt.messages.iter().any(|message| matches!(message.notice, Some(Notice::Tools(_))))
         || !prompt.messages.iter().any(|message| matches!(message.body, Body::Results(_)))
     {
         return None;
     }
     let told = |part: &Part| match part {
         Part::Text(_) => Some(part.clone()),
-        Part::Call(call) => Some(Part::Text(format!(
-            "\n[Called {} with {}]",
-            call.name,
-            serde_json::Value::from(call.input.clone())
-        ))),
+        Part::Call(call) => {
+            Some(Part::Text(format!("\n[Called {} with {}]", call.name, Value::from(call.input.clone()))))
+        }
         _ => None,
     };
     Some(rewritten(prompt, |body| match body {
@@ -35,24 +33,6 @@ pub(crate) fn without_calls(prompt: &Prompt) -> Option<Prompt> {
     }))
 }
 
-/// The prompt with no effort and no seals, if it has any.
-pub(crate) fn without_reasoning(prompt: &Prompt) -> Option<Prompt> {
-    let sealed = |part: &Part| matches!(part, Part::Thinking(_) | Part::Call(Call { seal: Some(_), .. }));
-    let unsealed = |part: &Part| match part {
-        Part::Thinking(_) => None,
-        Part::Call(call) => Some(Part::Call(call.clone().with_seal(None))),
-        _ => Some(part.clone()),
-    };
-    let mut plain = rewritten(prompt, |body| match body {
-        Body::Assistant(parts) if parts.iter().any(sealed) => {
-            Some(Body::Assistant(parts.iter().filter_map(unsealed).collect()))
-        }
-        _ => None,
-    });
-    let changed = plain.messages.iter().zip(&prompt.messages).any(|(new, old)| !Arc::ptr_eq(new, old));
-    (plain.effort.take().is_some() || changed).then_some(plain)
-}
-
 fn rewritten(prompt: &Prompt, rewrite: impl Fn(&Body) -> Option<Body>) -> Prompt {
     let mut prompt = prompt.clone();
     for message in &mut prompt.messages {
@@ -63,16 +43,60 @@ fn rewritten(prompt: &Prompt, rewrite: impl Fn(&Body) -> Option<Body>) -> Prompt
     prompt
 }
 
-/// The size of the images and documents that users attached, whose bytes say little about tokens.
-pub(crate) fn media_bytes(prompt: &Prompt) -> usize {
-    let blocks = prompt.messages.iter().flat_map(|message| match &message.body {
-        Body::User(blocks) => blocks.as_slice(),
-        _ => &[],
+/// The source of each image and document, in order.
+fn media(prompt: &Prompt) -> impl Iterator<Item = &Source> {
+    let blocks = prompt.messages.iter().flat_map(|message| {
+        let (own, results): (&[_], &[_]) = match &message.body {
+            Body::User(blocks) => (blocks, &[]),
+            Body::Results(results) => (&[], results),
+            Body::Assistant(_) => (&[], &[]),
+        };
+        own.iter().chain(results.iter().flat_map(|result| &result.output.content))
     });
-    let sizes = blocks.map(|block| match block {
-        Block::Image { source: Source::Base64 { data, .. } }
-        | Block::Document { source: Source::Base64 { data, .. }, .. } => data.len(),
+    blocks.filter_map(|block| match block {
+        Block::Image { source } | Block::Document { source, .. } => Some(source),
+        _ => None,
+    })
+}
+
+/// The size of the images and documents that a request holds, whose bytes say little about tokens.
+pub(crate) fn media_bytes(prompt: &Prompt, request_bytes: usize) -> usize {
+    let sizes = media(prompt).map(|source| match source {
+        Source::Base64 { data, .. } => data.len(),
         _ => 0,
     });
-    sizes.sum()
+    // Some wires leave media out, so it may be more than was sent.
+    Some(sizes.sum()).filter(|bytes| *bytes < request_bytes).unwrap_or(0)
+}
+
+/// Which of the prompt's media stand at these paths of its request, such as `messages.0.content.1`.
+pub(crate) fn media_at(prompt: &Prompt, request: &Value, paths: &[String]) -> Box<[usize]> {
+    let places = Vec::from_iter(paths.iter().map(|path| {
+        let mut place = request;
+        // A path may go on with the name of the rule that was broken.
+        for step in path.split(['.', '[', ']']).filter(|step| !step.is_empty()) {
+            let inner = step.parse::<usize>().map_or_else(|_| place.get(step), |index| place.get(index));
+            let Some(inner) = inner else { break };
+            place = inner;
+        }
+        place
+    }));
+    let is_named = |source: &Source| match source {
+        Source::Base64 { data: content, .. } | Source::Url { url: content } => {
+            places.iter().any(|place| holds(place, content))
+        }
+        _ => false,
+    };
+    media(prompt).enumerate().filter(|(_, source)| is_named(source)).map(|(ordinal, _)| ordinal).collect()
+}
+
+fn holds(place: &Value, content: &str) -> bool {
+    match place {
+        Value::String(text) => {
+            text.strip_suffix(content).is_some_and(|start| start.is_empty() || start.ends_with(','))
+        }
+        Value::Array(items) => items.iter().any(|item| holds(item, content)),
+        Value::Object(fields) => fields.values().any(|field| holds(field, content)),
+        _ => false,
+    }
 }

@@ -5,17 +5,19 @@ mod bedrock;
 mod chat;
 mod claude;
 mod content;
+mod gateway;
 mod gemini;
 pub(crate) mod history;
 mod ollama;
 mod responses;
+mod turns;
 
 use std::{
     collections::BTreeSet,
     sync::{Arc, Mutex},
 };
 
-use reinsman_protocol::{Body, Effort, Message, Prompt, Seal, Usage};
+use reinsman_protocol::{Effort, Message, Prompt, Seal, Usage};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 use url::Url;
@@ -27,6 +29,7 @@ use crate::{
     draft::Draft,
     models::lock,
     name::{Name, Provider},
+    quirks::Quirks,
 };
 
 pub(crate) trait Dialect: Send + Sync {
@@ -64,11 +67,15 @@ pub(crate) fn of(provider: Provider) -> &'static dyn Dialect {
 }
 
 /// The model that a request is written for.
+#[derive(Clone)]
 pub(crate) struct Target {
     pub(crate) name: Name,
     pub(crate) entry: Entry,
-    /// Marks this model's seals and encoded messages. One model's seal is of no use to another.
+    /// Marks this model's seals. One model's seal is of no use to another.
     pub(crate) key: &'static str,
+    pub(crate) quirks: Quirks,
+    /// Marks the messages that were encoded for this model with these quirks.
+    encoding: &'static str,
     /// OpenAI's own servers want some things that their imitators refuse.
     at_openai: bool,
 }
@@ -77,7 +84,30 @@ impl Target {
     pub(crate) fn new(name: Name, base: &Url, settings: &Settings) -> Self {
         let at_openai =
             base.domain().is_some_and(|host| host.ends_with(".openai.com") || host.ends_with(".azure.com"));
-        Self { entry: Entry::of(&name, settings), key: intern(name.to_string()), name, at_openai }
+        let key = intern(name.to_string());
+        Self {
+            entry: Entry::of(&name, settings),
+            key,
+            quirks: Quirks::default(),
+            encoding: key,
+            name,
+            at_openai,
+        }
+    }
+
+    pub(crate) fn with(&self, quirks: Quirks) -> Self {
+        Self { quirks, encoding: intern(format!("{} {quirks:?}", self.key)), ..self.clone() }
+    }
+
+    /// Whether the model's name has one of these words in it.
+    fn is_named(&self, words: &[&str]) -> bool {
+        let id = self.name.id.as_bytes();
+        words.iter().any(|word| id.windows(word.len()).any(|part| part.eq_ignore_ascii_case(word.as_bytes())))
+    }
+
+    /// Writing to a cache costs more than plain input, which only a later request repays.
+    fn may_cache(&self, prompt: &Prompt) -> bool {
+        prompt.thread.is_some() && !self.quirks.refuses_cache_points
     }
 
     /// The data of a seal that this model made.
@@ -86,8 +116,9 @@ impl Target {
     }
 
     /// The nearest effort that the model has.
-    fn effort(&self, prompt: &Prompt) -> Option<Effort> {
-        Some(prompt.effort?.min(self.entry.top_effort?))
+    pub(crate) fn effort(&self, prompt: &Prompt) -> Option<Effort> {
+        let effort = prompt.effort.filter(|_| !self.quirks.refuses_effort)?.min(self.entry.top_effort?);
+        Some(if self.quirks.refuses_top_efforts { effort.min(Effort::High) } else { effort })
     }
 
     fn max_output(&self, prompt: &Prompt) -> Option<u64> {
@@ -95,12 +126,8 @@ impl Target {
     }
 
     /// A message as JSON values with commas between. It is made once, and may be empty.
-    fn encoded(&self, message: &Message, values: impl FnOnce(&Body) -> Vec<Value>) -> Arc<[u8]> {
-        message.encoded(self.key, |body| {
-            let mut out = Vec::new();
-            values(body).iter().for_each(|value| push(&mut out, value));
-            out
-        })
+    fn encoded(&self, message: &Message, values: impl FnOnce() -> Vec<Value>) -> Arc<[u8]> {
+        message.encoded(self.encoding, |_| listed(&values()))
     }
 }
 
@@ -111,70 +138,6 @@ fn intern(name: String) -> &'static str {
     names.insert(name);
     name
 }
-
-/// A prompt's messages, encoded.
-struct Encoded(Vec<(Side, Arc<[u8]>)>);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Side {
-    User,
-    Results,
-    Assistant,
-}
-
-impl Encoded {
-    /// Leaves out the messages of which this model may see nothing.
-    fn new(prompt: &Prompt, target: &Target, values: impl Fn(&Body) -> Vec<Value>) -> Self {
-        let messages = prompt.messages.iter().map(|message| {
-            let side = match message.body {
-                Body::User(_) => Side::User,
-                Body::Results(_) => Side::Results,
-                Body::Assistant(_) => Side::Assistant,
-            };
-            (side, target.encoded(message, &values))
-        });
-        Self(messages.filter(|(_, bytes)| !bytes.is_empty()).collect())
-    }
-
-    /// Starts a request with the fields of `head`, and opens the list `field` with room for the messages.
-    fn open(&self, head: &Value, field: &str) -> Vec<u8> {
-        let mut out = to_bytes(head);
-        let messages: usize = self.0.iter().map(|(_, bytes)| bytes.len() + 40).sum();
-        out.reserve_exact(messages + 256);
-        out.pop();
-        separate(&mut out);
-        out.extend_from_slice(format!("\"{field}\":[").as_bytes());
-        out
-    }
-
-    /// Writes lists of blocks as turns that alternate, and ends the request.
-    ///
-    /// `mark` adds a cache point. One goes where this request ends and one where the last did, because a
-    /// provider looks back only some twenty blocks for an earlier one.
-    fn close_as_turns(&self, out: &mut Vec<u8>, roles: &Roles, mark: fn(&mut Vec<u8>)) {
-        let turns = || self.0.chunk_by(|a, b| (a.0 == Side::Assistant) == (b.0 == Side::Assistant));
-        let count = turns().count();
-        for (index, turn) in turns().enumerate() {
-            let assistant = turn[0].0 == Side::Assistant;
-            push_raw(out, if assistant { roles.assistant } else { roles.user }.as_bytes());
-            turn.iter().for_each(|(_, blocks)| push_raw(out, blocks));
-            if !assistant && index + 3 >= count {
-                mark(out);
-            }
-            out.extend_from_slice(b"]}");
-        }
-        out.extend_from_slice(b"]}");
-    }
-}
-
-/// How each side's turn starts, up to the bracket that opens its blocks.
-struct Roles {
-    user: &'static str,
-    assistant: &'static str,
-}
-
-const ROLES: Roles =
-    Roles { user: r#"{"role":"user","content":["#, assistant: r#"{"role":"assistant","content":["# };
 
 fn system(prompt: &Prompt) -> Option<&str> {
     Some(&*prompt.system).filter(|text| !text.trim().is_empty())
@@ -188,6 +151,13 @@ fn inclusive_usage(prompt: u64, output_tokens: u64, read: u64, written: u64) -> 
 fn to_bytes(value: &Value) -> Vec<u8> {
     let mut out = Vec::new();
     push(&mut out, value);
+    out
+}
+
+/// The values with commas between.
+fn listed(values: &[Value]) -> Vec<u8> {
+    let mut out = Vec::new();
+    values.iter().for_each(|value| push(&mut out, value));
     out
 }
 

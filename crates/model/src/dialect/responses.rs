@@ -1,14 +1,15 @@
 //! OpenAI Responses. Nothing is stored with the provider: reasoning travels encrypted in the history.
 
-use reinsman_protocol::{Body, Finish, Part, Prompt};
+use reinsman_protocol::{Body, Finish, Message, Part, Prompt};
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 use url::Url;
 
 use super::{
-    Dialect, Encoded, Flow, Target,
+    Dialect, Flow, Target,
     content::{self, Item, PDF, call_id, data_url},
-    inclusive_usage, push_raw, system,
+    inclusive_usage, push, push_raw, system,
+    turns::{Encoded, Side, extend_last_object},
 };
 use crate::{
     Result,
@@ -25,9 +26,40 @@ impl Dialect for Responses {
     }
 
     fn encode(&self, prompt: &Prompt, target: &Target, _: &mut HeaderMap) -> Vec<u8> {
-        let messages = Encoded::new(prompt, target, |body| items(body, target));
+        let messages = Encoded::new(prompt, target, |message| items(message, target));
         let mut out = messages.open(&head(prompt, target), "input");
-        messages.0.iter().for_each(|(_, items)| push_raw(&mut out, items));
+        // The server matches on the latest 80 cache points, so every turn keeps its own and never changes.
+        let mark = |out: &mut Vec<u8>| {
+            if marks_cache(target) && target.may_cache(prompt) {
+                extend_last_object(out, r#""prompt_cache_breakpoint":{"mode":"explicit"}"#);
+            }
+        };
+        // `instructions` cannot have a cache point, which a new conversation of the same agent would hit.
+        if let Some(text) = system(prompt).filter(|_| marks_cache(target)) {
+            push(&mut out, &json!({"role": "developer", "content": [input(&Item::Text(text.into()))]}));
+            mark(&mut out);
+        }
+        for turn in messages.turns() {
+            let mut is_users_turn = turn.messages[0].side != Side::Results;
+            for message in turn.messages {
+                is_users_turn |= message.side == Side::User;
+                let start = match message.side {
+                    Side::Assistant | Side::Results => {
+                        push_raw(&mut out, &message.bytes);
+                        continue;
+                    }
+                    // A user's message after results starts a new turn, and the model would lose its reasoning.
+                    Side::User | Side::Reminder if is_users_turn => r#"{"role":"user","content":["#,
+                    _ => r#"{"role":"developer","content":["#,
+                };
+                push_raw(&mut out, start.as_bytes());
+                push_raw(&mut out, &message.bytes);
+                out.extend_from_slice(b"]}");
+            }
+            if !turn.is_reply() {
+                mark(&mut out);
+            }
+        }
         out.extend_from_slice(b"]}");
         out
     }
@@ -66,14 +98,14 @@ fn gpt_since(target: &Target, version: (u8, u8)) -> bool {
     target.name.version("gpt-").is_some_and(|own| own >= version) && !target.name.id.contains("oss")
 }
 
-/// Later models cache only up to a marked point, and the one that they mark themselves would follow the reminder.
+/// Later models charge for writing to their cache, and can be told where to.
 fn marks_cache(target: &Target) -> bool {
-    gpt_since(target, (5, 6))
+    gpt_since(target, (5, 6)) && !target.quirks.refuses_cache_points
 }
 
 fn head(prompt: &Prompt, target: &Target) -> Value {
     let mut head = json!({"model": target.name.id, "stream": true, "store": false});
-    if let Some(text) = system(prompt) {
+    if let Some(text) = system(prompt).filter(|_| !marks_cache(target)) {
         head["instructions"] = text.into();
     }
     if let Some(tokens) = target.max_output(prompt) {
@@ -87,6 +119,12 @@ fn head(prompt: &Prompt, target: &Target) -> Value {
     }
     if marks_cache(target) {
         head["prompt_cache_options"] = json!({"mode": "explicit"});
+    } else if let Some(thread) = prompt.thread
+        && target.may_cache(prompt)
+        && (target.at_openai || gpt_since(target, (4, 0)))
+    {
+        // Requests with one key go to the machine that has their cache.
+        head["prompt_cache_key"] = thread.to_string().into();
     }
     if !prompt.tools.is_empty() {
         let tools = prompt.tools.iter().map(|tool| {
@@ -100,30 +138,26 @@ fn head(prompt: &Prompt, target: &Target) -> Value {
     head
 }
 
-fn items(body: &Body, target: &Target) -> Vec<Value> {
-    // The server matches on the latest 80 cache points, so every message keeps its own and never changes.
-    let inputs = |items: &[Item], last: bool| {
-        let mut parts: Vec<_> = items.iter().map(input).collect();
-        if let Some(part) = parts.last_mut().filter(|_| last && marks_cache(target)) {
-            part["prompt_cache_breakpoint"] = json!({"mode": "explicit"});
-        }
-        parts
-    };
-    match body {
-        Body::User(blocks) => vec![json!({"role": "user", "content": inputs(&content::items(blocks), true)})],
+/// Whole items, but of a user's message or a notice only the content.
+fn items(message: &Message, target: &Target) -> Vec<Value> {
+    match &message.body {
+        Body::User(blocks) => content::items(blocks).iter().map(input).collect(),
         Body::Assistant(parts) => {
+            // A text that another model wrote has no phase, so that is guessed.
             let calls = parts.iter().any(|part| matches!(part, Part::Call(_)));
-            content::shown(parts).filter_map(|part| output(part, calls, target)).collect()
+            let guess =
+                gpt_since(target, (5, 3)).then_some(if calls { "commentary" } else { "final_answer" });
+            let parts = content::shown_with_seals(parts, target.own(&message.seal));
+            parts.filter_map(|(part, phase)| output(part, phase.or(guess), target)).collect()
         }
         Body::Results(results) => {
-            let outputs = results.iter().enumerate().map(|(index, result)| {
+            let outputs = results.iter().map(|result| {
                 let items = content::result_items(result);
                 let text = || content::error_prefix(result).to_owned() + &content::joined(&items);
-                let last = index + 1 == results.len();
                 let output: Value = match items.iter().all(|item| matches!(item, Item::Text(_))) {
-                    true if marks_cache(target) => inputs(&[Item::Text(text().into())], last).into(),
+                    true if marks_cache(target) => json!([input(&Item::Text(text().into()))]),
                     true => text().into(),
-                    false => inputs(&items, last).into(),
+                    false => items.iter().map(input).collect(),
                 };
                 json!({"type": "function_call_output", "call_id": call_id(&result.call_id), "output": output})
             });
@@ -145,10 +179,9 @@ fn input(item: &Item) -> Value {
     }
 }
 
-fn output(part: &Part, beside_calls: bool, target: &Target) -> Option<Value> {
+fn output(part: &Part, phase: Option<&str>, target: &Target) -> Option<Value> {
     match part {
-        Part::Text(text) if gpt_since(target, (5, 3)) => {
-            let phase = if beside_calls { "commentary" } else { "final_answer" };
+        Part::Text(text) if phase.is_some() => {
             Some(json!({"role": "assistant", "content": text, "phase": phase}))
         }
         Part::Text(text) => Some(json!({"role": "assistant", "content": text})),
@@ -183,7 +216,9 @@ fn close_item(number: u64, item: &Value, draft: &mut Draft) {
     if let Some(rest) = whole.strip_prefix(&draft.pieces()[index].text) {
         draft.append(index, rest);
     }
-    if item["encrypted_content"].is_string() && draft.pieces()[index].seal.is_none() {
+    if item["type"] == "message" && item["phase"].is_string() {
+        draft.seal(index, item["phase"].clone());
+    } else if item["encrypted_content"].is_string() && draft.pieces()[index].seal.is_none() {
         let sealed = json!({
             "type": "reasoning",
             "id": item["id"],
@@ -212,9 +247,11 @@ fn close(response: &Value, draft: &mut Draft) -> Result<Flow> {
     let refused =
         output.iter().flat_map(|item| item["content"].items()).any(|part| part["type"] == "refusal");
     draft.finish = Some(match response["incomplete_details"]["reason"].as_str() {
-        None if !refused => Finish::Complete,
-        None | Some("content_filter") => Finish::Refusal,
-        Some(_) => Finish::MaxTokens,
+        None if refused => Finish::Refusal,
+        None if response["status"] != "incomplete" => Finish::Complete,
+        Some("content_filter") => Finish::Refusal,
+        Some("max_output_tokens" | "max_tokens") => Finish::MaxTokens,
+        _ => Finish::Unfinished,
     });
     Ok(Flow::End)
 }

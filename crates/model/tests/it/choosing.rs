@@ -31,6 +31,7 @@ fn facts_come_from_the_catalog_or_are_cautious() {
         ("claude-sonnet-5-6", 1_000_000, true, "claude-haiku-5-5"),
         ("claude-opus-5", 1_000_000, true, "claude-haiku-5-5"),
         ("claude-haiku-4-5", 200_000, true, "claude-haiku-4-5"),
+        (GATEWAY, 1_000_000, true, GATEWAY),
         ("openai-chat/unheard-of", 128_000, false, "openai-chat/unheard-of"),
         ("ollama/a", 32_768, true, "ollama/a"),
     ] {
@@ -41,6 +42,29 @@ fn facts_come_from_the_catalog_or_are_cautious() {
         );
     }
     assert!([GPT, GEMINI, BEDROCK].iter().all(|name| models.facts(&models.facts(name).companion).priced));
+}
+
+#[tokio::test]
+async fn a_retired_model_keeps_its_price_and_is_named_as_retired() {
+    let mock = Mock::new([Answer::json(404, &json!({"error": {"type": "not_found_error"}}))]).await;
+    let error = mock.ask("claude-sonnet-4-5", &prompt([])).await.unwrap_err();
+    assert!(error.message.ends_with("(this model was retired on 2026-11-30: choose another)"), "{error}");
+    let models = Models::new(mock.settings());
+    assert!(models.facts("claude-sonnet-4-5").priced);
+    assert!(models.describe("claude-sonnet-4-5").unwrap().is_retired);
+}
+
+#[tokio::test]
+async fn no_default_or_companion_is_retired() {
+    for key in ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", "AWS_BEARER_TOKEN_BEDROCK"] {
+        let mut settings = Settings::default();
+        settings.env.extend([(key.into(), "key".into()), ("AWS_REGION".into(), "eu-west-1".into())]);
+        let models = Models::new(settings);
+        let default = models.default_model().await.name;
+        for name in [models.facts(&default).companion, default] {
+            assert!(!models.describe(&name).unwrap().is_retired, "{name}");
+        }
+    }
 }
 
 #[tokio::test]

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use reinsman_protocol::{Cost, Effort, ModelErrorKind::*};
+use reinsman_protocol::{Block, Body, Cost, ModelErrorKind::*, Source, ToolOutput};
 use serde_json::json;
 
 use crate::{
     mock::{Answer, KEY, Mock, prompt, reply_to},
+    requests::{image, result, step},
     vendors::*,
 };
 
@@ -17,6 +18,7 @@ async fn a_stream_cut_before_its_finish_is_transient() {
         for kept in 0..events.len() - optional {
             let error = reply_to(model, stream(model, &events[..kept])).await.unwrap_err();
             assert_eq!(error.kind, Transient, "{model} {kept}");
+            assert_eq!(error.usage.prompt_tokens() > 0, kept > 0, "{model} {kept}");
         }
     }
     let abandoned = stream(CHAT, &[chat(json!({"content": "half"})), json!("[DONE]")]);
@@ -64,6 +66,18 @@ async fn errors_inside_a_stream_are_classified() {
             json!({"error": {"code": 429, "status": "RESOURCE_EXHAUSTED", "message": "Quota"}}),
             RateLimited,
         ),
+        (GEMINI, json!({"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]}), MalformedCall),
+        (BEDROCK, json!({"messageStop": {"stopReason": "malformed_tool_use"}}), MalformedCall),
+        (
+            CHAT,
+            json!({"error": {"code": "tool_use_failed", "message": "No.", "status_code": 400}}),
+            MalformedCall,
+        ),
+        (
+            CHAT,
+            json!({"choices": [{"finish_reason": "error", "native_finish_reason": "MALFORMED_FUNCTION_CALL"}]}),
+            MalformedCall,
+        ),
         (BEDROCK, json!({"throttlingException": {"message": "Too many tokens, please wait"}}), RateLimited),
     ] {
         let answer = stream(model, &[events(model)[0].clone(), event]);
@@ -90,6 +104,24 @@ async fn refusals_are_classified_with_the_window_that_they_name() {
             long(1_048_576),
         ),
         (400, "Input is too long for requested model.", TooLong { window: None }),
+        (400, "The input (9000 tokens) is longer than the model's context length (8192 tokens).", long(8192)),
+        (400, "Current length is 9000 while limit is 8192", long(8192)),
+        (400, "too many total text bytes: 9500000 > 9000000", TooLong { window: None }),
+        (422, "model-2024-08-06 takes at most 8,192 input tokens; got 9,000.", long(8192)),
+        (
+            429,
+            "Request too large for gpt-x on tokens per min: Limit 30000, Requested 40000",
+            TooLong { window: None },
+        ),
+        (400, "max_tokens: 128000 > 64000, which is the maximum allowed number of output tokens", Invalid),
+        (400, "Bad request", Invalid),
+        (400, "API key not valid.", Rejected),
+        (403, "The request signature we calculated does not match", Rejected),
+        (400, "Function call is missing a thought_signature", ReasoningRejected),
+        (500, "Failed to parse input at pos 3: {\"image\": \"rate_limit\"", MalformedCall),
+        (500, "error parsing tool call: raw='{'", MalformedCall),
+        (424, "Model produced invalid sequence as part of ToolUse.", MalformedCall),
+        (429, "Your project has exceeded its monthly spending cap.", Billing),
         (413, "Payload Too Large", TooLong { window: None }),
         (400, "messages.0.content.1.image.source.base64: image exceeds 5 MB maximum", MediaRejected),
         (500, "image input is not supported", MediaRejected),
@@ -144,13 +176,56 @@ async fn a_reply_has_a_limit() {
 }
 
 #[tokio::test]
-async fn a_request_refused_for_its_reasoning_is_sent_without() {
-    let refusal = Answer::json(400, &json!({"error": {"message": "\"tiny\" does not support thinking"}}));
-    let mock = Mock::new([refusal, whole(CHAT)]).await;
-    let mut prompt = prompt([]);
-    prompt.effort = Some(Effort::Low);
-    mock.ask(CHAT, &prompt).await.unwrap();
-    let efforts: Vec<_> =
-        mock.requests().iter().map(|request| request.body["reasoning_effort"].clone()).collect();
-    assert_eq!(efforts, [json!("low"), json!(null)]);
+async fn a_cap_or_a_long_wait_is_known_at_once() {
+    let refused =
+        async |error| reply_to(CHAT, Answer::json(429, &json!({"error": error}))).await.unwrap_err();
+    let cap = json!({"type": "rate_limit_error", "details": {"error_code": "enforced_spend_limit_reached"}});
+    assert_eq!(refused(cap).await.kind, Billing);
+    let daily = json!([{"violations": [{"quotaId": "RequestsPerDayPerProject"}]}, {"retryDelay": "7s"}]);
+    for (error, seconds, is_final) in [
+        (
+            json!({"message": "Limit on tokens per day. Please try again in 2h13m5s. Upgrade"}),
+            Some(7985),
+            false,
+        ),
+        (json!({"message": "Please retry after 20 seconds."}), Some(20), false),
+        (json!({"message": "Too many tokens per day, please wait before trying again."}), None, true),
+        (json!({"message": "Quota exceeded", "details": daily}), Some(7), true),
+    ] {
+        let error = refused(error).await;
+        assert_eq!(
+            (error.retry_after, error.is_final),
+            (seconds.map(Duration::from_secs), is_final),
+            "{error}"
+        );
+    }
+    let answer = Answer::json(500, &json!({})).with("x-should-retry", "false");
+    assert!(reply_to(CLAUDE, answer).await.unwrap_err().is_final);
+}
+
+#[tokio::test]
+async fn the_error_of_the_provider_behind_a_gateway_is_read() {
+    let raw = json!({"error": {"message": "prompt is too long: 210000 tokens > 200000 maximum"}}).to_string();
+    let body =
+        json!({"error": {"message": "Provider returned error", "code": 400, "metadata": {"raw": raw}}});
+    let error = reply_to(GATEWAY, Answer::json(400, &body)).await.unwrap_err();
+    assert!(error.kind == TooLong { window: Some(200_000) } && error.message.contains("210000"), "{error}");
+}
+
+#[tokio::test]
+async fn the_image_that_was_refused_is_named() {
+    let bad = Block::Image { source: Source::Base64 { media_type: "image/png".into(), data: "BBBB".into() } };
+    let [call, _] = step("a");
+    let output = ToolOutput::new(vec![Block::text("Two:"), image(), bad], false);
+    let prompt = prompt([Body::User(vec![image()]), call, result("a", output)]);
+    let path = "messages.2.content.0.content.2";
+    for (model, error, expected) in [
+        (CLAUDE, json!({"message": "An image is too large.", "details": {"paths": [path]}}), &[2][..]),
+        (CLAUDE, json!({"message": format!("{path}.image.source.base64: image exceeds 5 MB")}), &[2]),
+        (GPT, json!({"message": "Invalid image.", "param": "input[4].output[2].image_url"}), &[2]),
+        (CLAUDE, json!({"message": "Could not process image"}), &[]),
+    ] {
+        let mock = Mock::new([Answer::json(400, &json!({"error": error}))]).await;
+        assert_eq!(*mock.ask(model, &prompt).await.unwrap_err().refused_media, *expected, "{error}");
+    }
 }

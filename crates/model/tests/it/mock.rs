@@ -6,7 +6,7 @@ use std::{
 };
 
 use reinsman_model::{Models, Settings};
-use reinsman_protocol::{Block, Body, Delta, Message, ModelError, Part, Prompt, Reply, ToolSpec};
+use reinsman_protocol::{Block, Body, Delta, Message, ModelError, Part, Prompt, Reply, ThreadId, ToolSpec};
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
@@ -104,6 +104,10 @@ impl Mock {
         self.requests.lock().unwrap().clone()
     }
 
+    pub(crate) fn last_request(&self) -> Request {
+        self.requests.lock().unwrap().last().unwrap().clone()
+    }
+
     /// Nothing of the real environment is in them.
     pub(crate) fn settings(&self) -> Settings {
         let mut settings = Settings::default();
@@ -147,6 +151,7 @@ pub(crate) fn prompt(rest: impl IntoIterator<Item = Body>) -> Prompt {
     let input_schema = schema.as_object().unwrap().clone();
     let mut prompt = Prompt::default();
     prompt.system = "Be brief.".into();
+    prompt.thread = Some(ThreadId::random());
     prompt.tools = [ToolSpec::new("bash", "Runs a command.", input_schema)].into();
     let task = Body::User(vec![Block::text("Run this command: ls")]);
     prompt.messages = [task].into_iter().chain(rest).map(Message::new).collect();

@@ -1,7 +1,11 @@
 //! What providers are sent.
 
+use std::sync::Arc;
+
 use reinsman_model::Models;
-use reinsman_protocol::{Block, Body, Call, CallResult, Effort, Part, Prompt, Source, ToolOutput};
+use reinsman_protocol::{
+    Block, Body, Call, CallResult, Effort, Message, Notice, Part, Prompt, Source, ToolOutput, ToolSpec,
+};
 use serde_json::{Value, json};
 
 use crate::{
@@ -9,7 +13,7 @@ use crate::{
     vendors::*,
 };
 
-async fn sent(model: &str, prompt: &Prompt) -> Value {
+pub(crate) async fn sent(model: &str, prompt: &Prompt) -> Value {
     let mock = Mock::new([whole(model)]).await;
     mock.ask(model, prompt).await.unwrap();
     mock.requests().remove(0).body
@@ -19,12 +23,16 @@ pub(crate) fn result(id: &str, output: ToolOutput) -> Body {
     Body::Results(vec![CallResult::new(id, "bash", output)])
 }
 
-fn step(id: &str) -> [Body; 2] {
+pub(crate) fn step(id: &str) -> [Body; 2] {
     let call = Call::new(id, "bash", Default::default());
     [Body::Assistant(vec![Part::Call(call)]), result(id, ToolOutput::text("out"))]
 }
 
-fn image() -> Block {
+pub(crate) fn notice(text: &str, notice: Notice) -> Arc<Message> {
+    Message::with(Body::User(vec![Block::text(text)]), Some(notice), None)
+}
+
+pub(crate) fn image() -> Block {
     Block::Image { source: Source::Base64 { media_type: "image/png".into(), data: "AAAA".into() } }
 }
 
@@ -80,7 +88,91 @@ async fn cache_points_end_this_request_and_the_last() {
     assert_eq!(body.to_string().matches("cache_control").count(), 4);
     assert_eq!(sent(BEDROCK, &prompt).await.to_string().matches("cachePoint").count(), 4);
     let input = &sent(GPT, &prompt).await["input"];
-    assert_eq!(input[4]["output"][0]["prompt_cache_breakpoint"], json!({"mode": "explicit"}));
+    for part in [&input[0]["content"][0], &input[5]["output"][0]] {
+        assert_eq!(part["prompt_cache_breakpoint"], json!({"mode": "explicit"}));
+    }
+    let messages = &sent(GATEWAY, &prompt).await["messages"];
+    let marked = (0..6).filter(|index| messages[index]["content"][0]["cache_control"] == point);
+    assert_eq!(Vec::from_iter(marked), [0, 3, 5]);
+    assert_eq!(sent("openai/gpt-5.5", &prompt).await["prompt_cache_key"], prompt.thread.unwrap().to_string());
+}
+
+#[tokio::test]
+async fn a_one_off_request_pays_for_no_cache() {
+    let mut prompt = prompt(step("a"));
+    prompt.thread = None;
+    for model in ALL.into_iter().chain([GATEWAY, PROFILE, "openai/gpt-5.5"]) {
+        let body = sent(model, &prompt).await.to_string().replace("prompt_cache_options", "");
+        assert!(!body.contains("cache"), "{body}");
+    }
+}
+
+#[tokio::test]
+async fn each_vendor_gets_notices_in_the_form_that_it_advises() {
+    let mut prompt = prompt(step("a"));
+    prompt.thread = None;
+    prompt.messages.extend([notice("Rule.", Notice::Instruction), notice("Date.", Notice::Reminder)]);
+    let text = |text: &str| json!({"type": "text", "text": text});
+    let joined = json!("out\n\nRule.\n\nDate.");
+    for (model, pointer, expected) in [
+        (NEW_CLAUDE, "/messages/2/content/1", text("Date.")),
+        (NEW_CLAUDE, "/messages/3", json!({"role": "system", "content": [text("Rule.")]})),
+        ("claude-sonnet-5", "/messages/2/content/1", text("Rule.")),
+        (BEDROCK, "/messages/3", json!({"role": "system", "content": [{"text": "Rule."}]})),
+        (GATEWAY, "/messages/4", json!({"role": "user", "content": [text("Rule."), text("Date.")]})),
+        (GPT, "/input/4/role", json!("developer")),
+        (GPT, "/input/5/role", json!("developer")),
+        (CHAT, "/messages/3/content", joined.clone()),
+        (GEMINI, "/contents/2/parts/0/functionResponse/response/output", joined.clone()),
+        (LLAMA, "/messages/2/content/0/toolResult/content/0/text", joined),
+    ] {
+        assert_eq!(sent(model, &prompt).await.pointer(pointer), Some(&expected), "{model}");
+    }
+}
+
+#[tokio::test]
+async fn claude_is_given_more_tools_in_a_system_turn() {
+    let (mock, mut prompt) = (Mock::new([whole(NEW_CLAUDE)]).await, prompt(step("a")));
+    let tool = ToolSpec::new("search", "Finds.", Default::default());
+    prompt.messages.push(notice("New tools: search.", Notice::Tools(vec![tool])));
+    mock.ask(NEW_CLAUDE, &prompt).await.unwrap();
+    let request = mock.last_request();
+    let addition = &request.body["messages"][3]["content"][1];
+    assert_eq!([&addition["type"], &addition["tool"]["definition"]["name"]], ["tool_addition", "search"]);
+    assert_eq!(request.headers["anthropic-beta"], "inline-tools-2026-09-15");
+    let models = Models::new(mock.settings());
+    assert_eq!(
+        [NEW_CLAUDE, CLAUDE, BEDROCK, GATEWAY].map(|it| models.facts(it).adds_tools),
+        [true, false, false, false]
+    );
+}
+
+#[tokio::test]
+async fn a_long_call_or_thought_is_asked_to_stream() {
+    for (model, pointer, expected) in [
+        (NEW_CLAUDE, "/tools/0/eager_input_streaming", json!(true)),
+        (
+            BEDROCK,
+            "/additionalModelRequestFields/anthropic_beta/0",
+            json!("fine-grained-tool-streaming-2025-05-14"),
+        ),
+        (BEDROCK, "/additionalModelRequestFields/thinking/display", json!("summarized")),
+        (GEMINI, "/generationConfig/thinkingConfig/includeThoughts", json!(true)),
+    ] {
+        assert_eq!(sent(model, &prompt([])).await.pointer(pointer), Some(&expected), "{model}");
+    }
+}
+
+#[tokio::test]
+async fn a_name_that_gemini_refuses_is_changed_and_changed_back() {
+    let mut prompt = prompt([]);
+    prompt.tools = [ToolSpec::new("3d_view", "Shows.", Default::default())].into();
+    let name = sent(GEMINI, &prompt).await["tools"][0]["functionDeclarations"][0]["name"].clone();
+    assert!(name.as_str().unwrap().starts_with('_'));
+    let content = json!({"parts": [{"functionCall": {"name": name}}]});
+    let event = json!({"candidates": [{"content": content, "finishReason": "STOP"}]});
+    let parts = reply_to(GEMINI, stream(GEMINI, &[event])).await.unwrap().parts;
+    assert!(matches!(&parts[..], [Part::Call(call)] if call.name == "3d_view"), "{parts:?}");
 }
 
 #[tokio::test]
@@ -136,6 +228,18 @@ async fn one_effort_maps_to_the_nearest_that_each_model_has() {
         (GPT, "/reasoning/effort", json!("xhigh")),
         (GEMINI, "/generationConfig/thinkingConfig/thinkingLevel", json!("HIGH")),
         (BEDROCK, "/additionalModelRequestFields/output_config/effort", json!("xhigh")),
+        (BEDROCK, "/inferenceConfig/maxTokens", json!(64_000)),
+        (
+            "bedrock/us.anthropic.claude-opus-4-5-20251101-v1:0",
+            "/additionalModelRequestFields/anthropic_beta/0",
+            json!("interleaved-thinking-2025-05-14"),
+        ),
+        ("bedrock/openai.gpt-oss-20b-1:0", "/additionalModelRequestFields/reasoning_effort", json!("high")),
+        (
+            "bedrock/amazon.nova-2-lite-v1:0",
+            "/additionalModelRequestFields/reasoningConfig/maxReasoningEffort",
+            json!("high"),
+        ),
     ] {
         assert_eq!(sent(model, &prompt).await.pointer(pointer), Some(&expected), "{model}");
     }

@@ -102,6 +102,35 @@ async fn arguments_that_cannot_be_trusted_are_malformed() {
 }
 
 #[tokio::test]
+async fn a_reply_that_is_cut_off_says_why() {
+    use Finish::{MaxTokens, Unfinished, WindowFull};
+    let claude = |reason: &str| {
+        vec![
+            json!({"type": "message_delta", "delta": {"stop_reason": reason}}),
+            json!({"type": "message_stop"}),
+        ]
+    };
+    let gpt = |reason: &str| {
+        vec![json!({"type": "response.incomplete", "response": {"incomplete_details": {"reason": reason}}})]
+    };
+    let full = json!({"choices": [], "usage": {"prompt_tokens": 127_000, "completion_tokens": 1000}});
+    for (model, events, finish) in [
+        (CLAUDE, claude("max_tokens"), MaxTokens),
+        (CLAUDE, claude("model_context_window_exceeded"), WindowFull),
+        (CLAUDE, claude("pause_turn"), Unfinished),
+        (CLAUDE, claude("server_timeout"), Unfinished),
+        (BEDROCK, vec![json!({"messageStop": {"stopReason": "model_context_window_exceeded"}})], WindowFull),
+        (GPT, gpt("max_output_tokens"), MaxTokens),
+        (GPT, gpt("another_reason"), Unfinished),
+        (GEMINI, vec![json!({"candidates": [{"finishReason": "CONTINUATION"}]})], Unfinished),
+        (CHAT, vec![chat_finish("length")], MaxTokens),
+        (CHAT, vec![chat_finish("length"), full], WindowFull),
+    ] {
+        assert_eq!(reply_to(model, stream(model, &events)).await.unwrap().finish, finish, "{events:?}");
+    }
+}
+
+#[tokio::test]
 async fn invalid_unicode_is_mended() {
     let text = |text: &[u8]| [br#"data: {"choices":[{"delta":{"content":""#, text, b"\"}}]}\n\n"].concat();
     let call = chat(json!({"tool_calls": [{"function": {"name": "a", "arguments": r#"{"s":"\ud83d"}"#}}]}));

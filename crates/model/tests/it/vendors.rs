@@ -13,6 +13,19 @@ pub(crate) const GEMINI: &str = "gemini/gemini-3.8-flash";
 pub(crate) const BEDROCK: &str = "bedrock/global.anthropic.claude-sonnet-5-5";
 pub(crate) const ALL: [&str; 5] = [CLAUDE, CHAT, GPT, GEMINI, BEDROCK];
 
+pub(crate) const NEW_CLAUDE: &str = "claude-sonnet-5-5";
+pub(crate) const GATEWAY: &str = "openai-chat/anthropic/claude-sonnet-5.5";
+pub(crate) const LLAMA: &str = "bedrock/us.meta.llama4-maverick-17b-instruct-v1:0";
+pub(crate) const PROFILE: &str =
+    "bedrock/arn:aws:bedrock:eu-west-1:123456789012:application-inference-profile/a1";
+
+/// The one of [`ALL`] that speaks as this model does.
+fn wire(model: &str) -> &'static str {
+    let provider =
+        |model: &str| model.replace("litellm/", "openai-chat/").split_once('/').map(|it| it.0.to_owned());
+    ALL.into_iter().find(|known| provider(known) == provider(model)).unwrap_or(CLAUDE)
+}
+
 pub(crate) fn whole(model: &str) -> Answer {
     stream(model, &events(model))
 }
@@ -20,7 +33,7 @@ pub(crate) fn whole(model: &str) -> Answer {
 pub(crate) fn stream(model: &str, events: &[Value]) -> Answer {
     let frame = |event: &Value| match event.as_str() {
         Some(raw) => format!("data: {raw}\n\n").into_bytes(),
-        None if model == BEDROCK => aws_frame(event),
+        None if wire(model) == BEDROCK => aws_frame(event),
         None => format!(": ping\r\n\r\nevent: x\r\ndata: {event}\r\n\r\n").into_bytes(),
     };
     Answer::bytes(events.iter().flat_map(frame).collect::<Vec<_>>())
@@ -45,7 +58,7 @@ pub(crate) fn chat_finish(reason: &str) -> Value {
 }
 
 pub(crate) fn events(model: &str) -> Vec<Value> {
-    match model {
+    match wire(model) {
         CHAT => chat_completions(),
         GPT => responses(),
         GEMINI => gemini(),

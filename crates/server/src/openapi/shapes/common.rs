@@ -70,6 +70,7 @@ replies! {
         display_name: String,
         created_at: Timestamp,
         lifecycle: Lifecycle,
+        retires_at: Option<Timestamp>,
         max_input_tokens: Option<u64>,
         max_tokens: Option<u64>,
     }
