@@ -130,7 +130,7 @@ def test_bad_usage_exits_with_2_and_names_the_cause(model, project, args, named)
 
 
 def test_ctrl_c_interrupts_the_call_and_leaves_the_session_idle(model, project):
-    model.script = steps(bash("touch begun; sleep 600"))
+    model.script = steps(bash("echo stuck-in-$((6 * 7)); touch begun; sleep 600"))
     with started(model, project, *RUN, "--json", "go") as process:
         wait_for((project / "begun").exists, "the call")
         os.killpg(process.pid, signal.SIGINT)
@@ -138,6 +138,7 @@ def test_ctrl_c_interrupts_the_call_and_leaves_the_session_idle(model, project):
         assert process.returncode == 130
         assert not processes_of(project.parent / "data")
     assert "interrupted" in stdout
+    assert "stuck-in-42" in stdout
     assert lines(stdout)[-1]["type"] == "session.status_idle"
 
 

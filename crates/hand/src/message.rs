@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 /// Goes up with any change that an older peer would misread.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// The most tunnelled connections that a sandbox has open. Further ones wait to be accepted.
 pub const MAX_CONNECTIONS: usize = 128;
@@ -85,6 +85,8 @@ pub enum ToHand {
     Ping,
     /// Runs a tool, unless this id has been seen. Either way it is answered by [`ToBrain::Done`].
     Call(Call),
+    /// Stops the call if it still runs, and keeps it from starting. It is answered by [`ToBrain::Done`].
+    Interrupt(u128),
     /// Stops the call if it still runs, and forgets its result.
     Release(u128),
     /// Releases all calls but these.

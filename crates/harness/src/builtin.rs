@@ -5,26 +5,34 @@ use serde_json::{Value, json};
 
 pub(crate) fn spec(tool: Builtin) -> ToolSpec {
     let string = json!({ "type": "string" });
+    let integer = json!({ "type": "integer" });
+    let ignored = json!({ "type": "boolean", "description": "Include what git ignores." });
     let (description, properties, required): (_, _, &[_]) = match tool {
         Builtin::Bash => (
             "Runs a command in a lasting bash shell: the directory and variables carry over. Standard input is \
-             closed. Long output keeps its start and end. Put what must keep running in the background with `&`.",
+             closed. Put what must keep running in the background with `&`; what it prints comes with later results.",
             json!({
                 "command": string,
-                "timeout_ms": { "type": "integer", "description": "When to stop the command." },
-                "restart": { "type": "boolean", "description": "Start a fresh shell instead of running a command." },
+                "timeout_ms": integer,
+                "terminal": {
+                    "type": "boolean",
+                    "description": "Only for a program that asks for input. Later calls with `terminal` type their \
+                                    `command` into it.",
+                },
+                "restart": { "type": "boolean", "description": "Start a fresh shell." },
             }),
             &[],
         ),
         Builtin::Read => (
-            "Reads a text file, an image or a PDF.",
+            "Reads a text file, a notebook, an image or a PDF.",
             json!({
                 "file_path": string,
                 "view_range": {
                     "type": "array",
-                    "items": { "type": "integer" },
-                    "description": "The first and the last line, counted from 1. A last line of -1 is the end.",
+                    "items": integer,
+                    "description": "The first and the last line, from 1. -1 is the end.",
                 },
+                "column": { "type": "integer", "description": "Where to start in a very long line." },
             }),
             &["file_path"],
         ),
@@ -45,12 +53,18 @@ pub(crate) fn spec(tool: Builtin) -> ToolSpec {
         ),
         Builtin::Glob => (
             "Lists the files under `path` that match a pattern such as `**/*.rs`, newest first.",
-            json!({ "pattern": string, "path": string }),
+            json!({ "pattern": string, "path": string, "ignored": ignored }),
             &["pattern"],
         ),
         Builtin::Grep => (
             "Finds the lines that match a regular expression in the files under `path`.",
-            json!({ "pattern": string, "path": string }),
+            json!({
+                "pattern": string,
+                "path": string,
+                "glob": { "type": "string", "description": "Only such files, as `*.py`." },
+                "context": { "type": "integer", "description": "Lines to show around each." },
+                "ignored": ignored,
+            }),
             &["pattern"],
         ),
         Builtin::WebFetch => (

@@ -87,6 +87,10 @@ fn step(at: At<'_>) -> Step {
     let thread = at.thread;
     let log = |event| Step::Log(vec![at.draft(event)]);
     if let Some(reason) = &thread.halt {
+        // Threads halt together, so that none starts a new turn while another still ends the last.
+        if at.state.threads.iter().any(|thread| thread.commands_to_interrupt().next().is_some()) {
+            return Step::Wait(thread.commands_to_interrupt().map(Task::Interrupt).collect());
+        }
         return Step::Log(halt(at, reason));
     }
     if is_unwanted(at) {
@@ -179,9 +183,7 @@ fn look_around(at: At<'_>) -> Option<Next> {
 fn halt(at: At<'_>, reason: &StopReason) -> Vec<Draft> {
     let calls = at.thread.calls.iter().filter(|call| !call.is_done()).map(|call| {
         call.result(ToolOutput::error(match call.stage {
-            Stage::Running { .. } => {
-                "The turn was interrupted. This call was stopped and may have partly run."
-            }
+            Stage::Running { .. } => record::STOPPED_MIDWAY,
             _ => "The turn was interrupted before this call had a result.",
         }))
     });

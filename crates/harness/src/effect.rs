@@ -19,6 +19,7 @@ pub enum Task {
     Reply { thread: ThreadId, request: EventId },
     Aside { thread: ThreadId, question: Box<Question> },
     Call(EventId),
+    Interrupt(EventId),
     ListTools { server: String },
     Provision,
     ProvisionExtra { name: String },
@@ -65,6 +66,7 @@ impl Task {
             Self::Call(call) | Self::Retrieve { call, .. } => {
                 Outcome::Called { call, output: ToolOutput::error(message), used: None }
             }
+            Self::Interrupt(call) => Outcome::Interrupted { call, printed: None },
             Self::ListTools { server } => {
                 let tools =
                     Err(error(ErrorKind::McpConnectionFailedError { mcp_server_name: server.clone() }));
@@ -122,6 +124,11 @@ pub enum Effect {
         hand: HandId,
         tool: Builtin,
         input: Object,
+    },
+    /// Stops a command that was sent to `hand`, and fetches what it has printed. It must not take long.
+    Interrupt {
+        call: EventId,
+        hand: HandId,
     },
     Web {
         call: EventId,
@@ -217,6 +224,10 @@ pub enum Outcome {
         call: EventId,
         output: ToolOutput,
         used: Option<WebUse>,
+    },
+    Interrupted {
+        call: EventId,
+        printed: Option<String>,
     },
     /// `sent` is false only if the call certainly did not leave this process.
     HandLost {

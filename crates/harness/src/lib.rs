@@ -5,6 +5,7 @@
 //! the state, a new harness asks for the same ones after a crash, and an interrupt cancels them just
 //! by changing the state.
 
+mod arguments;
 mod builtin;
 mod check;
 mod checkpoint;

@@ -12,6 +12,9 @@ use crate::{
     state::{Stage, State, Target},
 };
 
+pub(crate) const STOPPED_MIDWAY: &str =
+    "The turn was interrupted. This call was stopped and may have partly run.";
+
 pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
     let primary = At { world, thread: world.state.primary() };
     let errors = |errors: Vec<SessionError>| {
@@ -32,6 +35,15 @@ pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
             let events =
                 used.map(Event::WebUsed).into_iter().chain([call.result(finished(at, call, output))]);
             events.map(|event| at.draft(event)).collect()
+        }
+        Outcome::Interrupted { call, printed } => {
+            let Some((thread, call)) = world.state.call(call) else { return Vec::new() };
+            let at = At { world, thread };
+            let output = ToolOutput::error(match printed {
+                Some(printed) => format!("{}\n[{STOPPED_MIDWAY}]", printed.trim_end()),
+                None => STOPPED_MIDWAY.into(),
+            });
+            vec![at.draft(call.result(finished(at, call, output)))]
         }
         Outcome::HandLost { call, hand, sent } => hand_lost(world, call, hand, sent),
         Outcome::Listed { server, tools } => {

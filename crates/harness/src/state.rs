@@ -140,10 +140,10 @@ impl State {
             Event::OutcomeEvaluationEnd { usage, raw: cost, .. } => self.charge(*usage, *cost),
             Event::Rewound(rewind) => {
                 (self.spend, self.running_since, self.sandbox) = (rewind.spend, None, Sandbox::default());
-                self.threads.iter_mut().for_each(|thread| thread.halt = Some(StopReason::EndTurn));
+                self.threads.iter_mut().for_each(|thread| thread.halt_at_once(StopReason::EndTurn));
             }
             Event::TurnAbandoned => {
-                self.threads.iter_mut().for_each(|thread| thread.halt = Some(StopReason::RetriesExhausted));
+                self.threads.iter_mut().for_each(|thread| thread.halt_at_once(StopReason::RetriesExhausted));
             }
             Event::UserInterrupt { session_thread_id: named } => {
                 let threads = self.threads.iter_mut();

@@ -78,6 +78,10 @@ impl Toolbox {
     pub(crate) fn find(&self, called_as: &str) -> Option<&Offer> {
         self.offers.get(called_as)
     }
+
+    pub(crate) fn spec(&self, called_as: &str) -> Option<&ToolSpec> {
+        self.specs.iter().chain(&self.hidden).find(|spec| spec.name == called_as)
+    }
 }
 
 pub(crate) fn weight(specs: &[ToolSpec]) -> u64 {

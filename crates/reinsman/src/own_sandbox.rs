@@ -50,6 +50,7 @@ impl Performer for Actor {
                 let output = self.parts.sandbox.execute(tool.name(), &input).await;
                 Outcome::Called { call, output, used: None }
             }
+            Effect::Interrupt { call, .. } => Outcome::Interrupted { call, printed: None },
             Effect::Settle => Outcome::Settled { errors: Vec::new() },
             effect => self.parts.usual.perform(session, effect, previews).await,
         }

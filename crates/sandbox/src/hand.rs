@@ -12,6 +12,9 @@ use crate::{
     mirror::{self, Job},
 };
 
+/// How long an interrupt waits for a command's output.
+const INTERRUPT_TIME: Duration = Duration::from_secs(2);
+
 /// A live sandbox. It is not released as idle while a clone of this, or anything made from one, exists.
 #[derive(Clone)]
 pub struct Hand {
@@ -71,6 +74,21 @@ impl Hand {
                 .push(Block::text(format!("[sandbox: changes will be lost when it ends. {error}]")));
         }
         Ok(output)
+    }
+
+    /// Stops a call, or keeps it from starting, and gives what it has printed, if anything.
+    pub async fn interrupt(&self, call: EventId) -> Option<String> {
+        let frame = frame::message(&ToHand::Interrupt(call.bits())).ok()?;
+        match tokio::time::timeout(INTERRUPT_TIME, self.hold.link.call(call.bits(), frame))
+            .await
+            .ok()?
+            .ok()?
+        {
+            reinsman_hand::Output::Text(text) | reinsman_hand::Output::Error(text) => {
+                Some(text).filter(|text| !text.trim().is_empty())
+            }
+            _ => None,
+        }
     }
 
     /// Where the workspace and the outputs are copies, makes those of this machine equal to the sandbox's.

@@ -170,6 +170,7 @@ impl Hand {
                 }
                 ToHand::Ping => brain.send(&ToBrain::Pong),
                 ToHand::Call(call) => self.calls.start(self, call),
+                ToHand::Interrupt(call) => self.calls.interrupt(self, call),
                 ToHand::Release(call) => self.calls.release(call),
                 ToHand::Retain(calls) => self.calls.retain(&calls),
                 ToHand::CloseShell(thread) => self.calls.close_shell(thread),

@@ -80,8 +80,26 @@ impl Calls {
         let input = tools::parse(call.input)?;
         match lock(&self.shells).entry(call.thread) {
             Entry::Occupied(shell) => shell.get().submit(input, ticket),
-            Entry::Vacant(slot) => slot.insert(Shell::new(setup).map_err(no_thread)?).submit(input, ticket),
+            Entry::Vacant(slot) => {
+                slot.insert(Shell::new(setup, call.thread).map_err(no_thread)?).submit(input, ticket)
+            }
         }
+    }
+
+    pub(crate) fn interrupt(&self, hand: &'static Hand, id: u128) {
+        let mut table = lock(&self.table);
+        // The call itself may still be on its way.
+        let output = match table.held.entry(id).or_insert(Stage::Done(Output::Error(String::new()))) {
+            Stage::Running { thread, cancelled } => return self.cancel(*thread, cancelled),
+            Stage::Done(output) => output.clone(),
+        };
+        drop(table);
+        Ticket { hand, id, cancelled: Arc::default() }.report(output);
+    }
+
+    fn cancel(&self, thread: u128, cancelled: &AtomicBool) {
+        cancelled.store(true, Ordering::SeqCst);
+        lock(&self.shells).get(&thread).map(Shell::wake);
     }
 
     pub(crate) fn release(&self, id: u128) {
@@ -92,8 +110,7 @@ impl Calls {
         }
         table.released.insert(id);
         if let Stage::Running { thread, cancelled } = stage {
-            cancelled.store(true, Ordering::SeqCst);
-            lock(&self.shells).get(&thread).map(Shell::wake);
+            self.cancel(thread, &cancelled);
         }
     }
 

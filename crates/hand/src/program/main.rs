@@ -9,6 +9,7 @@ mod confine;
 mod copies;
 mod relay;
 mod requests;
+mod seen;
 mod shell;
 mod tools;
 mod tree;

@@ -2,10 +2,12 @@
 
 mod bash;
 mod capture;
+mod terminal;
 
 use std::{
     io,
     os::fd::{AsFd, OwnedFd},
+    path::PathBuf,
     sync::{
         Arc,
         mpsc::{self, Receiver, Sender, TryRecvError},
@@ -20,12 +22,20 @@ use serde::Deserialize;
 pub(crate) use self::bash::{is_idle, reserve_descriptors};
 use self::{
     bash::{Bash, Event},
-    capture::Captured,
+    capture::{Capture, SHOWN},
+    terminal::Terminal,
 };
-use crate::{background, calls::Ticket, context, tree::Moment, watchdog};
+use crate::{background, calls::Ticket, context, seen::Seen, tree::Moment, watchdog};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(295);
 const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
+
+/// How long a call waits for a program on the terminal, which goes on afterwards, and how often it looks.
+const TERMINAL_TIMEOUT: Duration = Duration::from_secs(30);
+const TERMINAL_PERIOD: Duration = Duration::from_millis(10);
+
+/// The most characters in a result of what was printed between calls.
+const BACKGROUND_SHOWN: usize = 4000;
 
 /// An interrupted shell has this many chances, and this long for each, to come back before it is replaced.
 const INTERRUPTS: usize = 5;
@@ -33,10 +43,17 @@ const GRACE: Duration = Duration::from_millis(100);
 
 const RESTARTED: &str = "the shell was restarted, so its directory and variables were lost";
 
+const STILL_RUNNING: &str = "still running. With `terminal` set, `command` is typed into it, `^C` or `^D` is that \
+                             key, and no `command` waits for more";
+
+/// Prints a script that gives another shell this one's variables, functions and directory.
+const SAVE_STATE: &str = r#"{ builtin export -p; builtin declare -f; builtin printf 'cd -- %q\n' "$PWD"; }"#;
+
 #[derive(Deserialize)]
 pub(crate) struct Input {
     command: Option<String>,
     restart: Option<bool>,
+    terminal: Option<bool>,
     timeout_ms: Option<u64>,
 }
 
@@ -47,10 +64,19 @@ pub(crate) struct Shell {
 }
 
 impl Shell {
-    pub(crate) fn new(setup: &'static Setup) -> io::Result<Self> {
+    pub(crate) fn new(setup: &'static Setup, thread: u128) -> io::Result<Self> {
         let (jobs, queue) = mpsc::channel();
         let bell = Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
-        let worker = Worker { setup, bell: bell.clone(), bash: None, untold_loss: false };
+        let background_output = Capture::new(&setup.scratch, "background", thread ^ setup.id);
+        let worker = Worker {
+            setup,
+            thread,
+            bell: bell.clone(),
+            bash: None,
+            terminal: None,
+            background_output,
+            untold_loss: false,
+        };
         background(move || worker.work(&queue))?;
         Ok(Self { jobs: Some(jobs), bell })
     }
@@ -76,8 +102,12 @@ impl Drop for Shell {
 
 struct Worker {
     setup: &'static Setup,
+    thread: u128,
     bell: Arc<OwnedFd>,
     bash: Option<Bash>,
+    terminal: Option<Terminal>,
+    /// What was printed while no command ran, and is in no result yet.
+    background_output: Capture,
     /// A shell was lost, and no result that the model will read has said so.
     untold_loss: bool,
 }
@@ -86,24 +116,44 @@ impl Worker {
     fn work(mut self, queue: &Receiver<(Input, Ticket)>) {
         while let Some((input, ticket)) = self.next(queue) {
             let output = self.answer(input, &ticket).unwrap_or_else(|error| Output::Error(error.to_string()));
+            let output = self.after_background_output(output, ticket.id);
             ticket.finish(output);
         }
         self.kill();
     }
 
-    /// Waits for a call. Meanwhile what background jobs print is thrown away, so that they never block.
+    /// Waits for a call. Meanwhile what background jobs print is collected, so that they never block.
     fn next(&mut self, queue: &Receiver<(Input, Ticket)>) -> Option<(Input, Ticket)> {
         loop {
-            let Some(bash) = &mut self.bash else { return queue.recv().ok() };
-            let job = queue.try_recv();
-            let deadline = job.is_ok().then(Instant::now);
-            if let Event::Exited(_) = bash.wait(self.bell.as_fd(), deadline, None) {
-                (self.bash, self.untold_loss) = (None, true);
+            if self.bash.is_none() {
+                return queue.recv().ok();
             }
+            let job = queue.try_recv();
+            self.idle(job.is_ok().then(Instant::now));
             if !matches!(job, Err(TryRecvError::Empty)) {
                 return job.ok();
             }
         }
+    }
+
+    /// Lets time pass with no command running, until the deadline or the bell.
+    fn idle(&mut self, deadline: Option<Instant>) {
+        let Some(bash) = &mut self.bash else { return std::thread::sleep(TERMINAL_PERIOD) };
+        if let Event::Exited(_) = bash.wait(self.bell.as_fd(), deadline, Some(&mut self.background_output)) {
+            (self.bash, self.untold_loss) = (None, true);
+        }
+    }
+
+    fn after_background_output(&mut self, mut output: Output, call: u128) -> Output {
+        if let Output::Text(text) | Output::Error(text) = &mut output
+            && !self.background_output.is_empty()
+        {
+            let next = Capture::new(&self.setup.scratch, "background", call);
+            let printed = std::mem::replace(&mut self.background_output, next);
+            let printed = printed.render(BACKGROUND_SHOWN, &["end of background output".into()]);
+            *text = format!("[background jobs printed since the last call:]\n{printed}\n{text}");
+        }
+        output
     }
 
     fn answer(&mut self, input: Input, ticket: &Ticket) -> io::Result<Output> {
@@ -113,17 +163,85 @@ impl Worker {
         let restart = input.restart == Some(true);
         if restart {
             self.kill();
+            self.terminal = None;
             self.untold_loss = false;
         }
-        let timeout = input.timeout_ms.filter(|&ms| ms > 0).map_or(DEFAULT_TIMEOUT, Duration::from_millis);
+        let timeout =
+            input.timeout_ms.filter(|&ms| ms > 0).map(|ms| Duration::from_millis(ms).min(MAX_TIMEOUT));
         match input.command.filter(|command| !(restart && command.is_empty())) {
             Some(command) if command.contains('\0') => {
                 Err(io::Error::other("`command` holds a NUL character"))
             }
-            Some(command) => self.run(&command, timeout.min(MAX_TIMEOUT), ticket),
             None if restart => Ok(Output::Text("bash session restarted".into())),
+            command if input.terminal == Some(true) => {
+                self.use_terminal(command.as_deref(), timeout.unwrap_or(TERMINAL_TIMEOUT), ticket)
+            }
+            Some(command) => {
+                let watch =
+                    Seen { setup: self.setup, thread: self.thread }.watch(&command, &self.directory());
+                let output = self.run(&command, timeout.unwrap_or(DEFAULT_TIMEOUT), ticket);
+                watch.finish(&self.directory());
+                output
+            }
             None => Err(io::Error::other("invalid input: missing field `command`")),
         }
+    }
+
+    /// Starts `command` on the terminal, or types it into the program that is there. Without one it only waits.
+    fn use_terminal(
+        &mut self,
+        command: Option<&str>,
+        timeout: Duration,
+        ticket: &Ticket,
+    ) -> io::Result<Output> {
+        let deadline = Instant::now() + timeout;
+        let mut notes = Vec::new();
+        match (&mut self.terminal, command) {
+            (None, None) => return Err(io::Error::other("no program is on the terminal; give a `command`")),
+            (None, Some(command)) => self.terminal = Some(self.start_terminal(command, ticket)?),
+            // An answer that was meant for the program must not run as a command.
+            (Some(terminal), Some(_)) if terminal.has_exited() => {
+                notes.push("`command` was not typed or run, since the last program had ended".into())
+            }
+            (Some(terminal), Some(text)) => terminal.type_in(text)?,
+            (Some(_), None) => {}
+        }
+        let mut terminal = self.terminal.take().expect("it was there or has been started");
+        while terminal.exit_code().is_none() && !ticket.is_cancelled() && Instant::now() < deadline {
+            terminal.feed();
+            if (command.is_some() || terminal.has_unread()) && terminal.seems_to_wait() {
+                break;
+            }
+            self.idle(Some(Instant::now() + TERMINAL_PERIOD));
+        }
+        let code = terminal.exit_code();
+        let printed = terminal.read(Capture::new(&self.setup.scratch, "terminal", ticket.id));
+        let failed = code.is_some_and(|code| code != 0) || !notes.is_empty();
+        if let Some(code) = code {
+            notes.push(format!("the program ended with exit code {code}"));
+        } else if !ticket.is_cancelled() {
+            notes.push(STILL_RUNNING.into());
+            self.terminal = Some(terminal);
+        }
+        notes.extend(watchdog::take_notice());
+        let text = printed.render(SHOWN, &notes);
+        Ok(if failed { Output::Error(text) } else { Output::Text(text) })
+    }
+
+    fn start_terminal(&mut self, command: &str, ticket: &Ticket) -> io::Result<Terminal> {
+        let state_file = self.setup.scratch.join(format!(".reinsman-terminal-{:032x}", self.thread));
+        let quoted = state_file.to_string_lossy().replace('\'', r"'\''");
+        let save = format!("{SAVE_STATE} >|'{quoted}'");
+        match self.run(&save, TERMINAL_TIMEOUT, ticket)? {
+            Output::Text(printed) => self.background_output.push(printed.as_bytes()),
+            Output::Error(why) => {
+                return Err(io::Error::other(format!("the program was not started: {why}")));
+            }
+            _ => {}
+        }
+        let unread = Capture::new(&self.setup.scratch, "output", ticket.id);
+        Terminal::start(self.setup, command, state_file, unread)
+            .map_err(|e| context("sandbox: no terminal", e))
     }
 
     fn run(&mut self, command: &str, timeout: Duration, ticket: &Ticket) -> io::Result<Output> {
@@ -134,7 +252,7 @@ impl Worker {
                 .insert(Bash::start(self.setup).map_err(|e| context("sandbox: cannot start bash", e))?),
         };
         let bell = self.bell.as_fd();
-        let mut captured = Captured::new(&self.setup.scratch, ticket.id);
+        let mut captured = Capture::new(&self.setup.scratch, "output", ticket.id);
         let (began, deadline) = (Moment::now(), Instant::now() + timeout);
         bash.send(command);
         watchdog::rouse();
@@ -143,12 +261,11 @@ impl Worker {
             event = bash.wait(bell, Some(deadline), Some(&mut captured));
         }
         let mut notes = Vec::from_iter(match event {
-            Event::Finished(0) => None,
+            Event::Finished(0) | Event::Bell => None,
             Event::Finished(137) => Some("exit code 137: killed, perhaps for lack of memory".into()),
             Event::Finished(code) => Some(format!("exit code {code}")),
             Event::Exited(code) => Some(format!("the shell exited with code {code}")),
             Event::Deadline => Some(format!("timed out after {} ms", timeout.as_millis())),
-            Event::Bell => Some("interrupted".into()),
         });
         let failed = !matches!(event, Event::Finished(0) | Event::Exited(0));
         for _ in 0..INTERRUPTS {
@@ -170,8 +287,15 @@ impl Worker {
             notes.push(RESTARTED.into());
         }
         self.untold_loss = ticket.is_cancelled() && (self.untold_loss || self.bash.is_none());
-        let text = captured.render(failed, &notes);
+        let text = captured.render(SHOWN, &notes);
         Ok(if failed { Output::Error(text) } else { Output::Text(text) })
+    }
+
+    fn directory(&self) -> PathBuf {
+        self.bash
+            .as_ref()
+            .and_then(|bash| bash.directory().ok())
+            .unwrap_or_else(|| self.setup.workdir.clone())
     }
 
     fn kill(&mut self) {

@@ -1,12 +1,19 @@
 //! The file tools, and what they share: their inputs, and how a path becomes an open file.
 
 mod edit;
+mod encoding;
+mod glob;
+mod grep;
+mod listing;
+mod nearest;
+mod notebook;
 mod read;
-mod search;
+mod text;
+mod write;
 
 use std::{
     fs::{self, File},
-    io,
+    io::{self, Read},
     os::unix::fs::FileExt,
     path::{Component, Path, PathBuf},
 };
@@ -16,18 +23,25 @@ use rustix::{
     fs::{FallocateFlags, Mode, OFlags, PROC_SUPER_MAGIC, fallocate, fstatfs},
     io::Errno,
 };
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::{calls::Ticket, context};
+use crate::{calls::Ticket, context, seen::Seen};
+
+/// The most bytes of a file that are held in memory.
+const MAX_FILE: u64 = 16 << 20;
+
+const BINARY: &str =
+    "it is a binary file, or UTF-16 with no byte order mark, or UTF-32; inspect it with bash";
 
 pub(crate) fn run(setup: &Setup, call: Call, ticket: &Ticket) -> io::Result<Output> {
+    let seen = Seen { setup, thread: call.thread };
     match &*call.tool {
-        "read" => read::read(setup, &parse(call.input)?),
-        "write" => write(setup, &parse(call.input)?).map(Output::Text),
-        "edit" => edit::edit(setup, &parse(call.input)?).map(Output::Text),
-        "glob" => search::glob(setup, &parse(call.input)?, ticket).map(Output::Text),
-        "grep" => search::grep(setup, &parse(call.input)?, ticket).map(Output::Text),
+        "read" => read::read(seen, &parse(call.input)?),
+        "write" => write::write(seen, &parse(call.input)?).map(Output::Text),
+        "edit" => edit::edit(seen, &parse(call.input)?).map(Output::Text),
+        "glob" => glob::glob(setup, &parse(call.input)?, ticket).map(Output::Text),
+        "grep" => grep::grep(setup, &parse(call.input)?, ticket).map(Output::Text),
         other => Err(io::Error::other(format!("sandbox: `{other}` is not one of its tools"))),
     }
 }
@@ -37,30 +51,29 @@ pub(crate) fn parse<T: DeserializeOwned>(input: Map<String, Value>) -> io::Resul
         .map_err(|error| io::Error::other(format!("invalid input: {}", shorten(&error.to_string(), 500))))
 }
 
-#[derive(Deserialize)]
-struct WriteInput {
-    file_path: String,
-    content: String,
-}
-
-fn write(setup: &Setup, WriteInput { file_path, content }: &WriteInput) -> io::Result<String> {
-    at(setup, file_path, |path| {
-        check_writable(setup, path)?;
-        path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        overwrite(&open(path, OFlags::WRONLY | OFlags::CREATE)?, content.as_bytes())?;
-        Ok(format!("wrote {} bytes to {file_path}", content.len()))
-    })
-}
-
 /// Does `work` on the place that a model's path leads to, and names that path in any error.
 fn at<T>(setup: &Setup, path: &str, work: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
-    let confined = resolve(&setup.workdir.join(path), 0).and_then(|real| {
+    let confined = resolve(&absolute(setup, path), 0).and_then(|real| {
         if setup.roots.iter().any(|root| real.starts_with(root)) {
             return Ok(real);
         }
         Err(io::Error::other(format!("it is outside the workspace, {}", setup.workdir.display())))
     });
     confined.and_then(|real| work(&real)).map_err(|error| context(shorten(path, 500), error))
+}
+
+/// `~` is the home that commands have.
+fn absolute(setup: &Setup, path: &str) -> PathBuf {
+    let home = setup.env.iter().rfind(|(name, _)| name == "HOME");
+    match (Path::new(path).strip_prefix("~"), home) {
+        (Ok(rest), Some((_, home))) => Path::new(home).join(rest),
+        _ => setup.workdir.join(path),
+    }
+}
+
+/// Pictures make a notebook large, though they are not shown.
+fn size_limit(path: &Path) -> u64 {
+    if notebook::is_named_as_one(path) { 4 * MAX_FILE } else { MAX_FILE }
 }
 
 fn check_writable(setup: &Setup, path: &Path) -> io::Result<()> {
@@ -89,7 +102,7 @@ fn resolve(path: &Path, links: usize) -> io::Result<PathBuf> {
 }
 
 /// Opens a regular file. A pipe or a device could block for ever.
-fn open(path: &Path, flags: OFlags) -> io::Result<File> {
+pub(crate) fn open(path: &Path, flags: OFlags) -> io::Result<File> {
     let flags = flags | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     let file = File::from(rustix::fs::open(path, flags, Mode::from_raw_mode(0o666))?);
     regular_size(&file)?;
@@ -106,6 +119,14 @@ pub(crate) fn regular_size(file: &File) -> io::Result<u64> {
         return Err(io::Error::other("not a regular file"));
     }
     Ok(metadata.len())
+}
+
+pub(crate) fn whole(file: impl Read, limit: u64, kind: &str) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+        return Err(io::Error::other(format!("the {kind} is over this tool's limit of {limit} bytes")));
+    }
+    Ok(bytes)
 }
 
 /// Writes in place, which keeps the mode, owner and links. Space is claimed first, so a full disk changes nothing.

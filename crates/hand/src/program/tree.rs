@@ -20,6 +20,8 @@ pub(crate) struct Process {
     pub(crate) threads: u64,
     pub(crate) resident: u64,
     pub(crate) asleep: bool,
+    /// Running, or waiting for a disk.
+    pub(crate) is_working: bool,
     pub(crate) born: Moment,
 }
 
@@ -78,6 +80,7 @@ impl Process {
             threads: field(20)?,
             resident: field(24)? * param::page_size() as u64,
             asleep: fields.first() == Some(&"S"),
+            is_working: matches!(fields.first(), Some(&("R" | "D"))),
             born: Moment(field(22)?, pid),
         })
     }

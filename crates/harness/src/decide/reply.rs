@@ -7,7 +7,9 @@ use reinsman_protocol::{
 
 use super::{Draft, Next};
 use crate::{
-    Task, extras,
+    Task,
+    arguments::{self, Unknown},
+    extras,
     guest::tools as guests,
     part::{At, Proposal, Verdict},
     parts::{lazy_tools, team},
@@ -114,16 +116,12 @@ pub(super) fn announce(
         judge(at, &Proposal { id, name, input, offer, earlier }, &mut tool)?;
         return Ok(Event::AgentToolUse(tool));
     }
-    if matches!(offer.target, Target::Sandbox(_)) {
-        match extras::chosen(&at.state.session, &call.input) {
-            Ok(extra) => tool.raw.extra = extra,
-            Err(why) => {
-                tool.raw.reason = Some(why);
-                return Ok(Event::AgentToolUse(tool));
-            }
-        }
+    if let Err(why) = read_arguments(at, call, &offer.target, &mut tool) {
+        tool.raw.reason = Some(why);
+        return Ok(Event::AgentToolUse(tool));
     }
-    judge(at, &Proposal { id, name: &call.name, input: &call.input, offer, earlier }, &mut tool)?;
+    let input = &tool.input.clone();
+    judge(at, &Proposal { id, name: &call.name, input, offer, earlier }, &mut tool)?;
     Ok(match &offer.target {
         Target::Mcp { server } => {
             Event::AgentMcpToolUse(ToolUse { mcp_server_name: Some(server.clone()), ..tool })
@@ -138,6 +136,24 @@ pub(super) fn announce(
         }
         Target::Sandbox(_) | Target::Web(_) | Target::Part | Target::Guest => Event::AgentToolUse(tool),
     })
+}
+
+/// Rules, clients and the tool all get the same input. Only the model is shown what it wrote.
+fn read_arguments(at: At<'_>, call: &Call, target: &Target, tool: &mut ToolUse) -> Result<(), String> {
+    if matches!(target, Target::Sandbox(_)) {
+        tool.raw.extra = extras::chosen(&at.state.session, &call.input)?;
+    }
+    let unknown = match target {
+        Target::Sandbox(_) | Target::Web(_) | Target::Part => Unknown::Refuse,
+        Target::Mcp { .. } | Target::Client | Target::Guest => Unknown::PassOn,
+    };
+    let Some(spec) = at.toolbox().spec(&call.name) else { return Ok(()) };
+    let input = arguments::conformed(&spec.input_schema, &call.input, unknown)
+        .map_err(|why| format!("harness: this call was not run, because {why}."))?;
+    if input != tool.input {
+        tool.raw.written_input = Some(std::mem::replace(&mut tool.input, input));
+    }
+    Ok(())
 }
 
 fn flaw(call: &Call, finish: Finish, earlier: usize) -> Option<String> {

@@ -37,6 +37,10 @@ pub(crate) fn of(world: World<'_>, task: &Task) -> Effect {
             Effect::Aside { thread, question: *question, retry: at(thread).thread.agent.harness.retry }
         }
         Task::Call(call) => of_call(world, call),
+        Task::Interrupt(call) => {
+            let hand = world.state.call(call).and_then(|(_, open)| open.hand());
+            Effect::Interrupt { call, hand: hand.expect("only a call in a sandbox is interrupted") }
+        }
         Task::ListTools { server } => Effect::ListTools { server: mcp_server(world, &server) },
         Task::Provision => Effect::Provision,
         Task::ProvisionExtra { name } => Effect::ProvisionExtra { name },

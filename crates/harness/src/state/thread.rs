@@ -32,6 +32,8 @@ pub(crate) struct Thread {
     pub stopped: Option<StopReason>,
     /// Set when the turn must end, whatever is under way.
     pub halt: Option<StopReason>,
+    /// The halt is a user's interrupt, which waits to hear what its commands had printed.
+    is_interrupted: bool,
     pub told: Told,
     pub view: View,
     pub said: Said,
@@ -88,6 +90,7 @@ impl Thread {
             status: Status::Idle,
             stopped: None,
             halt: None,
+            is_interrupted: false,
             told: Told::default(),
             view: View::default(),
             said: Said::default(),
@@ -167,6 +170,7 @@ impl Thread {
             }
             Event::ThreadIdle { stop, .. } => {
                 (self.status, self.stopped, self.halt) = (Status::Idle, Some(stop.stop_reason.clone()), None);
+                self.is_interrupted = false;
                 self.retry = RetryState::default();
                 self.owes_reply &= self.is_paused();
             }
@@ -271,7 +275,20 @@ impl Thread {
     pub(super) fn interrupt(&mut self) {
         if self.status != Status::Idle || self.is_paused() {
             self.halt = Some(StopReason::EndTurn);
+            self.is_interrupted = true;
         }
+    }
+
+    /// Ends the turn without waiting for anything.
+    pub(super) fn halt_at_once(&mut self, reason: StopReason) {
+        self.halt = Some(reason);
+        self.is_interrupted = false;
+    }
+
+    pub(crate) fn commands_to_interrupt(&self) -> impl Iterator<Item = EventId> {
+        let is_command =
+            |call: &&OpenCall| call.target == Target::Sandbox(Builtin::Bash) && call.hand().is_some();
+        self.calls.iter().filter(|_| self.is_interrupted).filter(is_command).map(|call| call.id)
     }
 
     pub(super) fn reconfigure(&mut self, agent: Agent) {

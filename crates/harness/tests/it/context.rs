@@ -17,14 +17,14 @@ fn long_task(harness: serde_json::Value, window: u64, names_window: bool, steps:
         assert!(shown(prompt).contains("THE TASK"));
         made += 1;
         let mut reply = Reply::new(vec![match made {
-            made if made <= steps => call("bash", json!({ "command": "count", "step": made })),
+            made if made <= steps => call("bash", json!({ "command": "count", "timeout_ms": made })),
             made if made == steps + 1 => call("retrieve_context", json!({ "pattern": "^result 1$" })),
             _ => Part::Text("done".into()),
         }]);
         reply.usage.input_tokens = tokens;
         Ok(reply)
     });
-    rig.tool = Box::new(|input| format!("result {}\n{}", input["step"], "0123456789\n".repeat(100)));
+    rig.tool = Box::new(|input| format!("result {}\n{}", input["timeout_ms"], "0123456789\n".repeat(100)));
     rig.companion = Box::new(|_| Ok("The agent has been counting. ".repeat(10)));
     rig
 }

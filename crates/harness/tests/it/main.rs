@@ -1,5 +1,6 @@
 #![allow(clippy::unwrap_used)]
 
+mod arguments;
 mod context;
 mod crashes;
 mod delegation;

@@ -253,6 +253,7 @@ impl Rig {
                 self.executed.push(call);
                 called(call, ToolOutput::text((self.tool)(&input)))
             }
+            Effect::Interrupt { call, .. } => Outcome::Interrupted { call, printed: Some("so far\n".into()) },
             Effect::Web { call, .. } => called(call, ToolOutput::text("a page")),
             Effect::ListTools { server } => {
                 Outcome::Listed { server: server.name().into(), tools: Ok(self.mcp_tools.clone()) }

@@ -45,7 +45,10 @@ fn an_interrupt_cancels_the_running_call_and_passes_a_queued_message() {
     rig.send(message("second")).unwrap();
     rig.then(interrupt());
     assert!(rig.executed.is_empty());
-    assert!(rig.results()[0].contains("may have partly run") && rig.results()[1].starts_with("error"));
+    assert!(
+        rig.results()[0].contains("so far\n[The turn was interrupted")
+            && rig.results()[1].starts_with("error")
+    );
     assert_eq!(rig.count("session.status_idle"), 2);
     assert!(shown(&rig.prompt).contains("second"));
 }

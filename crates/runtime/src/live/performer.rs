@@ -96,6 +96,9 @@ impl Performer for Actor {
             Effect::Execute { call, thread, hand, tool, input } => {
                 self.execute(call, thread, hand, tool, &input).await
             }
+            Effect::Interrupt { call, hand } => {
+                Outcome::Interrupted { call, printed: Box::pin(self.interrupt(call, hand)).await }
+            }
             Effect::Web { call, request } => {
                 let (output, used) = Box::pin(self.use_web(session, request)).await;
                 Outcome::Called { call, output, used: Some(used) }

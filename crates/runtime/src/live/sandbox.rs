@@ -83,6 +83,10 @@ impl Actor {
         }
     }
 
+    pub(super) async fn interrupt(&self, call: EventId, hand: HandId) -> Option<String> {
+        self.hands().into_iter().find(|held| held.id() == hand)?.interrupt(call).await
+    }
+
     pub(super) async fn settle(&self, session: &Session) -> Vec<SessionError> {
         let mut mounts = Mounts::of(&self.live.services, session);
         if mounts.may_have_news() {

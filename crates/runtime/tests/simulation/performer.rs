@@ -43,6 +43,9 @@ impl Performer for Actor {
                 Outcome::Answered { thread, aside: model::answer(world, question) }
             }
             Effect::Execute { call, hand, input, .. } => self.execute(call, hand, &input).await,
+            Effect::Interrupt { call, .. } => {
+                Outcome::Interrupted { call, printed: (world.roll(0..2) == 0).then(|| "so far".into()) }
+            }
             Effect::Mcp { call, .. } => {
                 self.begin(call);
                 world.wait(lane, 0..1500).await;

@@ -90,7 +90,7 @@ async fn a_file_is_read_by_its_content_and_not_its_name() {
     let read = |path| rig.tool(Builtin::Read, json!({ "file_path": path }));
     assert_eq!(read("text.png").await.unwrap(), "GIF89a is a format\n");
     assert_eq!(read("wide").await.unwrap(), "hi");
-    assert_eq!(read("latin").await.unwrap(), "caf\u{fffd}");
+    assert_has(&read("latin").await.unwrap(), "café\n[not UTF-8");
     assert_has(
         &read("long").await.unwrap(),
         "20184\n\n[truncated at 110000 bytes: use `view_range` to go on from line 20185]",
@@ -116,5 +116,57 @@ async fn the_file_tools_stay_inside_the_workspace() {
             assert_has(&rig.tool(tool, input).await.unwrap_err(), "outside the workspace");
         }
     }
+    rig.end().await;
+}
+
+#[tokio::test]
+async fn a_failed_edit_shows_the_nearest_text_or_the_line_of_each_match() {
+    let rig = Rig::new();
+    let code = "import os\n\ndef total(items):\n\treturn sum(items)\n\ndef mean(items):\n\treturn total(items) / len(items)\n";
+    rig.write("a.py", code).await.unwrap();
+    let fail = async |old| rig.edit("a.py", old, "x").await.unwrap_err();
+    let spaced = fail("def total(items):\n    return sum(items)").await;
+    assert!(
+        spaced.ends_with("line 3 and differs only in white space:\ndef total(items):\n\treturn sum(items)")
+    );
+    let misspelt = fail("return total(item) / length(items)").await;
+    assert!(misspelt.ends_with("line 7:\n\treturn total(items) / len(items)"), "{misspelt}");
+    assert_has(&fail("class Zebra").await, "Nothing in the file");
+    assert_has(&fail("return").await, "2 times, at lines 4, 7;");
+    rig.end().await;
+}
+
+#[tokio::test]
+async fn a_tilde_is_the_home_of_commands() {
+    let rig = Rig::new();
+    rig.write("~/notes/a.txt", "kept").await.unwrap();
+    rig.write("~$lock", "").await.unwrap();
+    assert_eq!(rig.bash("cat ~/notes/a.txt; ls").await.unwrap(), "kept~$lock\n");
+    assert_has(&rig.tool(Builtin::Glob, json!({ "pattern": "~/notes/*" })).await.unwrap(), "/notes/a.txt");
+    rig.end().await;
+}
+
+#[tokio::test]
+async fn a_minified_line_is_searched_and_read_in_pieces() {
+    let rig = Rig::new();
+    let line = format!("{}needle(1){}", "é語;".repeat(15_000), "語é;".repeat(10_000));
+    rig.write("min.js", &format!("{line}\n")).await.unwrap();
+    let found = rig.tool(Builtin::Grep, json!({ "pattern": "needle" })).await.unwrap();
+    assert!(found.len() < 400 && found.contains("needle(1)"), "{found}");
+    let from = async |column: &str| {
+        let input = json!({ "file_path": "min.js", "column": column.parse::<u64>().unwrap() });
+        rig.tool(Builtin::Read, input).await
+    };
+    let (column, piece) = found.split_once("[column ").unwrap().1.split_once("] ").unwrap();
+    assert!(from(column).await.unwrap().starts_with(piece.trim_end_matches('…')));
+    let (mut whole, mut column) = (String::new(), "1".to_owned());
+    loop {
+        let text = from(&column).await.unwrap();
+        let Some((piece, note)) = text.split_once("\n[line 1 is longer") else { break whole += &text };
+        whole += piece;
+        column = note.rsplit(' ').next().unwrap().trim_end_matches(']').to_owned();
+    }
+    assert_eq!(whole.trim_end(), line);
+    assert_has(&from("999999").await.unwrap_err(), "past the end");
     rig.end().await;
 }

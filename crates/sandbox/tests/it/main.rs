@@ -5,12 +5,17 @@
 
 mod copies;
 mod directory;
+mod encodings;
 mod files;
 mod isolation;
 mod lifecycle;
+mod notebooks;
 mod replicas;
+mod search;
 mod shell;
 mod streams;
+mod terminal;
+mod unseen_changes;
 
 use std::{env, time::Duration};
 
@@ -87,6 +92,18 @@ impl Rig {
         self.tool(Builtin::Bash, json!({ "command": command, "timeout_ms": 20_000 })).await
     }
 
+    async fn read(&self, path: &str) -> Result<String, String> {
+        self.tool(Builtin::Read, json!({ "file_path": path })).await
+    }
+
+    async fn write(&self, path: &str, content: &str) -> Result<String, String> {
+        self.tool(Builtin::Write, json!({ "file_path": path, "content": content })).await
+    }
+
+    async fn edit(&self, path: &str, old: &str, new: &str) -> Result<String, String> {
+        self.tool(Builtin::Edit, json!({ "file_path": path, "old_string": old, "new_string": new })).await
+    }
+
     /// Waits for a command to make a file.
     async fn until_exists(&self, name: &str) {
         run(&self.hand().await, &format!("until [ -e {name} ]; do sleep 0.01; done")).await;
@@ -96,6 +113,10 @@ impl Rig {
     async fn put(&self, name: &str, bytes: &[u8]) {
         let write = async { std::fs::write(self.path(name), bytes).unwrap() };
         self.sandboxes.change_files(self.spec.session, write).await.unwrap();
+    }
+
+    fn bytes(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap()
     }
 
     async fn end(self) {

@@ -19,10 +19,31 @@ async fn each_thread_keeps_its_own_directory_variables_and_jobs() {
 }
 
 #[tokio::test]
-async fn a_failure_leads_with_standard_error_and_gives_its_code() {
+async fn output_keeps_its_order_and_a_failure_gives_its_code() {
     let rig = Rig::new();
-    assert_eq!(rig.bash("echo err >&2; echo out").await.unwrap(), "out\nerr\n");
-    assert_eq!(rig.bash("echo out; echo err >&2; (exit 3)").await.unwrap_err(), "err\nout\n[exit code 3]");
+    assert_eq!(rig.bash("echo err >&2; echo out").await.unwrap(), "err\nout\n");
+    let failed = rig.bash("echo 1; echo 2 >&2; echo 3; (exit 3)").await;
+    assert_eq!(failed.unwrap_err(), "1\n2\n3\n[exit code 3]");
+    assert_has(&rig.bash(r"printf 'caf\xe9'").await.unwrap(), "caf\u{fffd}\n[the output is not valid UTF-8");
+    assert_eq!(rig.bash("printf \u{fffd}").await.unwrap(), "\u{fffd}");
+    rig.end().await;
+}
+
+#[tokio::test]
+async fn an_interrupt_gives_the_output_so_far_and_keeps_a_late_call_from_running() {
+    let rig = Rig::new();
+    let (hand, call) = (rig.hand().await, EventId::random());
+    let interrupt = async {
+        rig.until_exists("began").await;
+        hand.interrupt(call).await
+    };
+    let (_, printed) = tokio::join!(rig.send(&hand, call, "echo so far; >began; sleep 60"), interrupt);
+    assert_eq!(printed.unwrap(), "so far\n");
+    assert_eq!(hand.interrupt(call).await.unwrap(), "so far\n", "a new brain may ask again");
+    let late = EventId::random();
+    assert_eq!(hand.interrupt(late).await, None);
+    rig.send(&hand, late, ">ran").await.unwrap();
+    assert_eq!(rig.bash("ls").await.unwrap(), "began\n");
     rig.end().await;
 }
 
@@ -120,7 +141,7 @@ async fn long_output_keeps_its_ends_and_is_saved_whole() {
                 && text.ends_with(&format!("{last}\nwarning\n"))
         );
         let path = text.split_once("all of it is in ").unwrap().1.split_once(']').unwrap().0;
-        rig.bash(&format!("seq {last} | cmp - {path}")).await.unwrap();
+        rig.bash(&format!("(seq {last}; echo warning) | cmp - {path}")).await.unwrap();
     }
     let wide = "語".repeat(30_000);
     assert_eq!(rig.bash(&format!("printf %s {wide}")).await.unwrap(), wide);
@@ -128,11 +149,16 @@ async fn long_output_keeps_its_ends_and_is_saved_whole() {
 }
 
 #[tokio::test]
-async fn a_background_job_may_print_between_calls_without_blocking() {
+async fn a_background_job_may_print_between_calls_and_the_next_result_has_it() {
     let rig = Rig::new();
     rig.bash("mkfifo go; (read <go; seq 200000; >done) &").await.unwrap();
     run(&rig.hand().await, "echo >go").await;
     rig.until_exists("done").await;
+    let next = rig.bash("echo own").await.unwrap();
+    assert!(next.starts_with("[background jobs printed since the last call:]\n1\n2\n") && next.len() < 4300);
+    assert!(next.ends_with("200000\n[end of background output]\nown\n"), "{next}");
+    let path = next.split_once("all of it is in ").unwrap().1.split_once(']').unwrap().0;
+    rig.bash(&format!("seq 200000 | cmp - {path}")).await.unwrap();
     assert_eq!(rig.bash("echo clean").await.unwrap(), "clean\n");
     rig.end().await;
 }

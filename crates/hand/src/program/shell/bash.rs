@@ -5,11 +5,13 @@
 
 use std::{
     collections::{BTreeSet, VecDeque},
+    fs,
     io::{self, PipeReader, PipeWriter, Read, Write},
     os::{
         fd::{AsFd, AsRawFd, BorrowedFd},
         unix::process::CommandExt,
     },
+    path::PathBuf,
     process::{Child, Stdio},
     sync::Mutex,
     time::Instant,
@@ -22,14 +24,14 @@ use rustix::{
     process::{self, Signal},
 };
 
-use super::capture::Captured;
+use super::capture::Capture;
 use crate::{
     children,
     tree::{self, Moment},
 };
 
-/// Where the shell has the pipes for exit codes, standard output and standard error.
-const PRIVATE: [i32; 3] = [200, 201, 202];
+/// Where the shell has the pipes for exit codes and for output. Both standard streams share one, which keeps their order.
+const PRIVATE: [i32; 2] = [200, 201];
 
 /// Makes a signal abandon the command and keep the shell. A trap cannot leave several functions at once, so it
 /// sets a debug trap, which skips every further command while it returns from each and breaks out of all loops.
@@ -47,7 +49,7 @@ readonly -f __reinsman_end
 
 /// Bash reads a pipe one byte at a time, so what surrounds each command is kept short.
 const BEFORE: &str = r"for __reinsman_code in ''; do \builtin eval -- '";
-const AFTER: &str = r#"' </dev/null >&201 2>&202 200>&- 201>&- 202>&-; done
+const AFTER: &str = r#"' </dev/null >&201 2>&1 200>&- 201>&-; done
 __reinsman_code=$?; __reinsman_end
 "#;
 
@@ -55,7 +57,7 @@ static IDLE: Mutex<BTreeSet<i32>> = Mutex::new(BTreeSet::new());
 
 /// Makes room for a shell's private descriptors. Once a process has threads, the kernel takes 15 ms over that.
 pub(crate) fn reserve_descriptors() {
-    let _ = fcntl_dupfd_cloexec(io::stdin(), PRIVATE[2] + 1);
+    let _ = fcntl_dupfd_cloexec(io::stdin(), PRIVATE[1] + 1);
 }
 
 /// Whether this process is a shell that waits for a command.
@@ -68,9 +70,9 @@ pub(super) struct Bash {
     script: PipeWriter,
     unsent: VecDeque<u8>,
     codes: PipeReader,
-    outputs: [PipeReader; 2],
+    output: PipeReader,
     /// Held so that the pipes never hang up, whatever the shell closes.
-    _writers: [PipeWriter; 3],
+    _writers: [PipeWriter; 2],
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -86,13 +88,14 @@ impl Bash {
     #[allow(unsafe_code)] // The standard library cannot give a child descriptors beyond the standard three.
     pub(super) fn start(setup: &Setup) -> io::Result<Self> {
         let (input, script) = io::pipe()?;
-        let ((codes, code), (stdout, out), (stderr, err)) = (io::pipe()?, io::pipe()?, io::pipe()?);
-        for ours in [script.as_fd(), codes.as_fd(), stdout.as_fd(), stderr.as_fd()] {
+        let (codes, code) = io::pipe()?;
+        let (output, out) = io::pipe()?;
+        for ours in [script.as_fd(), codes.as_fd(), output.as_fd()] {
             ioctl_fionbio(ours, true)?;
         }
         // Above their places in the child, so that moving one never overwrites another.
-        let raise = |pipe| fcntl_dupfd_cloexec(pipe, PRIVATE[2] + 1).map(PipeWriter::from);
-        let writers = [raise(code)?, raise(out)?, raise(err)?];
+        let raise = |pipe| fcntl_dupfd_cloexec(pipe, PRIVATE[1] + 1).map(PipeWriter::from);
+        let writers = [raise(code)?, raise(out)?];
         let sources = writers.each_ref().map(AsRawFd::as_raw_fd);
         let mut command = children::command(setup, "bash");
         command.args(["--noprofile", "--norc"]).stdin(input).stdout(Stdio::null()).stderr(Stdio::null());
@@ -112,7 +115,7 @@ impl Bash {
         let on_exit = move |code| drop(obituary.write_all(format!("exit {code}\n").as_bytes()));
         let child = children::spawn(&mut command, on_exit)?;
         let unsent = PROLOGUE.bytes().collect();
-        Ok(Self { child, script, unsent, codes, outputs: [stdout, stderr], _writers: writers })
+        Ok(Self { child, script, unsent, codes, output, _writers: writers })
     }
 
     pub(super) fn send(&mut self, command: &str) {
@@ -127,12 +130,12 @@ impl Bash {
         &mut self,
         bell: BorrowedFd<'_>,
         deadline: Option<Instant>,
-        mut captured: Option<&mut Captured>,
+        mut captured: Option<&mut Capture>,
     ) -> Event {
         loop {
             self.feed();
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            let watched = [bell, self.codes.as_fd(), self.outputs[0].as_fd(), self.outputs[1].as_fd()];
+            let watched = [bell, self.codes.as_fd(), self.output.as_fd()];
             let mut polled = watched.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).to_vec();
             polled.extend((!self.unsent.is_empty()).then(|| PollFd::new(&self.script, PollFlags::OUT)));
             let _ = poll(&mut polled, left.and_then(|left| Timespec::try_from(left).ok()).as_ref());
@@ -154,7 +157,7 @@ impl Bash {
     }
 
     /// Kills what the command that `began` then has started, but not the jobs of earlier commands.
-    pub(super) fn interrupt(&mut self, began: Moment, captured: &mut Captured) {
+    pub(super) fn interrupt(&mut self, began: Moment, captured: &mut Capture) {
         let shell = self.pid();
         if children::is_started(shell) {
             tree::signal(shell, Signal::VTALARM);
@@ -165,6 +168,10 @@ impl Bash {
                 process.pid != shell && older.is_some_and(|older| older.pid == shell)
             });
         }
+    }
+
+    pub(super) fn directory(&self) -> io::Result<PathBuf> {
+        fs::read_link(format!("/proc/{}/cwd", self.pid()))
     }
 
     pub(super) fn kill(self) {
@@ -199,14 +206,12 @@ impl Bash {
     }
 
     /// Takes only what is there now, because a background job may never stop printing.
-    fn drain(&mut self, mut captured: Option<&mut Captured>) {
-        for (index, pipe) in self.outputs.iter_mut().enumerate() {
-            let mut bytes = vec![0; ioctl_fionread(&*pipe).unwrap_or(0) as usize];
-            if !bytes.is_empty()
-                && let (Ok(count), Some(captured)) = (pipe.read(&mut bytes), &mut captured)
-            {
-                captured.streams[index].push(&bytes[..count]);
-            }
+    fn drain(&mut self, captured: Option<&mut Capture>) {
+        let mut bytes = vec![0; ioctl_fionread(&self.output).unwrap_or(0) as usize];
+        if !bytes.is_empty()
+            && let (Ok(count), Some(captured)) = (self.output.read(&mut bytes), captured)
+        {
+            captured.push(&bytes[..count]);
         }
     }
 }

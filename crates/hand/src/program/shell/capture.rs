@@ -10,18 +10,13 @@ use std::{
 use crate::tools::to_text;
 
 /// The most characters of output in a result.
-const SHOWN: usize = 30_000;
+pub(super) const SHOWN: usize = 30_000;
 
 /// Bytes kept at each end: enough for half of what is shown, in any script.
 const KEPT: usize = SHOWN / 2 * char::MAX_LEN_UTF8;
 
-/// The most bytes of a stream that are saved.
+/// The most bytes that are saved.
 const SAVED: u64 = 64 << 20;
-
-pub(super) struct Captured {
-    /// Standard output and standard error.
-    pub(super) streams: [Capture; 2],
-}
 
 pub(super) struct Capture {
     head: Vec<u8>,
@@ -31,40 +26,33 @@ pub(super) struct Capture {
     file: Option<io::Result<File>>,
 }
 
-impl Captured {
-    pub(super) fn new(scratch: &Path, call: u128) -> Self {
-        let capture = |name| Capture {
-            head: Vec::new(),
-            tail: VecDeque::new(),
-            total: 0,
-            path: scratch.join(format!("{name}-{:012x}.txt", call & 0xffff_ffff_ffff)),
-            file: None,
-        };
-        Self { streams: ["stdout", "stderr"].map(capture) }
+impl Capture {
+    /// `kind` and `call` name the file.
+    pub(super) fn new(scratch: &Path, kind: &str, call: u128) -> Self {
+        let path = scratch.join(format!("{kind}-{:012x}.txt", call & 0xffff_ffff_ffff));
+        Self { head: Vec::new(), tail: VecDeque::new(), total: 0, path, file: None }
     }
 
-    /// A failure leads with standard error, where its cause usually is.
-    pub(super) fn render(mut self, failed: bool, notes: &[String]) -> String {
-        if failed {
-            self.streams.reverse();
-        }
-        let [first, second] = self.streams.each_mut().map(Capture::text);
-        let room = |other: &str| SHOWN - other.chars().take(SHOWN / 2).count();
-        let rooms = [room(&second), room(&first)];
-        let mut parts = vec![self.streams[0].fit(first, rooms[0]), self.streams[1].fit(second, rooms[1])];
-        parts.extend(notes.iter().map(|note| format!("[{note}]")));
-        let mut text = String::new();
-        for part in parts.iter().filter(|part| !part.is_empty()) {
+    pub(super) fn is_empty(&self) -> bool {
+        self.total == 0
+    }
+
+    /// At most `room` characters of the output, and then the notes.
+    pub(super) fn render(mut self, room: usize, notes: &[String]) -> String {
+        let kept = self.kept();
+        let mut text = self.fit(to_text(&kept), room);
+        let is_damaged = text.contains('\u{fffd}') && (kept.contains(&0) || str::from_utf8(&kept).is_err());
+        let damage =
+            is_damaged.then_some("the output is not valid UTF-8 text: such bytes are shown as \u{fffd}");
+        for note in damage.into_iter().chain(notes.iter().map(String::as_str)) {
             if !text.is_empty() && !text.ends_with('\n') {
                 text.push('\n');
             }
-            text += part;
+            text += &format!("[{note}]");
         }
         text
     }
-}
 
-impl Capture {
     pub(super) fn push(&mut self, bytes: &[u8]) {
         if self.total + bytes.len() as u64 > 2 * KEPT as u64 {
             self.start_saving();
@@ -84,10 +72,6 @@ impl Capture {
 
     fn kept(&mut self) -> Vec<u8> {
         [&self.head, &*self.tail.make_contiguous()].concat()
-    }
-
-    fn text(&mut self) -> String {
-        to_text(&self.kept())
     }
 
     /// Must first be called while nothing has been dropped.

@@ -1,21 +1,27 @@
-//! The `read` tool. A file's kind is judged by its content, never by its name.
+//! The `read` tool. Only a notebook is known by its name: any other file's kind is judged by its content.
 
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader, Read, Seek},
+    io::{self, BufRead, Read, Seek},
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use imagesize::ImageType;
 use memchr::memmem;
-use reinsman_hand::{Output, Setup};
+use reinsman_hand::Output;
 use rustix::fs::OFlags;
 use serde::Deserialize;
 
-use super::{at, open, to_text};
+use super::{
+    BINARY, at, open,
+    text::{Text, char_start},
+    to_text, whole,
+};
+use crate::seen::{Seen, Version};
 
 const MAX_TEXT: usize = 110_000;
+/// How much of one long line is shown at a time, from a `column`.
+const MAX_PIECE: usize = 10_000;
 /// 5 MiB once encoded.
 const MAX_IMAGE: u64 = (5 << 20) / 4 * 3;
 const MAX_IMAGE_SIDE: usize = 8000;
@@ -25,10 +31,11 @@ const MAX_PDF: u64 = 20 << 20;
 pub(super) struct Input {
     file_path: String,
     view_range: Option<[i64; 2]>,
+    column: Option<u64>,
 }
 
-pub(super) fn read(setup: &Setup, input: &Input) -> io::Result<Output> {
-    at(setup, &input.file_path, |path| {
+pub(super) fn read(seen: Seen<'_>, input: &Input) -> io::Result<Output> {
+    at(seen.setup, &input.file_path, |path| {
         let mut file = open(path, OFlags::RDONLY)?;
         let mut start = Vec::new();
         (&file).take(1024).read_to_end(&mut start)?;
@@ -37,7 +44,16 @@ pub(super) fn read(setup: &Setup, input: &Input) -> io::Result<Output> {
         match imagesize::image_type(&start).ok().filter(|_| start.contains(&0)) {
             Some(kind) => image(file, kind),
             None if start.starts_with(b"%PDF-") => pdf(file),
-            None => text(file, input.view_range.unwrap_or([1, 0])).map(Output::Text),
+            None => {
+                // Taken first, so that a change during the read counts as unseen.
+                let version = Version::of(path)?;
+                let text = Text::of(file, path)?.ok_or_else(|| io::Error::other(BINARY))?;
+                let (shown, is_whole) = show(text, input)?;
+                if is_whole || !seen.is_outdated(path) {
+                    seen.note(path, version);
+                }
+                Ok(Output::Text(shown))
+            }
         }
     })
 }
@@ -68,47 +84,70 @@ fn pdf(file: File) -> io::Result<Output> {
     Ok(Output::Pdf { base64: BASE64_STANDARD.encode(bytes) })
 }
 
-pub(super) fn whole(file: impl Read, limit: u64, kind: &str) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
-        return Err(io::Error::other(format!("the {kind} is over this tool's limit of {limit} bytes")));
-    }
-    Ok(bytes)
-}
-
-fn text(file: File, [first, last]: [i64; 2]) -> io::Result<String> {
+/// The part of the text that was asked for, with any notes, and whether that is all of it.
+fn show(mut text: Text, input: &Input) -> io::Result<(String, bool)> {
+    let [first, last] = input.view_range.unwrap_or([1, 0]);
     let (first, last) = (first.max(1), if last > 0 { last } else { i64::MAX });
     if first > last {
         return Err(io::Error::other("`view_range` ends before it starts"));
     }
-    let mut decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-    let mut start = Vec::new();
-    (&mut decoded).take(8192).read_to_end(&mut start)?;
-    if start.contains(&0) {
-        return Err(io::Error::other("it is a binary file; inspect it with bash"));
-    }
-    let mut reader = BufReader::new(start.chain(decoded));
     for skipped in 1..first {
-        if reader.skip_until(b'\n')? == 0 || reader.fill_buf()?.is_empty() {
+        if text.lines.skip_until(b'\n')? == 0 || text.lines.fill_buf()?.is_empty() {
             return Err(io::Error::other(format!(
                 "`view_range` starts past the end, at or before line {skipped}"
             )));
         }
     }
-    let mut reader = reader.take(MAX_TEXT as u64 + 1);
-    let mut bytes = Vec::new();
+    let skipped = skip_in_line(&mut text.lines, input.column.unwrap_or(1).saturating_sub(1))?;
+    let limit = if skipped > 0 { MAX_PIECE } else { MAX_TEXT };
+    let (mut bytes, mut notes) = (Vec::new(), Vec::new());
+    let mut lines = text.lines.by_ref().take(limit as u64 + 1);
     for line in first..=last {
         let before = bytes.len();
-        if reader.read_until(b'\n', &mut bytes)? == 0 {
+        if lines.read_until(b'\n', &mut bytes)? == 0 {
             break;
         }
-        if bytes.len() > MAX_TEXT {
-            let (end, advice) = match before {
-                0 => (MAX_TEXT, format!("line {line} is longer; use bash for the rest of it")),
-                _ => (before, format!("use `view_range` to go on from line {line}")),
-            };
-            return Ok(format!("{}\n[truncated at {MAX_TEXT} bytes: {advice}]", to_text(&bytes[..end])));
+        if bytes.len() <= limit {
+            continue;
         }
+        if before > 0 {
+            bytes.truncate(before);
+            notes.push(format!("truncated at {limit} bytes: use `view_range` to go on from line {line}"));
+        } else {
+            bytes.truncate(char_start(&bytes, MAX_PIECE));
+            let column = skipped + bytes.len() as u64 + 1;
+            notes.push(format!(
+                "line {line} is longer: go on with `view_range` [{line}, -1] and `column` {column}"
+            ));
+        }
+        break;
     }
-    Ok(to_text(&bytes))
+    let is_whole = first == 1 && skipped == 0 && notes.is_empty() && text.lines.fill_buf()?.is_empty();
+    notes.extend(text.remarker()(&bytes));
+    if text.is_notebook {
+        notes.push("a notebook: `edit` changes the text of a cell; add or remove cells with bash".into());
+    }
+    let notes = String::from_iter(notes.iter().map(|note| format!("\n[{note}]")));
+    Ok((to_text(&bytes) + &notes, is_whole))
+}
+
+/// Passes over `count` bytes of a line, and the rest of any character that they cut. Returns how many that made.
+fn skip_in_line(lines: &mut impl BufRead, count: u64) -> io::Result<u64> {
+    if count == 0 {
+        return Ok(0);
+    }
+    let mut skipped = 0;
+    loop {
+        let buffer = lines.fill_buf()?;
+        let step = match count.saturating_sub(skipped) {
+            0 if buffer.first().is_some_and(|byte| byte & 0xc0 == 0x80) => 1,
+            0 => return Ok(skipped),
+            left => buffer.len().min(left as usize),
+        };
+        if step == 0 || buffer[..step].contains(&b'\n') {
+            return Err(io::Error::other("`column` is past the end of the line"));
+        }
+        lines.consume(step);
+        skipped += step as u64;
+    }
 }

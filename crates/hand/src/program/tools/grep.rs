@@ -1,0 +1,166 @@
+//! The `grep` tool.
+
+use std::{fs, io, path::Path};
+
+use grep_matcher::{LineTerminator, Matcher};
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
+use reinsman_hand::Setup;
+use rustix::fs::OFlags;
+use serde::Deserialize;
+
+use super::{
+    at,
+    listing::{Listing, Patience, checked, invalid},
+    open,
+    text::{Text, char_start},
+    to_text,
+};
+use crate::calls::Ticket;
+
+const MAX_OUTPUT: usize = 100 << 10;
+const MAX_SEARCHED_LINE: usize = 32 << 20;
+
+/// A longer line is shown as the pieces around its matches.
+const MAX_SHOWN_LINE: usize = 2000;
+const MAX_PIECES: usize = 10;
+const PIECE_MARGIN: usize = 100;
+
+#[derive(Deserialize)]
+pub(super) struct Input {
+    pattern: String,
+    path: Option<String>,
+    glob: Option<String>,
+    context: Option<u16>,
+    ignored: Option<bool>,
+}
+
+pub(super) fn grep(setup: &Setup, input: &Input, ticket: &Ticket) -> io::Result<String> {
+    let matcher =
+        RegexMatcherBuilder::new().multi_line(true).crlf(true).build(checked("pattern", &input.pattern)?);
+    let matcher = matcher.map_err(|error| invalid("pattern", error))?;
+    let context = input.context.unwrap_or(0).into();
+    let mut searcher = SearcherBuilder::new()
+        .line_terminator(LineTerminator::crlf())
+        .bom_sniffing(false)
+        .heap_limit(Some(MAX_SEARCHED_LINE))
+        .before_context(context)
+        .after_context(context)
+        .build();
+    at(setup, input.path.as_deref().unwrap_or("."), |root| {
+        let is_one_file = fs::metadata(root)?.is_file();
+        let patience = Patience::new(ticket);
+        let listing = Listing::of(setup, root, usize::MAX, input.ignored == Some(true), &patience)?;
+        let is_chosen = filter(&listing, input.glob.as_deref())?;
+        let mut output = String::new();
+        for (path, _) in listing.entries.iter().filter(|(path, kind)| kind.is_file() && is_chosen(path)) {
+            patience.check()?;
+            let is_parted = context > 0 && !output.is_empty();
+            let mut found =
+                Found { matcher: &matcher, path, output: &mut output, is_parted, shown: Vec::new() };
+            match found.search(&mut searcher) {
+                Err(error) if is_one_file => return Err(error),
+                // One unreadable file does not spoil the search.
+                _ if output.len() <= MAX_OUTPUT => {}
+                _ => {
+                    output
+                        .truncate(output[..output.floor_char_boundary(MAX_OUTPUT)].rfind('\n').unwrap_or(0));
+                    return Ok(format!(
+                        "{output}\n[truncated at {} KiB: narrow `pattern` or `path`]",
+                        MAX_OUTPUT >> 10
+                    ));
+                }
+            }
+        }
+        Ok(if output.pop().is_none() { listing.no_matches(is_chosen) } else { output })
+    })
+}
+
+/// The pattern may match any tail of a path. `!` before it chooses the other files.
+fn filter(listing: &Listing, glob: Option<&str>) -> io::Result<impl Fn(&Path) -> bool> {
+    let glob = glob.filter(|glob| !glob.is_empty());
+    let is_negated = glob.is_some_and(|glob| glob.starts_with('!'));
+    let matcher = glob.map(|glob| {
+        let tail = glob.trim_start_matches('!').trim_start_matches("./").trim_start_matches('/');
+        listing.matcher("glob", &format!("**/{tail}"))
+    });
+    let matcher = matcher.transpose()?;
+    Ok(move |path: &Path| matcher.as_ref().is_none_or(|matcher| matcher.is_match(path) != is_negated))
+}
+
+/// Prints one file's matches as grep does.
+struct Found<'a> {
+    matcher: &'a RegexMatcher,
+    path: &'a Path,
+    output: &'a mut String,
+    /// Whether a separator is due before the next line.
+    is_parted: bool,
+    shown: Vec<u8>,
+}
+
+impl Found<'_> {
+    fn search(&mut self, searcher: &mut Searcher) -> io::Result<()> {
+        let text = Text::of(open(self.path, OFlags::RDONLY)?, self.path)?;
+        let text = text.ok_or_else(|| io::Error::other(super::BINARY))?;
+        let (remark, length) = (text.remarker(), self.output.len());
+        searcher.search_reader(self.matcher, text.lines, &mut *self)?;
+        if let Some(remark) = remark(&self.shown).filter(|_| self.output.len() > length) {
+            *self.output += &format!("[{}: {remark}]\n", self.path.display());
+        }
+        Ok(())
+    }
+
+    /// Returns whether there is room for more.
+    fn print(&mut self, number: Option<u64>, mark: char, line: &[u8]) -> bool {
+        if std::mem::take(&mut self.is_parted) {
+            *self.output += "--\n";
+        }
+        let line = line.strip_suffix(b"\n").unwrap_or(line);
+        let line = line.strip_suffix(b"\r").unwrap_or(line);
+        let head = format!("{}{mark}{}{mark}", self.path.display(), number.unwrap_or(0));
+        if line.len() <= MAX_SHOWN_LINE {
+            self.shown.extend(line);
+            *self.output += &format!("{head}{}\n", to_text(line));
+        } else {
+            self.print_pieces(&head, line);
+        }
+        self.output.len() <= MAX_OUTPUT
+    }
+
+    fn print_pieces(&mut self, head: &str, line: &[u8]) {
+        let mut done = 0;
+        for count in 0..=MAX_PIECES {
+            let found = self.matcher.find_at(line, done).ok().flatten().filter(|_| done < line.len());
+            // A line of context has no match, and its start is shown.
+            let Some(found) = found.map(|it| it.start()..it.end()).or((count == 0).then_some(0..0)) else {
+                return;
+            };
+            if count == MAX_PIECES {
+                *self.output += &format!("[this line has more matches, from column {}]\n", found.start + 1);
+                return;
+            }
+            let start = char_start(line, found.start.saturating_sub(PIECE_MARGIN));
+            done = char_start(line, found.end.min(found.start + PIECE_MARGIN) + PIECE_MARGIN);
+            self.shown.extend(&line[start..done]);
+            let more = if done < line.len() { "…" } else { "" };
+            *self.output += &format!("{head}[column {}] {}{more}\n", start + 1, to_text(&line[start..done]));
+        }
+    }
+}
+
+impl Sink for Found<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {
+        Ok(self.print(found.line_number(), ':', found.bytes()))
+    }
+
+    fn context(&mut self, _: &Searcher, context: &SinkContext<'_>) -> io::Result<bool> {
+        Ok(self.print(context.line_number(), '-', context.bytes()))
+    }
+
+    fn context_break(&mut self, _: &Searcher) -> io::Result<bool> {
+        self.is_parted = true;
+        Ok(true)
+    }
+}
