@@ -111,6 +111,17 @@ def test_a_chat_renders_shows_diffs_is_interrupted_and_changes_its_model(model, 
     assert "fix it" in str(model.turns[-1].body["messages"][-1])
 
 
+def test_the_chat_calls_a_skill_by_its_name(model, project):
+    (project / ".agents/skills/ship").mkdir(parents=True)
+    (project / ".agents/skills/ship/SKILL.md").write_text("---\ndescription: Ships\n---\nTag it first.")
+    with on_terminal(model, project) as terminal:
+        terminal.enter("/shop")
+        assert "no such command" in terminal.enter("/ship now")
+        terminal.enter("/exit")
+    (request,) = model.turns
+    assert "Tag it first." in request.text
+
+
 def test_undo_takes_back_a_turn_and_spares_the_user_s_edits_if_it_changed_no_file(model, project):
     model.script = in_turn(bash("touch made"), say("Made."), say("Only talk."))
     with on_terminal(model, project) as terminal:

@@ -18,9 +18,9 @@ def root(tmp_path_factory):
     return tmp_path_factory.mktemp("git")
 
 
-def cloning(product, host, hosts=("127.0.0.2",), **fields):
+def cloning(product, host, hosts=("127.0.0.2",), agent=None, **fields):
     repository = {"type": "github_repository", "url": f"{host.url}/team/repo.git", "authorization_token": TOKEN}
-    return product.session(environment=product.environment(list(hosts)), resources=[repository | fields])
+    return product.session(agent, product.environment(list(hosts)), resources=[repository | fields])
 
 
 def push(root, path, text, ref):
@@ -42,6 +42,16 @@ def test_a_branch_is_cloned_once_to_a_path_that_no_shell_reads(product, model, r
         product.kill_sandboxes()
         product.restart()
         assert (session.run(model, "ls -A"), session.errors()) == ("(no output)", [])
+
+
+def test_a_clone_s_instructions_and_git_state_are_told_once(product, model, root):
+    with Host(git_host(root, TOKEN)) as host:
+        push(root, "AGENTS.md", "Indent with tabs.", "refs/heads/main")
+        session = cloning(product, host, agent=product.agent({"environment": True}))
+        session.run(model, "touch repo/made")
+        session.run(model, "true")
+    told = model.turns[-1].text
+    assert [told.count(text) for text in ("Indent with tabs.", "On branch main.", "?? made")] == [1, 1, 1]
 
 
 @pytest.mark.parametrize("ref", ["refs/heads/main", "refs/pull/1/head"])

@@ -16,7 +16,7 @@ pub(crate) use self::{
     calls::finished, guest::fail as fail_guest, limits::reached as limit_reached, retry::give_up,
 };
 use crate::{
-    Host, Inbox, Task, Wanted,
+    Host, Inbox, Task,
     part::At,
     parts::team,
     prompt, record,
@@ -173,7 +173,7 @@ fn look_around(at: At<'_>) -> Option<Next> {
     let servers = at.thread.agent.mcp_servers.iter().map(|server| server.name());
     let unasked = servers.filter(|server| at.state.mcp.get(*server).is_none_or(|listing| !listing.is_fresh));
     let mut tasks = Vec::from_iter(unasked.map(|server| Task::ListTools { server: server.to_owned() }));
-    if !at.inbox.is_surveyed && !Wanted::by(at.state).is_nothing() {
+    if at.inbox.survey.is_due(at.state) {
         tasks.push(Task::Survey);
     }
     (!tasks.is_empty()).then_some(Next::Wait(tasks))

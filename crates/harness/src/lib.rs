@@ -40,12 +40,13 @@ pub use self::{
     host::{ContextView, Host, Ruling, ViewMessage},
     retrieval::Retrieval,
     state::Whereabouts,
-    surroundings::{SkillCard, Surroundings, Wanted},
+    surroundings::{Confinement, GitState, InstructionFile, Scope, SkillCard, Starter, Surroundings, Wanted},
 };
 use self::{
     decide::{Draft, Step, decide},
     guest::Hearing,
     state::State,
+    surroundings::Survey,
 };
 
 /// One live session: its folded log, and what has reached it but is not in the log yet.
@@ -65,8 +66,7 @@ struct Inbox {
     /// Replies, by request, whose calls are still being judged.
     replies: HashMap<EventId, Reply>,
     surroundings: Surroundings,
-    /// Whether `surroundings` were read since they may last have changed.
-    is_surveyed: bool,
+    survey: Survey,
     /// The resources that the sandbox is being provisioned with, while it is.
     provisioning: Option<Vec<Resource>>,
     guest: Hearing,
@@ -101,7 +101,9 @@ impl Harness {
                 drop(self.inbox.replies.insert(request, reply))
             }
             Outcome::Heard(heard) => self.inbox.guest = Hearing::of(heard),
-            Outcome::Surveyed(found) => (self.inbox.surroundings, self.inbox.is_surveyed) = (found, true),
+            Outcome::Surveyed(found) => {
+                self.inbox.survey.finish(&self.state, &mut self.inbox.surroundings, found)
+            }
             // They changed meanwhile, so it is done again.
             Outcome::Provisioned { .. }
                 if self
@@ -122,6 +124,7 @@ impl Harness {
                 // A snapshot alone is not worth a write to disk while the model is still replying.
                 Step::Wait(tasks) if self.can_put_off_saving(&tasks) => return (Vec::new(), tasks),
                 Step::Wait(tasks) => {
+                    self.inbox.survey.track(&self.state, tasks.contains(&Task::Survey));
                     let resources = self.inbox.provisioning.take();
                     self.inbox.provisioning = tasks
                         .contains(&Task::Provision)
@@ -183,10 +186,10 @@ impl Harness {
                 Event::ModelRequestEnd { model_request_start_id: request, .. } => {
                     reply = self.inbox.replies.remove(request);
                 }
-                event if event.starts_turn() => self.inbox.is_surveyed = false,
+                event if event.starts_turn() => self.inbox.survey.is_fresh = false,
                 // A repository that was just cloned may bring skills and notes.
                 Event::SandboxReady { .. } => {
-                    self.inbox.is_surveyed &= self.state.session.resources.is_empty()
+                    self.inbox.survey.is_fresh &= self.state.session.resources.is_empty()
                 }
                 _ => {}
             }

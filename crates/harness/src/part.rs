@@ -44,6 +44,11 @@ pub(crate) trait Part: Saved + Send + Sync {
         Vec::new()
     }
 
+    /// What the user should know of what the model is told, such as that a file was cut. A session says each once.
+    fn warnings(&self, at: At<'_>) -> Vec<String> {
+        Vec::new()
+    }
+
     /// A reason not to make the next request at all.
     fn stops(&self, at: At<'_>) -> Option<StopReason> {
         None

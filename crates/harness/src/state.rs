@@ -3,6 +3,7 @@
 mod call;
 mod files;
 mod guest;
+mod named;
 mod news;
 mod outcomes;
 mod thread;
@@ -11,11 +12,14 @@ mod urls;
 mod view;
 mod whereabouts;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use reinsman_protocol::{
-    Cost, Entry, Event, EventId, HandId, Permission, Session, SessionUpdate, Spend, Status, StopReason,
-    Summary, ThreadDetail, ThreadId, Timestamp, ToolSpec, Undone, Usage,
+    Cost, Entry, ErrorKind, Event, EventId, HandId, Permission, RetryStatus, Session, SessionUpdate, Spend,
+    Status, StopReason, Summary, ThreadDetail, ThreadId, Timestamp, ToolSpec, Undone, Usage,
 };
 use serde::{Deserialize, Serialize};
 
@@ -28,8 +32,8 @@ pub(crate) use self::{
 };
 
 pub use self::whereabouts::Whereabouts;
-use self::{files::FileState, outcomes::Outcomes, urls::ShownUrls};
-use crate::{toolbox, transcript};
+use self::{files::FileState, named::Named, outcomes::Outcomes, urls::ShownUrls};
+use crate::{surroundings::sees_project, text::digest, toolbox, transcript};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct State {
@@ -51,6 +55,9 @@ pub(crate) struct State {
     pub outcomes: Outcomes,
     /// Noted only while an agent of the session has `url_sources`.
     pub urls: ShownUrls,
+    pub named: Named,
+    /// The digests of the warnings that the user has had from parts.
+    pub warned: BTreeSet<String>,
     /// The position of each rewind, and the one that it went to.
     pub rewinds: Vec<(u64, u64)>,
     pub mcp: BTreeMap<String, Listing>,
@@ -112,6 +119,8 @@ impl State {
             whereabouts: Whereabouts::default(),
             outcomes: Outcomes::default(),
             urls: ShownUrls::default(),
+            named: Named::default(),
+            warned: BTreeSet::new(),
             rewinds: Vec::new(),
             mcp: BTreeMap::new(),
             calls_made: BTreeMap::new(),
@@ -134,6 +143,12 @@ impl State {
         }
         if entry.thread_id == self.primary().id {
             self.outcomes.apply(entry);
+            self.named.note_message(&entry.event);
+        }
+        if let Some(call) = entry.event.as_tool_use()
+            && self.thread(entry.thread_id).is_some_and(|by| sees_project(&by.agent, &self.session.place))
+        {
+            self.named.note_call(entry.thread_id, call);
         }
         match &entry.event {
             event if event.starts_turn() => self.turn = Tally::default(),
@@ -158,6 +173,11 @@ impl State {
                 self.charge(used.usage, used.cost);
                 self.spend.web_searches += used.searches;
                 self.spend.web_fetches += used.fetches;
+            }
+            Event::SessionError { error }
+                if error.kind == ErrorKind::UnknownError && error.retry_status == RetryStatus::Retrying =>
+            {
+                self.warned.insert(digest(&error.message));
             }
             Event::SessionRunning => self.set_status(Status::Running, entry.processed_at),
             Event::SessionRescheduled => self.set_status(Status::Rescheduling, entry.processed_at),

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use reinsman_protocol::{Briefing, Event, Nudge, Subject, Telling, ToolSpec};
+use reinsman_protocol::{Briefing, ErrorKind, Event, Nudge, Subject, Telling, ToolSpec};
 
 use crate::{decide::Next, part::At, parts::lazy_tools, prompt, text::digest};
 
@@ -21,12 +21,27 @@ pub(crate) fn changes(at: At<'_>) -> Option<Next> {
     let mut events = Vec::from_iter(differences(briefings, &told.briefings).into_iter().map(briefing));
     events.extend(instructions.into_iter().map(instruction));
     events.extend((!tools.is_empty()).then(|| added_tools(at, tools)));
+    events.extend(new_warnings(at));
     (!events.is_empty()).then(|| at.log(events))
 }
 
 /// Says something once. The model then owes a reply.
 pub(crate) fn nudge(cause: Nudge, text: &str) -> Event {
     telling(Subject::Nudge { cause }, text)
+}
+
+/// The first of some lines, and how many more there are.
+pub(crate) fn first_few(lines: &[String]) -> Vec<String> {
+    const FEW: usize = 10;
+    let more = (lines.len() > FEW).then(|| format!("and {} more like these", lines.len() - FEW));
+    lines.iter().take(FEW).cloned().chain(more).collect()
+}
+
+fn new_warnings(at: At<'_>) -> Vec<Event> {
+    let warnings = at.thread.parts().flat_map(|part| part.warnings(at));
+    let messages = warnings.map(|warning| format!("harness: {warning}"));
+    let new = messages.filter(|message| !at.state.warned.contains(&digest(message)));
+    new.map(|message| at.warning(ErrorKind::UnknownError, message)).collect()
 }
 
 /// Whether the prompt has to start anew, given the tools that the model does not know as they are now.

@@ -45,3 +45,12 @@ pub(crate) fn abridged(text: &str, bytes: usize) -> String {
     let (head, tail) = head_and_tail(text, bytes);
     format!("{head}\n[… {} bytes left out …]\n{tail}", text.len() - head.len() - tail.len())
 }
+
+/// The start of `text`, at most `bytes` long. It ends with a line, unless that would lose over half of it.
+pub(crate) fn whole_lines(text: &str, bytes: usize) -> &str {
+    if text.len() <= bytes {
+        return text;
+    }
+    let start = &text[..text.floor_char_boundary(bytes)];
+    start.rfind('\n').filter(|&end| end >= bytes / 2).map_or(start, |end| &start[..=end])
+}

@@ -15,7 +15,7 @@ use reinsman_protocol::{
 };
 use reinsman_runtime::{
     Effects, Runtime,
-    live::{Harness, Live, Memory, Owner},
+    live::{Harness, Live, Memory, Owner, PersonalFolders},
 };
 use reinsman_sandbox::Lifetime;
 use reinsman_store::{SqliteStore, Store};
@@ -45,7 +45,7 @@ pub struct Builder {
     directory: Option<PathBuf>,
     session: Option<String>,
     tools: Vec<Tool>,
-    owner: Owner,
+    pub(crate) owner: Owner,
     store: Option<Arc<dyn Store>>,
     sandbox: Option<Arc<dyn Sandbox>>,
 }
@@ -93,6 +93,14 @@ impl Builder {
     /// Where a new session works. By default, the current directory.
     pub fn directory(self, path: impl Into<PathBuf>) -> Self {
         Self { directory: Some(path.into()), ..self }
+    }
+
+    /// Also uses the `AGENTS.md` and the skills that this process's user keeps for all their projects.
+    pub fn personal_instructions(mut self) -> Self {
+        let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+        self.owner.personal =
+            home.zip(machine::config_dir()).map(|(home, config)| PersonalFolders { home, config });
+        self
     }
 
     /// Where sessions are kept. By default, `~/.local/share/reinsman`.

@@ -7,12 +7,25 @@ pub use self::{
     history::History,
     sprint::{sprint, workshop},
 };
-use crate::{Agent, Config, Error, Result, Turn};
+use crate::{Agent, Builder, Config, Error, Result, Turn};
 pub use crate::{
     config::read_text,
     history::file_changes,
-    machine::{Machine, data_dir},
+    machine::{Machine, config_dir, data_dir},
 };
+
+/// A builder whose model tells its user of flags, and not of settings.
+pub fn command_line_builder() -> Builder {
+    let mut builder = Agent::builder();
+    builder.owner.is_command_line = true;
+    builder
+}
+
+/// Whether a message that begins with `/name` calls a skill.
+pub async fn has_skill(agent: &Agent, name: &str) -> bool {
+    let (parts, session) = agent.parts();
+    parts.live.skill_names(&session).await.iter().any(|known| known == name)
+}
 
 /// The `machine` table.
 pub fn machine_of(config: &Config) -> Result<Machine> {

@@ -200,3 +200,9 @@ pub fn data_dir(given: Option<PathBuf>) -> Result<PathBuf> {
 fn parse_all<T: FromStr<Err: Display>>(texts: &[String]) -> Result<Vec<T>> {
     texts.iter().map(|text| text.parse().map_err(|why| Error::invalid(format!("{text:?}: {why}")))).collect()
 }
+
+/// The folder of the user's own settings.
+pub fn config_dir() -> Option<PathBuf> {
+    let named = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(named.or_else(|| Some(env::home_dir()?.join(".config")))?.join("reinsman"))
+}

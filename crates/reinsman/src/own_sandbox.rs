@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
-use reinsman_harness::{ContextView, Effect, Host, Outcome, Ruling};
+use reinsman_harness::{ContextView, Effect, Host, Outcome, Ruling, Wanted};
 use reinsman_protocol::{
     Edit, Entry, EventId, Files, HandId, ModelFacts, Object, Session, SessionId, Timestamp, ToolOutput,
 };
@@ -51,6 +51,11 @@ impl Performer for Actor {
                 Outcome::Called { call, output, used: None }
             }
             Effect::Interrupt { call, .. } => Outcome::Interrupted { call, printed: None },
+            // What is true of our sandbox need not be of this one.
+            Effect::Survey(wanted) => {
+                let effect = Effect::Survey(Wanted { place: false, ..wanted });
+                self.parts.usual.perform(session, effect, previews).await
+            }
             Effect::Settle => Outcome::Settled { errors: Vec::new() },
             effect => self.parts.usual.perform(session, effect, previews).await,
         }

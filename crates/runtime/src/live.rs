@@ -50,6 +50,7 @@ pub use self::{
     replay::{Diverged, Divergence, Replay, Replayed},
     sandbox::spec as sandbox_spec,
     served::Records,
+    survey::PersonalFolders,
 };
 use crate::{Effects, Performer, Runtime};
 
@@ -95,6 +96,10 @@ pub struct Owner {
     pub shrink: Option<Shrink>,
     /// For `kind: own`.
     pub harness: Option<Arc<dyn Harness>>,
+    /// Where their own instructions and skills are, if sessions are to have them.
+    pub personal: Option<PersonalFolders>,
+    /// Whether they allow things with flags, and not in a program.
+    pub is_command_line: bool,
 }
 
 pub type Intervene = Arc<dyn Fn(&str, &Object) -> Ruling + Send + Sync>;
@@ -156,7 +161,9 @@ impl Host for Live {
 
     fn workdir(&self, session: &Session) -> String {
         match &session.place {
-            Place::DirectoryCopy(_) if self.services.sandboxes.backend() == Backend::None => {
+            Place::DirectoryCopy(_) | Place::Environment(_) | Place::Copy { .. }
+                if self.services.sandboxes.backend() == Backend::None && session.self_hosted.is_none() =>
+            {
                 self.workspace(session).display().to_string()
             }
             Place::Directory(directory) | Place::DirectoryCopy(directory) => directory.display().to_string(),

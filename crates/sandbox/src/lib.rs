@@ -18,7 +18,7 @@ use std::io;
 
 pub use config::{Backend, Config, Lifetime, Mount, Placement, Spec, Tunnel, Workspace};
 pub use hand::{Hand, Lost};
-pub use local::{Finding, diagnose};
+pub use local::{Finding, GitReport, diagnose, repository_top};
 pub use packages::Installer;
 pub use process::{Output, Process};
 pub use reinsman_hand::{Command, FileInfo, Limits};

@@ -29,7 +29,6 @@ use tokio::{
     time::timeout,
 };
 
-pub use self::doctor::{Finding, diagnose};
 pub(crate) use self::{
     bwrap::{ISOLATION, require_overlays},
     files::{erase, make_private, passes_through},
@@ -39,6 +38,10 @@ pub(crate) use self::{
     view::{ETC, HOME, OUTPUTS, SYSTEM, Source, USUAL_PATH, View, WORKSPACE},
 };
 use self::{cgroup::Cgroup, shelf::Shelf};
+pub use self::{
+    doctor::{Finding, diagnose},
+    git::state::{GitReport, repository_top},
+};
 use crate::{
     Backend, Config, Error, Lifetime, Spec, Tunnel, about,
     link::{Ending, Link, greeting},

@@ -4,7 +4,7 @@ use reinsman_protocol::{EventId, McpServer, OutcomeDefinition};
 
 use super::{Effect, Grading, Task, WebRequest};
 use crate::{
-    Wanted, Word,
+    Word,
     decide::World,
     guest,
     part::At,
@@ -54,7 +54,7 @@ pub(crate) fn of(world: World<'_>, task: &Task) -> Effect {
             let (answer, model) = (primary.thread.said.last_words(), primary.model().to_owned());
             Effect::Grade(Grading { evaluation, description, rubric: rubric.text().into(), answer, model })
         }
-        Task::Survey => Effect::Survey(Wanted::by(world.state)),
+        Task::Survey => Effect::Survey(world.inbox.survey.wanted(world.state)),
         Task::Retrieve { call, retrieval } => Effect::Retrieve { call, retrieval },
         Task::Remember { thread, notes } => Effect::Remember { thread, notes },
         Task::Sleep { until } => Effect::Sleep { until },

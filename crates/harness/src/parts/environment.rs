@@ -1,9 +1,20 @@
-//! Where and when the model is, and the project's own notes.
+//! Where, when and in what role the model works, and what the project and the user ask of it.
+//!
+//! Each thing that can change by itself is a topic of its own, so that only it is sent again.
 
-use reinsman_protocol::Agent;
+mod confinement;
+mod instructions;
+
+use reinsman_protocol::{Agent, Preset};
 use serde::{Deserialize, Serialize};
 
-use crate::part::{At, Briefing, Part};
+use crate::{
+    GitState,
+    part::{At, Briefing, Part},
+    surroundings::sees_project,
+};
+
+const MAX_CHANGES: usize = 15;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Environment;
@@ -14,14 +25,76 @@ impl Part for Environment {
     }
 
     fn briefings(&self, at: At<'_>) -> Vec<Briefing> {
-        let (found, now) = (&at.inbox.surroundings, at.now.to_string());
-        let (date, directory) =
-            (now.split('T').next().unwrap_or_default(), at.host.workdir(&at.state.session));
-        let mut text =
-            format!("Platform: {}. Date: {date} (UTC). Working directory: {directory}", found.platform);
-        if let Some(notes) = &found.project_notes {
-            text += &format!("\n\nThe project's AGENTS.md:\n{notes}");
+        let now = at.now.to_string();
+        let date = format!("{} (UTC)", now.split('T').next().unwrap_or_default());
+        let mut briefings = vec![briefing("Today's date", date), place(at)];
+        briefings.extend(confinement::network(at).map(|text| briefing("Your network", text)));
+        briefings.extend(role(at).map(|text| briefing("Your role", text)));
+        if is_shown_project(at) {
+            briefings.extend(at.inbox.surroundings.repositories.iter().flat_map(git));
+            briefings.extend(instructions::briefings(at));
         }
-        vec![Briefing { topic: "Your surroundings".into(), text }]
+        briefings
     }
+
+    fn warnings(&self, at: At<'_>) -> Vec<String> {
+        if is_shown_project(at) { instructions::warnings(at) } else { Vec::new() }
+    }
+}
+
+fn is_shown_project(at: At<'_>) -> bool {
+    sees_project(&at.thread.agent, &at.state.session.place)
+}
+
+fn briefing(topic: impl Into<String>, text: String) -> Briefing {
+    Briefing { topic: topic.into(), text }
+}
+
+fn place(at: At<'_>) -> Briefing {
+    let mut lines = vec![format!("Working directory: {}", at.host.workdir(&at.state.session))];
+    lines.extend(at.inbox.surroundings.platform.iter().map(|platform| format!("Platform: {platform}")));
+    lines.extend(confinement::sandbox(at));
+    briefing("Your surroundings", lines.join("\n"))
+}
+
+fn role(at: At<'_>) -> Option<String> {
+    let subagent = at.thread.parent.map(|parent| match parent.call {
+        Some(_) => {
+            "You are a subagent. Your task comes from another agent, which gets only your last message: put all \
+             that it needs there. Nobody can answer a question, and other agents may be changing the same files."
+        }
+        None => "You are a member of a team. Your messages come from its coordinator, not from the user.",
+    });
+    let preset = at.config().preset.and_then(|preset| match preset {
+        Preset::Planner => {
+            Some("You are a planner: you read and plan, and cannot run commands or change files.")
+        }
+        Preset::Generator => Some("You are a generator: you do the work, inside the working directory."),
+        Preset::Evaluator => Some("You are an evaluator: you check work, and do not mend it."),
+        _ => None,
+    });
+    let sentences = Vec::from_iter(subagent.into_iter().chain(preset));
+    (!sentences.is_empty()).then(|| sentences.join(" "))
+}
+
+fn git(state: &GitState) -> [Briefing; 2] {
+    let mut history = match &state.branch {
+        Some(branch) => format!("On branch {branch}."),
+        None => "On no known branch.".into(),
+    };
+    if !state.commits.is_empty() {
+        history += &format!(" Latest commits:\n{}", state.commits.join("\n"));
+    }
+    let changes = match state.changes.as_deref() {
+        None => "Not checked.".into(),
+        Some([]) => "None.".into(),
+        Some(lines) if lines.len() > MAX_CHANGES => {
+            format!("{}\nThere are more: `git status` lists them.", lines[..MAX_CHANGES].join("\n"))
+        }
+        Some(lines) => lines.join("\n"),
+    };
+    [
+        briefing(format!("The git repository {}", state.path), history),
+        briefing(format!("Uncommitted changes in {} when this turn began", state.path), changes),
+    ]
 }

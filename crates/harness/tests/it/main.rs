@@ -12,5 +12,6 @@ mod prefix;
 mod rig;
 mod rules;
 mod stops;
+mod surroundings;
 mod turns;
 mod validity;

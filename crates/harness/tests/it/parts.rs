@@ -1,6 +1,6 @@
 //! The prompt's parts, memory, fallbacks and pauses.
 
-use reinsman_harness::{SkillCard, Surroundings};
+use reinsman_harness::{InstructionFile, Scope, SkillCard, Surroundings};
 use reinsman_protocol::*;
 use serde_json::json;
 
@@ -10,18 +10,22 @@ pub(crate) fn whole() -> Agent {
     Agent { harness: HarnessConfig::whole(), system: Some("Answer tersely.".into()), ..agent(json!({})) }
 }
 
+pub(crate) fn instruction_file(path: &str, scope: Scope, text: &str) -> InstructionFile {
+    InstructionFile { path: path.into(), scope, text: text.into(), has_more: false }
+}
+
 pub(crate) fn furnished() -> Surroundings {
     let skill = SkillCard {
         name: "release".into(),
         description: "How we ship".into(),
         path: "/s".into(),
-        skill_id: None,
+        ..SkillCard::default()
     };
     Surroundings {
-        platform: "linux".into(),
-        project_notes: Some("Indent with tabs.".into()),
+        instructions: vec![instruction_file("/workspace/AGENTS.md", Scope::Project, "Indent with tabs.")],
         skills: vec![skill],
         memories: vec!["The user drinks oolong.".into()],
+        ..Surroundings::default()
     }
 }
 

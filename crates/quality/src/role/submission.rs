@@ -34,8 +34,7 @@ pub(crate) fn judge_like<T: Submission>(worker: &Agent) -> Agent {
     (harness.fallback_models, harness.companion_model) = (theirs.fallback_models, theirs.companion_model);
     (harness.interventions, harness.guardrails) = (theirs.interventions, theirs.guardrails);
     (harness.preset, harness.repetition, harness.snapshots) = (Some(T::PRESET), true, false);
-    // It shows AGENTS.md, which the work under judgement may have rewritten.
-    harness.environment = theirs.environment && T::PRESET == Preset::Planner;
+    harness.environment = theirs.environment;
     harness.limits.turns.get_or_insert(USUAL_TURNS);
     for intervention in &mut harness.interventions {
         if let Intervention::Cedar(policies) = intervention {

@@ -11,8 +11,8 @@ impl Sprint {
     pub(super) fn for_generator(&self, attempt: &Attempt) -> String {
         let steps = self.contract.as_ref().map_or(&[][..], |contract| &contract.steps);
         let mut prompt = format!(
-            "{}{}{}\nDo the work in the working directory. It is judged from the files alone, by an evaluator who \
-             reads none of your messages.\n",
+            "{}{}{}\nYou are the generator. Do the work in the working directory. It is judged from the files \
+             alone, by an evaluator who reads none of your messages.\n",
             self.for_planner(),
             section("Plan", steps),
             self.criteria(),

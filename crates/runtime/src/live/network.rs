@@ -20,17 +20,13 @@ type MadeGate = (Gate, (Networking, Vec<String>, Vec<Resource>));
 
 impl Actor {
     pub(super) async fn gate(&self, session: &Session) -> Result<Gate, String> {
-        let environment = match session.place {
-            // Only the installer of its packages gets the original's network.
-            Place::Copy { .. } => only(Vec::new(), false),
-            _ => self.live.environment(&session.place).await?,
-        };
+        let networking = self.live.networking(session).await?;
         let (mut cached, mcp_urls) = (self.gate.0.lock().await, self.live.mcp_urls(session));
-        let made_from = (environment.networking.clone(), mcp_urls.clone(), session.resources.clone());
+        let made_from = (networking.clone(), mcp_urls.clone(), session.resources.clone());
         if let Some((gate, _)) = cached.as_ref().filter(|(_, earlier)| *earlier == made_from) {
             return Ok(gate.clone());
         }
-        let mut rules = Rules::new(session.id, environment.networking);
+        let mut rules = Rules::new(session.id, networking);
         rules.mcp_urls = mcp_urls;
         rules.vault_ids.clone_from(&session.vault_ids);
         rules.resources.clone_from(&session.resources);
@@ -42,6 +38,15 @@ impl Actor {
 }
 
 impl Live {
+    pub(super) async fn networking(&self, session: &Session) -> Result<Networking, String> {
+        let environment = match session.place {
+            // Only the installer of its packages gets the original's network.
+            Place::Copy { .. } => only(Vec::new(), false),
+            _ => self.environment(&session.place).await?,
+        };
+        Ok(environment.networking)
+    }
+
     /// What a sandbox in this place has and may reach. A deleted environment allows nothing.
     pub(super) async fn environment(&self, place: &Place) -> Result<EnvironmentConfig, String> {
         #[derive(Deserialize)]

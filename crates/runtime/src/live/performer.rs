@@ -121,7 +121,7 @@ impl Performer for Actor {
             Effect::Settle => Outcome::Settled { errors: Box::pin(self.settle(session)).await },
             Effect::Survey(wanted) => {
                 Box::pin(self.live.inquire(&session.agent.model.id)).await;
-                Outcome::Surveyed(Box::pin(self.live.survey(session, wanted)).await)
+                Outcome::Surveyed(Box::pin(self.survey(session, wanted)).await)
             }
             Effect::Retrieve { call, retrieval } => called(call, self.retrieve(*retrieval).await),
             Effect::Remember { thread, notes } => {

@@ -53,6 +53,7 @@ impl Actor {
         if self.live.services.sandboxes.backend() == Backend::Bwrap {
             spec.mounts.extend(lend::find(session).and_then(|program| program.mount()));
         }
+        spec.mounts.extend(self.live.personal_skill_mounts(session).await);
         spec.mounts.extend(mounts.prepare().await.map_err(|error| format!("sandbox: {error}"))?);
         let hand = self.live.services.sandboxes.open(&spec, self.lease.token).await;
         Ok(lock(&self.hand).insert(hand.map_err(|error| error.to_string())?).clone())

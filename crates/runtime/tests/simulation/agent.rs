@@ -57,7 +57,7 @@ pub(crate) fn surroundings(dice: &mut Rng) -> Surroundings {
         name: format!("skill-{number}"),
         description: "How we ship".into(),
         path: "/skill".into(),
-        skill_id: None,
+        ..SkillCard::default()
     };
     Surroundings {
         skills: (0..dice.u8(..3)).map(skill).collect(),

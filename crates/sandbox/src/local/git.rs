@@ -1,5 +1,6 @@
 //! Lets a sandbox commit to the user's repository, but not change what git runs outside it.
 
+pub(crate) mod state;
 mod sweep;
 
 use std::{

@@ -14,11 +14,15 @@ use crate::{
     terminal::{self, hint, note},
 };
 
+/// No skill can take the place of these.
+const COMMANDS: [&str; 5] = ["compact", "continue", "model", "undo", "help"];
+
 const HELP: &str = "\
 /compact       Replace the conversation so far by a summary
 /continue      Finish a turn that was stopped
 /model [NAME]  Show the model, or go on with another
 /undo          Take back the last turn, and what it did to your files
+/NAME [TEXT]   Call the skill of that name
 /help          Show this
 /exit          Leave, as Ctrl-D does
 
@@ -40,8 +44,16 @@ pub(crate) async fn run(options: Options, data_dir: &Path) -> Result<ExitCode> {
         if ["/exit", "/quit"].contains(&line.as_str()) {
             break;
         }
-        is_stored |= command(&line).is_none();
-        match obey(&agent, &line, data_dir).await {
+        let command = match command(&line) {
+            Some((word, _))
+                if !COMMANDS.contains(&word) && reinsman::internal::has_skill(&agent, word).await =>
+            {
+                None
+            }
+            command => command,
+        };
+        is_stored |= command.is_none();
+        match obey(&agent, command, &line, data_dir).await {
             Ok(()) => note(""),
             Err(error) => note(format!("error: {error:#}\n")),
         }
@@ -53,8 +65,8 @@ pub(crate) async fn run(options: Options, data_dir: &Path) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn obey(agent: &Agent, line: &str, data_dir: &Path) -> Result<()> {
-    match command(line) {
+async fn obey(agent: &Agent, command: Option<(&str, &str)>, line: &str, data_dir: &Path) -> Result<()> {
+    match command {
         None => drop(watch(agent, data_dir, || agent.run(line), false, true).await?),
         Some(("compact", "")) => drop(watch(agent, data_dir, || agent.compact(), false, false).await?),
         Some(("continue", "")) => drop(watch(agent, data_dir, || agent.resume(), false, true).await?),

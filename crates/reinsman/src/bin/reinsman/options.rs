@@ -9,7 +9,7 @@ use anyhow::Result;
 use reinsman::{
     Agent, Config, Error,
     harness::Intervention,
-    internal::{Machine, read_text},
+    internal::{Machine, command_line_builder, read_text},
 };
 use reinsman_connectors::parse_mcp_servers;
 use serde_json::{Value, json};
@@ -69,16 +69,19 @@ pub(crate) struct Options {
 }
 
 impl Options {
-    /// The files that are merely there give the defaults, and whatever the command names goes over them.
     pub(crate) async fn agent(&self, data_dir: &Path) -> Result<Agent> {
+        Ok(self.builder(data_dir).await?.personal_instructions().build().await?)
+    }
+
+    /// The files that are merely there give the defaults, and whatever the command names goes over them.
+    pub(crate) async fn builder(&self, data_dir: &Path) -> Result<reinsman::Builder> {
         let (user, flags) = (settings::of_user()?, self.flags()?);
         let builder = match &self.config {
-            Some(path) => Agent::builder().defaults(user).config(Config::load(path)?),
-            None => Agent::builder().defaults(settings::with_project(user, &flags, data_dir).await?),
+            Some(path) => command_line_builder().defaults(user).config(Config::load(path)?),
+            None => command_line_builder().defaults(settings::with_project(user, &flags, data_dir).await?),
         };
         let builder = builder.config(flags).data_dir(data_dir);
-        let builder = self.resume.iter().fold(builder, |builder, id| builder.session(id));
-        Ok(builder.build().await?)
+        Ok(self.resume.iter().fold(builder, |builder, id| builder.session(id)))
     }
 
     fn flags(&self) -> Result<Config> {

@@ -1,9 +1,6 @@
 //! The user's file of settings, and the project's, which anyone may have written.
 
-use std::{
-    env, fs,
-    path::{Path, PathBuf},
-};
+use std::{fs, path::Path};
 
 use anyhow::{Context, Result, bail};
 use reinsman::{Config, Error};
@@ -14,9 +11,7 @@ use crate::terminal;
 const NAME: &str = "reinsman.toml";
 
 pub(crate) fn of_user() -> Result<Config> {
-    let named = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let home = named.or_else(|| Some(env::home_dir()?.join(".config")));
-    let path = home.map(|home| home.join("reinsman").join(NAME)).filter(|path| path.exists());
+    let path = reinsman::internal::config_dir().map(|folder| folder.join(NAME)).filter(|path| path.exists());
     Ok(path.map(Config::load).transpose()?.unwrap_or_default())
 }
 

@@ -75,7 +75,8 @@ impl Common {
     ) -> Result<ExitCode> {
         let suite = Suite::load(&self.suite, &self.task).map_err(usage)?;
         let resume = self.options.resume.take();
-        let agent = self.options.agent(data_dir).await?;
+        // A result must not depend on whose instructions and skills happen to be on the machine.
+        let agent = self.options.builder(data_dir).await?.build().await?;
         let (workshop, session) = internal::workshop(&agent);
         let (models, grader) = (vec![agent.model()], agent.model());
         let Self { jobs, budget, json, dry_run, grader_model, .. } = self;

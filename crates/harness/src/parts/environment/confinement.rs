@@ -1,0 +1,91 @@
+//! What the model can see and reach, so that it does not take its sandbox for the user's machine.
+
+use crate::{Starter, part::At, surroundings::is_copy};
+
+const MAX_HOSTS: usize = 30;
+
+/// A line for each thing that the model would otherwise get wrong.
+pub(super) fn sandbox(at: At<'_>) -> Vec<String> {
+    let Some(confinement) = &at.inbox.surroundings.confinement else { return Vec::new() };
+    let is_served = confinement.started_by == Starter::Server;
+    let mut lines = Vec::new();
+    let mut say = |line: &str| lines.push(line.to_owned());
+    if confinement.is_sandboxed {
+        say("You work in a sandbox, apart from the user's machine.");
+        say("- You see the working directory and the installed programs. ~ and /tmp are the sandbox's own.");
+        if let Some(top) = &confinement.outer_repository {
+            say(&format!("- The rest of the repository, {top}, is read-only."));
+        }
+        say(&format!(
+            "- The user's other files are hidden. Never say that one does not exist: say that you cannot see it, \
+             and ask them to {}.",
+            if is_served { "add it to the session" } else { "copy it into the working directory" }
+        ));
+    } else if is_served {
+        say(
+            "There is no sandbox: you work directly on a server, whose files and localhost are not the user's.",
+        );
+    } else {
+        say(
+            "There is no sandbox: you work directly on the user's machine, with their files and their localhost.",
+        );
+    }
+    if at.thread.is_guest() || at.toolbox().find("bash").is_some() {
+        if confinement.is_sandboxed {
+            say(
+                "- Your localhost and processes are not the user's. You cannot reach their services, such as a \
+                 database, or tell whether those run. They cannot open a server that you start: give them the \
+                 command to start it themselves.",
+            );
+        }
+        say(match is_served {
+            true => "- Your processes are ended once the session has been idle for a while.",
+            false => "- Your processes end when this run does.",
+        });
+    }
+    if is_copy(&at.state.session.place) {
+        say("- The working directory is a throw-away copy: nothing that you change is kept.");
+    } else if confinement.is_sandboxed {
+        say(match is_served {
+            true => {
+                "- Your files last for the session, but the user gets only those in /mnt/session/outputs."
+            }
+            false => "- The user gets only the files that you leave in the working directory.",
+        });
+    }
+    if confinement.is_sandboxed && confinement.started_by == Starter::CommandLine {
+        say("- Only the user can lift these limits, by running reinsman with `--sandbox none`.");
+    }
+    lines
+}
+
+pub(super) fn network(at: At<'_>) -> Option<String> {
+    let confinement = at.inbox.surroundings.confinement.as_ref()?;
+    let Some(hosts) = &confinement.allowed_hosts else {
+        return Some(
+            "Public hosts can be reached through the HTTP proxy that is set. Private addresses cannot."
+                .into(),
+        );
+    };
+    let mut allowed = Vec::from_iter(hosts.iter().take(MAX_HOSTS).cloned());
+    allowed.extend((hosts.len() > MAX_HOSTS).then(|| format!("{} more hosts", hosts.len() - MAX_HOSTS)));
+    allowed.extend(confinement.allows_registries.then(|| "the public package registries".to_owned()));
+    let reach = match (confinement.is_sandboxed, allowed.is_empty()) {
+        (true, true) => "No host is allowed, so downloads and installs fail.".into(),
+        (false, true) => "Web requests go through a proxy, which allows no host but localhost.".into(),
+        (_, false) => format!("Web requests go through a proxy, which allows only: {}.", allowed.join(", ")),
+    };
+    let (hosts, registries) = match confinement.started_by {
+        // A copy's network is not its environment's.
+        Starter::Server if is_copy(&at.state.session.place) => return Some(reach),
+        Starter::Server => ("`allowed_hosts` in the environment's networking", "`allow_package_managers`"),
+        Starter::Library => ("the setting `allowed_hosts`", "`allow_registries`"),
+        Starter::CommandLine => ("`--allow-host HOST`", "`--allow-registries`"),
+    };
+    Some(match confinement.allows_registries {
+        true => format!("{reach} The user can allow a host with {hosts}."),
+        false => format!(
+            "{reach} The user can allow a host with {hosts}, or package registries with {registries}."
+        ),
+    })
+}
