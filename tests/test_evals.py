@@ -16,7 +16,7 @@ from rig.product import kill_together
 from test_command_line import started
 
 MODEL = "claude-sonnet-4-5"
-STARTER = Path(__file__).parents[1] / "suites/starter"
+SUITES = Path(__file__).parents[1] / "suites"
 
 
 def task(project, name, prompt="go", checks=("test -f done",), files=None, **more):
@@ -37,8 +37,9 @@ def outcomes(report):
     return [trial["outcome"] for trial in report["trials"]]
 
 
-def test_every_shipped_task_fails_untouched_and_passes_with_its_solution(model, project):
-    done = cli(model, project, "eval", str(STARTER), "--verify", "--json")
+@pytest.mark.parametrize("suite", ["starter", "small"])
+def test_every_shipped_task_fails_untouched_and_passes_with_its_solution(model, project, suite):
+    done = cli(model, project, "eval", str(SUITES / suite), "--verify", "--json")
     proofs = [json.loads(line) for line in done.stdout.splitlines()]
     assert len(proofs) >= 10, done.stderr
     assert (done.returncode, [proof for proof in proofs if proof["fault"]], model.requests) == (0, [], [])
