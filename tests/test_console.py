@@ -278,7 +278,7 @@ def test_a_session_shows_its_time_usage_threads_changes_and_egress(console, mode
     session = product.session(product.agent(harness={**QUICK, "subagents": {"depth": 1}}))
     session.turn()
     console.open(f"/sessions/{session.id}")
-    console.shows("will try again", "Counted.")
+    console.shows("the turn goes on", "Counted.")
     console.follow("Timeline")
     expect(console.region("Steps").get_by_role("button")).to_contain_text([MODEL, "Waiting to retry", "bash", MODEL])
     console.follow("Usage")

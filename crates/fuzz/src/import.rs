@@ -26,7 +26,7 @@ use crate::{
     validity::assert_valid,
 };
 
-const OUR_MODEL: &str = "claude-sonnet-4-5";
+const OUR_MODEL: &str = "claude-sonnet-4-6";
 
 static STOCK: LazyLock<Stock> = LazyLock::new(|| {
     let lines = include_str!("../stock/log.jsonl");

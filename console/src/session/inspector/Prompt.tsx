@@ -18,8 +18,8 @@ type Part = Block & { name?: string; input?: unknown; thinking?: string; content
 interface Request {
   system: string;
   tools: { name: string; description: string; input_schema: unknown }[];
-  messages: { role: string; content: Part[] }[];
-  reminder: string | null;
+  messages: { role: string; content: Part[]; from_harness?: boolean }[];
+  is_exact: boolean;
 }
 
 /** The request that wrote the entry, or else the first that could see it. */
@@ -56,9 +56,10 @@ function RequestView({ session, event }: { session: string; event: string }) {
   const [shown, setShown] = useState(MESSAGES_AT_ONCE);
   return (
     <Loaded query={request}>
-      {({ system, tools, messages, reminder }) => (
+      {({ system, tools, messages, is_exact }) => (
         <div className="stack tight">
-          {system && <Message {...spoken("system", system)} />}
+          {!is_exact && <p className="muted">The log has only part of this request, so the model saw more than this.</p>}
+          {system && <Message {...{ role: "system", content: [{ type: "text", text: system }] }} />}
           {tools.length > 0 && (
             <details className="message">
               <summary>{plural(tools.length, "tool")}</summary>
@@ -75,20 +76,18 @@ function RequestView({ session, event }: { session: string; event: string }) {
           {messages.slice(-shown).map((message, index, { length }) => (
             <Message key={index - length} {...message} />
           ))}
-          {reminder && <Message {...spoken("reminder", reminder)} />}
         </div>
       )}
     </Loaded>
   );
 }
 
-const spoken = (role: string, text: string) => ({ role, content: [{ type: "text", text }] });
-
-function Message({ role, content }: Request["messages"][number]) {
+function Message({ role, content, from_harness }: Request["messages"][number]) {
+  const speaker = from_harness ? "Harness" : words(role);
   const isResults = content.every((part) => part.type === "tool_result");
   return (
     <section className="message">
-      <h3>{isResults ? "Tool results" : words(role)}</h3>
+      <h3>{isResults ? "Tool results" : speaker}</h3>
       <Blocks content={content.flatMap(asBlocks)} text={(text) => <Code text={text} lines={5} />} />
     </section>
   );

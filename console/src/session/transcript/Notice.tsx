@@ -64,9 +64,9 @@ function wording(entry: Entry, session: string): Wording {
       return { icon: Split, title: <Link href={href}>Began a thread for {entry.agent_name}</Link> };
     }
     case "session.error": {
-      const willRetry = entry.error.retry_status.type === "retrying";
-      const title = willRetry ? "Failed, and will try again" : "Failed";
-      return { icon: CircleAlert, tone: willRetry ? "warn" : "bad", title, detail: entry.error.message };
+      const goesOn = entry.error.retry_status.type === "retrying";
+      const title = goesOn ? "A problem, but the turn goes on" : "Failed";
+      return { icon: CircleAlert, tone: goesOn ? "warn" : "bad", title, detail: entry.error.message };
     }
     case "session.rewound": {
       if (entry.to + 1 === entry.position) return { icon: GitBranch, title: "A new branch begins here" };

@@ -55,7 +55,7 @@ impl Server {
     /// Their ids.
     pub(crate) async fn make_sessions(&self, count: usize) -> Result<Vec<String>> {
         let tools = json!([{ "type": "agent_toolset_20260401" }]);
-        let agent = json!({ "name": "agent", "model": "claude-sonnet-4-5", "tools": tools });
+        let agent = json!({ "name": "agent", "model": "claude-sonnet-4-6", "tools": tools });
         let agent = self.post("agents", &agent).await?;
         let environment = self.post("environments", &json!({ "name": "environment" })).await?;
         let session = json!({ "agent": agent["id"], "environment_id": environment["id"] });
