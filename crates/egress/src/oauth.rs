@@ -6,8 +6,8 @@ use std::time::Duration;
 use base64::prelude::*;
 use bytes::Bytes;
 use http::{Method, Request, header};
-use reinsman_outbox::{self as outbox, Notice};
 use reinsman_protocol::Timestamp;
+use reinsman_resources::outbox::{self, Notice};
 use reinsman_store::{self as store, Write};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -260,7 +260,8 @@ async fn replace(vault: &Vault, credential: &Credential) -> Result<bool, VaultEr
     let has_failed = matches!(credential.refresh_progress, Some(Progress::Failed(_)));
     let notices = Vec::from_iter(Notice::about(&record, "refresh_failed").filter(|_| has_failed));
     let workspace = vault.store.within(&record.workspace);
-    match outbox::commit(&*workspace, vec![Write::Replace(record)], notices).await {
+    let writes = outbox::with_deliveries(&*workspace, vec![Write::Replace(record)], notices);
+    match async { workspace.commit(writes.await?).await }.await {
         Ok(()) => Ok(true),
         Err(store::Error::Stale) => Ok(false),
         Err(error) => Err(error.into()),

@@ -58,8 +58,8 @@ impl Evaluation {
         resume: Option<&str>,
         data_dir: &Path,
     ) -> Result<Self> {
-        plan.check(workshop.runtime())?;
-        let (ledger, earlier) = Ledger::open(workshop.runtime().store().clone(), resume, data_dir).await?;
+        plan.check(workshop.sessions())?;
+        let (ledger, earlier) = Ledger::open(workshop.sessions().store().clone(), resume, data_dir).await?;
         earlier.iter().try_for_each(|earlier| plan.continue_from(earlier))?;
         let (outline, (halt, errors_in_a_row)) = (plan.outline(ledger.id()), Default::default());
         Ok(Self { workshop, plan, outline, ledger, halt, errors_in_a_row })

@@ -10,11 +10,10 @@ use std::{
 use base64::prelude::*;
 use libfuzzer_sys::arbitrary::Result;
 use reinsman_harness::{Effect, Harness, Outcome};
+use reinsman_history::{Extent, Recording};
+use reinsman_live::{Live, Owner};
 use reinsman_protocol::*;
-use reinsman_runtime::{
-    Extent, Recording, Runtime,
-    live::{Live, Owner},
-};
+use reinsman_runtime::Runtime;
 use reinsman_snapshot::{Content, ObjectId};
 use reinsman_store::Write;
 use serde_json::{Value, json};
@@ -49,7 +48,9 @@ pub(crate) fn log(input: &mut Input<'_>) -> Result<()> {
     ours.agent.harness = serde_json::from_value(harness).unwrap();
     let export = Damage::new(input)?.apply(export(None, STOCK.sequence(input)?, &[]));
     let Some(recording) = read(export) else { return Ok(()) };
-    let fork = TOKIO.block_on(RUNTIME.import(recording, ours)).expect("what was read cannot be imported");
+    let fork = TOKIO
+        .block_on(recording.import(&RUNTIME.all_sessions(), ours))
+        .expect("what was read cannot be imported");
     let Write::CopySession { session, entries, summary } = fork.write else { unreachable!() };
     assert_eq!((summary.status, &summary.awaited[..]), (Status::Idle, &[][..]), "it is not at rest");
     let (thread_id, processed_at) = (session.id.primary_thread(), session.created_at);
@@ -120,7 +121,7 @@ fn export(files: Option<Files>, mut events: Vec<Value>, objects: &[&[u8]]) -> Ve
 }
 
 fn read(export: Vec<u8>) -> Option<Recording> {
-    TOKIO.block_on(RUNTIME.read_export(Cursor::new(export), Extent::Everything)).ok()
+    TOKIO.block_on(SERVICES.snapshot_store().read_export(Cursor::new(export), Extent::Everything)).ok()
 }
 
 /// The model answers at once, and all else fails.

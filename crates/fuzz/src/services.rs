@@ -3,8 +3,8 @@
 use std::sync::{Arc, LazyLock};
 
 use reinsman_egress::{Egress, RateLimit, Vault};
+use reinsman_live::Services;
 use reinsman_model::Models;
-use reinsman_runtime::live::Services;
 use reinsman_sandbox::{Lifetime, Sandboxes};
 use reinsman_snapshot::Snapshots;
 use reinsman_store::{Blobs, SqliteStore};

@@ -30,7 +30,9 @@ mod upset;
 
 use std::{collections::HashMap, sync::Arc};
 
-use reinsman_protocol::{Entry, Event, EventId, Input, Reply, Resource, Session, Summary, Timestamp};
+use reinsman_protocol::{
+    Entry, Event, EventId, Input, Reply, Resource, Session, SessionUpdate, Status, Summary, Timestamp,
+};
 
 pub use self::{
     check::check,
@@ -151,6 +153,17 @@ impl Harness {
 
     pub fn summary(&self) -> Summary {
         self.state.summary()
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.state.status != Status::Idle
+    }
+
+    /// Logs a change to the session's definition, and takes no step.
+    pub fn redefine(&mut self, update: SessionUpdate, now: Timestamp) -> Vec<Arc<Entry>> {
+        let event = Event::SessionUpdated(Box::new(update));
+        self.log(vec![Draft { id: None, thread: self.state.primary().id, event }], now);
+        std::mem::take(&mut self.unsaved)
     }
 
     /// The calls that have been handed to a sandbox and have no result yet.

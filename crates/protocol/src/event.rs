@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{detail::*, entry::*, telling::*};
 use crate::{
-    Block, Budget, Cost, EventId, Files, HandId, Move, OutcomeDefinition, OutcomeEvaluation, OutcomeId,
-    Resource, Rewind, Session, Spend, Thinking, ThreadId, Timestamp, ToolOutput, ToolSpec, Usage,
+    Block, Budget, Charge, Cost, EventId, Files, HandId, Move, OutcomeDefinition, OutcomeEvaluation,
+    OutcomeId, Resource, Rewind, Session, Spend, Thinking, ThreadId, Timestamp, ToolOutput, ToolSpec, Usage,
 };
 
 macro_rules! events {
@@ -200,6 +200,26 @@ events! {
 }
 
 impl Event {
+    /// Stops all of a session's threads.
+    pub const INTERRUPT: Self = Self::UserInterrupt { session_thread_id: None };
+
+    /// A message of the user's.
+    pub fn message(text: impl Into<String>) -> Self {
+        Self::UserMessage { content: vec![Block::text(text)] }
+    }
+
+    /// What it adds to a session's bill. Every sum of tokens or cost is a sum of these.
+    pub fn charge(&self) -> Option<Charge> {
+        let (tokens, cost) = match self {
+            Self::ModelRequestEnd { model_usage, raw, .. } => (*model_usage, raw.cost),
+            Self::AsideAnswered(aside) => (aside.usage, aside.cost),
+            Self::WebUsed(used) => (used.usage, used.cost),
+            Self::OutcomeEvaluationEnd { usage, raw, .. } => (*usage, *raw),
+            _ => return None,
+        };
+        Some(Charge { tokens, cost })
+    }
+
     /// Whether this input gives the agent something new to do.
     pub fn starts_turn(&self) -> bool {
         matches!(self, Self::UserMessage { .. } | Self::UserDefineOutcome(_))

@@ -168,3 +168,17 @@ impl Spend {
         })
     }
 }
+
+/// Tokens, and what they cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Charge {
+    pub tokens: Usage,
+    pub cost: Cost,
+}
+
+impl AddAssign for Charge {
+    fn add_assign(&mut self, other: Self) {
+        self.tokens += other.tokens;
+        self.cost += other.cost;
+    }
+}

@@ -63,7 +63,7 @@ impl Workshop {
         if commands.is_empty() {
             return Ok(Vec::new());
         }
-        self.discard(session).await;
+        self.discard(session.id).await;
         let checked = async {
             self.copy(source, session, NOTES).await?;
             let mut checks = Vec::new();
@@ -75,7 +75,7 @@ impl Workshop {
             Ok(checks)
         };
         let checks = checked.await;
-        self.discard(session).await;
+        self.discard(session.id).await;
         checks
     }
 }

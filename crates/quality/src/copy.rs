@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use reinsman_protocol::Session;
+use reinsman_protocol::{Session, SessionId};
 
 use crate::{Error, Result, Workshop};
 
@@ -22,7 +22,7 @@ impl Workshop {
         if to.exists() {
             return Ok(());
         }
-        self.discard(session).await;
+        self.discard(session.id).await;
         let data_dir = self.live.services().sandboxes.data_dir().to_owned();
         let copied = tokio::task::spawn_blocking(move || {
             // A crash must not leave half a copy under the name of a whole one.
@@ -36,9 +36,9 @@ impl Workshop {
         copied.map_err(|error| Error::Failed(format!("sandbox: cannot copy {}: {error}", source.display())))
     }
 
-    /// Ends the sandbox of `session` and erases its own files. Someone's directory is never touched.
-    pub(crate) async fn discard(&self, session: &Session) {
-        reinsman_runtime::Effects::discard(&*self.live, session.id).await;
+    /// Ends the sandbox of a session and erases its own files. Someone's directory is never touched.
+    pub async fn discard(&self, session: SessionId) {
+        self.live.discard(session.id).await;
     }
 }
 

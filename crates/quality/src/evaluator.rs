@@ -146,7 +146,7 @@ impl Workshop {
             self.role(session, allowance).await?.submit(prompt).await
         };
         let verdict = judged.await;
-        self.discard(session).await;
+        self.discard(session.id).await;
         verdict
     }
 }

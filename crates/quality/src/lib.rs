@@ -14,11 +14,9 @@ pub mod sprint;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use reinsman_protocol::{Entry, EventId, SessionId, ToolUse};
-use reinsman_runtime::{
-    Runtime,
-    live::{Live, Services},
-};
+use reinsman_live::{Live, Services};
+use reinsman_protocol::{Entry, SessionId};
+use reinsman_sessions::{AwaitedCall, NOBODY_APPROVES, Sessions};
 use reinsman_store::Store;
 use tokio_util::sync::CancellationToken;
 
@@ -32,16 +30,16 @@ pub use self::{
 /// Where roles work and checks run. It is a cheap handle.
 #[derive(Clone)]
 pub struct Workshop {
-    runtime: Runtime,
+    sessions: Sessions,
     live: Arc<Live>,
     watcher: Arc<dyn Watcher>,
     cancel: CancellationToken,
 }
 
 impl Workshop {
-    /// `live` is what `runtime` performs its effects with.
-    pub fn new(runtime: Runtime, live: Arc<Live>) -> Self {
-        Self { runtime, live, watcher: Arc::new(Nobody), cancel: CancellationToken::new() }
+    /// `live` is what `sessions` perform their effects with.
+    pub fn new(sessions: Sessions, live: Arc<Live>) -> Self {
+        Self { sessions, live, watcher: Arc::new(Nobody), cancel: CancellationToken::new() }
     }
 
     pub fn watched_by(self, watcher: impl Watcher + 'static) -> Self {
@@ -53,16 +51,16 @@ impl Workshop {
         Self { cancel, ..self }
     }
 
-    pub fn runtime(&self) -> &Runtime {
-        &self.runtime
+    pub fn sessions(&self) -> &Sessions {
+        &self.sessions
     }
 
     pub fn services(&self) -> &Services {
         self.live.services()
     }
 
-    fn store(&self) -> &dyn Store {
-        &**self.runtime.store()
+    pub fn store(&self) -> &dyn Store {
+        &**self.sessions.store()
     }
 }
 
@@ -75,8 +73,8 @@ pub trait Watcher: Send + Sync {
     fn entry(&self, _: SessionId, _: &Entry) {}
 
     /// May this call run? The model is told why not.
-    async fn approve(&self, _: EventId, _: &ToolUse) -> Result<(), String> {
-        Err("it needs approval, and no one is there to give it.".into())
+    async fn approve(&self, _: &AwaitedCall) -> Result<(), String> {
+        Err(NOBODY_APPROVES.into())
     }
 }
 

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use reinsman_history::{self as history, HistoryError};
+use reinsman_live::Live;
 use reinsman_protocol::{Agent, Budget, Event, EventId, Place, ResourceSource, Session, SessionId};
-use reinsman_runtime::{Effects, Graded, Grader, Grading, HistoryError, Runtime, Update, live::Live};
+use reinsman_runtime::{Effects, Graded, Grader, Grading, Runtime, Sessions, Update};
 use reinsman_store::{self as store, Kind, Record, RecordQuery, Write};
 use serde::{Deserialize, Serialize};
 
@@ -31,7 +33,7 @@ struct Evaluators(Arc<Live>);
 /// Has `runtime` grade outcomes from now on, and clears up after the evaluations that a crash cut short.
 pub async fn grade_outcomes(runtime: &Runtime, live: Arc<Live>) -> Result<()> {
     runtime.set_grader(Arc::new(Evaluators(live.clone())));
-    let shop = Workshop::new(runtime.clone(), live);
+    let shop = Workshop::new(runtime.all_sessions(), live);
     for record in shop.store().records(RecordQuery { kind: EVALUATION, ..RecordQuery::default() }).await? {
         tokio::spawn(shop.clone().erase_when_over(record.parse()?));
     }
@@ -40,8 +42,8 @@ pub async fn grade_outcomes(runtime: &Runtime, live: Arc<Live>) -> Result<()> {
 
 #[async_trait]
 impl Grader for Evaluators {
-    async fn grade(&self, runtime: &Runtime, session: &Session, grading: Grading) -> Graded {
-        let shop = Workshop::new(runtime.clone(), self.0.clone());
+    async fn grade(&self, sessions: Sessions, session: &Session, grading: Grading) -> Graded {
+        let shop = Workshop::new(sessions, self.0.clone());
         let evaluation = Evaluation { of: session.id, start: grading.evaluation };
         let verdict = match shop.grade_attempt(session, evaluation, grading).await {
             Ok(Ok(verdict)) => Ok((verdict.passes(PASS_THRESHOLD), verdict.explain())),
@@ -67,14 +69,16 @@ impl Workshop {
         if self.store().session(session.id).await?.is_none() {
             let failed = |error: HistoryError| Error::Failed(error.to_string());
             let files = match graded.agent.harness.snapshots {
-                true => self.runtime.files_at(graded.id, evaluation.start).await.map_err(failed)?,
+                true => history::files_at(&self.sessions.get(graded.id).await?, evaluation.start)
+                    .await
+                    .map_err(failed)?,
                 false => Some(self.live.snapshot(graded).await.map_err(HistoryError::Files).map_err(failed)?),
             };
             // A log of one entry, with files to put in place before its first step.
             let first = self.store().slice(graded.id, 0, 1).await?;
-            let made = self.runtime.adopt(&session, first, files).map_err(failed)?;
+            let made = history::adopt(&self.sessions, &session, first, files).map_err(failed)?;
             let noted = Write::Insert(Record::new(EVALUATION, evaluation.start, &evaluation));
-            self.store().commit(vec![made, noted]).await?;
+            self.sessions.commit(vec![made, noted]).await?;
         }
         tokio::spawn(self.clone().erase_when_over(evaluation));
         let mut spent = self.spend(graded.id).await?.list_cost();
@@ -107,10 +111,9 @@ impl Workshop {
             self.wait_for_end(evaluation).await?;
             let id = evaluation.evaluator();
             let stored = self.store().session(id).await?.ok_or(store::Error::NotFound)?;
-            self.role(&stored.session, None).await?.stop().await?;
-            self.discard(&stored.session).await;
+            self.role(&stored.session, None).await?.send(Event::INTERRUPT).await?;
             let noted = Write::Remove { kind: EVALUATION, id: evaluation.start.to_string() };
-            Ok(self.store().commit(vec![Write::DeleteSession(id), noted]).await?)
+            Ok(self.sessions.commit(vec![Write::DeleteSession(id), noted]).await?)
         };
         match erased.await {
             Ok(()) | Err(Error::Store(store::Error::NotFound)) => {}
@@ -121,8 +124,9 @@ impl Workshop {
     }
 
     async fn wait_for_end(&self, Evaluation { of, start }: Evaluation) -> Result<()> {
-        let Some(position) = self.store().position_of(of, start).await? else { return Ok(()) };
-        let mut follower = self.runtime.follow(of, position);
+        let Some((graded, _)) = self.sessions.find(of).await? else { return Ok(()) };
+        let Some(started) = graded.entry(start).await? else { return Ok(()) };
+        let mut follower = graded.follow(started.position);
         loop {
             match follower.next().await? {
                 Update::Entry(entry) if matches!(entry.event, Event::OutcomeEvaluationEnd { .. }) => {

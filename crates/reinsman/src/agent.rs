@@ -8,8 +8,9 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+use reinsman_live::Live;
 use reinsman_protocol::{Session, SessionId};
-use reinsman_runtime::{Runtime, live::Live};
+use reinsman_runtime::Sessions;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use tokio::{runtime::Handle, sync::mpsc};
@@ -41,7 +42,7 @@ struct Shared {
 }
 
 pub(crate) struct Parts {
-    pub runtime: Runtime,
+    pub sessions: Sessions,
     pub live: Arc<Live>,
     pub tools: Vec<Tool>,
     pub audience: Audience,
@@ -127,7 +128,7 @@ impl Agent {
         let mut session = lock(&self.0.session);
         let mut changed = session.agent.clone();
         changed.model.id = name.into();
-        self.0.parts.runtime.check(&changed).map_err(Error::Invalid)?;
+        self.0.parts.sessions.check(&changed).map_err(Error::Invalid)?;
         session.agent = changed;
         Ok(())
     }
@@ -143,7 +144,7 @@ impl Agent {
     }
 
     fn untyped(&self, opening: Opening) -> Turn<Answer> {
-        self.start(|mut client| async move { client.turn(opening).await })
+        self.start(|client| client.untyped(opening))
     }
 
     fn start<T: Send + 'static, Work: Future<Output = Result<T>> + Send>(
@@ -210,10 +211,8 @@ impl Hold {
 
     async fn release(self, parts: &Parts) {
         parts.live.close().await;
-        // The idle driver keeps its lease for a while. A newer one fences it off.
-        let store = parts.runtime.store();
-        if let Ok(Some(lease)) = store.acquire(self.session).await {
-            store.release(lease).await.ok();
+        if let Ok(session) = parts.sessions.get(self.session).await {
+            session.let_go().await;
         }
         // Closing is not enough while a child of another thread is between fork and exec.
         self.file.unlock().ok();

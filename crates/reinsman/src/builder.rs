@@ -8,15 +8,14 @@ use std::{
 
 use futures::FutureExt;
 use reinsman_harness::{ContextView, Ruling};
+use reinsman_live::{Live, Memory, Owner, PersonalFolders, Sandbox};
 use reinsman_model::Model;
+use reinsman_outside::Harness;
 use reinsman_protocol::{
     self as protocol, Access, Builtin, Edit, EffortConfig, HarnessConfig, HarnessKind, McpServer, McpToolset,
     ModelFacts, Object, Place, Session,
 };
-use reinsman_runtime::{
-    Effects, Runtime,
-    live::{Harness, Live, Memory, Owner, PersonalFolders},
-};
+use reinsman_runtime::Runtime;
 use reinsman_sandbox::Lifetime;
 use reinsman_store::{SqliteStore, Store};
 use serde_json::json;
@@ -28,7 +27,6 @@ use crate::{
     event::Audience,
     history::IMPORTED,
     machine,
-    own_sandbox::{Replaced, Sandbox},
     turn::SUBMIT,
 };
 
@@ -47,7 +45,6 @@ pub struct Builder {
     tools: Vec<Tool>,
     pub(crate) owner: Owner,
     store: Option<Arc<dyn Store>>,
-    sandbox: Option<Arc<dyn Sandbox>>,
 }
 
 type Change = Box<dyn FnOnce(&mut HarnessConfig) + Send>;
@@ -134,8 +131,9 @@ impl Builder {
     }
 
     /// Runs the built-in tools your own way, in place of our sandbox.
-    pub fn sandbox(self, sandbox: impl Sandbox + 'static) -> Self {
-        Self { sandbox: Some(Arc::new(sandbox)), ..self }
+    pub fn sandbox(mut self, sandbox: impl Sandbox + 'static) -> Self {
+        self.owner.sandbox = Some(Arc::new(sandbox));
+        self
     }
 
     /// Keeps notes between sessions your own way, in place of `.agent/memory`.
@@ -161,18 +159,7 @@ impl Builder {
 
     /// Checks the settings and opens the store. Nothing else starts before the first turn.
     pub async fn build(self) -> Result<Agent> {
-        let Self {
-            defaults,
-            config,
-            changes,
-            data_dir,
-            directory,
-            session,
-            tools,
-            mut owner,
-            store,
-            sandbox,
-        } = self;
+        let Self { defaults, config, changes, data_dir, directory, session, tools, mut owner, store } = self;
         check_tools(&tools)?;
         let data_dir = machine::data_dir(data_dir)?;
         let store = match store {
@@ -191,7 +178,7 @@ impl Builder {
         if was_native && document.harness.kind.is_guest() {
             document.harness.make_way_for_guest();
         }
-        check_kind(document.harness.kind, kept_kind, sandbox.is_some())?;
+        check_kind(document.harness.kind, kept_kind, owner.sandbox.is_some())?;
         document.grant(&mut owner)?;
         define(&mut session.agent, &document, &tools, &owner);
 
@@ -209,13 +196,9 @@ impl Builder {
             (session.agent.model.id, model_reason) = (choice.name, Some(choice.reason));
         }
         let live = Live::new(services, owner);
-        let effects: Arc<dyn Effects> = match sandbox {
-            Some(sandbox) => Replaced::new(live.clone(), sandbox),
-            None => live.clone(),
-        };
-        let runtime = Runtime::new(store, effects);
-        runtime.check(&session.agent).map_err(Error::Invalid)?;
-        Ok(Agent::assemble(Parts { runtime, live, tools, audience, model_reason }, session, hold))
+        let sessions = Runtime::new(store, live.clone()).all_sessions();
+        sessions.check(&session.agent).map_err(Error::Invalid)?;
+        Ok(Agent::assemble(Parts { sessions, live, tools, audience, model_reason }, session, hold))
     }
 }
 

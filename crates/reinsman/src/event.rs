@@ -7,6 +7,7 @@ use std::{
 
 use reinsman_model::Progress;
 use reinsman_protocol::{EventId, ToolUse, Usage};
+use reinsman_runtime::{AwaitedCall, NOBODY_APPROVES};
 use serde_json::Value;
 use tokio::sync::{mpsc::UnboundedSender, oneshot};
 
@@ -158,10 +159,15 @@ impl Audience {
         }
     }
 
+    pub(crate) async fn approve(&self, call: &AwaitedCall) -> Result<(), String> {
+        let reason = call.tool.raw.reason.clone().unwrap_or_else(|| "This tool needs approval.".into());
+        self.ask(Subject::Call { call: Call::new(call.id, &call.tool, call.by_subagent), reason }).await
+    }
+
     pub(crate) async fn ask(&self, subject: Subject) -> Result<(), String> {
         let (answer, answered) = oneshot::channel();
         self.tell(Event::Approval(Approval { subject, answer }));
-        answered.await.unwrap_or_else(|_| Err("it needs approval, and no one is there to give it.".into()))
+        answered.await.unwrap_or_else(|_| Err(NOBODY_APPROVES.into()))
     }
 
     pub(crate) fn report(&self, progress: Progress) {

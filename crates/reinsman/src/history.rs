@@ -5,8 +5,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use reinsman_protocol::{EventId, Place, Session, SessionId};
-use reinsman_runtime::{Extent, Fork, HistoryError, Runtime};
+use reinsman_history::{Extent, Fork, HistoryError, Recording, SnapshotStore};
+use reinsman_protocol::{EventId, Place, Session};
+use reinsman_runtime::{SessionHandle, Sessions};
 use reinsman_snapshot::ChangeKind;
 
 use crate::{Error, Result};
@@ -55,31 +56,30 @@ pub struct Rewound {
 }
 
 pub(crate) async fn rewind(
-    runtime: &Runtime,
-    id: SessionId,
+    session: &SessionHandle,
+    snapshots: &SnapshotStore,
     event: EventId,
     extent: Extent,
 ) -> Result<Rewound> {
-    let reinsman_runtime::Rewound { undo, files, not_restored, outside_effects } =
-        runtime.rewind_only(id, event, extent).await?;
+    let reinsman_history::Rewound { undo, files, not_restored, outside_effects, .. } =
+        reinsman_history::rewind(session, event, extent).await?;
     let mut changes = Vec::new();
     if let Some((found, restored)) = files {
-        changes = runtime.difference(found, restored, false).await?.changes;
+        changes = snapshots.difference(found, restored, false).await?.changes;
     }
     changes.retain(|change| !not_restored.contains(&change.path));
     Ok(Rewound { undo: undo.to_string(), changes: file_changes(changes), not_restored, outside_effects })
 }
 
 pub(crate) async fn fork(
-    runtime: &Runtime,
-    id: SessionId,
+    parent: &SessionHandle,
     event: EventId,
     extent: Extent,
     directory: &Path,
 ) -> Result<Session> {
-    let recording = runtime.recording(id, event, extent).await?;
+    let recording = Recording::of(parent, event, extent).await?;
     let place = Place::Directory(claim(directory, recording.has_files())?);
-    establish(runtime, runtime.branch(recording, |session| session.place = place)?).await
+    establish(parent.sessions(), recording.fork(parent.sessions(), |session| session.place = place)?).await
 }
 
 /// Makes the directory if need be. Files only ever go into an empty one.
@@ -96,9 +96,9 @@ pub(crate) fn claim(directory: &Path, gets_files: bool) -> Result<PathBuf> {
 }
 
 /// If it fails, the directory is left as empty as it was.
-pub(crate) async fn establish(runtime: &Runtime, fork: Fork) -> Result<Session> {
+pub(crate) async fn establish(sessions: &Sessions, fork: Fork) -> Result<Session> {
     let filled = fork.files.is_some().then(|| fork.session.place.clone());
-    let established = runtime.establish(fork).await;
+    let established = fork.establish(sessions).await;
     if let (Err(_), Some(Place::Directory(directory))) = (&established, filled) {
         for path in fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path()) {
             fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).ok();

@@ -25,7 +25,6 @@ mod history;
 #[doc(hidden)]
 pub mod internal;
 mod machine;
-mod own_sandbox;
 mod tool;
 mod turn;
 
@@ -54,14 +53,13 @@ pub mod harness {
 pub mod extend {
     pub use async_trait::async_trait;
     pub use reinsman_harness::{ContextView, Ruling, ViewMessage};
+    pub use reinsman_live::{Memory, Sandbox};
     pub use reinsman_model::Model;
+    pub use reinsman_outside::{Harness, HarnessTurn};
     pub use reinsman_protocol::{
         Block, Body, Call, CallResult, Citations, Cost, Delta, Edit, Effort, Finish, Message, ModelError,
         ModelErrorKind, Notice, Object, Part, Prompt, Reply, Seal, Source, Thinking, ToolOutput, ToolSpec,
     };
-    pub use reinsman_runtime::live::{Harness, HarnessTurn, Memory};
-
-    pub use crate::own_sandbox::Sandbox;
 
     /// A store keeps the log's own types, so these, unlike the rest, may change in any release.
     pub mod store {

@@ -11,8 +11,8 @@ use std::{
 };
 
 use reinsman_egress::{Egress, RateLimit, UpstreamProxy, Vault};
+use reinsman_live::Services;
 use reinsman_model::{LocalSettings, Models, Settings};
-use reinsman_runtime::live::Services;
 use reinsman_sandbox::{Lifetime, Limits, Placement, Sandboxes};
 use reinsman_snapshot::Snapshots;
 use reinsman_store::{Blobs, Store};

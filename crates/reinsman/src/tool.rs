@@ -70,13 +70,17 @@ impl Tool {
     }
 }
 
-pub(crate) fn define<Input: JsonSchema>(name: String, description: String) -> CustomTool {
+fn define<Input: JsonSchema>(name: String, description: String) -> CustomTool {
+    CustomTool { name, description, input_schema: schema::<Input>(), permission_policy: None }
+}
+
+pub(crate) fn schema<Input: JsonSchema>() -> Object {
     // Small models do not follow references.
     let settings =
         SchemaSettings::draft2020_12().with(|it| (it.inline_subschemas, it.meta_schema) = (true, None));
     let mut schema = settings.into_generator().into_root_schema_for::<Input>();
     schema.remove("title");
-    CustomTool { name, description, input_schema: schema.ensure_object().clone(), permission_policy: None }
+    schema.ensure_object().clone()
 }
 
 /// Holds an input to what its type alone cannot, such as ranges and patterns.

@@ -1,8 +1,7 @@
 //! One turn, as its caller sees it.
 
 mod client;
-mod digest;
-mod opening;
+mod events;
 mod typed;
 
 use std::{
@@ -16,9 +15,11 @@ use reinsman_protocol::{Limit, PausePoint, Usage};
 use tokio::{sync::mpsc::UnboundedReceiver, task::JoinHandle};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-#[cfg(feature = "cli")]
-pub(crate) use self::digest::Digest;
-pub(crate) use self::{client::Client, opening::Opening, typed::SUBMIT};
+pub(crate) use self::{
+    client::{Client, Opening},
+    events::event_of,
+    typed::SUBMIT,
+};
 use crate::{Error, Event, Result};
 
 /// A turn under way. Read its events if you like, then await it. Dropping it cancels it.

@@ -1,7 +1,5 @@
 //! A long session's latest checkpoint. It only saves time: without it, the log gives the same state.
 
-use std::{fs, sync::LazyLock, time::UNIX_EPOCH};
-
 use reinsman_harness::Harness;
 use reinsman_protocol::SessionId;
 use reinsman_store::{Kind, Record, Result, Write};
@@ -10,13 +8,6 @@ use serde::{Deserialize, Serialize};
 use crate::Shared;
 
 const KIND: Kind = "checkpoint";
-
-/// Another build may fold the same log to another state.
-static BUILD: LazyLock<Option<String>> = LazyLock::new(|| {
-    let program = fs::metadata("/proc/self/exe").ok()?;
-    let built = program.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
-    Some(format!("{}-{}-{}", env!("CARGO_PKG_VERSION"), program.len(), built.as_nanos()))
-});
 
 #[derive(Serialize, Deserialize)]
 struct Checkpoint {
@@ -31,14 +22,15 @@ impl Shared {
     pub(crate) async fn resume(&self, harness: &mut Harness, length: u64) -> Result<bool> {
         let record = self.store.record(KIND, &id(harness.session().id)).await?;
         let found = record.and_then(|record| record.parse::<Checkpoint>().ok());
-        let usable = found.filter(|found| BUILD.as_ref() == Some(&found.build) && found.length <= length);
+        let usable =
+            found.filter(|found| self.effects.build() == Some(&found.build) && found.length <= length);
         Ok(usable.is_some_and(|checkpoint| harness.resume(&checkpoint.state)))
     }
 
     /// Stores one if it is due. It needs no lease, since what a log begins with never changes.
     pub(crate) async fn keep_checkpoint(&self, harness: &mut Harness) {
         let Some(state) = harness.checkpoint(self.effects.checkpoint_interval()) else { return };
-        let Some(build) = BUILD.clone() else { return };
+        let Some(build) = self.effects.build().map(str::to_owned) else { return };
         let session = harness.session().id;
         if let Err(error) = self.put(session, Checkpoint { build, length: harness.length(), state }).await {
             tracing::warn!(%session, %error, "a checkpoint was not kept");

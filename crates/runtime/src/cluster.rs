@@ -3,6 +3,8 @@
 //! A session with files stays on the node that has them while that node is up, so that its shell and its
 //! processes last from turn to turn. Leases alone make that safe; all of this is only a preference.
 
+mod node;
+
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -11,10 +13,11 @@ use reinsman_protocol::{Place, SessionId, Status};
 use reinsman_store::Result;
 use tokio::time::{sleep, timeout};
 
-use crate::{Runtime, live::Node, lock};
+pub use self::node::Node;
+use crate::{Runtime, Shared, lock};
 
 /// How long the results and snapshots of calls that were cut off may take to be stored.
-const LAST_WORDS: Duration = Duration::from_secs(5);
+const GRACE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Phase {
@@ -50,52 +53,43 @@ impl Runtime {
                 sleep(Duration::from_millis(20)).await;
             }
         };
-        let (left, finished) = tokio::join!(timeout(LAST_WORDS, node.leave()), timeout(patience, all_gone()));
+        let (left, finished) = tokio::join!(timeout(GRACE, node.leave()), timeout(patience, all_gone()));
         if !matches!(left, Ok(Ok(()))) {
             tracing::warn!("the other nodes were not told that this one is leaving");
         }
         if finished.is_err() {
             self.0.phase.send_replace(Phase::Leaving);
             let busy = Vec::from_iter(lock(&self.0.awake).keys().copied());
-            let stopped = join_all(busy.into_iter().map(|session| self.retire(session)));
-            timeout(LAST_WORDS, async { tokio::join!(stopped, all_gone()) }).await.ok();
+            let stopped = join_all(busy.into_iter().map(|session| self.0.effects.retire(session)));
+            timeout(GRACE, async { tokio::join!(stopped, all_gone()) }).await.ok();
         }
     }
 
-    /// Erases this node's copies of what was deleted or has moved while it was not listening.
-    pub async fn keep_node_tidy(self) {
-        const EVERY: Duration = Duration::from_secs(3600);
-        const PACE: Duration = Duration::from_millis(5);
-        let Some((node, services)) = self.node().zip(self.services()) else { return };
-        loop {
-            for session in node.sessions().await {
-                self.wake(session);
-                sleep(PACE).await;
-            }
-            services.forget_shared_snapshots().await;
-            sleep(EVERY).await;
-        }
+    /// Has this node look at a session that has files here, and erase them if it was deleted or has moved.
+    pub fn check_files_of(&self, session: SessionId) {
+        self.wake(session);
     }
 
     pub(crate) fn node(&self) -> Option<&Node> {
-        self.services()?.node.as_ref()
+        self.0.effects.node()
     }
 
     /// Whether the session has work that falls to this node. Clears away files that are no longer the session's,
     /// so it must not run beside the session's driver.
     pub(crate) async fn is_our_turn(&self, session: SessionId) -> Result<bool> {
-        let (Some(node), store) = (self.node(), &self.0.store) else { return Ok(true) };
+        let Some(node) = self.node() else { return Ok(true) };
+        let Shared { store, effects, .. } = &*self.0;
         let stored = store.session(session).await?;
         let elsewhere =
             stored.as_ref().and_then(|it| it.summary.home.as_deref()).filter(|home| *home != node.id());
-        if stored.is_none() && node.has_files(session) {
-            self.0.effects.discard(session).await;
-        } else if elsewhere.is_some() && node.has_files(session) {
-            node.forget(session).await;
+        if stored.is_none() && effects.has_files(session) {
+            effects.erase(session).await;
+        } else if elsewhere.is_some() && effects.has_files(session) {
+            effects.forget(session).await;
         }
         let Some(stored) = &stored else { return Ok(false) };
         if stored.archived_at.is_some() {
-            self.retire(session).await;
+            effects.retire(session).await;
         }
         let is_running = matches!(stored.status, Status::Running | Status::Rescheduling);
         let has_work = is_running || store.progress(vec![session]).await?.iter().any(|it| it.has_queue);

@@ -4,15 +4,14 @@ use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use reinsman_harness::Harness;
-use reinsman_protocol::{Entry, SessionId, Status};
+use reinsman_protocol::{Entry, Refusal, SessionId};
 use reinsman_store::{Error, Lease, Result, Write};
-use tokio::sync::Notify;
 
 use crate::{
-    Runtime, Shared,
+    CommandError, Runtime, Shared,
     cluster::Phase,
     follow::Signal,
-    lock,
+    supervisor::Mailbox,
     tasks::{Report, Tasks},
 };
 
@@ -20,19 +19,13 @@ use crate::{
 pub(crate) const STAY_AWAKE: Duration = Duration::from_secs(3);
 
 /// Drives a session while it has work, unless another process does.
-pub(crate) async fn run(runtime: &Runtime, session: SessionId, bell: &Notify) -> Result<()> {
+pub(crate) async fn run(runtime: &Runtime, session: SessionId, mailbox: &Mailbox) -> Result<()> {
     let shared = &runtime.0;
-    // No other process can drive the session until it is given up, and the next turn may be theirs.
-    if lock(&shared.stray_leases).remove(&session)
-        && let Some(lease) = shared.store.acquire(session).await?
-    {
-        shared.store.release(lease).await?;
-    }
     while *shared.phase.borrow() == Phase::Serving
         && runtime.is_our_turn(session).await?
         && let Some(lease) = shared.store.acquire(session).await?
     {
-        let driven = AssertUnwindSafe(drive(runtime, lease, bell)).catch_unwind().await;
+        let driven = AssertUnwindSafe(drive(runtime, lease, mailbox)).catch_unwind().await;
         match driven.map_err(|_| Error::Unavailable("the harness failed on this session's log".into()))? {
             Err(error @ Error::Unstorable(_)) => {
                 abandon(shared, lease, &error).await?;
@@ -47,18 +40,22 @@ pub(crate) async fn run(runtime: &Runtime, session: SessionId, bell: &Notify) ->
         if runtime.node().is_none() && shared.store.queued(session).await?.is_empty() {
             break;
         }
+        if mailbox.has_command() {
+            mailbox.wake();
+            break;
+        }
     }
     Ok(())
 }
 
-async fn drive(runtime: &Runtime, lease: Lease, bell: &Notify) -> Result<()> {
-    let shared @ Shared { store, effects, hub, .. } = &*runtime.0;
-    let (mut lapses, mut phases) = (shared.lapses.subscribe(), shared.phase.subscribe());
-    let rewinds = shared.rewinds.begun();
+async fn drive(runtime: &Runtime, lease: Lease, mailbox: &Mailbox) -> Result<()> {
+    let shared @ Shared { store, effects, followers, .. } = &*runtime.0;
+    let mut lapses = shared.lapses.subscribe();
+    let mut phases = shared.phase.subscribe();
     let mut harness = shared.fold(lease.session, u64::MAX).await?;
     let performer = effects.clone().performer(lease);
     let moved = performer.arrive(harness.session(), harness.whereabouts()).await?;
-    if harness.summary().status != Status::Idle {
+    if harness.is_running() {
         performer.take_over(harness.session(), &harness.calls_in_sandbox()).await;
         harness.recover(effects.now());
     }
@@ -66,15 +63,17 @@ async fn drive(runtime: &Runtime, lease: Lease, bell: &Notify) -> Result<()> {
         harness.moved(moved, effects.now());
     }
     harness.set_queue(store.queued(lease.session).await?);
-    let (mut tasks, mut saved) = (Tasks::new(runtime.clone(), performer.clone()), harness.length());
+    let mut tasks = Tasks::new(runtime.clone(), performer.clone());
+    let mut saved = harness.length();
     loop {
-        let (now, phase) = (effects.now(), *phases.borrow_and_update());
+        let now = effects.now();
+        let phase = *phases.borrow_and_update();
         let (entries, mut wanted) = harness.advance(now);
         wanted.retain(|task| phase.allows(task, tasks.has_started(task)));
         tasks.keep_only(&wanted);
         tasks.start(wanted.iter().filter(|task| task.may_start_early()), &harness, now);
         if !entries.is_empty() {
-            append(shared, lease, entries.clone(), &harness).await?;
+            append(shared, lease, entries.clone(), &harness, Vec::new()).await?;
             entries.iter().for_each(|entry| performer.logged(harness.session(), entry));
             saved = harness.length();
         }
@@ -83,22 +82,27 @@ async fn drive(runtime: &Runtime, lease: Lease, bell: &Notify) -> Result<()> {
         if wanted.is_empty() {
             performer.rest();
         }
-        let stay_awake = if phase == Phase::Serving { STAY_AWAKE } else { Duration::ZERO };
+        while harness.is_running()
+            && let Some(command) = mailbox.take_command()
+        {
+            command.refuse(CommandError::Store(Refusal::Running.into()));
+        }
+        let may_stay = phase == Phase::Serving && !mailbox.has_command();
+        let stay_awake = if may_stay { STAY_AWAKE } else { Duration::ZERO };
         loop {
             tokio::select! {
                 biased;
-                () = bell.notified() => {
-                    // Or a model would be asked about an undone past before the commit found the lease gone.
-                    if wanted.is_empty() && shared.rewinds.begun() != rewinds {
-                        return Err(Error::Fenced);
+                () = mailbox.changed() => {
+                    if mailbox.take_wakeup() {
+                        harness.set_queue(store.queued(lease.session).await?);
                     }
-                    break harness.set_queue(store.queued(lease.session).await?);
+                    break;
                 }
                 Ok(()) = phases.changed() => break,
                 // Appending nothing tells whether the lease is still ours.
-                Ok(()) = lapses.changed() => append(shared, lease, Vec::new(), &harness).await?,
+                Ok(()) = lapses.changed() => append(shared, lease, Vec::new(), &harness, Vec::new()).await?,
                 report = tasks.next() => match report {
-                    Report::Preview(preview) => hub.publish(lease.session, || Signal::Preview(saved, preview)),
+                    Report::Preview(preview) => followers.publish(lease.session, || Signal::Preview(saved, preview)),
                     Report::Done(outcome) => break harness.complete(*outcome, effects.now()),
                 },
                 () = tokio::time::sleep(stay_awake), if wanted.is_empty() => return Ok(()),
@@ -109,13 +113,14 @@ async fn drive(runtime: &Runtime, lease: Lease, bell: &Notify) -> Result<()> {
 
 /// Going on from the log would only lead to the same step again, and pay a model for it each time.
 async fn abandon(shared: &Shared, lease: Lease, error: &Error) -> Result<()> {
-    let (effects, mut harness) = (&shared.effects, shared.fold(lease.session, u64::MAX).await?);
+    let effects = &shared.effects;
+    let mut harness = shared.fold(lease.session, u64::MAX).await?;
     let performer = effects.clone().performer(lease);
     // The hand must remember its calls until their results are logged, or a new brain would run them again.
     performer.take_over(harness.session(), &harness.calls_in_sandbox()).await;
     harness.set_queue(shared.store.queued(lease.session).await?);
     let entries = harness.abandon(error.to_string(), effects.now());
-    append(shared, lease, entries.clone(), &harness).await?;
+    append(shared, lease, entries.clone(), &harness, Vec::new()).await?;
     entries.iter().for_each(|entry| performer.logged(harness.session(), entry));
     Ok(())
 }
@@ -126,10 +131,12 @@ pub(crate) async fn append(
     lease: Lease,
     entries: Vec<Arc<Entry>>,
     harness: &Harness,
+    others: Vec<Write>,
 ) -> Result<()> {
     let mut writes = vec![Write::Append { lease, entries: entries.clone(), summary: harness.summary() }];
-    writes.extend(reinsman_outbox::owed_for(&*shared.store, harness.session(), &entries).await?);
+    writes.extend(shared.effects.owed_for(harness.session(), &entries).await?);
+    writes.extend(others);
     shared.store.commit(writes).await?;
-    shared.hub.publish(lease.session, || Signal::Entries(entries.into()));
+    shared.followers.publish(lease.session, || Signal::Entries(entries.into()));
     Ok(())
 }

@@ -5,9 +5,9 @@ use std::{path::PathBuf, sync::Arc};
 use async_trait::async_trait;
 use reinsman_harness::{Effect, Graded, Grading, Host, Outcome, Whereabouts};
 use reinsman_protocol::{Entry, EventId, Files, Move, Session, SessionId, Timestamp};
-use reinsman_store::Lease;
+use reinsman_store::{Lease, Result, Write};
 
-use crate::{Previews, Runtime};
+use crate::{Node, Previews, Sessions};
 
 #[async_trait]
 pub trait Effects: Host {
@@ -15,6 +15,9 @@ pub trait Effects: Host {
 
     /// A seed for the ids of one waking.
     fn seed(&self) -> u64;
+
+    /// What tells this build from others, which may fold the same log to another state.
+    fn build(&self) -> Option<&str>;
 
     /// A log gets a checkpoint each time that it has grown by this many entries.
     fn checkpoint_interval(&self) -> u64 {
@@ -24,28 +27,34 @@ pub trait Effects: Host {
     /// What acts for a session for as long as this process holds `lease`.
     fn performer(self: Arc<Self>, lease: Lease) -> Arc<dyn Performer>;
 
+    /// What must be committed together with these entries, such as the webhook deliveries that they call for.
+    async fn owed_for(&self, session: &Session, entries: &[Arc<Entry>]) -> Result<Vec<Write>>;
+
     async fn snapshot(&self, session: &Session) -> Result<Files, String>;
 
     /// Gives the paths that were not restored, because something that snapshots leave out stands there.
     async fn restore(&self, session: &Session, files: &Files) -> Result<Vec<PathBuf>, String>;
 
+    /// Puts `files` where every node of a cluster can reach them, as a change to the session's `known` ones.
+    async fn share(&self, session: SessionId, files: &Files, known: Option<&Files>) -> Result<()>;
+
     /// The session's requests to the network since then that may have changed something, each in a few words.
-    async fn requests_since(
-        &self,
-        session: SessionId,
-        since: Timestamp,
-    ) -> reinsman_store::Result<Vec<String>>;
+    async fn requests_since(&self, session: SessionId, since: Timestamp) -> Result<Vec<String>>;
 
     /// Ends a session's sandbox.
     async fn retire(&self, session: SessionId);
 
-    /// Ends a session's sandbox and erases its workspace.
-    async fn discard(&self, session: SessionId);
+    /// Ends the sandbox of a session that was deleted, and erases its files.
+    async fn erase(&self, session: SessionId);
 
-    /// What real effects are performed with. A simulation has none.
-    fn services(&self) -> Option<&crate::live::Services> {
-        None
-    }
+    /// This process's place in its cluster, if it is in one.
+    fn node(&self) -> Option<&Node>;
+
+    /// Whether the session has left files on this node.
+    fn has_files(&self, session: SessionId) -> bool;
+
+    /// Erases this node's files of a session that has moved to another.
+    async fn forget(&self, session: SessionId);
 }
 
 #[async_trait]
@@ -54,7 +63,7 @@ pub trait Performer: Send + Sync {
     async fn perform(&self, session: &Session, effect: Effect, previews: Previews) -> Outcome;
 
     /// Brings the session's files here from where they `last` were. Returns what must be logged of that.
-    async fn arrive(&self, _: &Session, _last: &Whereabouts) -> reinsman_store::Result<Option<Move>> {
+    async fn arrive(&self, _: &Session, _last: &Whereabouts) -> Result<Option<Move>> {
         Ok(None)
     }
 
@@ -68,9 +77,9 @@ pub trait Performer: Send + Sync {
     fn rest(&self);
 }
 
-/// Judges an attempt at an outcome. It is given the runtime, since a grader is a session too.
+/// Judges an attempt at an outcome. A grader is a session too.
 #[async_trait]
 pub trait Grader: Send + Sync {
     /// The future is dropped if the session is interrupted.
-    async fn grade(&self, runtime: &Runtime, session: &Session, grading: Grading) -> Graded;
+    async fn grade(&self, sessions: Sessions, session: &Session, grading: Grading) -> Graded;
 }

@@ -44,7 +44,8 @@ pub struct Follower {
 
 impl Follower {
     pub(crate) fn new(runtime: Runtime, session: SessionId, from: u64) -> Self {
-        let signals = runtime.0.hub.subscribe(session);
+        runtime.listen();
+        let signals = runtime.0.followers.subscribe(session);
         let (backlog, previews) = Default::default();
         Self { runtime, session, signals, backlog, next: from, is_behind: true, previews }
     }
@@ -66,7 +67,7 @@ impl Follower {
     }
 
     async fn catch_up(&mut self) -> Result<Option<Update>> {
-        let store = self.runtime.store();
+        let store = &self.runtime.0.store;
         let (page, may_have_more) = store.slice_from(self.session, self.next).await?;
         if page.is_empty() && store.session(self.session).await?.is_none() {
             return Ok(Some(Update::Deleted));
@@ -108,7 +109,9 @@ impl Follower {
             return None;
         }
         match preview {
-            Update::Started { thread, event, .. } => drop(self.previews.insert(thread, event)),
+            Update::Started { thread, event, .. } => {
+                self.previews.insert(thread, event);
+            }
             Update::Text { thread, event, .. } if self.previews.get(&thread) != Some(&event) => return None,
             _ => {}
         }
@@ -118,7 +121,7 @@ impl Follower {
 
 impl Drop for Follower {
     fn drop(&mut self) {
-        let mut channels = lock(&self.runtime.0.hub.0);
+        let mut channels = lock(&self.runtime.0.followers.0);
         // Our own receiver is let go under the lock, or two that leave at once would each count the other.
         self.signals = broadcast::channel(1).1;
         if channels.get(&self.session).is_some_and(|sender| sender.receiver_count() == 0) {
@@ -140,9 +143,9 @@ pub(crate) enum Signal {
 
 /// A channel for each session that someone follows.
 #[derive(Default)]
-pub(crate) struct Hub(Mutex<HashMap<SessionId, broadcast::Sender<Signal>>>);
+pub(crate) struct Followers(Mutex<HashMap<SessionId, broadcast::Sender<Signal>>>);
 
-impl Hub {
+impl Followers {
     pub(crate) fn publish(&self, session: SessionId, signal: impl FnOnce() -> Signal) {
         if let Some(sender) = lock(&self.0).get(&session) {
             sender.send(signal()).ok();

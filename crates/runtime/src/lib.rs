@@ -1,57 +1,55 @@
-//! Wakes sessions: folds a log, commits what the harness decides, and performs its effects.
+//! The kernel: wakes sessions, commits what the harness decides, and runs the tasks that it asks for.
 //!
-//! The runtime is given its store and its [`Effects`], the clock among them, so it can be simulated.
-//! It does not know why the harness decides what it does.
+//! It is given its store and its [`Effects`], the clock among them, so it can be simulated. It does not know why the
+//! harness decides what it does. Whoever uses a session does so through a [`SessionHandle`].
 
 mod checkpoint;
 mod cluster;
+mod command;
+mod conversation;
 mod driver;
 mod effects;
 mod fold;
 mod follow;
-mod history;
-pub mod live;
+mod handle;
 mod news;
+mod supervisor;
 mod tasks;
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashMap,
     sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
     time::Duration,
 };
 
-use futures::FutureExt;
 pub use reinsman_harness::{Graded, Grading};
-use reinsman_protocol::{Agent, ModelFacts, SessionId};
-use reinsman_store::{Error, Store};
-use tokio::sync::{Notify, watch};
+use reinsman_protocol::SessionId;
+use reinsman_store::{Store, WorkspaceName};
+use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::{
-    cluster::Phase,
-    follow::{Hub, Signal},
-};
 pub use self::{
+    cluster::Node,
+    command::{CommandError, LogWriter},
+    conversation::{AwaitedCall, Client, Conversation, NOBODY_APPROVES, Submissions, Turn},
     effects::{Effects, Grader, Performer},
     follow::{Follower, Update},
-    history::{Difference, Extent, Fork, HistoryError, PastRequest, Recording, Rewound, Turn},
+    handle::{SessionHandle, Sessions},
     tasks::Previews,
 };
+use self::{cluster::Phase, follow::Followers, supervisor::Mailbox};
 
-/// A cheap handle to the sessions that this process drives.
+/// Drives the sessions of this process. Clones are the same runtime.
 #[derive(Clone)]
 pub struct Runtime(Arc<Shared>);
 
 struct Shared {
     store: Arc<dyn Store>,
     effects: Arc<dyn Effects>,
-    hub: Hub,
+    followers: Followers,
     grader: OnceLock<Arc<dyn Grader>>,
-    /// Each driven session's doorbell.
-    awake: Mutex<HashMap<SessionId, Arc<Notify>>>,
-    /// The sessions whose leases an error may have left with this process.
-    stray_leases: Mutex<HashSet<SessionId>>,
-    rewinds: history::Rewinds,
+    /// The sessions that have a supervisor.
+    awake: Mutex<HashMap<SessionId, Arc<Mailbox>>>,
     listener: Mutex<Option<AbortOnDropHandle<()>>>,
     /// Changes when this process's leases may have been taken.
     lapses: watch::Sender<()>,
@@ -63,42 +61,28 @@ impl Runtime {
         Self(Arc::new(Shared {
             store,
             effects,
-            hub: Hub::default(),
+            followers: Followers::default(),
             grader: OnceLock::new(),
             awake: Mutex::default(),
-            stray_leases: Mutex::default(),
-            rewinds: history::Rewinds::default(),
             listener: Mutex::default(),
             lapses: watch::Sender::default(),
             phase: watch::Sender::default(),
         }))
     }
 
-    pub fn store(&self) -> &Arc<dyn Store> {
-        &self.0.store
+    /// The sessions of one tenant. No other's can be reached through them.
+    pub fn sessions_of(&self, tenant: &WorkspaceName) -> Sessions {
+        Sessions::new(self.clone(), self.0.store.within(tenant))
+    }
+
+    /// The sessions of every tenant, for whoever owns the store.
+    pub fn all_sessions(&self) -> Sessions {
+        Sessions::new(self.clone(), self.0.store.clone())
     }
 
     /// Says what grades outcomes. Only the first call counts.
     pub fn set_grader(&self, grader: Arc<dyn Grader>) {
         self.0.grader.get_or_init(|| grader);
-    }
-
-    /// Has the session look at its queue, and go on until it is idle. Call it after committing inputs.
-    pub fn wake(&self, session: SessionId) {
-        self.listen();
-        let mut awake = lock(&self.0.awake);
-        if let Some(bell) = awake.get(&session) {
-            return bell.notify_one();
-        }
-        let bell = Arc::new(Notify::new());
-        awake.insert(session, bell.clone());
-        tokio::spawn(self.clone().supervise(session, bell));
-    }
-
-    /// The session's entries from position `from` on, as they reach the disk, with previews of replies.
-    pub fn follow(&self, session: SessionId, from: u64) -> Follower {
-        self.listen();
-        Follower::new(self.clone(), session, from)
     }
 
     /// Finishes the served sessions that no live process drives, now and whenever another process dies.
@@ -113,63 +97,6 @@ impl Runtime {
                 Err(error) => tracing::warn!("cannot look for unfinished sessions: {error}"),
             }
             tokio::time::sleep(every).await;
-        }
-    }
-
-    /// Clears up after a session that was deleted from the store.
-    pub async fn discard(&self, session: SessionId) {
-        self.0.hub.publish(session, || Signal::Deleted);
-        self.0.effects.discard(session).await;
-        self.note_discarded(session).await;
-    }
-
-    /// Ends the sandbox of a session that will not run again.
-    pub async fn retire(&self, session: SessionId) {
-        self.0.effects.retire(session).await;
-    }
-
-    /// Whether this agent could run here, and if not, why.
-    pub fn check(&self, agent: &Agent) -> Result<(), String> {
-        reinsman_harness::check(agent, &*self.0.effects)
-    }
-
-    pub fn facts(&self, model: &str) -> ModelFacts {
-        self.0.effects.facts(model)
-    }
-
-    fn is_awake(&self, session: SessionId) -> bool {
-        lock(&self.0.awake).contains_key(&session)
-    }
-
-    /// Drives a session until nothing is left to do. A failing store is waited for: the log says where to go on.
-    async fn supervise(self, session: SessionId, bell: Arc<Notify>) {
-        let mut pause = Duration::from_millis(100);
-        loop {
-            self.0.rewinds.wait(session).await;
-            let ended = driver::run(&self, session, &bell).await;
-            if !matches!(ended, Ok(()) | Err(Error::NotFound)) {
-                lock(&self.0.stray_leases).insert(session);
-            }
-            match ended {
-                // If it was a rewind in this process that took the lease, it is ours to take again.
-                Err(Error::Fenced) => {}
-                Ok(()) | Err(Error::NotFound) => {
-                    let mut awake = lock(&self.0.awake);
-                    // A rewind that failed while the driver ran may have left a newer lease than the driver's.
-                    if bell.notified().now_or_never().is_none()
-                        && !lock(&self.0.stray_leases).contains(&session)
-                    {
-                        awake.remove(&session);
-                        return;
-                    }
-                }
-                Err(error) => {
-                    tracing::error!("{session} is held up: {error}");
-                    self.0.hub.publish(session, || Signal::Failed(error));
-                    tokio::time::sleep(pause).await;
-                    pause = (pause * 2).min(Duration::from_secs(5));
-                }
-            }
         }
     }
 }

@@ -33,21 +33,21 @@ impl Runtime {
     }
 
     fn hear_of(&self, session: SessionId) {
-        self.0.hub.publish(session, || Signal::Length(u64::MAX));
-        if self.is_awake(session) || self.node().is_some_and(|node| node.has_files(session)) {
+        self.0.followers.publish(session, || Signal::Length(u64::MAX));
+        if self.is_awake(session) || self.0.effects.has_files(session) {
             self.wake(session);
         }
     }
 
     async fn look_for_changes(&self) -> Result<()> {
         let mut sessions: HashSet<_> =
-            lock(&self.0.awake).keys().copied().chain(self.0.hub.followed()).collect();
+            lock(&self.0.awake).keys().copied().chain(self.0.followers.followed()).collect();
         if sessions.is_empty() {
             return Ok(());
         }
         for progress in self.0.store.progress(sessions.iter().copied().collect()).await? {
             sessions.remove(&progress.session);
-            self.0.hub.publish(progress.session, || Signal::Length(progress.length));
+            self.0.followers.publish(progress.session, || Signal::Length(progress.length));
             if progress.has_queue && self.is_awake(progress.session) {
                 self.wake(progress.session);
             }

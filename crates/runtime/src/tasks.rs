@@ -102,7 +102,7 @@ async fn perform(
 ) -> Outcome {
     match (effect, runtime.0.grader.get()) {
         (Effect::Grade(grading), Some(grader)) => {
-            Outcome::Graded(grader.grade(runtime, session, grading).await)
+            Outcome::Graded(grader.grade(runtime.all_sessions(), session, grading).await)
         }
         (effect, _) => performer.perform(session, effect, previews).await,
     }

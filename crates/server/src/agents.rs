@@ -77,7 +77,7 @@ pub(crate) async fn resolve(
     if let Some(roster) = multiagent {
         agent.team = roster.resolve(app, &agent).await?;
         // An override may have given it a harness that leads no team.
-        app.runtime.check(&agent).map_err(Error::bad_request)?;
+        app.sessions.check(&agent).map_err(Error::bad_request)?;
     }
     skills::references::pin(app, &mut agent).await.and(Ok(agent))
 }

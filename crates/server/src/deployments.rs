@@ -7,8 +7,8 @@ mod schedule;
 mod template;
 
 use axum::extract::State;
-use reinsman_outbox::Notice;
 use reinsman_protocol::{DeploymentId, Metadata, Timestamp};
+use reinsman_resources::outbox::Notice;
 use reinsman_store::{Kind, Record, RecordQuery, Write};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

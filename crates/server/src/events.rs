@@ -6,20 +6,18 @@ mod denied;
 pub(crate) mod inputs;
 mod list;
 mod page;
+mod start;
 mod stream;
-mod unseen;
 
 use axum::{Extension, extract::State, response::Response};
 use reinsman_protocol::{Entry, Event, Input, SessionId, Status, Stop, StopReason, ThreadId};
-use reinsman_store::{EventQuery, Order, Page, StoredSession, Write};
+use reinsman_runtime::SessionHandle;
+use reinsman_store::{EventQuery, Order, Page, StoredSession};
 use serde::Deserialize;
 use serde_json::json;
 
 use self::page::JsonPage;
-pub(crate) use self::{
-    attach::attach_files,
-    unseen::{Client, Unseen},
-};
+pub(crate) use self::{attach::attach_files, start::Streamed};
 use crate::{
     App,
     http::{Commit, Error, Field, Id, Query, Reply, Result, Route},
@@ -79,11 +77,10 @@ async fn send(
     State(app): State<App>,
     Id(id): Id<SessionId>,
     worker: Option<Extension<Worker>>,
-    client: Client,
     commit: Commit,
     body: Field,
 ) -> Reply {
-    let stored = sessions::find(&app, id).await?;
+    let (session, stored) = sessions::open(&app, id).await?;
     let mut inputs = body.object(|fields| inputs::sent(fields.take("events")))?;
     work::check_inputs(&stored.session, &inputs, worker.as_deref())?;
     for input in &inputs {
@@ -92,19 +89,19 @@ async fn send(
         }
     }
     attach_files(&app, &mut inputs).await?;
-    enqueue(&app, &stored, &client, commit, inputs).await
+    enqueue(&app, &session, &stored, commit, inputs).await
 }
 
-async fn compact(State(app): State<App>, Id(id): Id<SessionId>, client: Client, commit: Commit) -> Reply {
-    let stored = sessions::find(&app, id).await?;
+async fn compact(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit) -> Reply {
+    let (session, stored) = sessions::open(&app, id).await?;
     if stored.session.agent.harness.kind.is_guest() {
         return Err(Error::bad_request("this session's harness compacts for itself"));
     }
-    enqueue(&app, &stored, &client, commit, vec![Input::new(Event::UserCompact)]).await
+    enqueue(&app, &session, &stored, commit, vec![Input::new(Event::UserCompact)]).await
 }
 
-async fn resume(State(app): State<App>, Id(id): Id<SessionId>, client: Client, commit: Commit) -> Reply {
-    let stored = sessions::find(&app, id).await?;
+async fn resume(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit) -> Reply {
+    let (session, stored) = sessions::open(&app, id).await?;
     let page = Page { order: Order::NewestFirst, limit: 1, ..Page::default() };
     let types = vec!["session.status_idle".into()];
     let (idles, _) = app.store().events(EventQuery { session: id, thread: None, types, page }).await?;
@@ -114,41 +111,28 @@ async fn resume(State(app): State<App>, Id(id): Id<SessionId>, client: Client, c
     if stored.status != Status::Idle || !idles.iter().any(is_pause) {
         return Err(Error::bad_request("the session is not paused"));
     }
-    enqueue(&app, &stored, &client, commit, vec![Input::new(Event::UserResume)]).await
+    enqueue(&app, &session, &stored, commit, vec![Input::new(Event::UserResume)]).await
 }
 
 async fn enqueue(
     app: &App,
+    session: &SessionHandle,
     stored: &StoredSession,
-    sender: &Client,
     commit: Commit,
     inputs: Vec<Input>,
 ) -> Reply {
-    let id = stored.session.id;
     let shown = json!({ "data": inputs.iter().map(Input::to_public).collect::<Vec<_>>() });
     let inputs = denied::without_answers(app, stored, inputs).await?;
-    // Before the commit, since a harness that is awake may log the inputs at once.
-    let marks = app.unseen.sent(id, Some(sender), stored.length);
     let needs_worker = stored.session.self_hosted.is_some() && inputs.iter().any(|it| it.event.starts_work());
-    let write = Write::Enqueue { session: id, inputs };
-    let reply = match needs_worker {
+    let write = session.sending(inputs);
+    match needs_worker {
         true => work::commit_input(app, &commit, &stored.session, write, shown).await,
         false => commit.reply(vec![write], shown).await,
-    };
-    match reply {
-        Ok(_) => app.runtime.wake(id),
-        Err(_) => app.unseen.forget(&marks),
     }
-    reply
 }
 
 /// Entries by position, private ones too. `next_from` says where to go on if the page was cut short.
-async fn log(
-    State(app): State<App>,
-    Id(id): Id<SessionId>,
-    client: Client,
-    mut query: Query,
-) -> Result<Response> {
+async fn log(State(app): State<App>, Id(id): Id<SessionId>, mut query: Query) -> Result<Response> {
     let (from, to) = (query.take("from")?.unwrap_or(0), query.take("to")?.unwrap_or(u64::MAX));
     query.finish()?;
     if to < from {
@@ -168,6 +152,5 @@ async fn log(
             }
         }
     }
-    app.unseen.seen(id, &client, next);
     Ok(page.finish("next_from", (next < end).then_some(next)))
 }

@@ -5,7 +5,7 @@ mod upload;
 
 use axum::{extract::State, http::StatusCode, response::Response};
 use reinsman_protocol::Timestamp;
-use reinsman_runtime::live::stored::files::{FILE, File};
+use reinsman_resources::files::{FILE, File};
 use reinsman_store::{Blob, Kind, Page, Record, RecordQuery, Write};
 use serde_json::{Value, json};
 

@@ -4,17 +4,18 @@ mod files;
 mod prompt;
 mod transfer;
 
-use axum::{extract::State, http::StatusCode};
+use axum::{Json, extract::State, http::StatusCode};
+use reinsman_history::{self as history, Extent, Fork, HistoryError, Rewound};
+use reinsman_live::Records;
 use reinsman_protocol::{EventId, SessionId};
-use reinsman_runtime::{Extent, Fork, HistoryError, live::Records};
 use reinsman_store::Write;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     App,
     http::{Commit, Error, Field, Fields, Id, Reply, Result, Route},
     openapi::shapes,
-    sessions,
+    sessions, tidy,
 };
 
 pub(crate) fn routes() -> Vec<Route> {
@@ -57,14 +58,14 @@ pub(crate) fn routes() -> Vec<Route> {
 
 async fn fork(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit, body: Field) -> Reply {
     let (event, extent) = body.object(|fields| Ok((fields.take("event_id").parse()?, extent(fields)?)))?;
-    sessions::find(&app, id).await?;
+    let (parent, _) = sessions::open(&app, id).await?;
     let event = match event {
         Some(event) => event,
-        None => app.runtime.last_event(id).await?,
+        None => history::last_event(&parent).await?,
     };
     let mut records = Records::default();
     let reply = async {
-        let fork = app.runtime.fork_served(id, event, extent, &mut records).await?;
+        let fork = records.fork(&app.services, &parent, event, extent).await?;
         store(&commit, fork, std::mem::take(&mut records.writes)).await
     };
     let reply = reply.await;
@@ -74,21 +75,38 @@ async fn fork(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit, bod
 async fn rewind(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit, body: Field) -> Reply {
     let (event, extent) =
         body.object(|fields| Ok((fields.take("event_id").parse::<EventId>()?, extent(fields)?)))?;
-    sessions::find(&app, id).await?;
-    let mut records = Records::default();
-    let reply = async {
-        let rewound = app.runtime.rewind_served(id, event, extent, &mut records).await?;
-        let stored = sessions::find(&app, id).await?;
-        app.unseen.rewound(id);
-        let mut shown = sessions::to_public(&stored);
-        (shown["undo_event_id"], shown["outside_effects"]) =
-            (json!(rewound.undo), json!(rewound.outside_effects));
-        shown["not_restored"] =
-            rewound.not_restored.iter().map(|path| json!(path.to_string_lossy())).collect();
-        commit.reply_under(Some(id.to_string()), std::mem::take(&mut records.writes), shown).await
+    let (session, _) = sessions::open(&app, id).await?;
+    let then = history::entry(&session, event).await?.processed_at;
+    let (blob_sender, mut blobs) = tokio::sync::oneshot::channel();
+    let outputs_and_receipt = {
+        let (services, commit) = (app.services.clone(), commit.clone());
+        move |rewound: Rewound| async move {
+            let mut records = Records::default();
+            let mut listed = Ok(());
+            if let (Extent::Everything, Some((_, files))) = (extent, &rewound.files) {
+                listed = records.add_outputs(&services, (id, id), then, Some(files)).await;
+            }
+            blob_sender.send(records.blobs).ok();
+            listed?;
+            commit.prepare(Some(id.to_string()), Vec::new(), records.writes, &show_rewound(&rewound)).await
+        }
     };
-    let reply = reply.await;
-    app.services.blobs.or_discard(records.blobs, reply).await
+    let rewound = history::rewind_with(&session, event, extent, outputs_and_receipt).await;
+    let rewound = app.services.blobs.or_discard(blobs.try_recv().unwrap_or_default(), rewound).await?;
+    let shown = show_rewound(&rewound);
+    if !rewound.not_restored.is_empty() {
+        commit.correct_receipt(&shown).await?;
+    }
+    tidy::sweep(&app).await;
+    Ok(Json(shown))
+}
+
+fn show_rewound(rewound: &Rewound) -> Value {
+    let mut shown = sessions::to_public(&rewound.stored);
+    shown["undo_event_id"] = json!(rewound.undo);
+    shown["outside_effects"] = json!(rewound.outside_effects);
+    shown["not_restored"] = rewound.not_restored.iter().map(|path| json!(path.to_string_lossy())).collect();
+    shown
 }
 
 /// Commits a new session with its records, and shows it.

@@ -32,7 +32,8 @@ use std::{io, sync::Arc, time::Duration};
 
 use axum::{Json, Router, middleware};
 use reinsman_egress::Vault;
-use reinsman_runtime::{Runtime, live::Services};
+use reinsman_live::Services;
+use reinsman_runtime::{Runtime, Sessions};
 use reinsman_store::Store;
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -52,17 +53,21 @@ const GRACE: Duration = Duration::from_secs(1);
 pub async fn serve(
     listener: TcpListener,
     runtime: Runtime,
+    services: Services,
     keys: Keys,
     shutdown: impl Future<Output = ()> + Send + 'static,
 ) -> io::Result<()> {
     let closing = CancellationToken::new();
-    let services =
-        runtime.services().cloned().ok_or_else(|| io::Error::other("the runtime is not a live one"))?;
-    let (vault, services) = (services.egress.vault().clone(), Arc::new(services));
-    let app =
-        App { runtime, services, vault, limits: None, closing: closing.clone(), unseen: Arc::default() };
+    let app = App {
+        sessions: runtime.all_sessions(),
+        vault: services.egress.vault().clone(),
+        services: Arc::new(services),
+        limits: None,
+        closing: closing.clone(),
+        streamed: Arc::default(),
+    };
     tokio::spawn(closing.clone().run_until_cancelled_owned(tidy::keep_tidy(app.clone())));
-    let workspaces = Workspaces::new(app, keys);
+    let workspaces = Workspaces::new(runtime, app, keys);
     tokio::spawn(closing.clone().run_until_cancelled_owned(deployments::keep_schedules(workspaces.clone())));
     tokio::spawn(closing.clone().run_until_cancelled_owned(webhooks::keep_delivering(workspaces.clone())));
     tokio::select! {
@@ -127,17 +132,17 @@ fn keyed_routes() -> Vec<Route> {
     tables.into_iter().flatten().collect()
 }
 
-/// What every route can reach. A route's store and vault hold only its workspace, but the runtime sees all.
+/// What every route can reach. It holds nothing of any workspace but the route's own.
 #[derive(Clone)]
 struct App {
-    runtime: Runtime,
+    sessions: Sessions,
     services: Arc<Services>,
     vault: Vault,
     /// `None` for work that is done for all workspaces.
     limits: Option<Arc<Limits>>,
     /// Ends the open streams.
     closing: CancellationToken,
-    unseen: Arc<events::Unseen>,
+    streamed: Arc<events::Streamed>,
 }
 
 impl App {

@@ -5,7 +5,7 @@ mod memories;
 mod versions;
 
 use axum::extract::State;
-use reinsman_runtime::live::stored::{
+use reinsman_resources::{
     memories::{self as stored, Author, MemoryStore, STORE},
     new_id,
 };

@@ -7,7 +7,7 @@ use axum::{Json, extract::State};
 use reinsman_protocol::{
     Event, Input, Refusal, Resource, ResourceId, ResourceSource, SessionId, Status, Timestamp,
 };
-use reinsman_runtime::live::stored::files::FILE;
+use reinsman_resources::files::FILE;
 use reinsman_store::{StoredSession, Write};
 use serde_json::{Value, json};
 
@@ -124,13 +124,10 @@ async fn change(
     reply: Value,
 ) -> Reply {
     let StoredSession { session, revision, .. } = stored;
-    let (id, resources) = (session.id, session.resources.clone());
-    writes.insert(0, Write::UpdateSession { session: Box::new(session), revision });
-    writes.push(Write::Enqueue {
-        session: id,
-        inputs: vec![Input::new(Event::ResourcesChanged { resources })],
-    });
-    commit.reply(writes, reply).await.inspect(|_| app.runtime.wake(id))
+    let change = Input::new(Event::ResourcesChanged { resources: session.resources.clone() });
+    let handle = app.sessions.get(session.id).await?;
+    writes.splice(..0, handle.redefinition(session, revision, change));
+    commit.reply(writes, reply).await
 }
 
 async fn find_open(app: &App, id: SessionId) -> Result<StoredSession> {

@@ -12,14 +12,13 @@ use axum::{Json, extract::State};
 use reinsman_protocol::{
     Agent, Budget, EnvironmentId, EventId, Input, Place, Session, SessionId, Spend, Status, Timestamp,
 };
-use reinsman_runtime::Update;
+use reinsman_runtime::{SessionHandle, Update};
 use reinsman_store::{StoredSession, Write};
 use serde_json::{Value, json};
 
-pub(crate) use self::create::{Plan, begin, define, plan};
+pub(crate) use self::create::{Plan, define, plan};
 use crate::{
     App,
-    events::Client,
     http::{Commit, Error, Field, Id, Query, Reply, Result, Route},
     openapi::shapes,
     skills,
@@ -45,15 +44,20 @@ pub(crate) fn routes() -> Vec<Route> {
 }
 
 /// A session that works on someone's directory is not served: a key must not give the run of their files.
+pub(crate) async fn open(app: &App, id: SessionId) -> Result<(SessionHandle, StoredSession)> {
+    let found = app.sessions.find(id).await?;
+    found
+        .filter(|(_, it)| environment_of(&it.session).is_some())
+        .ok_or_else(|| Error::not_found("session", id))
+}
+
 pub(crate) async fn find(app: &App, id: SessionId) -> Result<StoredSession> {
-    let stored = app.store().session(id).await?;
-    stored.filter(|it| environment_of(&it.session).is_some()).ok_or_else(|| Error::not_found("session", id))
+    Ok(open(app, id).await?.1)
 }
 
 /// The input `event` is on disk already. Waiting a moment only lets a client that lists next find it logged.
-pub(crate) async fn wake_and_wait(app: &App, before: &StoredSession, event: EventId) {
-    let mut follower = app.runtime.follow(before.session.id, before.length);
-    app.runtime.wake(before.session.id);
+pub(crate) async fn wait_until_logged(session: &SessionHandle, before: &StoredSession, event: EventId) {
+    let mut follower = session.follow(before.length);
     let logged = async {
         loop {
             match follower.next().await {
@@ -66,14 +70,11 @@ pub(crate) async fn wake_and_wait(app: &App, before: &StoredSession, event: Even
     tokio::time::timeout(Duration::from_secs(1), logged).await.ok();
 }
 
-async fn retrieve(State(app): State<App>, Id(id): Id<SessionId>, client: Client, query: Query) -> Reply {
+async fn retrieve(State(app): State<App>, Id(id): Id<SessionId>, query: Query) -> Reply {
     query.finish()?;
     // The queue is read first, so that an outcome which is just leaving it is in one or the other.
     let queued = app.store().queued(id).await;
     let stored = find(&app, id).await?;
-    if stored.status == Status::Idle {
-        app.unseen.seen(id, &client, stored.length);
-    }
     Ok(Json(with_queue(&stored, &queued?)))
 }
 
@@ -84,17 +85,12 @@ async fn archive(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit) 
     }
     let at = *stored.archived_at.insert(Timestamp::now());
     (stored.status, stored.updated_at) = (Status::Terminated, stored.updated_at.max(at));
-    let reply = commit.reply(vec![Write::ArchiveSession { session: id, at }], to_public(&stored)).await?;
-    app.runtime.retire(id).await;
-    Ok(reply)
+    commit.reply(vec![Write::ArchiveSession { session: id, at }], to_public(&stored)).await
 }
 
 async fn delete(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit) -> Reply {
     find(&app, id).await?;
-    let reply =
-        commit.reply(vec![Write::DeleteSession(id)], json!({ "id": id, "type": "session_deleted" })).await?;
-    app.runtime.discard(id).await;
-    Ok(reply)
+    commit.reply(vec![Write::DeleteSession(id)], json!({ "id": id, "type": "session_deleted" })).await
 }
 
 fn with_queue(stored: &StoredSession, queued: &[Input]) -> Value {
@@ -173,7 +169,7 @@ fn check_budget(app: &App, session: &Session, spent: &Spend) -> Result<()> {
 
 fn check_prices(app: &App, session: &Session) -> Result<()> {
     let mut models = session.agent.with_team().map(|agent| &agent.model.id);
-    match models.find(|model| session.budget.is_some() && !app.runtime.facts(model).priced) {
+    match models.find(|model| session.budget.is_some() && !app.sessions.facts(model).priced) {
         Some(model) => Err(refuse_budget("model_not_budgetable", &format!("no price is known for {model}"))),
         None => Ok(()),
     }

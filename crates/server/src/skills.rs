@@ -5,7 +5,7 @@ mod upload;
 
 use axum::{Json, extract::State, response::Response};
 use reinsman_protocol::SkillOrigin;
-use reinsman_runtime::live::stored::{
+use reinsman_resources::{
     new_id,
     skills::{VERSION, Version},
 };

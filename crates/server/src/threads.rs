@@ -70,7 +70,7 @@ async fn archive(
     Id((session, id)): Id<(SessionId, ThreadId)>,
     commit: Commit,
 ) -> Reply {
-    let stored = sessions::find(&app, session).await?;
+    let (handle, stored) = sessions::open(&app, session).await?;
     let mut thread = find(&app, &stored, id).await?;
     if thread.status == Status::Terminated {
         return commit.reply(Vec::new(), thread.to_public(session)).await;
@@ -85,10 +85,8 @@ async fn archive(
     let input = Input::new(Event::ThreadTerminated(ended));
     let event = input.id;
     thread.set_status(Status::Terminated, Timestamp::now());
-    let reply = commit
-        .reply(vec![Write::Enqueue { session, inputs: vec![input] }], thread.to_public(session))
-        .await?;
-    sessions::wake_and_wait(&app, &stored, event).await;
+    let reply = commit.reply(vec![handle.sending(vec![input])], thread.to_public(session)).await?;
+    sessions::wait_until_logged(&handle, &stored, event).await;
     Ok(reply)
 }
 

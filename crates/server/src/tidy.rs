@@ -18,11 +18,11 @@ pub(crate) async fn keep_tidy(app: App) {
         if let Err(error) = retention::enforce(&app).await {
             tracing::warn!("sessions past their retention were not deleted: {error}");
         }
-        if let Err(error) = app.runtime.finish_deletions().await {
+        if let Err(error) = app.services.finish_deletions().await {
             tracing::warn!("the files of deleted sessions were not erased: {error}");
         }
         sweep(&app).await;
-        if let Err(error) = app.runtime.collect_snapshots().await {
+        if let Err(error) = app.services.snapshot_store().collect().await {
             tracing::warn!("unused snapshots were not erased: {error}");
         }
         tokio::time::sleep(EVERY).await;

@@ -2,8 +2,8 @@
 
 use axum::{Json, extract::State, http::StatusCode};
 use reinsman_egress::{Change, VaultError};
-use reinsman_outbox::Notice;
 use reinsman_protocol::{CredentialId, SessionId, Timestamp, VaultId};
+use reinsman_resources::outbox::Notice;
 use reinsman_store::Page;
 use serde_json::{Value, json};
 

@@ -1,12 +1,12 @@
-//! Webhook endpoints. What they are owed is decided in `reinsman-outbox`.
+//! Webhook endpoints. What they are owed is decided in the outbox.
 
 mod deliver;
 
 use axum::{Json, extract::State};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use reinsman_egress::is_internal_address;
-use reinsman_outbox::{self as outbox, EVENTS, Subscription};
 use reinsman_protocol::{Timestamp, WebhookId};
+use reinsman_resources::outbox::{self, EVENTS, Subscription};
 use reinsman_store::{Kind, RecordQuery, Write};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

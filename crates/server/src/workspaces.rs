@@ -18,7 +18,8 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use futures::StreamExt;
-use reinsman_runtime::live::Services;
+use reinsman_live::Services;
+use reinsman_runtime::Runtime;
 use reinsman_store::WorkspaceName;
 use tower_service::Service;
 
@@ -29,6 +30,7 @@ pub(crate) const WORKSPACE_HEADER: &str = "anthropic-workspace-id";
 
 #[derive(Clone)]
 pub(crate) struct Workspaces {
+    runtime: Runtime,
     all: App,
     keys: Keys,
     open: Arc<Mutex<HashMap<WorkspaceName, Workspace>>>,
@@ -42,8 +44,8 @@ struct Workspace {
 }
 
 impl Workspaces {
-    pub(crate) fn new(all: App, keys: Keys) -> Self {
-        Self { all, keys, open: Arc::default() }
+    pub(crate) fn new(runtime: Runtime, all: App, keys: Keys) -> Self {
+        Self { runtime, all, keys, open: Arc::default() }
     }
 
     /// What sees every workspace.
@@ -58,11 +60,12 @@ impl Workspaces {
     fn get(&self, name: &WorkspaceName) -> Workspace {
         let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
         let workspace = open.entry(name.clone()).or_insert_with(|| {
-            let store = self.all.store().within(name);
+            let sessions = self.runtime.sessions_of(name);
+            let store = sessions.store().clone();
             let services = Arc::new(Services { store: store.clone(), ..(*self.all.services).clone() });
             let limits = Arc::new(Limits::new(name.clone(), services.clone()));
             let vault = self.all.vault.in_store(store);
-            let app = App { services, vault, limits: Some(limits.clone()), ..self.all.clone() };
+            let app = App { sessions, services, vault, limits: Some(limits.clone()), ..self.all.clone() };
             Workspace { routes: crate::api(app.clone()), app, limits }
         });
         workspace.clone()

@@ -3,8 +3,8 @@
 use std::{io, sync::Mutex};
 
 use reinsman_egress::{Gate, Rules};
+use reinsman_live::sandbox_spec;
 use reinsman_protocol::{Block, Builtin, EventId, Object, Place, ThreadId, ToolOutput};
-use reinsman_runtime::live::sandbox_spec;
 use reinsman_sandbox::{Hand, Spec};
 use serde_json::Value;
 use tokio::sync::OnceCell;

@@ -20,8 +20,8 @@ use std::{
     time::Duration,
 };
 
+use reinsman_live::Services;
 use reinsman_protocol::{EnvironmentId, Networking, SessionId};
-use reinsman_runtime::live::Services;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;

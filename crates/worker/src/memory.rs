@@ -9,8 +9,7 @@ use std::{
 
 use bytes::Bytes;
 use http::Method;
-use reinsman_protocol::{HandId, MemoryAccess, Timestamp};
-use reinsman_runtime::live::{
+use reinsman_live::{
     Stamp,
     stored::{
         is_plain_path,
@@ -18,6 +17,7 @@ use reinsman_runtime::live::{
     },
     tree,
 };
+use reinsman_protocol::{HandId, MemoryAccess, Timestamp};
 use reinsman_sandbox::{Hand, Mount};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

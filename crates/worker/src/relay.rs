@@ -7,8 +7,8 @@ use std::{
 
 use reinsman_connectors::{McpClient, McpError};
 use reinsman_egress::Purpose;
+use reinsman_live::Gated;
 use reinsman_protocol::{Answer, EventId, HandId, Object};
-use reinsman_runtime::live::Gated;
 
 use crate::shift::Shift;
 

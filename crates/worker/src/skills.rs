@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fs, io, path::Path};
 
 use bytes::Bytes;
 use http::Method;
-use reinsman_runtime::live::stored::{
+use reinsman_resources::{
     is_plain_path,
     skills::{SHELF, unpack},
 };

@@ -2,9 +2,10 @@
 
 use std::{fs::DirBuilder, io, os::unix::fs::DirBuilderExt, path::PathBuf};
 
-use reinsman_protocol::{Block, Event, Input, Place, Session, SessionId};
+use reinsman_protocol::{Event, Input, Place, Session, SessionId};
 use reinsman_quality::history::{Run, Source};
-use reinsman_store::{self as store, Write};
+use reinsman_runtime::Sessions;
+use reinsman_store as store;
 
 use super::{
     Evaluation,
@@ -74,14 +75,13 @@ impl Evaluation {
         session.metadata.insert("eval_id".into(), self.id().into());
         trial.session_id = Some(id);
         let attempt = Attempt { session: id, trial, stage: Stage::Begun, spent: 0.0 };
-        let prompt = Event::UserMessage { content: vec![Block::text(&task.manifest.prompt)] };
-        let queued = Write::Enqueue { session: id, inputs: vec![Input::new(prompt)] };
-        self.ledger.note(&attempt, vec![Write::CreateSession(Box::new(session)), queued]).await?;
+        let prompt = Input::new(Event::message(&task.manifest.prompt));
+        self.ledger.note(&attempt, Sessions::creation(&session, vec![prompt])).await?;
         Ok((attempt, folder))
     }
 
     async fn folder_of(&self, session: SessionId) -> Result<PathBuf> {
-        match self.workshop.runtime().store().session(session).await?.map(|stored| stored.session.place) {
+        match self.workshop.store().session(session).await?.map(|stored| stored.session.place) {
             Some(Place::Directory(folder)) => Ok(folder),
             _ => Err(store::Error::NotFound.into()),
         }
@@ -93,7 +93,7 @@ impl Evaluation {
         }
         let (ending, spend) = self.watch(task, attempt).await?;
         // Nothing that the agent started is alive once the checks exist for a sandbox to see.
-        self.workshop.runtime().discard(attempt.session).await;
+        self.workshop.discard(attempt.session).await;
         attempt.trial.used = Used {
             tokens: spend.tokens.total_tokens() as f64,
             cost: spend.cost.dollars(),
@@ -122,7 +122,7 @@ impl Evaluation {
                 attempts: 1,
                 cost: *spent,
             };
-            run.record(&**self.workshop.runtime().store(), session).await?;
+            run.record(self.workshop.store(), session).await?;
         }
         Ok(())
     }

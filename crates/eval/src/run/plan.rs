@@ -3,7 +3,7 @@
 use std::num::{NonZeroU64, NonZeroUsize};
 
 use reinsman_protocol::{Agent, HarnessKind, Object};
-use reinsman_runtime::Runtime;
+use reinsman_sessions::Sessions;
 use serde_json::{Value, json};
 
 use crate::{Ablation, Error, MAX_REPEATS, Part, Report, Result, Suite, parts::without};
@@ -64,10 +64,10 @@ impl Plan {
         self.suite.tasks.len() * self.repeats as usize
     }
 
-    pub(super) fn check(&self, runtime: &Runtime) -> Result<()> {
+    pub(super) fn check(&self, sessions: &Sessions) -> Result<()> {
         for model in self.models.iter().chain([&self.grader]) {
-            runtime.check(&self.contestant(model, &[])).map_err(Error::Invalid)?;
-            if self.budget.is_some() && !runtime.facts(model).priced {
+            sessions.check(&self.contestant(model, &[])).map_err(Error::Invalid)?;
+            if self.budget.is_some() && !sessions.facts(model).priced {
                 return Err(Error::Invalid(format!(
                     "a budget needs the price of {model}; give it with --price"
                 )));

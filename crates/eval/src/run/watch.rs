@@ -1,12 +1,15 @@
 //! Sees one session to its end, and tells an agent that failed from a machine that did.
 
-use reinsman_protocol::{
-    Decision, Entry, ErrorKind, Event, Input, ModelErrorKind, Said, SessionError, Spend, Status, StopReason,
-};
-use reinsman_runtime::Update;
-use reinsman_store::{self as store, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use reinsman_protocol::{Entry, ErrorKind, Event, ModelErrorKind, SessionError, Spend, StopReason};
+use reinsman_runtime::{Client, Turn, Update};
 use serde_json::json;
-use tokio::time::{Instant, sleep_until};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep_until},
+};
+use tokio_util::sync::CancellationToken;
 
 use super::{Evaluation, ledger::Attempt};
 use crate::{Result, Task};
@@ -23,11 +26,20 @@ pub(super) enum Ending {
     Halted,
 }
 
+/// An attempt's client. It approves nothing.
+struct Watch<'a> {
+    evaluation: &'a Evaluation,
+    attempt: &'a mut Attempt,
+    signs: Signs,
+    deadline: &'a watch::Sender<Instant>,
+    is_late: &'a AtomicBool,
+    /// Interrupts the attempt.
+    stop: &'a CancellationToken,
+}
+
 /// What the log has shown so far.
 #[derive(Default)]
 struct Signs {
-    said: Said,
-    idle: Option<StopReason>,
     has_reply: bool,
     /// Why the last request failed, if it did.
     failure: Option<(ModelErrorKind, String)>,
@@ -38,67 +50,64 @@ struct Signs {
 
 impl Evaluation {
     pub(super) async fn watch(&self, task: &Task, attempt: &mut Attempt) -> Result<(Ending, Spend)> {
-        let (runtime, session) = (self.workshop.runtime(), attempt.session);
-        let send = async |events: Vec<Event>| {
-            let inputs = events.into_iter().map(Input::new).collect();
-            runtime
-                .store()
-                .commit(vec![Write::Enqueue { session, inputs }])
-                .await
-                .map(|()| runtime.wake(session))
+        let session = self.workshop.sessions().get(attempt.session).await?;
+        let deadline = &watch::Sender::new(Instant::now() + task.timeout());
+        let is_late = &AtomicBool::new(false);
+        let stop = &self.halt.child_token();
+        let time_out = async {
+            while Instant::now() < *deadline.borrow() {
+                let until = *deadline.borrow();
+                sleep_until(until).await;
+            }
+            is_late.store(!stop.is_cancelled(), Ordering::Relaxed);
+            stop.cancel();
+            std::future::pending().await
         };
-        let (mut follower, mut signs) = (runtime.follow(session, 0), Signs::default());
-        let (mut deadline, mut is_interrupted) = (Instant::now() + task.timeout(), false);
-        runtime.wake(session);
-        loop {
-            let mut length_read = 0;
-            tokio::select! {
-                biased;
-                () = self.halt.cancelled(), if !is_interrupted => signs.mishap = Some(Ending::Halted),
-                () = sleep_until(deadline), if !is_interrupted => signs.is_late = true,
-                update = follower.next() => match update? {
-                    Update::Entry(entry) => {
-                        // Waiting for a provider is not the agent's time.
-                        if let Event::ThreadRescheduled { retry_at, .. } = entry.event {
-                            deadline += retry_at.since(entry.processed_at);
-                        }
-                        signs.read(&entry, entry.thread_id == session.primary_thread());
-                        length_read = entry.position + 1;
-                    }
-                    Update::Deleted => return Err(store::Error::NotFound.into()),
-                    _ => continue,
-                },
-            }
-            let stored = runtime.store().session(session).await?.ok_or(store::Error::NotFound)?;
-            self.charge(attempt, stored.summary.spend.cost.dollars());
-            if !is_interrupted && (signs.mishap.is_some() || signs.is_late) {
-                is_interrupted = true;
-                send(vec![Event::UserInterrupt { session_thread_id: None }]).await?;
-            } else if length_read == stored.length && stored.status == Status::Idle {
-                match signs.idle.take().filter(|_| !is_interrupted) {
-                    Some(StopReason::Paused { .. }) => send(vec![Event::UserResume]).await?,
-                    Some(StopReason::RequiresAction { event_ids }) => {
-                        let denial = |tool_use_id| Event::UserToolConfirmation {
-                            tool_use_id,
-                            result: Decision::Deny,
-                            deny_message: Some("it needs approval, and no one is there to give it.".into()),
-                        };
-                        send(event_ids.into_iter().map(denial).collect()).await?;
-                    }
-                    stop => return Ok((signs.ending(stop), stored.summary.spend)),
+        let work = async {
+            let mut conversation = session.converse(0, stop.clone());
+            let mut watch =
+                Watch { evaluation: self, attempt, signs: Signs::default(), deadline, is_late, stop };
+            loop {
+                let stored = conversation.finish_turn(&mut watch).await?;
+                if stop.is_cancelled() || !matches!(conversation.turn.stop, Some(StopReason::Paused { .. })) {
+                    watch.take_note_of_stop();
+                    return Ok((watch.signs.ending(&conversation.turn), stored.summary.spend));
                 }
+                session.send(vec![Event::UserResume]).await?;
             }
+        };
+        tokio::select! { ended = work => ended, never = time_out => never }
+    }
+}
+
+impl Client for Watch<'_> {
+    fn update(&mut self, update: &Update, turn: &Turn) {
+        let Update::Entry(entry) = update else { return };
+        // Waiting for a provider is not the agent's time.
+        if let Event::ThreadRescheduled { retry_at, .. } = entry.event {
+            self.deadline.send_modify(|deadline| *deadline += retry_at.since(entry.processed_at));
+        }
+        self.take_note_of_stop();
+        self.signs.read(entry);
+        if self.signs.mishap.is_some() {
+            self.stop.cancel();
+        }
+        self.evaluation.charge(self.attempt, turn.used.cost.dollars().max(self.attempt.spent));
+    }
+}
+
+impl Watch<'_> {
+    fn take_note_of_stop(&mut self) {
+        self.signs.is_late = self.is_late.load(Ordering::Relaxed);
+        if self.evaluation.halt.is_cancelled() && !self.signs.is_late {
+            self.signs.mishap.get_or_insert(Ending::Halted);
         }
     }
 }
 
 impl Signs {
-    fn read(&mut self, entry: &Entry, is_primary: bool) {
-        if is_primary {
-            self.said.read(&entry.event);
-        }
+    fn read(&mut self, entry: &Entry) {
         match &entry.event {
-            Event::SessionIdle(stop) => self.idle = Some(stop.stop_reason.clone()),
             Event::ModelRequestEnd { raw, .. } if raw.finish.is_some() || raw.failure.is_some() => {
                 self.has_reply |= raw.finish.is_some();
                 self.failure = raw.failure.clone().map(|failure| (failure.kind, failure.message));
@@ -134,11 +143,11 @@ impl Signs {
             .then(|| Ending::Broken(message.clone()))
     }
 
-    fn ending(mut self, stop: Option<StopReason>) -> Ending {
+    fn ending(mut self, turn: &Turn) -> Ending {
         if let Some(mishap) = self.mishap.take().or_else(|| self.outage()) {
             return mishap;
         }
-        let stopped = match stop {
+        let stopped = match turn.stop {
             _ if self.is_late && !self.has_reply => {
                 return Ending::Broken("model: no reply came in time".into());
             }
@@ -150,6 +159,6 @@ impl Signs {
             Some(StopReason::Refusal) => Some("the model refused".into()),
             _ => None,
         };
-        Ending::Worked { answer: self.said.answer().to_owned(), stopped }
+        Ending::Worked { answer: turn.answer().to_owned(), stopped }
     }
 }

@@ -3,16 +3,16 @@
 use std::num::NonZeroU64;
 
 use reinsman_protocol::{
-    Access, Agent, Builtin, BuiltinConfig, CustomTool, HarnessConfig, Intervention, Object, Preset, Tool,
-    Toolset,
+    Access, Agent, Builtin, BuiltinConfig, HarnessConfig, Intervention, Object, Preset, Tool, Toolset,
 };
+use reinsman_runtime::Submissions;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 /// The replies that a judge gets where no limit is set, so that one which never decides does not run for ever.
 const USUAL_TURNS: NonZeroU64 = NonZeroU64::new(100).unwrap();
 
-pub(crate) trait Submission: Sized {
+pub(crate) trait Submission: Sized + 'static {
     const ROLE: &str;
     const PRESET: Preset;
     const INSTRUCTIONS: &str;
@@ -46,12 +46,7 @@ pub(crate) fn judge_like<T: Submission>(worker: &Agent) -> Agent {
         default_config: Access { enabled: false, ..Access::default() },
         configs: T::BUILTINS.iter().map(offer).collect(),
     };
-    let submit = CustomTool {
-        name: T::TOOL.into(),
-        description: "Gives your result and ends your work. You must finish by calling this.".into(),
-        input_schema: T::schema().as_object().cloned().unwrap_or_default(),
-        permission_policy: None,
-    };
+    let submit = Submissions::tool(T::TOOL, T::schema().as_object().cloned().unwrap_or_default());
     Agent {
         id: worker.id,
         model: worker.model.clone(),

@@ -90,7 +90,7 @@ impl Ledger<'_> {
         let files =
             files.map_err(|why| Error::Failed(format!("sandbox: no snapshot could be taken: {why}")))?;
         let taken = Event::SnapshotTaken { covers: 0, files: Ok(files.clone()) };
-        self.shop.log(&self.read().await.in_directory(), taken).await?;
+        self.shop.role(&self.read().await.in_directory(), None).await?.send(taken).await?;
         Ok(files.workspace)
     }
 
@@ -140,7 +140,7 @@ impl Ledger<'_> {
 
     async fn changes(&self, from: &str, to: &str) -> Result<Vec<Change>> {
         let [from, to] = [from, to].map(|id| Files { workspace: id.into(), outputs: None });
-        let difference = self.shop.runtime.difference(from, to, false).await;
+        let difference = self.shop.services().snapshot_store().difference(from, to, false).await;
         Ok(difference.map_err(|error| Error::Failed(error.to_string()))?.changes)
     }
 }

@@ -68,7 +68,9 @@ impl Workshop {
         for (agent, model) in [(&mut planner, &terms.planner_model), (&mut evaluator, &terms.evaluator_model)]
         {
             agent.model.id = model.clone().unwrap_or_else(|| generator.model.id.clone());
-            self.runtime.check(agent).map_err(|why| Error::Invalid(format!("the {}'s {why}", agent.name)))?;
+            self.sessions
+                .check(agent)
+                .map_err(|why| Error::Invalid(format!("the {}'s {why}", agent.name)))?;
         }
         if !generator.harness.pause_after.is_empty() {
             return Err(Error::Invalid("harness.pause_after: a sprint does not pause".into()));
@@ -101,7 +103,7 @@ impl Workshop {
                         Record::new(SPRINT, id, &sprint).under(settings.id).keyed(directory.display()),
                     ),
                 ];
-                self.store().commit(writes).await?;
+                self.sessions.commit(writes).await?;
             }
             (None, _) => return Err(Error::Invalid("a sprint needs a directory whose path is UTF-8".into())),
         }
@@ -136,7 +138,7 @@ impl Run<'_> {
         let session = sprint.session_of(&self.planner, session_id, Place::Directory);
         let contract =
             self.shop.role(&session, sprint.money_left()).await?.submit(sprint.for_planner()).await?;
-        self.shop.discard(&session).await;
+        self.shop.discard(session.id).await;
         match contract {
             Ok::<Contract, _>(contract) => {
                 self.ledger.save(|sprint| sprint.contract = Some(contract.clone())).await?;
@@ -213,9 +215,9 @@ impl Run<'_> {
                     shop.role(&generator, share).await?.work(sprint.for_generator(&attempt)).await?;
                     // Nothing that it left running may change the files while they are judged.
                     if is_candidate {
-                        shop.runtime.retire(generator.id).await
+                        shop.sessions.effects().retire(generator.id).await
                     } else {
-                        shop.discard(&generator).await
+                        shop.discard(generator.id).await
                     }
                     attempt.files = self.snapshot(&generator, is_candidate).await?;
                     attempt.stage = if terms.checks.is_empty() { Stage::Evaluating } else { Stage::Checking };

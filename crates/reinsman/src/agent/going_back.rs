@@ -2,16 +2,17 @@
 
 use std::path::Path;
 
+use reinsman_history::{Extent, SnapshotStore};
 use reinsman_protocol::{EventId, SessionId};
-use reinsman_runtime::{Extent, Runtime};
+use reinsman_runtime::SessionHandle;
 
 use crate::{Agent, Change, Error, PastTurn, Result, Rewound, history, lock};
 
 impl Agent {
     /// The turns that no rewind has undone, oldest first.
     pub async fn turns(&self) -> Result<Vec<PastTurn>> {
-        let (runtime, id) = self.stored();
-        let turns = runtime.turns(id).await?.into_iter().map(|turn| PastTurn {
+        let Some((session, _)) = self.0.parts.sessions.find(self.id()).await? else { return Ok(Vec::new()) };
+        let turns = reinsman_history::turns(&session).await?.into_iter().map(|turn| PastTurn {
             prompt: turn.prompt,
             before: turn.before.to_string(),
             after: turn.after.to_string(),
@@ -21,16 +22,16 @@ impl Agent {
 
     /// The files and links that changed between two events, in the order of their paths.
     pub async fn changes(&self, from: &str, to: &str) -> Result<Vec<Change>> {
-        let (runtime, id) = self.stored();
-        let difference = runtime.diff(id, Some(parse(from)?), Some(parse(to)?), false).await?;
+        let session = self.handle().await?;
+        let difference = self.snapshots().diff(&session, Some(parse(from)?), Some(parse(to)?), false).await?;
         let lost = difference.lost.into_iter().map(Change::Lost);
         Ok(lost.chain(history::file_changes(difference.changes)).collect())
     }
 
     /// The same changes as a unified diff.
     pub async fn diff(&self, from: &str, to: &str) -> Result<String> {
-        let (runtime, id) = self.stored();
-        Ok(runtime.diff(id, Some(parse(from)?), Some(parse(to)?), true).await?.patch)
+        let session = self.handle().await?;
+        Ok(self.snapshots().diff(&session, Some(parse(from)?), Some(parse(to)?), true).await?.patch)
     }
 
     /// Takes the conversation and the directory back to just after `event`, once any turn under way has ended.
@@ -48,9 +49,9 @@ impl Agent {
         let (agent, event) = (self.clone(), parse(event)?);
         // A rewind that has begun must not be dropped half-way.
         let task = self.0.tokio.spawn(async move {
-            let (hold, (runtime, id)) = (agent.0.hold.lock().await, agent.stored());
+            let hold = agent.0.hold.lock().await;
             hold.as_ref().ok_or_else(|| Error::Session("the agent is closed".into()))?;
-            history::rewind(runtime, id, event, extent).await
+            history::rewind(&agent.handle().await?, &agent.snapshots(), event, extent).await
         });
         task.await.map_err(|error| Error::Session(format!("harness: the rewind broke off: {error}")))?
     }
@@ -58,13 +59,22 @@ impl Agent {
     /// Makes a new session with the conversation as of `event`, and that moment's files in `directory`, which must
     /// be new or empty. Gives its id, for [`Builder::session`](crate::Builder::session).
     pub async fn fork(&self, event: &str, directory: impl AsRef<Path>) -> Result<String> {
-        let (runtime, id) = self.stored();
-        let fork = history::fork(runtime, id, parse(event)?, Extent::Everything, directory.as_ref()).await?;
+        let session = self.handle().await?;
+        let fork = history::fork(&session, parse(event)?, Extent::Everything, directory.as_ref()).await?;
         Ok(fork.id.to_string())
     }
 
-    fn stored(&self) -> (&Runtime, SessionId) {
-        (&self.0.parts.runtime, lock(&self.0.session).id)
+    async fn handle(&self) -> Result<SessionHandle> {
+        let found = self.0.parts.sessions.find(self.id()).await?;
+        Ok(found.ok_or_else(|| Error::Session("the session has no messages yet".into()))?.0)
+    }
+
+    fn id(&self) -> SessionId {
+        lock(&self.0.session).id
+    }
+
+    fn snapshots(&self) -> SnapshotStore {
+        self.0.parts.live.services().snapshot_store()
     }
 }
 

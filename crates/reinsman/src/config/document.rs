@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, env};
 
 use reinsman_connectors::parse_mcp_servers;
 use reinsman_egress::{REGISTRIES, Secret, check_host_pattern};
+use reinsman_live::Owner;
 use reinsman_protocol::{Effort, HarnessConfig, Object};
-use reinsman_runtime::live::Owner;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;

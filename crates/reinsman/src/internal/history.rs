@@ -6,11 +6,10 @@ use std::{
     sync::Arc,
 };
 
+use reinsman_history::{Extent, Recording, last_event};
+use reinsman_live::{Live, Owner, Services};
 use reinsman_protocol::{self as protocol, EventId, Place, Session, SessionId};
-use reinsman_runtime::{
-    Extent, Recording, Runtime,
-    live::{Live, Owner},
-};
+use reinsman_runtime::{Runtime, SessionHandle, Sessions};
 use reinsman_sandbox::Lifetime;
 use reinsman_store::{SqliteStore, Write};
 
@@ -23,8 +22,9 @@ use crate::{
 
 /// The sessions of a data directory, with no agent and so no model.
 pub struct History {
-    /// For what needs nothing more than the runtime.
-    pub runtime: Runtime,
+    sessions: Sessions,
+    /// What their files are kept and replayed with.
+    pub services: Services,
     data_dir: PathBuf,
 }
 
@@ -34,25 +34,24 @@ impl History {
         let store = Arc::new(SqliteStore::open(data_dir)?);
         let (services, _) =
             machine.open(store.clone(), machine.models(data_dir)?, Lifetime::EndWithProcess)?;
-        Ok(Self {
-            runtime: Runtime::new(store, Live::new(services, Owner::default())),
-            data_dir: data_dir.into(),
-        })
+        let sessions = Runtime::new(store, Live::new(services.clone(), Owner::default())).all_sessions();
+        Ok(Self { sessions, services, data_dir: data_dir.into() })
     }
 
-    /// Its definition.
-    pub async fn find(&self, id: SessionId) -> Result<Session> {
-        let stored = self.runtime.store().session(id).await?;
-        stored.map(|stored| stored.session).ok_or_else(|| Error::Session(format!("there is no session {id}")))
+    /// The session, and where it works.
+    pub async fn find(&self, id: SessionId) -> Result<(SessionHandle, Place)> {
+        let found = self.sessions.find(id).await?;
+        let (handle, stored) = found.ok_or_else(|| Error::Session(format!("there is no session {id}")))?;
+        Ok((handle, stored.session.place))
     }
 
     /// Refused while an agent holds the session.
     pub async fn rewind(&self, id: SessionId, event: EventId, extent: Extent) -> Result<Rewound> {
-        if !matches!(self.find(id).await?.place, Place::Directory(_)) {
+        let (session, Place::Directory(_)) = self.find(id).await? else {
             return Err(Error::Session(format!("{id} is a server's session; rewind it through the API")));
-        }
+        };
         let _hold = Hold::take(&self.data_dir, id)?;
-        rewind(&self.runtime, id, event, extent).await
+        rewind(&session, &self.services.snapshot_store(), event, extent).await
     }
 
     /// A server's session is taken in as an export of it would be.
@@ -63,9 +62,9 @@ impl History {
         extent: Extent,
         directory: &Path,
     ) -> Result<Session> {
-        match self.find(id).await?.place {
-            Place::Directory(_) => fork(&self.runtime, id, event, extent, directory).await,
-            _ => self.take_in(self.runtime.recording(id, event, extent).await?, directory).await,
+        match self.find(id).await? {
+            (parent, Place::Directory(_)) => fork(&parent, event, extent, directory).await,
+            (parent, _) => self.take_in(Recording::of(&parent, event, extent).await?, directory).await,
         }
     }
 
@@ -76,42 +75,39 @@ impl History {
         extent: Extent,
         directory: &Path,
     ) -> Result<Session> {
-        self.take_in(self.runtime.read_export(export, extent).await?, directory).await
+        self.take_in(self.services.snapshot_store().read_export(export, extent).await?, directory).await
     }
 
     /// Erases a session's log and what is kept for it. A user's directory is not touched.
     pub async fn delete(&self, id: SessionId) -> Result<()> {
-        let (session, _hold) = (self.find(id).await?, Hold::take(&self.data_dir, id)?);
-        let store = self.runtime.store();
-        let deleted = store.commit(vec![Write::DeleteSession(id)]).await;
-        if let (Err(reinsman_store::Error::Refused(_)), Place::Directory(_)) = (&deleted, session.place) {
+        let (session, place) = self.find(id).await?;
+        let _hold = Hold::take(&self.data_dir, id)?;
+        let delete = || self.sessions.commit(vec![Write::DeleteSession(id)]);
+        match (delete().await, place) {
             // Its process was killed, since nobody holds it.
-            self.runtime.rewind_only(id, self.runtime.last_event(id).await?, Extent::Conversation).await?;
-            store.commit(vec![Write::DeleteSession(id)]).await?;
-        } else {
-            deleted?;
+            (Err(reinsman_store::Error::Refused(_)), Place::Directory(_)) => {
+                reinsman_history::rewind(&session, last_event(&session).await?, Extent::Conversation).await?;
+                Ok(delete().await?)
+            }
+            (deleted, _) => Ok(deleted?),
         }
-        self.runtime.discard(id).await;
-        Ok(())
     }
 
     /// Erases the files and snapshots that deleted sessions have left.
     pub async fn tidy(&self) -> Result<()> {
-        self.runtime.finish_deletions().await?;
-        if let Some(services) = self.runtime.services() {
-            services.blobs.sweep(&*services.store).await?;
-        }
-        Ok(self.runtime.collect_snapshots().await?)
+        self.services.finish_deletions().await?;
+        self.services.blobs.sweep(&*self.services.store).await?;
+        Ok(self.services.snapshot_store().collect().await?)
     }
 
     async fn take_in(&self, recording: Recording, directory: &Path) -> Result<Session> {
-        let recorded = &recording.session().agent;
+        let recorded = &recording.session.agent;
         let agent = protocol::Agent {
             system: recorded.system.clone(),
             ..protocol::Agent::new(IMPORTED, &recorded.model.id)
         };
         let place = Place::Directory(claim(directory, recording.has_files())?);
         let session = Session { title: recording.title(), ..Session::new(agent, place) };
-        establish(&self.runtime, self.runtime.import(recording, session).await?).await
+        establish(&self.sessions, recording.import(&self.sessions, session).await?).await
     }
 }

@@ -3,19 +3,20 @@
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use reinsman_protocol::{Entry, Event as Logged, EventId, Session, SessionId, ToolUse};
+use reinsman_protocol::{Charge, Entry, Session, SessionId};
 use reinsman_quality::{
     self as quality, Watcher, Workshop,
     sprint::{Progress, Sprint, Terms},
 };
+use reinsman_runtime::AwaitedCall;
 use serde_json::json;
 
-use crate::{Agent, Call, Error, Event, Subject, Turn, agent::Parts, event::Audience, lock, turn::Digest};
+use crate::{Agent, Error, Event, Turn, agent::Parts, event::Audience, lock, turn::event_of};
 
 /// Starts the agent's sprint, or goes on with it. Its [`Progress`] comes as [`Event::Logged`].
 pub fn sprint(agent: &Agent, terms: Terms) -> Turn<Sprint> {
     agent.spawn(|parts, session, cancel| async move {
-        let relay = Relay { audience: parts.audience.clone(), digest: Mutex::default() };
+        let relay = Relay { audience: parts.audience.clone(), used: Mutex::default() };
         Ok(of(&parts).watched_by(relay).until(cancel).sprint(&session, terms).await?)
     })
 }
@@ -27,13 +28,13 @@ pub fn workshop(agent: &Agent) -> (Workshop, Session) {
 }
 
 fn of(parts: &Arc<Parts>) -> Workshop {
-    Workshop::new(parts.runtime.clone(), parts.live.clone())
+    Workshop::new(parts.sessions.clone(), parts.live.clone())
 }
 
 struct Relay {
     audience: Audience,
-    /// One for all the roles, so that it sums up what they use.
-    digest: Mutex<Digest>,
+    /// By all the roles.
+    used: Mutex<Charge>,
 }
 
 #[async_trait]
@@ -48,16 +49,15 @@ impl Watcher for Relay {
             shown["session_id"] = json!(session);
             self.audience.tell(Event::Logged(shown));
         }
-        if !matches!(entry.event, Logged::UserMessage { .. })
-            && let Some(event) = lock(&self.digest).read(entry, session)
-        {
+        let mut used = lock(&self.used);
+        *used += entry.event.charge().unwrap_or_default();
+        if let Some(event) = event_of(entry, session, *used) {
             self.audience.tell(event);
         }
     }
 
-    async fn approve(&self, id: EventId, call: &ToolUse) -> Result<(), String> {
-        let reason = call.raw.reason.clone().unwrap_or_else(|| "This tool needs approval.".into());
-        self.audience.ask(Subject::Call { call: Call::new(id, call, false), reason }).await
+    async fn approve(&self, call: &AwaitedCall) -> Result<(), String> {
+        self.audience.approve(call).await
     }
 }
 

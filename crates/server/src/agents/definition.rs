@@ -27,7 +27,7 @@ pub(crate) fn amend_in_session(app: &App, agent: &mut Agent, fields: &mut Fields
     fields.take("mcp_servers").update(&mut agent.mcp_servers, tools::servers)?;
     tools::check(agent, fields)?;
     // The runtime's complaints begin with the name of the field.
-    app.runtime.check(agent).map_err(|problem| Error::bad_request(fields.path_of(&problem)))
+    app.sessions.check(agent).map_err(|problem| Error::bad_request(fields.path_of(&problem)))
 }
 
 /// A model string or a model object. The effort survives from `before` if the model stays the same.

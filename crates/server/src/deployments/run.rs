@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use axum::extract::State;
-use reinsman_outbox::Notice;
 use reinsman_protocol::{DeploymentId, DeploymentRunId, SessionId, Timestamp};
+use reinsman_resources::outbox::Notice;
 use reinsman_store::{Record, Write};
 use serde_json::{Value, json};
 
@@ -70,9 +70,7 @@ impl Firing<'_> {
     }
 
     async fn start(&self, commit: &Commit, Plan { stored, writes, .. }: Plan) -> Reply {
-        let reply = self.record(commit, writes, Ok((stored.session.id, stored.session.created_at))).await?;
-        sessions::begin(self.app, &stored, None);
-        Ok(reply)
+        self.record(commit, writes, Ok((stored.session.id, stored.session.created_at))).await
     }
 
     /// A conflict means that another node was quicker.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Client, Scope,
+    Scope,
     page::{BATCH, JsonPage},
 };
 use crate::{
@@ -34,7 +34,6 @@ struct Batch {
 pub(super) async fn list(
     State(app): State<App>,
     Id(Scope { session_id: session, thread_id: thread }): Id<Scope>,
-    client: Client,
     mut query: Query,
 ) -> Result<Response> {
     let Page { order, after, limit, since, until } = Paging::CHRONICLE.read(&mut query)?;
@@ -42,9 +41,6 @@ pub(super) async fn list(
     query.finish()?;
     sessions::find(&app, session).await?;
     let thread = threads::check(&app, session, thread).await?;
-    if thread.is_none() {
-        app.unseen.seen(session, &client, u64::MAX);
-    }
 
     let page = Page { order, after: None, limit: (limit + 1).min(BATCH), since, until };
     let list = List { app: &app, query: EventQuery { session, thread, types, page } };

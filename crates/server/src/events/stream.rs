@@ -1,7 +1,7 @@
 //! A session's events as they happen, as server-sent events. A stream is pulled by its reader, so a slow
 //! reader holds up only itself.
 
-use std::{convert::Infallible, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use axum::{
     extract::State,
@@ -12,12 +12,12 @@ use axum::{
     },
 };
 use futures::{StreamExt, stream};
-use reinsman_protocol::{Block, Entry, EventId, SessionId, ThreadId, Timestamp};
-use reinsman_runtime::{Follower, Update};
+use reinsman_protocol::{Block, Entry, EventId, ThreadId, Timestamp};
+use reinsman_runtime::{Follower, SessionHandle, Update};
 use reinsman_store::StoredSession;
 use serde_json::{Value, json};
 
-use super::{Client, Scope};
+use super::{Scope, Streamed, start};
 use crate::{
     App,
     http::{Error, Id, Query, Result},
@@ -30,7 +30,6 @@ const MESSAGE: &str = "agent.message";
 pub(super) async fn stream(
     State(app): State<App>,
     Id(Scope { session_id: session, thread_id: thread }): Id<Scope>,
-    client: Client,
     headers: HeaderMap,
     mut query: Query,
 ) -> Result<impl IntoResponse> {
@@ -39,15 +38,18 @@ pub(super) async fn stream(
     if deltas.iter().any(|kind| kind != MESSAGE && kind != "agent.thinking") {
         return Err(Error::invalid("event_deltas", "must be `agent.message` or `agent.thinking`"));
     }
-    let stored = sessions::find(&app, session).await?;
+    let (handle, stored) = sessions::open(&app, session).await?;
     let thread = threads::check(&app, session, thread).await?;
-    let from = match headers.get("last-event-id").filter(|id| !id.is_empty()) {
-        Some(id) => position_after(&app, &stored, id.to_str().unwrap_or_default()).await?,
-        None => app.unseen.start(session, &client).unwrap_or(stored.length),
+    let follower = match headers.get("last-event-id").filter(|id| !id.is_empty()) {
+        Some(id) => {
+            Some(handle.follow(position_after(&app, &stored, id.to_str().unwrap_or_default()).await?))
+        }
+        None => None,
     };
 
     let closing = app.closing.clone().cancelled_owned();
-    let feed = Feed { follower: app.runtime.follow(session, from), app, client, session, thread, deltas };
+    let streamed = app.streamed.clone();
+    let feed = Feed { handle, opened_at: Box::new(stored), follower, thread, deltas, streamed, length: 0 };
     let frames = stream::unfold(Some(feed), async |feed| Some(feed?.next().await));
     let frames = stream::iter([Frame::default().comment("connected")]).chain(frames).take_until(closing);
     let sse = Sse::new(frames.map(Ok::<_, Infallible>));
@@ -69,21 +71,47 @@ async fn position_after(app: &App, stored: &StoredSession, event: &str) -> Resul
 }
 
 struct Feed {
-    app: App,
-    client: Client,
-    session: SessionId,
+    handle: SessionHandle,
+    opened_at: Box<StoredSession>,
+    /// `None` until it is known where the stream starts, which the client need not wait for.
+    follower: Option<Follower>,
     /// `None` for the events that the session lists.
     thread: Option<ThreadId>,
-    follower: Follower,
     /// The kinds of event that the client wants previews of.
     deltas: Vec<String>,
+    streamed: Arc<Streamed>,
+    /// How much of the log it has read.
+    length: u64,
+}
+
+impl Drop for Feed {
+    fn drop(&mut self) {
+        if self.thread.is_none() {
+            self.streamed.note(self.handle.id(), self.length);
+        }
+    }
 }
 
 impl Feed {
+    async fn next_update(&mut self) -> reinsman_store::Result<Update> {
+        let follower = match &mut self.follower {
+            Some(follower) => follower,
+            none => {
+                let from = Box::pin(start::position(&self.handle, &self.opened_at, &self.streamed)).await?;
+                none.insert(self.handle.follow(from))
+            }
+        };
+        let update = follower.next().await?;
+        if let Update::Entry(entry) = &update {
+            self.length = entry.position + 1;
+        }
+        Ok(update)
+    }
+
     /// The next frame, and the feed again unless that frame is the last.
     async fn next(mut self) -> (Frame, Option<Self>) {
         loop {
-            match self.follower.next().await {
+            match self.next_update().await {
                 Ok(Update::Deleted) => {
                     let (id, now) = (EventId::random(), Timestamp::now());
                     return (
@@ -104,17 +132,14 @@ impl Feed {
     }
 
     fn frame(&self, update: &Update) -> Option<Frame> {
-        let own = self.thread.unwrap_or(self.session.primary_thread());
+        let own = self.thread.unwrap_or(self.handle.id().primary_thread());
         let wants = |thread, kind| thread == own && self.deltas.iter().any(|it| it == kind);
-        let stored = |entry: &Entry| message(&entry.to_public(self.session)).id(entry.id.to_string());
+        let stored = |entry: &Entry| message(&entry.to_public(self.handle.id())).id(entry.id.to_string());
         match update {
             Update::Entry(entry) if self.thread.is_some() => {
                 (entry.thread_id == own && entry.event.is_public()).then(|| stored(entry))
             }
-            Update::Entry(entry) if entry.is_listed(self.session) => {
-                self.app.unseen.seen(self.session, &self.client, entry.position + 1);
-                Some(stored(entry))
-            }
+            Update::Entry(entry) if entry.is_listed(self.handle.id()) => Some(stored(entry)),
             Update::Started { thread, event, kind } if wants(*thread, *kind) => {
                 Some(message(&json!({ "type": "event_start", "event": { "type": kind, "id": event } })))
             }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use axum::{Json, extract::State};
-use reinsman_runtime::live::stored::files::{FILE, File};
+use reinsman_resources::files::{FILE, File};
 use reinsman_store::{Order, RecordQuery};
 use serde_json::{Value, json};
 

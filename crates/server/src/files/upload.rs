@@ -5,7 +5,7 @@ use std::{io, pin::pin, time::Duration};
 use axum::extract::State;
 use futures::{TryStreamExt, stream};
 use reinsman_protocol::FileId;
-use reinsman_runtime::live::stored::files::{File, MAX_BYTES};
+use reinsman_resources::files::{File, MAX_BYTES};
 use reinsman_store::Write;
 use tokio_util::io::StreamReader;
 

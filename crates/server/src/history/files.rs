@@ -20,8 +20,8 @@ use crate::{
 pub(super) async fn diff(State(app): State<App>, Id(id): Id<SessionId>, mut query: Query) -> Reply {
     let (from, to, with_patch) = (query.take("from")?, query.take("to")?, query.flag("patch")?);
     query.finish()?;
-    sessions::find(&app, id).await?;
-    let difference = app.runtime.diff(id, from, to, with_patch).await?;
+    let (session, _) = sessions::open(&app, id).await?;
+    let difference = app.services.snapshot_store().diff(&session, from, to, with_patch).await?;
     let data = difference.changes.iter().map(|Change { path, kind, is_folder }| {
         let change = match kind {
             ChangeKind::Added => "added",
@@ -37,8 +37,8 @@ pub(super) async fn diff(State(app): State<App>, Id(id): Id<SessionId>, mut quer
 pub(super) async fn tree(State(app): State<App>, Id(id): Id<SessionId>, mut query: Query) -> Reply {
     let (event, directory) = (query.take("event_id")?, query.take::<PathBuf>("path")?.unwrap_or_default());
     query.finish()?;
-    sessions::find(&app, id).await?;
-    let tree = app.runtime.tree(id, event).await?;
+    let (session, _) = sessions::open(&app, id).await?;
+    let tree = app.services.snapshot_store().tree(&session, event).await?;
     let directory =
         directory.strip_prefix("/workspace").or(directory.strip_prefix(".")).unwrap_or(&directory);
     let is_root = ["", "/mnt/session/outputs"].map(Path::new).contains(&directory);
@@ -56,8 +56,8 @@ pub(super) async fn content(
 ) -> Result<Response> {
     let (event, path) = (query.take("event_id")?, query.take::<String>("path")?);
     let path = query.finish().and(path.ok_or_else(|| Error::invalid("path", "is required")))?;
-    sessions::find(&app, id).await?;
-    let content = app.runtime.file(id, event, path.clone().into()).await?;
+    let (session, _) = sessions::open(&app, id).await?;
+    let content = app.services.snapshot_store().file(&session, event, path.clone().into()).await?;
     let content = content.ok_or_else(|| Error::not_found("file", format_args!("{path:?} at that moment")))?;
     Ok((attachment(&path, "application/octet-stream"), content).into_response())
 }

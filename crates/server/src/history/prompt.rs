@@ -15,8 +15,8 @@ use crate::{
 pub(super) async fn prompt(State(app): State<App>, Id(id): Id<SessionId>, mut query: Query) -> Reply {
     let event = query.take("event_id")?;
     let event = query.finish().and(event.ok_or_else(|| Error::invalid("event_id", "is required")))?;
-    sessions::find(&app, id).await?;
-    let past = app.runtime.prompt_at(id, event).await?;
+    let (session, _) = sessions::open(&app, id).await?;
+    let past = reinsman_history::prompt_at(&session, event).await?;
     Ok(Json(json!({
         "model": past.model,
         "effort": past.prompt.effort,

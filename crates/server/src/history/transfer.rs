@@ -8,8 +8,9 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
 };
+use reinsman_history::Extent;
+use reinsman_live::Records;
 use reinsman_protocol::SessionId;
-use reinsman_runtime::{Extent, live::Records};
 use tokio::io::{AsyncSeekExt, AsyncWriteExt};
 
 use crate::{
@@ -27,8 +28,8 @@ pub(super) async fn export(
 ) -> Result<Response> {
     let extent = Extent::with_files(query.flag("files")?);
     query.finish()?;
-    sessions::find(&app, id).await?;
-    let mut lines = app.runtime.export(id, extent).await?;
+    let (session, _) = sessions::open(&app, id).await?;
+    let mut lines = app.services.snapshot_store().export(&session, extent).await?;
     let body = Body::from_stream(futures::stream::poll_fn(move |context| lines.poll_recv(context)));
     Ok((attachment(&format!("{id}.jsonl"), "application/jsonl"), body).into_response())
 }
@@ -45,17 +46,19 @@ pub(super) async fn import(
     query.finish()?;
     let agent = crate::agents::resolve(&app, &agent, None, None).await?;
     let mut session = sessions::define(&app, agent, &environment).await?;
-    let recording = app.runtime.read_export(spool(body).await?, extent).await?;
+    let snapshots = app.services.snapshot_store();
+    let recording = snapshots.read_export(spool(body).await?, extent).await?;
     session.title = recording.title();
     let (id, mut records) = (session.id, Records::default());
     let reply = async {
-        let imported = app.runtime.import_served(recording, session, &mut records).await?;
+        records.add_outputs(&app.services, (id, id), session.created_at, recording.files.as_ref()).await?;
+        let imported = recording.import(&app.sessions, session).await?;
         super::store(&commit, imported, std::mem::take(&mut records.writes)).await
     };
     let reply = reply.await;
     let reply = app.services.blobs.or_discard(records.blobs, reply).await?;
     // A pack stands under its session, so it cannot be stored before it.
-    if let Some(packs) = app.runtime.services().and_then(|services| services.shared_packs()) {
+    if let Some(packs) = snapshots.shared_packs() {
         packs.share_all(id).await?;
     }
     Ok(reply)

@@ -9,8 +9,8 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use reinsman_outbox::{self as outbox, Notice};
 use reinsman_protocol::Timestamp;
+use reinsman_resources::outbox::{self, Notice};
 use reinsman_store::{Kind, Record, Write};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -23,6 +23,7 @@ const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
 const MAX_KEY_BYTES: usize = 255;
 
 /// How a route writes. Such a route takes no query.
+#[derive(Clone)]
 pub(crate) struct Commit {
     app: App,
     attempt: Option<Attempt>,
@@ -89,25 +90,51 @@ impl Commit {
         self.finish(parent, Vec::new(), writes, reply).await
     }
 
-    async fn finish(
+    /// All that must be committed for `writes`: they, a receipt with `reply`, and the webhook deliveries.
+    pub(crate) async fn prepare(
         &self,
         parent: Option<String>,
         notices: Vec<Notice>,
         mut writes: Vec<Write>,
-        reply: Value,
-    ) -> Reply {
+        reply: &Value,
+    ) -> Result<Vec<Write>> {
         if let Some(limits) = &self.app.limits {
             limits.admit_writes(&writes).await?;
         }
         if let Some(Attempt { key, fingerprint }) = &self.attempt {
-            let receipt = Receipt { fingerprint: fingerprint.clone(), reply: &reply };
+            let receipt = Receipt { fingerprint: fingerprint.clone(), reply };
             let record = Record { parent, ..Record::new(KIND, key, &receipt) };
             let before = Timestamp::from_micros(record.created_at.micros() - KEPT_FOR.as_micros() as i64);
             writes.extend([Write::Insert(record), Write::Expire { kind: KIND, before }]);
         }
+        if writes.is_empty() {
+            return Ok(writes);
+        }
+        Ok(outbox::with_deliveries(self.app.store(), writes, notices).await?)
+    }
+
+    /// Changes the reply of a receipt that was committed before all of it was known.
+    pub(crate) async fn correct_receipt(&self, reply: &Value) -> Result<()> {
+        if let Some(Attempt { key, fingerprint }) = &self.attempt
+            && let Some(record) = self.app.store().record(KIND, key).await?
+        {
+            let receipt = Receipt { fingerprint: fingerprint.clone(), reply };
+            self.app.store().commit(vec![Write::Replace(record.with_body(&receipt))]).await?;
+        }
+        Ok(())
+    }
+
+    async fn finish(
+        &self,
+        parent: Option<String>,
+        notices: Vec<Notice>,
+        writes: Vec<Write>,
+        reply: Value,
+    ) -> Reply {
+        let writes = self.prepare(parent, notices, writes, &reply).await?;
         let erases = erases(&writes);
         if !writes.is_empty() {
-            outbox::commit(self.app.store(), writes, notices).await?;
+            self.app.sessions.commit(writes).await?;
         }
         if erases {
             tidy::sweep(&self.app).await;

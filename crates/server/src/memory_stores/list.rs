@@ -1,7 +1,7 @@
 //! A store's memories, in the order of their paths.
 
 use axum::{Json, extract::State};
-use reinsman_runtime::live::stored::memories::{MEMORY, Memory, MemoryStore, key, past_directory};
+use reinsman_resources::memories::{MEMORY, Memory, MemoryStore, key, past_directory};
 use reinsman_store::{Order, Page};
 use serde_json::json;
 

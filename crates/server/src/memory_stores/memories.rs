@@ -1,7 +1,7 @@
 //! One memory.
 
 use axum::{Json, extract::State};
-use reinsman_runtime::live::stored::memories::{self, Editor, MEMORY, Memory, STORE, sha256, text_id};
+use reinsman_resources::memories::{self, Editor, MEMORY, Memory, STORE, sha256, text_id};
 use reinsman_store::{Kind, Record, Write};
 use serde_json::{Value, json};
 

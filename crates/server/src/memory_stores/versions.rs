@@ -2,7 +2,7 @@
 
 use axum::{Json, extract::State};
 use reinsman_protocol::{SessionId, Timestamp};
-use reinsman_runtime::live::stored::memories::{
+use reinsman_resources::memories::{
     Author, MEMORY, Memory, MemoryStore, Operation, TEXT, VERSION, Version, text_id,
 };
 use reinsman_store::{Kind, Page, RecordQuery, Write};

@@ -2,15 +2,13 @@
 
 use std::path::Path;
 
+use reinsman_live::WORKSPACE;
 use reinsman_protocol::{Attachment, FileId, Resource, ResourceId, ResourceSource, Session, Timestamp};
-use reinsman_runtime::live::{
-    WORKSPACE,
-    stored::{
-        files::{FILE, File, UPLOADS},
-        is_plain_path,
-        memories::MemoryStore,
-        skills::SHELF,
-    },
+use reinsman_resources::{
+    files::{FILE, File, UPLOADS},
+    is_plain_path,
+    memories::MemoryStore,
+    skills::SHELF,
 };
 use reinsman_store::{Blob, Record, Write};
 

@@ -2,6 +2,7 @@
 
 use axum::extract::State;
 use reinsman_protocol::{Agent, DeploymentId, Place, Session, Status, Summary, VaultId};
+use reinsman_runtime::Sessions;
 use reinsman_store::{StoredSession, Write};
 use serde_json::Value;
 
@@ -26,27 +27,14 @@ pub(crate) struct Plan {
     shown: Value,
 }
 
-pub(super) async fn create(
-    State(app): State<App>,
-    client: events::Client,
-    commit: Commit,
-    body: Field,
-) -> Reply {
+pub(super) async fn create(State(app): State<App>, commit: Commit, body: Field) -> Reply {
     let mut resources = Draft::default();
     let created = async {
-        let Plan { stored, writes, shown } = plan(&app, body, None, &mut resources).await?;
-        commit.reply(writes, shown).await.inspect(|_| begin(&app, &stored, Some(&client)))
+        let Plan { writes, shown, .. } = plan(&app, body, None, &mut resources).await?;
+        commit.reply(writes, shown).await
     };
     let reply = created.await;
     app.services.blobs.or_discard(resources.blobs, reply).await
-}
-
-/// Sets a session that was just committed to work, if it has any.
-pub(crate) fn begin(app: &App, stored: &StoredSession, maker: Option<&events::Client>) {
-    if stored.status != Status::Idle {
-        app.unseen.sent(stored.session.id, maker, stored.length);
-        app.runtime.wake(stored.session.id);
-    }
 }
 
 pub(crate) async fn plan(
@@ -73,7 +61,7 @@ pub(crate) async fn plan(
     work::check_inputs(&session, &inputs, None)?;
     events::attach_files(app, &mut inputs).await?;
 
-    let (id, summary) = (session.id, Summary::default());
+    let summary = Summary::default();
     check_budget(app, &session, &summary.spend)?;
     let stored = StoredSession {
         workspace: Default::default(),
@@ -86,8 +74,7 @@ pub(crate) async fn plan(
         session,
     };
     let shown = with_queue(&stored, &inputs);
-    let mut writes =
-        vec![Write::CreateSession(Box::new(stored.session.clone())), Write::Enqueue { session: id, inputs }];
+    let mut writes = Sessions::creation(&stored.session, inputs);
     writes.append(&mut resources.writes);
     writes.extend(work::summon(app, &stored.session).await?);
     Ok(Plan { stored, writes, shown })

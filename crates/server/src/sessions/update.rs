@@ -4,11 +4,11 @@ use axum::extract::State;
 use reinsman_protocol::{
     Event, Input, Refusal, Session, SessionId, SessionUpdate, Status, Timestamp, VaultId,
 };
-use reinsman_store::{StoredSession, Write};
+use reinsman_store::StoredSession;
 
 use super::{
-    budget, check_budget, check_prices, check_team, environment_of, find, refuse_budget, spend, title,
-    to_public, wake_and_wait,
+    budget, check_budget, check_prices, check_team, environment_of, open, refuse_budget, spend, title,
+    to_public, wait_until_logged,
 };
 use crate::{
     App,
@@ -25,7 +25,7 @@ pub(super) async fn update(
     body: Field,
 ) -> Reply {
     retrying(|| async {
-        let stored = find(&app, id).await?;
+        let (handle, stored) = open(&app, id).await?;
         if stored.status == Status::Terminated {
             return Err(Error::bad_request(Refusal::Terminated));
         }
@@ -38,17 +38,14 @@ pub(super) async fn update(
 
         let input = Input::new(Event::SessionUpdated(Box::new(change)));
         let event = input.id;
-        let mut writes = vec![
-            Write::UpdateSession { session: Box::new(session.clone()), revision: stored.revision },
-            Write::Enqueue { session: id, inputs: vec![input] },
-        ];
+        let mut writes = handle.redefinition(session.clone(), stored.revision, input);
         // A larger budget lets a turn go on.
         if session.budget != stored.session.budget {
             writes.extend(crate::work::summon(&app, &session).await?);
         }
         let stored = StoredSession { session, updated_at: Timestamp::now(), ..stored };
         let reply = commit.reply(writes, to_public(&stored)).await?;
-        wake_and_wait(&app, &stored, event).await;
+        wait_until_logged(&handle, &stored, event).await;
         Ok(reply)
     })
     .await

@@ -1,7 +1,7 @@
 //! The form that a skill comes in.
 
 use reinsman_protocol::SkillOrigin;
-use reinsman_runtime::live::stored::{
+use reinsman_resources::{
     is_plain_path,
     skills::{Bundle, MAX_BYTES, MAX_FILES, Version},
 };

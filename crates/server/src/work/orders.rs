@@ -4,10 +4,8 @@ use std::{collections::HashSet, time::Duration};
 
 use axum::{Json, extract::State};
 use reinsman_protocol::{Answer, Entry, EventId, Job, Order, Orders, SessionId, Status};
-use reinsman_runtime::{
-    Update,
-    live::stored::relay::{RELAY, Relay},
-};
+use reinsman_resources::relay::{RELAY, Relay};
+use reinsman_runtime::Update;
 use reinsman_store::{self as store, Kind, Record, RecordQuery, StoredSession, Write};
 use serde_json::json;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -35,7 +33,7 @@ pub(super) async fn list(State(app): State<App>, Id((environment, id)): One, mut
     query.finish()?;
     let (session, deadline) = (session_of(&app, &environment, &id).await?, Instant::now() + MAX_WAIT);
     loop {
-        let stored = sessions::find(&app, session).await?;
+        let (handle, stored) = sessions::open(&app, session).await?;
         let orders = orders(&app, &stored).await?;
         if after.as_ref() != Some(&orders.version) || Instant::now() >= deadline {
             // The item may have passed to another worker during the wait, but `start` settles that.
@@ -48,7 +46,7 @@ pub(super) async fn list(State(app): State<App>, Id((environment, id)): One, mut
                 .with_team()
                 .flat_map(|it| &it.mcp_servers)
                 .any(|it| stored.session.relays(it).is_some());
-        let mut follower = app.runtime.follow(session, stored.length);
+        let mut follower = handle.follow(stored.length);
         let logged = async {
             while !matches!(follower.next().await, Ok(Update::Entry(_) | Update::Deleted) | Err(_)) {}
         };

@@ -8,8 +8,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use reinsman_live::Services;
 use reinsman_protocol::SessionId;
-use reinsman_runtime::live::Services;
 use reinsman_store::{Page, Result, SessionQuery};
 
 /// A reading is good for a second, or for this many times as long as it took.

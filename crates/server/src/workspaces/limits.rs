@@ -6,7 +6,7 @@ use std::{
 };
 
 use axum::http::StatusCode;
-use reinsman_runtime::live::Services;
+use reinsman_live::Services;
 use reinsman_store::{WorkspaceLimits, WorkspaceName, Write};
 use tokio::sync::Mutex;
 

@@ -1,6 +1,7 @@
 //! Deletes the sessions that have been quiet for longer than their workspace keeps them.
 
 use reinsman_protocol::{SessionId, Timestamp};
+use reinsman_resources::outbox;
 use reinsman_store::{Error, Page, RecordQuery, Result, SessionQuery, Store, WorkspaceLimits, Write};
 
 use crate::App;
@@ -36,10 +37,10 @@ async fn delete_before(app: &App, workspace: &dyn Store, cutoff: Timestamp) -> R
 /// It may have been used while those before it were deleted.
 async fn delete_if_quiet(app: &App, workspace: &dyn Store, id: SessionId, cutoff: Timestamp) -> Result<()> {
     if workspace.session(id).await?.is_some_and(|stored| stored.updated_at < cutoff) {
-        match reinsman_outbox::commit(workspace, vec![Write::DeleteSession(id)], Vec::new()).await {
-            Ok(()) => app.runtime.discard(id).await,
-            // It is running, or another node was quicker.
-            Err(Error::Refused(_) | Error::NotFound) => {}
+        let writes = outbox::with_deliveries(workspace, vec![Write::DeleteSession(id)], Vec::new()).await?;
+        match app.sessions.commit(writes).await {
+            // It may be running, or another node was quicker.
+            Ok(()) | Err(Error::Refused(_) | Error::NotFound) => {}
             Err(error) => return Err(error),
         }
     }

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use reinsman::Error;
-use reinsman_runtime::live::Packs;
+use reinsman_history::Packs;
 use reinsman_snapshot::Snapshots;
 use reinsman_store::{BlobId, Blobs, Page, SessionQuery, SqliteStore};
 

@@ -52,8 +52,7 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
         }
         plan.repeats = repeats;
         if let Some(name) = &baseline {
-            plan.baseline =
-                Some(Report::baseline(name, &plan.suite, &**sitting.workshop.runtime().store()).await?);
+            plan.baseline = Some(Report::baseline(name, &plan.suite, sitting.workshop.store()).await?);
         }
         let conclude = |_: &Plan, report: &Report| {
             junit.iter().try_for_each(|path| write(path, &show::junit(report)))?;

@@ -4,10 +4,8 @@ use std::{os::unix::fs::DirBuilderExt, path::Path, process::ExitCode, time::Dura
 
 use anyhow::{Context, Result, bail};
 use reinsman::{Error, internal::Machine};
-use reinsman_runtime::{
-    Runtime,
-    live::{Live, Node, Owner, Services},
-};
+use reinsman_live::{Live, Owner, Services};
+use reinsman_runtime::Runtime;
 use reinsman_sandbox::Lifetime;
 use reinsman_server::Keys;
 use reinsman_snapshot::Snapshots;
@@ -71,13 +69,13 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
     let runtime = Runtime::new(services.store.clone(), live.clone());
     reinsman_quality::grade_outcomes(&runtime, live).await?;
     tokio::spawn(runtime.clone().finish_orphans());
-    tokio::spawn(runtime.clone().keep_node_tidy());
+    tokio::spawn(services.clone().keep_node_tidy(runtime.clone()));
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // On one machine, stopping is a crash with manners: the log and the hands carry running sessions over to the next start.
     let shutdown = async move {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
     };
-    reinsman_server::serve(listener, runtime.clone(), keys, shutdown).await?;
+    reinsman_server::serve(listener, runtime.clone(), services.clone(), keys, shutdown).await?;
     runtime.drain(Duration::from_secs(args.drain_seconds.unwrap_or(USUAL_DRAIN_SECONDS).into())).await;
     services.flush().await;
     Ok(ExitCode::SUCCESS)
@@ -97,6 +95,5 @@ async fn join_cluster(services: &mut Services, data_dir: &Path) -> Result<()> {
         tracing::warn!("without --blob-url, files and snapshots stay on this machine: start no second node");
     }
     std::fs::DirBuilder::new().recursive(true).mode(0o700).create(data_dir)?;
-    services.node = Some(Node::join(services, data_dir).await.context("cannot join the cluster")?);
-    Ok(())
+    services.join_cluster(data_dir).await.context("cannot join the cluster")
 }

@@ -58,7 +58,7 @@ inline_schemas! {
         "propertyNames": { "minLength": 1, "maxLength": 64 },
         "additionalProperties": { "type": ["string", "null"], "maxLength": 512 },
     });
-    [] WebhookEventType => |_| json_schema!({ "type": "string", "enum": reinsman_outbox::EVENTS });
+    [] WebhookEventType => |_| json_schema!({ "type": "string", "enum": reinsman_resources::outbox::EVENTS });
 }
 
 impl<T> Default for Omittable<T> {

@@ -36,7 +36,7 @@ requests! {
 }
 
 replies! {
-    #[schemars(transform = typed(reinsman_outbox::ENDPOINT))]
+    #[schemars(transform = typed(reinsman_resources::outbox::ENDPOINT))]
     pub(crate) struct Webhook {
         #[schemars(flatten)]
         stamps: Stamps,
@@ -52,6 +52,6 @@ replies! {
         signing_secret: Option<String>,
     }
 
-    #[schemars(transform = tombstone(reinsman_outbox::ENDPOINT))]
+    #[schemars(transform = tombstone(reinsman_resources::outbox::ENDPOINT))]
     pub(crate) struct DeletedWebhook { id: String }
 }

@@ -9,8 +9,8 @@ use std::{
 
 use anyhow::{Context, Result};
 use reinsman::internal::{History, file_changes, machine_of};
+use reinsman_history::{Extent, last_event};
 use reinsman_protocol::{EventId, Place, Session, SessionId};
-use reinsman_runtime::Extent;
 use serde_json::json;
 
 use super::replay;
@@ -97,8 +97,8 @@ pub(super) async fn run(command: Command, data_dir: &Path) -> Result<ExitCode> {
     match command {
         Command::Turns { id, json } => turns(&history, id, json).await?,
         Command::Diff { id, from, to, names } => {
-            let id = history.find(id).await?.id;
-            let diff = history.runtime.diff(id, from, to, !names).await?;
+            let (session, _) = history.find(id).await?;
+            let diff = history.services.snapshot_store().diff(&session, from, to, !names).await?;
             if names {
                 file_changes(diff.changes).iter().try_for_each(|change| print(changes::line(change).1))?;
             } else if !io::stdout().is_terminal() {
@@ -113,14 +113,17 @@ pub(super) async fn run(command: Command, data_dir: &Path) -> Result<ExitCode> {
             changes::report_rewind(&rewound, &id.to_string(), data_dir);
         }
         Command::Fork { id, event, dir, no_files } => {
-            let parent = history.find(id).await?;
-            let event = event.unwrap_or(history.runtime.last_event(id).await?);
+            let (parent, place) = history.find(id).await?;
+            let event = event.unwrap_or(last_event(&parent).await?);
             let dir = dir.unwrap_or_else(|| directory_for_fork(&parent, no_files));
             announce(&history.fork(id, event, Extent::with_files(!no_files), &dir).await?, data_dir)?;
         }
         Command::Export { id, files } => {
-            let mut lines =
-                history.runtime.export(history.find(id).await?.id, Extent::with_files(files)).await?;
+            let mut lines = history
+                .services
+                .snapshot_store()
+                .export(&history.find(id).await?.0, Extent::with_files(files))
+                .await?;
             while let Some(line) = lines.recv().await
                 && write(&line?)?
             {}
@@ -149,7 +152,7 @@ pub(super) fn open(file: &Path) -> Result<Box<dyn Read + Send>> {
 }
 
 async fn turns(history: &History, id: SessionId, json: bool) -> Result<()> {
-    let turns = history.runtime.turns(history.find(id).await?.id).await?;
+    let turns = reinsman_history::turns(&history.find(id).await?.0).await?;
     if !json {
         print(format!("{:37}  {:37}  PROMPT", "BEFORE", "AFTER"))?;
     }
@@ -166,7 +169,7 @@ async fn turns(history: &History, id: SessionId, json: bool) -> Result<()> {
 
 fn directory_for_fork(parent: &Session, no_files: bool) -> PathBuf {
     let suffix = format!("fork-{:06x}", SessionId::random().bits() & 0xff_ffff);
-    match &parent.place {
+    match &place {
         Place::Directory(directory) if no_files => directory.clone(),
         Place::Directory(directory) => format!("{}-{suffix}", directory.display()).into(),
         _ if no_files => ".".into(),

@@ -13,11 +13,9 @@ use reinsman::{
     internal::{History, Machine, file_changes, machine_of},
 };
 use reinsman_eval::show::counted;
+use reinsman_history::{Extent, HistoryError, Recording, last_event};
+use reinsman_live::{Diverged, Divergence, Replay, Replayed};
 use reinsman_protocol::{Block, EventId, SessionId, ToolOutput, ToolUse, text_of};
-use reinsman_runtime::{
-    Extent, HistoryError, Recording,
-    live::{Diverged, Divergence, Replay, Replayed},
-};
 use reinsman_sandbox::Backend;
 use serde_json::{Value, json};
 use similar::TextDiff;
@@ -53,7 +51,7 @@ pub(super) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
     let flags = options::document(json!({ "machine": args.machine }))?;
     let machine = machine_of(&settings::of_user()?.merge(flags))?;
     let history = History::open(&machine, data_dir)?;
-    if history.runtime.services().is_some_and(|services| services.sandboxes.backend() == Backend::None) {
+    if history.services.sandboxes.backend() == Backend::None {
         bail!(Error::Invalid(
             "a replay needs a sandbox: with `none` its commands would reach your own files".into()
         ));
@@ -83,7 +81,7 @@ pub(super) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
     let cancelled = async {
         tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
     };
-    let Some(replayed) = history.runtime.replay(recording, options, cancelled).await? else {
+    let Some(replayed) = history.services.replay(recording, options, cancelled).await? else {
         return Ok(INTERRUPTED.into());
     };
     let status = if replayed.divergence.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
@@ -103,13 +101,13 @@ pub(super) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
 }
 
 async fn recording(history: &History, args: &Args) -> Result<Recording> {
-    let (runtime, extent) = (&history.runtime, Extent::with_files(args.from.is_none()));
+    let extent = Extent::with_files(args.from.is_none());
     let Some(id) = args.session.to_str().and_then(|text| text.parse::<SessionId>().ok()) else {
-        let read = runtime.read_export(open(&args.session)?, extent).await;
+        let read = history.services.snapshot_store().read_export(open(&args.session)?, extent).await;
         return read.with_context(|| args.session.display().to_string());
     };
-    let last = runtime.last_event(history.find(id).await?.id).await?;
-    match runtime.recording(id, last, extent).await {
+    let (session, _) = history.find(id).await?;
+    match Recording::of(&session, last_event(&session).await?, extent).await {
         Err(HistoryError::SnapshotsOff) => {
             bail!("the session has no snapshots; name the files to start from with --from")
         }

@@ -1,0 +1,147 @@
+//! A session's past: its files and its prompt at any event, and going back there by rewind, fork, export and import.
+//!
+//! All of it works through a session's handle. It knows nothing of sandboxes or models.
+
+mod collect;
+mod export;
+mod files;
+mod fork;
+mod import;
+mod packs;
+mod prompt;
+mod rewind;
+mod snapshots;
+mod turns;
+
+use std::collections::{HashMap, HashSet};
+
+use reinsman_protocol::{Builtin, Entry, Event, EventId, Files};
+use reinsman_runtime::{CommandError, SessionHandle};
+use reinsman_store as store;
+
+pub use self::{
+    export::Recording,
+    files::files_at,
+    fork::{Fork, adopt, undone_in},
+    packs::Packs,
+    prompt::{PastRequest, prompt_at},
+    rewind::{Rewound, rewind, rewind_with},
+    snapshots::{Difference, SnapshotStore, roots},
+    turns::{PastTurn, turns},
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum HistoryError {
+    #[error("the session has no event {0}")]
+    NoSuchEvent(EventId),
+    #[error("{0} is not the start of a model request")]
+    NotARequest(EventId),
+    #[error("another process is working on the session")]
+    InUse,
+    #[error("sandbox: the files of that moment are not available: {0}")]
+    Files(String),
+    #[error("sandbox: nothing was rewound, because the present files could not be saved first: {0}")]
+    Unsaved(String),
+    #[error("`harness.snapshots` is off, so the session has no earlier files; leave the files out")]
+    SnapshotsOff,
+    /// A directory may now be partly restored. Its history is as it was.
+    #[error("sandbox: the files were not all restored: {why}; to undo what was, rewind to {undo}")]
+    HalfRestored { why: String, undo: EventId },
+    #[error("line {line}: {problem}")]
+    Damaged { line: u64, problem: String },
+    #[error("{0}")]
+    Failed(String),
+    #[error(transparent)]
+    Store(#[from] store::Error),
+}
+
+impl HistoryError {
+    pub fn unavailable(why: impl ToString) -> Self {
+        Self::Files(why.to_string())
+    }
+}
+
+impl From<CommandError> for HistoryError {
+    fn from(error: CommandError) -> Self {
+        match error {
+            CommandError::InUse => Self::InUse,
+            CommandError::Store(error) => Self::Store(error),
+        }
+    }
+}
+
+pub type Result<T, E = HistoryError> = std::result::Result<T, E>;
+
+/// What goes back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    Everything,
+    /// The files stay as they are.
+    Conversation,
+}
+
+impl Extent {
+    pub fn with_files(files: bool) -> Self {
+        if files { Self::Everything } else { Self::Conversation }
+    }
+}
+
+/// The last event of a session's log.
+pub async fn last_event(session: &SessionHandle) -> Result<EventId> {
+    let length = session.stored().await?.length;
+    let last = session.store().slice(session.id(), length - 1, length).await?.pop();
+    Ok(last.ok_or(store::Error::NotFound)?.id)
+}
+
+/// The calls after `position` that may have changed something beyond the sandbox.
+async fn outside_effects(session: &SessionHandle, position: u64) -> Result<Vec<String>> {
+    const MOST: usize = 100;
+    let mut outside_calls = HashMap::new();
+    let mut effects = Vec::new();
+    let mut since = None;
+    let note = |entry: Entry| {
+        let is_later = entry.position > position;
+        since.get_or_insert(entry.processed_at);
+        match entry.event {
+            Event::AgentMcpToolUse(call) => {
+                let server = call.mcp_server_name.unwrap_or_default();
+                outside_calls.insert(entry.id, format!("a call of {} on the MCP server {server}", call.name));
+            }
+            Event::AgentToolUse(ref call)
+                if let Some(extra) = &call.raw.extra
+                    && Builtin::named(&call.name).is_some_and(Builtin::changes_files) =>
+            {
+                outside_calls.insert(entry.id, format!("a call of {} in the environment {extra}", call.name));
+            }
+            Event::ToolStarted { call, .. } => effects.extend(outside_calls.remove(&call)),
+            Event::AgentCustomToolUse(call) if is_later => {
+                effects.push(format!("a call of the custom tool {}", call.name))
+            }
+            _ => {}
+        }
+    };
+    session.store().scan(session.id(), position..u64::MAX, note).await?;
+    effects
+        .extend(session.sessions().effects().requests_since(session.id(), since.unwrap_or_default()).await?);
+    let mut seen = HashSet::new();
+    effects.retain(|effect| seen.len() < MOST && seen.insert(effect.clone()));
+    Ok(effects)
+}
+
+/// The entry of a session's log that a user has named.
+pub async fn entry(session: &SessionHandle, event: EventId) -> Result<Entry> {
+    session.entry(event).await?.ok_or(HistoryError::NoSuchEvent(event))
+}
+
+/// The snapshots that an entry names.
+fn named_files(entry: &Entry) -> Option<&Files> {
+    match &entry.event {
+        Event::SnapshotTaken { files, .. } => files.as_ref().ok(),
+        Event::Rewound(rewind) => rewind.files.as_ref(),
+        _ => None,
+    }
+}
+
+pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| HistoryError::Failed(error.to_string()))?
+}

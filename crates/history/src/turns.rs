@@ -1,0 +1,55 @@
+//! The moments that people most often go back to.
+
+use reinsman_protocol::{Entry, Event, EventId, Undone, text_of};
+use reinsman_runtime::SessionHandle;
+
+use crate::Result;
+
+/// A message of the user's, and all that followed until the next.
+#[derive(Clone, Debug)]
+pub struct PastTurn {
+    pub prompt: String,
+    /// The moment just before the message, with the files as the turn found them.
+    pub before: EventId,
+    pub after: EventId,
+}
+
+/// The turns that no rewind has undone, oldest first.
+pub async fn turns(session: &SessionHandle) -> Result<Vec<PastTurn>> {
+    let (mut marks, mut rewinds) = (Vec::new(), Vec::new());
+    let note = |entry: Entry| {
+        rewinds.extend(entry.as_rewind());
+        let mark = match entry.event {
+            Event::UserMessage { content } => Mark::Prompt(text_of(&content)),
+            Event::UserDefineOutcome(outcome) => Mark::Prompt(outcome.description),
+            Event::SessionRunning | Event::ThreadRunning(_) => Mark::Start,
+            Event::Rewound(_) => Mark::Rewind,
+            _ => Mark::Work,
+        };
+        marks.push((entry.position, entry.id, mark));
+    };
+    session.store().scan(session.id(), 0..u64::MAX, note).await?;
+    let undone = Undone::as_of(u64::MAX, &rewinds);
+    marks.retain(|(position, ..)| !undone.contains(*position));
+    let (mut turns, mut is_open) = (Vec::<PastTurn>::new(), false);
+    for [(_, before, _), (_, id, mark)] in marks.array_windows() {
+        match (mark, turns.last_mut()) {
+            (Mark::Prompt(prompt), _) => {
+                turns.push(PastTurn { prompt: prompt.clone(), before: *before, after: *id });
+                is_open = true;
+            }
+            // What is logged around a rewind belongs to no turn.
+            (Mark::Rewind, _) => is_open = false,
+            (Mark::Work, Some(turn)) if is_open => turn.after = *id,
+            _ => {}
+        }
+    }
+    Ok(turns)
+}
+
+enum Mark {
+    Prompt(String),
+    Start,
+    Rewind,
+    Work,
+}

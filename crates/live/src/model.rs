@@ -1,0 +1,109 @@
+//! Asking models: for a step of the conversation, or for side work.
+
+use std::time::Duration;
+
+use reinsman_harness::{Host, Question, backoff};
+use reinsman_protocol::{
+    Aside, Block, Body, Cost, Delta, Failure, Finish, Message, ModelError, ModelErrorKind, Prompt, Purpose,
+    Reply, Retry, Session, Usage,
+};
+
+use super::Live;
+use reinsman_runtime::Effects;
+
+/// How much an answer to side work may say.
+#[derive(Clone, Copy)]
+pub(super) enum Length {
+    Short,
+    Long,
+}
+
+impl Length {
+    /// Thinking counts against this, but without a limit a small model may ramble until its window is full.
+    fn tokens(self, window: u64) -> u64 {
+        match self {
+            Self::Short => (window / 16).clamp(256, 16_000),
+            Self::Long => (window / 5).clamp(256, 32_000),
+        }
+    }
+}
+
+impl Live {
+    pub(super) async fn reply(
+        &self,
+        model: &str,
+        prompt: &Prompt,
+        on_delta: &mut (dyn for<'d> FnMut(Delta<'d>) + Send),
+    ) -> Result<Reply, ModelError> {
+        // The aliases may have changed since the agent was checked.
+        if prompt.serving.inference_geo.is_some() && !self.facts(model).has_regions {
+            let why = format!("{model} cannot be kept to the region in `model.inference_geo`");
+            return Err(ModelError::new(ModelErrorKind::Rejected, why));
+        }
+        let model = match self.owner.models.get(model) {
+            Some((model, _)) => model.clone(),
+            None => Box::pin(self.services.models.get(model)).await?,
+        };
+        model.reply(prompt, on_delta).await
+    }
+
+    /// Learns a local model's real window, so that the turn's first prompt is made to fit it.
+    pub(super) async fn inquire(&self, model: &str) {
+        if !self.owner.models.contains_key(model) {
+            self.services.models.inquire(model).await;
+        }
+    }
+
+    pub(super) async fn answer(&self, session: &Session, question: Question, retry: Retry) -> Aside {
+        let Question { purpose, model, instructions, text } = question;
+        let length = if matches!(purpose, Purpose::Summary { .. }) { Length::Long } else { Length::Short };
+        let (answer, usage, cost) =
+            self.consult(session, &model, &instructions, vec![Block::text(text)], length, retry).await;
+        Aside { purpose, model, answer, usage, cost }
+    }
+
+    /// One question and its answer. Its retries are not logged: after a crash it simply starts again.
+    pub(super) async fn consult(
+        &self,
+        session: &Session,
+        model: &str,
+        instructions: &str,
+        question: Vec<Block>,
+        length: Length,
+        retry: Retry,
+    ) -> (Result<String, String>, Usage, Cost) {
+        /// The conversation waits meanwhile, and has ways to do without.
+        const MAX_ATTEMPTS: u32 = 3;
+        const MAX_WAIT: Duration = Duration::from_mins(2);
+        let mut prompt = Prompt::default();
+        prompt.system = instructions.into();
+        prompt.serving = session.agent.model.serving.unhurried();
+        prompt.messages = vec![Message::new(Body::User(question))];
+        prompt.max_output_tokens = Some(length.tokens(self.facts(model).window_tokens));
+        prompt.stall = Some(Duration::from_millis(retry.stall_ms.get().into()));
+        let (mut usage, mut cost, mut failures) = (Usage::default(), Cost::default(), 0);
+        loop {
+            let reply = self.reply(model, &prompt, &mut |_| {}).await;
+            usage += reply.as_ref().map_or_else(|error| error.usage, |reply| reply.usage);
+            cost += reply.as_ref().map_or_else(|error| error.cost, |reply| reply.cost);
+            let error = match reply {
+                Ok(reply) => return (whole_answer(model, &reply), usage, cost),
+                Err(error) => error,
+            };
+            failures += 1;
+            match backoff(retry, failures, &Failure::from(&error), self.seed()) {
+                Some(wait) if failures < MAX_ATTEMPTS && wait <= MAX_WAIT => tokio::time::sleep(wait).await,
+                _ => return (Err(error.to_string()), usage, cost),
+            }
+        }
+    }
+}
+
+/// Half a summary or verdict must not pass for one.
+fn whole_answer(model: &str, reply: &Reply) -> Result<String, String> {
+    match reply.finish {
+        Finish::Complete => Ok(reply.text()),
+        Finish::Refusal => Err(format!("model: {model} refused to answer")),
+        finish => Err(format!("model: the reply of {model} {}", finish.cut_off_cause())),
+    }
+}

@@ -1,0 +1,106 @@
+//! Clones a session's repositories, inside its sandbox and so through its proxy, which adds the token.
+//!
+//! A clone is made beside its place and then renamed, so that a crash leaves all of it there or nothing.
+
+use std::{fs, path::Path, time::Duration};
+
+use reinsman_protocol::{Checkout, ErrorKind, Resource, ResourceSource};
+use reinsman_sandbox::{Command, Hand};
+
+use super::Mounts;
+use crate::{WORKSPACE, performer::failure};
+
+const TIME_LIMIT: Duration = Duration::from_secs(600);
+const MAX_MESSAGE_CHARS: usize = 1000;
+
+impl Mounts<'_> {
+    pub(super) async fn clone_repositories(&mut self, hand: &Hand) {
+        for resource in &self.session.resources {
+            let ResourceSource::GithubRepository { url, checkout } = &resource.source else { continue };
+            // From then on the clone is the agent's, to move or remove.
+            let done = self.dir.join(format!("{}.cloned", resource.id));
+            if done.exists() {
+                continue;
+            }
+            match clone(hand, resource, url, checkout.as_ref()).await {
+                // Without the mark, the next run finds the clone itself.
+                Ok(()) => drop(fs::write(done, "")),
+                Err(why) => {
+                    let message = format!("sandbox: {url} was not cloned: {why}");
+                    self.errors.push(failure(classify(&why, url.clone()), message));
+                }
+            }
+        }
+    }
+}
+
+/// No shell reads these words, and each that a client chose comes after `--` or is joined to its option.
+async fn clone(
+    hand: &Hand,
+    resource: &Resource,
+    url: &str,
+    checkout: Option<&Checkout>,
+) -> Result<(), String> {
+    let place = Path::new(".")
+        .join(Path::new(&resource.mount_path).strip_prefix(WORKSPACE).map_err(|it| it.to_string())?);
+    let draft = place.with_file_name(format!(".{}", resource.id));
+    let (place, draft) = (&*place.to_string_lossy(), &*draft.to_string_lossy());
+    if run(hand, &["test", "-e", &format!("{place}/.git")]).await.is_ok() {
+        return Ok(());
+    }
+    let option = match checkout {
+        Some(Checkout::Branch { name }) => format!("--branch={name}"),
+        Some(Checkout::Commit { .. }) => "--no-checkout".into(),
+        None => "--checkout".into(),
+    };
+    let cloned = async {
+        run(hand, &["rm", "-rf", "--", draft]).await?;
+        run(hand, &["git", "clone", "--quiet", &option, "--", url, draft]).await?;
+        if let Some(Checkout::Commit { sha }) = checkout {
+            let switch = ["git", "-C", draft, "switch", "--quiet", "--detach", "--", sha];
+            if run(hand, &switch).await.is_err() {
+                // No branch leads to it, as with the head of a pull request.
+                let fetched = run(hand, &["git", "-C", draft, "fetch", "--quiet", "--", "origin", sha]).await;
+                fetched.and(run(hand, &switch).await).map_err(|why| format!("{NO_COMMIT} {sha}: {why}"))?;
+            }
+        }
+        run(hand, &["mv", "-T", "--", draft, place]).await
+    };
+    let outcome = cloned.await;
+    if outcome.is_err() {
+        run(hand, &["rm", "-rf", "--", draft]).await.ok();
+    }
+    outcome
+}
+
+const NO_COMMIT: &str = "there is no commit";
+
+/// The error is the end of what the program complained of.
+async fn run(hand: &Hand, words: &[&str]) -> Result<(), String> {
+    let mut command = Command::new(words.iter().copied());
+    command.env.push(("LC_ALL".into(), "C".into()));
+    let output = hand.run(command, TIME_LIMIT).await.map_err(|error| error.to_string())?;
+    if output.code == 0 {
+        return Ok(());
+    }
+    let complaint = String::from_utf8_lossy(&output.stderr).trim().replace(char::is_control, " ");
+    Err(complaint.chars().skip(complaint.chars().count().saturating_sub(MAX_MESSAGE_CHARS)).collect())
+}
+
+fn classify(why: &str, repository_url: String) -> ErrorKind {
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| why.contains(phrase));
+    if says(&[NO_COMMIT, "not found in upstream"]) {
+        ErrorKind::RepositoryCheckoutError { repository_url }
+    } else if says(&["remote: reinsman proxy: "]) {
+        // The refusal is our own, not the host's.
+        ErrorKind::RepositoryCloneError { repository_url }
+    } else if says(&["Authentication failed", "could not read Username", "could not read Password"]) {
+        ErrorKind::RepositoryAuthenticationError { repository_url }
+    } else if says(&["returned error: 403"]) {
+        ErrorKind::RepositoryForbiddenError { repository_url }
+    } else if says(&["' not found", "returned error: 404"]) {
+        ErrorKind::RepositoryNotFoundError { repository_url }
+    } else {
+        ErrorKind::RepositoryCloneError { repository_url }
+    }
+}

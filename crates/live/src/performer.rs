@@ -1,0 +1,236 @@
+//! Acts for one session: hands each effect to the module that performs it.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
+
+use async_trait::async_trait;
+use reinsman_connectors::McpClient;
+use reinsman_harness::{Answer, Effect, Graded, Heard, Host, Opening, Outcome, Retrieval, Whereabouts, Word};
+use reinsman_outside::Setup;
+use reinsman_protocol::{
+    Entry, ErrorKind, Event, EventId, Files, HandId, Move, RetryStatus, Session, SessionError, SessionId,
+    Timestamp, ToolOutput,
+};
+use reinsman_runtime::{Performer, Previews};
+use reinsman_sandbox::Hand;
+use reinsman_store::Lease;
+
+use super::{Live, arrival::can_move, network::CachedGate};
+use crate::lock;
+
+pub(super) struct Actor {
+    pub live: Arc<Live>,
+    pub lease: Lease,
+    /// Held while the session runs, which keeps its sandbox from being released.
+    pub hand: Mutex<Option<Hand>>,
+    /// The same for its extra environments.
+    pub extras: Mutex<HashMap<SessionId, Hand>>,
+    /// Stands for the owner's own sandbox. It is new for each lease, so a call begun under another finds it gone.
+    pub own_hand: HandId,
+    pub gate: CachedGate,
+    /// Remote MCP servers, by URL.
+    pub remote_servers: Mutex<HashMap<String, McpClient>>,
+    /// The turn of the guest that it last heard.
+    pub guest: Mutex<Option<EventId>>,
+    /// The last snapshot, which the next is shared as a change to.
+    shared: Mutex<Option<Files>>,
+}
+
+impl Actor {
+    pub(super) fn new(live: Arc<Live>, lease: Lease) -> Self {
+        let (hand, extras, gate, remote_servers, guest, shared) = Default::default();
+        Self { live, lease, hand, extras, own_hand: HandId::random(), gate, remote_servers, guest, shared }
+    }
+
+    pub(super) fn hands(&self) -> Vec<Hand> {
+        let main = lock(&self.hand).clone();
+        main.into_iter().chain(lock(&self.extras).values().cloned()).collect()
+    }
+
+    /// In a cluster it counts as taken once every node can reach it.
+    async fn snapshot(&self, session: &Session) -> Result<Files, String> {
+        let files = self.live.take_snapshot(session).await?;
+        if let Some(packs) = self.live.services.snapshot_store().shared_packs().filter(|_| can_move(session))
+        {
+            let earlier = lock(&self.shared).clone();
+            packs.share(session.id, &files, earlier.as_ref()).await.map_err(|error| error.to_string())?;
+            *lock(&self.shared) = Some(files.clone());
+        }
+        Ok(files)
+    }
+
+    async fn hear(
+        &self,
+        session: &Session,
+        turn: EventId,
+        opening: Option<Box<Opening>>,
+        answer: Option<(EventId, Answer)>,
+    ) -> Arc<Heard> {
+        let hand = lock(&self.hand).clone();
+        let own = self.live.owner.harness.clone();
+        let setup = Setup { session, hand, workdir: self.live.workdir(session), own };
+        *lock(&self.guest) = Some(turn);
+        let heard = self.live.guests.hear(setup, turn, opening, answer).await;
+        // These bring results, and none is logged while its files could be lost with the sandbox.
+        let hand = lock(&self.hand).clone();
+        if let (Some(hand), Word::Step(_) | Word::Result(..) | Word::Done) = (hand, &heard.word)
+            && let Err(error) = hand.pull_work().await
+        {
+            tracing::warn!("the files of {} were not copied from its sandbox: {error}", session.id);
+        }
+        heard
+    }
+
+    async fn retrieve(&self, mut retrieval: Retrieval) -> ToolOutput {
+        const PAGE: u64 = 256;
+        let range = retrieval.range();
+        for from in range.clone().step_by(PAGE as usize) {
+            match self.live.services.store.slice(self.lease.session, from, range.end.min(from + PAGE)).await {
+                Ok(entries) => entries.iter().for_each(|entry| retrieval.read(entry)),
+                Err(error) => return ToolOutput::error(error.to_string()),
+            }
+            if retrieval.is_full() {
+                break;
+            }
+        }
+        retrieval.finish()
+    }
+}
+
+#[async_trait]
+impl Performer for Actor {
+    async fn perform(&self, session: &Session, effect: Effect, mut previews: Previews) -> Outcome {
+        let called = |call, output| Outcome::Called { call, output, used: None };
+        // The rarer effects are boxed, so that a session that waits on a model holds no room for them.
+        match effect {
+            Effect::Reply { thread, request, model, prompt, is_shown } => {
+                let reply = self
+                    .live
+                    .reply(&model, &prompt, &mut |delta| {
+                        if is_shown {
+                            previews.show(thread, request, delta)
+                        }
+                    })
+                    .await;
+                Outcome::Replied { thread, request, reply }
+            }
+            Effect::Aside { thread, question, retry } => Outcome::Answered {
+                thread,
+                aside: Box::pin(self.live.answer(session, question, retry)).await,
+            },
+            Effect::Execute { call, thread, hand, tool, input } => {
+                self.execute(call, thread, hand, tool, &input).await
+            }
+            Effect::Interrupt { call, hand } => {
+                Outcome::Interrupted { call, printed: Box::pin(self.interrupt(call, hand)).await }
+            }
+            Effect::Web { call, request } => {
+                let (output, used) = Box::pin(self.use_web(session, request)).await;
+                Outcome::Called { call, output, used: Some(used) }
+            }
+            Effect::Mcp { call, server, tool, input } => {
+                called(call, Box::pin(self.call_mcp(session, &server, &tool, &input)).await)
+            }
+            Effect::ListTools { server } => {
+                let tools = Box::pin(self.list_tools(session, &server)).await;
+                Outcome::Listed { server: server.name().to_owned(), tools }
+            }
+            Effect::Hear { turn, opening, answer } => {
+                Outcome::Heard(Box::pin(self.hear(session, turn, opening, answer)).await)
+            }
+            Effect::Provision => Box::pin(self.provision(session)).await,
+            Effect::ProvisionExtra { name } => {
+                let hand = Box::pin(self.provision_extra(session, &name)).await;
+                Outcome::ProvisionedExtra { name, hand }
+            }
+            Effect::Settle => Outcome::Settled { errors: Box::pin(self.settle(session)).await },
+            Effect::Survey(wanted) => {
+                Box::pin(self.live.inquire(&session.agent.model.id)).await;
+                Outcome::Surveyed(Box::pin(self.survey(session, wanted)).await)
+            }
+            Effect::Retrieve { call, retrieval } => called(call, self.retrieve(*retrieval).await),
+            Effect::Remember { thread, notes } => {
+                let saved = Box::pin(self.remember(session, notes)).await;
+                let error = saved.err().map(|why| {
+                    failure(ErrorKind::UnknownError, format!("harness: memory was not saved: {why}"))
+                });
+                Outcome::Remembered { thread, error }
+            }
+            Effect::Snapshot { covers } => {
+                let files = Box::pin(self.snapshot(session)).await;
+                Outcome::Snapshotted {
+                    covers,
+                    files: files.inspect_err(|why| tracing::warn!("no snapshot was taken: {why}")),
+                }
+            }
+            Effect::Restore(files) => {
+                let failed = match Box::pin(self.live.restore_files(session, &files)).await {
+                    Ok(blocked) => blocked.first().map(|first| {
+                        format!(
+                            "what snapshots leave out stands at {first:?}, and at {} more paths",
+                            blocked.len() - 1
+                        )
+                    }),
+                    Err(why) => Some(why),
+                };
+                let error = failed.map(|why| {
+                    failure(
+                        ErrorKind::UnknownError,
+                        format!("sandbox: the files were not all restored: {why}"),
+                    )
+                });
+                Outcome::Restored { error }
+            }
+            Effect::Grade(_) => Outcome::Graded(Graded::failed("harness: this process has no grader")),
+            Effect::Sleep { until } => {
+                tokio::time::sleep(until.since(Timestamp::now())).await;
+                Outcome::Slept
+            }
+        }
+    }
+
+    async fn arrive(&self, session: &Session, last: &Whereabouts) -> reinsman_store::Result<Option<Move>> {
+        lock(&self.shared).clone_from(&last.saved);
+        self.live.arrive(session, last, self.find_hand(session)).await
+    }
+
+    async fn take_over(&self, session: &Session, calls: &[EventId]) {
+        tokio::join!(self.find_hand(session), self.find_extras(session));
+        self.hands().iter().for_each(|hand| hand.retain(calls));
+    }
+
+    fn logged(&self, session: &Session, entry: &Entry) {
+        self.live.services.telemetry.observe(session, entry);
+        self.live.guests.follow(session.id, &entry.event);
+        match &entry.event {
+            Event::AgentToolResult { tool_use_id, .. } => {
+                self.hands().iter().for_each(|hand| hand.release(*tool_use_id))
+            }
+            Event::ThreadTerminated(thread) => {
+                self.hands().iter().for_each(|hand| hand.close_shell(thread.session_thread_id))
+            }
+            _ => {}
+        }
+    }
+
+    fn rest(&self) {
+        lock(&self.hand).take();
+        lock(&self.extras).clear();
+    }
+}
+
+impl Drop for Actor {
+    fn drop(&mut self) {
+        if let Some(turn) = *lock(&self.guest) {
+            self.live.guests.abandon(self.lease.session, turn);
+        }
+        self.live.services.telemetry.forget(self.lease.session);
+    }
+}
+
+/// An error after which the turn goes on without what failed.
+pub(super) fn failure(kind: ErrorKind, message: impl ToString) -> SessionError {
+    SessionError { kind, message: message.to_string(), retry_status: RetryStatus::Exhausted }
+}

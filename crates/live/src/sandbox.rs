@@ -1,0 +1,139 @@
+//! A session's sandbox: finding or starting it, and sending it calls.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use reinsman_egress::{GUEST_CA_BUNDLE, Gate};
+use reinsman_harness::Outcome;
+use reinsman_outside::lend;
+use reinsman_protocol::{
+    Builtin, EventId, HandId, Object, Place, Session, SessionError, SessionId, ThreadId, ToolOutput,
+};
+use reinsman_sandbox::{Backend, Hand, Lost, Mount, Spec, Workspace};
+use reinsman_store::Lease;
+
+use super::{Live, mounts::Mounts, network::tunnel, performer::Actor};
+use crate::lock;
+
+/// Runs `bash`, `read`, `write`, `edit`, `glob` and `grep`.
+#[async_trait]
+pub trait Sandbox: Send + Sync {
+    /// Runs one call, at most once even across a crash. The future is dropped if the turn is cancelled.
+    async fn execute(&self, tool: &str, input: &Object) -> ToolOutput;
+}
+
+impl Live {
+    /// A sandbox as `session` would have it, for commands that no agent sends. The session need not be stored.
+    pub(super) async fn bare_sandbox(self: &Arc<Self>, session: &Session) -> Result<Hand, String> {
+        let actor = Actor::new(self.clone(), Lease { session: session.id, token: 1 });
+        actor.open(session, &mut Mounts::of(&self.services, session)).await
+    }
+
+    /// A sandbox with the files and the network of `session`, and `mounts` in place of its resources.
+    pub async fn sandbox_with(
+        self: &Arc<Self>,
+        session: &Session,
+        env: &[(String, String)],
+        mounts: &[Mount],
+    ) -> Result<Hand, String> {
+        let lease = Lease { session: session.id, token: 1 };
+        let gate = Actor::new(self.clone(), lease).gate(session).await?;
+        let mut spec = spec(session.id, &session.place, gate).await?;
+        spec.env.extend_from_slice(env);
+        spec.mounts.extend_from_slice(mounts);
+        self.services.sandboxes.open(&spec, lease.token).await.map_err(|error| error.to_string())
+    }
+}
+
+impl Actor {
+    pub(super) async fn provision(&self, session: &Session) -> Outcome {
+        if self.live.owner.sandbox.is_some() {
+            return Outcome::Provisioned { hand: Ok(self.own_hand), errors: Vec::new() };
+        }
+        let mut mounts = Mounts::of(&self.live.services, session);
+        let hand = self.open(session, &mut mounts).await;
+        if let Ok(hand) = &hand {
+            self.live.services.node.iter().for_each(|node| node.mark(session.id));
+            mounts.fill(hand).await;
+        }
+        Outcome::Provisioned { hand: hand.map(|hand| hand.id()), errors: mounts.into_errors() }
+    }
+
+    async fn open(&self, session: &Session, mounts: &mut Mounts<'_>) -> Result<Hand, String> {
+        let mut spec = spec(session.id, &session.place, self.gate(session).await?).await?;
+        self.add_packages(&session.place, &mut spec).await?;
+        if self.live.services.sandboxes.backend() == Backend::Bwrap {
+            spec.mounts.extend(lend::find(session).and_then(|program| program.mount()));
+        }
+        spec.mounts.extend(self.live.personal_skill_mounts(session).await);
+        spec.mounts.extend(mounts.prepare().await.map_err(|error| format!("sandbox: {error}"))?);
+        let hand = self.live.services.sandboxes.open(&spec, self.lease.token).await;
+        Ok(lock(&self.hand).insert(hand.map_err(|error| error.to_string())?).clone())
+    }
+
+    /// The hand that an earlier brain left, if it still lives.
+    pub(super) async fn find_hand(&self, session: &Session) -> Option<Hand> {
+        if self.live.owner.sandbox.is_some() {
+            return None;
+        }
+        let spec = spec(session.id, &session.place, self.gate(session).await.ok()?).await.ok()?;
+        let hand = self.live.services.sandboxes.find(&spec, self.lease.token).await?;
+        Some(lock(&self.hand).insert(hand).clone())
+    }
+
+    pub(super) async fn execute(
+        &self,
+        call: EventId,
+        thread: ThreadId,
+        hand: HandId,
+        tool: Builtin,
+        input: &Object,
+    ) -> Outcome {
+        let result = match (&self.live.owner.sandbox, self.hands().into_iter().find(|held| held.id() == hand))
+        {
+            (Some(own), _) if hand == self.own_hand => Ok(own.execute(tool.name(), input).await),
+            (Some(_), _) => Err(Lost { sent: true }),
+            (None, Some(held)) => held.execute(call, thread, tool, input).await,
+            (None, None) => Err(Lost { sent: false }),
+        };
+        match result {
+            Ok(output) => Outcome::Called { call, output, used: None },
+            Err(Lost { sent }) => Outcome::HandLost { call, hand, sent },
+        }
+    }
+
+    pub(super) async fn interrupt(&self, call: EventId, hand: HandId) -> Option<String> {
+        self.hands().into_iter().find(|held| held.id() == hand)?.interrupt(call).await
+    }
+
+    pub(super) async fn settle(&self, session: &Session) -> Vec<SessionError> {
+        let mut mounts = Mounts::of(&self.live.services, session);
+        if mounts.may_have_news() {
+            let hand = match self.find_hand(session).await {
+                Some(hand) => Ok(hand),
+                // The sandbox was lost, but its files are still there for a new one to read.
+                None => self.open(session, &mut mounts).await,
+            };
+            match hand {
+                Ok(hand) => mounts.collect(&hand).await,
+                Err(why) => mounts.complain(format!("outputs and memories were not collected: {why}")),
+            }
+        }
+        mounts.into_errors()
+    }
+}
+
+/// A sandbox whose only way out is `gate`, and which has placeholders for its secrets.
+pub async fn spec(id: SessionId, place: &Place, gate: Gate) -> Result<Spec, String> {
+    let workspace = match place {
+        Place::Environment(_) | Place::Copy { .. } => Workspace::Own,
+        Place::Directory(directory) => Workspace::Directory(directory.clone()),
+        Place::DirectoryCopy(directory) => Workspace::CopyOf(directory.clone()),
+    };
+    let setup = gate.sandbox_setup().await.map_err(|error| error.to_string())?;
+    let mut spec = Spec::new(id, workspace);
+    spec.env = setup.env;
+    spec.mounts.push(Mount { host: setup.ca_bundle, guest: GUEST_CA_BUNDLE.into(), writable: false });
+    spec.tunnel = Some(tunnel(gate));
+    Ok(spec)
+}

@@ -1,0 +1,74 @@
+//! The header of a `SKILL.md`.
+
+use serde::Deserialize;
+
+pub const MAX_NAME: usize = 64;
+pub const MAX_DESCRIPTION: usize = 1024;
+const MAX_HEADER: usize = 16 * 1024;
+
+pub struct SkillFile {
+    /// If the header has none, the skill goes by the name of its directory.
+    pub name: Option<String>,
+    pub description: String,
+    pub is_for_user_only: bool,
+    pub body: String,
+}
+
+/// The keys that mean something here. Other tools have more.
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Header {
+    name: Option<String>,
+    description: Option<String>,
+    disable_model_invocation: Option<String>,
+}
+
+/// Reads the YAML between the two `---` lines that the file begins with, or what was meant for YAML.
+pub fn parse(text: &str) -> Result<SkillFile, String> {
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let lines = Vec::from_iter(text.trim_start_matches('\u{feff}').trim_start().lines());
+    let is_fence = |line: &&str| line.trim_end() == "---";
+    let end = lines.iter().skip(1).position(is_fence).filter(|_| lines.first().is_some_and(is_fence));
+    let end = 1 + end.ok_or("it must begin with a YAML header between two `---` lines")?;
+    // YAML does not take the no-break space of pasted text for a space.
+    let yaml = lines[1..end].join("\n").replace('\u{a0}', " ");
+    if yaml.len() > MAX_HEADER {
+        return Err(format!("its header is longer than {MAX_HEADER} bytes"));
+    }
+    let header = serde_saphyr::from_str(&yaml).unwrap_or_else(|_| Header {
+        name: loose_value(&yaml, "name"),
+        description: loose_value(&yaml, "description"),
+        disable_model_invocation: loose_value(&yaml, "disable-model-invocation"),
+    });
+    let one_line = |text: String| Vec::from_iter(text.split_whitespace()).join(" ");
+    // A skill is withheld unless the value plainly says otherwise.
+    let is_on =
+        |value: String| !["", "false", "no", "off", "0"].contains(&value.trim().to_lowercase().as_str());
+    Ok(SkillFile {
+        name: header.name.map(one_line),
+        description: header.description.map(one_line).unwrap_or_default(),
+        is_for_user_only: header.disable_model_invocation.is_some_and(is_on),
+        body: lines[end + 1..].join("\n").trim().to_owned(),
+    })
+}
+
+/// The same, with the limits that an upload must keep to.
+pub fn skill_header(text: &str) -> Result<SkillFile, String> {
+    let skill = parse(text)?;
+    if skill.name.as_ref().is_some_and(|name| !(1..=MAX_NAME).contains(&name.chars().count())) {
+        return Err(format!("`name` must have 1 to {MAX_NAME} characters"));
+    }
+    if !(1..=MAX_DESCRIPTION).contains(&skill.description.chars().count()) {
+        return Err(format!("`description` must have 1 to {MAX_DESCRIPTION} characters"));
+    }
+    Ok(skill)
+}
+
+/// One key's value in a header that is not YAML as a whole: as YAML if it is that alone, and else as it stands.
+fn loose_value(header: &str, key: &str) -> Option<String> {
+    let mut lines = header.lines();
+    let first = lines.find_map(|line| line.strip_prefix(key)?.trim_start().strip_prefix(':'))?;
+    let more = lines.take_while(|line| line.is_empty() || line.starts_with([' ', '\t']));
+    let value = Vec::from_iter([first.trim_start()].into_iter().chain(more)).join("\n");
+    Some(serde_saphyr::from_str(&value).unwrap_or(value))
+}

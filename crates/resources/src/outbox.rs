@@ -1,0 +1,94 @@
+//! Adds to a transaction the webhook deliveries that it owes, so that neither is stored without the other.
+//!
+//! Nothing here sends one.
+
+mod notice;
+
+use std::sync::Arc;
+
+use reinsman_protocol::{Entry, Place, Session, Timestamp, WebhookEventId};
+use reinsman_store::{Error, Kind, Page, Record, RecordQuery, Result, Store, Write};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub use self::notice::{EVENTS, Notice};
+
+/// A record whose document includes a [`Subscription`].
+pub const ENDPOINT: Kind = "webhook_endpoint";
+pub const DELIVERY: Kind = "webhook_delivery";
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Subscription {
+    pub enabled_events: Vec<String>,
+    pub state: State,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    #[default]
+    Enabled,
+    Disabled,
+}
+
+/// One event on its way to one endpoint. The record's key begins with the time of the next attempt.
+///
+/// It is not filed under its endpoint, or deleting one could fail the transaction that names it.
+#[derive(Serialize, Deserialize)]
+pub struct Delivery {
+    pub endpoint: String,
+    pub event: Value,
+    pub attempts: usize,
+}
+
+/// `writes` to one workspace, with the deliveries for what they do and for `more` that cannot be read from them.
+pub async fn with_deliveries(
+    workspace: &dyn Store,
+    mut writes: Vec<Write>,
+    more: Vec<Notice>,
+) -> Result<Vec<Write>> {
+    let notices = Vec::from_iter(writes.iter().flat_map(Notice::of).chain(more));
+    if !notices.is_empty() {
+        writes.extend(deliveries(&notices, &endpoints(workspace, usize::MAX).await?)?);
+    }
+    Ok(writes)
+}
+
+/// What must be committed with these entries of a session's log, in whichever workspace that is.
+pub async fn owed_for(store: &dyn Store, session: &Session, entries: &[Arc<Entry>]) -> Result<Vec<Write>> {
+    let notices = Vec::from_iter(entries.iter().flat_map(|entry| Notice::of_entry(session.id, entry)));
+    let is_served = matches!(session.place, Place::Environment(_));
+    if !is_served || notices.is_empty() || endpoints(store, 1).await?.is_empty() {
+        return Ok(Vec::new());
+    }
+    let workspace = store.session(session.id).await?.ok_or(Error::NotFound)?.workspace;
+    deliveries(&notices, &endpoints(&*store.within(&workspace), usize::MAX).await?)
+}
+
+async fn endpoints(store: &dyn Store, limit: usize) -> Result<Vec<Record>> {
+    let page = Page { limit, ..Page::default() };
+    store.records(RecordQuery { kind: ENDPOINT, page, ..RecordQuery::default() }).await
+}
+
+fn deliveries(notices: &[Notice], endpoints: &[Record]) -> Result<Vec<Write>> {
+    let subscriptions = endpoints.iter().map(Record::parse).collect::<Result<Vec<Subscription>>>()?;
+    let mut writes = Vec::new();
+    for notice in notices {
+        let (id, now) = (WebhookEventId::random(), Timestamp::now());
+        for (endpoint, _) in endpoints.iter().zip(&subscriptions).filter(|(_, it)| it.covers(notice)) {
+            let (workspace, endpoint) = (endpoint.workspace.clone(), endpoint.id.clone());
+            let data = notice.data(workspace.as_str());
+            let event = json!({ "type": "event", "id": id, "created_at": now, "data": data });
+            let id = format!("{id}_{endpoint}");
+            let record = Record::new(DELIVERY, &id, &Delivery { endpoint, event, attempts: 0 });
+            writes.push(Write::Insert(Record { workspace, ..record.keyed(format!("{now} {id}")) }));
+        }
+    }
+    Ok(writes)
+}
+
+impl Subscription {
+    fn covers(&self, notice: &Notice) -> bool {
+        self.state == State::Enabled && self.enabled_events.iter().any(|kind| kind == notice.kind)
+    }
+}

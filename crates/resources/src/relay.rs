@@ -1,0 +1,64 @@
+//! A request to an MCP server that only a session's worker can reach. It is a record, since the worker may
+//! be asking any node.
+
+use std::{sync::Arc, time::Duration};
+
+use reinsman_protocol::{Answer, EventId, Job, Order, SessionId, Timestamp};
+use reinsman_store::{Kind, Record, Store, Write};
+use serde::{Deserialize, Serialize};
+
+pub const RELAY: Kind = "relay";
+
+const LISTING_TIME: Duration = Duration::from_secs(60);
+const CALLING_TIME: Duration = Duration::from_secs(11 * 60);
+
+#[derive(Serialize, Deserialize)]
+pub struct Relay {
+    order: Order,
+    deadline: Timestamp,
+    pub answer: Option<Answer>,
+}
+
+impl Relay {
+    pub fn id(session: SessionId, order: EventId) -> String {
+        format!("{session}_{order}")
+    }
+
+    /// `None` once it is answered or nobody waits for it.
+    pub fn into_order(self) -> Option<Order> {
+        (self.answer.is_none() && Timestamp::now() < self.deadline).then_some(self.order)
+    }
+
+    /// Waits for the worker's answer.
+    pub async fn ask(store: &Arc<dyn Store>, session: SessionId, order: Order) -> Answer {
+        let patience = if matches!(order.job, Job::ListTools { .. }) { LISTING_TIME } else { CALLING_TIME };
+        let (id, deadline) = (Self::id(session, order.id), Timestamp::now() + patience);
+        let _withdrawal = Withdrawal(store.clone(), id.clone());
+        let record = Record::new(RELAY, &id, &Self { order, deadline, answer: None }).under(session);
+        if let Err(error) = store.commit(vec![Write::Insert(record)]).await {
+            return Answer::Failed(error.to_string());
+        }
+        let mut pause = Duration::from_millis(10);
+        while Timestamp::now() < deadline {
+            tokio::time::sleep(pause).await;
+            pause = (pause * 5 / 4).min(Duration::from_millis(500));
+            // A store that fails for a moment is no reason to give up a call that is under way.
+            if let Ok(Some(record)) = store.record(RELAY, &id).await
+                && let Ok(Self { answer: Some(answer), .. }) = record.parse()
+            {
+                return answer;
+            }
+        }
+        Answer::Failed(format!("no `reinsman worker` answered in {} seconds", patience.as_secs()))
+    }
+}
+
+/// Takes the request back when it is answered or interrupted.
+struct Withdrawal(Arc<dyn Store>, String);
+
+impl Drop for Withdrawal {
+    fn drop(&mut self) {
+        let (store, id) = (self.0.clone(), std::mem::take(&mut self.1));
+        tokio::spawn(async move { store.commit(vec![Write::Remove { kind: RELAY, id }]).await });
+    }
+}

@@ -1,0 +1,222 @@
+//! A client's side of a session: following its log until it is idle, and answering the calls that wait.
+
+mod submissions;
+mod turn;
+
+use async_trait::async_trait;
+use reinsman_protocol::{
+    Awaited, Decision, Entry, Event, EventId, Input, Status, ToolOutput, ToolUse, Undone,
+};
+use reinsman_store::{Error, Result, StoredSession};
+use tokio_util::sync::CancellationToken;
+
+pub use self::{submissions::Submissions, turn::Turn};
+use crate::{Follower, SessionHandle, Update};
+
+/// What a model is told of a call that nobody can be asked about.
+pub const NOBODY_APPROVES: &str = "it needs approval, and no one is there to give it.";
+
+/// Whoever watches a session's work and answers its calls.
+#[async_trait]
+pub trait Client: Send {
+    /// Something has happened. `turn` has taken it in already.
+    fn update(&mut self, _update: &Update, _turn: &Turn) {}
+
+    /// May this call run? The model is told why not.
+    async fn approve(&mut self, _: &AwaitedCall) -> Result<(), String> {
+        Err(NOBODY_APPROVES.into())
+    }
+
+    /// Runs a call to a custom tool.
+    async fn run(&mut self, _: &AwaitedCall) -> Result<ToolOutput> {
+        Ok(ToolOutput::error("harness: there is no such tool."))
+    }
+}
+
+pub struct AwaitedCall {
+    pub id: EventId,
+    pub tool: ToolUse,
+    pub by_subagent: bool,
+}
+
+pub struct Conversation {
+    pub session: SessionHandle,
+    /// The latest turn, as far as the log has been read.
+    pub turn: Turn,
+    /// Set if the model is to end its work by submitting a result.
+    pub submissions: Option<Submissions>,
+    follower: Follower,
+    /// How much of the log has been read.
+    length: u64,
+    cancel: CancellationToken,
+}
+
+impl SessionHandle {
+    /// Reads the log from position `from` on. Once `cancel` is cancelled, a turn under way is interrupted.
+    pub fn converse(&self, from: u64, cancel: CancellationToken) -> Conversation {
+        Conversation {
+            session: self.clone(),
+            turn: Turn::default(),
+            submissions: None,
+            follower: self.follow(from),
+            length: from,
+            cancel,
+        }
+    }
+}
+
+impl Conversation {
+    /// Takes in what the log had before the position that it is read from. No client is told of that.
+    pub async fn recall(&mut self) -> Result<()> {
+        let undone = self.read_past(&Undone::default()).await?;
+        if !undone.is_empty() {
+            self.read_past(&undone).await?;
+        }
+        Ok(())
+    }
+
+    /// Answers the session's calls until it is idle and waits for none.
+    pub async fn finish_turn(&mut self, client: &mut dyn Client) -> Result<StoredSession> {
+        loop {
+            let stored = self.until_idle(client).await?;
+            if stored.summary.awaited.is_empty() {
+                return Ok(stored);
+            }
+            let cancel = self.cancel.clone();
+            if cancel
+                .run_until_cancelled(self.answer_all(&stored.summary.awaited, client))
+                .await
+                .transpose()?
+                .is_none()
+            {
+                self.session.send(vec![Event::INTERRUPT]).await?;
+            }
+        }
+    }
+
+    /// Waits until the session can do nothing more without its client, and its whole log has been read.
+    pub async fn until_idle(&mut self, client: &mut dyn Client) -> Result<StoredSession> {
+        let mut has_interrupted = false;
+        loop {
+            // The queue first, since an input can only move from there into the log.
+            let queue = self.queue().await?;
+            let stored = self.session.stored().await?;
+            while self.length < stored.length {
+                self.read_next(client).await?;
+            }
+            let mut is_running = stored.summary.status != Status::Idle;
+            // A message stays in the queue while a call waits for its answer.
+            let is_stuck = |input: &Input| input.event.starts_turn() && !stored.summary.awaited.is_empty();
+            if !is_running && queue.iter().all(is_stuck) {
+                return Ok(stored);
+            }
+            if !is_running && self.queue().await? != queue {
+                continue;
+            }
+            self.session.wake();
+            let cancel = self.cancel.clone();
+            loop {
+                tokio::select! {
+                    biased;
+                    () = cancel.cancelled(), if !has_interrupted => {
+                        has_interrupted = true;
+                        self.session.send(vec![Event::INTERRUPT]).await?;
+                    }
+                    update = self.read_next(client) => if let Update::Entry(entry) = update? {
+                        is_running = match entry.event {
+                            Event::SessionRunning | Event::SessionRescheduled => true,
+                            Event::SessionIdle(_) => false,
+                            _ => is_running,
+                        };
+                        if !is_running {
+                            break;
+                        }
+                    },
+                }
+            }
+        }
+    }
+
+    /// It is safe to cancel.
+    async fn read_next(&mut self, client: &mut dyn Client) -> Result<Update> {
+        let update = self.follower.next().await?;
+        match &update {
+            Update::Entry(entry) => {
+                self.length = entry.position + 1;
+                self.turn.read(entry, self.session.id());
+                if let Some(submissions) = &mut self.submissions
+                    && entry.thread_id == self.session.id().primary_thread()
+                {
+                    submissions.read(entry, &self.turn);
+                }
+            }
+            Update::Deleted => return Err(Error::NotFound),
+            Update::Started { .. } | Update::Text { .. } => {}
+        }
+        client.update(&update, &self.turn);
+        Ok(update)
+    }
+
+    /// Reads all that is not `skipped`, and gives what the log's rewinds have undone.
+    async fn read_past(&mut self, skipped: &Undone) -> Result<Undone> {
+        let id = self.session.id();
+        let mut rewinds = Vec::new();
+        let mut turn = Turn::default();
+        let read = |entry: Entry| {
+            rewinds.extend(entry.as_rewind());
+            if !skipped.contains(entry.position) {
+                turn.read(&entry, id);
+            }
+        };
+        self.session.store().scan(id, 0..self.length, read).await?;
+        self.turn = turn;
+        Ok(Undone::as_of(u64::MAX, &rewinds))
+    }
+
+    /// In order, and each answer on disk before the next call begins. The session is woken only after the last.
+    async fn answer_all(&mut self, awaited: &[Awaited], client: &mut dyn Client) -> Result<()> {
+        for (index, call) in awaited.iter().enumerate() {
+            let mut events = self.answer(call, client).await?;
+            // There is no need, or no use, to ask the model again.
+            if index + 1 == awaited.len() && self.submissions.as_ref().is_some_and(Submissions::is_settled) {
+                events.push(Event::INTERRUPT);
+            }
+            let queued = self.session.sending(events.into_iter().map(Input::new).collect());
+            self.session.store().commit(vec![queued]).await?;
+        }
+        Ok(())
+    }
+
+    async fn answer(&mut self, awaited: &Awaited, client: &mut dyn Client) -> Result<Vec<Event>> {
+        let entry = self.session.entry(awaited.call).await?.ok_or(Error::NotFound)?;
+        let call = AwaitedCall {
+            id: entry.id,
+            tool: entry.event.as_tool_use().ok_or(Error::NotFound)?.clone(),
+            by_subagent: entry.thread_id != self.session.id().primary_thread(),
+        };
+        let submissions = self.submissions.as_mut().filter(|it| awaited.result && it.tool == call.tool.name);
+        let mut events = Vec::new();
+        if awaited.confirmation {
+            // A submission changes nothing, so it needs no one's approval.
+            let deny_message = if submissions.is_some() { None } else { client.approve(&call).await.err() };
+            let result = if deny_message.is_some() { Decision::Deny } else { Decision::Allow };
+            events.push(Event::UserToolConfirmation { tool_use_id: call.id, result, deny_message });
+            if result == Decision::Deny {
+                return Ok(events);
+            }
+        }
+        if awaited.result {
+            let output = match submissions {
+                Some(_) if call.by_subagent => ToolOutput::error("A subagent answers in plain text."),
+                Some(submissions) => submissions.consider(call.id, &call.tool.input),
+                None => client.run(&call).await?,
+            };
+            events.push(Event::UserCustomToolResult { custom_tool_use_id: call.id, output });
+        }
+        Ok(events)
+    }
+
+    async fn queue(&self) -> Result<Vec<Input>> {
+        self.session.store().queued(self.session.id()).await
+    }
+}
