@@ -323,12 +323,13 @@ impl State {
     }
 
     pub(crate) fn summary(&self) -> Summary {
-        let calls = self.threads.iter().flat_map(|thread| &thread.calls);
+        let calls =
+            self.threads.iter().flat_map(|thread| thread.calls.iter().map(|call| call.awaited(thread.id)));
         Summary {
             status: self.status,
             spend: self.spend,
             running_since: self.running_since,
-            awaited: calls.filter_map(OpenCall::awaited).collect(),
+            awaited: calls.flatten().collect(),
             outcomes: self.outcomes.all.clone(),
             home: self.whereabouts.home(),
         }

@@ -1,5 +1,6 @@
 //! Ids, events and definitions that every part of reinsman shares. Nothing here does I/O.
 
+mod admission;
 mod agent;
 mod config;
 mod content;
@@ -20,6 +21,7 @@ mod url_sources;
 mod usage;
 mod work;
 
+pub use admission::*;
 pub use agent::*;
 pub use config::*;
 pub use content::*;

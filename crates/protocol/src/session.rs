@@ -1,4 +1,4 @@
-//! A session as lists show it, and the rules for what a client may send to it.
+//! A session as lists show it.
 
 use std::path::PathBuf;
 
@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Agent, Budget, Decision, DeploymentId, EnvironmentId, Event, EventId, ExtraEnvironment, Input, Metadata,
-    OutcomeState, Resource, SelfHosted, SessionId, Spend, Timestamp, VaultId,
+    Agent, AgentId, Budget, DeploymentId, EnvironmentId, EventId, ExtraEnvironment, Input, Metadata,
+    OutcomeState, Resource, SelfHosted, SessionId, Spend, ThreadId, Timestamp, VaultId,
 };
 
 /// A session's definition: the first event of its log, amended by later ones.
@@ -49,6 +49,21 @@ impl Session {
             self_hosted: None,
             extra_environments: Vec::new(),
         }
+    }
+
+    /// What lists show of a session whose stored definition cannot be read. It names no real place, vault or
+    /// resource, so it grants nothing.
+    pub fn unreadable(
+        id: SessionId,
+        created_at: Timestamp,
+        agent: AgentId,
+        is_served: bool,
+        why: String,
+    ) -> Self {
+        let agent = Agent { id: agent, ..Agent::new("unknown", "unknown") };
+        let place =
+            if is_served { Place::Environment(EnvironmentId::from_bits(0)) } else { Place::Copy { of: id } };
+        Self { id, created_at, title: Some(why), ..Self::new(agent, place) }
     }
 }
 
@@ -96,118 +111,13 @@ pub struct Summary {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Awaited {
     pub call: EventId,
+    /// `None` in a summary that version 0.1 wrote.
+    #[serde(default)]
+    pub thread: Option<ThreadId>,
     pub confirmation: bool,
     /// Its result, after the confirmation if it needs both.
     pub result: bool,
     /// A built-in call, which a worker answers with `user.tool_result`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub from_worker: bool,
-}
-
-/// Why a session does not take an input now.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
-    #[error("the session is terminated and takes no more events")]
-    Terminated,
-    #[error("the session is running; interrupt it or wait until it is idle")]
-    Running,
-    #[error("the session is waiting on responses to events [{}]", .0.iter().map(EventId::to_string).collect::<Vec<_>>().join(", "))]
-    Waiting(Vec<EventId>),
-    #[error("{0} is not a tool call that waits for a confirmation")]
-    NoConfirmationAwaited(EventId),
-    #[error("{0} is not a custom tool call that waits for a result")]
-    NoResultAwaited(EventId),
-    #[error("{0} is not a built-in tool call that waits for a result")]
-    NoWorkerAwaited(EventId),
-    #[error("the session has reached its budget; raise or remove the budget to go on")]
-    OverBudget,
-    #[error(
-        "the session already has {MAX_QUEUED} events, or {MAX_QUEUED_MIB} MiB of them, waiting to be processed"
-    )]
-    QueueFull,
-    #[error("the session is still working on an outcome; wait for it or interrupt it")]
-    OutcomeOpen,
-}
-
-/// The most inputs that may wait for one session. Interrupts and answers to calls pass it.
-pub const MAX_QUEUED: usize = 1000;
-
-/// A queue is read whole, so one that has reached this size takes no more messages.
-pub const MAX_QUEUED_MIB: u64 = 32;
-
-impl Summary {
-    /// The status that a client sees: acknowledged work counts as running before the harness wakes.
-    pub fn status_with(&self, queued: &[Input]) -> Status {
-        let has_work = queued.iter().any(|input| input.event.starts_work());
-        if self.status == Status::Idle && has_work { Status::Running } else { self.status }
-    }
-
-    /// Whether `inputs` may join those already `queued`. The store asks inside the transaction that adds them.
-    pub fn admits(&self, budget: Option<Budget>, queued: &[Input], inputs: &[Input]) -> Result<(), Refusal> {
-        if self.status == Status::Terminated {
-            return Err(Refusal::Terminated);
-        }
-        let mut awaited = self.awaited.clone();
-        for input in queued {
-            // It was admitted against an earlier summary; if it is stale now, the harness drops it.
-            answer(&mut awaited, &input.event).ok();
-        }
-        let mut has_outcome = self.outcomes.last().is_some_and(|outcome| outcome.completed_at.is_none());
-        for (index, input) in queued.iter().chain(inputs).enumerate() {
-            has_outcome = match input.event {
-                Event::UserDefineOutcome(_) if has_outcome && index >= queued.len() => {
-                    return Err(Refusal::OutcomeOpen);
-                }
-                Event::UserDefineOutcome(_) => true,
-                Event::UserInterrupt { session_thread_id: None } => false,
-                _ => has_outcome,
-            };
-        }
-        for input in inputs {
-            answer(&mut awaited, &input.event)?;
-            match &input.event {
-                event if event.starts_turn() && self.status == Status::Idle && !awaited.is_empty() => {
-                    return Err(Refusal::Waiting(awaited.iter().map(|awaited| awaited.call).collect()));
-                }
-                event
-                    if event.starts_turn() && budget.is_some_and(|budget| budget.is_reached(&self.spend)) =>
-                {
-                    return Err(Refusal::OverBudget);
-                }
-                event if event.starts_turn() && queued.len() + inputs.len() > MAX_QUEUED => {
-                    return Err(Refusal::QueueFull);
-                }
-                Event::SessionUpdated(update)
-                    if update.agent.is_some() && self.status_with(queued) != Status::Idle =>
-                {
-                    return Err(Refusal::Running);
-                }
-                _ => {}
-            }
-        }
-        Ok(())
-    }
-}
-
-fn answer(awaited: &mut Vec<Awaited>, event: &Event) -> Result<(), Refusal> {
-    match *event {
-        Event::UserInterrupt { .. } => awaited.clear(),
-        Event::UserToolConfirmation { tool_use_id: call, result, .. } => {
-            let open = awaited.iter_mut().find(|open| open.call == call && open.confirmation);
-            let open = open.ok_or(Refusal::NoConfirmationAwaited(call))?;
-            open.confirmation = false;
-            open.result &= result == Decision::Allow;
-        }
-        Event::UserCustomToolResult { custom_tool_use_id: call, .. } => {
-            let open = awaited.iter_mut().find(|open| open.call == call && !open.confirmation);
-            open.filter(|open| !open.from_worker).ok_or(Refusal::NoResultAwaited(call))?.result = false;
-        }
-        Event::UserToolResult { tool_use_id: call, .. } => {
-            let open = awaited.iter_mut().find(|open| open.call == call && !open.confirmation);
-            open.filter(|open| open.from_worker).ok_or(Refusal::NoWorkerAwaited(call))?.result = false;
-        }
-        _ => {}
-    }
-    awaited.retain(|open| open.confirmation || open.result);
-    Ok(())
 }

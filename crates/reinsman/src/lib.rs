@@ -64,10 +64,11 @@ pub mod extend {
     /// A store keeps the log's own types, so these, unlike the rest, may change in any release.
     pub mod store {
         pub use reinsman_protocol::{
-            Entry, EventId, Input, Refusal, Session, SessionId, Status, Summary, Timestamp,
+            Admission, Entry, EventId, Input, Occupancy, Refusal, RunningSessions, Session, SessionId,
+            Status, Summary, Timestamp,
         };
         pub use reinsman_store::{
-            Error, EventQuery, Kind, Lease, News, Order, Page, Progress, Record, RecordQuery, Result,
+            Damage, Error, EventQuery, Kind, Lease, News, Order, Page, Progress, Record, RecordQuery, Result,
             SessionQuery, SqliteStore, Store, StoredSession, WorkspaceName, Write,
         };
     }

@@ -3,6 +3,7 @@
 //! The store knows how events are kept, not what they mean. No SQL leaves this crate.
 
 mod blobs;
+mod damage;
 mod disk;
 mod news;
 #[cfg(feature = "postgres")]
@@ -25,6 +26,7 @@ use tokio::sync::{broadcast, watch};
 pub use self::postgres::PostgresStore;
 pub use self::{
     blobs::*,
+    damage::{Damage, DamagedEntry, Remains},
     news::{News, Progress},
     query::*,
     record::*,
@@ -49,6 +51,17 @@ pub trait Store: Send + Sync {
     /// The entries from position `from` up to, but not including, `to`. None if there is no such session.
     async fn slice(&self, session: SessionId, from: u64, to: u64) -> Result<Vec<Entry>>;
 
+    /// The same, but it may stop once it has `bytes` of entries, and says whether it did.
+    async fn slice_up_to(
+        &self,
+        session: SessionId,
+        from: u64,
+        to: u64,
+        _bytes: u64,
+    ) -> Result<(Vec<Entry>, bool)> {
+        Ok((self.slice(session, from, to).await?, false))
+    }
+
     /// The first entries from position `from` on, for a reader that may hold them for long, and whether more may
     /// follow. There is one if the log has any.
     async fn slice_from(&self, session: SessionId, from: u64) -> Result<(Vec<Entry>, bool)> {
@@ -57,7 +70,7 @@ pub trait Store: Send + Sync {
         Ok((entries, may_have_more))
     }
 
-    /// The inputs that wait for the harness, oldest first.
+    /// The inputs that wait for the harness, oldest first. A damaged one is [`Input::unreadable`].
     async fn queued(&self, session: SessionId) -> Result<Vec<Input>>;
 
     /// Public events, and the inputs still queued, as of one instant.
@@ -65,6 +78,7 @@ pub trait Store: Send + Sync {
 
     async fn position_of(&self, session: SessionId, event: EventId) -> Result<Option<u64>>;
 
+    /// One whose definition is damaged is [`Session::unreadable`], here and in lists.
     async fn session(&self, id: SessionId) -> Result<Option<StoredSession>>;
 
     async fn sessions(&self, query: SessionQuery) -> Result<Vec<StoredSession>>;
@@ -84,6 +98,11 @@ pub trait Store: Send + Sync {
 
     /// The size of all logs, records and blobs. It takes time in proportion to their number.
     async fn bytes_used(&self) -> Result<u64>;
+
+    /// Erases, in small transactions, what is left of the deletions and copies that a crash cut short.
+    async fn erase_leftovers(&self) -> Result<()> {
+        Ok(())
+    }
 
     /// This store with nothing in it but one workspace, to which all that is written through it belongs.
     /// A store that was narrowed stays as it is.
@@ -146,8 +165,9 @@ pub enum Error {
     Unstorable(String),
     #[error("store: the content is larger than {limit} bytes")]
     TooLarge { limit: u64 },
-    #[error("the workspace {workspace} is at its limit of {limit} running sessions; wait for one to go idle")]
-    TooManyRunning { workspace: WorkspaceName, limit: u32 },
+    /// Something stored cannot be used. Trying again cannot help.
+    #[error(transparent)]
+    Damaged(#[from] Damage),
     #[error("{0}")]
     InvalidUrl(String),
     /// The disk or the database failed. Nothing was acknowledged.

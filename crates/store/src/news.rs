@@ -24,13 +24,14 @@ pub struct Progress {
     pub has_queue: bool,
 }
 
+/// Those in this process who listen for news.
 #[derive(Clone)]
-pub(crate) struct Newsroom {
+pub(crate) struct Subscribers {
     news: broadcast::Sender<News>,
     changes: watch::Sender<()>,
 }
 
-impl Newsroom {
+impl Subscribers {
     pub(crate) fn new() -> Self {
         const BACKLOG: usize = 1024;
         Self { news: broadcast::Sender::new(BACKLOG), changes: watch::Sender::new(()) }

@@ -11,10 +11,10 @@ use std::{sync::Arc, time::Duration};
 
 use reinsman_protocol::SessionId;
 
-use self::{committer::Lane, node::Node, server::Server};
+use self::{committer::RetryingCommitter, node::Node, server::Server};
 use crate::{
     Error, Result,
-    news::Newsroom,
+    news::Subscribers,
     sql::{Db, Engine, Owners, Readers, SqlStore, Writer},
 };
 
@@ -34,7 +34,7 @@ pub struct Postgres {
     // After the writers, so that the leases last until all is written.
     node: Arc<Node>,
     server: Arc<Server>,
-    newsroom: Newsroom,
+    subscribers: Subscribers,
 }
 
 impl PostgresStore {
@@ -49,17 +49,18 @@ impl PostgresStore {
 
 impl Postgres {
     fn join(url: &str, lease: Duration) -> Result<Self> {
-        let (server, newsroom) = (Arc::new(Server::at(url)?), Newsroom::new());
+        let (server, subscribers) = (Arc::new(Server::at(url)?), Subscribers::new());
         schema::migrate(&server)?;
-        let node = Arc::new(Node::join(server.clone(), lease, newsroom.clone())?);
-        let lanes = (0..WRITERS).map(|_| Writer::start(Lane::new(server.clone(), node.clone())));
+        let node = Arc::new(Node::join(server.clone(), lease, subscribers.clone())?);
+        let writers =
+            (0..WRITERS).map(|_| Writer::start(RetryingCommitter::new(server.clone(), node.clone())));
         let read = server.clone();
         Ok(Self {
-            writers: lanes.collect::<Result<_>>()?,
+            writers: writers.collect::<Result<_>>()?,
             readers: Readers::new(READERS, PATIENCE, move || Ok(Box::new(read.connect()?))),
             node,
             server,
-            newsroom,
+            subscribers,
         })
     }
 }
@@ -75,11 +76,11 @@ impl Engine for Postgres {
     }
 
     fn owners(&self) -> Arc<dyn Owners> {
-        self.node.roll()
+        self.node.liveness()
     }
 
-    fn newsroom(&self) -> &Newsroom {
-        &self.newsroom
+    fn subscribers(&self) -> &Subscribers {
+        &self.subscribers
     }
 
     fn connect(&self) -> Result<Box<dyn Db>> {

@@ -3,7 +3,7 @@
 use reinsman_protocol::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Blob, Error, Result, WorkspaceName};
+use crate::{Blob, Damage, Result, WorkspaceName, damage::brief};
 
 /// What a record is, such as `"agent"`. The module that owns the document names it.
 pub type Kind = &'static str;
@@ -23,6 +23,7 @@ pub struct Record {
     pub updated_at: Timestamp,
     pub archived_at: Option<Timestamp>,
     /// The [`Blob`] in this document's `blob` field, if it has one, is kept for as long as a record has it.
+    /// It is null if what is stored is not JSON, so that only those who [`parse`](Self::parse) it fail.
     pub body: serde_json::Value,
 }
 
@@ -61,8 +62,15 @@ impl Record {
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        T::deserialize(&self.body)
-            .map_err(|error| Error::Unavailable(format!("{} {} is damaged: {error}", self.kind, self.id)))
+        T::deserialize(&self.body).map_err(|error| {
+            let why = if self.body.is_null() { "it is not JSON".into() } else { brief(error) };
+            Damage::Record { kind: self.kind, id: self.id.clone(), why }.into()
+        })
+    }
+
+    /// For work on many records, which one that is damaged must not stop. It is reported in the process's log.
+    pub fn parse_or_skip<T: DeserializeOwned>(&self) -> Option<T> {
+        self.parse().inspect_err(|error| tracing::warn!("{error} (it is passed over)")).ok()
     }
 }
 

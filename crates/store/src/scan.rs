@@ -5,9 +5,10 @@ use std::{mem, ops::Range};
 use futures::{future::try_join_all, join};
 use reinsman_protocol::{Entry, SessionId};
 
-use crate::{Result, Store};
+use crate::{Damage, DamagedEntry, Error, Result, Store};
 
 const PAGE: u64 = 512;
+const PAGE_BYTES: u64 = 1 << 20;
 
 /// Decoding takes longer than most visits do.
 const PAGES_AT_ONCE: usize = 2;
@@ -20,20 +21,64 @@ impl dyn Store + '_ {
         range: Range<u64>,
         mut visit: impl FnMut(Entry),
     ) -> Result<()> {
-        let read = |from: u64| self.slice(session, from, range.end.min(from.saturating_add(PAGE)));
-        let mut starts = range.clone().step_by(PAGE as usize);
+        let read =
+            |from: u64| self.slice_up_to(session, from, range.end.min(from.saturating_add(PAGE)), PAGE_BYTES);
+        let mut unvisited = Vec::new();
+        let mut next = range.start;
         // Most logs are one page.
-        let mut pages = try_join_all(starts.next().map(read)).await?;
-        while !pages.is_empty() {
-            // The log may have grown between two reads, so what follows a short page could leave a gap.
-            let last = pages.iter().position(|page| (page.len() as u64) < PAGE);
-            pages.truncate(last.map_or(usize::MAX, |last| last + 1));
-            let wanted = if last.is_some() { 0 } else { PAGES_AT_ONCE };
-            let next = try_join_all(Vec::from_iter(starts.by_ref().take(wanted).map(read)));
-            let (next, ()) =
-                join!(next, async { mem::take(&mut pages).into_iter().flatten().for_each(&mut visit) });
-            pages = next?;
+        let mut at_once = 1;
+        loop {
+            let starts = (next..range.end).step_by(PAGE as usize).take(at_once);
+            let reading = try_join_all(Vec::from_iter(starts.map(read)));
+            let (pages, ()) =
+                join!(reading, async { mem::take(&mut unvisited).into_iter().for_each(&mut visit) });
+            let pages = pages?;
+            if pages.is_empty() {
+                return Ok(());
+            }
+            for (page, is_cut) in pages {
+                let is_short = (page.len() as u64) < PAGE;
+                next += page.len() as u64;
+                unvisited.extend(page);
+                // What was read beyond a short page would leave a gap.
+                at_once = match (is_short, is_cut) {
+                    (false, _) => PAGES_AT_ONCE,
+                    (true, true) => 1,
+                    (true, false) => 0,
+                };
+                if is_short {
+                    break;
+                }
+            }
         }
-        Ok(())
+    }
+
+    /// The same, but it goes on past the entries that cannot be read, and returns them.
+    pub async fn scan_past_damage(
+        &self,
+        session: SessionId,
+        range: Range<u64>,
+        mut visit: impl FnMut(Entry),
+    ) -> Result<Vec<DamagedEntry>> {
+        let mut damaged = Vec::<DamagedEntry>::new();
+        let mut next = range.start;
+        // Where the nearest damage is known to be.
+        let mut obstacle = None::<DamagedEntry>;
+        loop {
+            let end = obstacle.as_ref().map_or(range.end, |entry| entry.position);
+            let scanned = self.scan(session, next..end, |entry| {
+                next = entry.position + 1;
+                visit(entry);
+            });
+            match scanned.await {
+                Err(Error::Damaged(Damage::Entry(entry))) => obstacle = Some(*entry),
+                Err(error) => return Err(error),
+                Ok(()) => {
+                    let Some(entry) = obstacle.take() else { return Ok(damaged) };
+                    next = entry.position + 1;
+                    damaged.push(entry);
+                }
+            }
+        }
     }
 }

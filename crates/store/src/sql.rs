@@ -4,6 +4,7 @@ mod changes;
 mod codec;
 mod db;
 mod head;
+mod hidden;
 mod log;
 mod readers;
 mod records;
@@ -11,7 +12,7 @@ mod sessions;
 mod transfer;
 mod writer;
 
-use std::{ops::Range, sync::Arc};
+use std::{ops::Range, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use reinsman_protocol::{Entry, EventId, Input, SessionId};
@@ -25,7 +26,7 @@ pub(crate) use self::{
 };
 use crate::{
     Error, EventQuery, Kind, Lease, News, Progress, Record, RecordQuery, Result, SessionQuery, Store,
-    StoredSession, WorkspaceName, Write, news::Newsroom,
+    StoredSession, WorkspaceName, Write, news::Subscribers,
 };
 
 /// Dropping the last handle waits for the commits already submitted, and frees the leases.
@@ -44,7 +45,7 @@ pub trait Engine: Send + Sync + 'static {
 
     fn owners(&self) -> Arc<dyn Owners>;
 
-    fn newsroom(&self) -> &Newsroom;
+    fn subscribers(&self) -> &Subscribers;
 
     /// A connection for one long job.
     fn connect(&self) -> Result<Box<dyn Db>>;
@@ -88,9 +89,16 @@ impl<E: Engine> SqlStore<E> {
 impl<E: Engine> Store for SqlStore<E> {
     async fn commit(&self, writes: Vec<Write>) -> Result<()> {
         let session = writes.iter().find_map(Write::session);
+        let may_leave_some =
+            writes.iter().any(|it| matches!(it, Write::DeleteSession(_) | Write::DiscardStaged(_)));
         // Encoding happens here, so that a writer spends its time on the disk.
         let changes = writes.into_iter().map(Change::encode).collect::<Result<Vec<_>>>()?;
-        self.write(session, move |db, scope| changes::apply(db, scope, &changes)).await
+        let owners = self.engine.owners();
+        self.write(session, move |db, scope| changes::apply(db, scope, owners.us(), &changes)).await?;
+        if may_leave_some && let Err(error) = self.erase_leftovers().await {
+            tracing::warn!("{error} (the rest of a deleted log is erased later)");
+        }
+        Ok(())
     }
 
     async fn acquire(&self, session: SessionId) -> Result<Option<Lease>> {
@@ -103,30 +111,44 @@ impl<E: Engine> Store for SqlStore<E> {
     }
 
     async fn slice(&self, session: SessionId, from: u64, to: u64) -> Result<Vec<Entry>> {
-        match self.read(move |db, scope| log::slice(db, sessions::key(db, scope, session)?, from, to)).await {
-            Err(Error::NotFound) => Ok(Vec::new()),
-            other => other,
-        }
+        Ok(self.slice_up_to(session, from, to, u64::MAX).await?.0)
     }
 
-    async fn slice_from(&self, session: SessionId, from: u64) -> Result<(Vec<Entry>, bool)> {
-        match self.read(move |db, scope| log::slice_from(db, sessions::key(db, scope, session)?, from)).await
+    async fn slice_up_to(
+        &self,
+        session: SessionId,
+        from: u64,
+        to: u64,
+        bytes: u64,
+    ) -> Result<(Vec<Entry>, bool)> {
+        match self
+            .read(move |db, scope| sessions::log_of(db, scope, session)?.slice(db, from, to, bytes))
+            .await
         {
             Err(Error::NotFound) => Ok((Vec::new(), false)),
             other => other,
         }
     }
 
+    async fn slice_from(&self, session: SessionId, from: u64) -> Result<(Vec<Entry>, bool)> {
+        const ENTRIES: u64 = 128;
+        const BYTES: u64 = 256 << 10;
+        let (entries, is_cut) = self.slice_up_to(session, from, from.saturating_add(ENTRIES), BYTES).await?;
+        let may_have_more = is_cut || entries.len() as u64 == ENTRIES;
+        Ok((entries, may_have_more))
+    }
+
     async fn queued(&self, session: SessionId) -> Result<Vec<Input>> {
-        self.read(move |db, scope| log::queued(db, sessions::key(db, scope, session)?)).await
+        self.read(move |db, scope| log::queued(db, session, sessions::log_of(db, scope, session)?.key)).await
     }
 
     async fn events(&self, query: EventQuery) -> Result<(Vec<Entry>, Vec<Input>)> {
-        self.read(move |db, scope| log::events(db, sessions::key(db, scope, query.session)?, &query)).await
+        self.read(move |db, scope| log::events(db, sessions::log_of(db, scope, query.session)?, &query)).await
     }
 
     async fn position_of(&self, session: SessionId, event: EventId) -> Result<Option<u64>> {
-        self.read(move |db, scope| log::position_of(db, sessions::key(db, scope, session)?, event)).await
+        self.read(move |db, scope| log::position_of(db, sessions::log_of(db, scope, session)?.key, event))
+            .await
     }
 
     async fn session(&self, id: SessionId) -> Result<Option<StoredSession>> {
@@ -163,6 +185,19 @@ impl<E: Engine> Store for SqlStore<E> {
         self.read(|db, scope| Ok(sessions::bytes_used(db, scope)? + records::bytes_used(db, scope)?)).await
     }
 
+    async fn erase_leftovers(&self) -> Result<()> {
+        /// Long enough for another process to get SQLite's lock.
+        const PAUSE: Duration = Duration::from_millis(1);
+        loop {
+            let owners = self.engine.owners();
+            let Some(id) = self.read(move |db, _| hidden::leftovers(db, &*owners)).await?.pop() else {
+                return Ok(());
+            };
+            self.write(Some(id), move |db, _| hidden::erase_step(db, id)).await?;
+            tokio::time::sleep(PAUSE).await;
+        }
+    }
+
     fn within(&self, workspace: &WorkspaceName) -> Arc<dyn Store> {
         let scope = self.scope.as_ref().unwrap_or(workspace);
         Arc::new(Self { engine: self.engine.clone(), scope: Some(scope.clone()) })
@@ -178,10 +213,10 @@ impl<E: Engine> Store for SqlStore<E> {
     }
 
     fn changes_elsewhere(&self) -> watch::Receiver<()> {
-        self.engine.newsroom().changes()
+        self.engine.subscribers().changes()
     }
 
     fn news(&self) -> broadcast::Receiver<News> {
-        self.engine.newsroom().subscribe()
+        self.engine.subscribers().subscribe()
     }
 }

@@ -13,7 +13,7 @@ use reinsman_protocol::SessionId;
 use self::{committer::SoleCommitter, database::Database, owners::FileLocks};
 use crate::{
     Result,
-    news::Newsroom,
+    news::Subscribers,
     sql::{Db, Engine, Owners, Readers, SqlStore, Writer},
 };
 
@@ -27,21 +27,21 @@ pub struct Sqlite {
     readers: Readers,
     writer: Writer,
     owners: Arc<FileLocks>,
-    newsroom: Newsroom,
+    subscribers: Subscribers,
 }
 
 impl SqliteStore {
     /// Opens the store in `data_dir`, making or upgrading it if need be.
     pub fn open(data_dir: &Path) -> Result<Self> {
-        let (database, newsroom) = (Database::at(data_dir), Newsroom::new());
+        let (database, subscribers) = (Database::at(data_dir), Subscribers::new());
         let _alone = database.lock_for_opening()?;
         let (connection, read) = (database.migrate()?, database.clone());
         Ok(Self::on(Sqlite {
             owners: Arc::new(FileLocks::join(data_dir)?),
-            writer: Writer::start(SoleCommitter::new(connection, database.clone(), newsroom.clone())?)?,
+            writer: Writer::start(SoleCommitter::new(connection, database.clone(), subscribers.clone())?)?,
             readers: Readers::new(READERS, Duration::ZERO, move || Ok(Box::new(read.connect()?))),
             database,
-            newsroom,
+            subscribers,
         }))
     }
 
@@ -70,8 +70,8 @@ impl Engine for Sqlite {
         self.owners.clone()
     }
 
-    fn newsroom(&self) -> &Newsroom {
-        &self.newsroom
+    fn subscribers(&self) -> &Subscribers {
+        &self.subscribers
     }
 
     fn connect(&self) -> Result<Box<dyn Db>> {

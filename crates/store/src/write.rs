@@ -14,15 +14,21 @@ pub enum Write {
     /// Makes a session, with `session.created` at position 0 of its log. Unless the store is narrowed to a
     /// workspace, it joins that of its environment, or of the session that it works on a copy of.
     CreateSession(Box<Session>),
-    /// Makes a session whose log goes on with `entries`, from position 1.
+    /// Adds to the log of a session that does not exist yet, from position 1 on. Nothing shows it until
+    /// [`Self::CopySession`], and it is erased if this process ends first.
+    StageEntries { session: SessionId, entries: Vec<Arc<Entry>> },
+    /// Erases what was staged for a session that will not be made, if anything was.
+    DiscardStaged(SessionId),
+    /// Makes a session whose log goes on with what was staged for it, and then with `entries`.
     CopySession { session: Box<Session>, entries: Vec<Arc<Entry>>, summary: Summary },
     /// Replaces the cached definition, if it is still at `revision`. Goes with the input that logs the change.
     UpdateSession { session: Box<Session>, revision: u64 },
     /// Refused while the session runs.
     ArchiveSession { session: SessionId, at: Timestamp },
-    /// Erases the log, the queue and every record under the session. Refused while it runs.
+    /// Erases the log, the queue and every record under the session. Refused while it runs. A long log is
+    /// hidden by this transaction and erased by small ones after it.
     DeleteSession(SessionId),
-    /// Queues a client's inputs, if [`Summary::admits`] them. Needs no lease.
+    /// Queues a client's inputs, if [`Admission`](reinsman_protocol::Admission) takes them. Needs no lease.
     Enqueue { session: SessionId, inputs: Vec<Input> },
     /// Extends the log, which must end just before `entries`. A queued input with the id of one of them
     /// leaves the queue.
@@ -46,6 +52,8 @@ impl Write {
             | Self::UpdateSession { session, .. } => Some(session.id),
             Self::ArchiveSession { session, .. }
             | Self::DeleteSession(session)
+            | Self::StageEntries { session, .. }
+            | Self::DiscardStaged(session)
             | Self::Enqueue { session, .. } => Some(*session),
             Self::Append { lease, .. } => Some(lease.session),
             Self::Insert(_) | Self::Replace(_) | Self::Remove { .. } | Self::Expire { .. } => None,

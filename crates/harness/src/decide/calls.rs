@@ -34,7 +34,7 @@ pub(super) fn advance(at: At<'_>) -> Next {
         return next;
     }
     let mut event_ids =
-        Vec::from_iter(open.iter().filter_map(|call| call.awaited()).map(|awaited| awaited.call));
+        Vec::from_iter(open.iter().filter_map(|call| call.awaited(at.thread.id)).map(|awaited| awaited.call));
     let (mut tasks, mut is_busy, mut pause) = (Vec::new(), false, None);
     for call in due(&open) {
         match run(at, call) {

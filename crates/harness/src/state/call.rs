@@ -1,7 +1,8 @@
 //! A tool call, from the reply that made it until the model has been given its result.
 
 use reinsman_protocol::{
-    Awaited, Builtin, Call, Decision, Entry, Event, EventId, HandId, Object, Permission, ToolOutput, ToolUse,
+    Awaited, Builtin, Call, Decision, Entry, Event, EventId, HandId, Object, Permission, ThreadId,
+    ToolOutput, ToolUse,
 };
 use serde::{Deserialize, Serialize};
 
@@ -153,11 +154,17 @@ impl OpenCall {
     }
 
     /// What the client owes for this call, if anything.
-    pub(crate) fn awaited(&self) -> Option<Awaited> {
+    pub(crate) fn awaited(&self, thread: ThreadId) -> Option<Awaited> {
         let confirmation = matches!(self.stage, Stage::AwaitingApproval);
         let result = self.is_run_by_client() && (confirmation || matches!(self.stage, Stage::Allowed));
         let from_worker = self.tool.raw.by_worker;
-        (confirmation || result).then_some(Awaited { call: self.id, confirmation, result, from_worker })
+        (confirmation || result).then_some(Awaited {
+            call: self.id,
+            thread: Some(thread),
+            confirmation,
+            result,
+            from_worker,
+        })
     }
 
     /// The event that gives this call its result.

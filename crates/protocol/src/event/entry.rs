@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Event, EventId, Permission, SessionId, ThreadId, Timestamp};
+use crate::{Event, EventId, Permission, Session, SessionId, ThreadId, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
@@ -18,6 +18,17 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// Position 0 of this session's log.
+    pub fn first(session: &Session) -> Self {
+        Self {
+            position: 0,
+            id: EventId::random(),
+            thread_id: session.id.primary_thread(),
+            processed_at: session.created_at,
+            event: Event::SessionCreated { session: Box::new(session.clone()) },
+        }
+    }
+
     /// If it is a rewind, its position and the one that it went to.
     pub fn as_rewind(&self) -> Option<(u64, u64)> {
         if let Event::Rewound(rewind) = &self.event { Some((self.position, rewind.to)) } else { None }

@@ -125,7 +125,7 @@ impl From<reinsman_store::Error> for Error {
             NotFound => Self::new(StatusCode::NOT_FOUND, error),
             Stale => Self::conflict(error).coded(Some(STALE)),
             Duplicate(kind) => Self::conflict(format_args!("another {kind} has that name")),
-            Refused(Refusal::QueueFull) | TooManyRunning { .. } => {
+            Refused(Refusal::QueueFull | Refusal::TooManyRunning { .. }) => {
                 Self::new(StatusCode::TOO_MANY_REQUESTS, error)
             }
             Refused(_) | Unstorable(_) => Self::bad_request(error),

@@ -17,7 +17,7 @@ use crate::{
 
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 
-pub(super) struct Lane {
+pub(super) struct RetryingCommitter {
     server: Arc<Server>,
     node: Arc<Node>,
     connection: Option<Connection>,
@@ -26,13 +26,13 @@ pub(super) struct Lane {
     number: u64,
 }
 
-enum Setback {
+enum Failure {
     /// Nothing was written, and another attempt may do better.
     Passing(Error),
     Lasting(Error),
 }
 
-impl Committer for Lane {
+impl Committer for RetryingCommitter {
     /// Each job is a subtransaction, and PostgreSQL slows down for everyone beyond 64 of them.
     const LARGEST_GROUP: usize = 60;
 
@@ -43,8 +43,8 @@ impl Committer for Lane {
         loop {
             match self.attempt(group) {
                 Ok(()) => break,
-                Err(Setback::Passing(_)) if Instant::now() < deadline => thread::sleep(RETRY_AFTER),
-                Err(Setback::Passing(error) | Setback::Lasting(error)) => return Err(error),
+                Err(Failure::Passing(_)) if Instant::now() < deadline => thread::sleep(RETRY_AFTER),
+                Err(Failure::Passing(error) | Failure::Lasting(error)) => return Err(error),
             }
         }
         self.node.announce(group.iter().filter_map(|job| job.session()).collect());
@@ -52,17 +52,17 @@ impl Committer for Lane {
     }
 }
 
-impl Lane {
+impl RetryingCommitter {
     pub(super) fn new(server: Arc<Server>, node: Arc<Node>) -> Self {
         Self { server, node, connection: None, name: Uuid::now_v7().simple().to_string(), number: 0 }
     }
 
-    fn attempt(&mut self, group: &mut [Box<dyn Job>]) -> Result<(), Setback> {
-        let db = self.connection.take().map_or_else(|| self.connect(), Ok).map_err(Setback::Passing)?;
-        let setback = |error| if db.may_retry() { Setback::Passing(error) } else { Setback::Lasting(error) };
+    fn attempt(&mut self, group: &mut [Box<dyn Job>]) -> Result<(), Failure> {
+        let db = self.connection.take().map_or_else(|| self.connect(), Ok).map_err(Failure::Passing)?;
+        let failure = |error| if db.may_retry() { Failure::Passing(error) } else { Failure::Lasting(error) };
         self.number += 1;
-        self.prepare(&db, group).map_err(setback)?;
-        match db.commit().map_err(setback) {
+        self.prepare(&db, group).map_err(failure)?;
+        match db.commit().map_err(failure) {
             Ok(()) => self.connection = Some(db),
             Err(lost) => {
                 drop(db);

@@ -20,7 +20,7 @@ use uuid::Uuid;
 use super::server::Server;
 use crate::{
     Error, News, Result,
-    news::Newsroom,
+    news::Subscribers,
     sql::{Db, Owners, values},
 };
 
@@ -34,25 +34,25 @@ const SESSIONS_PER_NOTIFICATION: usize = 200;
 
 /// Dropping it frees its leases.
 pub(super) struct Node {
-    roll: Arc<Roll>,
+    liveness: Arc<Liveness>,
     lease: Duration,
-    outbox: Option<mpsc::UnboundedSender<Vec<SessionId>>>,
-    /// Disconnects when the keeper has left.
+    announcements: Option<mpsc::UnboundedSender<Vec<SessionId>>>,
+    /// Disconnects when the heartbeat has left.
     left: std::sync::Mutex<blocking::Receiver<()>>,
 }
 
-struct Roll {
+struct Liveness {
     us: String,
     /// After an outage everyone's leases have run out, so all get the time of one lease to come back.
     /// `None` during the outage.
     lenient_until: watch::Receiver<Option<Instant>>,
 }
 
-struct Keeper {
+struct Heartbeat {
     server: Arc<Server>,
     us: String,
     lease: Duration,
-    newsroom: Newsroom,
+    subscribers: Subscribers,
     lenient_until: watch::Sender<Option<Instant>>,
     /// No later than the database thinks that our leases end.
     safe_until: watch::Sender<Instant>,
@@ -60,25 +60,26 @@ struct Keeper {
 
 impl Node {
     /// Blocks.
-    pub(super) fn join(server: Arc<Server>, lease: Duration, newsroom: Newsroom) -> Result<Self> {
+    pub(super) fn join(server: Arc<Server>, lease: Duration, subscribers: Subscribers) -> Result<Self> {
         const TIDY: &str = "DELETE FROM nodes WHERE expires_at < now() - interval '1 day';
                             DELETE FROM commits WHERE at < now() - interval '30 days'";
         let (us, now) = (Uuid::now_v7().simple().to_string(), Instant::now());
         let (lenient_until, safe_until) = (watch::Sender::new(Some(now)), watch::Sender::new(now));
-        let roll = Arc::new(Roll { us: us.clone(), lenient_until: lenient_until.subscribe() });
-        let keeper = Keeper { server: server.clone(), us, lease, newsroom, lenient_until, safe_until };
-        let client = server.runtime().block_on(keeper.connect())?;
+        let liveness = Arc::new(Liveness { us: us.clone(), lenient_until: lenient_until.subscribe() });
+        let heartbeat =
+            Heartbeat { server: server.clone(), us, lease, subscribers, lenient_until, safe_until };
+        let client = server.runtime().block_on(heartbeat.connect())?;
         server.runtime().block_on(client.batch_execute(TIDY))?;
-        let ((outbox, changes), (leaving, left)) = (mpsc::unbounded_channel(), blocking::channel());
+        let ((announcements, changes), (leaving, left)) = (mpsc::unbounded_channel(), blocking::channel());
         server.runtime().spawn(async move {
-            keeper.run(client, changes).await;
+            heartbeat.run(client, changes).await;
             drop(leaving);
         });
-        Ok(Self { roll, lease, outbox: Some(outbox), left: left.into() })
+        Ok(Self { liveness, lease, announcements: Some(announcements), left: left.into() })
     }
 
-    pub(super) fn roll(&self) -> Arc<dyn Owners> {
-        self.roll.clone()
+    pub(super) fn liveness(&self) -> Arc<dyn Owners> {
+        self.liveness.clone()
     }
 
     pub(super) fn lease(&self) -> Duration {
@@ -87,22 +88,22 @@ impl Node {
 
     /// Tells the other nodes of a commit, which changed these sessions.
     pub(super) fn announce(&self, sessions: Vec<SessionId>) {
-        if let Some(outbox) = &self.outbox {
-            outbox.send(sessions).ok();
+        if let Some(announcements) = &self.announcements {
+            announcements.send(sessions).ok();
         }
     }
 }
 
 impl Drop for Node {
     fn drop(&mut self) {
-        self.outbox.take();
+        self.announcements.take();
         if let Ok(left) = self.left.get_mut() {
             left.recv_timeout(LONGEST_GOODBYE).ok();
         }
     }
 }
 
-impl Owners for Roll {
+impl Owners for Liveness {
     fn us(&self) -> &str {
         &self.us
     }
@@ -116,7 +117,7 @@ impl Owners for Roll {
     }
 }
 
-impl Keeper {
+impl Heartbeat {
     async fn run(self, mut client: Client, mut changes: mpsc::UnboundedReceiver<Vec<SessionId>>) {
         let stay = async {
             while let Err(error) = self.serve(&client, &mut changes).await {
@@ -136,11 +137,11 @@ impl Keeper {
     }
 
     async fn connect(&self) -> Result<Client> {
-        let (us, newsroom) = (self.us.clone(), self.newsroom.clone());
+        let (us, subscribers) = (self.us.clone(), self.subscribers.clone());
         let hear = move |payload: &str| {
             let mut words = payload.split(' ');
             if words.next() != Some(&us) {
-                newsroom.publish(words.flat_map(str::parse).map(News::Session));
+                subscribers.publish(words.flat_map(str::parse).map(News::Session));
             }
         };
         let client = self.server.client(hear).await?;
@@ -165,7 +166,7 @@ impl Keeper {
             tokio::select! {
                 biased;
                 _ = renewals.tick() => self.renew(client).await?,
-                _ = sweeps.tick() => self.newsroom.publish([News::Unknown]),
+                _ = sweeps.tick() => self.subscribers.publish([News::Unknown]),
                 count = changes.recv_many(&mut batch, usize::MAX) => match count {
                     0 => return Ok(client.execute("DELETE FROM nodes WHERE id = $1", &[&self.us]).await.map(drop)?),
                     _ => self.notify(client, batch.into_iter().flatten().collect()).await?,
@@ -203,7 +204,7 @@ impl Keeper {
                 biased;
                 () = time::sleep_until(deadline) => {
                     tracing::warn!("store: this node could not renew its leases in time, so others may take its sessions");
-                    self.newsroom.publish([News::LeasesLapsed]);
+                    self.subscribers.publish([News::LeasesLapsed]);
                     safe_until.changed().await.ok();
                 }
                 _ = safe_until.changed() => {}

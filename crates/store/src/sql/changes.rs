@@ -1,12 +1,15 @@
 //! What each [`Write`] does to the tables.
 
-use reinsman_protocol::{Entry, Event, EventId, Session, SessionId, Summary, Timestamp};
+use std::sync::Arc;
+
+use reinsman_protocol::{Entry, Session, SessionId, Summary, Timestamp};
 
 use super::{
     Db,
     codec::encode,
     db::Scope,
     head::Head,
+    hidden,
     log::{EntryRow, InputRow},
     records::{self, Inserter},
 };
@@ -14,43 +17,52 @@ use crate::{Kind, Lease, Record, Result, Write};
 
 /// A [`Write`] with its documents encoded.
 pub(super) enum Change {
-    Create { session: Box<Session>, body: String, created: EntryRow },
+    Create(NewSession),
     Update { session: Box<Session>, body: String, revision: u64 },
     Archive { session: SessionId, at: Timestamp },
     Delete(SessionId),
     Enqueue { session: SessionId, inputs: Vec<InputRow> },
     Append { lease: Lease, entries: Vec<EntryRow>, summary: Summary },
-    Copy { create: Box<Change>, session: SessionId, entries: Vec<EntryRow>, summary: Summary },
+    Stage { session: SessionId, entries: Vec<EntryRow> },
+    DiscardStaged(SessionId),
+    Copy { new: NewSession, entries: Vec<EntryRow>, summary: Summary },
     Insert { record: Record, body: String },
     Replace { record: Record, body: String },
     Remove { kind: Kind, id: String },
     Expire { kind: Kind, before: Timestamp },
 }
 
+pub(super) struct NewSession {
+    session: Box<Session>,
+    body: String,
+    first: EntryRow,
+}
+
+impl NewSession {
+    fn encode(session: Box<Session>) -> Result<Self> {
+        Ok(Self {
+            first: EntryRow::encode(session.id, &Entry::first(&session))?,
+            body: encode(&session)?,
+            session,
+        })
+    }
+}
+
+fn encode_entries(session: SessionId, entries: &[Arc<Entry>]) -> Result<Vec<EntryRow>> {
+    entries.iter().map(|entry| EntryRow::encode(session, entry)).collect()
+}
+
 impl Change {
     pub(super) fn encode(write: Write) -> Result<Self> {
         Ok(match write {
-            Write::CreateSession(session) => {
-                let created = Entry {
-                    position: 0,
-                    id: EventId::random(),
-                    thread_id: session.id.primary_thread(),
-                    processed_at: session.created_at,
-                    event: Event::SessionCreated { session: session.clone() },
-                };
-                Self::Create {
-                    created: EntryRow::encode(session.id, &created)?,
-                    body: encode(&session)?,
-                    session,
-                }
+            Write::CreateSession(session) => Self::Create(NewSession::encode(session)?),
+            Write::StageEntries { session, entries } => {
+                Self::Stage { session, entries: encode_entries(session, &entries)? }
             }
+            Write::DiscardStaged(session) => Self::DiscardStaged(session),
             Write::CopySession { session, entries, summary } => Self::Copy {
-                entries: entries
-                    .iter()
-                    .map(|entry| EntryRow::encode(session.id, entry))
-                    .collect::<Result<_>>()?,
-                session: session.id,
-                create: Box::new(Self::encode(Write::CreateSession(session))?),
+                entries: encode_entries(session.id, &entries)?,
+                new: NewSession::encode(session)?,
                 summary,
             },
             Write::UpdateSession { session, revision } => {
@@ -63,8 +75,7 @@ impl Change {
                 inputs: inputs.into_iter().map(InputRow::encode).collect::<Result<_>>()?,
             },
             Write::Append { lease, entries, summary } => {
-                let entries = entries.iter().map(|entry| EntryRow::encode(lease.session, entry));
-                Self::Append { lease, entries: entries.collect::<Result<_>>()?, summary }
+                Self::Append { lease, entries: encode_entries(lease.session, &entries)?, summary }
             }
             Write::Insert(record) => Self::Insert { body: encode(&record.body)?, record },
             Write::Replace(record) => Self::Replace { body: encode(&record.body)?, record },
@@ -74,19 +85,23 @@ impl Change {
     }
 }
 
-pub(super) fn apply(db: &dyn Db, scope: Scope<'_>, changes: &[Change]) -> Result<()> {
+pub(super) fn apply(db: &dyn Db, scope: Scope<'_>, process: &str, changes: &[Change]) -> Result<()> {
     let head = |session: SessionId| Head::of(db, scope, session);
     let mut inserter = Inserter::new(db, scope);
     for change in changes {
         match change {
-            Change::Create { session, body, created } => Head::create(db, scope, session, body, created),
-            Change::Copy { create, session, entries, summary } => {
-                apply(db, scope, std::slice::from_ref(create))?;
-                head(*session)?.extend(entries, summary)
+            Change::Create(NewSession { session, body, first }) => {
+                Head::create(db, scope, session, body, first, None)
+            }
+            Change::Stage { session, entries } => hidden::stage(db, process, *session, entries),
+            Change::DiscardStaged(session) => hidden::discard(db, *session),
+            Change::Copy { new: NewSession { session, body, first }, entries, summary } => {
+                Head::create(db, scope, session, body, first, hidden::staged(db, session.id)?)?;
+                head(session.id)?.extend(entries, summary)
             }
             Change::Update { session, body, revision } => head(session.id)?.update(session, body, *revision),
             Change::Archive { session, at } => head(*session)?.archive(*at),
-            Change::Delete(session) => head(*session)?.delete(*session),
+            Change::Delete(session) => head(*session)?.delete(),
             Change::Enqueue { session, inputs } => head(*session)?.enqueue(inputs),
             Change::Append { lease, entries, summary } => {
                 head(lease.session)?.append(*lease, entries, summary)

@@ -1,12 +1,12 @@
 //! Values as columns.
 
-use std::fmt::Display;
+use std::borrow::Cow;
 
-use reinsman_protocol::{Entry, EventId, SessionId, Timestamp};
+use reinsman_protocol::{AgentId, Entry, EventId, SessionId, Timestamp};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Row, Value};
-use crate::{Error, Result, WorkspaceName};
+use crate::{Error, Result, WorkspaceName, damage::brief};
 
 /// `value` as JSON. What could not be read back is refused: once stored, it would wedge its session.
 pub(super) fn encode<T: Serialize + DeserializeOwned>(value: &T) -> Result<String> {
@@ -24,21 +24,33 @@ fn encode_for<T: Serialize>(read: fn(&str) -> serde_json::Result<T>, value: &T) 
 
 impl dyn Row + '_ {
     pub(crate) fn get<'a, T: Column<'a>>(&'a self, column: usize) -> Result<T> {
-        T::read(self.value(column)?)
-            .ok_or_else(|| damaged(format_args!("column {column} has the wrong type")))
+        let wrong_type = || Error::Unavailable(format!("column {column} of a row has the wrong type"));
+        T::read(self.value(column)?).ok_or_else(wrong_type)
     }
 
-    pub(super) fn decode<T: DeserializeOwned>(&self, column: usize) -> Result<T> {
-        serde_json::from_str(self.get(column)?).map_err(damaged)
+    /// The inner error says how the document is damaged.
+    pub(super) fn decode<T: DeserializeOwned>(&self, column: usize) -> Result<Result<T, String>> {
+        self.decode_with(column, |text| serde_json::from_str(text))
     }
 
-    pub(super) fn entry(&self, column: usize) -> Result<Entry> {
-        Entry::from_stored(self.get(column)?).map_err(damaged)
+    pub(super) fn decode_with<T>(
+        &self,
+        column: usize,
+        read: fn(&str) -> serde_json::Result<T>,
+    ) -> Result<Result<T, String>> {
+        let text =
+            <&str>::read(self.value(column)?).ok_or_else(|| "it is missing, or is not UTF-8".to_owned());
+        Ok(text.and_then(|text| read(text).map_err(brief)))
     }
-}
 
-fn damaged(why: impl Display) -> Error {
-    Error::Unavailable(format!("a row is damaged: {why}"))
+    /// As much of a damaged text as can be read.
+    pub(super) fn lossy(&self, column: usize) -> Result<Cow<'_, str>> {
+        Ok(match self.value(column)? {
+            Value::Text(text) => text.into(),
+            Value::Bytes(bytes) => String::from_utf8_lossy(bytes),
+            _ => "".into(),
+        })
+    }
 }
 
 pub(crate) trait Column<'a>: Sized {
@@ -89,6 +101,7 @@ derived_columns! {
     bool: i64 => |number| number != 0;
     Timestamp: i64 => Timestamp::from_micros;
     SessionId: u128 => SessionId::from_bits;
+    AgentId: u128 => AgentId::from_bits;
     EventId: u128 => EventId::from_bits;
     String: &str => str::to_owned;
     WorkspaceName: &str => |name| WorkspaceName(name.into());

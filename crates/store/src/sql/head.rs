@@ -1,26 +1,29 @@
 //! A session's row, which every change to the session locks first and keeps up to date.
 
 use reinsman_protocol::{
-    Budget, Input, MAX_QUEUED_MIB, Place, Refusal, Resource, Session, SessionId, Status, Summary, Timestamp,
+    Admission, Budget, Input, Occupancy, Place, Refusal, Resource, RunningSessions, Session, SessionId,
+    Status, Summary, Timestamp,
 };
 
 use super::{
     Db,
     codec::encode,
     db::{Scope, Statement},
+    hidden,
     log::{self, EntryRow, InputRow, Key, Waiting},
     records,
-    sessions::{ARCHIVED, shelf},
+    sessions::{ARCHIVED, damaged_definition, status_name, status_named},
     values,
 };
-use crate::{DELETED_SESSION, Error, Lease, Result, WorkspaceLimits, WorkspaceName};
+use crate::{DELETED_SESSION, Damage, Error, Lease, Result, WorkspaceLimits, WorkspaceName};
 
 pub(super) struct Head<'a> {
     db: &'a dyn Db,
+    session: SessionId,
     key: Key,
     workspace: WorkspaceName,
     in_environment: bool,
-    shelf: String,
+    status_name: String,
     unfinished: bool,
     has_queue: bool,
     revision: u64,
@@ -28,17 +31,21 @@ pub(super) struct Head<'a> {
     updated_at: Timestamp,
     /// The token of the lease in force.
     lease: Option<u64>,
+    /// `None` too if it is damaged. The harness keeps to the budget in the log.
     budget: Option<Budget>,
-    summary: Summary,
+    /// `None` if it is damaged. The next append replaces it.
+    summary: Option<Summary>,
 }
 
 impl<'a> Head<'a> {
+    /// Its log goes on with what was `staged` for it.
     pub(super) fn create(
         db: &dyn Db,
         scope: Scope<'_>,
         session: &Session,
         body: &str,
         created: &EntryRow,
+        staged: Option<hidden::Staged>,
     ) -> Result<()> {
         let workspace = match (scope, &session.place) {
             (Some(workspace), _) => Some(workspace.clone()),
@@ -51,8 +58,9 @@ impl<'a> Head<'a> {
                                          lease_token)
                    VALUES (?1, ?2, ?3, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, FALSE, FALSE, 0, 1, 0)
                    ON CONFLICT (id) DO NOTHING RETURNING key";
-        let (workspace, summary) = (workspace.unwrap_or_default(), Summary::default());
-        let (budget, outline) = (encode(&session.budget)?, encode(&summary)?);
+        let workspace = workspace.unwrap_or_default();
+        let budget = encode(&session.budget)?;
+        let summary = encode(&Summary::default())?;
         let row = values![
             session.id.bits(),
             &workspace,
@@ -60,12 +68,13 @@ impl<'a> Head<'a> {
             session.agent.id.bits(),
             session.agent.version,
             matches!(session.place, Place::Environment(_)),
-            shelf(summary.status),
+            status_name(Status::Idle),
             &budget,
-            &outline,
+            &summary,
             body.len() + created.size(),
         ];
         let key = db.first(sql, row, |row| row.get(0).map(Key))?.ok_or(Error::Duplicate("session"))?;
+        let key = staged.map_or(Ok(key), |staged| staged.give_to(db, key))?;
         db.run("INSERT INTO definitions VALUES (?, ?)", values![key.0, body])?;
         for attachment in session.resources.iter().filter_map(Resource::as_memory_store) {
             let sql = "INSERT INTO attachments VALUES (?, ?) ON CONFLICT DO NOTHING";
@@ -83,18 +92,19 @@ impl<'a> Head<'a> {
         locking.found(db, |row| {
             Ok(Self {
                 db,
+                session,
                 key: Key(row.get(0)?),
                 workspace: row.get(1)?,
                 in_environment: row.get(2)?,
-                shelf: row.get(3)?,
+                status_name: row.lossy(3)?.into(),
                 unfinished: row.get(4)?,
                 has_queue: row.get(5)?,
                 revision: row.get(6)?,
                 length: row.get(7)?,
                 updated_at: row.get(8)?,
                 lease: row.get(9)?,
-                budget: row.decode(10)?,
-                summary: row.decode(11)?,
+                budget: row.decode(10)?.unwrap_or_default(),
+                summary: row.decode(11)?.ok(),
             })
         })
     }
@@ -104,6 +114,11 @@ impl<'a> Head<'a> {
         if revision != self.revision {
             return Err(Error::Stale);
         }
+        // The new definition was made from what stands in for a damaged one.
+        let sql = "SELECT body FROM sessions LEFT JOIN definitions USING (key) WHERE key = ?";
+        let present =
+            Statement::new(sql, values![self.key.0]).found(self.db, |row| row.decode::<Session>(0))?;
+        present.map_err(|why| damaged_definition(self.session, &why))?;
         let sql = "UPDATE sessions SET revision = revision + 1, budget = ?, updated_at = ? WHERE key = ?";
         let at = self.updated_at.max(Timestamp::now());
         self.db.run(sql, values![&encode(&session.budget)?, at, self.key.0])?;
@@ -117,32 +132,32 @@ impl<'a> Head<'a> {
         self.db.run(sql, values![ARCHIVED, at, self.updated_at.max(at), self.key.0])
     }
 
-    pub(super) fn delete(&self, session: SessionId) -> Result<()> {
+    pub(super) fn delete(&self) -> Result<()> {
         self.refuse_if_running()?;
-        self.db.run("DELETE FROM sessions WHERE key = ?", values![self.key.0])?;
         self.db.run("DELETE FROM definitions WHERE key = ?", values![self.key.0])?;
         self.db.run("DELETE FROM attachments WHERE key = ?", values![self.key.0])?;
-        log::erase(self.db, self.key)?;
-        records::remove_under(self.db, &self.workspace, &session.to_string())?;
-        records::note(self.db, &self.workspace, DELETED_SESSION, &session.to_string())
+        hidden::hide_and_erase(self.db, self.key)?;
+        records::remove_under(self.db, &self.workspace, &self.session.to_string())?;
+        records::note(self.db, &self.workspace, DELETED_SESSION, &self.session.to_string())
     }
 
     pub(super) fn enqueue(&self, inputs: &[InputRow]) -> Result<()> {
-        self.refuse_if_archived()?;
         let waiting = self.waiting()?;
-        let (count, last) = (waiting.len(), waiting.last().map(|input| input.slot));
+        let count = waiting.len();
+        let last = waiting.last().map(|input| input.slot);
         let earlier = waiting.into_iter().map(|input| input.outline);
         let queue = Vec::from_iter(earlier.chain(inputs.iter().map(|input| input.outline.clone())));
-        self.summary.admits(self.budget, &queue[..count], &queue[count..])?;
-        let starts_turn = inputs.iter().any(|input| input.outline.event.starts_turn());
-        if starts_turn && self.has_queue && log::queued_bytes(self.db, self.key)? >= MAX_QUEUED_MIB << 20 {
-            return Err(Refusal::QueueFull.into());
-        }
-        if starts_turn && self.in_environment && !is_running(&self.shelf) {
-            self.refuse_if_too_many_run()?;
-        }
+        let status = status_named(&self.status_name);
+        let admission = Admission {
+            status,
+            summary: self.summary.as_ref(),
+            budget: self.budget,
+            is_served: self.in_environment,
+            queued: &queue[..count],
+        };
+        admission.check(&queue[count..], self)?;
         log::enqueue(self.db, self.key, last, inputs)?;
-        self.reshelve(&self.summary, &queue)
+        self.update_status(self.summary.as_ref().unwrap_or(&Summary { status, ..Summary::default() }), &queue)
     }
 
     pub(super) fn append(&self, lease: Lease, entries: &[EntryRow], summary: &Summary) -> Result<()> {
@@ -153,63 +168,74 @@ impl<'a> Head<'a> {
     }
 
     pub(super) fn extend(&self, entries: &[EntryRow], summary: &Summary) -> Result<()> {
-        if !(self.length..).zip(entries).all(|(position, entry)| entry.position == position) {
-            return Err(Error::Stale);
-        }
+        log::check_positions(self.length, entries)?;
         let queue = log::append(self.db, self.key, entries, self.waiting()?)?;
         let at = entries.last().map_or(self.updated_at, |entry| entry.processed_at.max(self.updated_at));
         let bytes: usize = entries.iter().map(EntryRow::size).sum();
         let sql = "UPDATE sessions SET length = length + ?, bytes = bytes + ?, summary = ?, updated_at = ?
                    WHERE key = ?";
         self.db.run(sql, values![entries.len(), bytes, &encode(summary)?, at, self.key.0])?;
-        self.reshelve(summary, &queue)
+        self.update_status(summary, &queue)
     }
 
     fn waiting(&self) -> Result<Vec<Waiting>> {
-        if self.has_queue { log::waiting(self.db, self.key) } else { Ok(Vec::new()) }
+        if self.has_queue { log::waiting(self.db, self.session, self.key) } else { Ok(Vec::new()) }
     }
 
     /// Sets the indexed columns only if they change, so that a step in mid-turn rewrites no index.
-    fn reshelve(&self, summary: &Summary, queue: &[Input]) -> Result<()> {
-        let now = if self.shelf == ARCHIVED { ARCHIVED } else { shelf(summary.status_with(queue)) };
+    fn update_status(&self, summary: &Summary, queue: &[Input]) -> Result<()> {
+        let now =
+            if self.status_name == ARCHIVED { ARCHIVED } else { status_name(summary.status_with(queue)) };
         let has_queue = !queue.is_empty();
         let unfinished = self.in_environment && (is_running(now) || has_queue);
         if has_queue != self.has_queue {
             self.db.run("UPDATE sessions SET has_queue = ? WHERE key = ?", values![has_queue, self.key.0])?;
         }
-        if (now, unfinished) != (&self.shelf, self.unfinished) {
+        if (now, unfinished) != (&self.status_name, self.unfinished) {
             let sql = "UPDATE sessions SET shelf = ?, unfinished = ? WHERE key = ?";
             self.db.run(sql, values![now, unfinished, self.key.0])?;
         }
         Ok(())
     }
 
-    /// The limits stay locked, so that two turns cannot both take the last place.
-    fn refuse_if_too_many_run(&self) -> Result<()> {
-        let sql = "SELECT body FROM records WHERE id = ? AND kind = ? AND workspace = ? FOR NO KEY UPDATE";
-        let named = values![WorkspaceLimits::KIND, WorkspaceLimits::KIND, &self.workspace];
-        let limits = self.db.first(sql, named, |row| row.decode::<WorkspaceLimits>(0))?;
-        let Some(most) = limits.and_then(|limits| limits.running_sessions) else { return Ok(()) };
-        let sql =
-            "SELECT count(*) FROM sessions WHERE workspace = ? AND in_environment = TRUE AND shelf IN (?, ?)";
-        let running = values![&self.workspace, shelf(Status::Running), shelf(Status::Rescheduling)];
-        match self.db.first(sql, running, |row| row.get::<u64>(0))? {
-            Some(count) if count >= most.get().into() => {
-                Err(Error::TooManyRunning { workspace: self.workspace.clone(), limit: most.get() })
-            }
-            _ => Ok(()),
-        }
-    }
-
     fn refuse_if_archived(&self) -> Result<()> {
-        if self.shelf == ARCHIVED { Err(Refusal::Terminated.into()) } else { Ok(()) }
+        if self.status_name == ARCHIVED { Err(Refusal::Terminated.into()) } else { Ok(()) }
     }
 
     fn refuse_if_running(&self) -> Result<()> {
-        if is_running(&self.shelf) { Err(Refusal::Running.into()) } else { Ok(()) }
+        if is_running(&self.status_name) { Err(Refusal::Running.into()) } else { Ok(()) }
     }
 }
 
-fn is_running(shelved: &str) -> bool {
-    [Status::Running, Status::Rescheduling].map(shelf).contains(&shelved)
+impl Occupancy for Head<'_> {
+    type Error = Error;
+
+    fn queued_bytes(&self) -> Result<u64> {
+        log::queued_bytes(self.db, self.key)
+    }
+
+    /// The limits stay locked, so that two turns cannot both take the last place.
+    fn running_sessions(&self) -> Result<Option<RunningSessions>> {
+        const KIND: &str = WorkspaceLimits::KIND;
+        let sql = "SELECT body FROM records WHERE id = ? AND kind = ? AND workspace = ? FOR NO KEY UPDATE";
+        let limits = self
+            .db
+            .first(sql, values![KIND, KIND, &self.workspace], |row| row.decode::<WorkspaceLimits>(0))?;
+        let limits = limits.transpose().map_err(|why| Damage::Record {
+            kind: KIND,
+            id: self.workspace.to_string(),
+            why,
+        })?;
+        let Some(limit) = limits.and_then(|limits| limits.running_sessions) else { return Ok(None) };
+        let sql =
+            "SELECT count(*) FROM sessions WHERE workspace = ? AND in_environment = TRUE AND shelf IN (?, ?)";
+        let running =
+            values![&self.workspace, status_name(Status::Running), status_name(Status::Rescheduling)];
+        let count = Statement::new(sql, running).found(self.db, |row| row.get(0))?;
+        Ok(Some(RunningSessions { tenant: self.workspace.to_string(), count, limit: limit.get() }))
+    }
+}
+
+fn is_running(name: &str) -> bool {
+    matches!(status_named(name), Status::Running | Status::Rescheduling)
 }

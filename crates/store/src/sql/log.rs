@@ -1,18 +1,32 @@
 //! A session's entries and its queue of inputs.
 
-use reinsman_protocol::{Entry, Event, EventId, Input, SessionId, ThreadId, Timestamp, ToolOutput};
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use reinsman_protocol::{Entry, EventId, Input, SessionId, ThreadId, Timestamp};
 
 use super::{
-    Db, Value,
+    Db, Row, Value,
     codec::{encode, encode_entry},
     db::Statement,
     values,
 };
-use crate::{Error, EventQuery, Order, Result};
+use crate::{Damage, Error, EventQuery, Order, Remains, Result};
+
+/// The columns that [`Log::entry`] reads.
+const ENTRIES: &str = "SELECT slot, body, type, processed_at FROM entries WHERE slot >= ? AND slot < ?";
 
 /// A session's row number, which stands for it in the other tables.
 #[derive(Clone, Copy)]
 pub(super) struct Key(pub(super) i64);
+
+/// A session's entries, as its row counts them.
+#[derive(Clone, Copy)]
+pub(super) struct Log {
+    pub(super) session: SessionId,
+    pub(super) key: Key,
+    pub(super) length: u64,
+    pub(super) bytes: u64,
+}
 
 impl Key {
     /// A position too great for a slot stands for the end.
@@ -21,7 +35,7 @@ impl Key {
     }
 
     /// From the first slot up to, but not including, the last.
-    fn slots(self) -> [Value<'static>; 2] {
+    pub(super) fn slots(self) -> [Value<'static>; 2] {
         [self.slot(0).into(), self.slot(u64::MAX).into()]
     }
 }
@@ -67,19 +81,7 @@ pub(super) struct InputRow {
 impl InputRow {
     pub(super) fn encode(input: Input) -> Result<Self> {
         let body = encode(&input)?;
-        let event = match input.event {
-            Event::UserMessage { .. } => Event::UserMessage { content: Vec::new() },
-            Event::SystemMessage { .. } => Event::SystemMessage { content: Vec::new() },
-            Event::UserCustomToolResult { custom_tool_use_id, output } => Event::UserCustomToolResult {
-                custom_tool_use_id,
-                output: ToolOutput::new(Vec::new(), output.is_error),
-            },
-            Event::UserToolResult { tool_use_id, output } => {
-                Event::UserToolResult { tool_use_id, output: ToolOutput::new(Vec::new(), output.is_error) }
-            }
-            other => other,
-        };
-        Ok(Self { outline: Input { id: input.id, event }, body })
+        Ok(Self { outline: input.outline(), body })
     }
 }
 
@@ -87,6 +89,12 @@ impl InputRow {
 pub(super) struct Waiting {
     pub(super) slot: i64,
     pub(super) outline: Input,
+}
+
+/// Whether `entries` go on from the end of a log of this `length`.
+pub(super) fn check_positions(length: u64, entries: &[EntryRow]) -> Result<()> {
+    let follow = (length..).zip(entries).all(|(position, entry)| entry.position == position);
+    if follow { Ok(()) } else { Err(Error::Stale) }
 }
 
 /// Adds `entries`, and takes the inputs among them out of the `queue`. Returns the outlines of those left.
@@ -115,37 +123,75 @@ pub(super) fn enqueue(db: &dyn Db, key: Key, last: Option<i64>, inputs: &[InputR
     Ok(())
 }
 
-pub(super) fn erase(db: &dyn Db, key: Key) -> Result<()> {
-    db.run("DELETE FROM entries WHERE slot >= ? AND slot < ?", &key.slots())?;
-    db.run("DELETE FROM inputs WHERE slot >= ? AND slot < ?", &key.slots())
-}
-
-pub(super) fn slice(db: &dyn Db, key: Key, from: u64, to: u64) -> Result<Vec<Entry>> {
-    let sql = "SELECT body FROM entries WHERE slot >= ? AND slot < ? ORDER BY slot";
-    db.all(sql, values![key.slot(from), key.slot(to)], |row| row.entry(0))
-}
-
-pub(super) fn slice_from(db: &dyn Db, key: Key, from: u64) -> Result<(Vec<Entry>, bool)> {
-    const ENTRIES: u64 = 128;
-    const BYTES: u64 = 256 << 10;
-    // Neither engine reads a text to tell its length.
-    let sql =
-        "SELECT CAST(octet_length(body) AS BIGINT) FROM entries WHERE slot >= ? AND slot < ? ORDER BY slot";
-    let sizes = db
-        .all(sql, values![key.slot(from), key.slot(from.saturating_add(ENTRIES))], |row| row.get::<u64>(0))?;
-    let (mut count, mut bytes) = (0, 0);
-    for size in sizes {
-        if bytes < BYTES {
-            (count, bytes) = (count + 1, bytes + size);
-        }
+impl Log {
+    /// The entries from `from` up to `to`. It stops once it has `bytes` of them, and says whether it did.
+    pub(super) fn slice(self, db: &dyn Db, from: u64, to: u64, bytes: u64) -> Result<(Vec<Entry>, bool)> {
+        let to = to.min(self.length);
+        let end = if self.bytes <= bytes { to } else { self.end_of(db, from, to, bytes)? };
+        let mut positions = from..end;
+        let sql = format!("{ENTRIES} ORDER BY slot");
+        let entries =
+            db.all(&sql, values![self.key.slot(from), self.key.slot(end)], |row| match positions.next() {
+                Some(expected) if row.get::<i64>(0)? != self.key.slot(expected) => {
+                    Err(self.missing(expected))
+                }
+                _ => self.entry(row),
+            })?;
+        positions.next().map_or(Ok((entries, end < to)), |expected| Err(self.missing(expected)))
     }
-    let entries = if count == 0 { Vec::new() } else { slice(db, key, from, from + count)? };
-    Ok((entries, count == ENTRIES || bytes >= BYTES))
+
+    /// The position, up to `to`, by which the entries from `from` on have `bytes`.
+    fn end_of(self, db: &dyn Db, from: u64, to: u64, bytes: u64) -> Result<u64> {
+        // Neither engine reads a text to tell its length.
+        let sql = "SELECT CAST(octet_length(body) AS BIGINT) FROM entries WHERE slot >= ? AND slot < ? ORDER BY slot";
+        let sizes = db.all(sql, values![self.key.slot(from), self.key.slot(to)], |row| row.get::<u64>(0))?;
+        Ok(count_reaching(bytes, sizes).map_or(to, |count| from + count as u64))
+    }
+
+    fn entry(self, row: &dyn Row) -> Result<Entry> {
+        let position = row.get::<u64>(0)? & u64::from(u32::MAX);
+        let why = match row.decode_with(1, Entry::from_stored)? {
+            Ok(entry) if entry.position == position => return Ok(entry),
+            Ok(entry) => format!("it holds the entry of position {}", entry.position),
+            Err(why) => why,
+        };
+        let remains =
+            Remains { text: row.lossy(1)?.into(), kind: row.lossy(2)?.into(), processed_at: row.get(3)? };
+        Err(Damage::entry(self.session, position, why, Some(remains)).into())
+    }
+
+    fn missing(self, position: u64) -> Error {
+        Damage::entry(self.session, position, "the entry is missing", None).into()
+    }
 }
 
-pub(super) fn queued(db: &dyn Db, key: Key) -> Result<Vec<Input>> {
-    let sql = "SELECT body FROM inputs WHERE slot >= ? AND slot < ? ORDER BY slot";
-    db.all(sql, &key.slots(), |row| row.decode(0))
+/// How many of `sizes` it takes to reach `bytes`. `None` if all together do not.
+pub(super) fn count_reaching(bytes: u64, sizes: impl IntoIterator<Item = u64>) -> Option<usize> {
+    let mut sum = 0;
+    let last = sizes.into_iter().position(|size| {
+        sum += size;
+        sum >= bytes
+    });
+    last.map(|index| index + 1)
+}
+
+pub(super) fn queued(db: &dyn Db, session: SessionId, key: Key) -> Result<Vec<Input>> {
+    let sql = "SELECT slot, outline, body FROM inputs WHERE slot >= ? AND slot < ? ORDER BY slot";
+    db.all(sql, &key.slots(), |row| input(session, row))
+}
+
+fn input(session: SessionId, row: &dyn Row) -> Result<Input> {
+    let outline = row.decode::<Input>(1)?;
+    let why = match row.decode::<Input>(2)? {
+        // An input leaves the queue by the id in its outline.
+        Ok(input) => return Ok(Input { id: outline.map_or(input.id, |outline| outline.id), ..input }),
+        Err(why) => format!("an event that waited in its queue is lost; send it again ({why})"),
+    };
+    // It needs an id that is the same at each reading.
+    let mut hasher = DefaultHasher::new();
+    (row.get::<i64>(0)?, row.lossy(1)?, row.lossy(2)?).hash(&mut hasher);
+    let id = outline.map_or(EventId::from_bits(hasher.finish().into()), |outline| outline.id);
+    Ok(Input::unreadable(id, Damage::Session { session, why }.to_string()))
 }
 
 pub(super) fn queued_bytes(db: &dyn Db, key: Key) -> Result<u64> {
@@ -153,12 +199,21 @@ pub(super) fn queued_bytes(db: &dyn Db, key: Key) -> Result<u64> {
     Ok(db.first(sql, &key.slots(), |row| row.get(0))?.unwrap_or_default())
 }
 
-pub(super) fn waiting(db: &dyn Db, key: Key) -> Result<Vec<Waiting>> {
+pub(super) fn waiting(db: &dyn Db, session: SessionId, key: Key) -> Result<Vec<Waiting>> {
     let sql = "SELECT slot, outline FROM inputs WHERE slot >= ? AND slot < ? ORDER BY slot";
-    db.all(sql, &key.slots(), |row| Ok(Waiting { slot: row.get(0)?, outline: row.decode(1)? }))
+    let outlines = db.all(sql, &key.slots(), |row| Ok((row.get::<i64>(0)?, row.decode::<Input>(1)?)))?;
+    let from_body = |slot: i64| {
+        let sql = "SELECT slot, outline, body FROM inputs WHERE slot = ?";
+        Statement::new(sql, values![slot]).found(db, |row| input(session, row)).map(Input::outline)
+    };
+    let waiting = outlines.into_iter();
+    waiting
+        .map(|(slot, outline)| Ok(Waiting { slot, outline: outline.or_else(|_| from_body(slot))? }))
+        .collect()
 }
 
-pub(super) fn events(db: &dyn Db, key: Key, query: &EventQuery) -> Result<(Vec<Entry>, Vec<Input>)> {
+pub(super) fn events(db: &dyn Db, log: Log, query: &EventQuery) -> Result<(Vec<Entry>, Vec<Input>)> {
+    let key = log.key;
     let EventQuery { session, thread, types, page } = query;
     let (from, to) = match (page.after, page.order) {
         (None, _) => (0, u64::MAX),
@@ -166,7 +221,7 @@ pub(super) fn events(db: &dyn Db, key: Key, query: &EventQuery) -> Result<(Vec<E
         (Some(after), Order::NewestFirst) => (0, after),
     };
     let (since, until) = page.times();
-    let sql = "SELECT body FROM entries WHERE slot >= ? AND slot < ? AND processed_at BETWEEN ? AND ?";
+    let sql = format!("{ENTRIES} AND processed_at BETWEEN ? AND ?");
     let statement = Statement::new(sql, values![key.slot(from), key.slot(to), since, until]);
     let statement = match thread {
         None => statement.then("AND listed", &[]),
@@ -176,11 +231,11 @@ pub(super) fn events(db: &dyn Db, key: Key, query: &EventQuery) -> Result<(Vec<E
     let named = Vec::from_iter(types.iter().map(|kind| (!kind.contains('\0')).then_some(kind).into()));
     let order = format!("ORDER BY slot {} LIMIT ?", page.order.sql());
     let entries =
-        statement.among("type", &named).then(&order, values![page.limit]).all(db, |row| row.entry(0))?;
+        statement.among("type", &named).then(&order, values![page.limit]).all(db, |row| log.entry(row))?;
 
     // An input has no thread until it is logged, so it waits in the primary's list.
     let is_primary = thread.is_none_or(|thread| thread == session.primary_thread());
-    let mut inputs = if is_primary { queued(db, key)? } else { Vec::new() };
+    let mut inputs = if is_primary { queued(db, *session, key)? } else { Vec::new() };
     inputs.retain(|Input { event, .. }| {
         event.is_public() && (types.is_empty() || types.iter().any(|kind| kind == event.kind()))
     });

@@ -70,7 +70,7 @@ fn read(kind: Kind, row: &dyn Row) -> Result<Record> {
         created_at: row.get(5)?,
         updated_at: row.get(6)?,
         archived_at: row.get(7)?,
-        body: row.decode(8)?,
+        body: row.decode(8)?.unwrap_or_default(),
     })
 }
 

@@ -2,19 +2,20 @@
 
 use std::collections::HashMap;
 
-use reinsman_protocol::{SessionId, Status, Timestamp};
+use reinsman_protocol::{Session, SessionId, Status, Summary, Timestamp};
 
 use super::{
     Db, Owners,
     db::{Scope, Statement},
-    log::{self, Key},
+    log::{self, Key, Log},
     values,
 };
-use crate::{Lease, Order, Progress, Result, SessionQuery, StoredSession, WorkspaceName};
+use crate::{Damage, Lease, Order, Progress, Result, SessionQuery, StoredSession, WorkspaceName};
 
 pub(super) const ARCHIVED: &str = "archived";
 
-const SHELVES: [(&str, Status); 5] = [
+/// The values of the column `shelf`, by which lists find sessions, and the status that each stands for.
+const STATUS_NAMES: [(&str, Status); 5] = [
     ("idle", Status::Idle),
     ("running", Status::Running),
     ("rescheduling", Status::Rescheduling),
@@ -22,26 +23,53 @@ const SHELVES: [(&str, Status); 5] = [
     (ARCHIVED, Status::Terminated),
 ];
 
-/// Where lists find the sessions of a status, unless they are archived.
-pub(super) fn shelf(status: Status) -> &'static str {
-    SHELVES.iter().find(|(_, shelved)| *shelved == status).expect("every status has a shelf").0
+/// For a session that is not archived.
+pub(super) fn status_name(status: Status) -> &'static str {
+    STATUS_NAMES.iter().find(|(_, named)| *named == status).expect("every status has a name").0
 }
 
-pub(super) fn key(db: &dyn Db, scope: Scope<'_>, id: SessionId) -> Result<Key> {
-    let statement = Statement::new("SELECT key FROM sessions WHERE id = ?", values![id.bits()]);
-    statement.within(scope).found(db, |row| row.get(0).map(Key))
+pub(super) fn status_named(name: &str) -> Status {
+    STATUS_NAMES.iter().find(|(known, _)| *known == name).map_or(Status::Idle, |(_, status)| *status)
 }
 
+pub(super) fn log_of(db: &dyn Db, scope: Scope<'_>, session: SessionId) -> Result<Log> {
+    let statement =
+        Statement::new("SELECT key, length, bytes FROM sessions WHERE id = ?", values![session.bits()]);
+    statement
+        .within(scope)
+        .found(db, |row| Ok(Log { session, key: Key(row.get(0)?), length: row.get(1)?, bytes: row.get(2)? }))
+}
+
+pub(super) fn damaged_definition(session: SessionId, why: &str) -> Damage {
+    Damage::Session { session, why: format!("its definition cannot be read ({why})") }
+}
+
+/// The definition and the summary only repeat the log, so a session is found without them.
 pub(super) fn get(db: &dyn Db, scope: Scope<'_>, id: SessionId) -> Result<Option<StoredSession>> {
     let sql = "SELECT body, workspace, revision, summary, length, updated_at, archived_at,
-                      CASE WHEN has_queue THEN key END
-               FROM sessions JOIN definitions USING (key) WHERE id = ?";
+                      CASE WHEN has_queue THEN key END, shelf, created_at, agent, in_environment
+               FROM sessions LEFT JOIN definitions USING (key) WHERE id = ?";
     let found = Statement::new(sql, values![id.bits()]).within(scope).first(db, |row| {
+        let created_at = row.get(9)?;
+        let session = match row.decode::<Session>(0)? {
+            Ok(session) => Session { id, created_at, ..session },
+            Err(why) => {
+                let why = damaged_definition(id, &why).to_string();
+                Session::unreadable(id, created_at, row.get(10)?, row.get(11)?, why)
+            }
+        };
+        let status = status_named(&row.lossy(8)?);
+        let summary = row.decode(3)?.unwrap_or_else(|why| {
+            tracing::warn!(
+                "store: the summary of {id} is damaged, so it shows no usage until its next event: {why}"
+            );
+            Summary { status, ..Summary::default() }
+        });
         let stored = StoredSession {
-            session: row.decode(0)?,
+            session,
             workspace: row.get(1)?,
             revision: row.get(2)?,
-            summary: row.decode(3)?,
+            summary,
             status: Status::Terminated,
             length: row.get(4)?,
             updated_at: row.get(5)?,
@@ -51,13 +79,13 @@ pub(super) fn get(db: &dyn Db, scope: Scope<'_>, id: SessionId) -> Result<Option
     })?;
     let Some((mut stored, queue)) = found else { return Ok(None) };
     if stored.archived_at.is_none() {
-        let waiting = queue.map(|key| log::waiting(db, Key(key))).transpose()?.unwrap_or_default();
+        let waiting = queue.map(|key| log::waiting(db, id, Key(key))).transpose()?.unwrap_or_default();
         stored.status = stored.summary.status_with(&Vec::from_iter(waiting.into_iter().map(|it| it.outline)));
     }
     Ok(Some(stored))
 }
 
-/// Takes a page from each shelf that the query covers and merges them, so that no row is read to be skipped.
+/// Takes a page of each status that the query covers and merges them, so that no row is read to be skipped.
 pub(super) fn list(db: &dyn Db, scope: Scope<'_>, query: &SessionQuery) -> Result<Vec<StoredSession>> {
     let SessionQuery { agent, memory_store, statuses, include_archived, include_directories, page } = query;
     let source = match (memory_store, agent) {
@@ -68,16 +96,15 @@ pub(super) fn list(db: &dyn Db, scope: Scope<'_>, query: &SessionQuery) -> Resul
     };
     let sql =
         format!("SELECT created_at, id FROM {source} workspace = ? AND in_environment = ? AND shelf = ?");
-    let shelves = SHELVES.iter().filter(|(shelf, status)| {
-        (*include_archived || *shelf != ARCHIVED) && (statuses.is_empty() || statuses.contains(status))
+    let names = STATUS_NAMES.iter().filter(|(name, status)| {
+        (*include_archived || *name != ARCHIVED) && (statuses.is_empty() || statuses.contains(status))
     });
     let places: &[bool] = if *include_directories { &[true, false] } else { &[true] };
 
     let mut found: Vec<(Timestamp, SessionId)> = Vec::new();
     for workspace in scope.map_or_else(|| workspaces(db), |only| Ok(vec![only.clone()]))? {
-        for ((shelf, _), place) in shelves.clone().flat_map(|shelf| places.iter().map(move |it| (shelf, it)))
-        {
-            let statement = Statement::new(&sql, values![&workspace, *place, *shelf])
+        for ((name, _), place) in names.clone().flat_map(|name| places.iter().map(move |it| (name, it))) {
+            let statement = Statement::new(&sql, values![&workspace, *place, *name])
                 .and("memory_store = ?", memory_store.as_ref())
                 .and("agent = ?", agent.map(|(id, _)| id.bits()))
                 .and("agent_version = ?", agent.and_then(|(_, version)| version))

@@ -2,19 +2,22 @@
 
 use tokio::runtime::Handle;
 
-use super::{Db, Engine, SqlStore, Value};
+use super::{Db, Engine, SqlStore, Value, hidden};
 use crate::{BlobId, Blobs, Error, Result};
 
-/// Each table, its number of columns, and those of them that hold ids as bytes. Both schemas have the same
-/// columns in the same order.
-const TABLES: [(&str, usize, &[usize]); 6] = [
-    ("sessions", 19, &[1, 6]),
-    ("definitions", 2, &[]),
-    ("attachments", 2, &[]),
-    ("entries", 8, &[1, 2]),
-    ("inputs", 3, &[]),
-    ("records", 12, &[]),
+/// Each table, its number of columns, those of them that hold JSON, and what gives a row's session.
+/// Both schemas have the same columns in the same order.
+const TABLES: [(&str, usize, &[usize], Option<&str>); 6] = [
+    ("sessions", 19, &[17, 18], Some("key")),
+    ("definitions", 2, &[1], None),
+    ("attachments", 2, &[], None),
+    ("entries", 8, &[7], Some("slot >> 32")),
+    ("inputs", 3, &[1, 2], Some("slot >> 32")),
+    ("records", 12, &[11], None),
 ];
+
+/// The columns that hold ids as bytes.
+const IDS: [(&str, usize); 4] = [("sessions", 1), ("sessions", 6), ("entries", 1), ("entries", 2)];
 
 impl<E: Engine> SqlStore<E> {
     /// Copies this store as of one instant, while others go on writing to it, into an `empty` one, and its blobs
@@ -47,16 +50,45 @@ fn copy_tables(source: &dyn Db, target: &dyn Db) -> Result<()> {
     if target.first(any, &[], |_| Ok(()))?.is_some() {
         return Err(Error::Unavailable("the database to copy into is not empty".into()));
     }
-    for (table, width, ids) in TABLES {
+    for (table, width, documents, key) in TABLES {
         let insert = format!("INSERT INTO {table} VALUES ({})", vec!["?"; width].join(", "));
-        source.query(&format!("SELECT * FROM {table}"), &[], &mut |row| {
+        let visible = key.map(|key| format!("WHERE {key} NOT IN ({})", hidden::KEYS)).unwrap_or_default();
+        source.query(&format!("SELECT * FROM {table} {visible}"), &[], &mut |row| {
             let columns = (0..width).map(|column| match row.value(column)? {
-                Value::Bytes(_) if !ids.contains(&column) => row.get(column).map(Value::Text),
-                value => Ok(value),
+                Value::Bytes(bytes) if !IDS.contains(&(table, column)) => {
+                    Ok(Copied::text(bytes, documents.contains(&column)))
+                }
+                value => Ok(Copied::Value(value)),
             });
-            target.run(&insert, &columns.collect::<Result<Vec<_>>>()?)
+            let columns = columns.collect::<Result<Vec<_>>>()?;
+            target.run(&insert, &Vec::from_iter(columns.iter().map(Copied::value)))
         })?;
     }
     target.run("UPDATE sessions SET lease_owner = NULL WHERE lease_owner IS NOT NULL", &[])?;
     target.skip_copied_keys()
+}
+
+enum Copied<'a> {
+    Value(Value<'a>),
+    /// What is left of a text that a database would refuse. It is marked, so that it cannot pass for sound.
+    Damaged(String),
+}
+
+impl<'a> Copied<'a> {
+    fn text(bytes: &'a [u8], is_json: bool) -> Self {
+        match str::from_utf8(bytes) {
+            Ok(text) if !(is_json && text.contains('\0')) => Self::Value(Value::Text(text)),
+            _ => Self::Damaged(format!(
+                "damaged: {}",
+                String::from_utf8_lossy(bytes).replace('\0', "\u{fffd}")
+            )),
+        }
+    }
+
+    fn value(&self) -> Value<'_> {
+        match self {
+            Self::Value(value) => *value,
+            Self::Damaged(text) => Value::Text(text),
+        }
+    }
 }

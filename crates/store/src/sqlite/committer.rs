@@ -7,7 +7,7 @@ use rusqlite::Connection;
 use super::{checkpoint, database::Database};
 use crate::{
     News, Result,
-    news::Newsroom,
+    news::Subscribers,
     sql::{Committer, Db, Job, Joined, apply_group},
 };
 
@@ -18,14 +18,14 @@ pub(super) struct SoleCommitter {
     /// It changes with every commit but this connection's own.
     data_version: i64,
     looked_at: Instant,
-    newsroom: Newsroom,
+    subscribers: Subscribers,
 }
 
 impl SoleCommitter {
-    pub(super) fn new(mut db: Connection, database: Database, newsroom: Newsroom) -> Result<Self> {
+    pub(super) fn new(mut db: Connection, database: Database, subscribers: Subscribers) -> Result<Self> {
         let (data_version, looked_at) = (data_version(&db)?, Instant::now());
         let _checkpointer = checkpoint::in_background(&mut db, database)?;
-        Ok(Self { db, _checkpointer, data_version, looked_at, newsroom })
+        Ok(Self { db, _checkpointer, data_version, looked_at, subscribers })
     }
 }
 
@@ -51,7 +51,7 @@ impl Committer for SoleCommitter {
             && version != self.data_version
         {
             self.data_version = version;
-            self.newsroom.publish([News::Unknown]);
+            self.subscribers.publish([News::Unknown]);
         }
     }
 }

@@ -1,5 +1,11 @@
 //! What every store must do. This is compiled once for each engine, with that engine's `Site`.
 
+#[path = "contract/admission.rs"]
+mod admission;
+#[path = "contract/copies.rs"]
+mod copies;
+#[path = "contract/damage.rs"]
+mod damage;
 #[path = "contract/leases.rs"]
 mod leases;
 #[path = "contract/lists.rs"]

@@ -61,6 +61,22 @@ impl Site {
         block_on(PostgresStore::connect(&url(&self.1), Duration::from_secs(60))).unwrap()
     }
 
+    fn execute(&self, sql: &str) {
+        block_on(async { self.client().await.batch_execute(sql).await.unwrap() });
+    }
+
+    fn count(&self, table: &str) -> i64 {
+        let sql = format!("SELECT count(*) FROM {table}");
+        block_on(async { self.client().await.query_one(&sql, &[]).await.unwrap().get(0) })
+    }
+
+    async fn client(&self) -> tokio_postgres::Client {
+        let (client, connection) =
+            tokio_postgres::connect(&url(&self.1), tokio_postgres::NoTls).await.unwrap();
+        tokio::spawn(connection);
+        client
+    }
+
     fn connect(&self) -> Box<dyn Store> {
         Box::new(self.open())
     }

@@ -21,6 +21,18 @@ impl Site {
         SqliteStore::open(self.0.path()).unwrap()
     }
 
+    fn execute(&self, sql: &str) {
+        self.database().execute_batch(sql).unwrap();
+    }
+
+    fn count(&self, table: &str) -> i64 {
+        self.database().query_one(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0)).unwrap()
+    }
+
+    fn database(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.0.path().join("reinsman.db")).unwrap()
+    }
+
     fn connect(&self) -> Box<dyn Store> {
         Box::new(self.open())
     }
@@ -82,6 +94,22 @@ async fn the_write_ahead_log_stays_short_under_constant_writes() {
         append(store, lease, &[said(lease.session, position, &text)], Status::Running).await.unwrap();
     }
     assert!(fs::metadata(site.0.path().join("reinsman.db-wal")).unwrap().len() < 40_000_000);
+}
+
+#[tokio::test]
+async fn text_that_is_not_utf8_is_backed_up_and_stays_damaged() {
+    let site = Site::new();
+    let store = site.open();
+    let lease = leased(&store).await;
+    append(&store, lease, &[said(lease.session, 1, "pay 100")], Status::Idle).await.unwrap();
+    site.execute("UPDATE entries SET body = replace(body, 'pay 1', CAST(x'ff' AS TEXT))");
+    let other = Site::new();
+    let copy = other.open();
+    store.copy_into(&copy, Blobs::new(site.0.path()), Blobs::new(other.0.path())).await.unwrap();
+    for store in [store, copy] {
+        assert_eq!(store.slice(lease.session, 0, 1).await.unwrap().len(), 1);
+        assert!(matches!(store.slice(lease.session, 1, 2).await, Err(Error::Damaged(_))));
+    }
 }
 
 /// Runs itself again in a mount namespace, on a small file system.

@@ -74,7 +74,13 @@ async fn no_more_sessions_run_than_the_limit_even_across_processes() {
     let outcomes =
         join_all(starts.map(async |(&id, store)| enqueue(&**store, id, &message("go")).await)).await;
     assert_eq!(
-        outcomes.iter().filter(|it| matches!(it, Err(Error::TooManyRunning { limit: 3, .. }))).count(),
+        outcomes
+            .iter()
+            .filter(|it| matches!(
+                it,
+                Err(Error::Refused(reinsman_protocol::Refusal::TooManyRunning { limit: 3, .. }))
+            ))
+            .count(),
         9
     );
     let running = sessions[outcomes.iter().position(Result::is_ok).unwrap()];
