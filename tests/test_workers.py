@@ -342,21 +342,24 @@ def test_a_relayed_call_is_not_sent_again_after_the_worker_is_killed(product, mo
     assert ("may or may not" in text_of(answer), len(calls())) == (True, 1)
 
 
-def test_a_memory_changed_on_both_sides_keeps_both_texts(product, model, site):
+@pytest.mark.parametrize(
+    ("redirect", "theirs", "kept"), [(">", "theirs\n", ["mine\n", "theirs\n"]), (">>", "old\ntheirs\n", ["old\ntheirs\nmine\n"])]
+)
+def test_a_memory_changed_on_both_sides_keeps_both_texts(product, model, site, redirect, theirs, kept):
     store, memories = product.api.memory_stores.create(name="notes").id, product.api.memory_stores.memories
     note = memories.create(store, path="/note", content="old\n")
     site.start_worker()
     session = site.session(resources=[{"type": "memory_store", "memory_store_id": store}])
     model.script = in_turn(
-        bash("echo mine > /mnt/memory/notes/note; touch ready; until [ -e go ]; do sleep 0.05; done")
+        bash(f"echo mine {redirect} /mnt/memory/notes/note; touch ready; until [ -e go ]; do sleep 0.05; done")
     )
     session.tell()
     [ready] = wait_for(lambda: site.files("ready"), "the call to start")
-    memories.update(note.id, memory_store_id=store, content="theirs\n")
+    memories.update(note.id, memory_store_id=store, content=theirs)
     ready.with_name("go").touch()
     finish(session)
-    assert "changed elsewhere too" in results(session)[0]
-    assert sorted(it.content for it in memories.list(store, view="full")) == ["mine\n", "theirs\n"]
+    assert ("changed elsewhere too" in results(session)[0]) == (len(kept) == 2)
+    assert sorted(it.content for it in memories.list(store, view="full")) == kept
 
 
 def test_a_worker_that_is_asked_to_stop_ends_its_call_and_the_session_goes_on(product, model, site):

@@ -27,6 +27,7 @@ fn main() {
     let variable = |name| env::var(name).expect("cargo sets this for build scripts");
     let source = PathBuf::from(variable("CARGO_MANIFEST_DIR")).join("../hand");
     println!("cargo::rerun-if-changed={}", source.display());
+    println!("cargo::rerun-if-changed={}", source.with_file_name("builtin").display());
     let (out, target) = (PathBuf::from(variable("OUT_DIR")), variable("TARGET"));
     assert!(target.contains("linux"), "reinsman's sandboxes need Linux, and the target is {target}");
 

@@ -56,6 +56,7 @@ type Event =
   | { type: "span.model_request_start"; raw: { model: string } }
   | { type: "span.model_request_end"; model_request_start_id: string; model_usage: Tokens; raw: { cost: number } }
   | { type: "aside.answered"; model: string; usage: Tokens; cost: number }
+  | { type: "aside.stopped"; usage: Tokens; cost: number }
   | { type: "web.used"; usage: Tokens; cost: number }
   | { type: "user.define_outcome"; description: string }
   | { type: "span.outcome_evaluation_start" }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Change, Part, Score, Trial,
+    Change, PartName, Score, Trial,
     stats::{ALPHA, Interval, Pairs},
 };
 
@@ -13,7 +13,7 @@ pub const MAX_REPEATS: u32 = 10_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Ablation {
-    pub parts: Vec<Part>,
+    pub parts: Vec<PartName>,
     /// The loss in pass rate that does not matter.
     pub margin: f64,
     /// That of each interval: the report's, shared out among them all.
@@ -23,7 +23,7 @@ pub struct Ablation {
 /// What happens to one model when one part is off, or all the dead weight together.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
-    pub without: Vec<Part>,
+    pub without: Vec<PartName>,
     pub score: Score,
     pub change: Change,
     #[serde(flatten)]
@@ -52,7 +52,7 @@ pub enum Benefit {
 }
 
 impl Ablation {
-    pub fn new(parts: Vec<Part>, margin: f64, models: usize) -> Self {
+    pub fn new(parts: Vec<PartName>, margin: f64, models: usize) -> Self {
         let mut ablation = Self { parts, margin, alpha: ALPHA };
         // Bonferroni's correction needs no independence, and all findings share the whole harness's runs.
         ablation.alpha /= (models * ablation.most_findings()) as f64 * Change::INTERVALS;
@@ -71,10 +71,10 @@ impl Ablation {
 
     /// One for each part, from the runs of one model. If several are dead weight, a last one is for them all.
     pub fn findings(&self, trials: &[&Trial], tasks: usize) -> Vec<Finding> {
-        let arm = |off: &[Part]| Vec::from_iter(trials.iter().copied().filter(|it| it.without == off));
+        let arm = |off: &[PartName]| Vec::from_iter(trials.iter().copied().filter(|it| it.without == off));
         let whole = arm(&[]);
         let whole_rate = Score::of(&whole).pass_rate;
-        let find = |off: Vec<Part>| {
+        let find = |off: Vec<PartName>| {
             let trials = arm(&off);
             let change = Change::between(&whole, &trials, self.alpha);
             Finding {
@@ -127,7 +127,7 @@ impl Ablation {
 }
 
 /// The parts that were shown to be dead weight together, or else the one that it saves most to drop.
-pub fn leaner(findings: &[Finding]) -> Vec<Part> {
+pub fn leaner(findings: &[Finding]) -> Vec<PartName> {
     let saving = |finding: &Finding| -finding.change.spending().map_or(0.0, |more| more.value);
     let dead = findings.iter().filter(|finding| finding.verdict == Verdict::DeadWeight);
     let best =

@@ -12,9 +12,11 @@ pub mod stats;
 mod suite;
 mod trial;
 
+pub use reinsman_protocol::PartName;
+
 pub use self::{
     ablation::{Ablation, Benefit, Finding, MAX_REPEATS, Verdict, leaner},
-    parts::{Part, configuration},
+    parts::{configuration, usual_parts},
     report::{Comparison, ModelReport, Moved, Report, Status},
     run::{
         Estimate, Evaluation, Plan, Progress, Proof,

@@ -1,80 +1,21 @@
-//! The switches of the harness that an ablation can turn off.
+//! The parts that an ablation turns off, and the configuration that is left.
 
-use std::{fmt, str::FromStr};
-
-use reinsman_protocol::{Agent, Guardrails, HarnessConfig, Strategy};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use reinsman_protocol::{Agent, HarnessConfig, PartName};
 use serde_json::{Value, json};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Part {
-    Contract,
-    Todos,
-    Environment,
-    Repetition,
-    Skills,
-    Memory,
-    Subagents,
-    Context,
-    LazyTools,
-    Guardrails,
-    Interventions,
-}
-
-impl Part {
-    /// Those that are on, less the safeguards: a pass rate does not measure what they are for.
-    pub fn usual(agent: &Agent) -> Vec<Self> {
-        use Part::*;
-        let mut parts = vec![Contract, Todos, Environment, Repetition, Skills, Memory, Subagents, Context];
-        parts.extend((!agent.mcp_servers.is_empty()).then_some(LazyTools));
-        parts.retain(|part| part.is_on(&agent.harness));
-        parts
-    }
-
-    pub(crate) fn is_on(self, harness: &HarnessConfig) -> bool {
-        without(harness, &[self]) != *harness
-    }
-}
-
-impl fmt::Display for Part {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl FromStr for Part {
-    type Err = serde_json::Error;
-
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        serde_json::from_value(name.trim().into())
-    }
-}
-
-pub(crate) fn without(harness: &HarnessConfig, parts: &[Part]) -> HarnessConfig {
-    let mut harness = harness.clone();
-    for part in parts {
-        match part {
-            Part::Contract => harness.contract = false,
-            Part::Todos => harness.todos = false,
-            Part::Environment => harness.environment = false,
-            Part::Repetition => harness.repetition = false,
-            Part::Skills => harness.skills = false,
-            Part::Memory => harness.memory = false,
-            Part::Subagents => harness.subagents.iter_mut().for_each(|subagents| subagents.depth = 0),
-            Part::Context => harness.context.strategy = Strategy::Off,
-            Part::LazyTools => harness.context.lazy_tools = false,
-            Part::Guardrails => harness.guardrails = Guardrails::default(),
-            Part::Interventions => harness.interventions.clear(),
-        }
-    }
-    harness
+/// Those that are on, less the safeguards: a pass rate does not measure what they are for.
+pub fn usual_parts(agent: &Agent) -> Vec<PartName> {
+    let is_measured = |part: &PartName| match part {
+        PartName::Guardrails | PartName::Interventions => false,
+        PartName::LazyTools => !agent.mcp_servers.is_empty(),
+        _ => true,
+    };
+    PartName::with_switch().filter(is_measured).filter(|part| part.is_switched_on(&agent.harness)).collect()
 }
 
 /// A configuration file for the agent with these parts off. It has only the keys that are not the default.
-pub fn configuration(agent: &Agent, off: &[Part]) -> String {
-    let mut harness = without(&agent.harness, off);
+pub fn configuration(agent: &Agent, off: &[PartName]) -> String {
+    let mut harness = PartName::all_off(off, &agent.harness);
     // TOML has no null.
     if harness.subagents.is_none() {
         harness.subagents.get_or_insert_default().depth = 0;

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Ablation, Change, Error, Finding, Part, Result, Score, Suite, Trial,
+    Ablation, Change, Error, Finding, PartName, Result, Score, Suite, Trial,
     run::ledger::{find, stored_report},
     stats::ALPHA,
     suite::{about, read_text},
@@ -56,7 +56,7 @@ pub struct ModelReport {
     pub score: Score,
     pub findings: Vec<Finding>,
     /// The parts that the leaner configuration switches off.
-    pub leaner: Vec<Part>,
+    pub leaner: Vec<PartName>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -133,7 +133,7 @@ impl Report {
     }
 
     /// The runs of one model with just these parts off.
-    pub(crate) fn arm(&self, model: &str, without: &[Part]) -> Vec<&Trial> {
+    pub(crate) fn arm(&self, model: &str, without: &[PartName]) -> Vec<&Trial> {
         self.trials.iter().filter(|trial| trial.model == model && trial.without == without).collect()
     }
 }

@@ -22,7 +22,7 @@ pub use self::{
     judge::{Proof, prove},
     plan::Plan,
 };
-use crate::{Error, ModelReport, Part, Report, Result, Score, Status, Task, Trial, leaner};
+use crate::{Error, ModelReport, PartName, Report, Result, Score, Status, Task, Trial, leaner};
 
 /// So many runs in a row that cannot be judged mean that the rest would fare no better.
 const MAX_ERRORS_IN_A_ROW: u32 = 8;
@@ -108,7 +108,7 @@ impl Evaluation {
         Ok(report)
     }
 
-    async fn fill(&self, arms: &[(String, Vec<Part>)], tell: &impl Fn(Progress<'_>)) -> Result<()> {
+    async fn fill(&self, arms: &[(String, Vec<PartName>)], tell: &impl Fn(Progress<'_>)) -> Result<()> {
         let (owed, total) = (self.owed(arms), arms.len() * self.plan.runs_per_arm());
         let mut done = total - owed.len();
         let runs = stream::iter(owed).map(|(task, trial)| self.try_task(task, trial));
@@ -130,7 +130,7 @@ impl Evaluation {
 
     /// The runs of a pair are neighbours, in a random order. So a provider's slow hour or warm cache favours
     /// no arm, and stopping early leaves whole pairs.
-    fn owed(&self, arms: &[(String, Vec<Part>)]) -> Vec<Slot<'_>> {
+    fn owed(&self, arms: &[(String, Vec<PartName>)]) -> Vec<Slot<'_>> {
         let (mut slots, mut arms) = (Vec::new(), arms.to_vec());
         for repeat in 1..=self.plan.repeats {
             for task in &self.plan.suite.tasks {

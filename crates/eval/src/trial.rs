@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Part,
+    PartName,
     stats::{self, Interval, Pairs},
 };
 
@@ -18,7 +18,7 @@ use crate::{
 pub struct Trial {
     pub model: String,
     /// The parts that were switched off.
-    pub without: Vec<Part>,
+    pub without: Vec<PartName>,
     pub task: String,
     /// From 1.
     pub repeat: u32,

@@ -51,7 +51,13 @@ pub(crate) fn log(input: &mut Input<'_>) -> Result<()> {
     let fork = TOKIO
         .block_on(recording.import(&RUNTIME.all_sessions(), ours))
         .expect("what was read cannot be imported");
-    let Write::CopySession { session, entries, summary } = fork.write else { unreachable!() };
+    let Write::CopySession { session, entries, summary } = fork.write() else { unreachable!() };
+    if entries.first().is_some_and(|entry| entry.position > 1) {
+        // A long log is mostly in the store already.
+        let _in_runtime = TOKIO.enter();
+        drop(fork);
+        return Ok(());
+    }
     assert_eq!((summary.status, &summary.awaited[..]), (Status::Idle, &[][..]), "it is not at rest");
     let (thread_id, processed_at) = (session.id.primary_thread(), session.created_at);
     let event = Event::SessionCreated { session };
@@ -149,7 +155,7 @@ fn take_a_turn(mut harness: Harness) {
                 now = until;
                 Outcome::Slept
             }
-            _ => task.failed("it is not there"),
+            _ => task.failed(reinsman_protocol::Fault::harness("it is not there")),
         };
         harness.complete(outcome, now);
     }

@@ -2,6 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
+use reinsman_builtin::Builtin;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -156,7 +157,7 @@ pub enum ToBrain {
 pub struct Call {
     pub id: u128,
     pub thread: u128,
-    pub tool: String,
+    pub tool: Builtin,
     pub input: Map<String, Value>,
 }
 

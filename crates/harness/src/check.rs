@@ -13,9 +13,9 @@ pub fn check(agent: &Agent, host: &dyn Host) -> Result<(), String> {
     check_kind(agent, host)?;
     for (field, model) in [("model", &agent.model.id)].into_iter().chain(other_models(config)) {
         host.check_model(model).map_err(|why| format!("{field}: {why}"))?;
-        if config.limits.cost.is_some() && !host.facts(model).priced {
-            return Err(format!("harness.limits.cost: no price is known for {model}; give one with --price"));
-        }
+    }
+    if let Some(model) = config.limits.cost.and_then(|_| unpriced_model(agent, host)) {
+        return Err(format!("harness.limits.cost: no price is known for {model}; give one with --price"));
     }
     check_serving(agent, host)?;
     for (index, intervention) in config.interventions.iter().enumerate() {
@@ -38,6 +38,24 @@ pub fn check(agent: &Agent, host: &dyn Host) -> Result<(), String> {
     Ok(())
 }
 
+/// A model that the agent or its team can reach, and that has no price.
+pub fn unpriced_model(agent: &Agent, host: &dyn Host) -> Option<String> {
+    agent
+        .with_team()
+        .flat_map(|member| reachable_models(member, host))
+        .find(|model| !host.facts(model).priced)
+}
+
+/// All but those that a model names for a subagent, which are checked then.
+fn reachable_models(agent: &Agent, host: &dyn Host) -> Vec<String> {
+    let others = other_models(&agent.harness).map(|(_, model)| model);
+    let mut models = Vec::from_iter([&agent.model.id].into_iter().chain(others).cloned());
+    if agent.harness.companion_model.is_none() {
+        models.extend(Vec::from_iter(models.iter().map(|model| host.facts(model).companion)));
+    }
+    models
+}
+
 /// A region binds every model that may see the conversation. A speed binds only the agent's own.
 fn check_serving(agent: &Agent, host: &dyn Host) -> Result<(), String> {
     let ModelConfig { id, serving, .. } = &agent.model;
@@ -49,9 +67,7 @@ fn check_serving(agent: &Agent, host: &dyn Host) -> Result<(), String> {
     if serving.inference_geo.is_none() {
         return Ok(());
     }
-    let companion = agent.harness.companion_model.clone().unwrap_or_else(|| host.facts(id).companion);
-    let others = other_models(&agent.harness).map(|(_, model)| model);
-    match [id, &companion].into_iter().chain(others).find(|model| !host.facts(model).has_regions) {
+    match reachable_models(agent, host).iter().find(|model| !host.facts(model).has_regions) {
         Some(model) => Err(format!(
             "model.inference_geo: {model} cannot be kept to a region; Anthropic's API can do that for Claude from 4.6"
         )),

@@ -12,15 +12,13 @@ use reinsman_protocol::{
 };
 
 pub use self::retry::backoff;
-pub(crate) use self::{
-    calls::finished, guest::fail as fail_guest, limits::reached as limit_reached, retry::give_up,
-};
+pub(crate) use self::{calls::finished, limits::reached as limit_reached, retry::give_up};
 use crate::{
     Host, Inbox, Task,
     part::At,
     parts::team,
     prompt, record,
-    state::{Stage, State},
+    state::{Loop, Stage, State},
     tell,
 };
 
@@ -102,7 +100,11 @@ fn step(at: At<'_>) -> Step {
     if thread.status == Status::Rescheduling && at.now < thread.retry.not_before {
         return Step::Wait(vec![Task::Sleep { until: thread.retry.not_before }]);
     }
-    match if thread.is_guest() { guest::next(at) } else { next(at) } {
+    let next = match &thread.agent_loop {
+        Loop::Native => next(at),
+        Loop::Guest(guest) => guest::next(at, guest),
+    };
+    match next {
         None if thread.status == Status::Idle => Step::Wait(Vec::new()),
         None => Step::Log(stop(at, StopReason::EndTurn)),
         Some(Next::Stop(reason)) if thread.stopped.as_ref() == Some(&reason) => Step::Wait(Vec::new()),
@@ -221,7 +223,8 @@ fn idle(at: At<'_>, stop_reason: StopReason) -> Event {
 fn go_idle(world: World<'_>) -> Step {
     let state = world.state;
     let snapshot = state.snapshot_due().map(|covers| Task::Snapshot { covers });
-    let chores = Vec::from_iter(snapshot.into_iter().chain(state.sandbox.unsettled.then_some(Task::Settle)));
+    let chores =
+        Vec::from_iter(snapshot.into_iter().chain(state.sandboxes.unsettled.then_some(Task::Settle)));
     if !chores.is_empty() {
         return Step::Wait(chores);
     }

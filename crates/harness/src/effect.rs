@@ -5,9 +5,9 @@ mod details;
 use std::sync::Arc;
 
 use reinsman_protocol::{
-    Aside, Builtin, Cost, ErrorKind, EventId, Files, HandId, McpServer, ModelError, ModelErrorKind, Object,
-    Prompt, Purpose, Reply, Retry, RetryStatus, SessionError, ThreadId, Timestamp, ToolOutput, ToolSpec,
-    Usage, WebOptions, WebUse,
+    Aside, Builtin, Cost, ErrorKind, EventId, Fault, Files, HandId, MAIN_ENVIRONMENT, McpServer, ModelError,
+    ModelErrorKind, Object, Prompt, Purpose, Reply, Retry, ThreadId, Timestamp, ToolOutput, ToolSpec, Usage,
+    WebOptions, WebUse,
 };
 
 pub(crate) use self::details::of;
@@ -21,8 +21,7 @@ pub enum Task {
     Call(EventId),
     Interrupt(EventId),
     ListTools { server: String },
-    Provision,
-    ProvisionExtra { name: String },
+    Provision { name: String },
     Settle,
     Survey,
     Snapshot { covers: u64 },
@@ -35,16 +34,19 @@ pub enum Task {
 }
 
 impl Task {
-    /// Whether it may start while the entries that led to it are still on their way to disk: it changes
-    /// nothing, and its outcome is not looked at until they are there.
+    /// Whether it may start while the entries that led to it are still on their way to disk: doing it twice does no
+    /// harm, and its outcome is not looked at until they are there.
     pub fn may_start_early(&self) -> bool {
-        matches!(self, Self::Reply { .. } | Self::Provision | Self::Survey | Self::Snapshot { .. })
+        matches!(self, Self::Reply { .. } | Self::Provision { .. } | Self::Survey | Self::Snapshot { .. })
+    }
+
+    pub(crate) fn provisions_main(&self) -> bool {
+        matches!(self, Self::Provision { name } if name == MAIN_ENVIRONMENT)
     }
 
     /// The outcome of this task if performing it broke down altogether.
-    pub fn failed(self, message: &str) -> Outcome {
-        let error =
-            |kind| SessionError { kind, message: message.into(), retry_status: RetryStatus::Exhausted };
+    pub fn failed(self, fault: Fault) -> Outcome {
+        let message = fault.message.clone();
         match self {
             Self::Reply { thread, request } => Outcome::Replied {
                 thread,
@@ -56,33 +58,30 @@ impl Task {
                 let (usage, cost) = Default::default();
                 Outcome::Answered {
                     thread,
-                    aside: Aside { purpose, model, answer: Err(message.into()), usage, cost },
+                    aside: Aside { purpose, model, answer: Err(message), usage, cost },
                 }
             }
             Self::Survey => Outcome::Surveyed(Surroundings::default()),
-            Self::Remember { thread, .. } => {
-                Outcome::Remembered { thread, error: Some(error(ErrorKind::UnknownError)) }
-            }
+            Self::Remember { thread, .. } => Outcome::Remembered { thread, error: Some(fault) },
             Self::Call(call) | Self::Retrieve { call, .. } => {
                 Outcome::Called { call, output: ToolOutput::error(message), used: None }
             }
             Self::Interrupt(call) => Outcome::Interrupted { call, printed: None },
             Self::ListTools { server } => {
                 let tools =
-                    Err(error(ErrorKind::McpConnectionFailedError { mcp_server_name: server.clone() }));
+                    Err(fault
+                        .of_kind(ErrorKind::McpConnectionFailedError { mcp_server_name: server.clone() }));
                 Outcome::Listed { server, tools }
             }
-            Self::Provision => Outcome::Provisioned { hand: Err(message.into()), errors: Vec::new() },
-            Self::ProvisionExtra { name } => Outcome::ProvisionedExtra { name, hand: Err(message.into()) },
-            Self::Settle => Outcome::Settled { errors: vec![error(ErrorKind::UnknownError)] },
-            Self::Snapshot { covers } => Outcome::Snapshotted { covers, files: Err(message.into()) },
-            Self::Restore(_) => Outcome::Restored { error: Some(error(ErrorKind::UnknownError)) },
+            Self::Provision { name } => Outcome::Provisioned { name, hand: Err(fault), errors: Vec::new() },
+            Self::Settle => Outcome::Settled { errors: vec![fault] },
+            Self::Snapshot { covers } => Outcome::Snapshotted { covers, files: Err(message) },
+            Self::Restore(_) => Outcome::Restored { error: Some(fault) },
             Self::Grade { .. } => Outcome::Graded(Graded::failed(message)),
             Self::Sleep { .. } => Outcome::Slept,
-            Self::Hear => Outcome::Heard(Arc::new(Heard {
-                id: EventId::from_bits(0),
-                word: Word::Failed(message.into()),
-            })),
+            Self::Hear => {
+                Outcome::Heard(Arc::new(Heard { id: EventId::from_bits(0), word: Word::Failed(fault) }))
+            }
         }
     }
 }
@@ -143,10 +142,8 @@ pub enum Effect {
     ListTools {
         server: McpServer,
     },
-    /// Finds or starts the sandbox, with the session's resources in it.
-    Provision,
-    /// Finds or starts the sandbox of an extra environment.
-    ProvisionExtra {
+    /// Finds or starts one of the session's sandboxes.
+    Provision {
         name: String,
     },
     /// Collects what the sandbox has made.
@@ -237,19 +234,16 @@ pub enum Outcome {
     },
     Listed {
         server: String,
-        tools: Result<Vec<ToolSpec>, SessionError>,
+        tools: Result<Vec<ToolSpec>, Fault>,
     },
     /// `errors` are those that left the sandbox usable, such as a failed clone.
     Provisioned {
-        hand: Result<HandId, String>,
-        errors: Vec<SessionError>,
-    },
-    ProvisionedExtra {
         name: String,
-        hand: Result<HandId, String>,
+        hand: Result<HandId, Fault>,
+        errors: Vec<Fault>,
     },
     Settled {
-        errors: Vec<SessionError>,
+        errors: Vec<Fault>,
     },
     Surveyed(Surroundings),
     Snapshotted {
@@ -257,12 +251,12 @@ pub enum Outcome {
         files: Result<Files, String>,
     },
     Restored {
-        error: Option<SessionError>,
+        error: Option<Fault>,
     },
     Graded(Graded),
     Remembered {
         thread: ThreadId,
-        error: Option<SessionError>,
+        error: Option<Fault>,
     },
     Slept,
     Heard(Arc<Heard>),

@@ -10,7 +10,7 @@ pub(crate) mod tools;
 use std::{collections::HashMap, sync::Arc};
 
 use reinsman_protocol::{
-    Block, Call, Entry, Event, EventId, ModelError, Part, Prompt, Reply, ToolOutput, ToolSpec,
+    Block, Call, Entry, Event, EventId, Fault, ModelError, Part, Prompt, Reply, ToolOutput, ToolSpec,
 };
 
 use crate::state::Thread;
@@ -30,7 +30,7 @@ pub enum Word {
     /// More of what it needs to go on elsewhere.
     Save(String),
     Done,
-    Failed(String),
+    Failed(Fault),
     /// It is gone, through no fault of its own.
     Lost,
 }
@@ -92,10 +92,11 @@ impl Hearing {
     pub(crate) fn follow(&mut self, entry: &Entry, thread: &Thread, reply: Option<Reply>) {
         let is_answer = self.unanswered().is_some_and(|heard| heard.id == entry.id);
         let plain = |reply| Some(Answer { reply, closed: HashMap::new() });
+        let Some(guest) = thread.guest() else { return };
         match &entry.event {
             Event::GuestStarted { .. } => *self = Self { is_opening: true, ..Self::default() },
-            _ if thread.guest.turn.is_none() => *self = Self::default(),
-            Event::GuestAnswered => self.answer = Some(thread.guest.answer()),
+            _ if guest.turn.is_none() => *self = Self::default(),
+            Event::GuestAnswered => self.answer = Some(guest.answer()),
             Event::ModelRequestEnd { .. } if let Some(failure) = thread.failure_for_guest() => {
                 self.answer = plain(Err(ModelError::new(failure.kind, &failure.message)));
             }

@@ -6,7 +6,6 @@
 //! by changing the state.
 
 mod arguments;
-mod builtin;
 mod check;
 mod checkpoint;
 mod decide;
@@ -31,11 +30,12 @@ mod upset;
 use std::{collections::HashMap, sync::Arc};
 
 use reinsman_protocol::{
-    Entry, Event, EventId, Input, Reply, Resource, Session, SessionUpdate, Status, Summary, Timestamp,
+    Charge, Entry, Event, EventId, Input, MAIN_ENVIRONMENT, Reply, Resource, Session, SessionUpdate, Status,
+    Summary, ThreadId, Timestamp,
 };
 
 pub use self::{
-    check::check,
+    check::{check, unpriced_model},
     decide::backoff,
     effect::{Effect, Graded, Grading, Outcome, Question, Task, WebRequest},
     guest::{Answer, Heard, Opening, Runner, Word},
@@ -69,15 +69,25 @@ struct Inbox {
     replies: HashMap<EventId, Reply>,
     surroundings: Surroundings,
     survey: Survey,
-    /// The resources that the sandbox is being provisioned with, while it is.
+    /// The resources that the main sandbox is being provisioned with, while it is.
     provisioning: Option<Vec<Resource>>,
     guest: Hearing,
+    /// What each thread's running tasks have used so far.
+    unbilled: HashMap<ThreadId, Unbilled>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Unbilled {
+    request: Charge,
+    evaluation: Charge,
+    side_work: Charge,
 }
 
 impl Harness {
     /// Starts folding a log; `None` unless `first` is the entry that creates a session.
     pub fn new(first: &Entry, host: Arc<dyn Host>, seed: u64) -> Option<Self> {
-        let (state, dice) = (State::new(first)?, fastrand::Rng::with_seed(seed));
+        let state = State::new(first)?;
+        let dice = fastrand::Rng::with_seed(seed);
         Some(Self { state, inbox: Inbox::default(), host, dice, unsaved: Vec::new(), checkpointed: 0 })
     }
 
@@ -96,6 +106,25 @@ impl Harness {
         self.inbox.queue = queue;
     }
 
+    /// Tells the harness what the running tasks have used so far, which it logs if it cuts them short.
+    pub fn set_charges<'a>(&mut self, charges: impl IntoIterator<Item = (&'a Task, Charge)>) {
+        let unbilled = &mut self.inbox.unbilled;
+        unbilled.clear();
+        for (task, charge) in charges {
+            match task {
+                Task::Reply { thread, .. } => unbilled.entry(*thread).or_default().request += charge,
+                Task::Aside { thread, .. } => unbilled.entry(*thread).or_default().side_work += charge,
+                Task::Call(call) if let Some((thread, _)) = self.state.call(*call) => {
+                    unbilled.entry(thread.id).or_default().side_work += charge;
+                }
+                Task::Grade { .. } => {
+                    unbilled.entry(self.state.primary().id).or_default().evaluation += charge
+                }
+                _ => {}
+            }
+        }
+    }
+
     /// Records how a task ended.
     pub fn complete(&mut self, outcome: Outcome, now: Timestamp) {
         match outcome {
@@ -107,12 +136,13 @@ impl Harness {
                 self.inbox.survey.finish(&self.state, &mut self.inbox.surroundings, found)
             }
             // They changed meanwhile, so it is done again.
-            Outcome::Provisioned { .. }
-                if self
-                    .inbox
-                    .provisioning
-                    .take()
-                    .is_some_and(|resources| resources != self.state.session.resources) => {}
+            Outcome::Provisioned { name, .. }
+                if name == MAIN_ENVIRONMENT
+                    && self
+                        .inbox
+                        .provisioning
+                        .take()
+                        .is_some_and(|then| then != self.state.session.resources) => {}
             outcome => self.log(record::outcome(self.world(now), outcome), now),
         }
     }
@@ -129,7 +159,8 @@ impl Harness {
                     self.inbox.survey.track(&self.state, tasks.contains(&Task::Survey));
                     let resources = self.inbox.provisioning.take();
                     self.inbox.provisioning = tasks
-                        .contains(&Task::Provision)
+                        .iter()
+                        .any(Task::provisions_main)
                         .then(|| resources.unwrap_or_else(|| self.state.session.resources.clone()));
                     return (std::mem::take(&mut self.unsaved), tasks);
                 }
@@ -198,6 +229,9 @@ impl Harness {
             match &event {
                 Event::ModelRequestEnd { model_request_start_id: request, .. } => {
                     reply = self.inbox.replies.remove(request);
+                }
+                Event::AsideStopped { .. } => {
+                    self.inbox.unbilled.entry(thread).or_default().side_work = Charge::default();
                 }
                 event if event.starts_turn() => self.inbox.survey.is_fresh = false,
                 // A repository that was just cloned may bring skills and notes.

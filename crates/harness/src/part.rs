@@ -3,8 +3,8 @@
 
 pub(crate) use reinsman_protocol::Briefing;
 use reinsman_protocol::{
-    Agent, Entry, ErrorKind, Event, EventId, Failure, HarnessConfig, ModelFacts, Object, Purpose,
-    RetryStatus, SessionError, StopReason, ToolOutput, ToolSpec,
+    Agent, Entry, Event, EventId, Failure, HarnessConfig, ModelFacts, Object, Purpose, StopReason,
+    ToolOutput, ToolSpec,
 };
 use serde::de::DeserializeOwned;
 
@@ -19,7 +19,9 @@ use crate::{
 /// Each thread has its own parts. A part's state is what it has observed, so it survives a crash.
 #[allow(unused_variables)]
 pub(crate) trait Part: Saved + Send + Sync {
-    fn is_on(&self, agent: &Agent) -> bool;
+    fn is_on(&self, agent: &Agent) -> bool {
+        true
+    }
 
     /// Folds one of the thread's entries, even while the part is off.
     fn observe(&mut self, entry: &Entry) {}
@@ -159,12 +161,6 @@ impl<'a> At<'a> {
     pub(crate) fn aside(self, purpose: Purpose, instructions: impl Into<String>, text: String) -> Task {
         let question = Question { purpose, model: self.companion(), instructions: instructions.into(), text };
         Task::Aside { thread: self.thread.id, question: Box::new(question) }
-    }
-
-    /// Tells the client of something that does not end the turn.
-    pub(crate) fn warning(self, kind: ErrorKind, message: impl Into<String>) -> Event {
-        let error = SessionError { kind, message: message.into(), retry_status: RetryStatus::Retrying };
-        Event::SessionError { error }
     }
 
     /// Gives one of the harness's own calls its result, after `events`.

@@ -1,4 +1,4 @@
-//! The parts that an agent's `harness` object switches on, in the order in which they are asked.
+//! The code of each part that [`PartName`] lists.
 
 mod context;
 mod contract;
@@ -20,28 +20,35 @@ pub(crate) mod team;
 mod todos;
 mod url_sources;
 
+use reinsman_protocol::PartName;
+
 use crate::part::Part;
 
+/// One of each, in the order of [`PartName::ALL`].
 pub(crate) fn all() -> Vec<Box<dyn Part>> {
-    vec![
-        Box::new(contract::Contract),
-        Box::<pauses::Pauses>::default(),
-        Box::<corrections::Corrections>::default(),
-        Box::<repetition::Repetition>::default(),
-        Box::new(environment::Environment),
-        Box::<mounts::Mounts>::default(),
-        Box::new(skills::Skills),
-        Box::<todos::Todos>::default(),
-        Box::<lazy_tools::LazyTools>::default(),
-        Box::<subagents::Subagents>::default(),
-        Box::new(team::Team),
-        Box::new(url_sources::UrlSources),
-        Box::new(guardrails::Guardrails),
-        Box::<interventions::Interventions>::default(),
-        Box::new(repair::Repair),
-        Box::<context::Context>::default(),
-        Box::new(outcomes::Outcomes),
-        Box::<memory::Memory>::default(),
-        Box::new(fallback::Fallback),
-    ]
+    PartName::ALL.iter().copied().map(new).collect()
+}
+
+fn new(name: PartName) -> Box<dyn Part> {
+    match name {
+        PartName::Contract => Box::new(contract::Contract),
+        PartName::Pauses => Box::<pauses::Pauses>::default(),
+        PartName::Corrections => Box::<corrections::Corrections>::default(),
+        PartName::Repetition => Box::<repetition::Repetition>::default(),
+        PartName::Environment => Box::new(environment::Environment),
+        PartName::Mounts => Box::<mounts::Mounts>::default(),
+        PartName::Skills => Box::new(skills::Skills),
+        PartName::Todos => Box::<todos::Todos>::default(),
+        PartName::LazyTools => Box::<lazy_tools::LazyTools>::default(),
+        PartName::Subagents => Box::<subagents::Subagents>::default(),
+        PartName::Team => Box::new(team::Team),
+        PartName::UrlSources => Box::new(url_sources::UrlSources),
+        PartName::Guardrails => Box::new(guardrails::Guardrails),
+        PartName::Interventions => Box::<interventions::Interventions>::default(),
+        PartName::Repair => Box::new(repair::Repair),
+        PartName::Context => Box::<context::Context>::default(),
+        PartName::Outcomes => Box::new(outcomes::Outcomes),
+        PartName::Memory => Box::<memory::Memory>::default(),
+        PartName::Fallback => Box::new(fallback::Fallback),
+    }
 }

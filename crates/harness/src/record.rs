@@ -1,13 +1,13 @@
 //! The events that say how a task ended, or that it died with its brain.
 
 use reinsman_protocol::{
-    ErrorKind, Event, EventId, Failure, HandId, ModelError, OutcomeResult, ReplyDetail, RetryStatus,
-    SessionError, ToolOutput, Usage,
+    Charge, Event, EventId, Failure, Fault, HandId, MAIN_ENVIRONMENT, ModelError, OutcomeResult, ReplyDetail,
+    ToolOutput,
 };
 
 use crate::{
     Graded, Outcome,
-    decide::{Draft, World, fail_guest, finished},
+    decide::{Draft, World, finished, give_up},
     part::At,
     state::{Stage, State, Target},
 };
@@ -17,9 +17,7 @@ pub(crate) const STOPPED_MIDWAY: &str =
 
 pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
     let primary = At { world, thread: world.state.primary() };
-    let errors = |errors: Vec<SessionError>| {
-        errors.into_iter().map(|error| primary.draft(Event::SessionError { error }))
-    };
+    let errors = |faults: Vec<Fault>| faults.into_iter().map(|fault| primary.draft(fault.into_final()));
     match outcome {
         Outcome::Replied { thread, request, reply } => Vec::from_iter(reply.err().map(|error| Draft {
             id: None,
@@ -55,17 +53,15 @@ pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
             let listed = primary.draft(Event::McpListed { server, tools: is_news.then_some(tools) });
             errors(Vec::from_iter(failure)).chain([listed]).collect()
         }
-        Outcome::Provisioned { hand: Ok(hand), errors: problems } => {
-            errors(problems).chain([primary.draft(Event::SandboxReady { hand })]).collect()
+        Outcome::Provisioned { name, hand: Ok(hand), errors: problems } => {
+            let ready = match name == MAIN_ENVIRONMENT {
+                true => Event::SandboxReady { hand },
+                false => Event::ExtraReady { name, hand },
+            };
+            errors(problems).chain([primary.draft(ready)]).collect()
         }
-        Outcome::Provisioned { hand: Err(message), .. } if primary.thread.is_guest() => {
-            fail_guest(primary, message)
-        }
-        Outcome::Provisioned { hand: Err(message), .. } => no_sandbox(primary, None, message),
-        Outcome::ProvisionedExtra { name, hand: Ok(hand) } => {
-            vec![primary.draft(Event::ExtraReady { name, hand })]
-        }
-        Outcome::ProvisionedExtra { name, hand: Err(message) } => no_sandbox(primary, Some(&name), message),
+        Outcome::Provisioned { hand: Err(fault), .. } if primary.thread.is_guest() => give_up(primary, fault),
+        Outcome::Provisioned { name, hand: Err(fault), .. } => no_sandbox(primary, &name, fault),
         Outcome::Settled { errors: problems } => {
             errors(problems).chain([primary.draft(Event::SandboxSettled)]).collect()
         }
@@ -96,30 +92,37 @@ pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
 pub(crate) fn recovery(state: &State) -> Vec<Draft> {
     let recovered = Draft { id: None, thread: state.primary().id, event: Event::Recovered };
     let closed = state.threads.iter().filter_map(|thread| {
-        let event = abandoned(thread.request.as_ref()?.id, true);
+        let event = abandoned(thread.request.as_ref()?.id, Charge::default(), true);
         Some(Draft { id: None, thread: thread.id, event })
     });
     let lost = Draft { id: None, thread: state.primary().id, event: Event::GuestEnded { lost: true } };
-    [recovered].into_iter().chain(closed).chain(state.primary().guest.turn.map(|_| lost)).collect()
+    [recovered].into_iter().chain(closed).chain(state.primary().guest_turn().map(|_| lost)).collect()
 }
 
-/// The ends of the thread's request and evaluation, which an interrupt does not wait for.
+/// The ends of the thread's request, side work and evaluation, which an interrupt does not wait for.
 pub(crate) fn cut_short(at: At<'_>) -> impl Iterator<Item = Event> {
-    let request = at.thread.request.as_ref().map(|request| abandoned(request.id, false));
+    let unbilled = at.inbox.unbilled.get(&at.thread.id).copied().unwrap_or_default();
+    let request = at.thread.request.as_ref().map(|request| {
+        let being_judged = at.inbox.replies.get(&request.id);
+        let charge =
+            being_judged.map_or(unbilled.request, |reply| Charge { tokens: reply.usage, cost: reply.cost });
+        abandoned(request.id, charge, false)
+    });
+    let side_work = Some(unbilled.side_work)
+        .filter(|charge| *charge != Charge::default())
+        .map(|Charge { tokens, cost }| Event::AsideStopped { usage: tokens, cost });
     let outcome = at.state.outcomes.open.as_ref().filter(|_| at.thread.parent.is_none());
     let evaluation = outcome.and_then(|open| open.evaluated(OutcomeResult::Interrupted, String::new()));
-    let (usage, raw) = Default::default();
-    request.into_iter().chain(evaluation.map(|evaluation| Event::OutcomeEvaluationEnd {
-        evaluation,
-        usage,
-        raw,
-    }))
+    let Charge { tokens: usage, cost } = unbilled.evaluation;
+    let evaluation =
+        evaluation.map(|evaluation| Event::OutcomeEvaluationEnd { evaluation, usage, raw: cost });
+    [request, side_work, evaluation].into_iter().flatten()
 }
 
-/// The end of a request whose reply will never come.
-fn abandoned(request: EventId, is_error: bool) -> Event {
-    let (model_usage, raw) = (Usage::default(), ReplyDetail::default());
-    Event::ModelRequestEnd { model_request_start_id: request, is_error, model_usage, raw }
+/// The end of a request whose reply will never be logged.
+fn abandoned(request: EventId, used: Charge, is_error: bool) -> Event {
+    let raw = ReplyDetail { cost: used.cost, ..ReplyDetail::default() };
+    Event::ModelRequestEnd { model_request_start_id: request, is_error, model_usage: used.tokens, raw }
 }
 
 fn failed(request: EventId, error: &ModelError) -> Event {
@@ -139,10 +142,10 @@ fn hand_lost(world: World<'_>, call: EventId, hand: HandId, sent: bool) -> Vec<D
     let at = At { world, thread };
     // A brain that died may have sent it, whatever this one knows.
     let may_have_run = sent || matches!(call.stage, Stage::Running { orphaned: true, .. });
-    if !may_have_run && world.state.sandbox.losses < MAX_LOSSES {
+    if !may_have_run && world.state.sandboxes.losses < MAX_LOSSES {
         return vec![at.draft(Event::SandboxLost { hand, unsent: Some(call.id) })];
     }
-    let files = if call.extra().is_some() { "may be gone" } else { "are kept" };
+    let files = call.fate_of_files();
     let output = ToolOutput::error(format!(
         "sandbox: the sandbox was lost during this call, which may have partly run. The workspace's files \
          {files}; running processes and the shell's state are gone. Check what was done before repeating it.",
@@ -151,12 +154,11 @@ fn hand_lost(world: World<'_>, call: EventId, hand: HandId, sent: bool) -> Vec<D
 }
 
 /// Tells the client, and fails the calls that wait for the sandbox. The next call tries again.
-fn no_sandbox(primary: At<'_>, extra: Option<&str>, message: String) -> Vec<Draft> {
-    let output = ToolOutput::error(&message);
-    let error = SessionError { kind: ErrorKind::UnknownError, message, retry_status: RetryStatus::Exhausted };
-    let mut drafts = vec![primary.draft(Event::SessionError { error })];
+fn no_sandbox(primary: At<'_>, name: &str, fault: Fault) -> Vec<Draft> {
+    let output = ToolOutput::error(&fault.message);
+    let mut drafts = vec![primary.draft(fault.into_final())];
     for thread in &primary.state.threads {
-        let calls = thread.calls.iter().filter(|call| call.extra() == extra);
+        let calls = thread.calls.iter().filter(|call| call.sandbox() == name);
         let waiting =
             calls.filter(|call| matches!((&call.target, &call.stage), (Target::Sandbox(_), Stage::Allowed)));
         drafts.extend(waiting.map(|call| Draft {

@@ -6,6 +6,7 @@ mod guest;
 mod named;
 mod news;
 mod outcomes;
+mod sandboxes;
 mod thread;
 mod told;
 mod urls;
@@ -18,21 +19,21 @@ use std::{
 };
 
 use reinsman_protocol::{
-    Cost, Entry, ErrorKind, Event, EventId, HandId, Permission, RetryStatus, Session, SessionUpdate, Spend,
-    Status, StopReason, Summary, ThreadDetail, ThreadId, Timestamp, ToolSpec, Undone, Usage,
+    Charge, Entry, Event, EventId, Layer, Permission, RetryStatus, Session, SessionError, SessionUpdate,
+    Spend, Status, StopReason, Summary, ThreadDetail, ThreadId, Timestamp, ToolSpec, Undone,
 };
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
     call::{OpenCall, Stage, Target},
     guest::Guest,
-    thread::{Parent, Thread},
+    thread::{Loop, Parent, Thread},
     told::Head,
     view::{Item, Origin, View, plain_text},
 };
 
 pub use self::whereabouts::Whereabouts;
-use self::{files::FileState, named::Named, outcomes::Outcomes, urls::ShownUrls};
+use self::{files::FileState, named::Named, outcomes::Outcomes, sandboxes::Sandboxes, urls::ShownUrls};
 use crate::{surroundings::sees_project, text::digest, toolbox, transcript};
 
 #[derive(Serialize, Deserialize)]
@@ -49,7 +50,7 @@ pub(crate) struct State {
     pub turn: Tally,
     /// The primary one comes first.
     pub threads: Vec<Thread>,
-    pub sandbox: Sandbox,
+    pub sandboxes: Sandboxes,
     pub files: FileState,
     pub whereabouts: Whereabouts,
     pub outcomes: Outcomes,
@@ -68,28 +69,7 @@ pub(crate) struct State {
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Tally {
     pub replies: u64,
-    pub tokens: Usage,
-    pub cost: Cost,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Sandbox {
-    /// The hand that this run's calls go to.
-    pub hand: Option<HandId>,
-    /// The same for each extra environment, by name.
-    pub extras: BTreeMap<String, HandId>,
-    /// Calls have run since what they made was last collected.
-    pub unsettled: bool,
-    /// How often in a row a hand was gone before a call reached it.
-    pub losses: u32,
-}
-
-impl Sandbox {
-    /// The next call must find its hand again, which may have ended meanwhile.
-    fn let_go(&mut self) {
-        self.hand = None;
-        self.extras.clear();
-    }
+    pub used: Charge,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -114,7 +94,7 @@ impl State {
             spend: Spend::default(),
             running_since: None,
             turn: Tally::default(),
-            sandbox: Sandbox::default(),
+            sandboxes: Sandboxes::default(),
             files: FileState::default(),
             whereabouts: Whereabouts::default(),
             outcomes: Outcomes::default(),
@@ -150,11 +130,14 @@ impl State {
         {
             self.named.note_call(entry.thread_id, call);
         }
+        self.sandboxes.apply(&entry.event);
+        self.spend.count(&entry.event);
+        self.turn.used += entry.event.charge().unwrap_or_default();
         match &entry.event {
             event if event.starts_turn() => self.turn = Tally::default(),
-            Event::OutcomeEvaluationEnd { usage, raw: cost, .. } => self.charge(*usage, *cost),
             Event::Rewound(rewind) => {
-                (self.spend, self.running_since, self.sandbox) = (rewind.spend, None, Sandbox::default());
+                self.spend = rewind.spend;
+                self.running_since = None;
                 self.threads.iter_mut().for_each(|thread| thread.halt_at_once(StopReason::EndTurn));
             }
             Event::TurnAbandoned => {
@@ -164,27 +147,17 @@ impl State {
                 let threads = self.threads.iter_mut();
                 threads.filter(|thread| named.is_none_or(|id| id == thread.id)).for_each(Thread::interrupt);
             }
-            Event::ModelRequestEnd { model_usage, raw, .. } => {
-                self.turn.replies += u64::from(raw.finish.is_some());
-                self.charge(*model_usage, raw.cost);
-            }
-            Event::AsideAnswered(aside) => self.charge(aside.usage, aside.cost),
-            Event::WebUsed(used) => {
-                self.charge(used.usage, used.cost);
-                self.spend.web_searches += used.searches;
-                self.spend.web_fetches += used.fetches;
-            }
-            Event::SessionError { error }
-                if error.kind == ErrorKind::UnknownError && error.retry_status == RetryStatus::Retrying =>
+            Event::ModelRequestEnd { raw, .. } => self.turn.replies += u64::from(raw.finish.is_some()),
+            Event::SessionError { error: SessionError { fault, retry_status: RetryStatus::Retrying } }
+                if fault.layer == Layer::Harness =>
             {
-                self.warned.insert(digest(&error.message));
+                self.warned.insert(digest(&fault.message));
             }
             Event::SessionRunning => self.set_status(Status::Running, entry.processed_at),
             Event::SessionRescheduled => self.set_status(Status::Rescheduling, entry.processed_at),
             Event::SessionIdle(_) => {
                 self.set_status(Status::Idle, entry.processed_at);
                 self.owes_idle = false;
-                self.sandbox.let_go();
                 self.mcp.values_mut().for_each(|listing| listing.is_fresh = false);
             }
             Event::ThreadIdle { .. } => self.owes_idle = true,
@@ -204,23 +177,8 @@ impl State {
                 // The time for which no brain ran is not active time.
                 self.set_status(self.status, self.last_at);
                 self.running_since = self.running_since.map(|_| entry.processed_at);
-                self.sandbox.let_go();
                 self.threads.iter_mut().flat_map(|thread| &mut thread.calls).for_each(OpenCall::orphan);
             }
-            Event::SandboxReady { hand } => self.sandbox.hand = Some(*hand),
-            Event::ExtraReady { name, hand } => drop(self.sandbox.extras.insert(name.clone(), *hand)),
-            Event::SandboxLost { hand, unsent } => {
-                self.sandbox.hand.take_if(|current| current == hand);
-                self.sandbox.extras.retain(|_, current| current != hand);
-                self.sandbox.losses += u32::from(unsent.is_some());
-            }
-            Event::SandboxSettled => self.sandbox.unsettled = false,
-            Event::GuestEnded { lost: true } => self.sandbox.hand = None,
-            Event::ToolStarted { hand: Some(hand), .. } => {
-                self.sandbox.unsettled |= !self.sandbox.extras.values().any(|extra| extra == hand)
-            }
-            Event::GuestStarted { .. } => self.sandbox.unsettled = true,
-            Event::AgentToolResult { .. } => self.sandbox.losses = 0,
             Event::McpListed { server, tools } => {
                 let listing = self.mcp.entry(server.clone()).or_default();
                 listing.is_fresh = true;
@@ -244,7 +202,7 @@ impl State {
             Event::ResourcesChanged { resources } => {
                 Arc::make_mut(&mut self.session).resources.clone_from(resources);
                 // Provisioning is what brings the mounts up to date.
-                self.sandbox.hand = None;
+                self.sandboxes.forget_main();
             }
             _ => self.rewinds.extend(entry.as_rewind()),
         }
@@ -262,13 +220,6 @@ impl State {
             child.view.add(Item::note(entry.position, shared));
         }
         self.threads.push(child);
-    }
-
-    fn charge(&mut self, tokens: Usage, cost: Cost) {
-        self.spend.tokens += tokens;
-        self.spend.cost += cost;
-        self.turn.tokens += tokens;
-        self.turn.cost += cost;
     }
 
     fn set_status(&mut self, status: Status, at: Timestamp) {

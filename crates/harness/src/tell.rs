@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use reinsman_protocol::{Briefing, ErrorKind, Event, Nudge, Subject, Telling, ToolSpec};
+use reinsman_protocol::{Briefing, Event, Fault, Nudge, Subject, Telling, ToolSpec};
 
 use crate::{decide::Next, part::At, parts::lazy_tools, prompt, text::digest};
 
@@ -39,9 +39,8 @@ pub(crate) fn first_few(lines: &[String]) -> Vec<String> {
 
 fn new_warnings(at: At<'_>) -> Vec<Event> {
     let warnings = at.thread.parts().flat_map(|part| part.warnings(at));
-    let messages = warnings.map(|warning| format!("harness: {warning}"));
-    let new = messages.filter(|message| !at.state.warned.contains(&digest(message)));
-    new.map(|message| at.warning(ErrorKind::UnknownError, message)).collect()
+    let new = warnings.map(Fault::harness).filter(|fault| !at.state.warned.contains(&digest(&fault.message)));
+    new.map(Fault::into_warning).collect()
 }
 
 /// Whether the prompt has to start anew, given the tools that the model does not know as they are now.

@@ -3,8 +3,9 @@
 use std::{collections::HashMap, sync::Arc};
 
 use reinsman_protocol::{Access, Builtin, Policy, Tool, ToolSpec};
+use serde_json::{Value, json};
 
-use crate::{builtin, extras, part::At, state::Target, text::legal_name};
+use crate::{extras, part::At, state::Target, text::legal_name};
 
 pub(crate) struct Toolbox {
     pub specs: Arc<[ToolSpec]>,
@@ -29,16 +30,16 @@ impl Toolbox {
                 Tool::Builtin(toolset) => {
                     let works = |tool: &Builtin| match tool {
                         Builtin::WebSearch => at.host.can_search(at.model()),
-                        Builtin::WebFetch => true,
                         // A program in the sandbox brings its own.
-                        _ => !at.config().kind.is_program(),
+                        _ => !(tool.runs_in_sandbox() && at.config().kind.is_program()),
                     };
                     for tool in Builtin::ALL.into_iter().filter(works) {
-                        let (mut spec, target) = (builtin::spec(tool), Target::from(tool));
-                        if matches!(target, Target::Sandbox(_)) {
+                        let mut spec =
+                            tool_spec(tool.name(), tool.description(), tool.properties(), tool.required());
+                        if tool.runs_in_sandbox() {
                             extras::offer(&at.state.session, &mut spec);
                         }
-                        shelf.add(tool.name(), spec, target, toolset.access(tool));
+                        shelf.add(tool.name(), spec, Target::from(tool), toolset.access(tool));
                     }
                 }
                 Tool::Custom(custom) => {
@@ -107,4 +108,9 @@ impl Shelf {
         self.offers.insert(name.clone(), Offer { name: spec.name, target, policy: access.permission_policy });
         self.specs.push(ToolSpec::new(name, spec.description, spec.input_schema));
     }
+}
+
+pub(crate) fn tool_spec(name: &str, description: &str, properties: Value, required: &[&str]) -> ToolSpec {
+    let schema = [("type", json!("object")), ("properties", properties), ("required", json!(required))];
+    ToolSpec::new(name, description, schema.into_iter().map(|(key, value)| (key.to_owned(), value)).collect())
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use reinsman_protocol::{Entry, ErrorKind, Event, Move, RetryStatus, SessionError, Status, Timestamp};
+use reinsman_protocol::{Entry, Event, Fault, Move, Status, Timestamp};
 
 use crate::{Harness, Whereabouts, decide::Draft};
 
@@ -13,25 +13,21 @@ impl Harness {
 
     /// Records that the files are here now. The client and the model are told of any loss.
     pub fn moved(&mut self, moved: Move, now: Timestamp) {
-        let told = moved.loss.as_ref().map(|loss| error(format!("sandbox: {loss}")));
+        let told = moved.loss.as_ref().map(|loss| Fault::sandbox(loss).into_final());
         let thread = self.state.primary().id;
         let events = told.into_iter().chain([Event::FilesMoved(moved)]);
         self.log(events.map(|event| Draft { id: None, thread, event }).collect(), now);
     }
 
     /// Gives up what led to a step that cannot be stored: the turn, or else the first input in the queue.
-    pub fn abandon(&mut self, why: String, now: Timestamp) -> Vec<Arc<Entry>> {
-        let (thread, queue) = (self.state.primary().id, std::mem::take(&mut self.inbox.queue));
+    pub fn abandon(&mut self, fault: Fault, now: Timestamp) -> Vec<Arc<Entry>> {
+        let thread = self.state.primary().id;
+        let queue = std::mem::take(&mut self.inbox.queue);
         let drafts = match self.state.status {
-            Status::Idle => vec![(queue.first().map(|input| input.id), error(why))],
-            _ => vec![(None, error(why)), (None, Event::TurnAbandoned)],
+            Status::Idle => vec![(queue.first().map(|input| input.id), fault.into_final())],
+            _ => vec![(None, fault.into_final()), (None, Event::TurnAbandoned)],
         };
         self.log(drafts.into_iter().map(|(id, event)| Draft { id, thread, event }).collect(), now);
         self.advance(now).0
     }
-}
-
-fn error(message: String) -> Event {
-    let (kind, retry_status) = (ErrorKind::UnknownError, RetryStatus::Exhausted);
-    Event::SessionError { error: SessionError { kind, message, retry_status } }
 }

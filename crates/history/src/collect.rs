@@ -6,6 +6,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use reinsman_protocol::{Entry, EventId, SessionId, Timestamp};
+use reinsman_snapshot::SnapshotId;
 use reinsman_store::{
     self as store, DELETED_SESSION, Kind, Page, Record, RecordQuery, SessionQuery, StoredSession, Write,
 };
@@ -103,14 +104,20 @@ impl SnapshotStore {
     async fn named_by(&self, stored: &StoredSession) -> Result<BTreeSet<String>> {
         let id = stored.session.id;
         let record = self.store.record(NAMED, &id.to_string()).await?;
-        let mut named: Named = record.as_ref().map(Record::parse).transpose()?.unwrap_or_default();
+        // A damaged record is made again.
+        let mut named: Named = record.as_ref().and_then(|record| record.parse().ok()).unwrap_or_default();
         if named.length < stored.length {
             let note = |entry: Entry| {
                 if let Some(files) = named_files(&entry).cloned() {
                     named.snapshots.extend([files.workspace].into_iter().chain(files.outputs));
                 }
             };
-            self.store.scan(id, named.length..stored.length, note).await?;
+            let damaged = self.store.scan_past_damage(id, named.length..stored.length, note).await?;
+            // Whatever looks like a snapshot in a damaged row is kept, in case the row is mended.
+            for remains in damaged.into_iter().filter_map(|entry| entry.remains) {
+                let ids = remains.text.split('"').filter(|word| word.parse::<SnapshotId>().is_ok());
+                named.snapshots.extend(ids.map(str::to_owned));
+            }
             named.length = stored.length;
             let write = match record {
                 Some(record) => Write::Replace(record.with_body(&named)),

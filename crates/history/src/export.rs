@@ -3,14 +3,14 @@
 use std::collections::HashSet;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use reinsman_protocol::{Entry, Files, Session, SessionId};
+use reinsman_protocol::Files;
 use reinsman_runtime::SessionHandle;
-use reinsman_store as store;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 
 use crate::{
-    Extent, HistoryError, Result, SnapshotStore, entry, files_at, last_event, named_files, off_thread, roots,
+    Extent, HistoryError, Pages, Result, SnapshotStore, entry, files_at, last_event, named_files, off_thread,
+    roots,
 };
 
 pub(super) const VERSION: u64 = 1;
@@ -29,26 +29,6 @@ pub(super) enum Line {
     End { events: u64 },
 }
 
-/// A log up to some event, in memory. The snapshots that it names are in this machine's store.
-pub struct Recording {
-    /// Its definition. That of an export may be anyone's work.
-    pub session: Session,
-    pub entries: Vec<Entry>,
-    pub files: Option<Files>,
-    pub(crate) outside_effects: Vec<String>,
-}
-
-impl Recording {
-    /// As long as the API allows.
-    pub fn title(&self) -> Option<String> {
-        self.session.title.as_ref().map(|title| title.chars().take(2048).collect())
-    }
-
-    pub fn has_files(&self) -> bool {
-        self.files.is_some()
-    }
-}
-
 type Lines = Sender<Result<Vec<u8>>>;
 
 impl SnapshotStore {
@@ -61,10 +41,10 @@ impl SnapshotStore {
             Extent::Conversation => None,
         };
         let snapshots = self.clone();
-        let id = session.id();
+        let log = Pages::stored(session, length);
         let (sender, lines) = channel(16);
         tokio::spawn(async move {
-            if let Err(error) = snapshots.write_export(id, length, files, &sender).await {
+            if let Err(error) = snapshots.write_export(log, length, files, &sender).await {
                 sender.send(Err(error)).await.ok();
             }
         });
@@ -73,20 +53,15 @@ impl SnapshotStore {
 
     async fn write_export(
         &self,
-        id: SessionId,
+        mut log: Pages,
         length: u64,
         files: Option<Files>,
         out: &Lines,
     ) -> Result<()> {
-        const PAGE: u64 = 128;
         out.send(encode(&Line::Header { version: VERSION, files: files.clone() })).await.map_err(gone)?;
         let mut named = Vec::from_iter(files.clone());
-        for from in (0..length).step_by(PAGE as usize) {
-            let page = self.store.slice(id, from, length.min(from + PAGE)).await?;
-            if page.is_empty() {
-                return Err(store::Error::NotFound.into());
-            }
-            for entry in page {
+        while !log.is_at_end() {
+            for entry in log.next().await? {
                 named.extend(named_files(&entry).filter(|_| files.is_some()).cloned());
                 out.send(encode(&entry)).await.map_err(gone)?;
             }
@@ -112,7 +87,7 @@ impl SnapshotStore {
 
 /// Only printable ASCII, so that the line passes through any terminal, editor or code page.
 fn encode(line: &impl Serialize) -> Result<Vec<u8>> {
-    let json = serde_json::to_string(line).map_err(|error| HistoryError::Failed(error.to_string()))?;
+    let json = serde_json::to_string(line).map_err(HistoryError::failed)?;
     let mut bytes = Vec::with_capacity(json.len() + 1);
     for unit in json.encode_utf16() {
         match u8::try_from(unit) {

@@ -1,117 +1,126 @@
-//! A new session made of another's log.
+//! A new session made of another's log. A long log is copied in small steps, and nobody sees it before the last.
 
 use std::sync::Arc;
 
 use reinsman_harness::Harness;
-use reinsman_protocol::{Entry, Event, EventId, Files, Rewind, Session, SessionId, Undone};
-use reinsman_runtime::{SessionHandle, Sessions};
-use reinsman_store::{self as store, StoredSession, Write};
+use reinsman_protocol::{Entry, Event, EventId, Files, Rewind, Session, SessionId};
+use reinsman_runtime::Sessions;
+use reinsman_store::{Store, StoredSession, Write};
 
-use crate::{Extent, HistoryError, Recording, Result, entry, files::files_as_of, outside_effects};
+use crate::{HistoryError, Recording, Result};
 
-/// A session that exists once its `write` is committed.
+/// A session that exists once its [`write`](Self::write) is committed.
 #[must_use]
 pub struct Fork {
-    pub session: Session,
-    pub write: Write,
+    /// Its row, as it will be stored.
+    pub stored: StoredSession,
     /// What it has yet to put in its workspace, which it does by itself when it first runs.
     pub files: Option<Files>,
     /// What the parent did outside its sandbox after that moment.
     pub outside_effects: Vec<String>,
+    last_entries: Vec<Arc<Entry>>,
+    _staged: Option<Staged>,
+}
+
+/// The earlier entries of a fork. They are erased when this is dropped, unless the session has been made.
+struct Staged {
+    store: Arc<dyn Store>,
+    session: SessionId,
 }
 
 impl Fork {
-    /// Its row, as it will be stored.
-    pub fn as_stored(&self) -> StoredSession {
-        let Write::CopySession { entries, summary, .. } = &self.write else {
-            unreachable!("a fork is a copy")
-        };
-        StoredSession {
-            workspace: Default::default(),
-            session: self.session.clone(),
-            revision: 0,
-            summary: summary.clone(),
-            status: summary.status,
-            length: entries.len() as u64 + 1,
-            updated_at: entries.last().map_or(self.session.created_at, |last| last.processed_at),
-            archived_at: None,
-        }
+    /// It must be committed while the fork is still held.
+    pub fn write(&self) -> Write {
+        let StoredSession { session, summary, .. } = self.stored.clone();
+        Write::CopySession { session: Box::new(session), entries: self.last_entries.clone(), summary }
     }
 
     /// Stores a fork with its files in place. Nobody's directory should change at some later time.
-    pub async fn establish(self, sessions: &Sessions) -> Result<Session> {
-        let Self { session, mut write, files, .. } = self;
-        if let (Some(files), Write::CopySession { entries, .. }) = (&files, &mut write) {
+    pub async fn establish(mut self, sessions: &Sessions) -> Result<Session> {
+        let session = self.stored.session.clone();
+        if let Some(files) = &self.files {
             sessions.effects().restore(&session, files).await.map_err(HistoryError::Files)?;
-            let last = entries.last().expect("adopting ends with a status");
-            entries.push(Arc::new(Entry {
-                position: last.position + 1,
+            self.last_entries.push(Arc::new(Entry {
+                position: self.stored.length,
                 id: EventId::random(),
                 thread_id: session.id.primary_thread(),
-                processed_at: last.processed_at,
+                processed_at: self.stored.updated_at,
                 event: Event::FilesRestored,
             }));
         }
-        sessions.commit(vec![write]).await?;
+        sessions.commit(vec![self.write()]).await?;
         Ok(session)
     }
 }
 
-impl Recording {
-    /// A stored session as of `event`.
-    pub async fn of(parent: &SessionHandle, event: EventId, extent: Extent) -> Result<Self> {
-        let position = entry(parent, event).await?.position;
-        let then = parent.fold(position + 1).await?;
-        let files = match extent {
-            Extent::Everything => files_as_of(parent, &then).await?,
-            Extent::Conversation => None,
-        };
-        let mut entries = Vec::new();
-        parent.store().scan(parent.id(), 0..position + 1, |entry| entries.push(entry)).await?;
-        let outside_effects = outside_effects(parent, position).await?;
-        Ok(Self { session: (**then.session()).clone(), entries, files, outside_effects })
+impl Drop for Staged {
+    fn drop(&mut self) {
+        let store = self.store.clone();
+        let discard = vec![Write::DiscardStaged(self.session)];
+        // What is left if this fails, or never runs, goes with the store's other leftovers.
+        tokio::spawn(async move { store.commit(discard).await.ok() });
     }
+}
 
+impl Recording {
     /// A new session that goes on from here, with the same definition. `amend` may change that, such as its place.
-    pub fn fork(self, sessions: &Sessions, amend: impl FnOnce(&mut Session)) -> Result<Fork> {
+    pub async fn fork(self, sessions: &Sessions, amend: impl FnOnce(&mut Session)) -> Result<Fork> {
         let created_at = sessions.effects().now();
         let mut session =
             Session { id: SessionId::random(), created_at, deployment: None, ..self.session.clone() };
         amend(&mut session);
-        self.continue_as(sessions, session)
+        self.continue_as(sessions, session, |_, _| {}).await
     }
 
-    pub(crate) fn continue_as(self, sessions: &Sessions, session: Session) -> Result<Fork> {
-        let Self { entries, files, outside_effects, .. } = self;
-        let write = adopt(sessions, &session, entries, files.clone())?;
-        Ok(Fork { session, write, files, outside_effects })
+    /// Makes `session` of this log, at rest: whatever was under way at its end is closed. `adapt` sees each event.
+    pub(crate) async fn continue_as(
+        self,
+        sessions: &Sessions,
+        session: Session,
+        adapt: fn(&mut Event, &Session),
+    ) -> Result<Fork> {
+        let Self { mut log, undone, files, outside_effects, .. } = self;
+        let effects = sessions.effects();
+        let mut page = log.next().await?;
+        let mut first = page.remove(0);
+        let origin = first.thread_id;
+        first.thread_id = session.id.primary_thread();
+        first.event = Event::SessionCreated { session: Box::new(session.clone()) };
+        let mut harness = Harness::new(&first, effects.clone(), effects.seed()).expect("it was just written");
+        let mut staged = None;
+        let mut last_entries = loop {
+            for entry in &mut page {
+                entry.move_thread(origin, first.thread_id);
+                adapt(&mut entry.event, &session);
+                if undone.contains(entry.position) { harness.skip(entry) } else { harness.replay(entry) }
+            }
+            let entries = Vec::from_iter(page.into_iter().map(Arc::new));
+            if log.is_at_end() {
+                break entries;
+            }
+            staged.get_or_insert_with(|| Staged { store: sessions.store().clone(), session: session.id });
+            let staging = sessions.store().commit(vec![Write::StageEntries { session: session.id, entries }]);
+            let (written, read) = tokio::join!(staging, log.next());
+            written?;
+            page = read?;
+        };
+        let rewind = Rewind {
+            to: harness.length() - 1,
+            files: files.clone(),
+            spend: harness.summary().spend,
+            outside_effects: Vec::new(),
+        };
+        last_entries.extend(harness.rewind(rewind, &session, effects.now()));
+        let stored = StoredSession {
+            workspace: Default::default(),
+            revision: 0,
+            status: harness.summary().status,
+            summary: harness.summary(),
+            length: harness.length(),
+            updated_at: last_entries.last().map_or(session.created_at, |last| last.processed_at),
+            archived_at: None,
+            session,
+        };
+        Ok(Fork { stored, files, outside_effects, last_entries, _staged: staged })
     }
-}
-
-/// The write that makes `session` from another's log, at rest: whatever was under way at its end is closed.
-pub fn adopt(
-    sessions: &Sessions,
-    session: &Session,
-    mut entries: Vec<Entry>,
-    files: Option<Files>,
-) -> Result<Write> {
-    let origin = entries.first().ok_or(store::Error::NotFound)?.thread_id;
-    entries.iter_mut().for_each(|entry| entry.move_thread(origin, session.id.primary_thread()));
-    entries[0].event = Event::SessionCreated { session: Box::new(session.clone()) };
-    let effects = sessions.effects();
-    let mut harness =
-        Harness::new(&entries[0], effects.clone(), effects.seed()).expect("it was just written");
-    let undone = undone_in(&entries);
-    for entry in &entries[1..] {
-        if undone.contains(entry.position) { harness.skip(entry) } else { harness.replay(entry) }
-    }
-    let (to, spend) = (harness.length() - 1, harness.summary().spend);
-    let closing =
-        harness.rewind(Rewind { to, files, spend, outside_effects: Vec::new() }, session, effects.now());
-    let entries = entries.into_iter().skip(1).map(Arc::new).chain(closing).collect();
-    Ok(Write::CopySession { session: Box::new(session.clone()), entries, summary: harness.summary() })
-}
-
-pub fn undone_in(entries: &[Entry]) -> Undone {
-    Undone::as_of(u64::MAX, &Vec::from_iter(entries.iter().filter_map(Entry::as_rewind)))
 }

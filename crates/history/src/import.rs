@@ -2,26 +2,26 @@
 
 use std::{
     collections::HashSet,
-    io::{BufRead, BufReader, Read},
+    fs::File,
+    io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write},
     path::{Component, Path},
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use reinsman_protocol::{Agent, Entry, Event, EventId, Files, Place, Session, SessionId, ThreadId};
+use reinsman_protocol::{Agent, Entry, Event, EventId, Files, Place, Session, SessionId, ThreadId, Undone};
 use reinsman_runtime::Sessions;
 use reinsman_snapshot::{ObjectId, Snapshots};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    Extent, Fork, HistoryError, Recording, Result, SnapshotStore,
+    Extent, Fork, HistoryError, Pages, Recording, Result, SnapshotStore,
     export::{Line, VERSION},
     named_files, off_thread, roots,
 };
 
 const MAX_LINE_BYTES: u64 = 128 << 20;
-/// The log is held in memory, to be stored in one transaction.
 const MAX_LOG_BYTES: usize = 1 << 30;
 /// Small enough that those of a whole log can be summed.
 const MAX_FIGURE: u64 = 1 << 40;
@@ -31,7 +31,7 @@ impl SnapshotStore {
     pub async fn read_export(&self, export: impl Read + Send + 'static, extent: Extent) -> Result<Recording> {
         let snapshots = self.local.clone();
         let (recording, brought_objects) = off_thread(move || {
-            let mut reader = Reader::new(snapshots, extent);
+            let mut reader = Reader::new(snapshots, extent).map_err(HistoryError::failed)?;
             Ok((reader.read(export), !reader.objects.is_empty()))
         })
         .await?;
@@ -46,13 +46,8 @@ impl SnapshotStore {
 impl Recording {
     /// Gives `session`, which is new, a recording's conversation and files. None of the recording's own agents,
     /// models or resources can come into force, at whatever event the session is later forked or rewound.
-    pub async fn import(mut self, sessions: &Sessions, session: Session) -> Result<Fork> {
-        let sessions = sessions.clone();
-        off_thread(move || {
-            self.entries.iter_mut().for_each(|entry| disarm(&mut entry.event, &session));
-            self.continue_as(&sessions, session)
-        })
-        .await
+    pub async fn import(self, sessions: &Sessions, session: Session) -> Result<Fork> {
+        self.continue_as(sessions, session, disarm).await
     }
 }
 
@@ -74,8 +69,12 @@ struct Reader {
     extent: Extent,
     /// The number of the line being read.
     line: u64,
-    stage: Stage,
-    entries: Vec<Entry>,
+    progress: Progress,
+    /// The entries that have been checked, one on each line.
+    spool: BufWriter<File>,
+    /// As the log has defined it so far.
+    session: Option<Session>,
+    rewinds: Vec<(u64, u64)>,
     log_bytes: usize,
     events: HashSet<EventId>,
     threads: HashSet<ThreadId>,
@@ -88,7 +87,7 @@ struct Reader {
 }
 
 #[derive(PartialEq)]
-enum Stage {
+enum Progress {
     Start,
     Body,
     Ended,
@@ -97,23 +96,23 @@ enum Stage {
 type Problem = String;
 
 impl Reader {
-    fn new(snapshots: Snapshots, extent: Extent) -> Self {
-        let (entries, events, threads, named, objects, unsaved) = Default::default();
-        let (line, log_bytes, unsaved_bytes, stage) = (0, 0, 0, Stage::Start);
-        Self {
+    fn new(snapshots: Snapshots, extent: Extent) -> io::Result<Self> {
+        Ok(Self {
             snapshots,
             extent,
-            line,
-            stage,
-            entries,
-            log_bytes,
-            events,
-            threads,
-            named,
-            objects,
-            unsaved,
-            unsaved_bytes,
-        }
+            line: 0,
+            progress: Progress::Start,
+            spool: BufWriter::new(tempfile::tempfile()?),
+            session: None,
+            rewinds: Vec::new(),
+            log_bytes: 0,
+            events: HashSet::new(),
+            threads: HashSet::new(),
+            named: Vec::new(),
+            objects: HashSet::new(),
+            unsaved: Vec::new(),
+            unsaved_bytes: 0,
+        })
     }
 
     fn read(&mut self, export: impl Read) -> Result<Recording> {
@@ -125,15 +124,7 @@ impl Reader {
             self.check_files(files, &mut seen)
                 .map_err(|problem| HistoryError::Damaged { line: *line, problem })?;
         }
-        let entries = std::mem::take(&mut self.entries);
-        let Event::SessionCreated { session } = &entries[0].event else { unreachable!("it was checked") };
-        let mut session = (**session).clone();
-        for entry in &entries {
-            if let Event::SessionUpdated(update) = &entry.event {
-                session.agent = update.agent.clone().unwrap_or(session.agent);
-                session.title = update.title.clone().unwrap_or(session.title);
-            }
-        }
+        let mut session = self.session.take().expect("a log begins with its session");
         // What it names of another machine's must not turn out to mean something here.
         (session.id, session.vault_ids, session.resources) = (SessionId::random(), Vec::new(), Vec::new());
         (session.agent.skills, session.agent.team, session.extra_environments) =
@@ -142,7 +133,11 @@ impl Reader {
             session.place = Place::Copy { of: session.id };
         }
         let files = self.named.first().map(|(_, files)| files.clone());
-        Ok(Recording { session, entries, files, outside_effects: Vec::new() })
+        self.spool.rewind().map_err(HistoryError::failed)?;
+        let lines = self.spool.get_ref().try_clone().map_err(HistoryError::failed)?;
+        let log = Pages::spooled(lines, self.events.len() as u64);
+        let undone = Undone::as_of(u64::MAX, &self.rewinds);
+        Ok(Recording { session, files, undone, log, outside_effects: Vec::new() })
     }
 
     fn read_lines(&mut self, mut export: impl BufRead) -> Result<(), Problem> {
@@ -151,10 +146,10 @@ impl Reader {
             line.clear();
             self.line += 1;
             let length = (&mut export).take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut line).map_err(said)?;
-            match (length as u64, &self.stage) {
-                (0, Stage::Start) => return Err("the file is empty".into()),
-                (0, Stage::Body) => return Err("the file is cut short: it has no end mark".into()),
-                (0, Stage::Ended) => return Ok(()),
+            match (length as u64, &self.progress) {
+                (0, Progress::Start) => return Err("the file is empty".into()),
+                (0, Progress::Body) => return Err("the file is cut short: it has no end mark".into()),
+                (0, Progress::Ended) => return Ok(()),
                 (length, _) if length > MAX_LINE_BYTES => {
                     return Err(format!("it is longer than {} MiB", MAX_LINE_BYTES >> 20));
                 }
@@ -170,17 +165,17 @@ impl Reader {
             _ => format!("it is not JSON, at column {}", error.column()),
         })?;
         let kind = value["type"].as_str().unwrap_or_default();
-        match self.stage {
-            Stage::Start if kind != "export.header" => {
+        match self.progress {
+            Progress::Start if kind != "export.header" => {
                 return Err("this is not an export of a session".into());
             }
-            Stage::Start if value["version"] != VERSION => {
+            Progress::Start if value["version"] != VERSION => {
                 return Err(format!(
                     "this reinsman reads version {VERSION}, not {:.20}",
                     value["version"].to_string()
                 ));
             }
-            Stage::Ended => return Err("something follows the end mark".into()),
+            Progress::Ended => return Err("something follows the end mark".into()),
             _ if !kind.starts_with("export.") => {
                 self.log_bytes += line.len();
                 return self.add_entry(Entry::deserialize(value).map_err(said)?);
@@ -188,20 +183,20 @@ impl Reader {
             _ => {}
         }
         match Line::deserialize(value).map_err(said)? {
-            Line::Header { .. } if self.stage == Stage::Body => return Err("a second header".into()),
+            Line::Header { .. } if self.progress == Progress::Body => return Err("a second header".into()),
             Line::Header { files, .. } => {
                 self.named
                     .extend(files.filter(|_| self.extent == Extent::Everything).map(|it| (self.line, it)));
-                self.stage = Stage::Body;
+                self.progress = Progress::Body;
             }
             Line::Object { .. } if self.named.is_empty() => {}
             Line::Object { id, data } => self.add_object(&id, &data)?,
-            Line::End { events } if events == 0 || events != self.entries.len() as u64 => {
-                return Err(format!("there should be {events} events, and there are {}", self.entries.len()));
+            Line::End { events } if events == 0 || events != self.events.len() as u64 => {
+                return Err(format!("there should be {events} events, and there are {}", self.events.len()));
             }
             Line::End { .. } => {
                 self.save_objects()?;
-                self.stage = Stage::Ended;
+                self.progress = Progress::Ended;
             }
         }
         Ok(())
@@ -209,7 +204,7 @@ impl Reader {
 
     /// Checks what folding a log takes for granted.
     fn add_entry(&mut self, mut entry: Entry) -> Result<(), Problem> {
-        let position = self.entries.len() as u64;
+        let position = self.events.len() as u64;
         let is_sound = match &entry.event {
             _ if self.log_bytes > MAX_LOG_BYTES => {
                 Err(format!("the log is larger than {} GiB", MAX_LOG_BYTES >> 30))
@@ -239,8 +234,16 @@ impl Reader {
             (_, Event::Rewound(rewind)) => rewind.files = None,
             _ => {}
         }
-        self.entries.push(entry);
-        Ok(())
+        match (&entry.event, &mut self.session) {
+            (Event::SessionCreated { session }, _) => self.session = Some((**session).clone()),
+            (Event::SessionUpdated(update), Some(session)) => {
+                update.agent.iter().for_each(|agent| session.agent = agent.clone());
+                update.title.iter().for_each(|title| session.title.clone_from(title));
+            }
+            _ => self.rewinds.extend(entry.as_rewind()),
+        }
+        serde_json::to_writer(&mut self.spool, &entry).map_err(said)?;
+        self.spool.write_all(b"\n").map_err(said)
     }
 
     fn add_object(&mut self, id: &str, data: &str) -> Result<(), Problem> {

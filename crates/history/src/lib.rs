@@ -9,6 +9,7 @@ mod fork;
 mod import;
 mod packs;
 mod prompt;
+mod recording;
 mod rewind;
 mod snapshots;
 mod turns;
@@ -20,11 +21,11 @@ use reinsman_runtime::{CommandError, SessionHandle};
 use reinsman_store as store;
 
 pub use self::{
-    export::Recording,
     files::files_at,
-    fork::{Fork, adopt, undone_in},
+    fork::Fork,
     packs::Packs,
     prompt::{PastRequest, prompt_at},
+    recording::{Pages, Recording},
     rewind::{Rewound, rewind, rewind_with},
     snapshots::{Difference, SnapshotStore, roots},
     turns::{PastTurn, turns},
@@ -56,6 +57,10 @@ pub enum HistoryError {
 }
 
 impl HistoryError {
+    pub fn failed(why: impl ToString) -> Self {
+        Self::Failed(why.to_string())
+    }
+
     pub fn unavailable(why: impl ToString) -> Self {
         Self::Files(why.to_string())
     }
@@ -120,7 +125,7 @@ async fn outside_effects(session: &SessionHandle, position: u64) -> Result<Vec<S
             _ => {}
         }
     };
-    session.store().scan(session.id(), position..u64::MAX, note).await?;
+    session.store().scan_past_damage(session.id(), position..u64::MAX, note).await?;
     effects
         .extend(session.sessions().effects().requests_since(session.id(), since.unwrap_or_default()).await?);
     let mut seen = HashSet::new();
@@ -143,5 +148,5 @@ fn named_files(entry: &Entry) -> Option<&Files> {
 }
 
 pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| HistoryError::Failed(error.to_string()))?
+    tokio::task::spawn_blocking(work).await.map_err(HistoryError::failed)?
 }

@@ -1,7 +1,6 @@
 //! The effects as they really happen: models, sandboxes, the network and the user's files.
 
 mod arrival;
-mod extras;
 mod files;
 mod mcp;
 mod memory;
@@ -42,7 +41,7 @@ use reinsman_telemetry::Telemetry;
 
 pub use self::{
     memory::Memory,
-    mounts::{Stamp, tree},
+    mounts::mirror,
     network::Gated,
     node::NodeFiles,
     replay::{Diverged, Divergence, Replay, Replayed},
@@ -119,7 +118,7 @@ impl Services {
         for session in self.snapshot_store().unfinished_deletions().await? {
             self.erase(session).await;
         }
-        Ok(())
+        Ok(self.store.erase_leftovers().await?)
     }
 
     /// While any files of a deleted session are left, its deletion stays unfinished.

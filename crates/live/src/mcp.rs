@@ -11,18 +11,14 @@ use std::{
 use reinsman_connectors::{McpClient, McpError, McpLaunch};
 use reinsman_egress::{Gate, Purpose};
 use reinsman_protocol::{
-    Answer, ErrorKind, EventId, Job, McpServer, Object, Order, Session, SessionError, SessionId, ToolOutput,
+    Answer, ErrorKind, EventId, Fault, Job, McpServer, Object, Order, Session, SessionId, ToolOutput,
     ToolSpec,
 };
 use reinsman_resources::relay::Relay;
 use reinsman_sandbox::{Command, Pipe, Process};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader, ReadBuf};
 
-use super::{
-    network::Gated,
-    performer::{Actor, failure},
-    sandbox,
-};
+use super::{network::Gated, performer::Actor, sandbox};
 use crate::lock;
 
 const MISFIT: &str = "the worker's answer does not fit the request";
@@ -42,7 +38,7 @@ impl Actor {
         &self,
         session: &Session,
         server: &McpServer,
-    ) -> Result<Vec<ToolSpec>, SessionError> {
+    ) -> Result<Vec<ToolSpec>, Fault> {
         let listed = async {
             let Some(url) = session.relays(server) else {
                 return self.client(session, server).await.map_err(McpError::Connection)?.tools().await;
@@ -56,15 +52,11 @@ impl Actor {
         };
         listed.await.map_err(|error| {
             let mcp_server_name = server.name().to_owned();
-            let message = format!("harness: {mcp_server_name}: {error}");
-            match error {
-                McpError::Authentication(_) => {
-                    failure(ErrorKind::McpAuthenticationFailedError { mcp_server_name }, message)
-                }
-                McpError::Connection(_) => {
-                    failure(ErrorKind::McpConnectionFailedError { mcp_server_name }, message)
-                }
-            }
+            let fault = Fault::harness(format_args!("{mcp_server_name}: {error}"));
+            fault.of_kind(match error {
+                McpError::Authentication(_) => ErrorKind::McpAuthenticationFailedError { mcp_server_name },
+                McpError::Connection(_) => ErrorKind::McpConnectionFailedError { mcp_server_name },
+            })
         })
     }
 
@@ -98,7 +90,7 @@ impl Actor {
     }
 
     async fn client(&self, session: &Session, server: &McpServer) -> Result<McpClient, String> {
-        let gate = self.gate(session).await?;
+        let gate = self.gate(session).await.map_err(|fault| fault.message)?;
         let (url, headers) = match (server, self.live.owner.mcp_servers.get(server.name())) {
             (McpServer::Url { url, .. }, _) => (url, Default::default()),
             (_, Some(McpLaunch::Remote { url, headers })) => (url, headers.clone()),

@@ -9,7 +9,7 @@ use std::{
 
 use async_trait::async_trait;
 use cap_std::fs::OpenOptions;
-use reinsman_protocol::Session;
+use reinsman_protocol::{MAIN_ENVIRONMENT, Session};
 
 use super::{Live, performer::Actor, workspace::Files};
 
@@ -39,7 +39,7 @@ impl Actor {
         let (sandboxes, memory) = (&self.live.services.sandboxes, self.live.memory(session));
         if !sandboxes.backend().is_local() {
             // Otherwise a sandbox that an earlier brain left would be ended for this.
-            self.find_hand(session).await;
+            self.find_hand(session, MAIN_ENVIRONMENT).await;
         }
         sandboxes.change_files(session.id, memory.remember(notes)).await?
     }

@@ -4,12 +4,21 @@ use std::time::Duration;
 
 use reinsman_harness::{Host, Question, backoff};
 use reinsman_protocol::{
-    Aside, Block, Body, Cost, Delta, Failure, Finish, Message, ModelError, ModelErrorKind, Prompt, Purpose,
-    Reply, Retry, Session, Usage,
+    Aside, Block, Body, Charge, Delta, Failure, Finish, Message, ModelError, ModelErrorKind, Prompt, Purpose,
+    Reply, Retry, Session,
 };
+use reinsman_runtime::{Effects, Meter};
 
 use super::Live;
-use reinsman_runtime::Effects;
+
+/// One question for a model, outside the conversation.
+pub(super) struct Consultation<'a> {
+    pub model: &'a str,
+    pub instructions: &'a str,
+    pub question: Vec<Block>,
+    pub length: Length,
+    pub retry: Retry,
+}
 
 /// How much an answer to side work may say.
 #[derive(Clone, Copy)]
@@ -29,10 +38,12 @@ impl Length {
 }
 
 impl Live {
+    /// Adds what it uses to `meter`.
     pub(super) async fn reply(
         &self,
         model: &str,
         prompt: &Prompt,
+        meter: &Meter,
         on_delta: &mut (dyn for<'d> FnMut(Delta<'d>) + Send),
     ) -> Result<Reply, ModelError> {
         // The aliases may have changed since the agent was checked.
@@ -44,7 +55,22 @@ impl Live {
             Some((model, _)) => model.clone(),
             None => Box::pin(self.services.models.get(model)).await?,
         };
-        model.reply(prompt, on_delta).await
+        let earlier = meter.reading();
+        let count = |tokens, cost| {
+            let mut total = earlier;
+            total += Charge { tokens, cost };
+            meter.set(total);
+        };
+        let mut on_delta = |delta: Delta<'_>| match delta {
+            Delta::Used { usage, cost } => count(usage, cost),
+            delta => on_delta(delta),
+        };
+        let reply = model.reply(prompt, &mut on_delta).await;
+        match &reply {
+            Ok(reply) => count(reply.usage, reply.cost),
+            Err(error) => count(error.usage, error.cost),
+        }
+        reply
     }
 
     /// Learns a local model's real window, so that the turn's first prompt is made to fit it.
@@ -54,24 +80,34 @@ impl Live {
         }
     }
 
-    pub(super) async fn answer(&self, session: &Session, question: Question, retry: Retry) -> Aside {
+    pub(super) async fn answer(
+        &self,
+        session: &Session,
+        question: Question,
+        retry: Retry,
+        meter: &Meter,
+    ) -> Aside {
         let Question { purpose, model, instructions, text } = question;
         let length = if matches!(purpose, Purpose::Summary { .. }) { Length::Long } else { Length::Short };
-        let (answer, usage, cost) =
-            self.consult(session, &model, &instructions, vec![Block::text(text)], length, retry).await;
+        let consultation = Consultation {
+            model: &model,
+            instructions: &instructions,
+            question: vec![Block::text(text)],
+            length,
+            retry,
+        };
+        let answer = self.consult(session, consultation, meter).await;
+        let Charge { tokens: usage, cost } = meter.reading();
         Aside { purpose, model, answer, usage, cost }
     }
 
-    /// One question and its answer. Its retries are not logged: after a crash it simply starts again.
+    /// Its retries are not logged: after a crash it simply starts again.
     pub(super) async fn consult(
         &self,
         session: &Session,
-        model: &str,
-        instructions: &str,
-        question: Vec<Block>,
-        length: Length,
-        retry: Retry,
-    ) -> (Result<String, String>, Usage, Cost) {
+        Consultation { model, instructions, question, length, retry }: Consultation<'_>,
+        meter: &Meter,
+    ) -> Result<String, String> {
         /// The conversation waits meanwhile, and has ways to do without.
         const MAX_ATTEMPTS: u32 = 3;
         const MAX_WAIT: Duration = Duration::from_mins(2);
@@ -81,19 +117,16 @@ impl Live {
         prompt.messages = vec![Message::new(Body::User(question))];
         prompt.max_output_tokens = Some(length.tokens(self.facts(model).window_tokens));
         prompt.stall = Some(Duration::from_millis(retry.stall_ms.get().into()));
-        let (mut usage, mut cost, mut failures) = (Usage::default(), Cost::default(), 0);
+        let mut failures = 0;
         loop {
-            let reply = self.reply(model, &prompt, &mut |_| {}).await;
-            usage += reply.as_ref().map_or_else(|error| error.usage, |reply| reply.usage);
-            cost += reply.as_ref().map_or_else(|error| error.cost, |reply| reply.cost);
-            let error = match reply {
-                Ok(reply) => return (whole_answer(model, &reply), usage, cost),
+            let error = match self.reply(model, &prompt, meter, &mut |_| {}).await {
+                Ok(reply) => return whole_answer(model, &reply),
                 Err(error) => error,
             };
             failures += 1;
             match backoff(retry, failures, &Failure::from(&error), self.seed()) {
                 Some(wait) if failures < MAX_ATTEMPTS && wait <= MAX_WAIT => tokio::time::sleep(wait).await,
-                _ => return (Err(error.to_string()), usage, cost),
+                _ => return Err(error.to_string()),
             }
         }
     }

@@ -3,19 +3,20 @@
 //! Whatever a sandbox could have written is read through its hand, never opened by this process.
 
 mod memory;
+pub mod mirror;
 mod outputs;
 mod repositories;
 mod skills;
-pub mod tree;
+mod tree;
 mod uploads;
 
 use std::{io, path::PathBuf};
 
-use reinsman_protocol::{ErrorKind, Session, SessionError};
+use reinsman_protocol::{ErrorKind, Fault, Session};
 use reinsman_sandbox::{FileInfo, Hand, Mount};
 use serde::{Deserialize, Serialize};
 
-use super::{Services, performer::failure};
+use super::Services;
 
 /// Past this many, the files that could not be mounted or kept are only counted.
 const MAX_ERRORS: usize = 20;
@@ -25,7 +26,7 @@ pub(super) struct Mounts<'a> {
     session: &'a Session,
     /// The session's directory on this machine.
     dir: PathBuf,
-    errors: Vec<SessionError>,
+    errors: Vec<Fault>,
 }
 
 impl<'a> Mounts<'a> {
@@ -61,10 +62,10 @@ impl<'a> Mounts<'a> {
 
     /// Notes a failure that leaves the sandbox usable.
     pub(super) fn complain(&mut self, problem: String) {
-        self.errors.push(failure(ErrorKind::UnknownError, format!("sandbox: {problem}")));
+        self.errors.push(Fault::sandbox(problem));
     }
 
-    pub(super) fn into_errors(mut self) -> Vec<SessionError> {
+    pub(super) fn into_errors(mut self) -> Vec<Fault> {
         let mut seen = 0;
         self.errors.retain(|error| {
             seen += usize::from(error.kind == ErrorKind::UnknownError);
@@ -79,7 +80,7 @@ impl<'a> Mounts<'a> {
 
 /// What tells whether a file in a sandbox has changed.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stamp {
+pub(crate) struct Stamp {
     size: u64,
     mtime: i64,
 }

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use reinsman_connectors::{Body, Http, HttpError, McpLaunch};
 use reinsman_egress::{Gate, Purpose, Rules};
-use reinsman_protocol::{EnvironmentConfig, McpServer, Networking, Place, Resource, Session};
+use reinsman_protocol::{EnvironmentConfig, Fault, McpServer, Networking, Place, Resource, Session};
 use reinsman_sandbox::Tunnel;
 use serde::Deserialize;
 
@@ -19,7 +19,7 @@ pub(super) struct CachedGate(tokio::sync::Mutex<Option<MadeGate>>);
 type MadeGate = (Gate, (Networking, Vec<String>, Vec<Resource>));
 
 impl Actor {
-    pub(super) async fn gate(&self, session: &Session) -> Result<Gate, String> {
+    pub(super) async fn gate(&self, session: &Session) -> Result<Gate, Fault> {
         let networking = self.live.networking(session).await?;
         let (mut cached, mcp_urls) = (self.gate.0.lock().await, self.live.mcp_urls(session));
         let made_from = (networking.clone(), mcp_urls.clone(), session.resources.clone());
@@ -38,7 +38,7 @@ impl Actor {
 }
 
 impl Live {
-    pub(super) async fn networking(&self, session: &Session) -> Result<Networking, String> {
+    pub(super) async fn networking(&self, session: &Session) -> Result<Networking, Fault> {
         let environment = match session.place {
             // Only the installer of its packages gets the original's network.
             Place::Copy { .. } => only(Vec::new(), false),
@@ -48,7 +48,7 @@ impl Live {
     }
 
     /// What a sandbox in this place has and may reach. A deleted environment allows nothing.
-    pub(super) async fn environment(&self, place: &Place) -> Result<EnvironmentConfig, String> {
+    pub(super) async fn environment(&self, place: &Place) -> Result<EnvironmentConfig, Fault> {
         #[derive(Deserialize)]
         struct Stored {
             config: EnvironmentConfig,
@@ -59,16 +59,14 @@ impl Live {
                 return Ok(only(self.owner.allowed_hosts.clone(), true));
             }
             Place::Copy { of } => {
-                let original = self.services.store.session(of).await.map_err(|error| error.to_string())?;
+                let original = self.services.store.session(of).await?;
                 let Some(original) = original else { return Ok(only(Vec::new(), false)) };
                 return Box::pin(self.environment(&original.session.place)).await;
             }
         };
         let record = self.services.store.record("environment", &id.to_string()).await;
         let stored = record.and_then(|record| record.map(|record| record.parse::<Stored>()).transpose());
-        Ok(stored
-            .map_err(|error| error.to_string())?
-            .map_or_else(|| only(Vec::new(), false), |stored| stored.config))
+        Ok(stored?.map_or_else(|| only(Vec::new(), false), |stored| stored.config))
     }
 
     fn mcp_urls(&self, session: &Session) -> Vec<String> {

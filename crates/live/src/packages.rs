@@ -1,14 +1,14 @@
 //! An environment's packages.
 
 use reinsman_egress::Rules;
-use reinsman_protocol::{EnvironmentConfig, Packages, Place};
+use reinsman_protocol::{EnvironmentConfig, Fault, Packages, Place};
 use reinsman_sandbox::{Installer, Spec};
 
 use super::{performer::Actor, sandbox};
 
 impl Actor {
     /// Gives a sandbox that is about to start the packages of its place's environment.
-    pub(super) async fn add_packages(&self, place: &Place, spec: &mut Spec) -> Result<(), String> {
+    pub(super) async fn add_packages(&self, place: &Place, spec: &mut Spec) -> Result<(), Fault> {
         let EnvironmentConfig { networking, packages } = self.live.environment(place).await?;
         if packages == Packages::default() {
             return Ok(());
@@ -18,6 +18,6 @@ impl Actor {
         // Other sessions get the layer too, so its installer has none of this one's secrets.
         let gate = services.egress.gate(Rules::new(self.lease.session, networking));
         let installer = Installer { spec: sandbox::spec(spec.session, place, gate).await?, policy };
-        services.sandboxes.add_packages(spec, &packages, installer).await.map_err(|error| error.to_string())
+        Ok(services.sandboxes.add_packages(spec, &packages, installer).await?)
     }
 }

@@ -1,7 +1,7 @@
 //! Acts for one session: hands each effect to the module that performs it.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     sync::{Arc, Mutex},
 };
 
@@ -10,8 +10,7 @@ use reinsman_connectors::McpClient;
 use reinsman_harness::{Answer, Effect, Graded, Heard, Host, Opening, Outcome, Retrieval, Whereabouts, Word};
 use reinsman_outside::Setup;
 use reinsman_protocol::{
-    Entry, ErrorKind, Event, EventId, Files, HandId, Move, RetryStatus, Session, SessionError, SessionId,
-    Timestamp, ToolOutput,
+    Entry, Event, EventId, Fault, Files, HandId, MAIN_ENVIRONMENT, Move, Session, Timestamp, ToolOutput,
 };
 use reinsman_runtime::{Performer, Previews};
 use reinsman_sandbox::Hand;
@@ -23,10 +22,8 @@ use crate::lock;
 pub(super) struct Actor {
     pub live: Arc<Live>,
     pub lease: Lease,
-    /// Held while the session runs, which keeps its sandbox from being released.
-    pub hand: Mutex<Option<Hand>>,
-    /// The same for its extra environments.
-    pub extras: Mutex<HashMap<SessionId, Hand>>,
+    /// By name. They are held while the session runs, which keeps their sandboxes from being released.
+    pub hands: Mutex<BTreeMap<String, Hand>>,
     /// Stands for the owner's own sandbox. It is new for each lease, so a call begun under another finds it gone.
     pub own_hand: HandId,
     pub gate: CachedGate,
@@ -40,13 +37,24 @@ pub(super) struct Actor {
 
 impl Actor {
     pub(super) fn new(live: Arc<Live>, lease: Lease) -> Self {
-        let (hand, extras, gate, remote_servers, guest, shared) = Default::default();
-        Self { live, lease, hand, extras, own_hand: HandId::random(), gate, remote_servers, guest, shared }
+        Self {
+            live,
+            lease,
+            hands: Mutex::default(),
+            own_hand: HandId::random(),
+            gate: CachedGate::default(),
+            remote_servers: Mutex::default(),
+            guest: Mutex::default(),
+            shared: Mutex::default(),
+        }
     }
 
     pub(super) fn hands(&self) -> Vec<Hand> {
-        let main = lock(&self.hand).clone();
-        main.into_iter().chain(lock(&self.extras).values().cloned()).collect()
+        lock(&self.hands).values().cloned().collect()
+    }
+
+    pub(super) fn main_hand(&self) -> Option<Hand> {
+        lock(&self.hands).get(MAIN_ENVIRONMENT).cloned()
     }
 
     /// In a cluster it counts as taken once every node can reach it.
@@ -68,13 +76,13 @@ impl Actor {
         opening: Option<Box<Opening>>,
         answer: Option<(EventId, Answer)>,
     ) -> Arc<Heard> {
-        let hand = lock(&self.hand).clone();
+        let hand = self.main_hand();
         let own = self.live.owner.harness.clone();
         let setup = Setup { session, hand, workdir: self.live.workdir(session), own };
         *lock(&self.guest) = Some(turn);
         let heard = self.live.guests.hear(setup, turn, opening, answer).await;
         // These bring results, and none is logged while its files could be lost with the sandbox.
-        let hand = lock(&self.hand).clone();
+        let hand = self.main_hand();
         if let (Some(hand), Word::Step(_) | Word::Result(..) | Word::Done) = (hand, &heard.word)
             && let Err(error) = hand.pull_work().await
         {
@@ -103,12 +111,13 @@ impl Actor {
 impl Performer for Actor {
     async fn perform(&self, session: &Session, effect: Effect, mut previews: Previews) -> Outcome {
         let called = |call, output| Outcome::Called { call, output, used: None };
+        let meter = previews.meter.clone();
         // The rarer effects are boxed, so that a session that waits on a model holds no room for them.
         match effect {
             Effect::Reply { thread, request, model, prompt, is_shown } => {
                 let reply = self
                     .live
-                    .reply(&model, &prompt, &mut |delta| {
+                    .reply(&model, &prompt, &meter, &mut |delta| {
                         if is_shown {
                             previews.show(thread, request, delta)
                         }
@@ -118,7 +127,7 @@ impl Performer for Actor {
             }
             Effect::Aside { thread, question, retry } => Outcome::Answered {
                 thread,
-                aside: Box::pin(self.live.answer(session, question, retry)).await,
+                aside: Box::pin(self.live.answer(session, question, retry, &meter)).await,
             },
             Effect::Execute { call, thread, hand, tool, input } => {
                 self.execute(call, thread, hand, tool, &input).await
@@ -127,7 +136,7 @@ impl Performer for Actor {
                 Outcome::Interrupted { call, printed: Box::pin(self.interrupt(call, hand)).await }
             }
             Effect::Web { call, request } => {
-                let (output, used) = Box::pin(self.use_web(session, request)).await;
+                let (output, used) = Box::pin(self.use_web(session, request, &meter)).await;
                 Outcome::Called { call, output, used: Some(used) }
             }
             Effect::Mcp { call, server, tool, input } => {
@@ -140,11 +149,7 @@ impl Performer for Actor {
             Effect::Hear { turn, opening, answer } => {
                 Outcome::Heard(Box::pin(self.hear(session, turn, opening, answer)).await)
             }
-            Effect::Provision => Box::pin(self.provision(session)).await,
-            Effect::ProvisionExtra { name } => {
-                let hand = Box::pin(self.provision_extra(session, &name)).await;
-                Outcome::ProvisionedExtra { name, hand }
-            }
+            Effect::Provision { name } => Box::pin(self.provision(session, name)).await,
             Effect::Settle => Outcome::Settled { errors: Box::pin(self.settle(session)).await },
             Effect::Survey(wanted) => {
                 Box::pin(self.live.inquire(&session.agent.model.id)).await;
@@ -153,9 +158,8 @@ impl Performer for Actor {
             Effect::Retrieve { call, retrieval } => called(call, self.retrieve(*retrieval).await),
             Effect::Remember { thread, notes } => {
                 let saved = Box::pin(self.remember(session, notes)).await;
-                let error = saved.err().map(|why| {
-                    failure(ErrorKind::UnknownError, format!("harness: memory was not saved: {why}"))
-                });
+                let error =
+                    saved.err().map(|why| Fault::harness(format_args!("memory was not saved: {why}")));
                 Outcome::Remembered { thread, error }
             }
             Effect::Snapshot { covers } => {
@@ -175,12 +179,8 @@ impl Performer for Actor {
                     }),
                     Err(why) => Some(why),
                 };
-                let error = failed.map(|why| {
-                    failure(
-                        ErrorKind::UnknownError,
-                        format!("sandbox: the files were not all restored: {why}"),
-                    )
-                });
+                let error =
+                    failed.map(|why| Fault::sandbox(format_args!("the files were not all restored: {why}")));
                 Outcome::Restored { error }
             }
             Effect::Grade(_) => Outcome::Graded(Graded::failed("harness: this process has no grader")),
@@ -193,11 +193,14 @@ impl Performer for Actor {
 
     async fn arrive(&self, session: &Session, last: &Whereabouts) -> reinsman_store::Result<Option<Move>> {
         lock(&self.shared).clone_from(&last.saved);
-        self.live.arrive(session, last, self.find_hand(session)).await
+        self.live.arrive(session, last, self.find_hand(session, MAIN_ENVIRONMENT)).await
     }
 
     async fn take_over(&self, session: &Session, calls: &[EventId]) {
-        tokio::join!(self.find_hand(session), self.find_extras(session));
+        let extras = session.extra_environments.iter().map(|extra| extra.name.as_str());
+        let finding =
+            Vec::from_iter(extras.chain([MAIN_ENVIRONMENT]).map(|name| self.find_hand(session, name)));
+        futures::future::join_all(finding).await;
         self.hands().iter().for_each(|hand| hand.retain(calls));
     }
 
@@ -216,8 +219,7 @@ impl Performer for Actor {
     }
 
     fn rest(&self) {
-        lock(&self.hand).take();
-        lock(&self.extras).clear();
+        lock(&self.hands).clear();
     }
 }
 
@@ -228,9 +230,4 @@ impl Drop for Actor {
         }
         self.live.services.telemetry.forget(self.lease.session);
     }
-}
-
-/// An error after which the turn goes on without what failed.
-pub(super) fn failure(kind: ErrorKind, message: impl ToString) -> SessionError {
-    SessionError { kind, message: message.to_string(), retry_status: RetryStatus::Exhausted }
 }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use reinsman_harness::Harness;
-use reinsman_history::{HistoryError, Recording, Result, off_thread, undone_in};
+use reinsman_history::{HistoryError, Recording, Result, off_thread};
 use reinsman_protocol::{
     Builtin, Entry, Event, EventId, Files, HandId, Place, ResourceSource, Session, SessionId, ToolOutput,
     ToolUse, Undone,
@@ -70,7 +70,8 @@ impl Services {
         options: Replay<'_>,
         cancelled: impl Future<Output = ()>,
     ) -> Result<Option<Replayed>> {
-        let Recording { mut session, entries, .. } = recording;
+        let Recording { mut session, log, .. } = recording;
+        let entries = log.read_all().await?;
         session.place = match session.place {
             Place::Directory(path) | Place::DirectoryCopy(path) => Place::DirectoryCopy(path),
             Place::Environment(_) | Place::Copy { .. } => Place::Copy { of: session.id },
@@ -107,12 +108,12 @@ impl Player<'_> {
     async fn play(mut self, entries: &[Entry]) -> Result<Replayed> {
         let (script, live) = (Script::of(entries), self.live.clone());
         if script.calls.values().any(|call| call.raw.by_guest) {
-            return Err(failed(
+            return Err(HistoryError::failed(
                 "the session's calls were made by another harness, whose tools a replay cannot run",
             ));
         }
         if script.calls.values().any(|call| call.raw.extra.is_some()) {
-            return Err(failed(
+            return Err(HistoryError::failed(
                 "the session ran calls in an extra environment, whose files were not recorded",
             ));
         }
@@ -142,7 +143,7 @@ impl Player<'_> {
             if let Some((event, recorded, task)) = ended {
                 let call = script.calls[&event];
                 let lost = |_| ToolOutput::error("sandbox: the sandbox was lost during this call.");
-                let output = task.await.map_err(failed)?.unwrap_or_else(lost);
+                let output = task.await.map_err(HistoryError::failed)?.unwrap_or_else(lost);
                 self.hands.iter().for_each(|(_, hand)| hand.release(event));
                 let mut how = self.compare_result(recorded, harness.as_logged(event, output));
                 if let (None, Some(files), true) = (&how, files, self.options.compares_files) {
@@ -171,20 +172,27 @@ impl Player<'_> {
                 .map(|(_, files)| (*files).clone()));
         };
         let snapshots = self.live.services.snapshots.clone();
-        let taken = off_thread(move || snapshots.take(&directory, Scope::Users).map_err(failed)).await?;
+        let taken =
+            off_thread(move || snapshots.take(&directory, Scope::Users).map_err(HistoryError::failed))
+                .await?;
         Ok(Some(Files { workspace: taken.id.to_string(), outputs: None }))
     }
 
     /// Snapshots leave it out, and most sessions ask git something.
     async fn copy_repository(&self) -> Result<()> {
         let repository = self.options.start.as_ref().map(|start| std::path::absolute(start.join(".git")));
-        let Some(repository) = repository.transpose().map_err(failed)?.filter(|it| it.is_dir()) else {
+        let Some(repository) = repository.transpose().map_err(HistoryError::failed)?.filter(|it| it.is_dir())
+        else {
             return Ok(());
         };
         let mut copy = tokio::process::Command::new("cp");
         copy.args(["-RPp", "--"]).arg(repository).arg(self.live.workspace(&self.session)).kill_on_drop(true);
-        let copied = copy.output().await.map_err(failed)?;
-        if copied.status.success() { Ok(()) } else { Err(failed(String::from_utf8_lossy(&copied.stderr))) }
+        let copied = copy.output().await.map_err(HistoryError::failed)?;
+        if copied.status.success() {
+            Ok(())
+        } else {
+            Err(HistoryError::failed(String::from_utf8_lossy(&copied.stderr)))
+        }
     }
 
     async fn restore(&self, files: &Files) -> Result<()> {
@@ -215,7 +223,7 @@ impl Player<'_> {
             return Ok(hand.clone());
         }
         self.live.retire(self.session.id).await;
-        let hand = self.live.bare_sandbox(&self.session).await.map_err(failed)?;
+        let hand = self.live.bare_sandbox(&self.session).await.map_err(HistoryError::failed)?;
         Ok(self.hands.insert((recorded, hand)).1.clone())
     }
 
@@ -247,7 +255,8 @@ struct Script<'a> {
 
 impl<'a> Script<'a> {
     fn of(entries: &'a [Entry]) -> Self {
-        let (undone, mut started) = (undone_in(entries), HashMap::new());
+        let undone = Undone::as_of(u64::MAX, &Vec::from_iter(entries.iter().filter_map(Entry::as_rewind)));
+        let mut started = HashMap::new();
         let (mut calls, mut finished, mut by_position) = (HashMap::new(), HashSet::new(), HashMap::new());
         for entry in entries {
             match &entry.event {
@@ -278,8 +287,4 @@ impl<'a> Script<'a> {
         }
         Self { undone, calls, finished, files: by_position }
     }
-}
-
-fn failed(why: impl ToString) -> HistoryError {
-    HistoryError::Failed(why.to_string())
 }

@@ -1,13 +1,14 @@
-//! A session's sandbox: finding or starting it, and sending it calls.
+//! A session's sandboxes: finding or starting them, and sending them calls.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use reinsman_egress::{GUEST_CA_BUNDLE, Gate};
+use reinsman_egress::{GUEST_CA_BUNDLE, Gate, Rules};
 use reinsman_harness::Outcome;
 use reinsman_outside::lend;
 use reinsman_protocol::{
-    Builtin, EventId, HandId, Object, Place, Session, SessionError, SessionId, ThreadId, ToolOutput,
+    Builtin, EventId, Fault, HandId, MAIN_ENVIRONMENT, Object, Place, Session, SessionId, ThreadId,
+    ToolOutput,
 };
 use reinsman_sandbox::{Backend, Hand, Lost, Mount, Spec, Workspace};
 use reinsman_store::Lease;
@@ -24,9 +25,9 @@ pub trait Sandbox: Send + Sync {
 
 impl Live {
     /// A sandbox as `session` would have it, for commands that no agent sends. The session need not be stored.
-    pub(super) async fn bare_sandbox(self: &Arc<Self>, session: &Session) -> Result<Hand, String> {
+    pub(super) async fn bare_sandbox(self: &Arc<Self>, session: &Session) -> Result<Hand, Fault> {
         let actor = Actor::new(self.clone(), Lease { session: session.id, token: 1 });
-        actor.open(session, &mut Mounts::of(&self.services, session)).await
+        actor.open(session, MAIN_ENVIRONMENT, &mut Mounts::of(&self.services, session)).await
     }
 
     /// A sandbox with the files and the network of `session`, and `mounts` in place of its resources.
@@ -35,50 +36,77 @@ impl Live {
         session: &Session,
         env: &[(String, String)],
         mounts: &[Mount],
-    ) -> Result<Hand, String> {
+    ) -> Result<Hand, Fault> {
         let lease = Lease { session: session.id, token: 1 };
         let gate = Actor::new(self.clone(), lease).gate(session).await?;
         let mut spec = spec(session.id, &session.place, gate).await?;
         spec.env.extend_from_slice(env);
         spec.mounts.extend_from_slice(mounts);
-        self.services.sandboxes.open(&spec, lease.token).await.map_err(|error| error.to_string())
+        Ok(self.services.sandboxes.open(&spec, lease.token).await?)
     }
 }
 
 impl Actor {
-    pub(super) async fn provision(&self, session: &Session) -> Outcome {
+    pub(super) async fn provision(&self, session: &Session, name: String) -> Outcome {
         if self.live.owner.sandbox.is_some() {
-            return Outcome::Provisioned { hand: Ok(self.own_hand), errors: Vec::new() };
+            return Outcome::Provisioned { name, hand: Ok(self.own_hand), errors: Vec::new() };
         }
         let mut mounts = Mounts::of(&self.live.services, session);
-        let hand = self.open(session, &mut mounts).await;
+        let hand = self.open(session, &name, &mut mounts).await;
         if let Ok(hand) = &hand {
             self.live.services.node.iter().for_each(|node| node.mark(session.id));
-            mounts.fill(hand).await;
+            if name == MAIN_ENVIRONMENT {
+                mounts.fill(hand).await;
+            }
         }
-        Outcome::Provisioned { hand: hand.map(|hand| hand.id()), errors: mounts.into_errors() }
+        Outcome::Provisioned { name, hand: hand.map(|hand| hand.id()), errors: mounts.into_errors() }
     }
 
-    async fn open(&self, session: &Session, mounts: &mut Mounts<'_>) -> Result<Hand, String> {
-        let mut spec = spec(session.id, &session.place, self.gate(session).await?).await?;
-        self.add_packages(&session.place, &mut spec).await?;
-        if self.live.services.sandboxes.backend() == Backend::Bwrap {
-            spec.mounts.extend(lend::find(session).and_then(|program| program.mount()));
+    /// Only `main` has the session's resources, and only its files are in snapshots.
+    async fn open(&self, session: &Session, name: &str, mounts: &mut Mounts<'_>) -> Result<Hand, Fault> {
+        let (place, mut spec) = self.spec_of(session, name).await?;
+        self.add_packages(&place, &mut spec).await?;
+        if name == MAIN_ENVIRONMENT {
+            if self.live.services.sandboxes.backend() == Backend::Bwrap {
+                spec.mounts.extend(lend::find(session).and_then(|program| program.mount()));
+            }
+            spec.mounts.extend(self.live.personal_skill_mounts(session).await);
+            spec.mounts.extend(mounts.prepare().await.map_err(Fault::sandbox)?);
         }
-        spec.mounts.extend(self.live.personal_skill_mounts(session).await);
-        spec.mounts.extend(mounts.prepare().await.map_err(|error| format!("sandbox: {error}"))?);
-        let hand = self.live.services.sandboxes.open(&spec, self.lease.token).await;
-        Ok(lock(&self.hand).insert(hand.map_err(|error| error.to_string())?).clone())
+        Ok(self.hold(name, self.live.services.sandboxes.open(&spec, self.lease.token).await?))
     }
 
     /// The hand that an earlier brain left, if it still lives.
-    pub(super) async fn find_hand(&self, session: &Session) -> Option<Hand> {
+    pub(super) async fn find_hand(&self, session: &Session, name: &str) -> Option<Hand> {
         if self.live.owner.sandbox.is_some() {
             return None;
         }
-        let spec = spec(session.id, &session.place, self.gate(session).await.ok()?).await.ok()?;
-        let hand = self.live.services.sandboxes.find(&spec, self.lease.token).await?;
-        Some(lock(&self.hand).insert(hand).clone())
+        let (_, spec) = self.spec_of(session, name).await.ok()?;
+        Some(self.hold(name, self.live.services.sandboxes.find(&spec, self.lease.token).await?))
+    }
+
+    /// Each sandbox has its own environment's network, and the session's vaults.
+    async fn spec_of(&self, session: &Session, name: &str) -> Result<(Place, Spec), Fault> {
+        let (id, place, gate) = match session.extras().find(|(extra, _)| extra.name == name) {
+            Some((extra, id)) => {
+                let place = Place::Environment(extra.environment_id);
+                // The audit trail and the limit on rate are the session's.
+                let mut rules = Rules::new(session.id, self.live.environment(&place).await?.networking);
+                rules.vault_ids.clone_from(&session.vault_ids);
+                (id, place, self.live.services.egress.gate(rules))
+            }
+            None if name == MAIN_ENVIRONMENT => {
+                (session.id, session.place.clone(), self.gate(session).await?)
+            }
+            None => return Err(Fault::sandbox(format_args!("the session has no environment `{name}`"))),
+        };
+        let spec = spec(id, &place, gate).await?;
+        Ok((place, spec))
+    }
+
+    fn hold(&self, name: &str, hand: Hand) -> Hand {
+        lock(&self.hands).insert(name.to_owned(), hand.clone());
+        hand
     }
 
     pub(super) async fn execute(
@@ -106,13 +134,13 @@ impl Actor {
         self.hands().into_iter().find(|held| held.id() == hand)?.interrupt(call).await
     }
 
-    pub(super) async fn settle(&self, session: &Session) -> Vec<SessionError> {
+    pub(super) async fn settle(&self, session: &Session) -> Vec<Fault> {
         let mut mounts = Mounts::of(&self.live.services, session);
         if mounts.may_have_news() {
-            let hand = match self.find_hand(session).await {
+            let hand = match self.find_hand(session, MAIN_ENVIRONMENT).await {
                 Some(hand) => Ok(hand),
                 // The sandbox was lost, but its files are still there for a new one to read.
-                None => self.open(session, &mut mounts).await,
+                None => self.open(session, MAIN_ENVIRONMENT, &mut mounts).await,
             };
             match hand {
                 Ok(hand) => mounts.collect(&hand).await,
@@ -124,13 +152,13 @@ impl Actor {
 }
 
 /// A sandbox whose only way out is `gate`, and which has placeholders for its secrets.
-pub async fn spec(id: SessionId, place: &Place, gate: Gate) -> Result<Spec, String> {
+pub async fn spec(id: SessionId, place: &Place, gate: Gate) -> Result<Spec, Fault> {
     let workspace = match place {
         Place::Environment(_) | Place::Copy { .. } => Workspace::Own,
         Place::Directory(directory) => Workspace::Directory(directory.clone()),
         Place::DirectoryCopy(directory) => Workspace::CopyOf(directory.clone()),
     };
-    let setup = gate.sandbox_setup().await.map_err(|error| error.to_string())?;
+    let setup = gate.sandbox_setup().await?;
     let mut spec = Spec::new(id, workspace);
     spec.env = setup.env;
     spec.mounts.push(Mount { host: setup.ca_bundle, guest: GUEST_CA_BUNDLE.into(), writable: false });

@@ -45,7 +45,7 @@ impl Records {
             }
             self.writes.extend(packs.copies_for(parent.id(), id).await?);
         }
-        recording.fork(parent.sessions(), |session| (session.id, session.resources) = (id, resources))
+        recording.fork(parent.sessions(), |session| (session.id, session.resources) = (id, resources)).await
     }
 
     async fn copy(

@@ -13,7 +13,7 @@ use std::{
 
 use reinsman_egress::REGISTRIES;
 use reinsman_harness::{Confinement, GitState, Host, SkillCard, Starter, Surroundings, Wanted};
-use reinsman_protocol::{Networking, Place, ResourceSource, Session, SkillRef};
+use reinsman_protocol::{MAIN_ENVIRONMENT, Networking, Place, ResourceSource, Session, SkillRef};
 use reinsman_resources::skills::{SHELF, Version};
 use reinsman_sandbox::{Backend, GitReport, Mount, repository_top};
 use tokio::task::spawn_blocking;
@@ -21,7 +21,6 @@ use tokio::task::spawn_blocking;
 pub use self::personal::PersonalFolders;
 use self::visible::Visible;
 use super::{Live, performer::Actor};
-use crate::lock;
 
 /// Where a session's instructions and skills may be. Paths are as its sandbox sees them.
 struct Site {
@@ -63,9 +62,10 @@ impl Actor {
             return Vec::from_iter(report.map(|report| state(&top, report)));
         }
         // A tenant's repository is only ever opened in its own sandbox, and none is started for this.
-        let held = lock(&self.hand).clone();
-        let hand = match held {
-            None if cloned_repositories(session).next().is_some() => self.find_hand(session).await,
+        let hand = match self.main_hand() {
+            None if cloned_repositories(session).next().is_some() => {
+                self.find_hand(session, MAIN_ENVIRONMENT).await
+            }
             held => held,
         };
         let Some(hand) = &hand else { return Vec::new() };

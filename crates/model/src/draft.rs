@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use reinsman_protocol::{
-    Call, Delta, Finish, ModelError, Object, Part, Reply, Seal, Serving, Thinking, Usage,
+    Call, Charge, Delta, Finish, ModelError, Object, Part, Reply, Seal, Serving, Thinking, Usage,
 };
 use serde_json::Value;
 
@@ -168,15 +168,22 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
-    /// Fills in what a terse server or a broken stream left uncounted, at four bytes a token.
-    pub(crate) fn estimate_usage(&mut self, prompt_bytes: impl FnOnce() -> usize) {
-        if self.usage.prompt_tokens() == 0 && (self.has_begun || !self.pieces.is_empty()) {
-            self.usage.input_tokens = prompt_bytes().div_ceil(4) as u64;
+    /// The server's counts. What it has left uncounted, as on a stream that has not ended, is taken to have four
+    /// bytes a token.
+    pub(crate) fn estimated_usage(&self, prompt_bytes: impl FnOnce() -> usize) -> Usage {
+        let mut usage = self.usage;
+        if usage.prompt_tokens() == 0 && (self.has_begun || !self.pieces.is_empty()) {
+            usage.input_tokens = prompt_bytes().div_ceil(4) as u64;
         }
-        if self.usage.output_tokens == 0 || self.finish.is_none() {
+        if usage.output_tokens == 0 || self.finish.is_none() {
             let written: usize = self.pieces.iter().map(|piece| piece.text.len()).sum();
-            self.usage.output_tokens = self.usage.output_tokens.max(written.div_ceil(4) as u64);
+            usage.output_tokens = usage.output_tokens.max(written.div_ceil(4) as u64);
         }
+        usage
+    }
+
+    pub(crate) fn report(&mut self, Charge { tokens, cost }: Charge) {
+        (self.on_delta)(Delta::Used { usage: tokens, cost });
     }
 
     pub(crate) fn into_reply(mut self) -> Reply {
@@ -192,7 +199,8 @@ impl<'a> Draft<'a> {
             piece.into_part(self.author, finish != Finish::Complete && index + 1 == count)
         });
         let mut reply = Reply::new(parts.collect());
-        (reply.finish, reply.usage, reply.provider_id) = (finish, self.usage, self.provider_id);
+        reply.finish = finish;
+        reply.provider_id = self.provider_id;
         reply.speed = self.served.speed;
         reply.seal = (!self.seal.is_empty()).then(|| Seal::new(self.author, self.seal.into()));
         reply.dropped_reasoning = self.dropped_reasoning;

@@ -3,7 +3,7 @@
 mod kind;
 mod wait;
 
-use reinsman_protocol::{ModelError, ModelErrorKind as Kind};
+use reinsman_protocol::{HttpAnswer, ModelError, ModelErrorKind as Kind};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
@@ -17,6 +17,12 @@ pub(crate) fn rejected(message: impl Into<String>) -> ModelError {
 
 pub(crate) fn transient(message: impl Into<String>) -> ModelError {
     ModelError::new(Kind::Transient, message)
+}
+
+pub(crate) fn no_api(message: impl Into<String>) -> ModelError {
+    let mut error = transient(message);
+    error.answer = HttpAnswer::NoApi;
+    error
 }
 
 /// The innermost cause, which is the one that says what happened.
@@ -34,6 +40,7 @@ pub(crate) fn from_response(status: u16, headers: &HeaderMap, body: &[u8]) -> Mo
     }
     let mut error = classify(Some(status), &body);
     error.message = format!("HTTP {status}: {}", error.message);
+    error.answer = HttpAnswer::Status(status);
     error.retry_after = wait::in_headers(headers).or(error.retry_after);
     error.is_final |= headers.get("x-should-retry").is_some_and(|advice| advice == "false");
     error

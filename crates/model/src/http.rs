@@ -8,7 +8,7 @@ use url::{Host, Url};
 
 use crate::{
     Result, Settings,
-    error::{cause, rejected, transient},
+    error::{cause, no_api, rejected, transient},
 };
 
 const HTTP_PROXY: &[&str] = &["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
@@ -107,7 +107,7 @@ pub(crate) async fn within<T>(
     let stall = stall.unwrap_or(Duration::MAX);
     match tokio::time::timeout(stall, wait).await {
         Ok(Ok(value)) => Ok(value),
-        Ok(Err(error)) if error.is_connect() => Err(transient(format!("cannot connect: {}", cause(error)))),
+        Ok(Err(error)) if error.is_connect() => Err(no_api(format!("cannot connect: {}", cause(error)))),
         Ok(Err(error)) => Err(transient(format!("the connection broke: {}", cause(error)))),
         Err(_) => Err(transient(format!("the server stalled: nothing came for {stall:?}"))),
     }

@@ -3,6 +3,7 @@
 //! This crate makes one attempt at one request. It must not know of sessions, retries or fallbacks.
 
 mod aws;
+mod cache;
 mod catalog;
 mod dialect;
 mod draft;

@@ -1,14 +1,12 @@
 //! From a model string to a model.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use reinsman_protocol::{Cost, ModelFacts, Serving, Usage};
 
 use crate::{
     Choice, Finding, Listed, Model, Result, SearchAccount, Settings,
+    cache::Cache,
     catalog::Entry,
     endpoint::Endpoint,
     http::Http,
@@ -26,17 +24,22 @@ pub struct Models(Arc<Shared>);
 
 struct Shared {
     http: Arc<Http>,
-    facts: Mutex<HashMap<String, ModelFacts>>,
-    remote: Mutex<HashMap<Name, Arc<Remote>>>,
-    local: Mutex<HashMap<Name, Arc<Local>>>,
-    ollama: Mutex<HashMap<Name, Arc<Ollama>>>,
+    facts: Cache<String, ModelFacts>,
+    remote: Cache<Name, Arc<Remote>>,
+    local: Cache<Name, Arc<Local>>,
+    ollama: Cache<Name, Arc<Ollama>>,
 }
 
 impl Models {
     /// Does no I/O.
     pub fn new(settings: Settings) -> Self {
-        let (facts, remote, local, ollama) = Default::default();
-        Self(Arc::new(Shared { http: Arc::new(Http::new(settings)), facts, remote, local, ollama }))
+        Self(Arc::new(Shared {
+            http: Arc::new(Http::new(settings)),
+            facts: Cache::new(|_| false),
+            remote: Cache::new(|_| false),
+            local: Cache::new(|local| Arc::strong_count(local) > 1 || local.has_server()),
+            ollama: Cache::new(|ollama| Arc::strong_count(ollama) > 1),
+        }))
     }
 
     /// Whether this is a model string that we understand. It needs no key and does no I/O.
@@ -59,12 +62,12 @@ impl Models {
         if name.provider == Provider::Ollama {
             return Ok(self.ollama(name).await?);
         }
-        if let Some(known) = lock(&self.0.remote).get(&name) {
-            return Ok(known.clone());
+        if let Some(known) = self.0.remote.get(&name) {
+            return Ok(known);
         }
         let endpoint = Endpoint::of(name.provider, &http.settings).await?;
         let remote = Arc::new(Remote::new(name.clone(), endpoint, http).await?);
-        Ok(lock(&self.0.remote).entry(name).or_insert(remote).clone())
+        Ok(self.0.remote.keep(name, remote))
     }
 
     /// Learns a local model's real window for [`Self::facts`], where that takes no download and no loading.
@@ -92,8 +95,8 @@ impl Models {
     }
 
     fn facts_from_catalog(&self, name: &str) -> ModelFacts {
-        if let Some(known) = lock(&self.0.facts).get(name) {
-            return known.clone();
+        if let Some(known) = self.0.facts.get(name) {
+            return known;
         }
         let Ok(resolved) = self.resolve(name) else {
             return ModelFacts {
@@ -112,8 +115,7 @@ impl Models {
             has_regions: resolved.has_regions(),
             adds_tools: resolved.adds_tools(),
         };
-        lock(&self.0.facts).insert(name.to_owned(), facts.clone());
-        facts
+        self.0.facts.keep(name.to_owned(), facts)
     }
 
     /// The catalog's models whose provider has a key. Does no I/O.
@@ -151,23 +153,23 @@ impl Models {
 
     fn local(&self, name: Name) -> Result<Arc<Local>> {
         let fresh = Arc::new(Local::new(name.clone(), self.0.http.clone())?);
-        Ok(lock(&self.0.local).entry(name).or_insert(fresh).clone())
+        Ok(self.0.local.keep(name, fresh))
     }
 
     async fn ollama(&self, name: Name) -> Result<Arc<Ollama>> {
-        if let Some(known) = lock(&self.0.ollama).get(&name) {
-            return Ok(known.clone());
+        if let Some(known) = self.0.ollama.get(&name) {
+            return Ok(known);
         }
         let fresh = Arc::new(Ollama::new(name.clone(), self.0.http.clone()).await?);
-        Ok(lock(&self.0.ollama).entry(name).or_insert(fresh).clone())
+        Ok(self.0.ollama.keep(name, fresh))
     }
 
     /// What a local model's file or server has said.
     fn learnt_window(&self, name: &str) -> Option<u64> {
         let name = self.resolve(name).ok()?;
         match name.provider {
-            Provider::Local => lock(&self.0.local).get(&name)?.window(),
-            Provider::Ollama => lock(&self.0.ollama).get(&name)?.window(),
+            Provider::Local => self.0.local.get(&name)?.window(),
+            Provider::Ollama => self.0.ollama.get(&name)?.window(),
             _ => None,
         }
     }

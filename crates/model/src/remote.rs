@@ -1,13 +1,15 @@
 //! One request over HTTP, whatever the dialect.
 
 use std::{
-    sync::{Arc, Mutex},
+    sync::{Arc, LazyLock, Mutex},
     time::Duration,
 };
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use reinsman_protocol::{Delta, Finish, ModelError, ModelErrorKind, Prompt, Reply, Serving};
+use reinsman_protocol::{
+    Charge, Delta, Finish, HttpAnswer, ModelError, ModelErrorKind, Prompt, Reply, Serving,
+};
 use reqwest::{
     Body, Client, Response,
     header::{CONTENT_TYPE, HeaderMap, HeaderValue},
@@ -95,24 +97,28 @@ impl Remote {
         let (response, request_bytes) = self.send_until_understood(prompt).await?;
 
         let mut draft = Draft::new(self.target.key, on_delta);
-        let outcome = self.receive(response, prompt.stall, &mut draft).await;
+        let prompt_bytes = LazyLock::new(|| request_bytes - history::media_bytes(prompt, request_bytes));
+        let charge = |draft: &Draft| {
+            let tokens = draft.estimated_usage(|| *prompt_bytes);
+            let served = Serving {
+                speed: draft.served.speed.or(prompt.serving.speed),
+                inference_geo: draft.served.inference_geo.or(prompt.serving.inference_geo),
+            };
+            Charge { tokens, cost: self.target.entry.cost(&tokens, served) }
+        };
+        let outcome = self.receive(response, prompt.stall, &mut draft, &charge).await;
         let outcome = draft.failure.take().map_or(outcome, Err);
         // A server that turns a request away inside its stream has not read the prompt.
         draft.has_begun &= outcome.as_ref().is_err_and(|error| {
             matches!(error.kind, ModelErrorKind::Transient | ModelErrorKind::MalformedCall)
         });
-        draft.estimate_usage(|| request_bytes - history::media_bytes(prompt, request_bytes));
-        let served = Serving {
-            speed: draft.served.speed.or(prompt.serving.speed),
-            inference_geo: draft.served.inference_geo.or(prompt.serving.inference_geo),
-        };
-        let (usage, cost) = (draft.usage, self.target.entry.cost(&draft.usage, served));
+        let Charge { tokens: usage, cost } = charge(&draft);
         if let Err(mut error) = outcome {
             (error.usage, error.cost) = (usage, cost);
             return Err(error);
         }
         let mut reply = draft.into_reply();
-        reply.cost = cost;
+        (reply.usage, reply.cost) = (usage, cost);
         // Most wires have one word for both limits.
         let (tokens, window) =
             (usage.prompt_tokens().saturating_add(usage.output_tokens), self.target.entry.window);
@@ -185,6 +191,7 @@ impl Remote {
         mut response: Response,
         stall: Option<Duration>,
         draft: &mut Draft<'_>,
+        charge: &(dyn Fn(&Draft) -> Charge + Sync),
     ) -> Result<()> {
         let mut json = json::Reader::streaming();
         let mut feed = |data: &[u8], draft: &mut Draft| {
@@ -208,7 +215,7 @@ impl Remote {
         };
         let mut broke = transient("the stream ended before the reply did");
         if is_type(response.headers(), "text/html") {
-            return Err(transient("a web page came in place of a reply"));
+            return Err(error::no_api("a web page came in place of a reply"));
         } else if is_type(response.headers(), "application/json") {
             // Some servers answer in one piece whatever they are asked.
             feed(&http::read_body(&mut response, MAX_EVENT_BYTES, stall).await, draft)?;
@@ -234,6 +241,7 @@ impl Remote {
                         return Ok(());
                     }
                 }
+                draft.report(charge(draft));
             }
             if let Some(data) = events.rest().filter(|data| data == b"[DONE]" || json::parse(data).is_some())
                 && feed(&data, draft)? == Flow::End
@@ -248,22 +256,23 @@ impl Remote {
     pub(crate) fn explain(&self, mut error: ModelError) -> ModelError {
         let Endpoint { base, key, key_variable, url_variable, .. } = &self.endpoint;
         let said = error::sanitize(&error.message, key.as_deref().into_iter().chain(base.password()));
-        let starts = |starts: &[&str]| starts.iter().any(|start| said.starts_with(start));
-        let is_unknown = error.kind == ModelErrorKind::Rejected && !starts(&["HTTP 401", "HTTP 3"]);
-        let advice = if key_variable.is_empty() {
-            String::new()
-        } else if let Some(day) = self.target.entry.retired_on().filter(|_| is_unknown) {
-            format!(" (this model was retired on {day}: choose another)")
-        } else if starts(&["HTTP 401", "HTTP 403"]) || said.contains("API key not valid") {
+        let retired_on = self.target.entry.retired_on().filter(|_| error.kind == ModelErrorKind::Rejected);
+        let check_key = || {
             format!(" (check {})", if self.signer.is_some() { "the AWS credentials" } else { key_variable })
-        } else if starts(&["HTTP 404"]) {
-            format!(" (check the model's name and {url_variable})")
-        } else if starts(&["HTTP 3"]) {
-            format!(" (redirects are not followed: set {url_variable} to the final address)")
-        } else if starts(&["cannot connect", "a web page"]) {
-            format!(" (check that the server is up, and {url_variable})")
-        } else {
-            String::new()
+        };
+        let advice = match error.answer {
+            _ if key_variable.is_empty() => String::new(),
+            HttpAnswer::Status(401) => check_key(),
+            HttpAnswer::Status(300..=399) => {
+                format!(" (redirects are not followed: set {url_variable} to the final address)")
+            }
+            _ if let Some(day) = retired_on => format!(" (this model was retired on {day}: choose another)"),
+            HttpAnswer::Status(403) => check_key(),
+            // Gemini's status for it is 400.
+            _ if said.contains("API key not valid") => check_key(),
+            HttpAnswer::Status(404) => format!(" (check the model's name and {url_variable})"),
+            HttpAnswer::NoApi => format!(" (check that the server is up, and {url_variable})"),
+            _ => String::new(),
         };
         error.message =
             format!("{} at {}: {said}{advice}", self.target.name, base.origin().ascii_serialization());

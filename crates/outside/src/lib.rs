@@ -19,7 +19,7 @@ use std::{
 use futures::{FutureExt, future::BoxFuture};
 use reinsman_egress::Local;
 use reinsman_harness::{Answer, Heard, Opening, Word};
-use reinsman_protocol::{Event, EventId, HarnessKind, ModelError, ModelErrorKind, Session, SessionId};
+use reinsman_protocol::{Event, EventId, Fault, HarnessKind, ModelError, ModelErrorKind, Session, SessionId};
 use reinsman_sandbox::Hand;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
@@ -106,8 +106,8 @@ impl Guests {
             let last_word = match AssertUnwindSafe(work).catch_unwind().await {
                 Ok(Ok(())) => Word::Done,
                 Ok(Err(Trouble::Lost)) => Word::Lost,
-                Ok(Err(Trouble::Failed(why))) => Word::Failed(format!("harness: {why}")),
-                Err(_) => Word::Failed("harness: it panicked".into()),
+                Ok(Err(Trouble::Failed(why))) => Word::Failed(Fault::harness(why)),
+                Err(_) => Word::Failed(Fault::harness("it panicked")),
             };
             line.tell(last_word).await;
         });

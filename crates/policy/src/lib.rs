@@ -8,7 +8,7 @@ mod paths;
 mod secrets;
 mod shell;
 
-use reinsman_protocol::{Guardrails, Object};
+use reinsman_protocol::{Action, Builtin, Guardrails, Object};
 use serde_json::Value;
 
 pub use cedar::{Cedar, Denial, Error};
@@ -39,7 +39,7 @@ pub fn inspect_call(rails: &Guardrails, tool: &str, input: &Object, workdir: &st
         let named = paths::named_by(tool, input, workdir);
         named.iter().filter(|path| !allowed.contains(path)).map(Finding::outside).for_each(&mut report);
     }
-    if tool == "bash"
+    if Builtin::named(tool).map(Builtin::action) == Some(Action::RunsCommand)
         && (rails.dangerous_bash || allowed.is_some())
         && let Some(command) = input.get("command").and_then(Value::as_str)
     {

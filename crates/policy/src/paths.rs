@@ -1,6 +1,6 @@
 //! The path allow-list. Paths are compared as text, so links are not followed.
 
-use reinsman_protocol::Object;
+use reinsman_protocol::{Action, Builtin, Object};
 
 use crate::shell::{HOME, UNKNOWN, is_harmless_device};
 
@@ -31,13 +31,13 @@ impl AllowList {
 pub(crate) fn named_by(tool: &str, input: &Object, workdir: &str) -> Vec<String> {
     let argument = |key| input.get(key)?.as_str().map(expand_tilde);
     let searched = || resolve(workdir, &argument("path").unwrap_or_default());
-    match tool {
-        "read" | "write" | "edit" => {
+    match Builtin::named(tool).map(Builtin::action) {
+        Some(Action::ReadsFile | Action::WritesFile) => {
             argument("file_path").iter().map(|path| resolve(workdir, path)).collect()
         }
-        "grep" => vec![searched()],
-        "glob" => vec![resolve(&searched(), &argument("pattern").unwrap_or_default())],
-        _ => Vec::new(),
+        Some(Action::SearchesFiles) => vec![searched()],
+        Some(Action::ListsFiles) => vec![resolve(&searched(), &argument("pattern").unwrap_or_default())],
+        Some(Action::RunsCommand | Action::ReadsWeb) | None => Vec::new(),
     }
 }
 

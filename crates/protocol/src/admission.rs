@@ -1,9 +1,6 @@
 //! The rules for what a client may send to a session. A store asks inside the transaction that queues it.
 
-use crate::{
-    Awaited, Budget, Decision, ErrorKind, Event, EventId, Input, RetryStatus, SessionError, Status, Summary,
-    ToolOutput,
-};
+use crate::{Awaited, Budget, Decision, Event, EventId, Fault, Input, Status, Summary, ToolOutput};
 
 /// A session as a store finds it when inputs arrive.
 pub struct Admission<'a> {
@@ -83,10 +80,8 @@ impl Input {
     }
 
     /// What is logged in place of a queued input that cannot be read, so that its client learns of the loss.
-    pub fn unreadable(id: EventId, message: String) -> Self {
-        let error =
-            SessionError { kind: ErrorKind::UnknownError, message, retry_status: RetryStatus::Exhausted };
-        Self { id, event: Event::SessionError { error } }
+    pub fn unreadable(id: EventId, fault: Fault) -> Self {
+        Self { id, event: fault.into_final() }
     }
 }
 

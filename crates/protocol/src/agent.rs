@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{AgentId, HarnessConfig, Object, UrlSources};
+use crate::{AgentId, Builtin, HarnessConfig, Object, UrlSources};
 
 /// One version of an agent. A session keeps the one it began with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -172,53 +172,6 @@ pub struct WebOptions {
     pub user_location: Option<Value>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub url_sources: Option<Box<UrlSources>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Builtin {
-    Bash,
-    Read,
-    Write,
-    Edit,
-    Glob,
-    Grep,
-    WebFetch,
-    WebSearch,
-}
-
-impl Builtin {
-    pub const ALL: [Self; 8] = [
-        Self::Bash,
-        Self::Read,
-        Self::Write,
-        Self::Edit,
-        Self::Glob,
-        Self::Grep,
-        Self::WebFetch,
-        Self::WebSearch,
-    ];
-
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Bash => "bash",
-            Self::Read => "read",
-            Self::Write => "write",
-            Self::Edit => "edit",
-            Self::Glob => "glob",
-            Self::Grep => "grep",
-            Self::WebFetch => "web_fetch",
-            Self::WebSearch => "web_search",
-        }
-    }
-
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|tool| tool.name() == name)
-    }
-
-    pub const fn changes_files(self) -> bool {
-        matches!(self, Self::Bash | Self::Write | Self::Edit)
-    }
 }
 
 /// Whether a tool is offered, and whether a call needs approval.

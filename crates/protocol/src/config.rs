@@ -2,6 +2,7 @@
 
 mod context;
 mod guest;
+mod parts;
 mod subagents;
 
 use std::{
@@ -12,7 +13,8 @@ use std::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::{context::*, guest::*, subagents::*};
+pub use self::{context::*, guest::*, parts::*, subagents::*};
+use crate::{Action, Builtin};
 
 /// Each part of the harness is a switch here. The default has context management and snapshots, and nothing else.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -36,11 +38,11 @@ pub struct HarnessConfig {
     pub contract: bool,
     /// Offer `todo_write`, and keep the list in view.
     pub todos: bool,
-    /// Show the platform, date, directory and `AGENTS.md` at each step.
+    /// Tell the model of its sandbox, the date, git and `AGENTS.md`.
     pub environment: bool,
     /// Nudge a model that repeats itself, then stop it.
     pub repetition: bool,
-    /// List the skills in `.agent/skills` and `.claude/skills`.
+    /// List the project's and the user's skills.
     pub skills: bool,
     /// Recall notes from `.agent/memory` each turn, and add to them afterwards.
     pub memory: bool,
@@ -104,7 +106,7 @@ impl HarnessConfig {
         }
     }
 
-    /// Switches off the parts for which a guest has its own.
+    /// Switches off the parts of [`whole`](Self::whole) for which an outside harness has its own.
     #[doc(hidden)]
     pub fn make_way_for_guest(&mut self) {
         (self.contract, self.todos, self.memory, self.subagents) = (false, false, false, None);
@@ -135,6 +137,17 @@ pub enum Preset {
     Generator,
     /// No `write` or `edit`.
     Evaluator,
+}
+
+impl Preset {
+    #[doc(hidden)]
+    pub fn allows(self, tool: Builtin) -> bool {
+        match self {
+            Self::Planner => !tool.changes_files(),
+            Self::Generator => true,
+            Self::Evaluator => tool.action() != Action::WritesFile,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

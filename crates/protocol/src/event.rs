@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 pub use self::{detail::*, entry::*, telling::*};
 use crate::{
     Block, Budget, Charge, Cost, EventId, Files, HandId, Move, OutcomeDefinition, OutcomeEvaluation,
-    OutcomeId, Resource, Rewind, Session, Spend, Thinking, ThreadId, Timestamp, ToolOutput, ToolSpec, Usage,
+    OutcomeId, Resource, Rewind, Session, SessionError, Spend, Thinking, ThreadId, Timestamp, ToolOutput,
+    ToolSpec, Usage,
 };
 
 macro_rules! events {
@@ -178,6 +179,8 @@ events! {
     private "prompt.told" ModelTold(Box<Telling>),
     private "context.edited" ContextEdited { edit: Edit },
     private "aside.answered" AsideAnswered(Aside),
+    /// What a model had used for side work when the turn was stopped.
+    private "aside.stopped" AsideStopped { usage: Usage, cost: Cost },
     /// An input: summarise the conversation now.
     private "user.compact" UserCompact,
     /// An input: go on from a pause.
@@ -213,6 +216,7 @@ impl Event {
         let (tokens, cost) = match self {
             Self::ModelRequestEnd { model_usage, raw, .. } => (*model_usage, raw.cost),
             Self::AsideAnswered(aside) => (aside.usage, aside.cost),
+            Self::AsideStopped { usage, cost } => (*usage, *cost),
             Self::WebUsed(used) => (used.usage, used.cost),
             Self::OutcomeEvaluationEnd { usage, raw, .. } => (*usage, *raw),
             _ => return None,

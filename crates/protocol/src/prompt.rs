@@ -240,12 +240,22 @@ impl Finish {
     }
 }
 
-/// A preview of the part that will stand at `index` in [`Reply::parts`].
+/// News of a reply on its way. `index` is the place that a part will have in [`Reply::parts`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Delta<'a> {
-    Text { index: usize, text: &'a str },
-    Thinking { index: usize },
+    Text {
+        index: usize,
+        text: &'a str,
+    },
+    Thinking {
+        index: usize,
+    },
+    /// What the request has used so far. It counts if the request is cancelled.
+    Used {
+        usage: Usage,
+        cost: Cost,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -259,9 +269,20 @@ pub struct ModelError {
     pub is_final: bool,
     /// The images and documents that were refused, counted from 0 through the whole prompt. Empty if it did not say.
     pub refused_media: Box<[usize]>,
+    #[doc(hidden)]
+    pub answer: HttpAnswer,
     /// What a stream had used when it broke.
     pub usage: Usage,
     pub cost: Cost,
+}
+
+/// What came back from a provider's address, as far as that tells a user what to check.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HttpAnswer {
+    /// No connection could be made, or what answered is no API.
+    NoApi,
+    Status(u16),
+    Other,
 }
 
 impl ModelError {
@@ -272,6 +293,7 @@ impl ModelError {
             retry_after: None,
             is_final: false,
             refused_media: Box::default(),
+            answer: HttpAnswer::Other,
             usage: Usage::default(),
             cost: Cost::default(),
         }

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Agent, AgentId, Budget, DeploymentId, EnvironmentId, EventId, ExtraEnvironment, Input, Metadata,
-    OutcomeState, Resource, SelfHosted, SessionId, Spend, ThreadId, Timestamp, VaultId,
+    Agent, AgentId, Budget, DeploymentId, EnvironmentId, EventId, ExtraEnvironment, Metadata, OutcomeState,
+    Resource, SelfHosted, SessionId, Spend, ThreadId, Timestamp, VaultId,
 };
 
 /// A session's definition: the first event of its log, amended by later ones.

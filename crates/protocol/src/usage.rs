@@ -5,6 +5,8 @@ use std::{fmt, ops::AddAssign, time::Duration};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::Event;
+
 /// Tokens of one model request, or a sum of them. `input_tokens` leaves out the cached ones.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
@@ -145,6 +147,18 @@ pub struct Spend {
 }
 
 impl Spend {
+    /// Adds what an event says was used.
+    pub fn count(&mut self, event: &Event) {
+        if let Some(charge) = event.charge() {
+            self.tokens += charge.tokens;
+            self.cost += charge.cost;
+        }
+        if let Event::WebUsed(used) = event {
+            self.web_searches = self.web_searches.saturating_add(used.searches);
+            self.web_fetches = self.web_fetches.saturating_add(used.fetches);
+        }
+    }
+
     /// What a budget counts, as the hosted API does: the providers' charges and $0.08 an active hour.
     pub fn list_cost(&self) -> Cost {
         let mut cost = self.cost;
@@ -170,7 +184,7 @@ impl Spend {
 }
 
 /// Tokens, and what they cost.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Charge {
     pub tokens: Usage,
     pub cost: Cost,

@@ -68,7 +68,11 @@ impl Workshop {
             self.copy(source, session, NOTES).await?;
             let mut checks = Vec::new();
             for command in commands {
-                let hand = self.live.sandbox_with(session, env, mounts).await.map_err(Error::Failed)?;
+                let hand = self
+                    .live
+                    .sandbox_with(session, env, mounts)
+                    .await
+                    .map_err(|fault| Error::Failed(fault.message))?;
                 let check = self.cancel.run_until_cancelled(run(&hand, command, *limit)).await;
                 checks.push(check.ok_or(Error::Interrupted)?);
             }

@@ -38,7 +38,7 @@ impl Workshop {
 
     /// Ends the sandbox of a session and erases its own files. Someone's directory is never touched.
     pub async fn discard(&self, session: SessionId) {
-        self.live.discard(session.id).await;
+        self.live.discard(session).await;
     }
 }
 

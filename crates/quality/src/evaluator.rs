@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use reinsman_protocol::{Agent, Builtin, Object, Place, Preset, Session, Spend};
+use reinsman_protocol::{Agent, Object, Place, Preset, Session, Spend};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -71,7 +71,7 @@ You judge work that another agent has done. Your working directory is a throw-aw
 - Judge the work as you found it, and fix nothing.
 - Give 10 only if every criterion is met, and at most 7 if one is not.
 Finish by calling submit_verdict. Your feedback is all that the next attempt will know, so say what to change.";
-    const BUILTINS: &[Builtin] = &[Builtin::Bash, Builtin::Read, Builtin::Glob, Builtin::Grep];
+    const MAY_USE_WEB: bool = false;
     const TOOL: &str = "submit_verdict";
 
     fn schema() -> Value {

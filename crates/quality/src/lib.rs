@@ -16,7 +16,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use reinsman_live::{Live, Services};
 use reinsman_protocol::{Entry, SessionId};
-use reinsman_sessions::{AwaitedCall, NOBODY_APPROVES, Sessions};
+use reinsman_runtime::{AwaitedCall, NOBODY_APPROVES, Sessions};
 use reinsman_store::Store;
 use tokio_util::sync::CancellationToken;
 

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use reinsman_history::{self as history, HistoryError};
+use reinsman_history::{self as history, HistoryError, Recording};
 use reinsman_live::Live;
 use reinsman_protocol::{Agent, Budget, Event, EventId, Place, ResourceSource, Session, SessionId};
-use reinsman_runtime::{Effects, Graded, Grader, Grading, Runtime, Sessions, Update};
+use reinsman_runtime::{Effects, Graded, Grader, Grading, Meter, Runtime, Sessions, Update};
 use reinsman_store::{self as store, Kind, Record, RecordQuery, Write};
 use serde::{Deserialize, Serialize};
 
@@ -42,10 +42,10 @@ pub async fn grade_outcomes(runtime: &Runtime, live: Arc<Live>) -> Result<()> {
 
 #[async_trait]
 impl Grader for Evaluators {
-    async fn grade(&self, sessions: Sessions, session: &Session, grading: Grading) -> Graded {
+    async fn grade(&self, sessions: Sessions, session: &Session, grading: Grading, meter: Meter) -> Graded {
         let shop = Workshop::new(sessions, self.0.clone());
         let evaluation = Evaluation { of: session.id, start: grading.evaluation };
-        let verdict = match shop.grade_attempt(session, evaluation, grading).await {
+        let verdict = match shop.grade_attempt(session, evaluation, grading, meter).await {
             Ok(Ok(verdict)) => Ok((verdict.passes(PASS_THRESHOLD), verdict.explain())),
             Ok(Err(why)) => Err(format!("model: the grader gave no verdict: {why}")),
             Err(Error::OverBudget) => {
@@ -64,21 +64,20 @@ impl Workshop {
         graded: &Session,
         evaluation: Evaluation,
         Grading { description, rubric, answer, model, .. }: Grading,
+        meter: Meter,
     ) -> Result<Result<Verdict, String>> {
         let session = self.evaluator(graded, evaluation, model);
         if self.store().session(session.id).await?.is_none() {
             let failed = |error: HistoryError| Error::Failed(error.to_string());
+            let handle = self.sessions.get(graded.id).await?;
             let files = match graded.agent.harness.snapshots {
-                true => history::files_at(&self.sessions.get(graded.id).await?, evaluation.start)
-                    .await
-                    .map_err(failed)?,
+                true => history::files_at(&handle, evaluation.start).await.map_err(failed)?,
                 false => Some(self.live.snapshot(graded).await.map_err(HistoryError::Files).map_err(failed)?),
             };
-            // A log of one entry, with files to put in place before its first step.
-            let first = self.store().slice(graded.id, 0, 1).await?;
-            let made = history::adopt(&self.sessions, &session, first, files).map_err(failed)?;
+            let blank = Recording::blank(&handle, session.clone(), files);
+            let made = blank.fork(&self.sessions, |made| made.id = session.id).await.map_err(failed)?;
             let noted = Write::Insert(Record::new(EVALUATION, evaluation.start, &evaluation));
-            self.sessions.commit(vec![made, noted]).await?;
+            self.sessions.commit(vec![made.write(), noted]).await?;
         }
         tokio::spawn(self.clone().erase_when_over(evaluation));
         let mut spent = self.spend(graded.id).await?.list_cost();
@@ -87,7 +86,11 @@ impl Workshop {
             graded.budget.map(|Budget::Limit { max_list_cost }| max_list_cost.0.dollars() - spent.dollars());
         let allowance = left.into_iter().chain(graded.agent.harness.limits.cost).reduce(f64::min);
         let task = format!("{description}\n\nThe work is in /mnt/session/outputs and /workspace.");
-        self.role(&session, allowance).await?.submit(brief(&task, &rubric, answer.as_deref())).await
+        self.role(&session, allowance)
+            .await?
+            .metered(meter)
+            .submit(brief(&task, &rubric, answer.as_deref()))
+            .await
     }
 
     fn evaluator(&self, graded: &Session, evaluation: Evaluation, model: String) -> Session {

@@ -1,6 +1,6 @@
 //! The planner, which can only read, and the contract that it writes.
 
-use reinsman_protocol::{Builtin, Object, Preset};
+use reinsman_protocol::{Object, Preset};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -22,8 +22,7 @@ Look at the working directory, then call submit_contract.
 - Steps say what to build, and leave the details to the builder.
 - Each criterion can be verified from the files alone, by running or reading something.
 - Cover the whole goal, and add nothing to it.";
-    const BUILTINS: &[Builtin] =
-        &[Builtin::Read, Builtin::Glob, Builtin::Grep, Builtin::WebFetch, Builtin::WebSearch];
+    const MAY_USE_WEB: bool = true;
     const TOOL: &str = "submit_contract";
 
     fn schema() -> Value {

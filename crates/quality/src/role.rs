@@ -4,7 +4,7 @@ mod submission;
 
 use async_trait::async_trait;
 use reinsman_protocol::{Agent, Event, Limit, Session, SessionId, Spend, Status, StopReason};
-use reinsman_runtime::{AwaitedCall, Client, Conversation, Submissions, Turn, Update};
+use reinsman_runtime::{AwaitedCall, Client, Conversation, Meter, Submissions, Turn, Update};
 use reinsman_store::StoredSession;
 
 pub(crate) use self::submission::{Submission, judge_like, parse};
@@ -20,6 +20,7 @@ pub(crate) struct Role<'a> {
     ceiling: Option<f64>,
     /// The entries before this position were there when this process came.
     news_from: u64,
+    meter: Meter,
 }
 
 impl Workshop {
@@ -32,6 +33,7 @@ impl Workshop {
             session: session.clone(),
             ceiling: allowance.map(|allowance| spent + allowance),
             news_from: found.as_ref().map_or(0, |(_, stored)| stored.length),
+            meter: Meter::default(),
         };
         // A turn must not go on under rules that were tightened since it began.
         if let Some((handle, stored)) = found
@@ -50,7 +52,8 @@ impl Workshop {
 
 #[async_trait]
 impl Client for Role<'_> {
-    fn update(&mut self, update: &Update, _: &Turn) {
+    fn update(&mut self, update: &Update, turn: &Turn) {
+        self.meter.set(turn.used);
         if let Update::Entry(entry) = update
             && entry.position >= self.news_from
         {
@@ -64,6 +67,11 @@ impl Client for Role<'_> {
 }
 
 impl Role<'_> {
+    /// Has it say there what it has used.
+    pub(crate) fn metered(self, meter: Meter) -> Self {
+        Self { meter, ..self }
+    }
+
     /// Works on `prompt` until the model is done, or has reached a limit other than that on cost.
     pub(crate) async fn work(mut self, prompt: String) -> Result<()> {
         let mut conversation = self.begin(prompt, None).await?;

@@ -79,7 +79,8 @@ pub(crate) async fn fork(
 ) -> Result<Session> {
     let recording = Recording::of(parent, event, extent).await?;
     let place = Place::Directory(claim(directory, recording.has_files())?);
-    establish(parent.sessions(), recording.fork(parent.sessions(), |session| session.place = place)?).await
+    establish(parent.sessions(), recording.fork(parent.sessions(), |session| session.place = place).await?)
+        .await
 }
 
 /// Makes the directory if need be. Files only ever go into an empty one.
@@ -97,7 +98,7 @@ pub(crate) fn claim(directory: &Path, gets_files: bool) -> Result<PathBuf> {
 
 /// If it fails, the directory is left as empty as it was.
 pub(crate) async fn establish(sessions: &Sessions, fork: Fork) -> Result<Session> {
-    let filled = fork.files.is_some().then(|| fork.session.place.clone());
+    let filled = fork.files.is_some().then(|| fork.stored.session.place.clone());
     let established = fork.establish(sessions).await;
     if let (Err(_), Some(Place::Directory(directory))) = (&established, filled) {
         for path in fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path()) {

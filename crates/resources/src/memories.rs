@@ -180,18 +180,13 @@ pub fn key(memory_store: &str, path: &str) -> String {
     format!("{memory_store}{path}")
 }
 
-pub(crate) async fn find(store: &dyn Store, memory_store: &str, path: &str) -> store::Result<Option<Record>> {
+pub async fn find(store: &dyn Store, memory_store: &str, path: &str) -> store::Result<Option<Record>> {
     let key = key(memory_store, path);
     Ok(store.records_by_key(MEMORY, key.clone()..key + "\0", 1).await?.pop())
 }
 
 /// The records whose keys go on from `key` with a slash.
-pub(crate) async fn below(
-    store: &dyn Store,
-    kind: Kind,
-    key: &str,
-    most: usize,
-) -> store::Result<Vec<Record>> {
+pub async fn below(store: &dyn Store, kind: Kind, key: &str, most: usize) -> store::Result<Vec<Record>> {
     store.records_by_key(kind, format!("{key}/")..past_directory(key), most).await
 }
 

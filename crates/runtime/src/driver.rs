@@ -4,12 +4,13 @@ use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use reinsman_harness::Harness;
-use reinsman_protocol::{Entry, Refusal, SessionId};
+use reinsman_protocol::{Entry, Fault, Refusal, SessionId};
 use reinsman_store::{Error, Lease, Result, Write};
 
 use crate::{
     CommandError, Runtime, Shared,
     cluster::Phase,
+    damaged,
     follow::Signal,
     supervisor::Mailbox,
     tasks::{Report, Tasks},
@@ -26,14 +27,19 @@ pub(crate) async fn run(runtime: &Runtime, session: SessionId, mailbox: &Mailbox
         && let Some(lease) = shared.store.acquire(session).await?
     {
         let driven = AssertUnwindSafe(drive(runtime, lease, mailbox)).catch_unwind().await;
-        match driven.map_err(|_| Error::Unavailable("the harness failed on this session's log".into()))? {
-            Err(error @ Error::Unstorable(_)) => {
-                abandon(shared, lease, &error).await?;
+        match driven {
+            Ok(Err(error @ Error::Unstorable(_))) => {
+                abandon(shared, lease, error).await?;
                 shared.store.release(lease).await?;
                 continue;
             }
-            Err(Error::NotFound) => continue,
-            other => other?,
+            Ok(Err(Error::NotFound)) => continue,
+            Ok(Err(error @ Error::Damaged(_))) => damaged::bring_to_rest(shared, lease, error.into()).await?,
+            Ok(driven) => driven?,
+            Err(_panic) => {
+                let fault = Fault::harness("an internal error on this session's log; see the server's log");
+                damaged::bring_to_rest(shared, lease, fault).await?;
+            }
         }
         shared.store.release(lease).await?;
         // Whoever queued an input while we held the lease has left it to us. A node asks again whose turn it is.
@@ -68,6 +74,7 @@ async fn drive(runtime: &Runtime, lease: Lease, mailbox: &Mailbox) -> Result<()>
     loop {
         let now = effects.now();
         let phase = *phases.borrow_and_update();
+        harness.set_charges(tasks.charges());
         let (entries, mut wanted) = harness.advance(now);
         wanted.retain(|task| phase.allows(task, tasks.has_started(task)));
         tasks.keep_only(&wanted);
@@ -112,14 +119,14 @@ async fn drive(runtime: &Runtime, lease: Lease, mailbox: &Mailbox) -> Result<()>
 }
 
 /// Going on from the log would only lead to the same step again, and pay a model for it each time.
-async fn abandon(shared: &Shared, lease: Lease, error: &Error) -> Result<()> {
+async fn abandon(shared: &Shared, lease: Lease, error: Error) -> Result<()> {
     let effects = &shared.effects;
     let mut harness = shared.fold(lease.session, u64::MAX).await?;
     let performer = effects.clone().performer(lease);
     // The hand must remember its calls until their results are logged, or a new brain would run them again.
     performer.take_over(harness.session(), &harness.calls_in_sandbox()).await;
     harness.set_queue(shared.store.queued(lease.session).await?);
-    let entries = harness.abandon(error.to_string(), effects.now());
+    let entries = harness.abandon(error.into(), effects.now());
     append(shared, lease, entries.clone(), &harness, Vec::new()).await?;
     entries.iter().for_each(|entry| performer.logged(harness.session(), entry));
     Ok(())

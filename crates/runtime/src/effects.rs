@@ -7,7 +7,7 @@ use reinsman_harness::{Effect, Graded, Grading, Host, Outcome, Whereabouts};
 use reinsman_protocol::{Entry, EventId, Files, Move, Session, SessionId, Timestamp};
 use reinsman_store::{Lease, Result, Write};
 
-use crate::{Node, Previews, Sessions};
+use crate::{Meter, Node, Previews, Sessions};
 
 #[async_trait]
 pub trait Effects: Host {
@@ -81,5 +81,5 @@ pub trait Performer: Send + Sync {
 #[async_trait]
 pub trait Grader: Send + Sync {
     /// The future is dropped if the session is interrupted.
-    async fn grade(&self, sessions: Sessions, session: &Session, grading: Grading) -> Graded;
+    async fn grade(&self, sessions: Sessions, session: &Session, grading: Grading, meter: Meter) -> Graded;
 }

@@ -43,6 +43,11 @@ impl Sessions {
         reinsman_harness::check(agent, &**self.effects())
     }
 
+    /// A model that this agent can reach and that has no price, so that no budget could bind it.
+    pub fn unpriced_model(&self, agent: &Agent) -> Option<String> {
+        reinsman_harness::unpriced_model(agent, &**self.effects())
+    }
+
     pub fn facts(&self, model: &str) -> ModelFacts {
         self.effects().facts(model)
     }

@@ -7,6 +7,7 @@ mod checkpoint;
 mod cluster;
 mod command;
 mod conversation;
+mod damaged;
 mod driver;
 mod effects;
 mod fold;
@@ -35,7 +36,7 @@ pub use self::{
     effects::{Effects, Grader, Performer},
     follow::{Follower, Update},
     handle::{SessionHandle, Sessions},
-    tasks::Previews,
+    tasks::{Meter, Previews},
 };
 use self::{cluster::Phase, follow::Followers, supervisor::Mailbox};
 

@@ -1,14 +1,17 @@
 //! Keeps running exactly the tasks that the harness asks for.
 
-use std::{panic::AssertUnwindSafe, sync::Arc};
+use std::{
+    panic::AssertUnwindSafe,
+    sync::{Arc, Mutex},
+};
 
 use futures::FutureExt;
 use reinsman_harness::{Effect, Harness, Outcome, Task};
-use reinsman_protocol::{Delta, EventId, Session, ThreadId, Timestamp};
+use reinsman_protocol::{Charge, Delta, EventId, Fault, Session, ThreadId, Timestamp};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Performer, Runtime, Update};
+use crate::{Performer, Runtime, Update, lock};
 
 pub(crate) struct Tasks {
     runtime: Runtime,
@@ -23,6 +26,7 @@ pub(crate) struct Tasks {
 struct Running {
     task: Task,
     number: u64,
+    meter: Meter,
     _handle: AbortOnDropHandle<()>,
 }
 
@@ -45,6 +49,11 @@ impl Tasks {
         self.running.iter().any(|running| running.task == *task)
     }
 
+    /// What each running task has used of a model so far.
+    pub(crate) fn charges(&self) -> impl Iterator<Item = (&Task, Charge)> {
+        self.running.iter().map(|running| (&running.task, running.meter.reading()))
+    }
+
     /// Starts those of `tasks` that are not running yet.
     pub(crate) fn start<'a>(
         &mut self,
@@ -57,22 +66,27 @@ impl Tasks {
                 continue;
             }
             self.started += 1;
-            let (number, sender, performer) = (self.started, self.sender.clone(), self.performer.clone());
-            let (session, effect, named) =
-                (harness.session().clone(), harness.effect(task, now), task.clone());
-            let previews = Previews { number, sender: sender.clone(), begun: None };
+            let number = self.started;
+            let sender = self.sender.clone();
+            let performer = self.performer.clone();
+            let session = harness.session().clone();
+            let effect = harness.effect(task, now);
+            let named = task.clone();
+            let meter = Meter::default();
+            let previews = Previews { number, sender: sender.clone(), begun: None, meter: meter.clone() };
             let runtime = self.runtime.clone();
             let handle = tokio::spawn(async move {
                 let outcome = AssertUnwindSafe(perform(&runtime, &*performer, &session, effect, previews))
                     .catch_unwind()
                     .await;
-                let outcome =
-                    outcome.unwrap_or_else(|_| named.failed("harness: an internal error; see the log"));
+                let outcome = outcome
+                    .unwrap_or_else(|_| named.failed(Fault::harness("an internal error; see the log")));
                 sender.send((number, Report::Done(Box::new(outcome)))).ok();
             });
             self.running.push(Running {
                 task: task.clone(),
                 number,
+                meter,
                 _handle: AbortOnDropHandle::new(handle),
             });
         }
@@ -102,9 +116,23 @@ async fn perform(
 ) -> Outcome {
     match (effect, runtime.0.grader.get()) {
         (Effect::Grade(grading), Some(grader)) => {
-            Outcome::Graded(grader.grade(runtime.all_sessions(), session, grading).await)
+            Outcome::Graded(grader.grade(runtime.all_sessions(), session, grading, previews.meter).await)
         }
         (effect, _) => performer.perform(session, effect, previews).await,
+    }
+}
+
+/// Where a task says how much it has used of a model so far. That is what counts if it is cancelled.
+#[derive(Clone, Default)]
+pub struct Meter(Arc<Mutex<Charge>>);
+
+impl Meter {
+    pub fn set(&self, total: Charge) {
+        *lock(&self.0) = total;
+    }
+
+    pub fn reading(&self) -> Charge {
+        *lock(&self.0)
     }
 }
 
@@ -114,6 +142,7 @@ pub struct Previews {
     sender: mpsc::UnboundedSender<(u64, Report)>,
     /// The last part whose start was announced.
     begun: Option<usize>,
+    pub meter: Meter,
 }
 
 impl Previews {

@@ -56,8 +56,7 @@ impl Hand {
         input: &Object,
     ) -> Result<ToolOutput, Lost> {
         let (id, thread) = (call.bits(), thread.bits());
-        let (link, call) =
-            (&self.hold.link, Call { id, thread, tool: tool.name().into(), input: input.clone() });
+        let (link, call) = (&self.hold.link, Call { id, thread, tool, input: input.clone() });
         let mut output = match frame::message(&ToHand::Call(call)) {
             Ok(frame) => tool_output(link.call(id, frame).await?),
             Err(error) => return Ok(ToolOutput::error(format!("sandbox: {error}"))),

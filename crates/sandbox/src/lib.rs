@@ -38,6 +38,12 @@ pub enum Error {
     Io(#[from] io::Error),
 }
 
+impl From<Error> for reinsman_protocol::Fault {
+    fn from(error: Error) -> Self {
+        Self::from_error(reinsman_protocol::Layer::Sandbox, error)
+    }
+}
+
 /// Names the file in an error about it.
 fn about(path: &std::path::Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))

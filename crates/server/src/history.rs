@@ -111,10 +111,10 @@ fn show_rewound(rewound: &Rewound) -> Value {
 
 /// Commits a new session with its records, and shows it.
 async fn store(commit: &Commit, fork: Fork, records: Vec<Write>) -> Reply {
-    let mut shown = sessions::to_public(&fork.as_stored());
+    let mut shown = sessions::to_public(&fork.stored);
     shown["outside_effects"] = json!(fork.outside_effects);
-    let writes = [fork.write].into_iter().chain(records).collect();
-    commit.reply_under(Some(fork.session.id.to_string()), writes, shown).await
+    let writes = [fork.write()].into_iter().chain(records).collect();
+    commit.reply_under(Some(fork.stored.session.id.to_string()), writes, shown).await
 }
 
 fn extent(fields: &mut Fields) -> Result<Extent> {

@@ -168,8 +168,7 @@ fn check_budget(app: &App, session: &Session, spent: &Spend) -> Result<()> {
 }
 
 fn check_prices(app: &App, session: &Session) -> Result<()> {
-    let mut models = session.agent.with_team().map(|agent| &agent.model.id);
-    match models.find(|model| session.budget.is_some() && !app.sessions.facts(model).priced) {
+    match session.budget.and_then(|_| app.sessions.unpriced_model(&session.agent)) {
         Some(model) => Err(refuse_budget("model_not_budgetable", &format!("no price is known for {model}"))),
         None => Ok(()),
     }

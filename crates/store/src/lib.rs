@@ -188,3 +188,9 @@ impl From<Error> for std::io::Error {
         Self::other(error)
     }
 }
+
+impl From<Error> for reinsman_protocol::Fault {
+    fn from(error: Error) -> Self {
+        Self::from_error(reinsman_protocol::Layer::Store, error)
+    }
+}

@@ -2,14 +2,13 @@
 
 use std::{collections::BTreeMap, fmt::Display};
 
-use reinsman_protocol::{Cost, Event, Usage, WebUse};
+use reinsman_protocol::{Cost, Event, Layer, Usage, WebUse};
 
 use crate::work::{What, Work};
 
 /// The most models or tools that get a label of their own.
 const MAX_NAMES: usize = 64;
 const BOUNDS: [f64; 13] = [0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0, 1800.0];
-const LAYERS: [&str; 7] = ["model", "harness", "sandbox", "proxy", "store", "mcp", "other"];
 
 #[derive(Default)]
 pub(crate) struct Metrics {
@@ -18,7 +17,7 @@ pub(crate) struct Metrics {
     models: Family,
     tools: Family,
     web: WebUse,
-    errors: [u64; LAYERS.len()],
+    errors: [u64; Layer::ALL.len()],
     recoveries: u64,
 }
 
@@ -39,10 +38,7 @@ impl Metrics {
     pub(crate) fn count(&mut self, event: &Event) {
         match event {
             Event::Recovered => self.recoveries += 1,
-            Event::SessionError { error } => {
-                let layer = LAYERS.iter().position(|layer| error.message.starts_with(layer));
-                self.errors[layer.unwrap_or(LAYERS.len() - 1)] += 1;
-            }
+            Event::SessionError { error } => self.errors[error.fault.layer as usize] += 1,
             Event::WebUsed(used) => {
                 self.web.usage += used.usage;
                 self.web.cost += used.cost;
@@ -103,7 +99,7 @@ impl Metrics {
         page.counter("web_searches", "Searches of the web.").sample("", self.web.searches);
         page.counter("web_fetches", "Pages fetched by web_fetch.").sample("", self.web.fetches);
         page.counter("errors", "Errors reported to clients.");
-        for (layer, count) in LAYERS.iter().zip(self.errors) {
+        for (layer, count) in Layer::ALL.map(Layer::name).iter().zip(self.errors) {
             page.sample(&label("layer", layer), count);
         }
         page.counter("spans_dropped", "Spans that never reached the collector.").sample("", dropped_spans);

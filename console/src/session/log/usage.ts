@@ -53,6 +53,8 @@ export class Usage {
         return charge(this.modelOfThread.get(entry.thread_id) ?? "", entry.model_usage, entry.raw.cost);
       case "aside.answered":
         return charge(`${entry.model}, side work`, entry.usage, entry.cost);
+      case "aside.stopped":
+        return charge("Side work that was stopped", entry.usage, entry.cost);
       case "web.used":
         return charge("Web tools", entry.usage, entry.cost);
       case "span.outcome_evaluation_end":

@@ -41,7 +41,8 @@ export function UsageView({ story, session, selection }: { story: Story; session
           "Tokens in": count(total.input),
           "Tokens out": count(total.output),
           "Cache hits": percent(total.cacheHits),
-          "Cost at list price": dollars(total.dollars),
+          "Cost at list price": cents(usage.list_cost.amount),
+          "Paid to providers": dollars(total.dollars),
           ...(budget && { Budget: `${cents(usage.list_cost.amount)} of ${cents(budget.max_list_cost.amount)}` }),
         }}
       />

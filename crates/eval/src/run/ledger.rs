@@ -11,7 +11,7 @@ use reinsman_protocol::SessionId;
 use reinsman_store::{self as store, Kind, Record, RecordQuery, Store, Write};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Part, Report, Result, Trial};
+use crate::{Error, PartName, Report, Result, Trial};
 
 /// The records that hold a [`Report`] without its trials.
 pub const KIND: Kind = "eval";
@@ -32,7 +32,7 @@ struct Book {
     spent: f64,
 }
 
-type Key = (String, Vec<Part>, String, u32);
+type Key = (String, Vec<PartName>, String, u32);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Attempt {

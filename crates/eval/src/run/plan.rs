@@ -3,10 +3,10 @@
 use std::num::{NonZeroU64, NonZeroUsize};
 
 use reinsman_protocol::{Agent, HarnessKind, Object};
-use reinsman_sessions::Sessions;
+use reinsman_runtime::Sessions;
 use serde_json::{Value, json};
 
-use crate::{Ablation, Error, MAX_REPEATS, Part, Report, Result, Suite, parts::without};
+use crate::{Ablation, Error, MAX_REPEATS, PartName, Report, Result, Suite};
 
 /// All runs are held in memory.
 const MAX_RUNS: usize = 200_000;
@@ -46,15 +46,15 @@ impl Plan {
         self.suite.tasks.iter().any(|task| task.manifest.rubric.is_some()).then_some(&self.grader)
     }
 
-    pub(super) fn contestant(&self, model: &str, off: &[Part]) -> Agent {
+    pub(super) fn contestant(&self, model: &str, off: &[PartName]) -> Agent {
         let mut agent = self.agent_with(model);
-        agent.harness = without(&agent.harness, off);
+        agent.harness = PartName::all_off(off, &agent.harness);
         agent.harness.limits.turns = agent.harness.limits.turns.or(USUAL_TURNS);
         agent
     }
 
     /// Each model with no part off, and with each part off.
-    pub(super) fn arms(&self) -> Vec<(String, Vec<Part>)> {
+    pub(super) fn arms(&self) -> Vec<(String, Vec<PartName>)> {
         let parts = self.ablation.iter().flat_map(|ablation| &ablation.parts);
         let offs = Vec::from_iter([Vec::new()].into_iter().chain(parts.map(|part| vec![*part])));
         self.models.iter().flat_map(|model| offs.iter().map(|off| (model.clone(), off.clone()))).collect()
@@ -74,7 +74,7 @@ impl Plan {
             }
         }
         let (harness, parts) = (&self.agent.harness, self.ablation.as_ref().map(|ablation| &ablation.parts));
-        let fault = match parts.into_iter().flatten().find(|part| !part.is_on(harness)) {
+        let fault = match parts.into_iter().flatten().find(|part| !part.is_switched_on(harness)) {
             _ if parts.is_some() && harness.kind != HarnessKind::Native => {
                 "only the native harness has parts to switch off".into()
             }

@@ -2,7 +2,9 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use reinsman_protocol::{Entry, ErrorKind, Event, ModelErrorKind, SessionError, Spend, StopReason};
+use reinsman_protocol::{
+    Entry, ErrorKind, Event, Fault, Layer, ModelErrorKind, SessionError, Spend, StopReason,
+};
 use reinsman_runtime::{Client, Turn, Update};
 use serde_json::json;
 use tokio::{
@@ -118,8 +120,8 @@ impl Signs {
             Event::SandboxLost { unsent: None, .. } => {
                 self.mishap.get_or_insert(Ending::Disturbed("sandbox: it was lost during a call".into()));
             }
-            Event::SessionError { error: SessionError { kind, message, .. } }
-                if message.starts_with("sandbox:")
+            Event::SessionError { error: SessionError { fault: Fault { layer, kind, message }, .. } }
+                if *layer == Layer::Sandbox
                     || matches!(
                         kind,
                         ErrorKind::McpConnectionFailedError { .. }
@@ -155,7 +157,7 @@ impl Signs {
             Some(StopReason::BudgetReached { limit }) => {
                 Some(format!("it reached its limit on {}", json!(limit).as_str().unwrap_or_default()))
             }
-            Some(StopReason::RetriesExhausted) => Some("it outgrew the model's window".into()),
+            Some(StopReason::RetriesExhausted) => Some(format!("it could not go on ({})", turn.error)),
             Some(StopReason::Refusal) => Some("the model refused".into()),
             _ => None,
         };

@@ -2,7 +2,7 @@
 
 use super::{counted, dollars, first_line};
 use crate::{
-    Benefit, Change, Comparison, Finding, ModelReport, Part, Report, Score, Status, Verdict,
+    Benefit, Change, Comparison, Finding, ModelReport, PartName, Report, Score, Status, Verdict,
     stats::Interval,
     trial::{by_task, tally},
 };
@@ -122,7 +122,7 @@ fn findings(model: &ModelReport) -> [Block; 2] {
     let row = |finding: &Finding| {
         [cell(name(finding)), verdict(finding.verdict)].into_iter().chain(changes(&finding.change)).collect()
     };
-    let off = Vec::from_iter(model.leaner.iter().map(Part::to_string)).join(", ");
+    let off = Vec::from_iter(model.leaner.iter().map(PartName::to_string)).join(", ");
     let advice = match model.findings.last().filter(|all| all.without.len() > model.leaner.len().max(1)) {
         _ if off.is_empty() => "No part was shown to be dead weight.".into(),
         Some(_) => format!(

@@ -10,6 +10,7 @@ use std::{
     },
 };
 
+use reinsman_builtin::Builtin;
 use reinsman_hand::{Call, Output, ToBrain, lock};
 
 use crate::{background, brain::Hand, context, shell::Shell, tools};
@@ -69,7 +70,7 @@ impl Calls {
     fn dispatch(&self, call: Call, ticket: Ticket) -> io::Result<()> {
         let setup = &ticket.hand.setup;
         let no_thread = |error| context("sandbox: too many processes are running to start this call", error);
-        if call.tool != "bash" {
+        if call.tool != Builtin::Bash {
             let work = move || {
                 let outcome = catch_unwind(AssertUnwindSafe(|| tools::run(setup, call, &ticket)));
                 let outcome = outcome.unwrap_or_else(|_| Err(io::Error::other("sandbox: the tool crashed")));

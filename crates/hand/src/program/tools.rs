@@ -18,6 +18,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
+use reinsman_builtin::Builtin;
 use reinsman_hand::{Call, Output, Setup};
 use rustix::{
     fs::{FallocateFlags, Mode, OFlags, PROC_SUPER_MAGIC, fallocate, fstatfs},
@@ -36,13 +37,15 @@ const BINARY: &str =
 
 pub(crate) fn run(setup: &Setup, call: Call, ticket: &Ticket) -> io::Result<Output> {
     let seen = Seen { setup, thread: call.thread };
-    match &*call.tool {
-        "read" => read::read(seen, &parse(call.input)?),
-        "write" => write::write(seen, &parse(call.input)?).map(Output::Text),
-        "edit" => edit::edit(seen, &parse(call.input)?).map(Output::Text),
-        "glob" => glob::glob(setup, &parse(call.input)?, ticket).map(Output::Text),
-        "grep" => grep::grep(setup, &parse(call.input)?, ticket).map(Output::Text),
-        other => Err(io::Error::other(format!("sandbox: `{other}` is not one of its tools"))),
+    match call.tool {
+        Builtin::Read => read::read(seen, &parse(call.input)?),
+        Builtin::Write => write::write(seen, &parse(call.input)?).map(Output::Text),
+        Builtin::Edit => edit::edit(seen, &parse(call.input)?).map(Output::Text),
+        Builtin::Glob => glob::glob(setup, &parse(call.input)?, ticket).map(Output::Text),
+        Builtin::Grep => grep::grep(setup, &parse(call.input)?, ticket).map(Output::Text),
+        other @ (Builtin::Bash | Builtin::WebFetch | Builtin::WebSearch) => {
+            Err(io::Error::other(format!("sandbox: `{}` is not a file tool", other.name())))
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Runs the calls of one reply: reads together, and anything that changes state in order.
 
-use reinsman_protocol::{Block, Builtin, Event, StopReason, ToolOutput};
+use reinsman_protocol::{Block, Event, StopReason, ToolOutput};
 
 use super::Next;
 use crate::{
@@ -66,8 +66,10 @@ fn due<'a>(open: &[&'a OpenCall]) -> impl Iterator<Item = &'a OpenCall> {
 
 fn kind(call: &OpenCall) -> Kind {
     match call.target {
-        Target::Sandbox(Builtin::Read | Builtin::Glob | Builtin::Grep) | Target::Web(_) => Kind::Read,
-        Target::Sandbox(_) | Target::Mcp { .. } | Target::Client | Target::Guest => Kind::Change,
+        Target::Sandbox(tool) | Target::Web(tool) if !tool.changes_files() => Kind::Read,
+        Target::Sandbox(_) | Target::Web(_) | Target::Mcp { .. } | Target::Client | Target::Guest => {
+            Kind::Change
+        }
         Target::Part => Kind::Own,
     }
 }
@@ -85,15 +87,11 @@ fn run(at: At<'_>, call: &OpenCall) -> Next {
              repeating it.",
         ),
         (_, Stage::Running { .. }) => Next::Wait(vec![Task::Call(call.id)]),
-        (Target::Sandbox(_), _) if let Some(name) = call.extra() => match at.state.sandbox.extras.get(name) {
+        (Target::Sandbox(_), _) => match at.state.sandboxes.hands.get(call.sandbox()) {
+            None => Next::Wait(vec![Task::Provision { name: call.sandbox().to_owned() }]),
+            Some(_) if call.changes_files() && at.state.snapshot_due().is_some() => Next::Wait(Vec::new()),
             Some(&hand) => start(Some(hand)),
-            None => Next::Wait(vec![Task::ProvisionExtra { name: name.to_owned() }]),
         },
-        (Target::Sandbox(_), _) if at.state.sandbox.hand.is_none() => Next::Wait(vec![Task::Provision]),
-        (Target::Sandbox(_), _) if call.changes_files() && at.state.snapshot_due().is_some() => {
-            Next::Wait(Vec::new())
-        }
-        (Target::Sandbox(_), _) => start(at.state.sandbox.hand),
         _ => start(None),
     }
 }

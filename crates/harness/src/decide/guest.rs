@@ -1,33 +1,33 @@
 //! The next step when the loop is a guest's: give it a turn, and deal with each thing that it says.
 
 use reinsman_protocol::{
-    Block, Body, Call, ErrorKind, Event, EventId, Finish, HandId, Limit, Part, Permission, Prompt, Reply,
-    StopReason, ToolOutput,
+    Block, Body, Call, Event, EventId, Fault, Finish, HandId, Limit, MAIN_ENVIRONMENT, Part, Permission,
+    Prompt, Reply, StopReason, ToolOutput,
 };
 
 use super::{
-    Draft, Next, finished, inputs, limits, look_around, reason_to_stop, reply, retry, run_calls,
+    Draft, Next, finished, give_up, inputs, limits, look_around, reason_to_stop, reply, retry, run_calls,
     start_request,
 };
 use crate::{
     Heard, Runner, Task, Word,
     part::At,
-    state::{OpenCall, Stage, Target},
+    state::{Guest, OpenCall, Stage, Target},
     tell,
 };
 
 /// A guest that dies as soon as it starts would otherwise be started for ever.
 const MAX_LOSSES: u32 = 3;
 
-pub(super) fn next(at: At<'_>) -> Option<Next> {
-    let (thread, guest) = (at.thread, &at.thread.guest);
+pub(super) fn next(at: At<'_>, guest: &Guest) -> Option<Next> {
+    let thread = at.thread;
     if let Some(request) = &thread.request {
         return Some(match at.inbox.replies.get(&request.id) {
             Some(reply) => record(at, request.id, reply),
             None => Next::Wait(vec![Task::Reply { thread: thread.id, request: request.id }]),
         });
     }
-    if let Some(results) = strand(at) {
+    if let Some(results) = strand(at, guest) {
         return Some(results);
     }
     let is_ours_to_move = |call: &OpenCall| {
@@ -48,12 +48,12 @@ pub(super) fn next(at: At<'_>) -> Option<Next> {
         return Some(pause_or_stop(at, StopReason::BudgetReached { limit: Limit::Budget }));
     }
     look_around(at).or_else(|| {
-        Some(match (at.state.sandbox.hand, guest.turn, at.inbox.guest.unanswered()) {
-            (None, ..) => Next::Wait(vec![Task::Provision]),
+        Some(match (at.state.sandboxes.main(), guest.turn, at.inbox.guest.unanswered()) {
+            (None, ..) => Next::Wait(vec![Task::Provision { name: MAIN_ENVIRONMENT.into() }]),
             (Some(hand), None, _) => {
                 brief(at).unwrap_or_else(|| once_snapshotted(at, at.log([Event::GuestStarted { hand }])))
             }
-            (Some(hand), Some(_), Some(heard)) => answer(at, heard, hand),
+            (Some(hand), Some(_), Some(heard)) => answer(at, guest, heard, hand),
             (Some(_), Some(_), None) => Next::Wait(vec![Task::Hear]),
         })
     })
@@ -64,9 +64,9 @@ fn brief(at: At<'_>) -> Option<Next> {
     at.config().kind.is_program().then(|| tell::changes(at))?
 }
 
-fn answer(at: At<'_>, heard: &Heard, hand: HandId) -> Next {
-    let guest = &at.thread.guest;
+fn answer(at: At<'_>, guest: &Guest, heard: &Heard, hand: HandId) -> Next {
     let log = |event| Next::Log(vec![Draft { id: Some(heard.id), ..at.draft(event) }]);
+    let fail = |fault| Next::Log(give_up(at, fault));
     match &heard.word {
         Word::Step(_) | Word::Call(..) if guest.is_due => hand_over(at, hand),
         Word::Step(prompt) | Word::Request(prompt) => results_in(at, prompt).unwrap_or_else(|| ask_model(at)),
@@ -76,16 +76,16 @@ fn answer(at: At<'_>, heard: &Heard, hand: HandId) -> Next {
         Word::Result(id, output) if let Some(call) = running_calls(at).find(|call| call.shown_id == *id) => {
             log(call.result(finished(at, call, output.clone())))
         }
-        Word::Said(_) | Word::Result(..) => Next::Log(fail(at, "harness: it spoke out of turn".into())),
+        Word::Said(_) | Word::Result(..) => fail(Fault::harness("it spoke out of turn")),
         Word::Save(text) => log(Event::GuestSaved { text: text.clone() }),
-        Word::Done if guest.last_finish.is_cut_off() => Next::Log(fail(
-            at,
-            format!("harness: it stopped short: its last reply {}", guest.last_finish.cut_off_cause()),
-        )),
+        Word::Done if guest.last_finish.is_cut_off() => fail(Fault::harness(format_args!(
+            "it stopped short: its last reply {}",
+            guest.last_finish.cut_off_cause()
+        ))),
         Word::Done => log(Event::GuestEnded { lost: false }),
         Word::Lost if guest.losses < MAX_LOSSES => log(Event::GuestEnded { lost: true }),
-        Word::Lost => Next::Log(fail(at, "harness: it was killed or lost its sandbox at every start".into())),
-        Word::Failed(why) => Next::Log(fail(at, why.clone())),
+        Word::Lost => fail(Fault::harness("it was killed or lost its sandbox at every start")),
+        Word::Failed(fault) => fail(fault.clone()),
     }
 }
 
@@ -132,8 +132,7 @@ fn results_in(at: At<'_>, prompt: &Prompt) -> Option<Next> {
 }
 
 /// Closes the calls of a guest that is gone, except those that the next one can be handed.
-fn strand(at: At<'_>) -> Option<Next> {
-    let guest = &at.thread.guest;
+fn strand(at: At<'_>, guest: &Guest) -> Option<Next> {
     let theirs = open_calls(at).filter(|call| guest.turn.is_none() && call.target == Target::Guest);
     let results = theirs.filter_map(|call| {
         Some(call.result(ToolOutput::error(match call.stage {
@@ -157,20 +156,18 @@ fn judge(at: At<'_>, word: EventId, call: &Call, runner: Runner) -> Next {
             if runner == Runner::Unasked && tool.evaluated_permission != Permission::Allow =>
         {
             let why = tool.raw.reason.as_deref().unwrap_or("It needs approval.");
-            let message =
-                format!("harness: a call to {} ran without asking, and was not allowed. {why}", tool.name);
+            let fault = Fault::harness(format_args!(
+                "a call to {} ran without asking, and was not allowed. {why}",
+                tool.name
+            ));
             (tool.evaluated_permission, tool.evaluation) = (Permission::Deny, None);
-            let result = Event::AgentToolResult { tool_use_id: id, output: ToolOutput::error(&message) };
+            let result =
+                Event::AgentToolResult { tool_use_id: id, output: ToolOutput::error(&fault.message) };
             let told = [announced(Event::AgentToolUse(tool)), at.draft(result)];
-            Next::Log(told.into_iter().chain(fail(at, message)).collect())
+            Next::Log(told.into_iter().chain(give_up(at, fault)).collect())
         }
         Ok(event) => Next::Log(vec![announced(event)]),
     }
-}
-
-/// Ends the turn with an error.
-pub(crate) fn fail(at: At<'_>, message: String) -> Vec<Draft> {
-    retry::give_up(at, ErrorKind::UnknownError, message)
 }
 
 /// The queue is emptied before a pause, so that an idle session has nothing left to do.

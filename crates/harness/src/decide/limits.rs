@@ -17,9 +17,9 @@ pub(crate) fn reached(at: At<'_>) -> Option<Limit> {
             state.session.budget.is_some_and(|budget| budget.is_reached(&state.spend_at(at.now))),
         ),
         (Limit::Turns, hits(limits.turns, turn.replies)),
-        (Limit::TotalTokens, hits(limits.total_tokens, turn.tokens.total_tokens())),
-        (Limit::OutputTokens, hits(limits.output_tokens, turn.tokens.output_tokens)),
-        (Limit::Cost, limits.cost.is_some_and(|dollars| turn.cost >= Cost::from_dollars(dollars))),
+        (Limit::TotalTokens, hits(limits.total_tokens, turn.used.tokens.total_tokens())),
+        (Limit::OutputTokens, hits(limits.output_tokens, turn.used.tokens.output_tokens)),
+        (Limit::Cost, limits.cost.is_some_and(|dollars| turn.used.cost >= Cost::from_dollars(dollars))),
     ];
     checks.into_iter().find_map(|(limit, is_reached)| is_reached.then_some(limit))
 }

@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use reinsman_protocol::{
-    ErrorKind, Event, Failure, ModelErrorKind, Retry, RetryStatus, SessionError, StopReason,
-};
+use reinsman_protocol::{ErrorKind, Event, Failure, Fault, ModelErrorKind, Retry, StopReason};
 
 use super::{Draft, Next, stop};
 use crate::part::At;
@@ -23,25 +21,22 @@ pub(super) fn after(at: At<'_>, failure: &Failure) -> Next {
         ModelErrorKind::Billing => ErrorKind::BillingError,
         _ => ErrorKind::ModelRequestFailedError,
     };
+    let fault = Fault::from(failure).of_kind(kind);
     // Ids are random, so they spread sessions out without making the decision impure.
     let luck = at.thread.id.bits() as u64 ^ at.state.length;
     match backoff(at.thread.agent.harness.retry, at.thread.retry.failures, failure, luck) {
         Some(wait) => {
             let rescheduled =
                 Event::ThreadRescheduled { thread: at.thread.reference(), retry_at: at.now + wait };
-            at.log([at.warning(kind, &failure.message), rescheduled])
+            at.log([fault.into_warning(), rescheduled])
         }
-        None => Next::Log(give_up(at, kind, with_long_wait(failure))),
+        None => Next::Log(give_up(at, Fault { message: with_long_wait(failure), ..fault })),
     }
 }
 
 /// Ends the turn with an error.
-pub(crate) fn give_up(at: At<'_>, kind: ErrorKind, message: String) -> Vec<Draft> {
-    let error = SessionError { kind, message, retry_status: RetryStatus::Exhausted };
-    [at.draft(Event::SessionError { error })]
-        .into_iter()
-        .chain(stop(at, StopReason::RetriesExhausted))
-        .collect()
+pub(crate) fn give_up(at: At<'_>, fault: Fault) -> Vec<Draft> {
+    [at.draft(fault.into_final())].into_iter().chain(stop(at, StopReason::RetriesExhausted)).collect()
 }
 
 fn with_long_wait(failure: &Failure) -> String {

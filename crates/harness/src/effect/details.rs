@@ -26,10 +26,12 @@ pub(crate) fn of(world: World<'_>, task: &Task) -> Effect {
             is_shown: !world.inbox.guest.unanswered().is_some_and(|it| matches!(it.word, Word::Request(_))),
         },
         Task::Hear => {
-            let (hearing, primary) = (&world.inbox.guest, at(world.state.primary().id));
+            let hearing = &world.inbox.guest;
+            let primary = at(world.state.primary().id);
+            let guest = primary.thread.guest().expect("only a guest is heard");
             Effect::Hear {
-                turn: primary.thread.guest.turn.expect("only a guest that has a turn is heard"),
-                opening: hearing.is_opening.then(|| Box::new(guest::opening::of(primary))),
+                turn: guest.turn.expect("only a guest that has a turn is heard"),
+                opening: hearing.is_opening.then(|| Box::new(guest::opening::of(primary, guest))),
                 answer: hearing.heard.as_ref().map(|heard| heard.id).zip(hearing.answer.clone()),
             }
         }
@@ -42,8 +44,7 @@ pub(crate) fn of(world: World<'_>, task: &Task) -> Effect {
             Effect::Interrupt { call, hand: hand.expect("only a call in a sandbox is interrupted") }
         }
         Task::ListTools { server } => Effect::ListTools { server: mcp_server(world, &server) },
-        Task::Provision => Effect::Provision,
-        Task::ProvisionExtra { name } => Effect::ProvisionExtra { name },
+        Task::Provision { name } => Effect::Provision { name },
         Task::Settle => Effect::Settle,
         Task::Snapshot { covers } => Effect::Snapshot { covers },
         Task::Restore(files) => Effect::Restore(files),

@@ -5,13 +5,19 @@ use std::sync::Arc;
 use reinsman_protocol::{Block, Body};
 
 use super::Opening;
-use crate::{part::At, prompt, state::Item, text::paragraphs, transcript};
+use crate::{
+    part::At,
+    prompt,
+    state::{Guest, Item},
+    text::paragraphs,
+    transcript,
+};
 
 const MISSED_BYTES: usize = 40_000;
 const EARLIER_BYTES: usize = 200_000;
 
-pub(crate) fn of(at: At<'_>) -> Opening {
-    let (guest, items) = (&at.thread.guest, at.thread.view.items.as_slice());
+pub(crate) fn of(at: At<'_>, guest: &Guest) -> Opening {
+    let items = at.thread.view.items.as_slice();
     // A reply that is still to be handed over is not retold as well.
     let due = items.iter().rposition(Item::is_reply).filter(|_| guest.is_due);
     let (items, last) = items.split_at(due.unwrap_or(items.len()));

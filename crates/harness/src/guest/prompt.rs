@@ -14,10 +14,11 @@ use crate::{
 
 /// `None` unless a guest is waiting for the model.
 pub(crate) fn build(at: At<'_>) -> Option<Prompt> {
+    let guest = at.thread.guest()?;
     let word = &at.inbox.guest.unanswered()?.word;
     let (Word::Step(theirs) | Word::Request(theirs)) = word else { return None };
     let (ours, mut prompt) = (prompt::without_messages(at), theirs.clone());
-    prompt.messages.iter_mut().for_each(|message| restore(message, &at.thread.guest));
+    prompt.messages.iter_mut().for_each(|message| restore(message, guest));
     (prompt.stall, prompt.serving) = (ours.stall, ours.serving);
     prompt.max_output_tokens = theirs.max_output_tokens.into_iter().chain(ours.max_output_tokens).min();
     if matches!(word, Word::Step(_)) {

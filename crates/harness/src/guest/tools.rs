@@ -1,28 +1,13 @@
 //! A guest's tools in our terms, so that one policy holds for every harness.
 
-use reinsman_protocol::{Builtin, Object, Tool};
+use reinsman_protocol::{Action, Builtin, Object, Tool};
 
 use super::{Runner, Word};
 use crate::{part::At, state::Target, toolbox::Offer};
 
-/// The built-in tool that does the same job.
-pub(crate) fn builtin(name: &str) -> Option<Builtin> {
-    Some(match name.to_lowercase().replace('_', "").as_str() {
-        "bash" | "shell" | "powershell" | "monitor" | "runshellcommand" => Builtin::Bash,
-        "read" | "readfile" => Builtin::Read,
-        "write" | "writefile" => Builtin::Write,
-        "edit" | "editfile" | "multiedit" | "notebookedit" | "patch" | "applypatch" => Builtin::Edit,
-        "glob" => Builtin::Glob,
-        "grep" => Builtin::Grep,
-        "webfetch" => Builtin::WebFetch,
-        "websearch" => Builtin::WebSearch,
-        _ => return None,
-    })
-}
-
 /// The name under which a tool's calls are judged and logged.
 pub(crate) fn our_name(name: &str) -> &str {
-    builtin(name).map_or(name, |tool| tool.name())
+    Builtin::like(name).map_or(name, |tool| tool.name())
 }
 
 /// An input as it is judged: its file is under `file_path` too.
@@ -37,7 +22,7 @@ pub(crate) fn our_input(at: At<'_>, name: &str, input: &Object) -> Object {
         .into_iter()
         .find(|key| declared.contains_key(*key));
     let mut ours = input.clone();
-    if matches!(builtin(name), Some(Builtin::Read | Builtin::Write | Builtin::Edit)) {
+    if matches!(Builtin::like(name).map(Builtin::action), Some(Action::ReadsFile | Action::WritesFile)) {
         ours.extend(key.and_then(|key| input.get(key)).map(|path| ("file_path".into(), path.clone())));
     }
     ours
@@ -67,7 +52,7 @@ fn offer(at: At<'_>, name: &str) -> Option<Offer> {
         Tool::Builtin(toolset) => Some(toolset),
         _ => None,
     })?;
-    let like = builtin(name);
+    let like = Builtin::like(name);
     let access = like.map_or(toolset.default_config, |tool| toolset.access(tool));
     let target = like.map_or(Target::Guest, Target::from);
     access.enabled.then(|| Offer { name: name.to_owned(), target, policy: access.permission_policy })

@@ -4,7 +4,7 @@ mod gauge;
 mod shrink;
 
 use reinsman_protocol::{
-    Agent, Edit, Entry, ErrorKind, Event, Failure, ModelErrorKind, Purpose, Strategy, ToolSpec,
+    Agent, Edit, Entry, Event, Failure, Fault, ModelErrorKind, Purpose, Strategy, ToolSpec,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -13,11 +13,11 @@ pub(super) use self::gauge::{BYTES_PER_TOKEN, window};
 use self::{gauge::Gauge, shrink::Room};
 use crate::{
     Retrieval, Task,
-    builtin::tool_spec,
     decide::Next,
     part::{At, Part},
     prompt,
     state::OpenCall,
+    toolbox::tool_spec,
 };
 
 pub(super) const TOOL: &str = "retrieve_context";
@@ -34,7 +34,7 @@ pub(super) struct Context {
 impl Part for Context {
     // The user may ask for compaction under any strategy.
     fn is_on(&self, agent: &Agent) -> bool {
-        !agent.harness.kind.is_guest() && (agent.harness.context.strategy != Strategy::Off || self.is_asked)
+        agent.harness.context.strategy != Strategy::Off || self.is_asked
     }
 
     fn observe(&mut self, entry: &Entry) {
@@ -146,10 +146,10 @@ impl Context {
     fn warn_of_cutting(&self, at: At<'_>) -> Option<Next> {
         let (model, tokens) = (at.model(), self.gauge.untold_cutting()?);
         let message = format!(
-            "model: {model} counted no more tokens in a longer prompt, so its server seems to cut prompts at about \
+            "{model} counted no more tokens in a longer prompt, so its server seems to cut prompts at about \
              {tokens}. They will be kept below that; give the server a larger window if you can"
         );
-        Some(at.log([at.warning(ErrorKind::ModelRequestFailedError, message)]))
+        Some(at.log([Fault::model(message).into_warning()]))
     }
 }
 

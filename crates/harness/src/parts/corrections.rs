@@ -4,7 +4,7 @@
 mod written_call;
 
 use reinsman_protocol::{
-    Agent, Entry, ErrorKind, Event, Failure, Finish, ModelErrorKind, Nudge, Status, Subject,
+    Entry, ErrorKind, Event, Failure, Fault, Finish, ModelErrorKind, Nudge, Status, Subject,
 };
 use serde::{Deserialize, Serialize};
 
@@ -32,10 +32,6 @@ pub(super) struct Corrections {
 }
 
 impl Part for Corrections {
-    fn is_on(&self, agent: &Agent) -> bool {
-        !agent.harness.kind.is_guest()
-    }
-
     fn observe(&mut self, entry: &Entry) {
         match &entry.event {
             Event::ModelRequestStart { .. } => {
@@ -71,7 +67,7 @@ impl Part for Corrections {
         }
         let advice = "Your last call was malformed, and nothing ran. Make it again: one of your tools, with \
                       arguments that are valid JSON and fit its schema.";
-        let warning = at.warning(ErrorKind::ModelRequestFailedError, &failure.message);
+        let warning = Fault::from(failure).into_warning();
         Some(at.log([warning, tell::nudge(Nudge::Correction, advice)]))
     }
 
@@ -96,8 +92,8 @@ impl Part for Corrections {
         };
         Some(match self.made {
             MAX_CORRECTIONS.. => {
-                let message = format!("model: {} {flaw} (corrected {MAX_CORRECTIONS} times)", at.model());
-                Next::Log(give_up(at, ErrorKind::ModelRequestFailedError, message))
+                let message = format!("{} {flaw} (corrected {MAX_CORRECTIONS} times)", at.model());
+                Next::Log(give_up(at, Fault::model(message)))
             }
             _ => at.log([tell::nudge(Nudge::Correction, advice)]),
         })
@@ -123,11 +119,9 @@ impl Corrections {
         } else {
             ""
         };
-        let message = format!(
-            "model: {} replies in a row from {model} were cut off: the last {cause}{remedy}",
-            self.cut_off
-        );
-        Next::Log(give_up(at, kind, message))
+        let message =
+            format!("{} replies in a row from {model} were cut off: the last {cause}{remedy}", self.cut_off);
+        Next::Log(give_up(at, Fault::model(message).of_kind(kind)))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Hands the turn to the next model when one cannot be reached.
 
-use reinsman_protocol::{Agent, ErrorKind, Event, Failure};
+use reinsman_protocol::{Agent, Event, Failure, Fault};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -25,9 +25,7 @@ impl Part for Fallback {
         let tried =
             at.thread.stand_in.as_ref().and_then(|current| models.iter().rposition(|model| model == current));
         let model = models.get(tried.map_or(0, |index| index + 1))?.clone();
-        let message = format!("{}; going on with {model}", failure.message);
-        Some(
-            at.log([at.warning(ErrorKind::ModelRequestFailedError, message), Event::ModelSwitched { model }]),
-        )
+        let fault = Fault::from(failure).and(format_args!("going on with {model}"));
+        Some(at.log([fault.into_warning(), Event::ModelSwitched { model }]))
     }
 }

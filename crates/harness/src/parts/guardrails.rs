@@ -1,7 +1,7 @@
 //! Holds each call against the agent's guardrails and those of its role.
 
 use reinsman_policy::{Finding, inspect_call, redact_secrets};
-use reinsman_protocol::{Agent, Block, GuardrailAction, Guardrails as Rails, Preset, ToolOutput};
+use reinsman_protocol::{Block, Builtin, GuardrailAction, Guardrails as Rails, Preset, ToolOutput};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -15,12 +15,11 @@ pub(super) struct Guardrails;
 
 fn of_preset(preset: Preset) -> Rails {
     let mut rails = Rails::default();
-    match preset {
-        Preset::Generator => {
-            (rails.dangerous_bash, rails.paths) = (true, Some(vec![".".into(), "/mnt".into()]))
-        }
-        Preset::Evaluator => rails.blocked_tools = vec!["write".into(), "edit".into()],
-        _ => rails.blocked_tools = vec!["bash".into(), "write".into(), "edit".into()],
+    let blocked = Builtin::ALL.into_iter().filter(|tool| !preset.allows(*tool));
+    rails.blocked_tools = blocked.map(|tool| tool.name().to_owned()).collect();
+    if preset == Preset::Generator {
+        rails.dangerous_bash = true;
+        rails.paths = Some(vec![".".into(), "/mnt".into()]);
     }
     rails
 }
@@ -34,10 +33,6 @@ fn all(at: At<'_>) -> impl Iterator<Item = Rails> {
 }
 
 impl Part for Guardrails {
-    fn is_on(&self, _: &Agent) -> bool {
-        true
-    }
-
     fn hides(&self, at: At<'_>, name: &str, _: &Offer) -> bool {
         at.config()
             .preset

@@ -6,7 +6,7 @@ use std::{
 };
 
 use reinsman_policy::Cedar;
-use reinsman_protocol::{Agent, Builtin, Entry, Event, EventId, Intervention, Policy, Purpose};
+use reinsman_protocol::{Entry, Event, EventId, Intervention, Policy, Purpose};
 use serde::{Deserialize, Serialize};
 
 use super::{context, lazy_tools, todos};
@@ -47,10 +47,6 @@ pub(super) struct Interventions {
 
 impl Part for Interventions {
     // A tool's own `auto` policy, and the host, may intervene without the agent's list.
-    fn is_on(&self, _: &Agent) -> bool {
-        true
-    }
-
     fn observe(&mut self, entry: &Entry) {
         match &entry.event {
             Event::AsideAnswered(aside) if let Purpose::Judge { call, intervention } = aside.purpose => {
@@ -97,8 +93,7 @@ impl Interventions {
     ) -> Result<Ruling, Task> {
         let is_bookkeeping = call.offer.target == Target::Part
             && [todos::TOOL, context::TOOL, lazy_tools::TOOL].contains(&call.offer.name.as_str());
-        let only_reads =
-            matches!(call.offer.target, Target::Sandbox(Builtin::Read | Builtin::Glob | Builtin::Grep));
+        let only_reads = matches!(call.offer.target, Target::Sandbox(tool) if !tool.changes_files());
         match by {
             Intervention::Cedar(policies) => {
                 Ok(self.by_cedar(at, call, policies).map_or_else(Ruling::Deny, |()| Ruling::Allow))

@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 
 use super::context::{BYTES_PER_TOKEN, window};
 use crate::{
-    builtin::tool_spec,
     decide::Next,
     part::{At, Part},
     state::{Listing, OpenCall, Target},
     text::abridged,
     toolbox::Offer,
+    toolbox::tool_spec,
 };
 
 pub(super) const TOOL: &str = "load_tools";
@@ -45,7 +45,7 @@ fn are_too_many(at: At<'_>) -> bool {
 
 impl Part for LazyTools {
     fn is_on(&self, agent: &Agent) -> bool {
-        agent.harness.context.lazy_tools && !agent.mcp_servers.is_empty() && !agent.harness.kind.is_guest()
+        agent.harness.context.lazy_tools && !agent.mcp_servers.is_empty()
     }
 
     fn observe(&mut self, entry: &Entry) {

@@ -1,6 +1,6 @@
 //! Notes that outlast a session: recalled for each turn, and distilled when a turn ends.
 
-use reinsman_protocol::{Agent, Builtin, Entry, Event, Purpose};
+use reinsman_protocol::{Action, Entry, Event, Purpose};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -28,10 +28,6 @@ pub(super) enum Memory {
 
 impl Part for Memory {
     // A subagent is kept from writing to a memory store even if the agent has no memory of its own.
-    fn is_on(&self, _: &Agent) -> bool {
-        true
-    }
-
     fn observe(&mut self, entry: &Entry) {
         *self = match &entry.event {
             Event::UserMessage { .. } if matches!(self, Self::Settled) => Self::Undistilled(entry.position),
@@ -59,7 +55,8 @@ impl Part for Memory {
     }
 
     fn before_tool(&self, at: At<'_>, call: &Proposal<'_>) -> Vec<Verdict> {
-        let writes = matches!(call.offer.target, Target::Sandbox(Builtin::Write | Builtin::Edit));
+        let writes =
+            matches!(call.offer.target, Target::Sandbox(tool) if tool.action() == Action::WritesFile);
         let path = call.input.get("file_path").and_then(|path| path.as_str()).unwrap_or_default();
         let is_barred = writes
             && at.thread.parent.is_some()

@@ -1,7 +1,7 @@
 //! Tells the model what the session has mounted, what could not be, and where else it can run calls.
 
 use reinsman_protocol::{
-    Agent, Attachment, Block, Entry, Event, MemoryAccess, Resource, ResourceSource, ToolOutput,
+    Attachment, Block, Entry, Event, MemoryAccess, Resource, ResourceSource, ToolOutput,
 };
 use serde::{Deserialize, Serialize};
 
@@ -20,13 +20,9 @@ pub(super) struct Mounts {
 }
 
 impl Part for Mounts {
-    fn is_on(&self, _: &Agent) -> bool {
-        true
-    }
-
     fn observe(&mut self, entry: &Entry) {
         match &entry.event {
-            Event::SessionError { error } => return self.latest_errors.push(error.message.clone()),
+            Event::SessionError { error } => return self.latest_errors.push(error.fault.message.clone()),
             Event::SandboxReady { .. } => self.untold = std::mem::take(&mut self.latest_errors),
             Event::AgentToolResult { .. } => self.untold.clear(),
             _ => {}

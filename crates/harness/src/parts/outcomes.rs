@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reinsman_protocol::{Agent, Event, Status, StopReason};
+use reinsman_protocol::{Event, Status, StopReason};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -17,10 +17,6 @@ const HEARTBEAT: Duration = Duration::from_secs(5);
 pub(super) struct Outcomes;
 
 impl Part for Outcomes {
-    fn is_on(&self, _: &Agent) -> bool {
-        true
-    }
-
     fn turn_end(&self, at: At<'_>) -> Option<Next> {
         let open = at.state.outcomes.open.as_ref().filter(|_| at.thread.parent.is_none())?;
         let (outcome_id, iteration) = (open.definition.outcome_id, open.iteration);

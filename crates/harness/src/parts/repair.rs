@@ -1,6 +1,6 @@
 //! Takes out of the view what a provider has refused, so that one bad image cannot end a session.
 
-use reinsman_protocol::{Agent, Edit, ErrorKind, Event, Failure, ModelErrorKind};
+use reinsman_protocol::{Edit, ErrorKind, Event, Failure, Fault, ModelErrorKind};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -12,10 +12,6 @@ use crate::{
 pub(super) struct Repair;
 
 impl Part for Repair {
-    fn is_on(&self, agent: &Agent) -> bool {
-        !agent.harness.kind.is_guest()
-    }
-
     fn model_failed(&self, at: At<'_>, failure: &Failure) -> Option<Next> {
         let (edit, kind) = match failure.kind {
             ModelErrorKind::MediaRejected => {
@@ -28,6 +24,8 @@ impl Part for Repair {
             _ => return None,
         };
         let helps = at.thread.view.is_changed_by(&edit);
-        helps.then(|| at.log([at.warning(kind, &failure.message), Event::ContextEdited { edit }]))
+        helps.then(|| {
+            at.log([Fault::from(failure).of_kind(kind).into_warning(), Event::ContextEdited { edit }])
+        })
     }
 }

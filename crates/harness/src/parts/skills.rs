@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeSet, path::Path};
 
-use reinsman_protocol::Agent;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -21,10 +20,6 @@ pub(super) struct Skills;
 
 impl Part for Skills {
     // Which skills there are to show depends on the session's repositories too.
-    fn is_on(&self, _: &Agent) -> bool {
-        true
-    }
-
     fn instructions(&self, at: At<'_>) -> Option<Briefing> {
         let (listed, unlisted) = offered(at);
         let mut lines = Vec::from_iter(

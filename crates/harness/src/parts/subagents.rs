@@ -11,10 +11,10 @@ use reinsman_protocol::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    builtin::tool_spec,
     decide::{Draft, Next},
     part::{At, Part},
     state::OpenCall,
+    toolbox::tool_spec,
 };
 
 const TOOL: &str = "subagent";

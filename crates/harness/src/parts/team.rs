@@ -6,10 +6,10 @@ use serde_json::json;
 
 use super::subagents::{send, spawn, thread_of};
 use crate::{
-    builtin::tool_spec,
     decide::{Draft, Next},
     part::{At, Part},
     state::OpenCall,
+    toolbox::tool_spec,
 };
 
 const LIST: &str = "list_agents";

@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
-    builtin::tool_spec,
     decide::Next,
     part::{At, Part},
     state::OpenCall,
     tell,
+    toolbox::tool_spec,
 };
 
 pub(super) const TOOL: &str = "todo_write";

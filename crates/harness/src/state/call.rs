@@ -1,8 +1,8 @@
 //! A tool call, from the reply that made it until the model has been given its result.
 
 use reinsman_protocol::{
-    Awaited, Builtin, Call, Decision, Entry, Event, EventId, HandId, Object, Permission, ThreadId,
-    ToolOutput, ToolUse,
+    Awaited, Builtin, Call, Decision, Entry, Event, EventId, HandId, MAIN_ENVIRONMENT, Object, Permission,
+    ThreadId, ToolOutput, ToolUse,
 };
 use serde::{Deserialize, Serialize};
 
@@ -37,10 +37,7 @@ pub(crate) enum Target {
 
 impl From<Builtin> for Target {
     fn from(tool: Builtin) -> Self {
-        match tool {
-            Builtin::WebFetch | Builtin::WebSearch => Self::Web(tool),
-            _ => Self::Sandbox(tool),
-        }
+        if tool.runs_in_sandbox() { Self::Sandbox(tool) } else { Self::Web(tool) }
     }
 }
 
@@ -123,16 +120,21 @@ impl OpenCall {
         }
     }
 
-    /// The extra environment that it runs in.
-    pub(crate) fn extra(&self) -> Option<&str> {
-        self.tool.raw.extra.as_deref()
+    /// The name of the sandbox that it runs in, if it runs in one.
+    pub(crate) fn sandbox(&self) -> &str {
+        self.tool.raw.extra.as_deref().unwrap_or(MAIN_ENVIRONMENT)
+    }
+
+    /// What a model is told of its files when this call's sandbox is gone. Only `main` keeps them.
+    pub(crate) fn fate_of_files(&self) -> &'static str {
+        if self.sandbox() == MAIN_ENVIRONMENT { "are kept" } else { "may be gone" }
     }
 
     /// Whether it may change what snapshots hold.
     pub(crate) fn changes_files(&self) -> bool {
         match self.target {
-            _ if self.extra().is_some() => false,
-            Target::Guest => !["read", "glob", "grep"].contains(&self.tool.name.as_str()),
+            _ if self.sandbox() != MAIN_ENVIRONMENT => false,
+            Target::Guest => Builtin::named(&self.tool.name).is_none_or(Builtin::changes_files),
             _ => matches!(self.target, Target::Sandbox(tool) if tool.changes_files()),
         }
     }

@@ -4,18 +4,13 @@ use std::{collections::BTreeMap, sync::OnceLock};
 
 use reinsman_protocol::{
     Agent, Builtin, CallResult, Entry, Event, EventId, Failure, Finish, HandId, ModelErrorKind,
-    Part as ReplyPart, Reply, ReplyDetail, Said, Status, StopReason, ThreadId, ThreadRef, Timestamp,
-    ToolOutput, ToolUse, Usage, text_of,
+    Part as ReplyPart, PartName, Reply, ReplyDetail, Said, Status, StopReason, ThreadId, ThreadRef,
+    Timestamp, ToolOutput, ToolUse, Usage, text_of,
 };
 use serde::{Deserialize, Serialize};
 
 use super::{Guest, Item, OpenCall, Stage, Target, View, news, told::Told};
-use crate::{
-    checkpoint::{self, Pairs},
-    part::Part,
-    parts,
-    toolbox::Toolbox,
-};
+use crate::{checkpoint, part::Part, parts, toolbox::Toolbox};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Thread {
@@ -45,15 +40,31 @@ pub(crate) struct Thread {
     /// The calls of the last reply, until all have results.
     pub calls: Vec<OpenCall>,
     pub retry: RetryState,
-    pub guest: Guest,
+    pub agent_loop: Loop,
     /// Built on first use, from the agent, the parts and the MCP servers' listings.
     #[serde(skip)]
     pub toolbox: OnceLock<Toolbox>,
     /// Messages that came while a reply or its results were due, which nothing may stand between.
     deferred: Vec<Item>,
-    /// The hand that has its shell, by extra environment, unless the model knows that the shell is gone.
-    #[serde(with = "Pairs")]
-    shells: BTreeMap<Option<String>, HandId>,
+    /// The hand that has its shell, by sandbox, unless the model knows that the shell is gone.
+    shells: BTreeMap<String, HandId>,
+}
+
+/// Whose loop takes a thread from step to step.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Loop {
+    Native,
+    Guest(Box<Guest>),
+}
+
+impl Loop {
+    fn of(agent: &Agent, parent: Option<Parent>) -> Self {
+        if agent.harness.kind.is_guest() && parent.is_none() {
+            Self::Guest(Box::default())
+        } else {
+            Self::Native
+        }
+    }
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -86,6 +97,7 @@ impl Thread {
             parent,
             stand_in: None,
             parts: parts::all(),
+            agent_loop: Loop::of(&agent, parent),
             agent,
             status: Status::Idle,
             stopped: None,
@@ -99,7 +111,6 @@ impl Thread {
             request: None,
             calls: Vec::new(),
             retry: RetryState::default(),
-            guest: Guest::default(),
             toolbox: OnceLock::new(),
             deferred: Vec::new(),
             shells: BTreeMap::new(),
@@ -176,10 +187,10 @@ impl Thread {
             }
             event if let Some(tool) = event.as_tool_use() => self.open_call(entry, tool),
             event if let Some((call, output)) = event.as_result() => {
-                if self.is_guest()
+                if let Loop::Guest(guest) = &mut self.agent_loop
                     && let Some(open) = self.calls.iter().find(|open| open.id == call && !open.is_done())
                 {
-                    self.guest.close(open, output, self.agent.harness.guardrails.secrets);
+                    guest.close(open, output, self.agent.harness.guardrails.secrets);
                 }
                 let done = Stage::Done { output: output.clone(), position: entry.position };
                 self.with_call(call, |call| call.stage = done);
@@ -187,7 +198,9 @@ impl Thread {
             _ => {}
         }
         self.said.read(&entry.event);
-        self.guest.apply(entry, &self.agent.harness);
+        if let Loop::Guest(guest) = &mut self.agent_loop {
+            guest.apply(entry, &self.agent.harness);
+        }
         self.catch_up_view();
         for part in &mut self.parts {
             part.observe(entry);
@@ -199,8 +212,8 @@ impl Thread {
         if let Some(request) = &mut self.request {
             return request.parts.push(part);
         }
-        if self.is_guest() {
-            self.guest.hold(Reply::new(vec![part.clone()]), false);
+        if let Loop::Guest(guest) = &mut self.agent_loop {
+            guest.hold(Reply::new(vec![part.clone()]), false);
         }
         self.view.push_reply(entry.position, vec![part], None);
     }
@@ -214,9 +227,9 @@ impl Thread {
     fn track_shell(&mut self, position: u64, call: EventId, hand: Option<HandId>) {
         let bash =
             self.calls.iter().find(|open| open.id == call && open.target == Target::Sandbox(Builtin::Bash));
-        let Some((extra, hand)) = bash.map(|call| call.tool.raw.extra.clone()).zip(hand) else { return };
-        let files = if extra.is_some() { "may be gone" } else { "are kept" };
-        if self.shells.insert(extra, hand).is_some_and(|earlier| earlier != hand) {
+        let Some((bash, hand)) = bash.zip(hand) else { return };
+        let files = bash.fate_of_files();
+        if self.shells.insert(bash.sandbox().to_owned(), hand).is_some_and(|earlier| earlier != hand) {
             let note = format!(
                 "[The sandbox was replaced before this command. Files {files}; the shell's directory and \
                  variables, and any running processes, were lost.]"
@@ -234,11 +247,11 @@ impl Thread {
 
     fn end_request(&mut self, end: &ReplyDetail, usage: Usage) {
         let Some(request) = self.request.take() else { return };
-        if self.is_guest() {
+        if let Loop::Guest(guest) = &mut self.agent_loop {
             let mut step = Reply::new(request.parts.clone());
             (step.usage, step.finish) = (usage, end.finish.unwrap_or_default());
             step.seal.clone_from(&end.seal);
-            self.guest.hold(step, true);
+            guest.hold(step, true);
         }
         let said_something = self.view.push_reply(request.position, request.parts, end.seal.clone());
         if said_something || end.finish.is_some() {
@@ -264,8 +277,8 @@ impl Thread {
             self.owes_reply = true;
         }
         for item in std::mem::take(&mut self.deferred) {
-            if self.is_guest() {
-                self.guest.add_news(item.message.clone());
+            if let Loop::Guest(guest) = &mut self.agent_loop {
+                guest.add_news(item.message.clone());
             }
             self.view.add(item);
             self.owes_reply = true;
@@ -293,6 +306,10 @@ impl Thread {
 
     pub(super) fn reconfigure(&mut self, agent: Agent) {
         self.told.agent_replaced(&self.agent, &agent);
+        // Only an imported log can go on under another kind of loop.
+        if agent.harness.kind.is_guest() != self.agent.harness.kind.is_guest() {
+            self.agent_loop = Loop::of(&agent, self.parent);
+        }
         self.agent = agent;
         self.forget_toolbox();
     }
@@ -301,9 +318,21 @@ impl Thread {
         self.toolbox.take();
     }
 
-    /// Whether another harness has its loop.
+    /// The harness that has its loop, unless ours has.
+    pub(crate) fn guest(&self) -> Option<&Guest> {
+        match &self.agent_loop {
+            Loop::Native => None,
+            Loop::Guest(guest) => Some(guest),
+        }
+    }
+
     pub(crate) fn is_guest(&self) -> bool {
-        self.agent.harness.kind.is_guest() && self.parent.is_none()
+        self.guest().is_some()
+    }
+
+    /// The event that began the turn which that harness has now.
+    pub(crate) fn guest_turn(&self) -> Option<EventId> {
+        self.guest()?.turn
     }
 
     /// The last failure, if only a change to the prompt can mend it. That is a guest's to make.
@@ -325,7 +354,11 @@ impl Thread {
 
     /// The parts that its agent has switched on.
     pub(crate) fn parts(&self) -> impl Iterator<Item = &dyn Part> {
-        self.parts.iter().map(|part| &**part).filter(|part| part.is_on(&self.agent))
+        let fitting = PartName::ALL
+            .iter()
+            .zip(&self.parts)
+            .filter(|(name, _)| name.serves_any_loop() || !self.is_guest());
+        fitting.map(|(_, part)| &**part).filter(|part| part.is_on(&self.agent))
     }
 
     /// What a subagent has to say for itself when it stops for `reason`.

@@ -258,8 +258,9 @@ impl Rig {
             Effect::ListTools { server } => {
                 Outcome::Listed { server: server.name().into(), tools: Ok(self.mcp_tools.clone()) }
             }
-            Effect::ProvisionExtra { name } => Outcome::ProvisionedExtra { name, hand: Ok(self.hand) },
-            Effect::Provision => Outcome::Provisioned { hand: Ok(self.hand), errors: Vec::new() },
+            Effect::Provision { name } => {
+                Outcome::Provisioned { name, hand: Ok(self.hand), errors: Vec::new() }
+            }
             Effect::Settle => Outcome::Settled { errors: Vec::new() },
             Effect::Survey(_) => Outcome::Surveyed(self.surroundings.clone()),
             Effect::Retrieve { call, mut retrieval } => {
@@ -313,7 +314,7 @@ impl Rig {
 
     pub(crate) fn errors(&self) -> Vec<&str> {
         let errors = self.log.iter().filter_map(|entry| match &entry.event {
-            Event::SessionError { error } => Some(error.message.as_str()),
+            Event::SessionError { error } => Some(error.fault.message.as_str()),
             _ => None,
         });
         errors.collect()

@@ -89,9 +89,15 @@ fn a_call_that_never_reached_a_dead_sandbox_runs_in_the_next() {
 fn a_sandbox_that_cannot_start_fails_the_call_and_not_the_session() {
     let mut rig = Rig::new(agent(json!({})), in_turn([reply([bash("a")])]));
     rig.send(message("go")).unwrap();
-    rig.run_until(|task| *task == Task::Provision);
-    rig.harness
-        .complete(Outcome::Provisioned { hand: Err("sandbox: no".into()), errors: Vec::new() }, rig.now);
+    rig.run_until(|task| matches!(task, Task::Provision { .. }));
+    rig.harness.complete(
+        Outcome::Provisioned {
+            name: "main".into(),
+            hand: Err(reinsman_protocol::Fault::sandbox("no")),
+            errors: Vec::new(),
+        },
+        rig.now,
+    );
     assert_eq!(rig.run(), StopReason::EndTurn);
     assert_eq!((rig.results(), rig.count("session.error")), (vec!["error: sandbox: no".into()], 1));
 }

@@ -54,11 +54,13 @@ impl Performer for Actor {
             Effect::ListTools { server } => {
                 Outcome::Listed { server: server.name().into(), tools: Ok(agent::mcp_tools(session.id)) }
             }
-            Effect::Provision => {
+            Effect::Provision { name } => {
                 let link = world.state().hands.open(self.lease, process.number);
                 *lock(&self.link) = link;
-                let hand = link.map(|link| link.hand).ok_or("sandbox: another brain has it".into());
-                Outcome::Provisioned { hand, errors: Vec::new() }
+                let hand = link
+                    .map(|link| link.hand)
+                    .ok_or(reinsman_protocol::Fault::sandbox("another brain has it"));
+                Outcome::Provisioned { name, hand, errors: Vec::new() }
             }
             Effect::Settle => Outcome::Settled { errors: Vec::new() },
             Effect::Survey(_) => Outcome::Surveyed(agent::surroundings(&mut world.state().dice)),

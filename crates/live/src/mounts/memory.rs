@@ -1,133 +1,165 @@
-//! Keeps a mounted directory and its memory store in step, as a run starts and as it ends.
+//! A served session's memory stores, which are brought in step as a run starts and as it ends.
 //!
 //! For each file a record says which version it was made from. Saving a change rewrites that record in the
 //! same transaction, so a crash can neither lose nor repeat it.
 
-mod load;
-mod save;
+use std::{collections::BTreeMap, fs, io};
 
-use std::{collections::BTreeMap, fs, io, path::PathBuf};
-
-use reinsman_protocol::{Attachment, MemoryAccess, SessionId};
+use async_trait::async_trait;
+use reinsman_protocol::{MemoryAccess, SessionId};
+use reinsman_resources::memories::{self, Author, Editor, Error, MEMORY, Memory, below};
 use reinsman_sandbox::{Hand, Mount};
-use reinsman_store::{Kind, Record, Result, Store, Write};
-use serde::{Deserialize, Serialize};
+use reinsman_store::{self as store, Kind, Record, Store, Write};
 
-use super::{Mounts, Stamp};
-use reinsman_resources::memories::below;
+use super::{
+    Mounts,
+    mirror::{Base, Change, Head, MemoryLink, Mirror, NewBase, Unchanged},
+};
 
 const BASE: Kind = "mounted_memory";
 
-/// One store in one session. Paths are those of its memories, with a leading slash.
-struct Mirror<'a> {
+struct StoreLink<'a> {
     store: &'a dyn Store,
     session: SessionId,
-    attachment: &'a Attachment,
-    host: PathBuf,
-    guest: &'a str,
-    /// The files that could not be saved or loaded, each with its reason.
-    problems: Vec<String>,
+    memory_store: &'a str,
+    /// The records of the bases as they were last read, by path.
+    records: BTreeMap<String, Record>,
 }
-
-/// A file as it was when it was last saved or loaded.
-#[derive(Serialize, Deserialize)]
-struct Base {
-    stamp: Stamp,
-    /// `None` for a file that the store did not take.
-    version: Option<String>,
-}
-
-/// A [`Base`] with its record.
-type Known = (Record, Base);
 
 impl<'a> Mounts<'a> {
     pub(super) async fn make_memory_directories(&self) -> io::Result<Vec<Mount>> {
         let mut mounts = Vec::new();
-        for mirror in self.mirrors() {
-            if !mirror.host.exists() {
+        for Mirror { mut link, mount, .. } in self.mirrors() {
+            if !mount.host.exists() {
                 // Files that were lost with their directory were not deleted by the agent.
-                let forgotten = mirror.bases().await?.into_values().map(|(record, _)| forget(&record));
-                mirror.commit(forgotten.collect()).await?;
-                fs::create_dir_all(&mirror.host)?;
+                let forgotten = link.bases().await?.into_keys().map(|path| (path, None));
+                link.note(forgotten.collect()).await?;
+                fs::create_dir_all(&mount.host)?;
             }
-            mounts.push(mirror.mount());
+            mounts.push(mount);
         }
         Ok(mounts)
     }
 
     pub(super) async fn sync_memory(&mut self, hand: &Hand) {
         for mut mirror in self.mirrors() {
-            let synced = async {
-                if mirror.is_writable() {
-                    hand.pull(mirror.mount()).await?;
-                    mirror.save(hand).await?;
-                }
-                let loaded = mirror.load().await;
-                hand.push(mirror.mount()).await.and(loaded)
-            };
-            if let Err(error) = synced.await {
-                self.complain(format!("{} is not in step with its store: {error}", mirror.guest));
-            }
+            mirror.sync(hand).await;
             mirror.problems.into_iter().for_each(|problem| self.complain(problem));
         }
     }
 
     pub(super) fn has_memory(&self) -> bool {
-        self.mirrors().iter().any(Mirror::is_writable)
+        self.mirrors().iter().any(|mirror| mirror.mount.writable)
     }
 
-    fn mirrors(&self) -> Vec<Mirror<'a>> {
+    fn mirrors(&self) -> Vec<Mirror<StoreLink<'a>>> {
         let mirrors = self.session.resources.iter().filter_map(|resource| {
             let attachment = resource.as_memory_store()?;
-            Some(Mirror {
+            let link = StoreLink {
                 store: &*self.services.store,
                 session: self.session.id,
-                attachment,
+                memory_store: &attachment.memory_store_id,
+                records: BTreeMap::new(),
+            };
+            let mount = Mount {
                 host: self.dir.join(&attachment.memory_store_id),
-                guest: &resource.mount_path,
-                problems: Vec::new(),
-            })
+                guest: resource.mount_path.clone().into(),
+                writable: attachment.access == MemoryAccess::ReadWrite,
+            };
+            Some(Mirror { link, mount, problems: Vec::new() })
         });
         mirrors.collect()
     }
 }
 
-impl Mirror<'_> {
-    fn is_writable(&self) -> bool {
-        self.attachment.access == MemoryAccess::ReadWrite
+#[async_trait]
+impl MemoryLink for StoreLink<'_> {
+    async fn heads(&mut self) -> io::Result<BTreeMap<String, Head>> {
+        below(self.store, MEMORY, self.memory_store, usize::MAX).await?.iter().map(head_of).collect()
     }
 
-    fn mount(&self) -> Mount {
-        Mount { host: self.host.clone(), guest: self.guest.into(), writable: self.is_writable() }
+    async fn head(&mut self, path: &str) -> io::Result<Option<Head>> {
+        let record = memories::find(self.store, self.memory_store, path).await?;
+        record.map(|record| Ok(head_of(&record)?.1)).transpose()
     }
 
-    fn key(&self, path: &str) -> String {
-        format!("{}/{}{path}", self.session, self.attachment.memory_store_id)
+    async fn text(&mut self, version: &str) -> io::Result<Option<String>> {
+        Ok(memories::text(self.store, version).await?)
     }
 
-    async fn bases(&self) -> Result<BTreeMap<String, Known>> {
+    async fn bases(&mut self) -> io::Result<BTreeMap<String, Base>> {
         let prefix = self.key("");
-        let records = below(self.store, BASE, &prefix, usize::MAX).await?.into_iter();
-        records.map(|it| Ok((it.id[prefix.len()..].to_owned(), (it.clone(), it.parse()?)))).collect()
+        let records = below(self.store, BASE, &prefix, usize::MAX).await?;
+        self.records =
+            records.into_iter().map(|record| (record.id[prefix.len()..].to_owned(), record)).collect();
+        self.records.iter().map(|(path, record)| Ok((path.clone(), record.parse()?))).collect()
     }
 
-    fn remember(&self, path: &str, earlier: Option<&Known>, base: &Base) -> Write {
-        let key = self.key(path);
-        match earlier {
-            Some((record, _)) => Write::Replace(record.clone().with_body(base)),
-            None => Write::Insert(Record::new(BASE, &key, base).keyed(key).under(self.session)),
-        }
+    async fn note(&mut self, bases: Vec<(String, Option<Base>)>) -> io::Result<()> {
+        let writes = Vec::from_iter(bases.into_iter().map(|(path, base)| self.noting(&path, base)));
+        if writes.is_empty() { Ok(()) } else { Ok(self.store.commit(writes).await?) }
     }
 
-    async fn commit(&self, writes: Vec<Write>) -> Result<()> {
-        if writes.is_empty() { Ok(()) } else { self.store.commit(writes).await }
-    }
-
-    fn complain(&mut self, path: &str, problem: impl std::fmt::Display) {
-        self.problems.push(format!("{:?} {problem}", format!("{}{path}", self.guest)));
+    async fn change(&mut self, change: Change<'_>, path: &str, base: &NewBase<'_>) -> Result<(), Unchanged> {
+        let Err(error) = self.commit(change, path, base).await else { return Ok(()) };
+        Err(match error {
+            Error::Store(store::Error::Stale) => {
+                // Trying again cannot help if it is the file's own record that is stale: another process has the session.
+                let present = self.store.record(BASE, &self.key(path)).await.map_err(io::Error::from)?;
+                match present.as_ref() == self.records.get(path) {
+                    true => Unchanged::Overtaken,
+                    false => Unchanged::Failed(store::Error::Fenced.into()),
+                }
+            }
+            Error::Store(error) => Unchanged::Failed(error.into()),
+            refusal => Unchanged::Refused(refusal.to_string()),
+        })
     }
 }
 
-fn forget(base: &Record) -> Write {
-    Write::Remove { kind: BASE, id: base.id.clone() }
+impl StoreLink<'_> {
+    async fn commit(&self, change: Change<'_>, path: &str, base: &NewBase<'_>) -> Result<(), Error> {
+        let editor =
+            Editor::open(self.store, self.memory_store, Author::Session { session_id: self.session }).await?;
+        let editor = editor.ok_or_else(|| Error::Invalid("its store was deleted".into()))?;
+        let old = memories::find(self.store, self.memory_store, change.path).await?;
+        let version =
+            old.as_ref().map(Record::parse::<Memory>).transpose()?.map(|memory| memory.memory_version_id);
+        if version.as_ref() != change.over.map(|head| &head.memory_version_id) {
+            return Err(store::Error::Stale.into());
+        }
+        let (base, mut writes) = match (change.text, old) {
+            (Some(text), old) => {
+                let (saved, writes) = editor.save(old, change.path, text).await?;
+                (base(saved.parse::<Memory>()?.memory_version_id), writes)
+            }
+            (None, Some(old)) => (None, editor.delete(old)?),
+            (None, None) => (None, Vec::new()),
+        };
+        writes.push(self.noting(path, base));
+        Ok(self.store.commit(writes).await?)
+    }
+
+    fn noting(&self, path: &str, base: Option<Base>) -> Write {
+        let key = self.key(path);
+        match (base, self.records.get(path)) {
+            (None, _) => Write::Remove { kind: BASE, id: key },
+            (Some(base), Some(record)) => Write::Replace(record.clone().with_body(&base)),
+            (Some(base), None) => {
+                Write::Insert(Record::new(BASE, &key, &base).keyed(key).under(self.session))
+            }
+        }
+    }
+
+    fn key(&self, path: &str) -> String {
+        format!("{}/{}{path}", self.session, self.memory_store)
+    }
+}
+
+fn head_of(record: &Record) -> io::Result<(String, Head)> {
+    let Memory { path, content_sha256, memory_version_id, .. } = record.parse()?;
+    Ok((
+        path,
+        Head { id: record.id.clone(), memory_version_id, content_sha256, updated_at: record.updated_at },
+    ))
 }

@@ -4,11 +4,11 @@
 
 use std::{fs, path::Path, time::Duration};
 
-use reinsman_protocol::{Checkout, ErrorKind, Resource, ResourceSource};
+use reinsman_protocol::{Checkout, ErrorKind, Fault, Resource, ResourceSource};
 use reinsman_sandbox::{Command, Hand};
 
 use super::Mounts;
-use crate::{WORKSPACE, performer::failure};
+use crate::WORKSPACE;
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 const MAX_MESSAGE_CHARS: usize = 1000;
@@ -26,8 +26,8 @@ impl Mounts<'_> {
                 // Without the mark, the next run finds the clone itself.
                 Ok(()) => drop(fs::write(done, "")),
                 Err(why) => {
-                    let message = format!("sandbox: {url} was not cloned: {why}");
-                    self.errors.push(failure(classify(&why, url.clone()), message));
+                    let fault = Fault::sandbox(format_args!("{url} was not cloned: {why}"));
+                    self.errors.push(fault.of_kind(classify(&why, url.clone())));
                 }
             }
         }

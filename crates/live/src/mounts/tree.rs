@@ -20,10 +20,10 @@ use super::Stamp;
 const DIRECTORY: OFlags = OFlags::DIRECTORY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
 /// Where a file is written before it gets its name. A crash may leave one behind.
-pub const DRAFT: &str = ".reinsman-draft";
+pub(super) const DRAFT: &str = ".reinsman-draft";
 
 /// Replaces a file at once, and returns when it is on disk.
-pub fn write(root: &Path, path: &str, text: &str, modified: Timestamp) -> io::Result<Stamp> {
+pub(super) fn write(root: &Path, path: &str, text: &str, modified: Timestamp) -> io::Result<Stamp> {
     let (dirs, name) = descend(root, path)?;
     let (top, parent) = (&dirs[0], &dirs[dirs.len() - 1]);
     unlinkat(top, DRAFT, AtFlags::empty()).ok();
@@ -39,7 +39,7 @@ pub fn write(root: &Path, path: &str, text: &str, modified: Timestamp) -> io::Re
 }
 
 /// Removes a file, and the directories that this leaves empty.
-pub fn remove(root: &Path, path: &str) -> io::Result<()> {
+pub(super) fn remove(root: &Path, path: &str) -> io::Result<()> {
     let (dirs, name) = descend(root, path)?;
     let parent = &dirs[dirs.len() - 1];
     match unlinkat(parent, name, AtFlags::empty()) {
@@ -53,7 +53,7 @@ pub fn remove(root: &Path, path: &str) -> io::Result<()> {
 }
 
 /// `None` unless a regular file is there.
-pub fn stamp(root: &Path, path: &str) -> Option<Stamp> {
+pub(super) fn stamp(root: &Path, path: &str) -> Option<Stamp> {
     let (dirs, name) = descend(root, path).ok()?;
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let found = File::from(openat(dirs.last()?, name, flags, Mode::empty()).ok()?).metadata().ok()?;

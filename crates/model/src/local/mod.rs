@@ -84,6 +84,10 @@ impl Local {
         Ok(Self { origin: Origin::parse(&name.id)?, name, http, state, window })
     }
 
+    pub(crate) fn has_server(&self) -> bool {
+        self.state.try_lock().map_or(true, |state| state.server.is_some())
+    }
+
     /// `None` until the model's file has been read.
     pub(crate) fn window(&self) -> Option<u64> {
         *lock(&self.window)

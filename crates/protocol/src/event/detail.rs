@@ -197,41 +197,6 @@ impl Limit {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct SessionError {
-    #[serde(flatten)]
-    pub kind: ErrorKind,
-    /// Begins with the layer that failed.
-    pub message: String,
-    pub retry_status: RetryStatus,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(tag = "type", rename_all = "snake_case")]
-pub enum ErrorKind {
-    UnknownError,
-    ModelOverloadedError,
-    ModelRateLimitedError,
-    ModelRequestFailedError,
-    BillingError,
-    MediaRejectedError,
-    ToolUseLimitReachedError,
-    McpConnectionFailedError { mcp_server_name: String },
-    McpAuthenticationFailedError { mcp_server_name: String },
-    RepositoryAuthenticationError { repository_url: String },
-    RepositoryForbiddenError { repository_url: String },
-    RepositoryNotFoundError { repository_url: String },
-    RepositoryCheckoutError { repository_url: String },
-    RepositoryCloneError { repository_url: String },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(tag = "type", rename_all = "snake_case")]
-pub enum RetryStatus {
-    Retrying,
-    Exhausted,
-}
-
 /// The fields of a session that an update changed, each with its new value.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

@@ -16,8 +16,7 @@ pub(crate) trait Submission: Sized + 'static {
     const ROLE: &str;
     const PRESET: Preset;
     const INSTRUCTIONS: &str;
-    /// The built-in tools that the role may have.
-    const BUILTINS: &[Builtin];
+    const MAY_USE_WEB: bool;
     const TOOL: &str;
 
     fn schema() -> Value;
@@ -41,10 +40,11 @@ pub(crate) fn judge_like<T: Submission>(worker: &Agent) -> Agent {
             policies.push_str(&format!("\npermit(principal, action == Action::\"{}\", resource);", T::TOOL));
         }
     }
-    let offer = |&name| BuiltinConfig { name, access: Access::default(), web: Default::default() };
+    let is_allowed = |tool: &Builtin| T::PRESET.allows(*tool) && (T::MAY_USE_WEB || tool.runs_in_sandbox());
+    let offer = |name| BuiltinConfig { name, access: Access::default(), web: Default::default() };
     let builtins = Toolset {
         default_config: Access { enabled: false, ..Access::default() },
-        configs: T::BUILTINS.iter().map(offer).collect(),
+        configs: Builtin::ALL.into_iter().filter(is_allowed).map(offer).collect(),
     };
     let submit = Submissions::tool(T::TOOL, T::schema().as_object().cloned().unwrap_or_default());
     Agent {

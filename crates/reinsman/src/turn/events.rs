@@ -1,6 +1,6 @@
 //! What a turn's caller is told of an entry in the log.
 
-use reinsman_protocol::{Charge, Entry, Event as Logged, RetryStatus, SessionId, Timestamp, text_of};
+use reinsman_protocol::{Charge, Entry, Event as Logged, Layer, RetryStatus, SessionId, Timestamp, text_of};
 
 use crate::{Call, Event};
 
@@ -12,10 +12,10 @@ pub(crate) fn event_of(entry: &Entry, session: SessionId, used: Charge) -> Optio
         Logged::SessionError { error } => {
             // What ends the turn is told once, as its error.
             let is_final = error.retry_status == RetryStatus::Exhausted;
-            if is_final && is_primary && error.message.starts_with("model:") {
+            if is_final && is_primary && error.fault.layer == Layer::Model {
                 return None;
             }
-            Event::Warning(error.message.clone())
+            Event::Warning(error.fault.message.clone())
         }
         Logged::ModelSwitched { model } => Event::Warning(format!("model: going on with {model}")),
         Logged::ThreadRescheduled { retry_at, .. } => Event::Retrying(retry_at.since(Timestamp::now())),

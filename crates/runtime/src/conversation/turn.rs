@@ -30,7 +30,7 @@ impl Turn {
             Event::SessionRunning => self.stop = None,
             Event::SessionIdle(idle) => self.stop = Some(idle.stop_reason.clone()),
             Event::SessionError { error } if error.retry_status == RetryStatus::Exhausted => {
-                self.error.clone_from(&error.message);
+                self.error.clone_from(&error.fault.message);
             }
             event => self.used += event.charge().unwrap_or_default(),
         }

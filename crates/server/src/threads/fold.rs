@@ -72,14 +72,7 @@ impl Thread {
                 self.set_status(Status::Idle, at);
                 self.is_paused = stop.stop_reason.is_pause();
             }
-            Event::ModelRequestEnd { model_usage, raw, .. } => self.charge(*model_usage, raw.cost),
-            Event::AsideAnswered(aside) => self.charge(aside.usage, aside.cost),
-            Event::WebUsed(used) => {
-                self.charge(used.usage, used.cost);
-                self.spend.web_searches += used.searches;
-                self.spend.web_fetches += used.fetches;
-            }
-            _ => {}
+            event => self.spend.count(event),
         }
     }
 
@@ -87,11 +80,6 @@ impl Thread {
         if self.status != Status::Terminated {
             (self.spend, self.status, self.updated_at) = (self.spend_at(at), status, at);
         }
-    }
-
-    fn charge(&mut self, tokens: Usage, cost: Cost) {
-        self.spend.tokens += tokens;
-        self.spend.cost += cost;
     }
 
     fn spend_at(&self, now: Timestamp) -> Spend {

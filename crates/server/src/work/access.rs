@@ -105,7 +105,9 @@ impl Worker {
                     it.agent.with_team().flat_map(|it| &it.skills).any(|it| it.skill_id == *skill)
                 })
             }
-            (_, ["v1", "memory_stores", store, "memories", ..]) => {
+            // It cannot list versions, so it can read only one that it has seen.
+            (_, ["v1", "memory_stores", store, "memories", ..])
+            | ("GET", ["v1", "memory_stores", store, "memory_versions", _]) => {
                 let resources = self.session(app, self.session_id()).await?.map(|it| it.resources);
                 resources.iter().flatten().filter_map(Resource::as_memory_store).any(|it| {
                     it.memory_store_id == *store

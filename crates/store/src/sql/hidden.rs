@@ -92,7 +92,8 @@ pub(super) fn hide_and_erase(db: &dyn Db, key: Key) -> Result<()> {
 pub(super) fn leftovers(db: &dyn Db, owners: &dyn Owners) -> Result<Vec<SessionId>> {
     let sql =
         "SELECT id, lease_owner, created_at FROM sessions INDEXED BY sessions_by_shelf WHERE workspace = ''";
-    let rows = db.all(sql, &[], |row| Ok((row.get(0)?, row.get::<Option<String>>(1)?, row.get(2)?)))?;
+    let rows =
+        db.all(sql, &[], |row| Ok((row.get::<SessionId>(0)?, row.get::<Option<String>>(1)?, row.get(2)?)))?;
     let mut found = Vec::new();
     for (id, owner, last_step) in rows {
         let is_in_use = match owner {

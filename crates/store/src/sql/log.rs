@@ -191,7 +191,7 @@ fn input(session: SessionId, row: &dyn Row) -> Result<Input> {
     let mut hasher = DefaultHasher::new();
     (row.get::<i64>(0)?, row.lossy(1)?, row.lossy(2)?).hash(&mut hasher);
     let id = outline.map_or(EventId::from_bits(hasher.finish().into()), |outline| outline.id);
-    Ok(Input::unreadable(id, Damage::Session { session, why }.to_string()))
+    Ok(Input::unreadable(id, Error::from(Damage::Session { session, why }).into()))
 }
 
 pub(super) fn queued_bytes(db: &dyn Db, key: Key) -> Result<u64> {

@@ -1,6 +1,6 @@
 //! The ways to make a view smaller, from the one that loses least to the last resort.
 
-use reinsman_protocol::{Edit, ErrorKind, Event, Purpose, Strategy};
+use reinsman_protocol::{Edit, ErrorKind, Event, Fault, Layer, Purpose, Strategy};
 
 use super::BYTES_PER_TOKEN;
 use crate::{
@@ -138,7 +138,8 @@ pub(super) fn replace(
     let note = pointer(before, &note);
     let edit = if is_forced { Edit::Drop { before, note } } else { Edit::Condense { before, note } };
     let warning = summary.as_ref().err().map(|why| {
-        at.warning(ErrorKind::ModelRequestFailedError, format!("{why}; excerpts stand in for the summary"))
+        let fault = Fault::from_error(Layer::Model, why).of_kind(ErrorKind::ModelRequestFailedError);
+        fault.and("excerpts stand in for the summary").into_warning()
     });
     at.log(warning.into_iter().chain(compaction(edit)))
 }
@@ -172,10 +173,10 @@ fn shorten_everything(at: At<'_>, room: Room) -> Option<Next> {
     };
     let warning = matches!(edit, Edit::Shorten { everything: true, .. }).then(|| {
         let message = format!(
-            "model: a message is too long for the window of {}, which is shown its start and end, and can search the rest",
+            "a message is too long for the window of {}, which is shown its start and end, and can search the rest",
             at.model()
         );
-        at.warning(ErrorKind::ModelRequestFailedError, message)
+        Fault::model(message).into_warning()
     });
     Some(at.log(warning.into_iter().chain([Event::ContextEdited { edit }])))
 }

@@ -125,7 +125,7 @@ fn transcribe(entry: &Entry) -> Option<String> {
         Event::UserInterrupt { .. } => "[interrupted]".into(),
         Event::Rewound(_) => "\n[rewound: `sessions turns` lists what still stands]".into(),
         Event::ContextCompacted => "[compacted]".into(),
-        Event::SessionError { error } => format!("[{}]", error.message),
+        Event::SessionError { error } => format!("[{}]", error.fault.message),
         Event::SessionIdle(stop) if stop.stop_reason != StopReason::EndTurn => {
             format!("[stopped: {}]", word(json!(stop.stop_reason)["type"].take()))
         }

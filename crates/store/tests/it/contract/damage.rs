@@ -60,7 +60,7 @@ async fn a_session_with_any_damaged_row_is_listed_interrupted_and_deleted() {
 
         enqueue(store, id, &Input::new(Event::UserInterrupt { session_thread_id: None })).await.unwrap();
         let queue = store.queued(id).await.unwrap();
-        let is_lost = matches!(&queue[0].event, Event::SessionError { error } if error.message.contains(&id.to_string()));
+        let is_lost = matches!(&queue[0].event, Event::SessionError { error } if error.fault.message.contains(&id.to_string()));
         assert_eq!(is_lost, damage.contains("body = ''"), "{damage}");
         let taken = (1..)
             .zip(queue)

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use reinsman::Error;
-use reinsman_eval::{Ablation, MAX_REPEATS, Part, Plan, Report, Status, configuration, show};
+use reinsman_eval::{Ablation, MAX_REPEATS, PartName, Plan, Report, Status, configuration, show};
 
 use super::sitting::{Common, Sitting, percent, writable, write};
 use crate::terminal::hint;
@@ -22,7 +22,7 @@ pub(crate) struct Args {
     models: Vec<String>,
     /// The parts to switch off in turn, with commas between them; by default all that are on and no safeguard.
     #[arg(long, value_delimiter = ',')]
-    parts: Vec<Part>,
+    parts: Vec<PartName>,
     /// The loss in pass rate that does not matter.
     #[arg(long, value_name = "POINTS", value_parser = percent, default_value = "10")]
     margin: f64,
@@ -44,7 +44,7 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
                 BTreeSet::from_iter(models.iter().map(|name| name.trim().into())).into_iter().collect();
         }
         let named = Vec::from_iter(BTreeSet::from_iter(parts));
-        let parts = if named.is_empty() { Part::usual(&plan.agent) } else { named };
+        let parts = if named.is_empty() { reinsman_eval::usual_parts(&plan.agent) } else { named };
         let ablation = Ablation::new(parts, margin, plan.models.len());
         let Some(fewest) = ablation.fewest_repeats(plan.suite.tasks.len()) else {
             bail!(Error::Invalid(format!("--margin is too small for {MAX_REPEATS} repeats to meet")));
