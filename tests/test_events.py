@@ -1,6 +1,7 @@
 """Listing and streaming events, and the raw log."""
 
 import json
+import time
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
@@ -71,16 +72,35 @@ def test_a_stream_opened_just_after_a_send_misses_nothing_and_later_ones_repeat_
 
 def test_those_who_watch_a_session_take_nothing_from_the_senders_stream(product):
     session, events = product.session(), product.api.sessions.events
-    browser = {"user-agent": "Mozilla/5.0"}
-    with events.stream(session.id, extra_headers=browser) as watched:
+    with events.stream(session.id) as watched:
         events.send(session.id, events=[message()])
-        turn = until_idle(watched)
-    for route in ("", "/events", "/log"):
-        product.http.get(f"/v1/sessions/{session.id}{route}", headers=browser).raise_for_status()
-    with events.stream(session.id) as own, events.stream(session.id, extra_headers=browser) as again:
-        events.send(session.id, events=[message("second")])
-        assert until_idle(own) == turn
-        assert [text_of(e) for e in until_idle(again) if e.type == "user.message"] == ["second"]
+        turn = []
+        while not turn or turn[-1].type != "session.status_idle":
+            turn.append(next(watched))
+        for route in ("", "/events", "/log"):
+            product.http.get(f"/v1/sessions/{session.id}{route}").raise_for_status()
+        with events.stream(session.id) as own:
+            assert until_idle(own) == turn
+
+
+def test_a_stream_opened_before_a_send_has_no_turn_that_nobody_read(product):
+    session, events = product.session(), product.api.sessions.events
+    session.tell("first")
+    wait_for(lambda: "session.status_idle" in session.kinds(), "the first turn")
+    with events.stream(session.id) as stream:
+        session.tell("second")
+        assert [text_of(e) for e in until_idle(stream) if e.type == "user.message"] == ["second"]
+
+
+def test_a_stream_opened_in_the_middle_of_a_turn_has_all_of_that_turn(product, model):
+    session = product.session()
+    session.turn("first")
+    known = len(session.events())
+    model.script = lambda _: say("late", delay=3)
+    session.tell("second")
+    time.sleep(2.5)
+    with product.api.sessions.events.stream(session.id) as stream:
+        assert until_idle(stream) == session.events()[known:]
 
 
 def test_deltas_add_up_to_the_event_and_go_only_to_those_who_ask(product, model):

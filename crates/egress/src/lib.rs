@@ -63,6 +63,12 @@ impl Error {
     }
 }
 
+impl From<Error> for reinsman_protocol::Fault {
+    fn from(error: Error) -> Self {
+        Self::from_error(reinsman_protocol::Layer::Proxy, error)
+    }
+}
+
 impl From<VaultError> for Error {
     fn from(error: VaultError) -> Self {
         Self::Failed(error.to_string())

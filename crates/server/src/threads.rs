@@ -4,7 +4,7 @@ mod fold;
 
 use axum::{Json, extract::State};
 use reinsman_protocol::{Event, Input, SessionId, Status, ThreadId, ThreadRef, Timestamp};
-use reinsman_store::{EventQuery, Page, StoredSession, Write};
+use reinsman_store::{EventQuery, Page, StoredSession};
 use serde_json::json;
 
 use self::fold::{Thread, fold};

@@ -4,9 +4,9 @@ mod reports;
 mod statistics;
 mod suites;
 
-use reinsman_eval::{Outcome, Part, Trial, Used};
+use reinsman_eval::{Outcome, PartName, Trial, Used};
 
-fn trial(without: &[Part], task: usize, repeat: u32, passed: bool, tokens: f64) -> Trial {
+fn trial(without: &[PartName], task: usize, repeat: u32, passed: bool, tokens: f64) -> Trial {
     Trial {
         model: "model".into(),
         without: without.to_vec(),

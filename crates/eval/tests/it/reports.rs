@@ -1,4 +1,4 @@
-use reinsman_eval::{Ablation, ModelReport, Part, Report, Score, Status, Trial, configuration, show};
+use reinsman_eval::{Ablation, ModelReport, PartName, Report, Score, Status, Trial, configuration, show};
 use reinsman_protocol::{Agent, HarnessConfig};
 
 use crate::trial;
@@ -42,11 +42,11 @@ fn without_a_baseline_the_pass_rate_must_reach_the_threshold() {
 #[test]
 fn a_task_that_the_leaner_harness_always_fails_is_named() {
     let mut report = report(9);
-    let lean =
-        (0..20).map(|run| trial(&[Part::Skills], run / 2, run as u32 % 2 + 1, (2..18).contains(&run), 1.0));
+    let lean = (0..20)
+        .map(|run| trial(&[PartName::Skills], run / 2, run as u32 % 2 + 1, (2..18).contains(&run), 1.0));
     report.trials.extend(lean);
-    report.ablation = Some(Ablation::new(vec![Part::Skills], 0.5, 1));
-    report.models[0].leaner = vec![Part::Skills];
+    report.ablation = Some(Ablation::new(vec![PartName::Skills], 0.5, 1));
+    report.models[0].leaner = vec![PartName::Skills];
     assert!(show::text(&report).contains("never passed: task-0 (2/2 before)."));
 }
 
@@ -67,7 +67,7 @@ fn a_configuration_has_only_what_differs_from_the_whole_harness() {
     let mut agent = Agent::new("agent", "some/model");
     agent.harness = HarnessConfig::whole();
     agent.harness.limits.cost = Some(0.5);
-    let written = configuration(&agent, &[Part::Todos, Part::Context, Part::Subagents]);
+    let written = configuration(&agent, &[PartName::Todos, PartName::Context, PartName::Subagents]);
     let wanted = "model = 'some/model'
         harness = { todos = false, limits.cost = 0.5, context.strategy = 'off', subagents.depth = 0 }";
     assert_eq!(written.parse::<toml::Table>().unwrap(), wanted.parse().unwrap());

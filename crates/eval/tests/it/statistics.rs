@@ -1,22 +1,22 @@
 use fastrand::Rng;
 use reinsman_eval::{
-    Ablation, Benefit, Finding, Outcome, Part, Trial, Verdict, leaner,
+    Ablation, Benefit, Finding, Outcome, PartName, Trial, Verdict, leaner,
     stats::{self, Interval, Pairs},
 };
 
 use crate::trial;
 
-const PARTS: [Part; 4] = [Part::Contract, Part::Todos, Part::Skills, Part::Memory];
+const PARTS: [PartName; 4] = [PartName::Contract, PartName::Todos, PartName::Skills, PartName::Memory];
 
 /// An ablation in which `run` gives the outcome and the tokens of a task with some parts off.
 fn ablate(
-    parts: &[Part],
+    parts: &[PartName],
     tasks: usize,
     repeats: u32,
-    mut run: impl FnMut(&[Part], usize) -> (bool, f64),
+    mut run: impl FnMut(&[PartName], usize) -> (bool, f64),
 ) -> Vec<Finding> {
     let (ablation, mut trials) = (Ablation::new(parts.to_vec(), 0.1, 1), Vec::new());
-    let mut add = |off: &[Part], trials: &mut Vec<Trial>| {
+    let mut add = |off: &[PartName], trials: &mut Vec<Trial>| {
         for (task, repeat) in (0..tasks).flat_map(|task| (1..=repeats).map(move |repeat| (task, repeat))) {
             let (passed, tokens) = run(off, task);
             trials.push(trial(off, task, repeat, passed, tokens));
@@ -64,7 +64,7 @@ fn a_part_worth_the_margin_is_seldom_called_dead_weight() {
     let mut dice = Rng::with_seed(2);
     for whole in [1.0, 0.6] {
         let mut is_dead = || {
-            let run = |off: &[Part], _| (dice.f64() < whole - 0.1 * off.len() as f64, 1.0);
+            let run = |off: &[PartName], _| (dice.f64() < whole - 0.1 * off.len() as f64, 1.0);
             ablate(&PARTS[..1], 10, 20, run)[0].verdict == Verdict::DeadWeight
         };
         assert!((0..200).filter(|_| is_dead()).count() <= 10);
@@ -73,8 +73,8 @@ fn a_part_worth_the_margin_is_seldom_called_dead_weight() {
 
 #[test]
 fn the_repeats_that_are_asked_for_suffice() {
-    let run = |off: &[Part], task| (off != [Part::Skills] || task > 2, 1.0);
-    let few = verdicts(&ablate(&[Part::Todos, Part::Skills], 12, 2, run));
+    let run = |off: &[PartName], task| (off != [PartName::Skills] || task > 2, 1.0);
+    let few = verdicts(&ablate(&[PartName::Todos, PartName::Skills], 12, 2, run));
     let [
         Verdict::TooFewRuns { repeats_needed: Some(dead) },
         Verdict::TooFewRuns { repeats_needed: Some(needed) },
@@ -82,7 +82,8 @@ fn the_repeats_that_are_asked_for_suffice() {
     else {
         panic!("{few:?}")
     };
-    let verdict = |repeats, part: usize| ablate(&[Part::Todos, Part::Skills], 12, repeats, run)[part].verdict;
+    let verdict =
+        |repeats, part: usize| ablate(&[PartName::Todos, PartName::Skills], 12, repeats, run)[part].verdict;
     assert_eq!(verdict(needed, 1), Verdict::EarnsItsKeep { by: Benefit::PassRate });
     assert_eq!(verdict(dead, 0), Verdict::DeadWeight);
     assert_ne!(verdict(dead - 1, 0), Verdict::DeadWeight);
@@ -90,11 +91,12 @@ fn the_repeats_that_are_asked_for_suffice() {
 
 #[test]
 fn parts_that_stand_in_for_each_other_are_not_both_dropped() {
-    let findings =
-        ablate(&PARTS[..2], 10, 12, |off, _| (off.len() < 2, if off == [Part::Todos] { 5.0 } else { 9.0 }));
+    let findings = ablate(&PARTS[..2], 10, 12, |off, _| {
+        (off.len() < 2, if off == [PartName::Todos] { 5.0 } else { 9.0 })
+    });
     let earns = Verdict::EarnsItsKeep { by: Benefit::PassRate };
     assert_eq!(verdicts(&findings), [Verdict::DeadWeight, Verdict::DeadWeight, earns]);
-    assert_eq!(leaner(&findings), [Part::Todos]);
+    assert_eq!(leaner(&findings), [PartName::Todos]);
     assert_eq!(leaner(&ablate(&PARTS, 10, 12, |_, _| (true, 1.0))), PARTS);
 }
 

@@ -14,7 +14,7 @@ use crate::{
     documents::{Document, Stored},
     http::{Commit, Error, Id, Reply, Result},
     resources::Draft,
-    sessions::{self, Plan},
+    sessions::Plan,
     workspaces::Workspaces,
 };
 

@@ -1,7 +1,7 @@
 //! A new session: a snapshot of its agent, and any first events, stored together or not at all.
 
 use axum::extract::State;
-use reinsman_protocol::{Agent, DeploymentId, Place, Session, Status, Summary, VaultId};
+use reinsman_protocol::{Agent, DeploymentId, Place, Session, Summary, VaultId};
 use reinsman_runtime::Sessions;
 use reinsman_store::{StoredSession, Write};
 use serde_json::Value;

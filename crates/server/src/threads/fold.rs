@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use reinsman_protocol::{Agent, Cost, Entry, Event, SessionId, Spend, Status, ThreadId, Timestamp, Usage};
+use reinsman_protocol::{Agent, Entry, Event, SessionId, Spend, Status, ThreadId, Timestamp};
 use reinsman_store::StoredSession;
 use serde_json::{Value, json};
 

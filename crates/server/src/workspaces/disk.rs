@@ -34,7 +34,7 @@ impl Meter {
         let began = Instant::now();
         if self.good_until.is_none_or(|until| until <= began) {
             // In a cluster they are on other machines, and their snapshots are among the blobs.
-            if services.shared_packs().is_none() {
+            if services.snapshot_store().shared_packs().is_none() {
                 self.measure_folders(services).await?;
             }
             self.bytes =

@@ -115,7 +115,7 @@ pub(super) async fn run(command: Command, data_dir: &Path) -> Result<ExitCode> {
         Command::Fork { id, event, dir, no_files } => {
             let (parent, place) = history.find(id).await?;
             let event = event.unwrap_or(last_event(&parent).await?);
-            let dir = dir.unwrap_or_else(|| directory_for_fork(&parent, no_files));
+            let dir = dir.unwrap_or_else(|| directory_for_fork(&place, no_files));
             announce(&history.fork(id, event, Extent::with_files(!no_files), &dir).await?, data_dir)?;
         }
         Command::Export { id, files } => {
@@ -167,9 +167,9 @@ async fn turns(history: &History, id: SessionId, json: bool) -> Result<()> {
     Ok(())
 }
 
-fn directory_for_fork(parent: &Session, no_files: bool) -> PathBuf {
+fn directory_for_fork(place: &Place, no_files: bool) -> PathBuf {
     let suffix = format!("fork-{:06x}", SessionId::random().bits() & 0xff_ffff);
-    match &place {
+    match place {
         Place::Directory(directory) if no_files => directory.clone(),
         Place::Directory(directory) => format!("{}-{suffix}", directory.display()).into(),
         _ if no_files => ".".into(),
