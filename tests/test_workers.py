@@ -343,7 +343,8 @@ def test_a_relayed_call_is_not_sent_again_after_the_worker_is_killed(product, mo
 
 
 @pytest.mark.parametrize(
-    ("redirect", "theirs", "kept"), [(">", "theirs\n", ["mine\n", "theirs\n"]), (">>", "old\ntheirs\n", ["old\ntheirs\nmine\n"])]
+    ("redirect", "theirs", "kept"),
+    [(">", "theirs\n", ["mine\n", "theirs\n"]), (">>", "old\ntheirs\n", ["old\ntheirs\nmine\n"])],
 )
 def test_a_memory_changed_on_both_sides_keeps_both_texts(product, model, site, redirect, theirs, kept):
     store, memories = product.api.memory_stores.create(name="notes").id, product.api.memory_stores.memories

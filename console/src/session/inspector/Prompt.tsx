@@ -58,7 +58,9 @@ function RequestView({ session, event }: { session: string; event: string }) {
     <Loaded query={request}>
       {({ system, tools, messages, is_exact }) => (
         <div className="stack tight">
-          {!is_exact && <p className="muted">The log has only part of this request, so the model saw more than this.</p>}
+          {!is_exact && (
+            <p className="muted">The log has only part of this request, so the model saw more than this.</p>
+          )}
           {system && <Message {...{ role: "system", content: [{ type: "text", text: system }] }} />}
           {tools.length > 0 && (
             <details className="message">
