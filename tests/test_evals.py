@@ -162,7 +162,7 @@ def test_an_agent_s_own_troubles_are_failures(model, project):
     _, report = evaluate(model, project, "--repeats", "1", "--config", "c.toml", "--interventions", "ask")
     model.refused.clear()
     assert outcomes(report) == ["failed", "failed"]
-    assert "outgrew the model's window" in report["trials"][1]["reason"]
+    assert "prompt is too long" in report["trials"][1]["reason"]
 
 
 def test_a_slow_agent_fails_and_a_silent_model_does_not(model, project):
@@ -257,7 +257,7 @@ def test_ablate_shows_its_cost_first_and_obeys_a_budget(model, project):
         ("eval suite --junit no/where.xml", "does not exist"),
         ("eval suite --resume eval_none", "there is no evaluation"),
         ("eval suite --budget 1 -m openai/unheard-of", "needs the price"),
-        ("ablate suite --parts wings", "unknown variant `wings`"),
+        ("ablate suite --parts wings", "unknown part `wings`"),
         ("ablate suite --parts guardrails", "is off already"),
         ("ablate suite --margin 0", "--margin is too small"),
     ],

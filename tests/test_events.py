@@ -1,8 +1,8 @@
 """Listing and streaming events, and the raw log."""
 
 import json
-import time
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import Any

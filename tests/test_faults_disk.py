@@ -59,7 +59,7 @@ def test_a_full_disk_refuses_writes_holds_up_turns_and_loses_nothing(product, mo
 
     disk.free()
     assert session.idle().type == "end_turn"
-    assert [result.split()[0] for result in session.results()] == ["built", "1"]
+    assert [result.split()[-1] for result in session.results()] == ["built", "1"]
     assert upload(product).status_code == 200
     events = session.events()
     product.restart()

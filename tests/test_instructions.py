@@ -124,7 +124,8 @@ def test_instructions_come_from_the_user_and_then_from_the_top_down(model, proje
     put(project / "CLAUDE.md", "For another tool.")
     put(project / "packages/CLAUDE.md", "From the middle.")
     put(project / "packages/web/AGENTS.md", "From the bottom.")
-    put(project / "packages/home/.claude/CLAUDE.md", "From the user.")
+    put(project.parent / "home/.claude/CLAUDE.md", "From the user.")
+    link(project / "packages/home", project.parent / "home")
     put(project.parent / "AGENTS.md", "From above the repository.")
     run(model, project / "packages/web")
     told = model.turns[0].text
@@ -164,7 +165,7 @@ WAYS_OUT = {
     "an import from home": "echo @~/private/SKILL.md > CLAUDE.md",
     "a skill": "mkdir -p .agents/skills; ln -s ../../../home/private .agents/skills/private",
     "a folder of skills": "mkdir .agents; ln -s ../../home .agents/skills",
-    "the user's file, kept in the project": "echo @~/private/SKILL.md > a.md; ln -s $PWD/a.md ../home/.agents/AGENTS.md",
+    "the user's file in the project": "echo @~/private/SKILL.md > a.md; ln -s $PWD/a.md ../home/.agents/AGENTS.md",
 }
 
 
@@ -207,7 +208,7 @@ HEADERS = {
     "colons over two lines": "---\nname: ship\ndescription: Ships it.\n  Use for: tags\n---\n",
     "no name, a mark and CRLF": '\ufeff---\r\ndescription: "Ships it. Use for: tags"\r\n---\r\n',
     "a name of two words": "---\nname: Ship It\ndescription: 'Ships it. Use for: tags'\n---\n",
-    "another tool's keys": "---\nargument-hint: [a] [b]\ndescription: >-\n  Ships it.\n  Use for: tags\nx: {y: 1}\n---\n",
+    "foreign keys": "---\nargument-hint: [a] [b]\ndescription: >-\n  Ships it.\n  Use for: tags\nx: {y: 1}\n---\n",
 }
 
 

@@ -74,9 +74,11 @@ def test_a_list_is_filtered_by_time(listed, path, bound):
 
 
 @pytest.mark.parametrize("path", ["models.list", "beta.models.list"])
-def test_models_are_paged_by_id_and_all_are_active(listed, path):
+def test_models_are_paged_by_id_and_filtered_by_lifecycle(listed, path):
     whole = ids(listed(path, limit=1000))
     assert ids(listed(path, after_id=whole[0], limit=2).data) == whole[1:3]
     assert ids(listed(path, before_id=whole[3], limit=2).data) == whole[1:3]
-    assert ids(listed(path, lifecycle=["active", "retired"])) == whole
-    assert ids(listed(path, lifecycle=["deprecated"])) == []
+    assert ids(listed(path, lifecycle=["active", "deprecated"], limit=1000)) == whole
+    retired = ids(listed(path, lifecycle=["retired"], limit=1000))
+    assert "claude-sonnet-4-5" in retired
+    assert not set(retired) & set(whole)

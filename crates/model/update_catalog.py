@@ -38,7 +38,7 @@ def main(wheel: Path) -> None:
         listings = json.loads(archive.read("litellm/model_prices_and_context_window_backup.json"))
     # A model that LiteLLM has dropped keeps its row, so that old sessions keep their prices.
     known = (line.split("\t", 1) for line in CATALOG.read_text().splitlines() if not line.startswith("#"))
-    rows = {name: row for name, row in known} | NEWER
+    rows = dict(known) | NEWER
     for name, listing in listings.items():
         vendor = VENDORS.get(listing.get("litellm_provider"))
         if vendor and can_be_an_agent(listing):

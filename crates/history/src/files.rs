@@ -3,6 +3,7 @@
 use reinsman_harness::Harness;
 use reinsman_protocol::{Entry, Event, EventId, Files};
 use reinsman_runtime::SessionHandle;
+use reinsman_store::{self as store, Damage};
 
 use crate::{HistoryError, Result, entry};
 
@@ -59,6 +60,10 @@ async fn logged_files(session: &SessionHandle, then: &Harness) -> Result<Option<
             latest = Some((covers, files));
         }
     };
-    session.store().scan(session.id(), 0..u64::MAX, consider).await?;
+    let damaged = session.store().scan_past_damage(session.id(), 0..u64::MAX, consider).await?;
+    // The one that is wanted may be in a row that cannot be read.
+    if let (None, Some(entry)) = (&latest, damaged.into_iter().next()) {
+        return Err(store::Error::from(Damage::Entry(Box::new(entry))).into());
+    }
     Ok(latest.map(|(_, files)| files).or(next))
 }

@@ -5,7 +5,7 @@ mod turn;
 
 use async_trait::async_trait;
 use reinsman_protocol::{
-    Awaited, Decision, Entry, Event, EventId, Input, Status, ToolOutput, ToolUse, Undone,
+    Awaited, Decision, Entry, Event, EventId, Input, Status, StopReason, ToolOutput, ToolUse, Undone,
 };
 use reinsman_store::{Error, Result, StoredSession};
 use tokio_util::sync::CancellationToken;
@@ -75,11 +75,11 @@ impl Conversation {
         Ok(())
     }
 
-    /// Answers the session's calls until it is idle and waits for none.
+    /// Answers the session's calls until it is idle and waits for none, or is paused.
     pub async fn finish_turn(&mut self, client: &mut dyn Client) -> Result<StoredSession> {
         loop {
             let stored = self.until_idle(client).await?;
-            if stored.summary.awaited.is_empty() {
+            if stored.summary.awaited.is_empty() || matches!(self.turn.stop, Some(StopReason::Paused { .. })) {
                 return Ok(stored);
             }
             let cancel = self.cancel.clone();

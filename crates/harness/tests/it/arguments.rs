@@ -60,8 +60,8 @@ fn the_harness_s_own_tools_follow_the_same_rule() {
 #[test]
 fn the_log_has_what_ran_and_the_model_is_shown_what_it_wrote() {
     let written = json!({ "command": "ls", "timeout_ms": "5000" });
-    let rig = after_call(json!({}), "bash", written.clone());
+    let rig = after_call(json!({}), "bash", written);
     let logged = rig.log.iter().find_map(|entry| entry.event.as_tool_use()).unwrap();
     assert_eq!(logged.input["timeout_ms"], 5000);
-    assert!(shown(&rig.prompt).contains(&written.to_string()));
+    assert!(shown(&rig.prompt).contains(r#""timeout_ms": String("5000")"#));
 }

@@ -66,7 +66,7 @@ fn a_system_message_joins_the_system_prompt_only_where_that_starts_anew() {
 
 #[test]
 fn after_a_compaction_all_that_still_holds_is_told_again_once() {
-    let todos = json!({ "todos": [{ "content": "write the parser", "status": "in_progress", "activeForm": "Writing" }] });
+    let todos = json!({ "todos": [{ "content": "write the parser", "status": "in_progress" }] });
     let mut rig = Rig::new(whole(), in_turn([reply([call("todo_write", todos)])]));
     rig.surroundings = furnished();
     rig.companion = Box::new(|_| Ok("A summary. ".repeat(30)));

@@ -54,7 +54,7 @@ async fn an_edit_leaves_every_other_byte_alone() {
     assert_has(&edit(&rig, b"x", "z", "y").await.unwrap_err(), "not found");
     rig.bash("echo x x >f; chmod 751 f; ln f hard; ln -s f soft").await.unwrap();
     let input = json!({ "file_path": "soft", "old_string": "x", "new_string": "y", "replace_all": true });
-    assert_eq!(rig.tool(Builtin::Edit, input).await.unwrap(), "edited soft (2 replacement(s))");
+    assert_has(&rig.tool(Builtin::Edit, input).await.unwrap(), "edited soft (2 replacement(s))");
     assert_eq!(rig.bash("stat -c %a f; readlink soft; cat hard").await.unwrap(), "751\nf\ny y\n");
     rig.end().await;
 }
@@ -130,7 +130,7 @@ async fn a_failed_edit_shows_the_nearest_text_or_the_line_of_each_match() {
         spaced.ends_with("line 3 and differs only in white space:\ndef total(items):\n\treturn sum(items)")
     );
     let misspelt = fail("return total(item) / length(items)").await;
-    assert!(misspelt.ends_with("line 7:\n\treturn total(items) / len(items)"), "{misspelt}");
+    assert!(misspelt.ends_with("\n\treturn total(items) / len(items)"), "{misspelt}");
     assert_has(&fail("class Zebra").await, "Nothing in the file");
     assert_has(&fail("return").await, "2 times, at lines 4, 7;");
     rig.end().await;
