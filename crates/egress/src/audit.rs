@@ -9,6 +9,7 @@ use std::{
 use http::Method;
 use reinsman_protocol::{SessionId, Timestamp};
 use reinsman_store::{self as store, Kind, Order, Page, Record, RecordQuery, Store, Write};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result, hosts::Target, lock};
@@ -19,7 +20,7 @@ const KIND: Kind = "egress";
 const KEPT: u64 = 10_000;
 
 /// One request, or one tunnel that was not opened. It never holds a path, a query or a secret.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct AuditEntry {
     pub id: String,
     /// Counts the session's entries from 0, so it shows how many were dropped.

@@ -5,7 +5,6 @@ use std::{path::PathBuf, sync::Arc};
 use hyper_util::client::proxy::matcher::Matcher;
 use reinsman_protocol::{CredentialId, SessionId, Timestamp, VaultId};
 use reinsman_store::{Page, Store};
-use serde_json::Value;
 
 use crate::{
     AuditEntry, Gate, RateLimit, Result, Rules, UpstreamProxy, Vault, VaultError, audit::Audit, probe,
@@ -78,7 +77,7 @@ impl Egress {
     }
 
     /// Answers `mcp_oauth_validate`: tries the credential on its server, refreshing it on a 401.
-    pub async fn validate(&self, vault: VaultId, credential: CredentialId) -> Result<Value, VaultError> {
+    pub async fn validate(&self, vault: VaultId, credential: CredentialId) -> Result<probe::CredentialValidation, VaultError> {
         probe::validate(&self.0, vault, credential).await
     }
 }

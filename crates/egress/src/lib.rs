@@ -34,7 +34,11 @@ pub use self::{
     policy::{REGISTRIES, RateLimit, allows_url},
     secrets::Secret,
     swap::Rewriter,
-    vault::{Change, Vault, VaultError},
+    probe::CredentialValidation,
+    vault::{
+        Auth, Change, Credential, CredentialChange, CredentialParams, Labels, Vault, VaultChange, VaultError,
+        VaultParams,
+    },
 };
 
 /// A reply's body, which streams.

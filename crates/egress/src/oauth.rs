@@ -9,6 +9,7 @@ use http::{Method, Request, header};
 use reinsman_protocol::Timestamp;
 use reinsman_resources::outbox::{self, Notice};
 use reinsman_store::{self as store, Write};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::{Url, form_urlencoded};
@@ -40,14 +41,16 @@ pub(crate) enum Progress {
 }
 
 /// The `refresh` object of a validation.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "RefreshAttempt")]
 pub(crate) struct Outcome {
     pub status: Status,
     pub http_response: Option<Excerpt>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "RefreshStatus")]
 pub(crate) enum Status {
     Succeeded,
     Failed,

@@ -5,6 +5,7 @@ use std::{io, sync::Arc, time::Duration};
 use http::{HeaderMap, Method, Request, StatusCode, header, response::Parts};
 use http_body_util::BodyExt;
 use reinsman_protocol::{CredentialId, Networking, SessionId, Timestamp, VaultId};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
@@ -20,12 +21,14 @@ use crate::{
     vault::Bearer,
 };
 
+const VALIDATION: &str = "vault_credential_validation";
 const STEP_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_REPLY_BYTES: usize = 4 << 20;
 const MAX_EXCERPT_BYTES: usize = 4096;
 
 /// The start of an error reply, scrubbed.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "HttpExcerpt")]
 pub(crate) struct Excerpt {
     status_code: u16,
     content_type: String,
@@ -33,7 +36,29 @@ pub(crate) struct Excerpt {
     body_truncated: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+pub struct CredentialValidation {
+    #[schemars(extend("const" = VALIDATION))]
+    r#type: &'static str,
+    credential_id: CredentialId,
+    vault_id: VaultId,
+    status: Validity,
+    has_refresh_token: bool,
+    mcp_probe: Option<Failure>,
+    refresh: Option<oauth::Outcome>,
+    validated_at: Timestamp,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Validity {
+    Valid,
+    Invalid,
+    Unknown,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "FailedProbe")]
 struct Failure {
     method: &'static str,
     http_response: Option<Excerpt>,
@@ -43,7 +68,7 @@ pub(crate) async fn validate(
     shared: &Arc<Shared>,
     vault: VaultId,
     id: CredentialId,
-) -> Result<Value, VaultError> {
+) -> Result<CredentialValidation, VaultError> {
     let credential = shared.vault.live_credential(vault, id).await?;
     let not_mcp = || VaultError::Invalid(format!("{id} is not a credential for an MCP server"));
     let url = credential.auth.mcp_url().and_then(|url| Url::parse(url).ok()).ok_or_else(not_mcp)?;
@@ -70,27 +95,27 @@ pub(crate) async fn validate(
         refresh = Some(renewal.outcome);
     }
     let verdict = |response| match code(response) {
-        Some(400..=499) if !matches!(code(response), Some(408 | 429)) => "invalid",
-        _ => "unknown",
+        Some(400..=499) if !matches!(code(response), Some(408 | 429)) => Validity::Invalid,
+        _ => Validity::Unknown,
     };
     let status = match (&failure, &refresh) {
-        (None, _) => "valid",
-        (_, Some(refresh)) if matches!(code(&refresh.http_response), Some(200..=299)) => "invalid",
+        (None, _) => Validity::Valid,
+        (_, Some(refresh)) if matches!(code(&refresh.http_response), Some(200..=299)) => Validity::Invalid,
         (_, Some(refresh)) if matches!(refresh.status, Status::Failed | Status::ConnectError) => {
             verdict(&refresh.http_response)
         }
         (Some(failure), _) => verdict(&failure.http_response),
     };
-    Ok(json!({
-        "type": "vault_credential_validation",
-        "credential_id": id,
-        "vault_id": vault,
-        "status": status,
-        "has_refresh_token": credential.auth.refresh().is_some(),
-        "mcp_probe": failure,
-        "refresh": refresh,
-        "validated_at": Timestamp::now(),
-    }))
+    Ok(CredentialValidation {
+        r#type: VALIDATION,
+        credential_id: id,
+        vault_id: vault,
+        status,
+        has_refresh_token: credential.auth.refresh().is_some(),
+        mcp_probe: failure,
+        refresh,
+        validated_at: Timestamp::now(),
+    })
 }
 
 struct Probe<'a> {

@@ -95,7 +95,7 @@ impl Secrets {
 
     pub(crate) async fn bound_to(&self, host: &Host) -> Result<Bound> {
         let covers = |scope: &Scope| match scope {
-            Scope::Unrestricted {} => true,
+            Scope::Unrestricted => true,
             Scope::Limited { allowed_hosts } => allowed_hosts
                 .iter()
                 .filter_map(|text| Pattern::parse(text))

@@ -1,4 +1,4 @@
-//! Vaults and their credentials, as the API shows them and as they are kept.
+//! Vaults and their credentials: how they are kept and changed.
 
 mod credential;
 mod keys;
@@ -8,22 +8,26 @@ mod sealed;
 use std::{path::Path, sync::Arc};
 
 use reinsman_protocol::{CredentialId, Metadata, Timestamp, VaultId};
-use reinsman_store::{self as store, Kind, Page, Record, RecordQuery, Store, Write};
+use reinsman_request::{Invalid, Unread};
+use reinsman_store::{self as store, Document, Kind, Record, RecordQuery, Store, Write};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
-use self::{credential::CREDENTIAL, keys::Keys};
+use self::keys::Keys;
+pub use self::{
+    credential::{Auth, Credential},
+    params::{CredentialChange, CredentialParams, VaultChange, VaultParams},
+};
 pub(crate) use self::{
-    credential::{Auth, Bearer, ClientAuth, Credential, Location, Refresh, Scope, Tokens, normal_url},
+    credential::{Bearer, ClientAuth, Location, Refresh, Scope, Tokens, normal_url},
     params::{check_secret, check_token, check_variable_name},
 };
 
-const VAULT: Kind = "vault";
 const MAX_CREDENTIALS: usize = 20;
 
 /// Keeps secrets sealed. They go in through the API's request bodies, and leave only through the proxy.
 ///
-/// Methods take a request's JSON whole, since a parser's usual errors would quote the secret in it.
+/// Methods take a request unread, so that no error quotes any part of it.
 #[derive(Clone)]
 pub struct Vault {
     pub(crate) store: Arc<dyn Store>,
@@ -36,8 +40,14 @@ pub struct Vault {
 #[derive(Debug)]
 pub struct Change {
     pub writes: Vec<Write>,
-    /// The API's reply.
-    pub json: Value,
+    /// The vault or credential as it will be.
+    pub record: Record,
+}
+
+impl Change {
+    fn of(write: fn(Record) -> Write, record: Record) -> Self {
+        Self { writes: vec![write(record.clone())], record }
+    }
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -63,11 +73,21 @@ impl VaultError {
     }
 }
 
-/// What vaults and credentials both have.
-#[derive(Clone, Default, Serialize, Deserialize)]
-struct Labels {
+impl From<Invalid> for VaultError {
+    fn from(invalid: Invalid) -> Self {
+        Self::Invalid(invalid.quoting_nothing().to_string())
+    }
+}
+
+/// All that a vault's own record holds. A credential has them too.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Labels {
     display_name: Option<String>,
     metadata: Metadata,
+}
+
+impl Document for Labels {
+    const KIND: Kind = "vault";
 }
 
 impl Vault {
@@ -82,14 +102,8 @@ impl Vault {
         Self { store, keys: self.keys.clone() }
     }
 
-    pub fn create(&self, params: Value) -> Result<Change> {
-        let labels = params::new_vault(params)?;
-        let record = Record::new(VAULT, VaultId::random(), &labels);
-        Ok(Change { json: vault_json(&record)?, writes: vec![Write::Insert(record)] })
-    }
-
-    pub async fn get(&self, id: VaultId) -> Result<Value> {
-        vault_json(&self.vault_record(id).await?)
+    pub fn create(&self, params: &Unread<VaultParams>) -> Result<Change> {
+        Ok(Change::of(Write::Insert, Record::of(VaultId::random(), &params.read()?.labels()?)))
     }
 
     /// Fails unless a new session may use the vault.
@@ -97,40 +111,27 @@ impl Vault {
         live(self.vault_record(id).await?).map(drop)
     }
 
-    /// An item's key is its `created_at` and `id`.
-    pub async fn list(&self, include_archived: bool, page: Page<(Timestamp, String)>) -> Result<Vec<Value>> {
-        let query = RecordQuery { kind: VAULT, include_archived, page, ..RecordQuery::default() };
-        self.store.records(query).await?.iter().map(vault_json).collect()
-    }
-
-    pub async fn update(&self, id: VaultId, params: Value) -> Result<Change> {
+    pub async fn update(&self, id: VaultId, change: &Unread<VaultChange>) -> Result<Change> {
         let record = live(self.vault_record(id).await?)?;
-        let labels = params::updated_vault(record.parse()?, params)?;
-        let record = record.with_body(&labels);
-        Ok(Change { json: vault_json(&record)?, writes: vec![Write::Replace(record)] })
+        let labels = change.read()?.applied_to(record.parse()?)?;
+        Ok(Change::of(Write::Replace, record.with_body(&labels)))
     }
 
     /// Archives the vault and its credentials, and wipes their secrets.
     pub async fn archive(&self, id: VaultId) -> Result<Change> {
         let record = self.vault_record(id).await?;
         if record.archived_at.is_some() {
-            return Ok(Change { json: vault_json(&record)?, writes: Vec::new() });
+            return Ok(Change { record, writes: Vec::new() });
         }
         let record = archived(record);
-        let json = vault_json(&record)?;
         let wiped =
             self.live_credentials(id).await?.into_iter().map(|credential| credential.archived().to_record());
-        Ok(Change { json, writes: wiped.chain([record]).map(Write::Replace).collect() })
+        Ok(Change { writes: wiped.chain([record.clone()]).map(Write::Replace).collect(), record })
     }
 
-    pub async fn delete(&self, id: VaultId) -> Result<Change> {
-        let writes = vec![Write::Remove { kind: VAULT, id: self.vault_record(id).await?.id }];
-        Ok(Change { writes, json: json!({"id": id, "vault_id": id, "type": "vault_deleted"}) })
-    }
-
-    pub async fn create_credential(&self, vault: VaultId, params: Value) -> Result<Change> {
+    pub async fn create_credential(&self, vault: VaultId, params: &Unread<CredentialParams>) -> Result<Change> {
         let parent = live(self.vault_record(vault).await?)?;
-        let (labels, auth, tokens) = params::new_credential(params)?;
+        let (labels, auth, tokens) = params.read()?.into_parts()?;
         let mut credential = Credential::new(vault, labels, auth);
         let siblings = self.live_credentials(vault).await?;
         if let Some(twin) = siblings.iter().find(|sibling| sibling.record.key == credential.record.key) {
@@ -142,28 +143,14 @@ impl Vault {
         }
         self.conceal(&mut credential, &tokens)?;
         // Rewriting the vault makes this stale if another credential or an archive gets in first.
-        let writes = vec![Write::Replace(parent), Write::Insert(credential.to_record())];
-        Ok(Change { json: credential.to_json(), writes })
+        let record = credential.to_record();
+        Ok(Change { writes: vec![Write::Replace(parent), Write::Insert(record.clone())], record })
     }
 
-    pub async fn get_credential(&self, vault: VaultId, id: CredentialId) -> Result<Value> {
-        Ok(self.credential(vault, id).await?.to_json())
-    }
-
-    pub async fn list_credentials(
-        &self,
-        vault: VaultId,
-        include_archived: bool,
-        page: Page<(Timestamp, String)>,
-    ) -> Result<Vec<Value>> {
-        self.vault_record(vault).await?;
-        Ok(self.credentials(vault, include_archived, page).await?.iter().map(Credential::to_json).collect())
-    }
-
-    pub async fn update_credential(&self, vault: VaultId, id: CredentialId, params: Value) -> Result<Change> {
+    pub async fn update_credential(&self, vault: VaultId, id: CredentialId, change: &Unread<CredentialChange>) -> Result<Change> {
         let mut credential = self.live_credential(vault, id).await?;
         let mut tokens = self.reveal(&credential)?;
-        params::update_credential(&mut credential, &mut tokens, params)?;
+        change.read()?.apply(&mut credential, &mut tokens)?;
         self.conceal(&mut credential, &tokens)?;
         credential.record.updated_at = Timestamp::now();
         Ok(credential.into_change())
@@ -174,47 +161,26 @@ impl Vault {
         Ok(self.credential(vault, id).await?.archived().into_change())
     }
 
-    pub async fn delete_credential(&self, vault: VaultId, id: CredentialId) -> Result<Change> {
-        let writes =
-            vec![Write::Remove { kind: CREDENTIAL, id: self.credential(vault, id).await?.record.id }];
-        let json = json!({"id": id, "vault_credential_id": id, "type": "vault_credential_deleted"});
-        Ok(Change { writes, json })
-    }
-
+    
     pub(crate) async fn live_credential(&self, vault: VaultId, id: CredentialId) -> Result<Credential> {
         let credential = self.credential(vault, id).await?;
         Ok(Credential { record: live(credential.record)?, ..credential })
     }
 
     pub(crate) async fn live_credentials(&self, vault: VaultId) -> Result<Vec<Credential>> {
-        self.credentials(vault, false, Page::default()).await
+        let query = RecordQuery { kind: Credential::KIND, parent: Some(vault.to_string()), ..RecordQuery::default() };
+        self.store.records(query).await?.into_iter().map(Credential::from_record).collect()
     }
 
     async fn credential(&self, vault: VaultId, id: CredentialId) -> Result<Credential> {
-        let record = self.store.record(CREDENTIAL, &id.to_string()).await?;
+        let record = self.store.record(Credential::KIND, &id.to_string()).await?;
         let record = record.filter(|record| record.parent == Some(vault.to_string()));
         Credential::from_record(record.ok_or_else(|| VaultError::NotFound(format!("credential {id}")))?)
     }
 
-    async fn credentials(
-        &self,
-        vault: VaultId,
-        include_archived: bool,
-        page: Page<(Timestamp, String)>,
-    ) -> Result<Vec<Credential>> {
-        let query = RecordQuery {
-            kind: CREDENTIAL,
-            parent: Some(vault.to_string()),
-            key: None,
-            include_archived,
-            page,
-        };
-        self.store.records(query).await?.into_iter().map(Credential::from_record).collect()
-    }
-
     async fn vault_record(&self, id: VaultId) -> Result<Record> {
         self.store
-            .record(VAULT, &id.to_string())
+            .record(Labels::KIND, &id.to_string())
             .await?
             .ok_or_else(|| VaultError::NotFound(format!("vault {id}")))
     }
@@ -230,20 +196,4 @@ fn live(record: Record) -> Result<Record> {
 fn archived(record: Record) -> Record {
     let at = record.archived_at.unwrap_or_else(Timestamp::now);
     Record { archived_at: Some(at), updated_at: at, ..record }
-}
-
-fn vault_json(record: &Record) -> Result<Value> {
-    Ok(public_json("vault", record, &record.parse()?))
-}
-
-fn public_json(kind: &str, record: &Record, labels: &Labels) -> Value {
-    json!({
-        "id": record.id,
-        "type": kind,
-        "display_name": labels.display_name,
-        "metadata": labels.metadata,
-        "created_at": record.created_at,
-        "updated_at": record.updated_at,
-        "archived_at": record.archived_at,
-    })
 }

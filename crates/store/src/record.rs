@@ -3,10 +3,15 @@
 use reinsman_protocol::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Blob, Damage, Result, WorkspaceName, damage::brief};
+use crate::{Blob, Damage, Result, Store, WorkspaceName, damage::brief};
 
 /// What a record is, such as `"agent"`. The module that owns the document names it.
 pub type Kind = &'static str;
+
+/// The body of all records of one kind.
+pub trait Document: Serialize + DeserializeOwned + Send + Sync {
+    const KIND: Kind;
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record {
@@ -44,6 +49,10 @@ impl Record {
         }
     }
 
+    pub fn of<D: Document>(id: impl ToString, document: &D) -> Self {
+        Self::new(D::KIND, id, document)
+    }
+
     pub fn under(self, parent: impl ToString) -> Self {
         Self { parent: Some(parent.to_string()), ..self }
     }
@@ -71,6 +80,12 @@ impl Record {
     /// For work on many records, which one that is damaged must not stop. It is reported in the process's log.
     pub fn parse_or_skip<T: DeserializeOwned>(&self) -> Option<T> {
         self.parse().inspect_err(|error| tracing::warn!("{error} (it is passed over)")).ok()
+    }
+}
+
+impl dyn Store + '_ {
+    pub async fn document<D: Document>(&self, id: &str) -> Result<Option<D>> {
+        self.record(D::KIND, id).await?.map(|record| record.parse()).transpose()
     }
 }
 

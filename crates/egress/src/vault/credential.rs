@@ -1,40 +1,43 @@
 //! A credential: a part that anyone with the API key may read, and its sealed tokens.
 
 use reinsman_protocol::{CredentialId, Timestamp, VaultId};
-use reinsman_store::{Kind, Record, Write};
+use reinsman_store::{Document, Kind, Record, Write};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 use url::Url;
 
-use super::{Change, Labels, Result, Vault, VaultError, archived, public_json};
+use super::{Change, Labels, Result, Vault, VaultError, archived};
 use crate::oauth::Progress;
 
-pub(super) const CREDENTIAL: Kind = "vault_credential";
-
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Credential {
+pub struct Credential {
     #[serde(skip, default = "blank_record")]
-    pub record: Record,
-    pub id: CredentialId,
+    pub(crate) record: Record,
+    pub(crate) id: CredentialId,
     pub vault_id: VaultId,
-    pub(super) labels: Labels,
+    pub labels: Labels,
     pub auth: Auth,
     /// [`Tokens`], until it is archived.
     pub(super) sealed: Option<String>,
-    pub refresh_progress: Option<Progress>,
+    pub(crate) refresh_progress: Option<Progress>,
+}
+
+impl Document for Credential {
+    const KIND: Kind = "vault_credential";
 }
 
 /// Exactly the API's `auth` object, so nothing secret may be added to it.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub(crate) enum Auth {
+pub enum Auth {
     McpOauth { mcp_server_url: String, expires_at: Option<Timestamp>, refresh: Option<Refresh> },
     StaticBearer { mcp_server_url: String },
     EnvironmentVariable { secret_name: String, networking: Scope, injection_location: Location },
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Refresh {
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Refresh {
     pub client_id: String,
     pub token_endpoint: String,
     pub token_endpoint_auth: ClientAuth,
@@ -42,25 +45,26 @@ pub(crate) struct Refresh {
     pub scope: Option<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub(crate) enum ClientAuth {
+pub enum ClientAuth {
     None,
     ClientSecretBasic,
     ClientSecretPost,
 }
 
 /// The hosts that a variable's secret may be sent to.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
-pub(crate) enum Scope {
-    // The braces make serde refuse a stray `allowed_hosts`.
-    Unrestricted {},
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[schemars(rename = "CredentialNetworking")]
+pub enum Scope {
+    Unrestricted,
     Limited { allowed_hosts: Vec<String> },
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Location {
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "InjectionLocation")]
+pub struct Location {
     pub header: bool,
     pub body: bool,
 }
@@ -97,7 +101,7 @@ impl Credential {
         let id = CredentialId::random();
         // No variable's name is a URL, so the two kinds of key cannot collide.
         let key = auth.mcp_url().and_then(normal_url).or(auth.variable_name().map(str::to_owned));
-        let record = Record { key, ..Record::new(CREDENTIAL, id, &()).under(vault_id) };
+        let record = Record { key, ..Record::new(Credential::KIND, id, &()).under(vault_id) };
         Self { record, id, vault_id, labels, auth, sealed: None, refresh_progress: None }
     }
 
@@ -110,15 +114,9 @@ impl Credential {
         Record { body: json!(self), ..self.record.clone() }
     }
 
-    pub(super) fn to_json(&self) -> Value {
-        let mut json = public_json("vault_credential", &self.record, &self.labels);
-        json["vault_id"] = json!(self.vault_id);
-        json["auth"] = json!(self.auth);
-        json
-    }
-
+    
     pub(super) fn into_change(self) -> Change {
-        Change { json: self.to_json(), writes: vec![Write::Replace(self.to_record())] }
+        Change::of(Write::Replace, self.to_record())
     }
 
     pub(super) fn archived(self) -> Self {
@@ -183,5 +181,5 @@ pub(crate) fn normal_url(text: &str) -> Option<String> {
 }
 
 fn blank_record() -> Record {
-    Record::new(CREDENTIAL, "", &())
+    Record::new(Credential::KIND, "", &())
 }

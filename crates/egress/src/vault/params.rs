@@ -1,37 +1,71 @@
 //! The API's request bodies. An error names the field and never quotes its value.
 
-use std::collections::BTreeMap;
-
-use reinsman_protocol::{Object, Timestamp};
-use serde::{Deserialize, Deserializer, de::DeserializeOwned};
-use serde_json::Value;
+use reinsman_protocol::Timestamp;
+use reinsman_request::{List, MetadataPatch, Omittable, Text, requests};
 
 use super::{Auth, ClientAuth, Credential, Labels, Location, Refresh, Result, Scope, Tokens, VaultError};
 use crate::{check_host_pattern, gate::CA_VARIABLES, hosts::Target, oauth::Progress};
 
 const MAX_SECRET_BYTES: usize = 16 * 1024;
-const MAX_HOSTS: usize = 16;
 const MAX_URL_BYTES: usize = 2048;
 
-/// Declares request objects, which all refuse fields that they do not know.
-macro_rules! objects {
-    ($($name:ident { $($(#[$attribute:meta])* $field:ident: $type:ty),* $(,)? })*) => {$(
-        #[derive(Deserialize)]
-        #[serde(deny_unknown_fields, expecting = "an object")]
-        struct $name { $($(#[$attribute])* $field: $type),* }
-    )*};
-}
+requests! {
+    pub struct VaultParams { display_name: Text<1, 255>, #[serde(default)] metadata: MetadataPatch }
 
-objects! {
-    VaultParams { display_name: Option<String>, metadata: Option<Patch> }
-    CredentialParams {
-        auth: Option<Object>,
-        #[serde(default, deserialize_with = "nullable")]
-        display_name: Option<Option<String>>,
-        metadata: Option<Patch>,
+    pub struct VaultChange { display_name: Option<Text<1, 255>>, #[serde(default)] metadata: MetadataPatch }
+
+    pub struct CredentialParams {
+        auth: AuthParams,
+        display_name: Option<Text<0, 255>>,
+        #[serde(default)]
+        metadata: MetadataPatch,
     }
-    NewOauth { access_token: String, mcp_server_url: String, expires_at: Option<String>, refresh: Option<NewRefresh> }
-    NewRefresh {
+
+    pub struct CredentialChange {
+        auth: Option<AuthChange>,
+        #[serde(default)]
+        display_name: Omittable<Option<Text<1, 255>>>,
+        #[serde(default)]
+        metadata: MetadataPatch,
+    }
+
+    #[schemars(tag = "type")]
+    enum AuthParams {
+        McpOauth {
+            mcp_server_url: String,
+            access_token: String,
+            #[schemars(with = "Option<Timestamp>")]
+            expires_at: Option<String>,
+            refresh: Option<RefreshParams>,
+        },
+        StaticBearer { mcp_server_url: String, token: String },
+        EnvironmentVariable {
+            #[schemars(pattern("^[A-Za-z_][A-Za-z0-9_]{0,254}$"))]
+            secret_name: String,
+            secret_value: String,
+            networking: ScopeParams,
+            injection_location: Option<LocationParams>,
+        },
+    }
+
+    #[schemars(tag = "type")]
+    enum AuthChange {
+        McpOauth {
+            access_token: Option<String>,
+            #[serde(default)]
+            #[schemars(with = "Option<Timestamp>")]
+            expires_at: Omittable<Option<String>>,
+            refresh: Option<RefreshChange>,
+        },
+        StaticBearer { token: Option<String> },
+        EnvironmentVariable {
+            secret_value: Option<String>,
+            networking: Option<ScopeParams>,
+            injection_location: Option<LocationParams>,
+        },
+    }
+
+    struct RefreshParams {
         client_id: String,
         refresh_token: String,
         token_endpoint: String,
@@ -39,146 +73,117 @@ objects! {
         resource: Option<String>,
         scope: Option<String>,
     }
-    ClientAuthParams { r#type: String, client_secret: Option<String> }
-    NewBearer { token: String, mcp_server_url: String }
-    NewVariable { secret_name: String, secret_value: String, networking: Scope, injection_location: Option<LocationParams> }
-    LocationParams { header: Option<bool>, body: Option<bool> }
-    OauthUpdate {
-        access_token: Option<String>,
-        #[serde(default, deserialize_with = "nullable")]
-        expires_at: Option<Option<String>>,
-        refresh: Option<RefreshUpdate>,
+
+    struct RefreshChange {
+        refresh_token: Option<String>,
+        scope: Option<String>,
+        token_endpoint_auth: Option<ClientAuthParams>,
     }
-    RefreshUpdate { refresh_token: Option<String>, scope: Option<String>, token_endpoint_auth: Option<ClientAuthParams> }
-    BearerUpdate { token: Option<String> }
-    VariableUpdate { secret_value: Option<String>, networking: Option<Scope>, injection_location: Option<LocationParams> }
+
+    struct ClientAuthParams { r#type: ClientAuthType, client_secret: Option<String> }
+
+    #[derive(PartialEq)]
+    enum ClientAuthType { None, ClientSecretBasic, ClientSecretPost }
+
+    #[schemars(tag = "type")]
+    enum ScopeParams { Unrestricted {}, Limited { allowed_hosts: List<String, 0, 16> } }
+
+    struct LocationParams { header: Option<bool>, body: Option<bool> }
 }
 
-/// Metadata in which null deletes a key.
-type Patch = BTreeMap<String, Option<String>>;
-
-pub(super) fn new_vault(params: Value) -> Result<Labels> {
-    let labels = updated_vault(Labels::default(), params)?;
-    require(labels.display_name.is_some(), "display_name", "is required")?;
-    Ok(labels)
+impl VaultParams {
+    pub(super) fn labels(self) -> Result<Labels> {
+        VaultChange { display_name: Some(self.display_name), metadata: self.metadata }.applied_to(Labels::default())
+    }
 }
 
-pub(super) fn updated_vault(mut labels: Labels, params: Value) -> Result<Labels> {
-    let params: VaultParams = parse("", params)?;
-    relabel(&mut labels, params.display_name.map(Some), params.metadata)?;
-    Ok(labels)
+impl VaultChange {
+    pub(super) fn applied_to(self, mut labels: Labels) -> Result<Labels> {
+        set(&mut labels.display_name, self.display_name.map(|name| Some(name.0)));
+        self.metadata.apply(&mut labels.metadata)?;
+        Ok(labels)
+    }
 }
 
-pub(super) fn new_credential(params: Value) -> Result<(Labels, Auth, Tokens)> {
-    let params: CredentialParams = parse("", params)?;
-    let (mut labels, mut tokens) = (Labels::default(), Tokens::default());
-    relabel(
-        &mut labels,
-        params.display_name.map(|name| name.filter(|name| !name.is_empty())),
-        params.metadata,
-    )?;
-    let (kind, fields) = untag(params.auth.ok_or_else(|| VaultError::invalid("auth", "is required"))?);
-    let auth = match kind.as_str() {
-        Some("mcp_oauth") => {
-            let new: NewOauth = parse("auth", fields)?;
-            tokens.token = new.access_token;
-            Auth::McpOauth {
-                mcp_server_url: new.mcp_server_url,
-                expires_at: expiry(new.expires_at)?,
-                refresh: new.refresh.map(|refresh| new_refresh(refresh, &mut tokens)).transpose()?,
+impl CredentialParams {
+    pub(super) fn into_parts(self) -> Result<(Labels, Auth, Tokens)> {
+        let display_name = self.display_name.map(|name| name.0).filter(|name| !name.is_empty());
+        let mut labels = Labels { display_name, ..Labels::default() };
+        self.metadata.apply(&mut labels.metadata)?;
+        let mut tokens = Tokens::default();
+        let auth = match self.auth {
+            AuthParams::McpOauth { mcp_server_url, access_token, expires_at, refresh } => {
+                tokens.token = access_token;
+                let refresh = refresh.map(|refresh| new_refresh(refresh, &mut tokens));
+                Auth::McpOauth { mcp_server_url, expires_at: expiry(expires_at)?, refresh }
             }
-        }
-        Some("static_bearer") => {
-            let new: NewBearer = parse("auth", fields)?;
-            tokens.token = new.token;
-            Auth::StaticBearer { mcp_server_url: new.mcp_server_url }
-        }
-        Some("environment_variable") => {
-            let new: NewVariable = parse("auth", fields)?;
-            tokens.token = new.secret_value;
-            let nowhere = Location { header: false, body: false };
-            let injection_location =
-                new.injection_location.map_or(Location::BOTH, |given| given.over(nowhere));
-            Auth::EnvironmentVariable {
-                secret_name: new.secret_name,
-                networking: new.networking,
-                injection_location,
+            AuthParams::StaticBearer { mcp_server_url, token } => {
+                tokens.token = token;
+                Auth::StaticBearer { mcp_server_url }
             }
-        }
-        _ => {
-            return Err(VaultError::invalid(
-                "auth.type",
-                "expected mcp_oauth, static_bearer or environment_variable",
-            ));
-        }
+            AuthParams::EnvironmentVariable { secret_name, secret_value, networking, injection_location } => {
+                tokens.token = secret_value;
+                let nowhere = Location { header: false, body: false };
+                let injection_location = injection_location.map_or(Location::BOTH, |given| given.over(nowhere));
+                Auth::EnvironmentVariable { secret_name, networking: networking.into(), injection_location }
+            }
+        };
+        check(&auth, &tokens)?;
+        Ok((labels, auth, tokens))
+    }
+}
+
+fn new_refresh(params: RefreshParams, tokens: &mut Tokens) -> Refresh {
+    let RefreshParams { client_id, refresh_token, token_endpoint, token_endpoint_auth, resource, scope } = params;
+    tokens.refresh_token = Some(refresh_token);
+    tokens.client_secret = token_endpoint_auth.client_secret;
+    let token_endpoint_auth = match token_endpoint_auth.r#type {
+        ClientAuthType::None => ClientAuth::None,
+        ClientAuthType::ClientSecretBasic => ClientAuth::ClientSecretBasic,
+        ClientAuthType::ClientSecretPost => ClientAuth::ClientSecretPost,
     };
-    check(&auth, &tokens)?;
-    Ok((labels, auth, tokens))
+    Refresh { client_id, token_endpoint, token_endpoint_auth, resource, scope: scope.filter(|it| !it.is_empty()) }
 }
 
-fn new_refresh(new: NewRefresh, tokens: &mut Tokens) -> Result<Refresh> {
-    let token_endpoint_auth = new.token_endpoint_auth.kind()?;
-    tokens.refresh_token = Some(new.refresh_token);
-    tokens.client_secret = new.token_endpoint_auth.client_secret;
-    let NewRefresh { client_id, token_endpoint, resource, scope, .. } = new;
-    Ok(Refresh {
-        client_id,
-        token_endpoint,
-        token_endpoint_auth,
-        resource,
-        scope: scope.filter(|s| !s.is_empty()),
-    })
-}
-
-pub(super) fn update_credential(
-    credential: &mut Credential,
-    tokens: &mut Tokens,
-    params: Value,
-) -> Result<()> {
-    let params: CredentialParams = parse("", params)?;
-    relabel(&mut credential.labels, params.display_name, params.metadata)?;
-    let Some((kind, fields)) = params.auth.map(untag) else { return Ok(()) };
-    match (kind.as_str(), &mut credential.auth) {
-        (Some("mcp_oauth"), Auth::McpOauth { expires_at, refresh, .. }) => {
-            let update: OauthUpdate = parse("auth", fields)?;
-            set(&mut tokens.token, update.access_token);
-            set(expires_at, update.expires_at.map(expiry).transpose()?);
-            if let Some(update) = update.refresh {
-                let absent = || VaultError::invalid("auth.refresh", "the credential was made without one");
-                update_refresh(refresh.as_mut().ok_or_else(absent)?, tokens, update)?;
+impl CredentialChange {
+    pub(super) fn apply(self, credential: &mut Credential, tokens: &mut Tokens) -> Result<()> {
+        self.display_name.update(&mut credential.labels.display_name, |name| name.map(|name| name.0));
+        self.metadata.apply(&mut credential.labels.metadata)?;
+        let Some(change) = self.auth else { return Ok(()) };
+        match (change, &mut credential.auth) {
+            (
+                AuthChange::McpOauth { access_token, expires_at: new_expiry, refresh: change },
+                Auth::McpOauth { expires_at, refresh, .. },
+            ) => {
+                set(&mut tokens.token, access_token);
+                set(expires_at, new_expiry.0.map(expiry).transpose()?);
+                if let Some(change) = change {
+                    let absent = || VaultError::invalid("auth.refresh", "the credential was made without one");
+                    update_refresh(refresh.as_mut().ok_or_else(absent)?, tokens, change)?;
+                }
+                credential.refresh_progress.take_if(|progress| matches!(progress, Progress::Failed(_)));
             }
-            credential.refresh_progress.take_if(|progress| matches!(progress, Progress::Failed(_)));
+            (AuthChange::StaticBearer { token }, Auth::StaticBearer { .. }) => set(&mut tokens.token, token),
+            (
+                AuthChange::EnvironmentVariable { secret_value, networking: scope, injection_location: location },
+                Auth::EnvironmentVariable { networking, injection_location, .. },
+            ) => {
+                set(&mut tokens.token, secret_value);
+                set(networking, scope.map(Scope::from));
+                set(injection_location, location.map(|given| given.over(*injection_location)));
+            }
+            _ => return Err(VaultError::invalid("auth.type", "must be the credential's type, which cannot change")),
         }
-        (Some("static_bearer"), Auth::StaticBearer { .. }) => {
-            set(&mut tokens.token, parse::<BearerUpdate>("auth", fields)?.token);
-        }
-        (Some("environment_variable"), Auth::EnvironmentVariable { networking, injection_location, .. }) => {
-            let update: VariableUpdate = parse("auth", fields)?;
-            set(&mut tokens.token, update.secret_value);
-            set(networking, update.networking);
-            set(injection_location, update.injection_location.map(|given| given.over(*injection_location)));
-        }
-        _ => {
-            return Err(VaultError::invalid(
-                "auth.type",
-                "must be the credential's type, which cannot change",
-            ));
-        }
+        check(&credential.auth, tokens)
     }
-    check(&credential.auth, tokens)
 }
 
-fn update_refresh(refresh: &mut Refresh, tokens: &mut Tokens, update: RefreshUpdate) -> Result<()> {
-    set(&mut tokens.refresh_token, update.refresh_token.map(Some));
-    set(&mut refresh.scope, update.scope.map(|scope| Some(scope).filter(|scope| !scope.is_empty())));
-    if let Some(client) = update.token_endpoint_auth {
-        let has_secret =
-            client.kind()? != ClientAuth::None && refresh.token_endpoint_auth != ClientAuth::None;
-        require(
-            has_secret,
-            "auth.refresh.token_endpoint_auth",
-            "only an existing client secret can be changed",
-        )?;
+fn update_refresh(refresh: &mut Refresh, tokens: &mut Tokens, change: RefreshChange) -> Result<()> {
+    set(&mut tokens.refresh_token, change.refresh_token.map(Some));
+    set(&mut refresh.scope, change.scope.map(|scope| Some(scope).filter(|scope| !scope.is_empty())));
+    if let Some(client) = change.token_endpoint_auth {
+        let has_secret = client.r#type != ClientAuthType::None && refresh.token_endpoint_auth != ClientAuth::None;
+        require(has_secret, "auth.refresh.token_endpoint_auth", "only an existing client secret can be changed")?;
         set(&mut tokens.client_secret, client.client_secret.map(Some));
     }
     Ok(())
@@ -200,10 +205,8 @@ fn check(auth: &Auth, tokens: &Tokens) -> Result<()> {
             check_secret("auth.secret_value", &tokens.token)?;
             require(at.header || at.body, "auth.injection_location", "header or body must be true")?;
             let Scope::Limited { allowed_hosts } = networking else { return Ok(()) };
-            let field = "auth.networking.allowed_hosts";
-            require(allowed_hosts.len() <= MAX_HOSTS, field, format_args!("at most {MAX_HOSTS} hosts"))?;
             allowed_hosts.iter().enumerate().try_for_each(|(index, host)| {
-                let field = format!("{field}[{index}]");
+                let field = format!("auth.networking.allowed_hosts[{index}]");
                 check_host_pattern(host).map_err(|why| VaultError::invalid(&field, why))?;
                 require(!host.contains(':'), &field, "IPv6 addresses are not accepted")
             })
@@ -255,32 +258,12 @@ fn check_url(field: &str, text: &str) -> Result<()> {
     require(is_bare, field, "must not hold a user name or password, since it is not kept secret")
 }
 
-fn relabel(labels: &mut Labels, name: Option<Option<String>>, patch: Option<Patch>) -> Result<()> {
-    let has = |text: &str, min: usize, max: usize| (min..=max).contains(&text.chars().count());
-    set(&mut labels.display_name, name);
-    require(
-        labels.display_name.iter().all(|name| has(name, 1, 255)),
-        "display_name",
-        "must have 1 to 255 characters",
-    )?;
-    for (key, value) in patch.unwrap_or_default() {
-        require(has(&key, 1, 64), "metadata", "a key must have 1 to 64 characters")?;
-        require(
-            value.iter().all(|value| has(value, 0, 512)),
-            &format!("metadata.{key}"),
-            "at most 512 characters",
-        )?;
-        match value {
-            Some(value) => labels.metadata.insert(key, value),
-            None => labels.metadata.remove(&key),
-        };
-    }
-    require(labels.metadata.len() <= 16, "metadata", "at most 16 pairs")
-}
-
-impl ClientAuthParams {
-    fn kind(&self) -> Result<ClientAuth> {
-        parse("auth.refresh.token_endpoint_auth", serde_json::json!({"type": self.r#type}))
+impl From<ScopeParams> for Scope {
+    fn from(params: ScopeParams) -> Self {
+        match params {
+            ScopeParams::Unrestricted {} => Self::Unrestricted,
+            ScopeParams::Limited { allowed_hosts } => Self::Limited { allowed_hosts: allowed_hosts.0 },
+        }
     }
 }
 
@@ -290,37 +273,10 @@ impl LocationParams {
     }
 }
 
+/// It is read as text, since the error of a time would quote it.
 fn expiry(text: Option<String>) -> Result<Option<Timestamp>> {
     let time = text.map(|text| text.parse()).transpose();
     time.map_err(|_| VaultError::invalid("auth.expires_at", "expected a time in RFC 3339"))
-}
-
-/// Takes `type` out by hand: serde's tagged enums forget which field an error is in.
-fn untag(mut auth: Object) -> (Value, Value) {
-    (auth.remove("type").unwrap_or_default(), auth.into())
-}
-
-fn parse<T: DeserializeOwned>(parent: &str, value: Value) -> Result<T> {
-    serde_path_to_error::deserialize(value).map_err(|error| {
-        let path = format!("{parent}.{}", error.path());
-        let field = Some(path.trim_matches('.')).filter(|path| !path.is_empty()).unwrap_or("body");
-        let message = error.inner().to_string();
-        // Serde quotes the value that it got before it says what it expected.
-        match message.rsplit_once(", expected ") {
-            _ if message.starts_with("unknown field") || message.starts_with("missing field") => {
-                VaultError::invalid(field, &message)
-            }
-            Some((_, expected)) if !expected.contains("enum") => {
-                VaultError::invalid(field, format!("expected {expected}"))
-            }
-            _ => VaultError::invalid(field, "has the wrong type"),
-        }
-    })
-}
-
-/// Tells a null, which clears, from an absent field, which keeps.
-fn nullable<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Option<String>>, D::Error> {
-    Option::deserialize(deserializer).map(Some)
 }
 
 fn set<T>(place: &mut T, value: Option<T>) {

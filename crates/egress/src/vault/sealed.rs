@@ -2,11 +2,11 @@
 //! Each keeps its secret in a field named `sealed`.
 
 use reinsman_protocol::{ResourceId, SessionId};
-use reinsman_store::{self as store, Kind, Order, Page, Record, RecordQuery, Write};
+use reinsman_store::{Document, self as store, Kind, Order, Page, Record, RecordQuery, Write};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{CREDENTIAL, Result, Vault, check_token};
+use super::{Credential, Result, Vault, check_token};
 
 const REPOSITORY_TOKEN: Kind = "repository_token";
 const KEPT: Kind = "kept_secret";
@@ -68,7 +68,7 @@ impl Vault {
     /// Every record opens with one of the keys throughout, so after a crash it is enough to call it again.
     pub async fn rotate(&self) -> Result<usize> {
         let mut resealed = 0;
-        for kind in [CREDENTIAL, REPOSITORY_TOKEN, KEPT, AUTHORITY] {
+        for kind in [Credential::KIND, REPOSITORY_TOKEN, KEPT, AUTHORITY] {
             // A rotation goes from oldest to newest, so the two ends show one that stopped half-way.
             for order in [Order::OldestFirst, Order::NewestFirst] {
                 let page = Page { order, limit: 1, ..Page::default() };

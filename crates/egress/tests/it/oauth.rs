@@ -38,8 +38,8 @@ async fn a_token_goes_to_its_own_url_from_the_first_vault_that_has_one() {
     let (rig, host) = (Rig::new().await, Host::echo("http://localhost").await);
     let bearer = |token| json!({"type": "static_bearer", "token": token, "mcp_server_url": host.url.to_uppercase() + "/mcp/"});
     rig.add(bearer(SECRET)).await;
-    let second = id_of(&rig.commit(rig.vault.create(json!({"display_name": "second"}))).await);
-    rig.commit(rig.vault.create_credential(second, json!({"auth": bearer("loser")})).await).await;
+    let second = id_of(&rig.commit(rig.vault.create(&json!({"display_name": "second"}).into())).await);
+    rig.commit(rig.vault.create_credential(second, &json!({"auth": bearer("loser")}).into()).await).await;
     let mut rules = rig.rules(&["localhost"]);
     rules.vault_ids.push(second);
     let gate = rig.egress.gate(rules);
@@ -88,11 +88,11 @@ async fn a_refresh_is_kept_though_its_caller_gave_up() {
         _ = meeting.wait() => {}
     }
     // Nor does an edit in the meantime lose it.
-    rig.commit(rig.vault.update_credential(rig.vault_id, id, json!({"display_name": "edited"})).await).await;
+    rig.commit(rig.vault.update_credential(rig.vault_id, id, &json!({"display_name": "edited"}).into()).await).await;
     meeting.wait().await;
     assert!(fetch(&gate, &mcp.url, Purpose::Mcp).await.unwrap().contains("result"));
     assert_eq!(issuer.hits().len(), 1);
-    assert_eq!(rig.vault.get_credential(rig.vault_id, id).await.unwrap()["display_name"], "edited");
+    assert_eq!(rig.store.record("vault_credential", &id.to_string()).await.unwrap().unwrap().body["labels"]["display_name"], "edited");
 }
 
 #[tokio::test]
@@ -120,7 +120,7 @@ async fn validation_tells_a_rejection_from_an_outage() {
         let answer =
             move |hit: Hit| async move { if code == 200 { grant() } else { reply(code, hit.into_body()) } };
         let id = rig.add(oauth(&mcp, &Host::new("http://localhost", answer).await, None)).await;
-        let verdict = rig.egress.validate(rig.vault_id, id).await.unwrap();
+        let verdict = json!(rig.egress.validate(rig.vault_id, id).await.unwrap());
         assert_eq!((&verdict["status"], &verdict["refresh"]["status"]), (&json!(status), &json!(refresh)));
         if code == 200 {
             assert!(

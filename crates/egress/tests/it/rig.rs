@@ -8,7 +8,7 @@ use http::Request;
 use http_body_util::BodyExt;
 use reinsman_egress::*;
 use reinsman_protocol::{Agent, CredentialId, EnvironmentId, Networking, Place, Session, SessionId, VaultId};
-use reinsman_store::{Page, SqliteStore, Store, Write};
+use reinsman_store::{Record, Page, SqliteStore, Store, Write};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::{io::DuplexStream, process::Command};
@@ -35,12 +35,12 @@ impl Rig {
         let vault = Vault::new(store.clone(), Some(&key(1)), dir.path()).unwrap();
         let session =
             Session::new(Agent::new("tester", "claude-test"), Place::Environment(EnvironmentId::random()));
-        let (id, Change { mut writes, json }) =
-            (session.id, vault.create(json!({"display_name": "test"})).unwrap());
+        let (id, Change { mut writes, record }) =
+            (session.id, vault.create(&json!({"display_name": "test"}).into()).unwrap());
         writes.push(Write::CreateSession(Box::new(session)));
         store.commit(writes).await.unwrap();
         let egress = Egress::new(config(&dir, store.clone(), vault.clone())).unwrap();
-        Self { dir, store, vault, egress, session: id, vault_id: id_of(&json) }
+        Self { dir, store, vault, egress, session: id, vault_id: id_of(&record) }
     }
 
     /// The settings of another process on the same data.
@@ -49,14 +49,14 @@ impl Rig {
         config(&self.dir, store.clone(), Vault::new(store, Some(keys), self.dir.path()).unwrap())
     }
 
-    pub(crate) async fn commit(&self, change: Result<Change, VaultError>) -> Value {
-        let Change { writes, json } = change.unwrap();
+    pub(crate) async fn commit(&self, change: Result<Change, VaultError>) -> Record {
+        let Change { writes, record } = change.unwrap();
         self.store.commit(writes).await.unwrap();
-        json
+        record
     }
 
     pub(crate) async fn add(&self, auth: Value) -> CredentialId {
-        id_of(&self.commit(self.vault.create_credential(self.vault_id, json!({"auth": auth})).await).await)
+        id_of(&self.commit(self.vault.create_credential(self.vault_id, &json!({"auth": auth}).into()).await).await)
     }
 
     pub(crate) fn rules(&self, hosts: &[&str]) -> Rules {
@@ -94,8 +94,8 @@ pub(crate) fn key(byte: u8) -> String {
     BASE64_STANDARD.encode([byte; 32])
 }
 
-pub(crate) fn id_of<T: serde::de::DeserializeOwned>(json: &Value) -> T {
-    T::deserialize(&json["id"]).unwrap()
+pub(crate) fn id_of<T: serde::de::DeserializeOwned>(record: &Record) -> T {
+    T::deserialize(json!(record.id)).unwrap()
 }
 
 pub(crate) fn limited(hosts: &[&str]) -> Networking {

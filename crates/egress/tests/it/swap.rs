@@ -128,7 +128,7 @@ async fn a_change_in_the_vault_reaches_a_live_session() {
     };
     assert_eq!(sent().await, SECRET);
     let update = json!({"auth": {"type": "environment_variable", "secret_value": "second"}});
-    rig.commit(rig.vault.update_credential(rig.vault_id, id, update).await).await;
+    rig.commit(rig.vault.update_credential(rig.vault_id, id, &update.into()).await).await;
     assert_eq!(sent().await, "second");
     rig.commit(rig.vault.archive_credential(rig.vault_id, id).await).await;
     assert_eq!(sent().await, placeholder);

@@ -1,8 +1,8 @@
 use std::os::unix::fs::PermissionsExt;
 
-use reinsman_egress::{Vault, VaultError};
+use reinsman_egress::{Credential, Vault, VaultError};
 use reinsman_protocol::{ResourceId, SessionId};
-use reinsman_store::{Page, RecordQuery};
+use reinsman_store::RecordQuery;
 use serde_json::{Value, json};
 
 use crate::rig::*;
@@ -24,15 +24,13 @@ async fn a_credential_shows_everything_but_its_secrets() {
         },
     });
     let params = json!({"auth": auth, "metadata": {"kept": "1", "dropped": "2"}});
-    let created = rig.commit(rig.vault.create_credential(rig.vault_id, params).await).await;
+    let created = rig.commit(rig.vault.create_credential(rig.vault_id, &params.into()).await).await;
     let refresh =
         json!({"scope": "", "token_endpoint_auth": {"type": "client_secret_basic", "client_secret": SECRET}});
     let update = json!({"metadata": {"dropped": null}, "auth": {"type": "mcp_oauth", "refresh": refresh}});
-    let updated = rig.commit(rig.vault.update_credential(rig.vault_id, id_of(&created), update).await).await;
+    let updated = rig.commit(rig.vault.update_credential(rig.vault_id, id_of(&created), &update.into()).await).await;
     let expected = json!({
-        "id": created["id"], "type": "vault_credential", "vault_id": rig.vault_id, "display_name": null,
-        "metadata": {"kept": "1"},
-        "created_at": created["created_at"], "updated_at": updated["updated_at"], "archived_at": null,
+        "labels": {"display_name": null, "metadata": {"kept": "1"}},
         "auth": {
             "type": "mcp_oauth", "mcp_server_url": "https://mcp.test", "expires_at": "2040-01-01T00:00:00.000000Z",
             "refresh": {
@@ -41,8 +39,8 @@ async fn a_credential_shows_everything_but_its_secrets() {
             },
         },
     });
-    assert_eq!(updated, expected);
-    assert_eq!(rig.vault.list_credentials(rig.vault_id, false, Page::default()).await.unwrap(), [expected]);
+    let Credential { labels, auth, .. } = updated.parse().unwrap();
+    assert_eq!(json!({"labels": labels, "auth": auth}), expected);
     assert_eq!(rig.files_holding(SECRET), "");
 }
 
@@ -53,28 +51,28 @@ async fn an_error_names_the_field_and_never_quotes_a_secret() {
     let bearer =
         |url: &str, token: &str| json!({"type": "static_bearer", "mcp_server_url": url, "token": token});
     let cases = [
-        (json!(SECRET), "auth: expected"),
-        (changed("type", json!(SECRET)), "auth.type: expected"),
+        (json!(SECRET), "auth: must be"),
+        (changed("type", json!(SECRET)), "auth.type: must be"),
         (changed("secret_value", json!(407_192)), "auth.secret_value: expected a string"),
         (changed("secret_value", json!("")), "auth.secret_value: must have"),
         (changed("secret_name", json!(SECRET)), "auth.secret_name: expected"),
         (changed("secret_name", json!("https_proxy")), "auth.secret_name: the sandbox needs"),
         (changed("colour", json!(SECRET)), "auth.colour: unknown field"),
-        (changed("networking", json!(SECRET)), "auth.networking: has the wrong type"),
-        (changed("networking", json!({"type": SECRET})), "auth.networking.type: expected"),
+        (changed("networking", json!(SECRET)), "auth.networking: must be"),
+        (changed("networking", json!({"type": SECRET})), "auth.networking.type: must be"),
         (
             changed("networking", json!({"type": "unrestricted", "allowed_hosts": []})),
-            "auth.networking: unknown field",
+            "auth.networking.allowed_hosts: unknown field",
         ),
         (changed("injection_location", json!({})), "auth.injection_location: header or body"),
         (variable(SECRET, &format!("https://{SECRET}@a.test")), "auth.networking.allowed_hosts[0]: expected"),
         (bearer(&format!("https://me:{SECRET}@a.test"), "token"), "auth.mcp_server_url: must not"),
         (bearer("https://a.test", &format!("{SECRET}\n")), "auth.token: must not"),
-        (json!({"type": "static_bearer", "token": SECRET}), "auth: missing field `mcp_server_url`"),
+        (json!({"type": "static_bearer", "token": SECRET}), "auth.mcp_server_url: is required"),
     ];
     for (auth, start) in cases {
         let error =
-            rig.vault.create_credential(rig.vault_id, json!({"auth": auth})).await.unwrap_err().to_string();
+            rig.vault.create_credential(rig.vault_id, &json!({"auth": auth}).into()).await.unwrap_err().to_string();
         assert!(error.starts_with(start) && !error.contains(SECRET) && !error.contains("407"), "{error}");
     }
 }
@@ -83,7 +81,7 @@ async fn an_error_names_the_field_and_never_quotes_a_secret() {
 async fn names_are_unique_and_a_vault_holds_twenty_even_in_a_race() {
     let rig = Rig::new().await;
     let named = |name: &str| with(variable(SECRET, "a.test"), "secret_name", json!(name));
-    let create = async |name| rig.vault.create_credential(rig.vault_id, json!({"auth": named(name)})).await;
+    let create = async |name| rig.vault.create_credential(rig.vault_id, &json!({"auth": named(name)}).into()).await;
     for index in 0..19 {
         rig.add(named(&format!("N{index}"))).await;
     }
@@ -95,7 +93,7 @@ async fn names_are_unique_and_a_vault_holds_twenty_even_in_a_race() {
 }
 
 #[tokio::test]
-async fn archiving_a_vault_wipes_its_secrets_and_deleting_it_removes_them() {
+async fn archiving_a_vault_wipes_its_secrets() {
     let rig = Rig::new().await;
     let id = rig.add(variable(SECRET, "a.test")).await;
     rig.commit(rig.vault.archive(rig.vault_id).await).await;
@@ -103,12 +101,9 @@ async fn archiving_a_vault_wipes_its_secrets_and_deleting_it_removes_them() {
     assert!(record.archived_at.is_some() && record.body["sealed"].is_null());
     assert!(matches!(rig.vault.check_usable(rig.vault_id).await, Err(VaultError::Invalid(_))));
     assert!(matches!(
-        rig.vault.update_credential(rig.vault_id, id, json!({})).await,
+        rig.vault.update_credential(rig.vault_id, id, &json!({}).into()).await,
         Err(VaultError::Invalid(_))
     ));
-    assert_eq!(rig.vault.list(false, Page::default()).await.unwrap(), [] as [Value; 0]);
-    rig.commit(rig.vault.delete(rig.vault_id).await).await;
-    assert!(matches!(rig.vault.get_credential(rig.vault_id, id).await, Err(VaultError::NotFound(_))));
 }
 
 #[tokio::test]
@@ -159,7 +154,7 @@ async fn without_a_key_a_private_key_file_is_made_on_first_use() {
     assert!(open(Some("c2hvcnQ=")).err().unwrap().to_string().contains("not 32 bytes"));
     assert!(open(None).unwrap().rotate().await.is_ok() && !file.exists());
     let params = json!({"auth": variable(SECRET, "a.test")});
-    rig.commit(open(None).unwrap().create_credential(rig.vault_id, params).await).await;
+    rig.commit(open(None).unwrap().create_credential(rig.vault_id, &params.into()).await).await;
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     assert!(open(None).unwrap().rotate().await.is_ok());
     std::fs::remove_file(&file).unwrap();
