@@ -165,7 +165,7 @@ def test_a_speed_or_a_region_that_cannot_be_had_is_refused(shared):
         ("model.speed: claude-opus-4-6", FAST | {"id": "claude-opus-4-6"}, None),
         ("model.speed: bedrock/", FAST | {"id": "bedrock/us.anthropic.claude-opus-5-5"}, None),
         ("model.inference_geo: claude-sonnet-4-5", IN_US | {"id": "claude-sonnet-4-5"}, None),
-        ("model.inference_geo: unknown variant `mars`", IN_US | {"inference_geo": "mars"}, None),
+        ("model.inference_geo: must be `global` or `us`, not `mars`", IN_US | {"inference_geo": "mars"}, None),
         ("model.inference_geo: openai/gpt-5", IN_US, {"fallback_models": ["openai/gpt-5"]}),
         ("model.inference_geo: ollama/small", IN_US, {"companion_model": "ollama/small"}),
     ):

@@ -70,5 +70,5 @@ def pytest_runtest_call() -> Iterator[None]:
         result = yield
     finally:
         faults, TRAFFIC.faults = TRAFFIC.faults, []
-    assert not faults, f"the server and crates/server/src/openapi/shapes disagree: {faults[0]}"
+    assert not faults, f"the server and /openapi.json disagree: {faults[0]}"
     return result

@@ -77,7 +77,11 @@ impl Egress {
     }
 
     /// Answers `mcp_oauth_validate`: tries the credential on its server, refreshing it on a 401.
-    pub async fn validate(&self, vault: VaultId, credential: CredentialId) -> Result<probe::CredentialValidation, VaultError> {
+    pub async fn validate(
+        &self,
+        vault: VaultId,
+        credential: CredentialId,
+    ) -> Result<probe::CredentialValidation, VaultError> {
         probe::validate(&self.0, vault, credential).await
     }
 }

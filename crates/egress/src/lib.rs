@@ -32,9 +32,9 @@ pub use self::{
     gate::{Ask, GUEST_CA_BUNDLE, Gate, Local, Purpose, Rules, SandboxSetup},
     hosts::{check_host_pattern, is_internal_address},
     policy::{REGISTRIES, RateLimit, allows_url},
+    probe::CredentialValidation,
     secrets::Secret,
     swap::Rewriter,
-    probe::CredentialValidation,
     vault::{
         Auth, Change, Credential, CredentialChange, CredentialParams, Labels, Vault, VaultChange, VaultError,
         VaultParams,

@@ -79,7 +79,9 @@ pub(crate) async fn renew(gate: &Gate, stale: &Bearer) -> Result<Renewal> {
 
 async fn renew_once(gate: Gate, stale: Bearer) -> Result<Renewal> {
     let vault = &gate.0.shared.vault;
-    let (mut admitted, mut refreshed, mut first_revision) = (None, false, None);
+    let mut admitted = None;
+    let mut refreshed = false;
+    let mut first_revision = None;
     loop {
         let mut credential = vault.live_credential(stale.vault, stale.id).await?;
         let bearer = vault.bearer(&credential)?;
@@ -178,7 +180,8 @@ fn grant_request(refresh: &Refresh, tokens: &Tokens) -> Result<Request<Bytes>> {
         .header(header::CONTENT_TYPE, "application/x-www-form-urlencoded")
         .header(header::ACCEPT, "application/json")
         .header(header::USER_AGENT, "reinsman");
-    let (mut id, mut secret) = (Some(refresh.client_id.as_str()), tokens.client_secret.as_deref());
+    let mut id = Some(refresh.client_id.as_str());
+    let mut secret = tokens.client_secret.as_deref();
     if refresh.token_endpoint_auth == ClientAuth::ClientSecretBasic {
         // RFC 6749, section 2.3.1: each half is form-encoded first.
         let encode = |half: Option<&str>| {
@@ -231,7 +234,8 @@ async fn settle(
                 if let (true, Auth::McpOauth { expires_at, .. }) =
                     (tokens.token == used.token, &mut credential.auth)
                 {
-                    (tokens.token, *expires_at) = (grant.access_token.clone(), grant.expires_at);
+                    tokens.token = grant.access_token.clone();
+                    *expires_at = grant.expires_at;
                 }
                 if tokens.refresh_token == used.refresh_token && grant.refresh_token.is_some() {
                     tokens.refresh_token.clone_from(&grant.refresh_token);

@@ -84,7 +84,8 @@ pub(crate) async fn validate(
     let probe = async |bearer| {
         Probe { gate: &gate, route: &route, url: &url, bearer, headers: HeaderMap::new() }.run().await
     };
-    let (mut failure, mut refresh) = (probe(bearer.clone()).await.err(), None);
+    let mut failure = probe(bearer.clone()).await.err();
+    let mut refresh = None;
     let code = |response: &Option<Excerpt>| response.as_ref().map(|response| response.status_code);
     if failure.as_ref().is_some_and(|failure| code(&failure.http_response) == Some(401)) {
         let unreached = oauth::Renewal { bearer: None, outcome: Status::ConnectError.into() };

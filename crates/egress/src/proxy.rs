@@ -104,7 +104,8 @@ impl Connection {
         let mut scrubber = None;
         if bound.serves_sandbox() {
             let swapped = swap::add_secrets(&bound, &route.target, request, &visit.used).await?;
-            (request, scrubber) = (swapped.0, Some(swapped.1));
+            request = swapped.0;
+            scrubber = Some(swapped.1);
         }
         let spare = lock(&self.spare).take();
         let mut response = self.gate.0.dialer.send(route, request, spare).await?;

@@ -150,7 +150,8 @@ impl Authority {
         params.distinguished_name.push(DnType::CommonName, "reinsman proxy CA");
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        (params.not_before, params.not_after) = (date_time_ymd(2020, 1, 1), date_time_ymd(2120, 1, 1));
+        params.not_before = date_time_ymd(2020, 1, 1);
+        params.not_after = date_time_ymd(2120, 1, 1);
         params
     }
 
@@ -159,7 +160,8 @@ impl Authority {
         let now = date_time_ymd(1970, 1, 1) + SystemTime::UNIX_EPOCH.elapsed()?;
         let mut params = CertificateParams::new([host.to_string()])?;
         params.distinguished_name.push(DnType::CommonName, "reinsman proxy");
-        (params.not_before, params.not_after) = (now - DAY, now + 30 * DAY);
+        params.not_before = now - DAY;
+        params.not_after = now + 30 * DAY;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         // Strict verification, Python's default since 3.13, wants both key identifiers.

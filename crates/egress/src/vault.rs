@@ -129,7 +129,11 @@ impl Vault {
         Ok(Change { writes: wiped.chain([record.clone()]).map(Write::Replace).collect(), record })
     }
 
-    pub async fn create_credential(&self, vault: VaultId, params: &Unread<CredentialParams>) -> Result<Change> {
+    pub async fn create_credential(
+        &self,
+        vault: VaultId,
+        params: &Unread<CredentialParams>,
+    ) -> Result<Change> {
         let parent = live(self.vault_record(vault).await?)?;
         let (labels, auth, tokens) = params.read()?.into_parts()?;
         let mut credential = Credential::new(vault, labels, auth);
@@ -147,7 +151,12 @@ impl Vault {
         Ok(Change { writes: vec![Write::Replace(parent), Write::Insert(record.clone())], record })
     }
 
-    pub async fn update_credential(&self, vault: VaultId, id: CredentialId, change: &Unread<CredentialChange>) -> Result<Change> {
+    pub async fn update_credential(
+        &self,
+        vault: VaultId,
+        id: CredentialId,
+        change: &Unread<CredentialChange>,
+    ) -> Result<Change> {
         let mut credential = self.live_credential(vault, id).await?;
         let mut tokens = self.reveal(&credential)?;
         change.read()?.apply(&mut credential, &mut tokens)?;
@@ -161,14 +170,14 @@ impl Vault {
         Ok(self.credential(vault, id).await?.archived().into_change())
     }
 
-    
     pub(crate) async fn live_credential(&self, vault: VaultId, id: CredentialId) -> Result<Credential> {
         let credential = self.credential(vault, id).await?;
         Ok(Credential { record: live(credential.record)?, ..credential })
     }
 
     pub(crate) async fn live_credentials(&self, vault: VaultId) -> Result<Vec<Credential>> {
-        let query = RecordQuery { kind: Credential::KIND, parent: Some(vault.to_string()), ..RecordQuery::default() };
+        let query =
+            RecordQuery { kind: Credential::KIND, parent: Some(vault.to_string()), ..RecordQuery::default() };
         self.store.records(query).await?.into_iter().map(Credential::from_record).collect()
     }
 

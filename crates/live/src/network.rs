@@ -7,8 +7,8 @@ use bytes::Bytes;
 use reinsman_connectors::{Body, Http, HttpError, McpLaunch};
 use reinsman_egress::{Gate, Purpose, Rules};
 use reinsman_protocol::{EnvironmentConfig, Fault, McpServer, Networking, Place, Resource, Session};
+use reinsman_resources::environments::Environment;
 use reinsman_sandbox::Tunnel;
-use serde::Deserialize;
 
 use super::{Live, performer::Actor};
 
@@ -49,10 +49,6 @@ impl Live {
 
     /// What a sandbox in this place has and may reach. A deleted environment allows nothing.
     pub(super) async fn environment(&self, place: &Place) -> Result<EnvironmentConfig, Fault> {
-        #[derive(Deserialize)]
-        struct Stored {
-            config: EnvironmentConfig,
-        }
         let id = match *place {
             Place::Environment(id) => id,
             Place::Directory(_) | Place::DirectoryCopy(_) => {
@@ -64,9 +60,8 @@ impl Live {
                 return Box::pin(self.environment(&original.session.place)).await;
             }
         };
-        let record = self.services.store.record("environment", &id.to_string()).await;
-        let stored = record.and_then(|record| record.map(|record| record.parse::<Stored>()).transpose());
-        Ok(stored?.map_or_else(|| only(Vec::new(), false), |stored| stored.config))
+        let stored = self.services.store.document::<Environment>(&id.to_string()).await?;
+        Ok(stored.map_or_else(|| only(Vec::new(), false), |it| it.config))
     }
 
     fn mcp_urls(&self, session: &Session) -> Vec<String> {

@@ -34,6 +34,7 @@ pub use history::*;
 pub use id::*;
 pub use outcome::*;
 pub use prompt::*;
+pub use public::*;
 pub use reinsman_builtin::{Action, Builtin};
 pub use resource::*;
 pub use said::*;

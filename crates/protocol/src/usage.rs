@@ -165,22 +165,6 @@ impl Spend {
         cost += Cost::from_dollars(self.active.as_secs_f64() / 3600.0 * 0.08);
         cost
     }
-
-    /// The API's `usage` object.
-    pub fn to_public(&self) -> serde_json::Value {
-        serde_json::json!({
-            "input_tokens": self.tokens.input_tokens,
-            "output_tokens": self.tokens.output_tokens,
-            "cache_read_input_tokens": self.tokens.cache_read_input_tokens,
-            "cache_creation": {
-                "ephemeral_5m_input_tokens": self.tokens.cache_creation_input_tokens,
-                "ephemeral_1h_input_tokens": 0,
-            },
-            "server_tool_use": { "web_search_requests": self.web_searches, "web_fetch_requests": self.web_fetches },
-            "active_seconds": self.active.as_secs_f64(),
-            "list_cost": Amount(self.list_cost()),
-        })
-    }
 }
 
 /// Tokens, and what they cost.

@@ -18,7 +18,7 @@ use std::{
 };
 
 use reinsman_protocol::{SessionId, SprintId};
-use reinsman_store::{Kind, Order, Page, Record, RecordQuery, Store};
+use reinsman_store::{Document, Kind, Order, Page, Record, RecordQuery, Store};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -54,6 +54,10 @@ pub struct Sprint {
     replaced: Vec<String>,
     /// Set while candidates work in copies, until the best one's files are in the directory.
     contest: Option<files::Contest>,
+}
+
+impl Document for Sprint {
+    const KIND: Kind = SPRINT;
 }
 
 /// What is asked of a sprint.

@@ -18,17 +18,16 @@ use std::marker::PhantomData;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, map::Entry};
 
-use self::reader::Reader;
+use self::reader::{Origin, Reader};
 pub use self::{invalid::Invalid, values::*};
 
-/// Declares what a client sends. The reader knows these types by the name `request`, and reads all others as
-/// serde does.
+/// Declares what a client sends. The reader knows these types by their `expecting`, and reads all others as serde
+/// does.
 #[macro_export]
 macro_rules! requests {
     ($($item:item)*) => {$(
         #[derive(serde::Deserialize, schemars::JsonSchema)]
-        #[serde(rename = "request", rename_all = "snake_case", deny_unknown_fields)]
-        #[schemars(!rename)]
+        #[serde(expecting = "request", rename_all = "snake_case", deny_unknown_fields)]
         $item
     )*};
 }
@@ -44,13 +43,19 @@ pub struct Unread<T> {
 
 impl<T: DeserializeOwned> Unread<T> {
     pub fn read(&self) -> Result<T, Invalid> {
-        T::deserialize(Reader::of_json(&self.json))
+        T::deserialize(Reader::new(&self.json, Origin::Body))
     }
 }
 
 impl<T> From<Value> for Unread<T> {
     fn from(json: Value) -> Self {
         Self { json, read_as: PhantomData }
+    }
+}
+
+impl<T> Default for Unread<T> {
+    fn default() -> Self {
+        Value::Null.into()
     }
 }
 
@@ -70,12 +75,12 @@ inline_schema!([T: schemars::JsonSchema] Unread<T>, |types| types.subschema_for:
 
 /// Reads the parameters of a query. The items of an array each come under its name, with or without `[]`.
 pub fn read_query<T: DeserializeOwned>(parameters: Vec<(String, String)>) -> Result<T, Invalid> {
-    T::deserialize(Reader::of_query(&by_name(parameters)))
+    T::deserialize(Reader::new(&by_name(parameters), Origin::Query))
 }
 
-/// Reads one value that came as text, such as a field of a form.
-pub fn read_text<T: DeserializeOwned>(text: String) -> Result<T, Invalid> {
-    T::deserialize(Reader::of_query(&text.into()))
+/// The same for the text fields of a form.
+pub fn read_form<T: DeserializeOwned>(fields: Vec<(String, String)>) -> Result<T, Invalid> {
+    T::deserialize(Reader::new(&by_name(fields), Origin::Form))
 }
 
 fn by_name(parameters: Vec<(String, String)>) -> Value {

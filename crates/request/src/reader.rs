@@ -1,7 +1,7 @@
 //! The one deserializer. Its generic methods are compiled for each type, so they leave the work to the others.
 
 use serde::de::{
-    DeserializeSeed, Deserializer, EnumAccess, Error, MapAccess, SeqAccess, VariantAccess, Visitor,
+    DeserializeSeed, Deserializer, EnumAccess, Error, Expected, MapAccess, SeqAccess, VariantAccess, Visitor,
     value::StrDeserializer,
 };
 use serde_json::{Map, Value};
@@ -18,8 +18,14 @@ pub(crate) struct Reader<'a> {
     value: &'a Value,
     /// The fields of this object that the types around the present one have read.
     taken: Option<&'a Taken<'a>>,
-    /// In a query all values are text, and an array of one item is that item.
-    is_query: bool,
+    origin: Origin,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Origin {
+    Body,
+    Query,
+    Form,
 }
 
 struct Taken<'a> {
@@ -35,12 +41,13 @@ impl Taken<'_> {
 }
 
 impl<'a> Reader<'a> {
-    pub(crate) fn of_json(value: &'a Value) -> Self {
-        Self { value, taken: None, is_query: false }
+    pub(crate) fn new(value: &'a Value, origin: Origin) -> Self {
+        Self { value, taken: None, origin }
     }
 
-    pub(crate) fn of_query(value: &'a Value) -> Self {
-        Self { value, taken: None, is_query: true }
+    /// Whether all values are text, and an array of one item is that item.
+    fn is_all_text(self) -> bool {
+        self.origin != Origin::Body
     }
 
     fn inner(self, value: &'a Value) -> Self {
@@ -49,7 +56,7 @@ impl<'a> Reader<'a> {
 
     fn expected(self, what: &str) -> Invalid {
         match self.value {
-            Value::Array(_) if self.is_query => Invalid::new("", "is given more than once"),
+            Value::Array(_) if self.is_all_text() => Invalid::new("", "is given more than once"),
             _ => Invalid::new("", format_args!("expected {what}")),
         }
     }
@@ -59,12 +66,12 @@ impl<'a> Reader<'a> {
     }
 
     fn flag(self) -> Result<bool> {
-        let parsed = self.value.as_str().filter(|_| self.is_query).and_then(|text| text.parse().ok());
+        let parsed = self.value.as_str().filter(|_| self.is_all_text()).and_then(|text| text.parse().ok());
         self.value.as_bool().or(parsed).ok_or_else(|| self.expected("true or false"))
     }
 
     fn count(self) -> Result<u64> {
-        let parsed = self.value.as_str().filter(|_| self.is_query).and_then(|text| text.parse().ok());
+        let parsed = self.value.as_str().filter(|_| self.is_all_text()).and_then(|text| text.parse().ok());
         self.value.as_u64().or(parsed).ok_or_else(|| self.expected("a whole number that is not negative"))
     }
 
@@ -75,7 +82,7 @@ impl<'a> Reader<'a> {
     fn items(self) -> Result<Items<'a>> {
         let values = match self.value {
             Value::Array(values) => values,
-            only if self.is_query => std::slice::from_ref(only),
+            only if self.is_all_text() => std::slice::from_ref(only),
             _ => return Err(self.expected("an array")),
         };
         Ok(Items { array: self, values, next: 0 })
@@ -93,7 +100,7 @@ impl<'a> Reader<'a> {
         if !known.names.contains(&REST)
             && let Some(name) = object.keys().find(is_unknown)
         {
-            let what = if self.is_query { "query parameter" } else { "field" };
+            let what = if self.origin == Origin::Query { "query parameter" } else { "field" };
             let names = Vec::from_iter(known.all()).join("`, `");
             let hint = if names.is_empty() { names } else { format!("; the known ones are `{names}`") };
             return Err(Invalid::new(name, format_args!("unknown {what}{hint}")));
@@ -105,7 +112,12 @@ impl<'a> Reader<'a> {
         Ok(Fields(fields.collect()))
     }
 
-    fn variant(self, enum_name: &str, choices: &'static [&'static str]) -> Result<Variant<'a>> {
+    fn variant(
+        self,
+        enum_name: &str,
+        is_request: bool,
+        choices: &'static [&'static str],
+    ) -> Result<Variant<'a>> {
         const TAG_TAKEN: &Taken<'_> = &Taken { names: &[TAG], outer: None };
         let named = |name| Variant { name, name_path: "", content: self, content_path: "" };
         match (enum_name, self.value) {
@@ -113,12 +125,18 @@ impl<'a> Reader<'a> {
             ("TextOr", Value::Object(_)) => Ok(named("Object")),
             ("TextOr", _) => Err(self.expected("a string or an object")),
             (_, Value::String(word)) => Ok(named(word)),
-            ("request", Value::Object(fields)) => {
+            (_, Value::Object(fields)) if is_request => {
                 let tag = fields.get(TAG).ok_or_else(|| Invalid::missing_field(TAG))?;
                 let name = self.inner(tag).text().map_err(|invalid| invalid.within(TAG))?;
-                Ok(Variant { name_path: TAG, content: Self { taken: Some(TAG_TAKEN), ..self }, ..named(name) })
+                Ok(Variant {
+                    name_path: TAG,
+                    content: Self { taken: Some(TAG_TAKEN), ..self },
+                    ..named(name)
+                })
             }
-            (_, Value::Object(fields)) if let (Some((name, value)), 1) = (fields.iter().next(), fields.len()) => {
+            (_, Value::Object(fields))
+                if let (Some((name, value)), 1) = (fields.iter().next(), fields.len()) =>
+            {
                 Ok(Variant { content: self.inner(value), content_path: name, ..named(name) })
             }
             _ => Err(self.expected(&format!("one of `{}`", choices.join("`, `")))),
@@ -195,7 +213,8 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         choices: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value> {
-        visitor.visit_enum(self.variant(name, choices)?)
+        let is_request = self.value.is_object() && (&visitor as &dyn Expected).to_string() == "request";
+        visitor.visit_enum(self.variant(name, is_request, choices)?)
     }
 
     forward!(deserialize_u64: deserialize_u8 deserialize_u16 deserialize_u32);
@@ -213,7 +232,7 @@ struct Items<'a> {
 
 impl Items<'_> {
     fn locate(&self, invalid: Invalid) -> Invalid {
-        if self.array.is_query { invalid } else { invalid.within(&format!("[{}]", self.next - 1)) }
+        if self.array.is_all_text() { invalid } else { invalid.within(&format!("[{}]", self.next - 1)) }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Uploads, and under a session the copies that it mounts and its outputs.
 
 use reinsman_protocol::{SessionId, Timestamp};
-use reinsman_store::{Blob, Kind};
+use reinsman_store::{Blob, Document, Kind};
 use serde::{Deserialize, Serialize};
 
 pub const FILE: Kind = "file";
@@ -20,6 +20,10 @@ pub struct File {
     pub expires_at: Option<Timestamp>,
     /// Given up some time after the file has expired.
     pub blob: Option<Blob>,
+}
+
+impl Document for File {
+    const KIND: Kind = FILE;
 }
 
 impl File {

@@ -1,6 +1,7 @@
-//! What the API keeps and sandboxes mount: files, skills and memory stores, and the webhook deliveries that a
+//! What the API keeps and sandboxes use: environments, files, skills and memory stores, and the webhook deliveries that a
 //! change owes. Routes and mounts both read and change them through here. It knows nothing of what a session does.
 
+pub mod environments;
 pub mod files;
 pub mod frontmatter;
 pub mod memories;

@@ -3,7 +3,8 @@
 
 use icu_normalizer::ComposingNormalizerBorrowed;
 use reinsman_protocol::{Metadata, SessionId, Timestamp};
-use reinsman_store::{self as store, Kind, Record, Store, Write};
+use reinsman_store::{self as store, Document, Kind, Record, Store, Write};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::new_id;
@@ -25,7 +26,11 @@ pub struct MemoryStore {
     pub memories: usize,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+impl Document for MemoryStore {
+    const KIND: Kind = STORE;
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Memory {
     pub path: String,
     pub content_sha256: String,
@@ -33,7 +38,11 @@ pub struct Memory {
     pub memory_version_id: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+impl Document for Memory {
+    const KIND: Kind = MEMORY;
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Version {
     pub memory_id: String,
     pub operation: Operation,
@@ -45,15 +54,20 @@ pub struct Version {
     pub redacted_by: Option<Author>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+impl Document for Version {
+    const KIND: Kind = VERSION;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "MemoryOperation")]
 pub enum Operation {
     Created,
     Modified,
     Deleted,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type")]
 pub enum Author {
     #[serde(rename = "session_actor")]

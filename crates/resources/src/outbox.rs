@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use reinsman_protocol::{Entry, Place, Session, Timestamp, WebhookEventId};
 use reinsman_store::{Error, Kind, Page, Record, RecordQuery, Result, Store, Write};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -17,14 +18,15 @@ pub use self::notice::{EVENTS, Notice};
 pub const ENDPOINT: Kind = "webhook_endpoint";
 pub const DELIVERY: Kind = "webhook_delivery";
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Subscription {
     pub enabled_events: Vec<String>,
     pub state: State,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "WebhookState")]
 pub enum State {
     #[default]
     Enabled,

@@ -9,7 +9,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use reinsman_store::{Blob, Kind, Result, Store};
+use reinsman_store::{Blob, Document, Kind, Result, Store};
 use serde::{Deserialize, Serialize};
 use zip::{ZipArchive, ZipWriter, write::SimpleFileOptions};
 
@@ -31,6 +31,10 @@ pub struct Version {
     pub name: String,
     pub description: String,
     pub blob: Blob,
+}
+
+impl Document for Version {
+    const KIND: Kind = VERSION;
 }
 
 impl Version {

@@ -79,7 +79,8 @@ impl Conversation {
     pub async fn finish_turn(&mut self, client: &mut dyn Client) -> Result<StoredSession> {
         loop {
             let stored = self.until_idle(client).await?;
-            if stored.summary.awaited.is_empty() || matches!(self.turn.stop, Some(StopReason::Paused { .. })) {
+            if stored.summary.awaited.is_empty() || matches!(self.turn.stop, Some(StopReason::Paused { .. }))
+            {
                 return Ok(stored);
             }
             let cancel = self.cancel.clone();

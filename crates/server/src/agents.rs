@@ -3,46 +3,94 @@
 pub(crate) mod definition;
 mod roster;
 mod tools;
-mod url_sources;
+mod web_options;
 
 use std::num::NonZeroU32;
 
-use axum::{Json, extract::State};
-use reinsman_protocol::{Agent, Metadata, SkillRef};
-use reinsman_store::{Kind, Record, RecordQuery, Write};
+use reinsman_protocol::{Agent, AgentDefinition, Metadata, Multiagent, SkillRef};
+use reinsman_request::{Invalid, MetadataPatch, Omittable, Text, Unread, requests, unsupported};
+use reinsman_store::{Document, Kind, Record, RecordQuery, Write};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
-use self::roster::Roster;
+use self::{
+    definition::{AgentOverrides, DefinitionParams, ModelParams},
+    roster::{MultiagentParams, Roster},
+};
 use crate::{
     App, deployments,
-    documents::{self, Document, Stored},
-    http::{Commit, Error, Field, Fields, Id, Paging, Query, Reply, Result, Route, retrying},
-    openapi::shapes,
+    documents::{self, ApiResource, Shown, Stored},
+    http::{Commit, Error, Id, Listing, PageQuery, Query, Result, Route, replies, retrying, typed_replies},
     skills,
+    values::non_empty_text,
 };
 
+pub(crate) const KIND: Kind = "agent";
 const VERSION: Kind = "agent_version";
 
 pub(crate) fn routes() -> Vec<Route> {
     vec![
-        Route::post("agents.create", "/v1/agents", create)
-            .takes::<shapes::AgentParams>()
-            .gives::<shapes::Agent>(),
-        Route::get("agents.list", "/v1/agents", documents::list::<SavedAgent>)
-            .query::<shapes::ArchiveListing>()
-            .gives::<shapes::Page<shapes::Agent>>(),
-        Route::get("agents.retrieve", "/v1/agents/{agent_id}", retrieve)
-            .query::<shapes::AgentQuery>()
-            .gives::<shapes::Agent>(),
-        Route::post("agents.update", "/v1/agents/{agent_id}", update)
-            .takes::<shapes::AgentChange>()
-            .gives::<shapes::Agent>(),
-        Route::post("agents.archive", "/v1/agents/{agent_id}/archive", archive).gives::<shapes::Agent>(),
-        Route::get("agents.versions.list", "/v1/agents/{agent_id}/versions", versions)
-            .query::<shapes::Listing<100>>()
-            .gives::<shapes::Page<shapes::Agent>>(),
+        Route::post("agents.create", "/v1/agents", create),
+        Route::get("agents.list", "/v1/agents", documents::list::<SavedAgent>),
+        Route::get("agents.retrieve", "/v1/agents/{agent_id}", retrieve),
+        Route::post("agents.update", "/v1/agents/{agent_id}", update),
+        Route::post("agents.archive", "/v1/agents/{agent_id}/archive", archive),
+        Route::get("agents.versions.list", "/v1/agents/{agent_id}/versions", versions),
     ]
+}
+
+requests! {
+    struct AgentParams {
+        name: Text<1, 256>,
+        model: ModelParams,
+        #[schemars(flatten)]
+        rest: AgentSettings,
+    }
+
+    #[derive(Default)]
+    #[serde(default)]
+    struct AgentChange {
+        name: Omittable<Text<1, 256>>,
+        model: Omittable<ModelParams>,
+        /// The change is refused unless the agent is at this version.
+        version: Option<NonZeroU32>,
+        #[schemars(flatten)]
+        rest: AgentSettings,
+    }
+
+    #[derive(Default)]
+    #[serde(default)]
+    struct AgentSettings {
+        description: Omittable<Option<Text<0, 2048>>>,
+        metadata: MetadataPatch,
+        multiagent: Omittable<Option<MultiagentParams>>,
+        #[serde(rename = "execution_identity")]
+        _only_identity: Option<IdentityParams>,
+        #[schemars(flatten)]
+        rest: DefinitionParams,
+    }
+
+    #[schemars(tag = "type")]
+    enum IdentityParams { ServiceAccount {}, #[schemars(skip)] AwsRole(AwsRoles) }
+
+    struct VersionQuery { version: Option<NonZeroU32> }
+}
+
+unsupported!(AwsRoles, "`aws_role` identities");
+
+replies! {
+    struct AgentFields {
+        version: u32,
+        #[serde(flatten)]
+        definition: AgentDefinition,
+        metadata: Metadata,
+        multiagent: Option<Multiagent<AgentReference>>,
+    }
+}
+
+typed_replies! {
+    "agent" =>
+    #[derive(Clone, Default, PartialEq, Deserialize)]
+    pub(crate) struct AgentReference { pub(crate) id: String, pub(crate) version: Option<NonZeroU32> }
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -53,14 +101,19 @@ struct SavedAgent {
 }
 
 impl Document for SavedAgent {
-    const KIND: Kind = "agent";
+    const KIND: Kind = KIND;
+}
 
-    fn to_public(&self) -> Value {
-        let mut shown = self.agent.to_public();
-        shown["metadata"] = json!(self.metadata);
-        shown["multiagent"] =
-            json!(self.multiagent.as_ref().map(|roster| roster.to_public(self.agent.version)));
-        shown
+impl ApiResource for SavedAgent {
+    type Fields = AgentFields;
+
+    fn fields(&self) -> AgentFields {
+        AgentFields {
+            version: self.agent.version,
+            definition: self.agent.public_definition(),
+            metadata: self.metadata.clone(),
+            multiagent: self.multiagent.as_ref().map(|roster| roster.to_public(self.agent.version)),
+        }
     }
 }
 
@@ -69,11 +122,13 @@ pub(crate) async fn resolve(
     app: &App,
     id: &str,
     version: Option<NonZeroU32>,
-    overrides: Option<&mut Fields>,
+    overrides: Option<Box<AgentOverrides>>,
 ) -> Result<Agent> {
     let stored = Stored::<SavedAgent>::find_live(app, id).await?.at(app, version).await?;
     let SavedAgent { mut agent, multiagent, .. } = stored.document;
-    overrides.map(|fields| definition::amend(app, &mut agent, fields)).transpose()?;
+    if let Some(overrides) = overrides {
+        overrides.apply(app, &mut agent).map_err(|invalid| invalid.within("agent"))?;
+    }
     if let Some(roster) = multiagent {
         agent.team = roster.resolve(app, &agent).await?;
         // An override may have given it a harness that leads no team.
@@ -82,77 +137,82 @@ pub(crate) async fn resolve(
     skills::references::pin(app, &mut agent).await.and(Ok(agent))
 }
 
-async fn create(State(app): State<App>, commit: Commit, body: Field) -> Reply {
-    let mut saved = body.object(|fields| {
-        let mut agent = Agent { tools: Vec::new(), ..Agent::new(name(fields.take("name"))?, "") };
-        agent.model = definition::model(fields.take("model"), &agent.model)?;
-        SavedAgent { agent, metadata: Metadata::new(), multiagent: None }.amended(&app, fields)
-    })?;
+async fn create(app: App, commit: Commit, body: Unread<AgentParams>) -> Result<Shown<SavedAgent>> {
+    let AgentParams { name, model, rest } = body.read()?;
+    let mut agent = Agent { tools: Vec::new(), ..Agent::new(name.0, "") };
+    definition::set_model(&mut agent, Some(model));
+    let mut saved = SavedAgent { agent, metadata: Metadata::new(), multiagent: None };
+    saved.apply(&app, rest)?;
     saved.check_references(&app, &[]).await?;
     let stored = Stored::new(saved.agent.id, saved);
-    commit.reply(vec![Write::Insert(stored.record.clone()), stored.keep_version()], stored.to_public()).await
+    commit.reply(vec![Write::Insert(stored.record.clone()), stored.version_write()], stored.shown()).await
 }
 
-async fn retrieve(State(app): State<App>, Id(id): Id<String>, mut query: Query) -> Reply {
-    let version = query.take("version")?;
-    query.finish()?;
-    Ok(Json(Stored::<SavedAgent>::find(&app, &id).await?.at(&app, version).await?.to_public()))
+async fn retrieve(app: App, Id(id): Id, Query(query): Query<VersionQuery>) -> Result<Shown<SavedAgent>> {
+    Ok(Stored::<SavedAgent>::find(&app, &id).await?.at(&app, query.version).await?.shown())
 }
 
-async fn update(State(app): State<App>, Id(id): Id<String>, commit: Commit, body: Field) -> Reply {
+async fn update(
+    app: App,
+    Id(id): Id,
+    commit: Commit,
+    body: Unread<AgentChange>,
+) -> Result<Shown<SavedAgent>> {
     retrying(|| async {
         let stored = Stored::<SavedAgent>::find_live(&app, &id).await?;
+        let AgentChange { name, model, version, rest } = body.read()?;
         let current = stored.document.agent.version;
-        let mut amended =
-            body.clone().object(|fields| match fields.take("version").parse::<Option<NonZeroU32>>()? {
-                Some(read) if read.get() != current => Err(Error::conflict(format_args!(
-                    "version: the agent is at version {current}, not {read}"
-                ))),
-                _ => stored.document.clone().amended(&app, fields),
-            })?;
+        if let Some(read) = version.filter(|read| read.get() != current) {
+            return Err(Error::conflict(format!("version: the agent is at version {current}, not {read}")));
+        }
+        let mut amended = stored.document.clone();
+        name.update(&mut amended.agent.name, |name| name.0);
+        definition::set_model(&mut amended.agent, model.0);
+        amended.apply(&app, rest)?;
         amended.check_references(&app, &stored.document.agent.skills).await?;
         if amended == stored.document {
-            return commit.reply(Vec::new(), stored.to_public()).await;
+            return commit.reply(Vec::new(), stored.shown()).await;
         }
         amended.agent.version += 1;
         let stored = stored.with(amended);
         commit
-            .reply(vec![Write::Replace(stored.record.clone()), stored.keep_version()], stored.to_public())
+            .reply(vec![Write::Replace(stored.record.clone()), stored.version_write()], stored.shown())
             .await
     })
     .await
 }
 
 /// Its deployments are archived with it.
-async fn archive(State(app): State<App>, Id(id): Id<String>, commit: Commit) -> Reply {
+async fn archive(app: App, Id(id): Id, commit: Commit) -> Result<Shown<SavedAgent>> {
     retrying(|| async {
         let mut stored = Stored::<SavedAgent>::find(&app, &id).await?;
         let mut writes = deployments::archive_all_of(&app, &id).await?;
         writes.extend(stored.archive());
-        commit.reply(writes, stored.to_public()).await
+        commit.reply(writes, stored.shown()).await
     })
     .await
 }
 
-async fn versions(State(app): State<App>, Id(id): Id<String>, mut query: Query) -> Reply {
-    let page = Paging::USUAL.read(&mut query)?;
-    query.finish()?;
+async fn versions(
+    app: App,
+    Id(id): Id,
+    Query(query): Query<PageQuery<100>>,
+) -> Result<Listing<Shown<SavedAgent>>> {
+    let page = query.newest_first()?;
     let latest = Stored::<SavedAgent>::find(&app, &id).await?;
     let wanted = RecordQuery { kind: VERSION, parent: Some(id), page, ..RecordQuery::default() };
-    documents::page_of(&app, wanted, &|version| Ok(latest.as_of(version)?.to_public())).await
+    documents::page_of(&app, wanted).await?.try_map(|version| Ok(latest.as_of(version)?.shown()))
 }
 
 impl SavedAgent {
-    fn amended(mut self, app: &App, fields: &mut Fields) -> Result<Self> {
-        fields.take("name").update(&mut self.agent.name, name)?;
-        fields.take("description").update(&mut self.agent.description, |it| definition::prose(it, 2048))?;
-        fields.take("metadata").patch(&mut self.metadata)?;
-        let (id, before) = (self.agent.id, self.multiagent.clone());
-        let roster = |field: Field| field.optional(|it| it.object(|it| Roster::read(it, id, before)));
-        fields.take("multiagent").update(&mut self.multiagent, roster)?;
-        fields.take("execution_identity").optional(|it| it.object(execution_identity))?;
-        definition::amend(app, &mut self.agent, fields)?;
-        Ok(self)
+    fn apply(&mut self, app: &App, settings: AgentSettings) -> Result<(), Invalid> {
+        settings.description.update(&mut self.agent.description, non_empty_text);
+        settings.metadata.apply(&mut self.metadata)?;
+        if let Some(multiagent) = settings.multiagent.0 {
+            let roster = multiagent.map(|params| params.into_roster(self.agent.id, self.multiagent.take()));
+            self.multiagent = roster.transpose().map_err(|invalid| invalid.within("multiagent"))?;
+        }
+        settings.rest.apply(app, &mut self.agent)
     }
 
     /// Pins the roster, and checks the skills unless they are those that it had `before`.
@@ -168,23 +228,12 @@ impl SavedAgent {
     }
 }
 
-fn name(field: Field) -> Result<String> {
-    field.text(1..=256)
-}
-
-fn execution_identity(fields: &mut Fields) -> Result<()> {
-    match fields.kind(&["service_account", "aws_role"])? {
-        "aws_role" => Err(fields.unsupported("type", "`aws_role` identities")),
-        _ => Ok(()),
-    }
-}
-
 impl Stored<SavedAgent> {
     fn version_id(&self, version: u32) -> String {
         format!("{}/{version:010}", self.record.id)
     }
 
-    fn keep_version(&self) -> Write {
+    fn version_write(&self) -> Write {
         let Record { id, updated_at, .. } = &self.record;
         let version = Record::new(VERSION, self.version_id(self.document.agent.version), &self.document);
         Write::Insert(Record { created_at: *updated_at, ..version.under(id) })

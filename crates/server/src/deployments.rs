@@ -6,60 +6,105 @@ mod runs;
 mod schedule;
 mod template;
 
-use axum::extract::State;
 use reinsman_protocol::{DeploymentId, Metadata, Timestamp};
+use reinsman_request::{MetadataPatch, Omittable, Text, Unread, requests};
 use reinsman_resources::outbox::Notice;
-use reinsman_store::{Kind, Record, RecordQuery, Write};
+use reinsman_store::{Document, Kind, Record, RecordQuery, Write};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
-pub(crate) use self::{run::keep_schedules, runs::sessions_of};
-use self::{schedule::Schedule, template::Template};
+use self::{
+    failure::PausedReason,
+    schedule::{Schedule, ScheduleParams, ScheduleReply},
+    template::{DeployedAgent, InitialEvents, Template, TemplateSettings},
+};
+pub(crate) use self::{run::run_schedules, runs::sessions_of};
 use crate::{
-    App, agenda,
-    documents::{self, Document, Stored},
-    http::{Commit, Error, Field, Fields, Id, Paging, Query, Reply, Result, Route, retrying},
-    openapi::shapes,
+    App,
+    documents::{self, ApiResource, ArchiveQuery, Shown, Stored},
+    due,
+    http::{Commit, Error, Id, Listing, Query, Result, Route, replies, retrying},
+    values::non_empty_text,
 };
 
 pub(crate) fn routes() -> Vec<Route> {
     vec![
-        Route::post("deployments.create", "/v1/deployments", create)
-            .takes::<shapes::DeploymentParams>()
-            .gives::<shapes::Deployment>(),
-        Route::get("deployments.list", "/v1/deployments", list)
-            .query::<shapes::DeploymentListing>()
-            .gives::<shapes::Page<shapes::Deployment>>(),
+        Route::post("deployments.create", "/v1/deployments", create),
+        Route::get("deployments.list", "/v1/deployments", list),
         Route::get(
             "deployments.retrieve",
             "/v1/deployments/{deployment_id}",
             documents::retrieve::<Deployment>,
-        )
-        .gives::<shapes::Deployment>(),
-        Route::post("deployments.update", "/v1/deployments/{deployment_id}", update)
-            .takes::<shapes::DeploymentChange>()
-            .gives::<shapes::Deployment>(),
-        Route::post("deployments.archive", "/v1/deployments/{deployment_id}/archive", archive)
-            .gives::<shapes::Deployment>(),
-        Route::post("deployments.pause", "/v1/deployments/{deployment_id}/pause", pause)
-            .gives::<shapes::Deployment>(),
-        Route::post("deployments.unpause", "/v1/deployments/{deployment_id}/unpause", unpause)
-            .gives::<shapes::Deployment>(),
-        Route::post("deployments.run", "/v1/deployments/{deployment_id}/run", run::by_hand)
-            .gives::<shapes::DeploymentRun>(),
-        Route::get("deployment_runs.list", "/v1/deployment_runs", runs::list)
-            .query::<shapes::RunListing>()
-            .gives::<shapes::Page<shapes::DeploymentRun>>(),
+        ),
+        Route::post("deployments.update", "/v1/deployments/{deployment_id}", update),
+        Route::post("deployments.archive", "/v1/deployments/{deployment_id}/archive", archive),
+        Route::post("deployments.pause", "/v1/deployments/{deployment_id}/pause", pause),
+        Route::post("deployments.unpause", "/v1/deployments/{deployment_id}/unpause", unpause),
+        Route::post("deployments.run", "/v1/deployments/{deployment_id}/run", run::by_hand),
+        Route::get("deployment_runs.list", "/v1/deployment_runs", runs::list),
         Route::get(
             "deployment_runs.retrieve",
             "/v1/deployment_runs/{deployment_run_id}",
             documents::retrieve::<runs::Run>,
-        )
-        .gives::<shapes::DeploymentRun>(),
+        ),
     ]
 }
 
-/// Its record is on the [`agenda`] while it is active and has a schedule.
+requests! {
+    struct DeploymentParams {
+        name: Text<1, 256>,
+        agent: DeployedAgent,
+        environment_id: String,
+        initial_events: InitialEvents,
+        #[schemars(flatten)]
+        rest: DeploymentSettings,
+    }
+
+    #[derive(Default)]
+    #[serde(default)]
+    struct DeploymentChange {
+        name: Option<Text<1, 256>>,
+        agent: Omittable<DeployedAgent>,
+        environment_id: Omittable<String>,
+        initial_events: Omittable<InitialEvents>,
+        #[schemars(flatten)]
+        rest: DeploymentSettings,
+    }
+
+    #[derive(Default)]
+    #[serde(default)]
+    struct DeploymentSettings {
+        description: Omittable<Option<Text<0, 2048>>>,
+        metadata: MetadataPatch,
+        schedule: Omittable<Option<ScheduleParams>>,
+        #[schemars(flatten)]
+        rest: TemplateSettings,
+    }
+
+    struct DeploymentsQuery {
+        agent_id: Option<String>,
+        status: Option<DeploymentStatus>,
+        #[schemars(flatten)]
+        rest: ArchiveQuery,
+    }
+
+    #[derive(Clone, Copy, PartialEq, Serialize)]
+    enum DeploymentStatus { Active, Paused }
+}
+
+replies! {
+    struct DeploymentFields {
+        name: String,
+        description: Option<String>,
+        metadata: Metadata,
+        #[serde(flatten)]
+        template: Template,
+        schedule: Option<ScheduleReply>,
+        status: DeploymentStatus,
+        paused_reason: Option<PausedReason>,
+    }
+}
+
+/// Its record is [`due`] at some time while it is active and has a schedule.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Deployment {
     name: String,
@@ -68,54 +113,62 @@ struct Deployment {
     template: Template,
     schedule: Option<Schedule>,
     last_run_at: Option<Timestamp>,
-    paused_reason: Option<Value>,
+    paused_reason: Option<PausedReason>,
     is_archived: bool,
 }
 
 impl Document for Deployment {
     const KIND: Kind = "deployment";
+}
 
-    fn to_public(&self) -> Value {
-        let schedule = self.schedule.as_ref().map(|schedule| {
-            let upcoming = schedule.after(Timestamp::now()).take(if self.is_archived { 0 } else { 5 });
-            json!({
-                "type": "cron",
-                "expression": schedule.expression,
-                "timezone": schedule.timezone,
-                "last_run_at": self.last_run_at,
-                "upcoming_runs_at": Vec::from_iter(upcoming),
-            })
-        });
-        let mut shown = json!(self.template);
-        shown["name"] = json!(self.name);
-        shown["description"] = json!(self.description);
-        shown["metadata"] = json!(self.metadata);
-        shown["schedule"] = json!(schedule);
-        shown["status"] = json!(self.status());
-        shown["paused_reason"] = json!(self.paused_reason);
-        shown
+impl ApiResource for Deployment {
+    type Fields = DeploymentFields;
+
+    fn fields(&self) -> DeploymentFields {
+        let Self { name, description, metadata, template, schedule, paused_reason, .. } = self.clone();
+        let schedule = schedule.map(|schedule| schedule.into_reply(self.last_run_at, self.is_archived));
+        DeploymentFields {
+            name,
+            description,
+            metadata,
+            template,
+            schedule,
+            status: self.status(),
+            paused_reason,
+        }
     }
 }
 
-async fn create(State(app): State<App>, commit: Commit, body: Field) -> Reply {
-    let (id, mut fields) = (DeploymentId::random(), body.fields()?);
-    let mut deployment = Deployment { name: name(fields.take("name"))?, ..Deployment::default() };
-    deployment.amend(&mut fields)?;
-    let tokens = deployment.template.amend(&app, id, fields).await?;
+async fn create(app: App, commit: Commit, body: Unread<DeploymentParams>) -> Result<Shown<Deployment>> {
+    let DeploymentParams { name, agent, environment_id, initial_events, rest } = body.read()?;
+    let change = DeploymentChange {
+        name: Some(name),
+        agent: Omittable(Some(agent)),
+        environment_id: Omittable(Some(environment_id)),
+        initial_events: Omittable(Some(initial_events)),
+        rest,
+    };
+    let id = DeploymentId::random();
+    let mut deployment = Deployment::default();
+    let tokens = deployment.amend(&app, id, change).await?;
     let mut stored = Stored::new(id, deployment);
     stored.reschedule();
-    let shown = stored.to_public();
+    let shown = stored.shown();
     commit.reply([Write::Insert(stored.record)].into_iter().chain(tokens).collect(), shown).await
 }
 
-async fn update(State(app): State<App>, Id(id): Id<DeploymentId>, commit: Commit, body: Field) -> Reply {
+async fn update(
+    app: App,
+    Id(id): Id<DeploymentId>,
+    commit: Commit,
+    body: Unread<DeploymentChange>,
+) -> Result<Shown<Deployment>> {
     retrying(|| async {
         let stored = Stored::<Deployment>::find_live(&app, &id.to_string()).await?;
-        let (mut amended, mut fields) = (stored.document.clone(), body.clone().fields()?);
-        amended.amend(&mut fields)?;
-        let tokens = amended.template.amend(&app, id, fields).await?;
+        let mut amended = stored.document.clone();
+        let tokens = amended.amend(&app, id, body.read()?).await?;
         if amended == stored.document && tokens.is_none() {
-            return commit.reply(Vec::new(), stored.to_public()).await;
+            return commit.reply(Vec::new(), stored.shown()).await;
         }
         let is_rescheduled = amended.schedule != stored.document.schedule;
         let mut stored = stored.with(amended);
@@ -127,37 +180,37 @@ async fn update(State(app): State<App>, Id(id): Id<DeploymentId>, commit: Commit
     .await
 }
 
-async fn list(State(app): State<App>, mut query: Query) -> Reply {
-    let (agent, status) = (query.take::<String>("agent_id")?, query.take::<String>("status")?);
-    let (include_archived, page) = (query.flag("include_archived")?, Paging::USUAL.read(&mut query)?);
-    query.finish()?;
-    match status.as_deref() {
-        Some("active" | "paused") if include_archived => {
-            return Err(Error::invalid("status", "cannot be combined with `include_archived`"));
-        }
-        None | Some("active" | "paused") => {}
-        Some(_) => return Err(Error::invalid("status", "must be `active` or `paused`")),
+async fn list(app: App, Query(query): Query<DeploymentsQuery>) -> Result<Listing<Shown<Deployment>>> {
+    let DeploymentsQuery { agent_id, status, rest } = query;
+    if status.is_some() && rest.include_archived {
+        return Err(Error::invalid("status", "cannot be combined with `include_archived`"));
     }
-    let wanted = RecordQuery { kind: Deployment::KIND, include_archived, page, ..RecordQuery::default() };
-    documents::page_where(&app, wanted, |deployment: &Deployment| {
-        agent.as_ref().is_none_or(|agent| deployment.template.agent["id"] == **agent)
-            && status.as_ref().is_none_or(|status| deployment.status() == status)
-    })
-    .await
+    let wanted = RecordQuery { kind: Deployment::KIND, ..rest.into_records()? };
+    let is_wanted = |record: &Record| {
+        let deployment: Deployment = record.parse()?;
+        Ok(agent_id.as_ref().is_none_or(|id| deployment.template.agent.id == *id)
+            && status.is_none_or(|status| deployment.status() == status))
+    };
+    documents::page_where(&app, wanted, &is_wanted).await?.try_map(documents::show)
 }
 
-async fn pause(State(app): State<App>, Id(id): Id<String>, commit: Commit) -> Reply {
-    retrying(|| set_paused(&app, &id, &commit, Some(json!({ "type": "manual" })))).await
+async fn pause(app: App, Id(id): Id, commit: Commit) -> Result<Shown<Deployment>> {
+    retrying(|| set_paused(&app, &id, &commit, Some(PausedReason::Manual))).await
 }
 
-async fn unpause(State(app): State<App>, Id(id): Id<String>, commit: Commit) -> Reply {
+async fn unpause(app: App, Id(id): Id, commit: Commit) -> Result<Shown<Deployment>> {
     retrying(|| set_paused(&app, &id, &commit, None)).await
 }
 
-async fn set_paused(app: &App, id: &str, commit: &Commit, paused_reason: Option<Value>) -> Reply {
+async fn set_paused(
+    app: &App,
+    id: &str,
+    commit: &Commit,
+    paused_reason: Option<PausedReason>,
+) -> Result<Shown<Deployment>> {
     let stored = Stored::<Deployment>::find_live(app, id).await?;
     if stored.document.paused_reason.is_some() == paused_reason.is_some() {
-        return commit.reply(Vec::new(), stored.to_public()).await;
+        return commit.reply(Vec::new(), stored.shown()).await;
     }
     let happened = if paused_reason.is_some() { "paused" } else { "unpaused" };
     let changed = Deployment { paused_reason, ..stored.document.clone() };
@@ -166,16 +219,22 @@ async fn set_paused(app: &App, id: &str, commit: &Commit, paused_reason: Option<
     save(commit, stored, happened, Vec::new()).await
 }
 
-async fn save(commit: &Commit, stored: Stored<Deployment>, happened: &str, mut writes: Vec<Write>) -> Reply {
-    let (shown, notice) = (stored.to_public(), Notice::about(&stored.record, happened));
+async fn save(
+    commit: &Commit,
+    stored: Stored<Deployment>,
+    happened: &str,
+    mut writes: Vec<Write>,
+) -> Result<Shown<Deployment>> {
+    let shown = stored.shown();
+    let notice = Notice::about(&stored.record, happened);
     writes.push(Write::Replace(stored.record));
     commit.reply_announcing(Vec::from_iter(notice), writes, shown).await
 }
 
-async fn archive(State(app): State<App>, Id(id): Id<String>, commit: Commit) -> Reply {
+async fn archive(app: App, Id(id): Id, commit: Commit) -> Result<Shown<Deployment>> {
     retrying(|| async {
         let (stored, writes) = Stored::<Deployment>::find(&app, &id).await?.archived(&app).await?;
-        commit.reply(writes, stored.to_public()).await
+        commit.reply(writes, stored.shown()).await
     })
     .await
 }
@@ -187,7 +246,7 @@ pub(crate) async fn archive_all_of(app: &App, agent: &str) -> Result<Vec<Write>>
         app.store().records(RecordQuery { kind: Deployment::KIND, ..RecordQuery::default() }).await?
     {
         let stored = Stored::<Deployment>::read(record)?;
-        if stored.document.template.agent["id"] == agent {
+        if stored.document.template.agent.id == agent {
             writes.extend(stored.archived(app).await?.1);
         }
     }
@@ -195,18 +254,36 @@ pub(crate) async fn archive_all_of(app: &App, agent: &str) -> Result<Vec<Write>>
 }
 
 impl Deployment {
-    /// Reads all but the template.
-    fn amend(&mut self, fields: &mut Fields) -> Result<()> {
-        self.name = fields.take("name").optional(name)?.unwrap_or(std::mem::take(&mut self.name));
-        fields.take("description").update(&mut self.description, |it| {
-            Ok(it.optional(|it| it.text(0..=2048))?.filter(|text| !text.is_empty()))
-        })?;
-        fields.take("metadata").patch(&mut self.metadata)?;
-        fields.take("schedule").update(&mut self.schedule, |it| it.optional(|it| it.object(Schedule::read)))
+    /// Returns the write for its repositories' tokens, if they change.
+    async fn amend(
+        &mut self,
+        app: &App,
+        id: DeploymentId,
+        change: DeploymentChange,
+    ) -> Result<Option<Write>> {
+        let DeploymentSettings { description, metadata, schedule, rest } = change.rest;
+        if let Some(Text(name)) = change.name {
+            self.name = name;
+        }
+        description.update(&mut self.description, non_empty_text);
+        metadata.apply(&mut self.metadata)?;
+        if let Some(schedule) = schedule.0 {
+            self.schedule = schedule.map(Schedule::try_from).transpose()?;
+        }
+        let before = self.template.clone();
+        change.agent.update(&mut self.template.agent, template::agent_reference);
+        change.environment_id.update(&mut self.template.environment_id, |id| id);
+        change.initial_events.update(&mut self.template.initial_events, |events| events);
+        let tokens = self.template.apply(rest)?;
+        // A deployment whose environment is gone can still be renamed.
+        if self.template == before && tokens.is_none() {
+            return Ok(None);
+        }
+        self.template.check_and_pin(app, id, tokens).await
     }
 
-    fn status(&self) -> &'static str {
-        if self.paused_reason.is_some() { "paused" } else { "active" }
+    fn status(&self) -> DeploymentStatus {
+        if self.paused_reason.is_some() { DeploymentStatus::Paused } else { DeploymentStatus::Active }
     }
 }
 
@@ -216,7 +293,7 @@ impl Stored<Deployment> {
         let Deployment { schedule, paused_reason, is_archived, .. } = &self.document;
         let schedule = schedule.as_ref().filter(|_| paused_reason.is_none() && !is_archived);
         let next = schedule.and_then(|schedule| schedule.after(Timestamp::now()).next());
-        self.record = agenda::due(self.record.clone(), next);
+        self.record = due::set(self.record.clone(), next);
     }
 
     /// Archiving erases the tokens of its repositories. Archiving again changes nothing.
@@ -231,8 +308,4 @@ impl Stored<Deployment> {
         writes.push(Write::Replace(record.clone()));
         Ok((Self { record, document }, writes))
     }
-}
-
-fn name(field: Field) -> Result<String> {
-    field.text(1..=256)
 }

@@ -1,27 +1,48 @@
 //! Resources that are one record each, and the routes that are the same for all of them.
 
+mod replies;
+
 use std::fmt::Display;
 
-use axum::{Json, extract::State};
 use reinsman_protocol::Timestamp;
-use reinsman_store::{Kind, Record, RecordQuery, Write};
-use serde::{Serialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use reinsman_request::requests;
+use reinsman_store::{Document, Record, RecordQuery, Write};
+use schemars::JsonSchema;
+use serde::Serialize;
 
+use self::replies::RecordFields;
+pub(crate) use self::replies::{Deleted, Shown};
 use crate::{
     App,
-    http::{Commit, Error, Id, Paging, Query, Reply, Result, listing, retrying},
+    http::{Commit, Error, Id, Listing, PageQuery, Query, Result, retrying},
 };
 
-pub(crate) trait Document: Serialize + DeserializeOwned + Send + Sync {
-    /// The record's kind, and the object's `type` in the API.
-    const KIND: Kind;
+/// A document that the API serves. Its record's kind is its `type` there.
+pub(crate) trait ApiResource: Document + 'static {
+    /// The API's object, less its id, type and times.
+    type Fields: Serialize + JsonSchema + Send + Sync;
+
     /// The `error_code`s that the SDKs know for this resource.
     const NOT_FOUND: Option<&'static str> = None;
     const ARCHIVED: Option<&'static str> = None;
 
-    /// The API's object, less its id, type and timestamps.
-    fn to_public(&self) -> Value;
+    fn fields(&self) -> Self::Fields;
+}
+
+requests! {
+    pub(crate) struct ArchiveQuery {
+        #[serde(default)]
+        pub(crate) include_archived: bool,
+        #[schemars(flatten)]
+        pub(crate) rest: PageQuery<100>,
+    }
+}
+
+impl ArchiveQuery {
+    pub(crate) fn into_records(self) -> Result<RecordQuery> {
+        let page = self.rest.newest_first()?;
+        Ok(RecordQuery { include_archived: self.include_archived, page, ..RecordQuery::default() })
+    }
 }
 
 /// A document with the record that it was read from.
@@ -30,7 +51,7 @@ pub(crate) struct Stored<D> {
     pub(crate) document: D,
 }
 
-impl<D: Document> Stored<D> {
+impl<D: ApiResource> Stored<D> {
     pub(crate) fn new(id: impl Display, document: D) -> Self {
         Self { record: Record::new(D::KIND, id, &document), document }
     }
@@ -75,86 +96,70 @@ impl<D: Document> Stored<D> {
         })
     }
 
-    pub(crate) fn to_public(&self) -> Value {
-        let mut shown = self.document.to_public();
-        shown["id"] = json!(self.record.id);
-        shown["type"] = json!(D::KIND);
-        shown["created_at"] = json!(self.record.created_at);
-        shown["updated_at"] = json!(self.record.updated_at);
-        shown["archived_at"] = json!(self.record.archived_at);
-        shown
+    pub(crate) fn shown(&self) -> Shown<D> {
+        Shown { record: RecordFields::of(&self.record), fields: self.document.fields() }
     }
 }
 
-pub(crate) fn show<D: Document>(record: Record) -> Result<Value> {
-    Ok(Stored::<D>::read(record)?.to_public())
+pub(crate) fn show<D: ApiResource>(record: Record) -> Result<Shown<D>> {
+    Ok(Stored::read(record)?.shown())
 }
 
-pub(crate) async fn retrieve<D: Document>(State(app): State<App>, Id(id): Id<String>, query: Query) -> Reply {
-    query.finish()?;
-    Ok(Json(Stored::<D>::find(&app, &id).await?.to_public()))
+pub(crate) async fn retrieve<D: ApiResource>(app: App, Id(id): Id) -> Result<Shown<D>> {
+    Ok(Stored::find(&app, &id).await?.shown())
 }
 
-pub(crate) async fn list<D: Document>(State(app): State<App>, mut query: Query) -> Reply {
-    let include_archived = query.flag("include_archived")?;
-    let page = Paging::USUAL.read(&mut query)?;
-    query.finish()?;
-    let wanted = RecordQuery { kind: D::KIND, include_archived, page, ..RecordQuery::default() };
-    page_of(&app, wanted, &show::<D>).await
+pub(crate) async fn list<D: ApiResource>(
+    app: App,
+    Query(query): Query<ArchiveQuery>,
+) -> Result<Listing<Shown<D>>> {
+    page_of(&app, RecordQuery { kind: D::KIND, ..query.into_records()? }).await?.try_map(show)
 }
 
-/// One page of the documents that `is_wanted` likes. It reads on until the page is full.
-pub(crate) async fn page_where<D: Document>(
+pub(crate) async fn archive<D: ApiResource>(app: App, Id(id): Id, commit: Commit) -> Result<Shown<D>> {
+    retrying(|| async {
+        let mut stored = Stored::<D>::find(&app, &id).await?;
+        commit.reply(Vec::from_iter(stored.archive()), stored.shown()).await
+    })
+    .await
+}
+
+/// Erases the document and the records under it.
+pub(crate) async fn delete<D: ApiResource>(app: App, Id(id): Id, commit: Commit) -> Result<Deleted<D>> {
+    Stored::<D>::find(&app, &id).await?;
+    let deleted = Deleted::new(&id);
+    commit.reply(vec![Write::Remove { kind: D::KIND, id }], deleted).await
+}
+
+pub(crate) async fn page_of(app: &App, mut query: RecordQuery) -> Result<Listing<Record>> {
+    let limit = query.page.limit;
+    let order = query.page.order;
+    query.page.limit += 1;
+    Ok(Listing::new(app.store().records(query).await?, order, limit, key))
+}
+
+/// One page of the records that `is_wanted` likes. It reads on until the page is full.
+pub(crate) async fn page_where(
     app: &App,
     mut query: RecordQuery,
-    is_wanted: impl Fn(&D) -> bool,
-) -> Reply {
-    let (order, limit, mut found) = (query.page.order, query.page.limit, Vec::new());
+    is_wanted: &(dyn Fn(&Record) -> Result<bool> + Sync),
+) -> Result<Listing<Record>> {
+    let limit = query.page.limit;
+    let mut found = Vec::new();
     query.page.limit = (limit + 1).max(100);
     loop {
         let records = app.store().records(query.clone()).await?;
         let is_last = records.len() < query.page.limit;
         query.page.after = records.last().map(key);
         for record in records {
-            found.extend(is_wanted(&record.parse()?).then_some(record));
+            found.extend(is_wanted(&record)?.then_some(record));
         }
         if is_last || found.len() > limit {
-            return listing(found, order, limit, key, show::<D>);
+            return Ok(Listing::new(found, query.page.order, limit, key));
         }
     }
 }
 
-/// One page of records as a list of the API.
-pub(crate) async fn page_of(
-    app: &App,
-    mut query: RecordQuery,
-    show: &(dyn Fn(Record) -> Result<Value> + Sync),
-) -> Reply {
-    let (order, limit) = (query.page.order, query.page.limit);
-    query.page.limit += 1;
-    listing(app.store().records(query).await?, order, limit, key, show)
-}
-
 fn key(record: &Record) -> (Timestamp, String) {
     (record.created_at, record.id.clone())
-}
-
-pub(crate) async fn archive<D: Document>(
-    State(app): State<App>,
-    Id(id): Id<String>,
-    commit: Commit,
-) -> Reply {
-    retrying(|| async {
-        let mut stored = Stored::<D>::find(&app, &id).await?;
-        commit.reply(Vec::from_iter(stored.archive()), stored.to_public()).await
-    })
-    .await
-}
-
-/// Erases the document and the records under it.
-pub(crate) async fn delete<D: Document>(State(app): State<App>, Id(id): Id<String>, commit: Commit) -> Reply {
-    Stored::<D>::find(&app, &id).await?;
-    let mut tombstone = json!({ "id": id, "type": format!("{}_deleted", D::KIND) });
-    tombstone[format!("{}_id", D::KIND)] = json!(id);
-    commit.reply(vec![Write::Remove { kind: D::KIND, id }], tombstone).await
 }

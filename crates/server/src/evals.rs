@@ -1,40 +1,31 @@
 //! The reports of `reinsman eval` and `reinsman ablate`, which can only be read.
 
-use axum::{Json, extract::State};
 use reinsman_eval::{Report, stored_report};
-use reinsman_store::Kind;
-use serde_json::{Value, json};
 
 use crate::{
     App,
-    documents::{self, Document, Stored},
-    http::{Id, Query, Reply, Route},
-    openapi::shapes,
+    documents::{self, ApiResource, Shown, Stored},
+    http::{Id, Result, Route},
 };
 
 pub(crate) fn routes() -> Vec<Route> {
     vec![
         Route::get("evals.list", "/v1/evals", documents::list::<Report>)
-            .about("List the reports of `eval` and `ablate`")
-            .query::<shapes::ArchiveListing>()
-            .gives::<shapes::Page<shapes::Eval>>(),
-        Route::get("evals.retrieve", "/v1/evals/{eval_id}", retrieve)
-            .about("Show a report with its trials")
-            .gives::<shapes::Eval>(),
+            .about("List the reports of `eval` and `ablate`"),
+        Route::get("evals.retrieve", "/v1/evals/{eval_id}", retrieve).about("Show a report with its trials"),
     ]
 }
 
-impl Document for Report {
-    const KIND: Kind = reinsman_eval::KIND;
+impl ApiResource for Report {
+    type Fields = Self;
 
-    fn to_public(&self) -> Value {
-        json!(self)
+    fn fields(&self) -> Self {
+        self.clone()
     }
 }
 
-async fn retrieve(State(app): State<App>, Id(id): Id<String>, query: Query) -> Reply {
-    query.finish()?;
+async fn retrieve(app: App, Id(id): Id) -> Result<Shown<Report>> {
     let Stored { record, .. } = Stored::<Report>::find(&app, &id).await?;
     let document = stored_report(app.store(), &record).await?;
-    Ok(Json(Stored { record, document }.to_public()))
+    Ok(Stored { record, document }.shown())
 }

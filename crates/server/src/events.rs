@@ -9,98 +9,108 @@ mod page;
 mod start;
 mod stream;
 
-use axum::{Extension, extract::State, response::Response};
-use reinsman_protocol::{Entry, Event, Input, SessionId, Status, Stop, StopReason, ThreadId};
+use reinsman_protocol::{
+    Entry, Event, EventId, Input, PublicEvent, SessionId, Status, Stop, StopReason, Timestamp,
+};
+use reinsman_request::{Unread, requests};
 use reinsman_runtime::SessionHandle;
 use reinsman_store::{EventQuery, Order, Page, StoredSession};
-use serde::Deserialize;
-use serde_json::json;
+use serde::Serialize;
 
-use self::page::JsonPage;
 pub(crate) use self::{attach::attach_files, start::Streamed};
+use self::{inputs::EventsParams, page::SizedPage};
 use crate::{
     App,
-    http::{Commit, Error, Field, Id, Query, Reply, Result, Route},
-    openapi::shapes,
+    http::{Commit, Encoded, Error, Id, Query, Result, Route, replies, retrying},
     sessions, threads,
     work::{self, Worker},
 };
 
 pub(crate) fn routes() -> Vec<Route> {
     vec![
-        Route::post("sessions.events.send", "/v1/sessions/{session_id}/events", send)
-            .takes::<shapes::EventsParams>()
-            .gives::<shapes::SentEvents>(),
-        Route::get("sessions.events.list", "/v1/sessions/{session_id}/events", list::list)
-            .query::<shapes::EventListing>()
-            .gives::<shapes::Page<shapes::Event>>(),
+        Route::post("sessions.events.send", "/v1/sessions/{session_id}/events", send),
+        Route::get("sessions.events.list", "/v1/sessions/{session_id}/events", list::list),
         Route::get("sessions.events.stream", "/v1/sessions/{session_id}/events/stream", stream::stream)
-            .query::<shapes::StreamQuery>()
-            .header("Last-Event-ID")
-            .gives_as::<shapes::StreamedEvent>("text/event-stream"),
+            .header("Last-Event-ID"),
         Route::get(
             "sessions.threads.events.list",
             "/v1/sessions/{session_id}/threads/{thread_id}/events",
             list::list,
-        )
-        .query::<shapes::EventListing>()
-        .gives::<shapes::Page<shapes::Event>>(),
+        ),
         Route::get(
             "sessions.threads.events.stream",
             "/v1/sessions/{session_id}/threads/{thread_id}/stream",
             stream::stream,
         )
-        .query::<shapes::StreamQuery>()
-        .header("Last-Event-ID")
-        .gives_as::<shapes::StreamedEvent>("text/event-stream"),
+        .header("Last-Event-ID"),
         Route::post("sessions.compact", "/v1/sessions/{session_id}/compact", compact)
-            .about("Summarise the conversation")
-            .gives::<shapes::SentCommands>(),
+            .about("Summarise the conversation"),
         Route::post("sessions.resume", "/v1/sessions/{session_id}/resume", resume)
-            .about("Go on from a pause")
-            .gives::<shapes::SentCommands>(),
+            .about("Go on from a pause"),
         Route::get("sessions.log", "/v1/sessions/{session_id}/log", log)
-            .about("Read the raw log by position")
-            .query::<shapes::LogQuery>()
-            .gives::<shapes::LogPage>(),
+            .about("Read the raw log by position"),
     ]
 }
 
-/// The ids in the path of a list or stream, which may be one thread's.
-#[derive(Deserialize)]
-struct Scope {
-    session_id: SessionId,
-    thread_id: Option<ThreadId>,
+requests! {
+    struct LogQuery {
+        #[serde(default)]
+        from: u64,
+        /// Excluded.
+        to: Option<u64>,
+    }
+}
+
+replies! {
+    struct SentEvents { data: Vec<PublicEvent> }
+
+    struct SentCommands { data: Vec<SentCommand> }
+
+    struct SentCommand {
+        id: EventId,
+        processed_at: Option<Timestamp>,
+        #[schemars(extend("enum" = ["user.compact", "user.resume"]))]
+        r#type: &'static str,
+    }
+
+    struct LogPage {
+        data: Vec<Encoded<Entry>>,
+        /// Where to go on, if the page was cut short.
+        next_from: Option<u64>,
+    }
 }
 
 async fn send(
-    State(app): State<App>,
+    app: App,
     Id(id): Id<SessionId>,
-    worker: Option<Extension<Worker>>,
+    worker: Option<Worker>,
     commit: Commit,
-    body: Field,
-) -> Reply {
+    body: Unread<EventsParams>,
+) -> Result<SentEvents> {
     let (session, stored) = sessions::open(&app, id).await?;
-    let mut inputs = body.object(|fields| inputs::sent(fields.take("events")))?;
-    work::check_inputs(&stored.session, &inputs, worker.as_deref())?;
+    let mut inputs = body.read()?.into_inputs()?;
+    // The inputs are a copy of it, and it may be large.
+    drop(body);
+    work::check_inputs(&stored.session, &inputs, worker.as_ref())?;
     for input in &inputs {
         if let Event::UserInterrupt { session_thread_id } = input.event {
             threads::check(&app, id, session_thread_id).await?;
         }
     }
     attach_files(&app, &mut inputs).await?;
-    enqueue(&app, &session, &stored, commit, inputs).await
+    let sent = SentEvents { data: inputs.iter().map(Input::to_public).collect() };
+    enqueue(&app, &session, &stored, commit, inputs, sent).await
 }
 
-async fn compact(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit) -> Reply {
+async fn compact(app: App, Id(id): Id<SessionId>, commit: Commit) -> Result<SentCommands> {
     let (session, stored) = sessions::open(&app, id).await?;
     if stored.session.agent.harness.kind.is_guest() {
         return Err(Error::bad_request("this session's harness compacts for itself"));
     }
-    enqueue(&app, &session, &stored, commit, vec![Input::new(Event::UserCompact)]).await
+    send_command(&app, &session, &stored, commit, Event::UserCompact).await
 }
 
-async fn resume(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit) -> Reply {
+async fn resume(app: App, Id(id): Id<SessionId>, commit: Commit) -> Result<SentCommands> {
     let (session, stored) = sessions::open(&app, id).await?;
     let page = Page { order: Order::NewestFirst, limit: 1, ..Page::default() };
     let types = vec!["session.status_idle".into()];
@@ -111,35 +121,56 @@ async fn resume(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit) -
     if stored.status != Status::Idle || !idles.iter().any(is_pause) {
         return Err(Error::bad_request("the session is not paused"));
     }
-    enqueue(&app, &session, &stored, commit, vec![Input::new(Event::UserResume)]).await
+    send_command(&app, &session, &stored, commit, Event::UserResume).await
 }
 
-async fn enqueue(
+async fn send_command(
+    app: &App,
+    session: &SessionHandle,
+    stored: &StoredSession,
+    commit: Commit,
+    event: Event,
+) -> Result<SentCommands> {
+    let input = Input::new(event);
+    let sent = SentCommand { id: input.id, processed_at: None, r#type: input.event.kind() };
+    enqueue(app, session, stored, commit, vec![input], SentCommands { data: vec![sent] }).await
+}
+
+async fn enqueue<T: Serialize>(
     app: &App,
     session: &SessionHandle,
     stored: &StoredSession,
     commit: Commit,
     inputs: Vec<Input>,
-) -> Reply {
-    let shown = json!({ "data": inputs.iter().map(Input::to_public).collect::<Vec<_>>() });
+    reply: T,
+) -> Result<T> {
     let inputs = denied::without_answers(app, stored, inputs).await?;
     let needs_worker = stored.session.self_hosted.is_some() && inputs.iter().any(|it| it.event.starts_work());
     let write = session.sending(inputs);
-    match needs_worker {
-        true => work::commit_input(app, &commit, &stored.session, write, shown).await,
-        false => commit.reply(vec![write], shown).await,
+    if !needs_worker {
+        return commit.reply(vec![write], reply).await;
     }
+    retrying(|| async {
+        let writes = [write.clone()].into_iter().chain(work::ensure_work_item(app, &stored.session).await?);
+        commit.reply(writes.collect(), &reply).await
+    })
+    .await?;
+    Ok(reply)
 }
 
-/// Entries by position, private ones too. `next_from` says where to go on if the page was cut short.
-async fn log(State(app): State<App>, Id(id): Id<SessionId>, mut query: Query) -> Result<Response> {
-    let (from, to) = (query.take("from")?.unwrap_or(0), query.take("to")?.unwrap_or(u64::MAX));
-    query.finish()?;
+/// Entries by position, private ones too.
+async fn log(
+    app: App,
+    Id(id): Id<SessionId>,
+    Query(LogQuery { from, to }): Query<LogQuery>,
+) -> Result<LogPage> {
+    let to = to.unwrap_or(u64::MAX);
     if to < from {
         return Err(Error::invalid("to", "must not be less than `from`"));
     }
     let end = sessions::find(&app, id).await?.length.min(to);
-    let (mut page, mut next) = (JsonPage::default(), from);
+    let mut page = SizedPage::new();
+    let mut next = from;
     while next < end && !page.is_full() {
         let (entries, _) = app.store().slice_from(id, next).await?;
         if entries.is_empty() {
@@ -152,5 +183,5 @@ async fn log(State(app): State<App>, Id(id): Id<SessionId>, mut query: Query) ->
             }
         }
     }
-    Ok(page.finish("next_from", (next < end).then_some(next)))
+    Ok(LogPage { data: page.items, next_from: (next < end).then_some(next) })
 }

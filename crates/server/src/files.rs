@@ -3,17 +3,15 @@
 mod list;
 mod upload;
 
-use axum::{extract::State, http::StatusCode, response::Response};
-use reinsman_protocol::Timestamp;
-use reinsman_resources::files::{FILE, File};
+use axum::http::StatusCode;
+use reinsman_protocol::{SessionId, Timestamp};
+use reinsman_resources::files::File;
 use reinsman_store::{Blob, Kind, Page, Record, RecordQuery, Write};
-use serde_json::{Value, json};
 
 use crate::{
     App,
-    documents::{self, Document, Stored},
-    http::{self, Error, Id, Query, Result, Route},
-    openapi::shapes,
+    documents::{self, ApiResource, Stored},
+    http::{Download, Error, Id, Result, Route, replies, typed_replies},
 };
 
 /// A record under a file, whose `created_at` is when the file expires.
@@ -21,33 +19,36 @@ const EXPIRY: Kind = "file_expiry";
 
 pub(crate) fn routes() -> Vec<Route> {
     vec![
-        Route::post("files.upload", "/v1/files", upload::upload)
-            .takes_as::<shapes::FileForm>("multipart/form-data")
-            .gives::<shapes::File>(),
-        Route::get("files.list", "/v1/files", list::list)
-            .query::<shapes::FileListing>()
-            .gives::<shapes::FileList>(),
-        Route::get("files.retrieve_metadata", "/v1/files/{file_id}", documents::retrieve::<File>)
-            .gives::<shapes::File>(),
-        Route::delete("files.delete", "/v1/files/{file_id}", documents::delete::<File>)
-            .gives::<shapes::DeletedFile>(),
-        Route::get("files.download", "/v1/files/{file_id}/content", download)
-            .gives_as::<shapes::Binary>("*/*"),
+        Route::post("files.upload", "/v1/files", upload::upload),
+        Route::get("files.list", "/v1/files", list::list),
+        Route::get("files.retrieve_metadata", "/v1/files/{file_id}", documents::retrieve::<File>),
+        Route::delete("files.delete", "/v1/files/{file_id}", documents::delete::<File>),
+        Route::get("files.download", "/v1/files/{file_id}/content", download),
     ]
 }
 
-impl Document for File {
-    const KIND: Kind = FILE;
+replies! {
+    pub(crate) struct FileFields {
+        filename: String,
+        mime_type: String,
+        size_bytes: u64,
+        downloadable: bool,
+        expires_at: Option<Timestamp>,
+        scope: Option<FileScope>,
+    }
+}
 
-    fn to_public(&self) -> Value {
-        json!({
-            "filename": self.filename,
-            "mime_type": self.mime_type,
-            "size_bytes": self.size_bytes,
-            "downloadable": self.is_output,
-            "expires_at": self.expires_at,
-            "scope": self.session.map(|id| json!({ "type": "session", "id": id })),
-        })
+typed_replies! {
+    "session" => struct FileScope { id: SessionId }
+}
+
+impl ApiResource for File {
+    type Fields = FileFields;
+
+    fn fields(&self) -> FileFields {
+        let Self { filename, mime_type, size_bytes, is_output, expires_at, session, .. } = self.clone();
+        let scope = session.map(|id| FileScope { id });
+        FileFields { filename, mime_type, size_bytes, downloadable: is_output, expires_at, scope }
     }
 }
 
@@ -59,15 +60,14 @@ pub(crate) async fn find(app: &App, id: &str) -> Result<(File, Blob)> {
     Ok((file, blob))
 }
 
-async fn download(State(app): State<App>, Id(id): Id<String>, query: Query) -> Result<Response> {
-    query.finish()?;
+async fn download(app: App, Id(id): Id) -> Result<Download> {
     let (file, blob) = find(&app, &id).await?;
     if !file.is_output {
         let refusal =
             Error::bad_request(format_args!("file {id} is an upload; only outputs can be downloaded"));
         return Err(refusal.coded(Some("file_not_downloadable")));
     }
-    http::download(&app.services.blobs, blob, &file.filename, &file.mime_type).await
+    Download::of_blob(&app.services.blobs, blob, &file.filename, &file.mime_type).await
 }
 
 /// Gives up the content of the files that have expired. Their descriptions stay.

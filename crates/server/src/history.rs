@@ -4,60 +4,68 @@ mod files;
 mod prompt;
 mod transfer;
 
-use axum::{Json, extract::State, http::StatusCode};
+use axum::http::StatusCode;
 use reinsman_history::{self as history, Extent, Fork, HistoryError, Rewound};
 use reinsman_live::Records;
 use reinsman_protocol::{EventId, SessionId};
+use reinsman_request::{Unread, requests};
 use reinsman_store::Write;
-use serde_json::{Value, json};
 
 use crate::{
-    App,
-    http::{Commit, Error, Field, Fields, Id, Reply, Result, Route},
-    openapi::shapes,
-    sessions, tidy,
+    App, cleanup,
+    http::{Commit, Error, Id, Result, Route, replies},
+    sessions::{self, SessionReply},
 };
 
 pub(crate) fn routes() -> Vec<Route> {
     vec![
         Route::post("sessions.fork", "/v1/sessions/{session_id}/fork", fork)
-            .about("Make a new session from the history and files as of an event")
-            .takes::<shapes::ForkParams>()
-            .gives::<shapes::ForkedSession>(),
+            .about("Make a new session from the history and files as of an event"),
         Route::post("sessions.rewind", "/v1/sessions/{session_id}/rewind", rewind)
-            .about("Go back to an event")
-            .takes::<shapes::RewindParams>()
-            .gives::<shapes::RewoundSession>(),
+            .about("Go back to an event"),
         Route::get("sessions.diff", "/v1/sessions/{session_id}/diff", files::diff)
-            .about("Compare the files of two moments")
-            .query::<shapes::DiffQuery>()
-            .gives::<shapes::Diff>(),
+            .about("Compare the files of two moments"),
         Route::get("sessions.tree.list", "/v1/sessions/{session_id}/tree", files::tree)
-            .about("List a directory as of an event")
-            .query::<shapes::TreeQuery>()
-            .gives::<shapes::Tree>(),
+            .about("List a directory as of an event"),
         Route::get("sessions.tree.download", "/v1/sessions/{session_id}/tree/content", files::content)
             .about("Download a file as of an event")
-            .query::<shapes::ContentQuery>()
-            .gives_as::<shapes::Binary>("application/octet-stream"),
+            .media_type("application/octet-stream"),
         Route::get("sessions.prompt", "/v1/sessions/{session_id}/prompt", prompt::prompt)
-            .about("Show what the model saw at a step")
-            .query::<shapes::PromptQuery>()
-            .gives::<shapes::Prompt>(),
+            .about("Show what the model saw at a step"),
         Route::get("sessions.export", "/v1/sessions/{session_id}/export", transfer::export)
             .about("Export a session")
-            .query::<shapes::ExportQuery>()
-            .gives_as::<shapes::Binary>("application/jsonl"),
+            .media_type("application/jsonl"),
         Route::post("sessions.import", "/v1/sessions/import", transfer::import)
-            .about("Make a session from an export")
-            .query::<shapes::ImportQuery>()
-            .takes_as::<shapes::Binary>("application/jsonl")
-            .gives::<shapes::ForkedSession>(),
+            .about("Make a session from an export"),
     ]
 }
 
-async fn fork(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit, body: Field) -> Reply {
-    let (event, extent) = body.object(|fields| Ok((fields.take("event_id").parse()?, extent(fields)?)))?;
+requests! {
+    struct ForkParams { event_id: Option<EventId>, files: Option<bool> }
+
+    struct RewindParams { event_id: EventId, files: Option<bool> }
+}
+
+replies! {
+    struct ForkedSession { #[serde(flatten)] session: SessionReply, outside_effects: Vec<String> }
+
+    struct RewoundSession {
+        #[serde(flatten)]
+        session: SessionReply,
+        undo_event_id: EventId,
+        outside_effects: Vec<String>,
+        not_restored: Vec<String>,
+    }
+}
+
+async fn fork(
+    app: App,
+    Id(id): Id<SessionId>,
+    commit: Commit,
+    body: Unread<ForkParams>,
+) -> Result<ForkedSession> {
+    let ForkParams { event_id: event, files } = body.read()?;
+    let extent = extent(files);
     let (parent, _) = sessions::open(&app, id).await?;
     let event = match event {
         Some(event) => event,
@@ -72,14 +80,20 @@ async fn fork(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit, bod
     app.services.blobs.or_discard(records.blobs, reply).await
 }
 
-async fn rewind(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit, body: Field) -> Reply {
-    let (event, extent) =
-        body.object(|fields| Ok((fields.take("event_id").parse::<EventId>()?, extent(fields)?)))?;
+async fn rewind(
+    app: App,
+    Id(id): Id<SessionId>,
+    commit: Commit,
+    body: Unread<RewindParams>,
+) -> Result<RewoundSession> {
+    let RewindParams { event_id: event, files } = body.read()?;
+    let extent = extent(files);
     let (session, _) = sessions::open(&app, id).await?;
     let then = history::entry(&session, event).await?.processed_at;
     let (blob_sender, mut blobs) = tokio::sync::oneshot::channel();
     let outputs_and_receipt = {
-        let (services, commit) = (app.services.clone(), commit.clone());
+        let services = app.services.clone();
+        let commit = commit.clone();
         move |rewound: Rewound| async move {
             let mut records = Records::default();
             let mut listed = Ok(());
@@ -88,7 +102,8 @@ async fn rewind(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit, b
             }
             blob_sender.send(records.blobs).ok();
             listed?;
-            commit.prepare(Some(id.to_string()), Vec::new(), records.writes, &show_rewound(&rewound)).await
+            let receipt = commit.receipt(&show_rewound(&rewound)).map(|receipt| receipt.under(id));
+            commit.prepare(Vec::new(), records.writes, receipt).await
         }
     };
     let rewound = history::rewind_with(&session, event, extent, outputs_and_receipt).await;
@@ -97,28 +112,32 @@ async fn rewind(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit, b
     if !rewound.not_restored.is_empty() {
         commit.correct_receipt(&shown).await?;
     }
-    tidy::sweep(&app).await;
-    Ok(Json(shown))
+    cleanup::sweep(&app).await;
+    Ok(shown)
 }
 
-fn show_rewound(rewound: &Rewound) -> Value {
-    let mut shown = sessions::to_public(&rewound.stored);
-    shown["undo_event_id"] = json!(rewound.undo);
-    shown["outside_effects"] = json!(rewound.outside_effects);
-    shown["not_restored"] = rewound.not_restored.iter().map(|path| json!(path.to_string_lossy())).collect();
-    shown
+fn show_rewound(rewound: &Rewound) -> RewoundSession {
+    RewoundSession {
+        session: SessionReply::of(&rewound.stored),
+        undo_event_id: rewound.undo,
+        outside_effects: rewound.outside_effects.clone(),
+        not_restored: rewound.not_restored.iter().map(|path| path.to_string_lossy().into()).collect(),
+    }
 }
 
 /// Commits a new session with its records, and shows it.
-async fn store(commit: &Commit, fork: Fork, records: Vec<Write>) -> Reply {
-    let mut shown = sessions::to_public(&fork.stored);
-    shown["outside_effects"] = json!(fork.outside_effects);
+async fn store(commit: &Commit, fork: Fork, records: Vec<Write>) -> Result<ForkedSession> {
+    let shown = ForkedSession {
+        session: SessionReply::of(&fork.stored),
+        outside_effects: fork.outside_effects.clone(),
+    };
     let writes = [fork.write()].into_iter().chain(records).collect();
-    commit.reply_under(Some(fork.stored.session.id.to_string()), writes, shown).await
+    commit.reply_under(fork.stored.session.id.to_string(), writes, shown).await
 }
 
-fn extent(fields: &mut Fields) -> Result<Extent> {
-    Ok(Extent::with_files(fields.take("files").parse::<Option<bool>>()?.unwrap_or(true)))
+/// The files come along unless a request says otherwise.
+fn extent(files: Option<bool>) -> Extent {
+    Extent::with_files(files.unwrap_or(true))
 }
 
 impl From<HistoryError> for Error {

@@ -48,7 +48,7 @@ pub(crate) struct Caller {
     pub(crate) key_id: Arc<str>,
     pub(crate) workspace: WorkspaceName,
     /// A hashing key made from the API key as the client sent it, so the database does not hold it.
-    pub(crate) pepper: [u8; 32],
+    pub(crate) fingerprint_key: [u8; 32],
     hash: Hash,
 }
 
@@ -121,7 +121,8 @@ impl Keys {
         if let Some((caller, _)) = trusted().get(&caller.hash).filter(|(_, at)| at.elapsed() < TRUSTED_FOR) {
             return Ok(Some(caller.clone()));
         }
-        let (key, asked) = (Some(caller.hash.to_string()), Instant::now());
+        let key = Some(caller.hash.to_string());
+        let asked = Instant::now();
         let found =
             self.store.records(RecordQuery { kind: KIND, key, ..RecordQuery::default() }).await?.pop();
         // Whoever sets a key after losing the first must not leave that one in force.
@@ -133,10 +134,16 @@ impl Keys {
     }
 }
 
+impl http::Argument for Caller {
+    fn take(request: &mut http::Incoming) -> http::Result<Self> {
+        Ok(request.head.extensions.get().cloned().expect("the request was authenticated"))
+    }
+}
+
 impl Caller {
     pub(crate) fn new(key: &[u8], key_id: &str, workspace: WorkspaceName) -> Self {
-        let pepper = blake3::derive_key("reinsman request fingerprints", key);
-        Self { key_id: key_id.into(), workspace, pepper, hash: blake3::hash(key) }
+        let fingerprint_key = blake3::derive_key("reinsman request fingerprints", key);
+        Self { key_id: key_id.into(), workspace, fingerprint_key, hash: blake3::hash(key) }
     }
 }
 

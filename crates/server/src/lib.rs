@@ -1,12 +1,14 @@
 //! The Managed Agents API over HTTP. Routes check, store and show; what a session does is not their concern.
 //!
-//! Each resource is a module with its own `routes()`. What they share is in `http` and `documents`.
+//! Each resource is a module with its own `routes()`, its request and reply types, and its handlers. A handler's
+//! signature is also its description in `/openapi.json`. What resources share is in `http` and `documents`.
 
-mod agenda;
 mod agents;
+mod cleanup;
 mod console;
 mod deployments;
 mod documents;
+mod due;
 mod environments;
 mod evals;
 mod events;
@@ -22,7 +24,7 @@ mod sessions;
 mod skills;
 mod sprints;
 mod threads;
-mod tidy;
+mod values;
 mod vaults;
 mod webhooks;
 mod work;
@@ -30,19 +32,17 @@ mod workspaces;
 
 use std::{io, sync::Arc, time::Duration};
 
-use axum::{Json, Router, middleware};
+use axum::{Router, middleware};
 use reinsman_egress::Vault;
 use reinsman_live::Services;
 use reinsman_runtime::{Runtime, Sessions};
 use reinsman_store::Store;
-use serde_json::json;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 pub use self::keys::{Key, Keys};
 use self::{
-    http::Route,
-    openapi::shapes,
+    http::{Route, replies},
     workspaces::{Limits, Workspaces},
 };
 
@@ -66,10 +66,10 @@ pub async fn serve(
         closing: closing.clone(),
         streamed: Arc::default(),
     };
-    tokio::spawn(closing.clone().run_until_cancelled_owned(tidy::keep_tidy(app.clone())));
+    tokio::spawn(closing.clone().run_until_cancelled_owned(cleanup::run(app.clone())));
     let workspaces = Workspaces::new(runtime, app, keys);
-    tokio::spawn(closing.clone().run_until_cancelled_owned(deployments::keep_schedules(workspaces.clone())));
-    tokio::spawn(closing.clone().run_until_cancelled_owned(webhooks::keep_delivering(workspaces.clone())));
+    tokio::spawn(closing.clone().run_until_cancelled_owned(deployments::run_schedules(workspaces.clone())));
+    tokio::spawn(closing.clone().run_until_cancelled_owned(webhooks::deliver_all(workspaces.clone())));
     tokio::select! {
         () = http::listen(listener, routes(workspaces), closing.clone()) => Ok(()),
         () = async {
@@ -84,8 +84,9 @@ pub async fn serve(
 fn routes(workspaces: Workspaces) -> Router {
     http::router(open_routes())
         .method_not_allowed_fallback(http::no_such_method)
+        .with_state(workspaces.all().clone())
         .merge(console::routes())
-        .fallback(workspaces::enter)
+        .fallback(workspaces::dispatch)
         .layer(middleware::from_fn(http::identify))
         .layer(middleware::map_request(http::drain_if_unread))
         .with_state(workspaces)
@@ -100,12 +101,19 @@ fn api(app: App) -> Router {
         .with_state(app)
 }
 
-fn open_routes() -> Vec<Route<Workspaces>> {
+fn open_routes() -> Vec<Route> {
     vec![
-        Route::get("server.health", "/healthz", async || Json(json!({ "status": "ok" })))
-            .gives::<shapes::Health>(),
-        Route::get("server.openapi", "/openapi.json", openapi::serve).gives::<reinsman_protocol::Object>(),
+        Route::get("server.health", "/healthz", health),
+        Route::get("server.openapi", "/openapi.json", openapi::serve),
     ]
+}
+
+replies! {
+    struct Health { status: &'static str }
+}
+
+async fn health() -> http::Result<Health> {
+    Ok(Health { status: "ok" })
 }
 
 fn keyed_routes() -> Vec<Route> {
@@ -127,7 +135,7 @@ fn keyed_routes() -> Vec<Route> {
         webhooks::routes(),
         models::routes(),
         work::routes(),
-        vec![Route::get("server.metrics", "/metrics", workspaces::metrics).gives_as::<String>("text/plain")],
+        vec![Route::get("server.metrics", "/metrics", workspaces::metrics)],
     ];
     tables.into_iter().flatten().collect()
 }

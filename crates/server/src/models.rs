@@ -1,45 +1,63 @@
 //! The models that this server knows and has a key for.
 
-use axum::{Json, extract::State};
 use reinsman_model::Listed;
 use reinsman_protocol::Timestamp;
-use serde_json::{Value, json};
+use reinsman_request::{Number, requests};
+use serde::Serialize;
 
 use crate::{
     App,
-    http::{Error, Id, Query, Reply, Route},
-    openapi::shapes,
+    http::{Error, Id, ListEnds, Query, Result, Route, USUAL_LIMIT, replies, typed_replies},
 };
 
 pub(crate) fn routes() -> Vec<Route> {
     vec![
-        Route::get("models.list", "/v1/models", list)
-            .query::<shapes::ModelListing>()
-            .gives::<shapes::ModelPage>(),
-        Route::get("models.retrieve", "/v1/models/{*model_id}", retrieve).gives::<shapes::Model>(),
+        Route::get("models.list", "/v1/models", list),
+        Route::get("models.retrieve", "/v1/models/{*model_id}", retrieve),
     ]
 }
 
-async fn list(State(app): State<App>, mut query: Query) -> Reply {
-    let (after, before) = (query.take::<String>("after_id")?, query.take::<String>("before_id")?);
-    let (limit, stages) = (query.take("limit")?.unwrap_or(20), query.take_all("lifecycle"));
-    query.finish()?;
-    if !(1..=1000).contains(&limit) {
-        return Err(Error::invalid("limit", "must be 1 to 1000"));
+requests! {
+    struct ModelQuery {
+        after_id: Option<String>,
+        before_id: Option<String>,
+        limit: Option<Number<1, 1000>>,
+        lifecycle: Option<Vec<Lifecycle>>,
     }
-    if !stages.iter().all(|stage| ["active", "deprecated", "retired"].contains(&&**stage)) {
-        return Err(Error::invalid("lifecycle", "must be `active`, `deprecated` or `retired`"));
+
+    #[derive(PartialEq, Serialize)]
+    enum Lifecycle { Active, Deprecated, Retired }
+}
+
+typed_replies! {
+    "model" => struct Model {
+        id: String,
+        display_name: String,
+        /// The epoch, for a release date that is not known.
+        created_at: Timestamp,
+        lifecycle: Lifecycle,
+        retires_at: Option<Timestamp>,
+        max_input_tokens: u64,
+        max_tokens: Option<u64>,
     }
+}
+
+replies! {
+    struct ModelPage { data: Vec<Model>, #[serde(flatten)] ends: ListEnds }
+}
+
+async fn list(app: App, Query(query): Query<ModelQuery>) -> Result<ModelPage> {
+    let limit = query.limit.map_or(USUAL_LIMIT, |limit| limit.0);
     let mut models = app.services.models.list();
-    models.retain(|model| match stages.is_empty() {
-        true => !model.is_retired,
-        false => stages.iter().any(|stage| stage == lifecycle(model)),
+    models.retain(|model| match &query.lifecycle {
+        None => !model.is_retired,
+        Some(wanted) => wanted.contains(&lifecycle(model)),
     });
     let index = |name, id: String| {
         let index = models.iter().position(|model| model.name == id);
         index.ok_or_else(|| Error::invalid(name, "not a model of this list"))
     };
-    let (page, has_more) = match (after, before) {
+    let (page, has_more) = match (query.after_id, query.before_id) {
         (Some(_), Some(_)) => return Err(Error::invalid("before_id", "cannot be combined with `after_id`")),
         (None, Some(id)) => {
             let earlier = &models[..index("before_id", id)?];
@@ -50,37 +68,31 @@ async fn list(State(app): State<App>, mut query: Query) -> Reply {
             (&later[..later.len().min(limit)], later.len() > limit)
         }
     };
-    Ok(Json(json!({
-        "data": Vec::from_iter(page.iter().map(to_public)),
-        "has_more": has_more,
-        "first_id": page.first().map(|model| &model.name),
-        "last_id": page.last().map(|model| &model.name),
-    })))
+    let name = |model: &Listed| model.name.clone();
+    let ends = ListEnds { has_more, first_id: page.first().map(name), last_id: page.last().map(name) };
+    Ok(ModelPage { data: page.iter().map(to_public).collect(), ends })
 }
 
-async fn retrieve(State(app): State<App>, Id(id): Id<String>, query: Query) -> Reply {
-    query.finish()?;
-    Ok(Json(to_public(&app.services.models.describe(&id).ok_or_else(|| Error::not_found("model", &id))?)))
+async fn retrieve(app: App, Id(id): Id) -> Result<Model> {
+    Ok(to_public(&app.services.models.describe(&id).ok_or_else(|| Error::not_found("model", &id))?))
 }
 
-fn lifecycle(model: &Listed) -> &'static str {
+fn lifecycle(model: &Listed) -> Lifecycle {
     match model.retires_at {
-        None => "active",
-        Some(_) if model.is_retired => "retired",
-        Some(_) => "deprecated",
+        None => Lifecycle::Active,
+        Some(_) if model.is_retired => Lifecycle::Retired,
+        Some(_) => Lifecycle::Deprecated,
     }
 }
 
-/// The API writes the epoch for a release date that is not known.
-fn to_public(model: &Listed) -> Value {
-    json!({
-        "type": "model",
-        "id": model.name,
-        "display_name": model.name,
-        "created_at": Timestamp::default(),
-        "lifecycle": lifecycle(model),
-        "retires_at": model.retires_at,
-        "max_input_tokens": model.window_tokens,
-        "max_tokens": model.max_output_tokens,
-    })
+fn to_public(model: &Listed) -> Model {
+    Model {
+        id: model.name.clone(),
+        display_name: model.name.clone(),
+        created_at: Timestamp::default(),
+        lifecycle: lifecycle(model),
+        retires_at: model.retires_at,
+        max_input_tokens: model.window_tokens,
+        max_tokens: model.max_output_tokens,
+    }
 }

@@ -1,37 +1,35 @@
-//! `/openapi.json`, made from the table of routes and the types that it names.
-
-pub(crate) mod shapes;
+//! `/openapi.json`, made from the table of routes and the types in their handlers' signatures.
 
 use std::sync::LazyLock;
 
-use axum::{
-    http::{Method, header::CONTENT_TYPE},
-    response::IntoResponse,
-};
+use axum::http::Method;
+use reinsman_protocol::Object;
 use schemars::{SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Value, json};
 
 use crate::{
-    http::{Content, Describe, JSON, Operation},
+    http::{Content, Describe, ErrorReply, Operation, Reply, Result, Signature},
     workspaces::WORKSPACE_HEADER,
 };
 
-pub(crate) async fn serve() -> impl IntoResponse {
-    static TEXT: LazyLock<String> = LazyLock::new(|| document().to_string());
-    ([(CONTENT_TYPE, JSON)], TEXT.as_str())
+pub(crate) async fn serve() -> Result<&'static Object> {
+    static DOCUMENT: LazyLock<Value> = LazyLock::new(document);
+    Ok(DOCUMENT.as_object().expect("the document is an object"))
 }
 
 fn document() -> Value {
     let settings =
         SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
-    let (mut types, mut paths) = (settings.into_generator(), json!({}));
+    let mut types = settings.into_generator();
+    let mut paths = json!({});
     let open = crate::open_routes().into_iter().map(|route| (route.operation, false));
     let keyed = crate::keyed_routes().into_iter().map(|route| (route.operation, true));
     for (operation, needs_key) in keyed.chain(open) {
-        let (path, method) = (operation.path.replace("{*", "{"), operation.method.as_str().to_lowercase());
+        let path = operation.path.replace("{*", "{");
+        let method = operation.method.as_str().to_lowercase();
         paths[path][method] = describe(&operation, needs_key, &mut types);
     }
-    let error = content((JSON, SchemaGenerator::subschema_for::<shapes::ErrorReply>), &mut types);
+    let error = content(ErrorReply::CONTENT, &mut types);
     json!({
         "openapi": "3.1.0",
         "info": {
@@ -54,7 +52,8 @@ fn document() -> Value {
 }
 
 fn describe(operation: &Operation, needs_key: bool, types: &mut SchemaGenerator) -> Value {
-    let Operation { id, method, path, summary, query, header, body, reply } = operation;
+    let Operation { id, method, path, summary, header, signature: Signature { query, body, reply } } =
+        operation;
     let in_path = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
     let in_path = in_path.map(|name| parameter("path", name.trim_start_matches('*'), true, text()));
     let headers = [
@@ -64,13 +63,12 @@ fn describe(operation: &Operation, needs_key: bool, types: &mut SchemaGenerator)
     ];
     let headers = headers.into_iter().flatten().map(|name| parameter("header", name, false, text()));
     let in_query = query.map(|query| query_parameters(query, types)).unwrap_or_default();
-    let reply = reply.expect("every route says what it gives");
     let mut described = json!({
         "operationId": id,
         "tags": [id.split('.').next()],
         "parameters": Vec::from_iter(in_path.chain(in_query).chain(headers)),
         "responses": {
-            "200": { "description": "Done.", "content": content(reply, types) },
+            "200": { "description": "Done.", "content": content(*reply, types) },
             "default": { "$ref": "#/components/responses/Error" },
         },
     });
@@ -91,9 +89,12 @@ fn query_parameters(query: Describe, types: &mut SchemaGenerator) -> Vec<Value> 
     let is_required =
         |name: &str| query["required"].as_array().is_some_and(|names| names.contains(&json!(name)));
     let fields = query["properties"].as_object().into_iter().flatten();
-    fields
-        .map(|(name, schema)| parameter("query", name, is_required(name), without_null(schema.clone())))
-        .collect()
+    let describe = |(name, schema): (&String, &Value)| {
+        let schema = without_null(schema.clone());
+        let brackets = if schema["type"] == "array" { "[]" } else { "" };
+        parameter("query", &format!("{name}{brackets}"), is_required(name), schema)
+    };
+    fields.map(describe).collect()
 }
 
 /// A parameter can be left out, but it cannot be null.
@@ -112,6 +113,6 @@ fn text() -> Value {
     json!({ "type": "string", "minLength": 1 })
 }
 
-fn content((media_type, describe): Content, types: &mut SchemaGenerator) -> Value {
-    json!({ media_type: { "schema": describe(types) } })
+fn content(Content { media_type, schema }: Content, types: &mut SchemaGenerator) -> Value {
+    json!({ media_type: { "schema": schema(types) } })
 }

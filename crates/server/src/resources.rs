@@ -1,83 +1,97 @@
 //! A session's resources. After it is made, files can come and go, and a repository can get a new token.
 
-mod draft;
+mod add;
 mod repository;
 
-use axum::{Json, extract::State};
 use reinsman_protocol::{
     Event, Input, Refusal, Resource, ResourceId, ResourceSource, SessionId, Status, Timestamp,
 };
+use reinsman_request::{Unread, requests};
 use reinsman_resources::files::FILE;
-use reinsman_store::{StoredSession, Write};
-use serde_json::{Value, json};
+use reinsman_store::{Order, StoredSession, Write};
 
-pub(crate) use self::draft::Draft;
+use self::add::FileParams;
+pub(crate) use self::add::{MAX_RESOURCES, ResourceParams, ResourceWrites};
 use crate::{
     App,
-    http::{Commit, Error, Field, Id, Paging, Query, Reply, Result, Route, listing, retrying, select},
-    openapi::shapes,
+    http::{Commit, Error, Id, Listing, PageQuery, Query, Result, Route, retrying, select, typed_replies},
     sessions,
 };
 
-type One = Id<(SessionId, ResourceId)>;
-
 pub(crate) fn routes() -> Vec<Route> {
     vec![
-        Route::post("sessions.resources.add", "/v1/sessions/{session_id}/resources", add)
-            .takes::<shapes::FileResourceParams>()
-            .gives::<Resource>(),
-        Route::get("sessions.resources.list", "/v1/sessions/{session_id}/resources", list)
-            .query::<shapes::Listing<1000>>()
-            .gives::<shapes::Page<Resource>>(),
+        Route::post("sessions.resources.add", "/v1/sessions/{session_id}/resources", add),
+        Route::get("sessions.resources.list", "/v1/sessions/{session_id}/resources", list),
         Route::get(
             "sessions.resources.retrieve",
             "/v1/sessions/{session_id}/resources/{resource_id}",
             retrieve,
-        )
-        .gives::<Resource>(),
-        Route::post("sessions.resources.update", "/v1/sessions/{session_id}/resources/{resource_id}", update)
-            .takes::<shapes::ResourceChange>()
-            .gives::<Resource>(),
+        ),
+        Route::post("sessions.resources.update", "/v1/sessions/{session_id}/resources/{resource_id}", update),
         Route::delete(
             "sessions.resources.delete",
             "/v1/sessions/{session_id}/resources/{resource_id}",
             delete,
-        )
-        .gives::<shapes::DeletedResource>(),
+        ),
     ]
 }
 
-async fn add(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit, body: Field) -> Reply {
+requests! {
+    #[schemars(tag = "type")]
+    enum AddedResourceParams { File(FileParams) }
+
+    struct ResourceChange { authorization_token: String }
+}
+
+typed_replies! {
+    "session_resource_deleted" => struct DeletedResource { id: ResourceId, session_resource_id: ResourceId }
+}
+
+async fn add(
+    app: App,
+    Id(id): Id<SessionId>,
+    commit: Commit,
+    body: Unread<AddedResourceParams>,
+) -> Result<Resource> {
     retrying(|| async {
-        let (mut stored, mut draft) = (find_open(&app, id).await?, Draft::default());
+        let mut stored = find_open(&app, id).await?;
+        let AddedResourceParams::File(file) = body.read()?;
+        let mut pending = ResourceWrites::default();
         let added = async {
-            draft.add(&app, &mut stored.session, body.clone(), &["file"]).await?;
+            let resource = pending.add(&app, &mut stored.session, ResourceParams::File(file), "").await?;
             crate::work::check_session(&stored.session)?;
-            let shown = json!(stored.session.resources.last());
-            change(&app, &commit, stored, draft.writes.clone(), shown).await
+            commit.reply(change(&app, stored, pending.writes.clone()).await?, resource).await
         };
         let reply = added.await;
-        app.services.blobs.or_discard(draft.blobs, reply).await
+        app.services.blobs.or_discard(pending.blobs, reply).await
     })
     .await
 }
 
-async fn list(State(app): State<App>, Id(id): Id<SessionId>, mut query: Query) -> Reply {
-    let page = Paging { limit: usize::MAX, ..Paging::CHRONICLE }.read(&mut query)?;
-    query.finish()?;
+async fn list(
+    app: App,
+    Id(id): Id<SessionId>,
+    Query(query): Query<PageQuery<1000>>,
+) -> Result<Listing<Resource>> {
+    let page = query.with_defaults(Order::OldestFirst, usize::MAX)?;
     let key = |resource: &Resource| (resource.created_at, resource.id);
     let resources = select(&page, sessions::find(&app, id).await?.session.resources, key);
-    listing(resources, page.order, page.limit, key, |resource| Ok(json!(resource)))
+    Ok(Listing::new(resources, page.order, page.limit, key))
 }
 
-async fn retrieve(State(app): State<App>, Id((session, id)): One, query: Query) -> Reply {
-    query.finish()?;
+async fn retrieve(app: App, Id(session): Id<SessionId>, Id(id): Id<ResourceId>) -> Result<Resource> {
     let stored = sessions::find(&app, session).await?;
-    Ok(Json(json!(stored.session.resources[index_of(&stored, id)?])))
+    Ok(stored.session.resources[index_of(&stored, id)?].clone())
 }
 
-async fn update(State(app): State<App>, Id((session, id)): One, commit: Commit, body: Field) -> Reply {
-    let token = body.object(|fields| repository::token(fields.take("authorization_token")))?;
+async fn update(
+    app: App,
+    Id(session): Id<SessionId>,
+    Id(id): Id<ResourceId>,
+    commit: Commit,
+    body: Unread<ResourceChange>,
+) -> Result<Resource> {
+    let token = body.read()?.authorization_token;
     retrying(|| async {
         let mut stored = find_open(&app, session).await?;
         let index = index_of(&stored, id)?;
@@ -86,14 +100,20 @@ async fn update(State(app): State<App>, Id((session, id)): One, commit: Commit, 
             return Err(Error::invalid("authorization_token", "only a repository has one"));
         }
         resource.updated_at = Timestamp::now();
-        let (sealed, shown) = (app.vault().set_repository_token(session, id, &token).await?, json!(resource));
-        change(&app, &commit, stored, vec![sealed], shown).await
+        let changed = resource.clone();
+        let sealed = app.vault().set_repository_token(session, id, &token).await?;
+        commit.reply(change(&app, stored, vec![sealed]).await?, changed).await
     })
     .await
 }
 
 /// A repository's token is erased. Its clone stays, since it may hold the agent's work.
-async fn delete(State(app): State<App>, Id((session, id)): One, commit: Commit) -> Reply {
+async fn delete(
+    app: App,
+    Id(session): Id<SessionId>,
+    Id(id): Id<ResourceId>,
+    commit: Commit,
+) -> Result<DeletedResource> {
     retrying(|| async {
         let mut stored = find_open(&app, session).await?;
         let index = index_of(&stored, id)?;
@@ -109,25 +129,19 @@ async fn delete(State(app): State<App>, Id((session, id)): One, commit: Commit) 
                 return Err(Error::bad_request("a memory store stays attached for the life of its session"));
             }
         };
-        let tombstone = json!({ "id": id, "session_resource_id": id, "type": "session_resource_deleted" });
-        change(&app, &commit, stored, Vec::from_iter(erased), tombstone).await
+        let deleted = DeletedResource { id, session_resource_id: id };
+        commit.reply(change(&app, stored, Vec::from_iter(erased)).await?, deleted).await
     })
     .await
 }
 
-/// Stores the session's new resources, and tells its harness.
-async fn change(
-    app: &App,
-    commit: &Commit,
-    stored: StoredSession,
-    mut writes: Vec<Write>,
-    reply: Value,
-) -> Reply {
+/// `writes`, after those that store the session's new resources and tell its harness.
+async fn change(app: &App, stored: StoredSession, mut writes: Vec<Write>) -> Result<Vec<Write>> {
     let StoredSession { session, revision, .. } = stored;
     let change = Input::new(Event::ResourcesChanged { resources: session.resources.clone() });
     let handle = app.sessions.get(session.id).await?;
     writes.splice(..0, handle.redefinition(session, revision, change));
-    commit.reply(writes, reply).await
+    Ok(writes)
 }
 
 async fn find_open(app: &App, id: SessionId) -> Result<StoredSession> {

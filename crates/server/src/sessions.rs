@@ -1,46 +1,51 @@
 //! Sessions: making, showing, changing and ending them.
 
-mod create;
+pub(crate) mod create;
 mod extras;
 mod list;
-mod outcomes;
+mod reply;
 mod update;
 
 use std::{collections::HashMap, time::Duration};
 
-use axum::{Json, extract::State};
 use reinsman_protocol::{
-    Agent, Budget, EnvironmentId, EventId, Input, Place, Session, SessionId, Spend, Status, Timestamp,
+    Agent, Amount, Budget, EnvironmentId, EventId, Place, Session, SessionId, Spend, Status, Timestamp,
 };
+use reinsman_request::requests;
 use reinsman_runtime::{SessionHandle, Update};
 use reinsman_store::{StoredSession, Write};
-use serde_json::{Value, json};
 
-pub(crate) use self::create::{Plan, define, plan};
+pub(crate) use self::reply::{SessionReply, Stats};
 use crate::{
     App,
-    http::{Commit, Error, Field, Id, Query, Reply, Result, Route},
-    openapi::shapes,
+    http::{Commit, Error, Id, Result, Route, typed_replies},
     skills,
 };
 
 pub(crate) fn routes() -> Vec<Route> {
     vec![
-        Route::post("sessions.create", "/v1/sessions", create::create)
-            .takes::<shapes::SessionParams>()
-            .gives::<shapes::Session>(),
-        Route::get("sessions.list", "/v1/sessions", list::list)
-            .query::<shapes::SessionListing>()
-            .gives::<shapes::SessionList>(),
-        Route::get("sessions.retrieve", "/v1/sessions/{session_id}", retrieve).gives::<shapes::Session>(),
-        Route::post("sessions.update", "/v1/sessions/{session_id}", update::update)
-            .takes::<shapes::SessionChange>()
-            .gives::<shapes::Session>(),
-        Route::delete("sessions.delete", "/v1/sessions/{session_id}", delete)
-            .gives::<shapes::DeletedSession>(),
-        Route::post("sessions.archive", "/v1/sessions/{session_id}/archive", archive)
-            .gives::<shapes::Session>(),
+        Route::post("sessions.create", "/v1/sessions", create::create),
+        Route::get("sessions.list", "/v1/sessions", list::list),
+        Route::get("sessions.retrieve", "/v1/sessions/{session_id}", retrieve),
+        Route::post("sessions.update", "/v1/sessions/{session_id}", update::update),
+        Route::delete("sessions.delete", "/v1/sessions/{session_id}", delete),
+        Route::post("sessions.archive", "/v1/sessions/{session_id}/archive", archive),
     ]
+}
+
+requests! {
+    #[schemars(tag = "type")]
+    pub(crate) enum BudgetParams { Limit { max_list_cost: Amount } }
+}
+
+typed_replies! {
+    "session_deleted" => struct DeletedSession { id: SessionId }
+}
+
+impl From<BudgetParams> for Budget {
+    fn from(BudgetParams::Limit { max_list_cost }: BudgetParams) -> Self {
+        Self::Limit { max_list_cost }
+    }
 }
 
 /// A session that works on someone's directory is not served: a key must not give the run of their files.
@@ -70,63 +75,27 @@ pub(crate) async fn wait_until_logged(session: &SessionHandle, before: &StoredSe
     tokio::time::timeout(Duration::from_secs(1), logged).await.ok();
 }
 
-async fn retrieve(State(app): State<App>, Id(id): Id<SessionId>, query: Query) -> Reply {
-    query.finish()?;
+async fn retrieve(app: App, Id(id): Id<SessionId>) -> Result<SessionReply> {
     // The queue is read first, so that an outcome which is just leaving it is in one or the other.
     let queued = app.store().queued(id).await;
     let stored = find(&app, id).await?;
-    Ok(Json(with_queue(&stored, &queued?)))
+    Ok(SessionReply::with_queue(&stored, &queued?))
 }
 
-async fn archive(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit) -> Reply {
+async fn archive(app: App, Id(id): Id<SessionId>, commit: Commit) -> Result<SessionReply> {
     let mut stored = find(&app, id).await?;
     if stored.archived_at.is_some() {
-        return commit.reply(Vec::new(), to_public(&stored)).await;
+        return commit.reply(Vec::new(), SessionReply::of(&stored)).await;
     }
     let at = *stored.archived_at.insert(Timestamp::now());
-    (stored.status, stored.updated_at) = (Status::Terminated, stored.updated_at.max(at));
-    commit.reply(vec![Write::ArchiveSession { session: id, at }], to_public(&stored)).await
+    stored.status = Status::Terminated;
+    stored.updated_at = stored.updated_at.max(at);
+    commit.reply(vec![Write::ArchiveSession { session: id, at }], SessionReply::of(&stored)).await
 }
 
-async fn delete(State(app): State<App>, Id(id): Id<SessionId>, commit: Commit) -> Reply {
+async fn delete(app: App, Id(id): Id<SessionId>, commit: Commit) -> Result<DeletedSession> {
     find(&app, id).await?;
-    commit.reply(vec![Write::DeleteSession(id)], json!({ "id": id, "type": "session_deleted" })).await
-}
-
-fn with_queue(stored: &StoredSession, queued: &[Input]) -> Value {
-    let mut shown = to_public(stored);
-    shown["outcome_evaluations"] = outcomes::to_public(&stored.summary.outcomes, queued);
-    shown
-}
-
-pub(crate) fn to_public(stored: &StoredSession) -> Value {
-    let StoredSession { session, status, updated_at, archived_at, .. } = stored;
-    let spend = spend(stored);
-    let end = if *status == Status::Terminated { *updated_at } else { Timestamp::now() };
-    json!({
-        "id": session.id,
-        "type": "session",
-        "status": status,
-        "title": session.title,
-        "agent": session.agent.to_public(),
-        "environment_id": environment_of(session),
-        "extra_environments": session.extra_environments,
-        "metadata": session.metadata,
-        "budget": session.budget,
-        "resources": session.resources,
-        "vault_ids": session.vault_ids,
-        "async_tools": { "type": "disabled" },
-        "outcome_evaluations": stored.summary.outcomes,
-        "deployment_id": session.deployment,
-        "usage": spend.to_public(),
-        "stats": {
-            "active_seconds": spend.active.as_secs_f64(),
-            "duration_seconds": end.since(session.created_at).as_secs_f64(),
-        },
-        "created_at": session.created_at,
-        "updated_at": updated_at,
-        "archived_at": archived_at,
-    })
+    commit.reply(vec![Write::DeleteSession(id)], DeletedSession { id }).await
 }
 
 /// What the session has used, the present run included.
@@ -142,19 +111,6 @@ fn environment_of(session: &Session) -> Option<EnvironmentId> {
         Place::Environment(id) => Some(id),
         Place::Directory(_) | Place::Copy { .. } | Place::DirectoryCopy(_) => None,
     }
-}
-
-fn title(field: Field) -> Result<Option<String>> {
-    field.optional(|it| it.text(0..=2048))
-}
-
-fn budget(field: Field) -> Result<Option<Budget>> {
-    field.optional(|budget| {
-        budget.object(|fields| {
-            fields.kind(&["limit"])?;
-            Ok(Budget::Limit { max_list_cost: fields.take("max_list_cost").parse()? })
-        })
-    })
 }
 
 /// Refuses a budget that could not be counted, or that leaves nothing to spend.

@@ -1,53 +1,47 @@
 //! What `reinsman sprint` has done and what `reinsman history` sums up, which can only be read.
 
-use axum::{Json, extract::State};
 use reinsman_protocol::{Object, Timestamp};
 use reinsman_quality::{
     history::{self, Report},
-    sprint::{SPRINT, Sprint},
+    sprint::Sprint,
 };
-use reinsman_store::Kind;
+use reinsman_request::requests;
 use serde_json::{Value, json};
 
 use crate::{
     App,
-    documents::{self, Document},
-    http::{Query, Reply, Route},
-    openapi::shapes,
+    documents::{self, ApiResource},
+    http::{Query, Result, Route},
 };
 
 pub(crate) fn routes() -> Vec<Route> {
     vec![
         Route::get("sprints.list", "/v1/sprints", documents::list::<Sprint>)
-            .about("List the sprints of `reinsman sprint`")
-            .query::<shapes::ArchiveListing>()
-            .gives::<Object>(),
-        Route::get("sprints.retrieve", "/v1/sprints/{sprint_id}", documents::retrieve::<Sprint>)
-            .gives::<Object>(),
+            .about("List the sprints of `reinsman sprint`"),
+        Route::get("sprints.retrieve", "/v1/sprints/{sprint_id}", documents::retrieve::<Sprint>),
         Route::get("history.retrieve", "/v1/history", summary)
-            .about("Sum up sprints and eval runs, as `reinsman history` does")
-            .query::<Period>()
-            .gives::<Object>(),
+            .about("Sum up sprints and eval runs, as `reinsman history` does"),
     ]
 }
 
-#[derive(schemars::JsonSchema)]
-#[expect(dead_code, reason = "it only describes a query")]
-struct Period {
-    #[schemars(rename = "created_at[gte]")]
-    since: Option<Timestamp>,
+requests! {
+    struct Period { #[serde(rename = "created_at[gte]")] since: Option<Timestamp> }
 }
 
-impl Document for Sprint {
-    const KIND: Kind = SPRINT;
+impl ApiResource for Sprint {
+    type Fields = Object;
 
-    fn to_public(&self) -> Value {
-        Sprint::to_public(self)
+    fn fields(&self) -> Object {
+        into_object(self.to_public())
     }
 }
 
-async fn summary(State(app): State<App>, mut query: Query) -> Reply {
-    let since = query.take("created_at[gte]")?;
-    query.finish()?;
-    Ok(Json(json!(Report::of(&history::runs(app.store(), since).await?))))
+async fn summary(app: App, Query(Period { since }): Query<Period>) -> Result<Object> {
+    Ok(into_object(json!(Report::of(&history::runs(app.store(), since).await?))))
+}
+
+/// These replies are what the commands print with `--json`, whose fields `/openapi.json` leaves open.
+fn into_object(json: Value) -> Object {
+    let Value::Object(fields) = json else { unreachable!("a struct is written as an object") };
+    fields
 }

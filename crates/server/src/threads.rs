@@ -2,33 +2,36 @@
 
 mod fold;
 
-use axum::{Json, extract::State};
 use reinsman_protocol::{Event, Input, SessionId, Status, ThreadId, ThreadRef, Timestamp};
+use reinsman_request::requests;
 use reinsman_store::{EventQuery, Page, StoredSession};
-use serde_json::json;
 
-use self::fold::{Thread, fold};
+use self::fold::{Thread, ThreadReply, fold};
 use crate::{
     App,
-    http::{Commit, Error, Id, Paging, Query, Reply, Result, Route, listing, select},
-    openapi::shapes,
+    http::{Commit, Error, Id, Listing, PageQuery, Query, Result, Route, select},
     sessions,
 };
 
 pub(crate) fn routes() -> Vec<Route> {
     vec![
-        Route::get("sessions.threads.list", "/v1/sessions/{session_id}/threads", list)
-            .query::<shapes::ThreadListing>()
-            .gives::<shapes::Page<shapes::Thread>>(),
-        Route::get("sessions.threads.retrieve", "/v1/sessions/{session_id}/threads/{thread_id}", retrieve)
-            .gives::<shapes::Thread>(),
+        Route::get("sessions.threads.list", "/v1/sessions/{session_id}/threads", list),
+        Route::get("sessions.threads.retrieve", "/v1/sessions/{session_id}/threads/{thread_id}", retrieve),
         Route::post(
             "sessions.threads.archive",
             "/v1/sessions/{session_id}/threads/{thread_id}/archive",
             archive,
-        )
-        .gives::<shapes::Thread>(),
+        ),
     ]
+}
+
+requests! {
+    struct ThreadsQuery {
+        #[serde(default)]
+        statuses: Vec<Status>,
+        #[schemars(flatten)]
+        rest: PageQuery<1000>,
+    }
 }
 
 /// Refuses a thread that the session never had. Returns it, unless it is the primary one.
@@ -43,33 +46,31 @@ pub(crate) async fn check(
     if app.store().events(query).await?.0.is_empty() { Err(missing(thread)) } else { Ok(Some(thread)) }
 }
 
-async fn list(State(app): State<App>, Id(id): Id<SessionId>, mut query: Query) -> Reply {
-    let statuses = serde_json::from_value::<Vec<Status>>(json!(query.take_all("statuses")));
-    let statuses = statuses.map_err(|error| Error::invalid("statuses", error))?;
-    let page = Paging::CHRONICLE.read(&mut query)?;
-    query.finish()?;
+async fn list(
+    app: App,
+    Id(id): Id<SessionId>,
+    Query(query): Query<ThreadsQuery>,
+) -> Result<Listing<ThreadReply>> {
+    let ThreadsQuery { statuses, rest } = query;
+    let page = rest.oldest_first()?;
     let threads = fold(&app, &sessions::find(&app, id).await?).await?.into_values();
     let key = |thread: &Thread| (thread.created_at, thread.position);
     let threads =
         select(&page, threads.filter(|it| statuses.is_empty() || statuses.contains(&it.status)), key);
-    listing(threads, page.order, page.limit, key, |thread| Ok(thread.to_public(id)))
+    Listing::new(threads, page.order, page.limit, key).try_map(|thread| Ok(thread.to_public(id)))
 }
 
-async fn retrieve(
-    State(app): State<App>,
-    Id((session, id)): Id<(SessionId, ThreadId)>,
-    query: Query,
-) -> Reply {
-    query.finish()?;
-    Ok(Json(find(&app, &sessions::find(&app, session).await?, id).await?.to_public(session)))
+async fn retrieve(app: App, Id(session): Id<SessionId>, Id(id): Id<ThreadId>) -> Result<ThreadReply> {
+    Ok(find(&app, &sessions::find(&app, session).await?, id).await?.to_public(session))
 }
 
 /// Archiving again changes nothing.
 async fn archive(
-    State(app): State<App>,
-    Id((session, id)): Id<(SessionId, ThreadId)>,
+    app: App,
+    Id(session): Id<SessionId>,
+    Id(id): Id<ThreadId>,
     commit: Commit,
-) -> Reply {
+) -> Result<ThreadReply> {
     let (handle, stored) = sessions::open(&app, session).await?;
     let mut thread = find(&app, &stored, id).await?;
     if thread.status == Status::Terminated {

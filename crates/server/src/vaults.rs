@@ -1,179 +1,177 @@
 //! Vaults and their credentials. Bodies go to the vault unread, so that no error here can quote a secret.
 
-use axum::{Json, extract::State, http::StatusCode};
-use reinsman_egress::{Change, VaultError};
-use reinsman_protocol::{CredentialId, SessionId, Timestamp, VaultId};
+use axum::http::StatusCode;
+use reinsman_egress::{
+    AuditEntry, Auth, Change, Credential, CredentialChange, CredentialParams, CredentialValidation, Labels,
+    VaultChange, VaultError, VaultParams,
+};
+use reinsman_protocol::{CredentialId, SessionId, VaultId};
+use reinsman_request::Unread;
 use reinsman_resources::outbox::Notice;
-use reinsman_store::Page;
-use serde_json::{Value, json};
+use reinsman_store::{Document, Page, RecordQuery, Write};
 
 use crate::{
     App,
-    http::{Commit, Error, Field, Id, Paging, Query, Reply, Result, Route, listing, retrying},
-    openapi::shapes,
+    documents::{self, ApiResource, ArchiveQuery, Deleted, Shown, Stored},
+    http::{Commit, Error, Id, Listing, PageQuery, Query, Result, Route, replies, retrying},
     sessions,
 };
 
-type Vault = Id<VaultId>;
-type Credential = Id<(VaultId, CredentialId)>;
-
 pub(crate) fn routes() -> Vec<Route> {
     vec![
-        Route::post("vaults.create", "/v1/vaults", create)
-            .takes::<shapes::VaultParams>()
-            .gives::<shapes::Vault>(),
-        Route::get("vaults.list", "/v1/vaults", list)
-            .query::<shapes::ArchiveListing>()
-            .gives::<shapes::Page<shapes::Vault>>(),
-        Route::get("vaults.retrieve", "/v1/vaults/{vault_id}", retrieve).gives::<shapes::Vault>(),
-        Route::post("vaults.update", "/v1/vaults/{vault_id}", update)
-            .takes::<shapes::VaultChange>()
-            .gives::<shapes::Vault>(),
-        Route::delete("vaults.delete", "/v1/vaults/{vault_id}", delete).gives::<shapes::DeletedVault>(),
-        Route::post("vaults.archive", "/v1/vaults/{vault_id}/archive", archive).gives::<shapes::Vault>(),
-        Route::post("vaults.credentials.create", "/v1/vaults/{vault_id}/credentials", create_credential)
-            .takes::<shapes::CredentialParams>()
-            .gives::<shapes::Credential>(),
-        Route::get("vaults.credentials.list", "/v1/vaults/{vault_id}/credentials", list_credentials)
-            .query::<shapes::ArchiveListing>()
-            .gives::<shapes::Page<shapes::Credential>>(),
+        Route::post("vaults.create", "/v1/vaults", create),
+        Route::get("vaults.list", "/v1/vaults", documents::list::<Labels>),
+        Route::get("vaults.retrieve", "/v1/vaults/{vault_id}", documents::retrieve::<Labels>),
+        Route::post("vaults.update", "/v1/vaults/{vault_id}", update),
+        Route::delete("vaults.delete", "/v1/vaults/{vault_id}", documents::delete::<Labels>),
+        Route::post("vaults.archive", "/v1/vaults/{vault_id}/archive", archive),
+        Route::post("vaults.credentials.create", "/v1/vaults/{vault_id}/credentials", create_credential),
+        Route::get("vaults.credentials.list", "/v1/vaults/{vault_id}/credentials", list_credentials),
         Route::get(
             "vaults.credentials.retrieve",
             "/v1/vaults/{vault_id}/credentials/{credential_id}",
             retrieve_credential,
-        )
-        .gives::<shapes::Credential>(),
+        ),
         Route::post(
             "vaults.credentials.update",
             "/v1/vaults/{vault_id}/credentials/{credential_id}",
             update_credential,
-        )
-        .takes::<shapes::CredentialChange>()
-        .gives::<shapes::Credential>(),
+        ),
         Route::delete(
             "vaults.credentials.delete",
             "/v1/vaults/{vault_id}/credentials/{credential_id}",
             delete_credential,
-        )
-        .gives::<shapes::DeletedCredential>(),
+        ),
         Route::post(
             "vaults.credentials.archive",
             "/v1/vaults/{vault_id}/credentials/{credential_id}/archive",
             archive_credential,
-        )
-        .gives::<shapes::Credential>(),
+        ),
         Route::post(
             "vaults.credentials.mcp_oauth_validate",
             "/v1/vaults/{vault_id}/credentials/{credential_id}/mcp_oauth_validate",
             validate,
-        )
-        .gives::<shapes::CredentialValidation>(),
+        ),
         Route::get("sessions.egress", "/v1/sessions/{session_id}/egress", audit)
-            .about("List the requests that left a session, or were refused")
-            .query::<shapes::Listing<1000>>()
-            .gives::<shapes::Page<shapes::AuditEntry>>(),
+            .about("List the requests that left a session, or were refused"),
     ]
 }
 
-async fn create(State(app): State<App>, commit: Commit, body: Field) -> Reply {
-    let Change { writes, json } = app.vault().create(body.parse()?)?;
-    commit.reply(writes, json).await
+replies! {
+    pub(crate) struct CredentialFields { vault_id: VaultId, #[serde(flatten)] labels: Labels, auth: Auth }
 }
 
-async fn list(State(app): State<App>, mut query: Query) -> Reply {
-    let include_archived = query.flag("include_archived")?;
-    page_of(Paging::USUAL, query, async |page| Ok(app.vault().list(include_archived, page).await?)).await
+/// A vault.
+impl ApiResource for Labels {
+    type Fields = Self;
+
+    fn fields(&self) -> Self {
+        self.clone()
+    }
 }
 
-async fn retrieve(State(app): State<App>, Id(id): Vault, query: Query) -> Reply {
-    query.finish()?;
-    Ok(Json(app.vault().get(id).await?))
+impl ApiResource for Credential {
+    type Fields = CredentialFields;
+
+    fn fields(&self) -> CredentialFields {
+        CredentialFields { vault_id: self.vault_id, labels: self.labels.clone(), auth: self.auth.clone() }
+    }
 }
 
-async fn update(State(app): State<App>, Id(id): Vault, commit: Commit, body: Field) -> Reply {
-    let params: Value = body.parse()?;
-    apply(commit, || app.vault().update(id, params.clone())).await
+async fn create(app: App, commit: Commit, body: Unread<VaultParams>) -> Result<Shown<Labels>> {
+    apply(&commit, app.vault().create(&body)?).await
 }
 
-async fn archive(State(app): State<App>, Id(id): Vault, commit: Commit) -> Reply {
-    apply(commit, || app.vault().archive(id)).await
+async fn update(
+    app: App,
+    Id(id): Id<VaultId>,
+    commit: Commit,
+    body: Unread<VaultChange>,
+) -> Result<Shown<Labels>> {
+    retrying(|| async { apply(&commit, app.vault().update(id, &body).await?).await }).await
 }
 
-async fn delete(State(app): State<App>, Id(id): Vault, commit: Commit) -> Reply {
-    apply(commit, || app.vault().delete(id)).await
+async fn archive(app: App, Id(id): Id<VaultId>, commit: Commit) -> Result<Shown<Labels>> {
+    retrying(|| async { apply(&commit, app.vault().archive(id).await?).await }).await
 }
 
-async fn create_credential(State(app): State<App>, Id(vault): Vault, commit: Commit, body: Field) -> Reply {
-    let params: Value = body.parse()?;
-    apply(commit, || app.vault().create_credential(vault, params.clone())).await
+async fn create_credential(
+    app: App,
+    Id(vault): Id<VaultId>,
+    commit: Commit,
+    body: Unread<CredentialParams>,
+) -> Result<Shown<Credential>> {
+    retrying(|| async { apply(&commit, app.vault().create_credential(vault, &body).await?).await }).await
 }
 
-async fn list_credentials(State(app): State<App>, Id(vault): Vault, mut query: Query) -> Reply {
-    let include_archived = query.flag("include_archived")?;
-    let read = async |page| Ok(app.vault().list_credentials(vault, include_archived, page).await?);
-    page_of(Paging::USUAL, query, read).await
+async fn list_credentials(
+    app: App,
+    Id(vault): Id,
+    Query(query): Query<ArchiveQuery>,
+) -> Result<Listing<Shown<Credential>>> {
+    let wanted = RecordQuery { kind: Credential::KIND, parent: Some(vault.clone()), ..query.into_records()? };
+    Stored::<Labels>::find(&app, &vault).await?;
+    documents::page_of(&app, wanted).await?.try_map(documents::show)
 }
 
-async fn retrieve_credential(State(app): State<App>, Id((vault, id)): Credential, query: Query) -> Reply {
-    query.finish()?;
-    Ok(Json(app.vault().get_credential(vault, id).await?))
+async fn retrieve_credential(app: App, Id(vault): Id, Id(id): Id) -> Result<Shown<Credential>> {
+    Ok(Stored::find_under(&app, &vault, &id).await?.shown())
 }
 
 async fn update_credential(
-    State(app): State<App>,
-    Id((vault, id)): Credential,
+    app: App,
+    Id(vault): Id<VaultId>,
+    Id(id): Id<CredentialId>,
     commit: Commit,
-    body: Field,
-) -> Reply {
-    let params: Value = body.parse()?;
-    apply(commit, || app.vault().update_credential(vault, id, params.clone())).await
+    body: Unread<CredentialChange>,
+) -> Result<Shown<Credential>> {
+    retrying(|| async { apply(&commit, app.vault().update_credential(vault, id, &body).await?).await }).await
 }
 
-async fn archive_credential(State(app): State<App>, Id((vault, id)): Credential, commit: Commit) -> Reply {
-    apply(commit, || app.vault().archive_credential(vault, id)).await
+async fn archive_credential(
+    app: App,
+    Id(vault): Id<VaultId>,
+    Id(id): Id<CredentialId>,
+    commit: Commit,
+) -> Result<Shown<Credential>> {
+    retrying(|| async { apply(&commit, app.vault().archive_credential(vault, id).await?).await }).await
 }
 
-async fn delete_credential(State(app): State<App>, Id((vault, id)): Credential, commit: Commit) -> Reply {
-    let Change { writes, json } = app.vault().delete_credential(vault, id).await?;
-    commit.reply_announcing(Vec::from_iter(Notice::of_credential(vault, id, "deleted")), writes, json).await
+async fn delete_credential(
+    app: App,
+    Id(vault): Id,
+    Id(id): Id,
+    commit: Commit,
+) -> Result<Deleted<Credential>> {
+    Stored::<Credential>::find_under(&app, &vault, &id).await?;
+    let notices = Vec::from_iter(Notice::of_credential(vault, &id, "deleted"));
+    let deleted = Deleted::new(&id);
+    commit.reply_announcing(notices, vec![Write::Remove { kind: Credential::KIND, id }], deleted).await
 }
 
 /// Its reply quotes the credential's server, so none is stored for a repeat.
-async fn validate(State(app): State<App>, Id((vault, id)): Credential, query: Query) -> Reply {
-    query.finish()?;
-    app.vault().get(vault).await?;
-    Ok(Json(app.services.egress.validate(vault, id).await?))
+async fn validate(
+    app: App,
+    Id(vault): Id<VaultId>,
+    Id(id): Id<CredentialId>,
+) -> Result<CredentialValidation> {
+    Stored::<Labels>::find(&app, &vault.to_string()).await?;
+    Ok(app.services.egress.validate(vault, id).await?)
 }
 
-async fn audit(State(app): State<App>, Id(id): Id<SessionId>, query: Query) -> Reply {
+async fn audit(
+    app: App,
+    Id(id): Id<SessionId>,
+    Query(query): Query<PageQuery<1000>>,
+) -> Result<Listing<AuditEntry>> {
     sessions::find(&app, id).await?;
-    let read =
-        async |page| Ok(app.services.egress.audit(id, page).await?.iter().map(|it| json!(it)).collect());
-    page_of(Paging::CHRONICLE, query, read).await
+    let page = query.oldest_first()?;
+    let entries = app.services.egress.audit(id, Page { limit: page.limit + 1, ..page.clone() }).await?;
+    Ok(Listing::new(entries, page.order, page.limit, |entry| (entry.created_at, entry.id.clone())))
 }
 
-async fn apply<F: Future<Output = Result<Change, VaultError>>>(
-    commit: Commit,
-    change: impl Fn() -> F,
-) -> Reply {
-    retrying(|| async {
-        let Change { writes, json } = change().await?;
-        commit.reply(writes, json).await
-    })
-    .await
-}
-
-/// A list of objects that are sorted by their own `created_at` and `id`.
-async fn page_of(
-    paging: Paging,
-    mut query: Query,
-    read: impl AsyncFnOnce(Page<(Timestamp, String)>) -> Result<Vec<Value>>,
-) -> Reply {
-    let page = paging.read(&mut query)?;
-    query.finish()?;
-    let (order, limit) = (page.order, page.limit);
-    let items = read(Page { limit: limit + 1, ..page }).await?;
-    listing(items, order, limit, |item| json!([item["created_at"], item["id"]]), Ok)
+async fn apply<D: ApiResource>(commit: &Commit, change: Change) -> Result<Shown<D>> {
+    commit.reply(change.writes, documents::show(change.record)?).await
 }
 
 impl From<VaultError> for Error {

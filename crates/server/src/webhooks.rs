@@ -2,23 +2,22 @@
 
 mod deliver;
 
-use axum::{Json, extract::State};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use reinsman_egress::is_internal_address;
 use reinsman_protocol::{Timestamp, WebhookId};
-use reinsman_resources::outbox::{self, EVENTS, Subscription};
-use reinsman_store::{Kind, RecordQuery, Write};
+use reinsman_request::{Invalid, List, Omittable, Text, Unread, checked_texts, requests};
+use reinsman_resources::outbox::{self, EVENTS, State, Subscription};
+use reinsman_store::{Document, Kind, RecordQuery, Write};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use url::{Host, Url};
 
-pub(crate) use self::deliver::keep_delivering;
+pub(crate) use self::deliver::deliver_all;
 use crate::{
     App,
-    documents::{self, Document, Stored},
-    http::{Commit, Error, Field, Fields, Id, Reply, Result, Route, retrying},
+    documents::{self, ApiResource, Shown, Stored},
+    http::{Commit, Error, Id, Result, Route, replies, retrying},
     keys::random_bytes,
-    openapi::shapes,
 };
 
 /// Each of them adds to the transaction of every event that it wants.
@@ -26,30 +25,59 @@ const MAX_ENDPOINTS: usize = 32;
 
 pub(crate) fn routes() -> Vec<Route> {
     vec![
-        Route::post("webhooks.create", "/v1/webhooks", create)
-            .takes::<shapes::WebhookParams>()
-            .gives::<shapes::Webhook>(),
-        Route::get("webhooks.list", "/v1/webhooks", documents::list::<Endpoint>)
-            .query::<shapes::ArchiveListing>()
-            .gives::<shapes::Page<shapes::Webhook>>(),
-        Route::get("webhooks.retrieve", "/v1/webhooks/{webhook_id}", documents::retrieve::<Endpoint>)
-            .gives::<shapes::Webhook>(),
-        Route::post("webhooks.update", "/v1/webhooks/{webhook_id}", update)
-            .takes::<shapes::WebhookChange>()
-            .gives::<shapes::Webhook>(),
-        Route::delete("webhooks.delete", "/v1/webhooks/{webhook_id}", documents::delete::<Endpoint>)
-            .gives::<shapes::DeletedWebhook>(),
+        Route::post("webhooks.create", "/v1/webhooks", create),
+        Route::get("webhooks.list", "/v1/webhooks", documents::list::<Endpoint>),
+        Route::get("webhooks.retrieve", "/v1/webhooks/{webhook_id}", documents::retrieve::<Endpoint>),
+        Route::post("webhooks.update", "/v1/webhooks/{webhook_id}", update),
+        Route::delete("webhooks.delete", "/v1/webhooks/{webhook_id}", documents::delete::<Endpoint>),
         Route::post(
             "webhooks.regenerate_signing_secret",
             "/v1/webhooks/{webhook_id}/regenerate_signing_secret",
             regenerate,
-        )
-        .gives::<shapes::Webhook>(),
+        ),
     ]
 }
 
+type EventTypes = List<EventType, 1, { 2 * EVENTS.len() }>;
+
+requests! {
+    struct WebhookParams { enabled_events: EventTypes, url: Text<1, 2048>, #[schemars(flatten)] rest: WebhookSettings }
+
+    #[derive(Default)]
+    #[serde(default)]
+    struct WebhookChange {
+        enabled_events: Omittable<EventTypes>,
+        url: Omittable<Text<1, 2048>>,
+        #[schemars(flatten)]
+        rest: WebhookSettings,
+    }
+
+    #[derive(Default)]
+    #[serde(default)]
+    struct WebhookSettings {
+        name: Omittable<Text<0, 256>>,
+        description: Omittable<Text<0, 2048>>,
+        allow_private_address: Omittable<bool>,
+        state: Option<State>,
+    }
+}
+
+checked_texts! {
+    EventType(|name| EVENTS.contains(&name), "a type of webhook event, such as `session.idled`", "enum": EVENTS);
+}
+
+replies! {
+    struct WebhookWithSecret {
+        #[serde(flatten)]
+        endpoint: Shown<Endpoint>,
+        /// Left out when the request is a repeat.
+        #[schemars(with = "Option<String>")]
+        signing_secret: String,
+    }
+}
+
 /// The vault keeps its signing key.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 struct Endpoint {
     url: String,
     name: String,
@@ -66,18 +94,21 @@ struct Endpoint {
 
 impl Document for Endpoint {
     const KIND: Kind = outbox::ENDPOINT;
+}
 
-    fn to_public(&self) -> Value {
-        json!(self)
+impl ApiResource for Endpoint {
+    type Fields = Self;
+
+    fn fields(&self) -> Self {
+        self.clone()
     }
 }
 
-async fn create(State(app): State<App>, commit: Commit, body: Field) -> Reply {
-    let endpoint = body.object(|fields| {
-        let enabled_events = events(fields.take("enabled_events"))?;
-        let subscription = Subscription { enabled_events, ..Subscription::default() };
-        Endpoint { url: url(fields.take("url"))?, subscription, ..Endpoint::default() }.amended(fields)
-    })?;
+async fn create(app: App, commit: Commit, body: Unread<WebhookParams>) -> Result<WebhookWithSecret> {
+    let WebhookParams { enabled_events, url, rest } = body.read()?;
+    let change =
+        WebhookChange { enabled_events: Omittable(Some(enabled_events)), url: Omittable(Some(url)), rest };
+    let endpoint = Endpoint::default().amended(change)?;
     let others = app.store().records(RecordQuery { kind: Endpoint::KIND, ..RecordQuery::default() }).await?;
     if others.len() >= MAX_ENDPOINTS {
         return Err(Error::bad_request(format_args!(
@@ -88,17 +119,22 @@ async fn create(State(app): State<App>, commit: Commit, body: Field) -> Reply {
     with_new_secret(&app, &commit, &stored, vec![Write::Insert(stored.record.clone())]).await
 }
 
-async fn update(State(app): State<App>, Id(id): Id<String>, commit: Commit, body: Field) -> Reply {
+async fn update(
+    app: App,
+    Id(id): Id,
+    commit: Commit,
+    body: Unread<WebhookChange>,
+) -> Result<Shown<Endpoint>> {
     retrying(|| async {
         let stored = Stored::<Endpoint>::find(&app, &id).await?;
-        let amended = body.clone().object(|fields| stored.document.clone().amended(fields))?;
+        let amended = stored.document.clone().amended(body.read()?)?;
         let stored = stored.with(amended);
-        commit.reply(vec![Write::Replace(stored.record.clone())], stored.to_public()).await
+        commit.reply(vec![Write::Replace(stored.record.clone())], stored.shown()).await
     })
     .await
 }
 
-async fn regenerate(State(app): State<App>, Id(id): Id<String>, commit: Commit) -> Reply {
+async fn regenerate(app: App, Id(id): Id, commit: Commit) -> Result<WebhookWithSecret> {
     retrying(|| async { with_new_secret(&app, &commit, &Stored::find(&app, &id).await?, Vec::new()).await })
         .await
 }
@@ -109,24 +145,27 @@ async fn with_new_secret(
     commit: &Commit,
     stored: &Stored<Endpoint>,
     mut writes: Vec<Write>,
-) -> Reply {
+) -> Result<WebhookWithSecret> {
     let key = random_bytes()?;
     writes.push(app.vault().keep_secret(&stored.record.id, &key).await?);
-    let Json(mut shown) = commit.reply(writes, stored.to_public()).await?;
-    shown["signing_secret"] = json!(format!("whsec_{}", BASE64_STANDARD.encode(key)));
-    Ok(Json(shown))
+    let endpoint = commit.reply(writes, stored.shown()).await?;
+    Ok(WebhookWithSecret { endpoint, signing_secret: format!("whsec_{}", BASE64_STANDARD.encode(key)) })
 }
 
 impl Endpoint {
-    fn amended(mut self, fields: &mut Fields) -> Result<Self> {
-        fields.take("url").update(&mut self.url, url)?;
-        fields.take("name").update(&mut self.name, |it| it.text(0..=256))?;
-        fields.take("description").update(&mut self.description, |it| it.text(0..=2048))?;
-        fields.take("allow_private_address").update(&mut self.allow_private_address, Field::parse)?;
-        fields.take("enabled_events").update(&mut self.subscription.enabled_events, events)?;
-        if let Some(state) = fields.take("state").optional(Field::parse)? {
-            (self.subscription.state, self.disabled_reason, self.failing_since) =
-                (state, String::new(), None);
+    fn amended(mut self, change: WebhookChange) -> Result<Self, Invalid> {
+        if let Some(url) = change.url.0 {
+            self.url = normal_url(&url.0)?;
+        }
+        change.enabled_events.update(&mut self.subscription.enabled_events, |types| types.map(|it| it.0));
+        let WebhookSettings { name, description, allow_private_address, state } = change.rest;
+        name.update(&mut self.name, |name| name.0);
+        description.update(&mut self.description, |description| description.0);
+        allow_private_address.update(&mut self.allow_private_address, |allowed| allowed);
+        if let Some(state) = state {
+            self.subscription.state = state;
+            self.disabled_reason = String::new();
+            self.failing_since = None;
         }
         // A name is judged at each delivery, by the address that is then dialled.
         let is_private = match self.host() {
@@ -135,9 +174,10 @@ impl Endpoint {
             _ => false,
         };
         if is_private && !self.allow_private_address {
-            return Err(
-                fields.invalid("url", "is not a public address; to mean it, set `allow_private_address`")
-            );
+            return Err(Invalid::new(
+                "url",
+                "is not a public address; to mean it, set `allow_private_address`",
+            ));
         }
         Ok(self)
     }
@@ -147,15 +187,11 @@ impl Endpoint {
     }
 }
 
-fn url(field: Field) -> Result<String> {
+fn normal_url(text: &str) -> Result<String, Invalid> {
     let is_plain = |url: &Url| {
         matches!(url.scheme(), "http" | "https") && url.username().is_empty() && url.password().is_none()
     };
-    let url = Url::parse(&field.text(1..=2048)?).ok().filter(is_plain);
-    let problem = || Error::invalid("url", "must be an http or https URL with no user or password");
+    let url = Url::parse(text).ok().filter(is_plain);
+    let problem = || Invalid::new("url", "must be an http or https URL with no user or password");
     Ok(url.ok_or_else(problem)?.into())
-}
-
-fn events(field: Field) -> Result<Vec<String>> {
-    field.list(1..=2 * EVENTS.len(), |it| it.one_of(EVENTS).map(str::to_owned))
 }

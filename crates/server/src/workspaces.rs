@@ -11,11 +11,11 @@ use std::{
 };
 
 use axum::{
-    Extension, Router,
+    Router,
     body::Body,
     extract::{Request, State},
     http::{StatusCode, header::CONTENT_TYPE},
-    response::{IntoResponse, Response},
+    response::Response,
 };
 use futures::StreamExt;
 use reinsman_live::Services;
@@ -73,7 +73,7 @@ impl Workspaces {
 }
 
 /// Hands a request to the workspace of its key.
-pub(crate) async fn enter(
+pub(crate) async fn dispatch(
     State(workspaces): State<Workspaces>,
     mut request: Request,
 ) -> http::Result<Response> {
@@ -88,7 +88,8 @@ pub(crate) async fn enter(
     let Workspace { mut routes, limits, app } = workspaces.get(&caller.workspace);
     limits.admit_request().await?;
     if let Some(worker) = &worker {
-        let (method, uri) = (request.method().clone(), request.uri().clone());
+        let method = request.method().clone();
+        let uri = request.uri().clone();
         worker.permit(&app, &method, uri.path()).await?;
         request.extensions_mut().insert(worker.clone());
     }
@@ -110,12 +111,9 @@ pub(crate) async fn enter(
 }
 
 /// They count the work of all workspaces, so they are for the operator's.
-pub(crate) async fn metrics(
-    State(app): State<App>,
-    Extension(caller): Extension<Caller>,
-) -> http::Result<impl IntoResponse> {
+pub(crate) async fn metrics(app: App, caller: Caller) -> http::Result<http::PlainText> {
     if caller.workspace != WorkspaceName::default() {
         return Err(http::Error::new(StatusCode::FORBIDDEN, "metrics need a key of the workspace `default`"));
     }
-    Ok(app.services.telemetry.metrics())
+    Ok(http::PlainText(app.services.telemetry.metrics()))
 }

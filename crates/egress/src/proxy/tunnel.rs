@@ -40,7 +40,8 @@ pub(super) async fn run(gate: Gate, target: Target, client: OnUpgrade, host: Io,
 
 async fn open(gate: &Gate, target: Target, client: OnUpgrade, mut host: Io) -> Result<(Plan, Io, Io)> {
     let mut client = upgraded(client).await.map_err(broke)?;
-    let (mut said, mut heard) = (Vec::with_capacity(4096), Vec::new());
+    let mut said = Vec::with_capacity(4096);
+    let mut heard = Vec::new();
     // In some protocols the server speaks first.
     tokio::select! {
         read = client.read_buf(&mut said) => read.map_err(broke)?,
@@ -78,7 +79,8 @@ async fn open(gate: &Gate, target: Target, client: OnUpgrade, mut host: Io) -> R
 /// Reads the rest of a TLS ClientHello into `said`, and gives the name that it asks for.
 async fn server_name(client: &mut Io, said: &mut Vec<u8>) -> Result<Option<String>> {
     let malformed = || Error::Refused("the TLS handshake is malformed".into());
-    let (mut acceptor, mut fed) = (Acceptor::default(), 0);
+    let mut acceptor = Acceptor::default();
+    let mut fed = 0;
     loop {
         if fed == said.len() && (fed > MAX_HELLO_BYTES || client.read_buf(said).await.map_err(broke)? == 0) {
             return Err(malformed());

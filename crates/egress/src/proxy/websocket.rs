@@ -17,7 +17,8 @@ const CONTINUATION: u8 = 0;
 const MAX_CONTROL_BYTES: usize = 125;
 
 pub(super) async fn run(client: OnUpgrade, host: OnUpgrade, scrubber: Option<Rewriter>) -> io::Result<()> {
-    let (client, host) = (upgraded(client).await?, upgraded(host).await?);
+    let client = upgraded(client).await?;
+    let host = upgraded(host).await?;
     let Some(scrubber) = scrubber else { return splice(client, host).await };
     let (mut from_client, mut to_client) = tokio::io::split(client);
     let (from_host, mut to_host) = tokio::io::split(host);

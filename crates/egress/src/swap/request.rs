@@ -158,8 +158,8 @@ fn swapper(
     let pairs = variables
         .iter()
         .map(|variable| (variable.placeholder.clone().into(), escape(&variable.value).into()));
-    let (names, used): (Vec<_>, _) =
-        (variables.iter().map(|variable| variable.name.clone()).collect(), used.clone());
+    let names = Vec::from_iter(variables.iter().map(|variable| variable.name.clone()));
+    let used = used.clone();
     let note =
         move |swapper: &Rewriter| swapper.matched().for_each(|index| used.insert(names[index].clone()));
     (Rewriter::new(pairs.collect()), note)

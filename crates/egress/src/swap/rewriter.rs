@@ -35,7 +35,9 @@ impl Rewriter {
         let text =
             if self.held.is_empty() { chunk } else { [mem::take(&mut self.held), chunk].concat().into() };
         let certain_from = |start| if is_last { text.len() } else { undecided(&self.pairs, &text, start) };
-        let (mut output, mut done, mut certain) = (Vec::new(), 0, certain_from(0));
+        let mut output = Vec::new();
+        let mut done = 0;
+        let mut certain = certain_from(0);
         while let Some(found) =
             self.finder.find(Input::new(&text).range(done..)).filter(|m| m.start() < certain)
         {

@@ -44,7 +44,8 @@ impl Scrubber {
 }
 
 fn spellings(secret: &str) -> Vec<String> {
-    let (json, percent) = (json_escaped(secret), percent_encoded(secret));
+    let json = json_escaped(secret);
+    let percent = percent_encoded(secret);
     let html = secret.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;");
     let mut all = vec![
         secret.to_owned(),
@@ -67,7 +68,8 @@ fn spellings(secret: &str) -> Vec<String> {
     // Within longer base64, such as a Basic header with any user name, the secret starts at one of three offsets.
     for offset in 0..3 {
         let shifted = [&[0; 2][..offset], secret.as_bytes()].concat();
-        let (start, end) = ((offset * 8).div_ceil(6), shifted.len() * 8 / 6);
+        let start = (offset * 8).div_ceil(6);
+        let end = shifted.len() * 8 / 6;
         for alphabet in [BASE64_STANDARD, BASE64_URL_SAFE] {
             encoded.extend(alphabet.encode(&shifted).get(start..end).map(str::to_owned));
         }

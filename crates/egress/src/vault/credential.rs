@@ -114,7 +114,6 @@ impl Credential {
         Record { body: json!(self), ..self.record.clone() }
     }
 
-    
     pub(super) fn into_change(self) -> Change {
         Change::of(Write::Replace, self.to_record())
     }

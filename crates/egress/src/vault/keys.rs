@@ -40,7 +40,8 @@ impl Keys {
             self.create_file().map_err(|error| self.file_error(error))?;
         }
         let key = self.ring()?.first().ok_or_else(|| self.file_error(io::ErrorKind::NotFound.into()))?;
-        let (nonce, text) = (XNonce::generate(), json!(value).to_string());
+        let nonce = XNonce::generate();
+        let text = json!(value).to_string();
         let sealed = key.cipher.encrypt(&nonce, Payload { msg: text.as_bytes(), aad: record.as_bytes() });
         let sealed = sealed.expect("a secret is far below the cipher's limit");
         Ok(format!("{}:{}", key.id, BASE64_STANDARD.encode([&nonce[..], &sealed].concat())))

@@ -93,7 +93,8 @@ requests! {
 
 impl VaultParams {
     pub(super) fn labels(self) -> Result<Labels> {
-        VaultChange { display_name: Some(self.display_name), metadata: self.metadata }.applied_to(Labels::default())
+        VaultChange { display_name: Some(self.display_name), metadata: self.metadata }
+            .applied_to(Labels::default())
     }
 }
 
@@ -124,7 +125,8 @@ impl CredentialParams {
             AuthParams::EnvironmentVariable { secret_name, secret_value, networking, injection_location } => {
                 tokens.token = secret_value;
                 let nowhere = Location { header: false, body: false };
-                let injection_location = injection_location.map_or(Location::BOTH, |given| given.over(nowhere));
+                let injection_location =
+                    injection_location.map_or(Location::BOTH, |given| given.over(nowhere));
                 Auth::EnvironmentVariable { secret_name, networking: networking.into(), injection_location }
             }
         };
@@ -134,7 +136,8 @@ impl CredentialParams {
 }
 
 fn new_refresh(params: RefreshParams, tokens: &mut Tokens) -> Refresh {
-    let RefreshParams { client_id, refresh_token, token_endpoint, token_endpoint_auth, resource, scope } = params;
+    let RefreshParams { client_id, refresh_token, token_endpoint, token_endpoint_auth, resource, scope } =
+        params;
     tokens.refresh_token = Some(refresh_token);
     tokens.client_secret = token_endpoint_auth.client_secret;
     let token_endpoint_auth = match token_endpoint_auth.r#type {
@@ -142,7 +145,13 @@ fn new_refresh(params: RefreshParams, tokens: &mut Tokens) -> Refresh {
         ClientAuthType::ClientSecretBasic => ClientAuth::ClientSecretBasic,
         ClientAuthType::ClientSecretPost => ClientAuth::ClientSecretPost,
     };
-    Refresh { client_id, token_endpoint, token_endpoint_auth, resource, scope: scope.filter(|it| !it.is_empty()) }
+    Refresh {
+        client_id,
+        token_endpoint,
+        token_endpoint_auth,
+        resource,
+        scope: scope.filter(|it| !it.is_empty()),
+    }
 }
 
 impl CredentialChange {
@@ -158,21 +167,31 @@ impl CredentialChange {
                 set(&mut tokens.token, access_token);
                 set(expires_at, new_expiry.0.map(expiry).transpose()?);
                 if let Some(change) = change {
-                    let absent = || VaultError::invalid("auth.refresh", "the credential was made without one");
+                    let absent =
+                        || VaultError::invalid("auth.refresh", "the credential was made without one");
                     update_refresh(refresh.as_mut().ok_or_else(absent)?, tokens, change)?;
                 }
                 credential.refresh_progress.take_if(|progress| matches!(progress, Progress::Failed(_)));
             }
             (AuthChange::StaticBearer { token }, Auth::StaticBearer { .. }) => set(&mut tokens.token, token),
             (
-                AuthChange::EnvironmentVariable { secret_value, networking: scope, injection_location: location },
+                AuthChange::EnvironmentVariable {
+                    secret_value,
+                    networking: scope,
+                    injection_location: location,
+                },
                 Auth::EnvironmentVariable { networking, injection_location, .. },
             ) => {
                 set(&mut tokens.token, secret_value);
                 set(networking, scope.map(Scope::from));
                 set(injection_location, location.map(|given| given.over(*injection_location)));
             }
-            _ => return Err(VaultError::invalid("auth.type", "must be the credential's type, which cannot change")),
+            _ => {
+                return Err(VaultError::invalid(
+                    "auth.type",
+                    "must be the credential's type, which cannot change",
+                ));
+            }
         }
         check(&credential.auth, tokens)
     }
@@ -182,8 +201,13 @@ fn update_refresh(refresh: &mut Refresh, tokens: &mut Tokens, change: RefreshCha
     set(&mut tokens.refresh_token, change.refresh_token.map(Some));
     set(&mut refresh.scope, change.scope.map(|scope| Some(scope).filter(|scope| !scope.is_empty())));
     if let Some(client) = change.token_endpoint_auth {
-        let has_secret = client.r#type != ClientAuthType::None && refresh.token_endpoint_auth != ClientAuth::None;
-        require(has_secret, "auth.refresh.token_endpoint_auth", "only an existing client secret can be changed")?;
+        let has_secret =
+            client.r#type != ClientAuthType::None && refresh.token_endpoint_auth != ClientAuth::None;
+        require(
+            has_secret,
+            "auth.refresh.token_endpoint_auth",
+            "only an existing client secret can be changed",
+        )?;
         set(&mut tokens.client_secret, client.client_secret.map(Some));
     }
     Ok(())

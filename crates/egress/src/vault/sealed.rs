@@ -2,7 +2,7 @@
 //! Each keeps its secret in a field named `sealed`.
 
 use reinsman_protocol::{ResourceId, SessionId};
-use reinsman_store::{Document, self as store, Kind, Order, Page, Record, RecordQuery, Write};
+use reinsman_store::{self as store, Document, Kind, Order, Page, Record, RecordQuery, Write};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -85,7 +85,8 @@ impl Vault {
     }
 
     async fn reseal(&self, kind: Kind) -> Result<usize> {
-        let (mut after, mut resealed) = (None, 0);
+        let mut after = None;
+        let mut resealed = 0;
         loop {
             let page = Page { after: after.clone(), limit: ROTATION_BATCH, ..Page::default() };
             let records = self.store.records(RecordQuery { kind, page, ..RecordQuery::default() }).await?;

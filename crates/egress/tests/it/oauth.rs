@@ -88,11 +88,17 @@ async fn a_refresh_is_kept_though_its_caller_gave_up() {
         _ = meeting.wait() => {}
     }
     // Nor does an edit in the meantime lose it.
-    rig.commit(rig.vault.update_credential(rig.vault_id, id, &json!({"display_name": "edited"}).into()).await).await;
+    rig.commit(
+        rig.vault.update_credential(rig.vault_id, id, &json!({"display_name": "edited"}).into()).await,
+    )
+    .await;
     meeting.wait().await;
     assert!(fetch(&gate, &mcp.url, Purpose::Mcp).await.unwrap().contains("result"));
     assert_eq!(issuer.hits().len(), 1);
-    assert_eq!(rig.store.record("vault_credential", &id.to_string()).await.unwrap().unwrap().body["labels"]["display_name"], "edited");
+    assert_eq!(
+        rig.store.record("vault_credential", &id.to_string()).await.unwrap().unwrap().body["labels"]["display_name"],
+        "edited"
+    );
 }
 
 #[tokio::test]

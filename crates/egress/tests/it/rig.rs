@@ -8,7 +8,7 @@ use http::Request;
 use http_body_util::BodyExt;
 use reinsman_egress::*;
 use reinsman_protocol::{Agent, CredentialId, EnvironmentId, Networking, Place, Session, SessionId, VaultId};
-use reinsman_store::{Record, Page, SqliteStore, Store, Write};
+use reinsman_store::{Page, Record, SqliteStore, Store, Write};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::{io::DuplexStream, process::Command};
@@ -56,7 +56,11 @@ impl Rig {
     }
 
     pub(crate) async fn add(&self, auth: Value) -> CredentialId {
-        id_of(&self.commit(self.vault.create_credential(self.vault_id, &json!({"auth": auth}).into()).await).await)
+        id_of(
+            &self
+                .commit(self.vault.create_credential(self.vault_id, &json!({"auth": auth}).into()).await)
+                .await,
+        )
     }
 
     pub(crate) fn rules(&self, hosts: &[&str]) -> Rules {

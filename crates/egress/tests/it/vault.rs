@@ -28,7 +28,8 @@ async fn a_credential_shows_everything_but_its_secrets() {
     let refresh =
         json!({"scope": "", "token_endpoint_auth": {"type": "client_secret_basic", "client_secret": SECRET}});
     let update = json!({"metadata": {"dropped": null}, "auth": {"type": "mcp_oauth", "refresh": refresh}});
-    let updated = rig.commit(rig.vault.update_credential(rig.vault_id, id_of(&created), &update.into()).await).await;
+    let updated =
+        rig.commit(rig.vault.update_credential(rig.vault_id, id_of(&created), &update.into()).await).await;
     let expected = json!({
         "labels": {"display_name": null, "metadata": {"kept": "1"}},
         "auth": {
@@ -71,8 +72,12 @@ async fn an_error_names_the_field_and_never_quotes_a_secret() {
         (json!({"type": "static_bearer", "token": SECRET}), "auth.mcp_server_url: is required"),
     ];
     for (auth, start) in cases {
-        let error =
-            rig.vault.create_credential(rig.vault_id, &json!({"auth": auth}).into()).await.unwrap_err().to_string();
+        let error = rig
+            .vault
+            .create_credential(rig.vault_id, &json!({"auth": auth}).into())
+            .await
+            .unwrap_err()
+            .to_string();
         assert!(error.starts_with(start) && !error.contains(SECRET) && !error.contains("407"), "{error}");
     }
 }
@@ -81,7 +86,8 @@ async fn an_error_names_the_field_and_never_quotes_a_secret() {
 async fn names_are_unique_and_a_vault_holds_twenty_even_in_a_race() {
     let rig = Rig::new().await;
     let named = |name: &str| with(variable(SECRET, "a.test"), "secret_name", json!(name));
-    let create = async |name| rig.vault.create_credential(rig.vault_id, &json!({"auth": named(name)}).into()).await;
+    let create =
+        async |name| rig.vault.create_credential(rig.vault_id, &json!({"auth": named(name)}).into()).await;
     for index in 0..19 {
         rig.add(named(&format!("N{index}"))).await;
     }

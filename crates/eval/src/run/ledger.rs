@@ -8,13 +8,17 @@ use std::{
 };
 
 use reinsman_protocol::SessionId;
-use reinsman_store::{self as store, Kind, Record, RecordQuery, Store, Write};
+use reinsman_store::{self as store, Document, Kind, Record, RecordQuery, Store, Write};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, PartName, Report, Result, Trial};
 
 /// The records that hold a [`Report`] without its trials.
 pub const KIND: Kind = "eval";
+
+impl Document for Report {
+    const KIND: Kind = KIND;
+}
 const ATTEMPT: Kind = "eval_attempt";
 
 pub(super) struct Ledger {

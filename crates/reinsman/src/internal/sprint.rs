@@ -45,7 +45,7 @@ impl Watcher for Relay {
 
     fn entry(&self, session: SessionId, entry: &Entry) {
         if entry.is_listed(session) {
-            let mut shown = entry.to_public(session);
+            let mut shown = serde_json::Value::from(entry.to_public(session));
             shown["session_id"] = json!(session);
             self.audience.tell(Event::Logged(shown));
         }

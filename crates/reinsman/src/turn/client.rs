@@ -92,7 +92,7 @@ impl runtime::Client for Client {
             }
             Update::Entry(entry) => {
                 if entry.is_listed(id) {
-                    audience.tell(Event::Logged(entry.to_public(id)));
+                    audience.tell(Event::Logged(entry.to_public(id).into()));
                 }
                 if let Some(event) = event_of(entry, id, turn.used) {
                     audience.tell(event);

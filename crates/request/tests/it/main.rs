@@ -34,7 +34,8 @@ requests! {
 }
 
 fn order() -> Value {
-    let legs = json!(["slow", { "type": "road", "speed": "fast", "boxes": 2 }, { "type": "rail", "boxes": 3 }]);
+    let legs =
+        json!(["slow", { "type": "road", "speed": "fast", "boxes": 2 }, { "type": "rail", "boxes": 3 }]);
     json!({ "name": "éééé", "legs": legs })
 }
 
@@ -70,7 +71,10 @@ fn a_complaint_names_its_path() {
         (json!({ "type": "rail" }), "legs[1].boxes: is required"),
         (json!({ "type": "rail", "boxes": 10 }), "legs[1].boxes: must be 1 to 9"),
         (json!({ "type": "rail", "boxes": "1" }), "legs[1].boxes: expected a whole number"),
-        (json!({ "type": "road", "speed": { "type": "fast" }, "boxes": 1 }), "legs[1].speed: expected a string"),
+        (
+            json!({ "type": "road", "speed": { "type": "fast" }, "boxes": 1 }),
+            "legs[1].speed: expected a string",
+        ),
         (json!({ "type": "road", "speed": "fast", "rest": { "boxes": 1 } }), "legs[1].rest: unknown field"),
         (json!({ "type": "walk", "boxes": 1 }), "legs[1].boxes: unknown field"),
         (json!({ "type": "sea", "boxes": 1 }), "legs[1].type: reinsman does not support ships"),
@@ -90,7 +94,8 @@ fn a_complaint_names_its_path() {
 fn a_stray_field_is_refused_wherever_it_is_and_its_value_is_not_quoted() {
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..200 {
-        let (pointer, path) = random.choice([("", ""), ("/legs/1", "legs[1]."), ("/legs/2", "legs[2].")]).unwrap();
+        let (pointer, path) =
+            random.choice([("", ""), ("/legs/1", "legs[1]."), ("/legs/2", "legs[2].")]).unwrap();
         let name = String::from_iter((0..random.usize(1..9)).map(|_| random.uppercase()));
         let mut json = order();
         json.pointer_mut(pointer).unwrap()[&name] = json!("hunter2");

@@ -1,57 +1,105 @@
-//! The fields of an agent that a session may override.
+//! The fields of an agent that a session may override. Each `apply` replaces the fields that are given, and checks
+//! that the result can run here.
 
-use reinsman_protocol::{Agent, EffortConfig, ModelConfig, Serving};
+use reinsman_protocol::{Agent, Effort, EffortConfig, HarnessConfig, ModelConfig, Region, Serving, Speed};
+use reinsman_request::{Invalid, List, Omittable, Text, TextOr, requests};
 
-use super::tools;
-use crate::{
-    App,
-    http::{Error, Field, Fields, Result},
-    skills,
-};
+use super::tools::{self, McpServerParams, Tools};
+use crate::{App, skills::references::SkillReferenceParams, values::non_empty_text};
 
-/// Replaces each field that is given, and checks that the result can run here.
-pub(crate) fn amend(app: &App, agent: &mut Agent, fields: &mut Fields) -> Result<()> {
-    fields.take("system").update(&mut agent.system, |it| prose(it, 100_000))?;
-    fields.take("skills").update(&mut agent.skills, skills::references::read)?;
-    fields
-        .take("harness")
-        .update(&mut agent.harness, |it| Ok(it.optional(Field::parse)?.unwrap_or_default()))?;
-    amend_in_session(app, agent, fields)
+pub(super) type ModelParams = TextOr<Text<1, 1024>, ModelConfigParams>;
+
+requests! {
+    pub(crate) struct AgentOverrides {
+        #[serde(default)]
+        model: Omittable<ModelParams>,
+        #[schemars(flatten)]
+        rest: DefinitionParams,
+    }
+
+    /// What can change in the middle of a session.
+    pub(crate) struct SessionAgentChange {
+        #[serde(default)]
+        model: Omittable<ModelParams>,
+        #[schemars(flatten)]
+        rest: ToolSettings,
+    }
+
+    #[derive(Default)]
+    #[serde(default)]
+    pub(super) struct DefinitionParams {
+        system: Omittable<Option<Text<0, 100_000>>>,
+        skills: Omittable<Option<List<SkillReferenceParams, 0, 20>>>,
+        harness: Omittable<Option<HarnessConfig>>,
+        #[schemars(flatten)]
+        rest: ToolSettings,
+    }
+
+    #[derive(Default)]
+    #[serde(default)]
+    struct ToolSettings {
+        tools: Omittable<Option<Tools>>,
+        mcp_servers: Omittable<Option<List<McpServerParams, 0, 20>>>,
+    }
+
+    pub(super) struct ModelConfigParams {
+        id: Text<1, 1024>,
+        effort: Option<TextOr<Effort, EffortConfig>>,
+        speed: Option<Speed>,
+        inference_geo: Option<Region>,
+    }
 }
 
-/// The same for `model`, `tools` and `mcp_servers`, which alone can change in the middle of a session.
-pub(crate) fn amend_in_session(app: &App, agent: &mut Agent, fields: &mut Fields) -> Result<()> {
-    let before = agent.model.clone();
-    fields.take("model").update(&mut agent.model, |it| model(it, &before))?;
-    fields.take("tools").update(&mut agent.tools, tools::tools)?;
-    fields.take("mcp_servers").update(&mut agent.mcp_servers, tools::servers)?;
-    tools::check(agent, fields)?;
-    // The runtime's complaints begin with the name of the field.
-    app.sessions.check(agent).map_err(|problem| Error::bad_request(fields.path_of(&problem)))
+impl AgentOverrides {
+    pub(super) fn apply(self, app: &App, agent: &mut Agent) -> Result<(), Invalid> {
+        set_model(agent, self.model.0);
+        self.rest.apply(app, agent)
+    }
 }
 
-/// A model string or a model object. The effort survives from `before` if the model stays the same.
-pub(super) fn model(field: Field, before: &ModelConfig) -> Result<ModelConfig> {
-    let id = |field: Field| field.text(1..=1024);
-    let (id, effort, serving) = if field.is_text() {
-        (id(field)?, None, Serving::default())
-    } else {
-        field.object(|fields| {
-            let serving = Serving {
-                speed: fields.take("speed").parse()?,
-                inference_geo: fields.take("inference_geo").parse()?,
-            };
-            Ok((id(fields.take("id"))?, fields.take("effort").optional(effort)?, serving))
-        })?
+impl SessionAgentChange {
+    pub(crate) fn apply(self, app: &App, agent: &mut Agent) -> Result<(), Invalid> {
+        set_model(agent, self.model.0);
+        self.rest.apply(app, agent)
+    }
+}
+
+impl DefinitionParams {
+    pub(super) fn apply(self, app: &App, agent: &mut Agent) -> Result<(), Invalid> {
+        self.system.update(&mut agent.system, non_empty_text);
+        self.skills.update(&mut agent.skills, |skills| skills.unwrap_or_default().map(Into::into));
+        self.harness.update(&mut agent.harness, Option::unwrap_or_default);
+        self.rest.apply(app, agent)
+    }
+}
+
+impl ToolSettings {
+    fn apply(self, app: &App, agent: &mut Agent) -> Result<(), Invalid> {
+        if let Some(tools) = self.tools.0 {
+            agent.tools = tools.unwrap_or_default().try_map("tools", TryInto::try_into)?;
+        }
+        self.mcp_servers
+            .update(&mut agent.mcp_servers, |servers| servers.unwrap_or_default().map(Into::into));
+        tools::check(agent)?;
+        app.sessions.check(agent).map_err(|complaint| {
+            // The runtime's complaints begin with the name of the field.
+            let (path, problem) = complaint.split_once(": ").unwrap_or(("", &complaint));
+            Invalid::new(path, problem)
+        })
+    }
+}
+
+/// The agent keeps its effort if its model stays the same.
+pub(super) fn set_model(agent: &mut Agent, model: Option<ModelParams>) {
+    let ModelConfigParams { id: Text(id), effort, speed, inference_geo } = match model {
+        None => return,
+        Some(TextOr::Text(id)) => ModelConfigParams { id, effort: None, speed: None, inference_geo: None },
+        Some(TextOr::Object(config)) => config,
     };
-    Ok(ModelConfig { effort: effort.or(before.effort.filter(|_| id == before.id)), id, serving })
-}
-
-fn effort(field: Field) -> Result<EffortConfig> {
-    if field.is_text() { Ok(EffortConfig { level: field.parse()? }) } else { field.parse() }
-}
-
-/// Text that null or an empty string clears.
-pub(super) fn prose(field: Field, longest: usize) -> Result<Option<String>> {
-    Ok(field.optional(|it| it.text(0..=longest))?.filter(|text| !text.is_empty()))
+    let effort = match effort {
+        Some(TextOr::Text(level)) => Some(EffortConfig { level }),
+        Some(TextOr::Object(config)) => Some(config),
+        None => agent.model.effort.filter(|_| id == agent.model.id),
+    };
+    agent.model = ModelConfig { id, effort, serving: Serving { speed, inference_geo } };
 }

@@ -2,18 +2,66 @@
 
 use std::num::NonZeroU32;
 
-use reinsman_protocol::{Agent, AgentId, Team, TeamForm};
+use reinsman_protocol::{Agent, AgentId, Multiagent, Team, TeamForm};
+use reinsman_request::{Invalid, List, Omittable, TextOr, requests, unsupported};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
-use super::SavedAgent;
+use super::{AgentReference, SavedAgent};
 use crate::{
     App,
     documents::Stored,
-    http::{Error, Field, Fields, Result},
+    http::{Error, Result},
 };
 
 const MAX_MEMBERS: usize = 20;
+
+requests! {
+    #[schemars(tag = "type")]
+    pub(super) enum MultiagentParams {
+        Coordinator { agents: List<TextOr<String, MemberParams>, 1, MAX_MEMBERS> },
+        #[serde(rename = "multiagent_20261001")]
+        Features {
+            #[serde(default)]
+            subagents: Omittable<Option<SubagentsParams>>,
+            #[serde(rename = "advisor")]
+            _no_advisor: Option<AdvisorParams>,
+            #[serde(rename = "workflows")]
+            _no_workflows: Option<WorkflowsParams>,
+        },
+    }
+
+    #[schemars(tag = "type")]
+    pub(super) enum SubagentsParams {
+        Enabled {
+            #[serde(default)]
+            inline_agents: Omittable<Option<SwitchParams>>,
+            #[serde(default)]
+            predefined_agents: Omittable<Option<List<TextOr<String, MemberParams>, 0, MAX_MEMBERS>>>,
+        },
+        Disabled {},
+    }
+
+    #[schemars(tag = "type")]
+    pub(super) enum MemberParams {
+        Agent { id: String, version: Option<NonZeroU32> },
+        #[serde(rename = "self")]
+        Itself {},
+        #[schemars(skip)]
+        Advisor(Advisors),
+    }
+
+    #[schemars(tag = "type")]
+    pub(super) enum SwitchParams { Enabled {}, Disabled {} }
+
+    #[schemars(tag = "type")]
+    pub(super) enum AdvisorParams { #[schemars(skip)] Enabled(Advisors), Disabled {} }
+
+    #[schemars(tag = "type")]
+    pub(super) enum WorkflowsParams { #[schemars(skip)] Enabled(Workflows), Disabled {} }
+}
+
+unsupported!(pub(super) Advisors, "advisors");
+unsupported!(pub(super) Workflows, "workflows");
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Roster {
@@ -33,41 +81,38 @@ struct Member {
     is_new: bool,
 }
 
+impl MultiagentParams {
+    /// The second form is merged into one that was there `before`, level by level.
+    pub(super) fn into_roster(self, own: AgentId, before: Option<Roster>) -> Result<Roster, Invalid> {
+        let before = before.filter(|before| before.form == TeamForm::Features).unwrap_or(Roster::DEFAULT);
+        match self {
+            Self::Coordinator { agents } => {
+                let members = agents.map(|member| Member::new(member, own));
+                Ok(Roster { form: TeamForm::Coordinator, members, inline_agents: false })
+            }
+            Self::Features { subagents, .. } => match subagents.0 {
+                None => Ok(before),
+                Some(None) => Ok(Roster::DEFAULT),
+                Some(Some(subagents)) => before.with_subagents(subagents, own),
+            },
+        }
+    }
+}
+
 impl Roster {
     const DEFAULT: Self = Self { form: TeamForm::Features, members: Vec::new(), inline_agents: true };
 
-    /// The second form is merged into one that was there `before`, level by level.
-    pub(super) fn read(fields: &mut Fields, own: AgentId, before: Option<Self>) -> Result<Self> {
-        if fields.kind(&["coordinator", "multiagent_20261001"])? == "coordinator" {
-            let members = fields.take("agents").list(1..=MAX_MEMBERS, |it| member(it, own))?;
-            return Ok(Self { form: TeamForm::Coordinator, members, inline_agents: false });
-        }
-        for (name, what) in [("advisor", "advisors"), ("workflows", "workflows")] {
-            let refuse =
-                |it: &mut Fields| if is_enabled(it)? { Err(it.unsupported("type", what)) } else { Ok(()) };
-            fields.take(name).optional(|it| it.object(refuse))?;
-        }
-        let mut roster = before.filter(|before| before.form == TeamForm::Features).unwrap_or(Self::DEFAULT);
-        let before = roster.clone();
-        fields.take("subagents").update(&mut roster, |it| {
-            Ok(it.optional(|it| it.object(|it| before.with_subagents(it, own)))?.unwrap_or(Self::DEFAULT))
-        })?;
-        Ok(roster)
-    }
-
-    fn with_subagents(self, fields: &mut Fields, own: AgentId) -> Result<Self> {
-        if !is_enabled(fields)? {
+    fn with_subagents(self, subagents: SubagentsParams, own: AgentId) -> Result<Self, Invalid> {
+        let SubagentsParams::Enabled { inline_agents, predefined_agents } = subagents else {
             return Ok(Self { inline_agents: false, ..Self::DEFAULT });
-        }
+        };
         let mut roster = if self.is_empty() { Self::DEFAULT } else { self };
-        let inline = |field: Field| Ok(field.optional(|it| it.object(is_enabled))?.unwrap_or(true));
-        fields.take("inline_agents").update(&mut roster.inline_agents, inline)?;
-        let members = |field: Field| field.list(0..=MAX_MEMBERS, |it| member(it, own));
-        fields.take("predefined_agents").update(&mut roster.members, members)?;
+        inline_agents.update(&mut roster.inline_agents, |it| !matches!(it, Some(SwitchParams::Disabled {})));
+        predefined_agents
+            .update(&mut roster.members, |it| it.unwrap_or_default().map(|it| Member::new(it, own)));
         if roster.is_empty() {
-            return Err(
-                fields.invalid("predefined_agents", "must name an agent when `inline_agents` is disabled")
-            );
+            let problem = "must name an agent when `inline_agents` is disabled";
+            return Err(Invalid::new("subagents.predefined_agents", problem));
         }
         Ok(roster)
     }
@@ -117,31 +162,26 @@ impl Roster {
         Ok((!self.is_empty()).then_some(Team { agents, inline_agents: self.inline_agents, form: self.form }))
     }
 
-    pub(super) fn to_public(&self, own_version: u32) -> Value {
-        let reference = |Member { id, version, .. }: &Member| json!({ "type": "agent", "id": id, "version": version.map_or(own_version, NonZeroU32::get) });
-        self.form.to_public(self.members.iter().map(reference).collect(), self.inline_agents)
+    pub(super) fn to_public(&self, own_version: u32) -> Multiagent<AgentReference> {
+        let reference = |member: &Member| AgentReference {
+            id: member.id.clone(),
+            version: member.version.or(NonZeroU32::new(own_version)),
+        };
+        Multiagent::new(self.form, self.members.iter().map(reference).collect(), self.inline_agents)
     }
 }
 
 impl Member {
+    fn new(params: TextOr<String, MemberParams>, own: AgentId) -> Self {
+        let (id, version) = match params {
+            TextOr::Text(id) => (id, None),
+            TextOr::Object(MemberParams::Agent { id, version }) => (id, version),
+            TextOr::Object(MemberParams::Itself {}) => (own.to_string(), None),
+        };
+        Self { id, version, is_new: true }
+    }
+
     async fn find(&self, app: &App) -> Result<SavedAgent> {
         Ok(Stored::<SavedAgent>::find_live(app, &self.id).await?.at(app, self.version).await?.document)
     }
-}
-
-fn member(field: Field, own: AgentId) -> Result<Member> {
-    let (id, version) = if field.is_text() {
-        (field.parse()?, None)
-    } else {
-        field.object(|fields| match fields.kind(&["agent", "self", "advisor"])? {
-            "agent" => Ok((fields.take("id").parse()?, fields.take("version").parse()?)),
-            "self" => Ok((own.to_string(), None)),
-            _ => Err(fields.unsupported("type", "advisors")),
-        })?
-    };
-    Ok(Member { id, version, is_new: true })
-}
-
-fn is_enabled(fields: &mut Fields) -> Result<bool> {
-    Ok(fields.kind(&["enabled", "disabled"])? == "enabled")
 }

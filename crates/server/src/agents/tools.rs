@@ -1,44 +1,143 @@
 //! An agent's tools and MCP servers, with every default filled in.
 
-use std::{collections::HashSet, num::NonZeroU64};
+use std::collections::HashSet;
 
-use reinsman_egress::check_host_pattern;
 use reinsman_protocol::{
     Access, Agent, Builtin, BuiltinConfig, CustomTool, McpServer, McpToolConfig, McpToolset, Object, Policy,
-    Tool, Toolset, WebOptions,
+    Tool, Toolset,
 };
-use serde_json::{Value, json};
+use reinsman_request::{Invalid, List, Text, checked_texts, requests};
 
-use super::url_sources;
-use crate::http::{Field, Fields, Result};
+use super::web_options::{self, WebOptionsParams};
+use crate::values::{HttpUrl, is_identifier};
 
 const BUILTIN: &str = "agent_toolset_20260401";
 const MAX_TOOLS: usize = 256;
 
-pub(super) fn tools(field: Field) -> Result<Vec<Tool>> {
-    field.list(0..=MAX_TOOLS, |tool| {
-        tool.object(|fields| match fields.kind(&[BUILTIN, "mcp_toolset", "custom"])? {
-            BUILTIN => toolset(fields).map(Tool::Builtin),
-            "mcp_toolset" => mcp_toolset(fields).map(Tool::Mcp),
-            _ => custom(fields).map(Tool::Custom),
-        })
-    })
+pub(super) type Tools = List<ToolParams, 0, MAX_TOOLS>;
+
+requests! {
+    #[schemars(tag = "type")]
+    pub(super) enum ToolParams {
+        #[serde(rename = "agent_toolset_20260401")]
+        Builtin { default_config: Option<AccessParams>, configs: Option<List<BuiltinParams, 0, MAX_TOOLS>> },
+        McpToolset {
+            mcp_server_name: Text<1, 255>,
+            default_config: Option<AccessParams>,
+            configs: Option<List<McpToolParams, 0, MAX_TOOLS>>,
+        },
+        Custom {
+            name: ToolName,
+            input_schema: Object,
+            description: Text<0, 100_000>,
+            permission_policy: Option<PolicyParams>,
+        },
+    }
+
+    pub(super) struct BuiltinParams {
+        name: Builtin,
+        /// The same as `name`.
+        r#type: Option<Builtin>,
+        enabled: Option<bool>,
+        permission_policy: Option<PolicyParams>,
+        #[schemars(flatten)]
+        rest: WebOptionsParams,
+    }
+
+    pub(super) struct McpToolParams { name: Text<1, 128>, #[schemars(flatten)] rest: AccessParams }
+
+    #[derive(Default)]
+    pub(super) struct AccessParams { enabled: Option<bool>, permission_policy: Option<PolicyParams> }
+
+    #[schemars(tag = "type")]
+    pub(super) enum PolicyParams { AlwaysAllow {}, AlwaysAsk {}, Auto {} }
+
+    #[schemars(tag = "type")]
+    pub(super) enum McpServerParams { Url { name: Text<1, 255>, url: HttpUrl } }
 }
 
-pub(super) fn servers(field: Field) -> Result<Vec<McpServer>> {
-    field.list(0..=20, |server| {
-        server.object(|fields| {
-            fields.kind(&["url"])?;
-            let name = fields.take("name").text(1..=255)?;
-            let url = fields.take("url").http_url()?;
-            Ok(McpServer::Url { name, url })
+checked_texts! {
+    pub(super) ToolName(|name| is_identifier(name, 128), "1 to 128 letters, digits, `_` or `-`",
+        "pattern": "^[A-Za-z0-9_-]{1,128}$");
+}
+
+impl TryFrom<ToolParams> for Tool {
+    type Error = Invalid;
+
+    fn try_from(params: ToolParams) -> Result<Self, Invalid> {
+        Ok(match params {
+            ToolParams::Builtin { default_config, configs } => {
+                let default_config = default_config.unwrap_or_default().over(Access::default());
+                let configs = configs.unwrap_or_default().try_map("configs", |it| it.over(default_config))?;
+                distinct("configs", configs.iter().map(|config| config.name.name()).collect())?;
+                Self::Builtin(Toolset { default_config, configs })
+            }
+            ToolParams::McpToolset { mcp_server_name: Text(mcp_server_name), default_config, configs } => {
+                let asking = Access { enabled: true, permission_policy: Policy::AlwaysAsk };
+                let default_config = default_config.unwrap_or_default().over(asking);
+                let configs = configs
+                    .unwrap_or_default()
+                    .map(|it| McpToolConfig { name: it.name.0, access: it.rest.over(default_config) });
+                distinct("configs", configs.iter().map(|config| &*config.name).collect())?;
+                Self::Mcp(McpToolset { mcp_server_name, default_config, configs })
+            }
+            ToolParams::Custom { name, description, mut input_schema, permission_policy } => {
+                if *input_schema.entry("type").or_insert("object".into()) != "object" {
+                    return Err(Invalid::new("input_schema.type", "must be `object`"));
+                }
+                let permission_policy = permission_policy.map(Policy::from);
+                Self::Custom(CustomTool {
+                    name: name.0,
+                    description: description.0,
+                    input_schema,
+                    permission_policy,
+                })
+            }
         })
-    })
+    }
+}
+
+impl BuiltinParams {
+    fn over(self, default: Access) -> Result<BuiltinConfig, Invalid> {
+        let Self { name, r#type, enabled, permission_policy, rest } = self;
+        if r#type.is_some_and(|kind| kind != name) {
+            return Err(Invalid::new("type", format_args!("must be `{}`", name.name())));
+        }
+        let access = AccessParams { enabled, permission_policy }.over(default);
+        Ok(BuiltinConfig { name, access, web: rest.for_tool(name)? })
+    }
+}
+
+impl AccessParams {
+    fn over(self, default: Access) -> Access {
+        Access {
+            enabled: self.enabled.unwrap_or(default.enabled),
+            permission_policy: self.permission_policy.map_or(default.permission_policy, Policy::from),
+        }
+    }
+}
+
+impl From<PolicyParams> for Policy {
+    fn from(params: PolicyParams) -> Self {
+        match params {
+            PolicyParams::AlwaysAllow {} => Self::AlwaysAllow,
+            PolicyParams::AlwaysAsk {} => Self::AlwaysAsk,
+            PolicyParams::Auto {} => Self::Auto,
+        }
+    }
+}
+
+impl From<McpServerParams> for McpServer {
+    fn from(McpServerParams::Url { name, url }: McpServerParams) -> Self {
+        Self::Url { name: name.0, url: url.0 }
+    }
 }
 
 /// The rules that hold between tools, and between tools and servers.
-pub(super) fn check(agent: &Agent, fields: &Fields) -> Result<()> {
-    let (mut names, mut toolsets, mut count) = (Vec::new(), Vec::new(), 0);
+pub(super) fn check(agent: &Agent) -> Result<(), Invalid> {
+    let mut names = Vec::new();
+    let mut toolsets = Vec::new();
+    let mut count = 0;
     for tool in &agent.tools {
         match tool {
             Tool::Builtin(set) => {
@@ -56,138 +155,23 @@ pub(super) fn check(agent: &Agent, fields: &Fields) -> Result<()> {
     }
     count += names.iter().filter(|name| **name != BUILTIN).count();
     if count > MAX_TOOLS {
-        return Err(fields.invalid("tools", format_args!("may hold at most {MAX_TOOLS} tools in all")));
+        return Err(Invalid::new("tools", format_args!("may hold at most {MAX_TOOLS} tools in all")));
     }
     let servers: Vec<_> = agent.mcp_servers.iter().map(McpServer::name).collect();
-    distinct(fields, "tools", names)?;
-    distinct(fields, "tools", toolsets.iter().copied())?;
-    distinct(fields, "mcp_servers", servers.iter().copied())?;
+    distinct("tools", names)?;
+    distinct("tools", toolsets.clone())?;
+    distinct("mcp_servers", servers.clone())?;
     if let Some(name) = toolsets.iter().find(|name| !servers.contains(name)) {
-        return Err(fields.invalid("tools", format_args!("`mcp_servers` has no server named `{name}`")));
+        return Err(Invalid::new("tools", format_args!("`mcp_servers` has no server named `{name}`")));
     }
     if let Some(name) = servers.iter().find(|name| !toolsets.contains(name)) {
-        return Err(fields.invalid("mcp_servers", format_args!("`tools` has no `mcp_toolset` for `{name}`")));
+        return Err(Invalid::new("mcp_servers", format_args!("`tools` has no `mcp_toolset` for `{name}`")));
     }
-    url_sources::check(agent, fields)
+    web_options::check_url_sources(agent)
 }
 
-fn distinct<'a>(fields: &Fields, field: &str, names: impl IntoIterator<Item = &'a str>) -> Result<()> {
+fn distinct(path: &str, names: Vec<&str>) -> Result<(), Invalid> {
     let mut seen = HashSet::new();
     let repeated = names.into_iter().find(|name| !seen.insert(*name));
-    repeated
-        .map_or(Ok(()), |name| Err(fields.invalid(field, format_args!("`{name}` appears more than once"))))
-}
-
-fn toolset(fields: &mut Fields) -> Result<Toolset> {
-    let default_config = default_config(fields, Policy::AlwaysAllow)?;
-    let configs = fields.take("configs").list(0..=MAX_TOOLS, |config| {
-        config.object(|fields| {
-            let name: Builtin = fields.take("name").parse()?;
-            fields.take("type").optional(|kind| kind.one_of(&[name.name()]))?;
-            Ok(BuiltinConfig {
-                name,
-                access: access(fields, default_config)?,
-                web: web_options(fields, name)?,
-            })
-        })
-    })?;
-    distinct(fields, "configs", configs.iter().map(|config| config.name.name()))?;
-    Ok(Toolset { default_config, configs })
-}
-
-fn mcp_toolset(fields: &mut Fields) -> Result<McpToolset> {
-    let default_config = default_config(fields, Policy::AlwaysAsk)?;
-    let configs = fields.take("configs").list(0..=MAX_TOOLS, |config| {
-        config.object(|fields| {
-            Ok(McpToolConfig {
-                name: fields.take("name").text(1..=128)?,
-                access: access(fields, default_config)?,
-            })
-        })
-    })?;
-    distinct(fields, "configs", configs.iter().map(|config| &*config.name))?;
-    Ok(McpToolset { mcp_server_name: fields.take("mcp_server_name").text(1..=255)?, default_config, configs })
-}
-
-fn custom(fields: &mut Fields) -> Result<CustomTool> {
-    let is_legal = |name: &String| {
-        (1..=128).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
-    };
-    let name = fields.take("name").checked(is_legal, "must have 1 to 128 letters, digits, `_` or `-`")?;
-    let mut input_schema: Object = fields.take("input_schema").parse()?;
-    if *input_schema.entry("type").or_insert(json!("object")) != "object" {
-        return Err(fields.invalid("input_schema.type", "must be `object`"));
-    }
-    let description = fields.take("description").text(0..=100_000)?;
-    let permission_policy = fields.take("permission_policy").optional(policy)?;
-    Ok(CustomTool { name, description, input_schema, permission_policy })
-}
-
-fn default_config(fields: &mut Fields, permission_policy: Policy) -> Result<Access> {
-    let usual = Access { enabled: true, permission_policy };
-    Ok(fields.take("default_config").optional(|it| it.object(|it| access(it, usual)))?.unwrap_or(usual))
-}
-
-fn access(fields: &mut Fields, usual: Access) -> Result<Access> {
-    Ok(Access {
-        enabled: fields.take("enabled").optional(Field::parse)?.unwrap_or(usual.enabled),
-        permission_policy: fields
-            .take("permission_policy")
-            .optional(policy)?
-            .unwrap_or(usual.permission_policy),
-    })
-}
-
-fn policy(field: Field) -> Result<Policy> {
-    field.object(|fields| {
-        Ok(match fields.kind(&["always_allow", "always_ask", "auto"])? {
-            "always_allow" => Policy::AlwaysAllow,
-            "always_ask" => Policy::AlwaysAsk,
-            _ => Policy::Auto,
-        })
-    })
-}
-
-fn web_options(fields: &mut Fields, tool: Builtin) -> Result<WebOptions> {
-    let mut web = WebOptions::default();
-    match tool {
-        Builtin::WebFetch => {
-            web.url_sources = fields.take("url_sources").optional(url_sources::read)?;
-            web.max_content_tokens =
-                fields.take("max_content_tokens").optional(Field::parse)?.map(NonZeroU64::get);
-        }
-        Builtin::WebSearch => {
-            web.user_location = fields.take("user_location").optional(|it| it.object(location))?
-        }
-        _ => return Ok(web),
-    }
-    let is_domain = |text: &String| match text.split_once('/') {
-        Some((domain, _path)) => tool == Builtin::WebSearch && is_host(domain),
-        None => is_host(text),
-    };
-    let domains = |field: Field| {
-        field.list(1..=64, |it| it.checked(is_domain, "must be a host name, with no scheme or port"))
-    };
-    web.allowed_domains = fields.take("allowed_domains").optional(domains)?;
-    web.blocked_domains = fields.take("blocked_domains").optional(domains)?;
-    if web.allowed_domains.is_some() && web.blocked_domains.is_some() {
-        return Err(fields.invalid("blocked_domains", "cannot be combined with `allowed_domains`"));
-    }
-    Ok(web)
-}
-
-fn location(fields: &mut Fields) -> Result<Value> {
-    let mut location = json!({ "type": fields.kind(&["approximate"])? });
-    for (name, length) in [("city", 1..=255), ("country", 2..=2), ("region", 1..=255), ("timezone", 1..=255)]
-    {
-        if let Some(value) = fields.take(name).optional(|it| it.text(length))? {
-            location[name] = json!(value);
-        }
-    }
-    Ok(location)
-}
-
-/// A bare name or address.
-fn is_host(text: &str) -> bool {
-    !text.starts_with("*.") && check_host_pattern(text).is_ok()
+    repeated.map_or(Ok(()), |name| Err(Invalid::new(path, format_args!("`{name}` appears more than once"))))
 }

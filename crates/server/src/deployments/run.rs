@@ -2,52 +2,59 @@
 
 use std::time::Duration;
 
-use axum::extract::State;
 use reinsman_protocol::{DeploymentId, DeploymentRunId, SessionId, Timestamp};
 use reinsman_resources::outbox::Notice;
-use reinsman_store::{Record, Write};
-use serde_json::{Value, json};
+use reinsman_store::{Document, Record, Write};
+use serde_json::json;
 
-use super::{Deployment, failure::Failure, runs::Run};
+use super::{
+    Deployment,
+    failure::RunError,
+    runs::{Run, Trigger},
+};
 use crate::{
-    App, agenda,
-    documents::{Document, Stored},
-    http::{Commit, Error, Id, Reply, Result},
-    resources::Draft,
-    sessions::Plan,
+    App,
+    documents::{Shown, Stored},
+    due,
+    http::{Commit, Error, Id, Result},
+    resources::ResourceWrites,
     workspaces::Workspaces,
 };
 
 /// A time that passed while no node was up is made up for only this long.
 const MAX_DELAY: Duration = Duration::from_secs(10 * 60);
 /// For this long, a fault of the server's own is waited out and not recorded.
-const PATIENCE: Duration = Duration::from_secs(5 * 60);
+const RETRY_FOR: Duration = Duration::from_secs(5 * 60);
 const AT_ONCE: usize = 16;
 
-pub(crate) async fn keep_schedules(workspaces: Workspaces) {
-    agenda::keep(workspaces, Deployment::KIND, AT_ONCE, on_schedule).await;
+pub(crate) async fn run_schedules(workspaces: Workspaces) {
+    due::run(workspaces, Deployment::KIND, AT_ONCE, on_schedule).await;
 }
 
-pub(super) async fn by_hand(State(app): State<App>, Id(id): Id<DeploymentId>, commit: Commit) -> Reply {
+pub(super) async fn by_hand(app: App, Id(id): Id<DeploymentId>, commit: Commit) -> Result<Shown<Run>> {
     let deployment = Stored::<Deployment>::find_live(&app, &id.to_string()).await?;
-    Firing { app: &app, id, deployment, scheduled_at: None }.fire(&commit).await
+    PendingRun { app: &app, id, deployment, scheduled_at: None }.start(&commit).await
 }
 
 async fn on_schedule(app: App, record: Record) -> Result<()> {
-    let (now, due) = (Timestamp::now(), agenda::due_at(&record).unwrap_or_default());
+    let now = Timestamp::now();
+    let due_at = due::time_of(&record).unwrap_or_default();
     let mut deployment = Stored::<Deployment>::read(record)?;
-    let earliest = (due - Duration::from_micros(1)).max(now - MAX_DELAY);
+    let earliest = (due_at - Duration::from_micros(1)).max(now - MAX_DELAY);
     let schedule = deployment.document.schedule.as_ref();
     let scheduled_at = schedule.and_then(|it| it.after(earliest).take_while(|time| *time <= now).last());
-    deployment.record = agenda::due(deployment.record, schedule.and_then(|it| it.after(now).next()));
+    deployment.record = due::set(deployment.record, schedule.and_then(|it| it.after(now).next()));
     if scheduled_at.is_none() {
         return Ok(app.store().commit(vec![Write::Replace(deployment.record)]).await?);
     }
     let id = deployment.record.id.parse().map_err(Error::bad_request)?;
-    Firing { app: &app, id, deployment, scheduled_at }.fire(&Commit::unasked(&app)).await.map(drop)
+    PendingRun { app: &app, id, deployment, scheduled_at }
+        .start(&Commit::without_request(&app))
+        .await
+        .map(drop)
 }
 
-struct Firing<'a> {
+struct PendingRun<'a> {
     app: &'a App,
     id: DeploymentId,
     deployment: Stored<Deployment>,
@@ -55,27 +62,27 @@ struct Firing<'a> {
     scheduled_at: Option<Timestamp>,
 }
 
-impl Firing<'_> {
-    async fn fire(&self, commit: &Commit) -> Reply {
-        let (template, mut draft) = (&self.deployment.document.template, Draft::default());
-        let started = async { self.start(commit, template.plan(self.app, self.id, &mut draft).await?).await };
+impl PendingRun<'_> {
+    async fn start(&self, commit: &Commit) -> Result<Shown<Run>> {
+        let template = &self.deployment.document.template;
+        let mut pending = ResourceWrites::default();
+        let started = async {
+            let prepared = template.prepare(self.app, self.id, &mut pending).await?;
+            self.record(commit, prepared.writes, Ok((prepared.session.id, prepared.session.created_at))).await
+        };
         let started = started.await;
-        match self.app.services.blobs.or_discard(draft.blobs, started).await {
+        match self.app.services.blobs.or_discard(pending.blobs, started).await {
             Err(error) if self.is_worth_recording(&error) => {
-                let failure = Failure::explain(self.app, template, &error).await?;
+                let failure = RunError::explain(self.app, template, &error).await?;
                 self.record(commit, Vec::new(), Err(failure)).await
             }
             reply => reply,
         }
     }
 
-    async fn start(&self, commit: &Commit, Plan { stored, writes, .. }: Plan) -> Reply {
-        self.record(commit, writes, Ok((stored.session.id, stored.session.created_at))).await
-    }
-
     /// A conflict means that another node was quicker.
     fn is_worth_recording(&self, error: &Error) -> bool {
-        let is_overdue = self.scheduled_at.is_some_and(|at| Timestamp::now().since(at) > PATIENCE);
+        let is_overdue = self.scheduled_at.is_some_and(|at| Timestamp::now().since(at) > RETRY_FOR);
         error.status() != 409 && (error.status().is_client_error() || is_overdue)
     }
 
@@ -84,17 +91,19 @@ impl Firing<'_> {
         &self,
         commit: &Commit,
         writes: Vec<Write>,
-        outcome: Result<(SessionId, Timestamp), Failure>,
-    ) -> Reply {
+        outcome: Result<(SessionId, Timestamp), RunError>,
+    ) -> Result<Shown<Run>> {
         let (digits, at) = outcome.clone().unwrap_or_else(|_| (SessionId::random(), Timestamp::now()));
         let mut run = Stored::new(
             DeploymentRunId::from_bits(digits.bits()),
             Run {
                 deployment_id: self.id,
                 agent: self.deployment.document.template.agent.clone(),
-                trigger_context: self.trigger(),
+                trigger_context: self
+                    .scheduled_at
+                    .map_or(Trigger::Manual, |scheduled_at| Trigger::Schedule { scheduled_at }),
                 session_id: outcome.is_ok().then_some(digits),
-                error: outcome.as_ref().err().map(|failure| json!(failure)),
+                error: outcome.as_ref().err().cloned(),
             },
         );
         // The key is what makes a second run for the same time impossible.
@@ -102,11 +111,11 @@ impl Firing<'_> {
         run.record = Record { created_at: at, updated_at: at, key, ..run.record.under(self.id) };
         let (advance, notices) = self.scheduled_at.map(|_| self.advance(&run.record, outcome.err())).unzip();
         let writes = advance.into_iter().chain([Write::Insert(run.record.clone())]).chain(writes);
-        commit.reply_announcing(notices.unwrap_or_default(), writes.collect(), run.to_public()).await
+        commit.reply_announcing(notices.unwrap_or_default(), writes.collect(), run.shown()).await
     }
 
     /// What a scheduled run does to its deployment. It is stale if that was paused or changed meanwhile.
-    fn advance(&self, run: &Record, failure: Option<Failure>) -> (Write, Vec<Notice>) {
+    fn advance(&self, run: &Record, failure: Option<RunError>) -> (Write, Vec<Notice>) {
         let Stored { record, document } = &self.deployment;
         let ended = if failure.is_some() { "failed" } else { "succeeded" };
         let paused_reason = failure.and_then(|failure| failure.paused_reason());
@@ -115,12 +124,5 @@ impl Firing<'_> {
         let body = json!(Deployment { last_run_at: Some(run.created_at), paused_reason, ..document.clone() });
         let notices = [Notice::about(run, "started"), Notice::about(run, ended), paused];
         (Write::Replace(Record { key, body, ..record.clone() }), notices.into_iter().flatten().collect())
-    }
-
-    fn trigger(&self) -> Value {
-        match self.scheduled_at {
-            Some(at) => json!({ "type": "schedule", "scheduled_at": at }),
-            None => json!({ "type": "manual" }),
-        }
     }
 }

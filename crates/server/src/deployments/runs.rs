@@ -1,47 +1,72 @@
 //! The record of each time that a deployment ran.
 
-use axum::extract::State;
-use reinsman_protocol::{DeploymentId, DeploymentRunId, SessionId};
-use reinsman_store::{Kind, Page, RecordQuery, SessionQuery, StoredSession};
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use reinsman_protocol::{DeploymentId, DeploymentRunId, SessionId, Timestamp};
+use reinsman_request::requests;
+use reinsman_store::{Document, Kind, Page, Record, RecordQuery, SessionQuery, StoredSession};
+use serde::Deserialize;
 
+use super::failure::RunError;
 use crate::{
     App,
-    documents::{self, Document},
-    http::{Error, Paging, Query, Reply, Result},
+    agents::AgentReference,
+    documents::{self, ApiResource, Shown},
+    http::{Listing, PageQuery, Query, Result, replies},
 };
 
-#[derive(Serialize, Deserialize)]
-pub(super) struct Run {
-    pub(super) deployment_id: DeploymentId,
-    pub(super) agent: Value,
-    pub(super) trigger_context: Value,
-    pub(super) session_id: Option<SessionId>,
-    pub(super) error: Option<Value>,
+requests! {
+    pub(super) struct RunsQuery {
+        deployment_id: Option<String>,
+        has_error: Option<bool>,
+        trigger_type: Option<TriggerType>,
+        #[schemars(flatten)]
+        rest: PageQuery<1000>,
+    }
+
+    #[derive(Clone, Copy, PartialEq)]
+    enum TriggerType { Schedule, Manual }
+}
+
+replies! {
+    #[derive(Clone, Deserialize)]
+    pub(super) struct Run {
+        pub(super) deployment_id: DeploymentId,
+        pub(super) agent: AgentReference,
+        pub(super) trigger_context: Trigger,
+        pub(super) session_id: Option<SessionId>,
+        pub(super) error: Option<RunError>,
+    }
+
+    #[derive(Clone, Deserialize)]
+    #[serde(tag = "type")]
+    pub(super) enum Trigger { Schedule { scheduled_at: Timestamp }, Manual }
 }
 
 impl Document for Run {
     const KIND: Kind = "deployment_run";
+}
 
-    fn to_public(&self) -> Value {
-        json!(self)
+impl ApiResource for Run {
+    type Fields = Self;
+
+    fn fields(&self) -> Self {
+        self.clone()
     }
 }
 
-pub(super) async fn list(State(app): State<App>, mut query: Query) -> Reply {
-    let (parent, has_error) = (query.take("deployment_id")?, query.take::<bool>("has_error")?);
-    let (trigger, page) = (query.take::<String>("trigger_type")?, Paging::LONG.read(&mut query)?);
-    query.finish()?;
-    if !matches!(trigger.as_deref(), None | Some("schedule" | "manual")) {
-        return Err(Error::invalid("trigger_type", "must be `schedule` or `manual`"));
-    }
-    let wanted = RecordQuery { kind: Run::KIND, parent, page, ..RecordQuery::default() };
-    documents::page_where(&app, wanted, |run: &Run| {
-        has_error.is_none_or(|has_error| run.error.is_some() == has_error)
-            && trigger.as_ref().is_none_or(|trigger| run.trigger_context["type"] == **trigger)
-    })
-    .await
+pub(super) async fn list(app: App, Query(query): Query<RunsQuery>) -> Result<Listing<Shown<Run>>> {
+    let RunsQuery { deployment_id: parent, has_error, trigger_type, rest } = query;
+    let wanted =
+        RecordQuery { kind: Run::KIND, parent, page: rest.newest_first()?, ..RecordQuery::default() };
+    let is_wanted = |record: &Record| {
+        let run: Run = record.parse()?;
+        let trigger = match run.trigger_context {
+            Trigger::Schedule { .. } => TriggerType::Schedule,
+            Trigger::Manual => TriggerType::Manual,
+        };
+        Ok(has_error.is_none_or(|has_error| run.error.is_some() == has_error)
+            && trigger_type.is_none_or(|wanted| wanted == trigger))
+    };
+    documents::page_where(&app, wanted, &is_wanted).await?.try_map(documents::show)
 }
 
 /// The page of `query` among the sessions that a deployment has made.
@@ -69,7 +94,8 @@ pub(crate) async fn sessions_of(
 }
 
 fn is_wanted(stored: &StoredSession, query: &SessionQuery) -> bool {
-    let (agent, resources) = (&stored.session.agent, &stored.session.resources);
+    let agent = &stored.session.agent;
+    let resources = &stored.session.resources;
     let has_store = |id: &String| {
         resources.iter().filter_map(|it| it.as_memory_store()).any(|it| it.memory_store_id == *id)
     };

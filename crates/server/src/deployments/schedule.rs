@@ -3,27 +3,57 @@
 use croner::Cron;
 use jiff::tz::TimeZone;
 use reinsman_protocol::Timestamp;
+use reinsman_request::{Invalid, Text, checked_texts, requests};
 use serde::{Deserialize, Serialize};
 
-use crate::http::{Fields, Result};
+use crate::http::typed_replies;
+
+requests! {
+    #[schemars(tag = "type")]
+    pub(super) enum ScheduleParams { Cron { expression: Text<1, 256>, timezone: ZoneName } }
+}
+
+checked_texts! {
+    pub(super) ZoneName(|name| TimeZone::get(name).is_ok_and(|zone| !zone.is_unknown()),
+        "an IANA time zone, such as `Europe/Lisbon` or `UTC`");
+}
+
+typed_replies! {
+    "cron" =>
+    #[schemars(rename = "Schedule")]
+    pub(super) struct ScheduleReply {
+        expression: String,
+        timezone: String,
+        last_run_at: Option<Timestamp>,
+        upcoming_runs_at: Vec<Timestamp>,
+    }
+}
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Schedule {
-    pub(super) expression: String,
-    pub(super) timezone: String,
+    expression: String,
+    timezone: String,
+}
+
+impl TryFrom<ScheduleParams> for Schedule {
+    type Error = Invalid;
+
+    fn try_from(ScheduleParams::Cron { expression, timezone }: ScheduleParams) -> Result<Self, Invalid> {
+        const PATH: &str = "schedule.expression";
+        cron(&expression.0).map_err(|problem| Invalid::new(PATH, problem))?;
+        let schedule = Self { expression: expression.0, timezone: timezone.0 };
+        schedule
+            .after(Timestamp::now())
+            .next()
+            .ok_or_else(|| Invalid::new(PATH, "names a time that never comes"))?;
+        Ok(schedule)
+    }
 }
 
 impl Schedule {
-    pub(super) fn read(fields: &mut Fields) -> Result<Self> {
-        fields.kind(&["cron"])?;
-        let expression = fields.take("expression").text(1..=256)?;
-        cron(&expression).map_err(|problem| fields.invalid("expression", problem))?;
-        let is_zone = |name: &String| TimeZone::get(name).is_ok_and(|zone| !zone.is_unknown());
-        let problem = "must be an IANA time zone, such as `Europe/Lisbon` or `UTC`";
-        let schedule = Self { expression, timezone: fields.take("timezone").checked(is_zone, problem)? };
-        let never = || fields.invalid("expression", "names a time that never comes");
-        schedule.after(Timestamp::now()).next().ok_or_else(never)?;
-        Ok(schedule)
+    pub(super) fn into_reply(self, last_run_at: Option<Timestamp>, is_archived: bool) -> ScheduleReply {
+        let upcoming_runs_at = self.after(Timestamp::now()).take(if is_archived { 0 } else { 5 }).collect();
+        ScheduleReply { expression: self.expression, timezone: self.timezone, last_run_at, upcoming_runs_at }
     }
 
     /// Each time after `start` at which the clock matches. A time that the clock skips is not among them,

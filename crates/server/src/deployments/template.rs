@@ -1,81 +1,100 @@
-//! The part of a deployment that is the body of a request for a session.
+//! The part of a deployment from which its sessions are made. It is judged by the code that makes sessions, so the
+//! two cannot disagree.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, num::NonZeroU32};
 
-use reinsman_protocol::DeploymentId;
+use reinsman_protocol::{Budget, DeploymentId, Event, Switch};
+use reinsman_request::{Invalid, List, Omittable, TextOr, Unread, requests};
 use reinsman_store::Write;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use crate::{
     App,
-    http::{Error, Field, Fields, Result},
-    resources::Draft,
-    sessions::{self, Plan},
+    agents::{self, AgentReference},
+    events::inputs::{self, DeploymentEvent, MAX_INITIAL},
+    http::Result,
+    resources::{ResourceParams, ResourceWrites},
+    sessions::{
+        BudgetParams,
+        create::{self, AsyncToolsParams, PreparedSession, VaultIds},
+    },
 };
 
-const MAX_RESOURCES: usize = 500;
-const TOKEN: &str = "authorization_token";
+pub(super) type DeployedAgent = TextOr<String, DeployedAgentParams>;
+pub(super) type InitialEvents = Unread<List<DeploymentEvent, 1, MAX_INITIAL>>;
 
-/// Kept as the client sent it, and judged by the code that makes sessions, so the two cannot disagree.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+requests! {
+    /// A deployment names a stored agent as it is, with no overrides.
+    #[schemars(tag = "type")]
+    pub(super) enum DeployedAgentParams { Agent { id: String, version: Option<NonZeroU32> } }
+
+    #[derive(Default)]
+    #[serde(default)]
+    pub(super) struct TemplateSettings {
+        resources: Omittable<Option<List<Unread<ResourceParams>, 0, 500>>>,
+        vault_ids: Omittable<Option<VaultIds>>,
+        budget: Omittable<Option<BudgetParams>>,
+        #[serde(rename = "async_tools")]
+        _no_async_tools: Omittable<AsyncToolsParams>,
+    }
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(super) struct Template {
-    /// A reference to one version.
-    pub(super) agent: Value,
-    pub(super) environment_id: Value,
-    pub(super) initial_events: Value,
-    /// Without their tokens.
-    pub(super) resources: Vec<Value>,
+    pub(super) agent: AgentReference,
+    pub(super) environment_id: String,
+    /// As they were given.
+    pub(super) initial_events: InitialEvents,
+    /// As they were given, without their tokens.
+    pub(super) resources: Vec<Unread<ResourceParams>>,
     pub(super) vault_ids: Vec<String>,
-    budget: Value,
-    async_tools: Value,
+    budget: Option<Budget>,
+    async_tools: Switch,
 }
 
 /// The tokens of repositories, by their place among the resources. The vault keeps them.
-type Tokens = BTreeMap<usize, Value>;
+type Tokens = BTreeMap<usize, Option<String>>;
 
-impl Default for Template {
-    fn default() -> Self {
-        let (agent, environment_id, initial_events, resources, vault_ids, budget) = Default::default();
-        let async_tools = json!({ "type": "disabled" });
-        Self { agent, environment_id, initial_events, resources, vault_ids, budget, async_tools }
+pub(super) fn agent_reference(agent: DeployedAgent) -> AgentReference {
+    match agent {
+        TextOr::Text(id) => AgentReference { id, version: None },
+        TextOr::Object(DeployedAgentParams::Agent { id, version }) => AgentReference { id, version },
     }
 }
 
 impl Template {
-    /// Takes the last of `fields`, and refuses a change after which no session could be made.
-    /// Returns the write for its tokens, if they change.
-    pub(super) async fn amend(
+    /// If the resources are replaced, returns their tokens.
+    pub(super) fn apply(&mut self, settings: TemplateSettings) -> Result<Option<Tokens>, Invalid> {
+        settings.vault_ids.update(&mut self.vault_ids, |ids| ids.unwrap_or_default().0);
+        settings.budget.update(&mut self.budget, |budget| budget.map(Budget::from));
+        let Some(resources) = settings.resources.0 else { return Ok(None) };
+        self.resources = resources.unwrap_or_default().0;
+        let mut tokens = Tokens::new();
+        for (index, resource) in self.read_resources()?.into_iter().enumerate() {
+            if let ResourceParams::GithubRepository(repository) = resource
+                && let Some(fields) = self.resources[index].json.as_object_mut()
+                && fields.shift_remove("authorization_token").is_some()
+            {
+                tokens.insert(index, repository.authorization_token);
+            }
+        }
+        Ok(Some(tokens))
+    }
+
+    /// Refuses a template from which no session could be made, and gives its agent a version. Returns the write for
+    /// the new `tokens`.
+    pub(super) async fn check_and_pin(
         &mut self,
         app: &App,
         id: DeploymentId,
-        mut fields: Fields,
+        tokens: Option<Tokens>,
     ) -> Result<Option<Write>> {
-        let (before, mut given) = (self.clone(), None);
-        fields.take("agent").update(&mut self.agent, agent)?;
-        fields.take("environment_id").update(&mut self.environment_id, Field::parse)?;
-        fields.take("initial_events").update(&mut self.initial_events, Field::parse)?;
-        fields.take("vault_ids").update(&mut self.vault_ids, |it| it.list(0..=usize::MAX, Field::parse))?;
-        fields.take("budget").update(&mut self.budget, Field::parse)?;
-        fields.take("async_tools").update(&mut self.async_tools, |it| it.clone().fields().and(it.parse()))?;
-        fields
-            .take("resources")
-            .update(&mut given, |it| it.list(0..=MAX_RESOURCES, Field::parse).map(Some))?;
-        fields.finish()?;
-        if self.initial_events.as_array().is_none_or(Vec::is_empty) {
-            return Err(Error::invalid("initial_events", "must be an array of at least one event"));
-        }
-        let tokens = given.map(|resources| self.take_resources(resources));
-        // A deployment whose environment is gone can still be renamed.
-        if *self == before && tokens.is_none() {
-            return Ok(None);
-        }
-
-        let mut draft = Draft::default();
-        let tried = self.plan_with(app, id, tokens.clone().unwrap_or_default(), &mut draft).await;
-        app.services.blobs.or_discard(draft.blobs, Err::<(), ()>(())).await.ok();
-        let agent = tried?.stored.session.agent;
-        self.agent = json!({ "type": "agent", "id": agent.id, "version": agent.version });
+        let mut pending = ResourceWrites::default();
+        let tried = self.prepare_with(app, id, tokens.clone().unwrap_or_default(), &mut pending).await;
+        app.services.blobs.or_discard(pending.blobs, Err::<(), ()>(())).await.ok();
+        let agent = tried?.session.agent;
+        self.agent = AgentReference { id: agent.id.to_string(), version: NonZeroU32::new(agent.version) };
         Ok(match tokens {
             None => None,
             Some(tokens) if tokens.is_empty() => app.vault().forget_secret(&id.to_string()).await?,
@@ -83,41 +102,43 @@ impl Template {
         })
     }
 
-    pub(super) async fn plan(&self, app: &App, id: DeploymentId, draft: &mut Draft) -> Result<Plan> {
+    pub(super) async fn prepare(
+        &self,
+        app: &App,
+        id: DeploymentId,
+        pending: &mut ResourceWrites,
+    ) -> Result<PreparedSession> {
         let tokens = app.vault().kept_secret(&id.to_string()).await?;
-        self.plan_with(app, id, tokens.unwrap_or_default(), draft).await
+        self.prepare_with(app, id, tokens.unwrap_or_default(), pending).await
     }
 
-    async fn plan_with(
+    async fn prepare_with(
         &self,
         app: &App,
         id: DeploymentId,
         tokens: Tokens,
-        draft: &mut Draft,
-    ) -> Result<Plan> {
-        let mut body = json!(self);
+        pending: &mut ResourceWrites,
+    ) -> Result<PreparedSession> {
+        let events = self.initial_events.read().map_err(|invalid| invalid.within("initial_events"))?;
+        let inputs = inputs::initial(events.map(Event::from))?;
+        let mut resources = self.read_resources()?;
         for (index, token) in tokens {
-            if let Some(Value::Object(resource)) = body["resources"].get_mut(index) {
-                resource.insert(TOKEN.into(), token);
+            if let Some(ResourceParams::GithubRepository(repository)) = resources.get_mut(index) {
+                repository.authorization_token = token;
             }
         }
-        if let Value::Object(fields) = &mut body {
-            fields.retain(|_, value| !value.is_null());
-        }
-        sessions::plan(app, Field::body(body), Some(id), draft).await
+        let agent = agents::resolve(app, &self.agent.id, self.agent.version, None).await?;
+        let mut session = create::define(app, agent, &self.environment_id).await?;
+        session.deployment = Some(id);
+        session.budget = self.budget;
+        session.vault_ids = create::usable_vaults(app, &self.vault_ids).await?;
+        create::prepare(app, session, resources, inputs, pending).await
     }
 
-    fn take_resources(&mut self, resources: Vec<Value>) -> Tokens {
-        self.resources = resources;
-        let resources = self.resources.iter_mut().enumerate();
-        resources.filter_map(|(index, it)| Some((index, it.as_object_mut()?.shift_remove(TOKEN)?))).collect()
+    pub(super) fn read_resources(&self) -> Result<Vec<ResourceParams>, Invalid> {
+        let read = |(index, resource): (usize, &Unread<_>)| {
+            resource.read().map_err(|invalid| invalid.within(&format!("resources[{index}]")))
+        };
+        self.resources.iter().enumerate().map(read).collect()
     }
-}
-
-/// A deployment names a stored agent as it is, with no overrides.
-fn agent(field: Field) -> Result<Value> {
-    if !field.is_text() {
-        field.clone().fields()?.kind(&["agent"])?;
-    }
-    field.parse()
 }

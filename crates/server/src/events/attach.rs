@@ -4,7 +4,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use reinsman_protocol::{Block, Event, FileId, Input, OutcomeDefinition, Rubric, Source};
 use tokio::io::AsyncReadExt;
 
-use super::inputs::check_outcome_text;
+use super::inputs::is_outcome_text;
 use crate::{
     App, files,
     http::{Error, Result},
@@ -68,7 +68,11 @@ fn text_rubric(_: String, bytes: Vec<u8>) -> Result<Rubric, &'static str> {
     if is_malformed {
         return Err("a rubric must be UTF-8 text");
     }
-    check_outcome_text(text.replace("\r\n", "\n")).map(|content| Rubric::Text { content })
+    let content = text.replace("\r\n", "\n");
+    if !is_outcome_text(&content) {
+        return Err("a rubric must not be blank, and must have at most 262144 characters");
+    }
+    Ok(Rubric::Text { content })
 }
 
 fn image(media_type: String, bytes: Vec<u8>) -> Result<Source, &'static str> {

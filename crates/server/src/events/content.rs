@@ -1,55 +1,112 @@
-//! The content blocks of messages and tool results.
+//! The content blocks of messages and tool results. Each place takes its own kinds.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use reinsman_protocol::{Block, Source};
-use url::Url;
+use reinsman_protocol::{Block, Citations, FileId, Source};
+use reinsman_request::{List, Text, checked_texts, requests};
 
-use crate::http::{Field, Fields, Result};
+use crate::values::is_http_url;
 
-/// The kinds of block that each place takes.
-pub(super) const TEXT: &[&str] = &["text"];
-pub(super) const MESSAGE: &[&str] = &["text", "image", "document"];
-pub(super) const RESULT: &[&str] = &["text", "image", "document", "search_result"];
+pub(super) const MAX_BLOCKS: usize = 10_000;
 
-const MAX_BLOCKS: usize = 10_000;
+requests! {
+    #[schemars(tag = "type")]
+    pub(super) enum TextBlock { Text { text: String } }
 
-pub(super) fn blocks(field: Field, fewest: usize, kinds: &[&'static str]) -> Result<Vec<Block>> {
-    field.list(fewest..=MAX_BLOCKS, |it| it.object(|fields| block(fields, kinds)))
+    #[schemars(tag = "type")]
+    pub(super) enum MessageBlock { Text { text: String }, Image { source: ImageSource }, Document(DocumentParams) }
+
+    #[schemars(tag = "type")]
+    pub(super) enum ResultBlock {
+        Text { text: String },
+        Image { source: ImageSource },
+        Document(DocumentParams),
+        SearchResult {
+            source: String,
+            title: String,
+            content: Option<List<TextBlock, 0, MAX_BLOCKS>>,
+            citations: Citations,
+        },
+    }
+
+    pub(super) struct DocumentParams { source: DocumentSource, title: Option<String>, context: Option<String> }
+
+    #[schemars(tag = "type")]
+    pub(super) enum ImageSource {
+        Base64 { media_type: Text<1, 255>, data: Base64 },
+        Url { url: SourceUrl },
+        File { file_id: FileId },
+    }
+
+    #[schemars(tag = "type")]
+    enum DocumentSource {
+        Base64 { media_type: Text<1, 255>, data: Base64 },
+        Text { media_type: PlainTextType, data: String },
+        Url { url: SourceUrl },
+        File { file_id: FileId },
+    }
 }
 
-fn block(fields: &mut Fields, kinds: &[&'static str]) -> Result<Block> {
-    Ok(match fields.kind(kinds)? {
-        "text" => Block::Text { text: fields.take("text").parse()? },
-        "image" => Block::Image {
-            source: fields.take("source").object(|it| source(it, &["base64", "url", "file"]))?,
-        },
-        "document" => Block::Document {
-            source: fields.take("source").object(|it| source(it, &["base64", "text", "url", "file"]))?,
-            title: fields.take("title").parse()?,
-            context: fields.take("context").parse()?,
-        },
-        _ => Block::SearchResult {
-            source: fields.take("source").parse()?,
-            title: fields.take("title").parse()?,
-            content: blocks(fields.take("content"), 0, TEXT)?,
-            citations: fields.take("citations").parse()?,
-        },
-    })
+checked_texts! {
+    pub(super) Base64(|data| BASE64_STANDARD.decode(data).is_ok_and(|bytes| !bytes.is_empty()),
+        "base64, with no line breaks");
+    pub(super) SourceUrl(is_http_url, "an http or https URL");
+    PlainTextType(|media_type| media_type == "text/plain", "`text/plain`", "const": "text/plain");
 }
 
-fn source(fields: &mut Fields, kinds: &[&'static str]) -> Result<Source> {
-    let is_base64 = |data: &String| BASE64_STANDARD.decode(data).is_ok_and(|bytes| !bytes.is_empty());
-    let is_http = |url: &String| Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
-    Ok(match fields.kind(kinds)? {
-        "base64" => Source::Base64 {
-            media_type: fields.take("media_type").text(1..=255)?,
-            data: fields.take("data").checked(is_base64, "must be base64, with no line breaks")?,
-        },
-        "text" => Source::Text {
-            media_type: fields.take("media_type").one_of(&["text/plain"])?.to_owned(),
-            data: fields.take("data").parse()?,
-        },
-        "url" => Source::Url { url: fields.take("url").checked(is_http, "must be an http or https URL")? },
-        _ => Source::File { file_id: fields.take("file_id").parse()? },
-    })
+impl From<TextBlock> for Block {
+    fn from(TextBlock::Text { text }: TextBlock) -> Self {
+        Self::Text { text }
+    }
+}
+
+impl From<MessageBlock> for Block {
+    fn from(block: MessageBlock) -> Self {
+        match block {
+            MessageBlock::Text { text } => Self::Text { text },
+            MessageBlock::Image { source } => Self::Image { source: source.into() },
+            MessageBlock::Document(document) => document.into(),
+        }
+    }
+}
+
+impl From<ResultBlock> for Block {
+    fn from(block: ResultBlock) -> Self {
+        match block {
+            ResultBlock::Text { text } => Self::Text { text },
+            ResultBlock::Image { source } => Self::Image { source: source.into() },
+            ResultBlock::Document(document) => document.into(),
+            ResultBlock::SearchResult { source, title, content, citations } => Self::SearchResult {
+                source,
+                title,
+                content: content.unwrap_or_default().map(Self::from),
+                citations,
+            },
+        }
+    }
+}
+
+impl From<DocumentParams> for Block {
+    fn from(DocumentParams { source, title, context }: DocumentParams) -> Self {
+        let source = match source {
+            DocumentSource::Base64 { media_type, data } => {
+                Source::Base64 { media_type: media_type.0, data: data.0 }
+            }
+            DocumentSource::Text { media_type, data } => Source::Text { media_type: media_type.0, data },
+            DocumentSource::Url { url } => Source::Url { url: url.0 },
+            DocumentSource::File { file_id } => Source::File { file_id },
+        };
+        Self::Document { source, title, context }
+    }
+}
+
+impl From<ImageSource> for Source {
+    fn from(source: ImageSource) -> Self {
+        match source {
+            ImageSource::Base64 { media_type, data } => {
+                Self::Base64 { media_type: media_type.0, data: data.0 }
+            }
+            ImageSource::Url { url } => Self::Url { url: url.0 },
+            ImageSource::File { file_id } => Self::File { file_id },
+        }
+    }
 }

@@ -12,7 +12,8 @@ pub(super) async fn without_answers(
     stored: &StoredSession,
     inputs: Vec<Input>,
 ) -> Result<Vec<Input>> {
-    let (store, session) = (app.store(), stored.session.id);
+    let store = app.store();
+    let session = stored.session.id;
     let mut kept = Vec::new();
     for input in inputs {
         if let Event::UserCustomToolResult { custom_tool_use_id: call, .. } = input.event

@@ -1,41 +1,107 @@
 //! The events that a client may send. Whether the session takes them now is for the store to say.
 
 use reinsman_protocol::{
-    Decision, Event, EventId, Input, OutcomeDefinition, OutcomeId, Rubric, ThreadId, ToolOutput,
+    Block, Decision, Event, EventId, FileId, Input, OutcomeDefinition, OutcomeId, Rubric, ThreadId,
+    ToolOutput,
 };
+use reinsman_request::{Invalid, List, Number, checked_texts, requests};
 
-use super::content::{MESSAGE, RESULT, TEXT, blocks};
-use crate::http::{Error, Field, Fields, Result};
+use super::content::{MAX_BLOCKS, MessageBlock, ResultBlock, TextBlock};
 
-const MAX_SENT: usize = 1000;
-const MAX_INITIAL: usize = 50;
-const MAX_ITERATIONS: u32 = 20;
+pub(crate) const MAX_INITIAL: usize = 50;
 
-const KINDS: &[&str] = &[
-    "user.message",
-    "user.interrupt",
-    "user.tool_confirmation",
-    "user.custom_tool_result",
-    "system.message",
-    "user.define_outcome",
-    "user.tool_result",
-];
+requests! {
+    pub(super) struct EventsParams { events: List<SentEvent, 1, 1000> }
 
-pub(crate) fn initial(field: Field, of_deployment: bool) -> Result<Vec<Input>> {
-    let kinds = ["user.message", "user.define_outcome", "system.message"];
-    let kinds = if of_deployment { &kinds[..] } else { &kinds[..2] };
-    in_order("initial_events", field.list(0..=MAX_INITIAL, |it| input(it, kinds))?)
+    #[schemars(tag = "type")]
+    enum SentEvent {
+        #[serde(rename = "user.message")]
+        Message(MessageParams),
+        #[serde(rename = "user.interrupt")]
+        Interrupt { session_thread_id: Option<ThreadId> },
+        #[serde(rename = "user.tool_confirmation")]
+        Confirmation {
+            result: Decision,
+            deny_message: Option<String>,
+            tool_use_id: EventId,
+            /// A client may echo the call's thread. The call's id says the same.
+            #[serde(rename = "session_thread_id")]
+            _echoed_thread: Option<ThreadId>,
+        },
+        #[serde(rename = "user.custom_tool_result")]
+        CustomToolResult { custom_tool_use_id: EventId, #[schemars(flatten)] rest: ResultParams },
+        #[serde(rename = "system.message")]
+        SystemMessage(SystemMessageParams),
+        #[serde(rename = "user.define_outcome")]
+        Outcome(OutcomeParams),
+        #[serde(rename = "user.tool_result")]
+        ToolResult { tool_use_id: EventId, #[schemars(flatten)] rest: ResultParams },
+    }
+
+    #[schemars(tag = "type")]
+    pub(crate) enum InitialEvent {
+        #[serde(rename = "user.message")]
+        Message(MessageParams),
+        #[serde(rename = "user.define_outcome")]
+        Outcome(OutcomeParams),
+    }
+
+    #[schemars(tag = "type")]
+    pub(crate) enum DeploymentEvent {
+        #[serde(rename = "user.message")]
+        Message(MessageParams),
+        #[serde(rename = "user.define_outcome")]
+        Outcome(OutcomeParams),
+        #[serde(rename = "system.message")]
+        SystemMessage(SystemMessageParams),
+    }
+
+    pub(crate) struct MessageParams { content: List<MessageBlock, 1, MAX_BLOCKS> }
+
+    pub(crate) struct SystemMessageParams { content: List<TextBlock, 1, MAX_BLOCKS> }
+
+    pub(crate) struct OutcomeParams {
+        description: OutcomeText,
+        rubric: RubricParams,
+        max_iterations: Option<Number<1, 20>>,
+    }
+
+    #[schemars(tag = "type")]
+    enum RubricParams { Text { content: OutcomeText }, File { file_id: FileId } }
+
+    struct ResultParams {
+        content: Option<List<ResultBlock, 0, MAX_BLOCKS>>,
+        is_error: Option<bool>,
+        /// A client may echo the call's thread. The call's id says the same.
+        #[serde(rename = "session_thread_id")]
+        _echoed_thread: Option<ThreadId>,
+    }
 }
 
-pub(super) fn sent(field: Field) -> Result<Vec<Input>> {
-    in_order("events", field.list(1..=MAX_SENT, |it| input(it, KINDS))?)
+checked_texts! {
+    OutcomeText(is_outcome_text, "text that is not blank, of at most 262144 characters", "minLength": 1);
 }
 
-fn in_order(path: &str, inputs: Vec<Input>) -> Result<Vec<Input>> {
+pub(super) fn is_outcome_text(text: &str) -> bool {
+    !text.trim().is_empty() && text.chars().count() <= 262_144
+}
+
+impl EventsParams {
+    pub(super) fn into_inputs(self) -> Result<Vec<Input>, Invalid> {
+        in_order("events", self.events.try_map("events", SentEvent::into_event)?)
+    }
+}
+
+pub(crate) fn initial(events: Vec<Event>) -> Result<Vec<Input>, Invalid> {
+    in_order("initial_events", events)
+}
+
+fn in_order(path: &str, events: Vec<Event>) -> Result<Vec<Input>, Invalid> {
+    let inputs = Vec::from_iter(events.into_iter().map(Input::new));
     match inputs.iter().position(|input| matches!(input.event, Event::SystemMessage { .. })) {
         Some(index) if !ends_with_system_message(&inputs, index) => {
             let problem = "a `system.message` must come last, right after a message or a tool result";
-            Err(Error::invalid(&format!("{path}[{index}]"), problem))
+            Err(Invalid::new(&format!("{path}[{index}]"), problem))
         }
         _ => Ok(inputs),
     }
@@ -52,68 +118,76 @@ fn ends_with_system_message(inputs: &[Input], index: usize) -> bool {
         )
 }
 
-fn input(field: Field, kinds: &[&'static str]) -> Result<Input> {
-    let event = field.object(|fields| match fields.kind(kinds)? {
-        "user.message" => Ok(Event::UserMessage { content: blocks(fields.take("content"), 1, MESSAGE)? }),
-        "system.message" => Ok(Event::SystemMessage { content: blocks(fields.take("content"), 1, TEXT)? }),
-        "user.interrupt" => {
-            let session_thread_id: Option<ThreadId> = fields.take("session_thread_id").parse()?;
-            Ok(Event::UserInterrupt { session_thread_id })
+impl SentEvent {
+    fn into_event(self) -> Result<Event, Invalid> {
+        Ok(match self {
+            Self::Message(message) => message.into(),
+            Self::SystemMessage(message) => message.into(),
+            Self::Outcome(outcome) => outcome.into(),
+            Self::Interrupt { session_thread_id } => Event::UserInterrupt { session_thread_id },
+            Self::Confirmation { result: Decision::Allow, deny_message: Some(_), .. } => {
+                return Err(Invalid::new("deny_message", "is allowed only when `result` is `deny`"));
+            }
+            Self::Confirmation { tool_use_id, result, deny_message, .. } => {
+                Event::UserToolConfirmation { tool_use_id, result, deny_message }
+            }
+            Self::CustomToolResult { custom_tool_use_id, rest } => {
+                Event::UserCustomToolResult { custom_tool_use_id, output: rest.into() }
+            }
+            Self::ToolResult { tool_use_id, rest } => {
+                Event::UserToolResult { tool_use_id, output: rest.into() }
+            }
+        })
+    }
+}
+
+impl From<InitialEvent> for Event {
+    fn from(event: InitialEvent) -> Self {
+        match event {
+            InitialEvent::Message(message) => message.into(),
+            InitialEvent::Outcome(outcome) => outcome.into(),
         }
-        "user.tool_confirmation" => confirmation(fields),
-        "user.custom_tool_result" => result(fields, "custom_tool_use_id")
-            .map(|(custom_tool_use_id, output)| Event::UserCustomToolResult { custom_tool_use_id, output }),
-        "user.tool_result" => result(fields, "tool_use_id")
-            .map(|(tool_use_id, output)| Event::UserToolResult { tool_use_id, output }),
-        _ => outcome(fields),
-    });
-    event.map(Input::new)
-}
-
-fn outcome(fields: &mut Fields) -> Result<Event> {
-    let text = |field: Field| {
-        let path = field.path().to_owned();
-        check_outcome_text(field.parse()?).map_err(|problem| Error::invalid(&path, problem))
-    };
-    let description = text(fields.take("description"))?;
-    let rubric = fields.take("rubric").object(|fields| match fields.kind(&["text", "file"])? {
-        "text" => Ok(Rubric::Text { content: text(fields.take("content"))? }),
-        _ => Ok(Rubric::File { file_id: fields.take("file_id").parse()? }),
-    })?;
-    let max_iterations = fields.take("max_iterations").optional(Field::parse)?.unwrap_or(3);
-    if !(1..=MAX_ITERATIONS).contains(&max_iterations) {
-        return Err(fields.invalid("max_iterations", format_args!("must be 1 to {MAX_ITERATIONS}")));
-    }
-    let outcome_id = OutcomeId::random();
-    Ok(Event::UserDefineOutcome(OutcomeDefinition { outcome_id, description, rubric, max_iterations }))
-}
-
-pub(super) fn check_outcome_text(text: String) -> Result<String, &'static str> {
-    match () {
-        () if text.trim().is_empty() => Err("must not be blank"),
-        () if text.chars().count() > 262_144 => Err("must have at most 262144 characters"),
-        () => Ok(text),
     }
 }
 
-fn confirmation(fields: &mut Fields) -> Result<Event> {
-    skip_thread(fields)?;
-    let result = fields.take("result").parse()?;
-    let deny_message: Option<String> = fields.take("deny_message").parse()?;
-    if result == Decision::Allow && deny_message.is_some() {
-        return Err(fields.invalid("deny_message", "is allowed only when `result` is `deny`"));
+impl From<DeploymentEvent> for Event {
+    fn from(event: DeploymentEvent) -> Self {
+        match event {
+            DeploymentEvent::Message(message) => message.into(),
+            DeploymentEvent::Outcome(outcome) => outcome.into(),
+            DeploymentEvent::SystemMessage(message) => message.into(),
+        }
     }
-    Ok(Event::UserToolConfirmation { tool_use_id: fields.take("tool_use_id").parse()?, result, deny_message })
 }
 
-fn result(fields: &mut Fields, call: &str) -> Result<(EventId, ToolOutput)> {
-    skip_thread(fields)?;
-    let content = blocks(fields.take("content"), 0, RESULT)?;
-    let is_error = fields.take("is_error").optional(Field::parse)?.unwrap_or(false);
-    Ok((fields.take(call).parse()?, ToolOutput::new(content, is_error)))
+impl From<MessageParams> for Event {
+    fn from(message: MessageParams) -> Self {
+        Self::UserMessage { content: message.content.map(Block::from) }
+    }
 }
 
-/// Clients may echo a call's thread with their answer. The call's id says the same, and routes it.
-fn skip_thread(fields: &mut Fields) -> Result<()> {
-    fields.take("session_thread_id").parse::<Option<ThreadId>>().map(drop)
+impl From<SystemMessageParams> for Event {
+    fn from(message: SystemMessageParams) -> Self {
+        Self::SystemMessage { content: message.content.map(Block::from) }
+    }
+}
+
+impl From<OutcomeParams> for Event {
+    fn from(outcome: OutcomeParams) -> Self {
+        Self::UserDefineOutcome(OutcomeDefinition {
+            outcome_id: OutcomeId::random(),
+            description: outcome.description.0,
+            rubric: match outcome.rubric {
+                RubricParams::Text { content } => Rubric::Text { content: content.0 },
+                RubricParams::File { file_id } => Rubric::File { file_id },
+            },
+            max_iterations: outcome.max_iterations.map_or(3, |most| most.0 as u32),
+        })
+    }
+}
+
+impl From<ResultParams> for ToolOutput {
+    fn from(result: ResultParams) -> Self {
+        Self::new(result.content.unwrap_or_default().map(Block::from), result.is_error.unwrap_or(false))
+    }
 }

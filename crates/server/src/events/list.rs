@@ -3,21 +3,26 @@
 //! Between two pages an input may move from the queue into the log. So a cursor has two parts, a position
 //! and the last input shown while it was queued, and the queue is listed in the order of its ids.
 
-use axum::{extract::State, response::Response};
-use reinsman_protocol::{Entry, EventId, Input};
+use reinsman_protocol::{Entry, EventId, Input, PublicEvent, SessionId, ThreadId};
+use reinsman_request::requests;
 use reinsman_store::{EventQuery, Order, Page};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use super::{
-    Scope,
-    page::{BATCH, JsonPage},
-};
+use super::page::{BATCH, SizedPage};
 use crate::{
     App,
-    http::{Id, Paging, Query, Result, cursor},
+    http::{Encoded, Id, Listing, PageQuery, Query, Result, cursor},
     sessions, threads,
 };
+
+requests! {
+    pub(super) struct EventsQuery {
+        #[serde(default)]
+        types: Vec<String>,
+        #[schemars(flatten)]
+        rest: PageQuery<1000>,
+    }
+}
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Cursor {
@@ -27,50 +32,51 @@ struct Cursor {
 
 struct Batch {
     /// Each event, and the cursor of the page that would follow it.
-    items: Vec<(Value, Cursor)>,
+    items: Vec<(PublicEvent, Cursor)>,
     is_last: bool,
 }
 
 pub(super) async fn list(
-    State(app): State<App>,
-    Id(Scope { session_id: session, thread_id: thread }): Id<Scope>,
-    mut query: Query,
-) -> Result<Response> {
-    let Page { order, after, limit, since, until } = Paging::CHRONICLE.read(&mut query)?;
-    let types = query.take_all("types");
-    query.finish()?;
+    app: App,
+    Id(session): Id<SessionId>,
+    thread: Option<Id<ThreadId>>,
+    Query(EventsQuery { types, rest }): Query<EventsQuery>,
+) -> Result<Listing<Encoded<PublicEvent>>> {
+    let Page { order, after, limit, since, until } = rest.oldest_first()?;
     sessions::find(&app, session).await?;
-    let thread = threads::check(&app, session, thread).await?;
+    let thread = threads::check(&app, session, thread.map(|Id(id)| id)).await?;
 
     let page = Page { order, after: None, limit: (limit + 1).min(BATCH), since, until };
-    let list = List { app: &app, query: EventQuery { session, thread, types, page } };
-    let (mut at, mut shown) = (after.unwrap_or_default(), JsonPage::default());
+    let list = EventReader { app: &app, query: EventQuery { session, thread, types, page } };
+    let mut at = after.unwrap_or_default();
+    let mut shown = SizedPage::new();
     loop {
         let Batch { items, is_last } = match order {
             Order::OldestFirst => list.oldest_first(at).await?,
             Order::NewestFirst => list.newest_first(at).await?,
         };
         for (event, next) in items {
-            if shown.count() == limit || shown.is_full() {
-                return Ok(shown.finish("next_page", Some(cursor(order, at))));
+            if shown.items.len() == limit || shown.is_full() {
+                return Ok(Listing { data: shown.items, next_page: Some(cursor(order, at)) });
             }
             shown.push(&event);
             at = next;
         }
         if is_last {
-            return Ok(shown.finish("next_page", None::<String>));
+            return Ok(Listing { data: shown.items, next_page: None });
         }
     }
 }
 
-struct List<'a> {
+struct EventReader<'a> {
     app: &'a App,
     query: EventQuery,
 }
 
-impl List<'_> {
+impl EventReader<'_> {
     async fn oldest_first(&self, mut at: Cursor) -> Result<Batch> {
-        let (limit, shown) = (self.query.page.limit, at.input);
+        let limit = self.query.page.limit;
+        let shown = at.input;
         let mut items = Vec::new();
         while items.is_empty() {
             let (entries, queue) = self.read(Order::OldestFirst, at.position, limit).await?;

@@ -4,42 +4,82 @@
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use axum::{
-    extract::State,
     http::HeaderMap,
     response::{
-        IntoResponse,
+        IntoResponse, Response,
         sse::{Event as Frame, KeepAlive, Sse},
     },
 };
 use futures::{StreamExt, stream};
-use reinsman_protocol::{Block, Entry, EventId, ThreadId, Timestamp};
+use reinsman_protocol::{Block, Entry, EventId, PublicEvent, SessionId, ThreadId, Timestamp};
+use reinsman_request::requests;
 use reinsman_runtime::{Follower, SessionHandle, Update};
 use reinsman_store::StoredSession;
-use serde_json::{Value, json};
+use schemars::SchemaGenerator;
+use serde::Serialize;
 
-use super::{Scope, Streamed, start};
+use super::{Streamed, start};
 use crate::{
     App,
-    http::{Error, Id, Query, Result},
+    http::{self, Content, Error, Id, Query, Result, encode, replies, typed_replies},
     sessions, threads,
 };
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
-const MESSAGE: &str = "agent.message";
+
+requests! {
+    pub(super) struct StreamQuery { event_deltas: Option<Vec<PreviewedType>> }
+
+    #[derive(Clone, Copy, PartialEq, Serialize)]
+    enum PreviewedType {
+        #[serde(rename = "agent.message")]
+        Message,
+        #[serde(rename = "agent.thinking")]
+        Thinking,
+    }
+}
+
+replies! {
+    /// The data of one `message` frame.
+    #[serde(untagged)]
+    enum StreamedEvent { Logged(PublicEvent), Unlogged(UnloggedEvent) }
+
+    #[serde(tag = "type")]
+    enum UnloggedEvent {
+        EventStart { event: PreviewedEvent },
+        EventDelta { event_id: EventId, delta: ContentDelta },
+        #[serde(rename = "session.deleted")]
+        SessionDeleted { id: EventId, processed_at: Timestamp },
+    }
+
+    struct PreviewedEvent { r#type: PreviewedType, id: EventId }
+}
+
+typed_replies! {
+    "content_delta" => struct ContentDelta { index: u32, content: Block }
+}
+
+pub(super) struct EventStream(Response);
+
+impl http::Reply for EventStream {
+    const CONTENT: Content =
+        Content { media_type: "text/event-stream", schema: SchemaGenerator::subschema_for::<StreamedEvent> };
+
+    fn into_response(self) -> Response {
+        self.0
+    }
+}
 
 pub(super) async fn stream(
-    State(app): State<App>,
-    Id(Scope { session_id: session, thread_id: thread }): Id<Scope>,
+    app: App,
+    Id(session): Id<SessionId>,
+    thread: Option<Id<ThreadId>>,
     headers: HeaderMap,
-    mut query: Query,
-) -> Result<impl IntoResponse> {
-    let deltas = query.take_all("event_deltas");
-    query.finish()?;
-    if deltas.iter().any(|kind| kind != MESSAGE && kind != "agent.thinking") {
-        return Err(Error::invalid("event_deltas", "must be `agent.message` or `agent.thinking`"));
-    }
+    Query(query): Query<StreamQuery>,
+) -> Result<EventStream> {
+    let deltas = query.event_deltas.unwrap_or_default();
     let (handle, stored) = sessions::open(&app, session).await?;
-    let thread = threads::check(&app, session, thread).await?;
+    let thread = threads::check(&app, session, thread.map(|Id(id)| id)).await?;
     let follower = match headers.get("last-event-id").filter(|id| !id.is_empty()) {
         Some(id) => {
             Some(handle.follow(position_after(&app, &stored, id.to_str().unwrap_or_default()).await?))
@@ -49,20 +89,20 @@ pub(super) async fn stream(
 
     let closing = app.closing.clone().cancelled_owned();
     let streamed = app.streamed.clone();
-    let feed = Feed { handle, opened_at: Box::new(stored), follower, thread, deltas, streamed, length: 0 };
-    let frames = stream::unfold(Some(feed), async |feed| Some(feed?.next().await));
+    let subscriber =
+        Subscriber { handle, opened_at: Box::new(stored), follower, thread, deltas, streamed, length: 0 };
+    let frames = stream::unfold(Some(subscriber), async |subscriber| Some(subscriber?.next().await));
     let frames = stream::iter([Frame::default().comment("connected")]).chain(frames).take_until(closing);
     let sse = Sse::new(frames.map(Ok::<_, Infallible>));
+    let sse = sse.keep_alive(KeepAlive::new().interval(HEARTBEAT).text("heartbeat"));
     // The header keeps nginx from holding frames back.
-    Ok((
-        [("x-accel-buffering", "no")],
-        sse.keep_alive(KeepAlive::new().interval(HEARTBEAT).text("heartbeat")),
-    ))
+    Ok(EventStream(([("x-accel-buffering", "no")], sse).into_response()))
 }
 
 async fn position_after(app: &App, stored: &StoredSession, event: &str) -> Result<u64> {
     let unknown = || Error::invalid("Last-Event-ID", "not an event of this session");
-    let (session, event) = (stored.session.id, event.parse().map_err(|_| unknown())?);
+    let session = stored.session.id;
+    let event = event.parse().map_err(|_| unknown())?;
     // The queue first, since an input can only move from there into the log.
     if app.store().queued(session).await?.iter().any(|input| input.id == event) {
         return Ok(stored.length);
@@ -70,7 +110,7 @@ async fn position_after(app: &App, stored: &StoredSession, event: &str) -> Resul
     Ok(app.store().position_of(session, event).await?.ok_or_else(unknown)? + 1)
 }
 
-struct Feed {
+struct Subscriber {
     handle: SessionHandle,
     opened_at: Box<StoredSession>,
     /// `None` until it is known where the stream starts, which the client need not wait for.
@@ -78,13 +118,13 @@ struct Feed {
     /// `None` for the events that the session lists.
     thread: Option<ThreadId>,
     /// The kinds of event that the client wants previews of.
-    deltas: Vec<String>,
+    deltas: Vec<PreviewedType>,
     streamed: Arc<Streamed>,
     /// How much of the log it has read.
     length: u64,
 }
 
-impl Drop for Feed {
+impl Drop for Subscriber {
     fn drop(&mut self) {
         if self.thread.is_none() {
             self.streamed.note(self.handle.id(), self.length);
@@ -92,7 +132,7 @@ impl Drop for Feed {
     }
 }
 
-impl Feed {
+impl Subscriber {
     async fn next_update(&mut self) -> reinsman_store::Result<Update> {
         let follower = match &mut self.follower {
             Some(follower) => follower,
@@ -108,22 +148,22 @@ impl Feed {
         Ok(update)
     }
 
-    /// The next frame, and the feed again unless that frame is the last.
+    /// The next frame, and the subscriber again unless that frame is the last.
     async fn next(mut self) -> (Frame, Option<Self>) {
         loop {
             match self.next_update().await {
                 Ok(Update::Deleted) => {
-                    let (id, now) = (EventId::random(), Timestamp::now());
-                    return (
-                        message(&json!({ "type": "session.deleted", "id": id, "processed_at": now })),
-                        None,
-                    );
+                    let deleted = UnloggedEvent::SessionDeleted {
+                        id: EventId::random(),
+                        processed_at: Timestamp::now(),
+                    };
+                    return (message(StreamedEvent::Unlogged(deleted)), None);
                 }
                 Ok(update) if let Some(frame) = self.frame(&update) => return (frame, Some(self)),
                 Ok(_) => {}
                 Err(error) => {
                     return (
-                        Frame::default().event("error").data(Error::from(error).to_public().to_string()),
+                        Frame::default().event("error").data(encode(&Error::from(error).to_public())),
                         None,
                     );
                 }
@@ -133,27 +173,32 @@ impl Feed {
 
     fn frame(&self, update: &Update) -> Option<Frame> {
         let own = self.thread.unwrap_or(self.handle.id().primary_thread());
-        let wants = |thread, kind| thread == own && self.deltas.iter().any(|it| it == kind);
-        let stored = |entry: &Entry| message(&entry.to_public(self.handle.id())).id(entry.id.to_string());
+        let wants = |thread, kind| thread == own && self.deltas.contains(&kind);
+        let stored = |entry: &Entry| {
+            message(StreamedEvent::Logged(entry.to_public(self.handle.id()))).id(entry.id.to_string())
+        };
         match update {
             Update::Entry(entry) if self.thread.is_some() => {
                 (entry.thread_id == own && entry.event.is_public()).then(|| stored(entry))
             }
             Update::Entry(entry) if entry.is_listed(self.handle.id()) => Some(stored(entry)),
-            Update::Started { thread, event, kind } if wants(*thread, *kind) => {
-                Some(message(&json!({ "type": "event_start", "event": { "type": kind, "id": event } })))
+            Update::Started { thread, event, kind } => {
+                let r#type =
+                    if *kind == "agent.thinking" { PreviewedType::Thinking } else { PreviewedType::Message };
+                let start = UnloggedEvent::EventStart { event: PreviewedEvent { r#type, id: *event } };
+                wants(*thread, r#type).then(|| message(StreamedEvent::Unlogged(start)))
             }
-            Update::Text { thread, event, text } if wants(*thread, MESSAGE) => {
-                let delta = json!({ "type": "content_delta", "index": 0, "content": Block::text(&**text) });
-                Some(message(&json!({ "type": "event_delta", "event_id": event, "delta": delta })))
+            Update::Text { thread, event, text } if wants(*thread, PreviewedType::Message) => {
+                let delta = ContentDelta { index: 0, content: Block::text(&**text) };
+                Some(message(StreamedEvent::Unlogged(UnloggedEvent::EventDelta { event_id: *event, delta })))
             }
             _ => None,
         }
     }
 }
 
-fn message(data: &Value) -> Frame {
+fn message(data: StreamedEvent) -> Frame {
     // JSON allows these bare, but clients that split text into lines would cut the frame at them.
-    let json = data.to_string().replace('\u{85}', r"\u0085").replace('\u{2028}', r"\u2028");
+    let json = encode(&data).replace('\u{85}', r"\u0085").replace('\u{2028}', r"\u2028");
     Frame::default().event("message").data(json.replace('\u{2029}', r"\u2029"))
 }

@@ -2,9 +2,9 @@
 
 use std::{io, pin::pin, time::Duration};
 
-use axum::extract::State;
 use futures::{TryStreamExt, stream};
 use reinsman_protocol::FileId;
+use reinsman_request::{Number, requests};
 use reinsman_resources::files::{File, MAX_BYTES};
 use reinsman_store::Write;
 use tokio_util::io::StreamReader;
@@ -12,24 +12,30 @@ use tokio_util::io::StreamReader;
 use super::expiry;
 use crate::{
     App,
-    documents::Stored,
-    http::{Commit, Error, Form, Part, Reply, Result},
+    documents::{Shown, Stored},
+    http::{Commit, Error, Form, FormFields, FormFile, Result},
 };
 
-const LIMIT: usize = MAX_BYTES as usize;
 const MAX_NAME_CHARS: usize = 500;
 const UNKNOWN_TYPE: &str = "application/octet-stream";
 
-pub(super) async fn upload(State(app): State<App>, commit: Commit, mut form: Form<LIMIT>) -> Reply {
-    let (mut file, mut lifetime) = (None, None);
+requests! {
+    pub(super) struct FileForm { expires_in_seconds: Option<Number<3600, 7_776_000>> }
+}
+
+impl FormFields for FileForm {
+    const FILE_FIELD: &str = "file";
+    const MAX_FILES: usize = 1;
+    const MAX_BYTES: usize = MAX_BYTES as usize;
+}
+
+pub(super) async fn upload(app: App, commit: Commit, mut form: Form<FileForm>) -> Result<Shown<File>> {
+    let mut file = None;
     let stored = async {
-        while let Some(part) = form.next().await? {
-            match part.name() {
-                "file" if file.is_none() => file = Some(receive(&app, part).await?),
-                "expires_in_seconds" if lifetime.is_none() => lifetime = Some(seconds(&part.text().await?)?),
-                _ => return Err(part.unexpected()),
-            }
+        while let Some(part) = form.next_file().await? {
+            file = Some(receive(&app, part).await?);
         }
+        let lifetime = form.fields.expires_in_seconds.map(|seconds| Duration::from_secs(seconds.0 as u64));
         let file = file.clone().ok_or_else(|| Error::invalid("file", "is required"))?;
         let made = Stored::new(FileId::random(), file);
         let expires_at = lifetime.map(|lifetime| made.record.created_at + lifetime);
@@ -37,13 +43,13 @@ pub(super) async fn upload(State(app): State<App>, commit: Commit, mut form: For
         let stored = made.with(document);
         let mut writes = vec![Write::Insert(stored.record.clone())];
         writes.extend(expires_at.map(|at| expiry(&stored.record, at)));
-        commit.reply(writes, stored.to_public()).await
+        commit.reply(writes, stored.shown()).await
     };
     let reply = stored.await;
     app.services.blobs.or_discard(file.and_then(|file| file.blob), reply).await
 }
 
-async fn receive(app: &App, part: Part<'_, LIMIT>) -> Result<File> {
+async fn receive(app: &App, part: FormFile<'_>) -> Result<File> {
     let declared = part.field.content_type().map(|kind| kind.essence_str().to_owned());
     let declared = declared.filter(|kind| kind != UNKNOWN_TYPE && kind.len() <= 255);
     let filename = name(part.field.file_name().unwrap_or_default(), declared.as_deref())?;
@@ -78,11 +84,4 @@ fn name(given: &str, mime_type: Option<&str>) -> Result<String> {
         ("" | "." | "..", None) => "unnamed".into(),
         _ => name.into(),
     })
-}
-
-fn seconds(text: &str) -> Result<Duration> {
-    let seconds = text.parse().ok().filter(|seconds| (3600..=7_776_000).contains(seconds));
-    seconds
-        .map(Duration::from_secs)
-        .ok_or_else(|| Error::invalid("expires_in_seconds", "must be 3600 to 7776000"))
 }

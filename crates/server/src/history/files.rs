@@ -2,41 +2,59 @@
 
 use std::path::{Path, PathBuf};
 
-use axum::{
-    Json,
-    extract::State,
-    response::{IntoResponse, Response},
-};
-use reinsman_protocol::SessionId;
+use reinsman_protocol::{EventId, SessionId};
+use reinsman_request::requests;
 use reinsman_snapshot::{Change, ChangeKind, Content};
-use serde_json::{Value, json};
 
 use crate::{
     App,
-    http::{Error, Id, Query, Reply, Result, attachment},
+    http::{Download, Error, Id, Query, Result, replies},
     sessions,
 };
 
-pub(super) async fn diff(State(app): State<App>, Id(id): Id<SessionId>, mut query: Query) -> Reply {
-    let (from, to, with_patch) = (query.take("from")?, query.take("to")?, query.flag("patch")?);
-    query.finish()?;
+requests! {
+    pub(super) struct DiffQuery { from: Option<EventId>, to: Option<EventId>, #[serde(default)] patch: bool }
+
+    pub(super) struct TreeQuery { event_id: Option<EventId>, #[serde(default)] path: PathBuf }
+
+    pub(super) struct ContentQuery { event_id: Option<EventId>, path: String }
+}
+
+replies! {
+    pub(super) struct Diff { data: Vec<FileChange>, patch: Option<String> }
+
+    struct FileChange { path: String, change: FileChangeKind, is_directory: bool }
+
+    enum FileChangeKind { Added, Removed, Modified }
+
+    pub(super) struct Tree { data: Vec<TreeEntry> }
+
+    #[serde(tag = "type")]
+    enum TreeEntry {
+        Directory { path: String, mode: u32 },
+        File { path: String, mode: u32, size_bytes: u64 },
+        Link { path: String, target: String },
+        LeftOut { path: String, reason: String },
+    }
+}
+
+pub(super) async fn diff(app: App, Id(id): Id<SessionId>, Query(query): Query<DiffQuery>) -> Result<Diff> {
     let (session, _) = sessions::open(&app, id).await?;
-    let difference = app.services.snapshot_store().diff(&session, from, to, with_patch).await?;
+    let difference = app.services.snapshot_store().diff(&session, query.from, query.to, query.patch).await?;
     let data = difference.changes.iter().map(|Change { path, kind, is_folder }| {
         let change = match kind {
-            ChangeKind::Added => "added",
-            ChangeKind::Removed => "removed",
-            ChangeKind::Modified => "modified",
+            ChangeKind::Added => FileChangeKind::Added,
+            ChangeKind::Removed => FileChangeKind::Removed,
+            ChangeKind::Modified => FileChangeKind::Modified,
         };
-        json!({ "path": path.to_string_lossy(), "change": change, "is_directory": is_folder })
+        FileChange { path: path.to_string_lossy().into(), change, is_directory: *is_folder }
     });
-    Ok(Json(json!({ "data": Vec::from_iter(data), "patch": with_patch.then_some(difference.patch) })))
+    Ok(Diff { data: data.collect(), patch: query.patch.then_some(difference.patch) })
 }
 
 /// One directory at a time, so that a large workspace is no large answer.
-pub(super) async fn tree(State(app): State<App>, Id(id): Id<SessionId>, mut query: Query) -> Reply {
-    let (event, directory) = (query.take("event_id")?, query.take::<PathBuf>("path")?.unwrap_or_default());
-    query.finish()?;
+pub(super) async fn tree(app: App, Id(id): Id<SessionId>, Query(query): Query<TreeQuery>) -> Result<Tree> {
+    let TreeQuery { event_id: event, path: directory } = query;
     let (session, _) = sessions::open(&app, id).await?;
     let tree = app.services.snapshot_store().tree(&session, event).await?;
     let directory =
@@ -46,29 +64,27 @@ pub(super) async fn tree(State(app): State<App>, Id(id): Id<SessionId>, mut quer
         return Err(Error::not_found("directory", format_args!("{directory:?} at that moment")));
     }
     let inside = tree.iter().filter(|(path, _)| path.parent() == Some(directory));
-    Ok(Json(json!({ "data": Vec::from_iter(inside.map(|(path, content)| entry(path, content))) })))
+    Ok(Tree { data: inside.map(|(path, content)| entry(path, content)).collect() })
 }
 
 pub(super) async fn content(
-    State(app): State<App>,
+    app: App,
     Id(id): Id<SessionId>,
-    mut query: Query,
-) -> Result<Response> {
-    let (event, path) = (query.take("event_id")?, query.take::<String>("path")?);
-    let path = query.finish().and(path.ok_or_else(|| Error::invalid("path", "is required")))?;
+    Query(query): Query<ContentQuery>,
+) -> Result<Download> {
+    let ContentQuery { event_id: event, path } = query;
     let (session, _) = sessions::open(&app, id).await?;
     let content = app.services.snapshot_store().file(&session, event, path.clone().into()).await?;
     let content = content.ok_or_else(|| Error::not_found("file", format_args!("{path:?} at that moment")))?;
-    Ok((attachment(&path, "application/octet-stream"), content).into_response())
+    Ok(Download::new(&path, "application/octet-stream", content.into()))
 }
 
-fn entry(path: &Path, content: &Content) -> Value {
-    let mut shown = match content {
-        Content::Folder { mode } => json!({ "type": "directory", "mode": mode }),
-        Content::File { mode, size, .. } => json!({ "type": "file", "mode": mode, "size_bytes": size }),
-        Content::Link(target) => json!({ "type": "link", "target": String::from_utf8_lossy(target) }),
-        Content::LeftOut(reason) => json!({ "type": "left_out", "reason": reason.to_string() }),
-    };
-    shown["path"] = json!(path.to_string_lossy());
-    shown
+fn entry(path: &Path, content: &Content) -> TreeEntry {
+    let path = path.to_string_lossy().into();
+    match content {
+        &Content::Folder { mode } => TreeEntry::Directory { path, mode },
+        &Content::File { mode, size, .. } => TreeEntry::File { path, mode, size_bytes: size },
+        Content::Link(target) => TreeEntry::Link { path, target: String::from_utf8_lossy(target).into() },
+        Content::LeftOut(reason) => TreeEntry::LeftOut { path, reason: reason.to_string() },
+    }
 }

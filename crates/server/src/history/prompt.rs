@@ -2,30 +2,71 @@
 
 use std::sync::Arc;
 
-use axum::{Json, extract::State};
-use reinsman_protocol::{Body, CallResult, Message, Notice, Part, SessionId, text_of};
-use serde_json::{Value, json};
+use reinsman_protocol::{
+    Block, Body, CallResult, Effort, EventId, Message, Notice, Object, Part, SessionId, ToolSpec, text_of,
+};
+use reinsman_request::requests;
 
 use crate::{
     App,
-    http::{Error, Id, Query, Reply},
+    http::{Id, Query, Result, replies},
     sessions,
 };
 
-pub(super) async fn prompt(State(app): State<App>, Id(id): Id<SessionId>, mut query: Query) -> Reply {
-    let event = query.take("event_id")?;
-    let event = query.finish().and(event.ok_or_else(|| Error::invalid("event_id", "is required")))?;
+requests! {
+    pub(super) struct PromptQuery {
+        /// That of a `span.model_request_start`.
+        event_id: EventId,
+    }
+}
+
+replies! {
+    pub(super) struct Prompt {
+        model: String,
+        effort: Option<Effort>,
+        system: String,
+        tools: Vec<ToolSpec>,
+        messages: Vec<PromptMessage>,
+        reminder: Option<String>,
+        is_exact: bool,
+    }
+
+    struct PromptMessage {
+        role: PromptRole,
+        content: Vec<PromptContent>,
+        from_harness: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        added_tools: Option<Vec<ToolSpec>>,
+    }
+
+    enum PromptRole { User, Assistant }
+
+    #[serde(tag = "type")]
+    enum PromptContent {
+        Thinking { thinking: String },
+        ToolUse { id: String, name: String, input: Object },
+        ToolResult { tool_use_id: String, content: Vec<Block>, is_error: bool },
+        #[serde(untagged)]
+        Block(Block),
+    }
+}
+
+pub(super) async fn prompt(
+    app: App,
+    Id(id): Id<SessionId>,
+    Query(query): Query<PromptQuery>,
+) -> Result<Prompt> {
     let (session, _) = sessions::open(&app, id).await?;
-    let past = reinsman_history::prompt_at(&session, event).await?;
-    Ok(Json(json!({
-        "model": past.model,
-        "effort": past.prompt.effort,
-        "system": past.prompt.system,
-        "tools": past.prompt.tools,
-        "messages": Vec::from_iter(past.prompt.messages.iter().map(|it| message(it))),
-        "reminder": reminder(&past.prompt.messages),
-        "is_exact": past.is_exact,
-    })))
+    let past = reinsman_history::prompt_at(&session, query.event_id).await?;
+    Ok(Prompt {
+        model: past.model,
+        effort: past.prompt.effort,
+        system: past.prompt.system.to_string(),
+        tools: past.prompt.tools.to_vec(),
+        messages: past.prompt.messages.iter().map(|it| message(it)).collect(),
+        reminder: reminder(&past.prompt.messages),
+        is_exact: past.is_exact,
+    })
 }
 
 /// What the harness has added since the last reply.
@@ -38,30 +79,32 @@ fn reminder(messages: &[Arc<Message>]) -> Option<String> {
     texts.reduce(|earlier, later| format!("{earlier}\n\n{later}"))
 }
 
-fn message(message: &Message) -> Value {
+fn message(message: &Message) -> PromptMessage {
     let (role, content) = match &message.body {
-        Body::User(blocks) => ("user", json!(blocks)),
-        Body::Assistant(parts) => ("assistant", parts.iter().filter_map(part).collect()),
-        Body::Results(results) => ("user", results.iter().map(result).collect()),
+        Body::User(blocks) => (PromptRole::User, blocks.iter().cloned().map(PromptContent::Block).collect()),
+        Body::Assistant(parts) => (PromptRole::Assistant, parts.iter().filter_map(part).collect()),
+        Body::Results(results) => (PromptRole::User, results.iter().map(result).collect()),
     };
-    let mut shown = json!({ "role": role, "content": content, "from_harness": message.notice.is_some() });
-    if let Some(Notice::Tools(tools)) = &message.notice {
-        shown["added_tools"] = json!(tools);
-    }
-    shown
+    let added_tools = match &message.notice {
+        Some(Notice::Tools(tools)) => Some(tools.clone()),
+        _ => None,
+    };
+    PromptMessage { role, content, from_harness: message.notice.is_some(), added_tools }
 }
 
-fn part(part: &Part) -> Option<Value> {
-    Some(match part {
-        Part::Text(text) => json!({ "type": "text", "text": text }),
-        Part::Thinking(thinking) => json!({ "type": "thinking", "thinking": thinking.text }),
-        Part::Call(call) => {
-            json!({ "type": "tool_use", "id": call.id, "name": call.name, "input": call.input })
-        }
+fn part(part: &Part) -> Option<PromptContent> {
+    Some(match part.clone() {
+        Part::Text(text) => PromptContent::Block(Block::text(text)),
+        Part::Thinking(thinking) => PromptContent::Thinking { thinking: thinking.text },
+        Part::Call(call) => PromptContent::ToolUse { id: call.id, name: call.name, input: call.input },
         _ => return None,
     })
 }
 
-fn result(CallResult { call_id, output, .. }: &CallResult) -> Value {
-    json!({ "type": "tool_result", "tool_use_id": call_id, "content": output.content, "is_error": output.is_error })
+fn result(CallResult { call_id, output, .. }: &CallResult) -> PromptContent {
+    PromptContent::ToolResult {
+        tool_use_id: call_id.clone(),
+        content: output.content.clone(),
+        is_error: output.is_error,
+    }
 }

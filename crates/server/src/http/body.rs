@@ -1,15 +1,15 @@
-//! A request's JSON body, within limits of size and shape.
+//! A request's body, within limits of size and shape.
 
-use std::time::Duration;
+use std::{mem, time::Duration};
 
 use axum::{
     body::{Body, BodyDataStream, Bytes, HttpBody},
-    extract::{FromRequest, Request},
     http::StatusCode,
 };
 use futures::StreamExt;
+use serde_json::Value;
 
-use super::{Error, Field, Result};
+use super::{Argument, Content, Error, Incoming, Result, binary_schema};
 
 const MAX_BYTES: usize = 32 << 20;
 /// Half of what the store can read back, so that whatever wraps a value still fits.
@@ -18,16 +18,23 @@ const MAX_DEPTH: usize = 64;
 const MAX_VALUES: usize = 1_000_000;
 const MAX_SILENCE: Duration = Duration::from_secs(60);
 
-impl<S: Send + Sync> FromRequest<S> for Field {
-    type Rejection = Error;
+/// A body that is too large to hold, so its handler reads it as it arrives.
+pub(crate) struct JsonLines(pub(crate) Body);
 
-    async fn from_request(request: Request, _: &S) -> Result<Self> {
-        let bytes = read_body(request.into_body()).await?;
-        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        check_shape(json)?;
-        let body = serde_json::from_slice(json);
-        body.map(Self::body).map_err(|error| Error::invalid("body", format_args!("not valid JSON: {error}")))
+impl Argument for JsonLines {
+    const BODY: Option<Content> = Some(Content { media_type: "application/jsonl", schema: binary_schema });
+
+    fn take(request: &mut Incoming) -> Result<Self> {
+        Ok(Self(mem::take(&mut request.body)))
     }
+}
+
+pub(super) async fn read_json(body: Body) -> Result<Value> {
+    let bytes = read_body(body).await?;
+    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    check_shape(json)?;
+    serde_json::from_slice(json)
+        .map_err(|error| Error::invalid("body", format_args!("not valid JSON: {error}")))
 }
 
 pub(super) async fn read_body(body: Body) -> Result<Vec<u8>> {
@@ -58,14 +65,21 @@ pub(crate) fn too_large(limit: usize) -> Error {
 
 /// Measures the text before anything is built from it.
 fn check_shape(json: &[u8]) -> Result<()> {
-    let (mut depth, mut values, mut in_string) = (0_usize, 0, false);
+    let mut depth = 0_usize;
+    let mut values = 0;
+    let mut in_string = false;
     let mut bytes = json.iter();
     while let Some(byte) = bytes.next() {
         match byte {
             b'"' => in_string = !in_string,
-            b'\\' if in_string => drop(bytes.next()),
+            b'\\' if in_string => {
+                bytes.next();
+            }
             _ if in_string => continue,
-            b'[' | b'{' => (depth, values) = (depth + 1, values + 1),
+            b'[' | b'{' => {
+                depth += 1;
+                values += 1;
+            }
             b']' | b'}' => depth = depth.saturating_sub(1),
             b',' => values += 1,
             _ => {}

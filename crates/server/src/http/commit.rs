@@ -4,108 +4,91 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{
     Json,
-    extract::{FromRequestParts, Request, State},
-    http::{StatusCode, header::CONTENT_TYPE, request::Parts},
+    extract::{Request, State},
+    http::{StatusCode, header::CONTENT_TYPE},
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use reinsman_protocol::Timestamp;
 use reinsman_resources::outbox::{self, Notice};
 use reinsman_store::{Kind, Record, Write};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Error, Query, REQUEST, Reply, Result, body::read_body};
-use crate::{App, keys::Caller, tidy};
+use super::{Argument, Error, Incoming, REQUEST, Result, body::read_body, encode};
+use crate::{App, cleanup, keys::Caller};
 
 const KIND: Kind = "idempotency_key";
 const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
 const MAX_KEY_BYTES: usize = 255;
 
-/// How a route writes. Such a route takes no query.
+/// How a route writes.
 #[derive(Clone)]
 pub(crate) struct Commit {
     app: App,
-    attempt: Option<Attempt>,
+    idempotency: Option<Idempotency>,
     pub(crate) key_id: Arc<str>,
 }
 
-impl FromRequestParts<App> for Commit {
-    type Rejection = Error;
-
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let WithQuery(commit, query) = WithQuery::from_request_parts(parts, app).await?;
-        query.finish().and(Ok(commit))
-    }
-}
-
-/// For the few routes that write and take a query too.
-pub(crate) struct WithQuery(pub(crate) Commit, pub(crate) Query);
-
-impl FromRequestParts<App> for WithQuery {
-    type Rejection = Error;
-
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let Caller { key_id, .. } = parts.extensions.get().cloned().expect("the request was authenticated");
-        let commit = Commit { app: app.clone(), attempt: parts.extensions.remove(), key_id };
-        Ok(Self(commit, Query::from_request_parts(parts, app).await?))
+impl Argument for Commit {
+    fn take(request: &mut Incoming) -> Result<Self> {
+        let key_id = Caller::take(request)?.key_id;
+        Ok(Self { app: request.app.clone(), idempotency: request.head.extensions.remove(), key_id })
     }
 }
 
 impl Commit {
     /// For what the server does of its own accord.
-    pub(crate) fn unasked(app: &App) -> Self {
-        Self { app: app.clone(), attempt: None, key_id: "".into() }
+    pub(crate) fn without_request(app: &App) -> Self {
+        Self { app: app.clone(), idempotency: None, key_id: "".into() }
     }
 
     /// Commits `writes` and answers `reply`. For a repeat of the request, `reply` is stored in the same
     /// transaction, so it must hold no secret.
-    pub(crate) async fn reply(&self, writes: Vec<Write>, reply: Value) -> Reply {
-        self.reply_announcing(Vec::new(), writes, reply).await
+    pub(crate) async fn reply<T: Serialize>(&self, writes: Vec<Write>, reply: T) -> Result<T> {
+        self.finish(Vec::new(), writes, self.receipt(&reply)).await.and(Ok(reply))
     }
 
     /// The same, with webhook events that cannot be read from `writes`.
-    pub(crate) async fn reply_announcing(
+    pub(crate) async fn reply_announcing<T: Serialize>(
         &self,
         notices: Vec<Notice>,
         writes: Vec<Write>,
-        reply: Value,
-    ) -> Reply {
-        // A reply may quote a session, and must be erased with it.
-        let session = writes.iter().find_map(|write| match write {
-            Write::CreateSession(session) | Write::UpdateSession { session, .. } => Some(session.id),
-            Write::Enqueue { session, .. } | Write::ArchiveSession { session, .. } => Some(*session),
-            _ => None,
-        });
-        self.finish(session.map(|id| id.to_string()), notices, writes, reply).await
+        reply: T,
+    ) -> Result<T> {
+        self.finish(notices, writes, self.receipt(&reply)).await.and(Ok(reply))
     }
 
     /// The same for a reply that must be erased with the record or session `parent`.
-    pub(crate) async fn reply_under(
+    pub(crate) async fn reply_under<T: Serialize>(
         &self,
-        parent: Option<String>,
+        parent: String,
         writes: Vec<Write>,
-        reply: Value,
-    ) -> Reply {
-        self.finish(parent, Vec::new(), writes, reply).await
+        reply: T,
+    ) -> Result<T> {
+        let receipt = self.receipt(&reply).map(|receipt| receipt.under(parent));
+        self.finish(Vec::new(), writes, receipt).await.and(Ok(reply))
     }
 
-    /// All that must be committed for `writes`: they, a receipt with `reply`, and the webhook deliveries.
+    /// The record from which a repeat of the request is answered, if the request has an `Idempotency-Key`.
+    pub(crate) fn receipt(&self, reply: &impl Serialize) -> Option<Record> {
+        Some(self.idempotency.as_ref()?.receipt(&encode(reply)))
+    }
+
+    /// All that must be committed for `writes`: they, the receipt, and the webhook deliveries.
     pub(crate) async fn prepare(
         &self,
-        parent: Option<String>,
         notices: Vec<Notice>,
         mut writes: Vec<Write>,
-        reply: &Value,
+        receipt: Option<Record>,
     ) -> Result<Vec<Write>> {
         if let Some(limits) = &self.app.limits {
             limits.admit_writes(&writes).await?;
         }
-        if let Some(Attempt { key, fingerprint }) = &self.attempt {
-            let receipt = Receipt { fingerprint: fingerprint.clone(), reply };
-            let record = Record { parent, ..Record::new(KIND, key, &receipt) };
-            let before = Timestamp::from_micros(record.created_at.micros() - KEPT_FOR.as_micros() as i64);
-            writes.extend([Write::Insert(record), Write::Expire { kind: KIND, before }]);
+        if let Some(mut receipt) = receipt {
+            // A reply may quote a session, and must be erased with it.
+            receipt.parent = receipt.parent.or_else(|| session_of(&writes));
+            let before = receipt.created_at - KEPT_FOR;
+            writes.extend([Write::Insert(receipt), Write::Expire { kind: KIND, before }]);
         }
         if writes.is_empty() {
             return Ok(writes);
@@ -114,36 +97,37 @@ impl Commit {
     }
 
     /// Changes the reply of a receipt that was committed before all of it was known.
-    pub(crate) async fn correct_receipt(&self, reply: &Value) -> Result<()> {
-        if let Some(Attempt { key, fingerprint }) = &self.attempt
-            && let Some(record) = self.app.store().record(KIND, key).await?
+    pub(crate) async fn correct_receipt(&self, reply: &impl Serialize) -> Result<()> {
+        if let Some(corrected) = self.receipt(reply)
+            && let Some(record) = self.app.store().record(KIND, &corrected.id).await?
         {
-            let receipt = Receipt { fingerprint: fingerprint.clone(), reply };
-            self.app.store().commit(vec![Write::Replace(record.with_body(&receipt))]).await?;
+            self.app.store().commit(vec![Write::Replace(record.with_body(&corrected.body))]).await?;
         }
         Ok(())
     }
 
-    async fn finish(
-        &self,
-        parent: Option<String>,
-        notices: Vec<Notice>,
-        writes: Vec<Write>,
-        reply: Value,
-    ) -> Reply {
-        let writes = self.prepare(parent, notices, writes, &reply).await?;
+    async fn finish(&self, notices: Vec<Notice>, writes: Vec<Write>, receipt: Option<Record>) -> Result<()> {
+        let writes = self.prepare(notices, writes, receipt).await?;
         let erases = erases(&writes);
         if !writes.is_empty() {
             self.app.sessions.commit(writes).await?;
         }
         if erases {
-            tidy::sweep(&self.app).await;
+            cleanup::sweep(&self.app).await;
             if let Some(limits) = &self.app.limits {
                 limits.note_erasure().await;
             }
         }
-        Ok(Json(reply))
+        Ok(())
     }
+}
+
+fn session_of(writes: &[Write]) -> Option<String> {
+    writes.iter().find_map(|write| match write {
+        Write::CreateSession(session) | Write::UpdateSession { session, .. } => Some(session.id.to_string()),
+        Write::Enqueue { session, .. } | Write::ArchiveSession { session, .. } => Some(session.to_string()),
+        _ => None,
+    })
 }
 
 pub(crate) fn erases(writes: &[Write]) -> bool {
@@ -151,7 +135,7 @@ pub(crate) fn erases(writes: &[Write]) -> bool {
 }
 
 /// Repeats a read, change and write until nobody else has written in between.
-pub(crate) async fn retrying<F: Future<Output = Reply>>(attempt: impl Fn() -> F) -> Reply {
+pub(crate) async fn retrying<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> Result<T> {
     loop {
         match attempt().await {
             Err(error) if error.is_stale() => {}
@@ -179,8 +163,8 @@ async fn run_or_replay(app: App, request: Request, next: Next) -> Result<Respons
         return Err(Error::invalid("Idempotency-Key", format_args!("must have 1 to {MAX_KEY_BYTES} bytes")));
     }
     // A body may hold a secret, which a plain hash in the database would let someone guess.
-    let Caller { pepper, .. } = parts.extensions.get().expect("the request was authenticated");
-    let mut fingerprint = blake3::Hasher::new_keyed(pepper);
+    let Caller { fingerprint_key, .. } = parts.extensions.get().expect("the request was authenticated");
+    let mut fingerprint = blake3::Hasher::new_keyed(fingerprint_key);
     fingerprint.update(format!("{} {} {:?}\n", parts.method, parts.uri.path(), parts.uri.query()).as_bytes());
     // An upload is too large to hold, and its boundary differs each time.
     if !parts.headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"multipart/")) {
@@ -188,38 +172,44 @@ async fn run_or_replay(app: App, request: Request, next: Next) -> Result<Respons
         fingerprint.update(&bytes);
         body = bytes.into();
     }
-    let attempt = Attempt {
+    let idempotency = Idempotency {
         key: blake3::hash(key.as_bytes()).to_string(),
         fingerprint: fingerprint.finalize().to_string(),
     };
-    if let Some(replayed) = attempt.replay(&app).await? {
+    if let Some(replayed) = idempotency.replay(&app).await? {
         return Ok(replayed);
     }
-    parts.extensions.insert(attempt.clone());
+    parts.extensions.insert(idempotency.clone());
     let response = next.run(Request::from_parts(parts, body)).await;
     if response.status().is_success() {
         return Ok(response);
     }
     // It may have failed because its twin, sent at the same time, came first.
-    Ok(attempt.replay(&app).await?.unwrap_or(response))
+    Ok(idempotency.replay(&app).await?.unwrap_or(response))
 }
 
 #[derive(Clone)]
-struct Attempt {
+struct Idempotency {
     key: String,
     fingerprint: String,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Receipt<R> {
+struct Receipt {
     fingerprint: String,
-    reply: R,
+    reply: Value,
 }
 
-impl Attempt {
+impl Idempotency {
+    fn receipt(&self, reply: &str) -> Record {
+        let reply =
+            serde_json::from_str(reply).expect("a reply is JSON, and no deeper than the store can read");
+        Record::new(KIND, &self.key, &Receipt { fingerprint: self.fingerprint.clone(), reply })
+    }
+
     async fn replay(&self, app: &App) -> Result<Option<Response>> {
         let Some(record) = app.store().record(KIND, &self.key).await? else { return Ok(None) };
-        let Receipt::<Value> { fingerprint, reply } = record.parse()?;
+        let Receipt { fingerprint, reply } = record.parse()?;
         if fingerprint != self.fingerprint {
             return Err(Error::conflict("Idempotency-Key: this key was used for a different request"));
         }

@@ -10,7 +10,10 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use reinsman_protocol::{Refusal, RequestId};
-use serde_json::json;
+use reinsman_request::Invalid;
+
+use super::{replies, typed_replies};
+use crate::work::LeaseState;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -24,31 +27,60 @@ pub(crate) struct Error {
     status: StatusCode,
     message: String,
     code: Option<&'static str>,
-    /// The error's `type`, where its status does not say it.
-    kind: Option<&'static str>,
-    /// One more field of its `details`.
-    detail: Option<Box<(&'static str, serde_json::Value)>>,
+    kind: ErrorType,
+    current_state: Option<Box<LeaseState>>,
+}
+
+typed_replies! {
+    "error" => pub(crate) struct ErrorReply { error: ErrorBody, request_id: Option<RequestId> }
+}
+
+replies! {
+    struct ErrorBody {
+        r#type: ErrorType,
+        message: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        details: Option<ErrorDetails>,
+    }
+
+    struct ErrorDetails {
+        error_code: &'static str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        current_state: Option<Box<LeaseState>>,
+    }
+
+    #[derive(Clone, Copy, Debug)]
+    pub(crate) enum ErrorType {
+        InvalidRequestError,
+        AuthenticationError,
+        PermissionError,
+        NotFoundError,
+        RequestTooLarge,
+        RateLimitError,
+        ApiError,
+        MemoryPathConflictError,
+        MemoryPreconditionFailedError,
+    }
 }
 
 impl Error {
     pub(crate) fn new(status: StatusCode, message: impl Display) -> Self {
-        Self {
-            status,
-            message: message.to_string().chars().take(MESSAGE_CHARS).collect(),
-            code: None,
-            kind: None,
-            detail: None,
-        }
+        let kind = match status.as_u16() {
+            401 => ErrorType::AuthenticationError,
+            403 => ErrorType::PermissionError,
+            404 => ErrorType::NotFoundError,
+            413 => ErrorType::RequestTooLarge,
+            429 => ErrorType::RateLimitError,
+            500.. => ErrorType::ApiError,
+            _ => ErrorType::InvalidRequestError,
+        };
+        let message = message.to_string().chars().take(MESSAGE_CHARS).collect();
+        Self { status, message, code: None, kind, current_state: None }
     }
 
     /// A 400 about the field or parameter at `path`.
     pub(crate) fn invalid(path: &str, problem: impl Display) -> Self {
         Self::bad_request(format_args!("{path}: {problem}"))
-    }
-
-    /// A 400 about something that the API has and reinsman does not.
-    pub(crate) fn unsupported(path: &str, what: impl Display) -> Self {
-        Self::invalid(path, format_args!("reinsman does not support {what} yet"))
     }
 
     pub(crate) fn bad_request(message: impl Display) -> Self {
@@ -68,12 +100,13 @@ impl Error {
         Self { code, ..self }
     }
 
-    pub(crate) fn detailed(self, name: &'static str, value: serde_json::Value) -> Self {
-        Self { detail: Some(Box::new((name, value))), ..self }
+    pub(crate) fn with_current_state(self, state: LeaseState) -> Self {
+        Self { current_state: Some(Box::new(state)), ..self }
     }
 
-    pub(crate) fn typed(self, kind: &'static str) -> Self {
-        Self { kind: Some(kind), ..self }
+    /// For a `type` that the status does not say.
+    pub(crate) fn typed(self, kind: ErrorType) -> Self {
+        Self { kind, ..self }
     }
 
     pub(crate) fn status(&self) -> StatusCode {
@@ -89,24 +122,12 @@ impl Error {
         self.code == Some(STALE)
     }
 
-    pub(crate) fn to_public(&self) -> serde_json::Value {
-        let kind = match self.status.as_u16() {
-            401 => "authentication_error",
-            403 => "permission_error",
-            404 => "not_found_error",
-            413 => "request_too_large",
-            429 => "rate_limit_error",
-            500.. => "api_error",
-            _ => "invalid_request_error",
-        };
-        let mut error = json!({ "type": self.kind.unwrap_or(kind), "message": self.message });
-        if let Some(code) = self.code {
-            error["details"] = json!({ "error_code": code });
-        }
-        if let Some((name, value)) = self.detail.as_deref() {
-            error["details"][*name] = value.clone();
-        }
-        json!({ "type": "error", "error": error, "request_id": REQUEST.try_get().ok() })
+    pub(crate) fn to_public(&self) -> ErrorReply {
+        let details = self
+            .code
+            .map(|error_code| ErrorDetails { error_code, current_state: self.current_state.clone() });
+        let error = ErrorBody { r#type: self.kind, message: self.message.clone(), details };
+        ErrorReply { error, request_id: REQUEST.try_get().ok() }
     }
 }
 
@@ -117,6 +138,12 @@ impl Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+impl From<Invalid> for Error {
+    fn from(invalid: Invalid) -> Self {
+        Self::bad_request(&invalid).coded(invalid.code())
+    }
+}
 
 impl From<reinsman_store::Error> for Error {
     fn from(error: reinsman_store::Error) -> Self {
@@ -141,8 +168,12 @@ impl IntoResponse for Error {
         let headers = response.headers_mut();
         match self.status.as_u16() {
             // The SDKs would repeat a conflict, which cannot end differently.
-            409 => drop(headers.insert("x-should-retry", HeaderValue::from_static("false"))),
-            429 => drop(headers.insert(RETRY_AFTER, HeaderValue::from_static("1"))),
+            409 => {
+                headers.insert("x-should-retry", HeaderValue::from_static("false"));
+            }
+            429 => {
+                headers.insert(RETRY_AFTER, HeaderValue::from_static("1"));
+            }
             500.. => tracing::error!(request = ?REQUEST.try_get().ok(), "{}", self.message),
             _ => {}
         }
@@ -162,7 +193,7 @@ pub(crate) async fn identify(request: Request, next: Next) -> impl IntoResponse 
 
 pub(crate) async fn no_such_route(uri: Uri) -> Error {
     match uri.path().strip_prefix("/v1/").and_then(|rest| rest.split('/').next()) {
-        Some(resource @ ("dreams" | "tunnels")) => Error::unsupported(uri.path(), resource),
+        Some(resource @ ("dreams" | "tunnels")) => Invalid::unsupported(uri.path(), resource).into(),
         _ => Error::not_found("route", uri.path()),
     }
 }

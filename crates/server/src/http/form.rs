@@ -1,56 +1,121 @@
 //! A `multipart/form-data` body, read as it arrives.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering::Relaxed},
+use std::{
+    mem,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
 };
 
 use axum::{
     body::{Bytes, HttpBody},
-    extract::{FromRequest, Request},
     http::header::CONTENT_TYPE,
 };
 use futures::{TryStreamExt, stream};
 use multer::Multipart;
+use reinsman_request::read_form;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::de::DeserializeOwned;
+use serde_json::json;
 
 use super::{
-    Error, Result,
+    Argument, Content, Error, Incoming, Result, binary_schema,
     body::{next_chunk, too_large},
+    require_field,
 };
 
 /// The most that the parser may hold while it looks for the next part.
 const MAX_UNPARSED: usize = 4 << 20;
 const MAX_TEXT: usize = 4096;
 
-/// A form whose parts hold at most `MAX_BYTES` together.
-pub(crate) struct Form<const MAX_BYTES: usize> {
+/// The text fields of a form, which are all optional, and what it takes as files.
+pub(crate) trait FormFields: DeserializeOwned + JsonSchema {
+    const FILE_FIELD: &str;
+    const MAX_FILES: usize;
+    /// Of all the files together.
+    const MAX_BYTES: usize;
+}
+
+pub(crate) struct Form<T> {
+    /// Complete once [`Form::next_file`] has given `None`.
+    pub(crate) fields: T,
+    texts: Vec<(String, String)>,
+    files: usize,
+    reader: FormReader,
+}
+
+struct FormReader {
     parts: Multipart<'static>,
     unparsed: Arc<AtomicUsize>,
-    read: usize,
+    bytes: usize,
+    max_bytes: usize,
 }
 
-/// One part. It must be dropped before the next is asked for.
-pub(crate) struct Part<'a, const MAX_BYTES: usize> {
+/// One file of a form. It must be dropped before the next is asked for.
+pub(crate) struct FormFile<'a> {
     pub(crate) field: multer::Field<'static>,
-    form: &'a mut Form<MAX_BYTES>,
+    reader: &'a mut FormReader,
 }
 
-impl<S: Send + Sync, const MAX_BYTES: usize> FromRequest<S> for Form<MAX_BYTES> {
-    type Rejection = Error;
+impl<T: FormFields> Argument for Form<T> {
+    const BODY: Option<Content> =
+        Some(Content { media_type: "multipart/form-data", schema: form_schema::<T> });
 
-    async fn from_request(request: Request, _: &S) -> Result<Self> {
-        let kind = request.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
+    fn take(request: &mut Incoming) -> Result<Self> {
+        let reader = FormReader::new(request, T::MAX_BYTES)?;
+        Ok(Self { fields: read_form(Vec::new())?, texts: Vec::new(), files: 0, reader })
+    }
+}
+
+fn form_schema<T: FormFields>(types: &mut SchemaGenerator) -> Schema {
+    let files = match T::MAX_FILES {
+        1 => binary_schema(types).to_value(),
+        most => json!({ "type": "array", "items": binary_schema(types), "minItems": 1, "maxItems": most }),
+    };
+    let mut schema = T::json_schema(types);
+    require_field(&mut schema, T::FILE_FIELD, files);
+    schema
+}
+
+impl<T: FormFields> Form<T> {
+    pub(crate) async fn next_file(&mut self) -> Result<Option<FormFile<'_>>> {
+        while let Some(field) = self.reader.parts.next_field().await? {
+            let name = field.name().unwrap_or_default().trim_end_matches("[]").to_owned();
+            if name == T::FILE_FIELD {
+                self.files += 1;
+                if self.files > T::MAX_FILES {
+                    return Err(Error::invalid(
+                        &name,
+                        format_args!("too many files: at most {}", T::MAX_FILES),
+                    ));
+                }
+                return Ok(Some(FormFile { field, reader: &mut self.reader }));
+            }
+            let text = read_text(&name, field).await?;
+            self.texts.push((name, text));
+            // Reading them each time refuses a wrong field before a large file follows it.
+            self.fields = read_form(self.texts.clone())?;
+        }
+        Ok(None)
+    }
+}
+
+impl FormReader {
+    fn new(request: &mut Incoming, max_bytes: usize) -> Result<Self> {
+        let kind = request.head.headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
         let boundary = multer::parse_boundary(kind.unwrap_or_default())
             .map_err(|_| Error::invalid("Content-Type", "must be multipart/form-data, with a boundary"))?;
-        if request.body().size_hint().lower() > (MAX_BYTES + MAX_UNPARSED) as u64 {
-            return Err(too_large(MAX_BYTES));
+        if request.body.size_hint().lower() > (max_bytes + MAX_UNPARSED) as u64 {
+            return Err(too_large(max_bytes));
         }
         let unparsed = Arc::<AtomicUsize>::default();
-        let chunks = stream::try_unfold(request.into_body().into_data_stream(), async |mut chunks| {
-            // The parser would otherwise take all that a fast client can send before it parses any.
-            tokio::task::yield_now().await;
-            Ok::<_, Error>(next_chunk(&mut chunks).await?.map(|chunk| (chunk, chunks)))
-        });
+        let chunks =
+            stream::try_unfold(mem::take(&mut request.body).into_data_stream(), async |mut chunks| {
+                // The parser would otherwise take all that a fast client can send before it parses any.
+                tokio::task::yield_now().await;
+                Ok::<_, Error>(next_chunk(&mut chunks).await?.map(|chunk| (chunk, chunks)))
+            });
         let held = unparsed.clone();
         let chunks = chunks.and_then(move |chunk| {
             let is_lost = held.fetch_add(chunk.len(), Relaxed) > MAX_UNPARSED;
@@ -60,28 +125,17 @@ impl<S: Send + Sync, const MAX_BYTES: usize> FromRequest<S> for Form<MAX_BYTES> 
                 Ok(chunk)
             })
         });
-        Ok(Self { parts: Multipart::new(chunks, boundary), unparsed, read: 0 })
+        Ok(Self { parts: Multipart::new(chunks, boundary), unparsed, bytes: 0, max_bytes })
     }
 }
 
-impl<const MAX_BYTES: usize> Form<MAX_BYTES> {
-    pub(crate) async fn next(&mut self) -> Result<Option<Part<'_, MAX_BYTES>>> {
-        let field = self.parts.next_field().await?;
-        Ok(field.map(|field| Part { field, form: self }))
-    }
-}
-
-impl<const MAX_BYTES: usize> Part<'_, MAX_BYTES> {
-    /// Without the brackets that mark an array.
-    pub(crate) fn name(&self) -> &str {
-        self.field.name().unwrap_or_default().trim_end_matches("[]")
-    }
-
+impl FormFile<'_> {
     pub(crate) async fn chunk(&mut self) -> Result<Option<Bytes>> {
         let chunk = self.field.chunk().await?;
-        self.form.unparsed.store(0, Relaxed);
-        self.form.read += chunk.as_ref().map_or(0, Bytes::len);
-        if self.form.read > MAX_BYTES { Err(too_large(MAX_BYTES)) } else { Ok(chunk) }
+        let FormReader { unparsed, bytes, max_bytes, .. } = self.reader;
+        unparsed.store(0, Relaxed);
+        *bytes += chunk.as_ref().map_or(0, Bytes::len);
+        if bytes > max_bytes { Err(too_large(*max_bytes)) } else { Ok(chunk) }
     }
 
     pub(crate) async fn bytes(mut self) -> Result<Bytes> {
@@ -91,22 +145,17 @@ impl<const MAX_BYTES: usize> Part<'_, MAX_BYTES> {
         }
         Ok(bytes.into())
     }
+}
 
-    /// A plain field. It does not count toward `MAX_BYTES`.
-    pub(crate) async fn text(mut self) -> Result<String> {
-        let mut bytes = Vec::new();
-        while let Some(chunk) = self.field.chunk().await? {
-            bytes.extend_from_slice(&chunk);
-            if bytes.len() > MAX_TEXT {
-                return Err(Error::invalid(self.name(), format_args!("must have at most {MAX_TEXT} bytes")));
-            }
+async fn read_text(name: &str, mut field: multer::Field<'static>) -> Result<String> {
+    let mut bytes = Vec::new();
+    while let Some(chunk) = field.chunk().await? {
+        bytes.extend_from_slice(&chunk);
+        if bytes.len() > MAX_TEXT {
+            return Err(Error::invalid(name, format_args!("must have at most {MAX_TEXT} bytes")));
         }
-        String::from_utf8(bytes).map_err(|_| Error::invalid(self.name(), "must be UTF-8 text"))
     }
-
-    pub(crate) fn unexpected(&self) -> Error {
-        Error::invalid(self.name(), "unknown field, or one that is given twice")
-    }
+    String::from_utf8(bytes).map_err(|_| Error::invalid(name, "must be UTF-8 text"))
 }
 
 impl From<multer::Error> for Error {

@@ -24,7 +24,7 @@ pub(crate) async fn listen(mut listener: TcpListener, routes: Router, closing: C
         tokio::select! {
             // This `accept` waits out errors, such as having no file descriptor left.
             (socket, _) = Listener::accept(&mut listener) => {
-                connections.spawn(converse(socket, routes.clone(), closing.clone()));
+                connections.spawn(serve_connection(socket, routes.clone(), closing.clone()));
             }
             Some(_) = connections.join_next() => {}
             () = closing.cancelled() => break,
@@ -34,7 +34,7 @@ pub(crate) async fn listen(mut listener: TcpListener, routes: Router, closing: C
     while connections.join_next().await.is_some() {}
 }
 
-async fn converse(socket: TcpStream, routes: Router, closing: CancellationToken) {
+async fn serve_connection(socket: TcpStream, routes: Router, closing: CancellationToken) {
     socket.set_nodelay(true).ok();
     let mut settings = http1::Builder::new();
     settings.timer(TokioTimer::new()).header_read_timeout(HEADERS_WITHIN);

@@ -1,52 +1,83 @@
 //! Lists come a page at a time. A cursor holds a key, never an offset, so pages stay right as a list changes.
 
-use axum::Json;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use reinsman_protocol::Timestamp;
+use reinsman_request::{Number, requests};
 use reinsman_store::{Order, Page};
 use serde::{Serialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Error, Query, Reply, Result};
+use super::{Error, Result, replies};
 
-/// What a list does when it is not told.
-#[derive(Clone, Copy)]
-pub(crate) struct Paging {
-    pub(crate) order: Order,
-    pub(crate) limit: usize,
-    pub(crate) max_limit: usize,
+pub(crate) const USUAL_LIMIT: usize = 20;
+
+requests! {
+    #[derive(Default)]
+    pub(crate) struct PageQuery<const MAX_LIMIT: usize> {
+        pub(crate) limit: Option<Number<1, MAX_LIMIT>>,
+        /// The `next_page` of the page before.
+        pub(crate) page: Option<String>,
+        pub(crate) order: Option<SortOrder>,
+        #[serde(rename = "created_at[gt]")]
+        pub(crate) after: Option<Timestamp>,
+        #[serde(rename = "created_at[gte]")]
+        pub(crate) since: Option<Timestamp>,
+        #[serde(rename = "created_at[lt]")]
+        pub(crate) before: Option<Timestamp>,
+        #[serde(rename = "created_at[lte]")]
+        pub(crate) until: Option<Timestamp>,
+    }
+
+    pub(crate) enum SortOrder { Asc, Desc }
 }
 
-impl Paging {
-    pub(crate) const USUAL: Self = Self { order: Order::NewestFirst, limit: 20, max_limit: 100 };
-    pub(crate) const LONG: Self = Self { max_limit: 1000, ..Self::USUAL };
-    /// For what happened in one session.
-    pub(crate) const CHRONICLE: Self = Self { order: Order::OldestFirst, limit: 1000, max_limit: 1000 };
+replies! {
+    #[schemars(rename = "{T}Page")]
+    pub(crate) struct Listing<T> { pub(crate) data: Vec<T>, pub(crate) next_page: Option<String> }
 
-    /// Takes `limit`, `order`, `page` and the `created_at` filters from the query.
-    pub(crate) fn read<K: DeserializeOwned>(self, query: &mut Query) -> Result<Page<K>> {
-        let limit = query.take("limit")?;
-        if limit.is_some_and(|limit| !(1..=self.max_limit).contains(&limit)) {
-            return Err(Error::invalid("limit", format_args!("must be 1 to {}", self.max_limit)));
-        }
-        let order = match query.take::<String>("order")?.as_deref() {
-            None => self.order,
-            Some("asc") => Order::OldestFirst,
-            Some("desc") => Order::NewestFirst,
-            Some(_) => return Err(Error::invalid("order", "must be `asc` or `desc`")),
-        };
-        let after = query.take::<String>("page")?.map(|cursor| key_in(&cursor, order)).transpose()?;
-        let mut bound = |name, shift| {
-            let at = query.take::<Timestamp>(name)?;
-            Ok::<_, Error>(at.map(|at| Timestamp::from_micros(at.micros() + shift)))
-        };
-        let since = bound("created_at[gte]", 0)?.max(bound("created_at[gt]", 1)?);
-        let until = [bound("created_at[lte]", 0)?, bound("created_at[lt]", -1)?].into_iter().flatten().min();
-        Ok(Page { order, after, limit: limit.unwrap_or(self.limit), since, until })
+    /// The fields of the lists that are paged by id.
+    pub(crate) struct ListEnds {
+        pub(crate) has_more: bool,
+        pub(crate) first_id: Option<String>,
+        pub(crate) last_id: Option<String>,
     }
 }
 
-/// The cursor that makes [`Paging::read`] give `key`.
+impl<const MAX_LIMIT: usize> PageQuery<MAX_LIMIT> {
+    /// With the defaults of most lists.
+    pub(crate) fn newest_first<K: DeserializeOwned>(self) -> Result<Page<K>> {
+        self.with_defaults(Order::NewestFirst, USUAL_LIMIT)
+    }
+
+    /// With the defaults for what happened in one session.
+    pub(crate) fn oldest_first<K: DeserializeOwned>(self) -> Result<Page<K>> {
+        self.with_defaults(Order::OldestFirst, MAX_LIMIT)
+    }
+
+    pub(crate) fn with_defaults<K: DeserializeOwned>(self, order: Order, limit: usize) -> Result<Page<K>> {
+        let order = match self.order {
+            None => order,
+            Some(SortOrder::Asc) => Order::OldestFirst,
+            Some(SortOrder::Desc) => Order::NewestFirst,
+        };
+        let shifted =
+            |at: Option<Timestamp>, micros| at.map(|at| Timestamp::from_micros(at.micros() + micros));
+        Ok(Page {
+            order,
+            after: self.page.map(|cursor| key_in(&cursor, order)).transpose()?,
+            limit: self.limit.map_or(limit, |limit| limit.0),
+            since: self.since.max(shifted(self.after, 1)),
+            until: self.until.into_iter().chain(shifted(self.before, -1)).min(),
+        })
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        let time = self.after.or(self.since).or(self.before).or(self.until);
+        self.limit.is_none() && self.page.is_none() && self.order.is_none() && time.is_none()
+    }
+}
+
+/// The `page` that stands for `key`.
 pub(crate) fn cursor(order: Order, key: impl Serialize) -> String {
     let json = json!([order == Order::OldestFirst, key]);
     format!("page_{}", BASE64_URL_SAFE_NO_PAD.encode(json.to_string()))
@@ -86,16 +117,24 @@ pub(crate) fn cut<T>(items: &mut Vec<T>, limit: usize) -> bool {
     has_more
 }
 
-/// A list of the API: the first `limit` of `items`, and the cursor for the rest if there are more.
-pub(crate) fn listing<T, K: Serialize>(
-    mut items: Vec<T>,
-    order: Order,
-    limit: usize,
-    key: impl Fn(&T) -> K,
-    show: impl Fn(T) -> Result<Value>,
-) -> Reply {
-    let has_more = cut(&mut items, limit);
-    let next_page = items.last().filter(|_| has_more).map(|last| cursor(order, key(last)));
-    let data = items.into_iter().map(show).collect::<Result<Vec<_>>>()?;
-    Ok(Json(json!({ "data": data, "next_page": next_page })))
+impl<T> Listing<T> {
+    /// The first `limit` of `items`, and the cursor for the rest if there are more.
+    pub(crate) fn new<K: Serialize>(
+        mut items: Vec<T>,
+        order: Order,
+        limit: usize,
+        key: impl Fn(&T) -> K,
+    ) -> Self {
+        let has_more = cut(&mut items, limit);
+        let next_page = items.last().filter(|_| has_more).map(|last| cursor(order, key(last)));
+        Self { data: items, next_page }
+    }
+
+    pub(crate) fn try_map<U>(self, show: impl Fn(T) -> Result<U>) -> Result<Listing<U>> {
+        let mut data = Vec::with_capacity(self.data.len());
+        for item in self.data {
+            data.push(show(item)?);
+        }
+        Ok(Listing { data, next_page: self.next_page })
+    }
 }

@@ -1,27 +1,31 @@
-//! A route is a handler together with what it takes and gives, so the router and `/openapi.json` are made from
-//! one table.
+//! A route's handler names in its signature what it takes and gives. The router and `/openapi.json` are both made
+//! from that, so they cannot disagree.
 
 use std::sync::Arc;
 
 use axum::{
     Router,
     extract::{Request, State},
-    handler::Handler,
     http::Method,
     response::Response,
-    routing::{MethodFilter, MethodRouter, on},
+    routing::{MethodFilter, on},
 };
 use futures::{FutureExt, future::BoxFuture};
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use schemars::{Schema, SchemaGenerator};
 
+use super::{Argument, Incoming, Reply, Result};
 use crate::App;
 
 pub(crate) const JSON: &str = "application/json";
 
-pub(crate) struct Route<S = App> {
+pub(crate) struct Route {
     pub(crate) operation: Operation,
-    handler: MethodRouter<S>,
+    handler: AnyHandler,
 }
+
+/// All handlers have this one type, so that axum's services are compiled once and not for each route.
+type AnyHandler = Box<dyn Fn(&mut Incoming) -> Result<PendingResponse> + Send + Sync>;
+type PendingResponse = BoxFuture<'static, Result<Response>>;
 
 pub(crate) struct Operation {
     /// The path of the SDKs' method, such as `agents.versions.list`, or one like it.
@@ -29,53 +33,82 @@ pub(crate) struct Operation {
     pub(crate) method: Method,
     pub(crate) path: &'static str,
     pub(crate) summary: Option<&'static str>,
-    pub(crate) query: Option<Describe>,
     pub(crate) header: Option<&'static str>,
-    pub(crate) body: Option<Content>,
-    pub(crate) reply: Option<Content>,
+    pub(crate) signature: Signature,
 }
 
-/// A media type, and the schema of what is sent as it.
-pub(crate) type Content = (&'static str, Describe);
+pub(crate) struct Signature {
+    /// Each field of this object is a parameter.
+    pub(crate) query: Option<Describe>,
+    pub(crate) body: Option<Content>,
+    pub(crate) reply: Content,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Content {
+    pub(crate) media_type: &'static str,
+    pub(crate) schema: Describe,
+}
+
 pub(crate) type Describe = fn(&mut SchemaGenerator) -> Schema;
 
-/// All handlers have this one type, so that axum's services are compiled once and not for each route.
-type Erased<S> = Arc<dyn Fn(Request, S) -> BoxFuture<'static, Response> + Send + Sync>;
+/// An `async fn` of [`Argument`]s that returns the `Result` of a [`Reply`].
+pub(crate) trait Handler<Arguments>: Send + Sync + 'static {
+    const SIGNATURE: Signature;
 
-fn erase<T, S>(handler: impl Handler<T, S>) -> Erased<S> {
-    Arc::new(move |request, state| handler.clone().call(request, state).boxed())
+    fn call(&self, request: &mut Incoming) -> Result<PendingResponse>;
 }
 
-pub(crate) fn router<S: Clone + Send + Sync + 'static>(routes: Vec<Route<S>>) -> Router<S> {
-    routes.into_iter().fold(Router::new(), |router, route| router.route(route.operation.path, route.handler))
+macro_rules! handlers {
+    ($(($($argument:ident)*))*) => {$(
+        impl<Function, Pending, R: Reply, $($argument: Argument),*> Handler<($($argument,)*)> for Function
+        where
+            Function: Fn($($argument),*) -> Pending + Send + Sync + 'static,
+            Pending: Future<Output = Result<R>> + Send + 'static,
+        {
+            const SIGNATURE: Signature = Signature {
+                query: first(&[$($argument::QUERY),*]),
+                body: first(&[$($argument::BODY),*]),
+                reply: R::CONTENT,
+            };
+
+            fn call(&self, _request: &mut Incoming) -> Result<PendingResponse> {
+                Ok(self($($argument::take(_request)?),*).map(respond::<R>).boxed())
+            }
+        }
+    )*};
 }
 
-impl<S: Clone + Send + Sync + 'static> Route<S> {
-    pub(crate) fn get<T: 'static>(id: &'static str, path: &'static str, handler: impl Handler<T, S>) -> Self {
-        Self::new(id, Method::GET, path, erase(handler))
+handlers!(() (A) (A B) (A B C) (A B C D) (A B C D E) (A B C D E F));
+
+const fn first<T: Copy>(options: &[Option<T>]) -> Option<T> {
+    match options {
+        [] => None,
+        [None, rest @ ..] => first(rest),
+        [found, ..] => *found,
+    }
+}
+
+fn respond<R: Reply>(reply: Result<R>) -> Result<Response> {
+    Ok(reply?.into_response())
+}
+
+impl Route {
+    pub(crate) fn get<A>(id: &'static str, path: &'static str, handler: impl Handler<A>) -> Self {
+        Self::new(id, Method::GET, path, handler)
     }
 
-    pub(crate) fn post<T: 'static>(
-        id: &'static str,
-        path: &'static str,
-        handler: impl Handler<T, S>,
-    ) -> Self {
-        Self::new(id, Method::POST, path, erase(handler))
+    pub(crate) fn post<A>(id: &'static str, path: &'static str, handler: impl Handler<A>) -> Self {
+        Self::new(id, Method::POST, path, handler)
     }
 
-    pub(crate) fn delete<T: 'static>(
-        id: &'static str,
-        path: &'static str,
-        handler: impl Handler<T, S>,
-    ) -> Self {
-        Self::new(id, Method::DELETE, path, erase(handler))
+    pub(crate) fn delete<A>(id: &'static str, path: &'static str, handler: impl Handler<A>) -> Self {
+        Self::new(id, Method::DELETE, path, handler)
     }
 
-    fn new(id: &'static str, method: Method, path: &'static str, handler: Erased<S>) -> Self {
-        let filter = MethodFilter::try_from(method.clone()).expect("axum routes the usual methods");
-        let handler = on(filter, move |State(state), request: Request| handler(request, state));
-        let (summary, query, header, body, reply) = Default::default();
-        Self { operation: Operation { id, method, path, summary, query, header, body, reply }, handler }
+    fn new<A, H: Handler<A>>(id: &'static str, method: Method, path: &'static str, handler: H) -> Self {
+        let operation = Operation { id, method, path, summary: None, header: None, signature: H::SIGNATURE };
+        Self { operation, handler: Box::new(move |request| handler.call(request)) }
     }
 
     /// For the routes that the SDKs do not document.
@@ -84,32 +117,36 @@ impl<S: Clone + Send + Sync + 'static> Route<S> {
         self
     }
 
-    /// Each field of `T` is a parameter.
-    pub(crate) fn query<T: JsonSchema>(mut self) -> Self {
-        self.operation.query = Some(T::json_schema);
-        self
-    }
-
     pub(crate) fn header(mut self, name: &'static str) -> Self {
         self.operation.header = Some(name);
         self
     }
 
-    pub(crate) fn takes<T: JsonSchema>(self) -> Self {
-        self.takes_as::<T>(JSON)
-    }
-
-    pub(crate) fn takes_as<T: JsonSchema>(mut self, media_type: &'static str) -> Self {
-        self.operation.body = Some((media_type, SchemaGenerator::subschema_for::<T>));
+    /// For a download whose media type is always the same.
+    pub(crate) fn media_type(mut self, media_type: &'static str) -> Self {
+        self.operation.signature.reply.media_type = media_type;
         self
     }
 
-    pub(crate) fn gives<T: JsonSchema>(self) -> Self {
-        self.gives_as::<T>(JSON)
+    async fn answer(self: Arc<Self>, app: App, request: Request) -> Result<Response> {
+        let takes_json = self.operation.signature.body.is_some_and(|body| body.media_type == JSON);
+        let mut request = Incoming::read(app, request, takes_json).await?;
+        let response = (self.handler)(&mut request)?;
+        request.finish()?;
+        response.await
     }
+}
 
-    pub(crate) fn gives_as<T: JsonSchema>(mut self, media_type: &'static str) -> Self {
-        self.operation.reply = Some((media_type, SchemaGenerator::subschema_for::<T>));
-        self
-    }
+pub(crate) fn router(routes: Vec<Route>) -> Router<App> {
+    routes.into_iter().map(Arc::new).fold(Router::new(), |router, route| {
+        let Operation { method, path, .. } = &route.operation;
+        let filter = MethodFilter::try_from(method.clone()).expect("axum routes the usual methods");
+        router.route(
+            path,
+            on(filter, {
+                let route = route.clone();
+                move |State(app), request: Request| route.answer(app, request)
+            }),
+        )
+    })
 }

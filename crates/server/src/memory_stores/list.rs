@@ -1,57 +1,75 @@
 //! A store's memories, in the order of their paths.
 
-use axum::{Json, extract::State};
+use reinsman_request::{Number, requests};
 use reinsman_resources::memories::{MEMORY, Memory, MemoryStore, key, past_directory};
 use reinsman_store::{Order, Page};
-use serde_json::json;
 
-use super::{View, memories::show};
+use super::{
+    MemoryView,
+    memories::{MemoryReply, show},
+};
 use crate::{
     App,
     documents::Stored,
-    http::{Error, Id, Paging, Query, Reply, cursor},
+    http::{Error, Id, Listing, PageQuery, Query, Result, USUAL_LIMIT, cursor, replies},
 };
 
-pub(super) async fn list(State(app): State<App>, Id(store): Id<String>, mut query: Query) -> Reply {
-    let view = View::Basic.unless_in(&mut query)?;
-    let (depth, prefix) =
-        (query.take("depth")?.unwrap_or(0_u8), query.take("path_prefix")?.unwrap_or(String::from("/")));
-    let page: Page<String> = Paging { order: Order::OldestFirst, ..Paging::USUAL }.read(&mut query)?;
-    query.finish()?;
-    if page.order != Order::OldestFirst || page.since.or(page.until).is_some() {
-        return Err(Error::bad_request(
-            "memories are listed by path, with no `order` or `created_at` filter",
-        ));
+requests! {
+    pub(super) struct MemoriesQuery {
+        view: Option<MemoryView>,
+        depth: Option<Number<0, 1>>,
+        /// Starts and ends with `/`.
+        path_prefix: Option<String>,
+        limit: Option<Number<1, 100>>,
+        page: Option<String>,
+        #[serde(rename = "order")]
+        _only_order: Option<PathOrder>,
     }
-    if depth > 1 {
-        return Err(Error::invalid("depth", "must be 0 or 1"));
-    }
+
+    enum PathOrder { Asc }
+}
+
+replies! {
+    #[serde(tag = "type")]
+    pub(super) enum MemoryItem { MemoryPrefix { path: String }, #[serde(untagged)] Memory(Box<MemoryReply>) }
+}
+
+pub(super) async fn list(
+    app: App,
+    Id(store): Id,
+    Query(query): Query<MemoriesQuery>,
+) -> Result<Listing<MemoryItem>> {
+    let view = query.view.unwrap_or(MemoryView::Basic);
+    let depth = query.depth.map_or(0, |depth| depth.0);
+    let prefix = query.path_prefix.unwrap_or("/".into());
+    let page = PageQuery { limit: query.limit, page: query.page, ..PageQuery::default() };
+    let page: Page<String> = page.with_defaults(Order::OldestFirst, USUAL_LIMIT)?;
     let directory = prefix.strip_suffix('/').filter(|_| prefix.starts_with('/'));
     let directory = directory.ok_or_else(|| Error::invalid("path_prefix", "must start and end with `/`"))?;
     Stored::<MemoryStore>::find(&app, &store).await?;
 
     // A cursor is the least path that is still to come.
-    let (mut from, end) =
-        (page.after.unwrap_or_default().max(prefix.clone()), key(&store, &past_directory(directory)));
+    let mut from = page.after.unwrap_or_default().max(prefix.clone());
+    let end = key(&store, &past_directory(directory));
     let mut data = Vec::new();
     while let Some(record) =
         app.store().records_by_key(MEMORY, key(&store, &from)..end.clone(), 1).await?.pop()
     {
         if data.len() == view.limit(page.limit) {
-            return Ok(Json(json!({ "data": data, "next_page": cursor(page.order, from) })));
+            return Ok(Listing { data, next_page: Some(cursor(page.order, from)) });
         }
         let memory = Stored::<Memory>::read(record)?;
         let path = &memory.document.path;
         match path[prefix.len()..].split_once('/').filter(|_| depth == 1) {
             Some((child, _)) => {
                 from = past_directory(&format!("{prefix}{child}"));
-                data.push(json!({ "type": "memory_prefix", "path": format!("{prefix}{child}/") }));
+                data.push(MemoryItem::MemoryPrefix { path: format!("{prefix}{child}/") });
             }
             None => {
                 from = format!("{path}\0");
-                data.push(show(&app, memory, view).await?);
+                data.push(MemoryItem::Memory(Box::new(show(&app, memory, view).await?)));
             }
         }
     }
-    Ok(Json(json!({ "data": data, "next_page": null })))
+    Ok(Listing { data, next_page: None })
 }

@@ -1,35 +1,68 @@
 //! One memory.
 
-use axum::{Json, extract::State};
-use reinsman_resources::memories::{self, Editor, MEMORY, Memory, STORE, sha256, text_id};
-use reinsman_store::{Kind, Record, Write};
-use serde_json::{Value, json};
+use reinsman_request::{Unread, checked_texts, requests};
+use reinsman_resources::memories::{self, Editor, Memory, STORE, sha256, text_id};
+use reinsman_store::{Record, Write};
 
-use super::{One, View, author};
+use super::{MemoryView, ViewQuery, author};
 use crate::{
     App,
-    documents::{Document, Stored},
-    http::{Commit, Error, Field, Id, Query, Reply, Result, WithQuery, retrying},
+    documents::{ApiResource, Shown, Stored},
+    http::{Commit, Error, ErrorType, Id, Query, Result, replies, retrying, typed_replies},
 };
 
-impl Document for Memory {
-    const KIND: Kind = MEMORY;
+requests! {
+    pub(super) struct MemoryParams { #[schemars(pattern("^/"))] path: String, content: String }
 
-    fn to_public(&self) -> Value {
-        json!(self)
+    pub(super) struct MemoryChange {
+        #[schemars(pattern("^/"))]
+        path: Option<String>,
+        content: Option<String>,
+        precondition: Option<Precondition>,
+    }
+
+    #[schemars(tag = "type")]
+    enum Precondition { ContentSha256 { content_sha256: Digest } }
+
+    pub(super) struct DeletionQuery { expected_content_sha256: Option<Digest> }
+}
+
+checked_texts! {
+    Digest(|text| text.len() == 64 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f')),
+        "64 lowercase hexadecimal characters", "pattern": "^[0-9a-f]{64}$");
+}
+
+replies! {
+    #[schemars(rename = "Memory")]
+    pub(super) struct MemoryReply {
+        #[serde(flatten)]
+        memory: Shown<Memory>,
+        memory_store_id: Option<String>,
+        content: Option<String>,
+    }
+}
+
+typed_replies! {
+    "memory_deleted" => pub(super) struct DeletedMemory { id: String }
+}
+
+impl ApiResource for Memory {
+    type Fields = Self;
+
+    fn fields(&self) -> Self {
+        self.clone()
     }
 }
 
 pub(super) async fn create(
-    State(app): State<App>,
-    Id(store): Id<String>,
-    WithQuery(commit, mut query): WithQuery,
-    body: Field,
-) -> Reply {
-    let view = View::Basic.unless_in(&mut query)?;
-    query.finish()?;
-    let (path, text): (String, String) =
-        body.object(|it| Ok((it.take("path").parse()?, it.take("content").parse()?)))?;
+    app: App,
+    Id(store): Id,
+    commit: Commit,
+    Query(query): Query<ViewQuery>,
+    body: Unread<MemoryParams>,
+) -> Result<MemoryReply> {
+    let view = query.view.unwrap_or(MemoryView::Basic);
+    let MemoryParams { path, content: text } = body.read()?;
     retrying(|| async {
         let (record, writes) = editor(&app, &commit, &store).await?.save(None, &path, &text).await?;
         answer(&commit, record, writes, view, &text).await
@@ -37,30 +70,26 @@ pub(super) async fn create(
     .await
 }
 
-pub(super) async fn retrieve(State(app): State<App>, Id((store, id)): One, mut query: Query) -> Reply {
-    let view = View::Full.unless_in(&mut query)?;
-    query.finish()?;
-    Ok(Json(show(&app, Stored::find_under(&app, &store, &id).await?, view).await?))
+pub(super) async fn retrieve(
+    app: App,
+    Id(store): Id,
+    Id(id): Id,
+    Query(query): Query<ViewQuery>,
+) -> Result<MemoryReply> {
+    show(&app, Stored::find_under(&app, &store, &id).await?, query.view.unwrap_or(MemoryView::Full)).await
 }
 
 pub(super) async fn update(
-    State(app): State<App>,
-    Id((store, id)): One,
-    WithQuery(commit, mut query): WithQuery,
-    body: Field,
-) -> Reply {
-    let view = View::Basic.unless_in(&mut query)?;
-    query.finish()?;
-    let mut fields = body.fields()?;
-    let (path, text): (Option<String>, Option<String>) =
-        (fields.take("path").parse()?, fields.take("content").parse()?);
-    let expected = fields.take("precondition").optional(|it| {
-        it.object(|it| {
-            it.kind(&["content_sha256"])?;
-            digest(&it.path_of("content_sha256"), it.take("content_sha256").parse()?)
-        })
-    })?;
-    fields.finish()?;
+    app: App,
+    Id(store): Id,
+    Id(id): Id,
+    commit: Commit,
+    Query(query): Query<ViewQuery>,
+    body: Unread<MemoryChange>,
+) -> Result<MemoryReply> {
+    let view = query.view.unwrap_or(MemoryView::Basic);
+    let MemoryChange { path, content: text, precondition } = body.read()?;
+    let expected = precondition.map(|Precondition::ContentSha256 { content_sha256 }| content_sha256.0);
     retrying(|| async {
         let editor = editor(&app, &commit, &store).await?;
         let Stored { record, document: old } = Stored::<Memory>::find_under(&app, &store, &id).await?;
@@ -83,48 +112,45 @@ pub(super) async fn update(
 }
 
 pub(super) async fn delete(
-    State(app): State<App>,
-    Id((store, id)): One,
-    WithQuery(commit, mut query): WithQuery,
-) -> Reply {
-    const EXPECTED: &str = "expected_content_sha256";
-    let expected = query.take(EXPECTED)?.map(|text| digest(EXPECTED, text)).transpose()?;
-    query.finish()?;
+    app: App,
+    Id(store): Id,
+    Id(id): Id,
+    commit: Commit,
+    Query(query): Query<DeletionQuery>,
+) -> Result<DeletedMemory> {
+    let expected = query.expected_content_sha256.map(|digest| digest.0);
     retrying(|| async {
         let editor = editor(&app, &commit, &store).await?;
         let old = Stored::<Memory>::find_under(&app, &store, &id).await?;
         check(&old.document, expected.as_deref())?;
-        commit.reply(editor.delete(old.record)?, json!({ "id": id, "type": "memory_deleted" })).await
+        commit.reply(editor.delete(old.record)?, DeletedMemory { id: id.clone() }).await
     })
     .await
 }
 
-pub(super) async fn show(app: &App, stored: Stored<Memory>, view: View) -> Result<Value> {
+pub(super) async fn show(app: &App, stored: Stored<Memory>, view: MemoryView) -> Result<MemoryReply> {
     Ok(to_public(&stored, view.content(app, &stored.document.memory_version_id).await?))
 }
 
-fn to_public(stored: &Stored<Memory>, content: Value) -> Value {
-    let mut shown = stored.to_public();
-    (shown["memory_store_id"], shown["content"]) = (json!(stored.record.parent), content);
-    shown
+fn to_public(stored: &Stored<Memory>, content: Option<String>) -> MemoryReply {
+    MemoryReply { memory: stored.shown(), memory_store_id: stored.record.parent.clone(), content }
 }
 
 /// The reply is kept for a repeat only as long as the version's text, so that redaction erases it too.
-async fn answer(commit: &Commit, record: Record, writes: Vec<Write>, view: View, text: &str) -> Reply {
+async fn answer(
+    commit: &Commit,
+    record: Record,
+    writes: Vec<Write>,
+    view: MemoryView,
+    text: &str,
+) -> Result<MemoryReply> {
     let stored = Stored::<Memory>::read(record)?;
-    let shown = to_public(&stored, json!((view == View::Full).then_some(text)));
-    commit.reply_under(Some(text_id(&stored.document.memory_version_id)), writes, shown).await
+    let shown = to_public(&stored, (view == MemoryView::Full).then(|| text.into()));
+    commit.reply_under(text_id(&stored.document.memory_version_id), writes, shown).await
 }
 
 async fn editor<'a>(app: &'a App, commit: &Commit, store: &str) -> Result<Editor<'a>> {
     Editor::open(app.store(), store, author(commit)).await?.ok_or_else(|| Error::not_found(STORE, store))
-}
-
-fn digest(path: &str, text: String) -> Result<String> {
-    let is_valid = text.len() == 64 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
-    is_valid
-        .then_some(text)
-        .ok_or_else(|| Error::invalid(path, "must be 64 lowercase hexadecimal characters"))
 }
 
 fn check(memory: &Memory, expected: Option<&str>) -> Result<()> {
@@ -132,5 +158,5 @@ fn check(memory: &Memory, expected: Option<&str>) -> Result<()> {
         return Ok(());
     }
     let problem = format_args!("the memory has changed: its content_sha256 is {}", memory.content_sha256);
-    Err(Error::conflict(problem).typed("memory_precondition_failed_error"))
+    Err(Error::conflict(problem).typed(ErrorType::MemoryPreconditionFailedError))
 }

@@ -1,79 +1,95 @@
 //! What a memory was after each change, and who made it.
 
-use axum::{Json, extract::State};
 use reinsman_protocol::{SessionId, Timestamp};
+use reinsman_request::requests;
 use reinsman_resources::memories::{
     Author, MEMORY, Memory, MemoryStore, Operation, TEXT, VERSION, Version, text_id,
 };
-use reinsman_store::{Kind, Page, RecordQuery, Write};
-use serde_json::{Value, json};
+use reinsman_store::{Record, RecordQuery, Write};
 
-use super::{One, View, author};
+use super::{MemoryView, ViewQuery, author};
 use crate::{
     App,
-    documents::{Document, Stored},
-    http::{Commit, Error, Id, Paging, Query, Reply, Result, cursor, cut, retrying},
+    documents::{self, ApiResource, Stored},
+    http::{Commit, Error, Id, Listing, PageQuery, Query, Result, retrying, typed_replies},
 };
 
-/// How many versions are read at a time to be filtered.
-const BATCH: usize = 128;
-
-impl Document for Version {
-    const KIND: Kind = VERSION;
-
-    fn to_public(&self) -> Value {
-        json!(self)
+requests! {
+    pub(super) struct VersionsQuery {
+        view: Option<MemoryView>,
+        memory_id: Option<String>,
+        operation: Option<Operation>,
+        session_id: Option<SessionId>,
+        api_key_id: Option<String>,
+        /// There are no service accounts here, so none has written anything.
+        service_account_id: Option<String>,
+        #[schemars(flatten)]
+        rest: PageQuery<100>,
     }
 }
 
-pub(super) async fn retrieve(State(app): State<App>, Id((store, id)): One, mut query: Query) -> Reply {
-    let view = View::Full.unless_in(&mut query)?;
-    query.finish()?;
-    Ok(Json(show(&app, &Stored::find_under(&app, &store, &id).await?, view).await?))
+typed_replies! {
+    "memory_version" => pub(super) struct MemoryVersion {
+        id: String,
+        memory_store_id: Option<String>,
+        created_at: Timestamp,
+        content: Option<String>,
+        #[serde(flatten)]
+        version: Version,
+    }
 }
 
-pub(super) async fn list(State(app): State<App>, Id(store): Id<String>, mut query: Query) -> Reply {
-    let (view, key) = (View::Basic.unless_in(&mut query)?, query.take("memory_id")?);
-    let (page, is_wanted) = (Paging::USUAL.read(&mut query)?, filter(query)?);
+impl ApiResource for Version {
+    type Fields = Self;
+
+    fn fields(&self) -> Self {
+        self.clone()
+    }
+}
+
+pub(super) async fn retrieve(
+    app: App,
+    Id(store): Id,
+    Id(id): Id,
+    Query(query): Query<ViewQuery>,
+) -> Result<MemoryVersion> {
+    show(&app, Stored::find_under(&app, &store, &id).await?, query.view.unwrap_or(MemoryView::Full)).await
+}
+
+pub(super) async fn list(
+    app: App,
+    Id(store): Id,
+    Query(query): Query<VersionsQuery>,
+) -> Result<Listing<MemoryVersion>> {
+    let view = query.view.unwrap_or(MemoryView::Basic);
+    let mut page = query.rest.newest_first()?;
+    page.limit = view.limit(page.limit);
     Stored::<MemoryStore>::find(&app, &store).await?;
-    let (order, limit, mut found) = (page.order, view.limit(page.limit), Vec::new());
-    let page = Page { limit: BATCH, ..page };
-    let mut wanted = RecordQuery { kind: VERSION, parent: Some(store), key, include_archived: true, page };
-    while found.len() <= limit {
-        let records = app.store().records(wanted.clone()).await?;
-        let Some(last) = records.last() else { break };
-        wanted.page.after = Some((last.created_at, last.id.clone()));
-        let versions = records.into_iter().map(Stored::<Version>::read).collect::<Result<Vec<_>>>()?;
-        found.extend(versions.into_iter().filter(|version| is_wanted(&version.document)));
+    let session = query.session_id.map(|session_id| Author::Session { session_id });
+    let api_key = query.api_key_id.map(|api_key_id| Author::Api { api_key_id });
+    let is_wanted = |record: &Record| {
+        let version: Version = record.parse()?;
+        Ok(query.service_account_id.is_none()
+            && query.operation.is_none_or(|operation| operation == version.operation)
+            && session.iter().chain(&api_key).all(|author| *author == version.created_by))
+    };
+    let wanted = RecordQuery {
+        kind: VERSION,
+        parent: Some(store),
+        key: query.memory_id,
+        include_archived: true,
+        page,
+    };
+    let found = documents::page_where(&app, wanted, &is_wanted).await?;
+    let mut data = Vec::new();
+    for record in found.data {
+        data.push(show(&app, Stored::read(record)?, view).await?);
     }
-    let (has_more, mut data) = (cut(&mut found, limit), Vec::new());
-    for version in &found {
-        data.push(show(&app, version, view).await?);
-    }
-    let next_page = found
-        .last()
-        .filter(|_| has_more)
-        .map(|last| cursor(order, (last.record.created_at, &last.record.id)));
-    Ok(Json(json!({ "data": data, "next_page": next_page })))
-}
-
-fn filter(mut query: Query) -> Result<impl Fn(&Version) -> bool> {
-    let operation = serde_json::from_value::<Option<Operation>>(json!(query.take::<String>("operation")?));
-    let operation = operation.map_err(|error| Error::invalid("operation", error))?;
-    let session = query.take::<SessionId>("session_id")?.map(|session_id| Author::Session { session_id });
-    let key = query.take("api_key_id")?.map(|api_key_id| Author::Api { api_key_id });
-    // There are no service accounts here, so none has written anything.
-    let is_possible = query.take::<String>("service_account_id")?.is_none();
-    query.finish()?;
-    Ok(move |version: &Version| {
-        is_possible
-            && operation.is_none_or(|operation| operation == version.operation)
-            && session.iter().chain(&key).all(|author| *author == version.created_by)
-    })
+    Ok(Listing { data, next_page: found.next_page })
 }
 
 /// Redacting again changes nothing.
-pub(super) async fn redact(State(app): State<App>, Id((store, id)): One, commit: Commit) -> Reply {
+pub(super) async fn redact(app: App, Id(store): Id, Id(id): Id, commit: Commit) -> Result<MemoryVersion> {
     retrying(|| async {
         let mut stored = Stored::<Version>::find_under(&app, &store, &id).await?;
         let memory = app.store().record(MEMORY, &stored.document.memory_id).await?;
@@ -85,30 +101,25 @@ pub(super) async fn redact(State(app): State<App>, Id((store, id)): One, commit:
         let mut writes = Vec::new();
         if stored.document.redacted_at.is_none() {
             let has_text = stored.document.operation != Operation::Deleted;
-            let (redacted_at, redacted_by) = (Some(Timestamp::now()), Some(author(&commit)));
-            let (path, content_sha256, content_size_bytes) = Default::default();
             let redacted = Version {
-                path,
-                content_sha256,
-                content_size_bytes,
-                redacted_at,
-                redacted_by,
+                path: None,
+                content_sha256: None,
+                content_size_bytes: None,
+                redacted_at: Some(Timestamp::now()),
+                redacted_by: Some(author(&commit)),
                 ..stored.document.clone()
             };
             stored = stored.with(redacted);
             writes.push(Write::Replace(stored.record.clone()));
             writes.extend(has_text.then(|| Write::Remove { kind: TEXT, id: text_id(&id) }));
         }
-        commit.reply(writes, show(&app, &stored, View::Basic).await?).await
+        commit.reply(writes, show(&app, stored, MemoryView::Basic).await?).await
     })
     .await
 }
 
-async fn show(app: &App, Stored { record, document }: &Stored<Version>, view: View) -> Result<Value> {
-    let mut shown = document.to_public();
-    (shown["id"], shown["type"], shown["created_at"]) =
-        (json!(record.id), json!(VERSION), json!(record.created_at));
-    (shown["memory_store_id"], shown["content"]) =
-        (json!(record.parent), view.content(app, &record.id).await?);
-    Ok(shown)
+async fn show(app: &App, stored: Stored<Version>, view: MemoryView) -> Result<MemoryVersion> {
+    let Record { id, parent, created_at, .. } = stored.record;
+    let content = view.content(app, &id).await?;
+    Ok(MemoryVersion { id, memory_store_id: parent, created_at, content, version: stored.document })
 }

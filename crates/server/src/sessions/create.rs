@@ -1,62 +1,111 @@
 //! A new session: a snapshot of its agent, and any first events, stored together or not at all.
 
-use axum::extract::State;
-use reinsman_protocol::{Agent, DeploymentId, Place, Session, Summary, VaultId};
+use std::num::NonZeroU32;
+
+use reinsman_protocol::{
+    Agent, Budget, Event, Input, MAX_EXTRA_ENVIRONMENTS, Place, Session, Summary, VaultId,
+};
+use reinsman_request::{List, MetadataPatch, Text, TextOr, Unread, requests, unsupported};
+use reinsman_resources::environments::Environment;
 use reinsman_runtime::Sessions;
 use reinsman_store::{StoredSession, Write};
-use serde_json::Value;
 
-use super::{budget, check_budget, check_team, title, with_queue};
+use super::{
+    BudgetParams, SessionReply, check_budget, check_team,
+    extras::{self, ExtraEnvironmentParams},
+};
 use crate::{
-    App, agents,
+    App,
+    agents::{self, definition::AgentOverrides},
     documents::Stored,
-    environments::Environment,
-    events,
-    http::{Commit, Error, Field, Fields, Reply, Result},
-    resources::Draft,
+    environments,
+    events::{
+        self,
+        inputs::{InitialEvent, MAX_INITIAL},
+    },
+    http::{Commit, Error, Result},
+    resources::{MAX_RESOURCES, ResourceParams, ResourceWrites},
+    values::optional_text,
     work,
 };
 
 /// The proxy reads each of them for each request.
-const MAX_VAULTS: usize = 50;
+pub(crate) type VaultIds = List<String, 0, 50>;
+
+requests! {
+    pub(super) struct SessionParams {
+        environment_id: String,
+        agent: TextOr<String, SessionAgentParams>,
+        title: Option<Text<0, 2048>>,
+        budget: Option<BudgetParams>,
+        #[serde(default)]
+        metadata: MetadataPatch,
+        extra_environments: Option<List<ExtraEnvironmentParams, 0, MAX_EXTRA_ENVIRONMENTS>>,
+        vault_ids: Option<VaultIds>,
+        resources: Option<List<ResourceParams, 0, MAX_RESOURCES>>,
+        #[serde(rename = "async_tools")]
+        _no_async_tools: Option<AsyncToolsParams>,
+        initial_events: Option<List<InitialEvent, 0, MAX_INITIAL>>,
+    }
+
+    #[schemars(tag = "type")]
+    enum SessionAgentParams {
+        Agent { id: String, version: Option<NonZeroU32> },
+        AgentWithOverrides { id: String, version: Option<NonZeroU32>, #[schemars(flatten)] rest: Box<AgentOverrides> },
+    }
+
+    #[schemars(tag = "type")]
+    pub(crate) enum AsyncToolsParams { Disabled {}, #[schemars(skip)] Enabled(AsyncTools) }
+}
+
+unsupported!(pub(crate) AsyncTools, "asynchronous tools");
 
 /// A session that has passed every check, and exists once `writes` are committed.
-pub(crate) struct Plan {
-    pub(crate) stored: StoredSession,
+pub(crate) struct PreparedSession {
+    pub(crate) session: Session,
     pub(crate) writes: Vec<Write>,
-    shown: Value,
+    reply: SessionReply,
 }
 
-pub(super) async fn create(State(app): State<App>, commit: Commit, body: Field) -> Reply {
-    let mut resources = Draft::default();
+pub(super) async fn create(app: App, commit: Commit, body: Unread<SessionParams>) -> Result<SessionReply> {
+    let params = body.read()?;
+    let inputs = events::inputs::initial(params.initial_events.unwrap_or_default().map(Event::from))?;
+    let agent = match params.agent {
+        TextOr::Text(id) => agents::resolve(&app, &id, None, None).await?,
+        TextOr::Object(SessionAgentParams::Agent { id, version }) => {
+            agents::resolve(&app, &id, version, None).await?
+        }
+        TextOr::Object(SessionAgentParams::AgentWithOverrides { id, version, rest }) => {
+            agents::resolve(&app, &id, version, Some(rest)).await?
+        }
+    };
+    let mut session = define(&app, agent, &params.environment_id).await?;
+    session.title = optional_text(params.title);
+    session.budget = params.budget.map(Budget::from);
+    params.metadata.apply(&mut session.metadata)?;
+    extras::add(&app, &mut session, params.extra_environments.unwrap_or_default().0).await?;
+    session.vault_ids = usable_vaults(&app, &params.vault_ids.unwrap_or_default().0).await?;
+    let mut pending = ResourceWrites::default();
     let created = async {
-        let Plan { writes, shown, .. } = plan(&app, body, None, &mut resources).await?;
-        commit.reply(writes, shown).await
+        let prepared =
+            prepare(&app, session, params.resources.unwrap_or_default().0, inputs, &mut pending).await?;
+        commit.reply(prepared.writes, prepared.reply).await
     };
     let reply = created.await;
-    app.services.blobs.or_discard(resources.blobs, reply).await
+    app.services.blobs.or_discard(pending.blobs, reply).await
 }
 
-pub(crate) async fn plan(
+/// Gives a session its resources and first inputs.
+pub(crate) async fn prepare(
     app: &App,
-    body: Field,
-    deployment: Option<DeploymentId>,
-    resources: &mut Draft,
-) -> Result<Plan> {
-    let mut fields = body.fields()?;
-    let environment_id: String = fields.take("environment_id").parse()?;
-    let agent = agent(app, fields.take("agent")).await?;
-    let mut session = define(app, agent, &environment_id).await?;
-    session.deployment = deployment;
-    session.title = title(fields.take("title"))?;
-    session.budget = budget(fields.take("budget"))?;
-    fields.take("metadata").patch(&mut session.metadata)?;
-    super::extras::add(app, &mut session, fields.take("extra_environments")).await?;
-    session.vault_ids = vaults(app, fields.take("vault_ids")).await?;
-    resources.add_all(app, &mut session, fields.take("resources")).await?;
-    fields.take("async_tools").optional(|it| it.object(async_tools))?;
-    let mut inputs = events::inputs::initial(fields.take("initial_events"), deployment.is_some())?;
-    fields.finish()?;
+    mut session: Session,
+    resources: Vec<ResourceParams>,
+    mut inputs: Vec<Input>,
+    pending: &mut ResourceWrites,
+) -> Result<PreparedSession> {
+    for (index, resource) in resources.into_iter().enumerate() {
+        pending.add(app, &mut session, resource, &format!("resources[{index}]")).await?;
+    }
     work::check_session(&session)?;
     work::check_inputs(&session, &inputs, None)?;
     events::attach_files(app, &mut inputs).await?;
@@ -73,17 +122,19 @@ pub(crate) async fn plan(
         summary,
         session,
     };
-    let shown = with_queue(&stored, &inputs);
+    let reply = SessionReply::with_queue(&stored, &inputs);
     let mut writes = Sessions::creation(&stored.session, inputs);
-    writes.append(&mut resources.writes);
-    writes.extend(work::summon(app, &stored.session).await?);
-    Ok(Plan { stored, writes, shown })
+    writes.append(&mut pending.writes);
+    writes.extend(work::ensure_work_item(app, &stored.session).await?);
+    Ok(PreparedSession { session: stored.session, writes, reply })
 }
 
 /// A new session of an agent in an environment, if it could work there.
 pub(crate) async fn define(app: &App, agent: Agent, environment_id: &str) -> Result<Session> {
     let environment = Stored::<Environment>::find_live(app, environment_id).await?;
-    agent.with_team().try_for_each(|agent| environment.document.check_reach(&agent.mcp_servers))?;
+    agent
+        .with_team()
+        .try_for_each(|agent| environments::check_reach(&environment.document, &agent.mcp_servers))?;
     check_team(&agent)?;
     let place = environment_id.parse().map_err(|error| Error::invalid("environment_id", error))?;
     let self_hosted = environment.document.self_hosted;
@@ -92,22 +143,9 @@ pub(crate) async fn define(app: &App, agent: Agent, environment_id: &str) -> Res
     Ok(session)
 }
 
-/// An id, a reference to one version, or either with overrides.
-async fn agent(app: &App, field: Field) -> Result<Agent> {
-    if field.is_text() {
-        return agents::resolve(app, &field.parse::<String>()?, None, None).await;
-    }
-    let mut fields = field.fields()?;
-    let kind = fields.kind(&["agent", "agent_with_overrides"])?;
-    let (id, version) = (fields.take("id").parse::<String>()?, fields.take("version").parse()?);
-    let overrides = (kind == "agent_with_overrides").then_some(&mut fields);
-    let agent = agents::resolve(app, &id, version, overrides).await?;
-    fields.finish().and(Ok(agent))
-}
-
-async fn vaults(app: &App, field: Field) -> Result<Vec<VaultId>> {
+pub(crate) async fn usable_vaults(app: &App, given: &[String]) -> Result<Vec<VaultId>> {
     let mut ids = Vec::new();
-    for text in field.list(0..=MAX_VAULTS, Field::parse::<String>)? {
+    for text in given {
         let id = text
             .parse()
             .map_err(|_| Error::not_found("vault", format_args!("at vault_ids[{}]", ids.len())))?;
@@ -115,11 +153,4 @@ async fn vaults(app: &App, field: Field) -> Result<Vec<VaultId>> {
         ids.push(id);
     }
     Ok(ids)
-}
-
-fn async_tools(fields: &mut Fields) -> Result<()> {
-    match fields.kind(&["disabled", "enabled"])? {
-        "enabled" => Err(fields.unsupported("type", "asynchronous tools")),
-        _ => Ok(()),
-    }
 }

@@ -2,17 +2,35 @@
 
 use std::num::NonZeroU32;
 
-use axum::{Json, extract::State};
-use reinsman_protocol::{SessionId, Timestamp};
+use reinsman_protocol::{AgentId, SessionId, Status, Timestamp};
+use reinsman_request::requests;
 use reinsman_store::{Order, Page, SessionQuery, StoredSession};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use super::to_public;
+use super::SessionReply;
 use crate::{
     App, deployments,
-    http::{Error, Paging, Query, Reply, Result, cursor, cut},
+    documents::ArchiveQuery,
+    http::{Error, Query, Result, cursor, cut, replies},
 };
+
+requests! {
+    pub(super) struct SessionsQuery {
+        agent_id: Option<AgentId>,
+        /// Needs `agent_id`.
+        agent_version: Option<NonZeroU32>,
+        deployment_id: Option<String>,
+        memory_store_id: Option<String>,
+        #[serde(default)]
+        statuses: Vec<Status>,
+        #[schemars(flatten)]
+        rest: ArchiveQuery,
+    }
+}
+
+replies! {
+    pub(super) struct SessionList { data: Vec<SessionReply>, next_page: Option<String>, prev_page: Option<String> }
+}
 
 #[derive(Serialize, Deserialize)]
 struct Cursor {
@@ -20,9 +38,12 @@ struct Cursor {
     is_backwards: bool,
 }
 
-pub(super) async fn list(State(app): State<App>, mut query: Query) -> Reply {
-    let Page::<Cursor> { order, after, limit, since, until } = Paging::USUAL.read(&mut query)?;
-    let (deployment, filter) = (query.take("deployment_id")?, filter(query)?);
+pub(super) async fn list(app: App, Query(query): Query<SessionsQuery>) -> Result<SessionList> {
+    let ArchiveQuery { include_archived, rest } = query.rest;
+    let Page::<Cursor> { order, after, limit, since, until } = rest.newest_first()?;
+    if query.agent_version.is_some() && query.agent_id.is_none() {
+        return Err(Error::invalid("agent_version", "needs `agent_id`"));
+    }
     let is_backwards = after.as_ref().is_some_and(|cursor| cursor.is_backwards);
     let direction = match (order, is_backwards) {
         (Order::OldestFirst, false) | (Order::NewestFirst, true) => Order::OldestFirst,
@@ -30,13 +51,21 @@ pub(super) async fn list(State(app): State<App>, mut query: Query) -> Reply {
     };
     let from = after.map(|cursor| cursor.from);
     let page = Page { order: direction, after: from, limit: limit + 1, since, until };
-    let wanted = SessionQuery { page, ..filter };
-    let mut sessions = match deployment {
+    let wanted = SessionQuery {
+        agent: query.agent_id.map(|agent| (agent, query.agent_version.map(NonZeroU32::get))),
+        memory_store: query.memory_store_id,
+        statuses: query.statuses,
+        include_archived,
+        page,
+        ..SessionQuery::default()
+    };
+    let mut sessions = match query.deployment_id {
         Some(deployment) => deployments::sessions_of(&app, deployment, wanted).await?,
         None => app.store().sessions(wanted).await?,
     };
 
-    let (ahead, behind) = (cut(&mut sessions, limit), from.is_some());
+    let ahead = cut(&mut sessions, limit);
+    let behind = from.is_some();
     let (has_next, has_previous) = if is_backwards { (behind, ahead) } else { (ahead, behind) };
     if is_backwards {
         sessions.reverse();
@@ -44,25 +73,9 @@ pub(super) async fn list(State(app): State<App>, mut query: Query) -> Reply {
     let link = |StoredSession { session, .. }: &StoredSession, is_backwards| {
         cursor(order, Cursor { from: (session.created_at, session.id), is_backwards })
     };
-    Ok(Json(json!({
-        "data": sessions.iter().map(to_public).collect::<Vec<_>>(),
-        "next_page": sessions.last().filter(|_| has_next).map(|last| link(last, false)),
-        "prev_page": sessions.first().filter(|_| has_previous).map(|first| link(first, true)),
-    })))
-}
-
-fn filter(mut query: Query) -> Result<SessionQuery> {
-    let version = query.take("agent_version")?.map(NonZeroU32::get);
-    let statuses = serde_json::from_value(json!(query.take_all("statuses")));
-    let filter = SessionQuery {
-        agent: query.take("agent_id")?.map(|agent| (agent, version)),
-        memory_store: query.take("memory_store_id")?,
-        statuses: statuses.map_err(|error| Error::invalid("statuses", error))?,
-        include_archived: query.flag("include_archived")?,
-        ..SessionQuery::default()
-    };
-    if version.is_some() && filter.agent.is_none() {
-        return Err(Error::invalid("agent_version", "needs `agent_id`"));
-    }
-    query.finish().and(Ok(filter))
+    Ok(SessionList {
+        data: sessions.iter().map(SessionReply::of).collect(),
+        next_page: sessions.last().filter(|_| has_next).map(|last| link(last, false)),
+        prev_page: sessions.first().filter(|_| has_previous).map(|first| link(first, true)),
+    })
 }

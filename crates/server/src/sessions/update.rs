@@ -1,38 +1,52 @@
 //! A change to a session reaches its harness as an input, like anything else that a client sends.
 
-use axum::extract::State;
 use reinsman_protocol::{
-    Event, Input, Refusal, Session, SessionId, SessionUpdate, Status, Timestamp, VaultId,
+    Budget, Event, Input, Refusal, Session, SessionId, SessionUpdate, Status, Timestamp, VaultId,
 };
+use reinsman_request::{Invalid, MetadataPatch, Omittable, Text, Unread, requests};
+use reinsman_resources::environments::Environment;
 use reinsman_store::StoredSession;
 
 use super::{
-    budget, check_budget, check_prices, check_team, environment_of, open, refuse_budget, spend, title,
-    to_public, wait_until_logged,
+    BudgetParams, SessionReply, check_budget, check_prices, check_team, environment_of, open, refuse_budget,
+    spend, wait_until_logged,
 };
 use crate::{
     App,
-    agents::definition,
-    documents::{Document, Stored},
-    environments::Environment,
-    http::{Commit, Error, Field, Fields, Id, Reply, Result, retrying},
+    agents::definition::SessionAgentChange,
+    environments,
+    http::{Commit, Error, Id, Result, retrying},
+    values::optional_text,
 };
 
+requests! {
+    #[derive(Default)]
+    #[serde(default)]
+    pub(super) struct SessionChange {
+        title: Omittable<Option<Text<0, 2048>>>,
+        budget: Omittable<Option<BudgetParams>>,
+        metadata: MetadataPatch,
+        /// They cannot change, so only the present ones are taken.
+        vault_ids: Option<Vec<VaultId>>,
+        agent: Option<SessionAgentChange>,
+    }
+}
+
 pub(super) async fn update(
-    State(app): State<App>,
+    app: App,
     Id(id): Id<SessionId>,
     commit: Commit,
-    body: Field,
-) -> Reply {
+    body: Unread<SessionChange>,
+) -> Result<SessionReply> {
     retrying(|| async {
         let (handle, stored) = open(&app, id).await?;
         if stored.status == Status::Terminated {
             return Err(Error::bad_request(Refusal::Terminated));
         }
-        let session = body.clone().object(|fields| amended(&app, stored.session.clone(), fields))?;
+        let session = amended(&app, stored.session.clone(), body.read()?)?;
         let change = difference(&stored.session, &session);
         if change == SessionUpdate::default() {
-            return commit.reply(Vec::new(), to_public(&stored)).await;
+            return commit.reply(Vec::new(), SessionReply::of(&stored)).await;
         }
         check(&app, &stored, &session).await?;
 
@@ -41,26 +55,26 @@ pub(super) async fn update(
         let mut writes = handle.redefinition(session.clone(), stored.revision, input);
         // A larger budget lets a turn go on.
         if session.budget != stored.session.budget {
-            writes.extend(crate::work::summon(&app, &session).await?);
+            writes.extend(crate::work::ensure_work_item(&app, &session).await?);
         }
         let stored = StoredSession { session, updated_at: Timestamp::now(), ..stored };
-        let reply = commit.reply(writes, to_public(&stored)).await?;
+        let reply = commit.reply(writes, SessionReply::of(&stored)).await?;
         wait_until_logged(&handle, &stored, event).await;
         Ok(reply)
     })
     .await
 }
 
-fn amended(app: &App, mut session: Session, fields: &mut Fields) -> Result<Session> {
-    fields.take("title").update(&mut session.title, title)?;
-    fields.take("budget").update(&mut session.budget, budget)?;
-    fields.take("metadata").patch(&mut session.metadata)?;
-    if fields.take("vault_ids").parse::<Option<Vec<VaultId>>>()?.is_some_and(|ids| ids != session.vault_ids) {
-        return Err(fields.unsupported("vault_ids", "changing a session's vaults"));
+fn amended(app: &App, mut session: Session, change: SessionChange) -> Result<Session, Invalid> {
+    change.title.update(&mut session.title, optional_text);
+    change.budget.update(&mut session.budget, |budget| budget.map(Budget::from));
+    change.metadata.apply(&mut session.metadata)?;
+    if change.vault_ids.is_some_and(|ids| ids != session.vault_ids) {
+        return Err(Invalid::unsupported("vault_ids", "changing a session's vaults"));
     }
-    fields
-        .take("agent")
-        .optional(|it| it.object(|it| definition::amend_in_session(app, &mut session.agent, it)))?;
+    if let Some(agent) = change.agent {
+        agent.apply(app, &mut session.agent).map_err(|invalid| invalid.within("agent"))?;
+    }
     Ok(session)
 }
 
@@ -91,9 +105,9 @@ async fn check(app: &App, stored: &StoredSession, new: &Session) -> Result<()> {
     check_team(&new.agent)?;
     if new.agent.mcp_servers != old.agent.mcp_servers
         && let Some(id) = environment_of(new)
-        && let Some(record) = app.store().record(Environment::KIND, &id.to_string()).await?
+        && let Some(environment) = app.store().document::<Environment>(&id.to_string()).await?
     {
-        Stored::<Environment>::read(record)?.document.check_reach(&new.agent.mcp_servers)?;
+        environments::check_reach(&environment, &new.agent.mcp_servers)?;
     }
     Ok(())
 }

@@ -3,24 +3,23 @@
 use std::collections::HashMap;
 
 use reinsman_protocol::{Agent, Builtin, SkillOrigin, SkillRef, Tool};
+use reinsman_request::requests;
+use reinsman_store::Document;
 
 use super::{LATEST, Skill, find_version};
 use crate::{
     App,
-    documents::Document,
-    http::{Error, Field, Result},
+    http::{Error, Result},
 };
 
-const MAX_SKILLS: usize = 20;
+requests! {
+    pub(crate) struct SkillReferenceParams { r#type: SkillOrigin, skill_id: String, version: Option<String> }
+}
 
-pub(crate) fn read(field: Field) -> Result<Vec<SkillRef>> {
-    field.list(0..=MAX_SKILLS, |it| {
-        it.object(|fields| {
-            let origin = fields.take("type").parse()?;
-            let version = fields.take("version").optional(Field::parse)?.unwrap_or_else(|| LATEST.into());
-            Ok(SkillRef { origin, skill_id: fields.take("skill_id").parse()?, version })
-        })
-    })
+impl From<SkillReferenceParams> for SkillRef {
+    fn from(SkillReferenceParams { r#type, skill_id, version }: SkillReferenceParams) -> Self {
+        Self { origin: r#type, skill_id, version: version.unwrap_or_else(|| LATEST.into()) }
+    }
 }
 
 /// Pins the skills of an agent and its team, who share a sandbox and so one directory for each name.

@@ -1,6 +1,7 @@
-//! The form that a skill comes in.
+//! The form that a skill comes in: the files of one directory, each named by its path, or one zip archive.
 
 use reinsman_protocol::SkillOrigin;
+use reinsman_request::{checked_texts, requests};
 use reinsman_resources::{
     is_plain_path,
     skills::{Bundle, MAX_BYTES, MAX_FILES, Version},
@@ -8,59 +9,52 @@ use reinsman_resources::{
 
 use crate::{
     App,
-    http::{Error, Form, Result},
+    http::{Error, Form, FormFields, Result},
 };
 
-pub(super) type SkillForm = Form<MAX_BYTES>;
+requests! {
+    pub(super) struct SkillForm {
+        pub(super) display_name: Option<DisplayName>,
+        /// With `anthropic`, the skill's id is its name.
+        pub(super) source: Option<SkillOrigin>,
+    }
 
-pub(super) struct Upload {
-    pub(super) display_name: Option<String>,
-    pub(super) origin: Option<SkillOrigin>,
-    pub(super) bundle: Bundle,
+    pub(super) struct SkillVersionForm {}
 }
 
-impl Upload {
-    pub(super) async fn read(mut form: SkillForm) -> Result<Self> {
-        let (mut files, mut display_name, mut origin) = (Vec::new(), None, None);
-        while let Some(part) = form.next().await? {
-            match part.name() {
-                "files" if files.len() == MAX_FILES => {
-                    return Err(Error::invalid(
-                        "files",
-                        format_args!("a skill holds at most {MAX_FILES} files"),
-                    ));
-                }
-                "files" => {
-                    let path = part.field.file_name().unwrap_or_default();
-                    if !is_plain_path(path) {
-                        return Err(Error::invalid(
-                            "files",
-                            format_args!("{path:?} is not a plain relative path"),
-                        ));
-                    }
-                    files.push((path.to_owned(), part.bytes().await?));
-                }
-                "display_name" if display_name.is_none() => display_name = Some(part.text().await?),
-                "source" if origin.is_none() => origin = Some(super::origin(&part.text().await?)?),
-                _ => return Err(part.unexpected()),
-            }
-        }
-        // The SDK sends a null as an empty field.
-        let display_name = display_name.filter(|name| !name.is_empty());
-        if display_name
-            .as_ref()
-            .is_some_and(|name| name.chars().count() > 255 || name.contains(char::is_control))
-        {
-            return Err(Error::invalid("display_name", "must be one line of at most 255 characters"));
-        }
-        let bundle = tokio::task::spawn_blocking(|| Bundle::new(files)).await;
-        let bundle = bundle.unwrap_or_else(|_| Err("the archive cannot be read".into()));
-        Ok(Self { display_name, origin, bundle: bundle.map_err(|problem| Error::invalid("files", problem))? })
-    }
+checked_texts! {
+    pub(super) DisplayName(|name| name.chars().count() <= 255 && !name.contains(char::is_control),
+        "one line of at most 255 characters", "maxLength": 255);
+}
 
-    pub(super) async fn store(self, app: &App, skill: &str) -> Result<Version> {
-        let Bundle { name, description, zip } = self.bundle;
-        let blob = app.services.blobs.put(&zip[..], u64::MAX).await?;
-        Ok(Version { skill_id: skill.into(), name, description, blob })
+impl FormFields for SkillForm {
+    const FILE_FIELD: &str = "files";
+    const MAX_FILES: usize = MAX_FILES;
+    const MAX_BYTES: usize = MAX_BYTES;
+}
+
+impl FormFields for SkillVersionForm {
+    const FILE_FIELD: &str = SkillForm::FILE_FIELD;
+    const MAX_FILES: usize = MAX_FILES;
+    const MAX_BYTES: usize = MAX_BYTES;
+}
+
+pub(super) async fn read_bundle(form: &mut Form<impl FormFields>) -> Result<Bundle> {
+    let mut files = Vec::new();
+    while let Some(file) = form.next_file().await? {
+        let path = file.field.file_name().unwrap_or_default();
+        if !is_plain_path(path) {
+            return Err(Error::invalid("files", format_args!("{path:?} is not a plain relative path")));
+        }
+        files.push((path.to_owned(), file.bytes().await?));
     }
+    let bundle = tokio::task::spawn_blocking(|| Bundle::new(files)).await;
+    let bundle = bundle.unwrap_or_else(|_| Err("the archive cannot be read".into()));
+    bundle.map_err(|problem| Error::invalid("files", problem))
+}
+
+pub(super) async fn store_bundle(app: &App, bundle: Bundle, skill: &str) -> Result<Version> {
+    let Bundle { name, description, zip } = bundle;
+    let blob = app.services.blobs.put(&zip[..], u64::MAX).await?;
+    Ok(Version { skill_id: skill.into(), name, description, blob })
 }

@@ -2,11 +2,45 @@
 
 use std::collections::HashMap;
 
-use reinsman_protocol::{Agent, Entry, Event, SessionId, Spend, Status, ThreadId, Timestamp};
+use reinsman_protocol::{
+    Agent, AgentDefinition, AgentId, Amount, Entry, Event, SessionId, SessionUsage, Spend, Status, ThreadId,
+    Timestamp,
+};
 use reinsman_store::StoredSession;
-use serde_json::{Value, json};
 
-use crate::{App, http::Result};
+use crate::{
+    App,
+    http::{Result, replies, typed_replies},
+    sessions::Stats,
+};
+
+typed_replies! {
+    "session_thread" =>
+    #[schemars(rename = "Thread")]
+    pub(super) struct ThreadReply {
+        id: ThreadId,
+        session_id: SessionId,
+        parent_thread_id: Option<ThreadId>,
+        /// Always null, since there are no workflows.
+        workflow_run_id: (),
+        agent: ThreadAgent,
+        status: Status,
+        stats: Stats,
+        usage: SessionUsage,
+        created_at: Timestamp,
+        updated_at: Timestamp,
+        archived_at: Option<Timestamp>,
+    }
+}
+
+replies! {
+    #[serde(tag = "type")]
+    enum ThreadAgent {
+        Agent { id: AgentId, version: u32, #[serde(flatten)] definition: AgentDefinition },
+        /// One that a model described.
+        Inline { #[serde(flatten)] definition: AgentDefinition },
+    }
+}
 
 pub(super) struct Thread {
     id: ThreadId,
@@ -47,15 +81,14 @@ pub(super) async fn fold(app: &App, stored: &StoredSession) -> Result<HashMap<Th
 
 impl Thread {
     fn new(id: ThreadId, agent: Agent, position: u64, at: Timestamp) -> Self {
-        let (parent, is_inline, status, is_paused, spend) = Default::default();
         Self {
             id,
-            parent,
+            parent: None,
             agent,
-            is_inline,
-            status,
-            is_paused,
-            spend,
+            is_inline: false,
+            status: Status::Idle,
+            is_paused: false,
+            spend: Spend::default(),
             position,
             created_at: at,
             updated_at: at,
@@ -78,7 +111,9 @@ impl Thread {
 
     pub(super) fn set_status(&mut self, status: Status, at: Timestamp) {
         if self.status != Status::Terminated {
-            (self.spend, self.status, self.updated_at) = (self.spend_at(at), status, at);
+            self.spend = self.spend_at(at);
+            self.status = status;
+            self.updated_at = at;
         }
     }
 
@@ -87,35 +122,33 @@ impl Thread {
         Spend { active: self.spend.active + running.unwrap_or_default(), ..self.spend }
     }
 
-    pub(super) fn to_public(&self, session: SessionId) -> Value {
+    pub(super) fn to_public(&self, session: SessionId) -> ThreadReply {
         let archived_at = (self.status == Status::Terminated).then_some(self.updated_at);
         let end = archived_at.unwrap_or_else(Timestamp::now);
-        let (spend, mut agent) = (self.spend_at(end), self.agent.to_public());
-        if let Some(fields) = agent.as_object_mut() {
-            fields.retain(|name, _| {
-                name != "multiagent" && !(self.is_inline && matches!(&**name, "id" | "version"))
-            });
-            fields["type"] = json!(if self.is_inline { "inline" } else { "agent" });
-        }
+        let spend = self.spend_at(end);
+        let definition = self.agent.public_definition();
+        let agent = match self.is_inline {
+            true => ThreadAgent::Inline { definition },
+            false => ThreadAgent::Agent { id: self.agent.id, version: self.agent.version, definition },
+        };
+        let mut usage = spend.to_public();
         // Running time is charged to the session, once.
-        let mut usage = Spend { active: Default::default(), ..spend }.to_public();
-        usage["active_seconds"] = json!(spend.active.as_secs_f64());
-        json!({
-            "id": self.id,
-            "type": "session_thread",
-            "session_id": session,
-            "parent_thread_id": self.parent,
-            "workflow_run_id": null,
-            "agent": agent,
-            "status": self.status,
-            "stats": {
-                "active_seconds": spend.active.as_secs_f64(),
-                "duration_seconds": end.since(self.created_at).as_secs_f64(),
+        usage.list_cost = Amount(spend.cost);
+        ThreadReply {
+            id: self.id,
+            session_id: session,
+            parent_thread_id: self.parent,
+            workflow_run_id: (),
+            agent,
+            status: self.status,
+            stats: Stats {
+                active_seconds: spend.active.as_secs_f64(),
+                duration_seconds: end.since(self.created_at).as_secs_f64(),
             },
-            "usage": usage,
-            "created_at": self.created_at,
-            "updated_at": self.updated_at,
-            "archived_at": archived_at,
-        })
+            usage,
+            created_at: self.created_at,
+            updated_at: self.updated_at,
+            archived_at,
+        }
     }
 }

@@ -7,36 +7,32 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use reinsman_egress::{self as egress, Purpose, Rules};
 use reinsman_protocol::{Networking, SessionId, Timestamp};
 use reinsman_resources::outbox::{DELIVERY, Delivery, State};
-use reinsman_store::{self as store, Record, Write};
+use reinsman_store::{self as store, Document, Record, Write};
 use ring::hmac;
 use serde_json::Value;
 
 use super::Endpoint;
-use crate::{
-    App, agenda,
-    documents::{Document, Stored},
-    http::Result,
-    workspaces::Workspaces,
-};
+use crate::{App, documents::Stored, due, http::Result, workspaces::Workspaces};
 
 /// The seconds before each further attempt.
 const PAUSES: [u64; 7] = [5, 30, 2 * 60, 10 * 60, 3600, 6 * 3600, 16 * 3600];
 const TIMEOUT: Duration = Duration::from_secs(10);
 const AT_ONCE: usize = 256;
 
-enum Fault {
-    Passing(String),
+enum Failure {
+    Temporary(String),
     /// It disables the endpoint at once.
-    Lasting(String),
+    Permanent(String),
 }
 
-pub(crate) async fn keep_delivering(workspaces: Workspaces) {
-    agenda::keep(workspaces, DELIVERY, AT_ONCE, attempt).await;
+pub(crate) async fn deliver_all(workspaces: Workspaces) {
+    due::run(workspaces, DELIVERY, AT_ONCE, attempt).await;
 }
 
 async fn attempt(app: App, record: Record) -> Result<()> {
     let mut delivery: Delivery = record.parse()?;
-    let (made, done) = (record.created_at, Write::Remove { kind: DELIVERY, id: record.id.clone() });
+    let made = record.created_at;
+    let done = Write::Remove { kind: DELIVERY, id: record.id.clone() };
     let endpoint = endpoint(&app, &delivery.endpoint).await?;
     let endpoint = endpoint.filter(|it| it.document.subscription.state == State::Enabled);
     let Some((endpoint, key)) = endpoint.zip(app.vault().kept_secret::<Vec<u8>>(&delivery.endpoint).await?)
@@ -45,27 +41,28 @@ async fn attempt(app: App, record: Record) -> Result<()> {
     };
 
     // Putting it off keeps other nodes away, and brings it back if this one dies.
-    let claimed = agenda::due(record, Some(Timestamp::now() + 2 * TIMEOUT));
+    let claimed = due::set(record, Some(Timestamp::now() + 2 * TIMEOUT));
     if !commit(&app, Write::Replace(claimed.clone())).await? {
         return Ok(());
     }
     let sent = tokio::time::timeout(TIMEOUT, send(&app, &endpoint.document, &key, &delivery.event)).await;
-    let fault = sent.unwrap_or_else(|_| Err(Fault::Passing(format!("no answer in {TIMEOUT:?}")))).err();
+    let failure = sent.unwrap_or_else(|_| Err(Failure::Temporary(format!("no answer in {TIMEOUT:?}")))).err();
 
-    let pause = PAUSES.get(delivery.attempts).filter(|_| matches!(fault, Some(Fault::Passing(_))));
+    let pause = PAUSES.get(delivery.attempts).filter(|_| matches!(failure, Some(Failure::Temporary(_))));
     delivery.attempts += 1;
     let again = pause.map(|&seconds| {
         let record = Record { revision: claimed.revision + 1, ..claimed }.with_body(&delivery);
-        Write::Replace(agenda::due(record, Some(Timestamp::now() + Duration::from_secs(seconds))))
+        Write::Replace(due::set(record, Some(Timestamp::now() + Duration::from_secs(seconds))))
     });
     let given_up = again.is_none().then_some(made);
     commit(&app, again.unwrap_or(done)).await?;
-    note(&app, &endpoint, fault, given_up).await
+    record_health(&app, &endpoint, failure, given_up).await
 }
 
 /// Signs by the Standard Webhooks scheme.
-async fn send(app: &App, endpoint: &Endpoint, key: &[u8], event: &Value) -> Result<(), Fault> {
-    let (id, body) = (event["id"].as_str().unwrap_or_default(), event.to_string());
+async fn send(app: &App, endpoint: &Endpoint, key: &[u8], event: &Value) -> Result<(), Failure> {
+    let id = event["id"].as_str().unwrap_or_default();
+    let body = event.to_string();
     let timestamp = Timestamp::now().micros() / 1_000_000;
     let tag =
         hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), format!("{id}.{timestamp}.{body}").as_bytes());
@@ -76,7 +73,7 @@ async fn send(app: &App, endpoint: &Endpoint, key: &[u8], event: &Value) -> Resu
         .header("webhook-timestamp", timestamp)
         .header("webhook-signature", format!("v1,{}", BASE64_STANDARD.encode(tag)))
         .body(Bytes::from(body));
-    let request = request.map_err(|error| Fault::Lasting(error.to_string()))?;
+    let request = request.map_err(|error| Failure::Permanent(error.to_string()))?;
     let networking = match endpoint.host().filter(|_| endpoint.allow_private_address) {
         None => Networking::Unrestricted,
         Some(host) => Networking::Limited {
@@ -88,41 +85,46 @@ async fn send(app: &App, endpoint: &Endpoint, key: &[u8], event: &Value) -> Resu
     let gate = app.services.egress.unaudited_gate(Rules::new(SessionId::random(), networking));
     match gate.fetch(request, Purpose::Web).await.map(|response| response.status()) {
         Ok(status) if status.is_success() => Ok(()),
-        Ok(status) if status.is_redirection() => Err(Fault::Lasting(format!("it redirects, with {status}"))),
-        Ok(status) => Err(Fault::Passing(format!("it answered {status}"))),
-        Err(error @ egress::Error::Refused(_)) => Err(Fault::Lasting(error.to_string())),
-        Err(error) => Err(Fault::Passing(error.to_string())),
+        Ok(status) if status.is_redirection() => {
+            Err(Failure::Permanent(format!("it redirects, with {status}")))
+        }
+        Ok(status) => Err(Failure::Temporary(format!("it answered {status}"))),
+        Err(error @ egress::Error::Refused(_)) => Err(Failure::Permanent(error.to_string())),
+        Err(error) => Err(Failure::Temporary(error.to_string())),
     }
 }
 
 /// Keeps the endpoint's health. If there will be no further attempt, `given_up` is when the event was made.
-async fn note(
+async fn record_health(
     app: &App,
     tried: &Stored<Endpoint>,
-    fault: Option<Fault>,
+    failure: Option<Failure>,
     given_up: Option<Timestamp>,
 ) -> Result<()> {
-    if let Some(Fault::Passing(why) | Fault::Lasting(why)) = &fault {
+    if let Some(Failure::Temporary(why) | Failure::Permanent(why)) = &failure {
         tracing::warn!("a delivery to {} failed: {why}", tried.record.id);
     }
     while let Some(stored) =
         endpoint(app, &tried.record.id).await?.filter(|it| it.document.url == tried.document.url)
     {
-        let mut noted = stored.document.clone();
-        noted.failing_since = fault.as_ref().map(|_| noted.failing_since.unwrap_or_else(Timestamp::now));
-        let is_dead =
-            given_up.zip(noted.failing_since).is_some_and(|(made, since)| since.since(made).as_secs() < 3600);
-        let reason = match &fault {
-            Some(Fault::Lasting(why)) => Some(why.clone()),
-            Some(Fault::Passing(why)) if is_dead => {
+        let mut updated = stored.document.clone();
+        updated.failing_since =
+            failure.as_ref().map(|_| updated.failing_since.unwrap_or_else(Timestamp::now));
+        let is_dead = given_up
+            .zip(updated.failing_since)
+            .is_some_and(|(made, since)| since.since(made).as_secs() < 3600);
+        let reason = match &failure {
+            Some(Failure::Permanent(why)) => Some(why.clone()),
+            Some(Failure::Temporary(why)) if is_dead => {
                 Some(format!("it has taken no delivery for a day: {why}"))
             }
             _ => None,
         };
         if let Some(reason) = reason {
-            (noted.subscription.state, noted.disabled_reason) = (State::Disabled, reason);
+            updated.subscription.state = State::Disabled;
+            updated.disabled_reason = reason;
         }
-        if noted == stored.document || commit(app, Write::Replace(stored.with(noted).record)).await? {
+        if updated == stored.document || commit(app, Write::Replace(stored.with(updated).record)).await? {
             break;
         }
     }

@@ -7,13 +7,12 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use reinsman_protocol::{
     EnvironmentKeyId, MemoryAccess, Place, Resource, Session, SessionId, Timestamp, WorkId,
 };
-use reinsman_store::Record;
+use reinsman_store::{Document, Record};
 
-use super::{TTL, Work, keys::Key};
+use super::{TTL, Work, keys::EnvironmentKey};
 use crate::{
     App,
-    documents::Document,
-    http::{Error, Result},
+    http::{Argument, Error, Incoming, Result},
     keys::{Caller, presented, random_bytes},
 };
 
@@ -28,8 +27,14 @@ pub(crate) struct Worker {
     item: Option<(String, SessionId)>,
 }
 
+impl Argument for Option<Worker> {
+    fn take(request: &mut Incoming) -> Result<Self> {
+        Ok(request.head.extensions.remove())
+    }
+}
+
 /// A new credential for the record `id`, and the hash by which it is known.
-pub(super) fn mint(id: &str) -> Result<(String, [u8; 32])> {
+pub(super) fn new_credential(id: &str) -> Result<(String, [u8; 32])> {
     let credential = format!("{id}.{}", BASE64_URL_SAFE_NO_PAD.encode(random_bytes()?));
     let hash = blake3::hash(credential.as_bytes()).into();
     Ok((credential, hash))
@@ -57,11 +62,12 @@ impl Worker {
         let Some((id, _)) = str::from_utf8(credential).ok().and_then(|text| text.split_once('.')) else {
             return Ok(None);
         };
-        let (hash, credential) = (blake3::hash(credential), Arc::from(credential));
+        let hash = blake3::hash(credential);
+        let credential = Arc::from(credential);
         if id.parse::<WorkId>().is_err() {
             let Ok(id) = id.parse::<EnvironmentKeyId>().map(|id| id.to_string()) else { return Ok(None) };
-            let Some(record) = app.store().record(Key::KIND, &id).await? else { return Ok(None) };
-            let Key { environment_id: environment, hash: known, .. } = record.parse()?;
+            let Some(record) = app.store().record(EnvironmentKey::KIND, &id).await? else { return Ok(None) };
+            let EnvironmentKey { environment_id: environment, hash: known, .. } = record.parse()?;
             return Ok((hash == known)
                 .then_some((Self { credential, environment, key: Some(id), item: None }, record)));
         }
@@ -71,7 +77,7 @@ impl Worker {
         let is_current = stopped_at.is_none_or(|at| Timestamp::now() < at + TTL);
         let Some(offer) = offer.filter(|offer| is_current && hash == offer.token) else { return Ok(None) };
         if let Some(key) = &offer.key
-            && app.store().record(Key::KIND, key).await?.is_none()
+            && app.store().record(EnvironmentKey::KIND, key).await?.is_none()
         {
             return Ok(None);
         }

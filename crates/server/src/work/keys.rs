@@ -1,60 +1,88 @@
 //! Environment keys, with which a worker can ask one environment for work and do nothing else.
 
-use axum::{Json, extract::State};
 use reinsman_protocol::EnvironmentKeyId;
-use reinsman_store::{Kind, RecordQuery, Write};
+use reinsman_request::{Text, Unread, requests};
+use reinsman_store::{Document, Kind, RecordQuery, Write};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
-use super::{One, access::mint, check_self_hosted};
+use super::{access::new_credential, check_self_hosted};
 use crate::{
     App,
-    documents::{self, Document, Stored},
-    http::{Commit, Field, Id, Paging, Query, Reply},
+    documents::{self, ApiResource, Deleted, Shown, Stored},
+    http::{Commit, Id, Listing, PageQuery, Query, Result, replies},
+    values::optional_text,
 };
 
+requests! {
+    pub(super) struct EnvironmentKeyParams { name: Option<Text<0, 256>> }
+}
+
+replies! {
+    pub(super) struct EnvironmentKeyFields { environment_id: String, name: Option<String> }
+
+    pub(super) struct NewEnvironmentKey {
+        #[serde(flatten)]
+        shown: Shown<EnvironmentKey>,
+        /// Left out when the request is a repeat.
+        #[schemars(with = "Option<String>")]
+        key: String,
+    }
+}
+
 #[derive(Serialize, Deserialize)]
-pub(super) struct Key {
+pub(super) struct EnvironmentKey {
     pub(super) environment_id: String,
     name: Option<String>,
     pub(super) hash: [u8; 32],
 }
 
-impl Document for Key {
+impl Document for EnvironmentKey {
     const KIND: Kind = "environment_key";
+}
 
-    fn to_public(&self) -> Value {
-        json!({ "environment_id": self.environment_id, "name": self.name })
+impl ApiResource for EnvironmentKey {
+    type Fields = EnvironmentKeyFields;
+
+    fn fields(&self) -> EnvironmentKeyFields {
+        EnvironmentKeyFields { environment_id: self.environment_id.clone(), name: self.name.clone() }
     }
 }
 
 /// The key itself is left out of the reply that is stored for a repeat of the request.
 pub(super) async fn create(
-    State(app): State<App>,
-    Id(environment): Id<String>,
+    app: App,
+    Id(environment): Id,
     commit: Commit,
-    body: Field,
-) -> Reply {
-    let name = body.object(|fields| fields.take("name").optional(|it| it.text(0..=256)))?;
+    body: Unread<EnvironmentKeyParams>,
+) -> Result<NewEnvironmentKey> {
+    let name = optional_text(body.read()?.name);
     check_self_hosted(&app, &environment).await?;
     let id = EnvironmentKeyId::random().to_string();
-    let (key, hash) = mint(&id)?;
-    let stored = Stored::new(id, Key { environment_id: environment.clone(), name, hash });
-    let shown = stored.to_public();
-    let Json(mut shown) = commit.reply(vec![Write::Insert(stored.record.under(environment))], shown).await?;
-    shown["key"] = json!(key);
-    Ok(Json(shown))
+    let (key, hash) = new_credential(&id)?;
+    let stored = Stored::new(id, EnvironmentKey { environment_id: environment.clone(), name, hash });
+    let shown = stored.shown();
+    let shown = commit.reply(vec![Write::Insert(stored.record.under(environment))], shown).await?;
+    Ok(NewEnvironmentKey { shown, key })
 }
 
-pub(super) async fn list(State(app): State<App>, Id(environment): Id<String>, mut query: Query) -> Reply {
-    let page = Paging::USUAL.read(&mut query)?;
-    query.finish()?;
+pub(super) async fn list(
+    app: App,
+    Id(environment): Id,
+    Query(query): Query<PageQuery<100>>,
+) -> Result<Listing<Shown<EnvironmentKey>>> {
+    let page = query.newest_first()?;
     check_self_hosted(&app, &environment).await?;
-    let wanted = RecordQuery { kind: Key::KIND, parent: Some(environment), page, ..RecordQuery::default() };
-    documents::page_of(&app, wanted, &documents::show::<Key>).await
+    let wanted =
+        RecordQuery { kind: EnvironmentKey::KIND, parent: Some(environment), page, ..RecordQuery::default() };
+    documents::page_of(&app, wanted).await?.try_map(documents::show)
 }
 
-pub(super) async fn revoke(State(app): State<App>, Id((environment, id)): One, commit: Commit) -> Reply {
-    Stored::<Key>::find_under(&app, &environment, &id).await?;
-    documents::delete::<Key>(State(app), Id(id), commit).await
+pub(super) async fn revoke(
+    app: App,
+    Id(environment): Id,
+    Id(id): Id,
+    commit: Commit,
+) -> Result<Deleted<EnvironmentKey>> {
+    Stored::<EnvironmentKey>::find_under(&app, &environment, &id).await?;
+    documents::delete(app, Id(id), commit).await
 }

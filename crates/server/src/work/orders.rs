@@ -2,19 +2,19 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use axum::{Json, extract::State};
 use reinsman_protocol::{Answer, Entry, EventId, Job, Order, Orders, SessionId, Status};
+use reinsman_request::{Text, Unread, requests};
 use reinsman_resources::relay::{RELAY, Relay};
 use reinsman_runtime::Update;
 use reinsman_store::{self as store, Kind, Record, RecordQuery, StoredSession, Write};
 use serde_json::json;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::{One, Stage, Work, seat};
+use super::{Work, WorkState, assignment};
 use crate::{
     App,
     documents::Stored,
-    http::{Commit, Error, Field, Id, Query, Reply, Result, retrying},
+    http::{Commit, Error, Id, Query, Result, replies, retrying},
     sessions,
 };
 
@@ -25,19 +25,36 @@ const MAX_WAIT: Duration = Duration::from_secs(20);
 /// Relays are not in the log, so they are looked for.
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 
-type OneOrder = Id<(String, String, EventId)>;
+requests! {
+    pub(super) struct OrdersQuery {
+        /// A `version`. The reply waits until the orders are others.
+        after: Option<String>,
+    }
+
+    pub(super) struct RunnerParams { runner: Text<1, 64> }
+}
+
+replies! {
+    pub(super) struct Runner { runner: String }
+
+    pub(super) struct Nothing {}
+}
 
 /// Answers once the orders are others than those of the version `after`, or it has waited long enough.
-pub(super) async fn list(State(app): State<App>, Id((environment, id)): One, mut query: Query) -> Reply {
-    let after = query.take::<String>("after")?;
-    query.finish()?;
-    let (session, deadline) = (session_of(&app, &environment, &id).await?, Instant::now() + MAX_WAIT);
+pub(super) async fn list(
+    app: App,
+    Id(environment): Id,
+    Id(id): Id,
+    Query(query): Query<OrdersQuery>,
+) -> Result<Orders> {
+    let session = session_of(&app, &environment, &id).await?;
+    let deadline = Instant::now() + MAX_WAIT;
     loop {
         let (handle, stored) = sessions::open(&app, session).await?;
         let orders = orders(&app, &stored).await?;
-        if after.as_ref() != Some(&orders.version) || Instant::now() >= deadline {
+        if query.after.as_ref() != Some(&orders.version) || Instant::now() >= deadline {
             // The item may have passed to another worker during the wait, but `start` settles that.
-            return Ok(Json(json!(orders)));
+            return Ok(orders);
         }
         let may_relay = stored.status != Status::Idle
             && stored
@@ -56,12 +73,14 @@ pub(super) async fn list(State(app): State<App>, Id((environment, id)): One, mut
 
 /// Answers with the runner that asked first. No other may carry the order out.
 pub(super) async fn start(
-    State(app): State<App>,
-    Id((environment, id, order)): OneOrder,
+    app: App,
+    Id(environment): Id,
+    Id(id): Id,
+    Id(order): Id<EventId>,
     commit: Commit,
-    body: Field,
-) -> Reply {
-    let runner = body.object(|fields| fields.take("runner").text(1..=64))?;
+    body: Unread<RunnerParams>,
+) -> Result<Runner> {
+    let runner = body.read()?.runner.0;
     let session = session_of(&app, &environment, &id).await?;
     let id = format!("{session}_{order}");
     let first = match app
@@ -74,35 +93,40 @@ pub(super) async fn start(
         }
         inserted => inserted.map(|()| runner)?,
     };
-    commit.reply(Vec::new(), json!({ "runner": first })).await
+    commit.reply(Vec::new(), Runner { runner: first }).await
 }
 
 pub(super) async fn answer(
-    State(app): State<App>,
-    Id((environment, id, order)): OneOrder,
+    app: App,
+    Id(environment): Id,
+    Id(id): Id,
+    Id(order): Id<EventId>,
     commit: Commit,
-    body: Field,
-) -> Reply {
-    let (answer, session) = (body.parse::<Answer>()?, session_of(&app, &environment, &id).await?);
+    body: Unread<Answer>,
+) -> Result<Nothing> {
+    let answer = body.read()?;
+    let session = session_of(&app, &environment, &id).await?;
     retrying(|| async {
         let record = app.store().record(RELAY, &Relay::id(session, order)).await?;
         let record = record.ok_or_else(|| Error::not_found("order", order))?;
         let mut relay: Relay = record.parse()?;
         relay.answer.get_or_insert_with(|| answer.clone());
-        commit.reply(vec![Write::Replace(record.with_body(&relay))], json!({})).await
+        commit.reply(vec![Write::Replace(record.with_body(&relay))], Nothing {}).await
     })
     .await
 }
 
 async fn session_of(app: &App, environment: &str, id: &str) -> Result<SessionId> {
     let work = Stored::<Work>::find_under(app, environment, id).await?.document;
-    let is_held = matches!(work.stage, Stage::Starting | Stage::Active | Stage::Stopping);
+    let is_held = matches!(work.state, WorkState::Starting | WorkState::Active | WorkState::Stopping);
     is_held.then_some(work.session).ok_or_else(|| Error::conflict(format_args!("no worker holds {id}")))
 }
 
 /// Each thread's first call, unless it waits for approval, and what is to be relayed.
 async fn orders(app: &App, stored: &StoredSession) -> Result<Orders> {
-    let (session, mut orders, mut threads) = (stored.session.id, Vec::new(), HashSet::new());
+    let session = stored.session.id;
+    let mut orders = Vec::new();
+    let mut threads = HashSet::new();
     for awaited in stored.summary.awaited.iter().filter(|call| call.from_worker) {
         let Entry { id, thread_id: thread, event, .. } = entry(app, session, awaited.call).await?;
         if let Some(call) = event.as_tool_use().filter(|_| threads.insert(thread) && !awaited.confirmation) {
@@ -116,7 +140,7 @@ async fn orders(app: &App, stored: &StoredSession) -> Result<Orders> {
             orders.extend(record.parse::<Relay>()?.into_order());
         }
     }
-    let is_at_rest = !seat::needs_worker(stored);
+    let is_at_rest = !assignment::needs_worker(stored);
     let version = json!([is_at_rest, Vec::from_iter(orders.iter().map(|order| order.id))]);
     Ok(Orders { orders, is_at_rest, version: blake3::hash(version.to_string().as_bytes()).to_string() })
 }

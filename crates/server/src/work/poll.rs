@@ -2,18 +2,19 @@
 
 use std::time::Duration;
 
-use axum::{Extension, Json, extract::State, http::HeaderMap};
+use axum::http::HeaderMap;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use reinsman_protocol::Timestamp;
-use reinsman_store::{self as store, Kind, Page, Record, RecordQuery, Write};
-use serde_json::{Value, json};
+use reinsman_request::{Number, requests};
+use reinsman_store::{self as store, Document, Kind, Page, Record, RecordQuery, Write};
+use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 
-use super::{Offer, Stage, Work, Worker, access::mint, check_self_hosted, seat};
+use super::{Offer, Work, WorkState, Worker, access::new_credential, assignment, check_self_hosted};
 use crate::{
     App,
-    documents::{Document, Stored},
-    http::{Error, Id, Query, Reply, Result},
+    documents::{Shown, Stored},
+    http::{Id, Query, Result, typed_replies},
 };
 
 /// A worker that has polled. The record's time is that of its last poll, to within [`NOTED_EVERY`].
@@ -24,6 +25,19 @@ const PRESENT_FOR: Duration = Duration::from_secs(30);
 const KEPT_FOR: Duration = Duration::from_secs(10);
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 
+requests! {
+    pub(super) struct PollQuery { block_ms: Option<Number<1, 999>>, reclaim_older_than_ms: Option<u64> }
+}
+
+typed_replies! {
+    "work_queue_stats" => pub(super) struct QueueStats {
+        depth: usize,
+        pending: usize,
+        oldest_queued_at: Option<Timestamp>,
+        workers_polling: usize,
+    }
+}
+
 struct Poll<'a> {
     app: &'a App,
     environment: &'a str,
@@ -33,71 +47,66 @@ struct Poll<'a> {
 }
 
 pub(super) async fn poll(
-    State(app): State<App>,
-    Id(environment): Id<String>,
-    caller: Option<Extension<Worker>>,
+    app: App,
+    Id(environment): Id,
+    caller: Option<Worker>,
     headers: HeaderMap,
-    mut query: Query,
-) -> Reply {
-    let (block, reclaim) = (query.take::<u64>("block_ms")?, query.take("reclaim_older_than_ms")?);
-    query.finish()?;
-    if block.is_some_and(|block| !(1..=999).contains(&block)) {
-        return Err(Error::invalid("block_ms", "must be 1 to 999"));
-    }
+    Query(query): Query<PollQuery>,
+) -> Result<Option<Shown<Work>>> {
     check_self_hosted(&app, &environment).await?;
     let poll = Poll {
         app: &app,
         environment: &environment,
         worker: headers.get("anthropic-worker-id").map(|id| blake3::hash(id.as_bytes()).to_string()),
-        key: caller.and_then(|Extension(caller)| caller.key),
-        reclaim_after: Duration::from_millis(reclaim.unwrap_or(5000)),
+        key: caller.and_then(|caller| caller.key),
+        reclaim_after: Duration::from_millis(query.reclaim_older_than_ms.unwrap_or(5000)),
     };
-    poll.note().await?;
-    let deadline = Instant::now() + Duration::from_millis(block.unwrap_or(0));
+    poll.record_poller().await?;
+    let deadline = Instant::now() + Duration::from_millis(query.block_ms.map_or(0, |block| block.0 as u64));
     loop {
         match poll.take().await? {
             None if Instant::now() < deadline => sleep_until(deadline.min(Instant::now() + LOOK_EVERY)).await,
-            item => return Ok(Json(json!(item))),
+            item => return Ok(item),
         }
     }
 }
 
-pub(super) async fn stats(State(app): State<App>, Id(environment): Id<String>, query: Query) -> Reply {
-    query.finish()?;
+pub(super) async fn stats(app: App, Id(environment): Id) -> Result<QueueStats> {
     check_self_hosted(&app, &environment).await?;
     let mut queued = Vec::new();
     for Stored { document: work, .. } in free(&app, &environment, usize::MAX).await? {
-        queued.extend(Some(work.lapsed(Timestamp::now())).filter(|work| work.stage == Stage::Queued));
+        queued.extend(
+            Some(work.after_lease_expiry(Timestamp::now())).filter(|work| work.state == WorkState::Queued),
+        );
     }
     let pending = queued.iter().filter(|work| work.offer.is_some()).count();
     let page = Page { since: Some(ago(PRESENT_FOR)), ..Page::default() };
     let pollers = RecordQuery { kind: POLLER, parent: Some(environment), page, ..RecordQuery::default() };
-    Ok(Json(json!({
-        "type": "work_queue_stats",
-        "depth": queued.len() - pending,
-        "pending": pending,
-        "oldest_queued_at": queued.first().map(|work| work.free_at),
-        "workers_polling": app.store().records(pollers).await?.len(),
-    })))
+    Ok(QueueStats {
+        depth: queued.len() - pending,
+        pending,
+        oldest_queued_at: queued.first().map(|work| work.free_at),
+        workers_polling: app.store().records(pollers).await?.len(),
+    })
 }
 
 impl Poll<'_> {
-    async fn take(&self) -> Result<Option<Value>> {
+    async fn take(&self) -> Result<Option<Shown<Work>>> {
         /// Enough to get past those that other workers are about to acknowledge.
         const LOOKED_AT: usize = 100;
         for stored in free(self.app, self.environment, LOOKED_AT).await? {
-            let work = stored.document.clone().lapsed(Timestamp::now());
-            if work.stage == Stage::Stopped || seat::is_over(self.app, work.session).await? {
-                self.commit(seat::vacate(self.app, &stored).await?.1).await?;
+            let work = stored.document.clone().after_lease_expiry(Timestamp::now());
+            if work.state == WorkState::Stopped || assignment::is_over(self.app, work.session).await? {
+                self.commit(assignment::stop_item(self.app, &stored).await?.1).await?;
             } else if !self.is_reserved(&work).await? {
-                let (token, hash) = mint(&stored.record.id)?;
-                let inputs = seat::inputs_so_far(self.app, work.session).await?;
+                let (token, hash) = new_credential(&stored.record.id)?;
+                let inputs = assignment::inputs_so_far(self.app, work.session).await?;
                 let offer = Some(Offer { at: Timestamp::now(), inputs, token: hash, key: self.key.clone() });
                 let offered = stored.changed(|it| *it = Work { offer, worker: self.worker.clone(), ..work });
                 if self.commit(vec![offered.write()]).await? {
-                    let mut shown = offered.to_public();
-                    shown["secret"] =
-                        json!(BASE64_URL_SAFE_NO_PAD.encode(json!({ "sessions_token": token }).to_string()));
+                    let mut shown = offered.shown();
+                    shown.fields.secret =
+                        Some(BASE64_URL_SAFE_NO_PAD.encode(json!({ "sessions_token": token }).to_string()));
                     return Ok(Some(shown));
                 }
             }
@@ -115,7 +124,7 @@ impl Poll<'_> {
         }
     }
 
-    async fn note(&self) -> Result<()> {
+    async fn record_poller(&self) -> Result<()> {
         let Some(worker) = &self.worker else { return Ok(()) };
         let write = match self.poller(worker).await? {
             Some(noted) if noted.created_at > ago(NOTED_EVERY) => return Ok(()),

@@ -53,7 +53,8 @@ impl Meter {
     }
 
     async fn measure_folders(&mut self, services: &Services) -> Result<()> {
-        let (mut folders, mut after) = (HashMap::new(), None);
+        let mut folders = HashMap::new();
+        let mut after = None;
         loop {
             let page = Page { after, limit: 256, ..Page::default() };
             let query = SessionQuery { include_archived: true, page, ..SessionQuery::default() };
@@ -61,7 +62,8 @@ impl Meter {
             let Some(last) = sessions.last() else { break };
             after = Some((last.session.created_at, last.session.id));
             for stored in sessions {
-                let (id, log_length) = (stored.session.id, stored.length);
+                let id = stored.session.id;
+                let log_length = stored.length;
                 let bytes = match self.folders.get(&id) {
                     Some(known) if known.log_length == log_length => known.bytes,
                     _ => {
@@ -83,7 +85,9 @@ impl Meter {
 /// Follows no link. Uploads are passed over, since they are blobs.
 fn size_of(root: PathBuf) -> u64 {
     const BLOCK_BYTES: u64 = 512;
-    let (uploads, mut pending, mut bytes) = (root.join("uploads"), vec![root], 0);
+    let uploads = root.join("uploads");
+    let mut pending = vec![root];
+    let mut bytes = 0;
     while let Some(dir) = pending.pop() {
         for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
             let Ok(found) = entry.metadata() else { continue };

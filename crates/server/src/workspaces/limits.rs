@@ -40,7 +40,8 @@ impl Limits {
     pub(super) async fn admit_request(&self) -> Result<()> {
         const BURST: Duration = Duration::from_secs(1);
         let Some(rate) = self.current().await?.requests_per_second else { return Ok(()) };
-        let (mut paid_at, now) = (self.paid_at.lock().await, Instant::now());
+        let mut paid_at = self.paid_at.lock().await;
+        let now = Instant::now();
         let next = now.max(*paid_at) + BURST / rate.get();
         if next > now + BURST {
             let message =
@@ -72,7 +73,8 @@ impl Limits {
         let mut meter = self.meter.lock().await;
         let used = meter.read(&self.services).await?;
         if used.saturating_add(bytes) >= u64::from(limit.get()) << 20 {
-            let (workspace, used) = (&self.workspace, used as f64 / f64::from(1 << 20));
+            let workspace = &self.workspace;
+            let used = used as f64 / f64::from(1 << 20);
             let message = format!(
                 "the workspace {workspace} has no room: it uses {used:.1} of its {limit} MiB; delete sessions or files"
             );

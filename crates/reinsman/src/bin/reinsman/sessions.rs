@@ -84,7 +84,7 @@ async fn show(store: &dyn Store, id: SessionId, json: bool) -> Result<()> {
         let is_shown = |entry: &&Entry| entry.is_listed(id) || (!json && entry.as_rewind().is_some());
         for entry in store.slice(id, from, from + PAGE).await?.iter().filter(is_shown) {
             if json {
-                let mut event = entry.to_public(id);
+                let mut event = serde_json::Value::from(entry.to_public(id));
                 event["session_id"] = json!(id);
                 print_json(&event)?;
             } else if let Some(text) = transcribe(entry) {

@@ -1,54 +1,39 @@
 //! Gives a session one live work item whenever it may need a worker.
 //!
-//! Each input and each stop rewrites the session's seat. So of an input and a stop that cross, one is tried
+//! Each input and each stop rewrites the session's assignment. So of an input and a stop that cross, one is tried
 //! again and sees the other, and no session is left waiting for a worker that has just gone.
 
 use reinsman_protocol::{EnvironmentId, Place, Session, SessionId, Status, Timestamp, WorkId};
-use reinsman_store::{Kind, Page, Record, RecordQuery, StoredSession, Write};
+use reinsman_resources::environments::Environment;
+use reinsman_store::{Document, Kind, Page, Record, RecordQuery, StoredSession, Write};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use super::{Stage, Work};
+use super::{Work, WorkState};
 use crate::{
     App,
-    documents::{Document, Stored},
-    environments::Environment,
-    http::{Commit, Error, Reply, Result, retrying},
+    documents::Stored,
+    http::{Error, Result},
 };
 
-const SEAT: Kind = "work_seat";
+const ASSIGNMENT: Kind = "work_seat";
 
 #[derive(Serialize, Deserialize)]
-struct Seat {
+struct Assignment {
     /// The newest item.
     work: String,
     inputs: u64,
 }
 
-pub(crate) async fn commit_input(
-    app: &App,
-    commit: &Commit,
-    session: &Session,
-    input: Write,
-    shown: Value,
-) -> Reply {
-    retrying(|| async {
-        let writes = [input.clone()].into_iter().chain(summon(app, session).await?);
-        commit.reply(writes.collect(), shown.clone()).await
-    })
-    .await
-}
-
 /// What must be committed with a session, and with each input to it.
-pub(crate) async fn summon(app: &App, session: &Session) -> Result<Vec<Write>> {
+pub(crate) async fn ensure_work_item(app: &App, session: &Session) -> Result<Vec<Write>> {
     let (Some(_), &Place::Environment(environment)) = (&session.self_hosted, &session.place) else {
         return Ok(Vec::new());
     };
-    let seat = app.store().record(SEAT, &seat_id(session.id)).await?;
-    let before = seat.as_ref().map(Record::parse::<Seat>).transpose()?;
+    let assignment = app.store().record(ASSIGNMENT, &assignment_id(session.id)).await?;
+    let before = assignment.as_ref().map(Record::parse::<Assignment>).transpose()?;
     let last = match &before {
-        Some(seat) => {
-            app.store().record(Work::KIND, &seat.work).await?.map(Stored::<Work>::read).transpose()?
+        Some(assignment) => {
+            app.store().record(Work::KIND, &assignment.work).await?.map(Stored::<Work>::read).transpose()?
         }
         None => None,
     };
@@ -57,36 +42,37 @@ pub(crate) async fn summon(app: &App, session: &Session) -> Result<Vec<Write>> {
         Stored::<Environment>::find(app, &environment.to_string()).await?;
     }
     let (work, new) = match last {
-        Some(last) if last.document.stage != Stage::Stopped => (last.record.id, None),
+        Some(last) if last.document.state != WorkState::Stopped => (last.record.id, None),
         last => queue(environment, session.id, last.and_then(|last| last.document.worker)),
     };
-    let taken = Seat { work, inputs: before.map_or(0, |seat| seat.inputs + 1) };
-    let seat = match seat {
-        Some(seat) => Write::Replace(seat.with_body(&taken)),
-        None => Write::Insert(Record::new(SEAT, seat_id(session.id), &taken).under(session.id)),
+    let updated = Assignment { work, inputs: before.map_or(0, |assignment| assignment.inputs + 1) };
+    let assignment = match assignment {
+        Some(assignment) => Write::Replace(assignment.with_body(&updated)),
+        None => Write::Insert(Record::new(ASSIGNMENT, assignment_id(session.id), &updated).under(session.id)),
     };
-    Ok([seat].into_iter().chain(new).collect())
+    Ok([assignment].into_iter().chain(new).collect())
 }
 
 /// Stops an item. Another takes its place if the session still needs a worker, and has had input since the
 /// item was handed out. Without the second condition, a worker that fails at once would get it without end.
-pub(super) async fn vacate(app: &App, stored: &Stored<Work>) -> Result<(Stored<Work>, Vec<Write>)> {
+pub(super) async fn stop_item(app: &App, stored: &Stored<Work>) -> Result<(Stored<Work>, Vec<Write>)> {
     let stopped = stored.changed(|work| {
         let now = Timestamp::now();
-        (work.stage, work.stopped_at) = (Stage::Stopped, Some(now));
+        work.state = WorkState::Stopped;
+        work.stopped_at = Some(now);
         work.stop_requested_at.get_or_insert(now);
     });
-    let (Work { environment, session, worker, offer, .. }, mut writes) =
-        (&stored.document, vec![stopped.write()]);
-    if let Some(record) = app.store().record(SEAT, &seat_id(*session)).await? {
-        let mut seat: Seat = record.parse()?;
-        let had_input = offer.as_ref().is_some_and(|offer| offer.inputs < seat.inputs);
+    let Work { environment, session, worker, offer, .. } = &stored.document;
+    let mut writes = vec![stopped.write()];
+    if let Some(record) = app.store().record(ASSIGNMENT, &assignment_id(*session)).await? {
+        let mut assignment: Assignment = record.parse()?;
+        let had_input = offer.as_ref().is_some_and(|offer| offer.inputs < assignment.inputs);
         if had_input && app.store().session(*session).await?.is_some_and(|it| needs_worker(&it)) {
             let (work, new) = queue(*environment, *session, worker.clone());
-            seat.work = work;
+            assignment.work = work;
             writes.extend(new);
         }
-        writes.push(Write::Replace(record.with_body(&seat)));
+        writes.push(Write::Replace(record.with_body(&assignment)));
     }
     Ok((stopped, writes))
 }
@@ -106,8 +92,8 @@ pub(crate) async fn check_none_waits(app: &App, environment: &str) -> Result<()>
         let Some(last) = records.last() else { return Ok(()) };
         after = Some((last.created_at, last.id.clone()));
         for record in records {
-            let Work { session, stage, .. } = record.parse()?;
-            if stage != Stage::Stopped
+            let Work { session, state, .. } = record.parse()?;
+            if state != WorkState::Stopped
                 && app.store().session(session).await?.is_some_and(|it| needs_worker(&it))
             {
                 let problem =
@@ -119,8 +105,12 @@ pub(crate) async fn check_none_waits(app: &App, environment: &str) -> Result<()>
 }
 
 pub(super) async fn inputs_so_far(app: &App, session: SessionId) -> Result<u64> {
-    let seat = app.store().record(SEAT, &seat_id(session)).await?;
-    Ok(seat.as_ref().map(Record::parse::<Seat>).transpose()?.map_or(0, |seat| seat.inputs))
+    let assignment = app.store().record(ASSIGNMENT, &assignment_id(session)).await?;
+    Ok(assignment
+        .as_ref()
+        .map(Record::parse::<Assignment>)
+        .transpose()?
+        .map_or(0, |assignment| assignment.inputs))
 }
 
 pub(super) fn needs_worker(stored: &StoredSession) -> bool {
@@ -137,9 +127,9 @@ pub(super) async fn is_over(app: &App, session: SessionId) -> Result<bool> {
 
 fn queue(environment: EnvironmentId, session: SessionId, worker: Option<String>) -> (String, Option<Write>) {
     let Stored { record, document } = Stored::new(WorkId::random(), Work::new(environment, session, worker));
-    (record.id.clone(), Some(Write::Insert(document.file_in(record).under(environment))))
+    (record.id.clone(), Some(Write::Insert(document.keyed_record(record).under(environment))))
 }
 
-fn seat_id(session: SessionId) -> String {
+fn assignment_id(session: SessionId) -> String {
     format!("{session}_seat")
 }

@@ -8,7 +8,7 @@ const EVERY: Duration = Duration::from_secs(60);
 
 /// A DELETE erases its own blobs. This sees to expired files, replaced outputs, unused snapshots, and what a
 /// crash cut short.
-pub(crate) async fn keep_tidy(app: App) {
+pub(crate) async fn run(app: App) {
     let blobs = app.services.blobs.clone();
     tokio::task::spawn_blocking(move || blobs.remove_abandoned());
     loop {

@@ -13,29 +13,30 @@ use crate::{App, http::Result, workspaces::Workspaces};
 const TICK: Duration = Duration::from_millis(500);
 
 /// The record, due at that time or never.
-pub(crate) fn due(record: Record, at: Option<Timestamp>) -> Record {
+pub(crate) fn set(record: Record, at: Option<Timestamp>) -> Record {
     Record { key: at.map(|at| format!("{at} {}", record.id)), ..record }
 }
 
-pub(crate) fn due_at(record: &Record) -> Option<Timestamp> {
+pub(crate) fn time_of(record: &Record) -> Option<Timestamp> {
     record.key.as_ref()?.split_once(' ')?.0.parse().ok()
 }
 
-/// Attends to each record of a kind when it is due, in its workspace, to at most `width` at once. One stays due until
-/// `attend` says otherwise.
-pub(crate) async fn keep<F>(workspaces: Workspaces, kind: Kind, width: usize, attend: fn(App, Record) -> F)
+/// Handles each record of a kind when it is due, in its workspace, and at most `at_once` at a time. One stays due until
+/// `handle` says otherwise.
+pub(crate) async fn run<F>(workspaces: Workspaces, kind: Kind, at_once: usize, handle: fn(App, Record) -> F)
 where
     F: Future<Output = Result<()>> + Send + 'static,
 {
-    let (mut running, mut busy) = (FuturesUnordered::new(), HashSet::new());
+    let mut running = FuturesUnordered::new();
+    let mut busy = HashSet::new();
     loop {
         let so_far = String::new()..Timestamp::now().to_string();
-        let due = workspaces.all().store().records_by_key(kind, so_far, width).await;
+        let due = workspaces.all().store().records_by_key(kind, so_far, at_once).await;
         let due = due.inspect_err(|error| tracing::warn!("cannot look for a {kind} that is due: {error}"));
         for record in due.unwrap_or_default() {
-            if busy.len() < width && busy.insert(record.id.clone()) {
+            if busy.len() < at_once && busy.insert(record.id.clone()) {
                 let id = record.id.clone();
-                let task = tokio::spawn(attend(workspaces.app(&record.workspace), record));
+                let task = tokio::spawn(handle(workspaces.app(&record.workspace), record));
                 running.push(async move {
                     match task.await {
                         Ok(Ok(())) => return id,
@@ -49,11 +50,11 @@ where
             }
         }
         // A backlog is looked at again as soon as there is room for much of it.
-        let has_backlog = busy.len() == width;
+        let has_backlog = busy.len() == at_once;
         let finish = async {
             while let Some(id) = running.next().await {
                 busy.remove(&id);
-                if has_backlog && busy.len() <= width / 2 {
+                if has_backlog && busy.len() <= at_once / 2 {
                     return;
                 }
             }
