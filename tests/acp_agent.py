@@ -6,6 +6,7 @@ With `--impatient` it soon gives a request up and sends it again.
 
 import json
 import os
+import os
 import subprocess
 import sys
 import urllib.request
@@ -94,7 +95,7 @@ def answer(method: str, params: Json) -> Json:
         obey(params["prompt"])
     else:
         turn(record, params["prompt"])
-    return {"result": {"stopReason": "end_turn"}}
+    return {"result": {"stopReason": os.environ.get("STOP_REASON", "end_turn")}}
 
 
 print("a banner, which is not JSON")

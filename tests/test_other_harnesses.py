@@ -137,6 +137,15 @@ def test_an_interrupt_stops_its_command_and_the_next_turn_goes_on(product, model
     assert session.answer() == "done"
 
 
+@pytest.mark.parametrize(
+    ("reason", "cause"), [("max_tokens", "token limit"), ("max_turn_requests", "requests"), ("refusal", "refused")]
+)
+def test_an_agent_that_stops_short_has_failed(product, reason, cause):
+    session = small.session(product, {"env": {"STOP_REASON": reason}})
+    assert session.turn().type == "retries_exhausted"
+    assert cause in session.errors()[-1].message
+
+
 @every
 def test_a_limit_ends_the_turn_and_a_budget_pauses_it(product, model, guest):
     model.script = lambda request: guest.bash("echo again") if request.tools else say("A title")

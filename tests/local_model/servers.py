@@ -16,7 +16,9 @@ HERE = Path(__file__).parent
 
 
 def ask(url: str, body: Mapping[str, Any] | None = None) -> Any:
-    request = urllib.request.Request(url, json.dumps(body).encode() if body else None, {"content-type": "application/json"})
+    request = urllib.request.Request(
+        url, json.dumps(body).encode() if body else None, {"content-type": "application/json"}
+    )
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
         return json.load(answer)
 

@@ -159,6 +159,16 @@ pub struct Call {
     pub thread: u128,
     pub tool: Builtin,
     pub input: Map<String, Value>,
+    #[serde(default)]
+    pub options: CallOptions,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct CallOptions {
+    /// The most bytes of a result that the model will be shown.
+    pub shown_bytes: Option<u64>,
+    /// Since when the model has shared these files with a person, in microseconds since the epoch.
+    pub shared_since: Option<i64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -123,6 +123,8 @@ pub enum Effect {
         hand: HandId,
         tool: Builtin,
         input: Object,
+        /// A longer result will be cut before the model sees it.
+        shown_bytes: Option<u64>,
     },
     /// Stops a command that was sent to `hand`, and fetches what it has printed. It must not take long.
     Interrupt {

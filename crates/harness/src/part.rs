@@ -185,6 +185,14 @@ impl<'a> At<'a> {
             .unwrap_or_else(|why| self.answer(call, [], ToolOutput::error(format!("harness: {why}"))))
     }
 
+    /// The window that instructions and skills must fit. A fallback's does not count, since that would change them.
+    pub(crate) fn own_window(self) -> u64 {
+        let configured = self.config().context.window_tokens.map(u64::from);
+        let believed =
+            configured.unwrap_or_else(|| self.host.facts(&self.thread.agent.model.id).window_tokens);
+        believed.min(self.thread.named_window.unwrap_or(u64::MAX))
+    }
+
     pub(crate) fn facts(self) -> ModelFacts {
         self.host.facts(self.model())
     }

@@ -1,6 +1,6 @@
 //! The code of each part that [`PartName`] lists.
 
-mod context;
+pub(crate) mod context;
 mod contract;
 mod corrections;
 mod environment;

@@ -1,7 +1,7 @@
 //! What the parts show of the place where a session works. It is read afresh each turn, and only what
 //! a model is told of it is logged.
 
-use reinsman_protocol::{Agent, Place, Preset, SkillRef, ThreadId};
+use reinsman_protocol::{Agent, HandId, MAIN_ENVIRONMENT, Place, Preset, SkillRef, ThreadId};
 
 use crate::{state::State, transcript};
 
@@ -21,6 +21,8 @@ pub struct Surroundings {
     pub skill_faults: Vec<String>,
     /// The notes in memory that bear on the user's message.
     pub memories: Vec<String>,
+    /// The hand that was asked after, if it has ended.
+    pub ended_hand: Option<HandId>,
 }
 
 /// What a session's commands can see and reach.
@@ -95,6 +97,8 @@ pub struct SkillCard {
 pub struct Wanted {
     /// The platform and the confinement.
     pub place: bool,
+    /// The hand that has the primary thread's shell, which may have ended since the last turn.
+    pub hand: Option<HandId>,
     /// The git state, and the instructions of the user and for the working directory.
     pub project: bool,
     /// The paths whose folders' instructions are wanted, as each thread's calls named them.
@@ -143,6 +147,12 @@ impl Survey {
         let workspace_skills = team().any(|agent| agent.harness.skills) || !session.resources.is_empty();
         Wanted {
             place: team().any(|agent| agent.harness.environment),
+            hand: state
+                .primary()
+                .shells
+                .get(MAIN_ENVIRONMENT)
+                .copied()
+                .filter(|_| session.agent.harness.environment),
             project: team().any(|agent| sees_project(agent, &session.place)),
             touched,
             workspace_skills,

@@ -10,10 +10,11 @@ use reinsman_connectors::McpClient;
 use reinsman_harness::{Answer, Effect, Graded, Heard, Host, Opening, Outcome, Retrieval, Whereabouts, Word};
 use reinsman_outside::Setup;
 use reinsman_protocol::{
-    Entry, Event, EventId, Fault, Files, HandId, MAIN_ENVIRONMENT, Move, Session, Timestamp, ToolOutput,
+    Entry, Event, EventId, Fault, Files, HandId, MAIN_ENVIRONMENT, Move, Place, Session, Timestamp,
+    ToolOutput,
 };
 use reinsman_runtime::{Performer, Previews};
-use reinsman_sandbox::Hand;
+use reinsman_sandbox::{CallOptions, Hand};
 use reinsman_store::Lease;
 
 use super::{Live, arrival::can_move, network::CachedGate};
@@ -129,8 +130,11 @@ impl Performer for Actor {
                 thread,
                 aside: Box::pin(self.live.answer(session, question, retry, &meter)).await,
             },
-            Effect::Execute { call, thread, hand, tool, input } => {
-                self.execute(call, thread, hand, tool, &input).await
+            Effect::Execute { call, thread, hand, tool, input, shown_bytes } => {
+                let shared_since =
+                    matches!(session.place, Place::Directory(_)).then(|| session.created_at.micros());
+                self.execute(call, thread, hand, tool, &input, CallOptions { shown_bytes, shared_since })
+                    .await
             }
             Effect::Interrupt { call, hand } => {
                 Outcome::Interrupted { call, printed: Box::pin(self.interrupt(call, hand)).await }

@@ -10,7 +10,7 @@ use reinsman_protocol::{
     Builtin, EventId, Fault, HandId, MAIN_ENVIRONMENT, Object, Place, Session, SessionId, ThreadId,
     ToolOutput,
 };
-use reinsman_sandbox::{Backend, Hand, Lost, Mount, Spec, Workspace};
+use reinsman_sandbox::{Backend, CallOptions, Hand, Lost, Mount, Spec, Workspace};
 use reinsman_store::Lease;
 
 use super::{Live, mounts::Mounts, network::tunnel, performer::Actor};
@@ -116,12 +116,13 @@ impl Actor {
         hand: HandId,
         tool: Builtin,
         input: &Object,
+        options: CallOptions,
     ) -> Outcome {
         let result = match (&self.live.owner.sandbox, self.hands().into_iter().find(|held| held.id() == hand))
         {
             (Some(own), _) if hand == self.own_hand => Ok(own.execute(tool.name(), input).await),
             (Some(_), _) => Err(Lost { sent: true }),
-            (None, Some(held)) => held.execute(call, thread, tool, input).await,
+            (None, Some(held)) => held.execute_with(call, thread, tool, input, options).await,
             (None, None) => Err(Lost { sent: false }),
         };
         match result {

@@ -46,6 +46,13 @@ impl Actor {
             found.platform = Some(format!("{OS} {ARCH}"));
             found.confinement = live.confinement(session).await;
         }
+        if let Some(hand) = wanted.hand.filter(|_| live.owner.sandbox.is_none()) {
+            let present = match self.main_hand() {
+                None => self.find_hand(session, MAIN_ENVIRONMENT).await,
+                held => held,
+            };
+            found.ended_hand = present.is_none_or(|present| present.id() != hand).then_some(hand);
+        }
         Surroundings { repositories, memories, ..found }
     }
 

@@ -122,7 +122,15 @@ impl Remote {
         // Most wires have one word for both limits.
         let (tokens, window) =
             (usage.prompt_tokens().saturating_add(usage.output_tokens), self.target.entry.window);
-        if reply.finish == Finish::MaxTokens && tokens.abs_diff(window) <= window / 100 {
+        let is_at_window = match reply.finish {
+            Finish::MaxTokens => tokens.abs_diff(window) <= window / 100,
+            // LiteLLM reports a full window as an ordinary stop.
+            Finish::Complete => {
+                self.target.name.provider == Provider::LiteLlm && tokens.abs_diff(window) <= 16
+            }
+            _ => false,
+        };
+        if is_at_window {
             reply.finish = Finish::WindowFull;
         }
         Ok(reply)

@@ -2,7 +2,7 @@
 
 use std::{io, path::Path, sync::Arc, time::Duration};
 
-use reinsman_hand::{Call, Command, FileInfo, ToHand, frame};
+use reinsman_hand::{Call, CallOptions, Command, FileInfo, ToHand, frame};
 use reinsman_protocol::{Block, Builtin, EventId, HandId, Object, Source, ThreadId, ToolOutput};
 use tokio::io::AsyncReadExt;
 
@@ -55,8 +55,20 @@ impl Hand {
         tool: Builtin,
         input: &Object,
     ) -> Result<ToolOutput, Lost> {
-        let (id, thread) = (call.bits(), thread.bits());
-        let (link, call) = (&self.hold.link, Call { id, thread, tool, input: input.clone() });
+        self.execute_with(call, thread, tool, input, CallOptions::default()).await
+    }
+
+    pub async fn execute_with(
+        &self,
+        call: EventId,
+        thread: ThreadId,
+        tool: Builtin,
+        input: &Object,
+        options: CallOptions,
+    ) -> Result<ToolOutput, Lost> {
+        let id = call.bits();
+        let link = &self.hold.link;
+        let call = Call { id, thread: thread.bits(), tool, input: input.clone(), options };
         let mut output = match frame::message(&ToHand::Call(call)) {
             Ok(frame) => tool_output(link.call(id, frame).await?),
             Err(error) => return Ok(ToolOutput::error(format!("sandbox: {error}"))),

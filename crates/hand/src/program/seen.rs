@@ -8,6 +8,7 @@ use std::{
     fs::{self, Metadata},
     hash::{DefaultHasher, Hash, Hasher},
     io::{self, BufRead, BufReader, Write},
+    ops::RangeInclusive,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::Mutex,
@@ -16,7 +17,10 @@ use std::{
 
 use globset::{Glob, GlobSet};
 use reinsman_hand::{Setup, lock};
-use rustix::fs::OFlags;
+use rustix::{
+    fs::OFlags,
+    time::{ClockId, clock_gettime},
+};
 use serde::{Deserialize, Serialize};
 
 use crate::tools::{open, whole};
@@ -33,6 +37,12 @@ type Versions = BTreeMap<PathBuf, Version>;
 
 /// By thread.
 static SEEN: Mutex<BTreeMap<u128, Versions>> = Mutex::new(BTreeMap::new());
+
+/// When each brief command began and ended, in microseconds since the epoch.
+static BRIEF_COMMANDS: Mutex<Vec<RangeInclusive<i64>>> = Mutex::new(Vec::new());
+
+/// By thread: the file that it is reading in pieces, and the line that it has come to.
+static READING: Mutex<BTreeMap<u128, (PathBuf, Version, i64)>> = Mutex::new(BTreeMap::new());
 
 /// One thread's record. It is also kept in the scratch directory, which outlasts the sandbox.
 #[derive(Clone, Copy)]
@@ -55,6 +65,8 @@ pub(crate) struct Watch<'a> {
     /// Those that were as the model had last seen them.
     current: Vec<PathBuf>,
     began: Instant,
+    /// By the clock that dates files, which lags a little.
+    began_at: i64,
 }
 
 impl<'a> Seen<'a> {
@@ -64,7 +76,30 @@ impl<'a> Seen<'a> {
         known.is_some_and(|known| known.differs_from(path))
     }
 
-    pub(crate) fn note(self, path: &Path, version: Version) {
+    /// Whether a file that the model has not looked at was changed after `since`, and by no brief command. The model
+    /// may know its earlier text in other ways, such as a search, `git diff` or its instructions.
+    pub(crate) fn is_unseen_change(self, path: &Path, since: i64) -> bool {
+        !self.with(|versions| versions.contains_key(path))
+            && fs::metadata(path).is_ok_and(|metadata| {
+                let changed = metadata.mtime() * 1_000_000 + metadata.mtime_nsec() / 1000;
+                changed >= since && !lock(&BRIEF_COMMANDS).iter().any(|span| span.contains(&changed))
+            })
+    }
+
+    /// Notes that the model was shown the lines from `first` up to `next`, or to the end. A change that it had not
+    /// seen counts as seen once it has had all of one version, in order.
+    pub(crate) fn note_read(self, path: &Path, version: Version, first: i64, next: Option<i64>) {
+        let mut reading = lock(&READING);
+        let reached = reading.remove(&self.thread).filter(|(read, then, _)| read == path && *then == version);
+        let reached = reached.map_or(1, |(_, _, line)| line);
+        if first <= reached && next.is_none() || !self.is_outdated(path) {
+            return self.note(path, version);
+        }
+        let next = next.filter(|_| first <= reached).unwrap_or(reached);
+        reading.insert(self.thread, (path.into(), version, next.max(reached)));
+    }
+
+    fn note(self, path: &Path, version: Version) {
         self.with(|versions| {
             if versions.insert(path.into(), version) != Some(version) {
                 // Without the journal the record still serves until the sandbox ends.
@@ -87,7 +122,13 @@ impl<'a> Seen<'a> {
         self.note_new(&words, directory);
         let named = self.with(|versions| named_by(&words, versions, &self.setup.workdir));
         let current = named.into_iter().filter(|(path, known)| !known.differs_from(path));
-        Watch { seen: self, words, current: current.map(|(path, _)| path).collect(), began: Instant::now() }
+        Watch {
+            seen: self,
+            words,
+            current: current.map(|(path, _)| path).collect(),
+            began: Instant::now(),
+            began_at: now(ClockId::RealtimeCoarse),
+        }
     }
 
     /// A command such as `cat` may show the model a file that it never gives to `read`.
@@ -134,6 +175,7 @@ impl Watch<'_> {
         let seen = self.seen;
         let known = |path: &Path| seen.with(|versions| versions.get(path).copied());
         if self.began.elapsed() < BRIEF {
+            lock(&BRIEF_COMMANDS).push(self.began_at..=now(ClockId::Realtime));
             let changed =
                 self.current.iter().filter(|path| known(path).is_some_and(|it| it.differs_from(path)));
             changed.for_each(|path| seen.note_as_it_is(path));
@@ -172,6 +214,11 @@ fn named_by(words: &[&str], versions: &Versions, workdir: &Path) -> Vec<(PathBuf
             || path.file_name().is_some_and(|name| globs.is_match(name))
     };
     versions.iter().filter(|(path, _)| is_named(path)).map(|(path, known)| (path.clone(), *known)).collect()
+}
+
+fn now(clock: ClockId) -> i64 {
+    let time = clock_gettime(clock);
+    time.tv_sec * 1_000_000 + time.tv_nsec / 1000
 }
 
 fn stamp(metadata: &Metadata) -> u64 {

@@ -38,8 +38,10 @@ const BINARY: &str =
 pub(crate) fn run(setup: &Setup, call: Call, ticket: &Ticket) -> io::Result<Output> {
     let seen = Seen { setup, thread: call.thread };
     match call.tool {
-        Builtin::Read => read::read(seen, &parse(call.input)?),
-        Builtin::Write => write::write(seen, &parse(call.input)?).map(Output::Text),
+        Builtin::Read => read::read(seen, &parse(call.input)?, call.options.shown_bytes),
+        Builtin::Write => {
+            write::write(seen, &parse(call.input)?, call.options.shared_since).map(Output::Text)
+        }
         Builtin::Edit => edit::edit(seen, &parse(call.input)?).map(Output::Text),
         Builtin::Glob => glob::glob(setup, &parse(call.input)?, ticket).map(Output::Text),
         Builtin::Grep => grep::grep(setup, &parse(call.input)?, ticket).map(Output::Text),

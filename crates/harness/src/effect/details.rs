@@ -8,6 +8,7 @@ use crate::{
     decide::World,
     guest,
     part::At,
+    parts::context,
     prompt,
     state::{Stage, Target},
 };
@@ -67,7 +68,8 @@ fn of_call(world: World<'_>, call: EventId) -> Effect {
     let input = open.tool.input.clone();
     match (&open.target, &open.stage) {
         (&Target::Sandbox(tool), &Stage::Running { hand: Some(hand), .. }) => {
-            Effect::Execute { call, thread: thread.id, hand, tool, input }
+            let shown_bytes = context::shown_bytes(At { world, thread });
+            Effect::Execute { call, thread: thread.id, hand, tool, input, shown_bytes }
         }
         (&Target::Web(tool), _) => {
             let options = thread.agent.web_options(tool).cloned().unwrap_or_default();

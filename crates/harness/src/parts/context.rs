@@ -158,9 +158,13 @@ fn offload_bytes(at: At<'_>) -> u64 {
     tokens.saturating_mul(BYTES_PER_TOKEN).max(512)
 }
 
+/// The most of a new result that the model is shown, if there is a limit.
+pub(crate) fn shown_bytes(at: At<'_>) -> Option<u64> {
+    (at.config().context.strategy == Strategy::Auto).then(|| offload_bytes(at))
+}
+
 /// A large result is cut before the model first sees it, so the cached prefix never holds it.
 fn offload(at: At<'_>) -> Option<Next> {
-    let edit = Edit::Shorten { before: at.state.length, keep_bytes: offload_bytes(at), everything: false };
-    let is_due = at.config().context.strategy == Strategy::Auto && at.thread.view.news_is_changed_by(&edit);
-    is_due.then(|| at.log([Event::ContextEdited { edit }]))
+    let edit = Edit::Shorten { before: at.state.length, keep_bytes: shown_bytes(at)?, everything: false };
+    at.thread.view.news_is_changed_by(&edit).then(|| at.log([Event::ContextEdited { edit }]))
 }

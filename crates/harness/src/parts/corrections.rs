@@ -76,7 +76,7 @@ impl Part for Corrections {
         if finish.is_cut_off() {
             return Some(self.continue_reply(at, finish));
         }
-        let (flaw, advice) = if at.thread.said.answer().is_empty() && !is_waiting_for_team(at) {
+        let (flaw, advice) = if !self.has_text && !is_waiting_for_team(at) {
             (
                 "ends its turn with an empty reply",
                 "Your reply was empty. Go on with the task, or give your answer.",

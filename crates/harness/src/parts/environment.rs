@@ -5,13 +5,15 @@
 mod confinement;
 mod instructions;
 
-use reinsman_protocol::{Agent, Preset};
+use reinsman_protocol::{Agent, MAIN_ENVIRONMENT, Nudge, Preset};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     GitState,
+    decide::Next,
     part::{At, Briefing, Part},
     surroundings::sees_project,
+    tell,
 };
 
 const MAX_CHANGES: usize = 15;
@@ -35,6 +37,15 @@ impl Part for Environment {
             briefings.extend(instructions::briefings(at));
         }
         briefings
+    }
+
+    /// A command that counts on an earlier `cd` must not run before the model knows.
+    fn before_model(&self, at: At<'_>) -> Option<Next> {
+        let shell = at.thread.shells.get(MAIN_ENVIRONMENT).copied()?;
+        let news = "The sandbox was replaced since your last command. Files are kept. Your next command starts in the \
+                    working directory, without your earlier variables and processes.";
+        (at.inbox.surroundings.ended_hand == Some(shell))
+            .then(|| at.log([tell::nudge(Nudge::ShellEnded, news)]))
     }
 
     fn warnings(&self, at: At<'_>) -> Vec<String> {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     decide::Next,
     part::{At, Part},
+    prompt,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -21,6 +22,12 @@ impl Part for Repair {
             }
             // A signature is good only for the account, and sometimes the history, that it was made with.
             ModelErrorKind::ReasoningRejected => (Edit::StripThinking, ErrorKind::ModelRequestFailedError),
+            // The project's instructions and skills are told again, cut to the window that is known now.
+            ModelErrorKind::TooLong { .. }
+                if at.thread.has_outdated_opening && at.thread.told.weight() > at.own_window() =>
+            {
+                return Some(at.log([Event::PromptFramed(Box::new(prompt::frame(at)))]));
+            }
             _ => return None,
         };
         let helps = at.thread.view.is_changed_by(&edit);

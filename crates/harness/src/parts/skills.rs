@@ -78,17 +78,13 @@ fn faults(at: At<'_>) -> Vec<String> {
     if has_workspace_skills(at) { tell::first_few(&at.inbox.surroundings.skill_faults) } else { Vec::new() }
 }
 
-fn window_tokens(at: At<'_>) -> u64 {
-    at.host.facts(&at.thread.agent.model.id).window_tokens
-}
-
 /// The skills that the model may choose: those that fit in about an eighth of its window, and the others.
 fn offered(at: At<'_>) -> (Vec<&SkillCard>, Vec<&SkillCard>) {
     let mut listed = Vec::from_iter(cards(at).filter(|card| !card.is_for_user_only));
     if listed.is_empty() {
         return Default::default();
     }
-    let (room, mut used) = ((window_tokens(at) / 2).min(MAX_LIST_BYTES) as usize, 0);
+    let (room, mut used) = ((at.own_window() / 2).min(MAX_LIST_BYTES) as usize, 0);
     let fitting = listed.iter().take(MAX_LISTED).take_while(|card| {
         used += card.name.len() + card.path.len() + card.description.len();
         // Stored skills come first, and the agent has asked for each.
@@ -114,7 +110,7 @@ fn called(at: At<'_>) -> impl Iterator<Item = (&SkillCard, &str)> {
 }
 
 fn body_room(at: At<'_>) -> usize {
-    window_tokens(at).min(MAX_BODY_BYTES) as usize
+    at.own_window().min(MAX_BODY_BYTES) as usize
 }
 
 fn call(at: At<'_>, SkillCard { name, path, .. }: &SkillCard, body: &str) -> Briefing {

@@ -1,6 +1,6 @@
 //! The folders that calls have named, and the skills that the user has. Each may bring instructions.
 
-use reinsman_protocol::{Builtin, Event, Permission, ThreadId, ToolUse, text_of};
+use reinsman_protocol::{Action, Builtin, Event, Permission, ThreadId, ToolUse, text_of};
 use serde::{Deserialize, Serialize};
 
 const MAX_PATHS: usize = 4096;
@@ -47,21 +47,24 @@ fn folders_of(call: &ToolUse) -> Vec<&str> {
     let argument = |name| call.input.get(name).and_then(|value| value.as_str());
     match Builtin::named(&call.name).filter(|_| call.mcp_server_name.is_none()) {
         Some(Builtin::Bash) => argument("command").map(folders_in_command).unwrap_or_default(),
-        Some(_) => {
+        Some(tool) => {
             let parent = argument("file_path").and_then(|path| Some(path.rsplit_once('/')?.0));
-            parent.into_iter().chain(argument("path")).collect()
+            let pattern = argument("pattern").filter(|_| tool.action() == Action::ListsFiles);
+            let above_pattern =
+                pattern.and_then(|pattern| Some(pattern.split('*').next()?.rsplit_once('/')?.0));
+            parent.into_iter().chain(argument("path").or(above_pattern)).collect()
         }
         None => Vec::new(),
     }
 }
 
-/// A guess, from the words that have a `/` or follow `cd`. A wrong one names a folder that does not exist.
+/// A guess, from the words that have a `/` or follow `cd` or `ls`. A wrong one names a folder that does not exist.
 fn folders_in_command(command: &str) -> Vec<&str> {
     let words = command.split(|letter: char| letter.is_whitespace() || ";&|<>()=\"'`".contains(letter));
     let (mut folders, mut previous) = (Vec::new(), "");
     for word in words.filter(|word| !word.is_empty()).take(MAX_COMMAND_WORDS) {
         match word.rsplit_once('/') {
-            _ if previous == "cd" => folders.push(word),
+            _ if ["cd", "ls"].contains(&previous) && !word.starts_with('-') => folders.push(word),
             _ if word.contains("://") || word.starts_with("/dev/") => {}
             Some((parent, name)) if name.contains(['.', '*']) => folders.push(parent),
             Some(_) => folders.push(word),

@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, sync::OnceLock};
 
 use reinsman_protocol::{
-    Agent, Builtin, CallResult, Entry, Event, EventId, Failure, Finish, HandId, ModelErrorKind,
-    Part as ReplyPart, PartName, Reply, ReplyDetail, Said, Status, StopReason, ThreadId, ThreadRef,
-    Timestamp, ToolOutput, ToolUse, Usage, text_of,
+    Agent, Builtin, CallResult, Entry, Event, EventId, Failure, Finish, HandId, MAIN_ENVIRONMENT,
+    ModelErrorKind, Nudge, Part as ReplyPart, PartName, Reply, ReplyDetail, Said, Status, StopReason,
+    Subject, ThreadId, ThreadRef, Timestamp, ToolOutput, ToolUse, Usage, text_of,
 };
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +30,10 @@ pub(crate) struct Thread {
     /// The halt is a user's interrupt, which waits to hear what its commands had printed.
     is_interrupted: bool,
     pub told: Told,
+    /// The smallest window that the provider of its own model has named in a refusal.
+    pub named_window: Option<u64>,
+    /// What it was told was measured for a larger window than that.
+    pub has_outdated_opening: bool,
     pub view: View,
     pub said: Said,
     /// What `system.message` events have added to the system prompt.
@@ -47,7 +51,7 @@ pub(crate) struct Thread {
     /// Messages that came while a reply or its results were due, which nothing may stand between.
     deferred: Vec<Item>,
     /// The hand that has its shell, by sandbox, unless the model knows that the shell is gone.
-    shells: BTreeMap<String, HandId>,
+    pub shells: BTreeMap<String, HandId>,
 }
 
 /// Whose loop takes a thread from step to step.
@@ -104,6 +108,8 @@ impl Thread {
             halt: None,
             is_interrupted: false,
             told: Told::default(),
+            named_window: None,
+            has_outdated_opening: false,
             view: View::default(),
             said: Said::default(),
             system_messages: Vec::new(),
@@ -140,8 +146,14 @@ impl Thread {
             Event::PromptFramed(frame) => {
                 self.told = Told::framed(frame);
                 self.view.forget_standing_notices();
+                if std::mem::take(&mut self.has_outdated_opening) {
+                    self.retry.failure = None;
+                }
             }
             Event::ModelTold(telling) => {
+                if telling.about == (Subject::Nudge { cause: Nudge::ShellEnded }) {
+                    self.shells.remove(MAIN_ENVIRONMENT);
+                }
                 self.deferred.extend(self.told.add(entry.position, telling));
                 self.retry.failure = None;
             }
@@ -260,6 +272,13 @@ impl Thread {
         } else if let Some(failure) = &end.failure {
             self.retry.failures += 1;
             self.retry.failure = Some(failure.clone());
+            if let ModelErrorKind::TooLong { window: Some(window) } = failure.kind
+                && self.stand_in.is_none()
+                && self.named_window.is_none_or(|known| window < known)
+            {
+                self.named_window = Some(window);
+                self.has_outdated_opening = true;
+            }
         }
         if end.finish == Some(Finish::Refusal) {
             self.halt = Some(StopReason::Refusal);
@@ -306,6 +325,9 @@ impl Thread {
 
     pub(super) fn reconfigure(&mut self, agent: Agent) {
         self.told.agent_replaced(&self.agent, &agent);
+        if agent.model.id != self.agent.model.id {
+            self.named_window = None;
+        }
         // Only an imported log can go on under another kind of loop.
         if agent.harness.kind.is_guest() != self.agent.harness.kind.is_guest() {
             self.agent_loop = Loop::of(&agent, self.parent);

@@ -112,6 +112,14 @@ fn an_empty_reply_or_a_call_written_as_text_is_corrected_twice_at_most() {
 }
 
 #[test]
+fn half_an_answer_that_is_never_continued_is_no_answer() {
+    let script = |prompt: &Prompt| {
+        if step(prompt) == 0 { cut_off(Finish::MaxTokens, [text("one two th")]) } else { say("") }
+    };
+    assert_eq!(Rig::new(agent(json!({})), script).turn("go"), StopReason::RetriesExhausted);
+}
+
+#[test]
 fn an_answer_that_speaks_of_calls_is_an_answer() {
     for fine in [
         "The parser looks for `<tool_call>` in the text.",
@@ -119,6 +127,9 @@ fn an_answer_that_speaks_of_calls_is_an_answer() {
         r#"{"name": "Ada", "arguments": 3}"#,
         r#"{"name": "bash", "description": "Runs it", "parameters": {}}"#,
         "Use this:\n```python\nread(a == b)[0]\n```",
+        "Use this:\n```python\nglob(pathname=\"*.py\", recursive=True)\n```",
+        "The client then sends:\n{\"name\": \"read\", \"arguments\": {\"uri\": \"x\"}}",
+        "The parser now handles <tool_call> tags.",
     ] {
         let mut rig = Rig::new(agent(json!({})), in_turn([say(fine)]));
         assert_eq!((rig.turn("go"), rig.models.len()), (StopReason::EndTurn, 1), "{fine}");

@@ -309,7 +309,9 @@ fn assistant(parts: &[Part], seal: Option<&Value>, target: &Target) -> Option<Va
     if needs_reasoning_back(target) && message["reasoning_content"].is_null() {
         message["reasoning_content"] = " ".into();
     }
-    message["content"] = text.into();
+    // LiteLLM puts words of its own in place of an empty text, and some other servers refuse a null.
+    let is_null = text.is_empty() && target.name.provider == Provider::LiteLlm;
+    message["content"] = if is_null { Value::Null } else { text.into() };
     Some(message)
 }
 

@@ -111,6 +111,10 @@ pub(super) fn finish(stop_reason: &str) -> Finish {
         "model_context_window_exceeded" => Finish::WindowFull,
         "pause_turn" | "server_timeout" | "compaction" | "schema_enforcement_failed" => Finish::Unfinished,
         "refusal" | "guardrail_intervened" | "content_filtered" => Finish::Refusal,
+        // Servers have many words for their limits.
+        other if ["max", "length", "limit"].iter().any(|word| other.to_lowercase().contains(word)) => {
+            Finish::MaxTokens
+        }
         _ => Finish::Complete,
     }
 }

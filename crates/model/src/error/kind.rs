@@ -134,7 +134,10 @@ const REJECTED: &[&str] = &[
     "model identifier",
     "invalid model",
     "invalid_prompt",
-    "policy",
+    "content_policy",
+    "content policy",
+    "usage polic",
+    "management policy",
     "content_filter",
 ];
 

@@ -10,7 +10,7 @@ use crate::json::Lenient;
 pub(super) fn in_headers(headers: &HeaderMap) -> Option<Duration> {
     let header = |name| headers.get(name)?.to_str().ok();
     header("retry-after-ms").and_then(|millis| seconds(millis, 1000.0)).or_else(|| {
-        let text = header("retry-after")?;
+        let text = header("retry-after").or_else(|| header("llm_provider-retry-after"))?;
         seconds(text, 1.0)
             .or_else(|| httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok())
     })

@@ -141,6 +141,7 @@ async fn refusals_are_classified_with_the_window_that_they_name() {
 async fn the_delay_that_a_provider_asks_for_is_passed_on() {
     for (header, value, millis) in [
         ("retry-after", "3", Some(3000)),
+        ("llm_provider-retry-after", "14400", Some(14_400_000)),
         ("retry-after-ms", "250", Some(250)),
         ("retry-after", "-1e999", None),
     ] {

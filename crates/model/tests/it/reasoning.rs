@@ -53,6 +53,15 @@ async fn litellm_gets_its_signed_thinking_blocks_back() {
 }
 
 #[tokio::test]
+async fn litellm_is_sent_no_empty_text_to_fill_with_words_of_its_own() {
+    let call = json!({"index": 0, "id": "call_1", "function": {"name": "bash", "arguments": "{}"}});
+    let events = [json!({"choices": [{"delta": {"tool_calls": [call]}, "finish_reason": "tool_calls"}]})];
+    for (model, content) in [("litellm/claude-sonnet-5-5", Value::Null), (CHAT, json!(""))] {
+        assert_eq!(after(model, &events).await["messages"][2].get("content"), Some(&content));
+    }
+}
+
+#[tokio::test]
 async fn deepseek_gets_the_field_back_even_without_reasoning() {
     for (model, expected) in [("openai-chat/deepseek-v4-pro", json!(" ")), (CHAT, Value::Null)] {
         assert_eq!(after(model, &chat_reply([])).await["messages"][2]["reasoning_content"], expected);

@@ -124,6 +124,8 @@ async fn a_reply_that_is_cut_off_says_why() {
         (GPT, gpt("another_reason"), Unfinished),
         (GEMINI, vec![json!({"candidates": [{"finishReason": "CONTINUATION"}]})], Unfinished),
         (CHAT, vec![chat_finish("length")], MaxTokens),
+        (CHAT, vec![chat_finish("MAX_TOKENS")], MaxTokens),
+        (CHAT, vec![chat_finish("token_limit")], MaxTokens),
         (CHAT, vec![chat_finish("length"), full], WindowFull),
     ] {
         assert_eq!(reply_to(model, stream(model, &events)).await.unwrap().finish, finish, "{events:?}");

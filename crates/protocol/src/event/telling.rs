@@ -49,4 +49,5 @@ pub enum Nudge {
     Correction,
     Repetition,
     Todos,
+    ShellEnded,
 }

@@ -36,6 +36,9 @@ pub(super) fn edit(seen: Seen<'_>, input: &Input) -> io::Result<String> {
         if input.old_string.is_empty() {
             return Err(io::Error::other("`old_string` is empty"));
         }
+        if input.old_string == input.new_string {
+            return Err(io::Error::other("`old_string` and `new_string` are the same"));
+        }
         let file = open(path, OFlags::RDWR)?;
         let is_outdated = seen.is_outdated(path);
         let bytes = whole(&file, size_limit(path), "file")?;
@@ -77,6 +80,13 @@ fn replace_in_file(bytes: &[u8], path: &Path, input: &Input) -> io::Result<Edite
         // Its lines end in a carriage return alone.
         let [old_string, new_string] =
             [&input.old_string, &input.new_string].map(|it| it.replace('\n', "\r"));
+        return replace(bytes, &Input { file_path: String::new(), old_string, new_string, ..*input });
+    }
+    let [old_string, new_string] = [&input.old_string, &input.new_string].map(|it| it.replace("\r\n", "\n"));
+    let is_all_crlf =
+        bytes.contains(&b'\n') && memchr_iter(b'\n', bytes).all(|at| bytes[..at].ends_with(b"\r"));
+    // Models copy the carriage returns that `read` shows, but not all. They count if nothing else is changed.
+    if is_all_crlf && old_string != new_string {
         return replace(bytes, &Input { file_path: String::new(), old_string, new_string, ..*input });
     }
     replace(bytes, input)

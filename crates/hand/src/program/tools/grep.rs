@@ -51,9 +51,17 @@ pub(super) fn grep(setup: &Setup, input: &Input, ticket: &Ticket) -> io::Result<
         let is_one_file = fs::metadata(root)?.is_file();
         let patience = Patience::new(ticket);
         let listing = Listing::of(setup, root, usize::MAX, input.ignored == Some(true), &patience)?;
-        let is_chosen = filter(&listing, input.glob.as_deref())?;
+        let base =
+            if root.starts_with(&setup.workdir) { &setup.workdir } else { root.parent().unwrap_or(root) };
+        let is_chosen = filter(&listing, base, input.glob.as_deref())?;
         let mut output = String::new();
-        for (path, _) in listing.entries.iter().filter(|(path, kind)| kind.is_file() && is_chosen(path)) {
+        let mut chosen =
+            listing.entries.iter().filter(|(path, kind)| kind.is_file() && is_chosen(path)).peekable();
+        if chosen.peek().is_none() && input.glob.is_some() {
+            return Ok(listing.no_matches(&is_chosen)
+                + "\n[`glob` chose no file. It is one pattern, such as `*.{py,js}`]");
+        }
+        for (path, _) in chosen {
             patience.check()?;
             let is_parted = context > 0 && !output.is_empty();
             let mut found =
@@ -72,20 +80,29 @@ pub(super) fn grep(setup: &Setup, input: &Input, ticket: &Ticket) -> io::Result<
                 }
             }
         }
-        Ok(if output.pop().is_none() { listing.no_matches(is_chosen) } else { output })
+        Ok(if output.pop().is_none() { listing.no_matches(&is_chosen) } else { output })
     })
 }
 
-/// The pattern may match any tail of a path. `!` before it chooses the other files.
-fn filter(listing: &Listing, glob: Option<&str>) -> io::Result<impl Fn(&Path) -> bool> {
+/// The pattern may match any tail of a path under `base`, or a folder on it. `!` before it chooses the other files.
+fn filter<'a>(
+    listing: &Listing,
+    base: &'a Path,
+    glob: Option<&str>,
+) -> io::Result<impl Fn(&Path) -> bool + use<'a>> {
     let glob = glob.filter(|glob| !glob.is_empty());
     let is_negated = glob.is_some_and(|glob| glob.starts_with('!'));
     let matcher = glob.map(|glob| {
-        let tail = glob.trim_start_matches('!').trim_start_matches("./").trim_start_matches('/');
-        listing.matcher("glob", &format!("**/{tail}"))
+        let glob = glob.trim_start_matches('!');
+        let tail = Path::new(glob).strip_prefix(base).ok().and_then(Path::to_str).unwrap_or(glob);
+        listing.matcher("glob", &format!("**/{}", tail.trim_start_matches("./").trim_matches('/')))
     });
     let matcher = matcher.transpose()?;
-    Ok(move |path: &Path| matcher.as_ref().is_none_or(|matcher| matcher.is_match(path) != is_negated))
+    Ok(move |path: &Path| {
+        let mut tails =
+            path.strip_prefix(base).unwrap_or(path).ancestors().filter(|it| !it.as_os_str().is_empty());
+        matcher.as_ref().is_none_or(|matcher| tails.any(|tail| matcher.is_match(tail)) != is_negated)
+    })
 }
 
 /// Prints one file's matches as grep does.

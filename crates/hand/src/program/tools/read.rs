@@ -20,6 +20,9 @@ use super::{
 use crate::seen::{Seen, Version};
 
 const MAX_TEXT: usize = 110_000;
+const MIN_TEXT: usize = 256;
+/// The bytes that are left for the notes after the text.
+const NOTES: u64 = 400;
 /// How much of one long line is shown at a time, from a `column`.
 const MAX_PIECE: usize = 10_000;
 /// 5 MiB once encoded.
@@ -34,7 +37,7 @@ pub(super) struct Input {
     column: Option<u64>,
 }
 
-pub(super) fn read(seen: Seen<'_>, input: &Input) -> io::Result<Output> {
+pub(super) fn read(seen: Seen<'_>, input: &Input, shown_bytes: Option<u64>) -> io::Result<Output> {
     at(seen.setup, &input.file_path, |path| {
         let mut file = open(path, OFlags::RDONLY)?;
         let mut start = Vec::new();
@@ -48,10 +51,11 @@ pub(super) fn read(seen: Seen<'_>, input: &Input) -> io::Result<Output> {
                 // Taken first, so that a change during the read counts as unseen.
                 let version = Version::of(path)?;
                 let text = Text::of(file, path)?.ok_or_else(|| io::Error::other(BINARY))?;
-                let (shown, is_whole) = show(text, input)?;
-                if is_whole || !seen.is_outdated(path) {
-                    seen.note(path, version);
-                }
+                let limit = shown_bytes.map_or(MAX_TEXT, |bytes| {
+                    (bytes.saturating_sub(NOTES) as usize).clamp(MIN_TEXT, MAX_TEXT)
+                });
+                let (shown, first, next) = show(text, input, limit)?;
+                seen.note_read(path, version, first, next);
                 Ok(Output::Text(shown))
             }
         }
@@ -84,8 +88,9 @@ fn pdf(file: File) -> io::Result<Output> {
     Ok(Output::Pdf { base64: BASE64_STANDARD.encode(bytes) })
 }
 
-/// The part of the text that was asked for, with any notes, and whether that is all of it.
-fn show(mut text: Text, input: &Input) -> io::Result<(String, bool)> {
+/// The part of the text that was asked for, with any notes; its first line; and the first line after that which
+/// was not shown whole, if there is one.
+fn show(mut text: Text, input: &Input, limit: usize) -> io::Result<(String, i64, Option<i64>)> {
     let [first, last] = input.view_range.unwrap_or([1, 0]);
     let (first, last) = (first.max(1), if last > 0 { last } else { i64::MAX });
     if first > last {
@@ -99,7 +104,9 @@ fn show(mut text: Text, input: &Input) -> io::Result<(String, bool)> {
         }
     }
     let skipped = skip_in_line(&mut text.lines, input.column.unwrap_or(1).saturating_sub(1))?;
-    let limit = if skipped > 0 { MAX_PIECE } else { MAX_TEXT };
+    let piece = MAX_PIECE.min(limit);
+    let limit = if skipped > 0 { piece } else { limit };
+    let mut next = first;
     let (mut bytes, mut notes) = (Vec::new(), Vec::new());
     let mut lines = text.lines.by_ref().take(limit as u64 + 1);
     for line in first..=last {
@@ -108,13 +115,14 @@ fn show(mut text: Text, input: &Input) -> io::Result<(String, bool)> {
             break;
         }
         if bytes.len() <= limit {
+            next = line + 1;
             continue;
         }
         if before > 0 {
             bytes.truncate(before);
             notes.push(format!("truncated at {limit} bytes: use `view_range` to go on from line {line}"));
         } else {
-            bytes.truncate(char_start(&bytes, MAX_PIECE));
+            bytes.truncate(char_start(&bytes, piece));
             let column = skipped + bytes.len() as u64 + 1;
             notes.push(format!(
                 "line {line} is longer: go on with `view_range` [{line}, -1] and `column` {column}"
@@ -122,13 +130,13 @@ fn show(mut text: Text, input: &Input) -> io::Result<(String, bool)> {
         }
         break;
     }
-    let is_whole = first == 1 && skipped == 0 && notes.is_empty() && text.lines.fill_buf()?.is_empty();
+    let is_at_end = notes.is_empty() && text.lines.fill_buf()?.is_empty();
     notes.extend(text.remarker()(&bytes));
     if text.is_notebook {
         notes.push("a notebook: `edit` changes the text of a cell; add or remove cells with bash".into());
     }
     let notes = String::from_iter(notes.iter().map(|note| format!("\n[{note}]")));
-    Ok((to_text(&bytes) + &notes, is_whole))
+    Ok((to_text(&bytes) + &notes, first + i64::from(skipped > 0), (!is_at_end).then_some(next)))
 }
 
 /// Passes over `count` bytes of a line, and the rest of any character that they cut. Returns how many that made.

@@ -19,7 +19,11 @@ pub(super) struct Input {
     content: String,
 }
 
-pub(super) fn write(seen: Seen<'_>, Input { file_path, content }: &Input) -> io::Result<String> {
+pub(super) fn write(
+    seen: Seen<'_>,
+    Input { file_path, content }: &Input,
+    shared_since: Option<i64>,
+) -> io::Result<String> {
     at(seen.setup, file_path, |path| {
         check_writable(seen.setup, path)?;
         if notebook::is_named_as_one(path) && !content.is_empty() {
@@ -27,10 +31,12 @@ pub(super) fn write(seen: Seen<'_>, Input { file_path, content }: &Input) -> io:
         }
         let old = present_bytes(path)?;
         let (bytes, kept) = in_form_of(&old, content)?;
-        if bytes != old && seen.is_outdated(path) {
+        let is_news =
+            || !old.is_empty() && shared_since.is_some_and(|since| seen.is_unseen_change(path, since));
+        if bytes != old && (seen.is_outdated(path) || is_news()) {
             return Err(io::Error::other(
                 "it has changed since you last saw it, perhaps by the user, so nothing was written. `read` all of \
-                 it again and keep those changes, or use `edit`",
+                 it, from its first line on, and keep those changes, or use `edit`",
             ));
         }
         path.parent().map_or(Ok(()), fs::create_dir_all)?;

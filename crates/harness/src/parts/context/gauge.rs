@@ -1,6 +1,6 @@
 //! How many bytes fit in the window, learnt from what the provider has counted and refused.
 
-use reinsman_protocol::{Entry, Event, Finish, ModelErrorKind};
+use reinsman_protocol::{Edit, Entry, Event, Finish, ModelErrorKind};
 use serde::{Deserialize, Serialize};
 
 use crate::part::At;
@@ -60,6 +60,10 @@ impl Gauge {
             Event::UserMessage { .. } => {
                 (self.refused, self.trial, self.counts.last) = (None, Trial::None, None)
             }
+            Event::ContextEdited { edit: Edit::StripMedia | Edit::StripSomeMedia { .. } } => {
+                self.trial = Trial::None;
+                self.counts.last = None;
+            }
             // Providers leave out earlier reasoning after a message, so the count may rightly fall.
             Event::ModelTold(_) | Event::PromptFramed(_) | Event::ContextEdited { .. } => {
                 self.counts.last = None
@@ -89,13 +93,15 @@ impl Gauge {
 
     fn failed(&mut self, kind: ModelErrorKind) {
         let has_grown = self.accepted > 0 && self.sent > self.accepted.max(LEAST_WINDOW * BYTES_PER_TOKEN);
+        // Media are blamed by their words alone, and that is an explanation only if there are some to take out.
+        let is_unexplained = matches!(kind, ModelErrorKind::Invalid | ModelErrorKind::MediaRejected);
         match (kind, self.trial) {
             (ModelErrorKind::TooLong { window }, _) => {
                 self.named_window = window.or(self.named_window);
                 self.refused = Some(self.sent);
             }
-            (ModelErrorKind::Invalid, Trial::None) if has_grown => self.trial = Trial::Due(self.sent),
-            (ModelErrorKind::Invalid, Trial::Sent(_)) => self.trial = Trial::Failed,
+            (_, Trial::None) if is_unexplained && has_grown => self.trial = Trial::Due(self.sent),
+            (_, Trial::Sent(_)) if is_unexplained => self.trial = Trial::Failed,
             _ => {}
         }
     }

@@ -37,6 +37,14 @@ pub(super) fn sandbox(at: At<'_>) -> Vec<String> {
                  database, or tell whether those run. They cannot open a server that you start: give them the \
                  command to start it themselves.",
             );
+            say(
+                "- The user's environment variables are hidden too, so one that is empty here may be set for them.",
+            );
+            if !is_served && !at.inbox.surroundings.repositories.is_empty() {
+                say(
+                    "- You can commit, but git's config and hooks are read-only: `git config` and `git remote add` fail.",
+                );
+            }
         }
         say(match is_served {
             true => "- Your processes are ended once the session has been idle for a while.",

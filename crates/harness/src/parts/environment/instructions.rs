@@ -40,7 +40,7 @@ pub(super) fn warnings(at: At<'_>) -> Vec<String> {
 
 /// About a quarter of the window, since a token is about four bytes.
 fn room(at: At<'_>) -> usize {
-    at.host.facts(&at.thread.agent.model.id).window_tokens.min(MAX_BYTES as u64) as usize
+    at.own_window().min(MAX_BYTES as u64) as usize
 }
 
 fn excerpts(at: At<'_>) -> Vec<Excerpt<'_>> {
