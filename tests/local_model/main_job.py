@@ -8,7 +8,6 @@ It prints what the terminal shows, and fails unless each run ends well, with the
 import argparse
 import json
 import os
-import re
 import shlex
 import subprocess
 import sys
@@ -21,7 +20,9 @@ from servers import HERE, ollama
 
 ROOT = HERE.parent.parent
 REINSMAN = os.path.abspath(os.environ.get("REINSMAN_BIN") or ROOT / "target/debug/reinsman")
-TASK = "Read the file rustfmt.toml. When you have seen its max_width, write that number to width.txt."
+TASK = "Run two bash commands. The first is `sed -i s/110/100/ rustfmt.toml`. The second is `git diff --stat`."
+# A model this small is thrown by any change in its prompt, so the clone is always at this commit.
+COMMIT = "37107dc"
 REPLY_TOKENS = 300
 
 
@@ -40,18 +41,18 @@ def faults_of_run(flags: Sequence[str], variables: Mapping[str, str]) -> list[st
     with tempfile.TemporaryDirectory() as home:
         clone = Path(home, "reinsman")
         subprocess.run(["git", "clone", "--quiet", ROOT, clone], check=True)
-        width = tomllib.loads((clone / "rustfmt.toml").read_text())["max_width"]
+        subprocess.run(["git", "checkout", "--quiet", "-B", "main", COMMIT], cwd=clone, check=True)
         env = {"PATH": os.environ["PATH"], "HOME": home, **variables}
         arguments = ["run", *flags, "--max-turns", "8", TASK]
         print(f"$ reinsman {shlex.join(arguments)}", flush=True)
         status = subprocess.run([REINSMAN, *arguments], cwd=clone, env=env, stderr=sys.stdout, check=False).returncode
         calls = count_calls(env)
-        written = (clone / "width.txt").read_text() if (clone / "width.txt").exists() else ""
-        print(f"[exit status {status}, {calls} calls, width.txt holds {written!r}]\n", flush=True)
+        width = tomllib.loads((clone / "rustfmt.toml").read_text())["max_width"]
+        print(f"[exit status {status}, {calls} calls, max_width is {width}]\n", flush=True)
         checks = {
             f"the exit status is {status}": status == 0,
             "there were fewer than two calls": calls >= 2,
-            f"width.txt does not hold {width}": re.findall(r"\d+", written) == [str(width)],
+            "max_width is not 100": width == 100,
         }
         return [fault for fault, holds in checks.items() if not holds]
 

@@ -38,7 +38,7 @@ const TERMINAL_PERIOD: Duration = Duration::from_millis(10);
 const BACKGROUND_SHOWN: usize = 4000;
 
 /// An interrupted shell has this many chances, and this long for each, to come back before it is replaced.
-const INTERRUPTS: usize = 5;
+const INTERRUPTS: usize = 10;
 const GRACE: Duration = Duration::from_millis(100);
 
 const RESTARTED: &str = "the shell was restarted, so its directory and variables were lost";
