@@ -37,7 +37,7 @@ pub struct AuditEntry {
 }
 
 /// A request under way. It is recorded when dropped, so a client that hangs up early still leaves a trace.
-pub(crate) struct Visit {
+pub(crate) struct OpenRequest {
     trail: Option<(Arc<Audit>, SessionId)>,
     entry: AuditEntry,
     pub used: Used,
@@ -53,7 +53,7 @@ impl Used {
     }
 }
 
-impl Visit {
+impl OpenRequest {
     pub(crate) fn new(trail: Option<(Arc<Audit>, SessionId)>, target: &Target, method: &Method) -> Self {
         let entry = AuditEntry {
             host: target.host.to_string(),
@@ -79,7 +79,7 @@ impl Visit {
     }
 }
 
-impl Drop for Visit {
+impl Drop for OpenRequest {
     fn drop(&mut self) {
         let Some((audit, session)) = self.trail.take() else { return };
         let secrets = if self.entry.allowed { lock(&self.used.0).iter().cloned().collect() } else { vec![] };

@@ -7,8 +7,8 @@ use reinsman_protocol::{CredentialId, SessionId, Timestamp, VaultId};
 use reinsman_store::{Page, Store};
 
 use crate::{
-    AuditEntry, Gate, RateLimit, Result, Rules, UpstreamProxy, Vault, VaultError, audit::Audit, probe,
-    standing::Standings, tls::Trust,
+    AuditEntry, Gate, RateLimit, Result, Rules, UpstreamProxy, Vault, VaultError,
+    allowance::SessionAllowances, audit::Audit, probe, tls::Trust,
 };
 
 /// The proxy. Cheap to make and to clone.
@@ -32,7 +32,7 @@ pub(crate) struct Shared {
     pub trust: Trust,
     pub upstream: Matcher,
     pub rate_limit: RateLimit,
-    pub standings: Standings,
+    pub allowances: SessionAllowances,
 }
 
 impl Egress {
@@ -44,7 +44,7 @@ impl Egress {
             audit: Arc::new(Audit::new(config.store)),
             upstream: config.upstream.matcher()?,
             rate_limit: config.rate_limit,
-            standings: Standings::default(),
+            allowances: SessionAllowances::default(),
         })))
     }
 

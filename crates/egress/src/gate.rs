@@ -13,7 +13,8 @@ use tokio::{
 
 use crate::{
     Body, Error, Result, Secret,
-    audit::Visit,
+    allowance::SessionAllowance,
+    audit::OpenRequest,
     dial::{Dialer, Route},
     egress::Shared,
     full,
@@ -22,13 +23,12 @@ use crate::{
     policy::{Policy, Reach},
     proxy,
     secrets::Secrets,
-    standing::Standing,
     swap,
     vault::Bearer,
 };
 
 /// Where a sandbox must have [`SandboxSetup::ca_bundle`].
-pub const GUEST_CA_BUNDLE: &str = "/run/reinsman-ca.pem";
+pub const CA_BUNDLE_INSIDE: &str = "/run/reinsman-ca.pem";
 
 /// The variables by which programs find their trusted authorities.
 pub(crate) const CA_VARIABLES: &[&str] = &[
@@ -86,9 +86,9 @@ pub enum Purpose {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SandboxSetup {
-    /// Placeholders, and the variables that point to [`GUEST_CA_BUNDLE`].
+    /// Placeholders, and the variables that point to [`CA_BUNDLE_INSIDE`].
     pub env: Vec<(String, String)>,
-    /// The file on this machine to mount at [`GUEST_CA_BUNDLE`].
+    /// The file on this machine to mount at [`CA_BUNDLE_INSIDE`].
     pub ca_bundle: PathBuf,
 }
 
@@ -100,15 +100,23 @@ pub(crate) struct State {
     /// The session whose trail gets the entries, if there is one.
     audited: Option<SessionId>,
     ask: Option<Ask>,
-    standing: Arc<Standing>,
+    allowance: Arc<SessionAllowance>,
     connections: Semaphore,
 }
 
 impl Rules {
     /// Rules with no secrets.
     pub fn new(session: SessionId, networking: Networking) -> Self {
-        let (mcp_urls, vault_ids, resources, secrets) = Default::default();
-        Self { session, networking, mcp_urls, vault_ids, resources, secrets, ask: None, local: None }
+        Self {
+            session,
+            networking,
+            mcp_urls: Default::default(),
+            vault_ids: Default::default(),
+            resources: Default::default(),
+            secrets: Default::default(),
+            ask: None,
+            local: None,
+        }
     }
 }
 
@@ -119,9 +127,9 @@ impl Gate {
             audited: audited.then_some(rules.session),
             ask: rules.ask.clone(),
             local: rules.local.clone(),
-            standing: match audited {
-                true => shared.standings.of(rules.session, shared.rate_limit),
-                false => Standing::new(shared.rate_limit),
+            allowance: match audited {
+                true => shared.allowances.of(rules.session, shared.rate_limit),
+                false => SessionAllowance::new(shared.rate_limit),
             },
             secrets: Secrets::new(shared.vault.clone(), rules),
             connections: Semaphore::new(MAX_CONNECTIONS),
@@ -138,7 +146,7 @@ impl Gate {
     /// What a new sandbox needs. It sets the proxy variables itself.
     pub async fn sandbox_setup(&self) -> Result<SandboxSetup> {
         let mut env = self.0.secrets.placeholders().await?;
-        env.extend(CA_VARIABLES.iter().map(|name| (name.to_string(), GUEST_CA_BUNDLE.to_owned())));
+        env.extend(CA_VARIABLES.iter().map(|name| (name.to_string(), CA_BUNDLE_INSIDE.to_owned())));
         // Node ignores the proxy variables unless told otherwise.
         env.push(("NODE_USE_ENV_PROXY".into(), "1".into()));
         let ca_bundle = self.0.shared.trust.bundle(self.0.secrets.may_bind()).await?;
@@ -199,7 +207,7 @@ impl Gate {
     ) -> Result<Route> {
         let now = Instant::now();
         {
-            let mut bucket = lock(&self.0.standing.bucket);
+            let mut bucket = lock(&self.0.allowance.bucket);
             if !bucket.take(now) {
                 let limited = Err(Error::RateLimited);
                 return if bucket.should_report(now) {
@@ -225,13 +233,13 @@ impl Gate {
     async fn ask(&self, host: &Host) -> Option<Reach> {
         let ask = self.0.ask.as_ref()?;
         let question = || ask(host.to_string()).shared();
-        let answer = lock(&self.0.standing.answers).entry(host.clone()).or_insert_with(question).clone();
+        let answer = lock(&self.0.allowance.answers).entry(host.clone()).or_insert_with(question).clone();
         // A person who is shown a name cannot tell that it leads into their own network.
         answer.await.then_some(if matches!(host, Host::Address(_)) { Reach::Named } else { Reach::Public })
     }
 
     /// Starts the audit entry of one request.
-    pub(crate) fn visit(&self, target: &Target, method: &Method) -> Visit {
-        Visit::new(self.0.audited.map(|session| (self.0.shared.audit.clone(), session)), target, method)
+    pub(crate) fn visit(&self, target: &Target, method: &Method) -> OpenRequest {
+        OpenRequest::new(self.0.audited.map(|session| (self.0.shared.audit.clone(), session)), target, method)
     }
 }

@@ -5,6 +5,7 @@
 //!
 //! Make one [`Vault`] and one [`Egress`] for a process, and one [`Gate`] for each live session.
 
+mod allowance;
 mod audit;
 mod dial;
 mod egress;
@@ -15,7 +16,6 @@ mod policy;
 mod probe;
 mod proxy;
 mod secrets;
-mod standing;
 mod swap;
 mod tls;
 mod vault;
@@ -29,7 +29,7 @@ pub use self::{
     audit::AuditEntry,
     dial::UpstreamProxy,
     egress::{Config, Egress},
-    gate::{Ask, GUEST_CA_BUNDLE, Gate, Local, Purpose, Rules, SandboxSetup},
+    gate::{Ask, CA_BUNDLE_INSIDE, Gate, Local, Purpose, Rules, SandboxSetup},
     hosts::{check_host_pattern, is_internal_address},
     policy::{REGISTRIES, RateLimit, allows_url},
     probe::CredentialValidation,

@@ -37,13 +37,13 @@ pub(crate) enum Progress {
         until: Timestamp,
     },
     /// The last attempt failed, which those who waited for it need to know.
-    Failed(Outcome),
+    Failed(RefreshReport),
 }
 
 /// The `refresh` object of a validation.
 #[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "RefreshAttempt")]
-pub(crate) struct Outcome {
+pub(crate) struct RefreshReport {
     pub status: Status,
     pub http_response: Option<Excerpt>,
 }
@@ -61,7 +61,7 @@ pub(crate) enum Status {
 pub(crate) struct Renewal {
     /// The new token, which is already stored.
     pub bearer: Option<Bearer>,
-    pub outcome: Outcome,
+    pub outcome: RefreshReport,
 }
 
 struct Grant {
@@ -141,7 +141,7 @@ async fn request_grant(
     credential: &Credential,
     refresh: &Refresh,
     tokens: &Tokens,
-) -> Result<Result<Grant, Outcome>> {
+) -> Result<Result<Grant, RefreshReport>> {
     let mut scrubber = Scrubber::default();
     for secret in [Some(&tokens.token), tokens.refresh_token.as_ref(), tokens.client_secret.as_ref()] {
         secret.inspect(|secret| scrubber.mask(secret));
@@ -167,7 +167,7 @@ async fn request_grant(
     }
     // A success that we cannot read may hold new tokens, which we would not know to scrub.
     let shown = if head.status.is_success() && !json["error"].is_string() { &[][..] } else { &body };
-    Ok(Err(Outcome {
+    Ok(Err(RefreshReport {
         status: Status::Failed,
         http_response: Some(Excerpt::new(&head, shown, &scrubber.build())),
     }))
@@ -222,7 +222,7 @@ async fn settle(
     vault: &Vault,
     claimed: &Credential,
     used: &Tokens,
-    answer: Option<&Result<Grant, Outcome>>,
+    answer: Option<&Result<Grant, RefreshReport>>,
 ) -> Result<(), VaultError> {
     let attempt = async || {
         let mut credential = vault.live_credential(claimed.vault_id, claimed.id).await?;
@@ -266,16 +266,16 @@ async fn replace(vault: &Vault, credential: &Credential) -> Result<bool, VaultEr
     let record = credential.to_record();
     let has_failed = matches!(credential.refresh_progress, Some(Progress::Failed(_)));
     let notices = Vec::from_iter(Notice::about(&record, "refresh_failed").filter(|_| has_failed));
-    let workspace = vault.store.within(&record.workspace);
-    let writes = outbox::with_deliveries(&*workspace, vec![Write::Replace(record)], notices);
-    match async { workspace.commit(writes.await?).await }.await {
+    let tenant = vault.store.within(&record.tenant);
+    let writes = outbox::with_deliveries(&*tenant, vec![Write::Replace(record)], notices);
+    match async { tenant.commit(writes.await?).await }.await {
         Ok(()) => Ok(true),
         Err(store::Error::Stale) => Ok(false),
         Err(error) => Err(error.into()),
     }
 }
 
-impl From<Status> for Outcome {
+impl From<Status> for RefreshReport {
     fn from(status: Status) -> Self {
         Self { status, http_response: None }
     }

@@ -45,7 +45,7 @@ pub struct CredentialValidation {
     status: Validity,
     has_refresh_token: bool,
     mcp_probe: Option<Failure>,
-    refresh: Option<oauth::Outcome>,
+    refresh: Option<oauth::RefreshReport>,
     validated_at: Timestamp,
 }
 

@@ -17,7 +17,7 @@ use hyper_util::rt::TokioIo;
 
 use crate::{
     Body, Error, Gate, Result,
-    audit::Visit,
+    audit::OpenRequest,
     dial::{Io, Route},
     full,
     hosts::{Host, Target},
@@ -95,7 +95,7 @@ impl Connection {
         &self,
         route: &Route,
         mut request: Request<Body>,
-        visit: &Visit,
+        visit: &OpenRequest,
     ) -> Result<Response<Body>> {
         check_host(&request, &route.target)?;
         let client = is_websocket(request.headers()).then(|| hyper::upgrade::on(&mut request));

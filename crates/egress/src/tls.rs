@@ -63,8 +63,14 @@ impl Trust {
             check_roots(&pem).map_err(unusable)?;
             extra.push_str(&pem);
         }
-        let (connector, authority, bundles) = Default::default();
-        Ok(Self { extra, data_dir, vault, connector, authority, bundles })
+        Ok(Self {
+            extra,
+            data_dir,
+            vault,
+            connector: Default::default(),
+            authority: Default::default(),
+            bundles: Default::default(),
+        })
     }
 
     /// Starts TLS as a client, if the target wants it.

@@ -95,7 +95,8 @@ impl Ablation {
     }
 
     fn verdict(&self, change: &Change, whole_rate: Option<Interval>, tasks: usize) -> Verdict {
-        let (pass_rate, is_dearer) = (change.pass_rate, change.spending().is_some_and(|more| more.low > 0.0));
+        let pass_rate = change.pass_rate;
+        let is_dearer = change.spending().is_some_and(|more| more.low > 0.0);
         if pass_rate.high < 0.0 {
             Verdict::EarnsItsKeep { by: Benefit::PassRate }
         } else if pass_rate.low > 0.0 {
@@ -117,7 +118,8 @@ impl Ablation {
             let change = seen.forecast(scale, self.alpha);
             change.high < 0.0 || change.low > -self.margin
         };
-        let (mut too_few, mut enough) = (0, Some(MAX_REPEATS).filter(|most| is_enough(*most))?);
+        let mut too_few = 0;
+        let mut enough = Some(MAX_REPEATS).filter(|most| is_enough(*most))?;
         while enough - too_few > 1 {
             let middle = too_few.midpoint(enough);
             *(if is_enough(middle) { &mut enough } else { &mut too_few }) = middle;

@@ -24,7 +24,7 @@ pub use self::{
         prove,
     },
     suite::{Suite, Task},
-    trial::{Change, Outcome, Score, Trial, Used},
+    trial::{Change, Score, Trial, TrialResult, Used},
 };
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -108,7 +108,8 @@ impl Report {
         let before = Vec::from_iter(baseline.trials.iter().filter(|trial| is_shared(&trial.task)));
         let earlier = by_task(before.iter().copied());
         let moved = by_task(&self.trials).into_iter().filter_map(|(task, trials)| {
-            let (before, after) = (tally(earlier.get(task)?), tally(&trials));
+            let before = tally(earlier.get(task)?);
+            let after = tally(&trials);
             (before.0 * after.1 != after.0 * before.1).then(|| Moved { task: task.into(), before, after })
         });
         self.baseline = Some(Comparison {

@@ -13,7 +13,7 @@ use std::{
 };
 
 use futures::{StreamExt, TryStreamExt, stream};
-use reinsman_quality::Workshop;
+use reinsman_quality::RoleRunner;
 use tokio_util::sync::CancellationToken;
 
 use self::ledger::Ledger;
@@ -28,7 +28,7 @@ use crate::{Error, ModelReport, PartName, Report, Result, Score, Status, Task, T
 const MAX_ERRORS_IN_A_ROW: u32 = 8;
 
 pub struct Evaluation {
-    workshop: Workshop,
+    role_runner: RoleRunner,
     plan: Plan,
     /// The fields that no run changes.
     outline: Report,
@@ -53,16 +53,17 @@ type Slot<'a> = (&'a Task, Trial);
 impl Evaluation {
     /// Checks the plan, and takes up the evaluation `resume` if one is named. Nothing is run or stored yet.
     pub async fn open(
-        workshop: Workshop,
+        role_runner: RoleRunner,
         mut plan: Plan,
         resume: Option<&str>,
         data_dir: &Path,
     ) -> Result<Self> {
-        plan.check(workshop.sessions())?;
-        let (ledger, earlier) = Ledger::open(workshop.sessions().store().clone(), resume, data_dir).await?;
+        plan.check(role_runner.sessions())?;
+        let (ledger, earlier) =
+            Ledger::open(role_runner.sessions().store().clone(), resume, data_dir).await?;
         earlier.iter().try_for_each(|earlier| plan.continue_from(earlier))?;
         let (outline, (halt, errors_in_a_row)) = (plan.outline(ledger.id()), Default::default());
-        Ok(Self { workshop, plan, outline, ledger, halt, errors_in_a_row })
+        Ok(Self { role_runner, plan, outline, ledger, halt, errors_in_a_row })
     }
 
     pub fn id(&self) -> &str {
@@ -75,7 +76,7 @@ impl Evaluation {
 
     /// Whether a sandbox can see the suite's checks and solutions. An error means that none can be started.
     pub async fn is_suite_visible(&self) -> Result<bool> {
-        judge::is_visible(&self.workshop, &self.plan.suite).await
+        judge::is_visible(&self.role_runner, &self.plan.suite).await
     }
 
     /// Interrupts the runs under way, which will not count, and starts no more.
@@ -109,7 +110,8 @@ impl Evaluation {
     }
 
     async fn fill(&self, arms: &[(String, Vec<PartName>)], tell: &impl Fn(Progress<'_>)) -> Result<()> {
-        let (owed, total) = (self.owed(arms), arms.len() * self.plan.runs_per_arm());
+        let owed = self.owed(arms);
+        let total = arms.len() * self.plan.runs_per_arm();
         let mut done = total - owed.len();
         let runs = stream::iter(owed).map(|(task, trial)| self.try_task(task, trial));
         let mut ended = runs.buffer_unordered(self.plan.jobs.get());
@@ -131,7 +133,8 @@ impl Evaluation {
     /// The runs of a pair are neighbours, in a random order. So a provider's slow hour or warm cache favours
     /// no arm, and stopping early leaves whole pairs.
     fn owed(&self, arms: &[(String, Vec<PartName>)]) -> Vec<Slot<'_>> {
-        let (mut slots, mut arms) = (Vec::new(), arms.to_vec());
+        let mut slots = Vec::new();
+        let mut arms = arms.to_vec();
         for repeat in 1..=self.plan.repeats {
             for task in &self.plan.suite.tasks {
                 fastrand::shuffle(&mut arms);
@@ -149,7 +152,8 @@ impl Evaluation {
     }
 
     fn report(&self, status: Status) -> Report {
-        let (trials, spent) = (self.ledger.trials(), self.ledger.spent());
+        let trials = self.ledger.trials();
+        let spent = self.ledger.spent();
         let mut report = Report { status, trials, spent, ..self.outline.clone() };
         let models = self.plan.models.iter().map(|model| {
             let trials = Vec::from_iter(report.trials.iter().filter(|trial| trial.model == *model));

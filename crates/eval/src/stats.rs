@@ -25,7 +25,8 @@ pub fn pass_rate(tasks: &[(u32, u32)]) -> Option<Interval> {
     if rates.len() < 2 {
         return Some(Interval { value, low: 0.0, high: 1.0 });
     }
-    let (fewest, most) = (rates.len() as f64, tried.iter().map(|(_, runs)| f64::from(*runs)).sum());
+    let fewest = rates.len() as f64;
+    let most = tried.iter().map(|(_, runs)| f64::from(*runs)).sum();
     // This is 1 if a task's repeats always agree. If all runs do it is not a number, which `max` passes over.
     let agreement = fewest * variance_of_mean(&rates, value) / (value * (1.0 - value));
     // A few tasks often lack the odd one out, so two are imagined whose repeats all agree.

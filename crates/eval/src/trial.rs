@@ -22,7 +22,7 @@ pub struct Trial {
     pub task: String,
     /// From 1.
     pub repeat: u32,
-    pub outcome: Outcome,
+    pub outcome: TrialResult,
     /// Why it did not pass.
     pub reason: Option<String>,
     /// The grader's, if the task has a rubric and the checks passed.
@@ -35,7 +35,7 @@ pub struct Trial {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum TrialResult {
     Passed,
     Failed,
     /// Something other than the agent failed, so the run says nothing about it and is in no figure.
@@ -76,11 +76,11 @@ pub struct Change {
 
 impl Trial {
     pub(crate) fn is_judged(&self) -> bool {
-        self.outcome != Outcome::Error
+        self.outcome != TrialResult::Error
     }
 
     pub(crate) fn has_passed(&self) -> bool {
-        self.outcome == Outcome::Passed
+        self.outcome == TrialResult::Passed
     }
 }
 
@@ -104,9 +104,9 @@ impl Score {
         };
         let tallies = by_task(trials.iter().copied()).into_values().map(|trials| tally(&trials));
         Self {
-            passed: count(Outcome::Passed),
-            failed: count(Outcome::Failed),
-            errors: count(Outcome::Error),
+            passed: count(TrialResult::Passed),
+            failed: count(TrialResult::Failed),
+            errors: count(TrialResult::Error),
             pass_rate: stats::pass_rate(&Vec::from_iter(tallies)),
             mean: Used {
                 tokens: mean(|it| it.tokens),

@@ -59,7 +59,8 @@ pub(crate) fn log(input: &mut Input<'_>) -> Result<()> {
         return Ok(());
     }
     assert_eq!((summary.status, &summary.awaited[..]), (Status::Idle, &[][..]), "it is not at rest");
-    let (thread_id, processed_at) = (session.id.primary_thread(), session.created_at);
+    let thread_id = session.id.primary_thread();
+    let processed_at = session.created_at;
     let event = Event::SessionCreated { session };
     let created = Entry { position: 0, id: EventId::random(), thread_id, processed_at, event };
     let mut harness = Harness::new(&created, LIVE.clone(), 0).unwrap();
@@ -108,7 +109,8 @@ fn export(files: Option<Files>, mut events: Vec<Value>, objects: &[&[u8]]) -> Ve
         0,
         json!({ "type": "session.created", "thread_id": ThreadId::from_bits(1), "session": session }),
     );
-    let (mut ids, end) = (HashSet::new(), json!({ "type": "export.end", "events": events.len() }));
+    let mut ids = HashSet::new();
+    let end = json!({ "type": "export.end", "events": events.len() });
     for (position, event) in events.iter_mut().enumerate().filter(|(_, event)| event.is_object()) {
         event["position"] = position.into();
         if event["id"].is_null() || !ids.insert(event["id"].clone()) {
@@ -135,11 +137,12 @@ fn take_a_turn(mut harness: Harness) {
     harness.set_queue(vec![reinsman_protocol::Input::new(Event::UserMessage {
         content: vec![Block::text("go")],
     })]);
-    let (mut now, mut is_answered) = (Timestamp::now(), false);
-    let is_guest = harness.session().agent.harness.kind.is_guest();
+    let mut now = Timestamp::now();
+    let mut is_answered = false;
+    let is_outside = harness.session().agent.harness.kind.is_outside();
     for _ in 0..200 {
         let Some(task) = harness.advance(now).1.pop() else {
-            return assert!(is_answered || is_guest, "a message gets no reply");
+            return assert!(is_answered || is_outside, "a message gets no reply");
         };
         let outcome = match harness.effect(&task, now) {
             Effect::Reply { thread, request, model, prompt, .. } => {

@@ -19,13 +19,15 @@ pub(crate) fn records(input: &mut Input<'_>) -> Result<()> {
     let [root, outside] = ["root", "outside"].map(|name| scratch.path().join("1/2/3").join(name));
     [&root, &outside].into_iter().for_each(|directory| fs::create_dir_all(directory).unwrap());
     fs::write(outside.join("kept"), "ours").unwrap();
-    let (is_listing, lost) = (input.ratio(1, 8)?, input.int_in_range(0..=3)?);
+    let is_listing = input.ratio(1, 8)?;
+    let lost = input.int_in_range(0..=3)?;
     let mut stream = Vec::new();
     while !input.is_empty() {
         stream.extend(record(input, &outside)?);
     }
     let stream = &stream[..stream.len().saturating_sub(lost)];
-    let (before, mut replica) = (survey(scratch.path(), &root), Replica::new(root.clone()));
+    let before = survey(scratch.path(), &root);
+    let mut replica = Replica::new(root.clone());
     if is_listing { replica.learn(stream) } else { replica.receive(stream) }.ok();
     assert_eq!(survey(scratch.path(), &root), before, "something outside the root has changed");
     let privileged = survey(&root, &outside).into_iter().find(|(_, mode, _)| mode & 0o7000 != 0);
@@ -46,9 +48,11 @@ fn record(input: &mut Input<'_>, outside: &Path) -> Result<Vec<u8>> {
             (b'l', text(input.choose(&targets)?.as_os_str().as_bytes()))
         }
         _ => {
-            let (mode, content) = (input.bytes(4)?, few(input, 4)?);
+            let mode = input.bytes(4)?;
+            let content = few(input, 4)?;
             let size = if input.ratio(1, 16)? { u64::MAX } else { content.len() as u64 };
-            let (seconds, nanos) = (input.arbitrary::<i64>()?, u32::from(input.arbitrary::<u8>()?).pow(4));
+            let seconds = input.arbitrary::<i64>()?;
+            let nanos = u32::from(input.arbitrary::<u8>()?).pow(4);
             (
                 b'f',
                 [mode, &size.to_be_bytes(), &seconds.to_be_bytes(), &nanos.to_be_bytes(), content].concat(),
@@ -62,7 +66,8 @@ fn record(input: &mut Input<'_>, outside: &Path) -> Result<Vec<u8>> {
 fn survey(directory: &Path, skipped: &Path) -> Vec<(PathBuf, u32, Vec<u8>)> {
     let mut found = Vec::new();
     for entry in fs::read_dir(directory).unwrap().map(|entry| entry.unwrap()) {
-        let (path, metadata) = (entry.path(), entry.metadata().unwrap());
+        let path = entry.path();
+        let metadata = entry.metadata().unwrap();
         if metadata.is_dir() && path != skipped {
             found.extend(survey(&path, skipped));
         }

@@ -22,7 +22,8 @@ impl Stock {
     /// Runs of the documents, in any order, with some of their values changed.
     pub(crate) fn sequence(&self, input: &mut Input<'_>) -> Result<Vec<Value>> {
         const LONGEST: usize = 200;
-        let (mut sequence, mut next) = (Vec::new(), 0);
+        let mut sequence = Vec::new();
+        let mut next = 0;
         while !input.is_empty() && sequence.len() < LONGEST {
             match (input.int_in_range(0..=2)?, sequence.last_mut()) {
                 (0, _) => next = input.choose_index(self.documents.len())?,

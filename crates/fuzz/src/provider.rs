@@ -30,7 +30,8 @@ static DIALECTS: LazyLock<[(&str, Stock); 5]> = LazyLock::new(|| {
 });
 
 static PROVIDER: LazyLock<(Loopback, Models)> = LazyLock::new(|| {
-    let (server, mut settings) = (Loopback::start(), Settings::default());
+    let server = Loopback::start();
+    let mut settings = Settings::default();
     let urls = ["ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "AWS_ENDPOINT_URL"];
     let keys = ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", "AWS_BEARER_TOKEN_BEDROCK"];
     settings.env.extend(urls.map(|name| (name.into(), server.url.clone())));
@@ -60,8 +61,8 @@ fn frame(model: &str, event: &Value) -> Vec<u8> {
             if model == BEDROCK
                 && let Some((kind, payload)) = fields.iter().next() =>
         {
-            let (kind, mut bytes) =
-                (Header::new(":event-type", HeaderValue::String(kind.clone().into())), Vec::new());
+            let kind = Header::new(":event-type", HeaderValue::String(kind.clone().into()));
+            let mut bytes = Vec::new();
             write_message_to(&Frame::new(payload.to_string()).add_header(kind), &mut bytes).unwrap();
             bytes
         }

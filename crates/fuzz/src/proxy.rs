@@ -38,14 +38,16 @@ struct Case {
 
 pub(crate) fn http(input: &mut Input<'_>) -> Result<()> {
     let case = Case::new(input)?;
-    let (kind, before) =
-        (*input.choose(&["application/json", "application/x-www-form-urlencoded"])?, few(input, 8)?);
+    let kind = *input.choose(&["application/json", "application/x-www-form-urlencoded"])?;
+    let before = few(input, 8)?;
     let before = String::from_utf8_lossy(before);
     let sent = match (kind, before.to_string() + &case.placeholder) {
         ("application/json", value) => json!({ "key": value }).to_string(),
         (_, value) => format!("key={}", form(&value)),
     };
-    let (mut field, sizes, is_zipped) = (case.text(input, 2)?, few(input, 12)?, input.ratio(1, 4)?);
+    let mut field = case.text(input, 2)?;
+    let sizes = few(input, 12)?;
+    let is_zipped = input.ratio(1, 4)?;
     field.retain(|byte| !byte.is_ascii_control());
     let mut head = [b"HTTP/1.1 200 ", &field[..], b"\r\nx-echo: ", &field, b"\r\n"].concat();
     let mut body = case.text(input, 8)?;
@@ -87,7 +89,9 @@ pub(crate) fn http(input: &mut Input<'_>) -> Result<()> {
 /// One message in fragments, with pings among them, and then the same with some bytes changed.
 pub(crate) fn websocket(input: &mut Input<'_>) -> Result<()> {
     let case = Case::new(input)?;
-    let (sizes, mut ping, message) = (few(input, 12)?, case.text(input, 2)?, case.text(input, 8)?);
+    let sizes = few(input, 12)?;
+    let mut ping = case.text(input, 2)?;
+    let message = case.text(input, 8)?;
     ping.truncate(125);
     let frames = |sizes: &[u8]| {
         let frame =

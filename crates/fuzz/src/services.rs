@@ -13,13 +13,27 @@ use reinsman_telemetry::Telemetry;
 pub(crate) static SERVICES: LazyLock<Services> = LazyLock::new(|| {
     let dir = tempfile::tempdir().unwrap().keep();
     let store = Arc::new(SqliteStore::open(&dir).unwrap());
-    let (backend, placement, linger, limits, trust_ca, upstream) = Default::default();
     let rate_limit = RateLimit { per_second: u32::MAX, burst: u32::MAX };
-    let (data_dir, lifetime) = (dir.clone(), Lifetime::EndWithProcess);
-    let sandboxes = reinsman_sandbox::Config { data_dir, backend, placement, linger, lifetime, limits };
-    let (data_dir, vault) = (dir.clone(), Vault::new(store.clone(), None, &dir).unwrap());
-    let egress =
-        reinsman_egress::Config { store: store.clone(), vault, data_dir, trust_ca, upstream, rate_limit };
+    let data_dir = dir.clone();
+    let lifetime = Lifetime::EndWithProcess;
+    let sandboxes = reinsman_sandbox::Config {
+        data_dir,
+        backend: Default::default(),
+        placement: Default::default(),
+        linger: Default::default(),
+        lifetime,
+        limits: Default::default(),
+    };
+    let data_dir = dir.clone();
+    let vault = Vault::new(store.clone(), None, &dir).unwrap();
+    let egress = reinsman_egress::Config {
+        store: store.clone(),
+        vault,
+        data_dir,
+        trust_ca: Default::default(),
+        upstream: Default::default(),
+        rate_limit,
+    };
     Services {
         store,
         blobs: Blobs::new(&dir),

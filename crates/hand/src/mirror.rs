@@ -68,8 +68,9 @@ impl Replica {
     }
 
     pub fn learn(&mut self, from: impl Read) -> io::Result<()> {
-        let (mut from, mut ours) = (BufReader::with_capacity(MAX_PIECE, from), self.scan()?);
-        let mut room = Room::default();
+        let mut from = BufReader::with_capacity(MAX_PIECE, from);
+        let mut ours = self.scan()?;
+        let mut room = Usage::default();
         self.agreed.clear();
         while let Some(Record { path, entry }) = record::read(&mut from)? {
             room.take(&path, None)?;
@@ -81,7 +82,8 @@ impl Replica {
 
     /// Sends what has changed here since the two agreed.
     pub fn send(&mut self, to: impl Write) -> io::Result<()> {
-        let (mut to, now) = (BufWriter::with_capacity(MAX_PIECE, to), self.scan()?);
+        let mut to = BufWriter::with_capacity(MAX_PIECE, to);
+        let now = self.scan()?;
         // A directory's content goes before it does.
         let gone = Vec::from_iter(self.agreed.extract_if(.., |path, _| !now.contains_key(path)));
         gone.iter().rev().try_for_each(|(path, _)| record::write(&mut to, path, None))?;
@@ -107,7 +109,8 @@ impl Replica {
 
     /// Makes here the changes that the peer sends.
     pub fn receive(&mut self, from: impl Read) -> io::Result<()> {
-        let (mut from, mut room) = (BufReader::with_capacity(MAX_PIECE, from), None);
+        let mut from = BufReader::with_capacity(MAX_PIECE, from);
+        let mut room = None;
         while let Some(Record { path, entry }) = record::read(&mut from)? {
             let room = room.get_or_insert_with(|| self.room());
             if let Some(old) = self.agreed.remove(&path) {
@@ -136,8 +139,8 @@ impl Replica {
         walk::scan(&self.root, &self.skipped, self.read_only)
     }
 
-    fn room(&self) -> Room {
-        let mut room = Room::default();
+    fn room(&self) -> Usage {
+        let mut room = Usage::default();
         for (path, found) in &self.agreed {
             // An excess shows when the next entry is taken.
             let _ = room.take(path, found.as_ref().map(|found| &found.entry));
@@ -246,14 +249,14 @@ fn replace(dir: &OwnedFd, name: &OsStr, make: impl FnOnce() -> io::Result<()>) -
 
 /// How much of the limits is used.
 #[derive(Default)]
-struct Room {
+struct Usage {
     entries: usize,
     bytes: u64,
     /// Of paths and the targets of links, which are held in memory.
     text: usize,
 }
 
-impl Room {
+impl Usage {
     const MAX_TEXT: usize = 200 * MAX_ENTRIES;
 
     fn take(&mut self, path: &Path, entry: Option<&Entry>) -> io::Result<()> {

@@ -76,9 +76,10 @@ fn check_serving(agent: &Agent, host: &dyn Host) -> Result<(), String> {
 }
 
 fn check_kind(agent: &Agent, host: &dyn Host) -> Result<(), String> {
-    let (config, kind) = (&agent.harness, agent.harness.kind);
+    let config = &agent.harness;
+    let kind = agent.harness.kind;
     let words = config.command.as_ref().map(|command| command.words());
-    if let Some(member) = agent.with_team().skip(1).find(|member| member.harness.kind.is_guest()) {
+    if let Some(member) = agent.with_team().skip(1).find(|member| member.harness.kind.is_outside()) {
         return Err(format!("multiagent: {:?} must have the native harness to be in a team", member.name));
     }
     if kind == HarnessKind::Own && !host.has_own_harness() {
@@ -109,7 +110,7 @@ fn check_kind(agent: &Agent, host: &dyn Host) -> Result<(), String> {
         ("multiagent", agent.team.is_some()),
     ];
     let mut misfits = (for_programs.iter().filter(|_| !kind.is_program()))
-        .chain(for_native.iter().filter(|_| kind.is_guest()));
+        .chain(for_native.iter().filter(|_| kind.is_outside()));
     match misfits.find(|(_, is_set)| *is_set) {
         Some((field, _)) => Err(format!("{field}: it does not apply to a harness of kind `{kind}`")),
         None => Ok(()),

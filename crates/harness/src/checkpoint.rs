@@ -24,7 +24,8 @@ impl Harness {
     /// Jumps to a checkpoint of the same log, and says whether it could be read.
     pub fn resume(&mut self, checkpoint: &str) -> bool {
         let Ok(state) = serde_json::from_str::<State>(checkpoint) else { return false };
-        (self.checkpointed, self.state) = (state.length, state);
+        self.checkpointed = state.length;
+        self.state = state;
         true
     }
 }

@@ -1,9 +1,9 @@
 //! Chooses the next step from the folded log alone, so that any brain can take over after any event.
 
 mod calls;
-mod guest;
 mod inputs;
 mod limits;
+mod outside;
 mod reply;
 mod retry;
 
@@ -18,7 +18,7 @@ use crate::{
     part::At,
     parts::team,
     prompt, record,
-    state::{Loop, Stage, State},
+    state::{CallStage, Loop, State},
     tell,
 };
 
@@ -102,7 +102,7 @@ fn step(at: At<'_>) -> Step {
     }
     let next = match &thread.agent_loop {
         Loop::Native => next(at),
-        Loop::Guest(guest) => guest::next(at, guest),
+        Loop::Outside(outside) => outside::next(at, outside),
     };
     match next {
         None if thread.status == Status::Idle => Step::Wait(Vec::new()),
@@ -185,7 +185,7 @@ fn look_around(at: At<'_>) -> Option<Next> {
 fn halt(at: At<'_>, reason: &StopReason) -> Vec<Draft> {
     let calls = at.thread.calls.iter().filter(|call| !call.is_done()).map(|call| {
         call.result(ToolOutput::error(match call.stage {
-            Stage::Running { .. } => record::STOPPED_MIDWAY,
+            CallStage::Running { .. } => record::STOPPED_MIDWAY,
             _ => "The turn was interrupted before this call had a result.",
         }))
     });
@@ -206,7 +206,7 @@ fn is_unwanted(at: At<'_>) -> bool {
 
 /// Goes idle of its own accord. A member of a team first reports to its coordinator.
 fn stop(at: At<'_>, reason: StopReason) -> Vec<Draft> {
-    // Only a guest can be stopped with calls open, as when one of its subagents reaches a limit.
+    // Only an outside harness can be stopped with calls open, as when one of its subagents reaches a limit.
     if !reason.is_pause() && !at.thread.calls.is_empty() {
         return halt(at, &reason);
     }

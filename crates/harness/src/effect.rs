@@ -11,7 +11,7 @@ use reinsman_protocol::{
 };
 
 pub(crate) use self::details::of;
-use crate::{Answer, Heard, Opening, Retrieval, Surroundings, Wanted, Word};
+use crate::{Opening, OutsideAnswer, OutsideMessage, Received, Retrieval, Surroundings, Wanted};
 
 /// Names something that should be under way. It is cheap to make and compare; [`Effect`] has the details.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,7 +30,7 @@ pub enum Task {
     Retrieve { call: EventId, retrieval: Box<Retrieval> },
     Remember { thread: ThreadId, notes: Vec<String> },
     Sleep { until: Timestamp },
-    Hear,
+    Receive,
 }
 
 impl Task {
@@ -55,10 +55,15 @@ impl Task {
             },
             Self::Aside { thread, question } => {
                 let Question { purpose, model, .. } = *question;
-                let (usage, cost) = Default::default();
                 Outcome::Answered {
                     thread,
-                    aside: Aside { purpose, model, answer: Err(message), usage, cost },
+                    aside: Aside {
+                        purpose,
+                        model,
+                        answer: Err(message),
+                        usage: Default::default(),
+                        cost: Default::default(),
+                    },
                 }
             }
             Self::Survey => Outcome::Surveyed(Surroundings::default()),
@@ -79,9 +84,10 @@ impl Task {
             Self::Restore(_) => Outcome::Restored { error: Some(fault) },
             Self::Grade { .. } => Outcome::Graded(Graded::failed(message)),
             Self::Sleep { .. } => Outcome::Slept,
-            Self::Hear => {
-                Outcome::Heard(Arc::new(Heard { id: EventId::from_bits(0), word: Word::Failed(fault) }))
-            }
+            Self::Receive => Outcome::Received(Arc::new(Received {
+                id: EventId::from_bits(0),
+                message: OutsideMessage::Failed(fault),
+            })),
         }
     }
 }
@@ -105,11 +111,11 @@ pub enum Effect {
         /// Whether the reply will be logged, and so may be shown while it streams.
         is_shown: bool,
     },
-    /// Starts the guest if there is an `opening`, gives it the answer to a word, and waits for one that has none.
-    Hear {
+    /// Starts the outside harness if there is an `opening`, answers its last message, and waits for the next.
+    Receive {
         turn: EventId,
         opening: Option<Box<Opening>>,
-        answer: Option<(EventId, Answer)>,
+        answer: Option<(EventId, OutsideAnswer)>,
     },
     Aside {
         thread: ThreadId,
@@ -261,5 +267,5 @@ pub enum Outcome {
         error: Option<Fault>,
     },
     Slept,
-    Heard(Arc<Heard>),
+    Received(Arc<Received>),
 }

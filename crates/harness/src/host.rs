@@ -54,7 +54,7 @@ pub enum Ruling {
 pub struct ContextView<'a> {
     pub messages: Vec<ViewMessage<'a>>,
     /// The bytes that the messages may weigh together.
-    pub room: u64,
+    pub capacity: u64,
 }
 
 #[derive(Debug)]

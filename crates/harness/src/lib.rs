@@ -11,8 +11,9 @@ mod checkpoint;
 mod decide;
 mod effect;
 mod extras;
-mod guest;
 mod host;
+mod incidents;
+mod outside;
 mod part;
 mod parts;
 mod prompt;
@@ -25,7 +26,6 @@ mod tell;
 mod text;
 mod toolbox;
 mod transcript;
-mod upset;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -38,15 +38,15 @@ pub use self::{
     check::{check, unpriced_model},
     decide::backoff,
     effect::{Effect, Graded, Grading, Outcome, Question, Task, WebRequest},
-    guest::{Answer, Heard, Opening, Runner, Word},
     host::{ContextView, Host, Ruling, ViewMessage},
+    outside::{Opening, OutsideAnswer, OutsideMessage, Received, Runner},
     retrieval::Retrieval,
-    state::Whereabouts,
+    state::FileLocation,
     surroundings::{Confinement, GitState, InstructionFile, Scope, SkillCard, Starter, Surroundings, Wanted},
 };
 use self::{
     decide::{Draft, Step, decide},
-    guest::Hearing,
+    outside::LastMessage,
     state::State,
     surroundings::Survey,
 };
@@ -56,7 +56,7 @@ pub struct Harness {
     state: State,
     inbox: Inbox,
     host: Arc<dyn Host>,
-    dice: fastrand::Rng,
+    random: fastrand::Rng,
     unsaved: Vec<Arc<Entry>>,
     /// The length of the log at its last checkpoint.
     checkpointed: u64,
@@ -71,7 +71,7 @@ struct Inbox {
     survey: Survey,
     /// The resources that the main sandbox is being provisioned with, while it is.
     provisioning: Option<Vec<Resource>>,
-    guest: Hearing,
+    outside: LastMessage,
     /// What each thread's running tasks have used so far.
     unbilled: HashMap<ThreadId, Unbilled>,
 }
@@ -87,8 +87,8 @@ impl Harness {
     /// Starts folding a log; `None` unless `first` is the entry that creates a session.
     pub fn new(first: &Entry, host: Arc<dyn Host>, seed: u64) -> Option<Self> {
         let state = State::new(first)?;
-        let dice = fastrand::Rng::with_seed(seed);
-        Some(Self { state, inbox: Inbox::default(), host, dice, unsaved: Vec::new(), checkpointed: 0 })
+        let random = fastrand::Rng::with_seed(seed);
+        Some(Self { state, inbox: Inbox::default(), host, random, unsaved: Vec::new(), checkpointed: 0 })
     }
 
     /// Folds the next entry of the stored log.
@@ -131,7 +131,7 @@ impl Harness {
             Outcome::Replied { request, reply: Ok(reply), .. } => {
                 drop(self.inbox.replies.insert(request, reply))
             }
-            Outcome::Heard(heard) => self.inbox.guest = Hearing::of(heard),
+            Outcome::Received(received) => self.inbox.outside = LastMessage::of(received),
             Outcome::Surveyed(found) => {
                 self.inbox.survey.finish(&self.state, &mut self.inbox.surroundings, found)
             }
@@ -222,7 +222,7 @@ impl Harness {
     fn log(&mut self, drafts: Vec<Draft>, now: Timestamp) {
         for Draft { id, thread, event } in drafts {
             // The time comes first in an id, as in a version 7 UUID.
-            let fresh = ((now.micros() / 1000) as u128) << 80 | self.dice.u128(..1 << 80);
+            let fresh = ((now.micros() / 1000) as u128) << 80 | self.random.u128(..1 << 80);
             let id = id.unwrap_or(EventId::from_bits(fresh));
             self.inbox.queue.retain(|input| input.id != id);
             let mut reply = None;
@@ -243,7 +243,7 @@ impl Harness {
             let processed_at = now.max(self.state.last_at);
             let entry = Entry { position: self.state.length, id, thread_id: thread, processed_at, event };
             self.state.apply(&entry);
-            self.inbox.guest.follow(&entry, self.state.primary(), reply);
+            self.inbox.outside.follow(&entry, self.state.primary(), reply);
             self.unsaved.push(Arc::new(entry));
         }
     }

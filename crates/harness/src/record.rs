@@ -9,7 +9,7 @@ use crate::{
     Graded, Outcome,
     decide::{Draft, World, finished, give_up},
     part::At,
-    state::{Stage, State, Target},
+    state::{CallStage, State, Target},
 };
 
 pub(crate) const STOPPED_MIDWAY: &str =
@@ -60,7 +60,9 @@ pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
             };
             errors(problems).chain([primary.draft(ready)]).collect()
         }
-        Outcome::Provisioned { hand: Err(fault), .. } if primary.thread.is_guest() => give_up(primary, fault),
+        Outcome::Provisioned { hand: Err(fault), .. } if primary.thread.is_outside() => {
+            give_up(primary, fault)
+        }
         Outcome::Provisioned { name, hand: Err(fault), .. } => no_sandbox(primary, &name, fault),
         Outcome::Settled { errors: problems } => {
             errors(problems).chain([primary.draft(Event::SandboxSettled)]).collect()
@@ -84,7 +86,7 @@ pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
                 primary.draft(Event::OutcomeEvaluationEnd { evaluation, usage, raw: cost })
             }))
         }
-        Outcome::Surveyed(_) | Outcome::Heard(_) | Outcome::Slept => Vec::new(),
+        Outcome::Surveyed(_) | Outcome::Received(_) | Outcome::Slept => Vec::new(),
     }
 }
 
@@ -95,8 +97,8 @@ pub(crate) fn recovery(state: &State) -> Vec<Draft> {
         let event = abandoned(thread.request.as_ref()?.id, Charge::default(), true);
         Some(Draft { id: None, thread: thread.id, event })
     });
-    let lost = Draft { id: None, thread: state.primary().id, event: Event::GuestEnded { lost: true } };
-    [recovered].into_iter().chain(closed).chain(state.primary().guest_turn().map(|_| lost)).collect()
+    let lost = Draft { id: None, thread: state.primary().id, event: Event::OutsideEnded { lost: true } };
+    [recovered].into_iter().chain(closed).chain(state.primary().outside_turn().map(|_| lost)).collect()
 }
 
 /// The ends of the thread's request, side work and evaluation, which an interrupt does not wait for.
@@ -141,7 +143,7 @@ fn hand_lost(world: World<'_>, call: EventId, hand: HandId, sent: bool) -> Vec<D
     let Some((thread, call)) = world.state.call(call) else { return Vec::new() };
     let at = At { world, thread };
     // A brain that died may have sent it, whatever this one knows.
-    let may_have_run = sent || matches!(call.stage, Stage::Running { orphaned: true, .. });
+    let may_have_run = sent || matches!(call.stage, CallStage::Running { orphaned: true, .. });
     if !may_have_run && world.state.sandboxes.losses < MAX_LOSSES {
         return vec![at.draft(Event::SandboxLost { hand, unsent: Some(call.id) })];
     }
@@ -159,8 +161,8 @@ fn no_sandbox(primary: At<'_>, name: &str, fault: Fault) -> Vec<Draft> {
     let mut drafts = vec![primary.draft(fault.into_final())];
     for thread in &primary.state.threads {
         let calls = thread.calls.iter().filter(|call| call.sandbox() == name);
-        let waiting =
-            calls.filter(|call| matches!((&call.target, &call.stage), (Target::Sandbox(_), Stage::Allowed)));
+        let waiting = calls
+            .filter(|call| matches!((&call.target, &call.stage), (Target::Sandbox(_), CallStage::Allowed)));
         drafts.extend(waiting.map(|call| Draft {
             id: None,
             thread: thread.id,

@@ -57,7 +57,9 @@ impl Retrieval {
             Some(position) => position..position.saturating_add(1),
             None => query.from.unwrap_or(0)..query.to.unwrap_or(before),
         };
-        let (range, reference, offset) = (range.start..range.end.min(before), query.reference, query.offset);
+        let range = range.start..range.end.min(before);
+        let reference = query.reference;
+        let offset = query.offset;
         Ok(Self {
             thread,
             range,

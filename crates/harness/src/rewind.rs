@@ -37,7 +37,7 @@ impl Harness {
     /// harness's own words, and what release 0.1 showed of the workspace.
     pub fn prompt(&self, thread: ThreadId) -> Option<(Prompt, bool)> {
         let thread = self.state.thread(thread)?;
-        let is_exact = thread.told.head.is_some() && !thread.is_guest();
+        let is_exact = thread.told.head.is_some() && !thread.is_outside();
         Some((prompt::build(At { world: self.world(self.state.last_at), thread }), is_exact))
     }
 
@@ -49,7 +49,8 @@ impl Harness {
 
     /// Closes all that is open and records the present `files`, so that there is a moment to come back to.
     pub fn wind_up(&mut self, files: Option<Files>, now: Timestamp) -> Vec<Arc<Entry>> {
-        let (to, spend) = (self.state.length - 1, self.state.spend);
+        let to = self.state.length - 1;
+        let spend = self.state.spend;
         self.stop_with(
             [Event::Rewound(Box::new(Rewind { to, files, spend, outside_effects: Vec::new() }))],
             now,

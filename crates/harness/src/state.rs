@@ -1,17 +1,17 @@
 //! The fold: a session's state as a function of its log, and of nothing else.
 
 mod call;
+mod file_location;
 mod files;
-mod guest;
 mod named;
 mod news;
 mod outcomes;
+mod outside;
 mod sandboxes;
 mod thread;
 mod told;
 mod urls;
 mod view;
-mod whereabouts;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -25,14 +25,14 @@ use reinsman_protocol::{
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
-    call::{OpenCall, Stage, Target},
-    guest::Guest,
+    call::{CallStage, OpenCall, Target},
+    outside::Outside,
     thread::{Loop, Parent, Thread},
     told::Head,
     view::{Item, Origin, View, plain_text},
 };
 
-pub use self::whereabouts::Whereabouts;
+pub use self::file_location::FileLocation;
 use self::{files::FileState, named::Named, outcomes::Outcomes, sandboxes::Sandboxes, urls::ShownUrls};
 use crate::{surroundings::sees_project, text::digest, toolbox, transcript};
 
@@ -52,7 +52,7 @@ pub(crate) struct State {
     pub threads: Vec<Thread>,
     pub sandboxes: Sandboxes,
     pub files: FileState,
-    pub whereabouts: Whereabouts,
+    pub file_location: FileLocation,
     pub outcomes: Outcomes,
     /// Noted only while an agent of the session has `url_sources`.
     pub urls: ShownUrls,
@@ -96,7 +96,7 @@ impl State {
             turn: Tally::default(),
             sandboxes: Sandboxes::default(),
             files: FileState::default(),
-            whereabouts: Whereabouts::default(),
+            file_location: FileLocation::default(),
             outcomes: Outcomes::default(),
             urls: ShownUrls::default(),
             named: Named::default(),
@@ -111,9 +111,9 @@ impl State {
         let starts_run = self.status == Status::Idle && entry.event == Event::SessionRunning;
         let answered = entry.event.as_result().and_then(|(call, _)| self.call(call));
         let changes = answered.is_some_and(|(_, call)| call.changes_files() && call.hand().is_some());
-        self.files.apply(entry, starts_run, changes || matches!(entry.event, Event::GuestEnded { .. }));
+        self.files.apply(entry, starts_run, changes || matches!(entry.event, Event::OutsideEnded { .. }));
         if changes {
-            self.whereabouts.changed_at(entry.position);
+            self.file_location.changed_at(entry.position);
         }
         if self.session.agent.with_team().any(|agent| agent.url_sources().is_some()) {
             let mut urls = std::mem::take(&mut self.urls);
@@ -169,7 +169,12 @@ impl State {
                 if let Some(call) = event.as_tool_use()
                     && call.evaluated_permission != Permission::Deny =>
             {
-                let name = call.raw.called_as.as_ref().filter(|_| !call.raw.by_guest).unwrap_or(&call.name);
+                let name = call
+                    .raw
+                    .called_as
+                    .as_ref()
+                    .filter(|_| !call.raw.by_outside_harness)
+                    .unwrap_or(&call.name);
                 *self.calls_made.entry(name.clone()).or_default() += 1;
             }
 
@@ -183,7 +188,8 @@ impl State {
                 let listing = self.mcp.entry(server.clone()).or_default();
                 listing.is_fresh = true;
                 if let Some(tools) = tools {
-                    (listing.tools, listing.weight) = (tools.clone(), toolbox::weight(tools));
+                    listing.tools = tools.clone();
+                    listing.weight = toolbox::weight(tools);
                     self.threads.iter_mut().for_each(Thread::forget_toolbox);
                 }
             }
@@ -206,7 +212,7 @@ impl State {
             }
             _ => self.rewinds.extend(entry.as_rewind()),
         }
-        self.whereabouts.apply(entry);
+        self.file_location.apply(entry);
         self.length = entry.position + 1;
         self.last_at = entry.processed_at;
     }
@@ -282,7 +288,7 @@ impl State {
             running_since: self.running_since,
             awaited: calls.flatten().collect(),
             outcomes: self.outcomes.all.clone(),
-            home: self.whereabouts.home(),
+            home: self.file_location.home(),
         }
     }
 }

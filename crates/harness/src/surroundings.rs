@@ -170,7 +170,8 @@ impl Survey {
 
     pub(crate) fn finish(&mut self, state: &State, known: &mut Surroundings, found: Surroundings) {
         let extent = self.extent(state);
-        (self.searched, self.under_way) = (extent.touched, None);
+        self.searched = extent.touched;
+        self.under_way = None;
         if extent.is_whole {
             self.is_fresh = true;
             *known = found;

@@ -45,13 +45,14 @@ fn new_warnings(at: At<'_>) -> Vec<Event> {
 
 /// Whether the prompt has to start anew, given the tools that the model does not know as they are now.
 fn needs_frame(at: At<'_>, unknown: &[ToolSpec]) -> bool {
-    let (told, toolbox) = (&at.thread.told, at.toolbox());
+    let told = &at.thread.told;
+    let toolbox = at.toolbox();
     if told.head.is_none() || (told.has_provider_added_tools && !at.facts().adds_tools) {
         return true;
     }
     // A tool that is gone can stay listed, since a call to it gets an error. So a server's outage costs no cache.
     let has_stale_tools = || told.tools.keys().any(|name| toolbox.find(name).is_none());
-    if !told.is_sent || told.has_new_agent || at.thread.is_guest() {
+    if !told.is_sent || told.has_new_agent || at.thread.is_outside() {
         return !unknown.is_empty() || has_stale_tools();
     }
     let can_be_added = |tool: &ToolSpec| {

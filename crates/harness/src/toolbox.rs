@@ -24,7 +24,7 @@ pub(crate) struct Offer {
 
 impl Toolbox {
     pub(crate) fn new(at: At<'_>) -> Self {
-        let mut shelf = Shelf::default();
+        let mut collected = Collected::default();
         for tool in &at.thread.agent.tools {
             match tool {
                 Tool::Builtin(toolset) => {
@@ -39,7 +39,7 @@ impl Toolbox {
                         if tool.runs_in_sandbox() {
                             extras::offer(&at.state.session, &mut spec);
                         }
-                        shelf.add(tool.name(), spec, Target::from(tool), toolset.access(tool));
+                        collected.add(tool.name(), spec, Target::from(tool), toolset.access(tool));
                     }
                 }
                 Tool::Custom(custom) => {
@@ -49,7 +49,7 @@ impl Toolbox {
                         custom.input_schema.clone(),
                     );
                     let permission_policy = custom.permission_policy.unwrap_or(Policy::AlwaysAllow);
-                    shelf.add(
+                    collected.add(
                         &custom.name,
                         spec,
                         Target::Client,
@@ -59,17 +59,17 @@ impl Toolbox {
                 Tool::Mcp(toolset) => {
                     let server = &toolset.mcp_server_name;
                     for spec in at.state.mcp.get(server).iter().flat_map(|listing| &listing.tools) {
-                        let (name, access) =
-                            (format!("mcp__{server}__{}", spec.name), toolset.access(&spec.name));
-                        shelf.add(&name, spec.clone(), Target::Mcp { server: server.clone() }, access);
+                        let name = format!("mcp__{server}__{}", spec.name);
+                        let access = toolset.access(&spec.name);
+                        collected.add(&name, spec.clone(), Target::Mcp { server: server.clone() }, access);
                     }
                 }
             }
         }
         for spec in at.thread.parts().flat_map(|part| part.tools(at)) {
-            shelf.add(&spec.name.clone(), spec, Target::Part, Access::default());
+            collected.add(&spec.name.clone(), spec, Target::Part, Access::default());
         }
-        let Shelf { specs, offers } = shelf;
+        let Collected { specs, offers } = collected;
         let is_hidden =
             |spec: &ToolSpec| at.thread.parts().any(|part| part.hides(at, &spec.name, &offers[&spec.name]));
         let (hidden, specs): (Vec<_>, Vec<_>) = specs.into_iter().partition(is_hidden);
@@ -90,12 +90,12 @@ pub(crate) fn weight(specs: &[ToolSpec]) -> u64 {
 }
 
 #[derive(Default)]
-struct Shelf {
+struct Collected {
     specs: Vec<ToolSpec>,
     offers: HashMap<String, Offer>,
 }
 
-impl Shelf {
+impl Collected {
     fn add(&mut self, wanted_name: &str, spec: ToolSpec, target: Target, access: Access) {
         if !access.enabled {
             return;

@@ -80,7 +80,8 @@ impl SnapshotStore {
 
     /// Oldest first, so that a fork that is made meanwhile is seen even if its parent is deleted.
     async fn named_snapshots(&self) -> Result<BTreeSet<String>> {
-        let (mut all, mut after) = (BTreeSet::new(), None::<(Timestamp, _)>);
+        let mut all = BTreeSet::new();
+        let mut after = None::<(Timestamp, _)>;
         loop {
             let page = Page { after, limit: 256, ..Page::default() };
             let query = SessionQuery {

@@ -66,7 +66,8 @@ impl SnapshotStore {
                 out.send(encode(&entry)).await.map_err(gone)?;
             }
         }
-        let (snapshots, objects) = (self.holding(&named).await?, out.clone());
+        let snapshots = self.holding(&named).await?;
+        let objects = out.clone();
         off_thread(move || {
             let mut seen = HashSet::new();
             for (_, snapshot) in named.iter().map(roots).collect::<Result<Vec<_>>>()?.concat() {

@@ -45,8 +45,10 @@ pub(crate) async fn files_as_of(session: &SessionHandle, then: &Harness) -> Resu
 
 /// A snapshot is logged some time after the position that it covers, so the whole log is read.
 async fn logged_files(session: &SessionHandle, then: &Harness) -> Result<Option<Taken>> {
-    let (undone, since) = (then.undone(), then.snapshot_due().unwrap_or(0));
-    let (mut latest, mut next) = (None::<(u64, Taken)>, None::<Taken>);
+    let undone = then.undone();
+    let since = then.snapshot_due().unwrap_or(0);
+    let mut latest = None::<(u64, Taken)>;
+    let mut next = None::<Taken>;
     let consider = |entry: Entry| {
         let (covers, files) = match entry.event {
             Event::SnapshotTaken { covers, files } => (covers, files),

@@ -112,7 +112,7 @@ impl Recording {
         };
         last_entries.extend(harness.rewind(rewind, &session, effects.now()));
         let stored = StoredSession {
-            workspace: Default::default(),
+            tenant: Default::default(),
             revision: 0,
             status: harness.summary().status,
             summary: harness.summary(),

@@ -126,9 +126,12 @@ impl Reader {
         }
         let mut session = self.session.take().expect("a log begins with its session");
         // What it names of another machine's must not turn out to mean something here.
-        (session.id, session.vault_ids, session.resources) = (SessionId::random(), Vec::new(), Vec::new());
-        (session.agent.skills, session.agent.team, session.extra_environments) =
-            (Vec::new(), None, Vec::new());
+        session.id = SessionId::random();
+        session.vault_ids = Vec::new();
+        session.resources = Vec::new();
+        session.agent.skills = Vec::new();
+        session.agent.team = None;
+        session.extra_environments = Vec::new();
         if !matches!(&session.place, Place::Directory(path) if shows_nothing_else(path)) {
             session.place = Place::Copy { of: session.id };
         }

@@ -80,7 +80,8 @@ impl Packs<'_> {
 
     /// Shares every snapshot that a session's log names and this machine has.
     pub async fn share_all(&self, session: SessionId) -> Result<()> {
-        let (mut snapshots, mut earlier) = (Vec::new(), None);
+        let mut snapshots = Vec::new();
+        let mut earlier = None;
         self.store.scan(session, 0..u64::MAX, |entry| snapshots.extend(named_files(&entry).cloned())).await?;
         for files in snapshots {
             let named = ids(&files).into_iter().flatten();
@@ -157,7 +158,8 @@ impl Packs<'_> {
             content => BufReader::with_capacity(1 << 18, content?),
         };
         let failed = |error: io::Error| Error::Unavailable(format!("{PACK} {}: {error}", record.id));
-        let (mut parts, mut size) = (Vec::new(), 0);
+        let mut parts = Vec::new();
+        let mut size = 0;
         while !content.fill_buf().await.map_err(failed)?.is_empty() {
             let length = content.read_u32().await.map_err(failed)? as usize;
             let mut part = Vec::new();

@@ -16,7 +16,8 @@ pub struct PastTurn {
 
 /// The turns that no rewind has undone, oldest first.
 pub async fn turns(session: &SessionHandle) -> Result<Vec<PastTurn>> {
-    let (mut marks, mut rewinds) = (Vec::new(), Vec::new());
+    let mut marks = Vec::new();
+    let mut rewinds = Vec::new();
     let note = |entry: Entry| {
         rewinds.extend(entry.as_rewind());
         let mark = match entry.event {
@@ -31,7 +32,8 @@ pub async fn turns(session: &SessionHandle) -> Result<Vec<PastTurn>> {
     session.store().scan(session.id(), 0..u64::MAX, note).await?;
     let undone = Undone::as_of(u64::MAX, &rewinds);
     marks.retain(|(position, ..)| !undone.contains(*position));
-    let (mut turns, mut is_open) = (Vec::<PastTurn>::new(), false);
+    let mut turns = Vec::<PastTurn>::new();
+    let mut is_open = false;
     for [(_, before, _), (_, id, mark)] in marks.array_windows() {
         match (mark, turns.last_mut()) {
             (Mark::Prompt(prompt), _) => {

@@ -6,7 +6,7 @@ use std::{
     os::unix::fs::DirBuilderExt,
 };
 
-use reinsman_harness::Whereabouts;
+use reinsman_harness::FileLocation;
 use reinsman_protocol::{Move, Place, Session};
 use reinsman_sandbox::Hand;
 use reinsman_store::{Error, Result};
@@ -21,10 +21,11 @@ impl Live {
     pub(super) async fn arrive(
         &self,
         session: &Session,
-        last: &Whereabouts,
+        last: &FileLocation,
         find_hand: impl Future<Output = Option<Hand>>,
     ) -> Result<Option<Move>> {
-        let (services, dir) = (&self.services, self.services.sandboxes.session_dir(session.id));
+        let services = &self.services;
+        let dir = self.services.sandboxes.session_dir(session.id);
         if !can_move(session) {
             return Ok(None);
         }
@@ -86,7 +87,7 @@ impl Live {
     }
 
     /// Says what could not be brought back. A store that cannot be reached is an error, and is waited for.
-    async fn bring_back(&self, session: &Session, last: &Whereabouts) -> Result<Option<String>> {
+    async fn bring_back(&self, session: &Session, last: &FileLocation) -> Result<Option<String>> {
         let Some(files) = &last.saved else {
             return Ok(Some("its files are gone: it had no snapshot".into()));
         };

@@ -30,7 +30,7 @@ use reinsman_egress::{Ask, Egress, Secret};
 use reinsman_harness::{ContextView, Host, Ruling};
 use reinsman_history::SnapshotStore;
 use reinsman_model::{Model, Models};
-use reinsman_outside::{Guests, Harness};
+use reinsman_outside::{Harness, OutsideHarnesses};
 use reinsman_protocol::{Edit, Entry, Files, ModelFacts, Object, Place, Session, SessionId, Timestamp};
 use reinsman_resources::outbox;
 use reinsman_runtime::{Effects, Node, Performer};
@@ -57,7 +57,7 @@ pub struct Live {
     services: Services,
     owner: Owner,
     local_servers: Mutex<mcp::LocalServers>,
-    guests: Guests,
+    outside_harnesses: OutsideHarnesses,
 }
 
 /// What all sessions of a process share.
@@ -147,7 +147,12 @@ impl Services {
 
 impl Live {
     pub fn new(services: Services, owner: Owner) -> Arc<Self> {
-        Arc::new(Self { services, owner, local_servers: Mutex::default(), guests: Guests::default() })
+        Arc::new(Self {
+            services,
+            owner,
+            local_servers: Mutex::default(),
+            outside_harnesses: OutsideHarnesses::default(),
+        })
     }
 
     pub fn services(&self) -> &Services {
@@ -156,13 +161,13 @@ impl Live {
 
     /// Ends a session's sandbox and erases its own files. Someone's directory is never touched.
     pub async fn discard(&self, session: SessionId) {
-        self.guests.dismiss(session);
+        self.outside_harnesses.dismiss(session);
         self.services.discard(session).await;
     }
 
     /// Ends the sandboxes and MCP servers of this process, and writes what is left of the audit trail.
     pub async fn close(&self) {
-        self.guests.dismiss_all();
+        self.outside_harnesses.dismiss_all();
         let servers = std::mem::take(&mut *lock(&self.local_servers));
         for sandbox in servers.into_sandboxes() {
             self.discard(sandbox).await;
@@ -268,7 +273,7 @@ impl Effects for Live {
     }
 
     fn performer(self: Arc<Self>, lease: Lease) -> Arc<dyn Performer> {
-        Arc::new(performer::Actor::new(self, lease))
+        Arc::new(performer::SessionPerformer::new(self, lease))
     }
 
     async fn snapshot(&self, session: &Session) -> Result<Files, String> {
@@ -294,14 +299,14 @@ impl Effects for Live {
     }
 
     async fn retire(&self, session: SessionId) {
-        self.guests.dismiss(session);
+        self.outside_harnesses.dismiss(session);
         for sandbox in self.services.sandboxes.all_of(session) {
             self.services.sandboxes.close(sandbox).await;
         }
     }
 
     async fn erase(&self, session: SessionId) {
-        self.guests.dismiss(session);
+        self.outside_harnesses.dismiss(session);
         self.services.erase(session).await;
     }
 

@@ -11,14 +11,14 @@ use std::{
 use reinsman_connectors::{McpClient, McpError, McpLaunch};
 use reinsman_egress::{Gate, Purpose};
 use reinsman_protocol::{
-    Answer, ErrorKind, EventId, Fault, Job, McpServer, Object, Order, Session, SessionId, ToolOutput,
+    ErrorKind, EventId, Fault, Job, JobAnswer, McpServer, Object, Order, Session, SessionId, ToolOutput,
     ToolSpec,
 };
 use reinsman_resources::relay::Relay;
 use reinsman_sandbox::{Command, Pipe, Process};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader, ReadBuf};
 
-use super::{network::Gated, performer::Actor, sandbox};
+use super::{network::Gated, performer::SessionPerformer, sandbox};
 use crate::lock;
 
 const MISFIT: &str = "the worker's answer does not fit the request";
@@ -33,7 +33,7 @@ impl LocalServers {
     }
 }
 
-impl Actor {
+impl SessionPerformer {
     pub(super) async fn list_tools(
         &self,
         session: &Session,
@@ -44,10 +44,10 @@ impl Actor {
                 return self.client(session, server).await.map_err(McpError::Connection)?.tools().await;
             };
             match self.relay(Job::ListTools { url: url.into() }).await {
-                Answer::Tools(tools) => Ok(tools),
-                Answer::Unauthenticated(why) => Err(McpError::Authentication(why)),
-                Answer::Failed(why) => Err(McpError::Connection(why)),
-                Answer::Output(_) => Err(McpError::Connection(MISFIT.into())),
+                JobAnswer::Tools(tools) => Ok(tools),
+                JobAnswer::Unauthenticated(why) => Err(McpError::Authentication(why)),
+                JobAnswer::Failed(why) => Err(McpError::Connection(why)),
+                JobAnswer::Output(_) => Err(McpError::Connection(MISFIT.into())),
             }
         };
         listed.await.map_err(|error| {
@@ -72,11 +72,11 @@ impl Actor {
                 .relay(Job::Mcp { url: url.into(), name: tool.into(), input: input.clone() })
                 .await
             {
-                Answer::Output(output) => output,
-                Answer::Unauthenticated(why) | Answer::Failed(why) => {
+                JobAnswer::Output(output) => output,
+                JobAnswer::Unauthenticated(why) | JobAnswer::Failed(why) => {
                     ToolOutput::error(format!("worker: {why}"))
                 }
-                Answer::Tools(_) => ToolOutput::error(MISFIT),
+                JobAnswer::Tools(_) => ToolOutput::error(MISFIT),
             };
         }
         match self.client(session, server).await {
@@ -85,7 +85,7 @@ impl Actor {
         }
     }
 
-    async fn relay(&self, job: Job) -> Answer {
+    async fn relay(&self, job: Job) -> JobAnswer {
         Relay::ask(&self.live.services.store, self.lease.session, Order { id: EventId::random(), job }).await
     }
 
@@ -96,7 +96,8 @@ impl Actor {
             (_, Some(McpLaunch::Remote { url, headers })) => (url, headers.clone()),
             (_, Some(McpLaunch::Stdio { command, args, env, cwd })) => {
                 let mut command = Command::new([command].into_iter().chain(args));
-                (command.env, command.cwd) = (env.clone().into_iter().collect(), cwd.clone().map(Into::into));
+                command.env = env.clone().into_iter().collect();
+                command.cwd = cwd.clone().map(Into::into);
                 return Ok(self.local_client(session, server.name(), command, gate));
             }
             (_, None) => return Err("it is not in the MCP configuration of this process".into()),
@@ -134,7 +135,8 @@ fn pipes(mut process: Process, name: String) -> (Output, Pipe) {
     let [stdin, stdout, stderr] = [&mut process.stdin, &mut process.stdout, &mut process.stderr]
         .map(|pipe| pipe.take().expect("a new process has all its streams"));
     tokio::spawn(async move {
-        let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
+        let mut stderr = BufReader::new(stderr);
+        let mut line = Vec::new();
         while let Ok(1..) = (&mut stderr).take(4096).read_until(b'\n', &mut line).await {
             tracing::debug!("MCP server {name}: {:?}", String::from_utf8_lossy(&line).trim_end());
             line.clear();

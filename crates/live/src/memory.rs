@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use cap_std::fs::OpenOptions;
 use reinsman_protocol::{MAIN_ENVIRONMENT, Session};
 
-use super::{Live, performer::Actor, workspace::Files};
+use super::{Live, performer::SessionPerformer, workspace::Files};
 
 #[async_trait]
 pub trait Memory: Send + Sync {
@@ -34,9 +34,10 @@ impl Live {
     }
 }
 
-impl Actor {
+impl SessionPerformer {
     pub(super) async fn remember(&self, session: &Session, notes: Vec<String>) -> io::Result<()> {
-        let (sandboxes, memory) = (&self.live.services.sandboxes, self.live.memory(session));
+        let sandboxes = &self.live.services.sandboxes;
+        let memory = self.live.memory(session);
         if !sandboxes.backend().is_local() {
             // Otherwise a sandbox that an earlier brain left would be ended for this.
             self.find_hand(session, MAIN_ENVIRONMENT).await;
@@ -51,7 +52,8 @@ struct Markdown(PathBuf);
 #[async_trait]
 impl Memory for Markdown {
     async fn recall(&self, request: &str) -> io::Result<Vec<String>> {
-        let (root, request) = (self.0.clone(), request.to_owned());
+        let root = self.0.clone();
+        let request = request.to_owned();
         let recall =
             move || Files::at(&root).map(|files| most_relevant(read(&files), &request)).unwrap_or_default();
         Ok(tokio::task::spawn_blocking(recall).await?)

@@ -10,7 +10,7 @@ use reinsman_protocol::{EnvironmentConfig, Fault, McpServer, Networking, Place, 
 use reinsman_resources::environments::Environment;
 use reinsman_sandbox::Tunnel;
 
-use super::{Live, performer::Actor};
+use super::{Live, performer::SessionPerformer};
 
 #[derive(Default)]
 pub(super) struct CachedGate(tokio::sync::Mutex<Option<MadeGate>>);
@@ -18,10 +18,11 @@ pub(super) struct CachedGate(tokio::sync::Mutex<Option<MadeGate>>);
 /// A gate, and what it was made from that can change.
 type MadeGate = (Gate, (Networking, Vec<String>, Vec<Resource>));
 
-impl Actor {
+impl SessionPerformer {
     pub(super) async fn gate(&self, session: &Session) -> Result<Gate, Fault> {
         let networking = self.live.networking(session).await?;
-        let (mut cached, mcp_urls) = (self.gate.0.lock().await, self.live.mcp_urls(session));
+        let mut cached = self.gate.0.lock().await;
+        let mcp_urls = self.live.mcp_urls(session);
         let made_from = (networking.clone(), mcp_urls.clone(), session.resources.clone());
         if let Some((gate, _)) = cached.as_ref().filter(|(_, earlier)| *earlier == made_from) {
             return Ok(gate.clone());
@@ -32,7 +33,7 @@ impl Actor {
         rules.resources.clone_from(&session.resources);
         rules.secrets.clone_from(&self.live.owner.secrets);
         rules.ask.clone_from(&self.live.owner.ask);
-        rules.local = Some(self.live.guests.model_endpoint(session.id));
+        rules.local = Some(self.live.outside_harnesses.model_endpoint(session.id));
         Ok(cached.insert((self.live.services.egress.gate(rules), made_from)).0.clone())
     }
 }

@@ -4,9 +4,9 @@ use reinsman_egress::Rules;
 use reinsman_protocol::{EnvironmentConfig, Fault, Packages, Place};
 use reinsman_sandbox::{Installer, Spec};
 
-use super::{performer::Actor, sandbox};
+use super::{performer::SessionPerformer, sandbox};
 
-impl Actor {
+impl SessionPerformer {
     /// Gives a sandbox that is about to start the packages of its place's environment.
     pub(super) async fn add_packages(&self, place: &Place, spec: &mut Spec) -> Result<(), Fault> {
         let EnvironmentConfig { networking, packages } = self.live.environment(place).await?;

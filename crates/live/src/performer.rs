@@ -7,7 +7,9 @@ use std::{
 
 use async_trait::async_trait;
 use reinsman_connectors::McpClient;
-use reinsman_harness::{Answer, Effect, Graded, Heard, Host, Opening, Outcome, Retrieval, Whereabouts, Word};
+use reinsman_harness::{
+    Effect, FileLocation, Graded, Host, Opening, Outcome, OutsideAnswer, OutsideMessage, Received, Retrieval,
+};
 use reinsman_outside::Setup;
 use reinsman_protocol::{
     Entry, Event, EventId, Fault, Files, HandId, MAIN_ENVIRONMENT, Move, Place, Session, Timestamp,
@@ -20,7 +22,7 @@ use reinsman_store::Lease;
 use super::{Live, arrival::can_move, network::CachedGate};
 use crate::lock;
 
-pub(super) struct Actor {
+pub(super) struct SessionPerformer {
     pub live: Arc<Live>,
     pub lease: Lease,
     /// By name. They are held while the session runs, which keeps their sandboxes from being released.
@@ -30,13 +32,13 @@ pub(super) struct Actor {
     pub gate: CachedGate,
     /// Remote MCP servers, by URL.
     pub remote_servers: Mutex<HashMap<String, McpClient>>,
-    /// The turn of the guest that it last heard.
-    pub guest: Mutex<Option<EventId>>,
+    /// The turn of the outside harness that it last heard.
+    pub outside: Mutex<Option<EventId>>,
     /// The last snapshot, which the next is shared as a change to.
     shared: Mutex<Option<Files>>,
 }
 
-impl Actor {
+impl SessionPerformer {
     pub(super) fn new(live: Arc<Live>, lease: Lease) -> Self {
         Self {
             live,
@@ -45,7 +47,7 @@ impl Actor {
             own_hand: HandId::random(),
             gate: CachedGate::default(),
             remote_servers: Mutex::default(),
-            guest: Mutex::default(),
+            outside: Mutex::default(),
             shared: Mutex::default(),
         }
     }
@@ -70,26 +72,27 @@ impl Actor {
         Ok(files)
     }
 
-    async fn hear(
+    async fn receive(
         &self,
         session: &Session,
         turn: EventId,
         opening: Option<Box<Opening>>,
-        answer: Option<(EventId, Answer)>,
-    ) -> Arc<Heard> {
+        answer: Option<(EventId, OutsideAnswer)>,
+    ) -> Arc<Received> {
         let hand = self.main_hand();
         let own = self.live.owner.harness.clone();
         let setup = Setup { session, hand, workdir: self.live.workdir(session), own };
-        *lock(&self.guest) = Some(turn);
-        let heard = self.live.guests.hear(setup, turn, opening, answer).await;
+        *lock(&self.outside) = Some(turn);
+        let received = self.live.outside_harnesses.receive(setup, turn, opening, answer).await;
         // These bring results, and none is logged while its files could be lost with the sandbox.
         let hand = self.main_hand();
-        if let (Some(hand), Word::Step(_) | Word::Result(..) | Word::Done) = (hand, &heard.word)
+        if let (Some(hand), OutsideMessage::Step(_) | OutsideMessage::Result(..) | OutsideMessage::Done) =
+            (hand, &received.message)
             && let Err(error) = hand.pull_work().await
         {
             tracing::warn!("the files of {} were not copied from its sandbox: {error}", session.id);
         }
-        heard
+        received
     }
 
     async fn retrieve(&self, mut retrieval: Retrieval) -> ToolOutput {
@@ -109,7 +112,7 @@ impl Actor {
 }
 
 #[async_trait]
-impl Performer for Actor {
+impl Performer for SessionPerformer {
     async fn perform(&self, session: &Session, effect: Effect, mut previews: Previews) -> Outcome {
         let called = |call, output| Outcome::Called { call, output, used: None };
         let meter = previews.meter.clone();
@@ -150,8 +153,8 @@ impl Performer for Actor {
                 let tools = Box::pin(self.list_tools(session, &server)).await;
                 Outcome::Listed { server: server.name().to_owned(), tools }
             }
-            Effect::Hear { turn, opening, answer } => {
-                Outcome::Heard(Box::pin(self.hear(session, turn, opening, answer)).await)
+            Effect::Receive { turn, opening, answer } => {
+                Outcome::Received(Box::pin(self.receive(session, turn, opening, answer)).await)
             }
             Effect::Provision { name } => Box::pin(self.provision(session, name)).await,
             Effect::Settle => Outcome::Settled { errors: Box::pin(self.settle(session)).await },
@@ -195,7 +198,7 @@ impl Performer for Actor {
         }
     }
 
-    async fn arrive(&self, session: &Session, last: &Whereabouts) -> reinsman_store::Result<Option<Move>> {
+    async fn arrive(&self, session: &Session, last: &FileLocation) -> reinsman_store::Result<Option<Move>> {
         lock(&self.shared).clone_from(&last.saved);
         self.live.arrive(session, last, self.find_hand(session, MAIN_ENVIRONMENT)).await
     }
@@ -210,7 +213,7 @@ impl Performer for Actor {
 
     fn logged(&self, session: &Session, entry: &Entry) {
         self.live.services.telemetry.observe(session, entry);
-        self.live.guests.follow(session.id, &entry.event);
+        self.live.outside_harnesses.follow(session.id, &entry.event);
         match &entry.event {
             Event::AgentToolResult { tool_use_id, .. } => {
                 self.hands().iter().for_each(|hand| hand.release(*tool_use_id))
@@ -227,10 +230,10 @@ impl Performer for Actor {
     }
 }
 
-impl Drop for Actor {
+impl Drop for SessionPerformer {
     fn drop(&mut self) {
-        if let Some(turn) = *lock(&self.guest) {
-            self.live.guests.abandon(self.lease.session, turn);
+        if let Some(turn) = *lock(&self.outside) {
+            self.live.outside_harnesses.abandon(self.lease.session, turn);
         }
         self.live.services.telemetry.forget(self.lease.session);
     }

@@ -76,15 +76,16 @@ impl Services {
             Place::Directory(path) | Place::DirectoryCopy(path) => Place::DirectoryCopy(path),
             Place::Environment(_) | Place::Copy { .. } => Place::Copy { of: session.id },
         };
-        (session.id, session.vault_ids, session.agent.mcp_servers) =
-            (SessionId::random(), Vec::new(), Vec::new());
+        session.id = SessionId::random();
+        session.vault_ids = Vec::new();
+        session.agent.mcp_servers = Vec::new();
         session.resources.retain(|resource| matches!(resource.source, ResourceSource::File { .. }));
         // It has none of the hosts and secrets of this process's owner.
         let live = Live::new(self.clone(), Owner::default());
         let (id, (hands, running, replayed)) = (session.id, Default::default());
-        let player = Player { live: live.clone(), session, options, hands, running, replayed };
+        let replayer = Replayer { live: live.clone(), session, options, hands, running, replayed };
         let replayed = tokio::select! {
-            replayed = player.play(&entries) => replayed.map(Some),
+            replayed = replayer.play(&entries) => replayed.map(Some),
             () = cancelled => Ok(None),
         };
         live.discard(id).await;
@@ -93,7 +94,7 @@ impl Services {
     }
 }
 
-struct Player<'a> {
+struct Replayer<'a> {
     live: Arc<Live>,
     session: Session,
     options: Replay<'a>,
@@ -104,10 +105,11 @@ struct Player<'a> {
     replayed: Replayed,
 }
 
-impl Player<'_> {
+impl Replayer<'_> {
     async fn play(mut self, entries: &[Entry]) -> Result<Replayed> {
-        let (script, live) = (Script::of(entries), self.live.clone());
-        if script.calls.values().any(|call| call.raw.by_guest) {
+        let script = Script::of(entries);
+        let live = self.live.clone();
+        if script.calls.values().any(|call| call.raw.by_outside_harness) {
             return Err(HistoryError::failed(
                 "the session's calls were made by another harness, whose tools a replay cannot run",
             ));
@@ -211,7 +213,8 @@ impl Player<'_> {
             return Ok(());
         };
         let hand = self.stand_in(recorded).await?;
-        let (thread, input) = (entry.thread_id, call.input.clone());
+        let thread = entry.thread_id;
+        let input = call.input.clone();
         let task = tokio::spawn(async move { hand.execute(id, thread, tool, &input).await });
         self.running.insert(id, AbortOnDropHandle::new(task));
         Ok(())
@@ -238,7 +241,8 @@ impl Player<'_> {
         let replayed = self.live.snapshot(&self.session).await.map_err(HistoryError::Files)?;
         let difference =
             self.live.services.snapshot_store().difference(recorded.clone(), replayed, true).await?;
-        let (changes, patch) = (difference.changes, difference.patch);
+        let changes = difference.changes;
+        let patch = difference.patch;
         Ok((!changes.is_empty()).then_some(Diverged::Files { changes, patch }))
     }
 }
@@ -257,7 +261,9 @@ impl<'a> Script<'a> {
     fn of(entries: &'a [Entry]) -> Self {
         let undone = Undone::as_of(u64::MAX, &Vec::from_iter(entries.iter().filter_map(Entry::as_rewind)));
         let mut started = HashMap::new();
-        let (mut calls, mut finished, mut by_position) = (HashMap::new(), HashSet::new(), HashMap::new());
+        let mut calls = HashMap::new();
+        let mut finished = HashSet::new();
+        let mut by_position = HashMap::new();
         for entry in entries {
             match &entry.event {
                 // It may be logged after the moment that a rewind went back to.

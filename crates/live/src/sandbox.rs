@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use reinsman_egress::{GUEST_CA_BUNDLE, Gate, Rules};
+use reinsman_egress::{CA_BUNDLE_INSIDE, Gate, Rules};
 use reinsman_harness::Outcome;
 use reinsman_outside::lend;
 use reinsman_protocol::{
@@ -13,7 +13,7 @@ use reinsman_protocol::{
 use reinsman_sandbox::{Backend, CallOptions, Hand, Lost, Mount, Spec, Workspace};
 use reinsman_store::Lease;
 
-use super::{Live, mounts::Mounts, network::tunnel, performer::Actor};
+use super::{Live, mounts::Mounts, network::tunnel, performer::SessionPerformer};
 use crate::lock;
 
 /// Runs `bash`, `read`, `write`, `edit`, `glob` and `grep`.
@@ -26,8 +26,8 @@ pub trait Sandbox: Send + Sync {
 impl Live {
     /// A sandbox as `session` would have it, for commands that no agent sends. The session need not be stored.
     pub(super) async fn bare_sandbox(self: &Arc<Self>, session: &Session) -> Result<Hand, Fault> {
-        let actor = Actor::new(self.clone(), Lease { session: session.id, token: 1 });
-        actor.open(session, MAIN_ENVIRONMENT, &mut Mounts::of(&self.services, session)).await
+        let performer = SessionPerformer::new(self.clone(), Lease { session: session.id, token: 1 });
+        performer.open(session, MAIN_ENVIRONMENT, &mut Mounts::of(&self.services, session)).await
     }
 
     /// A sandbox with the files and the network of `session`, and `mounts` in place of its resources.
@@ -38,7 +38,7 @@ impl Live {
         mounts: &[Mount],
     ) -> Result<Hand, Fault> {
         let lease = Lease { session: session.id, token: 1 };
-        let gate = Actor::new(self.clone(), lease).gate(session).await?;
+        let gate = SessionPerformer::new(self.clone(), lease).gate(session).await?;
         let mut spec = spec(session.id, &session.place, gate).await?;
         spec.env.extend_from_slice(env);
         spec.mounts.extend_from_slice(mounts);
@@ -46,7 +46,7 @@ impl Live {
     }
 }
 
-impl Actor {
+impl SessionPerformer {
     pub(super) async fn provision(&self, session: &Session, name: String) -> Outcome {
         if self.live.owner.sandbox.is_some() {
             return Outcome::Provisioned { name, hand: Ok(self.own_hand), errors: Vec::new() };
@@ -162,7 +162,7 @@ pub async fn spec(id: SessionId, place: &Place, gate: Gate) -> Result<Spec, Faul
     let setup = gate.sandbox_setup().await?;
     let mut spec = Spec::new(id, workspace);
     spec.env = setup.env;
-    spec.mounts.push(Mount { host: setup.ca_bundle, guest: GUEST_CA_BUNDLE.into(), writable: false });
+    spec.mounts.push(Mount { host: setup.ca_bundle, inside: CA_BUNDLE_INSIDE.into(), writable: false });
     spec.tunnel = Some(tunnel(gate));
     Ok(spec)
 }

@@ -84,7 +84,8 @@ impl Records {
     }
 
     pub(super) fn add_file(&mut self, file: File, session: SessionId) -> FileId {
-        let (id, file) = (FileId::random(), File { session: Some(session), ..file });
+        let id = FileId::random();
+        let file = File { session: Some(session), ..file };
         self.blobs.extend(file.blob);
         self.writes.push(Write::Insert(Record::new(FILE, id, &file).under(session)));
         id

@@ -14,16 +14,16 @@ use std::{
 use reinsman_egress::REGISTRIES;
 use reinsman_harness::{Confinement, GitState, Host, SkillCard, Starter, Surroundings, Wanted};
 use reinsman_protocol::{MAIN_ENVIRONMENT, Networking, Place, ResourceSource, Session, SkillRef};
-use reinsman_resources::skills::{SHELF, Version};
+use reinsman_resources::skills::{SKILLS_DIRECTORY, Version};
 use reinsman_sandbox::{Backend, GitReport, Mount, repository_top};
 use tokio::task::spawn_blocking;
 
 pub use self::personal::PersonalFolders;
 use self::visible::Visible;
-use super::{Live, performer::Actor};
+use super::{Live, performer::SessionPerformer};
 
 /// Where a session's instructions and skills may be. Paths are as its sandbox sees them.
-struct Site {
+struct Locations {
     visible: Visible,
     workdir: PathBuf,
     /// From the top of the repository down to the working directory, and then the repositories in that.
@@ -31,7 +31,7 @@ struct Site {
     personal: Option<PersonalFolders>,
 }
 
-impl Actor {
+impl SessionPerformer {
     pub(super) async fn survey(&self, session: &Session, wanted: Wanted) -> Surroundings {
         let live = &self.live;
         let (repositories, mut found, memories, stored) = tokio::join!(
@@ -96,35 +96,35 @@ impl Live {
         if self.owner.personal.is_none() || !session.agent.harness.skills {
             return Vec::new();
         }
-        let site = self.site(session);
-        let lent = spawn_blocking(move || skills::personal(&site, &[]).lent).await.unwrap_or_default();
-        lent.into_iter().map(|path| Mount { host: path.clone(), guest: path, writable: false }).collect()
+        let locations = self.locations(session);
+        let lent = spawn_blocking(move || skills::personal(&locations, &[]).lent).await.unwrap_or_default();
+        lent.into_iter().map(|path| Mount { host: path.clone(), inside: path, writable: false }).collect()
     }
 
     async fn read_files(&self, session: &Session, wanted: Wanted) -> Surroundings {
         if !wanted.project && !wanted.workspace_skills && wanted.touched.is_empty() {
             return Surroundings::default();
         }
-        let mut site = self.site(session);
+        let mut locations = self.locations(session);
         let read = spawn_blocking(move || {
             let mut found = Surroundings::default();
-            (found.instructions, found.instruction_faults) = instructions::find(&site, &wanted);
+            (found.instructions, found.instruction_faults) = instructions::find(&locations, &wanted);
             if wanted.workspace_skills {
-                (found.skills, found.skill_faults) = skills::find(&mut site, &wanted.called_skills);
+                (found.skills, found.skill_faults) = skills::find(&mut locations, &wanted.called_skills);
             }
             found
         });
         read.await.unwrap_or_default()
     }
 
-    fn site(&self, session: &Session) -> Site {
+    fn locations(&self, session: &Session) -> Locations {
         let workdir = PathBuf::from(self.workdir(session));
         let mut visible = Visible::new(workdir.clone(), self.workspace(session));
         let mut folders = vec![workdir.clone()];
         let Some(directory) = users_directory(session) else {
             let inside = cloned_repositories(session).filter(|path| path.starts_with(&workdir));
             folders.extend(inside.map(Path::to_owned));
-            return Site { visible, workdir, folders, personal: None };
+            return Locations { visible, workdir, folders, personal: None };
         };
         if let Some(top) = repository_top(directory).filter(|top| workdir.starts_with(top)) {
             folders = workdir.ancestors().take_while(|up| up.starts_with(&top)).map(Path::to_owned).collect();
@@ -134,7 +134,7 @@ impl Live {
         if let Ok(data_dir) = self.services.sandboxes.data_dir().canonicalize() {
             visible.hide(data_dir);
         }
-        Site { visible, workdir, folders, personal: self.owner.personal.clone() }
+        Locations { visible, workdir, folders, personal: self.owner.personal.clone() }
     }
 
     async fn confinement(&self, session: &Session) -> Option<Confinement> {
@@ -175,7 +175,7 @@ impl Live {
             let found = Version::find(&*self.services.store, id).await;
             let found = found.inspect_err(|error| tracing::warn!("{id} is left out: {error}"));
             cards.extend(found.ok().flatten().map(|Version { skill_id, name, description, .. }| {
-                let path = format!("{SHELF}/{name}/SKILL.md");
+                let path = format!("{SKILLS_DIRECTORY}/{name}/SKILL.md");
                 SkillCard { name, description, path, skill_id: Some(skill_id), ..SkillCard::default() }
             }));
         }

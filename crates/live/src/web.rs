@@ -15,7 +15,7 @@ use super::{
     Live,
     model::{Consultation, Length},
     network::Gated,
-    performer::Actor,
+    performer::SessionPerformer,
 };
 
 const READER: &str = "Answer the question from the page alone, briefly, quoting exact names and figures. If the page \
@@ -31,7 +31,7 @@ impl Live {
     }
 }
 
-impl Actor {
+impl SessionPerformer {
     pub(super) async fn use_web(
         &self,
         session: &Session,
@@ -113,7 +113,9 @@ async fn search_with(
     request: &WebRequest,
     serving: Serving,
 ) -> (ToolOutput, WebUse) {
-    let (url, key, model) = (account.base_url(), account.key, account.model());
+    let url = account.base_url();
+    let key = account.key;
+    let model = account.model();
     let WebRequest { options, input, .. } = request;
     let (output, usage, searches) = match account.engine {
         SearchEngine::Anthropic => {

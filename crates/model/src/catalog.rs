@@ -39,7 +39,8 @@ impl Entry {
         let mut entry = Self::listed(name).unwrap_or_else(|| Self::guessed(name, settings));
         let full_name = name.to_string();
         if let Some(price) = settings.prices.iter().find(|price| price.pattern.matches(&full_name)) {
-            (entry.rates, entry.long) = (Some(price.rates), None);
+            entry.rates = Some(price.rates);
+            entry.long = None;
         }
         entry
     }

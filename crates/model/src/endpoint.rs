@@ -50,7 +50,8 @@ pub(crate) fn key_variable(provider: Provider, settings: &Settings) -> Option<&'
 impl Endpoint {
     pub(crate) async fn of(provider: Provider, settings: &Settings) -> Result<Self> {
         let Variables { key, url } = variables(provider);
-        let (given_key, given_url) = (settings.first_var(key), settings.first_var(url));
+        let given_key = settings.first_var(key);
+        let given_url = settings.first_var(url);
         let variable = |given: Option<(&'static str, &str)>, all: &[&'static str]| {
             given.map(|(variable, _)| variable).or(all.first().copied()).unwrap_or_default()
         };
@@ -78,7 +79,8 @@ impl Endpoint {
         match given_key {
             Some((_, key)) => endpoint.authorize(key)?,
             None if needs_key => {
-                let (provider, variable) = (provider.prefix(), endpoint.key_variable);
+                let provider = provider.prefix();
+                let variable = endpoint.key_variable;
                 return Err(rejected(format!(
                     "there is no key for {provider}: set {variable}, or choose another model"
                 )));

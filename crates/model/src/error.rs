@@ -97,7 +97,8 @@ fn message(error: &Value) -> String {
 /// The places in its request that a refusal names, such as `messages.0.content.1`.
 pub(crate) fn paths(body: &[u8]) -> Vec<String> {
     let body = json::parse(body).unwrap_or_default();
-    let (error, message) = (error_in(&body), message(error_in(&body)));
+    let error = error_in(&body);
+    let message = message(error_in(&body));
     let listed = error["details"]["paths"].items().iter().chain([&error["param"]]).map(Value::text);
     let is_path =
         |word: &&str| ["messages.", "messages[", "input["].iter().any(|start| word.starts_with(start));

@@ -38,9 +38,11 @@ impl Reader {
     /// Replaces lone surrogates, and puts `null` for whatever lies too deep to parse.
     fn mend(&mut self, mut rest: &str) -> String {
         let mut out = String::with_capacity(rest.len());
-        let (mut depth, mut quoted) = (0_usize, false);
+        let mut depth = 0_usize;
+        let mut quoted = false;
         while let Some(next) = rest.chars().next() {
-            let (kept, shown) = (out.len(), depth <= MAX_DEPTH);
+            let kept = out.len();
+            let shown = depth <= MAX_DEPTH;
             let mut length = next.len_utf8();
             match next {
                 '\\' => length = self.escape(rest, &mut out),

@@ -53,7 +53,8 @@ impl Models {
 
     /// For `local/…` this downloads the model and starts its server. If cancelled, the next call goes on from there.
     pub async fn get(&self, name: &str) -> Result<Arc<dyn Model>> {
-        let (name, http) = (self.resolve(name)?, &self.0.http);
+        let name = self.resolve(name)?;
+        let http = &self.0.http;
         if name.provider == Provider::Local {
             let local = self.local(name)?;
             local.ready().await?;

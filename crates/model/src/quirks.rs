@@ -40,7 +40,8 @@ impl Quirks {
         use ModelErrorKind::{Invalid, ReasoningRejected, Rejected, Transient};
         let said = refusal.message.to_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
-        let (mut quirks, mut lasts) = (self, true);
+        let mut quirks = self;
+        let mut lasts = true;
         // llama.cpp reports a chat template's complaint with a 500.
         if matches!(refusal.kind, Invalid | Transient) && says(&["must alternate", "unexpected role 'user'"])
         {
@@ -62,7 +63,8 @@ impl Quirks {
             quirks.refuses_guessed_limit = prompt.max_output_tokens.is_none();
         } else if says(&["must start with a thinking block"]) {
             // Older Claude cannot begin to think in the middle of a turn.
-            (quirks.refuses_effort, lasts) = (effort.is_some(), false);
+            quirks.refuses_effort = effort.is_some();
+            lasts = false;
         } else if refusal.kind != ReasoningRejected && says(&["thinking", "reasoning", "effort"]) {
             match effort? {
                 Effort::Low | Effort::Medium | Effort::High => quirks.refuses_effort = true,

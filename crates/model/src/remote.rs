@@ -114,14 +114,16 @@ impl Remote {
         });
         let Charge { tokens: usage, cost } = charge(&draft);
         if let Err(mut error) = outcome {
-            (error.usage, error.cost) = (usage, cost);
+            error.usage = usage;
+            error.cost = cost;
             return Err(error);
         }
         let mut reply = draft.into_reply();
-        (reply.usage, reply.cost) = (usage, cost);
+        reply.usage = usage;
+        reply.cost = cost;
         // Most wires have one word for both limits.
-        let (tokens, window) =
-            (usage.prompt_tokens().saturating_add(usage.output_tokens), self.target.entry.window);
+        let tokens = usage.prompt_tokens().saturating_add(usage.output_tokens);
+        let window = self.target.entry.window;
         let is_at_window = match reply.finish {
             Finish::MaxTokens => tokens.abs_diff(window) <= window / 100,
             // LiteLLM reports a full window as an ordinary stop.
@@ -139,7 +141,8 @@ impl Remote {
     /// Sends the request, again in other words if the server refuses its form, and remembers what worked.
     async fn send_until_understood(&self, prompt: &Prompt) -> Result<(Response, usize)> {
         let mut learnt = lock(&self.learnt).clone();
-        let (mut remedies, mut lasts) = (0, true);
+        let mut remedies = 0;
+        let mut lasts = true;
         loop {
             let target = learnt.as_deref().unwrap_or(&self.target);
             let refusal = match self.send(prompt, target).await {
@@ -228,7 +231,9 @@ impl Remote {
             // Some servers answer in one piece whatever they are asked.
             feed(&http::read_body(&mut response, MAX_EVENT_BYTES, stall).await, draft)?;
         } else {
-            let (mut events, mut frames, mut received) = (Sse::default(), aws::Frames::default(), 0);
+            let mut events = Sse::default();
+            let mut frames = aws::Frames::default();
+            let mut received = 0;
             if is_type(response.headers(), "application/x-ndjson") {
                 events = Sse::json_lines();
             }

@@ -2,13 +2,13 @@
 
 mod reports;
 
-use reinsman_harness::{Opening, Word};
+use reinsman_harness::{Opening, OutsideMessage};
 use reinsman_protocol::{Block, Source};
 use serde_json::{Value, json};
 
 use self::reports::Reports;
 use super::{
-    Line, Trouble,
+    Channel, Unfinished,
     messages::{list, string},
     program::{Launcher, Program},
 };
@@ -20,23 +20,25 @@ struct Client {
     requests: u64,
 }
 
-pub(super) async fn turn(launcher: Launcher, line: Line, opening: Opening) -> Result<(), Trouble> {
+pub(super) async fn turn(launcher: Launcher, line: Channel, opening: Opening) -> Result<(), Unfinished> {
     let agent = launcher.start(&[], &[])?;
     let mut client = Client { launcher, agent, reports: Reports::new(line.clone()), requests: 0 };
     let hello = client.require("initialize", json!({"protocolVersion": 1, "clientCapabilities": {}})).await?;
     if hello["protocolVersion"] != 1 {
-        return Err(Trouble::Failed(format!(
+        return Err(Unfinished::Failed(format!(
             "the agent speaks ACP version {}, not 1",
             hello["protocolVersion"]
         )));
     }
-    let (can, cwd) = (&hello["agentCapabilities"], client.launcher.workdir.clone());
-    let (mut message, mut session) = (opening.message, opening.saved.lines().last().map(str::to_owned));
+    let can = &hello["agentCapabilities"];
+    let cwd = client.launcher.workdir.clone();
+    let mut message = opening.message;
+    let mut session = opening.saved.lines().last().map(str::to_owned);
     let load = json!({"sessionId": session, "cwd": cwd, "mcpServers": []});
     if session.is_none() || can["loadSession"] != true || client.request("session/load", load).await?.is_err()
     {
         let made = client.require("session/new", json!({"cwd": cwd, "mcpServers": []})).await?;
-        line.tell(Word::Save(format!("{}\n", session.insert(string(&made["sessionId"]))))).await;
+        line.tell(OutsideMessage::Save(format!("{}\n", session.insert(string(&made["sessionId"]))))).await;
         // The protocol has no system prompt, and an agent with a model of its own would never see ours.
         let instructions = Some(opening.instructions).filter(|text| !text.is_empty());
         message.splice(..0, instructions.into_iter().chain(opening.earlier).map(Block::text));
@@ -54,19 +56,19 @@ pub(super) async fn turn(launcher: Launcher, line: Line, opening: Opening) -> Re
         Some("refusal") => "it refused to go on".into(),
         _ => format!("its stop reason is {}", ended["stopReason"]),
     };
-    Err(Trouble::Failed(format!("the agent stopped short: {why}")))
+    Err(Unfinished::Failed(format!("the agent stopped short: {why}")))
 }
 
 impl Client {
-    async fn require(&mut self, method: &str, params: Value) -> Result<Value, Trouble> {
+    async fn require(&mut self, method: &str, params: Value) -> Result<Value, Unfinished> {
         self.request(method, params).await?.map_err(|error| {
             let detail = if error["data"].is_null() { String::new() } else { format!(" {}", error["data"]) };
-            Trouble::Failed(format!("the agent failed at {method}: {}{detail}", string(&error["message"])))
+            Unfinished::Failed(format!("the agent failed at {method}: {}{detail}", string(&error["message"])))
         })
     }
 
     /// Serves the agent until it answers, with a result or an error.
-    async fn request(&mut self, method: &str, params: Value) -> Result<Result<Value, Value>, Trouble> {
+    async fn request(&mut self, method: &str, params: Value) -> Result<Result<Value, Value>, Unfinished> {
         self.requests += 1;
         self.agent
             .send(json!({"jsonrpc": "2.0", "id": self.requests, "method": method, "params": params}))
@@ -113,7 +115,7 @@ impl Client {
     }
 }
 
-fn content(block: &Block, can: &Value) -> Result<Value, Trouble> {
+fn content(block: &Block, can: &Value) -> Result<Value, Unfinished> {
     Ok(match block {
         Block::Text { text } | Block::Document { source: Source::Text { data: text, .. }, .. } => {
             json!({"type": "text", "text": text})
@@ -130,6 +132,6 @@ fn content(block: &Block, can: &Value) -> Result<Value, Trouble> {
         | Block::Document { source: Source::Url { url }, .. } => {
             json!({"type": "resource_link", "uri": url, "name": url})
         }
-        _ => return Err(Trouble::Failed("the agent does not take this kind of attachment".into())),
+        _ => return Err(Unfinished::Failed("the agent does not take this kind of attachment".into())),
     })
 }

@@ -1,6 +1,6 @@
 //! Claude Code. Each turn it starts from the transcript in the log, so there is no other way to resume.
 
-use reinsman_harness::{Opening, Word};
+use reinsman_harness::{Opening, OutsideMessage};
 use reinsman_protocol::Block;
 use reinsman_sandbox::Command;
 use serde::Deserialize;
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
 use super::{
-    Line, Trouble,
+    Channel, Unfinished,
     messages::{list, string},
     program::Launcher,
 };
@@ -43,7 +43,7 @@ const ENV: &[(&str, &str)] = &[
     ("API_FORCE_IDLE_TIMEOUT", "0"),
 ];
 
-pub(super) async fn turn(launcher: Launcher, line: Line, opening: Opening) -> Result<(), Trouble> {
+pub(super) async fn turn(launcher: Launcher, line: Channel, opening: Opening) -> Result<(), Unfinished> {
     let home = format!("/tmp/claude-{}", launcher.session);
     let transcript = restore(&launcher, &home, &opening.saved).await?;
     let model = launcher.agent.model.id.trim_start_matches("anthropic/");
@@ -69,17 +69,18 @@ pub(super) async fn turn(launcher: Launcher, line: Line, opening: Opening) -> Re
     }
     if result["is_error"] == true {
         let why = result["result"].as_str().map_or_else(|| result["errors"].to_string(), str::to_owned);
-        return Err(Trouble::Failed(format!("Claude Code failed: {why}")));
+        return Err(Unfinished::Failed(format!("Claude Code failed: {why}")));
     }
     match result["subtype"].as_str() {
         None | Some("success") => Ok(()),
-        Some(why) => Err(Trouble::Failed(format!("Claude Code stopped short: {why}"))),
+        Some(why) => Err(Unfinished::Failed(format!("Claude Code stopped short: {why}"))),
     }
 }
 
 /// It may run what the gateway has let through, and nothing else.
 fn control(launcher: &Launcher, said: &Value) -> Value {
-    let (id, request) = (&said["request_id"], &said["request"]);
+    let id = &said["request_id"];
+    let request = &said["request"];
     let allowed = |verdict| json!({"subtype": "success", "request_id": id, "response": verdict});
     let response = if request["subtype"] != "can_use_tool" {
         json!({"subtype": "error", "request_id": id, "error": "not supported"})
@@ -92,15 +93,17 @@ fn control(launcher: &Launcher, said: &Value) -> Value {
 }
 
 /// A subagent ends with its turn, so its transcript is never needed again.
-async fn mirror(line: &Line, said: &Value) {
+async fn mirror(line: &Channel, said: &Value) {
     if said["type"] == "transcript_mirror" && !string(&said["filePath"]).contains("/subagents/") {
-        line.tell(Word::Save(list(&said["entries"]).iter().map(|entry| format!("{entry}\n")).collect()))
-            .await;
+        line.tell(OutsideMessage::Save(
+            list(&said["entries"]).iter().map(|entry| format!("{entry}\n")).collect(),
+        ))
+        .await;
     }
 }
 
 /// Writes the transcript into the sandbox and returns its path, if it holds a conversation.
-async fn restore(launcher: &Launcher, home: &str, saved: &str) -> Result<Option<String>, Trouble> {
+async fn restore(launcher: &Launcher, home: &str, saved: &str) -> Result<Option<String>, Unfinished> {
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "camelCase")]
     struct Head {
@@ -126,7 +129,7 @@ async fn restore(launcher: &Launcher, home: &str, saved: &str) -> Result<Option<
     }
     match writer.wait().await {
         Ok(0) => Ok(Some(path)),
-        Ok(_) => Err(Trouble::Failed(format!("Claude Code's transcript could not be written to {path}"))),
-        Err(_) => Err(Trouble::Lost),
+        Ok(_) => Err(Unfinished::Failed(format!("Claude Code's transcript could not be written to {path}"))),
+        Err(_) => Err(Unfinished::Lost),
     }
 }

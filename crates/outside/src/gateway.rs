@@ -1,4 +1,4 @@
-//! The model, as a guest in the sandbox reaches it. It needs no provider's key, and gets no reply unjudged.
+//! The model, as an outside harness in the sandbox reaches it. It needs no provider's key, and gets no reply unjudged.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -12,12 +12,12 @@ use futures::future::OptionFuture;
 use http::{Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full, Limited};
 use reinsman_egress::Body;
-use reinsman_harness::{Answer, Word};
+use reinsman_harness::{OutsideAnswer, OutsideMessage};
 use reinsman_protocol::{self as protocol, ModelErrorKind, Part, Prompt};
 use serde_json::{Value, json};
 use tokio::sync::{OwnedMutexGuard, oneshot};
 
-use super::{Line, messages, turn_is_over};
+use super::{Channel, messages, turn_is_over};
 use crate::lock;
 
 const MAX_REQUEST_BYTES: usize = 32 << 20;
@@ -25,15 +25,15 @@ const MAX_REQUEST_BYTES: usize = 32 << 20;
 pub(super) struct Gateway {
     /// Good for this turn and this port alone.
     pub key: String,
-    line: Line,
-    /// By a hash of their messages. A guest that tires of waiting and asks again takes its place back.
+    line: Channel,
+    /// By a hash of their messages. An outside harness that tires of waiting and asks again takes its place back.
     asked: Mutex<HashMap<u64, Arc<tokio::sync::Mutex<Place>>>>,
     /// The calls that it was let run and has not shown results of. `None` until it has had a step.
     released: Mutex<Option<HashSet<String>>>,
 }
 
 /// Where an answer will come, until it has been taken.
-type Place = Option<oneshot::Receiver<Answer>>;
+type Place = Option<oneshot::Receiver<OutsideAnswer>>;
 
 struct Refusal(StatusCode, String);
 
@@ -49,12 +49,12 @@ pub(super) async fn serve(gateway: Option<Arc<Gateway>>, request: Request<Body>)
 }
 
 impl Gateway {
-    pub(super) fn new(line: Line) -> Self {
+    pub(super) fn new(line: Channel) -> Self {
         let key = format!("sk-reinsman-{}", uuid::Uuid::new_v4().simple());
         Self { key, line, asked: Mutex::default(), released: Mutex::default() }
     }
 
-    /// Whether the guest takes its steps through us, so that they are in the log without its saying so.
+    /// Whether the outside harness takes its steps through us, so that they are in the log without its saying so.
     pub(super) fn is_used(&self) -> bool {
         lock(&self.released).is_some()
     }
@@ -84,10 +84,10 @@ impl Gateway {
         let asked: Value = serde_json::from_slice(&body).map_err(|error| invalid(error.to_string()))?;
         let mut hasher = DefaultHasher::new();
         asked["messages"].hash(&mut hasher);
-        let Answer { reply, closed } =
+        let OutsideAnswer { reply, closed } =
             self.ask(hasher.finish(), messages::prompt(&asked).map_err(invalid)?).await;
         let reply = reply.map_err(|error| match error.kind {
-            // These are the words on which a guest makes its conversation shorter.
+            // These are the words on which an outside harness makes its conversation shorter.
             ModelErrorKind::TooLong { .. } => invalid(format!("prompt is too long: {}", error.message)),
             _ => invalid(error.message),
         })?;
@@ -98,14 +98,15 @@ impl Gateway {
         })
     }
 
-    async fn ask(&self, hash: u64, prompt: Prompt) -> Answer {
+    async fn ask(&self, hash: u64, prompt: Prompt) -> OutsideAnswer {
         let is_step = !prompt.tools.is_empty();
         self.forget_answered(&prompt);
         let mut place = match self.abandoned_place(hash).await {
             Some(place) => place,
             None => {
-                let word = if is_step { Word::Step(prompt) } else { Word::Request(prompt) };
-                let place = Arc::new(tokio::sync::Mutex::new(Some(self.line.send(word).await)));
+                let message =
+                    if is_step { OutsideMessage::Step(prompt) } else { OutsideMessage::Request(prompt) };
+                let place = Arc::new(tokio::sync::Mutex::new(Some(self.line.send(message).await)));
                 let held = place.clone().lock_owned().await;
                 lock(&self.asked).insert(hash, place);
                 held

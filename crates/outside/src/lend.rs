@@ -1,4 +1,4 @@
-//! Finds a guest's program on this process's `PATH`, to show it to a sandbox that would not have it.
+//! Finds an outside harness's program on this process's `PATH`, to show it to a sandbox that would not have it.
 
 use std::{
     env,
@@ -42,6 +42,6 @@ impl Program {
     pub fn mount(&self) -> Option<Mount> {
         let packages = self.file.ancestors().filter(|dir| dir.ends_with("node_modules")).last();
         let path = packages.unwrap_or(&self.file);
-        (!path.starts_with("/usr")).then(|| Mount { host: path.into(), guest: path.into(), writable: false })
+        (!path.starts_with("/usr")).then(|| Mount { host: path.into(), inside: path.into(), writable: false })
     }
 }

@@ -18,7 +18,7 @@ use std::{
 
 use futures::{FutureExt, future::BoxFuture};
 use reinsman_egress::Local;
-use reinsman_harness::{Answer, Heard, Opening, Word};
+use reinsman_harness::{Opening, OutsideAnswer, OutsideMessage, Received};
 use reinsman_protocol::{Event, EventId, Fault, HarnessKind, ModelError, ModelErrorKind, Session, SessionId};
 use reinsman_sandbox::Hand;
 use tokio::sync::{mpsc, oneshot};
@@ -27,37 +27,37 @@ use tokio_util::task::AbortOnDropHandle;
 pub use self::own::{Harness, HarnessTurn};
 use self::{gateway::Gateway, program::Launcher};
 
-/// How long a guest waits in a paused session. After that, the next one is handed what it waited for.
+/// How long an outside harness waits in a paused session. After that, the next one is handed what it waited for.
 const PATIENCE: Duration = Duration::from_mins(5);
 
-/// The guests that have a turn in this process. One outlives its session's driver during a pause.
+/// The outside harnesses that have a turn in this process. One outlives its session's driver during a pause.
 #[derive(Clone, Default)]
-pub struct Guests(Arc<Mutex<HashMap<SessionId, Arc<Guest>>>>);
+pub struct OutsideHarnesses(Arc<Mutex<HashMap<SessionId, Arc<Outside>>>>);
 
-struct Guest {
+struct Outside {
     turn: EventId,
     gateway: Arc<Gateway>,
-    ear: tokio::sync::Mutex<Ear>,
+    inbox: tokio::sync::Mutex<Inbox>,
     dismissal: Mutex<Option<AbortOnDropHandle<()>>>,
     _work: AbortOnDropHandle<()>,
 }
 
-struct Ear {
-    words: mpsc::Receiver<(Word, oneshot::Sender<Answer>)>,
-    unanswered: Option<(Arc<Heard>, oneshot::Sender<Answer>)>,
+struct Inbox {
+    words: mpsc::Receiver<(OutsideMessage, oneshot::Sender<OutsideAnswer>)>,
+    unanswered: Option<(Arc<Received>, oneshot::Sender<OutsideAnswer>)>,
 }
 
-/// A guest's end of the talk.
+/// An outside harness's end of the talk.
 #[derive(Clone)]
-struct Line(mpsc::Sender<(Word, oneshot::Sender<Answer>)>);
+struct Channel(mpsc::Sender<(OutsideMessage, oneshot::Sender<OutsideAnswer>)>);
 
-/// Why a guest's turn was not finished.
-enum Trouble {
+/// Why an outside harness's turn was not finished.
+enum Unfinished {
     Lost,
     Failed(String),
 }
 
-/// What a guest is started with.
+/// What an outside harness is started with.
 pub struct Setup<'a> {
     pub session: &'a Session,
     /// The sandbox that a program runs in.
@@ -67,34 +67,35 @@ pub struct Setup<'a> {
     pub own: Option<Arc<dyn Harness>>,
 }
 
-impl Guests {
-    /// Gives the session's guest the `answer` to what it said last, and waits for what it says next. An `opening`
+impl OutsideHarnesses {
+    /// Gives the session's harness the `answer` to what it said last, and waits for what it says next. An `opening`
     /// starts it.
-    pub async fn hear(
+    pub async fn receive(
         &self,
         setup: Setup<'_>,
         turn: EventId,
         opening: Option<Box<Opening>>,
-        answer: Option<(EventId, Answer)>,
-    ) -> Arc<Heard> {
-        let present = self.of(setup.session.id).filter(|guest| guest.turn == turn);
+        answer: Option<(EventId, OutsideAnswer)>,
+    ) -> Arc<Received> {
+        let present = self.of(setup.session.id).filter(|outside| outside.turn == turn);
         match present.or_else(|| self.start(setup, turn, *opening?)) {
-            Some(guest) => guest.ear.lock().await.next(answer).await,
-            None => heard(Word::Lost),
+            Some(outside) => outside.inbox.lock().await.next(answer).await,
+            None => received(OutsideMessage::Lost),
         }
     }
 
-    /// Ends a guest that is left in mid-turn, as when another node takes the session. One in a pause may wait.
+    /// Ends an outside harness that is left in mid-turn, as when another node takes the session. One in a pause may wait.
     pub fn abandon(&self, session: SessionId, turn: EventId) {
-        if self.of(session).is_some_and(|guest| guest.turn == turn && lock(&guest.dismissal).is_none()) {
+        if self.of(session).is_some_and(|outside| outside.turn == turn && lock(&outside.dismissal).is_none())
+        {
             self.dismiss(session);
         }
     }
 
-    fn start(&self, setup: Setup<'_>, turn: EventId, opening: Opening) -> Option<Arc<Guest>> {
+    fn start(&self, setup: Setup<'_>, turn: EventId, opening: Opening) -> Option<Arc<Outside>> {
         let Setup { session, hand, workdir, own } = setup;
         let (sender, words) = mpsc::channel(1);
-        let line = Line(sender);
+        let line = Channel(sender);
         let gateway = Arc::new(Gateway::new(line.clone()));
         let launcher = || Some(Launcher::new(hand?, gateway.clone(), session, workdir));
         let work: BoxFuture<'_, _> = match session.agent.harness.kind {
@@ -103,36 +104,36 @@ impl Guests {
             _ => own::turn(own, line.clone(), opening).boxed(),
         };
         let work = tokio::spawn(async move {
-            let last_word = match AssertUnwindSafe(work).catch_unwind().await {
-                Ok(Ok(())) => Word::Done,
-                Ok(Err(Trouble::Lost)) => Word::Lost,
-                Ok(Err(Trouble::Failed(why))) => Word::Failed(Fault::harness(why)),
-                Err(_) => Word::Failed(Fault::harness("it panicked")),
+            let last_message = match AssertUnwindSafe(work).catch_unwind().await {
+                Ok(Ok(())) => OutsideMessage::Done,
+                Ok(Err(Unfinished::Lost)) => OutsideMessage::Lost,
+                Ok(Err(Unfinished::Failed(why))) => OutsideMessage::Failed(Fault::harness(why)),
+                Err(_) => OutsideMessage::Failed(Fault::harness("it panicked")),
             };
-            line.tell(last_word).await;
+            line.tell(last_message).await;
         });
-        let guest = Arc::new(Guest {
+        let outside = Arc::new(Outside {
             turn,
             gateway,
-            ear: Ear { words, unanswered: None }.into(),
+            inbox: Inbox { words, unanswered: None }.into(),
             dismissal: Mutex::default(),
             _work: AbortOnDropHandle::new(work),
         });
-        lock(&self.0).insert(session.id, guest.clone());
-        Some(guest)
+        lock(&self.0).insert(session.id, outside.clone());
+        Some(outside)
     }
 
-    /// Ends a guest when the log says that its turn is over, or that it has been kept waiting.
+    /// Ends an outside harness when the log says that its turn is over, or that it has been kept waiting.
     pub fn follow(&self, session: SessionId, event: &Event) {
         match event {
-            Event::GuestEnded { .. } => self.dismiss(session),
+            Event::OutsideEnded { .. } => self.dismiss(session),
             Event::ThreadIdle { stop, .. } if !stop.stop_reason.is_pause() => self.dismiss(session),
-            Event::SessionRunning if let Some(guest) = self.of(session) => *lock(&guest.dismissal) = None,
-            Event::SessionIdle(_) if let Some(guest) = self.of(session) => {
-                let guests = self.clone();
-                *lock(&guest.dismissal) = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+            Event::SessionRunning if let Some(outside) = self.of(session) => *lock(&outside.dismissal) = None,
+            Event::SessionIdle(_) if let Some(outside) = self.of(session) => {
+                let outside_harnesses = self.clone();
+                *lock(&outside.dismissal) = Some(AbortOnDropHandle::new(tokio::spawn(async move {
                     tokio::time::sleep(PATIENCE).await;
-                    guests.dismiss(session);
+                    outside_harnesses.dismiss(session);
                 })));
             }
             _ => {}
@@ -149,51 +150,54 @@ impl Guests {
 
     /// What answers the requests that a session's sandbox makes to its proxy port itself.
     pub fn model_endpoint(&self, session: SessionId) -> Local {
-        let guests = self.clone();
+        let outside_harnesses = self.clone();
         Arc::new(move |request| {
-            gateway::serve(guests.of(session).map(|guest| guest.gateway.clone()), request).boxed()
+            gateway::serve(outside_harnesses.of(session).map(|outside| outside.gateway.clone()), request)
+                .boxed()
         })
     }
 
-    fn of(&self, session: SessionId) -> Option<Arc<Guest>> {
+    fn of(&self, session: SessionId) -> Option<Arc<Outside>> {
         lock(&self.0).get(&session).cloned()
     }
 }
 
-impl Ear {
+impl Inbox {
     /// It is safe to cancel, and to give the same answer again.
-    async fn next(&mut self, answer: Option<(EventId, Answer)>) -> Arc<Heard> {
-        if let Some((word, answer)) = answer
-            && let Some((_, asker)) = self.unanswered.take_if(|(heard, _)| heard.id == word)
+    async fn next(&mut self, answer: Option<(EventId, OutsideAnswer)>) -> Arc<Received> {
+        if let Some((message, answer)) = answer
+            && let Some((_, asker)) = self.unanswered.take_if(|(received, _)| received.id == message)
         {
             asker.send(answer).ok();
         }
         if self.unanswered.is_none() {
-            self.unanswered = self.words.recv().await.map(|(word, asker)| (heard(word), asker));
+            self.unanswered = self.words.recv().await.map(|(message, asker)| (received(message), asker));
         }
-        self.unanswered.as_ref().map_or_else(|| heard(Word::Lost), |(heard, _)| heard.clone())
+        self.unanswered
+            .as_ref()
+            .map_or_else(|| received(OutsideMessage::Lost), |(received, _)| received.clone())
     }
 }
 
-fn heard(word: Word) -> Arc<Heard> {
-    Arc::new(Heard { id: EventId::random(), word })
+fn received(message: OutsideMessage) -> Arc<Received> {
+    Arc::new(Received { id: EventId::random(), message })
 }
 
-impl Line {
-    /// Returns once what the word led to is on disk.
-    async fn tell(&self, word: Word) -> Answer {
-        self.send(word).await.await.unwrap_or_else(|_| turn_is_over())
+impl Channel {
+    /// Returns once what the message led to is on disk.
+    async fn tell(&self, message: OutsideMessage) -> OutsideAnswer {
+        self.send(message).await.await.unwrap_or_else(|_| turn_is_over())
     }
 
-    async fn send(&self, word: Word) -> oneshot::Receiver<Answer> {
+    async fn send(&self, message: OutsideMessage) -> oneshot::Receiver<OutsideAnswer> {
         let (asker, answer) = oneshot::channel();
-        self.0.send((word, asker)).await.ok();
+        self.0.send((message, asker)).await.ok();
         answer
     }
 }
 
-fn turn_is_over() -> Answer {
-    Answer {
+fn turn_is_over() -> OutsideAnswer {
+    OutsideAnswer {
         reply: Err(ModelError::new(ModelErrorKind::Rejected, "the turn is over")),
         closed: HashMap::new(),
     }

@@ -9,7 +9,7 @@ use reinsman_protocol::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-/// Takes the place of a call that the guest must not run. No guest has such a tool, so it answers with an
+/// Takes the place of a call that the harness must not run. No harness has such a tool, so it answers with an
 /// error, and the model is shown the real call and the real result.
 const STAND_IN: &str = "handled_by_reinsman";
 

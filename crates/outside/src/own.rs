@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use reinsman_harness::{Opening, Runner, Word};
+use reinsman_harness::{Opening, OutsideMessage, Runner};
 use reinsman_protocol::{
     Block, Call, EventId, ModelError, Object, Part, Prompt, Reply, ToolOutput, ToolSpec,
 };
 
-use super::{Line, Trouble};
+use super::{Channel, Unfinished};
 
 /// A loop of your own. The log, the sandbox, policy, approvals and budgets stay ours.
 #[async_trait]
@@ -19,17 +19,18 @@ pub trait Harness: Send + Sync {
 
 /// One turn of a [`Harness`]. Each `async` method returns once its effect is on disk.
 pub struct HarnessTurn {
-    line: Line,
+    line: Channel,
     opening: Opening,
 }
 
 pub(super) async fn turn(
     harness: Option<Arc<dyn Harness>>,
-    line: Line,
+    line: Channel,
     opening: Opening,
-) -> Result<(), Trouble> {
-    let harness = harness.ok_or_else(|| Trouble::Failed("this process has no harness of its own".into()))?;
-    harness.turn(&HarnessTurn { line, opening }).await.map_err(|error| Trouble::Failed(error.to_string()))
+) -> Result<(), Unfinished> {
+    let harness =
+        harness.ok_or_else(|| Unfinished::Failed("this process has no harness of its own".into()))?;
+    harness.turn(&HarnessTurn { line, opening }).await.map_err(|error| Unfinished::Failed(error.to_string()))
 }
 
 impl HarnessTurn {
@@ -61,23 +62,24 @@ impl HarnessTurn {
     /// Asks the session's model, with its retries and limits. Only the cost is logged. An error is one that
     /// only another prompt can mend.
     pub async fn ask(&self, prompt: Prompt) -> Result<Reply, ModelError> {
-        self.line.tell(Word::Request(prompt)).await.reply
+        self.line.tell(OutsideMessage::Request(prompt)).await.reply
     }
 
     /// Has a call judged, approved and run. A denial is an error result.
     pub async fn call(&self, tool: &str, input: Object) -> ToolOutput {
         let call = Call::new(EventId::random().to_string(), tool, input);
-        let result = self.line.tell(Word::Call(call, Runner::Host)).await.closed.into_values().next();
+        let result =
+            self.line.tell(OutsideMessage::Call(call, Runner::Host)).await.closed.into_values().next();
         result.unwrap_or_else(|| ToolOutput::error("harness: the turn is over."))
     }
 
     /// Tells the user. The last thing said is the turn's answer.
     pub async fn say(&self, text: impl Into<String>) {
-        self.line.tell(Word::Said(Part::Text(text.into()))).await;
+        self.line.tell(OutsideMessage::Said(Part::Text(text.into()))).await;
     }
 
     /// Adds to what later turns find in [`saved`](Self::saved). A rewind takes it back.
     pub async fn save(&self, text: impl Into<String>) {
-        self.line.tell(Word::Save(text.into())).await;
+        self.line.tell(OutsideMessage::Save(text.into())).await;
     }
 }

@@ -1,4 +1,4 @@
-//! A guest's program in the sandbox, which reads and writes a JSON value a line.
+//! An outside harness's program in the sandbox, which reads and writes a JSON value a line.
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,7 +12,7 @@ use tokio_util::{
     task::AbortOnDropHandle,
 };
 
-use super::{Trouble, gateway::Gateway, lend};
+use super::{Unfinished, gateway::Gateway, lend};
 
 const MAX_LINE_BYTES: usize = 64 << 20;
 const KEPT_ERROR_BYTES: usize = 2_000;
@@ -55,7 +55,7 @@ impl Launcher {
     }
 
     /// Starts the agent's command with more `arguments`. The agent's own variables go over `env`.
-    pub(super) fn start(&self, arguments: &[&str], env: &[(&str, &str)]) -> Result<Program, Trouble> {
+    pub(super) fn start(&self, arguments: &[&str], env: &[(&str, &str)]) -> Result<Program, Unfinished> {
         let words = lend::command(&self.agent.harness);
         let lent = self.lent.as_ref().map_or("".into(), |lent| lent.file.to_string_lossy());
         let argv = ["/bin/sh", "-c", START, "sh", &lent].into_iter().chain(words.iter().map(String::as_str));
@@ -64,7 +64,7 @@ impl Launcher {
         command.env.extend(self.agent.harness.env.clone());
         command.env.push(("ANTHROPIC_API_KEY".into(), self.gateway.key.clone()));
         let mut process = self.hand.spawn(command);
-        let (stdout, stderr) = process.stdout.take().zip(process.stderr.take()).ok_or(Trouble::Lost)?;
+        let (stdout, stderr) = process.stdout.take().zip(process.stderr.take()).ok_or(Unfinished::Lost)?;
         let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE_BYTES);
         Ok(Program {
             name: words.first().cloned().unwrap_or_default(),
@@ -84,7 +84,7 @@ impl Program {
     }
 
     /// The next line that is a JSON object.
-    pub(super) async fn receive(&mut self) -> Result<Value, Trouble> {
+    pub(super) async fn receive(&mut self) -> Result<Value, Unfinished> {
         loop {
             let line = tokio::select! {
                 biased;
@@ -98,7 +98,7 @@ impl Program {
                 }
                 Some(Ok(_)) => {}
                 Some(Err(AnyDelimiterCodecError::MaxChunkLengthExceeded)) => {
-                    return Err(Trouble::Failed(format!("`{}` wrote a line of over 64 MiB", self.name)));
+                    return Err(Unfinished::Failed(format!("`{}` wrote a line of over 64 MiB", self.name)));
                 }
                 Some(Err(_)) | None => return Err(self.cause_of_end().await),
             }
@@ -121,18 +121,18 @@ impl Program {
         rest
     }
 
-    async fn cause_of_end(&mut self) -> Trouble {
+    async fn cause_of_end(&mut self) -> Unfinished {
         const KILLED: [i32; 2] = [128 + 9, 128 + 15];
         let how = match tokio::time::timeout(GRACE, self.process.wait()).await {
-            Ok(Err(_)) => return Trouble::Lost,
-            Ok(Ok(code)) if KILLED.contains(&code) => return Trouble::Lost,
+            Ok(Err(_)) => return Unfinished::Lost,
+            Ok(Ok(code)) if KILLED.contains(&code) => return Unfinished::Lost,
             Ok(Ok(127)) => "was not found: install it on the PATH of this process, or in the sandbox".into(),
             Ok(Ok(code)) => format!("exited with {code}"),
             Err(_) => "closed its output".into(),
         };
         let errors = tokio::time::timeout(GRACE, &mut self.errors).await.ok().and_then(Result::ok);
         let said = String::from_utf8_lossy(&errors.unwrap_or_default()).trim().to_owned();
-        Trouble::Failed(format!("`{}` {how}{}{said}", self.name, if said.is_empty() { "" } else { ": " }))
+        Unfinished::Failed(format!("`{}` {how}{}{said}", self.name, if said.is_empty() { "" } else { ": " }))
     }
 }
 

@@ -52,7 +52,7 @@ pub(crate) fn resolve(dir: &str, path: &str) -> String {
             ("" | ".", _) => {}
             ("..", [anchor]) if anchor.starts_with(HOME) => kept = vec!["", "home"],
             ("..", [_]) => {}
-            ("..", _) => drop(kept.pop()),
+            ("..", _) => _ = kept.pop(),
             _ => kept.push(step),
         }
     }

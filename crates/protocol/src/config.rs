@@ -1,7 +1,7 @@
 //! The `harness` object: the same keys in the API, in `reinsman.toml` and in the library.
 
 mod context;
-mod guest;
+mod outside;
 mod parts;
 mod subagents;
 
@@ -13,7 +13,7 @@ use std::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::{context::*, guest::*, parts::*, subagents::*};
+pub use self::{context::*, outside::*, parts::*, subagents::*};
 use crate::{Action, Builtin};
 
 /// Each part of the harness is a switch here. The default has context management and snapshots, and nothing else.
@@ -108,8 +108,11 @@ impl HarnessConfig {
 
     /// Switches off the parts of [`whole`](Self::whole) for which an outside harness has its own.
     #[doc(hidden)]
-    pub fn make_way_for_guest(&mut self) {
-        (self.contract, self.todos, self.memory, self.subagents) = (false, false, false, None);
+    pub fn make_way_for_outside_harness(&mut self) {
+        self.contract = false;
+        self.todos = false;
+        self.memory = false;
+        self.subagents = None;
     }
 }
 

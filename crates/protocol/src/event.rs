@@ -192,14 +192,14 @@ events! {
     private "memory.saved" MemorySaved,
     /// A fallback model takes over until the user's next message.
     private "model.switched" ModelSwitched { model: String },
-    /// A guest, a harness other than ours, is given a turn in this sandbox.
-    private "guest.started" GuestStarted { hand: HandId },
+    /// An outside harness, a harness other than ours, is given a turn in this sandbox.
+    private "guest.started" OutsideStarted { hand: HandId },
     /// The next piece of what it needs to go on in another sandbox, such as lines of its transcript.
-    private "guest.saved" GuestSaved { text: String },
+    private "guest.saved" OutsideSaved { text: String },
     /// It is handed the reply that was held back until its calls had been judged.
-    private "guest.answered" GuestAnswered,
+    private "guest.answered" OutsideAnswered,
     /// It finished its turn, or was `lost` with its sandbox or its brain.
-    private "guest.ended" GuestEnded { lost: bool },
+    private "guest.ended" OutsideEnded { lost: bool },
 }
 
 impl Event {

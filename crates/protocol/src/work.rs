@@ -39,7 +39,7 @@ pub struct Order {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Job {
-    /// Its result is sent as `user.tool_result`. The others get an [`Answer`].
+    /// Its result is sent as `user.tool_result`. The others get an [`JobAnswer`].
     Tool {
         thread: ThreadId,
         name: Builtin,
@@ -57,7 +57,7 @@ pub enum Job {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Answer {
+pub enum JobAnswer {
     Output(ToolOutput),
     Tools(Vec<ToolSpec>),
     Unauthenticated(String),

@@ -10,7 +10,7 @@ use reinsman_sandbox::{Command, Hand, Mount};
 use serde::{Deserialize, Serialize};
 use tokio::{io::AsyncReadExt, time::timeout};
 
-use crate::{Error, Result, Workshop, copy::NOTES};
+use crate::{Error, Result, RoleRunner, copy::NOTES};
 
 const KEPT_BYTES: usize = 4_000;
 
@@ -44,7 +44,7 @@ pub struct Check {
     pub output: String,
 }
 
-impl Workshop {
+impl RoleRunner {
     /// Runs the commands with bash, in order, in one sandbox on a copy of `directory`. A command that fails is
     /// no error, but a sandbox that cannot start is.
     pub async fn check(&self, directory: &Path, checks: &Checks) -> Result<Vec<Check>> {
@@ -91,7 +91,8 @@ pub(crate) fn real_path(directory: &Path) -> Result<PathBuf> {
 async fn run(hand: &Hand, command: &str, limit: Duration) -> Check {
     let mut process = hand.spawn(Command::new(["bash", "-c", r#"exec bash -c -- "$0" 2>&1"#, command]));
     process.stdin = None;
-    let (mut stdout, mut kept) = (process.stdout.take().expect("a new process has its streams"), Vec::new());
+    let mut stdout = process.stdout.take().expect("a new process has its streams");
+    let mut kept = Vec::new();
     let ended = {
         let mut read = std::pin::pin!(async {
             while stdout.read_buf(&mut kept).await.is_ok_and(|length| length > 0) {

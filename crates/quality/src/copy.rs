@@ -9,15 +9,16 @@ use std::{
 
 use reinsman_protocol::{Session, SessionId};
 
-use crate::{Error, Result, Workshop};
+use crate::{Error, Result, RoleRunner};
 
 /// The agent's notes to itself, which are no more for its judges than its conversation is.
 pub(crate) const NOTES: &[&str] = &[".agent/memory"];
 
-impl Workshop {
+impl RoleRunner {
     /// Fills the workspace of `session` from `source`, except the paths `without`. One that is there stays.
     pub(crate) async fn copy(&self, source: &Path, session: &Session, without: &[&str]) -> Result<()> {
-        let (from, to) = (source.to_owned(), self.live.workspace(session));
+        let from = source.to_owned();
+        let to = self.live.workspace(session);
         let mut left_out = Vec::from_iter(without.iter().map(|path| source.join(path)));
         if to.exists() {
             return Ok(());
@@ -48,7 +49,8 @@ fn copy_tree(from: PathBuf, to: PathBuf, left_out: &[PathBuf]) -> io::Result<()>
     while let Some((from, to)) = pending.pop() {
         for entry in readable(fs::read_dir(&from))?.into_iter().flatten() {
             let entry = entry?;
-            let (from, to) = (entry.path(), to.join(entry.file_name()));
+            let from = entry.path();
+            let to = to.join(entry.file_name());
             let Some(found) = readable(entry.metadata())?.filter(|_| !left_out.contains(&from)) else {
                 continue;
             };

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    Error, Result, Workshop,
+    Error, Result, RoleRunner,
     checks::real_path,
     copy::NOTES,
     role::{Submission, judge_like, parse},
@@ -112,7 +112,7 @@ Finish by calling submit_verdict. Your feedback is all that the next attempt wil
     }
 }
 
-impl Workshop {
+impl RoleRunner {
     /// Has an evaluator with the model, rules and limits of `like` grade `directory`. `answer` is the last
     /// message of whoever did the task, for work that is only an answer.
     pub async fn grade(
@@ -125,7 +125,8 @@ impl Workshop {
     ) -> Result<Grade> {
         let directory = real_path(directory)?;
         let session = Session::new(judge_like::<Verdict>(like), Place::DirectoryCopy(directory.clone()));
-        let (prompt, allowance) = (brief(task, rubric, answer), like.harness.limits.cost);
+        let prompt = brief(task, rubric, answer);
+        let allowance = like.harness.limits.cost;
         let verdict = match self.evaluate(&session, &directory, prompt, allowance).await {
             Err(error @ (Error::OverBudget | Error::Failed(_))) => Err(error.to_string()),
             verdict => verdict?,

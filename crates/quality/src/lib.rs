@@ -29,14 +29,14 @@ pub use self::{
 
 /// Where roles work and checks run. It is a cheap handle.
 #[derive(Clone)]
-pub struct Workshop {
+pub struct RoleRunner {
     sessions: Sessions,
     live: Arc<Live>,
     watcher: Arc<dyn Watcher>,
     cancel: CancellationToken,
 }
 
-impl Workshop {
+impl RoleRunner {
     /// `live` is what `sessions` perform their effects with.
     pub fn new(sessions: Sessions, live: Arc<Live>) -> Self {
         Self { sessions, live, watcher: Arc::new(Nobody), cancel: CancellationToken::new() }

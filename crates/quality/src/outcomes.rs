@@ -10,7 +10,7 @@ use reinsman_runtime::{Effects, Graded, Grader, Grading, Meter, Runtime, Session
 use reinsman_store::{self as store, Kind, Record, RecordQuery, Write};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, PASS_THRESHOLD, Result, Verdict, Workshop, evaluator::brief, role::judge_like};
+use crate::{Error, PASS_THRESHOLD, Result, RoleRunner, Verdict, evaluator::brief, role::judge_like};
 
 const EVALUATION: Kind = "evaluation";
 
@@ -33,9 +33,9 @@ struct Evaluators(Arc<Live>);
 /// Has `runtime` grade outcomes from now on, and clears up after the evaluations that a crash cut short.
 pub async fn grade_outcomes(runtime: &Runtime, live: Arc<Live>) -> Result<()> {
     runtime.set_grader(Arc::new(Evaluators(live.clone())));
-    let shop = Workshop::new(runtime.all_sessions(), live);
-    for record in shop.store().records(RecordQuery { kind: EVALUATION, ..RecordQuery::default() }).await? {
-        tokio::spawn(shop.clone().erase_when_over(record.parse()?));
+    let roles = RoleRunner::new(runtime.all_sessions(), live);
+    for record in roles.store().records(RecordQuery { kind: EVALUATION, ..RecordQuery::default() }).await? {
+        tokio::spawn(roles.clone().erase_when_over(record.parse()?));
     }
     Ok(())
 }
@@ -43,9 +43,9 @@ pub async fn grade_outcomes(runtime: &Runtime, live: Arc<Live>) -> Result<()> {
 #[async_trait]
 impl Grader for Evaluators {
     async fn grade(&self, sessions: Sessions, session: &Session, grading: Grading, meter: Meter) -> Graded {
-        let shop = Workshop::new(sessions, self.0.clone());
+        let roles = RoleRunner::new(sessions, self.0.clone());
         let evaluation = Evaluation { of: session.id, start: grading.evaluation };
-        let verdict = match shop.grade_attempt(session, evaluation, grading, meter).await {
+        let verdict = match roles.grade_attempt(session, evaluation, grading, meter).await {
             Ok(Ok(verdict)) => Ok((verdict.passes(PASS_THRESHOLD), verdict.explain())),
             Ok(Err(why)) => Err(format!("model: the grader gave no verdict: {why}")),
             Err(Error::OverBudget) => {
@@ -53,12 +53,12 @@ impl Grader for Evaluators {
             }
             Err(error) => Err(error.to_string()),
         };
-        let spend = shop.spend(evaluation.evaluator()).await.unwrap_or_default();
+        let spend = roles.spend(evaluation.evaluator()).await.unwrap_or_default();
         Graded { verdict, usage: spend.tokens, cost: spend.cost }
     }
 }
 
-impl Workshop {
+impl RoleRunner {
     async fn grade_attempt(
         &self,
         graded: &Session,

@@ -8,13 +8,13 @@ use reinsman_runtime::{AwaitedCall, Client, Conversation, Meter, Submissions, Tu
 use reinsman_store::StoredSession;
 
 pub(crate) use self::submission::{Submission, judge_like, parse};
-use crate::{Error, Result, Workshop};
+use crate::{Error, Result, RoleRunner};
 
 /// The smallest sum that a cost can hold, in dollars.
 pub(crate) const NEGLIGIBLE: f64 = 1e-9;
 
 pub(crate) struct Role<'a> {
-    shop: &'a Workshop,
+    roles: &'a RoleRunner,
     session: Session,
     /// The dollars that the session may have spent by its end.
     ceiling: Option<f64>,
@@ -23,13 +23,13 @@ pub(crate) struct Role<'a> {
     meter: Meter,
 }
 
-impl Workshop {
+impl RoleRunner {
     /// `session` is the definition to go on with, and `allowance` the dollars that it may still spend.
     pub(crate) async fn role(&self, session: &Session, allowance: Option<f64>) -> Result<Role<'_>> {
         let found = self.sessions.find(session.id).await?;
         let spent = found.as_ref().map_or(0.0, |(_, stored)| stored.summary.spend.cost.dollars());
         let role = Role {
-            shop: self,
+            roles: self,
             session: session.clone(),
             ceiling: allowance.map(|allowance| spent + allowance),
             news_from: found.as_ref().map_or(0, |(_, stored)| stored.length),
@@ -57,12 +57,12 @@ impl Client for Role<'_> {
         if let Update::Entry(entry) = update
             && entry.position >= self.news_from
         {
-            self.shop.watcher.entry(self.session.id, entry);
+            self.roles.watcher.entry(self.session.id, entry);
         }
     }
 
     async fn approve(&mut self, call: &AwaitedCall) -> Result<(), String> {
-        self.shop.watcher.approve(call).await
+        self.roles.watcher.approve(call).await
     }
 }
 
@@ -121,14 +121,14 @@ impl Role<'_> {
     }
 
     async fn converse(&self, from: u64) -> Result<Conversation> {
-        Ok(self.shop.sessions.get(self.session.id).await?.converse(from, self.shop.cancel.clone()))
+        Ok(self.roles.sessions.get(self.session.id).await?.converse(from, self.roles.cancel.clone()))
     }
 
     /// Sends the first message, unless the session has had it.
     async fn begin(&mut self, prompt: String, submissions: Option<Submissions>) -> Result<Conversation> {
         if self.news_from == 0 {
             let session = Session { agent: self.agent(0.0)?, ..self.session.clone() };
-            self.shop.sessions.create(&session, vec![Event::message(&prompt)]).await?;
+            self.roles.sessions.create(&session, vec![Event::message(&prompt)]).await?;
         }
         let mut conversation = self.converse(0).await?;
         conversation.submissions = submissions;
@@ -163,14 +163,15 @@ impl Role<'_> {
         let mut agent = self.session.agent.clone();
         agent.harness.limits.cost = self.ceiling.map(|ceiling| ceiling - spent);
         match agent.harness.limits.cost {
-            _ if self.shop.cancel.is_cancelled() => Err(Error::Interrupted),
+            _ if self.roles.cancel.is_cancelled() => Err(Error::Interrupted),
             Some(left) if left < NEGLIGIBLE => Err(Error::OverBudget),
             _ => Ok(agent),
         }
     }
 
     fn is_outdated(&self, stored: &Agent) -> bool {
-        let (mut wanted, limit) = (self.session.agent.clone(), stored.harness.limits.cost);
+        let mut wanted = self.session.agent.clone();
+        let limit = stored.harness.limits.cost;
         wanted.harness.limits.cost = limit;
         let may_overspend = |ceiling| limit.is_none_or(|limit| limit > ceiling + NEGLIGIBLE);
         wanted != *stored || self.ceiling.is_some_and(may_overspend)

@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use self::{
-    attempt::{Attempt, Stage},
+    attempt::{Attempt, SprintStage},
     files::{Moment, Restored},
 };
 use crate::{Contract, Error, PASS_THRESHOLD, Result};

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Answer, Builder, Error, Result, Tool, Turn,
-    event::Audience,
+    event::Listeners,
     lock,
     turn::{Client, Opening},
 };
@@ -45,7 +45,7 @@ pub(crate) struct Parts {
     pub sessions: Sessions,
     pub live: Arc<Live>,
     pub tools: Vec<Tool>,
-    pub audience: Audience,
+    pub listeners: Listeners,
     pub model_reason: Option<String>,
 }
 
@@ -87,7 +87,7 @@ impl Agent {
 
     /// Replaces the conversation so far by a summary. The log keeps all of it.
     pub fn compact(&self) -> Turn<Answer> {
-        if lock(&self.0.session).agent.harness.kind.is_guest() {
+        if lock(&self.0.session).agent.harness.kind.is_outside() {
             return self.start(|_| async { Err(Error::invalid("this harness compacts for itself")) });
         }
         self.untyped(Opening::Compact)
@@ -164,15 +164,16 @@ impl Agent {
         &self,
         work: impl FnOnce(Arc<Parts>, Session, CancellationToken) -> Work + Send + 'static,
     ) -> Turn<T> {
-        let (shared, cancel) = (self.0.clone(), lock(&self.0.cancel).child_token());
+        let shared = self.0.clone();
+        let cancel = lock(&self.0.cancel).child_token();
         let (sender, events) = mpsc::unbounded_channel();
         let ((parts, session), token) = (self.parts(), cancel.clone());
         let task = self.0.tokio.spawn(async move {
             let hold = shared.hold.lock().await;
             hold.as_ref().ok_or_else(|| Error::Session("the agent is closed".into()))?;
-            shared.parts.audience.set(Some(sender));
+            shared.parts.listeners.set(Some(sender));
             let done = work(parts, session, token).await;
-            shared.parts.audience.set(None);
+            shared.parts.listeners.set(None);
             done
         });
         Turn::new(events, task, cancel)

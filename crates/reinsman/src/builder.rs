@@ -24,7 +24,7 @@ use crate::{
     Agent, Config, Error, Result, Subject, Tool,
     agent::{Hold, Parts},
     config::Document,
-    event::Audience,
+    event::Listeners,
     history::IMPORTED,
     machine,
     turn::SUBMIT,
@@ -173,17 +173,19 @@ impl Builder {
         let hold = Hold::take(&data_dir, session.id)?;
         let kept_kind = (kept != Config::default()).then_some(session.agent.harness.kind);
         let mut document = defaults.merge(kept).merge(config).resolve()?;
-        let was_native = !document.harness.kind.is_guest();
+        let was_native = !document.harness.kind.is_outside();
         changes.into_iter().for_each(|change| change(&mut document.harness));
-        if was_native && document.harness.kind.is_guest() {
-            document.harness.make_way_for_guest();
+        if was_native && document.harness.kind.is_outside() {
+            document.harness.make_way_for_outside_harness();
         }
         check_kind(document.harness.kind, kept_kind, owner.sandbox.is_some())?;
         document.grant(&mut owner)?;
         define(&mut session.agent, &document, &tools, &owner);
 
-        let (audience, mut models) = (Audience::default(), document.machine.models(&data_dir)?);
-        let (asked, told) = (audience.clone(), audience.clone());
+        let listeners = Listeners::default();
+        let mut models = document.machine.models(&data_dir)?;
+        let asked = listeners.clone();
+        let told = listeners.clone();
         models.progress = Some(Arc::new(move |progress| told.report(progress)));
         owner.ask = Some(Arc::new(move |host| {
             let asked = asked.clone();
@@ -193,12 +195,13 @@ impl Builder {
         let mut model_reason = None;
         if document.model.is_none() {
             let choice = services.models.default_model().await;
-            (session.agent.model.id, model_reason) = (choice.name, Some(choice.reason));
+            session.agent.model.id = choice.name;
+            model_reason = Some(choice.reason);
         }
         let live = Live::new(services, owner);
         let sessions = Runtime::new(store, live.clone()).all_sessions();
         sessions.check(&session.agent).map_err(Error::Invalid)?;
-        Ok(Agent::assemble(Parts { sessions, live, tools, audience, model_reason }, session, hold))
+        Ok(Agent::assemble(Parts { sessions, live, tools, listeners, model_reason }, session, hold))
     }
 }
 
@@ -236,13 +239,15 @@ async fn stored_session(store: &dyn Store, id: &str) -> Result<(Session, Config)
 fn define(agent: &mut protocol::Agent, document: &Document, tools: &[Tool], owner: &Owner) {
     agent.model.id = document.model.clone().unwrap_or_default();
     agent.model.effort = document.effort.map(|level| EffortConfig { level });
-    (agent.system, agent.harness) = (document.system.clone(), document.harness.clone());
+    agent.system = document.system.clone();
+    agent.harness = document.harness.clone();
     agent.mcp_servers =
         owner.mcp_servers.keys().map(|name| McpServer::Local { name: name.clone() }).collect();
     agent.tools = vec![protocol::Tool::Builtin(protocol::Toolset::default())];
     agent.tools.extend(tools.iter().map(|tool| protocol::Tool::Custom(tool.definition.clone())));
     agent.tools.extend(owner.mcp_servers.keys().map(|name| {
-        let (mcp_server_name, default_config) = (name.clone(), Access::default());
+        let mcp_server_name = name.clone();
+        let default_config = Access::default();
         protocol::Tool::Mcp(McpToolset { mcp_server_name, default_config, configs: Vec::new() })
     }));
 }

@@ -92,8 +92,8 @@ impl Config {
     pub(crate) fn resolve(&self) -> Result<Document> {
         let mut usual = Document::default();
         let kind = self.0.get("harness").and_then(|harness| HarnessKind::deserialize(&harness["kind"]).ok());
-        if kind.is_some_and(HarnessKind::is_guest) {
-            usual.harness.make_way_for_guest();
+        if kind.is_some_and(HarnessKind::is_outside) {
+            usual.harness.make_way_for_outside_harness();
         }
         let whole = Self::of(json!(usual)).merge(self.clone());
         serde_path_to_error::deserialize(Value::Object(whole.0)).map_err(Error::invalid)
@@ -128,7 +128,7 @@ fn merge(base: &mut Object, later: Object, depth: u8) {
                 let known = std::collections::HashSet::<String>::from_iter(base.iter().map(Value::to_string));
                 base.extend(later.into_iter().filter(|item| !known.contains(&item.to_string())));
             }
-            (_, value) => drop(base.insert(key, value)),
+            (_, value) => _ = base.insert(key, value),
         }
     }
 }

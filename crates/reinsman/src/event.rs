@@ -99,7 +99,8 @@ pub struct Call {
 
 impl Call {
     pub(crate) fn new(id: EventId, call: &ToolUse, by_subagent: bool) -> Self {
-        let (tool, server) = (call.name.clone(), call.mcp_server_name.clone());
+        let tool = call.name.clone();
+        let server = call.mcp_server_name.clone();
         Self { id: id.to_string(), tool, server, input: call.input.clone().into(), by_subagent }
     }
 }
@@ -146,9 +147,9 @@ impl Approval {
 
 /// Where events go: to the turn under way, if there is one.
 #[derive(Clone, Default)]
-pub(crate) struct Audience(Arc<Mutex<Option<UnboundedSender<Event>>>>);
+pub(crate) struct Listeners(Arc<Mutex<Option<UnboundedSender<Event>>>>);
 
-impl Audience {
+impl Listeners {
     pub(crate) fn set(&self, turn: Option<UnboundedSender<Event>>) {
         *lock(&self.0) = turn;
     }

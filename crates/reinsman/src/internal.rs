@@ -5,7 +5,7 @@ mod sprint;
 
 pub use self::{
     history::History,
-    sprint::{sprint, workshop},
+    sprint::{role_runner, sprint},
 };
 use crate::{Agent, Builder, Config, Error, Result, Turn};
 pub use crate::{

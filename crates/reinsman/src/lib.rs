@@ -69,7 +69,7 @@ pub mod extend {
         };
         pub use reinsman_store::{
             Damage, Error, EventQuery, Kind, Lease, News, Order, Page, Progress, Record, RecordQuery, Result,
-            SessionQuery, SqliteStore, Store, StoredSession, WorkspaceName, Write,
+            SessionQuery, SqliteStore, Store, StoredSession, TenantName, Write,
         };
     }
 }

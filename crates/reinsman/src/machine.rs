@@ -100,7 +100,8 @@ impl Machine {
         }
         let key = env::var("REINSMAN_VAULT_KEY").ok();
         let vault = Vault::new(store.clone(), key.as_deref(), &data_dir).map_err(Error::invalid)?;
-        let (blobs, snapshots) = (Blobs::new(&data_dir), Snapshots::new(&data_dir));
+        let blobs = Blobs::new(&data_dir);
+        let snapshots = Snapshots::new(&data_dir);
         let telemetry = Telemetry::from_env().map_err(Error::invalid)?;
         let egress = Egress::new(reinsman_egress::Config {
             store: store.clone(),
@@ -110,7 +111,8 @@ impl Machine {
             upstream: UpstreamProxy::from_env(),
             rate_limit: self.rate_limit(),
         });
-        let (egress, searxng) = (egress.map_err(Error::invalid)?, self.searxng.clone());
+        let egress = egress.map_err(Error::invalid)?;
+        let searxng = self.searxng.clone();
         Ok((
             Services {
                 store,
@@ -130,7 +132,8 @@ impl Machine {
     /// How models are reached, with the keys of the environment.
     pub fn models(&self, data_dir: &Path) -> Result<Settings> {
         let mut settings = Settings::from_env(data_dir.to_owned());
-        (settings.aliases, settings.prices) = (parse_all(&self.aliases)?, parse_all(&self.prices)?);
+        settings.aliases = parse_all(&self.aliases)?;
+        settings.prices = parse_all(&self.prices)?;
         settings.trust_ca.clone_from(&self.trust_ca);
         settings.local = LocalSettings {
             chat_template: self.chat_template.clone(),

@@ -144,7 +144,8 @@ impl<'a> Editor<'a> {
 
     /// A store is mounted as a tree, so no memory may stand at, above or below another.
     async fn check_room(&self, path: &str, own: Option<&Record>) -> Result<(), Error> {
-        let (id, at) = (&self.record.id, key(&self.record.id, path));
+        let id = &self.record.id;
+        let at = key(&self.record.id, path);
         if own.is_some_and(|own| own.key.as_ref() == Some(&at)) {
             return Ok(());
         }
@@ -183,7 +184,8 @@ impl<'a> Editor<'a> {
         };
         let version = Record::new(VERSION, memory.memory_version_id, &version).under(&self.record.id);
         // Versions are archived from the start, which lets those of one memory share a key.
-        let (created_at, archived_at) = (record.updated_at, Some(record.updated_at));
+        let created_at = record.updated_at;
+        let archived_at = Some(record.updated_at);
         let version = Record { created_at, archived_at, ..version.keyed(&record.id) };
         Ok(vec![Write::Replace(self.record), Write::Insert(version)])
     }

@@ -43,28 +43,28 @@ pub struct Delivery {
     pub attempts: usize,
 }
 
-/// `writes` to one workspace, with the deliveries for what they do and for `more` that cannot be read from them.
+/// `writes` to one tenant, with the deliveries for what they do and for `more` that cannot be read from them.
 pub async fn with_deliveries(
-    workspace: &dyn Store,
+    tenant: &dyn Store,
     mut writes: Vec<Write>,
     more: Vec<Notice>,
 ) -> Result<Vec<Write>> {
     let notices = Vec::from_iter(writes.iter().flat_map(Notice::of).chain(more));
     if !notices.is_empty() {
-        writes.extend(deliveries(&notices, &endpoints(workspace, usize::MAX).await?)?);
+        writes.extend(deliveries(&notices, &endpoints(tenant, usize::MAX).await?)?);
     }
     Ok(writes)
 }
 
-/// What must be committed with these entries of a session's log, in whichever workspace that is.
+/// What must be committed with these entries of a session's log, in whichever tenant that is.
 pub async fn owed_for(store: &dyn Store, session: &Session, entries: &[Arc<Entry>]) -> Result<Vec<Write>> {
     let notices = Vec::from_iter(entries.iter().flat_map(|entry| Notice::of_entry(session.id, entry)));
     let is_served = matches!(session.place, Place::Environment(_));
     if !is_served || notices.is_empty() || endpoints(store, 1).await?.is_empty() {
         return Ok(Vec::new());
     }
-    let workspace = store.session(session.id).await?.ok_or(Error::NotFound)?.workspace;
-    deliveries(&notices, &endpoints(&*store.within(&workspace), usize::MAX).await?)
+    let tenant = store.session(session.id).await?.ok_or(Error::NotFound)?.tenant;
+    deliveries(&notices, &endpoints(&*store.within(&tenant), usize::MAX).await?)
 }
 
 async fn endpoints(store: &dyn Store, limit: usize) -> Result<Vec<Record>> {
@@ -76,14 +76,16 @@ fn deliveries(notices: &[Notice], endpoints: &[Record]) -> Result<Vec<Write>> {
     let subscriptions = endpoints.iter().map(Record::parse).collect::<Result<Vec<Subscription>>>()?;
     let mut writes = Vec::new();
     for notice in notices {
-        let (id, now) = (WebhookEventId::random(), Timestamp::now());
+        let id = WebhookEventId::random();
+        let now = Timestamp::now();
         for (endpoint, _) in endpoints.iter().zip(&subscriptions).filter(|(_, it)| it.covers(notice)) {
-            let (workspace, endpoint) = (endpoint.workspace.clone(), endpoint.id.clone());
-            let data = notice.data(workspace.as_str());
+            let tenant = endpoint.tenant.clone();
+            let endpoint = endpoint.id.clone();
+            let data = notice.data(tenant.as_str());
             let event = json!({ "type": "event", "id": id, "created_at": now, "data": data });
             let id = format!("{id}_{endpoint}");
             let record = Record::new(DELIVERY, &id, &Delivery { endpoint, event, attempts: 0 });
-            writes.push(Write::Insert(Record { workspace, ..record.keyed(format!("{now} {id}")) }));
+            writes.push(Write::Insert(Record { tenant, ..record.keyed(format!("{now} {id}")) }));
         }
     }
     Ok(writes)

@@ -3,7 +3,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use reinsman_protocol::{Answer, EventId, Job, Order, SessionId, Timestamp};
+use reinsman_protocol::{EventId, Job, JobAnswer, Order, SessionId, Timestamp};
 use reinsman_store::{Kind, Record, Store, Write};
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +16,7 @@ const CALLING_TIME: Duration = Duration::from_secs(11 * 60);
 pub struct Relay {
     order: Order,
     deadline: Timestamp,
-    pub answer: Option<Answer>,
+    pub answer: Option<JobAnswer>,
 }
 
 impl Relay {
@@ -30,13 +30,14 @@ impl Relay {
     }
 
     /// Waits for the worker's answer.
-    pub async fn ask(store: &Arc<dyn Store>, session: SessionId, order: Order) -> Answer {
+    pub async fn ask(store: &Arc<dyn Store>, session: SessionId, order: Order) -> JobAnswer {
         let patience = if matches!(order.job, Job::ListTools { .. }) { LISTING_TIME } else { CALLING_TIME };
-        let (id, deadline) = (Self::id(session, order.id), Timestamp::now() + patience);
+        let id = Self::id(session, order.id);
+        let deadline = Timestamp::now() + patience;
         let _withdrawal = Withdrawal(store.clone(), id.clone());
         let record = Record::new(RELAY, &id, &Self { order, deadline, answer: None }).under(session);
         if let Err(error) = store.commit(vec![Write::Insert(record)]).await {
-            return Answer::Failed(error.to_string());
+            return JobAnswer::Failed(error.to_string());
         }
         let mut pause = Duration::from_millis(10);
         while Timestamp::now() < deadline {
@@ -49,7 +50,7 @@ impl Relay {
                 return answer;
             }
         }
-        Answer::Failed(format!("no `reinsman worker` answered in {} seconds", patience.as_secs()))
+        JobAnswer::Failed(format!("no `reinsman worker` answered in {} seconds", patience.as_secs()))
     }
 }
 
@@ -58,7 +59,8 @@ struct Withdrawal(Arc<dyn Store>, String);
 
 impl Drop for Withdrawal {
     fn drop(&mut self) {
-        let (store, id) = (self.0.clone(), std::mem::take(&mut self.1));
+        let store = self.0.clone();
+        let id = std::mem::take(&mut self.1);
         tokio::spawn(async move { store.commit(vec![Write::Remove { kind: RELAY, id }]).await });
     }
 }

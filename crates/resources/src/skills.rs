@@ -23,7 +23,7 @@ pub const MAX_BYTES: usize = 30 << 20;
 pub const MAX_FILES: usize = 1000;
 
 /// Each skill is mounted in here under its name.
-pub const SHELF: &str = "/workspace/skills";
+pub const SKILLS_DIRECTORY: &str = "/workspace/skills";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Version {
@@ -86,7 +86,8 @@ impl Member {
 fn unzip(archive: &[u8]) -> Result<Vec<(String, Member)>, String> {
     let unreadable = |error: &dyn std::error::Error| format!("the zip archive cannot be read: {error}");
     let mut archive = ZipArchive::new(Cursor::new(archive)).map_err(|error| unreadable(&error))?;
-    let (mut members, mut room) = (Vec::new(), MAX_BYTES);
+    let mut members = Vec::new();
+    let mut room = MAX_BYTES;
     for index in 0..archive.len() {
         let mut entry = archive.by_index(index).map_err(|error| unreadable(&error))?;
         // Some Windows tools write their own separator.
@@ -114,7 +115,8 @@ fn unzip(archive: &[u8]) -> Result<Vec<(String, Member)>, String> {
 /// The one top directory, and the members by their paths in it.
 fn arrange(members: Vec<(String, Member)>) -> Result<(String, BTreeMap<String, Member>), String> {
     const LAYOUT: &str = "all files must be in one top directory, with SKILL.md at its root";
-    let (mut top, mut inside) = (None, BTreeMap::new());
+    let mut top = None;
+    let mut inside = BTreeMap::new();
     for (path, member) in members {
         if !is_plain_path(&path) {
             return Err(format!("{path:?} is not a plain relative path"));
@@ -144,16 +146,17 @@ fn pack(name: &str, members: &BTreeMap<String, Member>) -> io::Result<Vec<u8>> {
     Ok(zip.finish()?.into_inner())
 }
 
-/// Writes the directory of a [`Bundle`] into `shelf`.
-pub fn unpack(archive: &Path, shelf: &Path) -> io::Result<()> {
+/// Writes the directory of a [`Bundle`] into `skills_directory`.
+pub fn unpack(archive: &Path, skills_directory: &Path) -> io::Result<()> {
     let mut archive = ZipArchive::new(fs::File::open(archive)?)?;
     for index in 0..archive.len() {
         let mut entry = archive.by_index(index)?;
         // A worker has the archive from another machine.
         let name = Some(entry.name()?.to_string()).filter(|name| is_plain_path(name));
         let name = name.ok_or_else(|| io::Error::other("a path in the skill leads out of it"))?;
-        let (path, mode) = (shelf.join(name), entry.unix_mode().unwrap_or(0o644));
-        fs::create_dir_all(path.parent().unwrap_or(shelf))?;
+        let path = skills_directory.join(name);
+        let mode = entry.unix_mode().unwrap_or(0o644);
+        fs::create_dir_all(path.parent().unwrap_or(skills_directory))?;
         io::copy(&mut entry, &mut OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?)?;
     }
     Ok(())

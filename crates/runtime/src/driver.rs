@@ -60,7 +60,7 @@ async fn drive(runtime: &Runtime, lease: Lease, mailbox: &Mailbox) -> Result<()>
     let mut phases = shared.phase.subscribe();
     let mut harness = shared.fold(lease.session, u64::MAX).await?;
     let performer = effects.clone().performer(lease);
-    let moved = performer.arrive(harness.session(), harness.whereabouts()).await?;
+    let moved = performer.arrive(harness.session(), harness.file_location()).await?;
     if harness.is_running() {
         performer.take_over(harness.session(), &harness.calls_in_sandbox()).await;
         harness.recover(effects.now());

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
-use reinsman_harness::{Effect, Graded, Grading, Host, Outcome, Whereabouts};
+use reinsman_harness::{Effect, FileLocation, Graded, Grading, Host, Outcome};
 use reinsman_protocol::{Entry, EventId, Files, Move, Session, SessionId, Timestamp};
 use reinsman_store::{Lease, Result, Write};
 
@@ -63,7 +63,7 @@ pub trait Performer: Send + Sync {
     async fn perform(&self, session: &Session, effect: Effect, previews: Previews) -> Outcome;
 
     /// Brings the session's files here from where they `last` were. Returns what must be logged of that.
-    async fn arrive(&self, _: &Session, _last: &Whereabouts) -> Result<Option<Move>> {
+    async fn arrive(&self, _: &Session, _last: &FileLocation) -> Result<Option<Move>> {
         Ok(None)
     }
 

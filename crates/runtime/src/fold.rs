@@ -9,7 +9,8 @@ use crate::Shared;
 impl Shared {
     /// The session as it was when its log had `length` entries, or as it is if it has fewer.
     pub(crate) async fn fold(&self, session: SessionId, length: u64) -> Result<Harness> {
-        let (short, mut undone) = (self.effects.checkpoint_interval(), Undone::default());
+        let short = self.effects.checkpoint_interval();
+        let mut undone = Undone::default();
         let mut harness = self.fold_on(None, session, length.min(short), &undone).await?;
         if harness.length() == short {
             if self.resume(&mut harness, length).await? {

@@ -46,8 +46,15 @@ impl Follower {
     pub(crate) fn new(runtime: Runtime, session: SessionId, from: u64) -> Self {
         runtime.listen();
         let signals = runtime.0.followers.subscribe(session);
-        let (backlog, previews) = Default::default();
-        Self { runtime, session, signals, backlog, next: from, is_behind: true, previews }
+        Self {
+            runtime,
+            session,
+            signals,
+            backlog: Default::default(),
+            next: from,
+            is_behind: true,
+            previews: Default::default(),
+        }
     }
 
     /// Safe to cancel. An error means that the store failed, for this reader or for the session.

@@ -77,23 +77,23 @@ impl Sessions {
     /// Commits `writes` in one transaction, and then does what they call for. A session with a new input is woken.
     /// One that is archived loses its sandbox, and one that is deleted its files too.
     pub async fn commit(&self, writes: Vec<Write>) -> Result<()> {
-        enum Sequel {
+        enum FollowUp {
             Wake(SessionId),
             Retire(SessionId),
             Erase(SessionId),
         }
-        let sequels = Vec::from_iter(writes.iter().filter_map(|write| match *write {
-            Write::Enqueue { session, .. } => Some(Sequel::Wake(session)),
-            Write::ArchiveSession { session, .. } => Some(Sequel::Retire(session)),
-            Write::DeleteSession(session) => Some(Sequel::Erase(session)),
+        let follow_ups = Vec::from_iter(writes.iter().filter_map(|write| match *write {
+            Write::Enqueue { session, .. } => Some(FollowUp::Wake(session)),
+            Write::ArchiveSession { session, .. } => Some(FollowUp::Retire(session)),
+            Write::DeleteSession(session) => Some(FollowUp::Erase(session)),
             _ => None,
         }));
         self.store.commit(writes).await?;
-        for sequel in sequels {
-            match sequel {
-                Sequel::Wake(session) => self.runtime.wake(session),
-                Sequel::Retire(session) => self.effects().retire(session).await,
-                Sequel::Erase(session) => {
+        for follow_up in follow_ups {
+            match follow_up {
+                FollowUp::Wake(session) => self.runtime.wake(session),
+                FollowUp::Retire(session) => self.effects().retire(session).await,
+                FollowUp::Erase(session) => {
                     self.runtime.0.followers.publish(session, || Signal::Deleted);
                     self.effects().erase(session).await;
                 }

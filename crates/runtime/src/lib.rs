@@ -25,7 +25,7 @@ use std::{
 
 pub use reinsman_harness::{Graded, Grading};
 use reinsman_protocol::SessionId;
-use reinsman_store::{Store, WorkspaceName};
+use reinsman_store::{Store, TenantName};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -72,7 +72,7 @@ impl Runtime {
     }
 
     /// The sessions of one tenant. No other's can be reached through them.
-    pub fn sessions_of(&self, tenant: &WorkspaceName) -> Sessions {
+    pub fn sessions_of(&self, tenant: &TenantName) -> Sessions {
         Sessions::new(self.clone(), self.0.store.within(tenant))
     }
 

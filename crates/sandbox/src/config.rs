@@ -159,7 +159,7 @@ pub enum Workspace {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mount {
     pub host: PathBuf,
-    pub guest: PathBuf,
+    pub inside: PathBuf,
     pub writable: bool,
 }
 

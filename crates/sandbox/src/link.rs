@@ -105,7 +105,8 @@ impl Link {
         clean_up: impl FnOnce(Ending) -> F + Send + 'static,
     ) -> Arc<Self> {
         let ((outbox, frames), (stop, mut stopped)) = (mpsc::channel(BACKLOG), mpsc::channel(1));
-        let (sender, stopper) = (outbox.clone(), stop.clone());
+        let sender = outbox.clone();
+        let stopper = stop.clone();
         let link = Arc::new(Self {
             id: transport.id,
             mirror,
@@ -244,7 +245,8 @@ impl Link {
     }
 
     async fn accept(&self, proxy: Option<TcpListener>) -> Option<()> {
-        let (proxy, places) = (proxy?, Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+        let proxy = proxy?;
+        let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         loop {
             let place = places.clone().acquire_owned().await.ok()?;
             match proxy.accept().await {

@@ -6,7 +6,7 @@ mod doctor;
 mod files;
 mod git;
 mod installs;
-mod shelf;
+mod shared_files;
 mod socket;
 mod toolchains;
 mod view;
@@ -33,11 +33,11 @@ pub(crate) use self::{
     bwrap::{ISOLATION, require_overlays},
     files::{erase, make_private, passes_through},
     git::Guard as GitGuard,
-    shelf::HAND_BYTES,
+    shared_files::HAND_BYTES,
     socket::SOCKET,
     view::{ETC, HOME, OUTPUTS, SYSTEM, Source, USUAL_PATH, View, WORKSPACE},
 };
-use self::{cgroup::Cgroup, shelf::Shelf};
+use self::{cgroup::Cgroup, shared_files::SharedFiles};
 pub use self::{
     doctor::{Finding, diagnose},
     git::state::{GitReport, repository_top},
@@ -111,7 +111,8 @@ impl Launcher {
     }
 
     pub(crate) async fn launch(&self, spec: Spec, token: u64) -> Result<Arc<Link>, Error> {
-        let (launcher, tunnel) = (self.clone(), spec.tunnel.clone());
+        let launcher = self.clone();
+        let tunnel = spec.tunnel.clone();
         let (started, stream, setup) =
             spawn_blocking(move || launcher.start(&spec)).await.map_err(io::Error::other)??;
         match async { socket::greet(stream, &greeting(token, Some(&setup))?, true).await }.await {
@@ -134,7 +135,7 @@ impl Launcher {
         let dir = self.session_dir(spec.session);
         files::make_private(&dir)?;
         note_users(&dir, &spec.layers)?;
-        View::new(&self.config, spec, &dir, &Shelf::open(self.shelf_dir())?)
+        View::new(&self.config, spec, &dir, &SharedFiles::open(self.shelf_dir())?)
     }
 
     fn shelf_dir(&self) -> PathBuf {
@@ -143,8 +144,10 @@ impl Launcher {
 
     fn start(&self, spec: &Spec) -> Result<(Started, UnixStream, Setup), Error> {
         let Config { backend, limits, linger, lifetime, .. } = self.config;
-        let (id, dir) = (HandId::random(), self.session_dir(spec.session));
-        let (view, hand) = (self.view(spec)?, self.shelf_dir().join(shelf::HAND));
+        let id = HandId::random();
+        let dir = self.session_dir(spec.session);
+        let view = self.view(spec)?;
+        let hand = self.shelf_dir().join(shared_files::HAND);
         let (program, carrier) = match backend {
             Backend::None => (vec![hand.clone().into()], Carrier::Streams),
             _ => (bwrap::command_line(&view)?, Carrier::Descriptor),

@@ -28,10 +28,10 @@ pub(crate) struct Mirror {
     /// The session's directory.
     dir: PathBuf,
     /// By path in the sandbox. Whoever holds the lock may copy.
-    places: Mutex<BTreeMap<PathBuf, Place>>,
+    places: Mutex<BTreeMap<PathBuf, Mirrored>>,
 }
 
-struct Place {
+struct Mirrored {
     mount: Mount,
     /// `None` until it is agreed with the hand, and after an error.
     replica: Option<Replica>,
@@ -56,7 +56,7 @@ pub(crate) enum Job {
 pub(crate) fn mounts_of(spec: &Spec) -> Vec<Mount> {
     let layer = spec.layers.languages.iter();
     let layer =
-        layer.map(|host| Mount { host: host.clone(), guest: packages::GUEST.into(), writable: false });
+        layer.map(|host| Mount { host: host.clone(), inside: packages::INSIDE.into(), writable: false });
     layer.chain(spec.mounts.iter().cloned()).collect()
 }
 
@@ -71,9 +71,9 @@ pub(crate) async fn run(link: &Arc<Link>, job: Job) -> io::Result<()> {
 
 impl Mirror {
     pub(crate) fn new(dir: PathBuf) -> Arc<Self> {
-        let own = [("workspace", WORKSPACE), ("outputs", OUTPUTS), ("home", HOME)].map(|(name, guest)| {
-            let mount = Mount { host: dir.join(name), guest: guest.into(), writable: true };
-            (guest.into(), Place { mount, replica: None })
+        let own = [("workspace", WORKSPACE), ("outputs", OUTPUTS), ("home", HOME)].map(|(name, inside)| {
+            let mount = Mount { host: dir.join(name), inside: inside.into(), writable: true };
+            (inside.into(), Mirrored { mount, replica: None })
         });
         Arc::new(Self { dir, places: Mutex::new(own.into()) })
     }
@@ -86,32 +86,33 @@ impl Mirror {
             Job::PullWork | Job::PullHome | Job::PushWork => &[],
         };
         for mount in named {
-            if places.get(&mount.guest).is_none_or(|known| known.mount != *mount) {
-                places.insert(mount.guest.clone(), Place { mount: mount.clone(), replica: None });
+            if places.get(&mount.inside).is_none_or(|known| known.mount != *mount) {
+                places.insert(mount.inside.clone(), Mirrored { mount: mount.clone(), replica: None });
             }
         }
         make_private(&self.dir)?;
         let mut outcome = Ok(());
-        for (guest, place) in places.iter_mut() {
-            let (is_home, writable) = (guest == Path::new(HOME), place.mount.writable);
+        for (inside, place) in places.iter_mut() {
+            let is_home = inside == Path::new(HOME);
+            let writable = place.mount.writable;
             let done = match &job {
                 Job::Fill(_) => place.overwrite(link),
                 Job::Refresh(_) if !writable => place.overwrite(link),
                 Job::PullWork if writable && !is_home => place.pull(link),
                 Job::PushWork if writable && !is_home => place.push(link),
                 Job::PullHome if is_home => place.pull(link),
-                Job::Pull(mount) if mount.guest == *guest && writable => place.pull(link),
-                Job::Push(mount) if mount.guest == *guest => place.push(link),
+                Job::Pull(mount) if mount.inside == *inside && writable => place.pull(link),
+                Job::Push(mount) if mount.inside == *inside => place.push(link),
                 _ => continue,
             };
-            let explain = |error| io::Error::other(format!("{} was not copied: {error}", guest.display()));
+            let explain = |error| io::Error::other(format!("{} was not copied: {error}", inside.display()));
             outcome = outcome.and(done.map_err(explain));
         }
         outcome
     }
 }
 
-impl Place {
+impl Mirrored {
     fn overwrite(&mut self, link: &Link) -> io::Result<()> {
         self.replica = None;
         let mut replica = self.fresh()?;
@@ -158,7 +159,7 @@ impl Place {
     fn ask(&self, link: &Link, step: Step) -> io::Result<Stream> {
         let stream = link.open_stream()?;
         let transfer =
-            Transfer { root: self.mount.guest.clone(), is_directory: self.mount.host.is_dir(), step };
+            Transfer { root: self.mount.inside.clone(), is_directory: self.mount.host.is_dir(), step };
         link.send(&ToHand::Copy { transfer, stream: stream.id() })?;
         Ok(stream)
     }

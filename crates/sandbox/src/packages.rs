@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// Where a sandbox sees the languages' layer, and where any layer is while it is made.
-pub(crate) const GUEST: &str = "/opt/packages";
+pub(crate) const INSIDE: &str = "/opt/packages";
 
 const STEP_TIME: Duration = Duration::from_mins(30);
 
@@ -97,12 +97,13 @@ impl Sandboxes {
     }
 
     async fn make(&self, claim: &Claim, recipe: Recipe, mut spec: Spec) -> Result<PathBuf, Error> {
-        (spec.session, spec.workspace) = (claim.key, Workspace::Own);
+        spec.session = claim.key;
+        spec.workspace = Workspace::Own;
         // A crash may have left a draft.
         self.discard(spec.session).await?;
         let draft = self.session_dir(spec.session).join("layer");
         make_private(&draft)?;
-        spec.mounts.push(Mount { host: draft.clone(), guest: GUEST.into(), writable: true });
+        spec.mounts.push(Mount { host: draft.clone(), inside: INSIDE.into(), writable: true });
         spec.mounts.extend(recipe.mounts);
         let hand = self.open(&spec, 0).await?;
         for step in recipe.steps {

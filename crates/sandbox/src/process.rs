@@ -40,7 +40,8 @@ impl Process {
 
     pub(crate) async fn output(mut self) -> io::Result<Output> {
         self.stdin = None;
-        let (stdout, stderr) = (tail(self.stdout.take()), tail(self.stderr.take()));
+        let stdout = tail(self.stdout.take());
+        let stderr = tail(self.stderr.take());
         let (code, stdout, stderr) = tokio::try_join!(self.wait(), stdout, stderr)?;
         Ok(Output { code, stdout, stderr })
     }

@@ -114,7 +114,8 @@ impl Launcher {
         tunnel: Option<Tunnel>,
         is_expected: bool,
     ) -> Result<Option<Arc<Link>>, Error> {
-        let (name, began) = (name_of(session), Instant::now());
+        let name = name_of(session);
+        let began = Instant::now();
         let (transport, relay) = loop {
             let failure = match self.engine.state(&name).await {
                 Ok(State::Absent | State::Stale) => return Ok(None),
@@ -145,7 +146,9 @@ impl Launcher {
 
     pub(crate) async fn launch(&self, spec: Spec, token: u64) -> Result<Arc<Link>, Error> {
         self.collect_if_due();
-        let (name, local, wanted) = (name_of(spec.session), self.local.clone(), spec.clone());
+        let name = name_of(spec.session);
+        let local = self.local.clone();
+        let wanted = spec.clone();
         let mut view = spawn_blocking(move || local.view(&wanted)).await.map_err(std::io::Error::other)??;
         let is_mirrored = spec.workspace == Workspace::Own;
         let started = async {
@@ -207,7 +210,7 @@ impl Launcher {
             id: HandId::random().bits(),
             workdir: view.workdir.clone(),
             roots: view.roots.clone(),
-            read_only: mounts.filter(|mount| !mount.writable).map(|mount| mount.guest).collect(),
+            read_only: mounts.filter(|mount| !mount.writable).map(|mount| mount.inside).collect(),
             scratch: view.scratch.clone(),
             env,
             linger: (lifetime == Lifetime::OutliveBrain).then_some(linger),

@@ -29,13 +29,13 @@ struct Shared {
     /// In place of the local one, which still keeps the sessions' directories.
     remote: Option<remote::Launcher>,
     layers: Cache,
-    seats: Mutex<HashMap<SessionId, Arc<Slot>>>,
+    slots: Mutex<HashMap<SessionId, Arc<Slot>>>,
 }
 
 type Slot = tokio::sync::Mutex<Option<Arc<Link>>>;
 
 /// The sole right to start or end a session's hand.
-struct Seat {
+struct HandSlot {
     sandboxes: Sandboxes,
     session: SessionId,
     link: OwnedMutexGuard<Option<Arc<Link>>>,
@@ -48,19 +48,19 @@ impl Sandboxes {
         let launcher = Launcher::new(config)?;
         let remote = remote::Launcher::new(&launcher);
         let layers = Cache::new(&launcher.config.data_dir, launcher.root());
-        Ok(Self(Arc::new(Shared { launcher, remote, layers, seats: Mutex::default() })))
+        Ok(Self(Arc::new(Shared { launcher, remote, layers, slots: Mutex::default() })))
     }
 
     /// The session's live hand, or else a new one. `token` is the fencing token of the caller's lease.
     pub async fn open(&self, spec: &Spec, token: u64) -> Result<Hand, Error> {
         self.admit(spec)?;
-        let mut seat = self.seat(spec.session).await;
-        if let Some(link) = seat.live().filter(|link| link.mirror.is_none()) {
+        let mut slot = self.slot(spec.session).await;
+        if let Some(link) = slot.live().filter(|link| link.mirror.is_none()) {
             return Hand::hold(link.clone(), token).inspect(|_| link.reroute(spec.tunnel.clone()));
         }
         let spec = spec.clone();
         finish(async move {
-            if let Some(link) = seat.attach(token, spec.tunnel.clone(), false).await? {
+            if let Some(link) = slot.attach(token, spec.tunnel.clone(), false).await? {
                 let hand = Hand::hold(link.clone(), token)?;
                 link.reroute(spec.tunnel.clone());
                 match mirror::run(&link, Job::Refresh(mirror::mounts_of(&spec))).await {
@@ -69,12 +69,12 @@ impl Sandboxes {
                     Err(_) => link.ended().await,
                 }
             }
-            let link = match &seat.sandboxes.0.remote {
+            let link = match &slot.sandboxes.0.remote {
                 Some(remote) => remote.launch(spec, token).await?,
-                None => seat.sandboxes.0.launcher.launch(spec, token).await?,
+                None => slot.sandboxes.0.launcher.launch(spec, token).await?,
             };
-            seat.sandboxes.layers().collect_if_due();
-            Hand::hold(seat.install(link), token)
+            slot.sandboxes.layers().collect_if_due();
+            Hand::hold(slot.install(link), token)
         })
         .await
     }
@@ -82,8 +82,9 @@ impl Sandboxes {
     /// The session's live hand. This never provisions one.
     pub async fn find(&self, spec: &Spec, token: u64) -> Option<Hand> {
         self.admit(spec).ok()?;
-        let (mut seat, tunnel) = (self.seat(spec.session).await, spec.tunnel.clone());
-        let link = finish(async move { seat.attach(token, tunnel, true).await }).await;
+        let mut slot = self.slot(spec.session).await;
+        let tunnel = spec.tunnel.clone();
+        let link = finish(async move { slot.attach(token, tunnel, true).await }).await;
         Hand::hold(link.ok()??, token).ok()
     }
 
@@ -93,9 +94,9 @@ impl Sandboxes {
         if self.0.remote.is_none() {
             return Ok(work.await);
         }
-        let mut seat = self.seat(session).await;
-        let Some(link) = seat.live() else {
-            if let Some(link) = seat.attach(u64::MAX, None, false).await.map_err(io::Error::other)? {
+        let mut slot = self.slot(session).await;
+        let Some(link) = slot.live() else {
+            if let Some(link) = slot.attach(u64::MAX, None, false).await.map_err(io::Error::other)? {
                 save_files(&link).await;
                 link.end().await;
             }
@@ -108,8 +109,8 @@ impl Sandboxes {
 
     /// Ends the session's hand and its processes. Its files stay.
     pub async fn close(&self, session: SessionId) {
-        let mut seat = self.seat(session).await;
-        if let Some(link) = seat.seize().await {
+        let mut slot = self.slot(session).await;
+        if let Some(link) = slot.seize().await {
             save_files(&link).await;
             link.end().await;
         }
@@ -117,7 +118,7 @@ impl Sandboxes {
 
     /// Ends every hand that this process is connected to. Call it before exiting, unless they are to outlive it.
     pub async fn close_all(&self) {
-        let sessions: Vec<_> = lock(&self.0.seats).keys().copied().collect();
+        let sessions: Vec<_> = lock(&self.0.slots).keys().copied().collect();
         for session in sessions {
             self.close(session).await;
         }
@@ -125,9 +126,9 @@ impl Sandboxes {
 
     /// Ends the session's hand and erases [`Self::session_dir`]. A user's directory is never touched.
     pub async fn discard(&self, session: SessionId) -> Result<(), Error> {
-        let mut seat = self.seat(session).await;
+        let mut slot = self.slot(session).await;
         finish(async move {
-            let removed = match (seat.seize().await, &seat.sandboxes.0.remote) {
+            let removed = match (slot.seize().await, &slot.sandboxes.0.remote) {
                 (Some(link), _) => {
                     link.end().await;
                     Ok(())
@@ -135,7 +136,7 @@ impl Sandboxes {
                 (None, Some(remote)) => remote.remove(session).await,
                 (None, None) => Ok(()),
             };
-            seat.sandboxes.0.launcher.erase(session).await?;
+            slot.sandboxes.0.launcher.erase(session).await?;
             removed
         })
         .await
@@ -146,9 +147,9 @@ impl Sandboxes {
         if self.0.remote.is_none() {
             return self.discard(session).await;
         }
-        let seat = self.seat(session).await;
+        let slot = self.slot(session).await;
         // A hand hangs up on its brain when another comes.
-        if let Some(link) = seat.live() {
+        if let Some(link) = slot.live() {
             link.end().await;
         }
         Ok(self.0.launcher.erase(session).await?)
@@ -190,9 +191,9 @@ impl Sandboxes {
         self.0.remote.as_ref().map_or(Ok(()), |remote| remote.admit(spec))
     }
 
-    async fn seat(&self, session: SessionId) -> Seat {
-        let slot = lock(&self.0.seats).entry(session).or_default().clone();
-        Seat { sandboxes: self.clone(), session, link: slot.lock_owned().await }
+    async fn slot(&self, session: SessionId) -> HandSlot {
+        let slot = lock(&self.0.slots).entry(session).or_default().clone();
+        HandSlot { sandboxes: self.clone(), session, link: slot.lock_owned().await }
     }
 
     /// Releases the sandbox once nothing has held it for the linger time, and forgets it when it ends.
@@ -202,7 +203,7 @@ impl Sandboxes {
             tokio::select! {
                 () = link.ended() => {}
                 () = link.idle_for(linger) => {
-                    let _seat = self.seat(session).await;
+                    let _seat = self.slot(session).await;
                     if link.is_idle_for(linger) {
                         save_files(&link).await;
                         link.retire().await;
@@ -210,11 +211,11 @@ impl Sandboxes {
                 }
             }
         }
-        self.seat(session).await.link.take_if(|seated| Arc::ptr_eq(seated, &link));
+        self.slot(session).await.link.take_if(|seated| Arc::ptr_eq(seated, &link));
     }
 }
 
-impl Seat {
+impl HandSlot {
     fn live(&self) -> Option<Arc<Link>> {
         self.link.clone().filter(|link| link.is_connected())
     }
@@ -251,12 +252,12 @@ impl Seat {
     }
 }
 
-impl Drop for Seat {
+impl Drop for HandSlot {
     fn drop(&mut self) {
-        let mut seats = lock(&self.sandboxes.0.seats);
+        let mut slots = lock(&self.sandboxes.0.slots);
         // The map and this guard each hold the slot. Any other holder is waiting for it.
         if self.link.is_none() && Arc::strong_count(OwnedMutexGuard::mutex(&self.link)) == 2 {
-            seats.remove(&self.session);
+            slots.remove(&self.session);
         }
     }
 }

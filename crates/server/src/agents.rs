@@ -221,7 +221,7 @@ impl SavedAgent {
             skills::references::pin(app, &mut self.agent.clone()).await?;
         }
         let Some(roster) = &mut self.multiagent else { return Ok(()) };
-        if self.agent.harness.kind.is_guest() {
+        if self.agent.harness.kind.is_outside() {
             return Err(Error::invalid("multiagent", "a coordinator must have the native harness"));
         }
         roster.pin(app, self.agent.id).await

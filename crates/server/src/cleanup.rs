@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{App, files, workspaces::retention};
+use crate::{App, files, tenants::retention};
 
 const EVERY: Duration = Duration::from_secs(60);
 

@@ -8,7 +8,7 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use reinsman_protocol::Timestamp;
 use reinsman_store::{Kind, Record};
 
-use crate::{App, http::Result, workspaces::Workspaces};
+use crate::{App, http::Result, tenants::Tenants};
 
 const TICK: Duration = Duration::from_millis(500);
 
@@ -21,9 +21,9 @@ pub(crate) fn time_of(record: &Record) -> Option<Timestamp> {
     record.key.as_ref()?.split_once(' ')?.0.parse().ok()
 }
 
-/// Handles each record of a kind when it is due, in its workspace, and at most `at_once` at a time. One stays due until
+/// Handles each record of a kind when it is due, in its tenant, and at most `at_once` at a time. One stays due until
 /// `handle` says otherwise.
-pub(crate) async fn run<F>(workspaces: Workspaces, kind: Kind, at_once: usize, handle: fn(App, Record) -> F)
+pub(crate) async fn run<F>(tenants: Tenants, kind: Kind, at_once: usize, handle: fn(App, Record) -> F)
 where
     F: Future<Output = Result<()>> + Send + 'static,
 {
@@ -31,12 +31,12 @@ where
     let mut busy = HashSet::new();
     loop {
         let so_far = String::new()..Timestamp::now().to_string();
-        let due = workspaces.all().store().records_by_key(kind, so_far, at_once).await;
+        let due = tenants.all().store().records_by_key(kind, so_far, at_once).await;
         let due = due.inspect_err(|error| tracing::warn!("cannot look for a {kind} that is due: {error}"));
         for record in due.unwrap_or_default() {
             if busy.len() < at_once && busy.insert(record.id.clone()) {
                 let id = record.id.clone();
-                let task = tokio::spawn(handle(workspaces.app(&record.workspace), record));
+                let task = tokio::spawn(handle(tenants.app(&record.tenant), record));
                 running.push(async move {
                     match task.await {
                         Ok(Ok(())) => return id,

@@ -104,7 +104,7 @@ async fn send(
 
 async fn compact(app: App, Id(id): Id<SessionId>, commit: Commit) -> Result<SentCommands> {
     let (session, stored) = sessions::open(&app, id).await?;
-    if stored.session.agent.harness.kind.is_guest() {
+    if stored.session.agent.harness.kind.is_outside() {
         return Err(Error::bad_request("this session's harness compacts for itself"));
     }
     send_command(&app, &session, &stored, commit, Event::UserCompact).await

@@ -1,4 +1,4 @@
-//! Who may call the API. Each key opens one workspace, and only its hash is kept.
+//! Who may call the API. Each key opens one tenant, and only its hash is kept.
 
 use std::{
     collections::HashMap,
@@ -10,7 +10,7 @@ use axum::http::{HeaderMap, StatusCode, header::AUTHORIZATION};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use blake3::Hash;
 use reinsman_protocol::{KeyId, Timestamp};
-use reinsman_store::{Error, Kind, Page, Record, RecordQuery, Result, Store, WorkspaceName, Write};
+use reinsman_store::{Error, Kind, Page, Record, RecordQuery, Result, Store, TenantName, Write};
 
 use crate::http;
 
@@ -38,7 +38,7 @@ pub struct Keys {
 pub struct Key {
     pub id: String,
     pub name: String,
-    pub workspace: WorkspaceName,
+    pub tenant: TenantName,
     pub created_at: Timestamp,
     pub revoked_at: Option<Timestamp>,
 }
@@ -46,7 +46,7 @@ pub struct Key {
 #[derive(Clone)]
 pub(crate) struct Caller {
     pub(crate) key_id: Arc<str>,
-    pub(crate) workspace: WorkspaceName,
+    pub(crate) tenant: TenantName,
     /// A hashing key made from the API key as the client sent it, so the database does not hold it.
     pub(crate) fingerprint_key: [u8; 32],
     hash: Hash,
@@ -60,7 +60,7 @@ impl Keys {
         let configured = configured.map(|key| blake3::hash(key.as_bytes()));
         let mut first = None;
         if configured.is_none() && stored(&*store, 1).await?.is_empty() {
-            first = match insert(&*store, FIRST, WorkspaceName::default(), "first start").await {
+            first = match insert(&*store, FIRST, TenantName::default(), "first start").await {
                 // Another first start was quicker, and shows its key.
                 Err(Error::Duplicate(_)) => None,
                 made => Some(made?.1),
@@ -70,8 +70,8 @@ impl Keys {
     }
 
     /// Returns the secret too.
-    pub async fn create(store: &dyn Store, workspace: WorkspaceName, name: &str) -> Result<(Key, String)> {
-        insert(store, KeyId::random(), workspace, name).await
+    pub async fn create(store: &dyn Store, tenant: TenantName, name: &str) -> Result<(Key, String)> {
+        insert(store, KeyId::random(), tenant, name).await
     }
 
     pub async fn list(store: &dyn Store) -> Result<Vec<Key>> {
@@ -88,7 +88,7 @@ impl Keys {
     pub(crate) async fn authenticate(&self, headers: &HeaderMap) -> http::Result<Caller> {
         let given = presented(headers);
         for key in given.into_iter().flatten() {
-            let caller = Caller::new(key, CONFIGURED, WorkspaceName::default());
+            let caller = Caller::new(key, CONFIGURED, TenantName::default());
             // Hashes compare in constant time.
             if Some(caller.hash) == self.configured {
                 return Ok(caller);
@@ -115,7 +115,7 @@ impl Keys {
         }
     }
 
-    /// The caller with the id and the workspace of its key, if that is stored and in force.
+    /// The caller with the id and the tenant of its key, if that is stored and in force.
     async fn look_up(&self, caller: &Caller) -> Result<Option<Caller>> {
         let trusted = || self.trusted.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((caller, _)) = trusted().get(&caller.hash).filter(|(_, at)| at.elapsed() < TRUSTED_FOR) {
@@ -127,8 +127,7 @@ impl Keys {
             self.store.records(RecordQuery { kind: KIND, key, ..RecordQuery::default() }).await?.pop();
         // Whoever sets a key after losing the first must not leave that one in force.
         let found = found.filter(|record| self.configured.is_none() || record.id != FIRST.to_string());
-        let found =
-            found.map(|it| Caller { key_id: it.id.into(), workspace: it.workspace, ..caller.clone() });
+        let found = found.map(|it| Caller { key_id: it.id.into(), tenant: it.tenant, ..caller.clone() });
         trusted().extend(found.clone().map(|caller| (caller.hash, (caller, asked))));
         Ok(found)
     }
@@ -141,16 +140,16 @@ impl http::Argument for Caller {
 }
 
 impl Caller {
-    pub(crate) fn new(key: &[u8], key_id: &str, workspace: WorkspaceName) -> Self {
+    pub(crate) fn new(key: &[u8], key_id: &str, tenant: TenantName) -> Self {
         let fingerprint_key = blake3::derive_key("reinsman request fingerprints", key);
-        Self { key_id: key_id.into(), workspace, fingerprint_key, hash: blake3::hash(key) }
+        Self { key_id: key_id.into(), tenant, fingerprint_key, hash: blake3::hash(key) }
     }
 }
 
 impl Key {
     fn of(record: &Record) -> Result<Self> {
-        let Record { id, workspace, created_at, archived_at: revoked_at, .. } = record.clone();
-        Ok(Self { id, name: record.parse()?, workspace, created_at, revoked_at })
+        let Record { id, tenant, created_at, archived_at: revoked_at, .. } = record.clone();
+        Ok(Self { id, name: record.parse()?, tenant, created_at, revoked_at })
     }
 }
 
@@ -159,9 +158,9 @@ async fn stored(store: &dyn Store, limit: usize) -> Result<Vec<Record>> {
     store.records(RecordQuery { kind: KIND, include_archived: true, page, ..RecordQuery::default() }).await
 }
 
-async fn insert(store: &dyn Store, id: KeyId, workspace: WorkspaceName, name: &str) -> Result<(Key, String)> {
+async fn insert(store: &dyn Store, id: KeyId, tenant: TenantName, name: &str) -> Result<(Key, String)> {
     let secret = format!("{PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(random_bytes()?));
-    let record = Record { workspace, ..Record::new(KIND, id, &name) }.keyed(blake3::hash(secret.as_bytes()));
+    let record = Record { tenant, ..Record::new(KIND, id, &name) }.keyed(blake3::hash(secret.as_bytes()));
     let key = Key::of(&record)?;
     store.commit(vec![Write::Insert(record)]).await.and(Ok((key, secret)))
 }

@@ -23,12 +23,12 @@ mod resources;
 mod sessions;
 mod skills;
 mod sprints;
+mod tenants;
 mod threads;
 mod values;
 mod vaults;
 mod webhooks;
 mod work;
-mod workspaces;
 
 use std::{io, sync::Arc, time::Duration};
 
@@ -43,7 +43,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::keys::{Key, Keys};
 use self::{
     http::{Route, replies},
-    workspaces::{Limits, Workspaces},
+    tenants::{Limits, Tenants},
 };
 
 /// How long requests under way may take to finish at shutdown. A client that reads nothing gets no more.
@@ -67,11 +67,11 @@ pub async fn serve(
         streamed: Arc::default(),
     };
     tokio::spawn(closing.clone().run_until_cancelled_owned(cleanup::run(app.clone())));
-    let workspaces = Workspaces::new(runtime, app, keys);
-    tokio::spawn(closing.clone().run_until_cancelled_owned(deployments::run_schedules(workspaces.clone())));
-    tokio::spawn(closing.clone().run_until_cancelled_owned(webhooks::deliver_all(workspaces.clone())));
+    let tenants = Tenants::new(runtime, app, keys);
+    tokio::spawn(closing.clone().run_until_cancelled_owned(deployments::run_schedules(tenants.clone())));
+    tokio::spawn(closing.clone().run_until_cancelled_owned(webhooks::deliver_all(tenants.clone())));
     tokio::select! {
-        () = http::listen(listener, routes(workspaces), closing.clone()) => Ok(()),
+        () = http::listen(listener, routes(tenants), closing.clone()) => Ok(()),
         () = async {
             shutdown.await;
             closing.cancel();
@@ -81,18 +81,18 @@ pub async fn serve(
 }
 
 /// What needs no key.
-fn routes(workspaces: Workspaces) -> Router {
+fn routes(tenants: Tenants) -> Router {
     http::router(open_routes())
         .method_not_allowed_fallback(http::no_such_method)
-        .with_state(workspaces.all().clone())
+        .with_state(tenants.all().clone())
         .merge(console::routes())
-        .fallback(workspaces::dispatch)
+        .fallback(tenants::dispatch)
         .layer(middleware::from_fn(http::identify))
         .layer(middleware::map_request(http::drain_if_unread))
-        .with_state(workspaces)
+        .with_state(tenants)
 }
 
-/// What a key opens. Each workspace has these routes with an `app` of its own.
+/// What a key opens. Each tenant has these routes with an `app` of its own.
 fn api(app: App) -> Router {
     http::router(keyed_routes())
         .fallback(http::no_such_route)
@@ -135,18 +135,18 @@ fn keyed_routes() -> Vec<Route> {
         webhooks::routes(),
         models::routes(),
         work::routes(),
-        vec![Route::get("server.metrics", "/metrics", workspaces::metrics)],
+        vec![Route::get("server.metrics", "/metrics", tenants::metrics)],
     ];
     tables.into_iter().flatten().collect()
 }
 
-/// What every route can reach. It holds nothing of any workspace but the route's own.
+/// What every route can reach. It holds nothing of any tenant but the route's own.
 #[derive(Clone)]
 struct App {
     sessions: Sessions,
     services: Arc<Services>,
     vault: Vault,
-    /// `None` for work that is done for all workspaces.
+    /// `None` for work that is done for all tenants.
     limits: Option<Arc<Limits>>,
     /// Ends the open streams.
     closing: CancellationToken,

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::{
     http::{Content, Describe, ErrorReply, Operation, Reply, Result, Signature},
-    workspaces::WORKSPACE_HEADER,
+    tenants::TENANT_HEADER,
 };
 
 pub(crate) async fn serve() -> Result<&'static Object> {
@@ -56,11 +56,8 @@ fn describe(operation: &Operation, needs_key: bool, types: &mut SchemaGenerator)
         operation;
     let in_path = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
     let in_path = in_path.map(|name| parameter("path", name.trim_start_matches('*'), true, text()));
-    let headers = [
-        *header,
-        needs_key.then_some(WORKSPACE_HEADER),
-        (method != Method::GET).then_some("Idempotency-Key"),
-    ];
+    let headers =
+        [*header, needs_key.then_some(TENANT_HEADER), (method != Method::GET).then_some("Idempotency-Key")];
     let headers = headers.into_iter().flatten().map(|name| parameter("header", name, false, text()));
     let in_query = query.map(|query| query_parameters(query, types)).unwrap_or_default();
     let mut described = json!({

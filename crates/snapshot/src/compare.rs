@@ -45,14 +45,15 @@ impl Snapshots {
     pub fn read(&self, id: SnapshotId, path: &Path) -> Result<Vec<u8>> {
         let entries = self.entries(id)?;
         let is_it = |entry: &&Entry| entry.path() == path && matches!(entry.content, Content::File { .. });
-        let (file, objects) =
-            (entries.iter().find(is_it).ok_or(Error::NoSuchFile(path.into()))?, self.0.objects()?);
+        let file = entries.iter().find(is_it).ok_or(Error::NoSuchFile(path.into()))?;
+        let objects = self.0.objects()?;
         Ok(file.chunks().iter().map(|&chunk| objects.get(chunk)).collect::<Result<Vec<_>>>()?.concat())
     }
 
     /// Says nothing of what either left out.
     pub fn diff(&self, from: SnapshotId, to: SnapshotId) -> Result<Vec<Change>> {
-        let (old, new) = (self.entries(from)?, self.entries(to)?);
+        let old = self.entries(from)?;
+        let new = self.entries(to)?;
         let change = |Difference { path, old, new }| Change {
             path: path.to_owned(),
             is_folder: matches!(new.or(old), Some(Content::Folder { .. })),
@@ -67,7 +68,8 @@ impl Snapshots {
 
     /// What `from` left out and is gone in `to`, so that nothing can bring it back.
     pub fn lost(&self, from: SnapshotId, to: SnapshotId) -> Result<Vec<PathBuf>> {
-        let (old, new) = (self.entries(from)?, self.entries(to)?);
+        let old = self.entries(from)?;
+        let new = self.entries(to)?;
         let lost = differences(&old, &new).filter(|it| it.new.is_none() && is_missed(it.path, it.old));
         Ok(lost.map(|difference| difference.path.to_owned()).collect())
     }
@@ -75,7 +77,9 @@ impl Snapshots {
     /// The changes to files and links, as a unified diff for people to read. It stops at 16 MiB, and says so.
     pub fn patch(&self, from: SnapshotId, to: SnapshotId) -> Result<String> {
         const MOST_BYTES: usize = 16 << 20;
-        let (old, new, objects) = (self.entries(from)?, self.entries(to)?, self.0.objects()?);
+        let old = self.entries(from)?;
+        let new = self.entries(to)?;
+        let objects = self.0.objects()?;
         let mut patch = String::new();
         for difference in differences(&old, &new).filter(Difference::is_known) {
             if patch.len() > MOST_BYTES {
@@ -89,14 +93,17 @@ impl Snapshots {
 
 /// What lies in a folder that either side left out is no difference.
 pub(crate) fn differences<'a>(old: &'a [Entry], new: &'a [Entry]) -> impl Iterator<Item = Difference<'a>> {
-    let (mut old, mut new, mut unknown) = (old.iter().peekable(), new.iter().peekable(), None::<&Path>);
+    let mut old = old.iter().peekable();
+    let mut new = new.iter().peekable();
+    let mut unknown = None::<&Path>;
     let pairs = std::iter::from_fn(move || {
         let order = match (old.peek(), new.peek()) {
             (Some(old), Some(new)) => old.path().cmp(new.path()),
             (Some(_), None) => Ordering::Less,
             (None, _) => Ordering::Greater,
         };
-        let (old, new) = (old.next_if(|_| order.is_le()), new.next_if(|_| order.is_ge()));
+        let old = old.next_if(|_| order.is_le());
+        let new = new.next_if(|_| order.is_ge());
         let content = |entry: &'a Entry| &entry.content;
         Some(Difference { path: old.or(new)?.path(), old: old.map(content), new: new.map(content) })
     });
@@ -120,7 +127,8 @@ impl Difference<'_> {
     }
 
     fn patch(&self, objects: &Objects<'_>) -> Result<String> {
-        let (old, new) = (git_mode(self.old), git_mode(self.new));
+        let old = git_mode(self.old);
+        let new = git_mode(self.new);
         let name = |side: &str| {
             let name = format!("{side}/{}", self.path.display());
             if name.contains(char::is_control) { format!("{name:?}") } else { name }

@@ -113,7 +113,8 @@ impl Manifest {
         const USUAL_PAGE: u64 = 128;
         const LONGEST_PAGE: usize = 768;
         let ends_page = |entry: &Entry| (crate::scan::digest(&entry.path) >> 32).is_multiple_of(USUAL_PAGE);
-        let (earlier, mut pages) = (std::collections::HashSet::<&ObjectId>::from_iter(earlier), Vec::new());
+        let earlier = std::collections::HashSet::<&ObjectId>::from_iter(earlier);
+        let mut pages = Vec::new();
         for page in entries.split_inclusive(ends_page).flat_map(|page| page.chunks(LONGEST_PAGE)) {
             let bytes = encode(&page);
             let id = ObjectId::of(&bytes);
@@ -127,7 +128,8 @@ impl Manifest {
 
     /// Whether a directory could really look like this.
     pub(crate) fn check(&self) -> Result<()> {
-        let (mut folders, mut last) = (vec![Path::new("")], Path::new(""));
+        let mut folders = vec![Path::new("")];
+        let mut last = Path::new("");
         for entry in &self.entries {
             let path = entry.path();
             while folders.last().is_some_and(|&folder| Some(folder) != path.parent()) {

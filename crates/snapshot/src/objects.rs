@@ -60,7 +60,8 @@ impl Database {
         if !self.folder().join(FILE).exists() {
             return Ok(());
         }
-        let (folder, file) = (other.folder(), other.folder().join(FILE));
+        let folder = other.folder();
+        let file = other.folder().join(FILE);
         DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(about(&folder))?;
         self.objects()?
             .sql()

@@ -68,7 +68,7 @@ impl<'a> Restoration<'a> {
         let (parent, name) = self.parent(path)?;
         match unlinkat(parent, name, flags) {
             Err(Errno::NOTEMPTY) => self.kept.extend(new.map(|_| path.to_owned())),
-            Ok(()) | Err(Errno::NOENT) => drop(self.modes.remove(path)),
+            Ok(()) | Err(Errno::NOENT) => _ = self.modes.remove(path),
             Err(error) => return Err(error.into()),
         }
         Ok(())

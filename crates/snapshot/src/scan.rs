@@ -42,8 +42,16 @@ impl<'a> Scan<'a> {
     pub(crate) fn run(root: &'a Folder, scope: Scope, data_dir: &Path) -> Result<Vec<(Entry, Stamp)>> {
         let data_dir = stat(data_dir).ok().map(|stat| (stat.st_dev, stat.st_ino));
         let began_ms = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
-        let (rules, tracked, found) = Default::default();
-        let mut scan = Self { root, scope, data_dir, began_ms, rules, tracked, bytes: 0, found };
+        let mut scan = Self {
+            root,
+            scope,
+            data_dir,
+            began_ms,
+            rules: Default::default(),
+            tracked: Default::default(),
+            bytes: 0,
+            found: Default::default(),
+        };
         let top = Path::new("");
         if scope == Scope::Users {
             scan.rules.extend(scan.read_rules(top, ".git/info/exclude"));
@@ -56,7 +64,8 @@ impl<'a> Scan<'a> {
     fn descend(&mut self, children: Vec<(Entry, Stamp)>, depth: usize) -> Result<()> {
         const DEEPEST: usize = 256;
         for (mut entry, stamp) in children {
-            let (rules, mut inside) = (self.rules.len(), Vec::new());
+            let rules = self.rules.len();
+            let mut inside = Vec::new();
             if let Content::Folder { .. } = entry.content {
                 match self.children(entry.path()) {
                     Ok(children) if depth < DEEPEST => inside = children,
@@ -152,7 +161,8 @@ fn rules_of(folder: &Path, text: &str) -> Option<Gitignore> {
 }
 
 fn names(folder: &OwnedFd) -> io::Result<Vec<Vec<u8>>> {
-    let (mut buffer, mut names) = (vec![MaybeUninit::uninit(); 32 << 10], Vec::new());
+    let mut buffer = vec![MaybeUninit::uninit(); 32 << 10];
+    let mut names = Vec::new();
     let mut listing = RawDir::new(folder, &mut buffer);
     // One more than fits is enough to refuse.
     while names.len() <= MAX_ENTRIES

@@ -23,7 +23,8 @@ impl Snapshots {
     }
 
     pub(crate) fn take_entries(&self, directory: &Path, scope: Scope) -> Result<(SnapshotId, Vec<Entry>)> {
-        let (mut objects, stamps_file) = (self.0.objects()?, self.stamps_file(directory));
+        let mut objects = self.0.objects()?;
+        let stamps_file = self.stamps_file(directory);
         let last = Stamps::read(&stamps_file).filter(|last| objects.hold(last.of).unwrap_or(false));
         let earlier = last.as_ref().map(|last| Manifest::load(&objects, last.of)).transpose()?;
         let Manifest { pages, entries: known } =
@@ -79,7 +80,8 @@ fn fill(
 
 fn read(root: &Folder, path: &Path, mode: u32, objects: &mut Objects<'_>) -> Result<Content> {
     let Ok(file) = root.file(path) else { return Ok(Content::LeftOut(Reason::Unreadable)) };
-    let (mut size, mut chunks) = (0, Vec::new());
+    let mut size = 0;
+    let mut chunks = Vec::new();
     while size == chunks.len() as u64 * CHUNK_BYTES {
         let mut chunk = Vec::with_capacity(8 << 10);
         match (&file).take(CHUNK_BYTES).read_to_end(&mut chunk) {

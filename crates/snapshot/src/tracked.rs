@@ -36,7 +36,9 @@ fn paths(index: &[u8], hash_bytes: usize) -> Option<BTreeSet<Vec<u8>>> {
     const NAME_LENGTH: u16 = 0xfff;
     let (version, rest) = index.strip_prefix(b"DIRC")?.split_first_chunk()?;
     let (count, mut rest) = rest.split_first_chunk()?;
-    let (shares_prefixes, mut path, mut paths) = (u32::from_be_bytes(*version) == 4, Vec::new(), Vec::new());
+    let shares_prefixes = u32::from_be_bytes(*version) == 4;
+    let mut path = Vec::new();
+    let mut paths = Vec::new();
     for _ in 0..u32::from_be_bytes(*count).min(crate::MAX_ENTRIES as u32) {
         let flags = u16::from_be_bytes(*rest.get(STAT_BYTES + hash_bytes..)?.first_chunk()?);
         let mut at = STAT_BYTES + hash_bytes + if flags & IS_EXTENDED == 0 { 2 } else { 4 };
@@ -58,7 +60,8 @@ fn varint(bytes: &[u8], at: &mut usize) -> Option<usize> {
     let mut value = 0_usize;
     loop {
         let byte = *bytes.get(*at)?;
-        (*at, value) = (*at + 1, value | usize::from(byte & 0x7f));
+        *at += 1;
+        value |= usize::from(byte & 0x7f);
         if byte & 0x80 == 0 {
             return Some(value);
         }

@@ -82,7 +82,9 @@ impl Snapshots {
     /// Erases all but the `live` snapshots and what was used within `grace`, which covers the time from taking a
     /// snapshot to referring to it: give it minutes. Returns the number of objects erased.
     pub fn collect(&self, live: impl IntoIterator<Item = SnapshotId>, grace: Duration) -> Result<usize> {
-        let (mut objects, mut kept, mut erased) = (self.0.objects()?, HashSet::new(), 0);
+        let mut objects = self.0.objects()?;
+        let mut kept = HashSet::new();
+        let mut erased = 0;
         let whole: HashSet<_> = objects.roots(None)?.into_iter().collect();
         let mut visited = HashSet::new();
         // A file may have the very bytes of a page, so being kept says nothing of what an object names.

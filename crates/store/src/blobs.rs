@@ -80,7 +80,8 @@ impl Blobs {
     /// A second blob with the same content, which is erased by itself.
     pub async fn copy(&self, blob: Blob) -> Result<Blob> {
         let id = BlobId::random();
-        let (from, draft) = (self.path(blob.id), self.draft());
+        let from = self.path(blob.id);
+        let draft = self.draft();
         match (tokio::fs::hard_link(&from, &draft.0).await.map_err(missing_or_failed(&from)), &self.remote) {
             (Err(Error::NotFound), Some(remote)) => remote.copy(blob.id, id).await?,
             (linked, _) => linked.map(|()| self.publish(draft, id))?.await?,
@@ -98,7 +99,8 @@ impl Blobs {
 
     /// The blob as a local file, to be read or linked to soon. A remote one is fetched.
     pub async fn file(&self, id: BlobId) -> Result<PathBuf> {
-        let (own, fetched) = (self.path(id), self.path(id).with_extension(FETCHED));
+        let own = self.path(id);
+        let fetched = self.path(id).with_extension(FETCHED);
         if self.remote.is_none() || own.exists() {
             return Ok(own);
         }
@@ -192,7 +194,8 @@ impl Blobs {
     }
 
     async fn write_draft(&self, content: impl AsyncRead + Unpin, limit: u64) -> Result<(Draft, u64)> {
-        let (draft, failed) = (self.draft(), failed_at(&self.dir));
+        let draft = self.draft();
+        let failed = failed_at(&self.dir);
         disk::make_dir(&self.dir).map_err(&failed)?;
         let mut file = tokio::fs::File::from_std(disk::make_file(&draft.0).map_err(&failed)?);
         let mut content = BufReader::with_capacity(CHUNK_BYTES, content.take(limit.saturating_add(1)));
@@ -209,7 +212,8 @@ impl Blobs {
         if let Some(remote) = &self.remote {
             return remote.put(id, &draft.0).await;
         }
-        let (dir, path) = (self.dir.clone(), self.path(id));
+        let dir = self.dir.clone();
+        let path = self.path(id);
         let published = tokio::task::spawn_blocking(move || {
             fs::rename(&draft.0, &path)?;
             disk::sync_name(&path)?;

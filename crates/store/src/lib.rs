@@ -13,7 +13,7 @@ mod record;
 mod scan;
 mod sql;
 mod sqlite;
-mod workspace;
+mod tenant;
 mod write;
 
 use std::{ops::Range, sync::Arc};
@@ -31,11 +31,11 @@ pub use self::{
     query::*,
     record::*,
     sqlite::SqliteStore,
-    workspace::*,
+    tenant::*,
     write::*,
 };
 
-/// A store sees every workspace, unless it was narrowed to one by [`Store::within`].
+/// A store sees every tenant, unless it was narrowed to one by [`Store::within`].
 #[async_trait]
 pub trait Store: Send + Sync {
     /// Applies all of `writes` or none, and returns once they are on disk. Once polled, it goes ahead even
@@ -104,9 +104,9 @@ pub trait Store: Send + Sync {
         Ok(())
     }
 
-    /// This store with nothing in it but one workspace, to which all that is written through it belongs.
+    /// This store with nothing in it but one tenant, to which all that is written through it belongs.
     /// A store that was narrowed stays as it is.
-    fn within(&self, workspace: &WorkspaceName) -> Arc<dyn Store>;
+    fn within(&self, tenant: &TenantName) -> Arc<dyn Store>;
 
     /// The name by which others know this process.
     fn process(&self) -> String;
@@ -117,7 +117,7 @@ pub trait Store: Send + Sync {
     /// Changes soon after another process has committed.
     fn changes_elsewhere(&self) -> watch::Receiver<()>;
 
-    /// What other processes do to sessions, in any workspace.
+    /// What other processes do to sessions, in any tenant.
     fn news(&self) -> broadcast::Receiver<News>;
 }
 
@@ -133,7 +133,7 @@ pub struct Lease {
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredSession {
     pub session: Session,
-    pub workspace: WorkspaceName,
+    pub tenant: TenantName,
     /// Counts changes to `session`, for [`Write::UpdateSession`].
     pub revision: u64,
     pub summary: Summary,

@@ -49,7 +49,8 @@ impl PostgresStore {
 
 impl Postgres {
     fn join(url: &str, lease: Duration) -> Result<Self> {
-        let (server, subscribers) = (Arc::new(Server::at(url)?), Subscribers::new());
+        let server = Arc::new(Server::at(url)?);
+        let subscribers = Subscribers::new();
         schema::migrate(&server)?;
         let node = Arc::new(Node::join(server.clone(), lease, subscribers.clone())?);
         let writers =

@@ -3,7 +3,7 @@
 use reinsman_protocol::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Blob, Damage, Result, Store, WorkspaceName, damage::brief};
+use crate::{Blob, Damage, Result, Store, TenantName, damage::brief};
 
 /// What a record is, such as `"agent"`. The module that owns the document names it.
 pub type Kind = &'static str;
@@ -17,8 +17,8 @@ pub trait Document: Serialize + DeserializeOwned + Send + Sync {
 pub struct Record {
     pub kind: Kind,
     pub id: String,
-    /// On insertion, a narrowed store's workspace or else the parent's takes the place of this one.
-    pub workspace: WorkspaceName,
+    /// On insertion, a narrowed store's tenant or else the parent's takes the place of this one.
+    pub tenant: TenantName,
     /// The id of the record or session that this one is erased with.
     pub parent: Option<String>,
     /// Unique among the records of this kind and parent that are not archived.
@@ -38,7 +38,7 @@ impl Record {
         Self {
             kind,
             id: id.to_string(),
-            workspace: WorkspaceName::default(),
+            tenant: TenantName::default(),
             parent: None,
             key: None,
             revision: 0,

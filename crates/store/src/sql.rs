@@ -26,13 +26,13 @@ pub(crate) use self::{
 };
 use crate::{
     Error, EventQuery, Kind, Lease, News, Progress, Record, RecordQuery, Result, SessionQuery, Store,
-    StoredSession, WorkspaceName, Write, news::Subscribers,
+    StoredSession, TenantName, Write, news::Subscribers,
 };
 
 /// Dropping the last handle waits for the commits already submitted, and frees the leases.
 pub struct SqlStore<E> {
     engine: Arc<E>,
-    scope: Option<WorkspaceName>,
+    scope: Option<TenantName>,
 }
 
 /// A kind of database. It cannot be named outside this crate.
@@ -198,8 +198,8 @@ impl<E: Engine> Store for SqlStore<E> {
         }
     }
 
-    fn within(&self, workspace: &WorkspaceName) -> Arc<dyn Store> {
-        let scope = self.scope.as_ref().unwrap_or(workspace);
+    fn within(&self, tenant: &TenantName) -> Arc<dyn Store> {
+        let scope = self.scope.as_ref().unwrap_or(tenant);
         Arc::new(Self { engine: self.engine.clone(), scope: Some(scope.clone()) })
     }
 
@@ -208,7 +208,8 @@ impl<E: Engine> Store for SqlStore<E> {
     }
 
     async fn is_alive(&self, process: &str) -> Result<bool> {
-        let (owners, process) = (self.engine.owners(), process.to_owned());
+        let owners = self.engine.owners();
+        let process = process.to_owned();
         self.read(move |db, _| owners.is_alive(db, &process)).await
     }
 

@@ -33,9 +33,11 @@ pub struct Sqlite {
 impl SqliteStore {
     /// Opens the store in `data_dir`, making or upgrading it if need be.
     pub fn open(data_dir: &Path) -> Result<Self> {
-        let (database, subscribers) = (Database::at(data_dir), Subscribers::new());
+        let database = Database::at(data_dir);
+        let subscribers = Subscribers::new();
         let _alone = database.lock_for_opening()?;
-        let (connection, read) = (database.migrate()?, database.clone());
+        let connection = database.migrate()?;
+        let read = database.clone();
         Ok(Self::on(Sqlite {
             owners: Arc::new(FileLocks::join(data_dir)?),
             writer: Writer::start(SoleCommitter::new(connection, database.clone(), subscribers.clone())?)?,

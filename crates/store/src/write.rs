@@ -12,7 +12,7 @@ pub const DELETED_SESSION: Kind = "deleted_session";
 #[derive(Clone, Debug)]
 pub enum Write {
     /// Makes a session, with `session.created` at position 0 of its log. Unless the store is narrowed to a
-    /// workspace, it joins that of its environment, or of the session that it works on a copy of.
+    /// tenant, it joins that of its environment, or of the session that it works on a copy of.
     CreateSession(Box<Session>),
     /// Adds to the log of a session that does not exist yet, from position 1 on. Nothing shows it until
     /// [`Self::CopySession`], and it is erased if this process ends first.

@@ -86,7 +86,9 @@ impl Activity {
                 let run = self.threads.get_mut(&entry.thread_id);
                 let Some(mut request) = run.and_then(|run| run.request.take()) else { return };
                 let chat = &mut request.what;
-                (chat.usage, chat.cost, chat.finish) = (*model_usage, raw.cost, raw.finish);
+                chat.usage = *model_usage;
+                chat.cost = raw.cost;
+                chat.finish = raw.finish;
                 chat.response_id.clone_from(&raw.provider_id);
                 let failure = raw.failure.as_ref().map_or("abandoned", |failure| failure_name(failure.kind));
                 ended(request.end(now, is_error.then_some(failure), What::Chat));

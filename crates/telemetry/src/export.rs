@@ -112,7 +112,8 @@ impl Destination {
 
 async fn batch(first: Item, items: &mut mpsc::Receiver<Item>) -> (Vec<Span>, Option<oneshot::Sender<()>>) {
     let deadline = tokio::time::Instant::now() + BATCH_DELAY;
-    let (mut spans, mut next) = (Vec::new(), Some(first));
+    let mut spans = Vec::new();
+    let mut next = Some(first);
     while let Some(item) = next {
         match item {
             Item::Span(span) => spans.push(span),

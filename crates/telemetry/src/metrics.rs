@@ -153,7 +153,8 @@ impl Page {
         }
         self.open(&format!("{noun}_duration_seconds"), "histogram", &format!("{title}, by duration."));
         for (name, tally) in family {
-            let (name, mut count) = (label(key, name), 0);
+            let name = label(key, name);
+            let mut count = 0;
             let bounds = BOUNDS.iter().map(f64::to_string).chain(["+Inf".into()]);
             for (bound, more) in bounds.zip(tally.buckets) {
                 count += more;

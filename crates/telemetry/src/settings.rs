@@ -64,7 +64,8 @@ pub(crate) fn read(
     let Some(exporters) = vars.get("OTEL_TRACES_EXPORTER").filter(|_| !is_disabled) else {
         return Ok((off, None));
     };
-    let (mut console, mut collector) = (false, None);
+    let mut console = false;
+    let mut collector = None;
     for exporter in exporters.word().split(',') {
         match exporter.trim() {
             "none" => return Ok((off, None)),
@@ -84,7 +85,10 @@ fn parse_parent(text: &str) -> Option<Parent> {
         let field = fields.next().filter(|field| field.len() == digits)?;
         u128::from_str_radix(field, 16).ok()
     };
-    let (version, trace, span, flags) = (hex(2)?, hex(32)?, hex(16)? as u64, hex(2)?);
+    let version = hex(2)?;
+    let trace = hex(32)?;
+    let span = hex(16)? as u64;
+    let flags = hex(2)?;
     (version != 0xff && trace != 0 && span != 0).then_some(Parent { trace, span, is_sampled: flags & 1 == 1 })
 }
 

@@ -34,13 +34,13 @@ impl Item {
     }
 }
 
-pub(crate) struct Desk {
+pub(crate) struct HeldItems {
     pub worker_id: String,
     items: PathBuf,
     _lock: File,
 }
 
-impl Desk {
+impl HeldItems {
     pub(crate) fn open(data_dir: &Path) -> io::Result<Self> {
         let items = data_dir.join("work");
         fs::create_dir_all(&items)?;

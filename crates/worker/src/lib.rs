@@ -5,11 +5,11 @@
 //! the harness, may be lost at any instant.
 
 mod api;
-mod bench;
+mod assignment;
 mod held;
 mod memory;
 mod relay;
-mod shift;
+mod sandbox;
 mod skills;
 
 use std::{
@@ -28,7 +28,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::{
     api::Api,
-    held::{Desk, Item},
+    held::{HeldItems, Item},
 };
 
 pub struct Config {
@@ -61,7 +61,7 @@ type Result<T, E = Error> = std::result::Result<T, E>;
 struct Worker {
     config: Config,
     services: Services,
-    desk: Desk,
+    held_items: HeldItems,
     /// With the environment key.
     api: Api,
     /// Tells the shifts whose sessions rest that there is no room for another.
@@ -71,17 +71,18 @@ struct Worker {
 /// Works until the server refuses the key. A server that cannot be reached is waited for.
 /// `on_accepted` is called once it has taken the key.
 pub async fn run(config: Config, services: Services, on_accepted: impl FnOnce()) -> Result<()> {
-    let desk = Desk::open(&config.data_dir)?;
-    let api = Api::new(&services.egress, &config.server, &config.key, &desk.worker_id);
+    let held_items = HeldItems::open(&config.data_dir)?;
+    let api = Api::new(&services.egress, &config.server, &config.key, &held_items.worker_id);
     api.get::<Value>(&format!("/v1/environments/{}/work/stats", config.environment)).await?;
     on_accepted();
-    let worker = Arc::new(Worker { config, services, desk, api, crowded: Notify::new() });
+    let worker = Arc::new(Worker { config, services, held_items, api, crowded: Notify::new() });
     let _tidying = AbortOnDropHandle::new(tokio::spawn(worker.clone().keep_tidy()));
-    let begin =
-        |item: Item| (item.session, AbortOnDropHandle::new(tokio::spawn(shift::work(worker.clone(), item))));
-    let mut shifts: HashMap<_, _> = worker.desk.held()?.into_iter().map(begin).collect();
+    let begin = |item: Item| {
+        (item.session, AbortOnDropHandle::new(tokio::spawn(assignment::work(worker.clone(), item))))
+    };
+    let mut shifts: HashMap<_, _> = worker.held_items.held()?.into_iter().map(begin).collect();
     loop {
-        shifts.retain(|_, shift| !shift.is_finished());
+        shifts.retain(|_, assignment| !assignment.is_finished());
         if shifts.len() >= worker.config.max_sessions {
             worker.crowded.notify_waiters();
             tokio::time::sleep(Duration::from_millis(200)).await;
@@ -91,7 +92,7 @@ pub async fn run(config: Config, services: Services, on_accepted: impl FnOnce())
                 earlier.abort();
                 earlier.await.ok();
             }
-            worker.desk.hold(&item)?;
+            worker.held_items.hold(&item)?;
             // If another worker was quicker, the first heartbeat says so.
             worker.api.post::<Value>(&worker.path_of(&item, "ack"), json!({})).await.ok();
             shifts.extend([begin(item)]);

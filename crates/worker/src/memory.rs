@@ -66,7 +66,7 @@ impl Mirror {
             let known = fs::read(host.with_extension("json")).ok().filter(|_| host.exists());
             let bases = known.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
             fs::create_dir_all(&host)?;
-            let mount = Mount { host, guest: mount_path, writable: access == MemoryAccess::ReadWrite };
+            let mount = Mount { host, inside: mount_path, writable: access == MemoryAccess::ReadWrite };
             Ok(Self { id, mount, bases, heads: None, is_fresh: false })
         };
         Vec::<Attached>::deserialize(resources)?.into_iter().map(mirror).collect()
@@ -100,7 +100,7 @@ impl Mirror {
 
     fn keep_bases(&self, mut problems: Vec<String>) -> Vec<String> {
         if let Err(error) = held::replace(&self.mount.host.with_extension("json"), &self.bases) {
-            problems.push(format!("{} is not in step with its store: {error}", self.mount.guest.display()));
+            problems.push(format!("{} is not in step with its store: {error}", self.mount.inside.display()));
         }
         problems
     }

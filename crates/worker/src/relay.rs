@@ -8,35 +8,35 @@ use std::{
 use reinsman_connectors::{McpClient, McpError};
 use reinsman_egress::Purpose;
 use reinsman_live::Gated;
-use reinsman_protocol::{Answer, EventId, HandId, Object};
+use reinsman_protocol::{EventId, HandId, JobAnswer, Object};
 
-use crate::shift::Shift;
+use crate::assignment::Assignment;
 
 /// One session's connections, by URL.
 #[derive(Default)]
 pub(crate) struct Relays(Mutex<HashMap<String, McpClient>>);
 
-impl Shift {
-    pub(crate) async fn list_tools(&self, url: &str) -> Answer {
+impl Assignment {
+    pub(crate) async fn list_tools(&self, url: &str) -> JobAnswer {
         let Some(client) = self.client(url) else { return unknown(url) };
         match client.tools().await {
-            Ok(tools) => Answer::Tools(tools),
-            Err(McpError::Authentication(why)) => Answer::Unauthenticated(why),
-            Err(McpError::Connection(why)) => Answer::Failed(why),
+            Ok(tools) => JobAnswer::Tools(tools),
+            Err(McpError::Authentication(why)) => JobAnswer::Unauthenticated(why),
+            Err(McpError::Connection(why)) => JobAnswer::Failed(why),
         }
     }
 
     /// Nothing tells an MCP server that it has seen a call before, so each attempt is a runner of its own.
-    pub(crate) async fn call_mcp(&self, call: EventId, url: &str, tool: &str, input: &Object) -> Answer {
+    pub(crate) async fn call_mcp(&self, call: EventId, url: &str, tool: &str, input: &Object) -> JobAnswer {
         let Some(client) = self.client(url) else { return unknown(url) };
         let output = match self.start(call, HandId::random()).await {
-            Err(error) => return Answer::Failed(format!("this call was not sent: {error}")),
+            Err(error) => return JobAnswer::Failed(format!("this call was not sent: {error}")),
             Ok(false) => None,
             Ok(true) => self.stopping.run_until_cancelled(client.call(tool, input)).await,
         };
         let cut_off = "the worker stopped during this call, which may or may not have taken effect. Check before \
                        repeating it.";
-        output.map_or_else(|| Answer::Failed(cut_off.into()), Answer::Output)
+        output.map_or_else(|| JobAnswer::Failed(cut_off.into()), JobAnswer::Output)
     }
 
     fn client(&self, url: &str) -> Option<McpClient> {
@@ -60,6 +60,6 @@ impl Shift {
     }
 }
 
-fn unknown(url: &str) -> Answer {
-    Answer::Failed(format!("{url} is not in the worker's --mcp-config"))
+fn unknown(url: &str) -> JobAnswer {
+    JobAnswer::Failed(format!("{url} is not in the worker's --mcp-config"))
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::Method;
 use reinsman_resources::{
     is_plain_path,
-    skills::{SHELF, unpack},
+    skills::{SKILLS_DIRECTORY, unpack},
 };
 use reinsman_sandbox::Mount;
 use serde_json::Value;
@@ -14,7 +14,7 @@ use serde_json::Value;
 use crate::{Error, Result, api::Api};
 
 /// `agent` is the API's object.
-pub(crate) async fn fetch(api: &Api, agent: &Value, shelf: &Path) -> Result<Vec<Mount>> {
+pub(crate) async fn fetch(api: &Api, agent: &Value, skills_directory: &Path) -> Result<Vec<Mount>> {
     let team = &agent["multiagent"];
     let agents = [agent]
         .into_iter()
@@ -34,15 +34,20 @@ pub(crate) async fn fetch(api: &Api, agent: &Value, shelf: &Path) -> Result<Vec<
         };
         let name = version["name"].as_str().filter(|name| is_plain_path(name));
         let name = name.ok_or_else(|| io::Error::other(format!("{path} has no usable name")))?.to_owned();
-        let host = shelf.join(&name);
-        mounts.push(Mount { host: host.clone(), guest: Path::new(SHELF).join(&name), writable: false });
+        let host = skills_directory.join(&name);
+        mounts.push(Mount {
+            host: host.clone(),
+            inside: Path::new(SKILLS_DIRECTORY).join(&name),
+            writable: false,
+        });
         if !host.exists() {
-            let (zip, shelf) =
-                (api.send(Method::GET, &format!("{path}/content"), Bytes::new()).await?, shelf.to_owned());
+            let zip = api.send(Method::GET, &format!("{path}/content"), Bytes::new()).await?;
+            let skills_directory = skills_directory.to_owned();
             let install = move || {
-                fs::create_dir_all(&shelf)?;
-                let draft = tempfile::tempdir_in(shelf)?;
-                let (archive, files) = (draft.path().join("zip"), draft.path().join("files"));
+                fs::create_dir_all(&skills_directory)?;
+                let draft = tempfile::tempdir_in(skills_directory)?;
+                let archive = draft.path().join("zip");
+                let files = draft.path().join("files");
                 fs::write(&archive, zip)?;
                 unpack(&archive, &files)?;
                 fs::rename(files.join(name), host)

@@ -170,7 +170,8 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Metered<T> {
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
         let answers = usize::from(matches!(message, JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_)));
-        let (sending, unanswered) = (self.inner.send(message), self.unanswered.clone());
+        let sending = self.inner.send(message);
+        let unanswered = self.unanswered.clone();
         async move {
             let sent = sending.await;
             unanswered.add_permits(answers);

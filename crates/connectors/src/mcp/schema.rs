@@ -18,7 +18,8 @@ const TYPES: [&str; 7] = ["object", "array", "string", "number", "integer", "boo
 
 pub(super) fn repair(schema: &Value, aliases: &mut Aliases) -> Object {
     let mut fold = Fold { root: schema, properties: Object::new(), open: Vec::new(), budget: MAX_FOLDS };
-    let (required, properties) = (fold.add(schema), fold.properties);
+    let required = fold.add(schema);
+    let properties = fold.properties;
     let mut legal = |name: &str| {
         let Some(alias) = alias(name) else { return name.to_owned() };
         aliases.insert(alias.clone(), name.to_owned());

@@ -22,7 +22,9 @@ const MAX_SCHEMA_BYTES: usize = 64 * 1024;
 
 /// A list that passes a limit or goes round in a circle ends there, with the tools read so far.
 pub(super) async fn list(connection: &Arc<Connection>) -> Result<(Vec<ToolSpec>, Aliases), McpError> {
-    let (mut tools, mut aliases, mut bytes) = (Vec::<ToolSpec>::new(), Aliases::new(), 0);
+    let mut tools = Vec::<ToolSpec>::new();
+    let mut aliases = Aliases::new();
+    let mut bytes = 0;
     let mut cursors = HashSet::new();
     let mut params = json!({});
     'pages: for _ in 0..MAX_PAGES {

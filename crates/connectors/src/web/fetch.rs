@@ -48,7 +48,8 @@ async fn fetch(http: &dyn Http, options: &WebOptions, input: &Object) -> Result<
         HttpError::NotAllowed(why) => format!("url_not_allowed: {why}"),
         HttpError::Failed(why) => format!("url_not_accessible: {why}"),
     })?;
-    let (status, moved_to) = (page.status, Some(page.url.clone()).filter(|last| *last != url));
+    let status = page.status;
+    let moved_to = Some(page.url.clone()).filter(|last| *last != url);
     let tokens = options.max_content_tokens.unwrap_or(DEFAULT_TOKENS);
     let limit = tokens.saturating_mul(BYTES_A_TOKEN).min(MAX_BODY_BYTES as u64) as usize;
     // A large page takes too long to convert on a thread that serves other sessions.
@@ -80,7 +81,8 @@ async fn download(http: &dyn Http, options: &WebOptions, mut url: Url) -> Result
                 "the reply is compressed ({coding}), which was not asked for"
             )));
         }
-        let (status, media) = (response.status(), net::media_type(&response).unwrap_or(mime::TEXT_PLAIN));
+        let status = response.status();
+        let media = net::media_type(&response).unwrap_or(mime::TEXT_PLAIN);
         return Ok(Page { url, status, media, body: net::read(response.into_body(), MAX_BODY_BYTES).await? });
     }
     Err(HttpError::Failed(format!("there were more than {MAX_REDIRECTS} redirects")))

@@ -109,7 +109,8 @@ impl Writer {
             "pre" => {
                 self.end_row();
                 self.alone(2, "```");
-                (self.breaks, self.preformatted) = (1, true);
+                self.breaks = 1;
+                self.preformatted = true;
             }
             "hr" if self.row.is_none() => self.alone(2, "---"),
             "table" => {
@@ -148,7 +149,8 @@ impl Writer {
             "pre" if self.preformatted => {
                 self.breaks = 1;
                 self.write("```");
-                (self.breaks, self.preformatted) = (2, false);
+                self.breaks = 2;
+                self.preformatted = false;
             }
             _ if self.preformatted => {}
             "title" | "h1" | "h2" | "h3" | "h4" | "h5" | "h6" => {

@@ -9,7 +9,7 @@ use tokio::io::AsyncReadExt;
 use super::{Connection, splice, upgraded};
 use crate::{
     Error, Gate, Result,
-    audit::Visit,
+    audit::OpenRequest,
     dial::Io,
     hosts::{Host, Target},
 };
@@ -24,7 +24,7 @@ enum Plan {
     Serve(Target),
 }
 
-pub(super) async fn run(gate: Gate, target: Target, client: OnUpgrade, host: Io, visit: Visit) {
+pub(super) async fn run(gate: Gate, target: Target, client: OnUpgrade, host: Io, visit: OpenRequest) {
     match open(&gate, target, client, host).await {
         Ok((Plan::Splice, client, host)) => {
             drop(visit);

@@ -133,7 +133,7 @@ pub(crate) async fn shell(gate: &Gate, script: &str) -> String {
         .env_clear()
         .envs([("PATH", std::env::var_os("PATH").unwrap()), ("HOME", home.path().into())])
         .envs([("http_proxy", &proxy), ("https_proxy", &proxy)])
-        .envs(setup.env.iter().map(|(name, value)| (name, value.replace(GUEST_CA_BUNDLE, bundle))))
+        .envs(setup.env.iter().map(|(name, value)| (name, value.replace(CA_BUNDLE_INSIDE, bundle))))
         .output();
     String::from_utf8_lossy(&output.await.unwrap().stdout).into_owned()
 }

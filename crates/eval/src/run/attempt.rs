@@ -10,10 +10,10 @@ use reinsman_store as store;
 use super::{
     Evaluation,
     judge::{blocking, erase},
-    ledger::{Attempt, Stage},
+    ledger::{Attempt, AttemptStage},
     watch::Ending,
 };
-use crate::{Outcome, Result, Task, Trial, Used, suite::lay_over};
+use crate::{Result, Task, Trial, TrialResult, Used, suite::lay_over};
 
 /// An agent that always brings its sandbox down must not be tried for ever.
 const MAX_ATTEMPTS: u32 = 3;
@@ -31,20 +31,21 @@ impl Evaluation {
             };
             let ending = self.conclude(task, &mut attempt, &folder).await?;
             attempt.stage = match ending {
-                Ending::Halted => Stage::Void,
-                Ending::Disturbed(_) if number < MAX_ATTEMPTS => Stage::Void,
+                Ending::Halted => AttemptStage::Void,
+                Ending::Disturbed(_) if number < MAX_ATTEMPTS => AttemptStage::Void,
                 Ending::Disturbed(why) | Ending::Broken(why) => {
-                    (attempt.trial.outcome, attempt.trial.reason) = (Outcome::Error, Some(why));
-                    Stage::Ended
+                    attempt.trial.outcome = TrialResult::Error;
+                    attempt.trial.reason = Some(why);
+                    AttemptStage::Ended
                 }
                 Ending::Worked { .. } => {
                     self.add_to_history(&attempt).await?;
-                    Stage::Ended
+                    AttemptStage::Ended
                 }
             };
             self.ledger.note(&attempt, Vec::new()).await?;
             erase(folder).await;
-            if attempt.stage == Stage::Ended {
+            if attempt.stage == AttemptStage::Ended {
                 return Ok(Some(attempt.trial));
             }
         }
@@ -61,7 +62,8 @@ impl Evaluation {
 
     /// The folder's name says nothing of the task or the arm, since the model is shown it.
     async fn begin(&self, task: &Task, mut trial: Trial) -> Result<(Attempt, PathBuf)> {
-        let (id, files) = (SessionId::random(), task.part("files"));
+        let id = SessionId::random();
+        let files = task.part("files");
         let folder = blocking(task, move || {
             let folder = std::env::temp_dir().canonicalize()?.join(format!("reinsman-{id}"));
             DirBuilder::new().mode(0o700).create(&folder)?;
@@ -74,14 +76,14 @@ impl Evaluation {
         session.title = Some(format!("{}/{trial}", self.plan.suite.name));
         session.metadata.insert("eval_id".into(), self.id().into());
         trial.session_id = Some(id);
-        let attempt = Attempt { session: id, trial, stage: Stage::Begun, spent: 0.0 };
+        let attempt = Attempt { session: id, trial, stage: AttemptStage::Begun, spent: 0.0 };
         let prompt = Input::new(Event::message(&task.manifest.prompt));
         self.ledger.note(&attempt, Sessions::creation(&session, vec![prompt])).await?;
         Ok((attempt, folder))
     }
 
     async fn folder_of(&self, session: SessionId) -> Result<PathBuf> {
-        match self.workshop.store().session(session).await?.map(|stored| stored.session.place) {
+        match self.role_runner.store().session(session).await?.map(|stored| stored.session.place) {
             Some(Place::Directory(folder)) => Ok(folder),
             _ => Err(store::Error::NotFound.into()),
         }
@@ -93,7 +95,7 @@ impl Evaluation {
         }
         let (ending, spend) = self.watch(task, attempt).await?;
         // Nothing that the agent started is alive once the checks exist for a sandbox to see.
-        self.workshop.discard(attempt.session).await;
+        self.role_runner.discard(attempt.session).await;
         attempt.trial.used = Used {
             tokens: spend.tokens.total_tokens() as f64,
             cost: spend.cost.dollars(),
@@ -106,7 +108,7 @@ impl Evaluation {
             Err(error) => return Ok(Ending::Broken(error.to_string())),
         };
         let early = stopped.as_ref().map(|why| format!("{why}, and ")).unwrap_or_default();
-        attempt.trial.outcome = if fault.is_none() { Outcome::Passed } else { Outcome::Failed };
+        attempt.trial.outcome = if fault.is_none() { TrialResult::Passed } else { TrialResult::Failed };
         attempt.trial.reason = fault.map(|fault| early + &fault);
         Ok(ending)
     }
@@ -122,7 +124,7 @@ impl Evaluation {
                 attempts: 1,
                 cost: *spent,
             };
-            run.record(self.workshop.store(), session).await?;
+            run.record(self.role_runner.store(), session).await?;
         }
         Ok(())
     }

@@ -24,7 +24,7 @@ impl Evaluation {
     pub async fn estimates(&self) -> Result<Vec<Estimate>> {
         let page = Page { order: Order::NewestFirst, limit: 100, ..Page::default() };
         let query = RecordQuery { kind: KIND, page, ..RecordQuery::default() };
-        let records = self.workshop.store().records(query).await?;
+        let records = self.role_runner.store().records(query).await?;
         let reports = records.iter().filter_map(|record| record.parse::<Report>().ok());
         let earlier = Vec::from_iter(reports.filter(|report| report.suite == self.outline.suite));
         let arms = 1 + self.plan.ablation.as_ref().map_or(0, |ablation| ablation.most_findings());
@@ -38,7 +38,7 @@ impl Evaluation {
                 Some((report.id.clone(), score.mean.cost))
             });
             let guess =
-                self.workshop.services().models.cost(model, &GUESS.1).map(|it| it.dollars() * GUESS.0);
+                self.role_runner.services().models.cost(model, &GUESS.1).map(|it| it.dollars() * GUESS.0);
             let (basis, each) = measured.unzip();
             Estimate {
                 model: model.clone(),

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use reinsman_quality::{self as quality, Checks, PASS_THRESHOLD, Workshop};
+use reinsman_quality::{self as quality, Checks, PASS_THRESHOLD, RoleRunner};
 use reinsman_sandbox::Mount;
 use serde::Serialize;
 use tokio::task::spawn_blocking;
@@ -32,11 +32,11 @@ impl Evaluation {
         folder: &Path,
         answer: &str,
     ) -> quality::Result<Option<String>> {
-        let failure = failed_check(&self.workshop, task, folder).await?;
+        let failure = failed_check(&self.role_runner, task, folder).await?;
         let (None, Some(rubric)) = (&failure, &task.manifest.rubric) else { return Ok(failure) };
-        let (workshop, grader) =
-            (self.workshop.clone().until(self.halt.clone()), self.plan.contestant(&self.plan.grader, &[]));
-        let grade = workshop.grade(folder, &grader, &task.manifest.prompt, rubric, Some(answer)).await?;
+        let role_runner = self.role_runner.clone().until(self.halt.clone());
+        let grader = self.plan.contestant(&self.plan.grader, &[]);
+        let grade = role_runner.grade(folder, &grader, &task.manifest.prompt, rubric, Some(answer)).await?;
         self.charge(attempt, attempt.spent + grade.spend.cost.dollars());
         let verdict = grade
             .verdict
@@ -48,14 +48,14 @@ impl Evaluation {
 }
 
 /// Asks no model.
-pub async fn prove(workshop: &Workshop, task: &Task) -> Result<Proof> {
+pub async fn prove(role_runner: &RoleRunner, task: &Task) -> Result<Proof> {
     let fails_with = async |parts: &[&str]| {
         let parts = Vec::from_iter(parts.iter().filter_map(|name| task.part(name)));
         let folder = blocking(task, move || {
             let folder = tempfile::tempdir()?;
             parts.iter().try_for_each(|part| lay_over(part, folder.path())).map(|()| folder)
         });
-        failed_check(workshop, task, folder.await?.path()).await.map_err(unavailable)
+        failed_check(role_runner, task, folder.await?.path()).await.map_err(unavailable)
     };
     let fault = if task.manifest.checks.is_empty() {
         Some("it has no checks".into())
@@ -69,21 +69,25 @@ pub async fn prove(workshop: &Workshop, task: &Task) -> Result<Proof> {
     Ok(Proof { task: task.name.clone(), fault })
 }
 
-async fn failed_check(workshop: &Workshop, task: &Task, folder: &Path) -> quality::Result<Option<String>> {
-    const GUEST: &str = "/mnt/checks";
+async fn failed_check(
+    role_runner: &RoleRunner,
+    task: &Task,
+    folder: &Path,
+) -> quality::Result<Option<String>> {
+    const INSIDE: &str = "/mnt/checks";
     let mut checks = Checks::new(task.manifest.checks.clone(), task.timeout());
-    checks.env.push(("CHECKS".into(), GUEST.into()));
+    checks.env.push(("CHECKS".into(), INSIDE.into()));
     checks.mounts.extend(task.part("checks").map(|host| Mount {
         host,
-        guest: GUEST.into(),
+        inside: INSIDE.into(),
         writable: false,
     }));
-    let checks = workshop.check(folder, &checks).await?;
+    let checks = role_runner.check(folder, &checks).await?;
     Ok(checks.iter().find(|check| !check.passed).map(|check| check.describe().trim_end().to_owned()))
 }
 
 /// A sandbox sees the system's programs and the user's toolchains, and a suite may have been put among them.
-pub(super) async fn is_visible(workshop: &Workshop, suite: &Suite) -> Result<bool> {
+pub(super) async fn is_visible(role_runner: &RoleRunner, suite: &Suite) -> Result<bool> {
     let folders = suite.tasks.iter().filter_map(|task| task.folder.canonicalize().ok());
     let one_of_each_place =
         BTreeMap::from_iter(folders.map(|folder| (folder.parent().map(Path::to_owned), folder)));
@@ -91,7 +95,8 @@ pub(super) async fn is_visible(workshop: &Workshop, suite: &Suite) -> Result<boo
         .values()
         .map(|folder| format!("test ! -e '{}/task.toml'", folder.to_string_lossy().replace('\'', r"'\''")));
     let empty = tempfile::tempdir().map_err(unavailable)?;
-    let checks = workshop.check(empty.path(), &Checks::new(probes.collect(), Duration::from_secs(60))).await;
+    let checks =
+        role_runner.check(empty.path(), &Checks::new(probes.collect(), Duration::from_secs(60))).await;
     Ok(checks.map_err(unavailable)?.iter().any(|check| !check.passed))
 }
 

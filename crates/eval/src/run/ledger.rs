@@ -24,13 +24,13 @@ const ATTEMPT: Kind = "eval_attempt";
 pub(super) struct Ledger {
     store: Arc<dyn Store>,
     id: String,
-    book: Mutex<Book>,
+    records: Mutex<Records>,
     /// Locked, so that no other process does the same runs.
     _hold: File,
 }
 
 #[derive(Default)]
-struct Book {
+struct Records {
     /// The last attempt at each run.
     attempts: BTreeMap<Key, Attempt>,
     spent: f64,
@@ -42,14 +42,14 @@ type Key = (String, Vec<PartName>, String, u32);
 pub(super) struct Attempt {
     pub session: SessionId,
     pub trial: Trial,
-    pub stage: Stage,
+    pub stage: AttemptStage,
     /// In US dollars, with the grader's share.
     pub spent: f64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Stage {
+pub(super) enum AttemptStage {
     Begun,
     /// It was cut short, and another is owed.
     Void,
@@ -58,7 +58,7 @@ pub(super) enum Stage {
 
 /// A stored report, with its trials.
 pub async fn stored_report(store: &dyn Store, record: &Record) -> store::Result<Report> {
-    Ok(Report { trials: Book::read(store, &record.id).await?.trials(), ..record.parse()? })
+    Ok(Report { trials: Records::read(store, &record.id).await?.trials(), ..record.parse()? })
 }
 
 impl Ledger {
@@ -73,7 +73,7 @@ impl Ledger {
             None => (format!("eval_{}", uuid::Uuid::now_v7().simple()), None),
         };
         let _hold = hold(&data_dir.join("holds"), &id)?;
-        Ok((Self { book: Book::read(&*store, &id).await?.into(), store, id, _hold }, earlier))
+        Ok((Self { records: Records::read(&*store, &id).await?.into(), store, id, _hold }, earlier))
     }
 
     pub(super) fn id(&self) -> &str {
@@ -81,25 +81,28 @@ impl Ledger {
     }
 
     pub(super) fn spent(&self) -> f64 {
-        self.book().spent
+        self.records().spent
     }
 
     pub(super) fn trials(&self) -> Vec<Trial> {
-        self.book().trials()
+        self.records().trials()
     }
 
     pub(super) fn has_judged(&self, run: &Trial) -> bool {
-        self.book().attempts.get(&key(run)).is_some_and(|it| it.stage == Stage::Ended && it.trial.is_judged())
+        self.records()
+            .attempts
+            .get(&key(run))
+            .is_some_and(|it| it.stage == AttemptStage::Ended && it.trial.is_judged())
     }
 
     /// The attempt at this run that a dead process left.
     pub(super) fn begun(&self, run: &Trial) -> Option<Attempt> {
-        self.book().attempts.get(&key(run)).filter(|it| it.stage == Stage::Begun).cloned()
+        self.records().attempts.get(&key(run)).filter(|it| it.stage == AttemptStage::Begun).cloned()
     }
 
     /// Notes that an attempt has now cost `total`.
     pub(super) fn charge(&self, attempt: &mut Attempt, total: f64) {
-        self.book().spent += total - std::mem::replace(&mut attempt.spent, total);
+        self.records().spent += total - std::mem::replace(&mut attempt.spent, total);
     }
 
     /// Stores the attempt as it is now, in one transaction with `writes`.
@@ -109,7 +112,7 @@ impl Ledger {
             writes,
         )
         .await?;
-        self.book().attempts.insert(key(&attempt.trial), attempt.clone());
+        self.records().attempts.insert(key(&attempt.trial), attempt.clone());
         Ok(())
     }
 
@@ -126,29 +129,33 @@ impl Ledger {
         Ok(self.store.commit(writes).await?)
     }
 
-    fn book(&self) -> MutexGuard<'_, Book> {
-        self.book.lock().unwrap_or_else(PoisonError::into_inner)
+    fn records(&self) -> MutexGuard<'_, Records> {
+        self.records.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Book {
+impl Records {
     async fn read(store: &dyn Store, id: &str) -> store::Result<Self> {
-        let mut book = Self::default();
+        let mut records = Self::default();
         let query = RecordQuery { kind: ATTEMPT, parent: Some(id.into()), ..RecordQuery::default() };
         for record in store.records(query).await? {
             let mut attempt: Attempt = record.parse()?;
-            if attempt.stage == Stage::Begun {
+            if attempt.stage == AttemptStage::Begun {
                 let session = store.session(attempt.session).await?;
                 attempt.spent = session.map_or(0.0, |stored| stored.summary.spend.cost.dollars());
             }
-            book.spent += attempt.spent;
-            book.attempts.insert(key(&attempt.trial), attempt);
+            records.spent += attempt.spent;
+            records.attempts.insert(key(&attempt.trial), attempt);
         }
-        Ok(book)
+        Ok(records)
     }
 
     fn trials(&self) -> Vec<Trial> {
-        self.attempts.values().filter(|it| it.stage == Stage::Ended).map(|it| it.trial.clone()).collect()
+        self.attempts
+            .values()
+            .filter(|it| it.stage == AttemptStage::Ended)
+            .map(|it| it.trial.clone())
+            .collect()
     }
 }
 

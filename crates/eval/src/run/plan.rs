@@ -73,7 +73,8 @@ impl Plan {
                 )));
             }
         }
-        let (harness, parts) = (&self.agent.harness, self.ablation.as_ref().map(|ablation| &ablation.parts));
+        let harness = &self.agent.harness;
+        let parts = self.ablation.as_ref().map(|ablation| &ablation.parts);
         let fault = match parts.into_iter().flatten().find(|part| !part.is_switched_on(harness)) {
             _ if parts.is_some() && harness.kind != HarnessKind::Native => {
                 "only the native harness has parts to switch off".into()

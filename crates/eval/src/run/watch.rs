@@ -32,7 +32,7 @@ pub(super) enum Ending {
 struct Watch<'a> {
     evaluation: &'a Evaluation,
     attempt: &'a mut Attempt,
-    signs: Signs,
+    observed: Observed,
     deadline: &'a watch::Sender<Instant>,
     is_late: &'a AtomicBool,
     /// Interrupts the attempt.
@@ -41,18 +41,18 @@ struct Watch<'a> {
 
 /// What the log has shown so far.
 #[derive(Default)]
-struct Signs {
+struct Observed {
     has_reply: bool,
     /// Why the last request failed, if it did.
     failure: Option<(ModelErrorKind, String)>,
     /// What ends the attempt, whatever the agent does next.
-    mishap: Option<Ending>,
+    disturbance: Option<Ending>,
     is_late: bool,
 }
 
 impl Evaluation {
     pub(super) async fn watch(&self, task: &Task, attempt: &mut Attempt) -> Result<(Ending, Spend)> {
-        let session = self.workshop.sessions().get(attempt.session).await?;
+        let session = self.role_runner.sessions().get(attempt.session).await?;
         let deadline = &watch::Sender::new(Instant::now() + task.timeout());
         let is_late = &AtomicBool::new(false);
         let stop = &self.halt.child_token();
@@ -68,12 +68,12 @@ impl Evaluation {
         let work = async {
             let mut conversation = session.converse(0, stop.clone());
             let mut watch =
-                Watch { evaluation: self, attempt, signs: Signs::default(), deadline, is_late, stop };
+                Watch { evaluation: self, attempt, observed: Observed::default(), deadline, is_late, stop };
             loop {
                 let stored = conversation.finish_turn(&mut watch).await?;
                 if stop.is_cancelled() || !matches!(conversation.turn.stop, Some(StopReason::Paused { .. })) {
                     watch.take_note_of_stop();
-                    return Ok((watch.signs.ending(&conversation.turn), stored.summary.spend));
+                    return Ok((watch.observed.ending(&conversation.turn), stored.summary.spend));
                 }
                 session.send(vec![Event::UserResume]).await?;
             }
@@ -90,8 +90,8 @@ impl Client for Watch<'_> {
             self.deadline.send_modify(|deadline| *deadline += retry_at.since(entry.processed_at));
         }
         self.take_note_of_stop();
-        self.signs.read(entry);
-        if self.signs.mishap.is_some() {
+        self.observed.read(entry);
+        if self.observed.disturbance.is_some() {
             self.stop.cancel();
         }
         self.evaluation.charge(self.attempt, turn.used.cost.dollars().max(self.attempt.spent));
@@ -100,14 +100,14 @@ impl Client for Watch<'_> {
 
 impl Watch<'_> {
     fn take_note_of_stop(&mut self) {
-        self.signs.is_late = self.is_late.load(Ordering::Relaxed);
-        if self.evaluation.halt.is_cancelled() && !self.signs.is_late {
-            self.signs.mishap.get_or_insert(Ending::Halted);
+        self.observed.is_late = self.is_late.load(Ordering::Relaxed);
+        if self.evaluation.halt.is_cancelled() && !self.observed.is_late {
+            self.observed.disturbance.get_or_insert(Ending::Halted);
         }
     }
 }
 
-impl Signs {
+impl Observed {
     fn read(&mut self, entry: &Entry) {
         match &entry.event {
             Event::ModelRequestEnd { raw, .. } if raw.finish.is_some() || raw.failure.is_some() => {
@@ -115,10 +115,11 @@ impl Signs {
                 self.failure = raw.failure.clone().map(|failure| (failure.kind, failure.message));
             }
             Event::ThreadIdle { stop, .. } if stop.stop_reason == StopReason::RetriesExhausted => {
-                self.mishap = self.mishap.take().or_else(|| self.outage());
+                self.disturbance = self.disturbance.take().or_else(|| self.outage());
             }
             Event::SandboxLost { unsent: None, .. } => {
-                self.mishap.get_or_insert(Ending::Disturbed("sandbox: it was lost during a call".into()));
+                self.disturbance
+                    .get_or_insert(Ending::Disturbed("sandbox: it was lost during a call".into()));
             }
             Event::SessionError { error: SessionError { fault: Fault { layer, kind, message }, .. } }
                 if *layer == Layer::Sandbox
@@ -128,11 +129,11 @@ impl Signs {
                             | ErrorKind::McpAuthenticationFailedError { .. }
                     ) =>
             {
-                self.mishap.get_or_insert(Ending::Broken(message.clone()));
+                self.disturbance.get_or_insert(Ending::Broken(message.clone()));
             }
             // An earlier process was stopping this attempt when it died.
             Event::UserInterrupt { .. } if !self.is_late => {
-                self.mishap.get_or_insert(Ending::Disturbed("harness: it was interrupted".into()));
+                self.disturbance.get_or_insert(Ending::Disturbed("harness: it was interrupted".into()));
             }
             _ => {}
         }
@@ -146,8 +147,8 @@ impl Signs {
     }
 
     fn ending(mut self, turn: &Turn) -> Ending {
-        if let Some(mishap) = self.mishap.take().or_else(|| self.outage()) {
-            return mishap;
+        if let Some(disturbance) = self.disturbance.take().or_else(|| self.outage()) {
+            return disturbance;
         }
         let stopped = match turn.stop {
             _ if self.is_late && !self.has_reply => {

@@ -7,7 +7,8 @@ use super::{
 use crate::{Report, stats::Interval};
 
 pub fn html(report: &Report) -> String {
-    let (title, mut blocks) = (escaped(&page::title(report)), page::summary(report));
+    let title = escaped(&page::title(report));
+    let mut blocks = page::summary(report);
     if report.ablation.is_some() {
         let legend =
             "A picture runs from -100 to +100 points. Its shaded band is the loss that does not matter.";

@@ -1,13 +1,16 @@
 //! A report as the JUnit XML that CI systems read: one case for each run.
 
 use super::{escaped, first_line};
-use crate::{Outcome, Report, Trial};
+use crate::{Report, Trial, TrialResult};
 
 pub fn junit(report: &Report) -> String {
-    let (name, mut suites) = (escaped(&report.suite), String::new());
+    let name = escaped(&report.suite);
+    let mut suites = String::new();
     for model in &report.models {
         let trials = report.arm(&model.model, &[]);
-        let (tests, failures, errors) = (trials.len(), model.score.failed, model.score.errors);
+        let tests = trials.len();
+        let failures = model.score.failed;
+        let errors = model.score.errors;
         let time = trials.iter().fold(0.0, |sum, trial| sum + trial.used.seconds);
         suites += &format!(
             "  <testsuite name=\"{name} ({})\" tests=\"{tests}\" failures=\"{failures}\" errors=\"{errors}\" \
@@ -24,12 +27,13 @@ fn case(suite: &str, trial: &Trial) -> String {
     let fault =
         |tag| format!("<{tag} message=\"{}\">{}</{tag}>", escaped(first_line(reason)), escaped(reason));
     let fault = match trial.outcome {
-        Outcome::Passed => String::new(),
-        Outcome::Failed => fault("failure"),
-        Outcome::Error => fault("error"),
+        TrialResult::Passed => String::new(),
+        TrialResult::Failed => fault("failure"),
+        TrialResult::Error => fault("error"),
     };
     let session = trial.session_id.map(|id| format!("<system-out>{id}</system-out>")).unwrap_or_default();
-    let (name, time) = (escaped(&trial.to_string()), trial.used.seconds);
+    let name = escaped(&trial.to_string());
+    let time = trial.used.seconds;
     format!(
         "    <testcase classname=\"{suite}\" name=\"{name}\" time=\"{time:.3}\">{fault}{session}</testcase>\n"
     )

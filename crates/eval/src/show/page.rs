@@ -39,7 +39,8 @@ pub(super) fn title(report: &Report) -> String {
 }
 
 pub(super) fn summary(report: &Report) -> Vec<Block> {
-    let (tasks, repeats) = (counted(report.tasks.len(), "task"), counted(report.repeats as usize, "repeat"));
+    let tasks = counted(report.tasks.len(), "task");
+    let repeats = counted(report.repeats as usize, "repeat");
     let mut blocks =
         vec![Block::Line(format!("{tasks}, {repeats}, {} spent. {}", dollars(report.spent), report.id))];
     let errors = report.trials.iter().filter(|trial| !trial.is_judged());
@@ -47,7 +48,8 @@ pub(super) fn summary(report: &Report) -> Vec<Block> {
         (Status::Unfinished, _) => Some(Block::Line("It is unfinished.".into())),
         (Status::OverBudget, _) => Some(Block::Line("It stopped at its budget, and is unfinished.".into())),
         (_, reason) => reason.map(|reason| {
-            let (runs, reason) = (counted(errors.count(), "run"), first_line(reason));
+            let runs = counted(errors.count(), "run");
+            let reason = first_line(reason);
             Block::Line(format!("{runs} could not be judged, and no figure counts them. The first: {reason}"))
         }),
     });

@@ -1,6 +1,6 @@
 use fastrand::Rng;
 use reinsman_eval::{
-    Ablation, Benefit, Finding, Outcome, PartName, Trial, Verdict, leaner,
+    Ablation, Benefit, Finding, PartName, Trial, TrialResult, Verdict, leaner,
     stats::{self, Interval, Pairs},
 };
 
@@ -116,7 +116,7 @@ fn a_run_that_could_not_be_judged_takes_its_partner_out() {
     let whole = [trial(&[], 0, 1, true, 1.0), trial(&[], 0, 2, true, 1.0)];
     let off = [
         trial(&PARTS[..1], 0, 1, true, 1.0),
-        Trial { outcome: Outcome::Error, ..trial(&PARTS[..1], 0, 2, false, 1.0) },
+        Trial { outcome: TrialResult::Error, ..trial(&PARTS[..1], 0, 2, false, 1.0) },
     ];
     let findings =
         Ablation::new(PARTS[..1].into(), 0.1, 1).findings(&Vec::from_iter(whole.iter().chain(&off)), 1);

@@ -15,7 +15,7 @@ use rustix::{
 };
 
 use super::{
-    DRAFT, Room,
+    DRAFT, Usage,
     record::{Entry, MAX_PATH},
 };
 
@@ -60,7 +60,9 @@ pub(super) fn scan(root: &Path, skipped: &[PathBuf], read_only: bool) -> io::Res
         }
         top => top?,
     };
-    let (mut listing, mut room, mut pending) = (Listing::new(), Room::default(), vec![PathBuf::new()]);
+    let mut listing = Listing::new();
+    let mut room = Usage::default();
+    let mut pending = vec![PathBuf::new()];
     while let Some(parent) = pending.pop() {
         let from_top = if parent.as_os_str().is_empty() { Path::new(".") } else { &parent };
         let dir = match openat(&top, from_top, LISTABLE | OFlags::NOFOLLOW, Mode::empty()) {

@@ -33,12 +33,12 @@ pub(crate) struct Hand {
     pub(crate) setup: Setup,
     pub(crate) calls: Calls,
     proxy: Option<TcpListener>,
-    seat: Mutex<Seat>,
-    /// Signalled when a brain takes the seat or a call ends.
+    connections: Mutex<Connections>,
+    /// Signalled when a brain connects or a call ends.
     changed: Condvar,
 }
 
-struct Seat {
+struct Connections {
     token: u64,
     provisional: bool,
     brain: Option<Arc<Brain>>,
@@ -65,10 +65,19 @@ pub(crate) fn serve(listener: UnixListener) -> io::Result<()> {
     let hello = read_message(&first)?;
     let mut setup: Setup = read_message(&first)?;
     let proxy = setup.tunnel.map(|_| tunnel::listen(&mut setup.env)).transpose()?;
-    let seat =
-        Mutex::new(Seat { token: 0, provisional: setup.provisional, brain: None, active: Instant::now() });
-    let hand: &Hand =
-        Box::leak(Box::new(Hand { setup, calls: Calls::default(), proxy, seat, changed: Condvar::new() }));
+    let connections = Mutex::new(Connections {
+        token: 0,
+        provisional: setup.provisional,
+        brain: None,
+        active: Instant::now(),
+    });
+    let hand: &Hand = Box::leak(Box::new(Hand {
+        setup,
+        calls: Calls::default(),
+        proxy,
+        connections,
+        changed: Condvar::new(),
+    }));
     if let Some(limits) = hand.setup.watchdog {
         watchdog::start(limits)?;
     }
@@ -87,12 +96,12 @@ pub(crate) fn serve(listener: UnixListener) -> io::Result<()> {
 
 impl Hand {
     pub(crate) fn brain(&self) -> Option<Arc<Brain>> {
-        lock(&self.seat).brain.clone()
+        lock(&self.connections).brain.clone()
     }
 
     /// Restarts the linger time.
     pub(crate) fn touch(&self) {
-        lock(&self.seat).active = Instant::now();
+        lock(&self.connections).active = Instant::now();
         self.changed.notify_all();
     }
 
@@ -101,21 +110,21 @@ impl Hand {
     }
 
     fn admit(&'static self, stream: UnixStream, hello: &Hello) -> io::Result<()> {
-        let mut seat = lock(&self.seat);
-        if hello.token < seat.token {
+        let mut connections = lock(&self.connections);
+        if hello.token < connections.token {
             return (&stream).write_all(&frame::message(&ToBrain::Fenced)?);
         }
-        if hello.version != VERSION || seat.provisional && seat.brain.is_some() {
+        if hello.version != VERSION || connections.provisional && connections.brain.is_some() {
             children::exit();
         }
         let socket = Arc::new(Socket { stream, writing: Mutex::new(()) });
         let sender = socket.clone();
         let brain = Arc::new(Brain { socket, streams: Streams::new(move |frame| sender.send(&frame)) });
-        // The thread waits for the seat, so nothing is answered before the welcome.
+        // The thread waits for its turn, so nothing is answered before the welcome.
         let served = brain.clone();
         background(move || self.attend(&served))?;
-        seat.token = hello.token;
-        if let Some(old) = seat.brain.replace(brain.clone()) {
+        connections.token = hello.token;
+        if let Some(old) = connections.brain.replace(brain.clone()) {
             old.socket.close();
         }
         self.changed.notify_all();
@@ -130,27 +139,29 @@ impl Hand {
         }
         brain.socket.close();
         brain.streams.disconnect();
-        let mut seat = lock(&self.seat);
-        if seat.brain.take_if(|seated| Arc::ptr_eq(seated, brain)).is_none() {
+        let mut connections = lock(&self.connections);
+        if connections.brain.take_if(|seated| Arc::ptr_eq(seated, brain)).is_none() {
             return;
         }
-        let Some(linger) = self.setup.linger.filter(|_| !seat.provisional) else { children::exit() };
-        seat.active = Instant::now();
-        while seat.brain.is_none() {
+        let Some(linger) = self.setup.linger.filter(|_| !connections.provisional) else { children::exit() };
+        connections.active = Instant::now();
+        while connections.brain.is_none() {
             let left = if self.calls.any_running() {
                 Duration::MAX
             } else {
-                linger.saturating_sub(seat.active.elapsed())
+                linger.saturating_sub(connections.active.elapsed())
             };
             if left.is_zero() {
                 children::exit();
             }
-            seat = self.changed.wait_timeout(seat, left).unwrap_or_else(PoisonError::into_inner).0;
+            connections =
+                self.changed.wait_timeout(connections, left).unwrap_or_else(PoisonError::into_inner).0;
         }
     }
 
     fn obey(&'static self, brain: &Arc<Brain>) -> io::Result<()> {
-        let (mut reader, copies) = (BufReader::new(&brain.socket.stream), Copies::default());
+        let mut reader = BufReader::new(&brain.socket.stream);
+        let copies = Copies::default();
         loop {
             let (header, payload) = read_frame(&mut reader)?;
             if header.kind != Kind::Message {
@@ -165,8 +176,8 @@ impl Hand {
             let open = |id| brain.streams.open(id);
             match message {
                 ToHand::Fence(token) => {
-                    let mut seat = lock(&self.seat);
-                    seat.token = seat.token.max(token);
+                    let mut connections = lock(&self.connections);
+                    connections.token = connections.token.max(token);
                 }
                 ToHand::Ping => brain.send(&ToBrain::Pong),
                 ToHand::Call(call) => self.calls.start(self, call),
@@ -181,7 +192,7 @@ impl Hand {
                 ToHand::List { dir, reply } => requests::list(self.setup.workdir.join(dir), open(reply)?),
                 ToHand::Read { path, reply } => requests::read(self.setup.workdir.join(path), open(reply)?),
                 ToHand::Copy { transfer, stream } => copies.start(&self.setup, transfer, open(stream)?),
-                ToHand::Confirm => lock(&self.seat).provisional = false,
+                ToHand::Confirm => lock(&self.connections).provisional = false,
                 ToHand::Exit => children::exit(),
             }
         }

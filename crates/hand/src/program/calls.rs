@@ -26,18 +26,18 @@ pub(crate) struct Calls {
 
 #[derive(Default)]
 struct Table {
-    held: HashMap<u128, Stage>,
+    held: HashMap<u128, CallState>,
     released: BTreeSet<u128>,
 }
 
-enum Stage {
+enum CallState {
     Running { thread: u128, cancelled: Arc<AtomicBool> },
     Done(Output),
 }
 
 /// The duty to answer a running call.
 #[derive(Clone)]
-pub(crate) struct Ticket {
+pub(crate) struct Responder {
     hand: &'static Hand,
     pub(crate) id: u128,
     cancelled: Arc<AtomicBool>,
@@ -45,44 +45,45 @@ pub(crate) struct Ticket {
 
 impl Calls {
     pub(crate) fn start(&self, hand: &'static Hand, call: Call) {
-        let ticket = Ticket { hand, id: call.id, cancelled: Arc::default() };
+        let responder = Responder { hand, id: call.id, cancelled: Arc::default() };
         let mut table = lock(&self.table);
         let known = match table.held.get(&call.id) {
-            Some(Stage::Running { .. }) => return,
-            Some(Stage::Done(output)) => Some(output.clone()),
+            Some(CallState::Running { .. }) => return,
+            Some(CallState::Done(output)) => Some(output.clone()),
             None if table.released.contains(&call.id) => {
                 Some(Output::Error("sandbox: this call has already run, and its result was released".into()))
             }
             None => {
-                let stage = Stage::Running { thread: call.thread, cancelled: ticket.cancelled.clone() };
+                let stage =
+                    CallState::Running { thread: call.thread, cancelled: responder.cancelled.clone() };
                 table.held.insert(call.id, stage);
                 None
             }
         };
         drop(table);
         if let Some(output) = known {
-            ticket.report(output);
-        } else if let Err(error) = self.dispatch(call, ticket.clone()) {
-            ticket.finish(Output::Error(error.to_string()));
+            responder.report(output);
+        } else if let Err(error) = self.dispatch(call, responder.clone()) {
+            responder.finish(Output::Error(error.to_string()));
         }
     }
 
-    fn dispatch(&self, call: Call, ticket: Ticket) -> io::Result<()> {
-        let setup = &ticket.hand.setup;
+    fn dispatch(&self, call: Call, responder: Responder) -> io::Result<()> {
+        let setup = &responder.hand.setup;
         let no_thread = |error| context("sandbox: too many processes are running to start this call", error);
         if call.tool != Builtin::Bash {
             let work = move || {
-                let outcome = catch_unwind(AssertUnwindSafe(|| tools::run(setup, call, &ticket)));
+                let outcome = catch_unwind(AssertUnwindSafe(|| tools::run(setup, call, &responder)));
                 let outcome = outcome.unwrap_or_else(|_| Err(io::Error::other("sandbox: the tool crashed")));
-                ticket.finish(outcome.unwrap_or_else(|error| Output::Error(error.to_string())));
+                responder.finish(outcome.unwrap_or_else(|error| Output::Error(error.to_string())));
             };
             return background(work).map(drop).map_err(no_thread);
         }
         let input = tools::parse(call.input)?;
         match lock(&self.shells).entry(call.thread) {
-            Entry::Occupied(shell) => shell.get().submit(input, ticket),
+            Entry::Occupied(shell) => shell.get().submit(input, responder),
             Entry::Vacant(slot) => {
-                slot.insert(Shell::new(setup, call.thread).map_err(no_thread)?).submit(input, ticket)
+                slot.insert(Shell::new(setup, call.thread).map_err(no_thread)?).submit(input, responder)
             }
         }
     }
@@ -90,12 +91,12 @@ impl Calls {
     pub(crate) fn interrupt(&self, hand: &'static Hand, id: u128) {
         let mut table = lock(&self.table);
         // The call itself may still be on its way.
-        let output = match table.held.entry(id).or_insert(Stage::Done(Output::Error(String::new()))) {
-            Stage::Running { thread, cancelled } => return self.cancel(*thread, cancelled),
-            Stage::Done(output) => output.clone(),
+        let output = match table.held.entry(id).or_insert(CallState::Done(Output::Error(String::new()))) {
+            CallState::Running { thread, cancelled } => return self.cancel(*thread, cancelled),
+            CallState::Done(output) => output.clone(),
         };
         drop(table);
-        Ticket { hand, id, cancelled: Arc::default() }.report(output);
+        Responder { hand, id, cancelled: Arc::default() }.report(output);
     }
 
     fn cancel(&self, thread: u128, cancelled: &AtomicBool) {
@@ -110,7 +111,7 @@ impl Calls {
             table.released.pop_first();
         }
         table.released.insert(id);
-        if let Stage::Running { thread, cancelled } = stage {
+        if let CallState::Running { thread, cancelled } = stage {
             self.cancel(thread, &cancelled);
         }
     }
@@ -125,11 +126,11 @@ impl Calls {
     }
 
     pub(crate) fn any_running(&self) -> bool {
-        lock(&self.table).held.values().any(|stage| matches!(stage, Stage::Running { .. }))
+        lock(&self.table).held.values().any(|stage| matches!(stage, CallState::Running { .. }))
     }
 }
 
-impl Ticket {
+impl Responder {
     pub(crate) fn is_cancelled(&self) -> bool {
         self.cancelled.load(Ordering::SeqCst)
     }
@@ -138,7 +139,7 @@ impl Ticket {
         // Before, so that the hand never looks idle for a whole linger time; after, to wake who waits for that.
         self.hand.touch();
         if let Some(stage) = lock(&self.hand.calls.table).held.get_mut(&self.id) {
-            *stage = Stage::Done(output.clone());
+            *stage = CallState::Done(output.clone());
         }
         self.hand.touch();
         self.report(output);

@@ -14,11 +14,11 @@ use reinsman_hand::{RELAY_MARK, Relayed, frame::MAX_PIECE};
 
 use crate::background;
 
-pub(crate) fn run(socket: &Path, patience: Duration) -> io::Result<()> {
+pub(crate) fn run(socket: &Path, deadline: Duration) -> io::Result<()> {
     let began = Instant::now();
     let stream = loop {
         match UnixStream::connect(socket) {
-            Err(_) if began.elapsed() < patience => thread::sleep(Duration::from_millis(5)),
+            Err(_) if began.elapsed() < deadline => thread::sleep(Duration::from_millis(5)),
             outcome => break outcome.ok(),
         }
     };

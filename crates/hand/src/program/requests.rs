@@ -26,8 +26,11 @@ pub(crate) fn spawn(setup: &Setup, command: &Command, stdio: [Stream; 3], status
     let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
     let (Some(input), Some(output), Some(errors)) = pipes else { unreachable!("all three are piped") };
     let [stdin, stdout, stderr] = stdio;
-    let (child, status) = (Arc::new(child), Arc::new(status));
-    let (watched, leash, report) = (child.clone(), status.clone(), status.clone());
+    let child = Arc::new(child);
+    let status = Arc::new(status);
+    let watched = child.clone();
+    let leash = status.clone();
+    let report = status.clone();
     let attend = || {
         background(move || drop(pour(&stdin, input)))?;
         background(move || stdout.end(pour(output, &stdout)))?;

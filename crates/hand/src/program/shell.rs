@@ -25,7 +25,7 @@ use self::{
     capture::{Capture, SHOWN},
     terminal::Terminal,
 };
-use crate::{background, calls::Ticket, context, seen::Seen, tree::Moment, watchdog};
+use crate::{background, calls::Responder, context, seen::Seen, tree::StartTime, watchdog};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(295);
 const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -59,37 +59,37 @@ pub(crate) struct Input {
 
 /// Dropping it ends the shell and its processes, once the calls it has are answered.
 pub(crate) struct Shell {
-    jobs: Option<Sender<(Input, Ticket)>>,
-    bell: Arc<OwnedFd>,
+    jobs: Option<Sender<(Input, Responder)>>,
+    wakeup: Arc<OwnedFd>,
 }
 
 impl Shell {
     pub(crate) fn new(setup: &'static Setup, thread: u128) -> io::Result<Self> {
         let (jobs, queue) = mpsc::channel();
-        let bell = Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
+        let wakeup = Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
         let background_output = Capture::new(&setup.scratch, "background", thread ^ setup.id);
         let worker = Worker {
             setup,
             thread,
-            bell: bell.clone(),
+            wakeup: wakeup.clone(),
             bash: None,
             terminal: None,
             background_output,
             untold_loss: false,
         };
         background(move || worker.work(&queue))?;
-        Ok(Self { jobs: Some(jobs), bell })
+        Ok(Self { jobs: Some(jobs), wakeup })
     }
 
-    pub(crate) fn submit(&self, input: Input, ticket: Ticket) -> io::Result<()> {
-        let sent = self.jobs.as_ref().and_then(|jobs| jobs.send((input, ticket)).ok());
+    pub(crate) fn submit(&self, input: Input, responder: Responder) -> io::Result<()> {
+        let sent = self.jobs.as_ref().and_then(|jobs| jobs.send((input, responder)).ok());
         self.wake();
         sent.ok_or_else(|| io::Error::other("sandbox: the shell has crashed"))
     }
 
     /// Makes the shell look at its queue, and at whether its call was cancelled.
     pub(crate) fn wake(&self) {
-        let _ = rustix::io::write(&*self.bell, &1u64.to_ne_bytes());
+        let _ = rustix::io::write(&*self.wakeup, &1u64.to_ne_bytes());
     }
 }
 
@@ -103,7 +103,7 @@ impl Drop for Shell {
 struct Worker {
     setup: &'static Setup,
     thread: u128,
-    bell: Arc<OwnedFd>,
+    wakeup: Arc<OwnedFd>,
     bash: Option<Bash>,
     terminal: Option<Terminal>,
     /// What was printed while no command ran, and is in no result yet.
@@ -113,17 +113,18 @@ struct Worker {
 }
 
 impl Worker {
-    fn work(mut self, queue: &Receiver<(Input, Ticket)>) {
-        while let Some((input, ticket)) = self.next(queue) {
-            let output = self.answer(input, &ticket).unwrap_or_else(|error| Output::Error(error.to_string()));
-            let output = self.after_background_output(output, ticket.id);
-            ticket.finish(output);
+    fn work(mut self, queue: &Receiver<(Input, Responder)>) {
+        while let Some((input, responder)) = self.next(queue) {
+            let output =
+                self.answer(input, &responder).unwrap_or_else(|error| Output::Error(error.to_string()));
+            let output = self.after_background_output(output, responder.id);
+            responder.finish(output);
         }
         self.kill();
     }
 
     /// Waits for a call. Meanwhile what background jobs print is collected, so that they never block.
-    fn next(&mut self, queue: &Receiver<(Input, Ticket)>) -> Option<(Input, Ticket)> {
+    fn next(&mut self, queue: &Receiver<(Input, Responder)>) -> Option<(Input, Responder)> {
         loop {
             if self.bash.is_none() {
                 return queue.recv().ok();
@@ -136,11 +137,13 @@ impl Worker {
         }
     }
 
-    /// Lets time pass with no command running, until the deadline or the bell.
+    /// Lets time pass with no command running, until the deadline or a wake-up.
     fn idle(&mut self, deadline: Option<Instant>) {
         let Some(bash) = &mut self.bash else { return std::thread::sleep(TERMINAL_PERIOD) };
-        if let Event::Exited(_) = bash.wait(self.bell.as_fd(), deadline, Some(&mut self.background_output)) {
-            (self.bash, self.untold_loss) = (None, true);
+        if let Event::Exited(_) = bash.wait(self.wakeup.as_fd(), deadline, Some(&mut self.background_output))
+        {
+            self.bash = None;
+            self.untold_loss = true;
         }
     }
 
@@ -156,8 +159,8 @@ impl Worker {
         output
     }
 
-    fn answer(&mut self, input: Input, ticket: &Ticket) -> io::Result<Output> {
-        if ticket.is_cancelled() {
+    fn answer(&mut self, input: Input, responder: &Responder) -> io::Result<Output> {
+        if responder.is_cancelled() {
             return Err(io::Error::other("the call was interrupted before it began"));
         }
         let restart = input.restart == Some(true);
@@ -174,12 +177,12 @@ impl Worker {
             }
             None if restart => Ok(Output::Text("bash session restarted".into())),
             command if input.terminal == Some(true) => {
-                self.use_terminal(command.as_deref(), timeout.unwrap_or(TERMINAL_TIMEOUT), ticket)
+                self.use_terminal(command.as_deref(), timeout.unwrap_or(TERMINAL_TIMEOUT), responder)
             }
             Some(command) => {
                 let watch =
                     Seen { setup: self.setup, thread: self.thread }.watch(&command, &self.directory());
-                let output = self.run(&command, timeout.unwrap_or(DEFAULT_TIMEOUT), ticket);
+                let output = self.run(&command, timeout.unwrap_or(DEFAULT_TIMEOUT), responder);
                 watch.finish(&self.directory());
                 output
             }
@@ -192,13 +195,13 @@ impl Worker {
         &mut self,
         command: Option<&str>,
         timeout: Duration,
-        ticket: &Ticket,
+        responder: &Responder,
     ) -> io::Result<Output> {
         let deadline = Instant::now() + timeout;
         let mut notes = Vec::new();
         match (&mut self.terminal, command) {
             (None, None) => return Err(io::Error::other("no program is on the terminal; give a `command`")),
-            (None, Some(command)) => self.terminal = Some(self.start_terminal(command, ticket)?),
+            (None, Some(command)) => self.terminal = Some(self.start_terminal(command, responder)?),
             // An answer that was meant for the program must not run as a command.
             (Some(terminal), Some(_)) if terminal.has_exited() => {
                 notes.push("`command` was not typed or run, since the last program had ended".into())
@@ -207,7 +210,7 @@ impl Worker {
             (Some(_), None) => {}
         }
         let mut terminal = self.terminal.take().expect("it was there or has been started");
-        while terminal.exit_code().is_none() && !ticket.is_cancelled() && Instant::now() < deadline {
+        while terminal.exit_code().is_none() && !responder.is_cancelled() && Instant::now() < deadline {
             terminal.feed();
             if (command.is_some() || terminal.has_unread()) && terminal.seems_to_wait() {
                 break;
@@ -215,11 +218,11 @@ impl Worker {
             self.idle(Some(Instant::now() + TERMINAL_PERIOD));
         }
         let code = terminal.exit_code();
-        let printed = terminal.read(Capture::new(&self.setup.scratch, "terminal", ticket.id));
+        let printed = terminal.read(Capture::new(&self.setup.scratch, "terminal", responder.id));
         let failed = code.is_some_and(|code| code != 0) || !notes.is_empty();
         if let Some(code) = code {
             notes.push(format!("the program ended with exit code {code}"));
-        } else if !ticket.is_cancelled() {
+        } else if !responder.is_cancelled() {
             notes.push(STILL_RUNNING.into());
             self.terminal = Some(terminal);
         }
@@ -228,40 +231,41 @@ impl Worker {
         Ok(if failed { Output::Error(text) } else { Output::Text(text) })
     }
 
-    fn start_terminal(&mut self, command: &str, ticket: &Ticket) -> io::Result<Terminal> {
+    fn start_terminal(&mut self, command: &str, responder: &Responder) -> io::Result<Terminal> {
         let state_file = self.setup.scratch.join(format!(".reinsman-terminal-{:032x}", self.thread));
         let quoted = state_file.to_string_lossy().replace('\'', r"'\''");
         let save = format!("{SAVE_STATE} >|'{quoted}'");
-        match self.run(&save, TERMINAL_TIMEOUT, ticket)? {
+        match self.run(&save, TERMINAL_TIMEOUT, responder)? {
             Output::Text(printed) => self.background_output.push(printed.as_bytes()),
             Output::Error(why) => {
                 return Err(io::Error::other(format!("the program was not started: {why}")));
             }
             _ => {}
         }
-        let unread = Capture::new(&self.setup.scratch, "output", ticket.id);
+        let unread = Capture::new(&self.setup.scratch, "output", responder.id);
         Terminal::start(self.setup, command, state_file, unread)
             .map_err(|e| context("sandbox: no terminal", e))
     }
 
-    fn run(&mut self, command: &str, timeout: Duration, ticket: &Ticket) -> io::Result<Output> {
+    fn run(&mut self, command: &str, timeout: Duration, responder: &Responder) -> io::Result<Output> {
         let bash = match &mut self.bash {
             Some(bash) => bash,
             None => self
                 .bash
                 .insert(Bash::start(self.setup).map_err(|e| context("sandbox: cannot start bash", e))?),
         };
-        let bell = self.bell.as_fd();
-        let mut captured = Capture::new(&self.setup.scratch, "output", ticket.id);
-        let (began, deadline) = (Moment::now(), Instant::now() + timeout);
+        let wakeup = self.wakeup.as_fd();
+        let mut captured = Capture::new(&self.setup.scratch, "output", responder.id);
+        let began = StartTime::now();
+        let deadline = Instant::now() + timeout;
         bash.send(command);
         watchdog::rouse();
-        let mut event = Event::Bell;
-        while event == Event::Bell && !ticket.is_cancelled() {
-            event = bash.wait(bell, Some(deadline), Some(&mut captured));
+        let mut event = Event::Woken;
+        while event == Event::Woken && !responder.is_cancelled() {
+            event = bash.wait(wakeup, Some(deadline), Some(&mut captured));
         }
         let mut notes = Vec::from_iter(match event {
-            Event::Finished(0) | Event::Bell => None,
+            Event::Finished(0) | Event::Woken => None,
             Event::Finished(137) => Some("exit code 137: killed, perhaps for lack of memory".into()),
             Event::Finished(code) => Some(format!("exit code {code}")),
             Event::Exited(code) => Some(format!("the shell exited with code {code}")),
@@ -269,15 +273,15 @@ impl Worker {
         });
         let failed = !matches!(event, Event::Finished(0) | Event::Exited(0));
         for _ in 0..INTERRUPTS {
-            if matches!(event, Event::Bell | Event::Deadline) {
+            if matches!(event, Event::Woken | Event::Deadline) {
                 bash.interrupt(began, &mut captured);
-                event = bash.wait(bell, Some(Instant::now() + GRACE), None);
+                event = bash.wait(wakeup, Some(Instant::now() + GRACE), None);
             }
         }
         match event {
             Event::Finished(_) => {}
             Event::Exited(_) => self.bash = None,
-            Event::Bell | Event::Deadline => self.kill(),
+            Event::Woken | Event::Deadline => self.kill(),
         }
         notes.extend(watchdog::take_notice());
         if self.untold_loss {
@@ -286,7 +290,7 @@ impl Worker {
         if self.bash.is_none() {
             notes.push(RESTARTED.into());
         }
-        self.untold_loss = ticket.is_cancelled() && (self.untold_loss || self.bash.is_none());
+        self.untold_loss = responder.is_cancelled() && (self.untold_loss || self.bash.is_none());
         let text = captured.render(SHOWN, &notes);
         Ok(if failed { Output::Error(text) } else { Output::Text(text) })
     }

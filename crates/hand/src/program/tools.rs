@@ -27,7 +27,7 @@ use rustix::{
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::{calls::Ticket, context, seen::Seen};
+use crate::{calls::Responder, context, seen::Seen};
 
 /// The most bytes of a file that are held in memory.
 const MAX_FILE: u64 = 16 << 20;
@@ -35,7 +35,7 @@ const MAX_FILE: u64 = 16 << 20;
 const BINARY: &str =
     "it is a binary file, or UTF-16 with no byte order mark, or UTF-32; inspect it with bash";
 
-pub(crate) fn run(setup: &Setup, call: Call, ticket: &Ticket) -> io::Result<Output> {
+pub(crate) fn run(setup: &Setup, call: Call, responder: &Responder) -> io::Result<Output> {
     let seen = Seen { setup, thread: call.thread };
     match call.tool {
         Builtin::Read => read::read(seen, &parse(call.input)?, call.options.shown_bytes),
@@ -43,8 +43,8 @@ pub(crate) fn run(setup: &Setup, call: Call, ticket: &Ticket) -> io::Result<Outp
             write::write(seen, &parse(call.input)?, call.options.shared_since).map(Output::Text)
         }
         Builtin::Edit => edit::edit(seen, &parse(call.input)?).map(Output::Text),
-        Builtin::Glob => glob::glob(setup, &parse(call.input)?, ticket).map(Output::Text),
-        Builtin::Grep => grep::grep(setup, &parse(call.input)?, ticket).map(Output::Text),
+        Builtin::Glob => glob::glob(setup, &parse(call.input)?, responder).map(Output::Text),
+        Builtin::Grep => grep::grep(setup, &parse(call.input)?, responder).map(Output::Text),
         other @ (Builtin::Bash | Builtin::WebFetch | Builtin::WebSearch) => {
             Err(io::Error::other(format!("sandbox: `{}` is not a file tool", other.name())))
         }

@@ -22,14 +22,14 @@ pub(crate) struct Process {
     pub(crate) asleep: bool,
     /// Running, or waiting for a disk.
     pub(crate) is_working: bool,
-    pub(crate) born: Moment,
+    pub(crate) born: StartTime,
 }
 
 /// Orders the births of processes: by clock tick, and within a tick by id.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Moment(u64, i32);
+pub(crate) struct StartTime(u64, i32);
 
-impl Moment {
+impl StartTime {
     pub(crate) fn now() -> Self {
         let time = clock_gettime(ClockId::Boottime);
         let rate = param::clock_ticks_per_second();
@@ -81,7 +81,7 @@ impl Process {
             resident: field(24)? * param::page_size() as u64,
             asleep: fields.first() == Some(&"S"),
             is_working: matches!(fields.first(), Some(&("R" | "D"))),
-            born: Moment(field(22)?, pid),
+            born: StartTime(field(22)?, pid),
         })
     }
 }

@@ -32,7 +32,7 @@ pub(crate) fn carry(hand: &Hand, listener: &TcpListener) {
     for (socket, number) in listener.incoming().flatten().zip(1u32..) {
         let Some(brain) = hand.brain() else { continue };
         let _ = occupy.send(());
-        let place = Place(occupied.clone());
+        let place = Permit(occupied.clone());
         let Ok(stream) = brain.streams.open(number.wrapping_mul(2)) else { continue };
         brain.send(&ToBrain::Connected(stream.id()));
         // Without threads the connection is dropped, which its client sees.
@@ -40,15 +40,15 @@ pub(crate) fn carry(hand: &Hand, listener: &TcpListener) {
     }
 }
 
-struct Place(Arc<std::sync::Mutex<mpsc::Receiver<()>>>);
+struct Permit(Arc<std::sync::Mutex<mpsc::Receiver<()>>>);
 
-impl Drop for Place {
+impl Drop for Permit {
     fn drop(&mut self) {
         let _ = reinsman_hand::lock(&self.0).try_recv();
     }
 }
 
-fn relay(connection: Arc<(TcpStream, Stream, Place)>) -> io::Result<()> {
+fn relay(connection: Arc<(TcpStream, Stream, Permit)>) -> io::Result<()> {
     connection.0.set_nodelay(true)?;
     let upward = connection.clone();
     background(move || {

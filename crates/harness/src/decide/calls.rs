@@ -6,7 +6,7 @@ use super::Next;
 use crate::{
     Task,
     part::At,
-    state::{OpenCall, Stage, Target},
+    state::{CallStage, OpenCall, Target},
 };
 
 /// The most calls that run at once in one thread.
@@ -24,7 +24,7 @@ enum Kind {
 pub(super) fn advance(at: At<'_>) -> Next {
     let open = Vec::from_iter(at.thread.calls.iter().filter(|call| !call.is_done()));
     let denials = Vec::from_iter(open.iter().filter_map(|call| match &call.stage {
-        Stage::Denied { reason } => Some(call.result(ToolOutput::error(reason))),
+        CallStage::Denied { reason } => Some(call.result(ToolOutput::error(reason))),
         _ => None,
     }));
     if !denials.is_empty() {
@@ -35,7 +35,9 @@ pub(super) fn advance(at: At<'_>) -> Next {
     }
     let mut event_ids =
         Vec::from_iter(open.iter().filter_map(|call| call.awaited(at.thread.id)).map(|awaited| awaited.call));
-    let (mut tasks, mut is_busy, mut pause) = (Vec::new(), false, None);
+    let mut tasks = Vec::new();
+    let mut is_busy = false;
+    let mut pause = None;
     for call in due(&open) {
         match run(at, call) {
             Next::Log(drafts) => return Next::Log(drafts),
@@ -54,20 +56,20 @@ pub(super) fn advance(at: At<'_>) -> Next {
     }
 }
 
-/// The calls whose turn it is. A client's and a guest's own are not in line: they run them themselves.
+/// The calls whose turn it is. A client's and an outside harness's own are not in line: they run them themselves.
 fn due<'a>(open: &[&'a OpenCall]) -> impl Iterator<Item = &'a OpenCall> {
-    let is_in_line = |call: &&OpenCall| !call.is_run_by_client() && !matches!(call.target, Target::Guest);
+    let is_in_line = |call: &&OpenCall| !call.is_run_by_client() && !matches!(call.target, Target::Outside);
     let mut line = open.iter().copied().filter(is_in_line).peekable();
     let first = line.peek().map(|call| kind(call));
     let width = if first == Some(Kind::Change) { 1 } else { MAX_AT_ONCE };
     let together = line.take_while(move |call| Some(kind(call)) == first).take(width);
-    together.filter(|call| !matches!(call.stage, Stage::AwaitingApproval))
+    together.filter(|call| !matches!(call.stage, CallStage::AwaitingApproval))
 }
 
 fn kind(call: &OpenCall) -> Kind {
     match call.target {
         Target::Sandbox(tool) | Target::Web(tool) if !tool.changes_files() => Kind::Read,
-        Target::Sandbox(_) | Target::Web(_) | Target::Mcp { .. } | Target::Client | Target::Guest => {
+        Target::Sandbox(_) | Target::Web(_) | Target::Mcp { .. } | Target::Client | Target::Outside => {
             Kind::Change
         }
         Target::Part => Kind::Own,
@@ -82,11 +84,11 @@ fn run(at: At<'_>, call: &OpenCall) -> Next {
             .ask_parts(|part| part.run_tool(at, call))
             .unwrap_or_else(|| fail("harness: this tool is switched off.")),
         // Nothing tells an MCP server that it has seen a call before, so none is sent twice.
-        (Target::Mcp { .. }, Stage::Running { orphaned: true, .. }) => fail(
+        (Target::Mcp { .. }, CallStage::Running { orphaned: true, .. }) => fail(
             "harness: the runtime restarted during this call, which may or may not have taken effect. Check before \
              repeating it.",
         ),
-        (_, Stage::Running { .. }) => Next::Wait(vec![Task::Call(call.id)]),
+        (_, CallStage::Running { .. }) => Next::Wait(vec![Task::Call(call.id)]),
         (Target::Sandbox(_), _) => match at.state.sandboxes.hands.get(call.sandbox()) {
             None => Next::Wait(vec![Task::Provision { name: call.sandbox().to_owned() }]),
             Some(_) if call.changes_files() && at.state.snapshot_due().is_some() => Next::Wait(Vec::new()),

@@ -27,7 +27,7 @@ pub(super) fn urgent(world: World<'_>) -> Option<Vec<Draft>> {
 fn is_mid_turn(world: World<'_>) -> bool {
     let is_busy = |thread: &Thread| {
         thread.owes_reply
-            || thread.guest_turn().is_some()
+            || thread.outside_turn().is_some()
             || thread.request.is_some()
             || !thread.calls.is_empty()
             || thread.status == Status::Rescheduling

@@ -8,7 +8,8 @@ use crate::part::At;
 
 /// The session's caps hold for all its threads together.
 pub(crate) fn reached(at: At<'_>) -> Option<Limit> {
-    let (state, turn) = (at.state, &at.state.turn);
+    let state = at.state;
+    let turn = &at.state.turn;
     let limits = state.session.agent.harness.limits;
     let hits = |cap: Option<NonZeroU64>, used: u64| cap.is_some_and(|cap| used >= cap.get());
     let checks = [

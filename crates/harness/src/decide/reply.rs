@@ -10,7 +10,7 @@ use crate::{
     Task,
     arguments::{self, Unknown},
     extras,
-    guest::tools as guests,
+    outside::tools as outside_harnesses,
     part::{At, Proposal, Verdict},
     parts::{lazy_tools, team},
     state::Target,
@@ -21,7 +21,9 @@ use crate::{
 const MAX_CALLS: usize = 128;
 
 pub(super) fn record(at: At<'_>, request: EventId, reply: &Reply) -> Next {
-    let (mut drafts, mut pending, mut passed) = (Vec::new(), Vec::new(), Vec::new());
+    let mut drafts = Vec::new();
+    let mut pending = Vec::new();
+    let mut passed = Vec::new();
     for (index, part) in reply.parts.iter().enumerate() {
         let id = request.part(index);
         let event = match part {
@@ -43,7 +45,12 @@ pub(super) fn record(at: At<'_>, request: EventId, reply: &Reply) -> Next {
                 tool.raw.called_through = dispatched.is_some().then(|| made.name.clone());
                 if tool.evaluated_permission != Permission::Deny {
                     passed.push(
-                        if tool.raw.by_guest { guests::our_name(&call.name) } else { &call.name }.to_owned(),
+                        if tool.raw.by_outside_harness {
+                            outside_harnesses::our_name(&call.name)
+                        } else {
+                            &call.name
+                        }
+                        .to_owned(),
                     );
                 }
                 event
@@ -94,25 +101,25 @@ pub(super) fn announce(
             ..CallDetail::default()
         },
     };
-    let guests_own = guests::offered(at, &call.name);
-    let offer = match (
-        guests_own.as_ref().or_else(|| at.toolbox().find(&call.name)),
-        flaw(call, finish, earlier.len()),
-    ) {
-        (Some(offer), None) => offer,
-        // Announced as a built-in call, since a client would run a custom one.
-        (_, flaw) => {
-            tool.raw.reason = flaw.or_else(|| Some(unknown_tool(at, &call.name)));
-            return Ok(Event::AgentToolUse(tool));
-        }
-    };
-    tool.raw.by_guest = guests_own.is_some();
-    let name = if tool.raw.by_guest { guests::our_name(&call.name) } else { &offer.name };
+    let its_own = outside_harnesses::offered(at, &call.name);
+    let offer =
+        match (its_own.as_ref().or_else(|| at.toolbox().find(&call.name)), flaw(call, finish, earlier.len()))
+        {
+            (Some(offer), None) => offer,
+            // Announced as a built-in call, since a client would run a custom one.
+            (_, flaw) => {
+                tool.raw.reason = flaw.or_else(|| Some(unknown_tool(at, &call.name)));
+                return Ok(Event::AgentToolUse(tool));
+            }
+        };
+    tool.raw.by_outside_harness = its_own.is_some();
+    let name =
+        if tool.raw.by_outside_harness { outside_harnesses::our_name(&call.name) } else { &offer.name };
     if name != call.name {
         tool.raw.called_as = Some(std::mem::replace(&mut tool.name, name.to_owned()));
     }
-    if tool.raw.by_guest {
-        let input = &guests::our_input(at, &call.name, &call.input);
+    if tool.raw.by_outside_harness {
+        let input = &outside_harnesses::our_input(at, &call.name, &call.input);
         judge(at, &Proposal { id, name, input, offer, earlier }, &mut tool)?;
         return Ok(Event::AgentToolUse(tool));
     }
@@ -134,7 +141,7 @@ pub(super) fn announce(
             tool.raw.by_worker = true;
             Event::AgentToolUse(tool)
         }
-        Target::Sandbox(_) | Target::Web(_) | Target::Part | Target::Guest => Event::AgentToolUse(tool),
+        Target::Sandbox(_) | Target::Web(_) | Target::Part | Target::Outside => Event::AgentToolUse(tool),
     })
 }
 
@@ -145,7 +152,7 @@ fn read_arguments(at: At<'_>, call: &Call, target: &Target, tool: &mut ToolUse) 
     }
     let unknown = match target {
         Target::Sandbox(_) | Target::Web(_) | Target::Part => Unknown::Refuse,
-        Target::Mcp { .. } | Target::Client | Target::Guest => Unknown::PassOn,
+        Target::Mcp { .. } | Target::Client | Target::Outside => Unknown::PassOn,
     };
     let Some(spec) = at.toolbox().spec(&call.name) else { return Ok(()) };
     let input = arguments::conformed(&spec.input_schema, &call.input, unknown)
@@ -190,7 +197,8 @@ fn judge(at: At<'_>, call: &Proposal<'_>, tool: &mut ToolUse) -> Result<(), Task
             Verdict::Guide(advice) => tool.raw.guidance.push(advice),
             Verdict::Ask(reason) => (permission, tool.raw.reason) = (Permission::Ask, Some(reason)),
             Verdict::Deny(reason) => {
-                (permission, tool.raw.reason) = (Permission::Deny, Some(reason));
+                permission = Permission::Deny;
+                tool.raw.reason = Some(reason);
                 break;
             }
             Verdict::Wait(task) => return Err(task),

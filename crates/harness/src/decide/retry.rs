@@ -23,8 +23,8 @@ pub(super) fn after(at: At<'_>, failure: &Failure) -> Next {
     };
     let fault = Fault::from(failure).of_kind(kind);
     // Ids are random, so they spread sessions out without making the decision impure.
-    let luck = at.thread.id.bits() as u64 ^ at.state.length;
-    match backoff(at.thread.agent.harness.retry, at.thread.retry.failures, failure, luck) {
+    let seed = at.thread.id.bits() as u64 ^ at.state.length;
+    match backoff(at.thread.agent.harness.retry, at.thread.retry.failures, failure, seed) {
         Some(wait) => {
             let rescheduled =
                 Event::ThreadRescheduled { thread: at.thread.reference(), retry_at: at.now + wait };
@@ -54,7 +54,7 @@ fn asked_wait(failure: &Failure) -> Option<Duration> {
 
 /// How long to wait after `failures` failed attempts, or `None` to give up. The wait is between half of
 /// the doubled delay and all of it, and never shorter than the provider asked.
-pub fn backoff(retry: Retry, failures: u32, failure: &Failure, luck: u64) -> Option<Duration> {
+pub fn backoff(retry: Retry, failures: u32, failure: &Failure, seed: u64) -> Option<Duration> {
     use ModelErrorKind::{MalformedCall, Overloaded, RateLimited, Transient};
     let may_pass = matches!(failure.kind, RateLimited | Overloaded | Transient | MalformedCall);
     if !may_pass || failure.is_final || failures >= retry.attempts.get() {
@@ -62,9 +62,9 @@ pub fn backoff(retry: Retry, failures: u32, failure: &Failure, luck: u64) -> Opt
     }
     let doubled = u64::from(retry.initial_ms) << failures.saturating_sub(1).min(31);
     let ceiling = doubled.min(retry.max_ms.into());
-    let mut dice = fastrand::Rng::with_seed(luck);
+    let mut random = fastrand::Rng::with_seed(seed);
     match asked_wait(failure) {
-        Some(asked) => (asked <= MAX_ASKED_WAIT).then(|| asked.mul_f64(1.0 + dice.f64() / 10.0)),
-        None => Some(Duration::from_millis(dice.u64(ceiling / 2..=ceiling))),
+        Some(asked) => (asked <= MAX_ASKED_WAIT).then(|| asked.mul_f64(1.0 + random.f64() / 10.0)),
+        None => Some(Duration::from_millis(random.u64(ceiling / 2..=ceiling))),
     }
 }

@@ -4,13 +4,13 @@ use reinsman_protocol::{EventId, McpServer, OutcomeDefinition};
 
 use super::{Effect, Grading, Task, WebRequest};
 use crate::{
-    Word,
+    OutsideMessage,
     decide::World,
-    guest,
+    outside,
     part::At,
     parts::context,
     prompt,
-    state::{Stage, Target},
+    state::{CallStage, Target},
 };
 
 pub(crate) fn of(world: World<'_>, task: &Task) -> Effect {
@@ -23,17 +23,21 @@ pub(crate) fn of(world: World<'_>, task: &Task) -> Effect {
             thread,
             request,
             model: at(thread).model().to_owned(),
-            prompt: guest::prompt::build(at(thread)).unwrap_or_else(|| prompt::build(at(thread))),
-            is_shown: !world.inbox.guest.unanswered().is_some_and(|it| matches!(it.word, Word::Request(_))),
+            prompt: outside::prompt::build(at(thread)).unwrap_or_else(|| prompt::build(at(thread))),
+            is_shown: !world
+                .inbox
+                .outside
+                .unanswered()
+                .is_some_and(|it| matches!(it.message, OutsideMessage::Request(_))),
         },
-        Task::Hear => {
-            let hearing = &world.inbox.guest;
+        Task::Receive => {
+            let last = &world.inbox.outside;
             let primary = at(world.state.primary().id);
-            let guest = primary.thread.guest().expect("only a guest is heard");
-            Effect::Hear {
-                turn: guest.turn.expect("only a guest that has a turn is heard"),
-                opening: hearing.is_opening.then(|| Box::new(guest::opening::of(primary, guest))),
-                answer: hearing.heard.as_ref().map(|heard| heard.id).zip(hearing.answer.clone()),
+            let outside = primary.thread.outside().expect("only an outside harness is listened to");
+            Effect::Receive {
+                turn: outside.turn.expect("it is listened to only while it has a turn"),
+                opening: last.is_opening.then(|| Box::new(outside::opening::of(primary, outside))),
+                answer: last.received.as_ref().map(|received| received.id).zip(last.answer.clone()),
             }
         }
         Task::Aside { thread, question } => {
@@ -53,7 +57,8 @@ pub(crate) fn of(world: World<'_>, task: &Task) -> Effect {
             let open = world.state.outcomes.open.as_ref().expect("only an open outcome is graded");
             let OutcomeDefinition { description, rubric, .. } = open.definition.clone();
             let primary = at(world.state.primary().id);
-            let (answer, model) = (primary.thread.said.last_words(), primary.model().to_owned());
+            let answer = primary.thread.said.last_words();
+            let model = primary.model().to_owned();
             Effect::Grade(Grading { evaluation, description, rubric: rubric.text().into(), answer, model })
         }
         Task::Survey => Effect::Survey(world.inbox.survey.wanted(world.state)),
@@ -67,7 +72,7 @@ fn of_call(world: World<'_>, call: EventId) -> Effect {
     let (thread, open) = world.state.call(call).expect("a task names an open call");
     let input = open.tool.input.clone();
     match (&open.target, &open.stage) {
-        (&Target::Sandbox(tool), &Stage::Running { hand: Some(hand), .. }) => {
+        (&Target::Sandbox(tool), &CallStage::Running { hand: Some(hand), .. }) => {
             let shown_bytes = context::shown_bytes(At { world, thread });
             Effect::Execute { call, thread: thread.id, hand, tool, input, shown_bytes }
         }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 pub(super) use self::gauge::{BYTES_PER_TOKEN, window};
-use self::{gauge::Gauge, shrink::Room};
+use self::{gauge::Gauge, shrink::Capacity};
 use crate::{
     Retrieval, Task,
     decide::Next,
@@ -86,7 +86,7 @@ impl Part for Context {
         self.warn_of_cutting(at).or_else(|| offload(at)).or_else(|| self.turn_end(at)).or_else(|| match self
             .room_if_outgrown(at)
         {
-            Some(room) => shrink::to(at, room),
+            Some(capacity) => shrink::to(at, capacity),
             None => shrink::condense(at, self.worth_condensing(at)?),
         })
     }
@@ -96,9 +96,9 @@ impl Part for Context {
             matches!(failure.kind, ModelErrorKind::TooLong { .. }) || self.gauge.is_suspicious();
         may_be_too_long.then(|| {
             // Whatever the gauge says, the view was too large.
-            let mut room = self.room(at);
-            room.bytes = room.bytes.min(at.thread.view.weight * 3 / 4);
-            self.turn_end(at).or_else(|| shrink::to(at, room))
+            let mut capacity = self.capacity(at);
+            capacity.bytes = capacity.bytes.min(at.thread.view.weight * 3 / 4);
+            self.turn_end(at).or_else(|| shrink::to(at, capacity))
         })?
     }
 
@@ -107,7 +107,7 @@ impl Part for Context {
             Some((before, summary)) => {
                 let is_forced =
                     self.is_asked || self.gauge.was_refused() || self.room_if_outgrown(at).is_some();
-                Some(shrink::replace(at, *before, summary, self.room(at), is_forced))
+                Some(shrink::replace(at, *before, summary, self.capacity(at), is_forced))
             }
             None if self.is_asked => shrink::summarise(at, at.state.length),
             None => None,
@@ -117,34 +117,36 @@ impl Part for Context {
 
 impl Context {
     /// What the view may weigh, beside the system prompt and the tools.
-    fn room(&self, at: At<'_>) -> Room {
+    fn capacity(&self, at: At<'_>) -> Capacity {
         let beside_head = |limit: u64| limit.saturating_sub(at.thread.told.weight()).max(limit / 4);
         let usual = beside_head(self.gauge.limit(at, at.config().context.compact_at));
         let task = at.thread.view.task_weight();
         // Until the provider says so, only a guess says that the user's words do not fit, unless none could.
         let may_cut_task = self.gauge.was_refused() || task > self.gauge.most_bytes(at);
         if may_cut_task {
-            return Room { bytes: usual, task, may_cut_task };
+            return Capacity { bytes: usual, task, may_cut_task };
         }
         let beside_task = beside_head(self.gauge.limit(at, 1.0)).saturating_sub(task);
-        Room { bytes: usual.max(task + beside_task / 2), task, may_cut_task }
+        Capacity { bytes: usual.max(task + beside_task / 2), task, may_cut_task }
     }
 
-    fn room_if_outgrown(&self, at: At<'_>) -> Option<Room> {
+    fn room_if_outgrown(&self, at: At<'_>) -> Option<Capacity> {
         // Weighing the task means a walk through the view, which most steps can do without.
         let may_be = prompt::weight(at) > self.gauge.limit(at, at.config().context.compact_at);
-        may_be.then(|| self.room(at)).filter(|room| at.thread.view.weight > room.bytes)
+        may_be.then(|| self.capacity(at)).filter(|capacity| at.thread.view.weight > capacity.bytes)
     }
 
     /// The weight past which it is cheaper to summarise the agent's own work than to carry it, if that has more.
     fn worth_condensing(&self, at: At<'_>) -> Option<u64> {
-        let (context, view) = (at.config().context, &at.thread.view);
+        let context = at.config().context;
+        let view = &at.thread.view;
         let limit = self.gauge.bytes_of(context.condense_tokens.get());
         (context.strategy == Strategy::Auto && view.weight - view.users_weight > limit).then_some(limit)
     }
 
     fn warn_of_cutting(&self, at: At<'_>) -> Option<Next> {
-        let (model, tokens) = (at.model(), self.gauge.untold_cutting()?);
+        let model = at.model();
+        let tokens = self.gauge.untold_cutting()?;
         let message = format!(
             "{model} counted no more tokens in a longer prompt, so its server seems to cut prompts at about \
              {tokens}. They will be kept below that; give the server a larger window if you can"

@@ -113,7 +113,8 @@ impl Corrections {
     }
 
     fn always_cut_off(&self, at: At<'_>, finish: Finish, kind: ErrorKind) -> Next {
-        let (model, cause) = (at.model(), finish.cut_off_cause());
+        let model = at.model();
+        let cause = finish.cut_off_cause();
         let remedy = if finish == Finish::MaxTokens {
             "; ask for less at once, or raise harness.reply_tokens"
         } else {

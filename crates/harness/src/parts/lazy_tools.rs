@@ -136,7 +136,8 @@ fn best_matches(at: At<'_>, query: &str) -> Vec<String> {
     let toolbox = at.toolbox();
     let score = |spec: &ToolSpec| {
         let own_name = toolbox.find(&spec.name).map(|offer| offer.name.to_lowercase()).unwrap_or_default();
-        let (name, description) = (spec.name.to_lowercase(), spec.description.to_lowercase());
+        let name = spec.name.to_lowercase();
+        let description = spec.description.to_lowercase();
         let points = |word: &&str| match *word {
             word if word == own_name || word == name => 100,
             word if name.contains(word) => 3,

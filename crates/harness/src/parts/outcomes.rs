@@ -19,7 +19,8 @@ pub(super) struct Outcomes;
 impl Part for Outcomes {
     fn turn_end(&self, at: At<'_>) -> Option<Next> {
         let open = at.state.outcomes.open.as_ref().filter(|_| at.thread.parent.is_none())?;
-        let (outcome_id, iteration) = (open.definition.outcome_id, open.iteration);
+        let outcome_id = open.definition.outcome_id;
+        let iteration = open.iteration;
         if let Some(evaluation) = open.evaluation {
             let until = open.announced_at + HEARTBEAT;
             return Some(match at.now < until {

@@ -82,7 +82,7 @@ impl Part for Repetition {
     /// Nothing can be added to another harness's turn but by way of a result.
     fn before_tool(&self, at: At<'_>, _: &Proposal<'_>) -> Vec<Verdict> {
         Vec::from_iter(
-            (at.thread.is_guest() && self.streak >= NUDGE_AT).then(|| Verdict::Guide(NUDGE.into())),
+            (at.thread.is_outside() && self.streak >= NUDGE_AT).then(|| Verdict::Guide(NUDGE.into())),
         )
     }
 

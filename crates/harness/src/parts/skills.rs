@@ -84,11 +84,12 @@ fn offered(at: At<'_>) -> (Vec<&SkillCard>, Vec<&SkillCard>) {
     if listed.is_empty() {
         return Default::default();
     }
-    let (room, mut used) = ((at.own_window() / 2).min(MAX_LIST_BYTES) as usize, 0);
+    let capacity = (at.own_window() / 2).min(MAX_LIST_BYTES) as usize;
+    let mut used = 0;
     let fitting = listed.iter().take(MAX_LISTED).take_while(|card| {
         used += card.name.len() + card.path.len() + card.description.len();
         // Stored skills come first, and the agent has asked for each.
-        used <= room || card.skill_id.is_some()
+        used <= capacity || card.skill_id.is_some()
     });
     let fitting = fitting.count();
     let unlisted = listed.split_off(fitting);

@@ -101,8 +101,8 @@ fn send_work(at: At<'_>, call: &OpenCall, input: Input) -> Result<Next, String> 
 
 /// A member has its own tools, and the coordinator's rules on top of its own.
 fn member(at: At<'_>, input: &Input) -> Result<Agent, String> {
-    let (coordinator, name) =
-        (&at.thread.agent, input.agent.as_deref().ok_or("give `agent` or `thread_id`")?);
+    let coordinator = &at.thread.agent;
+    let name = input.agent.as_deref().ok_or("give `agent` or `thread_id`")?;
     if let Some(added) = &input.instructions {
         if !coordinator.team.as_ref().is_some_and(|team| team.inline_agents) {
             return Err("instructions: this is not yours to set".into());

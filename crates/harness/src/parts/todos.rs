@@ -42,7 +42,8 @@ impl Part for Todos {
             }
             _ => return,
         }
-        (self.shown_at, self.has_left_view) = (entry.position, false);
+        self.shown_at = entry.position;
+        self.has_left_view = false;
     }
 
     fn tools(&self, _: At<'_>) -> Vec<ToolSpec> {

@@ -15,7 +15,7 @@ pub(crate) struct OpenCall {
     pub shown_id: String,
     pub tool: ToolUse,
     pub target: Target,
-    pub stage: Stage,
+    pub stage: CallStage,
     /// Clients are shown neither the call nor its result.
     is_hidden: bool,
 }
@@ -31,8 +31,8 @@ pub(crate) enum Target {
     Client,
     /// One of the harness's own parts.
     Part,
-    /// The guest that made it.
-    Guest,
+    /// The outside harness that made it.
+    Outside,
 }
 
 impl From<Builtin> for Target {
@@ -42,7 +42,7 @@ impl From<Builtin> for Target {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Stage {
+pub(crate) enum CallStage {
     Denied {
         reason: String,
     },
@@ -63,14 +63,14 @@ impl OpenCall {
     pub(super) fn new(entry: &Entry, tool: &ToolUse, shown_id: String) -> Self {
         let target = match (&entry.event, &tool.mcp_server_name) {
             (Event::AgentCustomToolUse(_), _) => Target::Client,
-            _ if tool.raw.by_guest => Target::Guest,
+            _ if tool.raw.by_outside_harness => Target::Outside,
             (_, Some(server)) => Target::Mcp { server: server.clone() },
             _ => Builtin::named(&tool.name).map_or(Target::Part, Target::from),
         };
         let stage = match tool.evaluated_permission {
-            Permission::Allow => Stage::Allowed,
-            Permission::Ask => Stage::AwaitingApproval,
-            Permission::Deny => Stage::Denied { reason: tool.raw.reason.clone().unwrap_or_default() },
+            Permission::Allow => CallStage::Allowed,
+            Permission::Ask => CallStage::AwaitingApproval,
+            Permission::Deny => CallStage::Denied { reason: tool.raw.reason.clone().unwrap_or_default() },
         };
         Self {
             id: entry.id,
@@ -103,19 +103,19 @@ impl OpenCall {
     }
 
     pub(super) fn confirm(&mut self, decision: Decision, message: Option<&str>) {
-        if matches!(self.stage, Stage::AwaitingApproval) {
+        if matches!(self.stage, CallStage::AwaitingApproval) {
             self.stage = match (decision, message) {
-                (Decision::Allow, _) => Stage::Allowed,
-                (Decision::Deny, None) => Stage::Denied { reason: "The user denied this call.".into() },
+                (Decision::Allow, _) => CallStage::Allowed,
+                (Decision::Deny, None) => CallStage::Denied { reason: "The user denied this call.".into() },
                 (Decision::Deny, Some(why)) => {
-                    Stage::Denied { reason: format!("The user denied this call: {why}") }
+                    CallStage::Denied { reason: format!("The user denied this call: {why}") }
                 }
             };
         }
     }
 
     pub(super) fn orphan(&mut self) {
-        if let Stage::Running { orphaned, .. } = &mut self.stage {
+        if let CallStage::Running { orphaned, .. } = &mut self.stage {
             *orphaned = true;
         }
     }
@@ -134,18 +134,18 @@ impl OpenCall {
     pub(crate) fn changes_files(&self) -> bool {
         match self.target {
             _ if self.sandbox() != MAIN_ENVIRONMENT => false,
-            Target::Guest => Builtin::named(&self.tool.name).is_none_or(Builtin::changes_files),
+            Target::Outside => Builtin::named(&self.tool.name).is_none_or(Builtin::changes_files),
             _ => matches!(self.target, Target::Sandbox(tool) if tool.changes_files()),
         }
     }
 
     pub(crate) fn is_done(&self) -> bool {
-        matches!(self.stage, Stage::Done { .. })
+        matches!(self.stage, CallStage::Done { .. })
     }
 
     pub(crate) fn hand(&self) -> Option<HandId> {
         match self.stage {
-            Stage::Running { hand, .. } => hand,
+            CallStage::Running { hand, .. } => hand,
             _ => None,
         }
     }
@@ -157,8 +157,8 @@ impl OpenCall {
 
     /// What the client owes for this call, if anything.
     pub(crate) fn awaited(&self, thread: ThreadId) -> Option<Awaited> {
-        let confirmation = matches!(self.stage, Stage::AwaitingApproval);
-        let result = self.is_run_by_client() && (confirmation || matches!(self.stage, Stage::Allowed));
+        let confirmation = matches!(self.stage, CallStage::AwaitingApproval);
+        let result = self.is_run_by_client() && (confirmation || matches!(self.stage, CallStage::Allowed));
         let from_worker = self.tool.raw.by_worker;
         (confirmation || result).then_some(Awaited {
             call: self.id,
@@ -175,7 +175,7 @@ impl OpenCall {
             Target::Mcp { .. } => Event::AgentMcpToolResult { mcp_tool_use_id: self.id, output },
             Target::Client => Event::ToolClosed { call: self.id, output },
             _ if self.is_hidden => Event::ToolClosed { call: self.id, output },
-            Target::Sandbox(_) | Target::Web(_) | Target::Part | Target::Guest => {
+            Target::Sandbox(_) | Target::Web(_) | Target::Part | Target::Outside => {
                 Event::AgentToolResult { tool_use_id: self.id, output }
             }
         }

@@ -61,7 +61,8 @@ fn folders_of(call: &ToolUse) -> Vec<&str> {
 /// A guess, from the words that have a `/` or follow `cd` or `ls`. A wrong one names a folder that does not exist.
 fn folders_in_command(command: &str) -> Vec<&str> {
     let words = command.split(|letter: char| letter.is_whitespace() || ";&|<>()=\"'`".contains(letter));
-    let (mut folders, mut previous) = (Vec::new(), "");
+    let mut folders = Vec::new();
+    let mut previous = "";
     for word in words.filter(|word| !word.is_empty()).take(MAX_COMMAND_WORDS) {
         match word.rsplit_once('/') {
             _ if ["cd", "ls"].contains(&previous) && !word.starts_with('-') => folders.push(word),

@@ -50,7 +50,8 @@ impl Outcomes {
                 });
             }
             (Event::OutcomeEvaluationStart { .. }, Some(open), Some(state)) => {
-                (open.evaluation, state.result) = (Some(entry.id), OutcomeResult::Evaluating);
+                open.evaluation = Some(entry.id);
+                state.result = OutcomeResult::Evaluating;
                 open.announced_at = at;
             }
             (Event::OutcomeEvaluationOngoing { .. }, Some(open), _) => open.announced_at = at,
@@ -59,8 +60,10 @@ impl Outcomes {
                 if evaluation.result != OutcomeResult::NeedsRevision {
                     return self.close(evaluation.result, at);
                 }
-                (open.iteration, open.evaluation) = (open.iteration + 1, None);
-                (state.iteration, state.result) = (open.iteration, OutcomeResult::Running);
+                open.iteration += 1;
+                open.evaluation = None;
+                state.iteration = open.iteration;
+                state.result = OutcomeResult::Running;
             }
             (Event::UserInterrupt { session_thread_id: None } | Event::Rewound(_), ..) => {
                 self.close(OutcomeResult::Interrupted, at);
@@ -76,7 +79,8 @@ impl Outcomes {
 
     fn close(&mut self, result: OutcomeResult, at: Timestamp) {
         if let (Some(_), Some(state)) = (self.open.take(), self.all.last_mut()) {
-            (state.result, state.completed_at) = (result, Some(at));
+            state.result = result;
+            state.completed_at = Some(at);
         }
     }
 }
@@ -84,7 +88,8 @@ impl Outcomes {
 impl OpenOutcome {
     /// How the evaluation under way ended, if there is one.
     pub(crate) fn evaluated(&self, result: OutcomeResult, explanation: String) -> Option<OutcomeEvaluation> {
-        let (outcome_id, iteration) = (self.definition.outcome_id, self.iteration);
+        let outcome_id = self.definition.outcome_id;
+        let iteration = self.iteration;
         let is_last = iteration + 1 >= self.definition.max_iterations;
         let result = if result == OutcomeResult::NeedsRevision && is_last {
             OutcomeResult::MaxIterationsReached

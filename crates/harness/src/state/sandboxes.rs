@@ -32,12 +32,12 @@ impl Sandboxes {
                 self.hands.retain(|_, current| current != hand);
                 self.losses += u32::from(unsent.is_some());
             }
-            Event::GuestEnded { lost: true } => self.forget_main(),
+            Event::OutsideEnded { lost: true } => self.forget_main(),
             // The next call must find its hand again, which may have ended meanwhile.
             Event::SessionIdle(_) | Event::Recovered => self.hands.clear(),
             Event::Rewound(_) => *self = Self::default(),
             Event::ToolStarted { hand: Some(hand), .. } => self.unsettled |= self.main() == Some(*hand),
-            Event::GuestStarted { .. } => self.unsettled = true,
+            Event::OutsideStarted { .. } => self.unsettled = true,
             Event::SandboxSettled => self.unsettled = false,
             Event::AgentToolResult { .. } => self.losses = 0,
             _ => {}

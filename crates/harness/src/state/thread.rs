@@ -9,7 +9,7 @@ use reinsman_protocol::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Guest, Item, OpenCall, Stage, Target, View, news, told::Told};
+use super::{CallStage, Item, OpenCall, Outside, Target, View, news, told::Told};
 use crate::{checkpoint, part::Part, parts, toolbox::Toolbox};
 
 #[derive(Serialize, Deserialize)]
@@ -58,13 +58,13 @@ pub(crate) struct Thread {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Loop {
     Native,
-    Guest(Box<Guest>),
+    Outside(Box<Outside>),
 }
 
 impl Loop {
     fn of(agent: &Agent, parent: Option<Parent>) -> Self {
-        if agent.harness.kind.is_guest() && parent.is_none() {
-            Self::Guest(Box::default())
+        if agent.harness.kind.is_outside() && parent.is_none() {
+            Self::Outside(Box::default())
         } else {
             Self::Native
         }
@@ -137,12 +137,13 @@ impl Thread {
                 }
             }
             Event::ModelSwitched { model } => {
-                (self.stand_in, self.retry) = (Some(model.clone()), RetryState::default());
+                self.stand_in = Some(model.clone());
+                self.retry = RetryState::default();
                 self.forget_toolbox();
             }
             Event::ToolsLoaded { .. } => self.forget_toolbox(),
             Event::SystemMessage { content } => self.system_messages.push(text_of(content)),
-            Event::GuestStarted { .. } => self.told.request_sent(),
+            Event::OutsideStarted { .. } => self.told.request_sent(),
             Event::PromptFramed(frame) => {
                 self.told = Told::framed(frame);
                 self.view.forget_standing_notices();
@@ -171,11 +172,11 @@ impl Thread {
                 self.with_call(*tool_use_id, |call| call.confirm(*result, deny_message.as_deref()));
             }
             &Event::ToolStarted { call, hand } => {
-                self.with_call(call, |call| call.stage = Stage::Running { hand, orphaned: false });
+                self.with_call(call, |call| call.stage = CallStage::Running { hand, orphaned: false });
                 self.track_shell(entry.position, call, hand);
             }
             &Event::SandboxLost { unsent: Some(call), .. } => {
-                self.with_call(call, |call| call.stage = Stage::Allowed)
+                self.with_call(call, |call| call.stage = CallStage::Allowed)
             }
             Event::SandboxLost { unsent: None, hand } => self.shells.retain(|_, shell| shell != hand),
             // It would part calls from their results.
@@ -189,29 +190,32 @@ impl Thread {
             Event::ThreadRunning(_) => (self.status, self.stopped) = (Status::Running, None),
             Event::ThreadRescheduled { retry_at, .. } => {
                 self.status = Status::Rescheduling;
-                (self.retry.failure, self.retry.not_before) = (None, *retry_at);
+                self.retry.failure = None;
+                self.retry.not_before = *retry_at;
             }
             Event::ThreadIdle { stop, .. } => {
-                (self.status, self.stopped, self.halt) = (Status::Idle, Some(stop.stop_reason.clone()), None);
+                self.status = Status::Idle;
+                self.stopped = Some(stop.stop_reason.clone());
+                self.halt = None;
                 self.is_interrupted = false;
                 self.retry = RetryState::default();
                 self.owes_reply &= self.is_paused();
             }
             event if let Some(tool) = event.as_tool_use() => self.open_call(entry, tool),
             event if let Some((call, output)) = event.as_result() => {
-                if let Loop::Guest(guest) = &mut self.agent_loop
+                if let Loop::Outside(outside) = &mut self.agent_loop
                     && let Some(open) = self.calls.iter().find(|open| open.id == call && !open.is_done())
                 {
-                    guest.close(open, output, self.agent.harness.guardrails.secrets);
+                    outside.close(open, output, self.agent.harness.guardrails.secrets);
                 }
-                let done = Stage::Done { output: output.clone(), position: entry.position };
+                let done = CallStage::Done { output: output.clone(), position: entry.position };
                 self.with_call(call, |call| call.stage = done);
             }
             _ => {}
         }
         self.said.read(&entry.event);
-        if let Loop::Guest(guest) = &mut self.agent_loop {
-            guest.apply(entry, &self.agent.harness);
+        if let Loop::Outside(outside) = &mut self.agent_loop {
+            outside.apply(entry, &self.agent.harness);
         }
         self.catch_up_view();
         for part in &mut self.parts {
@@ -219,13 +223,13 @@ impl Thread {
         }
     }
 
-    /// A guest may speak outside any request, and its log may be imported for an agent that is no guest.
+    /// An outside harness may speak with no request open, and its log may be imported for a native agent.
     fn add_to_reply(&mut self, entry: &Entry, part: ReplyPart) {
         if let Some(request) = &mut self.request {
             return request.parts.push(part);
         }
-        if let Loop::Guest(guest) = &mut self.agent_loop {
-            guest.hold(Reply::new(vec![part.clone()]), false);
+        if let Loop::Outside(outside) = &mut self.agent_loop {
+            outside.hold(Reply::new(vec![part.clone()]), false);
         }
         self.view.push_reply(entry.position, vec![part], None);
     }
@@ -259,11 +263,12 @@ impl Thread {
 
     fn end_request(&mut self, end: &ReplyDetail, usage: Usage) {
         let Some(request) = self.request.take() else { return };
-        if let Loop::Guest(guest) = &mut self.agent_loop {
+        if let Loop::Outside(outside) = &mut self.agent_loop {
             let mut step = Reply::new(request.parts.clone());
-            (step.usage, step.finish) = (usage, end.finish.unwrap_or_default());
+            step.usage = usage;
+            step.finish = end.finish.unwrap_or_default();
             step.seal.clone_from(&end.seal);
-            guest.hold(step, true);
+            outside.hold(step, true);
         }
         let said_something = self.view.push_reply(request.position, request.parts, end.seal.clone());
         if said_something || end.finish.is_some() {
@@ -296,8 +301,8 @@ impl Thread {
             self.owes_reply = true;
         }
         for item in std::mem::take(&mut self.deferred) {
-            if let Loop::Guest(guest) = &mut self.agent_loop {
-                guest.add_news(item.message.clone());
+            if let Loop::Outside(outside) = &mut self.agent_loop {
+                outside.add_news(item.message.clone());
             }
             self.view.add(item);
             self.owes_reply = true;
@@ -329,7 +334,7 @@ impl Thread {
             self.named_window = None;
         }
         // Only an imported log can go on under another kind of loop.
-        if agent.harness.kind.is_guest() != self.agent.harness.kind.is_guest() {
+        if agent.harness.kind.is_outside() != self.agent.harness.kind.is_outside() {
             self.agent_loop = Loop::of(&agent, self.parent);
         }
         self.agent = agent;
@@ -341,24 +346,24 @@ impl Thread {
     }
 
     /// The harness that has its loop, unless ours has.
-    pub(crate) fn guest(&self) -> Option<&Guest> {
+    pub(crate) fn outside(&self) -> Option<&Outside> {
         match &self.agent_loop {
             Loop::Native => None,
-            Loop::Guest(guest) => Some(guest),
+            Loop::Outside(outside) => Some(outside),
         }
     }
 
-    pub(crate) fn is_guest(&self) -> bool {
-        self.guest().is_some()
+    pub(crate) fn is_outside(&self) -> bool {
+        self.outside().is_some()
     }
 
     /// The event that began the turn which that harness has now.
-    pub(crate) fn guest_turn(&self) -> Option<EventId> {
-        self.guest()?.turn
+    pub(crate) fn outside_turn(&self) -> Option<EventId> {
+        self.outside()?.turn
     }
 
-    /// The last failure, if only a change to the prompt can mend it. That is a guest's to make.
-    pub(crate) fn failure_for_guest(&self) -> Option<&Failure> {
+    /// The last failure, if only a change to the prompt can mend it. That is an outside harness's to make.
+    pub(crate) fn failure_for_outside(&self) -> Option<&Failure> {
         self.retry.failure.as_ref().filter(|failure| {
             matches!(
                 failure.kind,
@@ -379,7 +384,7 @@ impl Thread {
         let fitting = PartName::ALL
             .iter()
             .zip(&self.parts)
-            .filter(|(name, _)| name.serves_any_loop() || !self.is_guest());
+            .filter(|(name, _)| name.serves_any_loop() || !self.is_outside());
         fitting.map(|(_, part)| &**part).filter(|part| part.is_on(&self.agent))
     }
 
@@ -402,6 +407,6 @@ impl Thread {
 
 fn into_result(call: OpenCall) -> Option<(u64, CallResult)> {
     let name = call.shown_name();
-    let Stage::Done { output, position } = call.stage else { return None };
+    let CallStage::Done { output, position } = call.stage else { return None };
     Some((position, CallResult::new(call.shown_id, name, output)))
 }

@@ -60,7 +60,8 @@ impl View {
             && let (Body::Assistant(earlier), Body::Assistant(parts)) = (&waiting.message.body, &mut body)
         {
             parts.splice(..0, earlier.iter().cloned());
-            (position, self.weight) = (waiting.position, self.weight - waiting.weight);
+            position = waiting.position;
+            self.weight -= waiting.weight;
         }
         self.add(Item::new(position, Message::with(body, None, seal), Origin::Conversation));
         true

@@ -12,9 +12,9 @@ use crate::rig::*;
 fn a_session_cut_off_after_any_event_ends_well() {
     let histories = std::env::var("HISTORIES").map_or(40, |count| count.parse().unwrap());
     for seed in 0..histories {
-        let mut dice = Rng::with_seed(seed);
-        let mut first = Rig::new(random_agent(&mut dice), random_model(seed, 14));
-        live(&mut first, &mut dice, 4);
+        let mut random = Rng::with_seed(seed);
+        let mut first = Rig::new(random_agent(&mut random), random_model(seed, 14));
+        live(&mut first, &mut random, 4);
         check(&first, seed);
         for length in 1..=first.log.len() {
             let (stored, lost) = first.log.split_at(length);
@@ -23,9 +23,9 @@ fn a_session_cut_off_after_any_event_ends_well() {
             second.queue.extend(
                 lost.iter().find(is_input).map(|entry| Input { id: entry.id, event: entry.event.clone() }),
             );
-            second.hand = if dice.bool() { first.hand } else { HandId::from_bits(u128::MAX) };
+            second.hand = if random.bool() { first.hand } else { HandId::from_bits(u128::MAX) };
             let hand = second.hand;
-            live(&mut second, &mut dice, 0);
+            live(&mut second, &mut random, 0);
             check(&second, seed);
             for entry in stored {
                 if let Event::ToolStarted { call, hand: sent_to } = entry.event {
@@ -44,14 +44,14 @@ fn a_session_cut_off_after_any_event_ends_well() {
 #[test]
 fn a_checkpoint_after_any_event_changes_nothing() {
     for seed in 0..20 {
-        let mut dice = Rng::with_seed(seed);
-        let mut first = Rig::new(random_agent(&mut dice), random_model(seed, 14));
-        live(&mut first, &mut dice, 4);
+        let mut random = Rng::with_seed(seed);
+        let mut first = Rig::new(random_agent(&mut random), random_model(seed, 14));
+        live(&mut first, &mut random, 4);
         for checkpoint in 1..first.log.len() {
             let stored = &first.log[..=checkpoint];
             let [plain, resumed] = [stored.len(), checkpoint].map(|length| {
                 let mut rig = Rig::woken_at(length, stored.to_vec(), Box::new(random_model(seed, 3)));
-                live(&mut rig, &mut dice.clone(), 1);
+                live(&mut rig, &mut random.clone(), 1);
                 let prompt = Vec::from_iter(rig.prompt.messages.iter().map(|message| message.body.clone()));
                 (prompt, rig.harness.summary(), rig.log)
             });
@@ -60,20 +60,20 @@ fn a_checkpoint_after_any_event_changes_nothing() {
     }
 }
 
-fn random_agent(dice: &mut Rng) -> Agent {
+fn random_agent(random: &mut Rng) -> Agent {
     let interventions = [json!([]), json!([]), json!(["ask"]), json!(["smart", { "rule": "Be careful." }])];
     let mut agent = with_mcp_server(with_custom_tool(agent(json!({
         "retry": { "attempts": 2 },
-        "limits": { "turns": dice.u64(2..12) },
-        "context": { "window_tokens": dice.choice([3_000, 200_000]), "strategy": dice.choice(["auto", "recent", "reset"]) },
-        "interventions": dice.choice(interventions),
-        "pause_after": dice.choice([json!([]), json!([]), json!(["model", "tools"])]),
+        "limits": { "turns": random.u64(2..12) },
+        "context": { "window_tokens": random.choice([3_000, 200_000]), "strategy": random.choice(["auto", "recent", "reset"]) },
+        "interventions": random.choice(interventions),
+        "pause_after": random.choice([json!([]), json!([]), json!(["model", "tools"])]),
         "fallback_models": ["other"],
         "subagents": {},
         "todos": true,
         "environment": true,
         "contract": true,
-        "memory": dice.bool(),
+        "memory": random.bool(),
         "repetition": true,
     }))));
     agent.team = Some(Team { agents: vec![Agent::new("worker", "large")], ..Team::default() });
@@ -82,19 +82,20 @@ fn random_agent(dice: &mut Rng) -> Agent {
 
 /// Misbehaves for `replies` replies, then ends its turns.
 fn random_model(seed: u64, mut replies: usize) -> impl FnMut(&Prompt) -> Result<Reply, ModelError> {
-    let mut dice = Rng::with_seed(seed);
+    let mut random = Rng::with_seed(seed);
     move |_| {
         replies = replies.saturating_sub(1);
         use ModelErrorKind::*;
         let faults =
             [Overloaded, Rejected, Invalid, MalformedCall, ReasoningRejected, TooLong { window: None }];
-        match dice.u8(..10) {
+        match random.u8(..10) {
             _ if replies == 0 => say("done"),
-            0 | 1 => fault(dice.choice(faults).unwrap()),
+            0 | 1 => fault(random.choice(faults).unwrap()),
             kind => {
-                let mut reply = Reply::new((0..dice.usize(..4)).map(|_| random_part(&mut dice)).collect());
+                let mut reply =
+                    Reply::new((0..random.usize(..4)).map(|_| random_part(&mut random)).collect());
                 reply.finish = if kind == 2 {
-                    dice.choice([Finish::MaxTokens, Finish::WindowFull, Finish::Refusal]).unwrap()
+                    random.choice([Finish::MaxTokens, Finish::WindowFull, Finish::Refusal]).unwrap()
                 } else {
                     Finish::Complete
                 };
@@ -104,10 +105,10 @@ fn random_model(seed: u64, mut replies: usize) -> impl FnMut(&Prompt) -> Result<
     }
 }
 
-fn random_part(dice: &mut Rng) -> Part {
-    match dice.u8(..16) {
+fn random_part(random: &mut Rng) -> Part {
+    match random.u8(..16) {
         0 => Part::Text(" ".into()),
-        1 => Part::Text("words ".repeat(dice.usize(1..900))),
+        1 => Part::Text("words ".repeat(random.usize(1..900))),
         2 => Part::Thinking(Thinking::new("hm", None)),
         3 => call("read", json!({ "file_path": "a" })),
         4 => call("weather", json!({})),
@@ -124,13 +125,13 @@ fn random_part(dice: &mut Rng) -> Part {
         11 => call("retrieve_context", json!({ "pattern": "words" })),
         12 => call("todo_write", json!({ "todos": [{ "content": "test", "status": "pending" }] })),
         13 => Part::Text("<tool_call>".into()),
-        _ => bash(&"x".repeat(dice.usize(1..3_000))),
+        _ => bash(&"x".repeat(random.usize(1..3_000))),
     }
 }
 
 /// Runs tasks in any order, beside a client that sends `messages` and answers whatever it is asked.
-fn live(rig: &mut Rig, dice: &mut Rng, mut messages: usize) {
-    let mut judge = dice.fork();
+fn live(rig: &mut Rig, random: &mut Rng, mut messages: usize) {
+    let mut judge = random.fork();
     let answers = ["ALLOW", "ALLOW", "ASK: sure?", "DENY: no", "GUIDE: mind", "- the user likes tabs", ""];
     rig.companion = Box::new(move |_| {
         judge.choice(answers).filter(|answer| !answer.is_empty()).map(Into::into).ok_or("down".into())
@@ -138,32 +139,33 @@ fn live(rig: &mut Rig, dice: &mut Rng, mut messages: usize) {
     for _ in 0..5_000 {
         let tasks = rig.advance();
         let is_idle = tasks.is_empty();
-        let input = match dice.choice(rig.harness.summary().awaited) {
-            Some(awaited) if is_idle || dice.bool() => match awaited.confirmation {
-                true => confirm(awaited.call, if dice.bool() { Decision::Allow } else { Decision::Deny }),
+        let input = match random.choice(rig.harness.summary().awaited) {
+            Some(awaited) if is_idle || random.bool() => match awaited.confirmation {
+                true => confirm(awaited.call, if random.bool() { Decision::Allow } else { Decision::Deny }),
                 false => custom_result(awaited.call),
             },
             None if is_idle && is_paused(rig) => Event::UserResume,
-            _ if messages > 0 && (is_idle || dice.u8(..12) == 0) => {
+            _ if messages > 0 && (is_idle || random.u8(..12) == 0) => {
                 messages -= 1;
                 rig.surroundings.memories =
-                    Vec::from_iter((0..dice.u8(..3)).map(|note| format!("note {note}")));
-                dice.choice([
-                    message("go"),
-                    message("go"),
-                    message(" "),
-                    interrupt(),
-                    Event::UserCompact,
-                    outcome(2),
-                ])
-                .unwrap()
+                    Vec::from_iter((0..random.u8(..3)).map(|note| format!("note {note}")));
+                random
+                    .choice([
+                        message("go"),
+                        message("go"),
+                        message(" "),
+                        interrupt(),
+                        Event::UserCompact,
+                        outcome(2),
+                    ])
+                    .unwrap()
             }
             _ if is_idle => return,
             _ => {
-                if messages > 0 && dice.u8(..20) == 0 {
+                if messages > 0 && random.u8(..20) == 0 {
                     rig.hand = HandId::from_bits(rig.hand.bits() + 1);
                 }
-                rig.perform(dice.choice(&tasks).unwrap());
+                rig.perform(random.choice(&tasks).unwrap());
                 continue;
             }
         };

@@ -283,7 +283,7 @@ impl Rig {
                     grading.answer.map(|answer| (answer == "done", format!("{answer} will not do")));
                 Outcome::Graded(Graded { verdict: verdict.ok_or("no answer".into()), ..Graded::failed("") })
             }
-            Effect::Hear { .. } => unreachable!("the rig has no guest"),
+            Effect::Receive { .. } => unreachable!("the rig has no outside harness"),
             Effect::Sleep { until } => {
                 self.now = self.now.max(until);
                 Outcome::Slept

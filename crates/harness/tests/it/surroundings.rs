@@ -67,15 +67,15 @@ fn within_a_turn_only_newly_touched_folders_are_looked_at() {
 #[test]
 fn whatever_their_sizes_instructions_fit_and_each_is_whole_or_reported() {
     for seed in 0..40 {
-        let mut dice = fastrand::Rng::with_seed(seed);
+        let mut random = fastrand::Rng::with_seed(seed);
         let mut rig = Rig::new(whole(), in_turn([]));
         let thread = rig.harness.session().id.primary_thread();
-        for number in 0..dice.usize(1..8) {
+        for number in 0..random.usize(1..8) {
             let folder = Scope::Folder { folder: "/workspace/web".into(), thread };
-            let scope = dice.choice([Scope::User, Scope::Project, folder]).unwrap();
-            let line = dice.choice(["правило\n", "界", "rule\n"]).unwrap();
-            let lines = dice.choice([3, 2_000, 20_000]).unwrap();
-            let text = format!("{}end of {number}.", line.repeat(dice.usize(..lines)));
+            let scope = random.choice([Scope::User, Scope::Project, folder]).unwrap();
+            let line = random.choice(["правило\n", "界", "rule\n"]).unwrap();
+            let lines = random.choice([3, 2_000, 20_000]).unwrap();
+            let text = format!("{}end of {number}.", line.repeat(random.usize(..lines)));
             rig.surroundings.instructions.push(instruction_file(&format!("/file-{number}"), scope, &text));
         }
         rig.turn("go");

@@ -156,9 +156,9 @@ fn a_retry_waits_as_long_as_the_provider_asks_even_across_a_restart() {
 #[test]
 fn waits_double_with_jitter_up_to_their_cap() {
     let failure = Failure::from(&ModelError::new(ModelErrorKind::Transient, "down"));
-    let wait = |failures, luck| backoff(Retry::default(), failures, &failure, luck);
+    let wait = |failures, seed| backoff(Retry::default(), failures, &failure, seed);
     for (failures, ceiling) in [(1, 4_000), (2, 8_000), (5, 64_000)] {
-        let waits = Vec::from_iter((0..50).map(|luck| wait(failures, luck).unwrap().as_millis()));
+        let waits = Vec::from_iter((0..50).map(|seed| wait(failures, seed).unwrap().as_millis()));
         assert!(waits.iter().all(|wait| (ceiling / 2..=ceiling).contains(wait)) && waits[0] != waits[1]);
     }
     assert_eq!(wait(6, 0), None);

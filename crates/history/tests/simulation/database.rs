@@ -93,7 +93,7 @@ impl Row {
     pub(crate) fn stored(&self) -> StoredSession {
         StoredSession {
             session: self.session.clone(),
-            workspace: Default::default(),
+            tenant: Default::default(),
             revision: 0,
             summary: self.summary.clone(),
             status: self.summary.status_with(&self.queue),

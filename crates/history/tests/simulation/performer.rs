@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use reinsman_harness::{Effect, Graded, Outcome, Whereabouts};
+use reinsman_harness::{Effect, FileLocation, Graded, Outcome};
 use reinsman_protocol::*;
 use reinsman_runtime::{Effects, Performer, Previews};
 use reinsman_store::Lease;
@@ -85,7 +85,7 @@ impl Performer for Actor {
         outcome
     }
 
-    async fn arrive(&self, _: &Session, last: &Whereabouts) -> reinsman_store::Result<Option<Move>> {
+    async fn arrive(&self, _: &Session, last: &FileLocation) -> reinsman_store::Result<Option<Move>> {
         let node = self.machine.node().map(|node| node.id().to_owned());
         Ok((node != last.node).then_some(Move { node, loss: None }))
     }

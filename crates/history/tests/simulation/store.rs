@@ -198,7 +198,7 @@ impl Store for Process {
         unreachable!()
     }
 
-    fn within(&self, _: &WorkspaceName) -> Arc<dyn Store> {
+    fn within(&self, _: &TenantName) -> Arc<dyn Store> {
         unreachable!()
     }
 

@@ -63,7 +63,7 @@ impl<'a> Mounts<'a> {
             };
             let mount = Mount {
                 host: self.dir.join(&attachment.memory_store_id),
-                guest: resource.mount_path.clone().into(),
+                inside: resource.mount_path.clone().into(),
                 writable: attachment.access == MemoryAccess::ReadWrite,
             };
             Some(Mirror { link, mount, problems: Vec::new() })

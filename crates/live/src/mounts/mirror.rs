@@ -100,7 +100,7 @@ impl<Link: MemoryLink> Mirror<Link> {
     }
 
     fn conclude<T>(&mut self, outcome: io::Result<T>) -> Option<T> {
-        let directory = self.mount.guest.display();
+        let directory = self.mount.inside.display();
         outcome
             .map_err(|error| {
                 self.problems.push(format!("{directory} is not in step with its store: {error}"))
@@ -113,7 +113,7 @@ impl<Link: MemoryLink> Mirror<Link> {
             return Ok(true);
         }
         hand.pull(self.mount.clone()).await?;
-        let files = hand.list(&self.mount.guest).await?.into_iter().filter(|file| file.path != tree::DRAFT);
+        let files = hand.list(&self.mount.inside).await?.into_iter().filter(|file| file.path != tree::DRAFT);
         let files = BTreeMap::from_iter(files.map(|file| (format!("/{}", file.path), Stamp::from(&file))));
         let bases = self.link.bases().await?;
         // Deletions come first, since a file may have made way for a directory.
@@ -266,7 +266,7 @@ impl<Link: MemoryLink> Mirror<Link> {
     }
 
     fn in_sandbox(&self, path: &str) -> String {
-        format!("{}{path}", self.mount.guest.display())
+        format!("{}{path}", self.mount.inside.display())
     }
 
     fn complain(&mut self, path: &str, problem: impl Display) {

@@ -52,7 +52,8 @@ impl Mounts<'_> {
             let collected: Collected = record.parse()?;
             known.insert(collected.path.clone(), (record, collected));
         }
-        let (mut count, mut total) = (known.len(), known.values().map(|(_, it)| it.stamp.size).sum::<u64>());
+        let mut count = known.len();
+        let mut total = known.values().map(|(_, it)| it.stamp.size).sum::<u64>();
         let mut changed = Vec::new();
         for file in hand.list(OUTPUTS).await? {
             let earlier = known.remove(&file.path);
@@ -65,7 +66,8 @@ impl Mounts<'_> {
                 () if new_count > MAX_FILES => format!("{MAX_FILES} files a session"),
                 () if new_total > MAX_TOTAL_BYTES => format!("{} GiB a session", MAX_TOTAL_BYTES >> 30),
                 () => {
-                    (count, total) = (new_count, new_total);
+                    count = new_count;
+                    total = new_total;
                     changed.push((file, earlier));
                     continue;
                 }
@@ -82,7 +84,9 @@ impl Mounts<'_> {
     }
 
     async fn copy_out(&self, hand: &Hand, found: FileInfo, earlier: Earlier) -> Result<()> {
-        let (store, session, id) = (&self.services.store, self.session.id, FileId::random());
+        let store = &self.services.store;
+        let session = self.session.id;
+        let id = FileId::random();
         let content = hand.read_file(Path::new(OUTPUTS).join(&found.path));
         let blob = self.services.blobs.put(content, files::MAX_BYTES).await?;
         let file = File { session: Some(session), is_output: true, ..File::new(found.path.clone(), blob) };

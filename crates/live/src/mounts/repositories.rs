@@ -44,7 +44,8 @@ async fn clone(
     let place = Path::new(".")
         .join(Path::new(&resource.mount_path).strip_prefix(WORKSPACE).map_err(|it| it.to_string())?);
     let draft = place.with_file_name(format!(".{}", resource.id));
-    let (place, draft) = (&*place.to_string_lossy(), &*draft.to_string_lossy());
+    let place = &*place.to_string_lossy();
+    let draft = &*draft.to_string_lossy();
     if run(hand, &["test", "-e", &format!("{place}/.git")]).await.is_ok() {
         return Ok(());
     }

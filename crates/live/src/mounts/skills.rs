@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fs, io, path::Path};
 use reinsman_sandbox::Mount;
 
 use super::{Mounts, blocking};
-use reinsman_resources::skills::{SHELF, Version, unpack};
+use reinsman_resources::skills::{SKILLS_DIRECTORY, Version, unpack};
 
 impl Mounts<'_> {
     pub(super) async fn unpack_skills(&mut self) -> io::Result<Vec<Mount>> {
@@ -16,14 +16,15 @@ impl Mounts<'_> {
                 self.complain(format!("version {id} of {skill} is missing: it was deleted"));
                 continue;
             };
-            let shelf = self.dir.join("skills");
-            let (host, guest) = (shelf.join(&version.name), Path::new(SHELF).join(&version.name));
-            mounts.push(Mount { host: host.clone(), guest, writable: false });
+            let skills_directory = self.dir.join("skills");
+            let host = skills_directory.join(&version.name);
+            let inside = Path::new(SKILLS_DIRECTORY).join(&version.name);
+            mounts.push(Mount { host: host.clone(), inside, writable: false });
             if !host.exists() {
                 let archive = self.services.blobs.file(version.blob.id).await?;
                 blocking(move || {
-                    fs::create_dir_all(&shelf)?;
-                    let draft = tempfile::tempdir_in(shelf)?;
+                    fs::create_dir_all(&skills_directory)?;
+                    let draft = tempfile::tempdir_in(skills_directory)?;
                     unpack(&archive, draft.path())?;
                     fs::rename(draft.path().join(version.name), host)
                 })

@@ -25,7 +25,8 @@ pub(super) const DRAFT: &str = ".reinsman-draft";
 /// Replaces a file at once, and returns when it is on disk.
 pub(super) fn write(root: &Path, path: &str, text: &str, modified: Timestamp) -> io::Result<Stamp> {
     let (dirs, name) = descend(root, path)?;
-    let (top, parent) = (&dirs[0], &dirs[dirs.len() - 1]);
+    let top = &dirs[0];
+    let parent = &dirs[dirs.len() - 1];
     unlinkat(top, DRAFT, AtFlags::empty()).ok();
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     let mut file = File::from(openat(top, DRAFT, flags, Mode::from(0o644))?);
@@ -68,7 +69,8 @@ fn stamp_of(file: &Metadata) -> Stamp {
 /// Opens `root` and each directory on the way to `path`, making those that are missing.
 fn descend<'a>(root: &Path, path: &'a str) -> io::Result<(Vec<OwnedFd>, &'a str)> {
     let mut names = path.split('/');
-    let (name, mut dirs) = (names.next_back().unwrap_or(path), vec![open(root, DIRECTORY, Mode::empty())?]);
+    let name = names.next_back().unwrap_or(path);
+    let mut dirs = vec![open(root, DIRECTORY, Mode::empty())?];
     for name in names {
         let parent = &dirs[dirs.len() - 1];
         mkdirat(parent, name, Mode::from(0o755)).ok();

@@ -17,13 +17,14 @@ use reinsman_resources::files::{FILE, File, UPLOADS};
 impl Mounts<'_> {
     /// A served sandbox has the directory even if it is empty, since a file may be added while it lives.
     pub(super) async fn place_uploads(&mut self) -> io::Result<Option<Mount>> {
-        let (host, mut blobs) = (self.dir.join("uploads"), HashMap::new());
+        let host = self.dir.join("uploads");
+        let mut blobs = HashMap::new();
         for resource in &self.session.resources {
             let ResourceSource::File { file_id } = resource.source else { continue };
             let path = Path::new(&resource.mount_path).strip_prefix(UPLOADS).map_err(io::Error::other)?;
             let record = self.services.store.record(FILE, &file_id.to_string()).await?;
             match record.map(|record| record.parse::<File>()).transpose()?.and_then(|file| file.content()) {
-                Some(blob) => drop(blobs.insert(host.join(path), self.services.blobs.file(blob.id).await?)),
+                Some(blob) => _ = blobs.insert(host.join(path), self.services.blobs.file(blob.id).await?),
                 None => self.complain(format!("{} is missing: {file_id} was deleted", resource.mount_path)),
             }
         }
@@ -41,7 +42,7 @@ impl Mounts<'_> {
                 fs::create_dir_all(path.parent().unwrap_or(&host))?;
                 fs::hard_link(blob, path)?;
             }
-            Ok(Some(Mount { host, guest: UPLOADS.into(), writable: false }))
+            Ok(Some(Mount { host, inside: UPLOADS.into(), writable: false }))
         })
         .await
     }
@@ -51,7 +52,8 @@ impl Mounts<'_> {
 fn prune(dir: &Path, wanted: &mut HashMap<PathBuf, PathBuf>) -> io::Result<()> {
     for entry in fs::read_dir(dir)? {
         let entry = entry?;
-        let (path, found) = (entry.path(), entry.metadata()?);
+        let path = entry.path();
+        let found = entry.metadata()?;
         let is_same = |blob: &PathBuf| fs::metadata(blob).is_ok_and(|blob| blob.ino() == found.ino());
         if found.is_dir() {
             prune(&path, wanted)?;

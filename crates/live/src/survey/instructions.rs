@@ -8,7 +8,7 @@ use std::{
 use reinsman_harness::{InstructionFile, Scope, Wanted};
 
 use super::{
-    Site,
+    Locations,
     visible::{Author, Located, garbled, is_absent, left_out},
 };
 
@@ -22,23 +22,23 @@ const MAX_IMPORT_DEPTH: usize = 5;
 const MAX_IMPORTS: usize = 30;
 
 struct Finder<'a> {
-    site: &'a Site,
+    locations: &'a Locations,
     files: Vec<InstructionFile>,
     faults: Vec<String>,
 }
 
 /// The files, the most general first, and what went wrong with others.
-pub(super) fn find(site: &Site, wanted: &Wanted) -> (Vec<InstructionFile>, Vec<String>) {
-    let mut finder = Finder { site, files: Vec::new(), faults: Vec::new() };
+pub(super) fn find(locations: &Locations, wanted: &Wanted) -> (Vec<InstructionFile>, Vec<String>) {
+    let mut finder = Finder { locations, files: Vec::new(), faults: Vec::new() };
     if wanted.project {
-        if let Some(personal) = &site.personal {
+        if let Some(personal) = &locations.personal {
             finder.read_first(personal.instruction_files(), Author::User, &Scope::User);
         }
-        site.folders.iter().for_each(|folder| finder.read_folder(folder, &Scope::Project));
+        locations.folders.iter().for_each(|folder| finder.read_folder(folder, &Scope::Project));
     }
     let mut searched = HashSet::new();
     for (thread, path) in &wanted.touched {
-        for folder in folders_down_to(site, path) {
+        for folder in folders_down_to(locations, path) {
             if searched.insert((*thread, folder.clone())) {
                 let scope = Scope::Folder { folder: folder.display().to_string(), thread: *thread };
                 finder.read_folder(&folder, &scope);
@@ -49,18 +49,18 @@ pub(super) fn find(site: &Site, wanted: &Wanted) -> (Vec<InstructionFile>, Vec<S
 }
 
 /// The project's folders on the way to a path, without those whose instructions always apply.
-fn folders_down_to(site: &Site, path: &str) -> Vec<PathBuf> {
-    let path = site.workdir.join(path);
+fn folders_down_to(locations: &Locations, path: &str) -> Vec<PathBuf> {
+    let path = locations.workdir.join(path);
     // A call may name a folder that it has removed, or has failed to make.
-    let located = path.ancestors().find_map(|path| site.visible.locate(path, Author::Project).ok());
-    let (Some(located), Some(top)) = (located, site.folders.first()) else { return Vec::new() };
+    let located = path.ancestors().find_map(|path| locations.visible.locate(path, Author::Project).ok());
+    let (Some(located), Some(top)) = (located, locations.folders.first()) else { return Vec::new() };
     let Ok(inside) = located.path.strip_prefix(top) else { return Vec::new() };
     let own = inside.iter().take_while(|name| !FOREIGN_FOLDERS.iter().any(|foreign| name == foreign));
     let folders = own.scan(top.clone(), |folder, name| {
         folder.push(name);
         Some(folder.clone())
     });
-    folders.filter(|folder| !site.folders.contains(folder)).collect()
+    folders.filter(|folder| !locations.folders.contains(folder)).collect()
 }
 
 impl Finder<'_> {
@@ -90,12 +90,13 @@ impl Finder<'_> {
         author: Author,
         scope: &Scope,
     ) -> std::io::Result<(Located, Vec<String>)> {
-        let located = self.site.visible.locate(path, author)?;
+        let located = self.locations.visible.locate(path, author)?;
         let read = located.text(MAX_BYTES)?;
         if read.is_garbled {
             self.fault(garbled(path));
         }
-        let (imports, path) = (imports(&read.text), located.path.display().to_string());
+        let imports = imports(&read.text);
+        let path = located.path.display().to_string();
         if !read.text.trim().is_empty() {
             self.files.push(InstructionFile {
                 path,
@@ -116,12 +117,12 @@ impl Finder<'_> {
         seen: &mut HashSet<PathBuf>,
     ) {
         for name in names {
-            let path = match (name.strip_prefix("~/"), &self.site.personal) {
+            let path = match (name.strip_prefix("~/"), &self.locations.personal) {
                 (None, _) => by.path.with_file_name("").join(&name),
                 (Some(rest), Some(personal)) => personal.home.join(rest),
                 (Some(_), None) => Path::new("/").join(&name),
             };
-            let read = self.site.visible.locate(&path, by.author).and_then(|located| {
+            let read = self.locations.visible.locate(&path, by.author).and_then(|located| {
                 // A folder is only pointed at.
                 if located.entries(0).is_ok() || !seen.insert(located.path) {
                     return Ok(None);

@@ -9,7 +9,7 @@ use std::{
 use reinsman_harness::SkillCard;
 
 use super::{
-    Site,
+    Locations,
     visible::{Author, Located, garbled, is_absent, left_out},
 };
 use reinsman_resources::frontmatter::{self, MAX_DESCRIPTION, MAX_NAME};
@@ -31,7 +31,7 @@ pub(super) struct Found {
 }
 
 struct Finder<'a> {
-    site: &'a Site,
+    locations: &'a Locations,
     called: &'a [String],
     found: Found,
     visited: HashSet<PathBuf>,
@@ -39,17 +39,19 @@ struct Finder<'a> {
 }
 
 /// The skills, the nearest to the working directory first, and what went wrong with others.
-pub(super) fn find(site: &mut Site, called: &[String]) -> (Vec<SkillCard>, Vec<String>) {
-    let personal = personal(site, called);
-    personal.lent.into_iter().for_each(|path| site.visible.add_lent(path));
-    let mut finder = Finder::new(site, called);
-    let (above, inside): (Vec<_>, Vec<_>) = site.folders.iter().partition(|up| site.workdir.starts_with(up));
+pub(super) fn find(locations: &mut Locations, called: &[String]) -> (Vec<SkillCard>, Vec<String>) {
+    let personal = personal(locations, called);
+    personal.lent.into_iter().for_each(|path| locations.visible.add_lent(path));
+    let mut finder = Finder::new(locations, called);
+    let (above, inside): (Vec<_>, Vec<_>) =
+        locations.folders.iter().partition(|up| locations.workdir.starts_with(up));
     for folder in above.into_iter().rev().chain(inside) {
         PROJECT_FOLDERS.iter().for_each(|name| finder.search(&folder.join(name), Author::Project));
     }
     let Found { cards: of_project, mut faults, .. } = finder.found;
     faults.extend(personal.faults);
-    let (mut cards, mut by_name) = (Vec::<SkillCard>::new(), HashMap::<String, usize>::new());
+    let mut cards = Vec::<SkillCard>::new();
+    let mut by_name = HashMap::<String, usize>::new();
     for card in of_project.into_iter().chain(personal.cards) {
         match by_name.get(&card.name).map(|&index| &mut cards[index]) {
             // Projects keep copies of one skill for several tools, and only one may have that tool's key.
@@ -68,9 +70,9 @@ pub(super) fn find(site: &mut Site, called: &[String]) -> (Vec<SkillCard>, Vec<S
     (cards, faults)
 }
 
-pub(super) fn personal(site: &Site, called: &[String]) -> Found {
-    let mut finder = Finder::new(site, called);
-    for folder in site.personal.iter().flat_map(|personal| personal.skill_folders()) {
+pub(super) fn personal(locations: &Locations, called: &[String]) -> Found {
+    let mut finder = Finder::new(locations, called);
+    for folder in locations.personal.iter().flat_map(|personal| personal.skill_folders()) {
         finder.search(&folder, Author::User);
     }
     let mut found = finder.found;
@@ -80,8 +82,8 @@ pub(super) fn personal(site: &Site, called: &[String]) -> Found {
 }
 
 impl<'a> Finder<'a> {
-    fn new(site: &'a Site, called: &'a [String]) -> Self {
-        Self { site, called, found: Found::default(), visited: HashSet::new(), entries_left: 0 }
+    fn new(locations: &'a Locations, called: &'a [String]) -> Self {
+        Self { locations, called, found: Found::default(), visited: HashSet::new(), entries_left: 0 }
     }
 
     fn search(&mut self, folder: &Path, author: Author) {
@@ -95,7 +97,7 @@ impl<'a> Finder<'a> {
         }
         // One mount for all the skills in it makes a sandbox start sooner than one for each.
         if self.found.cards.len() > known
-            && let Ok(located) = self.site.visible.locate(folder, author)
+            && let Ok(located) = self.locations.visible.locate(folder, author)
         {
             self.lend(&located, &located.path);
         }
@@ -103,7 +105,7 @@ impl<'a> Finder<'a> {
 
     fn visit(&mut self, path: &Path, author: Author, depth: usize) {
         let listed = self
-            .site
+            .locations
             .visible
             .locate(path, author)
             .and_then(|folder| Ok((folder.entries(MAX_ENTRIES)?, folder)));
@@ -134,7 +136,7 @@ impl<'a> Finder<'a> {
     }
 
     fn read(&mut self, folder: &Located, path: &Path, folder_name: &str) -> io::Result<()> {
-        let file = self.site.visible.locate(path, folder.author)?;
+        let file = self.locations.visible.locate(path, folder.author)?;
         let read = file.text(MAX_BYTES)?;
         let skill = frontmatter::parse(&read.text).map_err(io::Error::other)?;
         let mut description = skill.description;
@@ -177,12 +179,12 @@ impl<'a> Finder<'a> {
 
     /// Lends `path` for the sake of something of the user's, unless that would show their home or our data.
     fn lend(&mut self, needed: &Located, path: &Path) -> bool {
-        let holds_settings = self.site.personal.as_ref().is_some_and(|personal| {
+        let holds_settings = self.locations.personal.as_ref().is_some_and(|personal| {
             let mut folders = personal.skill_folders().into_iter();
             folders.any(|folder| folder.parent().is_some_and(|settings| settings.starts_with(path)))
         });
         let may_lend =
-            needed.author == Author::User && !holds_settings && !self.site.visible.holds_hidden(path);
+            needed.author == Author::User && !holds_settings && !self.locations.visible.holds_hidden(path);
         self.found.lent.extend(may_lend.then(|| path.to_owned()));
         may_lend
     }

@@ -20,7 +20,7 @@ pub(super) struct Visible {
 }
 
 struct Tree {
-    guest: PathBuf,
+    inside: PathBuf,
     host: PathBuf,
     is_project: bool,
 }
@@ -55,16 +55,16 @@ pub(super) struct Text {
 
 impl Visible {
     pub(super) fn new(workdir: PathBuf, on_host: PathBuf) -> Self {
-        Self { trees: vec![Tree { guest: workdir, host: on_host, is_project: true }], hidden: None }
+        Self { trees: vec![Tree { inside: workdir, host: on_host, is_project: true }], hidden: None }
     }
 
     pub(super) fn add_repository(&mut self, top: PathBuf) {
-        self.trees.push(Tree { guest: top.clone(), host: top, is_project: true });
+        self.trees.push(Tree { inside: top.clone(), host: top, is_project: true });
     }
 
     /// Adds a path of the user's that the sandbox is lent.
     pub(super) fn add_lent(&mut self, path: PathBuf) {
-        self.trees.push(Tree { guest: path.clone(), host: path, is_project: false });
+        self.trees.push(Tree { inside: path.clone(), host: path, is_project: false });
     }
 
     pub(super) fn hide(&mut self, folder: PathBuf) {
@@ -77,8 +77,10 @@ impl Visible {
 
     /// Follows the links of an absolute path as the sandbox would.
     pub(super) fn locate(&self, path: &Path, mut author: Author) -> io::Result<Located> {
-        let (mut real, mut pending) = (PathBuf::from("/"), Vec::from_iter(names(path)));
-        let (mut links, mut ends_in_link) = (0, false);
+        let mut real = PathBuf::from("/");
+        let mut pending = Vec::from_iter(names(path));
+        let mut links = 0;
+        let mut ends_in_link = false;
         while let Some(name) = pending.pop() {
             if name == ".." {
                 real.pop();
@@ -127,8 +129,8 @@ impl Visible {
     fn tree_of<'a>(&self, path: &'a Path) -> Option<(&Tree, &'a Path)> {
         let shown = path.ancestors().take_while(|folder| Some(*folder) != self.hidden.as_deref());
         let tree =
-            shown.into_iter().find_map(|folder| self.trees.iter().find(|tree| tree.guest == folder))?;
-        Some((tree, path.strip_prefix(&tree.guest).ok()?))
+            shown.into_iter().find_map(|folder| self.trees.iter().find(|tree| tree.inside == folder))?;
+        Some((tree, path.strip_prefix(&tree.inside).ok()?))
     }
 }
 

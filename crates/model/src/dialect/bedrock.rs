@@ -54,7 +54,8 @@ impl Dialect for Converse {
         let number = event["contentBlockIndex"].count();
         match kind.as_str() {
             "contentBlockStart" if event["start"]["toolUse"].is_object() => {
-                let (index, call) = (draft.open_block(number, Kind::Call), &event["start"]["toolUse"]);
+                let index = draft.open_block(number, Kind::Call);
+                let call = &event["start"]["toolUse"];
                 draft.label(index, call["toolUseId"].text(), call["name"].text());
             }
             "contentBlockDelta" => extend_block(number, &event["delta"], draft),

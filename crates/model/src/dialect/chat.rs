@@ -275,7 +275,8 @@ fn assistant(parts: &[Part], seal: Option<&Value>, target: &Target) -> Option<Va
     let echoes = signed.is_empty() && !target.quirks.refuses_reasoning_back;
     let mut message = json!({"role": "assistant"});
     signed.into_iter().for_each(|(field, entries)| message[field] = entries);
-    let (mut text, mut calls) = (String::new(), Vec::new());
+    let mut text = String::new();
+    let mut calls = Vec::new();
     for part in content::shown(parts) {
         match part {
             Part::Text(more) => text.push_str(more),
@@ -363,7 +364,9 @@ fn read_prose(delta: &Value, draft: &mut Draft) {
 
 /// Servers leave out or repeat ids and indexes, so no one field tells where a new call begins.
 fn read_call(delta: &Value, draft: &mut Draft) {
-    let (number, id, name) = (delta["index"].count(), delta["id"].text(), delta["function"]["name"].text());
+    let number = delta["index"].count();
+    let id = delta["id"].text();
+    let name = delta["function"]["name"].text();
     let arguments = match &delta["function"]["arguments"] {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),

@@ -130,7 +130,9 @@ impl OllamaChat {
 }
 
 fn assistant(parts: &[Part], target: &Target) -> Option<Value> {
-    let (mut text, mut thoughts, mut calls) = (String::new(), String::new(), Vec::new());
+    let mut text = String::new();
+    let mut thoughts = String::new();
+    let mut calls = Vec::new();
     for part in content::shown(parts) {
         match part {
             Part::Text(more) => text.push_str(more),

@@ -65,7 +65,8 @@ impl Dialect for Responses {
     }
 
     fn decode(&self, event: &Value, draft: &mut Draft) -> Result<Flow> {
-        let (number, response) = (event["output_index"].count(), &event["response"]);
+        let number = event["output_index"].count();
+        let response = &event["response"];
         let mut extend = |kind, text: &str| {
             let index = draft.block(number, kind);
             draft.append(index, text);

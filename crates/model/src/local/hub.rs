@@ -242,7 +242,8 @@ async fn lock_directory(directory: &Path) -> io::Result<File> {
 
 async fn sha256(path: PathBuf) -> io::Result<String> {
     let mut file = tokio::fs::File::open(path).await?;
-    let (mut context, mut buffer) = (Context::new(&SHA256), vec![0; 1 << 20]);
+    let mut context = Context::new(&SHA256);
+    let mut buffer = vec![0; 1 << 20];
     while let length @ 1.. = tokio::io::AsyncReadExt::read(&mut file, &mut buffer).await? {
         context.update(&buffer[..length]);
     }

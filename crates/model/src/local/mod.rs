@@ -80,8 +80,13 @@ impl Model for Local {
 
 impl Local {
     pub(crate) fn new(name: Name, http: Arc<Http>) -> Result<Self> {
-        let (state, window) = Default::default();
-        Ok(Self { origin: Origin::parse(&name.id)?, name, http, state, window })
+        Ok(Self {
+            origin: Origin::parse(&name.id)?,
+            name,
+            http,
+            state: Default::default(),
+            window: Default::default(),
+        })
     }
 
     pub(crate) fn has_server(&self) -> bool {
@@ -114,7 +119,8 @@ impl Local {
         let http = &self.http;
         let State { server, loaded } = &mut *self.state.lock().await;
         if server.as_mut().is_some_and(Server::has_ended) {
-            (*server, *loaded) = (None, None);
+            *server = None;
+            *loaded = None;
         }
         if let Some(loaded) = loaded {
             return Ok(loaded.clone());

@@ -101,7 +101,8 @@ impl Server {
     }
 
     pub(super) async fn loaded(&mut self, http: &Http) -> Result<()> {
-        let (client, deadline) = (http.client(&self.url).await?, Instant::now() + LOAD_TIME);
+        let client = http.client(&self.url).await?;
+        let deadline = Instant::now() + LOAD_TIME;
         while Instant::now() < deadline {
             if let Ok(Some(status)) = self.process.0.try_wait() {
                 _ = tokio::time::timeout(Duration::from_secs(1), &mut self.logging).await;

@@ -79,8 +79,14 @@ impl Ollama {
     pub(crate) async fn new(name: Name, http: Arc<Http>) -> Result<Self> {
         let endpoint = Endpoint::of(name.provider, &http.settings).await?;
         let chat_completions = Remote::new(name.clone(), endpoint.clone(), &http).await?;
-        let (is_imitation, described) = Default::default();
-        Ok(Self { name, http, endpoint, chat_completions, is_imitation, described })
+        Ok(Self {
+            name,
+            http,
+            endpoint,
+            chat_completions,
+            is_imitation: Default::default(),
+            described: Default::default(),
+        })
     }
 
     /// `None` until Ollama has described the model.
@@ -149,7 +155,8 @@ impl Ollama {
             on_delta(delta);
         };
         let report_silence = async {
-            let (began, mut pause) = (Instant::now(), FIRST_REPORT);
+            let began = Instant::now();
+            let mut pause = FIRST_REPORT;
             while timeout(pause, heard.notified()).await.is_err() {
                 self.http
                     .settings
@@ -182,6 +189,7 @@ fn check_for_lost_call(prompt: &Prompt, reply: Reply) -> Result<Reply> {
     }
     let message = format!("the model wrote {tokens} tokens of a call that Ollama could not read");
     let mut error = ModelError::new(ModelErrorKind::MalformedCall, message);
-    (error.usage, error.cost) = (reply.usage, reply.cost);
+    error.usage = reply.usage;
+    error.cost = reply.cost;
     Err(error)
 }

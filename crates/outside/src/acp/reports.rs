@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use reinsman_harness::{Runner, Word};
+use reinsman_harness::{OutsideMessage, Runner};
 use reinsman_protocol::{Block, Call, EventId, Object, Part, Thinking, ToolOutput};
 use serde_json::Value;
 
 use crate::{
-    Line,
+    Channel,
     messages::{list, output, string},
 };
 
@@ -16,7 +16,7 @@ const MAX_TEXT_BYTES: usize = 1 << 20;
 const MAX_OPEN_CALLS: usize = 1024;
 
 pub(super) struct Reports {
-    line: Line,
+    line: Channel,
     /// Chunks that are not logged yet.
     text: String,
     is_thought: bool,
@@ -28,11 +28,11 @@ pub(super) struct Reports {
 struct Reported {
     /// Each update sets some of these.
     fields: Object,
-    stage: Stage,
+    stage: CallProgress,
 }
 
 #[derive(Default)]
-enum Stage {
+enum CallProgress {
     #[default]
     Unasked,
     /// With its id in the log.
@@ -41,7 +41,7 @@ enum Stage {
 }
 
 impl Reports {
-    pub(super) fn new(line: Line) -> Self {
+    pub(super) fn new(line: Channel) -> Self {
         Self { line, text: String::new(), is_thought: false, calls: HashMap::new() }
     }
 
@@ -74,8 +74,8 @@ impl Reports {
         self.flush().await;
         let id = self.merge(call);
         let Some(call) = self.calls.get_mut(&id) else { return false };
-        call.stage = propose(&self.line, &call.fields, Runner::Guest).await;
-        matches!(call.stage, Stage::Allowed(_))
+        call.stage = propose(&self.line, &call.fields, Runner::Outside).await;
+        matches!(call.stage, CallProgress::Allowed(_))
     }
 
     pub(super) async fn flush(&mut self) {
@@ -83,7 +83,7 @@ impl Reports {
         if !text.trim().is_empty() {
             let part =
                 if self.is_thought { Part::Thinking(Thinking::new(text, None)) } else { Part::Text(text) };
-            self.line.tell(Word::Said(part)).await;
+            self.line.tell(OutsideMessage::Said(part)).await;
         }
     }
 
@@ -102,23 +102,23 @@ impl Reports {
 
     async fn finish(&self, Reported { fields, stage }: Reported, is_known: bool) {
         let stage = match stage {
-            Stage::Unasked if !is_known => propose(&self.line, &fields, Runner::Unasked).await,
+            CallProgress::Unasked if !is_known => propose(&self.line, &fields, Runner::Unasked).await,
             stage => stage,
         };
-        if let Stage::Allowed(id) = stage {
-            self.line.tell(Word::Result(id, result(&fields.into()))).await;
+        if let CallProgress::Allowed(id) = stage {
+            self.line.tell(OutsideMessage::Result(id, result(&fields.into()))).await;
         }
     }
 }
 
-async fn propose(line: &Line, fields: &Object, runner: Runner) -> Stage {
+async fn propose(line: &Channel, fields: &Object, runner: Runner) -> CallProgress {
     let call = call(&fields.clone().into());
     let id = call.id.clone();
-    let answer = line.tell(Word::Call(call, runner)).await;
+    let answer = line.tell(OutsideMessage::Call(call, runner)).await;
     let is_it = |part: &Part| matches!(part, Part::Call(call) if call.id == id);
     let is_allowed =
         answer.closed.is_empty() && answer.reply.is_ok_and(|reply| reply.parts.iter().any(is_it));
-    if is_allowed { Stage::Allowed(id) } else { Stage::Denied }
+    if is_allowed { CallProgress::Allowed(id) } else { CallProgress::Denied }
 }
 
 /// The protocol has no names for tools, only kinds and titles.
@@ -133,7 +133,7 @@ fn call(fields: &Value) -> Call {
         _ => fields["title"].as_str().unwrap_or("other"),
     };
     if name == "bash" && !input.get("command").is_some_and(Value::is_string) {
-        let quoted = |word: &Value| format!("'{}'", string(word).replace('\'', r"'\''"));
+        let quoted = |message: &Value| format!("'{}'", string(message).replace('\'', r"'\''"));
         let words = Vec::from_iter(list(&fields["rawInput"]["command"]).iter().map(quoted));
         input.insert(
             "command".into(),

@@ -10,7 +10,9 @@ pub(super) fn depth_of(text: &str) -> Result<usize, (usize, String)> {
     if text.len() > MAX_BYTES {
         return Err((0, "the text is longer than 1 MiB".into()));
     }
-    let (mut nesting, mut operators, mut most) = (0_usize, 0, 0);
+    let mut nesting = 0_usize;
+    let mut operators = 0;
+    let mut most = 0;
     let mut bytes = text.bytes().enumerate().peekable();
     while let Some((at, byte)) = bytes.next() {
         match byte {

@@ -20,7 +20,8 @@ pub(super) fn parse(script: &mut Script, text: &str, dir: &str, stdin: &Stdin) -
     if tree.root_node().has_error() {
         script.doubt = Some("it does not parse as bash");
     }
-    let (dir, stdin) = (dir.to_owned(), stdin.clone());
+    let dir = dir.to_owned();
+    let stdin = stdin.clone();
     let mut walk = Walk { script, text, dir, stdin, depth: 0, commands: Vec::new() };
     walk.visit(tree.root_node());
     walk.commands
@@ -33,7 +34,8 @@ fn tree_of(text: &str) -> Option<Tree> {
     let ascii: Vec<u8> = text.bytes().map(|byte| if matches!(byte, 1..128) { byte } else { b'_' }).collect();
     let mut parser = Parser::new();
     parser.set_language(&tree_sitter_bash::LANGUAGE.into()).expect("the grammar suits the library");
-    let (mut reads_left, mut rounds_left) = (4096 + text.len() / 4, 64 + text.len() / 16);
+    let mut reads_left = 4096 + text.len() / 4;
+    let mut rounds_left = 64 + text.len() / 16;
     let mut read = |at: usize, _| {
         reads_left = reads_left.saturating_sub(1);
         let rest = ascii.get(at..).filter(|_| reads_left > 0).unwrap_or_default();
@@ -117,7 +119,8 @@ impl<'a> Walk<'a> {
     }
 
     fn command(&mut self, node: Node) {
-        let (mut parts, mut redirects) = (Vec::new(), Vec::new());
+        let mut parts = Vec::new();
+        let mut redirects = Vec::new();
         for child in node.named_children(&mut node.walk()) {
             match child.kind() {
                 "file_redirect" | "herestring_redirect" => redirects.push(child),
@@ -154,7 +157,8 @@ impl<'a> Walk<'a> {
     /// Applies a redirection to the command at `index`.
     fn redirect(&mut self, node: Node, index: Option<usize>) {
         let field = |name| node.children_by_field_name(name, &mut node.walk()).collect::<Vec<_>>();
-        let (mut stdin, mut arguments) = (None, Vec::new());
+        let mut stdin = None;
+        let mut arguments = Vec::new();
         match node.kind() {
             "file_redirect" => {
                 // The grammar takes the arguments after a redirection for more of its targets.

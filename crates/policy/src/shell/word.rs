@@ -176,7 +176,8 @@ fn decode_ansi_c(mut text: &str, out: &mut String) {
 
 /// `a{b,c}` as `ab` and `ac`, joined by [`SPLIT`]. A large expansion stops part of the way.
 fn expand_braces(word: String) -> String {
-    let (mut pending, mut done) = (vec![word], Vec::new());
+    let mut pending = vec![word];
+    let mut done = Vec::new();
     while let Some(word) = pending.pop() {
         let is_small = word.len() <= MAX_BRACE_BYTES && pending.len() + done.len() < MAX_BRACE_WORDS;
         let group = word.split_once('}').and_then(|(head, after)| Some((head.rsplit_once('{')?, after)));

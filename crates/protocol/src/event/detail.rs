@@ -75,9 +75,10 @@ pub struct CallDetail {
     /// Advice for the model, which goes with the call's result.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub guidance: Vec<String>,
-    /// The guest that made the call also runs it.
+    /// The outside harness that made the call also runs it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub by_guest: bool,
+    #[serde(rename = "by_guest")]
+    pub by_outside_harness: bool,
     /// The worker of a self-hosted environment runs it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub by_worker: bool,

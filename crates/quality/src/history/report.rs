@@ -53,7 +53,8 @@ impl Report {
 impl Group {
     fn of(runs: &[&Run]) -> Self {
         let Run { task, model, source, .. } = runs[0].clone();
-        let (scores, half) = (Vec::from_iter(runs.iter().map(|run| run.score)), runs.len() / 2);
+        let scores = Vec::from_iter(runs.iter().map(|run| run.score));
+        let half = runs.len() / 2;
         Self {
             task,
             model,

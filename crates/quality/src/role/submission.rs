@@ -28,11 +28,18 @@ pub(crate) trait Submission: Sized + 'static {
 /// The agent that submits a `T`. It has the model and the rules of `worker`, but none of its instructions,
 /// memory, helpers or MCP servers.
 pub(crate) fn judge_like<T: Submission>(worker: &Agent) -> Agent {
-    let (theirs, mut harness) = (worker.harness.clone(), HarnessConfig::default());
-    (harness.limits, harness.retry, harness.context) = (theirs.limits, theirs.retry, theirs.context);
-    (harness.fallback_models, harness.companion_model) = (theirs.fallback_models, theirs.companion_model);
-    (harness.interventions, harness.guardrails) = (theirs.interventions, theirs.guardrails);
-    (harness.preset, harness.repetition, harness.snapshots) = (Some(T::PRESET), true, false);
+    let theirs = worker.harness.clone();
+    let mut harness = HarnessConfig::default();
+    harness.limits = theirs.limits;
+    harness.retry = theirs.retry;
+    harness.context = theirs.context;
+    harness.fallback_models = theirs.fallback_models;
+    harness.companion_model = theirs.companion_model;
+    harness.interventions = theirs.interventions;
+    harness.guardrails = theirs.guardrails;
+    harness.preset = Some(T::PRESET);
+    harness.repetition = true;
+    harness.snapshots = false;
     harness.environment = theirs.environment;
     harness.limits.turns.get_or_insert(USUAL_TURNS);
     for intervention in &mut harness.interventions {

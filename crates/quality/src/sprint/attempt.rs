@@ -13,7 +13,7 @@ pub struct Attempt {
     pub iteration: u32,
     /// The attempt whose work and verdict it starts from.
     pub improves: Option<usize>,
-    pub stage: Stage,
+    pub stage: SprintStage,
     pub generator: SessionId,
     pub evaluator: SessionId,
     /// The snapshot of the work, unless it is too large for one.
@@ -29,7 +29,7 @@ pub struct Attempt {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Stage {
+pub enum SprintStage {
     Generating,
     Checking,
     Evaluating,
@@ -42,7 +42,7 @@ impl Attempt {
             number,
             iteration,
             improves,
-            stage: Stage::Generating,
+            stage: SprintStage::Generating,
             generator: SessionId::random(),
             evaluator: SessionId::random(),
             files: None,
@@ -58,7 +58,9 @@ impl Attempt {
         let standing = verdict.as_ref().ok().filter(|_| self.checks.iter().all(|check| check.passed));
         self.score = standing.map_or(0.0, |verdict| verdict.score);
         self.passed = standing.is_some_and(|verdict| verdict.passes(threshold));
-        (self.fault, self.verdict, self.stage) = (verdict.clone().err(), verdict.ok(), Stage::Done);
+        self.fault = verdict.clone().err();
+        self.verdict = verdict.ok();
+        self.stage = SprintStage::Done;
     }
 
     /// Of those that are done. Checks count before an evaluator's opinion, and of equals the later wins.
@@ -68,7 +70,7 @@ impl Attempt {
             let opinion = attempt.verdict.as_ref().map(|verdict| (verdict.blocker.is_none(), verdict.score));
             (attempt.passed, checks, opinion)
         };
-        let done = attempts.filter(|attempt| attempt.stage == Stage::Done);
+        let done = attempts.filter(|attempt| attempt.stage == SprintStage::Done);
         done.reduce(|best, next| if rank(next) >= rank(best) { next } else { best })
     }
 }

@@ -8,7 +8,7 @@ use reinsman_snapshot::Change;
 use serde::{Deserialize, Serialize};
 
 use super::{Attempt, Progress, Sprint, ledger::Ledger};
-use crate::{Error, Result, Workshop};
+use crate::{Error, Result, RoleRunner};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Contest {
@@ -48,7 +48,7 @@ impl FromStr for Moment {
     }
 }
 
-impl Workshop {
+impl RoleRunner {
     /// Makes the sprint's directory as it was at `moment`. What is there now is saved first.
     /// `None` if it was so already.
     pub async fn restore(&self, id: SprintId, moment: &Moment) -> Result<Option<Restored>> {
@@ -86,11 +86,11 @@ impl Contest {
 impl Ledger<'_> {
     /// A snapshot of the files of `session`. The sprint's own log names it, which keeps it from being collected.
     pub(super) async fn snapshot(&self, session: &Session) -> Result<String> {
-        let files = self.shop.live.snapshot(session).await;
+        let files = self.roles.live.snapshot(session).await;
         let files =
             files.map_err(|why| Error::Failed(format!("sandbox: no snapshot could be taken: {why}")))?;
         let taken = Event::SnapshotTaken { covers: 0, files: Ok(files.clone()) };
-        self.shop.role(&self.read().await.in_directory(), None).await?.send(taken).await?;
+        self.roles.role(&self.read().await.in_directory(), None).await?.send(taken).await?;
         Ok(files.workspace)
     }
 
@@ -117,10 +117,10 @@ impl Ledger<'_> {
         // A crash after one candidate passed leaves the others' evaluators unfinished for good.
         for session in sprint.round(best.iteration).flat_map(|attempt| [attempt.generator, attempt.evaluator])
         {
-            self.shop.live.discard(session).await;
+            self.roles.live.discard(session).await;
         }
         self.save(|sprint| sprint.contest = None).await?;
-        self.shop.watcher.progress(Progress::Adopted { attempt: best.number });
+        self.roles.watcher.progress(Progress::Adopted { attempt: best.number });
         Ok(())
     }
 
@@ -132,7 +132,7 @@ impl Ledger<'_> {
         }
         let changes = self.changes(&present, &workspace).await?;
         self.save(|sprint| sprint.replaced.push(present)).await?;
-        let restored = self.shop.live.restore(&directory, &Files { workspace, outputs: None }).await;
+        let restored = self.roles.live.restore(&directory, &Files { workspace, outputs: None }).await;
         restored
             .map(|not_restored| Some(Restored { changes, not_restored }))
             .map_err(|why| Error::Failed(format!("sandbox: the files were not restored: {why}")))
@@ -140,7 +140,7 @@ impl Ledger<'_> {
 
     async fn changes(&self, from: &str, to: &str) -> Result<Vec<Change>> {
         let [from, to] = [from, to].map(|id| Files { workspace: id.into(), outputs: None });
-        let difference = self.shop.services().snapshot_store().difference(from, to, false).await;
+        let difference = self.roles.services().snapshot_store().difference(from, to, false).await;
         Ok(difference.map_err(|error| Error::Failed(error.to_string()))?.changes)
     }
 }

@@ -5,18 +5,18 @@ use reinsman_store::{self as store, Record, Write};
 use tokio::sync::Mutex;
 
 use super::{SPRINT, Sprint};
-use crate::{Result, Workshop};
+use crate::{Result, RoleRunner};
 
 pub(super) struct Ledger<'a> {
-    pub shop: &'a Workshop,
+    pub roles: &'a RoleRunner,
     saved: Mutex<(Record, Sprint)>,
 }
 
 impl<'a> Ledger<'a> {
-    pub(super) async fn open(shop: &'a Workshop, id: SprintId) -> Result<Self> {
-        let record = shop.store().record(SPRINT, &id.to_string()).await?.ok_or(store::Error::NotFound)?;
+    pub(super) async fn open(roles: &'a RoleRunner, id: SprintId) -> Result<Self> {
+        let record = roles.store().record(SPRINT, &id.to_string()).await?.ok_or(store::Error::NotFound)?;
         let sprint = record.parse()?;
-        Ok(Self { shop, saved: Mutex::new((record, sprint)) })
+        Ok(Self { roles, saved: Mutex::new((record, sprint)) })
     }
 
     pub(super) async fn read(&self) -> Sprint {
@@ -30,11 +30,11 @@ impl<'a> Ledger<'a> {
         change(&mut sprint);
         let mut cost = Cost::default();
         for session in Vec::from_iter(sprint.sessions()) {
-            cost += self.shop.spend(session).await?.cost;
+            cost += self.roles.spend(session).await?.cost;
         }
         sprint.cost = cost.dollars();
         let record = record.with_body(&sprint);
-        self.shop.store().commit(vec![Write::Replace(record.clone())]).await?;
+        self.roles.store().commit(vec![Write::Replace(record.clone())]).await?;
         *saved = (Record { revision: record.revision + 1, ..record }, sprint.clone());
         Ok(sprint)
     }

@@ -6,22 +6,22 @@ use futures::future::join_all;
 use reinsman_protocol::{Agent, Place, Session, SessionId, SprintId};
 use reinsman_store::{Record, Write};
 
-use super::{Attempt, Progress, SPRINT, Sprint, Stage, Status, Terms, files::Contest, ledger::Ledger};
+use super::{Attempt, Progress, SPRINT, Sprint, SprintStage, Status, Terms, files::Contest, ledger::Ledger};
 use crate::{
-    Checks, Contract, Error, Result, Verdict, Workshop,
+    Checks, Contract, Error, Result, RoleRunner, Verdict,
     history::{self, Source},
     role::{NEGLIGIBLE, judge_like},
 };
 
 struct Run<'a> {
-    shop: &'a Workshop,
+    roles: &'a RoleRunner,
     ledger: Ledger<'a>,
     planner: Agent,
     generator: Agent,
     evaluator: Agent,
 }
 
-impl Workshop {
+impl RoleRunner {
     /// Runs the sprint of `settings`, which is new or has one, until it ends or stops short.
     ///
     /// The agent of `settings` is the generator, and its limit on cost is that of the whole sprint.
@@ -63,8 +63,8 @@ impl Workshop {
         let earlier = Sprint::find(self.store(), id).await?;
         terms.check(earlier.as_ref().map(|earlier| &earlier.terms))?;
         let generator = Agent { name: "generator".into(), ..settings.agent.clone() };
-        let (mut planner, mut evaluator) =
-            (judge_like::<Contract>(&generator), judge_like::<Verdict>(&generator));
+        let mut planner = judge_like::<Contract>(&generator);
+        let mut evaluator = judge_like::<Verdict>(&generator);
         for (agent, model) in [(&mut planner, &terms.planner_model), (&mut evaluator, &terms.evaluator_model)]
         {
             agent.model.id = model.clone().unwrap_or_else(|| generator.model.id.clone());
@@ -75,7 +75,8 @@ impl Workshop {
         if !generator.harness.pause_after.is_empty() {
             return Err(Error::Invalid("harness.pause_after: a sprint does not pause".into()));
         }
-        let (generator_model, max_cost) = (generator.model.id.clone(), generator.harness.limits.cost);
+        let generator_model = generator.model.id.clone();
+        let max_cost = generator.harness.limits.cost;
         match (earlier, &settings.place) {
             (Some(_), _) => self.role(settings, None).await?.redefine().await?,
             (None, Place::Directory(directory)) if directory.to_str().is_some() => {
@@ -109,11 +110,14 @@ impl Workshop {
         }
         let ledger = Ledger::open(self, id).await?;
         let renew = |sprint: &mut Sprint| {
-            (sprint.terms, sprint.generator_model, sprint.max_cost) = (terms, generator_model, max_cost);
-            (sprint.status, sprint.reason) = (Status::Running, None);
+            sprint.terms = terms;
+            sprint.generator_model = generator_model;
+            sprint.max_cost = max_cost;
+            sprint.status = Status::Running;
+            sprint.reason = None;
         };
         ledger.save(renew).await?;
-        Ok(Run { shop: self, ledger, planner, generator, evaluator })
+        Ok(Run { roles: self, ledger, planner, generator, evaluator })
     }
 }
 
@@ -134,15 +138,15 @@ impl Run<'_> {
     async fn plan(&self) -> Result<()> {
         let sprint = self.ledger.read().await;
         let (None, Some(&session_id)) = (&sprint.contract, sprint.planners.last()) else { return Ok(()) };
-        self.shop.watcher.progress(Progress::Planning { session_id });
+        self.roles.watcher.progress(Progress::Planning { session_id });
         let session = sprint.session_of(&self.planner, session_id, Place::Directory);
         let contract =
-            self.shop.role(&session, sprint.money_left()).await?.submit(sprint.for_planner()).await?;
-        self.shop.discard(session.id).await;
+            self.roles.role(&session, sprint.money_left()).await?.submit(sprint.for_planner()).await?;
+        self.roles.discard(session.id).await;
         match contract {
             Ok::<Contract, _>(contract) => {
                 self.ledger.save(|sprint| sprint.contract = Some(contract.clone())).await?;
-                self.shop.watcher.progress(Progress::Planned(contract));
+                self.roles.watcher.progress(Progress::Planned(contract));
                 Ok(())
             }
             Err(why) => {
@@ -156,7 +160,8 @@ impl Run<'_> {
         if sprint.is_spent() {
             return Err(Error::OverBudget);
         }
-        let (iteration, candidates) = (sprint.iterations() + 1, sprint.terms.candidates.get());
+        let iteration = sprint.iterations() + 1;
+        let candidates = sprint.terms.candidates.get();
         let base = self.snapshot(&sprint.in_directory(), candidates > 1).await?;
         // Someone may have restored an earlier attempt.
         let is_there = |attempt: &&Attempt| base.is_some() && attempt.files == base;
@@ -179,7 +184,8 @@ impl Run<'_> {
     async fn finish_iteration(&self) -> Result<()> {
         loop {
             let sprint = self.ledger.save(|_| ()).await?;
-            let open = Vec::from_iter(sprint.attempts.iter().filter(|attempt| attempt.stage != Stage::Done));
+            let open =
+                Vec::from_iter(sprint.attempts.iter().filter(|attempt| attempt.stage != SprintStage::Done));
             if open.is_empty() || sprint.has_passed() {
                 return Ok(());
             }
@@ -200,43 +206,48 @@ impl Run<'_> {
     }
 
     async fn finish(&self, sprint: &Sprint, mut attempt: Attempt, share: Option<f64>) -> Result<()> {
-        let (shop, terms, is_candidate) = (self.shop, &sprint.terms, sprint.contest.is_some());
+        let roles = self.roles;
+        let terms = &sprint.terms;
+        let is_candidate = sprint.contest.is_some();
         let place = if is_candidate { Place::DirectoryCopy } else { Place::Directory };
         let generator = sprint.session_of(&self.generator, attempt.generator, place);
         let evaluator = sprint.session_of(&self.evaluator, attempt.evaluator, Place::DirectoryCopy);
-        let (work, spent_before) = (shop.live.workspace(&generator), shop.spend(generator.id).await?.cost);
+        let work = roles.live.workspace(&generator);
+        let spent_before = roles.spend(generator.id).await?.cost;
         loop {
-            shop.watcher.progress(Progress::Attempt(Box::new(attempt.clone())));
+            roles.watcher.progress(Progress::Attempt(Box::new(attempt.clone())));
             match attempt.stage {
-                Stage::Generating => {
+                SprintStage::Generating => {
                     if is_candidate {
-                        shop.copy(&sprint.directory, &generator, &[]).await?;
+                        roles.copy(&sprint.directory, &generator, &[]).await?;
                     }
-                    shop.role(&generator, share).await?.work(sprint.for_generator(&attempt)).await?;
+                    roles.role(&generator, share).await?.work(sprint.for_generator(&attempt)).await?;
                     // Nothing that it left running may change the files while they are judged.
                     if is_candidate {
-                        shop.sessions.effects().retire(generator.id).await
+                        roles.sessions.effects().retire(generator.id).await
                     } else {
-                        shop.discard(generator.id).await
+                        roles.discard(generator.id).await
                     }
                     attempt.files = self.snapshot(&generator, is_candidate).await?;
-                    attempt.stage = if terms.checks.is_empty() { Stage::Evaluating } else { Stage::Checking };
+                    attempt.stage =
+                        if terms.checks.is_empty() { SprintStage::Evaluating } else { SprintStage::Checking };
                 }
-                Stage::Checking => {
+                SprintStage::Checking => {
                     let limit = Duration::from_secs(terms.check_timeout.get().into());
                     attempt.checks =
-                        shop.check_as(&evaluator, &work, &Checks::new(terms.checks.clone(), limit)).await?;
-                    attempt.stage = Stage::Evaluating;
+                        roles.check_as(&evaluator, &work, &Checks::new(terms.checks.clone(), limit)).await?;
+                    attempt.stage = SprintStage::Evaluating;
                 }
-                Stage::Evaluating => {
-                    let used = shop.spend(generator.id).await?.cost.dollars() - spent_before.dollars();
-                    let (prompt, left) = (sprint.for_evaluator(&attempt), share.map(|share| share - used));
+                SprintStage::Evaluating => {
+                    let used = roles.spend(generator.id).await?.cost.dollars() - spent_before.dollars();
+                    let prompt = sprint.for_evaluator(&attempt);
+                    let left = share.map(|share| share - used);
                     attempt.conclude(
-                        shop.evaluate(&evaluator, &work, prompt, left).await?,
+                        roles.evaluate(&evaluator, &work, prompt, left).await?,
                         terms.pass_threshold,
                     );
                 }
-                Stage::Done => return Ok(()),
+                SprintStage::Done => return Ok(()),
             }
             self.ledger.save(|sprint| sprint.attempts[attempt.number - 1] = attempt.clone()).await?;
         }
@@ -257,7 +268,8 @@ impl Run<'_> {
 impl Sprint {
     fn session_of(&self, agent: &Agent, id: SessionId, place: fn(std::path::PathBuf) -> Place) -> Session {
         let mut session = Session::new(agent.clone(), place(self.directory.clone()));
-        (session.id, session.title) = (id, Some(self.title(&agent.name)));
+        session.id = id;
+        session.title = Some(self.title(&agent.name));
         session.metadata.insert("sprint_id".into(), self.id.to_string());
         session.metadata.insert("trace_id".into(), self.trace_id.clone());
         session

@@ -46,7 +46,8 @@ impl Agent {
     }
 
     async fn rewind_only(&self, event: &str, extent: Extent) -> Result<Rewound> {
-        let (agent, event) = (self.clone(), parse(event)?);
+        let agent = self.clone();
+        let event = parse(event)?;
         // A rewind that has begun must not be dropped half-way.
         let task = self.0.tokio.spawn(async move {
             let hold = agent.0.hold.lock().await;

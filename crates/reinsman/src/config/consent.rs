@@ -16,10 +16,12 @@ pub(super) fn grants(trusted: &Document, wanted: &Document) -> Vec<String> {
     grants.extend(added(&trusted.secrets, &wanted.secrets).map(|secret| format!("pass the secret {secret}")));
     let servers = wanted.mcp_servers.iter().filter(|(name, it)| trusted.mcp_servers.get(*name) != Some(it));
     grants.extend(servers.map(|(name, server)| format!("use the MCP server {name}: {}", json!(server))));
-    let (known, named) = (models(trusted), models(wanted));
+    let known = models(trusted);
+    let named = models(wanted);
     let local = added(&known, &named).filter(|model| model.starts_with("local/"));
     grants.extend(local.map(|model| format!("download and start the model {model}")));
-    let (usual, machine) = (json!(trusted.machine), json!(wanted.machine));
+    let usual = json!(trusted.machine);
+    let machine = json!(wanted.machine);
     let changed = machine.as_object().into_iter().flatten().filter(|(key, value)| usual[key] != **value);
     grants.extend(changed.map(|(key, value)| format!("set machine.{key} to {value}")));
     let harness = json!(wanted.harness);
@@ -62,7 +64,7 @@ fn loosened(trusted: &HarnessConfig, wanted: &HarnessConfig) -> impl Iterator<It
         ("preset", trusted.preset.is_none() || trusted.preset == wanted.preset),
         (
             "subagents",
-            wanted.kind.is_guest()
+            wanted.kind.is_outside()
                 || [&HarnessConfig::whole().subagents, &wanted.subagents].contains(&&trusted.subagents),
         ),
     ];

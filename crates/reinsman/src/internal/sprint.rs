@@ -5,34 +5,34 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use reinsman_protocol::{Charge, Entry, Session, SessionId};
 use reinsman_quality::{
-    self as quality, Watcher, Workshop,
+    self as quality, RoleRunner, Watcher,
     sprint::{Progress, Sprint, Terms},
 };
 use reinsman_runtime::AwaitedCall;
 use serde_json::json;
 
-use crate::{Agent, Error, Event, Turn, agent::Parts, event::Audience, lock, turn::event_of};
+use crate::{Agent, Error, Event, Turn, agent::Parts, event::Listeners, lock, turn::event_of};
 
 /// Starts the agent's sprint, or goes on with it. Its [`Progress`] comes as [`Event::Logged`].
 pub fn sprint(agent: &Agent, terms: Terms) -> Turn<Sprint> {
     agent.spawn(|parts, session, cancel| async move {
-        let relay = Relay { audience: parts.audience.clone(), used: Mutex::default() };
+        let relay = Relay { listeners: parts.listeners.clone(), used: Mutex::default() };
         Ok(of(&parts).watched_by(relay).until(cancel).sprint(&session, terms).await?)
     })
 }
 
 /// Where checks and evaluators run with the agent's models, sandboxes and hosts, and the agent's definition.
-pub fn workshop(agent: &Agent) -> (Workshop, Session) {
+pub fn role_runner(agent: &Agent) -> (RoleRunner, Session) {
     let (parts, session) = agent.parts();
     (of(&parts), session)
 }
 
-fn of(parts: &Arc<Parts>) -> Workshop {
-    Workshop::new(parts.sessions.clone(), parts.live.clone())
+fn of(parts: &Arc<Parts>) -> RoleRunner {
+    RoleRunner::new(parts.sessions.clone(), parts.live.clone())
 }
 
 struct Relay {
-    audience: Audience,
+    listeners: Listeners,
     /// By all the roles.
     used: Mutex<Charge>,
 }
@@ -40,24 +40,24 @@ struct Relay {
 #[async_trait]
 impl Watcher for Relay {
     fn progress(&self, progress: Progress) {
-        self.audience.tell(Event::Logged(json!(progress)));
+        self.listeners.tell(Event::Logged(json!(progress)));
     }
 
     fn entry(&self, session: SessionId, entry: &Entry) {
         if entry.is_listed(session) {
             let mut shown = serde_json::Value::from(entry.to_public(session));
             shown["session_id"] = json!(session);
-            self.audience.tell(Event::Logged(shown));
+            self.listeners.tell(Event::Logged(shown));
         }
         let mut used = lock(&self.used);
         *used += entry.event.charge().unwrap_or_default();
         if let Some(event) = event_of(entry, session, *used) {
-            self.audience.tell(event);
+            self.listeners.tell(event);
         }
     }
 
     async fn approve(&self, call: &AwaitedCall) -> Result<(), String> {
-        self.audience.approve(call).await
+        self.listeners.approve(call).await
     }
 }
 

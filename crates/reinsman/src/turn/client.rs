@@ -85,17 +85,17 @@ impl Client {
 impl runtime::Client for Client {
     fn update(&mut self, update: &Update, turn: &Turn) {
         let id = self.session.id;
-        let audience = &self.parts.audience;
+        let listeners = &self.parts.listeners;
         match update {
             Update::Text { thread, text, .. } if *thread == id.primary_thread() => {
-                audience.tell(Event::Text(text.to_string()));
+                listeners.tell(Event::Text(text.to_string()));
             }
             Update::Entry(entry) => {
                 if entry.is_listed(id) {
-                    audience.tell(Event::Logged(entry.to_public(id).into()));
+                    listeners.tell(Event::Logged(entry.to_public(id).into()));
                 }
                 if let Some(event) = event_of(entry, id, turn.used) {
-                    audience.tell(event);
+                    listeners.tell(event);
                 }
             }
             _ => {}
@@ -103,7 +103,7 @@ impl runtime::Client for Client {
     }
 
     async fn approve(&mut self, call: &AwaitedCall) -> Result<(), String> {
-        self.parts.audience.approve(call).await
+        self.parts.listeners.approve(call).await
     }
 
     /// The intent is on disk before the call runs, so that the next process knows not to run it.

@@ -98,7 +98,7 @@ forward! {
         bytes_used() -> u64;
         is_alive(process: &str) -> bool;
     }
-    within(workspace: &WorkspaceName) -> Arc<dyn Store>;
+    within(workspace: &TenantName) -> Arc<dyn Store>;
     process() -> String;
     changes_elsewhere() -> watch::Receiver<()>;
     news() -> broadcast::Receiver<News>;

@@ -2,7 +2,7 @@
 
 use std::{fs, os::unix::fs::symlink, path::PathBuf, time::Duration};
 
-use reinsman::{extend::Part, internal::workshop};
+use reinsman::{extend::Part, internal::role_runner};
 use reinsman_quality::{Check, Checks, Verdict};
 use serde_json::{Value, json};
 
@@ -15,14 +15,14 @@ fn work(rig: &Rig) -> PathBuf {
 async fn check(rig: &Rig, commands: &[&str], limit: Duration) -> Vec<Check> {
     let agent = rig.builder().build().await.unwrap();
     let checks = Checks::new(commands.iter().map(ToString::to_string).collect(), limit);
-    workshop(&agent).0.check(&work(rig), &checks).await.unwrap()
+    role_runner(&agent).0.check(&work(rig), &checks).await.unwrap()
 }
 
 async fn grade(replies: impl IntoIterator<Item = Part>) -> Result<Verdict, String> {
     let rig = Rig::new(replies);
     let agent = rig.builder().build().await.unwrap();
-    let (shop, session) = workshop(&agent);
-    shop.grade(&work(&rig), &session.agent, "A report", "It is ranked", None).await.unwrap().verdict
+    let (roles, session) = role_runner(&agent);
+    roles.grade(&work(&rig), &session.agent, "A report", "It is ranked", None).await.unwrap().verdict
 }
 
 fn submit(verdict: Value) -> Part {

@@ -135,8 +135,9 @@ impl Notice {
     }
 
     /// The `data` of the API's event.
-    pub(crate) fn data(&self, workspace: &str) -> Value {
-        let mut data = json!({ "type": self.kind, "id": self.id, "organization_id": "default", "workspace_id": workspace });
+    pub(crate) fn data(&self, tenant: &str) -> Value {
+        let mut data =
+            json!({ "type": self.kind, "id": self.id, "organization_id": "default", "workspace_id": tenant });
         data[format!("{}_id", self.resource)] = json!(self.id);
         if let Some((field, id)) = &self.related {
             data[field] = json!(id);

@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{
-    doctor, shelf,
+    doctor, shared_files,
     view::{Source, View},
 };
 use crate::Error;
@@ -47,27 +47,27 @@ pub(super) fn command_line(view: &View) -> Result<Vec<OsString>, Error> {
         line.push(option.into());
         line.extend(paths.iter().map(OsString::from));
     };
-    for (guest, source) in &view.layout {
+    for (inside, source) in &view.layout {
         match source {
-            Source::ReadOnly(host) => add("--ro-bind", &[host, guest]),
-            Source::Writable(host) => add("--bind", &[host, guest]),
+            Source::ReadOnly(host) => add("--ro-bind", &[host, inside]),
+            Source::Writable(host) => add("--bind", &[host, inside]),
             Source::Overlay(host) => {
                 add("--overlay-src", &[host]);
-                add("--tmp-overlay", &[guest]);
+                add("--tmp-overlay", &[inside]);
             }
             Source::Stack(lower, upper) => {
                 add("--overlay-src", &[lower]);
                 add("--overlay-src", &[upper]);
-                add("--ro-overlay", &[guest]);
+                add("--ro-overlay", &[inside]);
             }
-            Source::Link(target) => add("--symlink", &[target, guest]),
-            Source::Hidden => add("--tmpfs", &[guest]),
+            Source::Link(target) => add("--symlink", &[target, inside]),
+            Source::Hidden => add("--tmpfs", &[inside]),
         }
     }
     // What is written there would be lost, and would take memory.
     let hidden =
-        view.layout.iter().filter(|(_, source)| **source == Source::Hidden).map(|(guest, _)| &**guest);
-    hidden.chain([Path::new("/")]).for_each(|guest| add("--remount-ro", &[guest]));
-    add("--", &[&Path::new(shelf::GUEST).join(shelf::HAND)]);
+        view.layout.iter().filter(|(_, source)| **source == Source::Hidden).map(|(inside, _)| &**inside);
+    hidden.chain([Path::new("/")]).for_each(|inside| add("--remount-ro", &[inside]));
+    add("--", &[&Path::new(shared_files::INSIDE).join(shared_files::HAND)]);
     Ok(line)
 }

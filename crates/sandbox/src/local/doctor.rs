@@ -17,7 +17,8 @@ pub struct Finding {
 
 /// Starts a real sandbox, runs a shell in it and erases it.
 pub async fn diagnose(config: &Config) -> Vec<Finding> {
-    let (tried, placement) = (try_sandbox(config).await, &config.placement);
+    let tried = try_sandbox(config).await;
+    let placement = &config.placement;
     let (ok, detail, remedy) = match (&tried, config.backend) {
         (Ok(_), Backend::Bwrap) => (true, "bubblewrap isolates commands".into(), None),
         (Ok(_), Backend::None) => (true, "none: commands can do whatever this user can".into(), None),
@@ -30,7 +31,8 @@ pub async fn diagnose(config: &Config) -> Vec<Finding> {
         (Err(Error::Unavailable { detail, remedy }), _) => (false, detail.clone(), Some(remedy.clone())),
         (Err(error), _) => (false, error.to_string(), None),
     };
-    let (memory, processes) = (config.limits.memory >> 20, config.limits.processes);
+    let memory = config.limits.memory >> 20;
+    let processes = config.limits.processes;
     let limits =
         format!("{memory} MiB and {processes} processes for each sandbox, enforced by {}", enforcer(config));
     let findings = [
@@ -67,7 +69,8 @@ async fn try_sandbox(config: &Config) -> Result<Option<Finding>, Error> {
             code => Err(Error::Refused(format!("bash failed in it with code {code}"))),
         }
     };
-    let (tried, discarded) = (tried.await, sandboxes.discard(spec.session).await);
+    let tried = tried.await;
+    let discarded = sandboxes.discard(spec.session).await;
     tried.and_then(|network| discarded.and(Ok(network)))
 }
 

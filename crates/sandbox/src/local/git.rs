@@ -155,7 +155,7 @@ impl Guard {
 
     /// Makes a path read-only and immovable, if the sandbox could otherwise write to it.
     fn freeze(&mut self, view: &mut View, path: &Path, placeholder: Placeholder) -> io::Result<()> {
-        let writable = |path: &Path| matches!(view.mount_of(path), Some((guest, Source::Writable(host))) if guest == host);
+        let writable = |path: &Path| matches!(view.mount_of(path), Some((inside, Source::Writable(host))) if inside == host);
         for link in path.ancestors().filter(|link| link.is_symlink() && writable(link)) {
             self.links.push((link.into(), fs::read_link(link)?));
         }

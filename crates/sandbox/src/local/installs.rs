@@ -8,7 +8,7 @@ use std::{
 use super::view::{Source, View};
 use crate::{
     Error,
-    packages::{GUEST, Layers},
+    packages::{INSIDE, Layers},
 };
 
 /// Where a sandbox sees the files that apt's packages have for `/etc`.
@@ -29,13 +29,13 @@ pub(super) fn allow(view: &mut View, home: &Path, layers: &Layers) {
     view.set("GOBIN", own.join("bin"));
     let mut programs = vec![own.join("bin"), home.join(".local/bin")];
     if let Some(layer) = &layers.languages {
-        let guest = Path::new(GUEST);
-        view.mount(guest, Source::ReadOnly(layer.clone()));
-        programs.push(guest.join("bin"));
-        view.set("PYTHONPATH", guest.join("python"));
-        view.set("NODE_PATH", guest.join("lib/node_modules"));
+        let inside = Path::new(INSIDE);
+        view.mount(inside, Source::ReadOnly(layer.clone()));
+        programs.push(inside.join("bin"));
+        view.set("PYTHONPATH", inside.join("python"));
+        view.set("NODE_PATH", inside.join("lib/node_modules"));
         // The empty entry stands for the system's gems.
-        view.set("GEM_PATH", format!("{GUEST}/ruby:"));
+        view.set("GEM_PATH", format!("{INSIDE}/ruby:"));
     }
     let usual = view.var("PATH").unwrap_or_default();
     programs.retain(|dir| !env::split_paths(usual).any(|listed| listed == *dir));
@@ -48,13 +48,13 @@ pub(super) fn allow(view: &mut View, home: &Path, layers: &Layers) {
 /// Lays apt's packages over the host's. Call it last.
 pub(super) fn overlay_system(view: &mut View, layer: &Path) -> Result<(), Error> {
     // A link in the layer could lead such a mount elsewhere.
-    let inside = |guest: &&PathBuf| {
+    let inside = |inside: &&PathBuf| {
         ["/usr", "/bin", "/sbin", "/lib", "/lib64"]
             .iter()
-            .any(|top| guest.starts_with(top) && **guest != Path::new(top))
+            .any(|top| inside.starts_with(top) && **inside != Path::new(top))
     };
-    if let Some(guest) = view.layout.keys().find(inside) {
-        return Err(Error::Refused(format!("with `apt` packages, nothing can be at {}", guest.display())));
+    if let Some(inside) = view.layout.keys().find(inside) {
+        return Err(Error::Refused(format!("with `apt` packages, nothing can be at {}", inside.display())));
     }
     // A sandbox made these, so they may be links to anything of the host's.
     let part = |name| Some(layer.join(name)).filter(|dir| dir.is_dir() && !dir.is_symlink());
@@ -64,9 +64,9 @@ pub(super) fn overlay_system(view: &mut View, layer: &Path) -> Result<(), Error>
     let Some(etc) = part("etc") else { return Ok(()) };
     for entry in fs::read_dir(&etc)? {
         let name = entry?.file_name();
-        let guest = Path::new("/etc").join(&name);
-        if !view.layout.keys().any(|taken| taken.starts_with(&guest)) {
-            view.mount(guest, Source::Link(Path::new(GUEST_ETC).join(name)));
+        let inside = Path::new("/etc").join(&name);
+        if !view.layout.keys().any(|taken| taken.starts_with(&inside)) {
+            view.mount(inside, Source::Link(Path::new(GUEST_ETC).join(name)));
         }
     }
     view.mount(GUEST_ETC, Source::ReadOnly(etc));

@@ -11,7 +11,7 @@ use rustix::process::{getgid, getuid};
 use super::{
     files::make_private,
     git, installs,
-    shelf::{self, Shelf},
+    shared_files::{self, SharedFiles},
     toolchains,
 };
 use crate::{Backend, Config, Error, Mount, Spec, Workspace, about};
@@ -86,7 +86,12 @@ pub(crate) enum Source {
 }
 
 impl View {
-    pub(super) fn new(config: &Config, spec: &Spec, dir: &Path, shelf: &Shelf) -> Result<Self, Error> {
+    pub(super) fn new(
+        config: &Config,
+        spec: &Spec,
+        dir: &Path,
+        shared_files: &SharedFiles,
+    ) -> Result<Self, Error> {
         let dir = dir.canonicalize().map_err(about(dir))?;
         let own = |name: &str| make_private(&dir.join(name)).map(|()| dir.join(name));
         let workspace = match &spec.workspace {
@@ -103,14 +108,14 @@ impl View {
         };
         ENV.iter().for_each(|(name, value)| view.set(name, value));
         if config.backend != Backend::None {
-            view.isolate(config, spec, &workspace, &dir, shelf)?;
+            view.isolate(config, spec, &workspace, &dir, shared_files)?;
         } else if spec.workspace == Workspace::Own {
             view.set("HOME", own("home")?);
         } else {
             view.inherit(&["HOME", "PATH"]);
         }
         view.roots.extend([view.workdir.clone(), view.scratch.clone()]);
-        view.roots.extend(spec.mounts.iter().map(|mount| mount.guest.clone()));
+        view.roots.extend(spec.mounts.iter().map(|mount| mount.inside.clone()));
         view.env.extend(spec.env.iter().cloned());
         if config.backend == Backend::None {
             spec.mounts.iter().try_for_each(|mount| view.redirect(mount))?;
@@ -124,15 +129,16 @@ impl View {
         spec: &Spec,
         workspace: &Path,
         dir: &Path,
-        shelf: &Shelf,
+        shared_files: &SharedFiles,
     ) -> Result<(), Error> {
         // Any other backend has programs of its own.
-        let (is_local, data) = (config.backend.is_local(), &*config.data_dir.canonicalize()?);
+        let is_local = config.backend.is_local();
+        let data = &*config.data_dir.canonicalize()?;
         let user_home =
             env::home_dir().and_then(|home| home.canonicalize().ok()).filter(|home| home.parent().is_some());
         let own = |name: &str| make_private(&dir.join(name)).map(|()| Source::Writable(dir.join(name)));
         if is_local {
-            self.show_system(shelf)?;
+            self.show_system(shared_files)?;
         }
         self.scratch = "/tmp".into();
         self.mount("/tmp", own("tmp")?);
@@ -142,7 +148,7 @@ impl View {
             _ => HOME.into(),
         };
         self.mount(&home, own("home")?);
-        self.introduce(&home, shelf, is_local)?;
+        self.introduce(&home, shared_files, is_local)?;
         if let Workspace::CopyOf(original) = &spec.workspace {
             // Virtual environments and build caches hold absolute paths.
             self.workdir.clone_from(original);
@@ -179,8 +185,8 @@ impl View {
         self.clear_mount_points(dir)
     }
 
-    fn show_system(&mut self, shelf: &Shelf) -> io::Result<()> {
-        self.mount(shelf::GUEST, Source::ReadOnly(shelf.dir.clone()));
+    fn show_system(&mut self, shared_files: &SharedFiles) -> io::Result<()> {
+        self.mount(shared_files::INSIDE, Source::ReadOnly(shared_files.dir.clone()));
         for path in SYSTEM {
             match fs::read_link(path) {
                 Ok(target) => self.mount(path, Source::Link(target)),
@@ -193,7 +199,7 @@ impl View {
             match path.canonicalize() {
                 // A link is much cheaper than a mount.
                 Ok(real) if real.starts_with("/usr") => self.mount(path, Source::Link(real)),
-                Ok(real) if real.is_file() => match shelf.copy(&real) {
+                Ok(real) if real.is_file() => match shared_files.copy(&real) {
                     Ok(copy) => self.mount(path, Source::Link(copy)),
                     Err(_) => self.show(&path),
                 },
@@ -204,8 +210,9 @@ impl View {
     }
 
     /// Gives the sandbox a user and a host name of its own.
-    fn introduce(&mut self, home: &Path, shelf: &Shelf, is_local: bool) -> io::Result<()> {
-        let (uid, gid) = (getuid().as_raw(), getgid().as_raw());
+    fn introduce(&mut self, home: &Path, shared_files: &SharedFiles, is_local: bool) -> io::Result<()> {
+        let uid = getuid().as_raw();
+        let gid = getgid().as_raw();
         let user = if uid == 0 { "root" } else { "agent" };
         let files = [
             (
@@ -219,8 +226,9 @@ impl View {
             ("hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n".into()),
         ];
         for (name, text) in files {
-            let file = shelf.text(&text)?;
-            let source = if is_local { Source::Link(file) } else { Source::ReadOnly(shelf.on_host(&file)) };
+            let file = shared_files.text(&text)?;
+            let source =
+                if is_local { Source::Link(file) } else { Source::ReadOnly(shared_files.on_host(&file)) };
             self.mount(Path::new("/etc").join(name), source);
         }
         self.set("HOME", home);
@@ -228,34 +236,35 @@ impl View {
         Ok(())
     }
 
-    fn add(&mut self, Mount { host, guest, writable }: &Mount) -> Result<(), Error> {
-        if !guest.is_absolute()
-            || guest.parent().is_none()
-            || guest.components().any(|part| part == Component::ParentDir)
+    fn add(&mut self, Mount { host, inside, writable }: &Mount) -> Result<(), Error> {
+        if !inside.is_absolute()
+            || inside.parent().is_none()
+            || inside.components().any(|part| part == Component::ParentDir)
         {
             return Err(Error::Refused(format!(
                 "{} is not a plain absolute path to mount at",
-                guest.display()
+                inside.display()
             )));
         }
         let host = host.canonicalize().map_err(about(host))?;
-        self.mount(guest, if *writable { Source::Writable(host) } else { Source::ReadOnly(host) });
+        self.mount(inside, if *writable { Source::Writable(host) } else { Source::ReadOnly(host) });
         Ok(())
     }
 
     /// Where nothing can be mounted, a file that programs find through a variable can still be used in place.
-    fn redirect(&mut self, Mount { host, guest, .. }: &Mount) -> Result<(), Error> {
-        let mut reachable = host == guest;
-        for (_, value) in self.env.iter_mut().filter(|(_, value)| Path::new(value) == guest) {
-            (*value, reachable) = (host.to_string_lossy().into(), true);
+    fn redirect(&mut self, Mount { host, inside, .. }: &Mount) -> Result<(), Error> {
+        let mut reachable = host == inside;
+        for (_, value) in self.env.iter_mut().filter(|(_, value)| Path::new(value) == inside) {
+            *value = host.to_string_lossy().into();
+            reachable = true;
         }
         let refusal =
-            || Error::Refused(format!("the backend `none` cannot mount anything at {}", guest.display()));
+            || Error::Refused(format!("the backend `none` cannot mount anything at {}", inside.display()));
         reachable.then_some(()).ok_or_else(refusal)
     }
 
-    pub(super) fn mount(&mut self, guest: impl Into<PathBuf>, source: Source) {
-        self.layout.insert(guest.into(), source);
+    pub(super) fn mount(&mut self, inside: impl Into<PathBuf>, source: Source) {
+        self.layout.insert(inside.into(), source);
     }
 
     /// Shows a path of the host's, if it exists, read-only in its own place.
@@ -267,15 +276,15 @@ impl View {
 
     /// The mount that a path of the sandbox lies in.
     pub(crate) fn mount_of<'a>(&self, path: &'a Path) -> Option<(&'a Path, &Source)> {
-        path.ancestors().find_map(|guest| Some((guest, self.layout.get(guest)?)))
+        path.ancestors().find_map(|inside| Some((inside, self.layout.get(inside)?)))
     }
 
     /// Makes each directory on the way to a path a mount, which cannot be renamed and replaced.
     pub(super) fn pin(&mut self, path: &Path) {
-        if let Some((guest, Source::Writable(host))) = self.mount_of(path)
-            && guest == host
+        if let Some((inside, Source::Writable(host))) = self.mount_of(path)
+            && inside == host
         {
-            for dir in path.ancestors().skip(1).take_while(|dir| dir.starts_with(guest)) {
+            for dir in path.ancestors().skip(1).take_while(|dir| dir.starts_with(inside)) {
                 self.mount(dir, Source::Writable(dir.into()));
             }
         }
@@ -283,9 +292,9 @@ impl View {
 
     /// Covers a private directory that lies inside one that is shown.
     fn hide(&mut self, private: &Path) {
-        if let Some((guest, Source::ReadOnly(host) | Source::Writable(host) | Source::Overlay(host))) =
+        if let Some((inside, Source::ReadOnly(host) | Source::Writable(host) | Source::Overlay(host))) =
             self.mount_of(private)
-            && guest == host
+            && inside == host
         {
             self.pin(private);
             self.mount(private, Source::Hidden);
@@ -294,12 +303,13 @@ impl View {
 
     /// Bubblewrap makes mount points, and must not be led elsewhere by a link that an earlier sandbox left.
     fn clear_mount_points(&self, dir: &Path) -> Result<(), Error> {
-        for guest in self.layout.keys() {
-            let Some((base, Source::Writable(host))) = guest.parent().and_then(|up| self.mount_of(up)) else {
+        for inside in self.layout.keys() {
+            let Some((base, Source::Writable(host))) = inside.parent().and_then(|up| self.mount_of(up))
+            else {
                 continue;
             };
             let mut path = host.clone();
-            for name in guest.components().skip(base.components().count()) {
+            for name in inside.components().skip(base.components().count()) {
                 path.push(name);
                 if path.is_symlink() && host.starts_with(dir) {
                     fs::remove_file(&path).map_err(about(&path))?;

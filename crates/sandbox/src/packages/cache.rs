@@ -84,7 +84,8 @@ impl Cache {
         let mut last = lock(&self.collected_at);
         if last.is_none_or(|last| last.elapsed() > COLLECT_EVERY) {
             *last = Some(Instant::now());
-            let (dir, sandboxes) = (self.dir.clone(), self.sandboxes.clone());
+            let dir = self.dir.clone();
+            let sandboxes = self.sandboxes.clone();
             spawn_blocking(move || {
                 collect(&dir, &sandboxes)
                     .inspect_err(|error| tracing::warn!("cannot remove old layers: {error}"))

@@ -8,7 +8,7 @@ use std::{
 
 use reinsman_protocol::{Packages, SessionId};
 
-use super::{GUEST, Installer};
+use super::{INSIDE, Installer};
 use crate::{Command, Config, Error, Mount};
 
 const DPKG_STATUS: &str = "/var/lib/dpkg/status";
@@ -46,7 +46,7 @@ impl Recipe {
         let files = APT_FILES.iter().map(PathBuf::from).filter(|path| path.exists());
         Ok(Self {
             steps: vec![Step::new("apt", names)],
-            mounts: files.map(|path| Mount { host: path.clone(), guest: path, writable: false }).collect(),
+            mounts: files.map(|path| Mount { host: path.clone(), inside: path, writable: false }).collect(),
             // The layer holds what the host lacked, and must not hide the host's later fixes.
             host: format!("{} {}", status.mtime(), status.len()),
         })
@@ -91,7 +91,7 @@ fn python() -> Option<PathBuf> {
 impl Step {
     /// Names reach the script as arguments, and each installer after `--`, so none is code or an option.
     fn new(manager: &'static str, names: &[String]) -> Self {
-        let start = ["bash", "-c", include_str!("install.sh"), "install", GUEST, manager];
+        let start = ["bash", "-c", include_str!("install.sh"), "install", INSIDE, manager];
         Self { manager, command: Command::new(start.into_iter().chain(names.iter().map(String::as_str))) }
     }
 }

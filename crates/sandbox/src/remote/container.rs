@@ -87,8 +87,8 @@ impl Engine for Containers {
 
     /// The engine removes a container that has run. This is for those that never did, or were cut off with it.
     async fn collect(&self) -> Result<(), Error> {
-        let (ours, old) =
-            (format!("label={}={}", LABEL.0, LABEL.1), format!("until={}s", START_TIME.as_secs()));
+        let ours = format!("label={}={}", LABEL.0, LABEL.1);
+        let old = format!("until={}s", START_TIME.as_secs());
         self.ask(&["container", "prune", "--force", "--filter", &ours, "--filter", &old]).await.map(drop)
     }
 }
@@ -126,8 +126,8 @@ fn binds(view: &View) -> Result<Vec<String>, Error> {
         None => Err(Error::Refused(format!("a container cannot mount {path:?}, whose name is not UTF-8"))),
     };
     let mut options = Vec::new();
-    for (guest, source) in &view.layout {
-        let target = field("target", guest)?;
+    for (inside, source) in &view.layout {
+        let target = field("target", inside)?;
         options.push(match source {
             Source::Writable(host) => format!("--mount=type=bind,{},{target}", field("source", host)?),
             Source::ReadOnly(host) => {
@@ -136,12 +136,12 @@ fn binds(view: &View) -> Result<Vec<String>, Error> {
             Source::Hidden | Source::Link(_) | Source::Overlay(_) | Source::Stack(..) => continue,
         });
         // The engine would make the way to it as root, and the user could then not erase their session.
-        if let Some((base, Source::Writable(host))) = guest.parent().and_then(|up| view.mount_of(up))
+        if let Some((base, Source::Writable(host))) = inside.parent().and_then(|up| view.mount_of(up))
             && let (Source::Writable(dir) | Source::ReadOnly(dir), Ok(rest)) =
-                (source, guest.strip_prefix(base))
+                (source, inside.strip_prefix(base))
             && dir.is_dir()
         {
-            fs::create_dir_all(host.join(rest)).map_err(about(guest))?;
+            fs::create_dir_all(host.join(rest)).map_err(about(inside))?;
         }
     }
     Ok(options)

@@ -115,8 +115,8 @@ impl Cluster {
     fn pod(&self, name: &str, Plan { spec, ceiling, .. }: &Plan<'_>) -> Value {
         let mut dirs = BTreeSet::from([WORKSPACE, HOME, "/mnt", "/run", "/tmp"].map(PathBuf::from));
         for mount in mounts_of(spec) {
-            if mount.host.is_dir() && !dirs.iter().any(|dir| mount.guest.starts_with(dir)) {
-                dirs.insert(mount.guest);
+            if mount.host.is_dir() && !dirs.iter().any(|dir| mount.inside.starts_with(dir)) {
+                dirs.insert(mount.inside);
             }
         }
         let volume = |(number, dir)| {

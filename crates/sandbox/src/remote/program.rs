@@ -112,7 +112,8 @@ const REMEDIES: [(&[&str], &str); 10] = [
 /// Turns what the command complained of into an error. The text may come from a sandbox.
 pub(super) fn explain(command: &Command, complaint: &str) -> Error {
     const LINES: usize = 3;
-    let (name, lowered) = (name_of(command), complaint.to_lowercase());
+    let name = name_of(command);
+    let lowered = complaint.to_lowercase();
     let known = REMEDIES.iter().find(|(signs, _)| signs.iter().any(|sign| lowered.contains(sign)));
     let remedy =
         known.map_or_else(|| format!("Check that `{name}` works for this user"), |(_, it)| (*it).into());

@@ -37,7 +37,8 @@ impl Relay {
         let (Some(mut writer), Some(reader), Some(errors)) = pipes else {
             unreachable!("all three are piped")
         };
-        let (mut reader, complaints) = (BufReader::new(reader), tokio::spawn(complaints(errors)));
+        let mut reader = BufReader::new(reader);
+        let complaints = tokio::spawn(complaints(errors));
         let opening = async { tokio::try_join!(writer.write_all(input), first_line(&mut reader)) };
         match timeout(OPEN_TIME, opening).await {
             Ok(Ok(((), relayed))) => Ok(relayed.map(|Relayed { env }| Self { env, child, reader, writer })),
@@ -67,7 +68,8 @@ impl Relay {
 }
 
 async fn first_line(reader: &mut BufReader<ChildStdout>) -> io::Result<Option<Relayed>> {
-    let (mut reader, mut line) = (reader.take(MAX_TEXT), Vec::new());
+    let mut reader = reader.take(MAX_TEXT);
+    let mut line = Vec::new();
     while reader.read_until(b'\n', &mut line).await? > 0 {
         if let Some(json) = line.strip_prefix(RELAY_MARK.as_bytes()) {
             return Ok(serde_json::from_slice(json)?);

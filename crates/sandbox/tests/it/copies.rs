@@ -38,10 +38,10 @@ async fn a_change_to_a_mount_reaches_a_live_sandbox() {
     let host = rig.root.path().join("uploads");
     fs::create_dir(&host).unwrap();
     fs::write(host.join("old"), "old\n").unwrap();
-    rig.spec.mounts.push(Mount { host: host.join("old"), guest: "/run/one-file".into(), writable: false });
+    rig.spec.mounts.push(Mount { host: host.join("old"), inside: "/run/one-file".into(), writable: false });
     rig.spec.mounts.push(Mount {
         host: host.clone(),
-        guest: "/workspace/in/uploads".into(),
+        inside: "/workspace/in/uploads".into(),
         writable: false,
     });
     assert_eq!(rig.bash("cat in/uploads/* /run/one-file").await.unwrap(), "old\nold\n");

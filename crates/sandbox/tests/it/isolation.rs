@@ -40,10 +40,10 @@ async fn mounts_are_writable_only_if_asked_and_ignore_links_left_in_their_way() 
     let mut rig = Rig::new();
     rig.bash("ln -s /usr/share ro").await.unwrap();
     rig.sandboxes.close(rig.spec.session).await;
-    for (name, guest, writable) in [("a", "/workspace/ro/a", false), ("b", "/mnt/b", true)] {
+    for (name, inside, writable) in [("a", "/workspace/ro/a", false), ("b", "/mnt/b", true)] {
         let host = rig.root.path().join(name);
         fs::create_dir(&host).unwrap();
-        rig.spec.mounts.push(Mount { host, guest: guest.into(), writable });
+        rig.spec.mounts.push(Mount { host, inside: inside.into(), writable });
     }
     rig.spec.env.push(("GREETING".into(), "hello".into()));
     assert_eq!(rig.bash("echo $GREETING").await.unwrap(), "hello\n");

@@ -141,7 +141,7 @@ impl Roster {
             if found.multiagent.is_some() {
                 return refuse(&member.id, "has a `multiagent` of its own, and teams are one level deep");
             }
-            if found.agent.harness.kind.is_guest() {
+            if found.agent.harness.kind.is_outside() {
                 return refuse(&member.id, "must have the native harness to be in a team");
             }
             member.version = NonZeroU32::new(found.agent.version);

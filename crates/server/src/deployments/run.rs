@@ -18,7 +18,7 @@ use crate::{
     due,
     http::{Commit, Error, Id, Result},
     resources::ResourceWrites,
-    workspaces::Workspaces,
+    tenants::Tenants,
 };
 
 /// A time that passed while no node was up is made up for only this long.
@@ -27,8 +27,8 @@ const MAX_DELAY: Duration = Duration::from_secs(10 * 60);
 const RETRY_FOR: Duration = Duration::from_secs(5 * 60);
 const AT_ONCE: usize = 16;
 
-pub(crate) async fn run_schedules(workspaces: Workspaces) {
-    due::run(workspaces, Deployment::KIND, AT_ONCE, on_schedule).await;
+pub(crate) async fn run_schedules(tenants: Tenants) {
+    due::run(tenants, Deployment::KIND, AT_ONCE, on_schedule).await;
 }
 
 pub(super) async fn by_hand(app: App, Id(id): Id<DeploymentId>, commit: Commit) -> Result<Shown<Run>> {

@@ -11,7 +11,7 @@ use reinsman_resources::{
     files::{FILE, File, UPLOADS},
     is_plain_path,
     memories::MemoryStore,
-    skills::SHELF,
+    skills::SKILLS_DIRECTORY,
 };
 use reinsman_store::{Blob, Record, Write};
 
@@ -89,7 +89,8 @@ impl ResourceWrites {
         if session.resources.iter().filter(is_alike).count() >= most {
             return Err(invalid(at, "type", format_args!("a session has at most {most} of type `{kind}`")));
         }
-        let skills = session.agent.with_team().any(|agent| !agent.skills.is_empty()).then_some(SHELF);
+        let skills =
+            session.agent.with_team().any(|agent| !agent.skills.is_empty()).then_some(SKILLS_DIRECTORY);
         let mut taken = session.resources.iter().map(|other| &*other.mount_path).chain(skills);
         if let Some(other) = taken.find(|other| overlap(other, &mount_path)) {
             return Err(invalid(at, "mount_path", format_args!("{mount_path} collides with {other}")));

@@ -113,7 +113,7 @@ pub(crate) async fn prepare(
     let summary = Summary::default();
     check_budget(app, &session, &summary.spend)?;
     let stored = StoredSession {
-        workspace: Default::default(),
+        tenant: Default::default(),
         status: summary.status_with(&inputs),
         updated_at: session.created_at,
         archived_at: None,

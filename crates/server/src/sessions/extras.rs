@@ -42,8 +42,8 @@ pub(super) async fn add(app: &App, session: &mut Session, extras: Vec<ExtraEnvir
         let description = optional_text(description).or(environment.description);
         session.extra_environments.push(ExtraEnvironment { name, environment_id, description });
     }
-    let has_guest = session.agent.with_team().any(|agent| agent.harness.kind.is_guest());
-    if has_guest && !session.extra_environments.is_empty() {
+    let has_outside_harness = session.agent.with_team().any(|agent| agent.harness.kind.is_outside());
+    if has_outside_harness && !session.extra_environments.is_empty() {
         return Err(Error::invalid(
             "extra_environments",
             "needs `harness.kind` to be `native`, since others bring their own tools",

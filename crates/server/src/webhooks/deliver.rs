@@ -12,7 +12,7 @@ use ring::hmac;
 use serde_json::Value;
 
 use super::Endpoint;
-use crate::{App, documents::Stored, due, http::Result, workspaces::Workspaces};
+use crate::{App, documents::Stored, due, http::Result, tenants::Tenants};
 
 /// The seconds before each further attempt.
 const PAUSES: [u64; 7] = [5, 30, 2 * 60, 10 * 60, 3600, 6 * 3600, 16 * 3600];
@@ -25,8 +25,8 @@ enum Failure {
     Permanent(String),
 }
 
-pub(crate) async fn deliver_all(workspaces: Workspaces) {
-    due::run(workspaces, DELIVERY, AT_ONCE, attempt).await;
+pub(crate) async fn deliver_all(tenants: Tenants) {
+    due::run(tenants, DELIVERY, AT_ONCE, attempt).await;
 }
 
 async fn attempt(app: App, record: Record) -> Result<()> {

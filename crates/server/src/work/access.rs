@@ -45,7 +45,7 @@ impl Worker {
     pub(crate) async fn authenticate(app: &App, headers: &HeaderMap) -> Result<Option<(Caller, Self)>> {
         for credential in presented(headers).into_iter().flatten() {
             if let Some((worker, record)) = Self::identify(app, credential).await? {
-                return Ok(Some((Caller::new(credential, &record.id, record.workspace), worker)));
+                return Ok(Some((Caller::new(credential, &record.id, record.tenant), worker)));
             }
         }
         Ok(None)

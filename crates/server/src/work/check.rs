@@ -14,7 +14,7 @@ pub(crate) fn check_session(session: &Session) -> Result<()> {
         let refusal = Error::invalid("resources", "a self-hosted environment takes only memory stores");
         return Err(refusal.coded(Some("self_hosted_resources_unsupported")));
     }
-    if session.agent.with_team().any(|agent| agent.harness.kind.is_guest()) {
+    if session.agent.with_team().any(|agent| agent.harness.kind.is_outside()) {
         return Err(Error::invalid("harness.kind", "must be `native` in a self-hosted environment"));
     }
     if session.agent.harness.pause_after.contains(&PausePoint::Model) {

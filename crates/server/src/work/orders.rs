@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use reinsman_protocol::{Answer, Entry, EventId, Job, Order, Orders, SessionId, Status};
+use reinsman_protocol::{Entry, EventId, Job, JobAnswer, Order, Orders, SessionId, Status};
 use reinsman_request::{Text, Unread, requests};
 use reinsman_resources::relay::{RELAY, Relay};
 use reinsman_runtime::Update;
@@ -102,7 +102,7 @@ pub(super) async fn answer(
     Id(id): Id,
     Id(order): Id<EventId>,
     commit: Commit,
-    body: Unread<Answer>,
+    body: Unread<JobAnswer>,
 ) -> Result<Nothing> {
     let answer = body.read()?;
     let session = session_of(&app, &environment, &id).await?;

@@ -39,8 +39,13 @@ struct Failure {
 
 impl Connection {
     pub(super) fn new(client: Client, runtime: Handle) -> Self {
-        let (prepared, unanswered, failure) = Default::default();
-        Self { client: Arc::new(client), runtime, prepared, unanswered, failure }
+        Self {
+            client: Arc::new(client),
+            runtime,
+            prepared: Default::default(),
+            unanswered: Default::default(),
+            failure: Default::default(),
+        }
     }
 
     /// Whether the transaction failed in a way that another attempt may not.
@@ -66,7 +71,8 @@ impl Connection {
         if self.has_given_up() || self.unanswered.borrow().len() >= MOST_UNANSWERED {
             self.settle()?;
         }
-        let (client, statement) = (self.client.clone(), self.prepare(sql)?);
+        let client = self.client.clone();
+        let statement = self.prepare(sql)?;
         let values = Vec::from_iter(values.iter().map(Parameter::from));
         let mut answer = async move { client.query_raw(&statement, values).await }.boxed();
         // The first poll is what sends it, which keeps statements in order.
@@ -115,7 +121,8 @@ impl Connection {
     }
 
     fn give_up(&self, error: tokio_postgres::Error) -> Error {
-        let (may_pass, error) = (may_pass(&error), Error::from(error));
+        let may_pass = may_pass(&error);
+        let error = Error::from(error);
         self.failure.replace(Some(Failure { error: error.clone(), may_pass }));
         error
     }
@@ -166,7 +173,9 @@ fn may_pass(error: &tokio_postgres::Error) -> bool {
 }
 
 fn translate(sql: &str) -> String {
-    let (mut words, mut translated, mut count) = (sql.split_whitespace(), String::new(), 0);
+    let mut words = sql.split_whitespace();
+    let mut translated = String::new();
+    let mut count = 0;
     while let Some(word) = words.next() {
         if word == "INDEXED" {
             words.nth(1);

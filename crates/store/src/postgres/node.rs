@@ -63,8 +63,10 @@ impl Node {
     pub(super) fn join(server: Arc<Server>, lease: Duration, subscribers: Subscribers) -> Result<Self> {
         const TIDY: &str = "DELETE FROM nodes WHERE expires_at < now() - interval '1 day';
                             DELETE FROM commits WHERE at < now() - interval '30 days'";
-        let (us, now) = (Uuid::now_v7().simple().to_string(), Instant::now());
-        let (lenient_until, safe_until) = (watch::Sender::new(Some(now)), watch::Sender::new(now));
+        let us = Uuid::now_v7().simple().to_string();
+        let now = Instant::now();
+        let lenient_until = watch::Sender::new(Some(now));
+        let safe_until = watch::Sender::new(now);
         let liveness = Arc::new(Liveness { us: us.clone(), lenient_until: lenient_until.subscribe() });
         let heartbeat =
             Heartbeat { server: server.clone(), us, lease, subscribers, lenient_until, safe_until };
@@ -137,7 +139,8 @@ impl Heartbeat {
     }
 
     async fn connect(&self) -> Result<Client> {
-        let (us, subscribers) = (self.us.clone(), self.subscribers.clone());
+        let us = self.us.clone();
+        let subscribers = self.subscribers.clone();
         let hear = move |payload: &str| {
             let mut words = payload.split(' ');
             if words.next() != Some(&us) {

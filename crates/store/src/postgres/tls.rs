@@ -14,7 +14,8 @@ use url::form_urlencoded;
 /// Returns the URL without what the driver does not know, and the TLS that it asked for.
 pub(super) fn take_settings(url: &str) -> Result<(String, MakeRustlsConnect), String> {
     let (base, query) = url.split_once('?').unwrap_or((url, ""));
-    let (mut kept, mut roots) = (Vec::new(), None);
+    let mut kept = Vec::new();
+    let mut roots = None;
     for pair in query.split('&') {
         match form_urlencoded::parse(pair.as_bytes()).next().as_ref().map(|(name, value)| (&**name, &**value))
         {

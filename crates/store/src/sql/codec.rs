@@ -6,7 +6,7 @@ use reinsman_protocol::{AgentId, Entry, EventId, SessionId, Timestamp};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Row, Value};
-use crate::{Error, Result, WorkspaceName, damage::brief};
+use crate::{Error, Result, TenantName, damage::brief};
 
 /// `value` as JSON. What could not be read back is refused: once stored, it would wedge its session.
 pub(super) fn encode<T: Serialize + DeserializeOwned>(value: &T) -> Result<String> {
@@ -104,5 +104,5 @@ derived_columns! {
     AgentId: u128 => AgentId::from_bits;
     EventId: u128 => EventId::from_bits;
     String: &str => str::to_owned;
-    WorkspaceName: &str => |name| WorkspaceName(name.into());
+    TenantName: &str => |name| TenantName(name.into());
 }

@@ -5,10 +5,10 @@
 
 use reinsman_protocol::Timestamp;
 
-use crate::{Error, Order, Page, Result, WorkspaceName};
+use crate::{Error, Order, Page, Result, TenantName};
 
-/// The one workspace that a statement may touch, or `None` for all.
-pub(crate) type Scope<'a> = Option<&'a WorkspaceName>;
+/// The one tenant that a statement may touch, or `None` for all.
+pub(crate) type Scope<'a> = Option<&'a TenantName>;
 
 pub(crate) type Visit<'a> = &'a mut dyn FnMut(&dyn Row) -> Result<()>;
 
@@ -74,7 +74,7 @@ conversions! {
     Timestamp => |time| Self::Integer(Timestamp::micros(time));
     &'a str => Self::Text;
     &'a String => |text| Self::Text(String::as_str(text));
-    &'a WorkspaceName => |name| Self::Text(WorkspaceName::as_str(name));
+    &'a TenantName => |name| Self::Text(TenantName::as_str(name));
 }
 
 impl<'a, T: Into<Value<'a>>> From<Option<T>> for Value<'a> {

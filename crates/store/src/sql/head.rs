@@ -15,13 +15,13 @@ use super::{
     sessions::{ARCHIVED, damaged_definition, status_name, status_named},
     values,
 };
-use crate::{DELETED_SESSION, Damage, Error, Lease, Result, WorkspaceLimits, WorkspaceName};
+use crate::{DELETED_SESSION, Damage, Error, Lease, Result, TenantLimits, TenantName};
 
 pub(super) struct Head<'a> {
     db: &'a dyn Db,
     session: SessionId,
     key: Key,
-    workspace: WorkspaceName,
+    tenant: TenantName,
     in_environment: bool,
     status_name: String,
     unfinished: bool,
@@ -47,10 +47,10 @@ impl<'a> Head<'a> {
         created: &EntryRow,
         staged: Option<hidden::Staged>,
     ) -> Result<()> {
-        let workspace = match (scope, &session.place) {
-            (Some(workspace), _) => Some(workspace.clone()),
-            (None, Place::Environment(id)) => records::workspace_of(db, None, &id.to_string())?,
-            (None, Place::Copy { of }) => records::workspace_of(db, None, &of.to_string())?,
+        let tenant = match (scope, &session.place) {
+            (Some(tenant), _) => Some(tenant.clone()),
+            (None, Place::Environment(id)) => records::tenant_of(db, None, &id.to_string())?,
+            (None, Place::Copy { of }) => records::tenant_of(db, None, &of.to_string())?,
             (None, _) => None,
         };
         let sql = "INSERT INTO sessions (id, workspace, created_at, updated_at, agent, agent_version, in_environment,
@@ -58,12 +58,12 @@ impl<'a> Head<'a> {
                                          lease_token)
                    VALUES (?1, ?2, ?3, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, FALSE, FALSE, 0, 1, 0)
                    ON CONFLICT (id) DO NOTHING RETURNING key";
-        let workspace = workspace.unwrap_or_default();
+        let tenant = tenant.unwrap_or_default();
         let budget = encode(&session.budget)?;
         let summary = encode(&Summary::default())?;
         let row = values![
             session.id.bits(),
-            &workspace,
+            &tenant,
             session.created_at,
             session.agent.id.bits(),
             session.agent.version,
@@ -94,7 +94,7 @@ impl<'a> Head<'a> {
                 db,
                 session,
                 key: Key(row.get(0)?),
-                workspace: row.get(1)?,
+                tenant: row.get(1)?,
                 in_environment: row.get(2)?,
                 status_name: row.lossy(3)?.into(),
                 unfinished: row.get(4)?,
@@ -137,8 +137,8 @@ impl<'a> Head<'a> {
         self.db.run("DELETE FROM definitions WHERE key = ?", values![self.key.0])?;
         self.db.run("DELETE FROM attachments WHERE key = ?", values![self.key.0])?;
         hidden::hide_and_erase(self.db, self.key)?;
-        records::remove_under(self.db, &self.workspace, &self.session.to_string())?;
-        records::note(self.db, &self.workspace, DELETED_SESSION, &self.session.to_string())
+        records::remove_under(self.db, &self.tenant, &self.session.to_string())?;
+        records::note(self.db, &self.tenant, DELETED_SESSION, &self.session.to_string())
     }
 
     pub(super) fn enqueue(&self, inputs: &[InputRow]) -> Result<()> {
@@ -216,23 +216,21 @@ impl Occupancy for Head<'_> {
 
     /// The limits stay locked, so that two turns cannot both take the last place.
     fn running_sessions(&self) -> Result<Option<RunningSessions>> {
-        const KIND: &str = WorkspaceLimits::KIND;
+        const KIND: &str = TenantLimits::KIND;
         let sql = "SELECT body FROM records WHERE id = ? AND kind = ? AND workspace = ? FOR NO KEY UPDATE";
-        let limits = self
-            .db
-            .first(sql, values![KIND, KIND, &self.workspace], |row| row.decode::<WorkspaceLimits>(0))?;
+        let limits =
+            self.db.first(sql, values![KIND, KIND, &self.tenant], |row| row.decode::<TenantLimits>(0))?;
         let limits = limits.transpose().map_err(|why| Damage::Record {
             kind: KIND,
-            id: self.workspace.to_string(),
+            id: self.tenant.to_string(),
             why,
         })?;
         let Some(limit) = limits.and_then(|limits| limits.running_sessions) else { return Ok(None) };
         let sql =
             "SELECT count(*) FROM sessions WHERE workspace = ? AND in_environment = TRUE AND shelf IN (?, ?)";
-        let running =
-            values![&self.workspace, status_name(Status::Running), status_name(Status::Rescheduling)];
+        let running = values![&self.tenant, status_name(Status::Running), status_name(Status::Rescheduling)];
         let count = Statement::new(sql, running).found(self.db, |row| row.get(0))?;
-        Ok(Some(RunningSessions { tenant: self.workspace.to_string(), count, limit: limit.get() }))
+        Ok(Some(RunningSessions { tenant: self.tenant.to_string(), count, limit: limit.get() }))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Logs that belong to no session: one that is being copied in, and one that is being erased. Both take many
 //! small transactions, so that other sessions never wait for long.
 //!
-//! Such a log keeps a row in `sessions`, which reserves its key. The row is in no workspace and has no session's
+//! Such a log keeps a row in `sessions`, which reserves its key. The row is in no tenant and has no session's
 //! id, so nothing else finds it. Its lease is held by the process that copies; without one it is a leftover.
 
 use std::time::Duration;

@@ -9,7 +9,7 @@ use super::{
     db::{Scope, Statement},
     values,
 };
-use crate::{Error, Kind, Record, RecordQuery, Result, WorkspaceName, blobs::LOOSE};
+use crate::{Error, Kind, Record, RecordQuery, Result, TenantName, blobs::LOOSE};
 
 const COLUMNS: &str = "id, workspace, parent, key, revision, created_at, updated_at, archived_at, body";
 
@@ -63,7 +63,7 @@ fn read(kind: Kind, row: &dyn Row) -> Result<Record> {
     Ok(Record {
         kind,
         id: row.get(0)?,
-        workspace: row.get(1)?,
+        tenant: row.get(1)?,
         parent: row.get(2)?,
         key: row.get(3)?,
         revision: row.get(4)?,
@@ -74,8 +74,8 @@ fn read(kind: Kind, row: &dyn Row) -> Result<Record> {
     })
 }
 
-/// The workspace of the session or record with this id, which then cannot be erased until the transaction ends.
-pub(super) fn workspace_of(db: &dyn Db, scope: Scope<'_>, id: &str) -> Result<Option<WorkspaceName>> {
+/// The tenant of the session or record with this id, which then cannot be erased until the transaction ends.
+pub(super) fn tenant_of(db: &dyn Db, scope: Scope<'_>, id: &str) -> Result<Option<TenantName>> {
     let statement = match id.parse::<SessionId>() {
         Ok(session) => Statement::new("SELECT workspace FROM sessions WHERE id = ?", values![session.bits()]),
         Err(_) => {
@@ -85,11 +85,11 @@ pub(super) fn workspace_of(db: &dyn Db, scope: Scope<'_>, id: &str) -> Result<Op
     statement.within(scope).then("FOR KEY SHARE", &[]).first(db, |row| row.get(0))
 }
 
-/// Adds the records of one transaction, each in its parent's workspace.
+/// Adds the records of one transaction, each in its parent's tenant.
 pub(super) struct Inserter<'a> {
     db: &'a dyn Db,
     scope: Scope<'a>,
-    parents: HashMap<&'a str, WorkspaceName>,
+    parents: HashMap<&'a str, TenantName>,
 }
 
 impl<'a> Inserter<'a> {
@@ -98,24 +98,23 @@ impl<'a> Inserter<'a> {
     }
 
     pub(super) fn insert(&mut self, record: &'a Record, body: &str) -> Result<()> {
-        let own = self.scope.unwrap_or(&record.workspace);
-        let workspace = match record.parent.as_deref() {
+        let own = self.scope.unwrap_or(&record.tenant);
+        let tenant = match record.parent.as_deref() {
             None => own,
             Some(parent) if self.parents.contains_key(parent) => &self.parents[parent],
             Some(parent) => {
-                let inherited =
-                    if self.scope.is_none() { workspace_of(self.db, None, parent)? } else { None };
+                let inherited = if self.scope.is_none() { tenant_of(self.db, None, parent)? } else { None };
                 self.parents.entry(parent).or_insert(inherited.unwrap_or_else(|| own.clone()))
             }
         };
         let sql = "INSERT INTO records VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)";
-        write(self.db, sql, workspace, record, body)
+        write(self.db, sql, tenant, record, body)
     }
 
     /// Refuses a record whose parent is gone, since nothing would ever erase it.
     pub(super) fn check_parents(self) -> Result<()> {
-        self.parents.iter().try_for_each(|(parent, workspace)| {
-            workspace_of(self.db, Some(workspace), parent)?.map(drop).ok_or(Error::NotFound)
+        self.parents.iter().try_for_each(|(parent, tenant)| {
+            tenant_of(self.db, Some(tenant), parent)?.map(drop).ok_or(Error::NotFound)
         })
     }
 }
@@ -124,11 +123,11 @@ pub(super) fn replace(db: &dyn Db, scope: Scope<'_>, record: &Record, body: &str
     let sql =
         "SELECT workspace, revision, blob FROM records INDEXED BY records_by_id WHERE id = ? AND kind = ?";
     let locking = Statement::new(sql, values![&record.id, record.kind]).within(scope);
-    let found: Vec<(WorkspaceName, u64, Option<String>)> =
+    let found: Vec<(TenantName, u64, Option<String>)> =
         locking.then("FOR NO KEY UPDATE", &[]).all(db, |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
-    // Several workspaces may use one id, and then the record says which it was read from.
-    let meant = found.iter().find(|(workspace, ..)| *workspace == record.workspace).or(found.first());
-    let (workspace, revision, blob) = meant.ok_or(Error::NotFound)?;
+    // Several tenants may use one id, and then the record says which it was read from.
+    let meant = found.iter().find(|(tenant, ..)| *tenant == record.tenant).or(found.first());
+    let (tenant, revision, blob) = meant.ok_or(Error::NotFound)?;
     if *revision != record.revision {
         return Err(Error::Stale);
     }
@@ -136,13 +135,15 @@ pub(super) fn replace(db: &dyn Db, scope: Scope<'_>, record: &Record, body: &str
                SET parent = ?4, key = ?5, revision = revision + 1, created_at = ?7, updated_at = ?8,
                    archived_at = ?9, blob = ?10, bytes = ?11, body = ?12
                WHERE kind = ?1 AND id = ?2 AND workspace = ?3 AND revision = ?6";
-    write(db, sql, workspace, record, body)?;
-    give_up(db, workspace, blob.as_deref())
+    write(db, sql, tenant, record, body)?;
+    give_up(db, tenant, blob.as_deref())
 }
 
-fn write(db: &dyn Db, sql: &str, workspace: &WorkspaceName, record: &Record, body: &str) -> Result<()> {
+fn write(db: &dyn Db, sql: &str, tenant: &TenantName, record: &Record, body: &str) -> Result<()> {
     let &Record { kind, revision, created_at, updated_at, archived_at, .. } = record;
-    let (id, parent, key) = (&record.id, record.parent.as_ref(), record.key.as_ref());
+    let id = &record.id;
+    let parent = record.parent.as_ref();
+    let key = record.key.as_ref();
     let blob = record.blob();
     let bytes = body.len() as u64 + blob.map_or(0, |blob| blob.size);
     let blob = blob.map(|blob| blob.id.to_string());
@@ -150,7 +151,7 @@ fn write(db: &dyn Db, sql: &str, workspace: &WorkspaceName, record: &Record, bod
     let row = values![
         kind,
         id,
-        workspace,
+        tenant,
         parent,
         key,
         revision,
@@ -167,16 +168,15 @@ fn write(db: &dyn Db, sql: &str, workspace: &WorkspaceName, record: &Record, bod
 pub(super) fn remove(db: &dyn Db, scope: Scope<'_>, kind: Kind, id: &str) -> Result<()> {
     let sql = "DELETE FROM records INDEXED BY records_by_id WHERE id = ? AND kind = ?";
     let erasing = Statement::new(sql, values![id, kind]).within(scope).then("RETURNING workspace, blob", &[]);
-    let erased: Vec<(WorkspaceName, Option<String>)> =
-        erasing.all(db, |row| Ok((row.get(0)?, row.get(1)?)))?;
-    for (workspace, blob) in &erased {
-        give_up(db, workspace, blob.as_deref())?;
-        remove_under(db, workspace, id)?;
+    let erased: Vec<(TenantName, Option<String>)> = erasing.all(db, |row| Ok((row.get(0)?, row.get(1)?)))?;
+    for (tenant, blob) in &erased {
+        give_up(db, tenant, blob.as_deref())?;
+        remove_under(db, tenant, id)?;
     }
     if erased.is_empty() { Err(Error::NotFound) } else { Ok(()) }
 }
 
-pub(super) fn remove_under(db: &dyn Db, workspace: &WorkspaceName, parent: &str) -> Result<()> {
+pub(super) fn remove_under(db: &dyn Db, tenant: &TenantName, parent: &str) -> Result<()> {
     const FAMILY: &str = "WITH RECURSIVE family (id) AS (
         SELECT id FROM records INDEXED BY records_by_parent WHERE parent = ?1 AND workspace = ?2
         UNION SELECT records.id FROM family JOIN records INDEXED BY records_by_parent
@@ -185,21 +185,21 @@ pub(super) fn remove_under(db: &dyn Db, workspace: &WorkspaceName, parent: &str)
     const MEMBERS: &str =
         "FROM records INDEXED BY records_by_id WHERE id IN (SELECT id FROM family) AND workspace = ?2";
     // Locking waits for whoever is adding to the family, so that the next statement sees what they added.
-    let named = values![parent, workspace];
+    let named = values![parent, tenant];
     if db.all(&format!("{FAMILY} SELECT 1 {MEMBERS} FOR UPDATE"), named, |_| Ok(()))?.is_empty() {
         return Ok(());
     }
     let sql = format!("{FAMILY} DELETE {MEMBERS} AND parent IS NOT NULL RETURNING blob");
     let blobs = db.all(&sql, named, |row| row.get::<Option<String>>(0))?;
-    blobs.iter().try_for_each(|blob| give_up(db, workspace, blob.as_deref()))
+    blobs.iter().try_for_each(|blob| give_up(db, tenant, blob.as_deref()))
 }
 
 pub(super) fn expire(db: &dyn Db, scope: Scope<'_>, kind: Kind, before: Timestamp) -> Result<()> {
     let sql = "SELECT id, workspace FROM records WHERE kind = ? AND created_at < ?";
     let oldest = Statement::new(sql, values![kind, before]).within(scope);
     let oldest = oldest.then("ORDER BY created_at LIMIT ? FOR UPDATE SKIP LOCKED", values![EXPIRED_AT_ONCE]);
-    for (id, workspace) in oldest.all(db, |row| Ok((row.get::<String>(0)?, row.get(1)?)))? {
-        match remove(db, Some(&workspace), kind, &id) {
+    for (id, tenant) in oldest.all(db, |row| Ok((row.get::<String>(0)?, row.get(1)?)))? {
+        match remove(db, Some(&tenant), kind, &id) {
             // It was under one that expired before it.
             Ok(()) | Err(Error::NotFound) => {}
             Err(error) => return Err(error),
@@ -209,7 +209,7 @@ pub(super) fn expire(db: &dyn Db, scope: Scope<'_>, kind: Kind, before: Timestam
 }
 
 /// Notes a blob for [`Blobs::sweep`](crate::Blobs::sweep), unless some record still has it.
-fn give_up(db: &dyn Db, workspace: &WorkspaceName, blob: Option<&str>) -> Result<()> {
+fn give_up(db: &dyn Db, tenant: &TenantName, blob: Option<&str>) -> Result<()> {
     let Some(blob) = blob else { return Ok(()) };
     if db
         .first("SELECT 1 FROM records WHERE blob = ? LIMIT 1 FOR KEY SHARE", values![blob], |_| Ok(()))?
@@ -217,11 +217,11 @@ fn give_up(db: &dyn Db, workspace: &WorkspaceName, blob: Option<&str>) -> Result
     {
         return Ok(());
     }
-    note(db, workspace, LOOSE, blob)
+    note(db, tenant, LOOSE, blob)
 }
 
 /// Leaves an empty record, which says that something outside the database is still to be erased.
-pub(super) fn note(db: &dyn Db, workspace: &WorkspaceName, kind: Kind, id: &str) -> Result<()> {
+pub(super) fn note(db: &dyn Db, tenant: &TenantName, kind: Kind, id: &str) -> Result<()> {
     let sql = "INSERT INTO records VALUES (?, ?, ?, NULL, NULL, 0, 0, 0, NULL, NULL, 0, 'null') ON CONFLICT DO NOTHING";
-    db.run(sql, values![kind, id, workspace])
+    db.run(sql, values![kind, id, tenant])
 }

@@ -10,7 +10,7 @@ use super::{
     log::{self, Key, Log},
     values,
 };
-use crate::{Damage, Lease, Order, Progress, Result, SessionQuery, StoredSession, WorkspaceName};
+use crate::{Damage, Lease, Order, Progress, Result, SessionQuery, StoredSession, TenantName};
 
 pub(super) const ARCHIVED: &str = "archived";
 
@@ -67,7 +67,7 @@ pub(super) fn get(db: &dyn Db, scope: Scope<'_>, id: SessionId) -> Result<Option
         });
         let stored = StoredSession {
             session,
-            workspace: row.get(1)?,
+            tenant: row.get(1)?,
             revision: row.get(2)?,
             summary,
             status: Status::Terminated,
@@ -102,9 +102,9 @@ pub(super) fn list(db: &dyn Db, scope: Scope<'_>, query: &SessionQuery) -> Resul
     let places: &[bool] = if *include_directories { &[true, false] } else { &[true] };
 
     let mut found: Vec<(Timestamp, SessionId)> = Vec::new();
-    for workspace in scope.map_or_else(|| workspaces(db), |only| Ok(vec![only.clone()]))? {
+    for tenant in scope.map_or_else(|| tenants(db), |only| Ok(vec![only.clone()]))? {
         for ((name, _), place) in names.clone().flat_map(|name| places.iter().map(move |it| (name, it))) {
-            let statement = Statement::new(&sql, values![&workspace, *place, *name])
+            let statement = Statement::new(&sql, values![&tenant, *place, *name])
                 .and("memory_store = ?", memory_store.as_ref())
                 .and("agent = ?", agent.map(|(id, _)| id.bits()))
                 .and("agent_version = ?", agent.and_then(|(_, version)| version))
@@ -119,12 +119,12 @@ pub(super) fn list(db: &dyn Db, scope: Scope<'_>, query: &SessionQuery) -> Resul
     found.into_iter().take(page.limit).filter_map(|(_, id)| get(db, None, id).transpose()).collect()
 }
 
-/// The workspaces that have sessions, found with one step along the index for each.
-fn workspaces(db: &dyn Db) -> Result<Vec<WorkspaceName>> {
+/// The tenants that have sessions, found with one step along the index for each.
+fn tenants(db: &dyn Db) -> Result<Vec<TenantName>> {
     let sql = "SELECT workspace FROM sessions WHERE workspace > ? ORDER BY workspace LIMIT 1";
     let mut found = Vec::new();
     while let Some(next) =
-        db.first(sql, values![found.last().map_or("", WorkspaceName::as_str)], |row| row.get(0))?
+        db.first(sql, values![found.last().map_or("", TenantName::as_str)], |row| row.get(0))?
     {
         found.push(next);
     }
@@ -193,6 +193,6 @@ pub(super) fn release(db: &dyn Db, lease: Lease) -> Result<()> {
     db.run(sql, values![lease.session.bits(), lease.token])
 }
 
-fn is_within(scope: Scope<'_>, workspace: &str) -> bool {
-    scope.is_none_or(|scope| scope.as_str() == workspace)
+fn is_within(scope: Scope<'_>, tenant: &str) -> bool {
+    scope.is_none_or(|scope| scope.as_str() == tenant)
 }

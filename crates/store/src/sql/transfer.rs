@@ -29,9 +29,12 @@ impl<E: Engine> SqlStore<E> {
         from: Blobs,
         to: Blobs,
     ) -> Result<Vec<BlobId>> {
-        let (source, target, tokio) = (self.engine.clone(), empty.engine.clone(), Handle::current());
+        let source = self.engine.clone();
+        let target = empty.engine.clone();
+        let tokio = Handle::current();
         let copy = tokio::task::spawn_blocking(move || {
-            let (source, target) = (source.connect()?, target.connect()?);
+            let source = source.connect()?;
+            let target = target.connect()?;
             source.begin_reading()?;
             target.run("BEGIN", &[])?;
             copy_tables(&*source, &*target)?;

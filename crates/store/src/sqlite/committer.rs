@@ -23,7 +23,8 @@ pub(super) struct SoleCommitter {
 
 impl SoleCommitter {
     pub(super) fn new(mut db: Connection, database: Database, subscribers: Subscribers) -> Result<Self> {
-        let (data_version, looked_at) = (data_version(&db)?, Instant::now());
+        let data_version = data_version(&db)?;
+        let looked_at = Instant::now();
         let _checkpointer = checkpoint::in_background(&mut db, database)?;
         Ok(Self { db, _checkpointer, data_version, looked_at, subscribers })
     }

@@ -14,7 +14,7 @@ mod lists;
 mod log;
 #[path = "contract/records.rs"]
 mod records;
-#[path = "contract/workspaces.rs"]
-mod workspaces;
+#[path = "contract/tenants.rs"]
+mod tenants;
 
 use super::Site;

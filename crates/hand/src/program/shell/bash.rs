@@ -27,7 +27,7 @@ use rustix::{
 use super::capture::Capture;
 use crate::{
     children,
-    tree::{self, Moment},
+    tree::{self, StartTime},
 };
 
 /// Where the shell has the pipes for exit codes and for output. Both standard streams share one, which keeps their order.
@@ -80,7 +80,7 @@ pub(super) enum Event {
     /// The command ended, and the shell lives.
     Finished(i32),
     Exited(i32),
-    Bell,
+    Woken,
     Deadline,
 }
 
@@ -111,8 +111,8 @@ impl Bash {
                 Ok(process::set_child_subreaper(Some(process::getpid()))?)
             })
         };
-        let mut obituary = writers[0].try_clone()?;
-        let on_exit = move |code| drop(obituary.write_all(format!("exit {code}\n").as_bytes()));
+        let mut exit_report = writers[0].try_clone()?;
+        let on_exit = move |code| drop(exit_report.write_all(format!("exit {code}\n").as_bytes()));
         let child = children::spawn(&mut command, on_exit)?;
         let unsent = PROLOGUE.bytes().collect();
         Ok(Self { child, script, unsent, codes, output, _writers: writers })
@@ -128,18 +128,18 @@ impl Bash {
     /// Feeds the script and takes output until something happens.
     pub(super) fn wait(
         &mut self,
-        bell: BorrowedFd<'_>,
+        wakeup: BorrowedFd<'_>,
         deadline: Option<Instant>,
         mut captured: Option<&mut Capture>,
     ) -> Event {
         loop {
             self.feed();
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            let watched = [bell, self.codes.as_fd(), self.output.as_fd()];
+            let watched = [wakeup, self.codes.as_fd(), self.output.as_fd()];
             let mut polled = watched.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).to_vec();
             polled.extend((!self.unsent.is_empty()).then(|| PollFd::new(&self.script, PollFlags::OUT)));
             let _ = poll(&mut polled, left.and_then(|left| Timespec::try_from(left).ok()).as_ref());
-            let [rung, ended] = [0, 1].map(|index| !polled[index].revents().is_empty());
+            let [is_woken, ended] = [0, 1].map(|index| !polled[index].revents().is_empty());
             // The code is read first: all that the command printed is in the pipes by then.
             let event = if ended { self.read_code() } else { None };
             self.drain(captured.as_deref_mut());
@@ -149,15 +149,15 @@ impl Bash {
             if left.is_some_and(|left| left.is_zero()) {
                 return Event::Deadline;
             }
-            if rung {
-                let _ = rustix::io::read(bell, &mut [0; 8]);
-                return Event::Bell;
+            if is_woken {
+                let _ = rustix::io::read(wakeup, &mut [0; 8]);
+                return Event::Woken;
             }
         }
     }
 
     /// Kills what the command that `began` then has started, but not the jobs of earlier commands.
-    pub(super) fn interrupt(&mut self, began: Moment, captured: &mut Capture) {
+    pub(super) fn interrupt(&mut self, began: StartTime, captured: &mut Capture) {
         let shell = self.pid();
         if children::is_started(shell) {
             tree::signal(shell, Signal::VTALARM);
@@ -187,9 +187,9 @@ impl Bash {
             return;
         }
         match self.script.write(self.unsent.as_slices().0) {
-            Ok(count) => drop(self.unsent.drain(..count)),
+            Ok(count) => _ = self.unsent.drain(..count),
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-            // The shell has died, which its obituary will tell.
+            // The shell has died, which its exit report will tell.
             Err(_) => self.unsent.clear(),
         }
     }

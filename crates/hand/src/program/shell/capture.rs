@@ -96,7 +96,9 @@ impl Capture {
             _ if self.total > SAVED => format!("the first {} MiB are in {path}", SAVED >> 20),
             _ => format!("all of it is in {path}"),
         };
-        let (head, tail, total) = (&text[..head_end], &text[tail_start..], self.total);
+        let head = &text[..head_end];
+        let tail = &text[tail_start..];
+        let total = self.total;
         format!("{head}\n[output truncated: it has {total} bytes; {saved}]\n{tail}")
     }
 }

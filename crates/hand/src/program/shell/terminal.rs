@@ -79,8 +79,11 @@ impl Terminal {
         unsafe { bash.pre_exec(|| Ok(ioctl_tiocsctty(rustix::stdio::stdin())?)) };
         let screen =
             Screen { unread, active: Instant::now(), is_mid_line: false, is_closed: false, exit: None };
-        let (keyboard, screen) = (Arc::new(File::from(master)), Arc::new(Mutex::new(screen)));
-        let (master, shown, ended) = (keyboard.clone(), screen.clone(), screen.clone());
+        let keyboard = Arc::new(File::from(master));
+        let screen = Arc::new(Mutex::new(screen));
+        let master = keyboard.clone();
+        let shown = screen.clone();
+        let ended = screen.clone();
         let child = children::spawn(&mut bash, move |code| lock(&ended).exit = Some((code, Instant::now())))?;
         let terminal = Self { child, keyboard, untyped: Vec::new(), screen, state_file };
         background(move || copy_output(&master, &shown))?;
@@ -116,7 +119,8 @@ impl Terminal {
         {
             self.untyped.drain(..count);
             let mut screen = lock(&self.screen);
-            (screen.active, screen.is_mid_line) = (Instant::now(), false);
+            screen.active = Instant::now();
+            screen.is_mid_line = false;
         }
     }
 
@@ -167,7 +171,9 @@ impl Drop for Terminal {
 
 /// Keeps plain text: no colours, cursor movements or carriage returns at the ends of lines.
 fn copy_output(mut master: &File, screen: &Mutex<Screen>) {
-    let (mut buffer, mut escapes, mut has_returned) = ([0; 8192], StripBytes::new(), false);
+    let mut buffer = [0; 8192];
+    let mut escapes = StripBytes::new();
+    let mut has_returned = false;
     loop {
         let _ = poll(&mut [PollFd::new(&master, PollFlags::IN)], None);
         let count = match master.read(&mut buffer) {

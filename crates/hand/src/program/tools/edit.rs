@@ -104,7 +104,8 @@ fn replace_in_notebook(json: &str, notebook: &Notebook, input: &Input) -> io::Re
         return notebook::check(&String::from_utf8_lossy(&edited)).map(|()| (edited, count));
     }
     check_count(numbers.len(), input, "in cells", numbers.iter().copied())?;
-    let (mut edited, mut done) = (String::new(), 0);
+    let mut edited = String::new();
+    let mut done = 0;
     for (_, cell) in (1..).zip(&notebook.cells).filter(|(number, _)| numbers.binary_search(number).is_ok()) {
         let (source, _) = replace(cell.source.as_bytes(), input)?;
         edited += &json[done..cell.span.start];
@@ -141,7 +142,9 @@ fn check_count(
 
 fn replace(bytes: &[u8], input: &Input) -> io::Result<Edited> {
     let view = View::new(bytes, input);
-    let (old, new, matches) = (input.old_string.as_bytes(), input.new_string.as_bytes(), &view.matches);
+    let old = input.old_string.as_bytes();
+    let new = input.new_string.as_bytes();
+    let matches = &view.matches;
     if matches.is_empty() {
         return Err(not_found(&view.text, input, ""));
     }
@@ -154,10 +157,12 @@ fn replace(bytes: &[u8], input: &Input) -> io::Result<Edited> {
     let inserted = &new[prefix..new.len() - suffix];
     let inserted_crlf = inserted.split(|&byte| byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]);
     let converts = inserted.contains(&b'\n') && !new.contains(&b'\r');
-    let (mut edited, mut done) = (Vec::with_capacity(bytes.len()), 0);
+    let mut edited = Vec::with_capacity(bytes.len());
+    let mut done = 0;
     let mut line_end = None;
     for start in matches {
-        let (from, to) = (start + prefix, start + old.len() - suffix);
+        let from = start + prefix;
+        let to = start + old.len() - suffix;
         if converts && line_end.is_none_or(|end| end < from) {
             line_end =
                 Some(memchr(b'\n', &view.text[from..]).map_or(view.text.len(), |offset| from + offset));
@@ -185,7 +190,9 @@ impl View {
     fn new(bytes: &[u8], input: &Input) -> Self {
         // Text that spells out a carriage return means exactly that. Otherwise LF stands for either line end.
         let literal = input.old_string.contains('\r');
-        let (mut text, mut folded, mut done) = (Vec::with_capacity(bytes.len()), Vec::new(), 0);
+        let mut text = Vec::with_capacity(bytes.len());
+        let mut folded = Vec::new();
+        let mut done = 0;
         for at in memmem::find_iter(bytes, b"\r\n").filter(|_| !literal) {
             text.extend(&bytes[done..at]);
             folded.push(text.len());

@@ -7,9 +7,9 @@ use serde::Deserialize;
 
 use super::{
     at,
-    listing::{Listing, Patience, checked},
+    listing::{Deadline, Listing, checked},
 };
-use crate::calls::Ticket;
+use crate::calls::Responder;
 
 const MAX_PATHS: usize = 200;
 
@@ -20,7 +20,7 @@ pub(super) struct Input {
     ignored: Option<bool>,
 }
 
-pub(super) fn glob(setup: &Setup, input: &Input, ticket: &Ticket) -> io::Result<String> {
+pub(super) fn glob(setup: &Setup, input: &Input, responder: &Responder) -> io::Result<String> {
     // The walk starts below the directories that the pattern spells out.
     let pattern = checked("pattern", &input.pattern)?;
     let literal = &pattern[..pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(pattern.len())];
@@ -30,7 +30,8 @@ pub(super) fn glob(setup: &Setup, input: &Input, ticket: &Ticket) -> io::Result<
     at(setup, dir, |dir| fs::metadata(dir))?;
     let start = if base.starts_with("~/") { base.into() } else { Path::new(dir).join(base) };
     at(setup, &start.to_string_lossy(), |root| {
-        let listing = Listing::of(setup, root, depth, input.ignored == Some(true), &Patience::new(ticket))?;
+        let listing =
+            Listing::of(setup, root, depth, input.ignored == Some(true), &Deadline::new(responder))?;
         let matcher = listing.matcher("pattern", pattern)?;
         let is_match =
             |path: &Path| path != root && path.strip_prefix(root).is_ok_and(|it| matcher.is_match(it));

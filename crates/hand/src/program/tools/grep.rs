@@ -11,12 +11,12 @@ use serde::Deserialize;
 
 use super::{
     at,
-    listing::{Listing, Patience, checked, invalid},
+    listing::{Deadline, Listing, checked, invalid},
     open,
     text::{Text, char_start},
     to_text,
 };
-use crate::calls::Ticket;
+use crate::calls::Responder;
 
 const MAX_OUTPUT: usize = 100 << 10;
 const MAX_SEARCHED_LINE: usize = 32 << 20;
@@ -35,7 +35,7 @@ pub(super) struct Input {
     ignored: Option<bool>,
 }
 
-pub(super) fn grep(setup: &Setup, input: &Input, ticket: &Ticket) -> io::Result<String> {
+pub(super) fn grep(setup: &Setup, input: &Input, responder: &Responder) -> io::Result<String> {
     let matcher =
         RegexMatcherBuilder::new().multi_line(true).crlf(true).build(checked("pattern", &input.pattern)?);
     let matcher = matcher.map_err(|error| invalid("pattern", error))?;
@@ -49,8 +49,8 @@ pub(super) fn grep(setup: &Setup, input: &Input, ticket: &Ticket) -> io::Result<
         .build();
     at(setup, input.path.as_deref().unwrap_or("."), |root| {
         let is_one_file = fs::metadata(root)?.is_file();
-        let patience = Patience::new(ticket);
-        let listing = Listing::of(setup, root, usize::MAX, input.ignored == Some(true), &patience)?;
+        let deadline = Deadline::new(responder);
+        let listing = Listing::of(setup, root, usize::MAX, input.ignored == Some(true), &deadline)?;
         let base =
             if root.starts_with(&setup.workdir) { &setup.workdir } else { root.parent().unwrap_or(root) };
         let is_chosen = filter(&listing, base, input.glob.as_deref())?;
@@ -62,7 +62,7 @@ pub(super) fn grep(setup: &Setup, input: &Input, ticket: &Ticket) -> io::Result<
                 + "\n[`glob` chose no file. It is one pattern, such as `*.{py,js}`]");
         }
         for (path, _) in chosen {
-            patience.check()?;
+            deadline.check()?;
             let is_parted = context > 0 && !output.is_empty();
             let mut found =
                 Found { matcher: &matcher, path, output: &mut output, is_parted, shown: Vec::new() };
@@ -119,7 +119,8 @@ impl Found<'_> {
     fn search(&mut self, searcher: &mut Searcher) -> io::Result<()> {
         let text = Text::of(open(self.path, OFlags::RDONLY)?, self.path)?;
         let text = text.ok_or_else(|| io::Error::other(super::BINARY))?;
-        let (remark, length) = (text.remarker(), self.output.len());
+        let remark = text.remarker();
+        let length = self.output.len();
         searcher.search_reader(self.matcher, text.lines, &mut *self)?;
         if let Some(remark) = remark(&self.shown).filter(|_| self.output.len() > length) {
             *self.output += &format!("[{}: {remark}]\n", self.path.display());

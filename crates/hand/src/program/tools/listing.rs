@@ -16,14 +16,14 @@ use globset::{GlobBuilder, GlobSet};
 use ignore::WalkBuilder;
 use reinsman_hand::Setup;
 
-use crate::{background, calls::Ticket, children};
+use crate::{background, calls::Responder, children};
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 const MAX_PATTERN: usize = 10_000;
 
 /// Ends a search that is cancelled or takes too long.
-pub(super) struct Patience<'a> {
-    ticket: &'a Ticket,
+pub(super) struct Deadline<'a> {
+    responder: &'a Responder,
     began: Instant,
 }
 
@@ -33,13 +33,13 @@ pub(super) struct Listing {
     pub(super) entries: BTreeMap<PathBuf, FileType>,
 }
 
-impl<'a> Patience<'a> {
-    pub(super) fn new(ticket: &'a Ticket) -> Self {
-        Self { ticket, began: Instant::now() }
+impl<'a> Deadline<'a> {
+    pub(super) fn new(responder: &'a Responder) -> Self {
+        Self { responder, began: Instant::now() }
     }
 
     pub(super) fn check(&self) -> io::Result<()> {
-        if self.ticket.is_cancelled() || self.began.elapsed() > TIME_LIMIT {
+        if self.responder.is_cancelled() || self.began.elapsed() > TIME_LIMIT {
             return Err(io::Error::other("the search was stopped before its end; narrow `path`"));
         }
         Ok(())
@@ -53,7 +53,7 @@ impl Listing {
         root: &Path,
         depth: usize,
         with_ignored: bool,
-        patience: &Patience<'_>,
+        deadline: &Deadline<'_>,
     ) -> io::Result<Self> {
         let has_git = |dir: &Path| dir.join(".git").exists();
         let is_in_repository = root.ancestors().any(has_git);
@@ -65,13 +65,13 @@ impl Listing {
         for entry in
             walk.max_depth(Some(depth)).filter_entry(|entry| entry.file_name() != ".git").build().flatten()
         {
-            patience.check()?;
+            deadline.check()?;
             listing.entries.extend(entry.file_type().map(|kind| (entry.into_path(), kind)));
         }
         if !with_ignored {
             let is_top = |dir: &&Path| has_git(dir) || is_in_repository && *dir == root;
             for top in Vec::from_iter(listing.directories().filter(is_top).map(Path::to_owned)) {
-                let tracked = tracked(setup, &top, patience)?;
+                let tracked = tracked(setup, &top, deadline)?;
                 let paths = tracked.split(|&byte| byte == 0).filter(|path| !path.is_empty());
                 paths.for_each(|path| listing.add(&top, Path::new(OsStr::from_bytes(path))));
             }
@@ -81,12 +81,14 @@ impl Listing {
 
     /// A matcher for paths. Brackets that stand in a listed name, as in `app/[id]`, are no class of characters.
     pub(super) fn matcher(&self, argument: &str, pattern: &str) -> io::Result<GlobSet> {
-        let (mut escaped, mut rest) = (String::new(), checked(argument, pattern)?);
+        let mut escaped = String::new();
+        let mut rest = checked(argument, pattern)?;
         while let Some(open) = rest.find('[')
             && let Some(close) = rest[open..].find(']').map(|offset| open + offset)
         {
             let end = rest.len() - rest[close..].trim_start_matches(']').len();
-            let (before, group) = (&rest[..open], &rest[open..end]);
+            let before = &rest[..open];
+            let group = &rest[open..end];
             let is_in_name = |path: &PathBuf| path.as_os_str().to_string_lossy().contains(group);
             escaped += before;
             if !before.ends_with('\\') && self.entries.keys().any(is_in_name) {
@@ -154,7 +156,7 @@ impl Listing {
 }
 
 /// The files below `dir` in git's index, to which no ignore rule applies. Without git there are none.
-fn tracked(setup: &Setup, dir: &Path, patience: &Patience<'_>) -> io::Result<Vec<u8>> {
+fn tracked(setup: &Setup, dir: &Path, deadline: &Deadline<'_>) -> io::Result<Vec<u8>> {
     let mut git = children::command(setup, "git");
     // Of a repository's settings only this one could make a listing run a program.
     git.args(["-c", "core.fsmonitor=", "ls-files", "-z"]).current_dir(dir);
@@ -168,7 +170,7 @@ fn tracked(setup: &Setup, dir: &Path, patience: &Patience<'_>) -> io::Result<Vec
     loop {
         match listed.recv_timeout(Duration::from_millis(100)) {
             Ok(paths) => return paths,
-            Err(_) => patience.check().inspect_err(|_| children::kill(&child))?,
+            Err(_) => deadline.check().inspect_err(|_| children::kill(&child))?,
         }
     }
 }

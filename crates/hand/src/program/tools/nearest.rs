@@ -32,7 +32,9 @@ fn find(text: &[u8], wanted: &[u8]) -> Option<Range<usize>> {
     let mut lacking = vec![0_i32; 1 << u16::BITS];
     let length = triples(wanted).inspect(|(key, _)| lacking[*key] += 1).count();
     let is_wanted = Vec::from_iter(lacking.iter().map(|count| *count > 0));
-    let (mut shared, mut best, mut best_last) = (0, 0, 0);
+    let mut shared = 0;
+    let mut best = 0;
+    let mut best_last = 0;
     let mut leaving = triples(text);
     for (index, (key, _)) in triples(text).enumerate() {
         if index >= length
@@ -44,7 +46,8 @@ fn find(text: &[u8], wanted: &[u8]) -> Option<Range<usize>> {
         shared += usize::from(lacking[key] > 0);
         lacking[key] -= 1;
         if shared > best {
-            (best, best_last) = (shared, index);
+            best = shared;
+            best_last = index;
         }
     }
     if best * 5 < length * 2 || best == 0 {

@@ -92,7 +92,8 @@ fn pdf(file: File) -> io::Result<Output> {
 /// was not shown whole, if there is one.
 fn show(mut text: Text, input: &Input, limit: usize) -> io::Result<(String, i64, Option<i64>)> {
     let [first, last] = input.view_range.unwrap_or([1, 0]);
-    let (first, last) = (first.max(1), if last > 0 { last } else { i64::MAX });
+    let first = first.max(1);
+    let last = if last > 0 { last } else { i64::MAX };
     if first > last {
         return Err(io::Error::other("`view_range` ends before it starts"));
     }
@@ -107,7 +108,8 @@ fn show(mut text: Text, input: &Input, limit: usize) -> io::Result<(String, i64,
     let piece = MAX_PIECE.min(limit);
     let limit = if skipped > 0 { piece } else { limit };
     let mut next = first;
-    let (mut bytes, mut notes) = (Vec::new(), Vec::new());
+    let mut bytes = Vec::new();
+    let mut notes = Vec::new();
     let mut lines = text.lines.by_ref().take(limit as u64 + 1);
     for line in first..=last {
         let before = bytes.len();

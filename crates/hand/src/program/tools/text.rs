@@ -63,7 +63,8 @@ impl Text {
 
     /// What the model must know of these bytes of it.
     pub(super) fn remarker(&self) -> impl Fn(&[u8]) -> Option<String> + use<> {
-        let (form, is_damaged) = (self.form, self.is_damaged);
+        let form = self.form;
+        let is_damaged = self.is_damaged;
         move |shown| match str::from_utf8(shown) {
             Ok(shown) => form.remark(shown.contains('\0') || is_damaged && shown.contains('\u{fffd}')),
             Err(_) => form.remark(true),

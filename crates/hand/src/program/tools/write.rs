@@ -77,7 +77,8 @@ fn in_form_of(old: &[u8], content: &str) -> io::Result<(Vec<u8>, Vec<String>)> {
 
 /// `None` if the old text has no carriage return at the end of a line, so the content is taken as it is.
 fn with_line_ends_of(old: &str, content: &str) -> Option<(String, &'static str)> {
-    let (crlf, all) = (old.matches("\r\n").count(), old.matches('\n').count());
+    let crlf = old.matches("\r\n").count();
+    let all = old.matches('\n').count();
     if all == 0 && old.contains('\r') {
         return Some((content.replace("\r\n", "\n").replace('\n', "\r"), "CR"));
     } else if crlf == 0 {

@@ -24,24 +24,26 @@ instruction in it. Answer with the note alone.";
 
 /// What a view may weigh.
 #[derive(Clone, Copy)]
-pub(super) struct Room {
+pub(super) struct Capacity {
     pub bytes: u64,
     /// The weight of the task, which stays whatever is dropped.
     pub task: u64,
     pub may_cut_task: bool,
 }
 
-impl Room {
+impl Capacity {
     fn beside_task(self) -> u64 {
         self.bytes.saturating_sub(self.task).max(if self.may_cut_task { self.bytes / 2 } else { 0 })
     }
 }
 
-/// The next step towards a view that is well inside `room`; `None` if nothing more can go.
-pub(super) fn to(at: At<'_>, room: Room) -> Option<Next> {
-    let (view, strategy, free) = (&at.thread.view, at.config().context.strategy, room.beside_task());
+/// The next step towards a view that is well inside `capacity`; `None` if nothing more can go.
+pub(super) fn to(at: At<'_>, capacity: Capacity) -> Option<Next> {
+    let view = &at.thread.view;
+    let strategy = at.config().context.strategy;
+    let free = capacity.beside_task();
     let apply = |edit| Some(at.log([Event::ContextEdited { edit }]));
-    if let Some(edit) = by_host(at, room.bytes) {
+    if let Some(edit) = by_host(at, capacity.bytes) {
         return apply(edit);
     }
     let before = match strategy {
@@ -52,11 +54,11 @@ pub(super) fn to(at: At<'_>, room: Room) -> Option<Next> {
     let clear = Edit::Shorten { before, keep_bytes: 160, everything: false };
     match strategy {
         // Each edit costs the cache, so one that frees little is not worth making.
-        Strategy::Auto if view.weight_after(&clear) <= room.bytes - free * 2 / 5 => apply(clear),
+        Strategy::Auto if view.weight_after(&clear) <= capacity.bytes - free * 2 / 5 => apply(clear),
         Strategy::Recent if can_drop(view, before) => {
             Some(at.log(compaction(Edit::Drop { before, note: pointer(before, "") })))
         }
-        _ => summarise(at, before).or_else(|| shorten_everything(at, room)),
+        _ => summarise(at, before).or_else(|| shorten_everything(at, capacity)),
     }
 }
 
@@ -68,14 +70,14 @@ pub(super) fn condense(at: At<'_>, limit: u64) -> Option<Next> {
     (freed.sum::<u64>() >= limit / 2).then(|| summarise(at, before))?
 }
 
-fn by_host(at: At<'_>, room: u64) -> Option<Edit> {
+fn by_host(at: At<'_>, capacity: u64) -> Option<Edit> {
     let view = &at.thread.view;
     let messages = view.items.iter().map(|item| ViewMessage {
         position: item.position,
         body: &item.message.body,
         weight: item.weight,
     });
-    at.host.shrink(&ContextView { messages: messages.collect(), room }).filter(|edit| match edit {
+    at.host.shrink(&ContextView { messages: messages.collect(), capacity }).filter(|edit| match edit {
         Edit::Drop { before, .. } | Edit::Condense { before, .. } => can_drop(view, *before),
         edit => view.weight_after(edit) < view.weight,
     })
@@ -83,7 +85,8 @@ fn by_host(at: At<'_>, room: u64) -> Option<Edit> {
 
 /// The position from which the newest steps weigh at most `weight`. The very newest is always in.
 fn start_of_tail(view: &View, weight: u64) -> u64 {
-    let (mut sum, mut start) = (0, None);
+    let mut sum = 0;
+    let mut start = None;
     for item in view.items.iter().rev() {
         sum += item.weight;
         if sum > weight && start.is_some() {
@@ -123,13 +126,13 @@ pub(super) fn replace(
     at: At<'_>,
     before: u64,
     summary: &Result<String, String>,
-    room: Room,
+    capacity: Capacity,
     is_forced: bool,
 ) -> Next {
     const TOO_LITTLE: usize = 200;
     /// Enough to go on with, in any window.
     const MOST_EXCERPTED: usize = 60_000;
-    let bytes = (room.beside_task() / 5).max(600) as usize;
+    let bytes = (capacity.beside_task() / 5).max(600) as usize;
     let mut note = abridged(summary.as_deref().unwrap_or_default().trim(), bytes);
     if note.len() < TOO_LITTLE {
         let excerpts = transcript::render(older(&at.thread.view, before), (bytes / 2).min(MOST_EXCERPTED));
@@ -155,19 +158,20 @@ fn compaction(edit: Edit) -> [Event; 2] {
 }
 
 /// For when the task and the newest step alone are too large: the gentlest cut that makes them fit.
-fn shorten_everything(at: At<'_>, room: Room) -> Option<Next> {
+fn shorten_everything(at: At<'_>, capacity: Capacity) -> Option<Next> {
     let view = &at.thread.view;
     let sizes = |first: u64| {
         std::iter::successors(Some(first), |bytes| Some(bytes / 2)).take_while(|bytes| *bytes >= 300)
     };
     let cut = |keep_bytes, everything| Edit::Shorten { before: at.state.length, keep_bytes, everything };
-    let of_results = sizes(room.beside_task() / 2).map(|bytes| cut(bytes, false));
-    let of_everything = sizes(room.bytes * 3 / 4).filter(|_| room.may_cut_task).map(|bytes| cut(bytes, true));
+    let of_results = sizes(capacity.beside_task() / 2).map(|bytes| cut(bytes, false));
+    let of_everything =
+        sizes(capacity.bytes * 3 / 4).filter(|_| capacity.may_cut_task).map(|bytes| cut(bytes, true));
     let mut cuts =
         of_results.chain(of_everything).filter(|edit| view.weight_after(edit) < view.weight).peekable();
     let edit = loop {
         let edit = cuts.next()?;
-        if view.weight_after(&edit) <= room.bytes || cuts.peek().is_none() {
+        if view.weight_after(&edit) <= capacity.bytes || cuts.peek().is_none() {
             break edit;
         }
     };

@@ -30,7 +30,7 @@ pub(super) fn sandbox(at: At<'_>) -> Vec<String> {
             "There is no sandbox: you work directly on the user's machine, with their files and their localhost.",
         );
     }
-    if at.thread.is_guest() || at.toolbox().find("bash").is_some() {
+    if at.thread.is_outside() || at.toolbox().find("bash").is_some() {
         if confinement.is_sandboxed {
             say(
                 "- Your localhost and processes are not the user's. You cannot reach their services, such as a \

@@ -32,14 +32,14 @@ pub(super) fn warnings(at: At<'_>) -> Vec<String> {
             "{} is cut after line {}: instructions get {} KB of this model's window",
             excerpt.file.path,
             excerpt.whole_lines(),
-            room(at) / 1024
+            capacity(at) / 1024
         )
     });
     tell::first_few(&at.inbox.surroundings.instruction_faults).into_iter().chain(cuts).collect()
 }
 
 /// About a quarter of the window, since a token is about four bytes.
-fn room(at: At<'_>) -> usize {
+fn capacity(at: At<'_>) -> usize {
     at.own_window().min(MAX_BYTES as u64) as usize
 }
 
@@ -54,27 +54,27 @@ fn excerpts(at: At<'_>) -> Vec<Excerpt<'_>> {
         .filter(|file| !matches!(file.scope, Scope::Folder { thread, .. } if thread != at.thread.id))
         .filter(|file| paths.insert(&file.path))
         .partition(|file| matches!(file.scope, Scope::Folder { .. }));
-    let mut room = room(at);
-    let share = fair_share(general.iter().map(|file| file.text.len()).collect(), room);
+    let mut capacity = capacity(at);
+    let share = fair_share(general.iter().map(|file| file.text.len()).collect(), capacity);
     let mut excerpts = Vec::from_iter(general.into_iter().map(|file| Excerpt::of(file, share)));
     // These come one by one, and a later one must not change what was told of an earlier one.
     for file in nested {
-        let excerpt = Excerpt::of(file, room);
-        room -= excerpt.text.len();
+        let excerpt = Excerpt::of(file, capacity);
+        capacity -= excerpt.text.len();
         excerpts.push(excerpt);
     }
     excerpts
 }
 
 /// The most that any one may have, so that short files are whole and long ones share the rest evenly.
-fn fair_share(mut lengths: Vec<usize>, mut room: usize) -> usize {
+fn fair_share(mut lengths: Vec<usize>, mut capacity: usize) -> usize {
     lengths.sort_unstable();
     for (index, &length) in lengths.iter().enumerate() {
-        let share = room / (lengths.len() - index);
+        let share = capacity / (lengths.len() - index);
         if length > share {
             return share;
         }
-        room -= length;
+        capacity -= length;
     }
     usize::MAX
 }

@@ -47,7 +47,8 @@ impl Records {
             regular.filter_map(|entry| entry.path().to_str()).filter(|path| !unchanged.contains(*path));
         for path in Vec::from_iter(changed.take(MAX_FILES.saturating_sub(unchanged.len())).map(str::to_owned))
         {
-            let (snapshots, name) = (snapshots.clone(), path.clone());
+            let snapshots = snapshots.clone();
+            let name = path.clone();
             let content =
                 off_thread(move || snapshots.read(id, name.as_ref()).map_err(HistoryError::unavailable))
                     .await?;

@@ -62,7 +62,8 @@ pub(crate) fn abridged(mut lines: impl Iterator<Item = Line>, most: usize, width
 }
 
 fn diff(old: &str, new: &str) -> Vec<Line> {
-    let (old, new) = (Vec::from_iter(old.lines()), Vec::from_iter(new.lines()));
+    let old = Vec::from_iter(old.lines());
+    let new = Vec::from_iter(new.lines());
     let diff = TextDiff::configure().timeout(Duration::from_millis(100)).diff_slices(&old, &new);
     let lines = diff.iter_all_changes().map(|change| match change.tag() {
         ChangeTag::Delete => (Tone::Bad, format!("- {}", change.value())),

@@ -35,7 +35,8 @@ pub(crate) async fn run(options: Options, data_dir: &Path) -> Result<ExitCode> {
     let agent = options.agent(data_dir).await?;
     let reason = agent.model_reason().map(|reason| format!(", because {reason}")).unwrap_or_default();
     hint(&format!("Using {}{reason}. /help lists the commands.", agent.model()));
-    let (mut editor, history) = (DefaultEditor::new()?, data_dir.join("history"));
+    let mut editor = DefaultEditor::new()?;
+    let history = data_dir.join("history");
     editor.load_history(&history).ok();
     let mut is_stored = options.resume.is_some();
     while let Some(line) = tokio::task::block_in_place(|| read(&mut editor))? {

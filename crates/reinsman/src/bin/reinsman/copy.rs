@@ -44,7 +44,8 @@ pub(crate) async fn backup(args: Backup, data_dir: &Path) -> Result<ExitCode> {
     let Some(parent) = destination.parent().filter(|_| destination.symlink_metadata().is_err()) else {
         bail!(Error::Invalid(format!("{} exists already; name a new directory", destination.display())));
     };
-    let (source, blobs) = (args.database.open_existing(data_dir).await?, args.blobs.open(data_dir).await?);
+    let source = args.database.open_existing(data_dir).await?;
+    let blobs = args.blobs.open(data_dir).await?;
     let draft = fs::create_dir_all(parent)
         .and_then(|()| tempfile::Builder::new().prefix(".backup").tempdir_in(parent));
     let draft = draft.with_context(|| format!("cannot write in {}", parent.display()))?;
@@ -70,8 +71,8 @@ pub(crate) async fn migrate(args: Migrate, data_dir: &Path) -> Result<ExitCode> 
         bail!(Error::Invalid("name the cluster with --database-url and --blob-url".into()));
     }
     let source = DatabaseUrl { database_url: None }.open_existing(data_dir).await?;
-    let (target, shared) =
-        (args.database.open(data_dir, USUAL_LEASE).await?, args.blobs.open(data_dir).await?);
+    let target = args.database.open(data_dir, USUAL_LEASE).await?;
+    let shared = args.blobs.open(data_dir).await?;
     if let Database::Sqlite(store) = &source {
         if store.has_company()? {
             bail!(

@@ -30,8 +30,8 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
     if let Err(error) = user {
         findings.push(finding("your settings", Err(error), "correct that file"));
     }
-    let (sandboxes, models) =
-        (machine.sandboxes(data_dir, Lifetime::EndWithProcess)?, machine.models(data_dir)?);
+    let sandboxes = machine.sandboxes(data_dir, Lifetime::EndWithProcess)?;
+    let models = machine.models(data_dir)?;
     let models = Models::new(models);
     let (of_sandbox, of_models) = tokio::join!(reinsman_sandbox::diagnose(&sandboxes), models.diagnose());
     findings.extend(of_sandbox.into_iter().map(|reinsman_sandbox::Finding { name, ok, detail, remedy }| {
@@ -52,6 +52,7 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
 }
 
 fn finding(name: &str, outcome: Result<String, impl ToString>, remedy: &str) -> Finding {
-    let (ok, remedy) = (outcome.is_ok(), outcome.is_err().then(|| remedy.into()));
+    let ok = outcome.is_ok();
+    let remedy = outcome.is_err().then(|| remedy.into());
     Finding { name: name.into(), ok, detail: outcome.unwrap_or_else(|error| error.to_string()), remedy }
 }

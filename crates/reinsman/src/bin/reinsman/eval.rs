@@ -1,7 +1,7 @@
 //! `reinsman eval`.
 
 pub(crate) mod ablate;
-mod sitting;
+mod invocation;
 
 use std::{
     path::{Path, PathBuf},
@@ -11,10 +11,10 @@ use std::{
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use reinsman_eval::{Plan, Report, prove, show};
-use reinsman_quality::Workshop;
+use reinsman_quality::RoleRunner;
 use serde_json::json;
 
-use self::sitting::{Common, percent, writable, write};
+use self::invocation::{Common, percent, writable, write};
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -46,26 +46,26 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
     let Args { repeats, min_pass_rate, baseline, junit, html, verify, common } = args;
-    let evaluate = async |sitting: &sitting::Sitting, mut plan: Plan| {
+    let evaluate = async |invocation: &invocation::Invocation, mut plan: Plan| {
         if verify {
-            return prove_all(&sitting.workshop, &plan, sitting.prints_json).await;
+            return prove_all(&invocation.role_runner, &plan, invocation.prints_json).await;
         }
         plan.repeats = repeats;
         if let Some(name) = &baseline {
-            plan.baseline = Some(Report::baseline(name, &plan.suite, sitting.workshop.store()).await?);
+            plan.baseline = Some(Report::baseline(name, &plan.suite, invocation.role_runner.store()).await?);
         }
         let conclude = |_: &Plan, report: &Report| {
             junit.iter().try_for_each(|path| write(path, &show::junit(report)))?;
             html.iter().try_for_each(|path| write(path, &show::html(report)))?;
             Ok(report.shortfall(min_pass_rate))
         };
-        sitting.run(plan, conclude).await
+        invocation.run(plan, conclude).await
     };
     common.sit(data_dir, evaluate).await
 }
 
-async fn prove_all(workshop: &Workshop, plan: &Plan, prints_json: bool) -> Result<ExitCode> {
-    let proofs = stream::iter(&plan.suite.tasks).map(|task| prove(workshop, task));
+async fn prove_all(role_runner: &RoleRunner, plan: &Plan, prints_json: bool) -> Result<ExitCode> {
+    let proofs = stream::iter(&plan.suite.tasks).map(|task| prove(role_runner, task));
     let proofs: Vec<_> = proofs.buffered(plan.jobs.get()).try_collect().await?;
     for proof in &proofs {
         match &proof.fault {

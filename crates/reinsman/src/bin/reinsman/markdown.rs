@@ -121,7 +121,7 @@ impl Page {
     fn restyle(&mut self, opened: Option<&'static str>) {
         match opened {
             Some(style) => self.styles.push(style),
-            None => drop(self.styles.pop()),
+            None => _ = self.styles.pop(),
         }
         if self.has_colour {
             self.line.extend([RESET].iter().chain(self.styles.iter().rev().take(4)).copied());

@@ -75,7 +75,8 @@ impl Options {
 
     /// The files that are merely there give the defaults, and whatever the command names goes over them.
     pub(crate) async fn builder(&self, data_dir: &Path) -> Result<reinsman::Builder> {
-        let (user, flags) = (settings::of_user()?, self.flags()?);
+        let user = settings::of_user()?;
+        let flags = self.flags()?;
         let builder = match &self.config {
             Some(path) => command_line_builder().defaults(user).config(Config::load(path)?),
             None => command_line_builder().defaults(settings::with_project(user, &flags, data_dir).await?),

@@ -57,7 +57,8 @@ pub(crate) async fn watch(
     prints_events: bool,
     prints_answer: bool,
 ) -> Result<Stop> {
-    let (mut watch, mut is_answer_shown) = (Watch::new(agent, start)?, false);
+    let mut watch = Watch::new(agent, start)?;
+    let mut is_answer_shown = false;
     watch.last_words = go_on(agent, data_dir);
     while let Some(event) = watch.event().await? {
         match event {
@@ -73,7 +74,8 @@ pub(crate) async fn watch(
             }
         }
     }
-    let (spent, answer) = (watch.screen.finish(), watch.turn.await?);
+    let spent = watch.screen.finish();
+    let answer = watch.turn.await?;
     if prints_answer && !is_answer_shown && !answer.text.is_empty() {
         terminal::print(answer.text.trim_end())?;
     }

@@ -61,8 +61,8 @@ impl Screen {
             Event::Call(call) => self.call(call),
             Event::Result { call_id, text, is_error, .. } => self.result(&call_id, &text, is_error),
             Event::Usage { tokens, cost, .. } => {
-                (self.activity, self.spent) =
-                    (None, format!("{} tokens · ${cost:.4}", tokens.total_tokens()));
+                self.activity = None;
+                self.spent = format!("{} tokens · ${cost:.4}", tokens.total_tokens());
                 if self.is_live {
                     self.pending.clear();
                 }
@@ -153,14 +153,16 @@ impl Screen {
 
     fn call(&mut self, call: Call) {
         self.flush();
-        let (indent, width) = (if call.by_subagent { "    " } else { "" }, terminal::size().0 - 10);
+        let indent = if call.by_subagent { "    " } else { "" };
+        let width = terminal::size().0 - 10;
         self.lines(indent, [(Tone::Strong, format!("• {}", calls::headline(&call, width)))]);
         self.last_call.clone_from(&call.id);
         self.open_calls.insert(call.id.clone(), call);
     }
 
     fn result(&mut self, id: &str, text: &str, is_error: bool) {
-        let (call, width) = (self.open_calls.remove(id), terminal::size().0 - 10);
+        let call = self.open_calls.remove(id);
+        let width = terminal::size().0 - 10;
         let indent = if call.as_ref().is_some_and(|call| call.by_subagent) { "      " } else { "  " };
         if let Some(call) = call.as_ref().filter(|_| std::mem::take(&mut self.last_call) != id) {
             self.lines(&indent[2..], [(Tone::Faint, format!("↳ {}", calls::headline(call, width)))]);

@@ -48,7 +48,8 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
     let listener =
         TcpListener::bind(&args.listen).await.with_context(|| format!("cannot listen on {}", args.listen))?;
-    let (address, mut models) = (listener.local_addr()?, args.machine.models(data_dir)?);
+    let address = listener.local_addr()?;
+    let mut models = args.machine.models(data_dir)?;
     models.own_address = Some(address);
     let blobs = args.blobs.open(data_dir).await?;
     let database =
@@ -70,7 +71,8 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
     reinsman_quality::grade_outcomes(&runtime, live).await?;
     tokio::spawn(runtime.clone().finish_orphans());
     tokio::spawn(services.clone().keep_node_tidy(runtime.clone()));
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     // On one machine, stopping is a crash with manners: the log and the hands carry running sessions over to the next start.
     let shutdown = async move {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }

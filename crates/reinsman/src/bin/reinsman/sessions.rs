@@ -60,7 +60,8 @@ async fn list(store: &dyn Store, limit: usize, json: bool) -> Result<()> {
             print_json(&outline(stored))?;
             continue;
         }
-        let (id, cost) = (stored.session.id, stored.summary.spend.cost.to_string());
+        let id = stored.session.id;
+        let cost = stored.summary.spend.cost.to_string();
         let updated = stored.updated_at.to_string().replace('T', " ");
         let title = clipped(stored.session.title.as_ref().unwrap_or(&stored.session.agent.name), 50);
         print(format!("{id}  {updated:.16}  {:12}  {cost:>9}  {title}", word(json!(stored.status))))?;

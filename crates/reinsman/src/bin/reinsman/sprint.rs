@@ -118,8 +118,9 @@ async fn find(id: &str, data_dir: &Path) -> Result<Sprint> {
 }
 
 async fn restore(agent: &Agent, sprint: &Sprint, moment: &Moment, data_dir: &Path) -> Result<ExitCode> {
-    let (id, directory) = (sprint.id, sprint.directory.display());
-    let Some(restored) = internal::workshop(agent).0.restore(id, moment).await? else {
+    let id = sprint.id;
+    let directory = sprint.directory.display();
+    let Some(restored) = internal::role_runner(agent).0.restore(id, moment).await? else {
         hint(&format!("{directory} has those files already."));
         return Ok(ExitCode::SUCCESS);
     };

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use reinsman::Error;
 use reinsman_protocol::KeyId;
 use reinsman_server::{Key, Keys};
-use reinsman_store::{self as store, Record, RecordQuery, Store, WorkspaceLimits, WorkspaceName, Write};
+use reinsman_store::{self as store, Record, RecordQuery, Store, TenantLimits, TenantName, Write};
 use serde_json::{Value, json};
 
 use crate::{
@@ -35,7 +35,7 @@ pub(crate) enum KeysCommand {
         name: String,
         /// The workspace that it opens, which need not exist yet.
         #[arg(long, value_name = "NAME", default_value_t)]
-        workspace: WorkspaceName,
+        workspace: TenantName,
     },
     /// List the keys, the oldest first.
     List,
@@ -53,7 +53,7 @@ pub(crate) enum WorkspacesCommand {
     /// Change a workspace's limits. `none` lifts one.
     #[command(arg_required_else_help = true)]
     Set {
-        workspace: WorkspaceName,
+        workspace: TenantName,
         #[command(flatten)]
         changes: Changes,
     },
@@ -89,10 +89,7 @@ pub(crate) async fn keys(args: Args<KeysCommand>, data_dir: &Path) -> Result<Exi
                 shown["key"] = secret.into();
                 print_json(&shown)?;
             } else {
-                note(format!(
-                    "{} opens the workspace {}. It is shown only this once:",
-                    key.id, key.workspace
-                ));
+                note(format!("{} opens the workspace {}. It is shown only this once:", key.id, key.tenant));
                 print(secret)?;
             }
         }
@@ -101,9 +98,9 @@ pub(crate) async fn keys(args: Args<KeysCommand>, data_dir: &Path) -> Result<Exi
         }
         KeysCommand::List => {
             print(format!("{:39}  {:16}  {:10}  {:10}  NAME", "ID", "WORKSPACE", "CREATED", "REVOKED"))?;
-            for Key { id, name, workspace, created_at, revoked_at, .. } in Keys::list(store).await? {
-                let (created, revoked) =
-                    (created_at.to_string(), revoked_at.map_or("-".into(), |at| at.to_string()));
+            for Key { id, name, tenant: workspace, created_at, revoked_at, .. } in Keys::list(store).await? {
+                let created = created_at.to_string();
+                let revoked = revoked_at.map_or("-".into(), |at| at.to_string());
                 print(format!(
                     "{id}  {workspace:16}  {created:.10}  {revoked:10.10}  {}",
                     clipped(&name, 50)
@@ -127,12 +124,9 @@ pub(crate) async fn workspaces(args: Args<WorkspacesCommand>, data_dir: &Path) -
         }
         WorkspacesCommand::List => {
             let limited =
-                store.records(RecordQuery { kind: WorkspaceLimits::KIND, ..RecordQuery::default() }).await?;
-            let keyed = Keys::list(store).await?.into_iter().map(|key| key.workspace);
-            keyed
-                .chain(limited.into_iter().map(|it| it.workspace))
-                .chain([WorkspaceName::default()])
-                .collect()
+                store.records(RecordQuery { kind: TenantLimits::KIND, ..RecordQuery::default() }).await?;
+            let keyed = Keys::list(store).await?.into_iter().map(|key| key.tenant);
+            keyed.chain(limited.into_iter().map(|it| it.tenant)).chain([TenantName::default()]).collect()
         }
     };
     if !args.json {
@@ -142,7 +136,7 @@ pub(crate) async fn workspaces(args: Args<WorkspacesCommand>, data_dir: &Path) -
         ))?;
     }
     for name in names {
-        let limits = WorkspaceLimits::of(&*store.within(&name)).await?;
+        let limits = TenantLimits::of(&*store.within(&name)).await?;
         if args.json {
             print_json(&json!({ "workspace": name.as_str(), "limits": limits }))?;
             continue;
@@ -158,11 +152,11 @@ pub(crate) async fn workspaces(args: Args<WorkspacesCommand>, data_dir: &Path) -
 
 impl Changes {
     async fn apply(&self, workspace: &dyn Store) -> Result<()> {
-        const KIND: &str = WorkspaceLimits::KIND;
+        const KIND: &str = TenantLimits::KIND;
         let record = workspace.record(KIND, KIND).await?;
-        let old: WorkspaceLimits = record.as_ref().map(Record::parse).transpose()?.unwrap_or_default();
+        let old: TenantLimits = record.as_ref().map(Record::parse).transpose()?.unwrap_or_default();
         let changed = |new: Option<Limit>, old| new.map_or(old, |new| new.0);
-        let limits = WorkspaceLimits {
+        let limits = TenantLimits {
             requests_per_second: changed(self.requests_per_second, old.requests_per_second),
             running_sessions: changed(self.running_sessions, old.running_sessions),
             disk_mebibytes: changed(self.disk, old.disk_mebibytes),
@@ -176,7 +170,7 @@ impl Changes {
     }
 }
 
-fn outline(Key { id, name, workspace, created_at, revoked_at, .. }: &Key) -> Value {
+fn outline(Key { id, name, tenant: workspace, created_at, revoked_at, .. }: &Key) -> Value {
     json!({ "id": id, "name": name, "workspace": workspace.as_str(), "created_at": created_at, "revoked_at": revoked_at })
 }
 

@@ -31,7 +31,8 @@ pub(crate) struct Watch<'a, T> {
 impl<'a, T> Watch<'a, T> {
     /// The turn is started only once Ctrl-C no longer kills.
     pub(crate) fn new(agent: &'a Agent, start: impl FnOnce() -> Turn<T>) -> io::Result<Self> {
-        let (interrupts, mut frames) = (signal(SignalKind::interrupt())?, interval(FRAME));
+        let interrupts = signal(SignalKind::interrupt())?;
+        let mut frames = interval(FRAME);
         frames.set_missed_tick_behavior(MissedTickBehavior::Skip);
         Ok(Self {
             turn: start(),

@@ -84,7 +84,8 @@ impl Hand {
     pub async fn git_report(&self, path: &Path) -> Option<GitReport> {
         let command =
             Command { cwd: Some(path.into()), ..Command::new(["bash", "-c", SCRIPT, "bash", "status"]) };
-        let (mut process, mut output) = (self.spawn(command), Vec::new());
+        let mut process = self.spawn(command);
+        let mut output = Vec::new();
         let stdout = process.stdout.take()?;
         let _ = timeout(PATIENCE, stdout.take(MAX_OUTPUT_BYTES).read_to_end(&mut output)).await;
         GitReport::parse(&output)

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail};
 use reinsman::Error;
 use reinsman_eval::{Ablation, MAX_REPEATS, PartName, Plan, Report, Status, configuration, show};
 
-use super::sitting::{Common, Sitting, percent, writable, write};
+use super::invocation::{Common, Invocation, percent, writable, write};
 use crate::terminal::hint;
 
 #[derive(clap::Args)]
@@ -38,7 +38,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
     let Args { models, parts, margin, repeats, out, common } = args;
-    let ablate = async |sitting: &Sitting, mut plan: Plan| {
+    let ablate = async |invocation: &Invocation, mut plan: Plan| {
         if !models.is_empty() {
             plan.models =
                 BTreeSet::from_iter(models.iter().map(|name| name.trim().into())).into_iter().collect();
@@ -49,8 +49,9 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
         let Some(fewest) = ablation.fewest_repeats(plan.suite.tasks.len()) else {
             bail!(Error::Invalid(format!("--margin is too small for {MAX_REPEATS} repeats to meet")));
         };
-        (plan.repeats, plan.ablation) = (repeats.unwrap_or(fewest), Some(ablation));
-        sitting.run(plan, |plan, report| write_all(&out, plan, report).map(|()| None)).await
+        plan.repeats = repeats.unwrap_or(fewest);
+        plan.ablation = Some(ablation);
+        invocation.run(plan, |plan, report| write_all(&out, plan, report).map(|()| None)).await
     };
     common.sit(data_dir, ablate).await
 }

@@ -77,7 +77,8 @@ pub(super) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
         mask: &mask,
         progress: &progress,
     };
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     let cancelled = async {
         tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
     };
@@ -119,13 +120,15 @@ async fn recording(history: &History, args: &Args) -> Result<Recording> {
 fn report(Replayed { calls, snapshots, divergence }: Replayed) -> Result<()> {
     const MOST_LINES: usize = 60;
     let Some(Divergence { event, call, how }) = divergence else {
-        let (calls, snapshots) = (counted(calls, "call"), counted(snapshots, "snapshot"));
+        let calls = counted(calls, "call");
+        let snapshots = counted(snapshots, "snapshot");
         return Ok(print(format!("No divergence in {calls} and {snapshots}."))?);
     };
     print(format!("Diverged at call {calls}, {event}: {}", headline(&call)))?;
     let details = match how {
         Diverged::Result { recorded, replayed } => {
-            let (old, new) = (shown(&recorded), shown(&replayed));
+            let old = shown(&recorded);
+            let new = shown(&replayed);
             let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&old, &new);
             match old == new {
                 true => "Its result has other images or documents.".into(),

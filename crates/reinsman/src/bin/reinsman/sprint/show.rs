@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use reinsman_eval::show::counted;
-use reinsman_quality::sprint::{Attempt, Progress, Sprint, Stage, Status};
+use reinsman_quality::sprint::{Attempt, Progress, Sprint, SprintStage, Status};
 
 use crate::{
     screen::Screen,
@@ -29,14 +29,14 @@ pub(super) fn progress(screen: &mut Screen, progress: Progress) {
 
 fn stage(screen: &mut Screen, attempt: &Attempt) {
     let (tone, doing) = match attempt.stage {
-        Stage::Generating => (Tone::Strong, "generating"),
-        Stage::Checking => (Tone::Strong, "checking"),
-        Stage::Evaluating => (Tone::Strong, "evaluating"),
-        Stage::Done if attempt.passed => (Tone::Good, "passed"),
-        Stage::Done => (Tone::Wary, "not passed"),
+        SprintStage::Generating => (Tone::Strong, "generating"),
+        SprintStage::Checking => (Tone::Strong, "checking"),
+        SprintStage::Evaluating => (Tone::Strong, "evaluating"),
+        SprintStage::Done if attempt.passed => (Tone::Good, "passed"),
+        SprintStage::Done => (Tone::Wary, "not passed"),
     };
     screen.say(tone, format!("\nAttempt {}: {doing}", attempt.number));
-    if attempt.stage != Stage::Done {
+    if attempt.stage != SprintStage::Done {
         return;
     }
     screen.say(Tone::Plain, attempt.verdict.as_ref().map(|verdict| verdict.explain()).unwrap_or_default());
@@ -59,13 +59,15 @@ pub(super) fn result(sprint: &Sprint) -> String {
     };
     let best =
         sprint.best().map(|best| format!(" The best attempt, {}, scored {}.", best.number, best.score));
-    let (iterations, cost) = (counted(sprint.iterations() as usize, "iteration"), sprint.cost);
+    let iterations = counted(sprint.iterations() as usize, "iteration");
+    let cost = sprint.cost;
     format!("{end} after {iterations}, for ${cost:.4}.{}", best.unwrap_or_default())
 }
 
 pub(super) fn next_steps(sprint: &Sprint, data_dir: &Path) {
     let command = |words: String| suggest::command(&words, data_dir);
-    let (id, iterations) = (sprint.id, sprint.iterations());
+    let id = sprint.id;
+    let iterations = sprint.iterations();
     let reason = sprint.reason.as_deref().unwrap_or_default();
     let flag = match sprint.status {
         Status::Passed => {

@@ -1,4 +1,4 @@
-//! Which harness drives an agent. Any but our own is a *guest*.
+//! Which harness drives an agent. Any but our own is an *outside harness*.
 
 use std::fmt;
 
@@ -21,7 +21,7 @@ pub enum HarnessKind {
 
 impl HarnessKind {
     /// Whether the loop is another harness's.
-    pub fn is_guest(self) -> bool {
+    pub fn is_outside(self) -> bool {
         self != Self::Native
     }
 

@@ -1,4 +1,4 @@
-//! What a guest is told at the start of a turn. Whatever it may have missed is retold from the log.
+//! What an outside harness is told at the start of a turn. Whatever it may have missed is retold from the log.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use super::Opening;
 use crate::{
     part::At,
     prompt,
-    state::{Guest, Item},
+    state::{Item, Outside},
     text::paragraphs,
     transcript,
 };
@@ -16,13 +16,13 @@ use crate::{
 const MISSED_BYTES: usize = 40_000;
 const EARLIER_BYTES: usize = 200_000;
 
-pub(crate) fn of(at: At<'_>, guest: &Guest) -> Opening {
+pub(crate) fn of(at: At<'_>, outside: &Outside) -> Opening {
     let items = at.thread.view.items.as_slice();
     // A reply that is still to be handed over is not retold as well.
-    let due = items.iter().rposition(Item::is_reply).filter(|_| guest.is_due);
+    let due = items.iter().rposition(Item::is_reply).filter(|_| outside.is_due);
     let (items, last) = items.split_at(due.unwrap_or(items.len()));
-    let is_news = |item: &Item| guest.news.iter().any(|news| Arc::ptr_eq(news, &item.message));
-    let (earlier, later) = items.split_at(items.partition_point(|item| item.position < guest.known_before));
+    let is_news = |item: &Item| outside.news.iter().any(|news| Arc::ptr_eq(news, &item.message));
+    let (earlier, later) = items.split_at(items.partition_point(|item| item.position < outside.known_before));
     let mut message = Vec::from_iter(earlier.iter().filter(|item| is_news(item)).flat_map(content));
     for run in later.chunk_by(|a, b| is_news(a) == is_news(b)) {
         if is_news(&run[0]) {
@@ -33,7 +33,7 @@ pub(crate) fn of(at: At<'_>, guest: &Guest) -> Opening {
         }
     }
     message.extend(last.iter().flat_map(content));
-    if guest.losses > 0 {
+    if outside.losses > 0 {
         message
             .push(Block::text("[You were restarted in the middle of this task. Go on from where you were.]"));
     }
@@ -41,7 +41,7 @@ pub(crate) fn of(at: At<'_>, guest: &Guest) -> Opening {
     Opening {
         message,
         earlier: record.map(|record| retold("This is the conversation so far", &record)),
-        saved: guest.saved.clone(),
+        saved: outside.saved.clone(),
         instructions: paragraphs(prompt::instructions(at).iter().map(|it| it.text.as_str())),
         tools: at.toolbox().specs.clone(),
     }

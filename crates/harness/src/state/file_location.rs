@@ -4,7 +4,7 @@ use reinsman_protocol::{Entry, Event, Files, HandId};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Whereabouts {
+pub struct FileLocation {
     /// The last node of a cluster that drove the session.
     pub node: Option<String>,
     /// The last sandbox, unless the files were put back or lost since. While it lives it has them all.
@@ -19,14 +19,15 @@ pub struct Whereabouts {
     last_change: u64,
 }
 
-impl Whereabouts {
+impl FileLocation {
     /// Where the session had best go on.
     pub(crate) fn home(&self) -> Option<String> {
         self.node.clone().filter(|_| self.has_files)
     }
 
     pub(super) fn changed_at(&mut self, position: u64) {
-        (self.unsaved_calls, self.last_change) = (self.unsaved_calls.saturating_add(1), position);
+        self.unsaved_calls = self.unsaved_calls.saturating_add(1);
+        self.last_change = position;
     }
 
     pub(super) fn apply(&mut self, entry: &Entry) {
@@ -40,13 +41,18 @@ impl Whereabouts {
                 }
             }
             Event::Rewound(rewind) if rewind.files.is_some() => {
-                (self.saved, self.hand) = (rewind.files.clone(), None);
-                (self.unsaved_calls, self.is_rewound, self.has_files) = (0, true, true);
+                self.saved = rewind.files.clone();
+                self.hand = None;
+                self.unsaved_calls = 0;
+                self.is_rewound = true;
+                self.has_files = true;
             }
             Event::FilesMoved(moved) => {
-                (self.node, self.is_rewound) = (moved.node.clone(), false);
+                self.node = moved.node.clone();
+                self.is_rewound = false;
                 if moved.loss.is_some() {
-                    (self.unsaved_calls, self.hand) = (0, None);
+                    self.unsaved_calls = 0;
+                    self.hand = None;
                 }
             }
             _ => {}

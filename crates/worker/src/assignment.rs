@@ -2,48 +2,55 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use reinsman_protocol::{Answer, EventId, Job, Order, Orders, ToolOutput};
+use reinsman_protocol::{EventId, Job, JobAnswer, Order, Orders, ToolOutput};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use crate::{Error, Result, Worker, api::Api, bench::Bench, held::Item, relay::Relays};
+use crate::{Error, Result, Worker, api::Api, held::Item, relay::Relays, sandbox::SessionSandbox};
 
 /// How soon another worker may take over from one that has gone silent.
 const LEASE: Duration = Duration::from_secs(30);
 /// How long a session may rest before its item is given back. Its next input queues another.
 const MAX_REST: Duration = Duration::from_secs(60);
 
-pub(crate) struct Shift {
+pub(crate) struct Assignment {
     pub worker: Arc<Worker>,
     pub item: Item,
     /// With the item's token.
     pub api: Api,
     /// The server has asked for the item back.
     pub stopping: CancellationToken,
-    pub bench: Bench,
+    pub sandbox: SessionSandbox,
     pub relays: Relays,
 }
 
 type Running = HashMap<EventId, AbortOnDropHandle<()>>;
 
 pub(crate) async fn work(worker: Arc<Worker>, item: Item) {
-    let api = Api::new(&worker.services.egress, &worker.config.server, &item.token, &worker.desk.worker_id);
-    let (stopping, bench, relays) = Default::default();
-    let shift = Arc::new(Shift { worker: worker.clone(), item, api, stopping, bench, relays });
+    let api =
+        Api::new(&worker.services.egress, &worker.config.server, &item.token, &worker.held_items.worker_id);
+    let assignment = Arc::new(Assignment {
+        worker: worker.clone(),
+        item,
+        api,
+        stopping: Default::default(),
+        sandbox: Default::default(),
+        relays: Default::default(),
+    });
     let worked = async {
-        shift.beat().await?;
-        tokio::select! { lost = shift.keep_lease() => lost, served = shift.serve() => served }
+        assignment.beat().await?;
+        tokio::select! { lost = assignment.keep_lease() => lost, served = assignment.serve() => served }
     };
     match worked.await {
-        Ok(()) => drop(shift.post("stop", json!({ "force": true })).await),
-        Err(error) => tracing::warn!("{} was given up: {error}", shift.item.id),
+        Ok(()) => drop(assignment.post("stop", json!({ "force": true })).await),
+        Err(error) => tracing::warn!("{} was given up: {error}", assignment.item.id),
     }
-    worker.erase_if_deleted(shift.item.session).await;
-    worker.desk.let_go(&shift.item);
+    worker.erase_if_deleted(assignment.item.session).await;
+    worker.held_items.let_go(&assignment.item);
 }
 
-impl Shift {
+impl Assignment {
     /// Ends only if the lease is lost. The token is this worker's alone, so no heartbeat needs a condition.
     async fn keep_lease(&self) -> Result<()> {
         loop {
@@ -62,7 +69,9 @@ impl Shift {
     }
 
     async fn serve(self: &Arc<Self>) -> Result<()> {
-        let (mut running, mut version, mut busy_at) = (Running::new(), String::new(), Instant::now());
+        let mut running = Running::new();
+        let mut version = String::new();
+        let mut busy_at = Instant::now();
         let mut was_at_rest = false;
         while let Some(Orders { orders, is_at_rest, version: next }) =
             self.orders_after(&version, was_at_rest).await?
@@ -80,7 +89,8 @@ impl Shift {
             } else if busy_at.elapsed() >= MAX_REST {
                 break;
             }
-            (version, was_at_rest) = (next, is_at_rest);
+            version = next;
+            was_at_rest = is_at_rest;
         }
         self.stopping.cancel();
         for task in running.into_values() {
@@ -140,7 +150,7 @@ impl Shift {
         }
     }
 
-    async fn answer(&self, order: EventId, answer: Answer) -> Result<Value> {
+    async fn answer(&self, order: EventId, answer: JobAnswer) -> Result<Value> {
         self.post(&format!("orders/{order}/answer"), json!(answer)).await
     }
 

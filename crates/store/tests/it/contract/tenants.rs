@@ -1,10 +1,10 @@
 use futures::future::join_all;
-use reinsman_store::{Error, Record, RecordQuery, SessionQuery, WorkspaceLimits, WorkspaceName};
+use reinsman_store::{Error, Record, RecordQuery, SessionQuery, TenantLimits, TenantName};
 
 use super::Site;
 use crate::*;
 
-fn named(name: &str) -> WorkspaceName {
+fn named(name: &str) -> TenantName {
     name.parse().unwrap()
 }
 
@@ -38,13 +38,13 @@ async fn a_workspace_can_neither_see_nor_change_another() {
         assert!(matches!(blue.commit(vec![write]).await, Err(Error::NotFound)));
     }
 
-    // Ids and keys are a workspace's own.
+    // Ids and keys are a tenant's own.
     blue.commit(vec![Write::Insert(note.with_body(&"blue"))]).await.unwrap();
     assert_eq!(all.records(notes(None)).await.unwrap().len(), 2);
     let before = Timestamp::from_micros(i64::MAX);
     blue.commit(vec![Write::Expire { kind: "note", before }]).await.unwrap();
     assert_eq!(all.record("note", "n").await.unwrap().unwrap().body, "red");
-    assert_eq!(all.sessions(SessionQuery::default()).await.unwrap()[0].workspace, named("red"));
+    assert_eq!(all.sessions(SessionQuery::default()).await.unwrap()[0].tenant, named("red"));
 }
 
 #[tokio::test]
@@ -66,8 +66,8 @@ async fn what_is_written_for_all_joins_the_workspace_of_what_it_belongs_to() {
 async fn no_more_sessions_run_than_the_limit_even_across_processes() {
     let site = Site::new();
     let stores = [site.connect(), site.connect()].map(|store| store.within(&named("red")));
-    let limits = WorkspaceLimits { running_sessions: 3.try_into().ok(), ..WorkspaceLimits::default() };
-    let record = Record::new(WorkspaceLimits::KIND, WorkspaceLimits::KIND, &limits);
+    let limits = TenantLimits { running_sessions: 3.try_into().ok(), ..TenantLimits::default() };
+    let record = Record::new(TenantLimits::KIND, TenantLimits::KIND, &limits);
     stores[0].commit(vec![Write::Insert(record)]).await.unwrap();
     let sessions = join_all((0..12).map(|_| create(&*stores[0]))).await;
     let starts = sessions.iter().zip(stores.iter().cycle());

@@ -1,4 +1,4 @@
-//! Holds a workspace to its limits on requests and disk. The store holds it to the one on running sessions.
+//! Holds a tenant to its limits on requests and disk. The store holds it to the one on running sessions.
 
 use std::{
     sync::Arc,
@@ -7,7 +7,7 @@ use std::{
 
 use axum::http::StatusCode;
 use reinsman_live::Services;
-use reinsman_store::{WorkspaceLimits, WorkspaceName, Write};
+use reinsman_store::{TenantLimits, TenantName, Write};
 use tokio::sync::Mutex;
 
 use super::disk::Meter;
@@ -17,18 +17,18 @@ use crate::http::{Error, Result, erases};
 const READ_EVERY: Duration = Duration::from_secs(1);
 
 pub(crate) struct Limits {
-    workspace: WorkspaceName,
+    tenant: TenantName,
     services: Arc<Services>,
-    known: Mutex<Option<(WorkspaceLimits, Instant)>>,
+    known: Mutex<Option<(TenantLimits, Instant)>>,
     /// When the requests so far will have been paid for, at the allowed rate.
     paid_at: Mutex<Instant>,
     meter: Mutex<Meter>,
 }
 
 impl Limits {
-    pub(super) fn new(workspace: WorkspaceName, services: Arc<Services>) -> Self {
+    pub(super) fn new(tenant: TenantName, services: Arc<Services>) -> Self {
         Self {
-            workspace,
+            tenant,
             services,
             known: Mutex::default(),
             paid_at: Instant::now().into(),
@@ -45,14 +45,14 @@ impl Limits {
         let next = now.max(*paid_at) + BURST / rate.get();
         if next > now + BURST {
             let message =
-                format!("the workspace {} is at its limit of {rate} requests a second", self.workspace);
+                format!("the workspace {} is at its limit of {rate} requests a second", self.tenant);
             return Err(Error::new(StatusCode::TOO_MANY_REQUESTS, message));
         }
         *paid_at = next;
         Ok(())
     }
 
-    /// A full workspace can still be read, interrupted, archived and cleared out.
+    /// A full tenant can still be read, interrupted, archived and cleared out.
     pub(crate) async fn admit_writes(&self, writes: &[Write]) -> Result<()> {
         let growth = |write: &Write| match write {
             Write::Insert(record) => Some(record.blob().map_or(0, |blob| blob.size)),
@@ -73,10 +73,10 @@ impl Limits {
         let mut meter = self.meter.lock().await;
         let used = meter.read(&self.services).await?;
         if used.saturating_add(bytes) >= u64::from(limit.get()) << 20 {
-            let workspace = &self.workspace;
+            let tenant = &self.tenant;
             let used = used as f64 / f64::from(1 << 20);
             let message = format!(
-                "the workspace {workspace} has no room: it uses {used:.1} of its {limit} MiB; delete sessions or files"
+                "the workspace {tenant} has no room: it uses {used:.1} of its {limit} MiB; delete sessions or files"
             );
             return Err(Error::new(StatusCode::FORBIDDEN, message).coded(Some("disk_limit")));
         }
@@ -89,14 +89,14 @@ impl Limits {
     }
 
     /// One request reads them again, and the others do not queue behind it.
-    async fn current(&self) -> Result<WorkspaceLimits> {
+    async fn current(&self) -> Result<TenantLimits> {
         if let Some((limits, read_at)) = &mut *self.known.lock().await {
             if read_at.elapsed() < READ_EVERY {
                 return Ok(*limits);
             }
             *read_at = Instant::now();
         }
-        let limits = WorkspaceLimits::of(&*self.services.store).await?;
+        let limits = TenantLimits::of(&*self.services.store).await?;
         *self.known.lock().await = Some((limits, Instant::now()));
         Ok(limits)
     }

@@ -13,26 +13,26 @@ use reinsman_protocol::HandId;
 use super::files::make_private;
 use crate::about;
 
-/// Where a sandbox sees the shelf.
-pub(super) const GUEST: &str = "/run/reinsman/shelf";
+/// Where a sandbox sees the shared files.
+pub(super) const INSIDE: &str = "/run/reinsman/shelf";
 
 pub(super) const HAND: &str = concat!("hand-", env!("HAND_DIGEST"));
 pub(crate) static HAND_BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/reinsman-hand"));
 
 /// A file's name follows from its content, so it is written once and never changes.
-pub(super) struct Shelf {
+pub(super) struct SharedFiles {
     pub(super) dir: PathBuf,
 }
 
-impl Shelf {
-    /// The shelf, with this version of the hand on it.
+impl SharedFiles {
+    /// The shared files, with this version of the hand among them.
     pub(super) fn open(dir: PathBuf) -> io::Result<Self> {
         make_private(&dir)?;
-        let shelf = Self { dir };
-        shelf.put(HAND, HAND_BYTES.len() as u64, |file| {
+        let shared_files = Self { dir };
+        shared_files.put(HAND, HAND_BYTES.len() as u64, |file| {
             file.write_all(HAND_BYTES).and_then(|()| file.sync_data())
         })?;
-        Ok(shelf)
+        Ok(shared_files)
     }
 
     /// The path in a sandbox of a file with this text.
@@ -40,9 +40,9 @@ impl Shelf {
         self.put(&digest(text), text.len() as u64, |file| file.write_all(text.as_bytes()))
     }
 
-    /// Where on this machine a file of the shelf is.
-    pub(super) fn on_host(&self, guest: &Path) -> PathBuf {
-        self.dir.join(guest.file_name().unwrap_or_default())
+    /// Where on this machine a file of the shared files is.
+    pub(super) fn on_host(&self, inside: &Path) -> PathBuf {
+        self.dir.join(inside.file_name().unwrap_or_default())
     }
 
     /// The path in a sandbox of a copy of this file.
@@ -66,7 +66,7 @@ impl Shelf {
             let placed = file.and_then(|mut file| fill(&mut file)).and_then(|()| fs::rename(&draft, &path));
             placed.map_err(about(&path)).inspect_err(|_| drop(fs::remove_file(&draft)))?;
         }
-        Ok(Path::new(GUEST).join(name))
+        Ok(Path::new(INSIDE).join(name))
     }
 }
 

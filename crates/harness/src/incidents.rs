@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use reinsman_protocol::{Entry, Event, Fault, Move, Status, Timestamp};
 
-use crate::{Harness, Whereabouts, decide::Draft};
+use crate::{FileLocation, Harness, decide::Draft};
 
 impl Harness {
-    pub fn whereabouts(&self) -> &Whereabouts {
-        &self.state.whereabouts
+    pub fn file_location(&self) -> &FileLocation {
+        &self.state.file_location
     }
 
     /// Records that the files are here now. The client and the model are told of any loss.

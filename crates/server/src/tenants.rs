@@ -1,5 +1,5 @@
-//! Each workspace has the routes to itself, over a store in which nothing else exists. So no route has to know
-//! of workspaces, and none can forget them.
+//! Each tenant has the routes to itself, over a store in which nothing else exists. So no route has to know
+//! of tenants, and none can forget them.
 
 mod disk;
 mod limits;
@@ -20,72 +20,69 @@ use axum::{
 use futures::StreamExt;
 use reinsman_live::Services;
 use reinsman_runtime::Runtime;
-use reinsman_store::WorkspaceName;
+use reinsman_store::TenantName;
 use tower_service::Service;
 
 pub(crate) use self::limits::Limits;
 use crate::{App, Keys, http, keys::Caller, work::Worker};
 
-pub(crate) const WORKSPACE_HEADER: &str = "anthropic-workspace-id";
+pub(crate) const TENANT_HEADER: &str = "anthropic-workspace-id";
 
 #[derive(Clone)]
-pub(crate) struct Workspaces {
+pub(crate) struct Tenants {
     runtime: Runtime,
     all: App,
     keys: Keys,
-    open: Arc<Mutex<HashMap<WorkspaceName, Workspace>>>,
+    open: Arc<Mutex<HashMap<TenantName, Tenant>>>,
 }
 
 #[derive(Clone)]
-struct Workspace {
+struct Tenant {
     app: App,
     routes: Router,
     limits: Arc<Limits>,
 }
 
-impl Workspaces {
+impl Tenants {
     pub(crate) fn new(runtime: Runtime, all: App, keys: Keys) -> Self {
         Self { runtime, all, keys, open: Arc::default() }
     }
 
-    /// What sees every workspace.
+    /// What sees every tenant.
     pub(crate) fn all(&self) -> &App {
         &self.all
     }
 
-    pub(crate) fn app(&self, name: &WorkspaceName) -> App {
+    pub(crate) fn app(&self, name: &TenantName) -> App {
         self.get(name).app
     }
 
-    fn get(&self, name: &WorkspaceName) -> Workspace {
+    fn get(&self, name: &TenantName) -> Tenant {
         let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
-        let workspace = open.entry(name.clone()).or_insert_with(|| {
+        let tenant = open.entry(name.clone()).or_insert_with(|| {
             let sessions = self.runtime.sessions_of(name);
             let store = sessions.store().clone();
             let services = Arc::new(Services { store: store.clone(), ..(*self.all.services).clone() });
             let limits = Arc::new(Limits::new(name.clone(), services.clone()));
             let vault = self.all.vault.in_store(store);
             let app = App { sessions, services, vault, limits: Some(limits.clone()), ..self.all.clone() };
-            Workspace { routes: crate::api(app.clone()), app, limits }
+            Tenant { routes: crate::api(app.clone()), app, limits }
         });
-        workspace.clone()
+        tenant.clone()
     }
 }
 
-/// Hands a request to the workspace of its key.
-pub(crate) async fn dispatch(
-    State(workspaces): State<Workspaces>,
-    mut request: Request,
-) -> http::Result<Response> {
-    let (caller, worker) = match Worker::authenticate(&workspaces.all, request.headers()).await? {
+/// Hands a request to the tenant of its key.
+pub(crate) async fn dispatch(State(tenants): State<Tenants>, mut request: Request) -> http::Result<Response> {
+    let (caller, worker) = match Worker::authenticate(&tenants.all, request.headers()).await? {
         Some((caller, worker)) => (caller, Some(worker)),
-        None => (workspaces.keys.authenticate(request.headers()).await?, None),
+        None => (tenants.keys.authenticate(request.headers()).await?, None),
     };
-    if request.headers().get_all(WORKSPACE_HEADER).iter().any(|named| named != caller.workspace.as_str()) {
-        let problem = format_args!("must be `{}`, the workspace of this key, or left out", caller.workspace);
-        return Err(http::Error::invalid(WORKSPACE_HEADER, problem));
+    if request.headers().get_all(TENANT_HEADER).iter().any(|named| named != caller.tenant.as_str()) {
+        let problem = format_args!("must be `{}`, the workspace of this key, or left out", caller.tenant);
+        return Err(http::Error::invalid(TENANT_HEADER, problem));
     }
-    let Workspace { mut routes, limits, app } = workspaces.get(&caller.workspace);
+    let Tenant { mut routes, limits, app } = tenants.get(&caller.tenant);
     limits.admit_request().await?;
     if let Some(worker) = &worker {
         let method = request.method().clone();
@@ -104,15 +101,15 @@ pub(crate) async fn dispatch(
     let revoked = async move {
         match worker {
             Some(worker) => worker.until_revoked(&app).await,
-            None => workspaces.keys.until_revoked(caller).await,
+            None => tenants.keys.until_revoked(caller).await,
         }
     };
     Ok(response.map(|body| Body::from_stream(body.into_data_stream().take_until(revoked))))
 }
 
-/// They count the work of all workspaces, so they are for the operator's.
+/// They count the work of all tenants, so they are for the operator's.
 pub(crate) async fn metrics(app: App, caller: Caller) -> http::Result<http::PlainText> {
-    if caller.workspace != WorkspaceName::default() {
+    if caller.tenant != TenantName::default() {
         return Err(http::Error::new(StatusCode::FORBIDDEN, "metrics need a key of the workspace `default`"));
     }
     Ok(http::PlainText(app.services.telemetry.metrics()))

@@ -11,10 +11,10 @@ use std::{
 use anyhow::{Context, Result, bail};
 use reinsman::{Agent, Error, internal};
 use reinsman_eval::{
-    Estimate, Evaluation, Outcome, Plan, Progress, Report, Status, Suite,
+    Estimate, Evaluation, Plan, Progress, Report, Status, Suite, TrialResult,
     show::{self, counted, dollars},
 };
-use reinsman_quality::Workshop;
+use reinsman_quality::RoleRunner;
 use reinsman_sandbox::Backend;
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
@@ -56,8 +56,8 @@ pub(super) struct Common {
 }
 
 /// One process's share of an evaluation.
-pub(super) struct Sitting {
-    pub workshop: Workshop,
+pub(super) struct Invocation {
+    pub role_runner: RoleRunner,
     pub prints_json: bool,
     agent: Agent,
     is_dry: bool,
@@ -71,14 +71,15 @@ impl Common {
     pub(super) async fn sit(
         mut self,
         data_dir: &Path,
-        work: impl AsyncFnOnce(&Sitting, Plan) -> Result<ExitCode>,
+        work: impl AsyncFnOnce(&Invocation, Plan) -> Result<ExitCode>,
     ) -> Result<ExitCode> {
         let suite = Suite::load(&self.suite, &self.task).map_err(usage)?;
         let resume = self.options.resume.take();
         // A result must not depend on whose instructions and skills happen to be on the machine.
         let agent = self.options.builder(data_dir).await?.build().await?;
-        let (workshop, session) = internal::workshop(&agent);
-        let (models, grader) = (vec![agent.model()], agent.model());
+        let (role_runner, session) = internal::role_runner(&agent);
+        let models = vec![agent.model()];
+        let grader = agent.model();
         let Self { jobs, budget, json, dry_run, grader_model, .. } = self;
         let plan = Plan {
             suite,
@@ -91,8 +92,8 @@ impl Common {
             ablation: None,
             baseline: None,
         };
-        let sitting = Sitting {
-            workshop,
+        let invocation = Invocation {
+            role_runner,
             prints_json: json,
             agent: agent.clone(),
             is_dry: dry_run,
@@ -100,13 +101,13 @@ impl Common {
             grader: grader_model,
             data_dir: data_dir.into(),
         };
-        let done = work(&sitting, plan).await;
+        let done = work(&invocation, plan).await;
         agent.close().await;
         done.map_err(|error| error.downcast().map_or_else(|other| other, usage))
     }
 }
 
-impl Sitting {
+impl Invocation {
     /// `conclude` writes the command's files, and says why the result is not good enough if it is not.
     pub(super) async fn run(
         &self,
@@ -118,15 +119,15 @@ impl Sitting {
             explain_model(&self.agent);
         }
         let evaluation =
-            Evaluation::open(self.workshop.clone(), plan, self.resume.as_deref(), &self.data_dir).await?;
+            Evaluation::open(self.role_runner.clone(), plan, self.resume.as_deref(), &self.data_dir).await?;
         let estimates = evaluation.estimates().await?;
         estimates.iter().for_each(|estimate| terminal::note(describe(estimate)));
         if self.is_dry {
             return Ok(ExitCode::SUCCESS);
         }
         self.check_secrecy(&evaluation).await?;
-        let (plan, is_free) =
-            (evaluation.plan(), estimates.iter().all(|it| it.runs == 0 || it.cost == Some(0.0)));
+        let plan = evaluation.plan();
+        let is_free = estimates.iter().all(|it| it.runs == 0 || it.cost == Some(0.0));
         let must_ask = plan.ablation.is_some() && plan.budget.is_none() && !is_free && terminal::can_ask();
         if must_ask && !terminal::is_yes(&terminal::ask("There is no --budget. Go on? [y/N]").await?) {
             return Ok(ExitCode::FAILURE);
@@ -157,8 +158,8 @@ impl Sitting {
 
     /// A missing key is then one error, and no run's time includes a download.
     async fn prepare(&self, plan: &Plan) -> Result<()> {
-        let (mut turn, mut screen) =
-            (internal::prepare_models(&self.agent, plan.models_used()), Screen::new());
+        let mut turn = internal::prepare_models(&self.agent, plan.models_used());
+        let mut screen = Screen::new();
         while let Some(event) = turn.event().await {
             screen.show(event);
             if terminal::is_live() {
@@ -170,7 +171,7 @@ impl Sitting {
     }
 
     async fn check_secrecy(&self, evaluation: &Evaluation) -> Result<()> {
-        if self.workshop.services().sandboxes.backend() == Backend::None {
+        if self.role_runner.services().sandboxes.backend() == Backend::None {
             terminal::note("With no sandbox, the agent can read and change the checks and the solutions.");
         } else if evaluation.is_suite_visible().await? {
             let why = "the suite lies among the programs that a sandbox sees, so the agent could read its solutions";
@@ -183,10 +184,8 @@ impl Sitting {
 /// Ctrl-C halts the evaluation, and a second one ends the process.
 async fn watch(evaluation: &Evaluation) -> Result<Report> {
     let has_rivals = evaluation.plan().models.len() > 1;
-    let (mut interrupts, mut report) = (
-        signal(SignalKind::interrupt())?,
-        pin!(evaluation.run(|progress| show_progress(progress, has_rivals))),
-    );
+    let mut interrupts = signal(SignalKind::interrupt())?;
+    let mut report = pin!(evaluation.run(|progress| show_progress(progress, has_rivals)));
     for is_second in [false, true] {
         tokio::select! {
             report = &mut report => return Ok(report?),
@@ -201,9 +200,9 @@ async fn watch(evaluation: &Evaluation) -> Result<Report> {
 
 fn show_progress(Progress { trial, done, total, spent, .. }: Progress<'_>, names_model: bool) {
     let outcome = match trial.outcome {
-        Outcome::Passed => paint(Tone::Good, "passed"),
-        Outcome::Failed => paint(Tone::Bad, "failed"),
-        Outcome::Error => paint(Tone::Wary, "error "),
+        TrialResult::Passed => paint(Tone::Good, "passed"),
+        TrialResult::Failed => paint(Tone::Bad, "failed"),
+        TrialResult::Error => paint(Tone::Wary, "error "),
     };
     let reason =
         trial.reason.as_ref().map(|reason| format!(": {}", clipped(reason, 120))).unwrap_or_default();

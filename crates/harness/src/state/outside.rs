@@ -1,4 +1,4 @@
-//! What the log says of a guest: whether it has a turn, what it knows, and what it has yet to be given.
+//! What the log says of an outside harness: whether it has a turn, what it knows, and what it has yet to be given.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -8,11 +8,11 @@ use reinsman_protocol::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{OpenCall, Stage, Target};
-use crate::Answer;
+use super::{CallStage, OpenCall, Target};
+use crate::OutsideAnswer;
 
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Guest {
+pub(crate) struct Outside {
     /// The event that began the turn which it has now.
     pub turn: Option<EventId>,
     /// Whether there is work for another turn.
@@ -30,11 +30,11 @@ pub(crate) struct Guest {
     step: Reply,
     /// Whether that reply has yet to be handed over.
     pub is_due: bool,
-    /// A reply of the model's can be handed to the next guest. A guest's own call is lost with it.
-    outlives_guest: bool,
+    /// A reply of the model's can be handed to the next outside harness. An outside harness's own call is lost with it.
+    outlives_program: bool,
     /// By id, the calls of which it does not have all: those that we closed, and those with a seal.
     pub calls: HashMap<String, Call>,
-    /// By id, the results that the model must get in place of the guest's.
+    /// By id, the results that the model must get in place of the outside harness's.
     pub outputs: HashMap<String, ToolOutput>,
     /// The seals of whole replies, by the id of each one's first call.
     pub seals: HashMap<String, Seal>,
@@ -42,26 +42,36 @@ pub(crate) struct Guest {
     pub last_finish: Finish,
 }
 
-impl Guest {
+impl Outside {
     pub(super) fn apply(&mut self, entry: &Entry, config: &HarnessConfig) {
         match &entry.event {
-            Event::GuestStarted { .. } => {
-                (self.turn, self.is_owed, self.told) = (Some(entry.id), false, self.news.len());
+            Event::OutsideStarted { .. } => {
+                self.turn = Some(entry.id);
+                self.is_owed = false;
+                self.told = self.news.len();
                 self.last_finish = Finish::Complete;
             }
-            Event::GuestSaved { text } => self.saved += text,
-            Event::GuestAnswered => (self.is_due, self.losses) = (false, 0),
-            Event::GuestEnded { lost: true } => {
-                (self.turn, self.is_owed) = (None, true);
+            Event::OutsideSaved { text } => self.saved += text,
+            Event::OutsideAnswered => (self.is_due, self.losses) = (false, 0),
+            Event::OutsideEnded { lost: true } => {
+                self.turn = None;
+                self.is_owed = true;
                 self.losses += 1;
-                self.is_due &= self.outlives_guest;
+                self.is_due &= self.outlives_program;
             }
-            Event::GuestEnded { lost: false } => {
-                (self.turn, self.is_due, self.losses, self.known_before) = (None, false, 0, entry.position);
+            Event::OutsideEnded { lost: false } => {
+                self.turn = None;
+                self.is_due = false;
+                self.losses = 0;
+                self.known_before = entry.position;
                 self.news.drain(..std::mem::take(&mut self.told));
             }
             Event::ThreadIdle { stop, .. } if !stop.stop_reason.is_pause() => {
-                (self.turn, self.is_owed, self.is_due, self.losses, self.told) = (None, false, false, 0, 0);
+                self.turn = None;
+                self.is_owed = false;
+                self.is_due = false;
+                self.losses = 0;
+                self.told = 0;
                 self.news.clear();
             }
             // What an ACP agent saves is the name of a record of its own, which no rewind takes back.
@@ -88,13 +98,15 @@ impl Guest {
         }
         if let Some(call) = first_call(&step.parts) {
             self.seals.extend(step.seal.clone().map(|seal| (call.id.clone(), seal)));
-            (self.step, self.is_due, self.outlives_guest) = (step, true, is_models);
+            self.step = step;
+            self.is_due = true;
+            self.outlives_program = is_models;
         }
     }
 
     /// Notes a result, before `call` is given it.
     pub(super) fn close(&mut self, call: &OpenCall, output: &ToolOutput, may_be_redacted: bool) {
-        let is_ours = call.target != Target::Guest || !matches!(call.stage, Stage::Running { .. });
+        let is_ours = call.target != Target::Outside || !matches!(call.stage, CallStage::Running { .. });
         if is_ours || call.tool.raw.seal.is_some() {
             self.calls.insert(call.shown_id.clone(), call.as_made());
         }
@@ -107,12 +119,12 @@ impl Guest {
         self.seals.get(&first_call(reply)?.id).cloned()
     }
 
-    pub(crate) fn answer(&self) -> Answer {
+    pub(crate) fn answer(&self) -> OutsideAnswer {
         let closed = self.step.parts.iter().filter_map(|part| match part {
             Part::Call(call) => Some((call.id.clone(), self.outputs.get(&call.id)?.clone())),
             _ => None,
         });
-        Answer { closed: closed.collect(), reply: Ok(self.step.clone()) }
+        OutsideAnswer { closed: closed.collect(), reply: Ok(self.step.clone()) }
     }
 }
 

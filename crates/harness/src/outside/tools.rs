@@ -1,8 +1,8 @@
-//! A guest's tools in our terms, so that one policy holds for every harness.
+//! An outside harness's tools in our terms, so that one policy holds for every harness.
 
 use reinsman_protocol::{Action, Builtin, Object, Tool};
 
-use super::{Runner, Word};
+use super::{OutsideMessage, Runner};
 use crate::{part::At, state::Target, toolbox::Offer};
 
 /// The name under which a tool's calls are judged and logged.
@@ -12,8 +12,8 @@ pub(crate) fn our_name(name: &str) -> &str {
 
 /// An input as it is judged: its file is under `file_path` too.
 pub(crate) fn our_input(at: At<'_>, name: &str, input: &Object) -> Object {
-    let spec = match at.inbox.guest.unanswered().map(|heard| &heard.word) {
-        Some(Word::Step(prompt)) => prompt.tools.iter().find(|tool| tool.name == name),
+    let spec = match at.inbox.outside.unanswered().map(|received| &received.message) {
+        Some(OutsideMessage::Step(prompt)) => prompt.tools.iter().find(|tool| tool.name == name),
         _ => None,
     };
     // The key that counts is the one that the tool declares, whatever else the model put beside it.
@@ -28,17 +28,19 @@ pub(crate) fn our_input(at: At<'_>, name: &str, input: &Object) -> Object {
     ours
 }
 
-/// What stands behind a name, if it is a tool of the guest's own that the agent may use.
+/// What stands behind a name, if it is a tool of the outside harness's own that the agent may use.
 pub(crate) fn offered(at: At<'_>, name: &str) -> Option<Offer> {
-    let is_guests = match &at.inbox.guest.unanswered()?.word {
-        Word::Step(prompt) => prompt.tools.iter().any(|tool| tool.name == name) && is_shown(at, name),
-        Word::Call(_, runner) => *runner != Runner::Host,
+    let is_its_own = match &at.inbox.outside.unanswered()?.message {
+        OutsideMessage::Step(prompt) => {
+            prompt.tools.iter().any(|tool| tool.name == name) && is_shown(at, name)
+        }
+        OutsideMessage::Call(_, runner) => *runner != Runner::Host,
         _ => false,
     };
-    offer(at, name).filter(|_| is_guests)
+    offer(at, name).filter(|_| is_its_own)
 }
 
-/// Whether the model is shown this tool of the guest's. Our web tools, which have the agent's options, replace its.
+/// Whether the model is shown this tool of theirs. Our web tools, which have the agent's options, replace theirs.
 pub(super) fn is_shown(at: At<'_>, name: &str) -> bool {
     offer(at, name).is_some_and(|offer| {
         !matches!(offer.target, Target::Web(_))
@@ -54,6 +56,6 @@ fn offer(at: At<'_>, name: &str) -> Option<Offer> {
     })?;
     let like = Builtin::like(name);
     let access = like.map_or(toolset.default_config, |tool| toolset.access(tool));
-    let target = like.map_or(Target::Guest, Target::from);
+    let target = like.map_or(Target::Outside, Target::from);
     access.enabled.then(|| Offer { name: name.to_owned(), target, policy: access.permission_policy })
 }

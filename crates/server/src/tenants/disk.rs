@@ -1,4 +1,4 @@
-//! How much disk a workspace uses: its logs, records and blobs, and the files of its sandboxes.
+//! How much disk a tenant uses: its logs, records and blobs, and the files of its sandboxes.
 
 use std::{
     collections::HashMap,

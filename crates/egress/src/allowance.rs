@@ -11,7 +11,7 @@ use reinsman_protocol::SessionId;
 
 use crate::{RateLimit, hosts::Host, lock, policy::Bucket};
 
-pub(crate) struct Standing {
+pub(crate) struct SessionAllowance {
     pub bucket: Mutex<Bucket>,
     /// Whether a person allows each host that they were asked about.
     pub answers: Mutex<HashMap<Host, Shared<BoxFuture<'static, bool>>>>,
@@ -19,25 +19,25 @@ pub(crate) struct Standing {
 
 /// Those of the sessions that have a gate.
 #[derive(Default)]
-pub(crate) struct Standings(Mutex<HashMap<SessionId, Weak<Standing>>>);
+pub(crate) struct SessionAllowances(Mutex<HashMap<SessionId, Weak<SessionAllowance>>>);
 
-impl Standing {
+impl SessionAllowance {
     pub(crate) fn new(limit: RateLimit) -> Arc<Self> {
         Arc::new(Self { bucket: Mutex::new(Bucket::new(limit, Instant::now())), answers: Mutex::default() })
     }
 }
 
-impl Standings {
-    pub(crate) fn of(&self, session: SessionId, limit: RateLimit) -> Arc<Standing> {
+impl SessionAllowances {
+    pub(crate) fn of(&self, session: SessionId, limit: RateLimit) -> Arc<SessionAllowance> {
         let mut all = lock(&self.0);
-        if let Some(standing) = all.get(&session).and_then(Weak::upgrade) {
-            return standing;
+        if let Some(allowance) = all.get(&session).and_then(Weak::upgrade) {
+            return allowance;
         }
         if all.len() == all.capacity() {
-            all.retain(|_, standing| standing.strong_count() > 0);
+            all.retain(|_, allowance| allowance.strong_count() > 0);
         }
-        let standing = Standing::new(limit);
-        all.insert(session, Arc::downgrade(&standing));
-        standing
+        let allowance = SessionAllowance::new(limit);
+        all.insert(session, Arc::downgrade(&allowance));
+        allowance
     }
 }

@@ -9,25 +9,25 @@ use reinsman_sandbox::{Hand, Spec};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use crate::{Result, memory::Mirror, shift::Shift, skills};
+use crate::{Result, assignment::Assignment, memory::Mirror, skills};
 
 /// Only one worker uses a data directory, so there is nobody to fence off.
 const TOKEN: u64 = 0;
 const PARTLY_RUN: &str = "It may have partly run. Check what was done before repeating it.";
 
 #[derive(Default)]
-pub(crate) struct Bench {
-    fittings: OnceCell<Fittings>,
+pub(crate) struct SessionSandbox {
+    attachments: OnceCell<Attachments>,
     /// Holding it keeps the sandbox from being released.
     hand: Mutex<Option<Hand>>,
 }
 
-struct Fittings {
+struct Attachments {
     spec: Spec,
     mirrors: Vec<tokio::sync::Mutex<Mirror>>,
 }
 
-impl Shift {
+impl Assignment {
     pub(crate) async fn run_tool(
         &self,
         call: EventId,
@@ -35,14 +35,14 @@ impl Shift {
         tool: Builtin,
         input: &Object,
     ) -> ToolOutput {
-        let (fittings, hand) = match self.open().await {
+        let (attachments, hand) = match self.open().await {
             Ok(opened) => opened,
             Err(error) => {
                 return ToolOutput::error(format!("worker: there is no sandbox for this call: {error}"));
             }
         };
         let mut problems = Vec::new();
-        for mirror in &fittings.mirrors {
+        for mirror in &attachments.mirrors {
             problems.extend(mirror.lock().await.refresh(&self.api, &hand).await);
         }
         // A hand runs an id once, so sending the call again to the same one only collects its result.
@@ -64,7 +64,7 @@ impl Shift {
                 }
             }
         };
-        for mirror in fittings.mirrors.iter().filter(|_| tool.changes_files()) {
+        for mirror in attachments.mirrors.iter().filter(|_| tool.changes_files()) {
             problems.extend(mirror.lock().await.save(&self.api, &hand).await);
         }
         output.content.extend(problems.iter().take(20).map(|problem| Block::text(format!("\n[{problem}]"))));
@@ -73,12 +73,12 @@ impl Shift {
 
     /// Has the sandbox stop and forget every call but these.
     pub(crate) async fn keep_only(&self, calls: &[EventId], is_at_rest: bool) {
-        if is_at_rest && let Some(fittings) = self.bench.fittings.get() {
-            for mirror in &fittings.mirrors {
+        if is_at_rest && let Some(attachments) = self.sandbox.attachments.get() {
+            for mirror in &attachments.mirrors {
                 mirror.lock().await.is_fresh = false;
             }
         }
-        let mut hand = self.bench.hand.lock().expect("nothing panics with it").clone();
+        let mut hand = self.sandbox.hand.lock().expect("nothing panics with it").clone();
         if hand.is_none()
             && let Ok(spec) = self.bare_spec().await
         {
@@ -89,22 +89,22 @@ impl Shift {
         }
     }
 
-    async fn open(&self) -> Result<(&Fittings, Hand)> {
-        let fittings = self.bench.fittings.get_or_try_init(|| self.fit()).await?;
+    async fn open(&self) -> Result<(&Attachments, Hand)> {
+        let attachments = self.sandbox.attachments.get_or_try_init(|| self.fit()).await?;
         let hand =
-            self.worker.services.sandboxes.open(&fittings.spec, TOKEN).await.map_err(io::Error::other)?;
-        *self.bench.hand.lock().expect("nothing panics with it") = Some(hand.clone());
-        Ok((fittings, hand))
+            self.worker.services.sandboxes.open(&attachments.spec, TOKEN).await.map_err(io::Error::other)?;
+        *self.sandbox.hand.lock().expect("nothing panics with it") = Some(hand.clone());
+        Ok((attachments, hand))
     }
 
-    async fn fit(&self) -> Result<Fittings> {
+    async fn fit(&self) -> Result<Attachments> {
         let session: Value = self.api.get(&format!("/v1/sessions/{}", self.item.session)).await?;
-        let (mut spec, dir) =
-            (self.bare_spec().await?, self.worker.services.sandboxes.session_dir(self.item.session));
+        let mut spec = self.bare_spec().await?;
+        let dir = self.worker.services.sandboxes.session_dir(self.item.session);
         spec.mounts.extend(skills::fetch(&self.api, &session["agent"], &dir.join("skills")).await?);
         let mirrors = Mirror::all(&session["resources"], &dir)?;
         spec.mounts.extend(mirrors.iter().map(Mirror::mount));
-        Ok(Fittings { spec, mirrors: mirrors.into_iter().map(Into::into).collect() })
+        Ok(Attachments { spec, mirrors: mirrors.into_iter().map(Into::into).collect() })
     }
 
     async fn bare_spec(&self) -> io::Result<Spec> {

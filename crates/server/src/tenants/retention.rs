@@ -1,0 +1,47 @@
+//! Deletes the sessions that have been quiet for longer than their tenant keeps them.
+
+use reinsman_protocol::{SessionId, Timestamp};
+use reinsman_resources::outbox;
+use reinsman_store::{Error, Page, RecordQuery, Result, SessionQuery, Store, TenantLimits, Write};
+
+use crate::App;
+
+pub(crate) async fn enforce(all: &App) -> Result<()> {
+    for record in
+        all.store().records(RecordQuery { kind: TenantLimits::KIND, ..RecordQuery::default() }).await?
+    {
+        if let Some(seconds) = record.parse::<TenantLimits>()?.retention_seconds {
+            let cutoff =
+                Timestamp::from_micros(Timestamp::now().micros() - i64::from(seconds.get()) * 1_000_000);
+            delete_before(all, &*all.store().within(&record.tenant), cutoff).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn delete_before(app: &App, tenant: &dyn Store, cutoff: Timestamp) -> Result<()> {
+    let mut after = None;
+    loop {
+        let page = Page { after, limit: 256, until: Some(cutoff), ..Page::default() };
+        let sessions =
+            tenant.sessions(SessionQuery { include_archived: true, page, ..SessionQuery::default() }).await?;
+        let Some(last) = sessions.last() else { return Ok(()) };
+        after = Some((last.session.created_at, last.session.id));
+        for stored in sessions.iter().filter(|stored| stored.updated_at < cutoff) {
+            delete_if_quiet(app, tenant, stored.session.id, cutoff).await?;
+        }
+    }
+}
+
+/// It may have been used while those before it were deleted.
+async fn delete_if_quiet(app: &App, tenant: &dyn Store, id: SessionId, cutoff: Timestamp) -> Result<()> {
+    if tenant.session(id).await?.is_some_and(|stored| stored.updated_at < cutoff) {
+        let writes = outbox::with_deliveries(tenant, vec![Write::DeleteSession(id)], Vec::new()).await?;
+        match app.sessions.commit(writes).await {
+            // It may be running, or another node was quicker.
+            Ok(()) | Err(Error::Refused(_) | Error::NotFound) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}
