@@ -1,6 +1,9 @@
 //! What is wrong with a request, and where.
 
-use std::fmt::{self, Display};
+use std::{
+    borrow::Borrow,
+    fmt::{self, Display},
+};
 
 use serde::de::{self, Expected, Unexpected};
 
@@ -32,6 +35,12 @@ impl Invalid {
         Self::new(path, format_args!("reinsman does not support {what} yet"))
     }
 
+    pub(crate) fn not_among(given: &str, choices: &[impl Borrow<str>]) -> Self {
+        let mut invalid = Self::new("", format_args!("must be `{}`", choices.join("` or `")));
+        invalid.0.given_word = Some(given.into());
+        invalid
+    }
+
     /// The same complaint, as seen from the object that holds its subject at `path`.
     #[must_use]
     pub fn within(mut self, path: &str) -> Self {
@@ -56,10 +65,6 @@ impl Invalid {
     pub(crate) fn coded(mut self, code: &'static str) -> Self {
         self.0.code = Some(code);
         self
-    }
-
-    pub(crate) fn is_about_the_whole(&self) -> bool {
-        self.0.path.is_empty()
     }
 }
 
@@ -87,9 +92,7 @@ impl de::Error for Invalid {
     }
 
     fn unknown_variant(given: &str, choices: &'static [&'static str]) -> Self {
-        let mut invalid = Self::new("", format_args!("must be `{}`", choices.join("` or `")));
-        invalid.0.given_word = Some(given.into());
-        invalid
+        Self::not_among(given, choices)
     }
 
     fn missing_field(name: &'static str) -> Self {

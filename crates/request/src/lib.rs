@@ -1,35 +1,51 @@
 //! Reads a request's body or query into a type. No field is ignored, and every complaint names the path of its
 //! field. It knows nothing of HTTP or of any resource.
 //!
-//! Serde's own `tag`, `untagged` and `flatten` buffer their input, which loses the path and is slow to compile.
-//! So a type in [`requests!`] leaves these three to the reader:
-//!
-//! - An enum whose variants have fields or braces is an object that names its variant in `type`. Mark it
-//!   `#[schemars(tag = "type")]`. An enum of bare variants is a word.
-//! - [`TextOr`] is a string or an object.
-//! - A field called `rest` is given all the fields that its struct does not name. Mark it `#[schemars(flatten)]`.
+//! Types are declared with [`requests!`] and not with serde's derive. That loses the path inside a union tagged by
+//! `type`, and takes several times as long to compile.
 
+mod declare;
 mod invalid;
 mod reader;
+mod serde_types;
+mod shape;
 mod values;
 
 use std::marker::PhantomData;
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, map::Entry};
 
-use self::reader::{Origin, Reader};
-pub use self::{invalid::Invalid, values::*};
+use self::reader::Origin;
+pub use self::{
+    invalid::Invalid,
+    reader::{Fields, Reader},
+    serde_types::ViaSerde,
+    shape::*,
+    values::*,
+};
 
-/// Declares what a client sends. The reader knows these types by their `expecting`, and reads all others as serde
-/// does.
-#[macro_export]
-macro_rules! requests {
-    ($($item:item)*) => {$(
-        #[derive(serde::Deserialize, schemars::JsonSchema)]
-        #[serde(expecting = "request", rename_all = "snake_case", deny_unknown_fields)]
-        $item
-    )*};
+/// A request, or a value in one.
+pub trait Request: Sized {
+    const SHAPE: &Shape;
+
+    fn read(reader: Reader<'_>) -> Result<Self, Invalid>;
+
+    /// The value of a field that is left out, unless the field is required.
+    fn left_out() -> Option<Self> {
+        None
+    }
+
+    /// Its schema, or a reference to it.
+    fn schema(types: &mut SchemaGenerator) -> Schema {
+        Self::SHAPE.schema(types)
+    }
+
+    /// Its schema, written out.
+    fn inline_schema(types: &mut SchemaGenerator) -> Schema {
+        Self::SHAPE.inline_schema(types)
+    }
 }
 
 /// JSON as it was sent, which is to be read as a `T`.
@@ -41,9 +57,9 @@ pub struct Unread<T> {
     read_as: PhantomData<fn() -> T>,
 }
 
-impl<T: DeserializeOwned> Unread<T> {
+impl<T: Request> Unread<T> {
     pub fn read(&self) -> Result<T, Invalid> {
-        T::deserialize(Reader::new(&self.json, Origin::Body))
+        T::read(Reader::new(&self.json, Origin::Body))
     }
 }
 
@@ -71,16 +87,37 @@ impl<T> PartialEq for Unread<T> {
     }
 }
 
-inline_schema!([T: schemars::JsonSchema] Unread<T>, |types| types.subschema_for::<T>());
+/// For a field that is stored and shown as it was sent.
+impl<T: Request> Request for Unread<T> {
+    const SHAPE: &Shape = T::SHAPE;
+
+    fn read(reader: Reader<'_>) -> Result<Self, Invalid> {
+        Ok(reader.value.clone().into())
+    }
+}
+
+impl<T: Request> JsonSchema for Unread<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        std::any::type_name::<Self>().into()
+    }
+
+    fn json_schema(types: &mut SchemaGenerator) -> Schema {
+        T::schema(types)
+    }
+}
 
 /// Reads the parameters of a query. The items of an array each come under its name, with or without `[]`.
-pub fn read_query<T: DeserializeOwned>(parameters: Vec<(String, String)>) -> Result<T, Invalid> {
-    T::deserialize(Reader::new(&by_name(parameters), Origin::Query))
+pub fn read_query<T: Request>(parameters: Vec<(String, String)>) -> Result<T, Invalid> {
+    T::read(Reader::new(&by_name(parameters), Origin::Query))
 }
 
 /// The same for the text fields of a form.
-pub fn read_form<T: DeserializeOwned>(fields: Vec<(String, String)>) -> Result<T, Invalid> {
-    T::deserialize(Reader::new(&by_name(fields), Origin::Form))
+pub fn read_form<T: Request>(fields: Vec<(String, String)>) -> Result<T, Invalid> {
+    T::read(Reader::new(&by_name(fields), Origin::Form))
 }
 
 fn by_name(parameters: Vec<(String, String)>) -> Value {

@@ -2,114 +2,67 @@
 
 use std::collections::BTreeMap;
 
-use schemars::{JsonSchema, json_schema};
-use serde::{Deserialize, Deserializer, de::Error};
+use reinsman_protocol::Object;
+use schemars::json_schema;
 use serde_json::Value;
 
-use crate::{Invalid, Unread};
-
-/// Gives a type a schema that is written out wherever the type is used.
-#[macro_export]
-macro_rules! inline_schema {
-    ([$($generics:tt)*] $type:ty, |$types:pat_param| $schema:expr) => {
-        impl<$($generics)*> schemars::JsonSchema for $type {
-            fn inline_schema() -> bool {
-                true
-            }
-
-            fn schema_name() -> std::borrow::Cow<'static, str> {
-                std::any::type_name::<Self>().into()
-            }
-
-            fn json_schema($types: &mut schemars::SchemaGenerator) -> schemars::Schema {
-                $schema
-            }
-        }
-    };
-}
-
-/// Declares strings that must pass a test. Each has its name, the test, what it must be, and any more of its schema.
-#[macro_export]
-macro_rules! checked_texts {
-    ($($visibility:vis $name:ident($is_valid:expr, $rule:literal $(, $key:literal: $value:expr)*);)*) => {$(
-        #[doc = $rule]
-        $visibility struct $name($visibility String);
-
-        impl<'de> serde::Deserialize<'de> for $name {
-            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
-                $crate::checked_text(deserializer, $is_valid, $rule).map(Self)
-            }
-        }
-
-        $crate::inline_schema!([] $name, |_| schemars::json_schema!({
-            "type": "string",
-            "description": concat!("It must be ", $rule, "."),
-            $($key: $value,)*
-        }));
-    )*};
-}
-
-#[doc(hidden)]
-pub fn checked_text<'de, D: Deserializer<'de>>(
-    deserializer: D,
-    is_valid: fn(&str) -> bool,
-    rule: &str,
-) -> Result<String, D::Error> {
-    let text = String::deserialize(deserializer)?;
-    if is_valid(&text) { Ok(text) } else { Err(Error::custom(format_args!("must be {rule}"))) }
-}
-
-/// Declares the content of a variant that the API has and reinsman does not. Reading it fails with that name.
-/// Mark the variant `#[schemars(skip)]`.
-#[macro_export]
-macro_rules! unsupported {
-    ($visibility:vis $name:ident, $what:literal) => {
-        $visibility enum $name {}
-
-        impl<'de> serde::Deserialize<'de> for $name {
-            fn deserialize<D: serde::Deserializer<'de>>(_: D) -> std::result::Result<Self, D::Error> {
-                Err(serde::de::Error::custom(concat!("reinsman does not support ", $what, " yet")))
-            }
-        }
-    };
-}
+use crate::{Invalid, Reader, Request, Shape, Unread};
 
 /// A string of so many characters.
 pub struct Text<const MIN: usize, const MAX: usize>(pub String);
 
-impl<'de, const MIN: usize, const MAX: usize> Deserialize<'de> for Text<MIN, MAX> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = String::deserialize(deserializer)?;
+impl<const MIN: usize, const MAX: usize> Request for Text<MIN, MAX> {
+    const SHAPE: &Shape = &Shape::Text { min: MIN, max: MAX };
+
+    fn read(reader: Reader<'_>) -> Result<Self, Invalid> {
+        let text = reader.text()?;
         check_size(text.chars().count(), MIN, MAX, "characters")?;
-        Ok(Self(text))
+        Ok(Self(text.into()))
     }
 }
 
-inline_schema!([const MIN: usize, const MAX: usize] Text<MIN, MAX>,
-    |_| json_schema!({ "type": "string", "minLength": MIN, "maxLength": MAX }));
-
 pub struct Number<const MIN: usize, const MAX: usize>(pub usize);
 
-impl<'de, const MIN: usize, const MAX: usize> Deserialize<'de> for Number<MIN, MAX> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match usize::deserialize(deserializer)? {
-            number if (MIN..=MAX).contains(&number) => Ok(Self(number)),
-            _ => Err(Error::custom(format_args!("must be {MIN} to {MAX}"))),
+impl<const MIN: usize, const MAX: usize> Request for Number<MIN, MAX> {
+    const SHAPE: &Shape = &Shape::Number { min: MIN, max: MAX };
+
+    fn read(reader: Reader<'_>) -> Result<Self, Invalid> {
+        match usize::try_from(reader.count()?) {
+            Ok(number) if (MIN..=MAX).contains(&number) => Ok(Self(number)),
+            _ => Err(Invalid::new("", format_args!("must be {MIN} to {MAX}"))),
         }
     }
 }
 
-inline_schema!([const MIN: usize, const MAX: usize] Number<MIN, MAX>,
-    |_| json_schema!({ "type": "integer", "minimum": MIN, "maximum": MAX }));
-
 /// An array of so many items.
 pub struct List<T, const MIN: usize, const MAX: usize>(pub Vec<T>);
 
-impl<'de, T: Deserialize<'de>, const MIN: usize, const MAX: usize> Deserialize<'de> for List<T, MIN, MAX> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let items = Vec::deserialize(deserializer)?;
-        check_size(items.len(), MIN, MAX, "items")?;
-        Ok(Self(items))
+impl<T: Request, const MIN: usize, const MAX: usize> Request for List<T, MIN, MAX> {
+    const SHAPE: &Shape = &Shape::List { item: T::SHAPE, min: MIN, max: MAX };
+
+    fn read(reader: Reader<'_>) -> Result<Self, Invalid> {
+        check_size(reader.items()?.len(), MIN, MAX, "items")?;
+        Ok(Self(Vec::read(reader)?))
+    }
+}
+
+/// An array of any length. One that is left out is empty.
+impl<T: Request> Request for Vec<T> {
+    const SHAPE: &Shape = &Shape::Optional(&Shape::List { item: T::SHAPE, min: 0, max: usize::MAX });
+
+    fn read(reader: Reader<'_>) -> Result<Self, Invalid> {
+        let mut items = Self::new();
+        for item in reader.items()? {
+            match T::read(reader.inner(item)) {
+                Ok(item) => items.push(item),
+                Err(invalid) => return Err(reader.about_item(items.len(), invalid)),
+            }
+        }
+        Ok(items)
+    }
+
+    fn left_out() -> Option<Self> {
+        Some(Self::new())
     }
 }
 
@@ -143,17 +96,35 @@ impl<T, const MIN: usize, const MAX: usize> List<T, MIN, MAX> {
     }
 }
 
-inline_schema!([T: JsonSchema, const MIN: usize, const MAX: usize] List<T, MIN, MAX>,
-    |types| json_schema!({ "type": "array", "items": types.subschema_for::<T>(), "minItems": MIN, "maxItems": MAX }));
-
-fn check_size<E: Error>(size: usize, min: usize, max: usize, unit: &str) -> Result<(), E> {
+fn check_size(size: usize, min: usize, max: usize, unit: &str) -> Result<(), Invalid> {
     if (min..=max).contains(&size) {
         return Ok(());
     }
-    Err(E::custom(format_args!("must have {min} to {max} {unit}")))
+    Err(Invalid::new("", format_args!("must have {min} to {max} {unit}")))
 }
 
-/// A field for which being left out is not the same as null. It needs `#[serde(default)]`.
+impl<T: Request> Request for Box<T> {
+    const SHAPE: &Shape = T::SHAPE;
+
+    fn read(reader: Reader<'_>) -> Result<Self, Invalid> {
+        Ok(Self::new(T::read(reader)?))
+    }
+}
+
+/// `None` if it is null or left out.
+impl<T: Request> Request for Option<T> {
+    const SHAPE: &Shape = &Shape::Optional(&Shape::Nullable(T::SHAPE));
+
+    fn read(reader: Reader<'_>) -> Result<Self, Invalid> {
+        if reader.value.is_null() { Ok(None) } else { Ok(Some(T::read(reader)?)) }
+    }
+
+    fn left_out() -> Option<Self> {
+        Some(None)
+    }
+}
+
+/// A field for which being left out is not the same as null.
 ///
 /// `Omittable<T>` refuses null, and in `Omittable<Option<T>>` null clears what is there.
 pub struct Omittable<T>(pub Option<T>);
@@ -164,9 +135,15 @@ impl<T> Default for Omittable<T> {
     }
 }
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Omittable<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(Some(T::deserialize(deserializer)?)))
+impl<T: Request> Request for Omittable<T> {
+    const SHAPE: &Shape = &Shape::Optional(T::SHAPE);
+
+    fn read(reader: Reader<'_>) -> Result<Self, Invalid> {
+        Ok(Self(Some(T::read(reader)?)))
+    }
+
+    fn left_out() -> Option<Self> {
+        Some(Self(None))
     }
 }
 
@@ -179,21 +156,45 @@ impl<T> Omittable<T> {
     }
 }
 
-inline_schema!([T: JsonSchema] Omittable<T>, |types| types.subschema_for::<T>());
-
-/// A string, or the object that it is short for. The reader knows this type by its name.
-#[derive(Deserialize)]
+/// A string, or the object that it is short for.
 pub enum TextOr<T, O> {
     Text(T),
     Object(O),
 }
 
-inline_schema!([T: JsonSchema, O: JsonSchema] TextOr<T, O>,
-    |types| json_schema!({ "anyOf": [types.subschema_for::<T>(), types.subschema_for::<O>()] }));
+impl<T: Request, O: Request> Request for TextOr<T, O> {
+    const SHAPE: &Shape = &Shape::Either(T::SHAPE, O::SHAPE);
 
-/// A request's `metadata`. It needs `#[serde(default)]`.
-#[derive(Default, Deserialize)]
+    fn read(reader: Reader<'_>) -> Result<Self, Invalid> {
+        match reader.value {
+            Value::String(_) => Ok(Self::Text(T::read(reader)?)),
+            Value::Object(_) => Ok(Self::Object(O::read(reader)?)),
+            _ => Err(reader.expected("a string or an object")),
+        }
+    }
+}
+
+/// A request's `metadata`. It is checked when it is applied.
 pub struct MetadataPatch(Value);
+
+impl Request for MetadataPatch {
+    const SHAPE: &Shape = &Shape::Optional(&Shape::Described(|_| {
+        json_schema!({
+            "description": "A string sets a key, and null deletes it. At most 16 pairs may remain.",
+            "type": ["object", "null"],
+            "propertyNames": { "minLength": 1, "maxLength": 64 },
+            "additionalProperties": { "type": ["string", "null"], "maxLength": 512 },
+        })
+    }));
+
+    fn read(reader: Reader<'_>) -> Result<Self, Invalid> {
+        Ok(Self(reader.value.clone()))
+    }
+
+    fn left_out() -> Option<Self> {
+        Some(Self(Value::Null))
+    }
+}
 
 impl MetadataPatch {
     const MAX_PAIRS: usize = 16;
@@ -213,11 +214,12 @@ impl MetadataPatch {
     }
 
     fn merge(self, metadata: &mut BTreeMap<String, String>, kept: fn(&str) -> bool) -> Result<(), Invalid> {
-        let pairs = Unread::<Option<BTreeMap<String, Option<Text<0, 512>>>>>::from(self.0).read()?;
+        let pairs = Unread::<Option<Object>>::from(self.0).read()?;
         for (key, value) in pairs.unwrap_or_default() {
             if !(1..=64).contains(&key.chars().count()) {
                 return Err(Invalid::new("", "a key must have 1 to 64 characters"));
             }
+            let value = Unread::<Option<Text<0, 512>>>::from(value).read().map_err(|it| it.within(&key))?;
             match value.filter(|value| kept(&value.0)) {
                 Some(Text(value)) => metadata.insert(key, value),
                 None => metadata.remove(&key),
@@ -229,10 +231,3 @@ impl MetadataPatch {
         Ok(())
     }
 }
-
-inline_schema!([] MetadataPatch, |_| json_schema!({
-    "description": "A string sets a key, and null deletes it. At most 16 pairs may remain.",
-    "type": ["object", "null"],
-    "propertyNames": { "minLength": 1, "maxLength": 64 },
-    "additionalProperties": { "type": ["string", "null"], "maxLength": 512 },
-}));

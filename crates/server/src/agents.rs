@@ -39,38 +39,25 @@ pub(crate) fn routes() -> Vec<Route> {
 }
 
 requests! {
-    struct AgentParams {
-        name: Text<1, 256>,
-        model: ModelParams,
-        #[schemars(flatten)]
-        rest: AgentSettings,
-    }
+    struct AgentParams { name: Text<1, 256>, model: ModelParams, rest: AgentSettings }
 
-    #[derive(Default)]
-    #[serde(default)]
     struct AgentChange {
         name: Omittable<Text<1, 256>>,
         model: Omittable<ModelParams>,
         /// The change is refused unless the agent is at this version.
         version: Option<NonZeroU32>,
-        #[schemars(flatten)]
         rest: AgentSettings,
     }
 
-    #[derive(Default)]
-    #[serde(default)]
     struct AgentSettings {
         description: Omittable<Option<Text<0, 2048>>>,
         metadata: MetadataPatch,
         multiagent: Omittable<Option<MultiagentParams>>,
-        #[serde(rename = "execution_identity")]
-        _only_identity: Option<IdentityParams>,
-        #[schemars(flatten)]
+        _execution_identity: Option<IdentityParams>,
         rest: DefinitionParams,
     }
 
-    #[schemars(tag = "type")]
-    enum IdentityParams { ServiceAccount {}, #[schemars(skip)] AwsRole(AwsRoles) }
+    enum IdentityParams { ServiceAccount {}, AwsRole(AwsRoles) }
 
     struct VersionQuery { version: Option<NonZeroU32> }
 }

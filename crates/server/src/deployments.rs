@@ -7,7 +7,7 @@ mod schedule;
 mod template;
 
 use reinsman_protocol::{DeploymentId, Metadata, Timestamp};
-use reinsman_request::{MetadataPatch, Omittable, Text, Unread, requests};
+use reinsman_request::{MetadataPatch, Omittable, Text, Unread, requests, words};
 use reinsman_resources::outbox::Notice;
 use reinsman_store::{Document, Kind, Record, RecordQuery, Write};
 use serde::{Deserialize, Serialize};
@@ -55,39 +55,32 @@ requests! {
         agent: DeployedAgent,
         environment_id: String,
         initial_events: InitialEvents,
-        #[schemars(flatten)]
         rest: DeploymentSettings,
     }
 
-    #[derive(Default)]
-    #[serde(default)]
     struct DeploymentChange {
         name: Option<Text<1, 256>>,
         agent: Omittable<DeployedAgent>,
         environment_id: Omittable<String>,
         initial_events: Omittable<InitialEvents>,
-        #[schemars(flatten)]
         rest: DeploymentSettings,
     }
 
-    #[derive(Default)]
-    #[serde(default)]
     struct DeploymentSettings {
         description: Omittable<Option<Text<0, 2048>>>,
         metadata: MetadataPatch,
         schedule: Omittable<Option<ScheduleParams>>,
-        #[schemars(flatten)]
         rest: TemplateSettings,
     }
 
     struct DeploymentsQuery {
         agent_id: Option<String>,
         status: Option<DeploymentStatus>,
-        #[schemars(flatten)]
         rest: ArchiveQuery,
     }
+}
 
-    #[derive(Clone, Copy, PartialEq, Serialize)]
+words! {
     enum DeploymentStatus { Active, Paused }
 }
 
@@ -182,7 +175,7 @@ async fn update(
 
 async fn list(app: App, Query(query): Query<DeploymentsQuery>) -> Result<Listing<Shown<Deployment>>> {
     let DeploymentsQuery { agent_id, status, rest } = query;
-    if status.is_some() && rest.include_archived {
+    if status.is_some() && rest.include_archived == Some(true) {
         return Err(Error::invalid("status", "cannot be combined with `include_archived`"));
     }
     let wanted = RecordQuery { kind: Deployment::KIND, ..rest.into_records()? };

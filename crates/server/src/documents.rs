@@ -30,18 +30,17 @@ pub(crate) trait ApiResource: Document + 'static {
 }
 
 requests! {
-    pub(crate) struct ArchiveQuery {
-        #[serde(default)]
-        pub(crate) include_archived: bool,
-        #[schemars(flatten)]
-        pub(crate) rest: PageQuery<100>,
-    }
+    pub(crate) struct ArchiveQuery { pub(crate) include_archived: Option<bool>, pub(crate) rest: PageQuery<100> }
 }
 
 impl ArchiveQuery {
     pub(crate) fn into_records(self) -> Result<RecordQuery> {
         let page = self.rest.newest_first()?;
-        Ok(RecordQuery { include_archived: self.include_archived, page, ..RecordQuery::default() })
+        Ok(RecordQuery {
+            include_archived: self.include_archived.unwrap_or(false),
+            page,
+            ..RecordQuery::default()
+        })
     }
 }
 

@@ -21,8 +21,8 @@ pub(crate) fn time_of(record: &Record) -> Option<Timestamp> {
     record.key.as_ref()?.split_once(' ')?.0.parse().ok()
 }
 
-/// Handles each record of a kind when it is due, in its tenant, and at most `at_once` at a time. One stays due until
-/// `handle` says otherwise.
+/// Handles each record of a kind in its tenant when it is due, at most `at_once` at a time. A record stays due
+/// until `handle` says otherwise.
 pub(crate) async fn run<F>(tenants: Tenants, kind: Kind, at_once: usize, handle: fn(App, Record) -> F)
 where
     F: Future<Output = Result<()>> + Send + 'static,

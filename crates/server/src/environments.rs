@@ -4,10 +4,9 @@ mod config;
 
 use reinsman_egress::allows_url;
 use reinsman_protocol::{EnvironmentId, McpServer, Metadata};
-use reinsman_request::{Invalid, MetadataPatch, Omittable, Text, Unread, requests};
+use reinsman_request::{Invalid, MetadataPatch, Omittable, Text, Unread, requests, words};
 use reinsman_resources::environments::Environment;
 use reinsman_store::Write;
-use serde::Serialize;
 
 use self::config::{ConfigParams, EnvironmentConfig};
 use crate::{
@@ -37,21 +36,19 @@ pub(crate) fn routes() -> Vec<Route> {
 }
 
 requests! {
-    struct EnvironmentParams { name: Text<1, 256>, #[schemars(flatten)] rest: EnvironmentSettings }
+    struct EnvironmentParams { name: Text<1, 256>, rest: EnvironmentSettings }
 
-    struct EnvironmentChange { name: Option<Text<1, 256>>, #[schemars(flatten)] rest: EnvironmentSettings }
+    struct EnvironmentChange { name: Option<Text<1, 256>>, rest: EnvironmentSettings }
 
-    #[derive(Default)]
-    #[serde(default)]
     struct EnvironmentSettings {
         description: Omittable<Option<Text<0, 2048>>>,
         metadata: MetadataPatch,
-        #[serde(rename = "scope")]
-        _only_scope: Option<EnvironmentScope>,
+        _scope: Option<EnvironmentScope>,
         config: Option<ConfigParams>,
     }
+}
 
-    #[derive(Serialize)]
+words! {
     enum EnvironmentScope { Organization }
 }
 

@@ -54,8 +54,7 @@ pub(crate) fn routes() -> Vec<Route> {
 
 requests! {
     struct LogQuery {
-        #[serde(default)]
-        from: u64,
+        from: Option<u64>,
         /// Excluded.
         to: Option<u64>,
     }
@@ -164,6 +163,7 @@ async fn log(
     Id(id): Id<SessionId>,
     Query(LogQuery { from, to }): Query<LogQuery>,
 ) -> Result<LogPage> {
+    let from = from.unwrap_or(0);
     let to = to.unwrap_or(u64::MAX);
     if to < from {
         return Err(Error::invalid("to", "must not be less than `from`"));

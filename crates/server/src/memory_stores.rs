@@ -5,7 +5,7 @@ mod memories;
 mod versions;
 
 use reinsman_protocol::Metadata;
-use reinsman_request::{Invalid, MetadataPatch, Omittable, Text, Unread, checked_texts, requests};
+use reinsman_request::{Invalid, MetadataPatch, Omittable, Text, Unread, checked_texts, requests, words};
 use reinsman_resources::{
     memories::{self as stored, Author, MemoryStore},
     new_id,
@@ -82,18 +82,17 @@ pub(crate) fn routes() -> Vec<Route> {
 }
 
 requests! {
-    struct MemoryStoreParams { name: StoreName, #[schemars(flatten)] rest: MemoryStoreSettings }
+    struct MemoryStoreParams { name: StoreName, rest: MemoryStoreSettings }
 
-    struct MemoryStoreChange { name: Option<StoreName>, #[schemars(flatten)] rest: MemoryStoreSettings }
+    struct MemoryStoreChange { name: Option<StoreName>, rest: MemoryStoreSettings }
 
-    #[derive(Default)]
-    #[serde(default)]
     struct MemoryStoreSettings { description: Omittable<Option<Text<0, 1024>>>, metadata: MetadataPatch }
 
     struct ViewQuery { view: Option<MemoryView> }
+}
 
+words! {
     /// Whether a reply includes the text.
-    #[derive(Clone, Copy, PartialEq)]
     enum MemoryView { Basic, Full }
 }
 

@@ -2,8 +2,7 @@
 
 use reinsman_model::Listed;
 use reinsman_protocol::Timestamp;
-use reinsman_request::{Number, requests};
-use serde::Serialize;
+use reinsman_request::{Number, requests, words};
 
 use crate::{
     App,
@@ -24,8 +23,9 @@ requests! {
         limit: Option<Number<1, 1000>>,
         lifecycle: Option<Vec<Lifecycle>>,
     }
+}
 
-    #[derive(PartialEq, Serialize)]
+words! {
     enum Lifecycle { Active, Deprecated, Retired }
 }
 

@@ -37,7 +37,6 @@ pub(crate) fn routes() -> Vec<Route> {
 }
 
 requests! {
-    #[schemars(tag = "type")]
     enum AddedResourceParams { File(FileParams) }
 
     struct ResourceChange { authorization_token: String }

@@ -34,7 +34,6 @@ pub(crate) fn routes() -> Vec<Route> {
 }
 
 requests! {
-    #[schemars(tag = "type")]
     pub(crate) enum BudgetParams { Limit { max_list_cost: Amount } }
 }
 

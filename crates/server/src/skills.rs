@@ -37,7 +37,7 @@ pub(crate) fn routes() -> Vec<Route> {
 }
 
 requests! {
-    struct SkillQuery { source: Option<SkillOrigin>, #[schemars(flatten)] rest: PageQuery<1000> }
+    struct SkillQuery { source: Option<SkillOrigin>, rest: PageQuery<1000> }
 }
 
 replies! {

@@ -25,7 +25,7 @@ pub(crate) fn routes() -> Vec<Route> {
 }
 
 requests! {
-    struct Period { #[serde(rename = "created_at[gte]")] since: Option<Timestamp> }
+    struct Period { #[name = "created_at[gte]"] since: Option<Timestamp> }
 }
 
 impl ApiResource for Sprint {

@@ -26,12 +26,7 @@ pub(crate) fn routes() -> Vec<Route> {
 }
 
 requests! {
-    struct ThreadsQuery {
-        #[serde(default)]
-        statuses: Vec<Status>,
-        #[schemars(flatten)]
-        rest: PageQuery<1000>,
-    }
+    struct ThreadsQuery { statuses: Vec<Status>, rest: PageQuery<1000> }
 }
 
 /// Refuses a thread that the session never had. Returns it, unless it is the primary one.

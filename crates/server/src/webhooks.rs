@@ -5,7 +5,7 @@ mod deliver;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use reinsman_egress::is_internal_address;
 use reinsman_protocol::{Timestamp, WebhookId};
-use reinsman_request::{Invalid, List, Omittable, Text, Unread, checked_texts, requests};
+use reinsman_request::{Invalid, List, Omittable, Text, Unread, ViaSerde, checked_texts, requests};
 use reinsman_resources::outbox::{self, EVENTS, State, Subscription};
 use reinsman_store::{Document, Kind, RecordQuery, Write};
 use schemars::JsonSchema;
@@ -41,24 +41,19 @@ pub(crate) fn routes() -> Vec<Route> {
 type EventTypes = List<EventType, 1, { 2 * EVENTS.len() }>;
 
 requests! {
-    struct WebhookParams { enabled_events: EventTypes, url: Text<1, 2048>, #[schemars(flatten)] rest: WebhookSettings }
+    struct WebhookParams { enabled_events: EventTypes, url: Text<1, 2048>, rest: WebhookSettings }
 
-    #[derive(Default)]
-    #[serde(default)]
     struct WebhookChange {
         enabled_events: Omittable<EventTypes>,
         url: Omittable<Text<1, 2048>>,
-        #[schemars(flatten)]
         rest: WebhookSettings,
     }
 
-    #[derive(Default)]
-    #[serde(default)]
     struct WebhookSettings {
         name: Omittable<Text<0, 256>>,
         description: Omittable<Text<0, 2048>>,
         allow_private_address: Omittable<bool>,
-        state: Option<State>,
+        state: Option<ViaSerde<State>>,
     }
 }
 
@@ -162,7 +157,7 @@ impl Endpoint {
         name.update(&mut self.name, |name| name.0);
         description.update(&mut self.description, |description| description.0);
         allow_private_address.update(&mut self.allow_private_address, |allowed| allowed);
-        if let Some(state) = state {
+        if let Some(ViaSerde(state)) = state {
             self.subscription.state = state;
             self.disabled_reason = String::new();
             self.failing_since = None;

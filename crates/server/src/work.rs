@@ -89,7 +89,7 @@ pub(crate) fn routes() -> Vec<Route> {
 }
 
 requests! {
-    struct WorkChange { #[serde(default)] metadata: MetadataPatch }
+    struct WorkChange { metadata: MetadataPatch }
 }
 
 replies! {

@@ -1,7 +1,7 @@
 //! The API's request bodies. An error names the field and never quotes its value.
 
 use reinsman_protocol::Timestamp;
-use reinsman_request::{List, MetadataPatch, Omittable, Text, requests};
+use reinsman_request::{List, MetadataPatch, Omittable, Text, requests, words};
 
 use super::{Auth, ClientAuth, Credential, Labels, Location, Refresh, Result, Scope, Tokens, VaultError};
 use crate::{check_host_pattern, gate::CA_VARIABLES, hosts::Target, oauth::Progress};
@@ -10,37 +10,33 @@ const MAX_SECRET_BYTES: usize = 16 * 1024;
 const MAX_URL_BYTES: usize = 2048;
 
 requests! {
-    pub struct VaultParams { display_name: Text<1, 255>, #[serde(default)] metadata: MetadataPatch }
+    pub struct VaultParams { display_name: Text<1, 255>, metadata: MetadataPatch }
 
-    pub struct VaultChange { display_name: Option<Text<1, 255>>, #[serde(default)] metadata: MetadataPatch }
+    pub struct VaultChange { display_name: Option<Text<1, 255>>, metadata: MetadataPatch }
 
     pub struct CredentialParams {
         auth: AuthParams,
         display_name: Option<Text<0, 255>>,
-        #[serde(default)]
         metadata: MetadataPatch,
     }
 
     pub struct CredentialChange {
         auth: Option<AuthChange>,
-        #[serde(default)]
         display_name: Omittable<Option<Text<1, 255>>>,
-        #[serde(default)]
         metadata: MetadataPatch,
     }
 
-    #[schemars(tag = "type")]
     enum AuthParams {
         McpOauth {
             mcp_server_url: String,
             access_token: String,
-            #[schemars(with = "Option<Timestamp>")]
+            #[format = "date-time"]
             expires_at: Option<String>,
             refresh: Option<RefreshParams>,
         },
         StaticBearer { mcp_server_url: String, token: String },
         EnvironmentVariable {
-            #[schemars(pattern("^[A-Za-z_][A-Za-z0-9_]{0,254}$"))]
+            #[pattern = "^[A-Za-z_][A-Za-z0-9_]{0,254}$"]
             secret_name: String,
             secret_value: String,
             networking: ScopeParams,
@@ -48,12 +44,10 @@ requests! {
         },
     }
 
-    #[schemars(tag = "type")]
     enum AuthChange {
         McpOauth {
             access_token: Option<String>,
-            #[serde(default)]
-            #[schemars(with = "Option<Timestamp>")]
+            #[format = "date-time"]
             expires_at: Omittable<Option<String>>,
             refresh: Option<RefreshChange>,
         },
@@ -82,13 +76,13 @@ requests! {
 
     struct ClientAuthParams { r#type: ClientAuthType, client_secret: Option<String> }
 
-    #[derive(PartialEq)]
-    enum ClientAuthType { None, ClientSecretBasic, ClientSecretPost }
-
-    #[schemars(tag = "type")]
     enum ScopeParams { Unrestricted {}, Limited { allowed_hosts: List<String, 0, 16> } }
 
     struct LocationParams { header: Option<bool>, body: Option<bool> }
+}
+
+words! {
+    enum ClientAuthType { None, ClientSecretBasic, ClientSecretPost }
 }
 
 impl VaultParams {

@@ -52,14 +52,14 @@ async fn an_error_names_the_field_and_never_quotes_a_secret() {
     let bearer =
         |url: &str, token: &str| json!({"type": "static_bearer", "mcp_server_url": url, "token": token});
     let cases = [
-        (json!(SECRET), "auth: must be"),
+        (json!(SECRET), "auth: expected an object"),
         (changed("type", json!(SECRET)), "auth.type: must be"),
         (changed("secret_value", json!(407_192)), "auth.secret_value: expected a string"),
         (changed("secret_value", json!("")), "auth.secret_value: must have"),
         (changed("secret_name", json!(SECRET)), "auth.secret_name: expected"),
         (changed("secret_name", json!("https_proxy")), "auth.secret_name: the sandbox needs"),
         (changed("colour", json!(SECRET)), "auth.colour: unknown field"),
-        (changed("networking", json!(SECRET)), "auth.networking: must be"),
+        (changed("networking", json!(SECRET)), "auth.networking: expected an object"),
         (changed("networking", json!({"type": SECRET})), "auth.networking.type: must be"),
         (
             changed("networking", json!({"type": "unrestricted", "allowed_hosts": []})),

@@ -1,36 +1,30 @@
 use reinsman_request::{
-    List, MetadataPatch, Number, Omittable, Text, TextOr, Unread, read_query, requests, unsupported,
+    List, MetadataPatch, Number, Omittable, Request, Text, TextOr, Unread, ViaSerde, read_query, requests,
+    unsupported, words,
 };
 use serde_json::{Value, json};
 
 unsupported!(Ships, "ships");
 
 requests! {
-    struct Order {
-        name: Text<1, 4>,
-        #[serde(default)]
-        note: Omittable<Option<String>>,
-        #[schemars(flatten)]
-        rest: Delivery,
-    }
+    struct Order { name: Text<1, 4>, note: Omittable<Option<String>>, rest: Delivery }
 
     struct Delivery { legs: Option<List<TextOr<Speed, Leg>, 0, 3>> }
 
-    #[derive(Debug, PartialEq)]
-    enum Speed { Slow, Fast }
-
-    #[schemars(tag = "type")]
     enum Leg {
         Walk {},
-        Road { speed: Speed, #[schemars(flatten)] rest: Load },
+        Road { speed: Speed, rest: Load },
         Rail(Load),
-        #[schemars(skip)]
         Sea(Ships),
     }
 
     struct Load { boxes: Number<1, 9> }
 
-    struct Search { speeds: Option<Vec<Speed>>, is_late: Option<bool>, #[schemars(flatten)] rest: Load }
+    struct Search { speeds: Option<Vec<Speed>>, is_late: Option<bool>, rest: Load }
+}
+
+words! {
+    enum Speed { Slow, Fast }
 }
 
 fn order() -> Value {
@@ -73,7 +67,7 @@ fn a_complaint_names_its_path() {
         (json!({ "type": "rail", "boxes": "1" }), "legs[1].boxes: expected a whole number"),
         (
             json!({ "type": "road", "speed": { "type": "fast" }, "boxes": 1 }),
-            "legs[1].speed: expected a string",
+            "legs[1].speed: must be `slow` or",
         ),
         (json!({ "type": "road", "speed": "fast", "rest": { "boxes": 1 } }), "legs[1].rest: unknown field"),
         (json!({ "type": "walk", "boxes": 1 }), "legs[1].boxes: unknown field"),
@@ -140,7 +134,20 @@ fn a_patch_sets_and_deletes_keys_within_the_limits() {
 
 #[test]
 fn a_type_from_elsewhere_keeps_the_form_that_serde_gives_it() {
-    let read = |json| Unread::<Vec<Result<bool, String>>>::from(json).read();
+    let read = |json| Unread::<ViaSerde<Vec<Result<bool, String>>>>::from(json).read().map(|it| it.0);
     assert_eq!(read(json!([{ "Ok": true }])).unwrap(), [Ok(true)]);
     assert_eq!(read(json!([{ "Err": 1 }])).unwrap_err().to_string(), "[0].Err: expected a string");
+}
+
+#[test]
+fn a_schema_has_shared_fields_in_place_and_no_unsupported_variant() {
+    let mut types = schemars::SchemaGenerator::default();
+    assert_eq!(Order::schema(&mut types), json!({ "$ref": "#/$defs/Order" }));
+    let order = &types.definitions()["Order"];
+    assert_eq!(Vec::from_iter(order["properties"].as_object().unwrap().keys()), ["name", "note", "legs"]);
+    assert_eq!(order["required"], json!(["name"]));
+    let legs = types.definitions()["Leg"]["oneOf"].as_array().unwrap();
+    let tags = Vec::from_iter(legs.iter().map(|leg| &leg["properties"]["type"]["const"]));
+    assert_eq!(tags, ["walk", "road", "rail"]);
+    assert_eq!(legs[1]["required"], json!(["type", "speed", "boxes"]));
 }

@@ -10,33 +10,18 @@ use crate::{App, skills::references::SkillReferenceParams, values::non_empty_tex
 pub(super) type ModelParams = TextOr<Text<1, 1024>, ModelConfigParams>;
 
 requests! {
-    pub(crate) struct AgentOverrides {
-        #[serde(default)]
-        model: Omittable<ModelParams>,
-        #[schemars(flatten)]
-        rest: DefinitionParams,
-    }
+    pub(crate) struct AgentOverrides { model: Omittable<ModelParams>, rest: DefinitionParams }
 
     /// What can change in the middle of a session.
-    pub(crate) struct SessionAgentChange {
-        #[serde(default)]
-        model: Omittable<ModelParams>,
-        #[schemars(flatten)]
-        rest: ToolSettings,
-    }
+    pub(crate) struct SessionAgentChange { model: Omittable<ModelParams>, rest: ToolSettings }
 
-    #[derive(Default)]
-    #[serde(default)]
     pub(super) struct DefinitionParams {
         system: Omittable<Option<Text<0, 100_000>>>,
         skills: Omittable<Option<List<SkillReferenceParams, 0, 20>>>,
         harness: Omittable<Option<HarnessConfig>>,
-        #[schemars(flatten)]
         rest: ToolSettings,
     }
 
-    #[derive(Default)]
-    #[serde(default)]
     struct ToolSettings {
         tools: Omittable<Option<Tools>>,
         mcp_servers: Omittable<Option<List<McpServerParams, 0, 20>>>,

@@ -16,48 +16,36 @@ use crate::{
 const MAX_MEMBERS: usize = 20;
 
 requests! {
-    #[schemars(tag = "type")]
     pub(super) enum MultiagentParams {
         Coordinator { agents: List<TextOr<String, MemberParams>, 1, MAX_MEMBERS> },
-        #[serde(rename = "multiagent_20261001")]
+        #[name = "multiagent_20261001"]
         Features {
-            #[serde(default)]
             subagents: Omittable<Option<SubagentsParams>>,
-            #[serde(rename = "advisor")]
-            _no_advisor: Option<AdvisorParams>,
-            #[serde(rename = "workflows")]
-            _no_workflows: Option<WorkflowsParams>,
+            _advisor: Option<AdvisorParams>,
+            _workflows: Option<WorkflowsParams>,
         },
     }
 
-    #[schemars(tag = "type")]
     pub(super) enum SubagentsParams {
         Enabled {
-            #[serde(default)]
             inline_agents: Omittable<Option<SwitchParams>>,
-            #[serde(default)]
             predefined_agents: Omittable<Option<List<TextOr<String, MemberParams>, 0, MAX_MEMBERS>>>,
         },
         Disabled {},
     }
 
-    #[schemars(tag = "type")]
     pub(super) enum MemberParams {
         Agent { id: String, version: Option<NonZeroU32> },
-        #[serde(rename = "self")]
+        #[name = "self"]
         Itself {},
-        #[schemars(skip)]
         Advisor(Advisors),
     }
 
-    #[schemars(tag = "type")]
     pub(super) enum SwitchParams { Enabled {}, Disabled {} }
 
-    #[schemars(tag = "type")]
-    pub(super) enum AdvisorParams { #[schemars(skip)] Enabled(Advisors), Disabled {} }
+    pub(super) enum AdvisorParams { Enabled(Advisors), Disabled {} }
 
-    #[schemars(tag = "type")]
-    pub(super) enum WorkflowsParams { #[schemars(skip)] Enabled(Workflows), Disabled {} }
+    pub(super) enum WorkflowsParams { Enabled(Workflows), Disabled {} }
 }
 
 unsupported!(pub(super) Advisors, "advisors");

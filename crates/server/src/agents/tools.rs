@@ -17,9 +17,8 @@ const MAX_TOOLS: usize = 256;
 pub(super) type Tools = List<ToolParams, 0, MAX_TOOLS>;
 
 requests! {
-    #[schemars(tag = "type")]
     pub(super) enum ToolParams {
-        #[serde(rename = "agent_toolset_20260401")]
+        #[name = "agent_toolset_20260401"]
         Builtin { default_config: Option<AccessParams>, configs: Option<List<BuiltinParams, 0, MAX_TOOLS>> },
         McpToolset {
             mcp_server_name: Text<1, 255>,
@@ -40,19 +39,16 @@ requests! {
         r#type: Option<Builtin>,
         enabled: Option<bool>,
         permission_policy: Option<PolicyParams>,
-        #[schemars(flatten)]
         rest: WebOptionsParams,
     }
 
-    pub(super) struct McpToolParams { name: Text<1, 128>, #[schemars(flatten)] rest: AccessParams }
+    pub(super) struct McpToolParams { name: Text<1, 128>, rest: AccessParams }
 
     #[derive(Default)]
     pub(super) struct AccessParams { enabled: Option<bool>, permission_policy: Option<PolicyParams> }
 
-    #[schemars(tag = "type")]
     pub(super) enum PolicyParams { AlwaysAllow {}, AlwaysAsk {}, Auto {} }
 
-    #[schemars(tag = "type")]
     pub(super) enum McpServerParams { Url { name: Text<1, 255>, url: HttpUrl } }
 }
 

@@ -4,7 +4,7 @@ use std::{collections::HashSet, num::NonZeroU64};
 
 use reinsman_egress::check_host_pattern;
 use reinsman_protocol::{Agent, Builtin, Tool, ToolReference, UrlFilter, UrlSources, WebOptions};
-use reinsman_request::{Invalid, List, Text, TextOr, requests};
+use reinsman_request::{Invalid, List, Text, TextOr, requests, words};
 use serde_json::{Value, json};
 
 type Domains = List<String, 1, 64>;
@@ -23,7 +23,6 @@ requests! {
         user_location: Option<UserLocationParams>,
     }
 
-    #[schemars(tag = "type")]
     enum UserLocationParams {
         Approximate {
             city: Option<Text<1, 255>>,
@@ -39,18 +38,18 @@ requests! {
         server_tool_results: Option<TextOr<AllOrNone, ToolUrls>>,
     }
 
-    enum AllOrNone { All, None }
-
-    #[schemars(tag = "type")]
     enum UserUrls { All {}, None {} }
 
-    #[schemars(tag = "type")]
     enum ToolUrls {
         All {},
         None {},
         Only { tools: List<ToolReference, 1, 128> },
         Except { tools: List<ToolReference, 1, 128> },
     }
+}
+
+words! {
+    enum AllOrNone { All, None }
 }
 
 impl WebOptionsParams {

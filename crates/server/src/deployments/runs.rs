@@ -1,7 +1,7 @@
 //! The record of each time that a deployment ran.
 
 use reinsman_protocol::{DeploymentId, DeploymentRunId, SessionId, Timestamp};
-use reinsman_request::requests;
+use reinsman_request::{requests, words};
 use reinsman_store::{Document, Kind, Page, Record, RecordQuery, SessionQuery, StoredSession};
 use serde::Deserialize;
 
@@ -18,11 +18,11 @@ requests! {
         deployment_id: Option<String>,
         has_error: Option<bool>,
         trigger_type: Option<TriggerType>,
-        #[schemars(flatten)]
         rest: PageQuery<1000>,
     }
+}
 
-    #[derive(Clone, Copy, PartialEq)]
+words! {
     enum TriggerType { Schedule, Manual }
 }
 

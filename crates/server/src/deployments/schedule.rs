@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use crate::http::typed_replies;
 
 requests! {
-    #[schemars(tag = "type")]
     pub(super) enum ScheduleParams { Cron { expression: Text<1, 256>, timezone: ZoneName } }
 }
 

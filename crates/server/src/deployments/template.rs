@@ -26,17 +26,13 @@ pub(super) type InitialEvents = Unread<List<DeploymentEvent, 1, MAX_INITIAL>>;
 
 requests! {
     /// A deployment names a stored agent as it is, with no overrides.
-    #[schemars(tag = "type")]
     pub(super) enum DeployedAgentParams { Agent { id: String, version: Option<NonZeroU32> } }
 
-    #[derive(Default)]
-    #[serde(default)]
     pub(super) struct TemplateSettings {
         resources: Omittable<Option<List<Unread<ResourceParams>, 0, 500>>>,
         vault_ids: Omittable<Option<VaultIds>>,
         budget: Omittable<Option<BudgetParams>>,
-        #[serde(rename = "async_tools")]
-        _no_async_tools: Omittable<AsyncToolsParams>,
+        _async_tools: Omittable<AsyncToolsParams>,
     }
 }
 

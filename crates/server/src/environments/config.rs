@@ -2,7 +2,7 @@
 
 use reinsman_egress::check_host_pattern;
 use reinsman_protocol::{Networking, Packages, SelfHosted};
-use reinsman_request::{Invalid, List, Omittable, checked_texts, requests};
+use reinsman_request::{Invalid, List, Omittable, checked_texts, requests, words};
 use reinsman_resources::environments::Environment;
 
 use crate::{
@@ -13,16 +13,11 @@ use crate::{
 type PackageNames = Omittable<Option<List<String, 0, 200>>>;
 
 requests! {
-    #[schemars(tag = "type")]
     pub(super) enum ConfigParams {
         Cloud { networking: Option<NetworkingParams>, packages: Option<PackagesParams> },
-        SelfHosted {
-            #[serde(default)]
-            relayed_mcp_servers: Omittable<Option<List<HttpUrl, 0, 100>>>,
-        },
+        SelfHosted { relayed_mcp_servers: Omittable<Option<List<HttpUrl, 0, 100>>> },
     }
 
-    #[schemars(tag = "type")]
     pub(super) enum NetworkingParams {
         Unrestricted {},
         Limited {
@@ -33,10 +28,8 @@ requests! {
     }
 
     #[derive(Default)]
-    #[serde(default)]
     pub(super) struct PackagesParams {
-        #[serde(rename = "type")]
-        _only_type: Option<PackagesType>,
+        _type: Option<PackagesType>,
         apt: PackageNames,
         cargo: PackageNames,
         gem: PackageNames,
@@ -44,7 +37,9 @@ requests! {
         npm: PackageNames,
         pip: PackageNames,
     }
+}
 
+words! {
     enum PackagesType { Packages }
 }
 

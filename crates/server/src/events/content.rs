@@ -9,13 +9,10 @@ use crate::values::is_http_url;
 pub(super) const MAX_BLOCKS: usize = 10_000;
 
 requests! {
-    #[schemars(tag = "type")]
     pub(super) enum TextBlock { Text { text: String } }
 
-    #[schemars(tag = "type")]
     pub(super) enum MessageBlock { Text { text: String }, Image { source: ImageSource }, Document(DocumentParams) }
 
-    #[schemars(tag = "type")]
     pub(super) enum ResultBlock {
         Text { text: String },
         Image { source: ImageSource },
@@ -30,14 +27,12 @@ requests! {
 
     pub(super) struct DocumentParams { source: DocumentSource, title: Option<String>, context: Option<String> }
 
-    #[schemars(tag = "type")]
     pub(super) enum ImageSource {
         Base64 { media_type: Text<1, 255>, data: Base64 },
         Url { url: SourceUrl },
         File { file_id: FileId },
     }
 
-    #[schemars(tag = "type")]
     enum DocumentSource {
         Base64 { media_type: Text<1, 255>, data: Base64 },
         Text { media_type: PlainTextType, data: String },

@@ -13,46 +13,42 @@ pub(crate) const MAX_INITIAL: usize = 50;
 requests! {
     pub(super) struct EventsParams { events: List<SentEvent, 1, 1000> }
 
-    #[schemars(tag = "type")]
     enum SentEvent {
-        #[serde(rename = "user.message")]
+        #[name = "user.message"]
         Message(MessageParams),
-        #[serde(rename = "user.interrupt")]
+        #[name = "user.interrupt"]
         Interrupt { session_thread_id: Option<ThreadId> },
-        #[serde(rename = "user.tool_confirmation")]
+        #[name = "user.tool_confirmation"]
         Confirmation {
             result: Decision,
             deny_message: Option<String>,
             tool_use_id: EventId,
             /// A client may echo the call's thread. The call's id says the same.
-            #[serde(rename = "session_thread_id")]
-            _echoed_thread: Option<ThreadId>,
+            _session_thread_id: Option<ThreadId>,
         },
-        #[serde(rename = "user.custom_tool_result")]
-        CustomToolResult { custom_tool_use_id: EventId, #[schemars(flatten)] rest: ResultParams },
-        #[serde(rename = "system.message")]
+        #[name = "user.custom_tool_result"]
+        CustomToolResult { custom_tool_use_id: EventId, rest: ResultParams },
+        #[name = "system.message"]
         SystemMessage(SystemMessageParams),
-        #[serde(rename = "user.define_outcome")]
+        #[name = "user.define_outcome"]
         Outcome(OutcomeParams),
-        #[serde(rename = "user.tool_result")]
-        ToolResult { tool_use_id: EventId, #[schemars(flatten)] rest: ResultParams },
+        #[name = "user.tool_result"]
+        ToolResult { tool_use_id: EventId, rest: ResultParams },
     }
 
-    #[schemars(tag = "type")]
     pub(crate) enum InitialEvent {
-        #[serde(rename = "user.message")]
+        #[name = "user.message"]
         Message(MessageParams),
-        #[serde(rename = "user.define_outcome")]
+        #[name = "user.define_outcome"]
         Outcome(OutcomeParams),
     }
 
-    #[schemars(tag = "type")]
     pub(crate) enum DeploymentEvent {
-        #[serde(rename = "user.message")]
+        #[name = "user.message"]
         Message(MessageParams),
-        #[serde(rename = "user.define_outcome")]
+        #[name = "user.define_outcome"]
         Outcome(OutcomeParams),
-        #[serde(rename = "system.message")]
+        #[name = "system.message"]
         SystemMessage(SystemMessageParams),
     }
 
@@ -66,15 +62,13 @@ requests! {
         max_iterations: Option<Number<1, 20>>,
     }
 
-    #[schemars(tag = "type")]
     enum RubricParams { Text { content: OutcomeText }, File { file_id: FileId } }
 
     struct ResultParams {
         content: Option<List<ResultBlock, 0, MAX_BLOCKS>>,
         is_error: Option<bool>,
         /// A client may echo the call's thread. The call's id says the same.
-        #[serde(rename = "session_thread_id")]
-        _echoed_thread: Option<ThreadId>,
+        _session_thread_id: Option<ThreadId>,
     }
 }
 

@@ -16,12 +16,7 @@ use crate::{
 };
 
 requests! {
-    pub(super) struct EventsQuery {
-        #[serde(default)]
-        types: Vec<String>,
-        #[schemars(flatten)]
-        rest: PageQuery<1000>,
-    }
+    pub(super) struct EventsQuery { types: Vec<String>, rest: PageQuery<1000> }
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]

@@ -12,11 +12,10 @@ use axum::{
 };
 use futures::{StreamExt, stream};
 use reinsman_protocol::{Block, Entry, EventId, PublicEvent, SessionId, ThreadId, Timestamp};
-use reinsman_request::requests;
+use reinsman_request::{requests, words};
 use reinsman_runtime::{Follower, SessionHandle, Update};
 use reinsman_store::StoredSession;
 use schemars::SchemaGenerator;
-use serde::Serialize;
 
 use super::{Streamed, start};
 use crate::{
@@ -28,9 +27,10 @@ use crate::{
 const HEARTBEAT: Duration = Duration::from_secs(10);
 
 requests! {
-    pub(super) struct StreamQuery { event_deltas: Option<Vec<PreviewedType>> }
+    pub(super) struct StreamQuery { event_deltas: Vec<PreviewedType> }
+}
 
-    #[derive(Clone, Copy, PartialEq, Serialize)]
+words! {
     enum PreviewedType {
         #[serde(rename = "agent.message")]
         Message,
@@ -77,7 +77,7 @@ pub(super) async fn stream(
     headers: HeaderMap,
     Query(query): Query<StreamQuery>,
 ) -> Result<EventStream> {
-    let deltas = query.event_deltas.unwrap_or_default();
+    let deltas = query.event_deltas;
     let (handle, stored) = sessions::open(&app, session).await?;
     let thread = threads::check(&app, session, thread.map(|Id(id)| id)).await?;
     let follower = match headers.get("last-event-id").filter(|id| !id.is_empty()) {

@@ -17,12 +17,10 @@ const MAX_IDS: usize = 100;
 requests! {
     pub(super) struct FileQuery {
         /// Goes with no other parameter but `scope_id`.
-        #[serde(default)]
-        ids: BTreeSet<String>,
+        ids: Vec<String>,
         scope_id: Option<String>,
         after_id: Option<String>,
         before_id: Option<String>,
-        #[schemars(flatten)]
         rest: PageQuery<1000>,
     }
 }
@@ -66,6 +64,7 @@ async fn named(app: &App, query: FileQuery) -> Result<Listing<Record>> {
     if after_id.or(before_id).is_some() || !rest.is_empty() {
         return Err(Error::invalid("ids", "goes with no other parameter but `scope_id`"));
     }
+    let ids = BTreeSet::from_iter(ids);
     if ids.len() > MAX_IDS {
         return Err(Error::invalid("ids", format_args!("must have at most {MAX_IDS} items")));
     }

@@ -13,9 +13,9 @@ use crate::{
 };
 
 requests! {
-    pub(super) struct DiffQuery { from: Option<EventId>, to: Option<EventId>, #[serde(default)] patch: bool }
+    pub(super) struct DiffQuery { from: Option<EventId>, to: Option<EventId>, patch: Option<bool> }
 
-    pub(super) struct TreeQuery { event_id: Option<EventId>, #[serde(default)] path: PathBuf }
+    pub(super) struct TreeQuery { event_id: Option<EventId>, path: Option<PathBuf> }
 
     pub(super) struct ContentQuery { event_id: Option<EventId>, path: String }
 }
@@ -39,8 +39,9 @@ replies! {
 }
 
 pub(super) async fn diff(app: App, Id(id): Id<SessionId>, Query(query): Query<DiffQuery>) -> Result<Diff> {
+    let with_patch = query.patch.unwrap_or(false);
     let (session, _) = sessions::open(&app, id).await?;
-    let difference = app.services.snapshot_store().diff(&session, query.from, query.to, query.patch).await?;
+    let difference = app.services.snapshot_store().diff(&session, query.from, query.to, with_patch).await?;
     let data = difference.changes.iter().map(|Change { path, kind, is_folder }| {
         let change = match kind {
             ChangeKind::Added => FileChangeKind::Added,
@@ -49,14 +50,14 @@ pub(super) async fn diff(app: App, Id(id): Id<SessionId>, Query(query): Query<Di
         };
         FileChange { path: path.to_string_lossy().into(), change, is_directory: *is_folder }
     });
-    Ok(Diff { data: data.collect(), patch: query.patch.then_some(difference.patch) })
+    Ok(Diff { data: data.collect(), patch: with_patch.then_some(difference.patch) })
 }
 
 /// One directory at a time, so that a large workspace is no large answer.
 pub(super) async fn tree(app: App, Id(id): Id<SessionId>, Query(query): Query<TreeQuery>) -> Result<Tree> {
-    let TreeQuery { event_id: event, path: directory } = query;
+    let directory = query.path.unwrap_or_default();
     let (session, _) = sessions::open(&app, id).await?;
-    let tree = app.services.snapshot_store().tree(&session, event).await?;
+    let tree = app.services.snapshot_store().tree(&session, query.event_id).await?;
     let directory =
         directory.strip_prefix("/workspace").or(directory.strip_prefix(".")).unwrap_or(&directory);
     let is_root = ["", "/mnt/session/outputs"].map(Path::new).contains(&directory);

@@ -22,7 +22,7 @@ use crate::{
 const MAX_BYTES: usize = 4 << 30;
 
 requests! {
-    pub(super) struct ExportQuery { #[serde(default)] files: bool }
+    pub(super) struct ExportQuery { files: Option<bool> }
 
     pub(super) struct ImportQuery { agent_id: String, environment_id: String, files: Option<bool> }
 }
@@ -32,7 +32,7 @@ pub(super) async fn export(
     Id(id): Id<SessionId>,
     Query(query): Query<ExportQuery>,
 ) -> Result<Download> {
-    let extent = Extent::with_files(query.files);
+    let extent = Extent::with_files(query.files.unwrap_or(false));
     let (session, _) = sessions::open(&app, id).await?;
     let mut lines = app.services.snapshot_store().export(&session, extent).await?;
     let body = Body::from_stream(futures::stream::poll_fn(move |context| lines.poll_recv(context)));

@@ -4,12 +4,10 @@ use std::{mem, str::FromStr, vec};
 
 use axum::{
     body::Body,
-    extract::{FromRequestParts, RawPathParams, Request},
+    extract::{FromRequestParts, RawPathParams, Request as HttpRequest},
     http::{HeaderMap, Uri, request::Parts},
 };
-use reinsman_request::{Unread, read_query};
-use schemars::{JsonSchema, SchemaGenerator};
-use serde::de::DeserializeOwned;
+use reinsman_request::{Request, Unread, read_query};
 use serde_json::Value;
 
 use super::{Content, Describe, Error, JSON, Result, body::read_json};
@@ -34,7 +32,7 @@ pub(crate) struct Incoming {
 }
 
 impl Incoming {
-    pub(super) async fn read(app: App, request: Request, takes_json: bool) -> Result<Self> {
+    pub(super) async fn read(app: App, request: HttpRequest, takes_json: bool) -> Result<Self> {
         let (mut head, mut body) = request.into_parts();
         let ids =
             RawPathParams::from_request_parts(&mut head, &()).await.map_err(|_| nothing_at(&head.uri))?;
@@ -92,8 +90,8 @@ fn nothing_at(uri: &Uri) -> Error {
 
 pub(crate) struct Query<T>(pub(crate) T);
 
-impl<T: DeserializeOwned + JsonSchema> Argument for Query<T> {
-    const QUERY: Option<Describe> = Some(T::json_schema);
+impl<T: Request> Argument for Query<T> {
+    const QUERY: Option<Describe> = Some(T::inline_schema);
 
     fn take(request: &mut Incoming) -> Result<Self> {
         Ok(Self(read_query(mem::take(&mut request.query))?))
@@ -101,9 +99,8 @@ impl<T: DeserializeOwned + JsonSchema> Argument for Query<T> {
 }
 
 /// The body. A handler reads it once it has found what the path names, so that a 404 goes before a 400.
-impl<T: JsonSchema> Argument for Unread<T> {
-    const BODY: Option<Content> =
-        Some(Content { media_type: JSON, schema: SchemaGenerator::subschema_for::<T> });
+impl<T: Request> Argument for Unread<T> {
+    const BODY: Option<Content> = Some(Content { media_type: JSON, schema: T::schema });
 
     fn take(request: &mut Incoming) -> Result<Self> {
         Ok(request.json.take().expect("a handler has one body")?.into())

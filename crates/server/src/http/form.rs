@@ -14,9 +14,8 @@ use axum::{
 };
 use futures::{TryStreamExt, stream};
 use multer::Multipart;
-use reinsman_request::read_form;
-use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::de::DeserializeOwned;
+use reinsman_request::{Request, read_form};
+use schemars::{Schema, SchemaGenerator};
 use serde_json::json;
 
 use super::{
@@ -30,7 +29,7 @@ const MAX_UNPARSED: usize = 4 << 20;
 const MAX_TEXT: usize = 4096;
 
 /// The text fields of a form, which are all optional, and what it takes as files.
-pub(crate) trait FormFields: DeserializeOwned + JsonSchema {
+pub(crate) trait FormFields: Request {
     const FILE_FIELD: &str;
     const MAX_FILES: usize;
     /// Of all the files together.
@@ -73,7 +72,7 @@ fn form_schema<T: FormFields>(types: &mut SchemaGenerator) -> Schema {
         1 => binary_schema(types).to_value(),
         most => json!({ "type": "array", "items": binary_schema(types), "minItems": 1, "maxItems": most }),
     };
-    let mut schema = T::json_schema(types);
+    let mut schema = T::inline_schema(types);
     require_field(&mut schema, T::FILE_FIELD, files);
     schema
 }

@@ -2,7 +2,7 @@
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use reinsman_protocol::Timestamp;
-use reinsman_request::{Number, requests};
+use reinsman_request::{Number, requests, words};
 use reinsman_store::{Order, Page};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
@@ -18,16 +18,18 @@ requests! {
         /// The `next_page` of the page before.
         pub(crate) page: Option<String>,
         pub(crate) order: Option<SortOrder>,
-        #[serde(rename = "created_at[gt]")]
+        #[name = "created_at[gt]"]
         pub(crate) after: Option<Timestamp>,
-        #[serde(rename = "created_at[gte]")]
+        #[name = "created_at[gte]"]
         pub(crate) since: Option<Timestamp>,
-        #[serde(rename = "created_at[lt]")]
+        #[name = "created_at[lt]"]
         pub(crate) before: Option<Timestamp>,
-        #[serde(rename = "created_at[lte]")]
+        #[name = "created_at[lte]"]
         pub(crate) until: Option<Timestamp>,
     }
+}
 
+words! {
     pub(crate) enum SortOrder { Asc, Desc }
 }
 

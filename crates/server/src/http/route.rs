@@ -10,7 +10,7 @@ use axum::{
     response::Response,
     routing::{MethodFilter, on},
 };
-use futures::{FutureExt, future::BoxFuture};
+use futures::future::BoxFuture;
 use schemars::{Schema, SchemaGenerator};
 
 use super::{Argument, Incoming, Reply, Result};
@@ -73,7 +73,7 @@ macro_rules! handlers {
             };
 
             fn call(&self, _request: &mut Incoming) -> Result<PendingResponse> {
-                Ok(self($($argument::take(_request)?),*).map(respond::<R>).boxed())
+                Ok(respond(Box::pin(self($($argument::take(_request)?),*))))
             }
         }
     )*};
@@ -89,8 +89,8 @@ const fn first<T: Copy>(options: &[Option<T>]) -> Option<T> {
     }
 }
 
-fn respond<R: Reply>(reply: Result<R>) -> Result<Response> {
-    Ok(reply?.into_response())
+fn respond<R: Reply>(reply: BoxFuture<'static, Result<R>>) -> PendingResponse {
+    Box::pin(async { Ok(reply.await?.into_response()) })
 }
 
 impl Route {

@@ -1,6 +1,6 @@
 //! A store's memories, in the order of their paths.
 
-use reinsman_request::{Number, requests};
+use reinsman_request::{Number, requests, words};
 use reinsman_resources::memories::{MEMORY, Memory, MemoryStore, key, past_directory};
 use reinsman_store::{Order, Page};
 
@@ -22,10 +22,11 @@ requests! {
         path_prefix: Option<String>,
         limit: Option<Number<1, 100>>,
         page: Option<String>,
-        #[serde(rename = "order")]
-        _only_order: Option<PathOrder>,
+        _order: Option<PathOrder>,
     }
+}
 
+words! {
     enum PathOrder { Asc }
 }
 

@@ -12,16 +12,15 @@ use crate::{
 };
 
 requests! {
-    pub(super) struct MemoryParams { #[schemars(pattern("^/"))] path: String, content: String }
+    pub(super) struct MemoryParams { #[pattern = "^/"] path: String, content: String }
 
     pub(super) struct MemoryChange {
-        #[schemars(pattern("^/"))]
+        #[pattern = "^/"]
         path: Option<String>,
         content: Option<String>,
         precondition: Option<Precondition>,
     }
 
-    #[schemars(tag = "type")]
     enum Precondition { ContentSha256 { content_sha256: Digest } }
 
     pub(super) struct DeletionQuery { expected_content_sha256: Option<Digest> }

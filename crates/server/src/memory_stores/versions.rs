@@ -1,7 +1,7 @@
 //! What a memory was after each change, and who made it.
 
 use reinsman_protocol::{SessionId, Timestamp};
-use reinsman_request::requests;
+use reinsman_request::{ViaSerde, requests};
 use reinsman_resources::memories::{
     Author, MEMORY, Memory, MemoryStore, Operation, TEXT, VERSION, Version, text_id,
 };
@@ -18,12 +18,11 @@ requests! {
     pub(super) struct VersionsQuery {
         view: Option<MemoryView>,
         memory_id: Option<String>,
-        operation: Option<Operation>,
+        operation: Option<ViaSerde<Operation>>,
         session_id: Option<SessionId>,
         api_key_id: Option<String>,
         /// There are no service accounts here, so none has written anything.
         service_account_id: Option<String>,
-        #[schemars(flatten)]
         rest: PageQuery<100>,
     }
 }
@@ -70,7 +69,7 @@ pub(super) async fn list(
     let is_wanted = |record: &Record| {
         let version: Version = record.parse()?;
         Ok(query.service_account_id.is_none()
-            && query.operation.is_none_or(|operation| operation == version.operation)
+            && query.operation.as_ref().is_none_or(|operation| operation.0 == version.operation)
             && session.iter().chain(&api_key).all(|author| *author == version.created_by))
     };
     let wanted = RecordQuery {

@@ -30,7 +30,6 @@ const MAX_STORES: usize = 8;
 pub(crate) const MAX_RESOURCES: usize = MAX_FILES + MAX_REPOSITORIES + MAX_STORES;
 
 requests! {
-    #[schemars(tag = "type")]
     pub(crate) enum ResourceParams {
         File(FileParams),
         GithubRepository(RepositoryParams),

@@ -5,7 +5,6 @@ use reinsman_request::{checked_texts, requests};
 use url::Url;
 
 requests! {
-    #[schemars(tag = "type")]
     pub(super) enum CheckoutParams { Branch { name: BranchName }, Commit { sha: CommitId } }
 }
 

@@ -38,24 +38,20 @@ requests! {
         agent: TextOr<String, SessionAgentParams>,
         title: Option<Text<0, 2048>>,
         budget: Option<BudgetParams>,
-        #[serde(default)]
         metadata: MetadataPatch,
         extra_environments: Option<List<ExtraEnvironmentParams, 0, MAX_EXTRA_ENVIRONMENTS>>,
         vault_ids: Option<VaultIds>,
         resources: Option<List<ResourceParams, 0, MAX_RESOURCES>>,
-        #[serde(rename = "async_tools")]
-        _no_async_tools: Option<AsyncToolsParams>,
+        _async_tools: Option<AsyncToolsParams>,
         initial_events: Option<List<InitialEvent, 0, MAX_INITIAL>>,
     }
 
-    #[schemars(tag = "type")]
     enum SessionAgentParams {
         Agent { id: String, version: Option<NonZeroU32> },
-        AgentWithOverrides { id: String, version: Option<NonZeroU32>, #[schemars(flatten)] rest: Box<AgentOverrides> },
+        AgentWithOverrides { id: String, version: Option<NonZeroU32>, rest: Box<AgentOverrides> },
     }
 
-    #[schemars(tag = "type")]
-    pub(crate) enum AsyncToolsParams { Disabled {}, #[schemars(skip)] Enabled(AsyncTools) }
+    pub(crate) enum AsyncToolsParams { Disabled {}, Enabled(AsyncTools) }
 }
 
 unsupported!(pub(crate) AsyncTools, "asynchronous tools");

@@ -21,9 +21,7 @@ requests! {
         agent_version: Option<NonZeroU32>,
         deployment_id: Option<String>,
         memory_store_id: Option<String>,
-        #[serde(default)]
         statuses: Vec<Status>,
-        #[schemars(flatten)]
         rest: ArchiveQuery,
     }
 }
@@ -55,7 +53,7 @@ pub(super) async fn list(app: App, Query(query): Query<SessionsQuery>) -> Result
         agent: query.agent_id.map(|agent| (agent, query.agent_version.map(NonZeroU32::get))),
         memory_store: query.memory_store_id,
         statuses: query.statuses,
-        include_archived,
+        include_archived: include_archived.unwrap_or(false),
         page,
         ..SessionQuery::default()
     };

@@ -20,8 +20,6 @@ use crate::{
 };
 
 requests! {
-    #[derive(Default)]
-    #[serde(default)]
     pub(super) struct SessionChange {
         title: Omittable<Option<Text<0, 2048>>>,
         budget: Omittable<Option<BudgetParams>>,

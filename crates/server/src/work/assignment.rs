@@ -26,8 +26,9 @@ struct Assignment {
 
 /// What must be committed with a session, and with each input to it.
 pub(crate) async fn ensure_work_item(app: &App, session: &Session) -> Result<Vec<Write>> {
-    let (Some(_), &Place::Environment(environment)) = (&session.self_hosted, &session.place) else {
-        return Ok(Vec::new());
+    let environment = match session.place {
+        Place::Environment(environment) if session.self_hosted.is_some() => environment,
+        _ => return Ok(Vec::new()),
     };
     let assignment = app.store().record(ASSIGNMENT, &assignment_id(session.id)).await?;
     let before = assignment.as_ref().map(Record::parse::<Assignment>).transpose()?;
