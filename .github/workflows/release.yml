@@ -27,11 +27,11 @@ jobs:
       - run: rustup update stable --no-self-update
       - run: scripts/test-release
       - name: Check that the tag names this version
-        run: test "$(target/release/reinsman --version)" = "reinsman ${GITHUB_REF_NAME#v}"
+        run: test "$(target/dist/reinsman --version)" = "reinsman ${GITHUB_REF_NAME#v}"
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.os }}
-          path: target/dist/reinsman*
+          path: target/packages/reinsman*
 
   draft:
     needs: build

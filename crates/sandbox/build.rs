@@ -32,13 +32,13 @@ fn main() {
     assert!(target.contains("linux"), "reinsman's sandboxes need Linux, and the target is {target}");
 
     // Link-time optimisation makes the hand smaller and takes a minute, which only a release is worth.
-    let is_release = variable("PROFILE") == "release";
+    let is_release = !["0", "1"].contains(&variable("OPT_LEVEL").as_str());
     // Beside the outer build's profiles, so that a lint and a test share one hand.
     // Cargo tags a target directory only if it made it, and scripts/test makes it first.
     let is_root =
         |dir: &&Path| ["CACHEDIR.TAG", ".rustc_info.json"].iter().any(|mark| dir.join(mark).exists());
     let build = out.ancestors().find(is_root).map_or_else(|| out.join("build"), |root| root.join("hand"));
-    let build = build.join(variable("PROFILE"));
+    let build = build.join(if is_release { "release" } else { "debug" });
     let mut cargo = Command::new(variable("CARGO"));
     cargo.current_dir(source).args(["build", "--release", "--features", "program", "--target", &target]);
     for (name, _) in env::vars_os() {
@@ -47,8 +47,8 @@ fn main() {
         }
     }
     cargo.envs(PROFILE.map(|(key, value)| (format!("CARGO_PROFILE_RELEASE_{key}"), value)));
-    cargo.env("CARGO_PROFILE_RELEASE_LTO", is_release.to_string());
-    cargo.env("CARGO_PROFILE_RELEASE_INCREMENTAL", (!is_release).to_string());
+    cargo.env("CARGO_PROFILE_RELEASE_LTO", if is_release { "true" } else { "off" });
+    cargo.env("CARGO_PROFILE_RELEASE_INCREMENTAL", (variable("PROFILE") == "debug").to_string());
     cargo.env("CARGO_TARGET_DIR", &build).env("CARGO_BUILD_BUILD_DIR", &build);
     // Without relocations every page of the program is shared between sandboxes.
     cargo.env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static\x1f-Crelocation-model=static");

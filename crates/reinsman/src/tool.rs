@@ -24,7 +24,7 @@ use serde_json::Value;
 #[derive(Clone)]
 pub struct Tool {
     pub(crate) definition: CustomTool,
-    function: Arc<dyn Fn(Value) -> BoxFuture<'static, Result<Value, String>> + Send + Sync>,
+    function: Arc<dyn Fn(&CustomTool, Object) -> BoxFuture<'static, Result<Value, String>> + Send + Sync>,
 }
 
 impl Tool {
@@ -41,8 +41,8 @@ impl Tool {
         Error: Display,
         Running: Future<Output = Result<Output, Error>> + Send + 'static,
     {
-        let function = Arc::new(move |input| {
-            let running = parse(input).map(&function);
+        let function = Arc::new(move |definition: &CustomTool, input| {
+            let running = check(definition, input).and_then(parse).map(&function);
             async move {
                 let output = running?.await.map_err(|error| error.to_string())?;
                 serde_json::to_value(output).map_err(|error| error.to_string())
@@ -60,7 +60,7 @@ impl Tool {
     }
 
     pub(crate) async fn call(&self, input: Object) -> ToolOutput {
-        let running = async { (self.function)(check(&self.definition, input)?).await };
+        let running = async { (self.function)(&self.definition, input).await };
         match AssertUnwindSafe(running).catch_unwind().await {
             Ok(Ok(Value::String(text))) => ToolOutput::text(text),
             Ok(Ok(value)) => ToolOutput::text(value.to_string()),

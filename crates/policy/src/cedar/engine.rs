@@ -89,7 +89,7 @@ fn with_stack<T>(depth: usize, work: impl FnOnce() -> T) -> T {
 fn invalid(text: &str, at: usize, message: String) -> Error {
     let before = text.get(..at).unwrap_or(text);
     let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
-    Error { line: before.matches('\n').count() + 1, column, message }
+    Error::Invalid { line: before.matches('\n').count() + 1, column, message }
 }
 
 /// Cedar's errors may quote the input.

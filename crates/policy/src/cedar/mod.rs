@@ -1,6 +1,8 @@
 //! Cedar policies over tool calls.
 
+#[cfg_attr(not(feature = "cedar"), path = "left_out.rs")]
 mod engine;
+#[cfg(feature = "cedar")]
 mod limits;
 
 use reinsman_protocol::Object;
@@ -22,13 +24,14 @@ impl Cedar {
     }
 }
 
-/// Why a text is no set of policies. Lines and columns count from 1.
+/// Why a text gives no set of policies.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("Cedar policy, line {line}, column {column}: {message}")]
-pub struct Error {
-    pub line: usize,
-    pub column: usize,
-    message: String,
+pub enum Error {
+    /// Lines and columns count from 1.
+    #[error("Cedar policy, line {line}, column {column}: {message}")]
+    Invalid { line: usize, column: usize, message: String },
+    #[error("a Cedar policy needs a build of reinsman with the feature `cedar`")]
+    LeftOut,
 }
 
 /// Why a call may not run. A policy is named by its `@id`, or else as `policy0`, `policy1` and so on.

@@ -56,7 +56,7 @@ fn any_json_is_data() {
 #[test]
 fn an_error_gives_its_line_and_column() {
     let error = Cedar::parse("// é\r\npermit (principal, action resource);").unwrap_err();
-    assert!(matches!(error, Error { line: 2, column: 27, .. }), "{error}");
+    assert!(matches!(error, Error::Invalid { line: 2, column: 27, .. }), "{error}");
     let error = Cedar::parse("forbid (principal == ?principal, action, resource);").unwrap_err();
     assert_eq!(error.to_string(), "Cedar policy, line 1, column 22: templates are not supported");
 }
@@ -75,6 +75,6 @@ fn deep_policies_work_up_to_the_limits_and_are_refused_past_them() {
         assert_eq!(judge(&when(&condition), "x", json!({})), Ok(()));
     }
     for condition in shapes(20_000, 20_000) {
-        assert!(matches!(Cedar::parse(&when(&condition)), Err(Error { line: 1, .. })));
+        assert!(matches!(Cedar::parse(&when(&condition)), Err(Error::Invalid { line: 1, .. })));
     }
 }

@@ -1,6 +1,7 @@
 //! The commands in these tests are only ever parsed.
 #![allow(clippy::unwrap_used)]
 
+#[cfg(feature = "cedar")]
 mod cedar;
 mod commands;
 mod guardrails;
