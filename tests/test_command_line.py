@@ -253,3 +253,8 @@ def test_bash_completes_commands_and_flags(model, project):
 
     assert complete("se") == ["serve", "sessions"]
     assert complete("run", "--max-c") == ["--max-cost"]
+
+
+def test_a_run_that_has_ended_leaves_no_lock_file(model, project):
+    assert cli(model, project, "run", "--model", "claude-sonnet-5-5", "go").returncode == 0
+    assert list((project.parent / "data/holds").iterdir()) == []

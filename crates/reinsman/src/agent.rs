@@ -4,7 +4,8 @@ mod going_back;
 
 use std::{
     fs::{self, File, TryLockError},
-    path::Path,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex},
 };
 
@@ -192,6 +193,7 @@ impl Drop for Shared {
 /// Being a session's only client. The lease does not say that: it is given up while a person or a tool is awaited.
 pub(crate) struct Hold {
     session: SessionId,
+    path: PathBuf,
     file: File,
 }
 
@@ -200,13 +202,19 @@ impl Hold {
         let holds = data_dir.join("holds");
         let failed = |error| Error::Store(format!("store: {}: {error}", holds.display()));
         fs::create_dir_all(&holds).map_err(failed)?;
-        let file = File::create(holds.join(session.to_string())).map_err(failed)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Self { session, file }),
-            Err(TryLockError::Error(error)) => Err(failed(error)),
-            Err(TryLockError::WouldBlock) => Err(Error::Session(format!(
-                "{session} is in use by another process or agent; end that one first"
-            ))),
+        let path = holds.join(session.to_string());
+        loop {
+            let file = File::create(&path).map_err(failed)?;
+            match file.try_lock() {
+                // Its last holder removed it after we had opened it.
+                Ok(()) if file.metadata().map_err(failed)?.nlink() == 0 => {}
+                Ok(()) => return Ok(Self { session, path, file }),
+                Err(TryLockError::Error(error)) => return Err(failed(error)),
+                Err(TryLockError::WouldBlock) => {
+                    let problem = format!("{session} is in use by another process or agent; end that one first");
+                    return Err(Error::Session(problem));
+                }
+            }
         }
     }
 
@@ -215,6 +223,12 @@ impl Hold {
         if let Ok(session) = parts.sessions.get(self.session).await {
             session.let_go().await;
         }
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        fs::remove_file(&self.path).ok();
         // Closing is not enough while a child of another thread is between fork and exec.
         self.file.unlock().ok();
     }
