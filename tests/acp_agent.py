@@ -6,7 +6,6 @@ With `--impatient` it soon gives a request up and sends it again.
 
 import json
 import os
-import os
 import subprocess
 import sys
 import urllib.request

@@ -211,7 +211,8 @@ impl Hold {
                 Ok(()) => return Ok(Self { session, path, file }),
                 Err(TryLockError::Error(error)) => return Err(failed(error)),
                 Err(TryLockError::WouldBlock) => {
-                    let problem = format!("{session} is in use by another process or agent; end that one first");
+                    let problem =
+                        format!("{session} is in use by another process or agent; end that one first");
                     return Err(Error::Session(problem));
                 }
             }
