@@ -24,8 +24,10 @@ use serde_json::Value;
 #[derive(Clone)]
 pub struct Tool {
     pub(crate) definition: CustomTool,
-    function: Arc<dyn Fn(&CustomTool, Object) -> BoxFuture<'static, Result<Value, String>> + Send + Sync>,
+    function: Arc<Function>,
 }
+
+type Function = dyn Fn(&CustomTool, Object) -> BoxFuture<'static, Result<Value, String>> + Send + Sync;
 
 impl Tool {
     /// The input is a struct, checked against its schema. The model is given a string as it is and any other
