@@ -6,6 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import httpx2
 import pytest
@@ -504,3 +505,9 @@ def test_every_page_fits_a_phone_and_says_when_it_has_nothing(console, product):
     expect(console.page.get_by_role("alert")).to_contain_text("cannot be reached")
     product.start()
     console.shows("No session matches")
+
+
+def test_the_form_for_an_agent_has_every_built_in_tool(product):
+    form = (Path(__file__).parents[1] / "console/src/agents/AgentForm.tsx").read_text()
+    offered = json.loads(re.search(r"BUILT_IN = (\[.*?\])", form, re.DOTALL)[1])
+    assert offered == product.http.get("/openapi.json").json()["components"]["schemas"]["Builtin"]["enum"]

@@ -59,3 +59,17 @@ def test_a_budget_is_refused_if_any_model_in_reach_has_no_price(product, harness
     agent = product.agent(harness)
     with pytest.raises(anthropic.BadRequestError, match="no price is known for claude-unlisted"):
         product.session(agent, budget=budget(50))
+
+
+def test_an_interrupted_grader_is_counted(product, model):
+    model.script = lambda request: never_ends() if "submit_verdict" in request.tools else say("done")
+    session = product.session()
+    session.send(
+        {"type": "user.define_outcome", "description": "Say done", "rubric": {"type": "text", "content": "It is said"}}
+    )
+    wait_for(lambda: len(model.requests) == 2 and model.requests[-1].answered, "the grader's reply to begin")
+    time.sleep(0.5)
+    session.send(INTERRUPT)
+    session.idle()
+    assert session.events("span.outcome_evaluation_end")[0].usage.input_tokens == BILLED
+    assert session.retrieve().usage.input_tokens > BILLED

@@ -4,6 +4,7 @@ import json
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from itertools import islice
 from typing import Any
 
@@ -101,6 +102,33 @@ def test_a_stream_opened_in_the_middle_of_a_turn_has_all_of_that_turn(product, m
     time.sleep(2.5)
     with product.api.sessions.events.stream(session.id) as stream:
         assert until_idle(stream) == session.events()[known:]
+
+
+@pytest.mark.parametrize("streams_first", [True, False])
+def test_a_stream_after_an_interrupt_has_the_next_turn(product, model, streams_first):
+    session, events = product.session(), product.api.sessions.events
+    for number in range(3):
+        model.script = in_turn(bash(f"sleep 81{number}"), say("next answer"))
+        session.tell()
+        wait_for(lambda number=number: product.runs(f"sleep 81{number}"), "the command")
+        events.send(session.id, events=[INTERRUPT] if streams_first else [INTERRUPT, message("next")])
+        with events.stream(session.id) as stream:
+            if streams_first:
+                events.send(session.id, events=[message("next")])
+            assert [text_of(e) for e in until_idle(stream) if e.type == "agent.message"] == ["next answer"]
+
+
+def test_a_quick_turn_reaches_a_late_stream_whatever_else_happens(product):
+    session, events = product.session(), product.api.sessions.events
+    earlier = ExitStack()
+    for text in ("first", "second", "third"):
+        session.turn(text)
+        earlier.close()
+        stream = earlier.enter_context(events.stream(session.id))
+        product.api.sessions.update(session.id, title=text)
+        assert next(text_of(event) for event in stream if event.type == "user.message") == text
+        next(event for event in stream if event.type == "session.status_idle")
+    earlier.close()
 
 
 def test_deltas_add_up_to_the_event_and_go_only_to_those_who_ask(product, model):

@@ -40,8 +40,18 @@ impl SessionPerformer {
     ) -> (ToolOutput, WebUse) {
         match self.gate(session).await {
             Err(fault) => (ToolOutput::error(fault.message), WebUse::default()),
-            Ok(gate) if request.tool == Builtin::WebFetch => self.fetch(gate, session, request, meter).await,
-            Ok(gate) => self.search(gate, session, request).await,
+            Ok(gate) => match request.tool {
+                Builtin::WebFetch => self.fetch(gate, session, request, meter).await,
+                Builtin::WebSearch => self.search(gate, session, request).await,
+                Builtin::Bash
+                | Builtin::Read
+                | Builtin::Write
+                | Builtin::Edit
+                | Builtin::Glob
+                | Builtin::Grep => {
+                    unreachable!("these run in a sandbox")
+                }
+            },
         }
     }
 

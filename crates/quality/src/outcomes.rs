@@ -35,7 +35,9 @@ pub async fn grade_outcomes(runtime: &Runtime, live: Arc<Live>) -> Result<()> {
     runtime.set_grader(Arc::new(Evaluators(live.clone())));
     let roles = RoleRunner::new(runtime.all_sessions(), live);
     for record in roles.store().records(RecordQuery { kind: EVALUATION, ..RecordQuery::default() }).await? {
-        tokio::spawn(roles.clone().erase_when_over(record.parse()?));
+        if let Some(evaluation) = record.parse_or_skip() {
+            tokio::spawn(roles.clone().erase_when_over(evaluation));
+        }
     }
     Ok(())
 }
@@ -86,6 +88,8 @@ impl RoleRunner {
             graded.budget.map(|Budget::Limit { max_list_cost }| max_list_cost.0.dollars() - spent.dollars());
         let allowance = left.into_iter().chain(graded.agent.harness.limits.cost).reduce(f64::min);
         let task = format!("{description}\n\nThe work is in /mnt/session/outputs and /workspace.");
+        let evaluator = self.sessions.get(session.id).await?;
+        meter.include(move || evaluator.unlogged_charge());
         self.role(&session, allowance)
             .await?
             .metered(meter)
@@ -113,10 +117,10 @@ impl RoleRunner {
         let erased = async {
             self.wait_for_end(evaluation).await?;
             let id = evaluation.evaluator();
-            let stored = self.store().session(id).await?.ok_or(store::Error::NotFound)?;
+            let (handle, stored) = self.sessions.find(id).await?.ok_or(store::Error::NotFound)?;
             self.role(&stored.session, None).await?.send(Event::INTERRUPT).await?;
             let noted = Write::Remove { kind: EVALUATION, id: evaluation.start.to_string() };
-            Ok(self.sessions.commit(vec![Write::DeleteSession(id), noted]).await?)
+            Ok(self.sessions.commit(vec![handle.deletion(), noted]).await?)
         };
         match erased.await {
             Ok(()) | Err(Error::Store(store::Error::NotFound)) => {}

@@ -73,7 +73,8 @@ async fn endpoints(store: &dyn Store, limit: usize) -> Result<Vec<Record>> {
 }
 
 fn deliveries(notices: &[Notice], endpoints: &[Record]) -> Result<Vec<Write>> {
-    let subscriptions = endpoints.iter().map(Record::parse).collect::<Result<Vec<Subscription>>>()?;
+    let (endpoints, subscriptions): (Vec<_>, Vec<Subscription>) =
+        endpoints.iter().filter_map(|endpoint| Some((endpoint, endpoint.parse_or_skip()?))).unzip();
     let mut writes = Vec::new();
     for notice in notices {
         let id = WebhookEventId::random();

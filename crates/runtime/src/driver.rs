@@ -12,6 +12,7 @@ use crate::{
     cluster::Phase,
     damaged,
     follow::Signal,
+    lock,
     supervisor::Mailbox,
     tasks::{Report, Tasks},
 };
@@ -85,6 +86,7 @@ async fn drive(runtime: &Runtime, lease: Lease, mailbox: &Mailbox) -> Result<()>
             saved = harness.length();
         }
         tasks.start(&wanted, &harness, now);
+        *lock(&mailbox.meters) = tasks.meters();
         shared.keep_checkpoint(&mut harness).await;
         if wanted.is_empty() {
             performer.rest();

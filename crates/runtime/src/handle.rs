@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use reinsman_harness::Harness;
 use reinsman_protocol::{
-    Agent, Entry, Event, EventId, Input, ModelFacts, Refusal, Session, SessionId, SessionUpdate, Status,
+    Agent, Charge, Entry, Event, EventId, Input, ModelFacts, Refusal, Session, SessionId, SessionUpdate,
+    Status, Timestamp,
 };
 use reinsman_store::{Error, Result, Store, StoredSession, Write};
 
@@ -145,6 +146,21 @@ impl SessionHandle {
     /// The same as a write, for a [`Sessions::commit`] with others.
     pub fn sending(&self, inputs: Vec<Input>) -> Write {
         Write::Enqueue { session: self.id, inputs }
+    }
+
+    /// For a [`Sessions::commit`]. It is refused while the session runs.
+    pub fn archiving(&self, at: Timestamp) -> Write {
+        Write::ArchiveSession { session: self.id, at }
+    }
+
+    /// For a [`Sessions::commit`]. It is refused while the session runs.
+    pub fn deletion(&self) -> Write {
+        Write::DeleteSession(self.id)
+    }
+
+    /// What its requests that are under way in this process have used so far.
+    pub fn unlogged_charge(&self) -> Charge {
+        self.runtime().unlogged_charge(self.id)
     }
 
     /// The writes that change the session's definition, if it is still at `revision`. `change` tells its harness.

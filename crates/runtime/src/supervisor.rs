@@ -10,11 +10,11 @@ use std::{
     time::Duration,
 };
 
-use reinsman_protocol::SessionId;
+use reinsman_protocol::{Charge, SessionId};
 use reinsman_store::{Error, Result};
 use tokio::sync::Notify;
 
-use crate::{Runtime, command::Command, driver, follow::Signal, lock};
+use crate::{Meter, Runtime, command::Command, driver, follow::Signal, lock};
 
 /// What a session's supervisor is asked to do.
 #[derive(Default)]
@@ -22,6 +22,8 @@ pub(crate) struct Mailbox {
     is_woken: AtomicBool,
     commands: Mutex<VecDeque<Command>>,
     changed: Notify,
+    /// Those of the running tasks.
+    pub meters: Mutex<Vec<Meter>>,
 }
 
 impl Runtime {
@@ -36,6 +38,13 @@ impl Runtime {
 
     pub(crate) fn is_awake(&self, session: SessionId) -> bool {
         lock(&self.0.awake).contains_key(&session)
+    }
+
+    pub(crate) fn unlogged_charge(&self, session: SessionId) -> Charge {
+        let meters = lock(&self.0.awake).get(&session).map(|mailbox| lock(&mailbox.meters).clone());
+        let mut total = Charge::default();
+        meters.iter().flatten().for_each(|meter| total += meter.reading());
+        total
     }
 
     fn post(&self, session: SessionId, put: impl FnOnce(&Mailbox)) {

@@ -2,7 +2,7 @@
 
 use std::{
     panic::AssertUnwindSafe,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use futures::FutureExt;
@@ -52,6 +52,10 @@ impl Tasks {
     /// What each running task has used of a model so far.
     pub(crate) fn charges(&self) -> impl Iterator<Item = (&Task, Charge)> {
         self.running.iter().map(|running| (&running.task, running.meter.reading()))
+    }
+
+    pub(crate) fn meters(&self) -> Vec<Meter> {
+        self.running.iter().map(|running| running.meter.clone()).collect()
     }
 
     /// Starts those of `tasks` that are not running yet.
@@ -124,15 +128,28 @@ async fn perform(
 
 /// Where a task says how much it has used of a model so far. That is what counts if it is cancelled.
 #[derive(Clone, Default)]
-pub struct Meter(Arc<Mutex<Charge>>);
+pub struct Meter(Arc<Readings>);
+
+#[derive(Default)]
+struct Readings {
+    own: Mutex<Charge>,
+    elsewhere: OnceLock<Box<dyn Fn() -> Charge + Send + Sync>>,
+}
 
 impl Meter {
     pub fn set(&self, total: Charge) {
-        *lock(&self.0) = total;
+        *lock(&self.0.own) = total;
+    }
+
+    /// Adds what `elsewhere` says to each reading, for a task whose work another session does.
+    pub fn include(&self, elsewhere: impl Fn() -> Charge + Send + Sync + 'static) {
+        self.0.elsewhere.get_or_init(|| Box::new(elsewhere));
     }
 
     pub fn reading(&self) -> Charge {
-        *lock(&self.0)
+        let mut total = *lock(&self.0.own);
+        total += self.0.elsewhere.get().map(|read| read()).unwrap_or_default();
+        total
     }
 }
 

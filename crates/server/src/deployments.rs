@@ -184,7 +184,7 @@ async fn list(app: App, Query(query): Query<DeploymentsQuery>) -> Result<Listing
         Ok(agent_id.as_ref().is_none_or(|id| deployment.template.agent.id == *id)
             && status.is_none_or(|status| deployment.status() == status))
     };
-    documents::page_where(&app, wanted, &is_wanted).await?.try_map(documents::show)
+    Ok(documents::page_where(&app, wanted, &is_wanted).await?.filter_map(documents::show))
 }
 
 async fn pause(app: App, Id(id): Id, commit: Commit) -> Result<Shown<Deployment>> {

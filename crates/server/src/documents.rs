@@ -100,8 +100,9 @@ impl<D: ApiResource> Stored<D> {
     }
 }
 
-pub(crate) fn show<D: ApiResource>(record: Record) -> Result<Shown<D>> {
-    Ok(Stored::read(record)?.shown())
+/// `None` for a damaged record, which must not spoil a list.
+pub(crate) fn show<D: ApiResource>(record: Record) -> Option<Shown<D>> {
+    Some(Stored { document: record.parse_or_skip()?, record }.shown())
 }
 
 pub(crate) async fn retrieve<D: ApiResource>(app: App, Id(id): Id) -> Result<Shown<D>> {
@@ -112,7 +113,7 @@ pub(crate) async fn list<D: ApiResource>(
     app: App,
     Query(query): Query<ArchiveQuery>,
 ) -> Result<Listing<Shown<D>>> {
-    page_of(&app, RecordQuery { kind: D::KIND, ..query.into_records()? }).await?.try_map(show)
+    Ok(page_of(&app, RecordQuery { kind: D::KIND, ..query.into_records()? }).await?.filter_map(show))
 }
 
 pub(crate) async fn archive<D: ApiResource>(app: App, Id(id): Id, commit: Commit) -> Result<Shown<D>> {
@@ -125,7 +126,11 @@ pub(crate) async fn archive<D: ApiResource>(app: App, Id(id): Id, commit: Commit
 
 /// Erases the document and the records under it.
 pub(crate) async fn delete<D: ApiResource>(app: App, Id(id): Id, commit: Commit) -> Result<Deleted<D>> {
-    Stored::<D>::find(&app, &id).await?;
+    // It is not read, so that one which is damaged can go.
+    app.store()
+        .record(D::KIND, &id)
+        .await?
+        .ok_or_else(|| Error::not_found(D::KIND, &id).coded(D::NOT_FOUND))?;
     let deleted = Deleted::new(&id);
     commit.reply(vec![Write::Remove { kind: D::KIND, id }], deleted).await
 }
@@ -151,7 +156,8 @@ pub(crate) async fn page_where(
         let is_last = records.len() < query.page.limit;
         query.page.after = records.last().map(key);
         for record in records {
-            found.extend(is_wanted(&record)?.then_some(record));
+            // Only a damaged record cannot be judged.
+            found.extend(is_wanted(&record).unwrap_or(false).then_some(record));
         }
         if is_last || found.len() > limit {
             return Ok(Listing::new(found, query.page.order, limit, key));

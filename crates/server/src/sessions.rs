@@ -13,7 +13,7 @@ use reinsman_protocol::{
 };
 use reinsman_request::requests;
 use reinsman_runtime::{SessionHandle, Update};
-use reinsman_store::{StoredSession, Write};
+use reinsman_store::StoredSession;
 
 pub(crate) use self::reply::{SessionReply, Stats};
 use crate::{
@@ -82,19 +82,19 @@ async fn retrieve(app: App, Id(id): Id<SessionId>) -> Result<SessionReply> {
 }
 
 async fn archive(app: App, Id(id): Id<SessionId>, commit: Commit) -> Result<SessionReply> {
-    let mut stored = find(&app, id).await?;
+    let (session, mut stored) = open(&app, id).await?;
     if stored.archived_at.is_some() {
         return commit.reply(Vec::new(), SessionReply::of(&stored)).await;
     }
     let at = *stored.archived_at.insert(Timestamp::now());
     stored.status = Status::Terminated;
     stored.updated_at = stored.updated_at.max(at);
-    commit.reply(vec![Write::ArchiveSession { session: id, at }], SessionReply::of(&stored)).await
+    commit.reply(vec![session.archiving(at)], SessionReply::of(&stored)).await
 }
 
 async fn delete(app: App, Id(id): Id<SessionId>, commit: Commit) -> Result<DeletedSession> {
-    find(&app, id).await?;
-    commit.reply(vec![Write::DeleteSession(id)], DeletedSession { id }).await
+    let (session, _) = open(&app, id).await?;
+    commit.reply(vec![session.deletion()], DeletedSession { id }).await
 }
 
 /// What the session has used, the present run included.

@@ -104,7 +104,7 @@ async fn list(
         let skill: Skill = record.parse()?;
         Ok(source.is_none_or(|source| source == skill.origin))
     };
-    documents::page_where(&app, wanted, &is_wanted).await?.try_map(documents::show)
+    Ok(documents::page_where(&app, wanted, &is_wanted).await?.filter_map(documents::show))
 }
 
 async fn add_version(
@@ -137,7 +137,7 @@ async fn list_versions(
     let page = query.newest_first()?;
     Stored::<Skill>::find(&app, &id).await?;
     let wanted = RecordQuery { kind: VERSION, parent: Some(id), page, ..RecordQuery::default() };
-    documents::page_of(&app, wanted).await?.try_map(documents::show)
+    Ok(documents::page_of(&app, wanted).await?.filter_map(documents::show))
 }
 
 async fn retrieve_version(app: App, Id(skill): Id, Id(id): Id) -> Result<Shown<Version>> {

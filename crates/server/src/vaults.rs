@@ -111,7 +111,7 @@ async fn list_credentials(
 ) -> Result<Listing<Shown<Credential>>> {
     let wanted = RecordQuery { kind: Credential::KIND, parent: Some(vault.clone()), ..query.into_records()? };
     Stored::<Labels>::find(&app, &vault).await?;
-    documents::page_of(&app, wanted).await?.try_map(documents::show)
+    Ok(documents::page_of(&app, wanted).await?.filter_map(documents::show))
 }
 
 async fn retrieve_credential(app: App, Id(vault): Id, Id(id): Id) -> Result<Shown<Credential>> {
@@ -171,7 +171,7 @@ async fn audit(
 }
 
 async fn apply<D: ApiResource>(commit: &Commit, change: Change) -> Result<Shown<D>> {
-    commit.reply(change.writes, documents::show(change.record)?).await
+    commit.reply(change.writes, Stored::read(change.record)?.shown()).await
 }
 
 impl From<VaultError> for Error {

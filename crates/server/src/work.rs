@@ -234,7 +234,7 @@ async fn list(app: App, Id(id): Id, Query(query): Query<PageQuery<1000>>) -> Res
     let page = query.newest_first()?;
     check_self_hosted(&app, &id).await?;
     let wanted = RecordQuery { kind: Work::KIND, parent: Some(id), page, ..RecordQuery::default() };
-    documents::page_of(&app, wanted).await?.try_map(documents::show)
+    Ok(documents::page_of(&app, wanted).await?.filter_map(documents::show))
 }
 
 async fn retrieve(app: App, Id(environment): Id, Id(id): Id) -> Result<Shown<Work>> {

@@ -74,7 +74,9 @@ impl Vault {
                 let page = Page { order, limit: 1, ..Page::default() };
                 for record in self.store.records(RecordQuery { kind, page, ..RecordQuery::default() }).await?
                 {
-                    self.open::<Value>(&record)?;
+                    if has_secret(&record) {
+                        self.open::<Value>(&record)?;
+                    }
                 }
             }
             if self.keys.has_older()? {
@@ -95,7 +97,7 @@ impl Vault {
             };
             let mut writes = Vec::new();
             for mut record in records {
-                if !self.keys.is_current(sealed(&record))? {
+                if has_secret(&record) && !self.keys.is_current(sealed(&record))? {
                     record.body["sealed"] = self.keys.seal(&record.id, &self.open::<Value>(&record)?)?.into();
                     writes.push(Write::Replace(record));
                 }
@@ -152,6 +154,14 @@ impl Vault {
 
 fn sealed(record: &Record) -> &str {
     record.body["sealed"].as_str().unwrap_or_default()
+}
+
+/// A damaged record has none, which says nothing of the keys.
+fn has_secret(record: &Record) -> bool {
+    if sealed(record).is_empty() {
+        tracing::warn!("store: the {} {} is damaged (it is passed over)", record.kind, record.id);
+    }
+    !sealed(record).is_empty()
 }
 
 fn kept_id(owner: &str) -> String {

@@ -75,12 +75,13 @@ impl<'a> Mounts<'a> {
 #[async_trait]
 impl MemoryLink for StoreLink<'_> {
     async fn heads(&mut self) -> io::Result<BTreeMap<String, Head>> {
-        below(self.store, MEMORY, self.memory_store, usize::MAX).await?.iter().map(head_of).collect()
+        let records = below(self.store, MEMORY, self.memory_store, usize::MAX).await?;
+        Ok(records.iter().filter_map(head_of).collect())
     }
 
     async fn head(&mut self, path: &str) -> io::Result<Option<Head>> {
         let record = memories::find(self.store, self.memory_store, path).await?;
-        record.map(|record| Ok(head_of(&record)?.1)).transpose()
+        record.map(|record| Ok(head_from(&record, record.parse()?))).transpose()
     }
 
     async fn text(&mut self, version: &str) -> io::Result<Option<String>> {
@@ -156,10 +157,12 @@ impl StoreLink<'_> {
     }
 }
 
-fn head_of(record: &Record) -> io::Result<(String, Head)> {
-    let Memory { path, content_sha256, memory_version_id, .. } = record.parse()?;
-    Ok((
-        path,
-        Head { id: record.id.clone(), memory_version_id, content_sha256, updated_at: record.updated_at },
-    ))
+/// `None` for a damaged record.
+fn head_of(record: &Record) -> Option<(String, Head)> {
+    let memory: Memory = record.parse_or_skip()?;
+    Some((memory.path.clone(), head_from(record, memory)))
+}
+
+fn head_from(record: &Record, Memory { content_sha256, memory_version_id, .. }: Memory) -> Head {
+    Head { id: record.id.clone(), memory_version_id, content_sha256, updated_at: record.updated_at }
 }

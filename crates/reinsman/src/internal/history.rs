@@ -11,7 +11,7 @@ use reinsman_live::{Live, Owner, Services};
 use reinsman_protocol::{self as protocol, EventId, Place, Session, SessionId};
 use reinsman_runtime::{Runtime, SessionHandle, Sessions};
 use reinsman_sandbox::Lifetime;
-use reinsman_store::{SqliteStore, Write};
+use reinsman_store::{SqliteStore};
 
 use crate::{
     Error, Result, Rewound,
@@ -82,7 +82,7 @@ impl History {
     pub async fn delete(&self, id: SessionId) -> Result<()> {
         let (session, place) = self.find(id).await?;
         let _hold = Hold::take(&self.data_dir, id)?;
-        let delete = || self.sessions.commit(vec![Write::DeleteSession(id)]);
+        let delete = || self.sessions.commit(vec![session.deletion()]);
         match (delete().await, place) {
             // Its process was killed, since nobody holds it.
             (Err(reinsman_store::Error::Refused(_)), Place::Directory(_)) => {

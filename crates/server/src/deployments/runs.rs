@@ -66,7 +66,7 @@ pub(super) async fn list(app: App, Query(query): Query<RunsQuery>) -> Result<Lis
         Ok(has_error.is_none_or(|has_error| run.error.is_some() == has_error)
             && trigger_type.is_none_or(|wanted| wanted == trigger))
     };
-    documents::page_where(&app, wanted, &is_wanted).await?.try_map(documents::show)
+    Ok(documents::page_where(&app, wanted, &is_wanted).await?.filter_map(documents::show))
 }
 
 /// The page of `query` among the sessions that a deployment has made.

@@ -11,7 +11,7 @@ use axum::{
     },
 };
 use futures::{StreamExt, stream};
-use reinsman_protocol::{Block, Entry, EventId, PublicEvent, SessionId, ThreadId, Timestamp};
+use reinsman_protocol::{Block, Entry, Event, EventId, PublicEvent, SessionId, ThreadId, Timestamp};
 use reinsman_request::{requests, words};
 use reinsman_runtime::{Follower, SessionHandle, Update};
 use reinsman_store::StoredSession;
@@ -89,8 +89,15 @@ pub(super) async fn stream(
 
     let closing = app.closing.clone().cancelled_owned();
     let streamed = app.streamed.clone();
-    let subscriber =
-        Subscriber { handle, opened_at: Box::new(stored), follower, thread, deltas, streamed, length: 0 };
+    let subscriber = Subscriber {
+        handle,
+        opened_at: Box::new(stored),
+        follower,
+        thread,
+        deltas,
+        streamed,
+        first_turn_end: None,
+    };
     let frames = stream::unfold(Some(subscriber), async |subscriber| Some(subscriber?.next().await));
     let frames = stream::iter([Frame::default().comment("connected")]).chain(frames).take_until(closing);
     let sse = Sse::new(frames.map(Ok::<_, Infallible>));
@@ -120,14 +127,14 @@ struct Subscriber {
     /// The kinds of event that the client wants previews of.
     deltas: Vec<PreviewedType>,
     streamed: Arc<Streamed>,
-    /// How much of the log it has read.
-    length: u64,
+    /// A client that stops there may close the stream late, and has not read what came after.
+    first_turn_end: Option<u64>,
 }
 
 impl Drop for Subscriber {
     fn drop(&mut self) {
-        if self.thread.is_none() {
-            self.streamed.note(self.handle.id(), self.length);
+        if let (None, Some(end)) = (self.thread, self.first_turn_end) {
+            self.streamed.note(self.handle.id(), end);
         }
     }
 }
@@ -142,8 +149,10 @@ impl Subscriber {
             }
         };
         let update = follower.next().await?;
-        if let Update::Entry(entry) = &update {
-            self.length = entry.position + 1;
+        if let Update::Entry(entry) = &update
+            && matches!(entry.event, Event::SessionIdle(_))
+        {
+            self.first_turn_end.get_or_insert(entry.position + 1);
         }
         Ok(update)
     }

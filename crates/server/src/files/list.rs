@@ -39,7 +39,7 @@ pub(super) async fn list(app: App, Query(query): Query<FileQuery>) -> Result<Fil
     }
     let id = |record: &Record| record.id.clone();
     let ends = ListEnds { has_more, first_id: page.data.first().map(id), last_id: page.data.last().map(id) };
-    Ok(FileList { page: page.try_map(documents::show)?, ends })
+    Ok(FileList { page: page.filter_map(documents::show), ends })
 }
 
 async fn paged(app: &App, query: FileQuery) -> Result<Listing<Record>> {

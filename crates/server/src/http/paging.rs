@@ -132,6 +132,10 @@ impl<T> Listing<T> {
         Self { data: items, next_page }
     }
 
+    pub(crate) fn filter_map<U>(self, show: impl Fn(T) -> Option<U>) -> Listing<U> {
+        Listing { data: self.data.into_iter().filter_map(show).collect(), next_page: self.next_page }
+    }
+
     pub(crate) fn try_map<U>(self, show: impl Fn(T) -> Result<U>) -> Result<Listing<U>> {
         let mut data = Vec::with_capacity(self.data.len());
         for item in self.data {

@@ -7,7 +7,7 @@ use std::{
 
 use axum::http::StatusCode;
 use reinsman_live::Services;
-use reinsman_store::{TenantLimits, TenantName, Write};
+use reinsman_store::{self as store, TenantLimits, TenantName, Write};
 use tokio::sync::Mutex;
 
 use super::disk::Meter;
@@ -39,7 +39,12 @@ impl Limits {
     /// A second's worth may come at once.
     pub(super) async fn admit_request(&self) -> Result<()> {
         const BURST: Duration = Duration::from_secs(1);
-        let Some(rate) = self.current().await?.requests_per_second else { return Ok(()) };
+        let limits = match self.current().await {
+            // New work is refused until they are set again, but what runs can still be read and stopped.
+            Err(store::Error::Damaged(_)) => TenantLimits::default(),
+            limits => limits?,
+        };
+        let Some(rate) = limits.requests_per_second else { return Ok(()) };
         let mut paid_at = self.paid_at.lock().await;
         let now = Instant::now();
         let next = now.max(*paid_at) + BURST / rate.get();
@@ -89,7 +94,7 @@ impl Limits {
     }
 
     /// One request reads them again, and the others do not queue behind it.
-    async fn current(&self) -> Result<TenantLimits> {
+    async fn current(&self) -> store::Result<TenantLimits> {
         if let Some((limits, read_at)) = &mut *self.known.lock().await {
             if read_at.elapsed() < READ_EVERY {
                 return Ok(*limits);

@@ -2,7 +2,7 @@
 
 use reinsman_protocol::{SessionId, Timestamp};
 use reinsman_resources::outbox;
-use reinsman_store::{Error, Page, RecordQuery, Result, SessionQuery, Store, TenantLimits, Write};
+use reinsman_store::{Error, Page, RecordQuery, Result, SessionQuery, Store, TenantLimits};
 
 use crate::App;
 
@@ -10,7 +10,9 @@ pub(crate) async fn enforce(all: &App) -> Result<()> {
     for record in
         all.store().records(RecordQuery { kind: TenantLimits::KIND, ..RecordQuery::default() }).await?
     {
-        if let Some(seconds) = record.parse::<TenantLimits>()?.retention_seconds {
+        if let Some(seconds) =
+            record.parse_or_skip::<TenantLimits>().and_then(|limits| limits.retention_seconds)
+        {
             let cutoff =
                 Timestamp::from_micros(Timestamp::now().micros() - i64::from(seconds.get()) * 1_000_000);
             delete_before(all, &*all.store().within(&record.tenant), cutoff).await?;
@@ -35,8 +37,10 @@ async fn delete_before(app: &App, tenant: &dyn Store, cutoff: Timestamp) -> Resu
 
 /// It may have been used while those before it were deleted.
 async fn delete_if_quiet(app: &App, tenant: &dyn Store, id: SessionId, cutoff: Timestamp) -> Result<()> {
-    if tenant.session(id).await?.is_some_and(|stored| stored.updated_at < cutoff) {
-        let writes = outbox::with_deliveries(tenant, vec![Write::DeleteSession(id)], Vec::new()).await?;
+    if let Some((session, stored)) = app.sessions.find(id).await?
+        && stored.updated_at < cutoff
+    {
+        let writes = outbox::with_deliveries(tenant, vec![session.deletion()], Vec::new()).await?;
         match app.sessions.commit(writes).await {
             // It may be running, or another node was quicker.
             Ok(()) | Err(Error::Refused(_) | Error::NotFound) => {}

@@ -74,7 +74,7 @@ pub(super) async fn list(
     check_self_hosted(&app, &environment).await?;
     let wanted =
         RecordQuery { kind: EnvironmentKey::KIND, parent: Some(environment), page, ..RecordQuery::default() };
-    documents::page_of(&app, wanted).await?.try_map(documents::show)
+    Ok(documents::page_of(&app, wanted).await?.filter_map(documents::show))
 }
 
 pub(super) async fn revoke(

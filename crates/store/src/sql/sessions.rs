@@ -109,7 +109,9 @@ pub(super) fn list(db: &dyn Db, scope: Scope<'_>, query: &SessionQuery) -> Resul
                 .and("agent = ?", agent.map(|(id, _)| id.bits()))
                 .and("agent_version = ?", agent.and_then(|(_, version)| version))
                 .page(page, |id| id.bits().into());
-            found.extend(statement.all(db, |row| Ok((row.get(0)?, row.get(1)?)))?);
+            // A row whose id is damaged cannot be named, and must not spoil the list.
+            let rows = statement.all(db, |row| Ok(row.get(0).ok().zip(row.get(1).ok())))?;
+            found.extend(rows.into_iter().flatten());
         }
     }
     found.sort_unstable();
