@@ -8,6 +8,8 @@ import pytest
 
 from rig import Session, bash, in_turn, wait_for
 from rig.definitions import INTERRUPT
+from rig.services import Host
+from rig.webhooks import Receiver
 
 # Each harms the session that was made first.
 DAMAGE = {
@@ -80,25 +82,26 @@ def test_a_fork_from_before_the_damage_goes_on(product, model):
     assert Session(product.api, forked.json()["id"]).run(model, "cat file").strip() == "kept"
 
 
-def damage_record(product, kind):
-    restart_with(product, f"UPDATE records SET body = '{{' WHERE kind = '{kind}'")
+def damage_record(product, record):
+    restart_with(product, f"UPDATE records SET body = '{{' WHERE id = '{record}'")
 
 
 def test_a_damaged_webhook_holds_up_no_session_and_can_be_deleted(product, model):
-    endpoint = {"url": "https://example.invalid/hook", "events": ["session.status_idled"]}
-    made = product.http.post("/v1/webhooks", json=endpoint).raise_for_status().json()
-    damage_record(product, "webhook_endpoint")
-    assert product.session().run(model, "echo fine").strip() == "fine"
+    with Host() as host:
+        Receiver(product, host, "session.status_idled")
+        [made] = product.http.get("/v1/webhooks").json()["data"]
+        damage_record(product, made["id"])
+        assert product.session().run(model, "echo fine").strip() == "fine"
     assert product.http.get("/v1/webhooks").json()["data"] == []
     product.http.delete(f"/v1/webhooks/{made['id']}").raise_for_status()
 
 
 def test_a_damaged_credential_stops_neither_the_server_nor_a_list(product):
-    vault = product.api.vaults.create(display_name="keys")
-    auth = {"type": "static_bearer", "token": "a-token", "mcp_server_url": "https://example.invalid/mcp"}
-    product.api.vaults.credentials.create(vault.id, auth=auth)
-    damage_record(product, "vault_credential")
-    sound = product.api.vaults.credentials.create(
-        vault.id, auth={**auth, "mcp_server_url": "https://example.invalid/other"}
+    vault, credentials = product.api.vaults.create(display_name="keys"), product.api.vaults.credentials
+    auth = {"type": "static_bearer", "token": "a-token"}
+    harmed, sound = (
+        credentials.create(vault.id, auth={**auth, "mcp_server_url": f"https://example.invalid/{path}"})
+        for path in "ab"
     )
-    assert [listed.id for listed in product.api.vaults.credentials.list(vault.id)] == [sound.id]
+    damage_record(product, harmed.id)
+    assert [listed.id for listed in credentials.list(vault.id)] == [sound.id]

@@ -40,7 +40,7 @@ def through_ollama(model: Path) -> list[str]:
 def faults_of_run(flags: Sequence[str], variables: Mapping[str, str]) -> list[str]:
     with tempfile.TemporaryDirectory() as home:
         clone = Path(home, "reinsman")
-        subprocess.run(["git", "clone", "--quiet", ROOT, clone], check=True)
+        subprocess.run(["git", "clone", "--quiet", "--no-local", ROOT, clone], check=True)
         subprocess.run(["git", "checkout", "--quiet", "-B", "main", COMMIT], cwd=clone, check=True)
         env = {"PATH": os.environ["PATH"], "HOME": home, **variables}
         arguments = ["run", *flags, "--max-turns", "8", TASK]

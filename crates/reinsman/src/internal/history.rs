@@ -11,7 +11,7 @@ use reinsman_live::{Live, Owner, Services};
 use reinsman_protocol::{self as protocol, EventId, Place, Session, SessionId};
 use reinsman_runtime::{Runtime, SessionHandle, Sessions};
 use reinsman_sandbox::Lifetime;
-use reinsman_store::{SqliteStore};
+use reinsman_store::SqliteStore;
 
 use crate::{
     Error, Result, Rewound,
