@@ -42,8 +42,8 @@ impl Part for Environment {
     /// A command that counts on an earlier `cd` must not run before the model knows.
     fn before_model(&self, at: At<'_>) -> Option<Next> {
         let shell = at.thread.shells.get(MAIN_ENVIRONMENT).copied()?;
-        let news = "The sandbox was replaced since your last command. Files are kept. Your next command starts in the \
-                    working directory, without your earlier variables and processes.";
+        let news =
+            "The sandbox was replaced. Files are kept, but not the shell's directory, variables or jobs.";
         (at.inbox.surroundings.ended_hand == Some(shell))
             .then(|| at.log([tell::nudge(Nudge::ShellEnded, news)]))
     }
