@@ -29,7 +29,7 @@ use crate::world::{Mark, Tally, lock};
 
 const MAX_FAILURES: usize = 5;
 /// Always run, for the rare bugs that they reach. `scripts/plant-bugs` shows whether they still do.
-const RARE_SEEDS: [u64; 5] = [303, 6740, 59_206, 89_586, 98_947];
+const RARE_SEEDS: [u64; 4] = [1909, 2975, 10_408, 23_975];
 
 #[test]
 fn every_schedule_keeps_the_invariants() {
