@@ -3,9 +3,12 @@
 use std::{
     env, fs,
     hash::{DefaultHasher, Hasher},
+    io::Write,
     path::{Path, PathBuf},
     process::Command,
 };
+
+use flate2::{Compression, write::DeflateEncoder};
 
 /// What the outer build sets for its own compilers, lints and profiles.
 const SCRUBBED: [&str; 9] = [
@@ -20,8 +23,7 @@ const SCRUBBED: [&str; 9] = [
     "RUSTFLAGS",
 ];
 
-const PROFILE: [(&str, &str); 4] =
-    [("OPT_LEVEL", "s"), ("CODEGEN_UNITS", "16"), ("STRIP", "true"), ("DEBUG", "false")];
+const PROFILE: [(&str, &str); 3] = [("OPT_LEVEL", "s"), ("STRIP", "true"), ("DEBUG", "false")];
 
 fn main() {
     let variable = |name| env::var(name).expect("cargo sets this for build scripts");
@@ -47,6 +49,7 @@ fn main() {
         }
     }
     cargo.envs(PROFILE.map(|(key, value)| (format!("CARGO_PROFILE_RELEASE_{key}"), value)));
+    cargo.env("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", if is_release { "1" } else { "16" });
     cargo.env("CARGO_PROFILE_RELEASE_LTO", if is_release { "true" } else { "off" });
     cargo.env("CARGO_PROFILE_RELEASE_INCREMENTAL", (variable("PROFILE") == "debug").to_string());
     cargo.env("CARGO_TARGET_DIR", &build).env("CARGO_BUILD_BUILD_DIR", &build);
@@ -56,7 +59,12 @@ fn main() {
 
     let hand = fs::read(build.join(target).join("release/reinsman-hand")).expect("cargo built the hand");
     let mut digest = DefaultHasher::new();
-    digest.write(&hand);
+    Hasher::write(&mut digest, &hand);
     println!("cargo::rustc-env=HAND_DIGEST={:016x}", digest.finish());
-    fs::write(out.join("reinsman-hand"), hand).expect("the output directory is writable");
+    println!("cargo::rustc-env=HAND_SIZE={}", hand.len());
+    // Unpacking delays the first start by some milliseconds, which only a build for size is worth.
+    let level = if variable("OPT_LEVEL") == "z" { Compression::best() } else { Compression::none() };
+    let file = fs::File::create(out.join("reinsman-hand.deflate")).expect("the output directory is writable");
+    let mut packed = DeflateEncoder::new(file, level);
+    packed.write_all(&hand).and_then(|()| packed.try_finish()).expect("the hand is written");
 }

@@ -33,7 +33,7 @@ pub(crate) use self::{
     bwrap::{ISOLATION, require_overlays},
     files::{erase, make_private, passes_through},
     git::Guard as GitGuard,
-    shared_files::HAND_BYTES,
+    shared_files::{HAND_SIZE, unpack_hand},
     socket::SOCKET,
     view::{ETC, HOME, OUTPUTS, SYSTEM, Source, USUAL_PATH, View, WORKSPACE},
 };

@@ -24,7 +24,7 @@ use self::{program::Program, relay::Relay};
 use crate::{
     Backend, Config, Error, Lifetime, Limits, Spec, Tunnel, Workspace,
     link::{Ending, Link, greeting},
-    local::{self, HAND_BYTES, USUAL_PATH, View},
+    local::{self, HAND_SIZE, USUAL_PATH, View, unpack_hand},
     mirror::{self, Job, Mirror},
 };
 
@@ -158,7 +158,7 @@ impl Launcher {
                 self.engine.remove(&name).await?;
             }
             let install = self.engine.create(&name, &Plan { spec: &spec, view: &view, ceiling }).await?;
-            let relay = Relay::open(install, HAND_BYTES).await?;
+            let relay = Relay::open(install, &unpack_hand()?).await?;
             let relay = relay.ok_or_else(|| Error::Refused("its hand did not start".into()))?;
             let setup = self.setup(&spec, &view, &relay.env);
             relay.greet(&greeting(token, Some(&setup))?, true).await
@@ -277,9 +277,8 @@ fn wait_script() -> String {
 }
 
 fn install_script() -> String {
-    let size = HAND_BYTES.len();
     format!(
-        "set -e; mkdir -p {HAND_DIR}; cd {HAND_DIR}; head -c {size} >new; chmod +x new; mv new hand
+        "set -e; mkdir -p {HAND_DIR}; cd {HAND_DIR}; head -c {HAND_SIZE} >new; chmod +x new; mv new hand
          exec ./hand relay socket 30"
     )
 }

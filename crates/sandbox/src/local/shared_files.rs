@@ -3,11 +3,12 @@
 use std::{
     fs::{self, File},
     hash::{DefaultHasher, Hash, Hasher},
-    io::{self, Write},
+    io::{self, Read, Write},
     os::unix::fs::{MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
 };
 
+use flate2::bufread::DeflateDecoder;
 use reinsman_protocol::HandId;
 
 use super::files::make_private;
@@ -17,7 +18,15 @@ use crate::about;
 pub(super) const INSIDE: &str = "/run/reinsman/shelf";
 
 pub(super) const HAND: &str = concat!("hand-", env!("HAND_DIGEST"));
-pub(crate) static HAND_BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/reinsman-hand"));
+static PACKED_HAND: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/reinsman-hand.deflate"));
+
+pub(crate) const HAND_SIZE: &str = env!("HAND_SIZE");
+
+/// The hand's executable.
+pub(crate) fn unpack_hand() -> io::Result<Vec<u8>> {
+    let mut program = Vec::new();
+    DeflateDecoder::new(PACKED_HAND).read_to_end(&mut program).map(|_| program)
+}
 
 /// A file's name follows from its content, so it is written once and never changes.
 pub(super) struct SharedFiles {
@@ -29,9 +38,9 @@ impl SharedFiles {
     pub(super) fn open(dir: PathBuf) -> io::Result<Self> {
         make_private(&dir)?;
         let shared_files = Self { dir };
-        shared_files.put(HAND, HAND_BYTES.len() as u64, |file| {
-            file.write_all(HAND_BYTES).and_then(|()| file.sync_data())
-        })?;
+        let size = HAND_SIZE.parse().expect("the build gives a number");
+        shared_files
+            .put(HAND, size, |file| file.write_all(&unpack_hand()?).and_then(|()| file.sync_data()))?;
         Ok(shared_files)
     }
 
@@ -40,7 +49,7 @@ impl SharedFiles {
         self.put(&digest(text), text.len() as u64, |file| file.write_all(text.as_bytes()))
     }
 
-    /// Where on this machine a file of the shared files is.
+    /// Where on this machine one of them is.
     pub(super) fn on_host(&self, inside: &Path) -> PathBuf {
         self.dir.join(inside.file_name().unwrap_or_default())
     }
