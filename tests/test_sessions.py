@@ -101,6 +101,16 @@ def test_an_archived_session_is_readable_and_final(product):
             change()
 
 
+def test_a_stream_that_has_just_opened_is_told_of_a_deletion(product, model):
+    model.script = steps()
+    for _ in range(20):
+        session = product.session()
+        session.turn()
+        with product.api.sessions.events.stream(session.id) as stream:
+            product.api.sessions.delete(session.id)
+            assert [event.type for event in stream] == ["session.deleted"]
+
+
 def test_deleting_a_session_ends_its_streams_sandbox_and_files(product, model):
     model.script = steps(bash("touch left-behind"))
     session = product.session()

@@ -161,7 +161,8 @@ impl Subscriber {
     async fn next(mut self) -> (Frame, Option<Self>) {
         loop {
             match self.next_update().await {
-                Ok(Update::Deleted) => {
+                // The session may go while the start of the stream is still being looked for.
+                Ok(Update::Deleted) | Err(reinsman_store::Error::NotFound) => {
                     let deleted = UnloggedEvent::SessionDeleted {
                         id: EventId::random(),
                         processed_at: Timestamp::now(),
