@@ -64,7 +64,7 @@ struct Worker {
     held_items: HeldItems,
     /// With the environment key.
     api: Api,
-    /// Tells the shifts whose sessions rest that there is no room for another.
+    /// Tells the assignments whose sessions rest that there is no room for another.
     crowded: Notify,
 }
 
@@ -80,22 +80,22 @@ pub async fn run(config: Config, services: Services, on_accepted: impl FnOnce())
     let begin = |item: Item| {
         (item.session, AbortOnDropHandle::new(tokio::spawn(assignment::work(worker.clone(), item))))
     };
-    let mut shifts: HashMap<_, _> = worker.held_items.held()?.into_iter().map(begin).collect();
+    let mut assignments: HashMap<_, _> = worker.held_items.held()?.into_iter().map(begin).collect();
     loop {
-        shifts.retain(|_, assignment| !assignment.is_finished());
-        if shifts.len() >= worker.config.max_sessions {
+        assignments.retain(|_, assignment| !assignment.is_finished());
+        if assignments.len() >= worker.config.max_sessions {
             worker.crowded.notify_waiters();
             tokio::time::sleep(Duration::from_millis(200)).await;
         } else if let Some(item) = worker.poll().await? {
             // Its lease ran out while the server was away. The calls go on in the sandbox.
-            if let Some(earlier) = shifts.remove(&item.session) {
+            if let Some(earlier) = assignments.remove(&item.session) {
                 earlier.abort();
                 earlier.await.ok();
             }
             worker.held_items.hold(&item)?;
             // If another worker was quicker, the first heartbeat says so.
             worker.api.post::<Value>(&worker.path_of(&item, "ack"), json!({})).await.ok();
-            shifts.extend([begin(item)]);
+            assignments.extend([begin(item)]);
         }
     }
 }
