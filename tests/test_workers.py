@@ -231,6 +231,36 @@ def test_approval_and_interrupts_hold_for_a_worker(product, model, site):
     assert (results(session), site.files("denied")) == ([], [])
 
 
+def test_an_interrupted_command_keeps_its_output_and_the_next_does_not_start(model, site):
+    site.start_worker()
+    calls = [Call("bash", {"command": it}) for it in ("export WORD=kept; echo so far; sleep 614", "touch second")]
+    session, model.script = site.session(), in_turn(Reply(calls=calls))
+    session.tell()
+    wait_for(lambda: site.runs("sleep 614"), "the call to start")
+    session.send(INTERRUPT)
+    finish(session)
+    said = {it.tool_use_id: text_of(it) for it in session.events("agent.tool_result")}
+    first, second = (said[call.id] for call in session.events("agent.tool_use"))
+    assert first.startswith("so far\n"), first
+    assert second == "The turn was interrupted before this call had a result."
+    assert (site.runs("sleep 614"), site.files("second"), results(session)) == (False, [], [])
+    assert run(session, model, "echo $WORD") == ["kept\n"]
+
+
+def test_an_interrupt_does_not_wait_long_for_a_dead_worker(model, site):
+    worker, session = site.start_worker(), site.session()
+    model.script = in_turn(bash("sleep 615"))
+    session.tell()
+    wait_for(lambda: site.runs("sleep 615"), "the call to start")
+    worker.kill()
+    worker.wait()
+    session.send(INTERRUPT)
+    finish(session)
+    assert "interrupted" in text_of(session.events("agent.tool_result")[0])
+    site.start_worker()
+    wait_for(lambda: not site.runs("sleep 615"), "the call to be stopped")
+
+
 def test_our_worker_mounts_skills_and_keeps_memories_in_step(product, model, site):
     skill = product.api.skills.create(files=[("x/SKILL.md", b"---\nname: release\ndescription: d\n---\nStep one.\n")])
     store, memories = product.api.memory_stores.create(name="notes").id, product.api.memory_stores.memories

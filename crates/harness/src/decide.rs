@@ -18,7 +18,7 @@ use crate::{
     part::At,
     parts::team,
     prompt, record,
-    state::{CallStage, Loop, State},
+    state::{Loop, State},
     tell,
 };
 
@@ -87,7 +87,9 @@ fn step(at: At<'_>) -> Step {
     if let Some(reason) = &thread.halt {
         // Threads halt together, so that none starts a new turn while another still ends the last.
         if at.state.threads.iter().any(|thread| thread.commands_to_interrupt().next().is_some()) {
-            return Step::Wait(thread.commands_to_interrupt().map(Task::Interrupt).collect());
+            let tasks = Vec::from_iter(thread.commands_to_interrupt().map(Task::Interrupt));
+            // A thread is idle while a worker runs its call, and must not be while it stops that call.
+            return resume(at).filter(|_| !tasks.is_empty()).unwrap_or(Step::Wait(tasks));
         }
         return Step::Log(halt(at, reason));
     }
@@ -109,13 +111,21 @@ fn step(at: At<'_>) -> Step {
         None => Step::Log(stop(at, StopReason::EndTurn)),
         Some(Next::Stop(reason)) if thread.stopped.as_ref() == Some(&reason) => Step::Wait(Vec::new()),
         Some(Next::Stop(reason)) => Step::Log(stop(at, reason)),
-        Some(_) if at.state.status != Status::Running => {
-            Step::Log(vec![Draft { thread: at.state.primary().id, ..at.draft(Event::SessionRunning) }])
-        }
-        Some(_) if thread.status != Status::Running => log(Event::ThreadRunning(thread.reference())),
-        Some(Next::Log(drafts)) => Step::Log(drafts),
-        Some(Next::Wait(tasks)) => Step::Wait(tasks),
+        Some(Next::Log(drafts)) => resume(at).unwrap_or(Step::Log(drafts)),
+        Some(Next::Wait(tasks)) => resume(at).unwrap_or(Step::Wait(tasks)),
     }
+}
+
+/// The change of status that goes before a thread's work, unless it is running already.
+fn resume(at: At<'_>) -> Option<Step> {
+    let draft = if at.state.status != Status::Running {
+        Draft { thread: at.state.primary().id, ..at.draft(Event::SessionRunning) }
+    } else if at.thread.status != Status::Running {
+        at.draft(Event::ThreadRunning(at.thread.reference()))
+    } else {
+        return None;
+    };
+    Some(Step::Log(vec![draft]))
 }
 
 /// The loop itself: hear the model, run its calls, take the user's messages, ask the model again.
@@ -183,12 +193,8 @@ fn look_around(at: At<'_>) -> Option<Next> {
 
 /// Ends a turn at once. Its tasks are cancelled by no longer being asked for.
 fn halt(at: At<'_>, reason: &StopReason) -> Vec<Draft> {
-    let calls = at.thread.calls.iter().filter(|call| !call.is_done()).map(|call| {
-        call.result(ToolOutput::error(match call.stage {
-            CallStage::Running { .. } => record::STOPPED_MIDWAY,
-            _ => "The turn was interrupted before this call had a result.",
-        }))
-    });
+    let open = at.thread.calls.iter().filter(|call| !call.is_done());
+    let calls = open.map(|call| call.result(ToolOutput::error(record::interruption(call))));
     record::cut_short(at)
         .chain(calls)
         .chain([idle(at, reason.clone())])

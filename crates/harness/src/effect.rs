@@ -135,7 +135,8 @@ pub enum Effect {
     /// Stops a command that was sent to `hand`, and fetches what it has printed. It must not take long.
     Interrupt {
         call: EventId,
-        hand: HandId,
+        /// `None` if the call is a worker's.
+        hand: Option<HandId>,
     },
     Web {
         call: EventId,

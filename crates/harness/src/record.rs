@@ -9,11 +9,18 @@ use crate::{
     Graded, Outcome,
     decide::{Draft, World, finished, give_up},
     part::At,
-    state::{CallStage, State, Target},
+    state::{CallStage, OpenCall, State, Target},
 };
 
-pub(crate) const STOPPED_MIDWAY: &str =
-    "The turn was interrupted. This call was stopped and may have partly run.";
+const STOPPED_MIDWAY: &str = "The turn was interrupted. This call was stopped and may have partly run.";
+
+/// The result of an interrupted call that has printed nothing.
+pub(crate) fn interruption(call: &OpenCall) -> &'static str {
+    match call.stage {
+        CallStage::Running { .. } => STOPPED_MIDWAY,
+        _ => "The turn was interrupted before this call had a result.",
+    }
+}
 
 pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
     let primary = At { world, thread: world.state.primary() };
@@ -39,7 +46,7 @@ pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
             let at = At { world, thread };
             let output = ToolOutput::error(match printed {
                 Some(printed) => format!("{}\n[{STOPPED_MIDWAY}]", printed.trim_end()),
-                None => STOPPED_MIDWAY.into(),
+                None => interruption(call).into(),
             });
             vec![at.draft(call.result(finished(at, call, output)))]
         }

@@ -11,8 +11,7 @@ use std::{
 use reinsman_connectors::{McpClient, McpError, McpLaunch};
 use reinsman_egress::{Gate, Purpose};
 use reinsman_protocol::{
-    ErrorKind, EventId, Fault, Job, JobAnswer, McpServer, Object, Order, Session, SessionId, ToolOutput,
-    ToolSpec,
+    ErrorKind, Fault, Job, JobAnswer, McpServer, Object, Session, SessionId, ToolOutput, ToolSpec,
 };
 use reinsman_resources::relay::Relay;
 use reinsman_sandbox::{Command, Pipe, Process};
@@ -47,7 +46,7 @@ impl SessionPerformer {
                 JobAnswer::Tools(tools) => Ok(tools),
                 JobAnswer::Unauthenticated(why) => Err(McpError::Authentication(why)),
                 JobAnswer::Failed(why) => Err(McpError::Connection(why)),
-                JobAnswer::Output(_) => Err(McpError::Connection(MISFIT.into())),
+                JobAnswer::Output(_) | JobAnswer::Printed(_) => Err(McpError::Connection(MISFIT.into())),
             }
         };
         listed.await.map_err(|error| {
@@ -76,7 +75,7 @@ impl SessionPerformer {
                 JobAnswer::Unauthenticated(why) | JobAnswer::Failed(why) => {
                     ToolOutput::error(format!("worker: {why}"))
                 }
-                JobAnswer::Tools(_) => ToolOutput::error(MISFIT),
+                JobAnswer::Tools(_) | JobAnswer::Printed(_) => ToolOutput::error(MISFIT),
             };
         }
         match self.client(session, server).await {
@@ -86,7 +85,7 @@ impl SessionPerformer {
     }
 
     async fn relay(&self, job: Job) -> JobAnswer {
-        Relay::ask(&self.live.services.store, self.lease.session, Order { id: EventId::random(), job }).await
+        Relay::ask(&self.live.services.store, self.lease.session, job).await
     }
 
     async fn client(&self, session: &Session, server: &McpServer) -> Result<McpClient, String> {

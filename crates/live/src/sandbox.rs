@@ -10,6 +10,7 @@ use reinsman_protocol::{
     Builtin, EventId, Fault, HandId, MAIN_ENVIRONMENT, Object, Place, Session, SessionId, ThreadId,
     ToolOutput,
 };
+use reinsman_resources::relay::Relay;
 use reinsman_sandbox::{Backend, CallOptions, Hand, Lost, Mount, Spec, Workspace};
 use reinsman_store::Lease;
 
@@ -131,7 +132,10 @@ impl SessionPerformer {
         }
     }
 
-    pub(super) async fn interrupt(&self, call: EventId, hand: HandId) -> Option<String> {
+    pub(super) async fn interrupt(&self, call: EventId, hand: Option<HandId>) -> Option<String> {
+        let Some(hand) = hand else {
+            return Relay::interrupt(&self.live.services.store, self.lease.session, call).await;
+        };
         self.hands().into_iter().find(|held| held.id() == hand)?.interrupt(call).await
     }
 

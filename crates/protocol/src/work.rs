@@ -53,6 +53,10 @@ pub enum Job {
         name: String,
         input: Object,
     },
+    /// Stops a [`Job::Tool`]. The answer has what it had printed.
+    Interrupt {
+        call: EventId,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -60,6 +64,7 @@ pub enum Job {
 pub enum JobAnswer {
     Output(ToolOutput),
     Tools(Vec<ToolSpec>),
+    Printed(Option<String>),
     Unauthenticated(String),
     Failed(String),
 }

@@ -1,5 +1,5 @@
-//! A request to an MCP server that only a session's worker can reach. It is a record, since the worker may
-//! be asking any node.
+//! A request that only a session's worker can carry out: to an MCP server in its network, or to stop a call. It
+//! is a record, since the worker may be asking any node.
 
 use std::{sync::Arc, time::Duration};
 
@@ -8,7 +8,10 @@ use reinsman_store::{Kind, Record, Store, Write};
 use serde::{Deserialize, Serialize};
 
 pub const RELAY: Kind = "relay";
+/// The intent to carry out an order, with whatever will do it. Only `reinsman worker` writes one.
+pub const START: Kind = "order_start";
 
+const INTERRUPT_TIME: Duration = Duration::from_secs(3);
 const LISTING_TIME: Duration = Duration::from_secs(60);
 const CALLING_TIME: Duration = Duration::from_secs(11 * 60);
 
@@ -29,9 +32,23 @@ impl Relay {
         (self.answer.is_none() && Timestamp::now() < self.deadline).then_some(self.order)
     }
 
+    /// Has the worker stop a call that it has begun, and gives what the call had printed, if anything.
+    pub async fn interrupt(store: &Arc<dyn Store>, session: SessionId, call: EventId) -> Option<String> {
+        store.record(START, &Self::id(session, call)).await.ok()??;
+        match Self::ask(store, session, Job::Interrupt { call }).await {
+            JobAnswer::Printed(printed) => printed,
+            _ => None,
+        }
+    }
+
     /// Waits for the worker's answer.
-    pub async fn ask(store: &Arc<dyn Store>, session: SessionId, order: Order) -> JobAnswer {
-        let patience = if matches!(order.job, Job::ListTools { .. }) { LISTING_TIME } else { CALLING_TIME };
+    pub async fn ask(store: &Arc<dyn Store>, session: SessionId, job: Job) -> JobAnswer {
+        let patience = match job {
+            Job::Interrupt { .. } => INTERRUPT_TIME,
+            Job::ListTools { .. } => LISTING_TIME,
+            Job::Tool { .. } | Job::Mcp { .. } => CALLING_TIME,
+        };
+        let order = Order { id: EventId::random(), job };
         let id = Self::id(session, order.id);
         let deadline = Timestamp::now() + patience;
         let _withdrawal = Withdrawal(store.clone(), id.clone());

@@ -77,9 +77,11 @@ impl Assignment {
             self.orders_after(&version, was_at_rest).await?
         {
             let ids = Vec::from_iter(orders.iter().map(|order| order.id));
-            running.retain(|id, _| ids.contains(id));
+            // The sandbox keeps an interrupted call, but only the answer to the interrupt reports on it.
+            let is_interrupted = |id| orders.iter().any(|order| order.job == Job::Interrupt { call: id });
+            running.retain(|id, _| ids.contains(id) && !is_interrupted(*id));
             self.keep_only(&ids, is_at_rest).await;
-            for order in orders {
+            for order in orders.iter().filter(|order| !is_interrupted(order.id)).cloned() {
                 running
                     .entry(order.id)
                     .or_insert_with(|| AbortOnDropHandle::new(tokio::spawn(self.clone().obey(order))));
@@ -117,6 +119,7 @@ impl Assignment {
             Job::Tool { thread, name, input } => {
                 self.report(id, self.run_tool(id, thread, name, &input).await).await
             }
+            Job::Interrupt { call } => self.answer(id, JobAnswer::Printed(self.interrupt(call).await)).await,
             Job::ListTools { url } => self.answer(id, self.list_tools(&url).await).await,
             Job::Mcp { url, name, input } => {
                 self.answer(id, self.call_mcp(id, &url, &name, &input).await).await

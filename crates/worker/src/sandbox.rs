@@ -78,14 +78,22 @@ impl Assignment {
                 mirror.lock().await.is_fresh = false;
             }
         }
-        let mut hand = self.sandbox.hand.lock().expect("nothing panics with it").clone();
-        if hand.is_none()
-            && let Ok(spec) = self.bare_spec().await
-        {
-            hand = self.worker.services.sandboxes.find(&spec, TOKEN).await;
-        }
-        if let Some(hand) = hand {
+        if let Some(hand) = self.running_hand().await {
             hand.retain(calls);
+        }
+    }
+
+    /// Stops a call, and gives what it has printed.
+    pub(crate) async fn interrupt(&self, call: EventId) -> Option<String> {
+        self.running_hand().await?.interrupt(call).await
+    }
+
+    /// It may be one that an earlier process started.
+    async fn running_hand(&self) -> Option<Hand> {
+        let held = self.sandbox.hand.lock().expect("nothing panics with it").clone();
+        match held {
+            Some(hand) => Some(hand),
+            None => self.worker.services.sandboxes.find(&self.bare_spec().await.ok()?, TOKEN).await,
         }
     }
 

@@ -9,7 +9,9 @@ use crate::{part::At, record, state::Thread};
 pub(super) fn urgent(world: World<'_>) -> Option<Vec<Draft>> {
     let state = world.state;
     if state.threads.iter().any(|thread| thread.halt.is_some()) {
-        return None;
+        // A worker's call may end by itself while it is being stopped.
+        let result = world.queue.iter().find(|input| matches!(input.event, Event::UserToolResult { .. }));
+        return result.map(|input| take(world, input));
     }
     let mut follows_message = false;
     for input in world.queue {

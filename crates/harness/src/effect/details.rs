@@ -45,8 +45,7 @@ pub(crate) fn of(world: World<'_>, task: &Task) -> Effect {
         }
         Task::Call(call) => of_call(world, call),
         Task::Interrupt(call) => {
-            let hand = world.state.call(call).and_then(|(_, open)| open.hand());
-            Effect::Interrupt { call, hand: hand.expect("only a call in a sandbox is interrupted") }
+            Effect::Interrupt { call, hand: world.state.call(call).and_then(|(_, open)| open.hand()) }
         }
         Task::ListTools { server } => Effect::ListTools { server: mcp_server(world, &server) },
         Task::Provision { name } => Effect::Provision { name },

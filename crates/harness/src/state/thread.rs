@@ -323,8 +323,12 @@ impl Thread {
     }
 
     pub(crate) fn commands_to_interrupt(&self) -> impl Iterator<Item = EventId> {
-        let is_command =
-            |call: &&OpenCall| call.target == Target::Sandbox(Builtin::Bash) && call.hand().is_some();
+        let is_command = |call: &&OpenCall| match call.stage {
+            CallStage::Running { .. } => call.target == Target::Sandbox(Builtin::Bash),
+            // The log does not say which of these a worker has begun.
+            CallStage::Allowed => call.tool.raw.by_worker,
+            _ => false,
+        };
         self.calls.iter().filter(|_| self.is_interrupted).filter(is_command).map(|call| call.id)
     }
 

@@ -4,9 +4,9 @@ use std::{collections::HashSet, time::Duration};
 
 use reinsman_protocol::{Entry, EventId, Job, JobAnswer, Order, Orders, SessionId, Status};
 use reinsman_request::{Text, Unread, requests};
-use reinsman_resources::relay::{RELAY, Relay};
+use reinsman_resources::relay::{RELAY, Relay, START};
 use reinsman_runtime::Update;
-use reinsman_store::{self as store, Kind, Record, RecordQuery, StoredSession, Write};
+use reinsman_store::{self as store, Record, RecordQuery, StoredSession, Write};
 use serde_json::json;
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -18,8 +18,6 @@ use crate::{
     sessions,
 };
 
-/// The intent to carry out an order, with whatever will do it. Its id is the order's.
-const START: Kind = "order_start";
 /// Less than what proxies allow a silent request.
 const MAX_WAIT: Duration = Duration::from_secs(20);
 /// Relays are not in the log, so they are looked for.
@@ -56,13 +54,9 @@ pub(super) async fn list(
             // The item may have passed to another worker during the wait, but `start` settles that.
             return Ok(orders);
         }
+        let mut servers = stored.session.agent.with_team().flat_map(|it| &it.mcp_servers);
         let may_relay = stored.status != Status::Idle
-            && stored
-                .session
-                .agent
-                .with_team()
-                .flat_map(|it| &it.mcp_servers)
-                .any(|it| stored.session.relays(it).is_some());
+            && (!orders.orders.is_empty() || servers.any(|it| stored.session.relays(it).is_some()));
         let mut follower = handle.follow(stored.length);
         let logged = async {
             while !matches!(follower.next().await, Ok(Update::Entry(_) | Update::Deleted) | Err(_)) {}
@@ -82,7 +76,7 @@ pub(super) async fn start(
 ) -> Result<Runner> {
     let runner = body.read()?.runner.0;
     let session = session_of(&app, &environment, &id).await?;
-    let id = format!("{session}_{order}");
+    let id = Relay::id(session, order);
     let first = match app
         .store()
         .commit(vec![Write::Insert(Record::new(START, &id, &runner).under(session))])
