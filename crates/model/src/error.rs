@@ -40,7 +40,6 @@ pub(crate) fn from_response(status: u16, headers: &HeaderMap, body: &[u8]) -> Mo
     }
     let mut error = classify(Some(status), &body);
     error.message = format!("HTTP {status}: {}", error.message);
-    error.answer = HttpAnswer::Status(status);
     error.retry_after = wait::in_headers(headers).or(error.retry_after);
     error.is_final |= headers.get("x-should-retry").is_some_and(|advice| advice == "false");
     error
@@ -67,7 +66,17 @@ fn classify(status: Option<u16>, body: &Value) -> ModelError {
             .ok()
             .filter(|code| (400..600).contains(code))
     });
+    // LiteLLM names its exception only when the failure came after it had checked its own keys.
+    let is_passed_on = upstream.is_some() || message.starts_with("litellm.");
+    // Gemini's status for it is 400.
+    let is_bad_key = status == Some(401) || said.contains("api key not valid");
     let mut classified = ModelError::new(kind::of(status.or(own_status), error, &said), message);
+    classified.answer = match status {
+        _ if is_passed_on && (is_bad_key || status == Some(403)) => HttpAnswer::GatewayRefused,
+        _ if is_bad_key => HttpAnswer::KeyRefused,
+        Some(status) => HttpAnswer::Status(status),
+        None => HttpAnswer::Other,
+    };
     if matches!(classified.kind, Kind::RateLimited | Kind::Overloaded) {
         classified.retry_after = wait::in_body(error, &said);
         classified.is_final = wait::is_for_the_day(error, &said);

@@ -275,14 +275,16 @@ impl Remote {
         };
         let advice = match error.answer {
             _ if key_variable.is_empty() => String::new(),
-            HttpAnswer::Status(401) => check_key(),
+            HttpAnswer::KeyRefused => check_key(),
+            HttpAnswer::GatewayRefused => {
+                " (the provider behind this gateway refused: check the key that the gateway has for it)"
+                    .into()
+            }
             HttpAnswer::Status(300..=399) => {
                 format!(" (redirects are not followed: set {url_variable} to the final address)")
             }
             _ if let Some(day) = retired_on => format!(" (this model was retired on {day}: choose another)"),
             HttpAnswer::Status(403) => check_key(),
-            // Gemini's status for it is 400.
-            _ if said.contains("API key not valid") => check_key(),
             HttpAnswer::Status(404) => format!(" (check the model's name and {url_variable})"),
             HttpAnswer::NoApi => format!(" (check that the server is up, and {url_variable})"),
             _ => String::new(),

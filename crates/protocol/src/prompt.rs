@@ -282,6 +282,10 @@ pub enum HttpAnswer {
     /// No connection could be made, or what answered is no API.
     NoApi,
     Status(u16),
+    /// The key that was sent is not accepted.
+    KeyRefused,
+    /// A gateway took that key, and the provider behind it does not accept the gateway's.
+    GatewayRefused,
     Other,
 }
 

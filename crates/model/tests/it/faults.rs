@@ -158,6 +158,23 @@ async fn a_message_names_the_variable_and_never_the_key() {
 }
 
 #[tokio::test]
+async fn a_refusal_from_behind_a_gateway_does_not_blame_the_gateways_key() {
+    let theirs = r#"{"type":"error","error":{"type":"authentication_error","message":"invalid x-api-key"}}"#;
+    let behind = "check the key that the gateway has for it)";
+    for (error, advice) in [
+        (json!({"message": format!("litellm.AuthenticationError: AnthropicException - {theirs}")}), behind),
+        (json!({"message": "Provider returned error", "code": 401, "metadata": {"raw": theirs}}), behind),
+        (
+            json!({"message": "Authentication Error, Invalid proxy server token passed."}),
+            "(check OPENAI_API_KEY)",
+        ),
+    ] {
+        let error = reply_to(CHAT, Answer::json(401, &json!({"error": error}))).await.unwrap_err();
+        assert!(error.kind == Rejected && error.message.ends_with(advice), "{error}");
+    }
+}
+
+#[tokio::test]
 async fn a_redirect_is_not_followed() {
     let mock = Mock::new([Answer::json(307, &json!({})).with("location", "/elsewhere")]).await;
     assert_eq!(mock.ask(CLAUDE, &prompt([])).await.unwrap_err().kind, Rejected);
