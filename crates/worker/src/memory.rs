@@ -3,14 +3,14 @@
 
 use std::{
     collections::BTreeMap,
-    fs, io, mem,
+    fs, io,
     path::{Path, PathBuf},
 };
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use http::Method;
-use reinsman_live::mirror::{self, Base, Change, Head, MemoryLink, NewBase, Unchanged};
+use reinsman_live::mirror::{Base, Change, Head, MemoryLink, Mirror, NewBase, Unchanged};
 use reinsman_protocol::MemoryAccess;
 use reinsman_resources::is_plain_path;
 use reinsman_sandbox::{Hand, Mount};
@@ -19,19 +19,17 @@ use serde_json::{Value, json};
 
 use crate::{Error, Result, api::Api, held};
 
-/// One store in one session.
-pub(crate) struct Mirror {
+pub(crate) struct MemoryStores(Vec<Mirror<ApiLink>>);
+
+/// The way to one store of one session.
+struct ApiLink {
+    api: Api,
     id: String,
-    mount: Mount,
     bases: BTreeMap<String, Base>,
     /// As last seen, by path.
     heads: Option<BTreeMap<String, Head>>,
-    pub is_fresh: bool,
-}
-
-struct ApiLink<'a> {
-    api: &'a Api,
-    mirror: &'a mut Mirror,
+    /// The directory has all that the store had at this turn's first call.
+    is_fresh: bool,
 }
 
 #[derive(Deserialize)]
@@ -54,60 +52,64 @@ struct Page {
     next_page: Option<String>,
 }
 
-impl Mirror {
+impl MemoryStores {
     /// Those of the API's `resources`, with their directories in `dir`.
-    pub(crate) fn all(resources: &Value, dir: &Path) -> Result<Vec<Self>> {
-        let mirror = |Attached { memory_store_id: id, mount_path, access }| {
+    pub(crate) async fn attach(api: &Api, resources: &Value, dir: &Path) -> Result<Self> {
+        let mut mirrors = Vec::new();
+        for Attached { memory_store_id: id, mount_path, access } in Vec::deserialize(resources)? {
             if !is_plain_path(&id) || !id.starts_with("memstore_") {
                 return Err(io::Error::other("a memory store has no usable id").into());
             }
-            let host = dir.join(&id);
-            // Files that were lost with their directory were not deleted by the agent.
-            let known = fs::read(host.with_extension("json")).ok().filter(|_| host.exists());
-            let bases = known.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
-            fs::create_dir_all(&host)?;
-            let mount = Mount { host, inside: mount_path, writable: access == MemoryAccess::ReadWrite };
-            Ok(Self { id, mount, bases, heads: None, is_fresh: false })
-        };
-        Vec::<Attached>::deserialize(resources)?.into_iter().map(mirror).collect()
-    }
-
-    pub(crate) fn mount(&self) -> Mount {
-        self.mount.clone()
-    }
-
-    /// Brings in what others have changed, once a turn. Returns what the model should be told.
-    pub(crate) async fn refresh(&mut self, api: &Api, hand: &Hand) -> Vec<String> {
-        if self.is_fresh {
-            return Vec::new();
+            let mount = Mount {
+                host: dir.join(&id),
+                inside: mount_path,
+                writable: access == MemoryAccess::ReadWrite,
+            };
+            let bases =
+                serde_json::from_slice(&fs::read(bases_file(&mount)).unwrap_or_default()).unwrap_or_default();
+            let link = ApiLink { api: api.clone(), id, bases, heads: None, is_fresh: false };
+            let mut mirror = Mirror { link, mount, problems: Vec::new() };
+            mirror.make_directory().await?;
+            mirrors.push(mirror);
         }
-        let mut linked = self.linked(api);
-        linked.link.mirror.is_fresh = linked.sync(hand).await;
-        let problems = mem::take(&mut linked.problems);
-        self.keep_bases(problems)
+        Ok(Self(mirrors))
     }
 
-    pub(crate) async fn save(&mut self, api: &Api, hand: &Hand) -> Vec<String> {
-        let mut linked = self.linked(api);
-        linked.link.mirror.is_fresh &= linked.save(hand).await;
-        let problems = mem::take(&mut linked.problems);
-        self.keep_bases(problems)
+    pub(crate) fn mounts(&self) -> impl Iterator<Item = Mount> {
+        self.0.iter().map(|mirror| mirror.mount.clone())
     }
 
-    fn linked<'a>(&'a mut self, api: &'a Api) -> mirror::Mirror<ApiLink<'a>> {
-        mirror::Mirror { mount: self.mount(), link: ApiLink { api, mirror: self }, problems: Vec::new() }
+    pub(crate) fn end_turn(&mut self) {
+        self.0.iter_mut().for_each(|mirror| mirror.link.is_fresh = false);
     }
 
-    fn keep_bases(&self, mut problems: Vec<String>) -> Vec<String> {
-        if let Err(error) = held::replace(&self.mount.host.with_extension("json"), &self.bases) {
-            problems.push(format!("{} is not in step with its store: {error}", self.mount.inside.display()));
+    /// Brings in what others have changed, once a turn.
+    pub(crate) async fn load(&mut self, hand: &Hand, problems: &mut Vec<String>) {
+        for mirror in self.0.iter_mut().filter(|mirror| !mirror.link.is_fresh) {
+            mirror.link.is_fresh = mirror.sync(hand).await;
+            keep_bases(mirror, problems);
         }
-        problems
+    }
+
+    pub(crate) async fn save(&mut self, hand: &Hand, problems: &mut Vec<String>) {
+        for mirror in &mut self.0 {
+            mirror.link.is_fresh &= mirror.save(hand).await;
+            keep_bases(mirror, problems);
+        }
     }
 }
 
+fn keep_bases(mirror: &mut Mirror<ApiLink>, problems: &mut Vec<String>) {
+    mirror.conclude(held::replace(&bases_file(&mirror.mount), &mirror.link.bases));
+    problems.append(&mut mirror.problems);
+}
+
+fn bases_file(mount: &Mount) -> PathBuf {
+    mount.host.with_extension("json")
+}
+
 #[async_trait]
-impl MemoryLink for ApiLink<'_> {
+impl MemoryLink for ApiLink {
     async fn heads(&mut self) -> io::Result<BTreeMap<String, Head>> {
         let mut heads = BTreeMap::new();
         let mut cursor = Some(String::new());
@@ -118,18 +120,18 @@ impl MemoryLink for ApiLink<'_> {
             heads.extend(plain.map(|listed| (listed.path, listed.head)));
             cursor = next_page;
         }
-        Ok(self.mirror.heads.insert(heads).clone())
+        Ok(self.heads.insert(heads).clone())
     }
 
     async fn head(&mut self, path: &str) -> io::Result<Option<Head>> {
-        match &self.mirror.heads {
+        match &self.heads {
             Some(heads) => Ok(heads.get(path).cloned()),
             None => Ok(self.heads().await?.remove(path)),
         }
     }
 
     async fn text(&mut self, version: &str) -> io::Result<Option<String>> {
-        let mut heads = self.mirror.heads.iter().flat_map(BTreeMap::values);
+        let mut heads = self.heads.iter().flat_map(BTreeMap::values);
         let url = match heads.find(|head| head.memory_version_id == version) {
             Some(head) => self.url(&format!("memories/{}", head.id)),
             // Not every server shows a worker an earlier version.
@@ -144,14 +146,14 @@ impl MemoryLink for ApiLink<'_> {
     }
 
     async fn bases(&mut self) -> io::Result<BTreeMap<String, Base>> {
-        Ok(self.mirror.bases.clone())
+        Ok(self.bases.clone())
     }
 
     async fn note(&mut self, bases: Vec<(String, Option<Base>)>) -> io::Result<()> {
         for (path, base) in bases {
             match base {
-                Some(base) => self.mirror.bases.insert(path, base),
-                None => self.mirror.bases.remove(&path),
+                Some(base) => self.bases.insert(path, base),
+                None => self.bases.remove(&path),
             };
         }
         Ok(())
@@ -169,7 +171,7 @@ impl MemoryLink for ApiLink<'_> {
             Err(error) => return Err(io::Error::other(error).into()),
         };
         let base = head.as_ref().and_then(|head| base(head.memory_version_id.clone()));
-        if let Some(heads) = &mut self.mirror.heads {
+        if let Some(heads) = &mut self.heads {
             heads.remove(change.path);
             heads.extend(head.map(|head| (change.path.to_owned(), head)));
         }
@@ -177,7 +179,7 @@ impl MemoryLink for ApiLink<'_> {
     }
 }
 
-impl ApiLink<'_> {
+impl ApiLink {
     /// Gives the new head, unless the memory is deleted.
     async fn send(&self, &Change { path, over, text }: &Change<'_>) -> Result<Option<Head>> {
         let mut body = json!({ "path": path, "content": text });
@@ -193,6 +195,6 @@ impl ApiLink<'_> {
     }
 
     fn url(&self, rest: &str) -> String {
-        format!("/v1/memory_stores/{}/{rest}", self.mirror.id)
+        format!("/v1/memory_stores/{}/{rest}", self.id)
     }
 }

@@ -9,7 +9,7 @@ use reinsman_sandbox::{Hand, Spec};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use crate::{Result, assignment::Assignment, memory::Mirror, skills};
+use crate::{Result, assignment::Assignment, memory::MemoryStores, skills};
 
 /// Only one worker uses a data directory, so there is nobody to fence off.
 const TOKEN: u64 = 0;
@@ -24,7 +24,7 @@ pub(crate) struct SessionSandbox {
 
 struct Attachments {
     spec: Spec,
-    mirrors: Vec<tokio::sync::Mutex<Mirror>>,
+    memory: tokio::sync::Mutex<MemoryStores>,
 }
 
 impl Assignment {
@@ -42,9 +42,7 @@ impl Assignment {
             }
         };
         let mut problems = Vec::new();
-        for mirror in &attachments.mirrors {
-            problems.extend(mirror.lock().await.refresh(&self.api, &hand).await);
-        }
+        attachments.memory.lock().await.load(&hand, &mut problems).await;
         // A hand runs an id once, so sending the call again to the same one only collects its result.
         let mut output = match self.start(call, hand.id()).await {
             Err(error) => ToolOutput::error(format!("worker: this call was not started: {error}")),
@@ -64,8 +62,8 @@ impl Assignment {
                 }
             }
         };
-        for mirror in attachments.mirrors.iter().filter(|_| tool.changes_files()) {
-            problems.extend(mirror.lock().await.save(&self.api, &hand).await);
+        if tool.changes_files() {
+            attachments.memory.lock().await.save(&hand, &mut problems).await;
         }
         output.content.extend(problems.iter().take(20).map(|problem| Block::text(format!("\n[{problem}]"))));
         output
@@ -74,9 +72,7 @@ impl Assignment {
     /// Has the sandbox stop and forget every call but these.
     pub(crate) async fn keep_only(&self, calls: &[EventId], is_at_rest: bool) {
         if is_at_rest && let Some(attachments) = self.sandbox.attachments.get() {
-            for mirror in &attachments.mirrors {
-                mirror.lock().await.is_fresh = false;
-            }
+            attachments.memory.lock().await.end_turn();
         }
         if let Some(hand) = self.running_hand().await {
             hand.retain(calls);
@@ -110,9 +106,9 @@ impl Assignment {
         let mut spec = self.bare_spec().await?;
         let dir = self.worker.services.sandboxes.session_dir(self.item.session);
         spec.mounts.extend(skills::fetch(&self.api, &session["agent"], &dir.join("skills")).await?);
-        let mirrors = Mirror::all(&session["resources"], &dir)?;
-        spec.mounts.extend(mirrors.iter().map(Mirror::mount));
-        Ok(Attachments { spec, mirrors: mirrors.into_iter().map(Into::into).collect() })
+        let memory = MemoryStores::attach(&self.api, &session["resources"], &dir).await?;
+        spec.mounts.extend(memory.mounts());
+        Ok(Attachments { spec, memory: memory.into() })
     }
 
     async fn bare_spec(&self) -> io::Result<Spec> {

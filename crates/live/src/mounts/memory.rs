@@ -3,7 +3,7 @@
 //! For each file a record says which version it was made from. Saving a change rewrites that record in the
 //! same transaction, so a crash can neither lose nor repeat it.
 
-use std::{collections::BTreeMap, fs, io};
+use std::{collections::BTreeMap, io};
 
 use async_trait::async_trait;
 use reinsman_protocol::{MemoryAccess, SessionId};
@@ -29,14 +29,9 @@ struct StoreLink<'a> {
 impl<'a> Mounts<'a> {
     pub(super) async fn make_memory_directories(&self) -> io::Result<Vec<Mount>> {
         let mut mounts = Vec::new();
-        for Mirror { mut link, mount, .. } in self.mirrors() {
-            if !mount.host.exists() {
-                // Files that were lost with their directory were not deleted by the agent.
-                let forgotten = link.bases().await?.into_keys().map(|path| (path, None));
-                link.note(forgotten.collect()).await?;
-                fs::create_dir_all(&mount.host)?;
-            }
-            mounts.push(mount);
+        for mut mirror in self.mirrors() {
+            mirror.make_directory().await?;
+            mounts.push(mirror.mount);
         }
         Ok(mounts)
     }

@@ -82,6 +82,15 @@ pub struct Mirror<Link> {
 }
 
 impl<Link: MemoryLink> Mirror<Link> {
+    pub async fn make_directory(&mut self) -> io::Result<()> {
+        if !self.mount.host.exists() {
+            // Files that were lost with their directory were not deleted by the agent.
+            let forgotten = self.link.bases().await?.into_keys().map(|path| (path, None));
+            self.link.note(forgotten.collect()).await?;
+        }
+        std::fs::create_dir_all(&self.mount.host)
+    }
+
     /// Both ways. Says whether that worked.
     pub async fn sync(&mut self, hand: &Hand) -> bool {
         let synced = async {
@@ -99,7 +108,8 @@ impl<Link: MemoryLink> Mirror<Link> {
         self.conclude(saved).unwrap_or(false)
     }
 
-    fn conclude<T>(&mut self, outcome: io::Result<T>) -> Option<T> {
+    /// Notes a failure among the problems.
+    pub fn conclude<T>(&mut self, outcome: io::Result<T>) -> Option<T> {
         let directory = self.mount.inside.display();
         outcome
             .map_err(|error| {
