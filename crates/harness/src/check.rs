@@ -7,15 +7,30 @@ use crate::Host;
 
 const MAX_DEPTH: u8 = 5;
 
-/// The first fault, beginning with the field that has it.
-pub fn check(agent: &Agent, host: &dyn Host) -> Result<(), String> {
+#[derive(Debug, thiserror::Error)]
+#[error("{field}: {problem}")]
+pub struct InvalidAgent {
+    /// Its path, such as `harness.limits.cost`.
+    pub field: String,
+    pub problem: String,
+}
+
+fn invalid(field: &str, problem: impl Into<String>) -> InvalidAgent {
+    InvalidAgent { field: field.into(), problem: problem.into() }
+}
+
+/// Gives the first mistake.
+pub fn check(agent: &Agent, host: &dyn Host) -> Result<(), InvalidAgent> {
     let config = &agent.harness;
     check_kind(agent, host)?;
     for (field, model) in [("model", &agent.model.id)].into_iter().chain(other_models(config)) {
-        host.check_model(model).map_err(|why| format!("{field}: {why}"))?;
+        host.check_model(model).map_err(|error| invalid(field, error.message))?;
     }
     if let Some(model) = config.limits.cost.and_then(|_| unpriced_model(agent, host)) {
-        return Err(format!("harness.limits.cost: no price is known for {model}; give one with --price"));
+        return Err(invalid(
+            "harness.limits.cost",
+            format!("no price is known for {model}; give one with --price"),
+        ));
     }
     check_serving(agent, host)?;
     for (index, intervention) in config.interventions.iter().enumerate() {
@@ -24,16 +39,16 @@ pub fn check(agent: &Agent, host: &dyn Host) -> Result<(), String> {
             Intervention::Rule(rule) if rule.trim().is_empty() => Some("the rule is empty".into()),
             _ => None,
         };
-        fault.map_or(Ok(()), |fault| Err(format!("harness.interventions[{index}]: {fault}")))?;
+        fault.map_or(Ok(()), |fault| Err(invalid(&format!("harness.interventions[{index}]"), fault)))?;
     }
     if config.limits.cost.is_some_and(|dollars| !(dollars > 0.0 && dollars.is_finite())) {
-        return Err("harness.limits.cost: must be above 0".into());
+        return Err(invalid("harness.limits.cost", "must be above 0"));
     }
     if !(0.1..=1.0).contains(&config.context.compact_at) {
-        return Err("harness.context.compact_at: must be from 0.1 to 1".into());
+        return Err(invalid("harness.context.compact_at", "must be from 0.1 to 1"));
     }
     if config.subagents.as_ref().is_some_and(|subagents| subagents.depth > MAX_DEPTH) {
-        return Err(format!("harness.subagents.depth: must be at most {MAX_DEPTH}"));
+        return Err(invalid("harness.subagents.depth", format!("must be at most {MAX_DEPTH}")));
     }
     Ok(())
 }
@@ -57,46 +72,56 @@ fn reachable_models(agent: &Agent, host: &dyn Host) -> Vec<String> {
 }
 
 /// A region binds every model that may see the conversation. A speed binds only the agent's own.
-fn check_serving(agent: &Agent, host: &dyn Host) -> Result<(), String> {
+fn check_serving(agent: &Agent, host: &dyn Host) -> Result<(), InvalidAgent> {
     let ModelConfig { id, serving, .. } = &agent.model;
     if serving.is_fast() && !host.facts(id).has_fast_mode {
-        return Err(format!(
-            "model.speed: {id} has no fast mode; Anthropic's API has it for Opus from 5, and Fable and Mythos from 5.2"
+        return Err(invalid(
+            "model.speed",
+            format!(
+                "{id} has no fast mode; Anthropic's API has it for Opus from 5, and Fable and Mythos from 5.2"
+            ),
         ));
     }
     if serving.inference_geo.is_none() {
         return Ok(());
     }
     match reachable_models(agent, host).iter().find(|model| !host.facts(model).has_regions) {
-        Some(model) => Err(format!(
-            "model.inference_geo: {model} cannot be kept to a region; Anthropic's API can do that for Claude from 4.6"
+        Some(model) => Err(invalid(
+            "model.inference_geo",
+            format!("{model} cannot be kept to a region; Anthropic's API can do that for Claude from 4.6"),
         )),
         None => Ok(()),
     }
 }
 
-fn check_kind(agent: &Agent, host: &dyn Host) -> Result<(), String> {
+fn check_kind(agent: &Agent, host: &dyn Host) -> Result<(), InvalidAgent> {
     let config = &agent.harness;
     let kind = agent.harness.kind;
     let words = config.command.as_ref().map(|command| command.words());
     if let Some(member) = agent.with_team().skip(1).find(|member| member.harness.kind.is_outside()) {
-        return Err(format!("multiagent: {:?} must have the native harness to be in a team", member.name));
+        return Err(invalid(
+            "multiagent",
+            format!("{:?} must have the native harness to be in a team", member.name),
+        ));
     }
     if kind == HarnessKind::Own && !host.has_own_harness() {
-        return Err("harness.kind: `own` needs a harness given to the Rust library's builder".into());
+        return Err(invalid("harness.kind", "`own` needs a harness given to the Rust library's builder"));
     }
     if words.as_ref().map_or(kind == HarnessKind::Acp, |words| words.first().is_none_or(String::is_empty)) {
-        return Err("harness.command: name the agent's program, such as \"opencode acp\"".into());
+        return Err(invalid("harness.command", "name the agent's program, such as \"opencode acp\""));
     }
     if words.iter().flatten().any(|word| word.contains('\0')) {
-        return Err("harness.command: it holds a null character".into());
+        return Err(invalid("harness.command", "it holds a null character"));
     }
     for (name, value) in &config.env {
         if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
-            return Err(format!("harness.env: {name:?} cannot be put in an environment"));
+            return Err(invalid("harness.env", format!("{name:?} cannot be put in an environment")));
         }
         if ["ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"].contains(&name.as_str()) {
-            return Err(format!("harness.env: {name} is set for you, and leads to the session's model"));
+            return Err(invalid(
+                "harness.env",
+                format!("{name} is set for you, and leads to the session's model"),
+            ));
         }
     }
     let for_programs = [("harness.command", words.is_some()), ("harness.env", !config.env.is_empty())];
@@ -112,7 +137,7 @@ fn check_kind(agent: &Agent, host: &dyn Host) -> Result<(), String> {
     let mut misfits = (for_programs.iter().filter(|_| !kind.is_program()))
         .chain(for_native.iter().filter(|_| kind.is_outside()));
     match misfits.find(|(_, is_set)| *is_set) {
-        Some((field, _)) => Err(format!("{field}: it does not apply to a harness of kind `{kind}`")),
+        Some((field, _)) => Err(invalid(field, format!("it does not apply to a harness of kind `{kind}`"))),
         None => Ok(()),
     }
 }

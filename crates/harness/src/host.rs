@@ -1,10 +1,10 @@
 //! What the harness asks of the process that runs it. No answer may involve I/O.
 
-use reinsman_protocol::{Edit, ModelFacts, Object, Session};
+use reinsman_protocol::{Edit, ModelError, ModelFacts, Object, Session};
 
 pub trait Host: Send + Sync {
     /// Whether `model` names a model that could be reached, and if not, why.
-    fn check_model(&self, model: &str) -> Result<(), String>;
+    fn check_model(&self, model: &str) -> Result<(), ModelError>;
 
     fn facts(&self, model: &str) -> ModelFacts;
 

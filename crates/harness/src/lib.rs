@@ -35,7 +35,7 @@ use reinsman_protocol::{
 };
 
 pub use self::{
-    check::{check, unpriced_model},
+    check::{InvalidAgent, check, unpriced_model},
     decide::backoff,
     effect::{Effect, Graded, Grading, Outcome, Question, Task, WebRequest},
     host::{ContextView, Host, Ruling, ViewMessage},

@@ -38,6 +38,7 @@ pub(crate) async fn files_as_of(session: &SessionHandle, then: &Harness) -> Resu
         // It is still being taken, or its brain died. No call changes files before it is logged, so unless it
         // is logged by the time that we have our own, ours is right.
         let present = session.sessions().effects().snapshot(then.session()).await;
+        let present = present.map_err(|error| error.to_string());
         taken = logged_files(session, then).await?.or(Some(present));
     }
     taken.transpose().map_err(HistoryError::Files)

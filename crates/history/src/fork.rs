@@ -39,7 +39,7 @@ impl Fork {
     pub async fn establish(mut self, sessions: &Sessions) -> Result<Session> {
         let session = self.stored.session.clone();
         if let Some(files) = &self.files {
-            sessions.effects().restore(&session, files).await.map_err(HistoryError::Files)?;
+            sessions.effects().restore(&session, files).await.map_err(HistoryError::unavailable)?;
             self.last_entries.push(Arc::new(Entry {
                 position: self.stored.length,
                 id: EventId::random(),

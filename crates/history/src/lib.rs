@@ -42,7 +42,7 @@ pub enum HistoryError {
     #[error("sandbox: the files of that moment are not available: {0}")]
     Files(String),
     #[error("sandbox: nothing was rewound, because the present files could not be saved first: {0}")]
-    Unsaved(String),
+    Unsaved(std::io::Error),
     #[error("`harness.snapshots` is off, so the session has no earlier files; leave the files out")]
     SnapshotsOff,
     /// A directory may now be partly restored. Its history is as it was.

@@ -110,7 +110,8 @@ impl Plan {
             writer.append(std::mem::take(&mut entries), &head, Vec::new()).await?;
             if let Some(files) = &wanted {
                 let restored = effects.restore(&session, files).await;
-                not_restored = restored.map_err(|why| HistoryError::HalfRestored { why, undo })?;
+                not_restored =
+                    restored.map_err(|why| HistoryError::HalfRestored { why: why.to_string(), undo })?;
             }
         }
         handle.store().scan(session.id, to + 1..u64::MAX, |entry| then.skip(&entry)).await?;

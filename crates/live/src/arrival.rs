@@ -72,15 +72,15 @@ impl Live {
     }
 
     /// A snapshot of files that are on another machine would be of nothing.
-    pub(super) async fn check_is_here(&self, session: &Session) -> Result<(), String> {
+    pub(super) async fn check_is_here(&self, session: &Session) -> io::Result<()> {
         if session.self_hosted.is_some() {
-            return Err("the files of a self-hosted session are with its worker".into());
+            return Err(io::Error::other("the files of a self-hosted session are with its worker"));
         }
         let Some(node) = &self.services.node else { return Ok(()) };
-        let stored = self.services.store.session(session.id).await.map_err(|error| error.to_string())?;
+        let stored = self.services.store.session(session.id).await.map_err(io::Error::other)?;
         match stored.and_then(|stored| stored.summary.home) {
             Some(home) if home != node.id() => {
-                Err("another node has yet to snapshot the files; try again".into())
+                Err(io::Error::other("another node has yet to snapshot the files; try again"))
             }
             _ => Ok(()),
         }

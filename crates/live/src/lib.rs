@@ -19,6 +19,7 @@ mod workspace;
 
 use std::{
     collections::{BTreeMap, HashMap},
+    io,
     path::PathBuf,
     sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
     time::UNIX_EPOCH,
@@ -31,7 +32,9 @@ use reinsman_harness::{ContextView, Host, Ruling};
 use reinsman_history::SnapshotStore;
 use reinsman_model::{Model, Models};
 use reinsman_outside::{Harness, OutsideHarnesses};
-use reinsman_protocol::{Edit, Entry, Files, ModelFacts, Object, Place, Session, SessionId, Timestamp};
+use reinsman_protocol::{
+    Edit, Entry, Files, ModelError, ModelFacts, Object, Place, Session, SessionId, Timestamp,
+};
 use reinsman_resources::outbox;
 use reinsman_runtime::{Effects, Node, Performer};
 use reinsman_sandbox::{Backend, Sandboxes};
@@ -178,11 +181,11 @@ impl Live {
 }
 
 impl Host for Live {
-    fn check_model(&self, model: &str) -> Result<(), String> {
+    fn check_model(&self, model: &str) -> Result<(), ModelError> {
         if self.owner.models.contains_key(model) {
             return Ok(());
         }
-        self.services.models.check(model).map_err(|error| error.message)
+        self.services.models.check(model)
     }
 
     fn facts(&self, model: &str) -> ModelFacts {
@@ -276,12 +279,12 @@ impl Effects for Live {
         Arc::new(performer::SessionPerformer::new(self, lease))
     }
 
-    async fn snapshot(&self, session: &Session) -> Result<Files, String> {
+    async fn snapshot(&self, session: &Session) -> io::Result<Files> {
         self.check_is_here(session).await?;
         self.take_snapshot(session).await
     }
 
-    async fn restore(&self, session: &Session, files: &Files) -> Result<Vec<PathBuf>, String> {
+    async fn restore(&self, session: &Session, files: &Files) -> io::Result<Vec<PathBuf>> {
         self.restore_files(session, files).await
     }
 

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+    io,
     sync::{Arc, Mutex},
 };
 
@@ -61,12 +62,12 @@ impl SessionPerformer {
     }
 
     /// In a cluster it counts as taken once every node can reach it.
-    async fn snapshot(&self, session: &Session) -> Result<Files, String> {
+    async fn snapshot(&self, session: &Session) -> io::Result<Files> {
         let files = self.live.take_snapshot(session).await?;
         if let Some(packs) = self.live.services.snapshot_store().shared_packs().filter(|_| can_move(session))
         {
             let earlier = lock(&self.shared).clone();
-            packs.share(session.id, &files, earlier.as_ref()).await.map_err(|error| error.to_string())?;
+            packs.share(session.id, &files, earlier.as_ref()).await.map_err(io::Error::other)?;
             *lock(&self.shared) = Some(files.clone());
         }
         Ok(files)
@@ -170,7 +171,7 @@ impl Performer for SessionPerformer {
                 Outcome::Remembered { thread, error }
             }
             Effect::Snapshot { covers } => {
-                let files = Box::pin(self.snapshot(session)).await;
+                let files = Box::pin(self.snapshot(session)).await.map_err(|error| error.to_string());
                 Outcome::Snapshotted {
                     covers,
                     files: files.inspect_err(|why| tracing::warn!("no snapshot was taken: {why}")),
@@ -184,7 +185,7 @@ impl Performer for SessionPerformer {
                             blocked.len() - 1
                         )
                     }),
-                    Err(why) => Some(why),
+                    Err(error) => Some(error.to_string()),
                 };
                 let error =
                     failed.map(|why| Fault::sandbox(format_args!("the files were not all restored: {why}")));

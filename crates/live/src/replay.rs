@@ -198,7 +198,7 @@ impl Replayer<'_> {
     }
 
     async fn restore(&self, files: &Files) -> Result<()> {
-        self.live.restore(&self.session, files).await.map(drop).map_err(HistoryError::Files)
+        self.live.restore(&self.session, files).await.map(drop).map_err(HistoryError::unavailable)
     }
 
     async fn start(
@@ -238,7 +238,7 @@ impl Replayer<'_> {
 
     async fn compare_files(&mut self, recorded: &Files) -> Result<Option<Diverged>> {
         self.replayed.snapshots += 1;
-        let replayed = self.live.snapshot(&self.session).await.map_err(HistoryError::Files)?;
+        let replayed = self.live.snapshot(&self.session).await.map_err(HistoryError::unavailable)?;
         let difference =
             self.live.services.snapshot_store().difference(recorded.clone(), replayed, true).await?;
         let changes = difference.changes;

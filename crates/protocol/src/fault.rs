@@ -11,8 +11,7 @@ use crate::{Event, Failure};
 #[serde(from = "StoredFault")]
 #[error("{message}")]
 pub struct Fault {
-    /// The API has no field for it, so it is stored as the first word of the message.
-    #[serde(skip)]
+    /// The API has no field for it, so only the raw log shows it.
     pub layer: Layer,
     #[serde(flatten)]
     pub kind: ErrorKind,
@@ -20,10 +19,10 @@ pub struct Fault {
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum Layer {
     Model,
-    #[default]
     Harness,
     Sandbox,
     Proxy,
@@ -136,6 +135,8 @@ impl Display for Layer {
 #[derive(Deserialize, JsonSchema)]
 #[schemars(inline)]
 struct StoredFault {
+    /// `None` in a log of version 0.1, which has it only as the first word of the message.
+    layer: Option<Layer>,
     #[serde(flatten)]
     kind: ErrorKind,
     /// Begins with the layer that failed.
@@ -143,9 +144,8 @@ struct StoredFault {
 }
 
 impl From<StoredFault> for Fault {
-    fn from(StoredFault { kind, message }: StoredFault) -> Self {
-        let first_word = message.split(':').next();
-        let layer = Layer::ALL.into_iter().find(|layer| first_word == Some(layer.name()));
-        Self { layer: layer.unwrap_or_default(), kind, message }
+    fn from(StoredFault { layer, kind, message }: StoredFault) -> Self {
+        let named = || Layer::ALL.into_iter().find(|layer| message.split(':').next() == Some(layer.name()));
+        Self { layer: layer.or_else(named).unwrap_or(Layer::Harness), kind, message }
     }
 }

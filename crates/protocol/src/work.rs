@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Builtin, EventId, McpServer, Object, Session, ThreadId, ToolOutput, ToolSpec};
 
+/// The `error_code` by which a worker knows that a session is deleted, and that it may erase its files.
+pub const SESSION_NOT_FOUND: &str = "session_not_found";
+
 /// An environment whose tools are run by workers, and not by the server.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SelfHosted {

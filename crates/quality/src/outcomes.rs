@@ -74,7 +74,9 @@ impl RoleRunner {
             let handle = self.sessions.get(graded.id).await?;
             let files = match graded.agent.harness.snapshots {
                 true => history::files_at(&handle, evaluation.start).await.map_err(failed)?,
-                false => Some(self.live.snapshot(graded).await.map_err(HistoryError::Files).map_err(failed)?),
+                false => Some(
+                    self.live.snapshot(graded).await.map_err(HistoryError::unavailable).map_err(failed)?,
+                ),
             };
             let blank = Recording::blank(&handle, session.clone(), files);
             let made = blank.fork(&self.sessions, |made| made.id = session.id).await.map_err(failed)?;

@@ -129,7 +129,7 @@ impl Agent {
         let mut session = lock(&self.0.session);
         let mut changed = session.agent.clone();
         changed.model.id = name.into();
-        self.0.parts.sessions.check(&changed).map_err(Error::Invalid)?;
+        self.0.parts.sessions.check(&changed).map_err(Error::invalid)?;
         session.agent = changed;
         Ok(())
     }

@@ -200,7 +200,7 @@ impl Builder {
         }
         let live = Live::new(services, owner);
         let sessions = Runtime::new(store, live.clone()).all_sessions();
-        sessions.check(&session.agent).map_err(Error::Invalid)?;
+        sessions.check(&session.agent).map_err(Error::invalid)?;
         Ok(Agent::assemble(Parts { sessions, live, tools, listeners, model_reason }, session, hold))
     }
 }

@@ -23,17 +23,23 @@ struct Header {
     disable_model_invocation: Option<String>,
 }
 
+/// Why a skill cannot be read.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidSkill(pub(crate) String);
+
 /// Reads the YAML between the two `---` lines that the file begins with, or what was meant for YAML.
-pub fn parse(text: &str) -> Result<SkillFile, String> {
+pub fn parse(text: &str) -> Result<SkillFile, InvalidSkill> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let lines = Vec::from_iter(text.trim_start_matches('\u{feff}').trim_start().lines());
     let is_fence = |line: &&str| line.trim_end() == "---";
     let end = lines.iter().skip(1).position(is_fence).filter(|_| lines.first().is_some_and(is_fence));
-    let end = 1 + end.ok_or("it must begin with a YAML header between two `---` lines")?;
+    let end = 1 + end
+        .ok_or_else(|| InvalidSkill("it must begin with a YAML header between two `---` lines".into()))?;
     // YAML does not take the no-break space of pasted text for a space.
     let yaml = lines[1..end].join("\n").replace('\u{a0}', " ");
     if yaml.len() > MAX_HEADER {
-        return Err(format!("its header is longer than {MAX_HEADER} bytes"));
+        return Err(InvalidSkill(format!("its header is longer than {MAX_HEADER} bytes")));
     }
     let header = serde_saphyr::from_str(&yaml).unwrap_or_else(|_| Header {
         name: loose_value(&yaml, "name"),
@@ -53,13 +59,13 @@ pub fn parse(text: &str) -> Result<SkillFile, String> {
 }
 
 /// The same, with the limits that an upload must keep to.
-pub fn skill_header(text: &str) -> Result<SkillFile, String> {
+pub(crate) fn skill_header(text: &str) -> Result<SkillFile, InvalidSkill> {
     let skill = parse(text)?;
     if skill.name.as_ref().is_some_and(|name| !(1..=MAX_NAME).contains(&name.chars().count())) {
-        return Err(format!("`name` must have 1 to {MAX_NAME} characters"));
+        return Err(InvalidSkill(format!("`name` must have 1 to {MAX_NAME} characters")));
     }
     if !(1..=MAX_DESCRIPTION).contains(&skill.description.chars().count()) {
-        return Err(format!("`description` must have 1 to {MAX_DESCRIPTION} characters"));
+        return Err(InvalidSkill(format!("`description` must have 1 to {MAX_DESCRIPTION} characters")));
     }
     Ok(skill)
 }

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use zip::{ZipArchive, ZipWriter, write::SimpleFileOptions};
 
 use super::is_plain_path;
-use crate::frontmatter::skill_header;
+use crate::frontmatter::{InvalidSkill, skill_header};
 
 pub const VERSION: Kind = "skill_version";
 
@@ -58,20 +58,22 @@ struct Member {
 
 impl Bundle {
     /// Takes files with their paths, or one zip archive of them. It keeps a core busy for a while.
-    pub fn new(uploaded: Vec<(String, Bytes)>) -> Result<Self, String> {
+    pub fn new(uploaded: Vec<(String, Bytes)>) -> Result<Self, InvalidSkill> {
         let members = match &uploaded[..] {
-            [(_, content)] if content.starts_with(b"PK") => unzip(content)?,
+            [(_, content)] if content.starts_with(b"PK") => unzip(content).map_err(InvalidSkill)?,
             _ => uploaded.into_iter().map(|(path, content)| (path, Member::new(content, 0))).collect(),
         };
-        let (directory, members) = arrange(members)?;
+        let (directory, members) = arrange(members).map_err(InvalidSkill)?;
         let manual = encoding_rs::UTF_8.decode(&members["SKILL.md"].content).0;
-        let header = skill_header(&manual).map_err(|why| format!("SKILL.md: {why}"))?;
+        let header = skill_header(&manual).map_err(|why| InvalidSkill(format!("SKILL.md: {why}")))?;
         let name = header.name.unwrap_or(directory);
         let is_legal = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
         if !(1..=64).contains(&name.len()) || !name.chars().all(is_legal) {
-            return Err("SKILL.md: `name` must be 1 to 64 lowercase letters, digits and hyphens".into());
+            return Err(InvalidSkill(
+                "SKILL.md: `name` must be 1 to 64 lowercase letters, digits and hyphens".into(),
+            ));
         }
-        let zip = pack(&name, &members).map_err(|error| error.to_string())?;
+        let zip = pack(&name, &members).map_err(|error| InvalidSkill(error.to_string()))?;
         Ok(Self { name, description: header.description, zip })
     }
 }

@@ -1,6 +1,6 @@
 //! The runtime's only way to the world. A simulation supplies its own.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{io, path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
 use reinsman_harness::{Effect, FileLocation, Graded, Grading, Host, Outcome};
@@ -30,10 +30,10 @@ pub trait Effects: Host {
     /// What must be committed together with these entries, such as the webhook deliveries that they call for.
     async fn owed_for(&self, session: &Session, entries: &[Arc<Entry>]) -> Result<Vec<Write>>;
 
-    async fn snapshot(&self, session: &Session) -> Result<Files, String>;
+    async fn snapshot(&self, session: &Session) -> io::Result<Files>;
 
     /// Gives the paths that were not restored, because something that snapshots leave out stands there.
-    async fn restore(&self, session: &Session, files: &Files) -> Result<Vec<PathBuf>, String>;
+    async fn restore(&self, session: &Session, files: &Files) -> io::Result<Vec<PathBuf>>;
 
     /// Puts `files` where every node of a cluster can reach them, as a change to the session's `known` ones.
     async fn share(&self, session: SessionId, files: &Files, known: Option<&Files>) -> Result<()>;

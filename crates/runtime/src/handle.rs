@@ -40,7 +40,7 @@ impl Sessions {
     }
 
     /// Whether this agent could run here, and if not, why.
-    pub fn check(&self, agent: &Agent) -> Result<(), String> {
+    pub fn check(&self, agent: &Agent) -> Result<(), reinsman_harness::InvalidAgent> {
         reinsman_harness::check(agent, &**self.effects())
     }
 

@@ -1,6 +1,6 @@
 //! Requests to the server. Each is repeated until it is answered, so all of them are safe to repeat.
 
-use std::time::Duration;
+use std::{io, time::Duration};
 
 use bytes::Bytes;
 use http::{Method, Request, StatusCode};
@@ -48,16 +48,14 @@ impl Api {
             .header("anthropic-worker-id", &self.worker_id)
             .header("content-type", "application/json")
             .body(body)
-            .map_err(std::io::Error::other)?;
+            .map_err(io::Error::other)?;
         let mut failures = 0_u32;
         loop {
             let why = match tokio::time::timeout(TIMEOUT, self.attempt(request.clone())).await {
-                Ok(Ok((status, body))) if status.is_success() => return Ok(body),
-                Ok(Ok((status, body))) => match refusal(status, &body) {
-                    passing @ Error::Refused { status: 408 | 429 | 500.., .. } => passing.to_string(),
-                    lasting => return Err(lasting),
-                },
-                Ok(Err(why)) => why,
+                Ok(Err(passing @ (Error::Io(_) | Error::Refused { status: 408 | 429 | 500.., .. }))) => {
+                    passing.to_string()
+                }
+                Ok(answer) => return answer,
                 Err(_) => format!("no answer in {TIMEOUT:?}"),
             };
             failures += 1;
@@ -68,16 +66,17 @@ impl Api {
         }
     }
 
-    async fn attempt(&self, request: Request<Bytes>) -> Result<(StatusCode, Bytes), String> {
-        let response =
-            self.gate.fetch(request, Purpose::Configured).await.map_err(|error| error.to_string())?;
+    async fn attempt(&self, request: Request<Bytes>) -> Result<Bytes> {
+        let response = self.gate.fetch(request, Purpose::Configured).await.map_err(io::Error::other)?;
         let (head, body) = response.into_parts();
-        Ok((head.status, body.collect().await.map_err(|error| error.to_string())?.to_bytes()))
+        let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
+        if head.status.is_success() { Ok(body) } else { Err(refusal(head.status, &body)) }
     }
 }
 
 fn refusal(status: StatusCode, body: &[u8]) -> Error {
     let body: Value = serde_json::from_slice(body).unwrap_or_default();
     let message = body["error"]["message"].as_str().unwrap_or("its reply is not the API's");
-    Error::Refused { status: status.as_u16(), message: message.into() }
+    let code = body["error"]["details"]["error_code"].as_str().map(str::to_owned);
+    Error::Refused { status: status.as_u16(), code, message: message.into() }
 }

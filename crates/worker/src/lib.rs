@@ -21,7 +21,7 @@ use std::{
 };
 
 use reinsman_live::Services;
-use reinsman_protocol::{EnvironmentId, Networking, SessionId};
+use reinsman_protocol::{EnvironmentId, Networking, SESSION_NOT_FOUND, SessionId};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
@@ -49,7 +49,7 @@ pub struct Config {
 #[non_exhaustive]
 pub enum Error {
     #[error("the server answered {status}: {message}")]
-    Refused { status: u16, message: String },
+    Refused { status: u16, code: Option<String>, message: String },
     #[error("the server's answer is not understood: {0}")]
     Garbled(#[from] serde_json::Error),
     #[error(transparent)]
@@ -123,11 +123,11 @@ impl Worker {
         }
     }
 
-    /// Only the server's own words count: a proxy may answer 404 to anything.
+    /// Only the server's own code counts: a proxy may answer 404 to anything.
     async fn erase_if_deleted(&self, session: SessionId) {
-        if let Err(Error::Refused { status: 404, message }) =
+        if let Err(Error::Refused { code: Some(code), .. }) =
             self.api.get::<Value>(&format!("/v1/sessions/{session}")).await
-            && message == format!("there is no session {session}")
+            && code == SESSION_NOT_FOUND
             && let Err(error) = self.services.sandboxes.discard(session).await
         {
             tracing::warn!("the files of {session} could not all be erased: {error}");

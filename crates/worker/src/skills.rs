@@ -26,7 +26,7 @@ pub(crate) async fn fetch(api: &Api, agent: &Value, skills_directory: &Path) -> 
     let mut mounts = Vec::new();
     for path in BTreeSet::from_iter(paths) {
         let version: Value = match api.get(&path).await {
-            Err(Error::Refused { status: 404, message }) => {
+            Err(Error::Refused { status: 404, message, .. }) => {
                 tracing::warn!("a skill is left out: {message}");
                 continue;
             }

@@ -66,7 +66,7 @@ impl Plan {
 
     pub(super) fn check(&self, sessions: &Sessions) -> Result<()> {
         for model in self.models.iter().chain([&self.grader]) {
-            sessions.check(&self.contestant(model, &[])).map_err(Error::Invalid)?;
+            sessions.check(&self.contestant(model, &[])).map_err(|why| Error::Invalid(why.to_string()))?;
             if self.budget.is_some() && !sessions.facts(model).priced {
                 return Err(Error::Invalid(format!(
                     "a budget needs the price of {model}; give it with --price"

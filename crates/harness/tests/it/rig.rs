@@ -42,7 +42,7 @@ pub(crate) struct Rig {
 struct Machine;
 
 impl Host for Machine {
-    fn check_model(&self, _: &str) -> Result<(), String> {
+    fn check_model(&self, _: &str) -> Result<(), ModelError> {
         Ok(())
     }
 

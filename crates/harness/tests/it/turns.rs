@@ -102,6 +102,18 @@ fn a_sandbox_that_cannot_start_fails_the_call_and_not_the_session() {
     assert_eq!((rig.results(), rig.count("session.error")), (vec!["error: sandbox: no".into()], 1));
 }
 
+#[test]
+fn a_faults_layer_is_logged_as_data_and_read_from_the_message_only_in_an_old_log() {
+    let event = Fault::from_error(Layer::Store, "model: it is quoted").into_final();
+    let mut logged = json!(event);
+    assert_eq!(serde_json::from_value::<Event>(logged.clone()).unwrap(), event);
+
+    logged["error"].as_object_mut().unwrap().shift_remove("layer");
+    assert_eq!(json!(Input::new(event).to_public())["error"], logged["error"]);
+    let old: Event = serde_json::from_value(logged).unwrap();
+    assert_eq!(old, Fault::from_error(Layer::Model, "model: it is quoted").into_final());
+}
+
 fn costly(_: &Prompt) -> Result<Reply, ModelError> {
     let mut reply = Reply::new(vec![bash("again")]);
     (reply.usage.input_tokens, reply.usage.output_tokens, reply.cost) = (90, 10, Cost::from_dollars(1.0));

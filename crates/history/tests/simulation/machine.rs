@@ -1,10 +1,10 @@
 //! A process as the runtime sees it: its clock, its effects and, on PostgreSQL, its place in the cluster.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{io, path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use reinsman_harness::Host;
-use reinsman_protocol::{Entry, Files, ModelFacts, Session, SessionId, Timestamp};
+use reinsman_protocol::{Entry, Files, ModelError, ModelFacts, Session, SessionId, Timestamp};
 use reinsman_runtime::{Effects, Node, Performer};
 use reinsman_store::{Lease, RecordQuery, Result, Store, Write};
 
@@ -30,7 +30,7 @@ impl Machine {
 }
 
 impl Host for Machine {
-    fn check_model(&self, _: &str) -> Result<(), String> {
+    fn check_model(&self, _: &str) -> Result<(), ModelError> {
         Ok(())
     }
 
@@ -74,14 +74,18 @@ impl Effects for Machine {
         Arc::new(Actor::new(self, lease))
     }
 
-    async fn snapshot(&self, session: &Session) -> Result<Files, String> {
+    async fn snapshot(&self, session: &Session) -> io::Result<Files> {
         self.process.step(Some(session.id)).await;
         Ok(Files { workspace: self.process.world.now().to_string(), outputs: None })
     }
 
-    async fn restore(&self, session: &Session, _: &Files) -> Result<Vec<PathBuf>, String> {
+    async fn restore(&self, session: &Session, _: &Files) -> io::Result<Vec<PathBuf>> {
         self.process.step(Some(session.id)).await;
-        if self.process.world.roll(0..4) == 0 { Err("the disk is full".into()) } else { Ok(Vec::new()) }
+        if self.process.world.roll(0..4) == 0 {
+            Err(io::Error::other("the disk is full"))
+        } else {
+            Ok(Vec::new())
+        }
     }
 
     async fn requests_since(&self, session: SessionId, _: Timestamp) -> Result<Vec<String>> {

@@ -64,9 +64,10 @@ impl Performer for Actor {
             }
             Effect::Settle => Outcome::Settled { errors: Vec::new() },
             Effect::Survey(_) => Outcome::Surveyed(agent::surroundings(&mut world.state().dice)),
-            Effect::Snapshot { covers } => {
-                Outcome::Snapshotted { covers, files: self.machine.snapshot(session).await }
-            }
+            Effect::Snapshot { covers } => Outcome::Snapshotted {
+                covers,
+                files: self.machine.snapshot(session).await.map_err(|error| error.to_string()),
+            },
             Effect::Restore(_) => Outcome::Restored { error: None },
             Effect::Remember { thread, .. } => Outcome::Remembered { thread, error: None },
             Effect::Grade(_) => {

@@ -40,9 +40,9 @@ async fn clone(
     resource: &Resource,
     url: &str,
     checkout: Option<&Checkout>,
-) -> Result<(), String> {
+) -> Result<(), NotCloned> {
     let place = Path::new(".")
-        .join(Path::new(&resource.mount_path).strip_prefix(WORKSPACE).map_err(|it| it.to_string())?);
+        .join(Path::new(&resource.mount_path).strip_prefix(WORKSPACE).map_err(NotCloned::failed)?);
     let draft = place.with_file_name(format!(".{}", resource.id));
     let place = &*place.to_string_lossy();
     let draft = &*draft.to_string_lossy();
@@ -62,7 +62,9 @@ async fn clone(
             if run(hand, &switch).await.is_err() {
                 // No branch leads to it, as with the head of a pull request.
                 let fetched = run(hand, &["git", "-C", draft, "fetch", "--quiet", "--", "origin", sha]).await;
-                fetched.and(run(hand, &switch).await).map_err(|why| format!("{NO_COMMIT} {sha}: {why}"))?;
+                fetched
+                    .and(run(hand, &switch).await)
+                    .map_err(|why| NotCloned::NoCommit(sha.clone(), why.into()))?;
             }
         }
         run(hand, &["mv", "-T", "--", draft, place]).await
@@ -74,23 +76,38 @@ async fn clone(
     outcome
 }
 
-const NO_COMMIT: &str = "there is no commit";
+#[derive(Debug, thiserror::Error)]
+enum NotCloned {
+    #[error("there is no commit {0}: {1}")]
+    NoCommit(String, Box<Self>),
+    /// In the words of git, which has one exit status for every cause.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl NotCloned {
+    fn failed(why: impl ToString) -> Self {
+        Self::Failed(why.to_string())
+    }
+}
 
 /// The error is the end of what the program complained of.
-async fn run(hand: &Hand, words: &[&str]) -> Result<(), String> {
+async fn run(hand: &Hand, words: &[&str]) -> Result<(), NotCloned> {
     let mut command = Command::new(words.iter().copied());
     command.env.push(("LC_ALL".into(), "C".into()));
-    let output = hand.run(command, TIME_LIMIT).await.map_err(|error| error.to_string())?;
+    let output = hand.run(command, TIME_LIMIT).await.map_err(NotCloned::failed)?;
     if output.code == 0 {
         return Ok(());
     }
     let complaint = String::from_utf8_lossy(&output.stderr).trim().replace(char::is_control, " ");
-    Err(complaint.chars().skip(complaint.chars().count().saturating_sub(MAX_MESSAGE_CHARS)).collect())
+    let excess = complaint.chars().count().saturating_sub(MAX_MESSAGE_CHARS);
+    Err(NotCloned::Failed(complaint.chars().skip(excess).collect()))
 }
 
-fn classify(why: &str, repository_url: String) -> ErrorKind {
+fn classify(why: &NotCloned, repository_url: String) -> ErrorKind {
+    let NotCloned::Failed(why) = why else { return ErrorKind::RepositoryCheckoutError { repository_url } };
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| why.contains(phrase));
-    if says(&[NO_COMMIT, "not found in upstream"]) {
+    if says(&["not found in upstream"]) {
         ErrorKind::RepositoryCheckoutError { repository_url }
     } else if says(&["remote: reinsman proxy: "]) {
         // The refusal is our own, not the host's.

@@ -8,8 +8,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    Budget, Entry, Event, EventId, Input, Limit, Metadata, Object, PausePoint, SessionAgent, SessionId,
-    SessionUpdate, SessionUsage, Speed, StopReason, ThreadId, ThreadRef, Timestamp, Usage,
+    Budget, Entry, ErrorKind, Event, EventId, Fault, Input, Limit, Metadata, Object, PausePoint, RetryStatus,
+    SessionAgent, SessionId, SessionUpdate, SessionUsage, Speed, StopReason, ThreadId, ThreadRef, Timestamp,
+    Usage,
 };
 
 const PRIVATE_FIELD: &str = "raw";
@@ -43,6 +44,8 @@ enum Reshaped {
         #[serde(flatten)]
         stop: PublicStop,
     },
+    #[serde(rename = "session.error")]
+    SessionError { error: PublicError },
     #[serde(rename = "session.usage")]
     SessionUsage { usage: SessionUsage, budget: Option<Budget> },
     #[serde(rename = "session.updated")]
@@ -64,6 +67,15 @@ struct RequestUsage {
     tokens: Usage,
     #[serde(skip_serializing_if = "Option::is_none")]
     speed: Option<Speed>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct PublicError {
+    #[serde(flatten)]
+    kind: ErrorKind,
+    /// Begins with the layer that failed.
+    message: String,
+    retry_status: RetryStatus,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -148,6 +160,10 @@ impl Reshaped {
             Event::SessionIdle(stop) => Self::SessionIdle { stop: PublicStop::of(&stop.stop_reason) },
             Event::ThreadIdle { thread, stop } => {
                 Self::ThreadIdle { thread: thread.clone(), stop: PublicStop::of(&stop.stop_reason) }
+            }
+            Event::SessionError { error } => {
+                let Fault { kind, message, .. } = error.fault.clone();
+                Self::SessionError { error: PublicError { kind, message, retry_status: error.retry_status } }
             }
             Event::SessionUsage { usage, budget } => {
                 Self::SessionUsage { usage: usage.to_public(), budget: *budget }

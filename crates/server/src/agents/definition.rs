@@ -66,11 +66,7 @@ impl ToolSettings {
         self.mcp_servers
             .update(&mut agent.mcp_servers, |servers| servers.unwrap_or_default().map(Into::into));
         tools::check(agent)?;
-        app.sessions.check(agent).map_err(|complaint| {
-            // The runtime's complaints begin with the name of the field.
-            let (path, problem) = complaint.split_once(": ").unwrap_or(("", &complaint));
-            Invalid::new(path, problem)
-        })
+        app.sessions.check(agent).map_err(|invalid| Invalid::new(&invalid.field, invalid.problem))
     }
 }
 

@@ -102,7 +102,9 @@ impl Worker {
             ("GET", ["v1", "sessions", id] | ["v1", "sessions", id, "events", ..])
             | ("POST", ["v1", "sessions", id, "events"]) => {
                 let session = self.session(app, id.parse().ok()).await?;
-                return session.map(drop).ok_or_else(|| Error::not_found("session", id));
+                let deleted =
+                    || Error::not_found("session", id).coded(Some(reinsman_protocol::SESSION_NOT_FOUND));
+                return session.map(drop).ok_or_else(deleted);
             }
             ("GET", ["v1", "skills", _, "versions", _, ..]) if self.item.is_none() => true,
             ("GET", ["v1", "skills", skill, "versions", _, ..]) => {

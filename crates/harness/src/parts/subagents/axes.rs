@@ -56,7 +56,7 @@ pub(super) fn child(at: At<'_>, config: &Subagents, input: &Input) -> Result<(Ag
         agent.system = Some(Vec::from_iter(inherited.into_iter().chain([instructions])).join("\n\n"));
     }
     if let Some(id) = one("model", &config.model, &input.model)? {
-        at.host.check_model(&id)?;
+        at.host.check_model(&id).map_err(|error| error.message)?;
         let is_capped =
             at.state.session.budget.is_some() || at.state.session.agent.harness.limits.cost.is_some();
         if is_capped && !at.host.facts(&id).priced {
