@@ -49,7 +49,7 @@ pub(crate) fn log(input: &mut Input<'_>) -> Result<()> {
     let export = Damage::new(input)?.apply(export(None, STOCK.sequence(input)?, &[]));
     let Some(recording) = read(export) else { return Ok(()) };
     let fork = TOKIO
-        .block_on(recording.import(&RUNTIME.all_sessions(), ours))
+        .block_on(recording.import(&RUNTIME.sessions_of(&Default::default()), ours))
         .expect("what was read cannot be imported");
     let Write::CopySession { session, entries, summary } = fork.write() else { unreachable!() };
     if entries.first().is_some_and(|entry| entry.position > 1) {

@@ -33,10 +33,14 @@ struct Evaluators(Arc<Live>);
 /// Has `runtime` grade outcomes from now on, and clears up after the evaluations that a crash cut short.
 pub async fn grade_outcomes(runtime: &Runtime, live: Arc<Live>) -> Result<()> {
     runtime.set_grader(Arc::new(Evaluators(live.clone())));
-    let roles = RoleRunner::new(runtime.all_sessions(), live);
-    for record in roles.store().records(RecordQuery { kind: EVALUATION, ..RecordQuery::default() }).await? {
-        if let Some(evaluation) = record.parse_or_skip() {
-            tokio::spawn(roles.clone().erase_when_over(evaluation));
+    let notes = RecordQuery { kind: EVALUATION, ..RecordQuery::default() };
+    for record in live.services().store.records(notes).await? {
+        if let Some(evaluation) = record.parse_or_skip::<Evaluation>()
+            && let Some((evaluator, _)) = runtime.find(evaluation.evaluator()).await?
+        {
+            tokio::spawn(
+                RoleRunner::new(evaluator.sessions().clone(), live.clone()).erase_when_over(evaluation),
+            );
         }
     }
     Ok(())
@@ -80,7 +84,8 @@ impl RoleRunner {
             };
             let blank = Recording::blank(&handle, session.clone(), files);
             let made = blank.fork(&self.sessions, |made| made.id = session.id).await.map_err(failed)?;
-            let noted = Write::Insert(Record::new(EVALUATION, evaluation.start, &evaluation));
+            let noted =
+                Write::Insert(Record::new(EVALUATION, evaluation.start, &evaluation).under(session.id));
             self.sessions.commit(vec![made.write(), noted]).await?;
         }
         tokio::spawn(self.clone().erase_when_over(evaluation));
@@ -121,8 +126,7 @@ impl RoleRunner {
             let id = evaluation.evaluator();
             let (handle, stored) = self.sessions.find(id).await?.ok_or(store::Error::NotFound)?;
             self.role(&stored.session, None).await?.send(Event::INTERRUPT).await?;
-            let noted = Write::Remove { kind: EVALUATION, id: evaluation.start.to_string() };
-            Ok(self.sessions.commit(vec![handle.deletion(), noted]).await?)
+            Ok(self.sessions.commit(vec![handle.deletion()]).await?)
         };
         match erased.await {
             Ok(()) | Err(Error::Store(store::Error::NotFound)) => {}

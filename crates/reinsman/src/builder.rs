@@ -17,7 +17,7 @@ use reinsman_protocol::{
 };
 use reinsman_runtime::Runtime;
 use reinsman_sandbox::Lifetime;
-use reinsman_store::{SqliteStore, Store};
+use reinsman_store::{SqliteStore, Store, TenantName};
 use serde_json::json;
 
 use crate::{
@@ -199,7 +199,7 @@ impl Builder {
             model_reason = Some(choice.reason);
         }
         let live = Live::new(services, owner);
-        let sessions = Runtime::new(store, live.clone()).all_sessions();
+        let sessions = Runtime::new(store, live.clone()).sessions_of(&TenantName::default());
         sessions.check(&session.agent).map_err(Error::invalid)?;
         Ok(Agent::assemble(Parts { sessions, live, tools, listeners, model_reason }, session, hold))
     }

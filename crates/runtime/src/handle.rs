@@ -11,11 +11,11 @@ use reinsman_store::{Error, Result, Store, StoredSession, Write};
 
 use crate::{CommandError, Effects, Follower, Runtime, follow::Signal};
 
-/// The sessions of one tenant, or of all. Only these give out a [`SessionHandle`].
+/// The sessions of one tenant, and never of more. Only these give out a [`SessionHandle`].
 #[derive(Clone)]
 pub struct Sessions {
-    runtime: Runtime,
-    store: Arc<dyn Store>,
+    pub(crate) runtime: Runtime,
+    pub(crate) store: Arc<dyn Store>,
 }
 
 /// One session, which was found among a tenant's [`Sessions`].
@@ -26,10 +26,6 @@ pub struct SessionHandle {
 }
 
 impl Sessions {
-    pub(crate) fn new(runtime: Runtime, store: Arc<dyn Store>) -> Self {
-        Self { runtime, store }
-    }
-
     /// It holds nothing of any other tenant's.
     pub fn store(&self) -> &Arc<dyn Store> {
         &self.store

@@ -25,7 +25,7 @@ use std::{
 
 pub use reinsman_harness::{Graded, Grading};
 use reinsman_protocol::SessionId;
-use reinsman_store::{Store, TenantName};
+use reinsman_store::{Result, Store, StoredSession, TenantName};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -73,12 +73,13 @@ impl Runtime {
 
     /// The sessions of one tenant. No other's can be reached through them.
     pub fn sessions_of(&self, tenant: &TenantName) -> Sessions {
-        Sessions::new(self.clone(), self.0.store.within(tenant))
+        Sessions { runtime: self.clone(), store: self.0.store.within(tenant) }
     }
 
-    /// The sessions of every tenant, for whoever owns the store.
-    pub fn all_sessions(&self) -> Sessions {
-        Sessions::new(self.clone(), self.0.store.clone())
+    /// A session of any tenant, for whoever owns the store. Its handle reaches no further than its own tenant.
+    pub async fn find(&self, id: SessionId) -> Result<Option<(SessionHandle, StoredSession)>> {
+        let Some(stored) = self.0.store.session(id).await? else { return Ok(None) };
+        self.sessions_of(&stored.tenant).find(id).await
     }
 
     /// Says what grades outcomes. Only the first call counts.

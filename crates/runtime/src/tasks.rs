@@ -8,6 +8,7 @@ use std::{
 use futures::FutureExt;
 use reinsman_harness::{Effect, Harness, Outcome, Task};
 use reinsman_protocol::{Charge, Delta, EventId, Fault, Session, ThreadId, Timestamp};
+use reinsman_store::{Error, Result};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -83,8 +84,11 @@ impl Tasks {
                 let outcome = AssertUnwindSafe(perform(&runtime, &*performer, &session, effect, previews))
                     .catch_unwind()
                     .await;
-                let outcome = outcome
-                    .unwrap_or_else(|_| named.failed(Fault::harness("an internal error; see the log")));
+                let outcome = match outcome {
+                    Ok(Ok(outcome)) => outcome,
+                    Ok(Err(error)) => named.failed(error.into()),
+                    Err(_panic) => named.failed(Fault::harness("an internal error; see the log")),
+                };
                 sender.send((number, Report::Done(Box::new(outcome)))).ok();
             });
             self.running.push(Running {
@@ -117,13 +121,14 @@ async fn perform(
     session: &Session,
     effect: Effect,
     previews: Previews,
-) -> Outcome {
-    match (effect, runtime.0.grader.get()) {
+) -> Result<Outcome> {
+    Ok(match (effect, runtime.0.grader.get()) {
         (Effect::Grade(grading), Some(grader)) => {
-            Outcome::Graded(grader.grade(runtime.all_sessions(), session, grading, previews.meter).await)
+            let (graded, _) = runtime.find(session.id).await?.ok_or(Error::NotFound)?;
+            Outcome::Graded(grader.grade(graded.sessions().clone(), session, grading, previews.meter).await)
         }
         (effect, _) => performer.perform(session, effect, previews).await,
-    }
+    })
 }
 
 /// Where a task says how much it has used of a model so far. That is what counts if it is cancelled.

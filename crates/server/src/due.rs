@@ -31,7 +31,7 @@ where
     let mut busy = HashSet::new();
     loop {
         let so_far = String::new()..Timestamp::now().to_string();
-        let due = tenants.all().store().records_by_key(kind, so_far, at_once).await;
+        let due = tenants.services().store.records_by_key(kind, so_far, at_once).await;
         let due = due.inspect_err(|error| tracing::warn!("cannot look for a {kind} that is due: {error}"));
         for record in due.unwrap_or_default() {
             if busy.len() < at_once && busy.insert(record.id.clone()) {

@@ -5,8 +5,8 @@ mod upload;
 
 use axum::http::StatusCode;
 use reinsman_protocol::{SessionId, Timestamp};
-use reinsman_resources::files::File;
-use reinsman_store::{Blob, Kind, Page, Record, RecordQuery, Write};
+use reinsman_resources::files::{FILE, File};
+use reinsman_store::{Blob, Kind, Page, Record, RecordQuery, Store, Write};
 
 use crate::{
     App,
@@ -71,12 +71,13 @@ async fn download(app: App, Id(id): Id) -> Result<Download> {
 }
 
 /// Gives up the content of the files that have expired. Their descriptions stay.
-pub(crate) async fn expire(app: &App) -> Result<()> {
+pub(crate) async fn expire(store: &dyn Store) -> Result<()> {
     let page = Page { until: Some(Timestamp::now()), limit: 1000, ..Page::default() };
-    for due in app.store().records(RecordQuery { kind: EXPIRY, page, ..RecordQuery::default() }).await? {
-        let Stored { record, document } = Stored::<File>::find(app, &due.parent.unwrap_or_default()).await?;
+    for due in store.records(RecordQuery { kind: EXPIRY, page, ..RecordQuery::default() }).await? {
+        let Some(record) = store.record(FILE, &due.parent.unwrap_or_default()).await? else { continue };
+        let Some(document) = record.parse_or_skip() else { continue };
         let emptied = record.with_body(&File { blob: None, ..document });
-        app.store().commit(vec![Write::Replace(emptied), Write::Remove { kind: EXPIRY, id: due.id }]).await?;
+        store.commit(vec![Write::Replace(emptied), Write::Remove { kind: EXPIRY, id: due.id }]).await?;
     }
     Ok(())
 }

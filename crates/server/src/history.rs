@@ -112,7 +112,7 @@ async fn rewind(
     if !rewound.not_restored.is_empty() {
         commit.correct_receipt(&shown).await?;
     }
-    cleanup::sweep(&app).await;
+    cleanup::sweep(&app.services).await;
     Ok(shown)
 }
 

@@ -36,7 +36,7 @@ use axum::{Router, middleware};
 use reinsman_egress::Vault;
 use reinsman_live::Services;
 use reinsman_runtime::{Runtime, Sessions};
-use reinsman_store::Store;
+use reinsman_store::{Store, TenantName};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
@@ -58,16 +58,8 @@ pub async fn serve(
     shutdown: impl Future<Output = ()> + Send + 'static,
 ) -> io::Result<()> {
     let closing = CancellationToken::new();
-    let app = App {
-        sessions: runtime.all_sessions(),
-        vault: services.egress.vault().clone(),
-        services: Arc::new(services),
-        limits: None,
-        closing: closing.clone(),
-        streamed: Arc::default(),
-    };
-    tokio::spawn(closing.clone().run_until_cancelled_owned(cleanup::run(app.clone())));
-    let tenants = Tenants::new(runtime, app, keys);
+    let tenants = Tenants::new(runtime, services, keys, closing.clone());
+    tokio::spawn(closing.clone().run_until_cancelled_owned(cleanup::run(tenants.clone())));
     tokio::spawn(closing.clone().run_until_cancelled_owned(deployments::run_schedules(tenants.clone())));
     tokio::spawn(closing.clone().run_until_cancelled_owned(webhooks::deliver_all(tenants.clone())));
     tokio::select! {
@@ -84,7 +76,7 @@ pub async fn serve(
 fn routes(tenants: Tenants) -> Router {
     http::router(open_routes())
         .method_not_allowed_fallback(http::no_such_method)
-        .with_state(tenants.all().clone())
+        .with_state(tenants.app(&TenantName::default()))
         .merge(console::routes())
         .fallback(tenants::dispatch)
         .layer(middleware::from_fn(http::identify))
@@ -146,8 +138,7 @@ struct App {
     sessions: Sessions,
     services: Arc<Services>,
     vault: Vault,
-    /// `None` for work that is done for all tenants.
-    limits: Option<Arc<Limits>>,
+    limits: Arc<Limits>,
     /// Ends the open streams.
     closing: CancellationToken,
     streamed: Arc<events::Streamed>,

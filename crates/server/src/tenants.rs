@@ -21,6 +21,7 @@ use futures::StreamExt;
 use reinsman_live::Services;
 use reinsman_runtime::Runtime;
 use reinsman_store::TenantName;
+use tokio_util::sync::CancellationToken;
 use tower_service::Service;
 
 pub(crate) use self::limits::Limits;
@@ -31,8 +32,10 @@ pub(crate) const TENANT_HEADER: &str = "anthropic-workspace-id";
 #[derive(Clone)]
 pub(crate) struct Tenants {
     runtime: Runtime,
-    all: App,
+    /// Its store holds every tenant.
+    services: Arc<Services>,
     keys: Keys,
+    closing: CancellationToken,
     open: Arc<Mutex<HashMap<TenantName, Tenant>>>,
 }
 
@@ -40,17 +43,16 @@ pub(crate) struct Tenants {
 struct Tenant {
     app: App,
     routes: Router,
-    limits: Arc<Limits>,
 }
 
 impl Tenants {
-    pub(crate) fn new(runtime: Runtime, all: App, keys: Keys) -> Self {
-        Self { runtime, all, keys, open: Arc::default() }
+    pub(crate) fn new(runtime: Runtime, services: Services, keys: Keys, closing: CancellationToken) -> Self {
+        Self { runtime, services: Arc::new(services), keys, closing, open: Arc::default() }
     }
 
-    /// What sees every tenant.
-    pub(crate) fn all(&self) -> &App {
-        &self.all
+    /// For what is done for all tenants at once. No route can reach it.
+    pub(crate) fn services(&self) -> &Services {
+        &self.services
     }
 
     pub(crate) fn app(&self, name: &TenantName) -> App {
@@ -62,11 +64,18 @@ impl Tenants {
         let tenant = open.entry(name.clone()).or_insert_with(|| {
             let sessions = self.runtime.sessions_of(name);
             let store = sessions.store().clone();
-            let services = Arc::new(Services { store: store.clone(), ..(*self.all.services).clone() });
+            let vault = self.services.egress.vault().in_store(store.clone());
+            let services = Arc::new(Services { store, ..self.services().clone() });
             let limits = Arc::new(Limits::new(name.clone(), services.clone()));
-            let vault = self.all.vault.in_store(store);
-            let app = App { sessions, services, vault, limits: Some(limits.clone()), ..self.all.clone() };
-            Tenant { routes: crate::api(app.clone()), app, limits }
+            let app = App {
+                sessions,
+                services,
+                vault,
+                limits,
+                closing: self.closing.clone(),
+                streamed: Arc::default(),
+            };
+            Tenant { routes: crate::api(app.clone()), app }
         });
         tenant.clone()
     }
@@ -74,7 +83,7 @@ impl Tenants {
 
 /// Hands a request to the tenant of its key.
 pub(crate) async fn dispatch(State(tenants): State<Tenants>, mut request: Request) -> http::Result<Response> {
-    let (caller, worker) = match Worker::authenticate(&tenants.all, request.headers()).await? {
+    let (caller, worker) = match Worker::authenticate(&*tenants.services.store, request.headers()).await? {
         Some((caller, worker)) => (caller, Some(worker)),
         None => (tenants.keys.authenticate(request.headers()).await?, None),
     };
@@ -82,8 +91,8 @@ pub(crate) async fn dispatch(State(tenants): State<Tenants>, mut request: Reques
         let problem = format_args!("must be `{}`, the workspace of this key, or left out", caller.tenant);
         return Err(http::Error::invalid(TENANT_HEADER, problem));
     }
-    let Tenant { mut routes, limits, app } = tenants.get(&caller.tenant);
-    limits.admit_request().await?;
+    let Tenant { mut routes, app } = tenants.get(&caller.tenant);
+    app.limits.admit_request().await?;
     if let Some(worker) = &worker {
         let method = request.method().clone();
         let uri = request.uri().clone();
@@ -91,7 +100,7 @@ pub(crate) async fn dispatch(State(tenants): State<Tenants>, mut request: Reques
         request.extensions_mut().insert(worker.clone());
     }
     if request.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"multipart/")) {
-        limits.admit_bytes(0).await?;
+        app.limits.admit_bytes(0).await?;
     }
     request.extensions_mut().insert(caller.clone());
     let Ok(response) = routes.call(request).await;

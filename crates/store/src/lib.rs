@@ -105,7 +105,7 @@ pub trait Store: Send + Sync {
     }
 
     /// This store with nothing in it but one tenant, to which all that is written through it belongs.
-    /// A store that was narrowed stays as it is.
+    /// A store that was narrowed stays as it is. Clients reach sessions only through such a store.
     fn within(&self, tenant: &TenantName) -> Arc<dyn Store>;
 
     /// The name by which others know this process.

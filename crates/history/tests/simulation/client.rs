@@ -72,7 +72,7 @@ impl Client {
             let event = Event::SystemMessage { content: vec![Block::text("Be brief.")] };
             inputs.push(Input { id: EventId::from_bits(self.world.roll(1..u64::MAX).into()), event });
         }
-        let sessions = server.runtime.all_sessions();
+        let sessions = server.runtime.sessions_of(&Default::default());
         let commit = async { sessions.commit(vec![sessions.get(session).await?.sending(inputs)]).await };
         let Some(Ok(())) = server.serve(commit).await else { return false };
         self.world.mark(Mark::Acknowledged);
@@ -86,8 +86,10 @@ impl Client {
         let event = log[self.world.roll(0..log.len() as u64) as usize].id;
         let extent = Extent::with_files(self.world.roll(0..2) == 0);
         server.machine.process.note(Some(self.session), format_args!("is asked to rewind to {event}"));
-        let rewound =
-            async { rewind(&server.runtime.all_sessions().get(self.session).await?, event, extent).await };
+        let rewound = async {
+            rewind(&server.runtime.sessions_of(&Default::default()).get(self.session).await?, event, extent)
+                .await
+        };
         if let Some(Ok(_)) = server.serve(rewound).await {
             self.world.mark(Mark::Rewind);
         }

@@ -22,7 +22,7 @@ pub(crate) async fn follow(world: Arc<World>, session: SessionId, seen: Arc<Atom
     let mut open_requests = BTreeMap::<ThreadId, EventId>::new();
     loop {
         let server = Server::any(&world).await;
-        let sessions = server.runtime.all_sessions();
+        let sessions = server.runtime.sessions_of(&Default::default());
         let Some(Ok(handle)) = server.serve(sessions.get(session)).await else {
             world.wait(Some(session), 1..100).await;
             continue;

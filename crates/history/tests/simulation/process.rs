@@ -6,7 +6,7 @@
 use std::{
     future::pending,
     ops::Range,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, Weak},
 };
 
 use reinsman_store::News;
@@ -27,6 +27,7 @@ pub(crate) struct Process {
     pub skew: Millis,
     pub news: broadcast::Sender<News>,
     pub death: CancellationToken,
+    pub itself: Weak<Self>,
     health: Mutex<Health>,
 }
 
@@ -41,7 +42,8 @@ struct Health {
 impl Process {
     pub(crate) fn start(world: &Arc<World>, number: usize) -> Arc<Self> {
         const NEWS_BACKLOG: usize = 8;
-        let process = Arc::new(Self {
+        let process = Arc::new_cyclic(|itself| Self {
+            itself: itself.clone(),
             world: world.clone(),
             number,
             skew: world.roll(0..2000),

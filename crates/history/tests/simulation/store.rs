@@ -198,8 +198,9 @@ impl Store for Process {
         unreachable!()
     }
 
+    /// There is one tenant.
     fn within(&self, _: &TenantName) -> Arc<dyn Store> {
-        unreachable!()
+        self.itself.upgrade().expect("it is still held")
     }
 
     fn changes_elsewhere(&self) -> watch::Receiver<()> {

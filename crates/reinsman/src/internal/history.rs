@@ -9,9 +9,9 @@ use std::{
 use reinsman_history::{Extent, Recording, last_event};
 use reinsman_live::{Live, Owner, Services};
 use reinsman_protocol::{self as protocol, EventId, Place, Session, SessionId};
-use reinsman_runtime::{Runtime, SessionHandle, Sessions};
+use reinsman_runtime::{Runtime, SessionHandle};
 use reinsman_sandbox::Lifetime;
-use reinsman_store::SqliteStore;
+use reinsman_store::{SqliteStore, TenantName};
 
 use crate::{
     Error, Result, Rewound,
@@ -22,7 +22,7 @@ use crate::{
 
 /// The sessions of a data directory, with no agent and so no model.
 pub struct History {
-    sessions: Sessions,
+    runtime: Runtime,
     /// What their files are kept and replayed with.
     pub services: Services,
     data_dir: PathBuf,
@@ -34,13 +34,13 @@ impl History {
         let store = Arc::new(SqliteStore::open(data_dir)?);
         let (services, _) =
             machine.open(store.clone(), machine.models(data_dir)?, Lifetime::EndWithProcess)?;
-        let sessions = Runtime::new(store, Live::new(services.clone(), Owner::default())).all_sessions();
-        Ok(Self { sessions, services, data_dir: data_dir.into() })
+        let runtime = Runtime::new(store, Live::new(services.clone(), Owner::default()));
+        Ok(Self { runtime, services, data_dir: data_dir.into() })
     }
 
     /// The session, and where it works.
     pub async fn find(&self, id: SessionId) -> Result<(SessionHandle, Place)> {
-        let found = self.sessions.find(id).await?;
+        let found = self.runtime.find(id).await?;
         let (handle, stored) = found.ok_or_else(|| Error::Session(format!("there is no session {id}")))?;
         Ok((handle, stored.session.place))
     }
@@ -82,7 +82,7 @@ impl History {
     pub async fn delete(&self, id: SessionId) -> Result<()> {
         let (session, place) = self.find(id).await?;
         let _hold = Hold::take(&self.data_dir, id)?;
-        let delete = || self.sessions.commit(vec![session.deletion()]);
+        let delete = || session.sessions().commit(vec![session.deletion()]);
         match (delete().await, place) {
             // Its process was killed, since nobody holds it.
             (Err(reinsman_store::Error::Refused(_)), Place::Directory(_)) => {
@@ -108,6 +108,7 @@ impl History {
         };
         let place = Place::Directory(claim(directory, recording.has_files())?);
         let session = Session { title: recording.title(), ..Session::new(agent, place) };
-        establish(&self.sessions, recording.import(&self.sessions, session).await?).await
+        let sessions = self.runtime.sessions_of(&TenantName::default());
+        establish(&sessions, recording.import(&sessions, session).await?).await
     }
 }

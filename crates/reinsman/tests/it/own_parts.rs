@@ -67,7 +67,7 @@ async fn what_an_own_sandbox_did_to_the_directory_can_be_undone() {
 }
 
 /// A store that is written with nothing but what the library exports.
-struct Wrapped(SqliteStore);
+struct Wrapped(Arc<dyn Store>);
 
 macro_rules! forward {
     (async { $($a:ident($($x:ident: $t:ty),*) -> $r:ty;)* } $($s:ident($($y:ident: $u:ty),*) -> $q:ty;)*) => {
@@ -75,6 +75,7 @@ macro_rules! forward {
         impl Store for Wrapped {
             $(async fn $a(&self, $($x: $t),*) -> Result<$r> { self.0.$a($($x),*).await })*
             $(fn $s(&self, $($y: $u),*) -> $q { self.0.$s($($y),*) })*
+            fn within(&self, tenant: &TenantName) -> Arc<dyn Store> { Arc::new(Self(self.0.within(tenant))) }
         }
     };
 }
@@ -98,7 +99,6 @@ forward! {
         bytes_used() -> u64;
         is_alive(process: &str) -> bool;
     }
-    within(workspace: &TenantName) -> Arc<dyn Store>;
     process() -> String;
     changes_elsewhere() -> watch::Receiver<()>;
     news() -> broadcast::Receiver<News>;
@@ -108,7 +108,7 @@ forward! {
 async fn an_own_store_holds_the_session() {
     let rig = Rig::new([say("Done.")]);
     let elsewhere = || SqliteStore::open(&rig.root.path().join("elsewhere")).unwrap();
-    let agent = rig.builder().store(Wrapped(elsewhere())).build().await.unwrap();
+    let agent = rig.builder().store(Wrapped(Arc::new(elsewhere()))).build().await.unwrap();
     agent.run("go").await.unwrap();
     assert!(elsewhere().session(agent.session_id().parse().unwrap()).await.unwrap().is_some());
 }

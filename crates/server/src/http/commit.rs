@@ -81,9 +81,7 @@ impl Commit {
         mut writes: Vec<Write>,
         receipt: Option<Record>,
     ) -> Result<Vec<Write>> {
-        if let Some(limits) = &self.app.limits {
-            limits.admit_writes(&writes).await?;
-        }
+        self.app.limits.admit_writes(&writes).await?;
         if let Some(mut receipt) = receipt {
             // A reply may quote a session, and must be erased with it.
             receipt.parent = receipt.parent.or_else(|| session_of(&writes));
@@ -113,10 +111,8 @@ impl Commit {
             self.app.sessions.commit(writes).await?;
         }
         if erases {
-            cleanup::sweep(&self.app).await;
-            if let Some(limits) = &self.app.limits {
-                limits.note_erasure().await;
-            }
+            cleanup::sweep(&self.app.services).await;
+            self.app.limits.note_erasure().await;
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use reinsman_protocol::{
     EnvironmentKeyId, MemoryAccess, Place, Resource, Session, SessionId, Timestamp, WorkId,
 };
-use reinsman_store::{Document, Record};
+use reinsman_store::{Document, Record, Store};
 
 use super::{TTL, Work, keys::EnvironmentKey};
 use crate::{
@@ -42,9 +42,12 @@ pub(super) fn new_credential(id: &str) -> Result<(String, [u8; 32])> {
 
 impl Worker {
     /// `None` unless the request has a worker's credential that is in force.
-    pub(crate) async fn authenticate(app: &App, headers: &HeaderMap) -> Result<Option<(Caller, Self)>> {
+    pub(crate) async fn authenticate(
+        store: &dyn Store,
+        headers: &HeaderMap,
+    ) -> Result<Option<(Caller, Self)>> {
         for credential in presented(headers).into_iter().flatten() {
-            if let Some((worker, record)) = Self::identify(app, credential).await? {
+            if let Some((worker, record)) = Self::identify(store, credential).await? {
                 return Ok(Some((Caller::new(credential, &record.id, record.tenant), worker)));
             }
         }
@@ -52,13 +55,13 @@ impl Worker {
     }
 
     pub(crate) async fn until_revoked(&self, app: &App) {
-        while !matches!(Self::identify(app, &self.credential).await, Ok(None)) {
+        while !matches!(Self::identify(app.store(), &self.credential).await, Ok(None)) {
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
     }
 
     /// The worker that `credential` stands for, with the record that says so.
-    async fn identify(app: &App, credential: &[u8]) -> Result<Option<(Self, Record)>> {
+    async fn identify(store: &dyn Store, credential: &[u8]) -> Result<Option<(Self, Record)>> {
         let Some((id, _)) = str::from_utf8(credential).ok().and_then(|text| text.split_once('.')) else {
             return Ok(None);
         };
@@ -66,18 +69,18 @@ impl Worker {
         let credential = Arc::from(credential);
         if id.parse::<WorkId>().is_err() {
             let Ok(id) = id.parse::<EnvironmentKeyId>().map(|id| id.to_string()) else { return Ok(None) };
-            let Some(record) = app.store().record(EnvironmentKey::KIND, &id).await? else { return Ok(None) };
+            let Some(record) = store.record(EnvironmentKey::KIND, &id).await? else { return Ok(None) };
             let EnvironmentKey { environment_id: environment, hash: known, .. } = record.parse()?;
             return Ok((hash == known)
                 .then_some((Self { credential, environment, key: Some(id), item: None }, record)));
         }
-        let Some(record) = app.store().record(Work::KIND, id).await? else { return Ok(None) };
+        let Some(record) = store.record(Work::KIND, id).await? else { return Ok(None) };
         let Work { environment, session, offer, stopped_at, .. } = record.parse()?;
         // A worker that is told to stop has yet to save its memories.
         let is_current = stopped_at.is_none_or(|at| Timestamp::now() < at + TTL);
         let Some(offer) = offer.filter(|offer| is_current && hash == offer.token) else { return Ok(None) };
         if let Some(key) = &offer.key
-            && app.store().record(EnvironmentKey::KIND, key).await?.is_none()
+            && store.record(EnvironmentKey::KIND, key).await?.is_none()
         {
             return Ok(None);
         }
