@@ -14,10 +14,10 @@ use reinsman_protocol::{
 };
 use reinsman_request::{Unread, requests};
 use reinsman_runtime::SessionHandle;
-use reinsman_store::{EventQuery, Order, Page, StoredSession};
+use reinsman_store::{EventQuery, StoredSession};
 use serde::Serialize;
 
-pub(crate) use self::{attach::attach_files, start::Streamed};
+pub(crate) use self::attach::attach_files;
 use self::{inputs::EventsParams, page::SizedPage};
 use crate::{
     App,
@@ -111,9 +111,7 @@ async fn compact(app: App, Id(id): Id<SessionId>, commit: Commit) -> Result<Sent
 
 async fn resume(app: App, Id(id): Id<SessionId>, commit: Commit) -> Result<SentCommands> {
     let (session, stored) = sessions::open(&app, id).await?;
-    let page = Page { order: Order::NewestFirst, limit: 1, ..Page::default() };
-    let types = vec!["session.status_idle".into()];
-    let (idles, _) = app.store().events(EventQuery { session: id, thread: None, types, page }).await?;
+    let (idles, _) = app.store().events(EventQuery::last(id, &["session.status_idle"], u64::MAX)).await?;
     let is_pause = |entry: &Entry| {
         matches!(entry.event, Event::SessionIdle(Stop { stop_reason: StopReason::Paused { .. } }))
     };

@@ -141,7 +141,6 @@ struct App {
     limits: Arc<Limits>,
     /// Ends the open streams.
     closing: CancellationToken,
-    streamed: Arc<events::Streamed>,
 }
 
 impl App {

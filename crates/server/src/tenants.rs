@@ -67,14 +67,7 @@ impl Tenants {
             let vault = self.services.egress.vault().in_store(store.clone());
             let services = Arc::new(Services { store, ..self.services().clone() });
             let limits = Arc::new(Limits::new(name.clone(), services.clone()));
-            let app = App {
-                sessions,
-                services,
-                vault,
-                limits,
-                closing: self.closing.clone(),
-                streamed: Arc::default(),
-            };
+            let app = App { sessions, services, vault, limits, closing: self.closing.clone() };
             Tenant { routes: crate::api(app.clone()), app }
         });
         tenant.clone()

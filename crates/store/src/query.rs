@@ -39,6 +39,14 @@ pub struct EventQuery {
     pub page: Page<u64>,
 }
 
+impl EventQuery {
+    /// The last event of these types that the session lists among its first `length` entries.
+    pub fn last(session: SessionId, types: &[&str], length: u64) -> Self {
+        let page = Page { order: Order::NewestFirst, after: Some(length), limit: 1, ..Page::default() };
+        Self { session, thread: None, types: types.iter().map(|&it| it.into()).collect(), page }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct SessionQuery {
     pub agent: Option<(AgentId, Option<u32>)>,

@@ -1,132 +1,75 @@
-//! Where a stream starts that names no event to resume from: with the turn that its client is waiting for.
+//! Where a stream starts that names no event to resume from: with the turn under way, or else with the next.
 //!
-//! Clients send and open their stream in either order. If a turn is under way, the stream starts with that turn, and
-//! otherwise with the next. That leaves a turn that is being interrupted, and one so quick that it ended between a
-//! send and the stream. Either is given to a stream that sees no new input for a moment, unless it has ended and
-//! another stream has read it and been closed.
+//! Clients send and open their stream in either order, so a turn may end, or be interrupted, just before its stream
+//! is opened. Nothing in the log tells that from a client which is about to send again. So such a turn is given to
+//! a stream unless a message follows. The answer rests on the log alone, and is the same on every node.
 
-use std::{
-    collections::HashMap,
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::{Duration, Instant},
-};
+use std::time::Duration;
 
-use reinsman_protocol::{Entry, Event, EventId, SessionId, Status, Timestamp};
+use reinsman_protocol::{Event, Status, Timestamp};
 use reinsman_runtime::{SessionHandle, Update};
-use reinsman_store::{EventQuery, Order, Page, Result, StoredSession};
+use reinsman_store::{EventQuery, Result, StoredSession};
+use tokio::time::{Instant, timeout_at};
 
-/// How long after a send its client may take to open the stream.
-const TO_OPEN: Duration = Duration::from_secs(2);
-
-/// How long after opening a stream its client may take to send, before it is taken to have sent already.
-const TO_SEND: Duration = Duration::from_millis(400);
-
-/// For each session, the end of the first turn that a stream had read which was closed a moment ago.
-#[derive(Default)]
-pub(crate) struct Streamed(Mutex<HashMap<SessionId, (u64, Instant)>>);
+/// How far apart a send and a stream may be and still belong together.
+const TOGETHER: Duration = Duration::from_secs(1);
 
 /// The first position of a stream that was opened when the session was as `stored`.
-pub(super) async fn position(
-    session: &SessionHandle,
-    stored: &StoredSession,
-    streamed: &Streamed,
-) -> Result<u64> {
-    let opened = Timestamp::now();
-    if stored.status != Status::Idle {
-        let start = after_last_idle(session, stored.length).await?;
-        let Some(interrupt) = interrupt_since(session, start).await? else { return Ok(start) };
-        return Ok(next_turn(session, start, Some(interrupt)).await?.unwrap_or(start));
-    }
-    if stored.length == 1
-        || opened.since(stored.updated_at) > TO_OPEN
-        || next_turn(session, stored.length, None).await?.is_some()
-    {
-        return Ok(stored.length);
-    }
-    let end = after_last_idle(session, stored.length).await?;
-    if end <= streamed.length(session.id()) {
-        return Ok(stored.length);
-    }
-    let start = after_last_idle(session, end - 1).await?;
-    let mut was_just_sent = false;
-    let look = |entry: Entry| {
-        let is_input = entry.event.starts_work() || matches!(entry.event, Event::UserInterrupt { .. });
-        was_just_sent |= is_input && opened.since(entry.processed_at) <= TO_OPEN;
+pub(super) async fn position(session: &SessionHandle, stored: &StoredSession) -> Result<u64> {
+    let since_idle = after_last_idle(session, stored.length).await?;
+    let latest_turn = match stored.status {
+        Status::Idle if !has_just_run(session, stored.length).await? => return Ok(stored.length),
+        Status::Idle => after_last_idle(session, since_idle.saturating_sub(1)).await?,
+        _ if is_interrupted(session, since_idle).await? => since_idle,
+        _ => return Ok(since_idle),
     };
-    session.store().scan(session.id(), start..end, look).await?;
-    Ok(if was_just_sent { start } else { stored.length })
+    match next_message(session, stored.length).await? {
+        Some(message) => Ok(after_last_idle(session, message).await?.max(stored.length)),
+        None => Ok(latest_turn),
+    }
 }
 
-/// The latest interrupt of the whole session that is queued, or logged from position `start` on.
-async fn interrupt_since(session: &SessionHandle, start: u64) -> Result<Option<EventId>> {
-    let page = Page { order: Order::NewestFirst, limit: 1, ..Page::default() };
-    let query =
-        EventQuery { session: session.id(), thread: None, types: vec!["user.interrupt".into()], page };
-    let (logged, queued) = session.store().events(query).await?;
-    let logged =
-        logged.into_iter().filter(|entry| entry.position >= start).map(|entry| (entry.id, entry.event));
-    let mut inputs = logged.chain(queued.into_iter().map(|input| (input.id, input.event)));
-    Ok(inputs.rfind(|(_, event)| *event == Event::INTERRUPT).map(|(id, _)| id))
+/// Whether the last turn among the log's first `length` entries began, or was interrupted, a moment ago.
+async fn has_just_run(session: &SessionHandle, length: u64) -> Result<bool> {
+    let causes = EventQuery::last(session.id(), &["session.status_running", "user.interrupt"], length);
+    let (logged, _) = session.store().events(causes).await?;
+    Ok(logged.iter().any(|cause| Timestamp::now().since(cause.processed_at) <= TOGETHER))
 }
 
-/// Where the work begins that a client sends within a moment, past position `from` and the event `after`.
-async fn next_turn(session: &SessionHandle, from: u64, mut after: Option<EventId>) -> Result<Option<u64>> {
+/// Whether an interrupt of the whole session is queued, or logged from position `start` on.
+async fn is_interrupted(session: &SessionHandle, start: u64) -> Result<bool> {
+    let (logged, queued) =
+        session.store().events(EventQuery::last(session.id(), &["user.interrupt"], u64::MAX)).await?;
+    Ok(logged.iter().any(|entry| entry.position >= start && entry.event == Event::INTERRUPT)
+        || queued.iter().any(|input| input.event == Event::INTERRUPT))
+}
+
+/// The position of the first input that sets the session to work, from position `from` on, if it is sent in time.
+async fn next_message(session: &SessionHandle, mut from: u64) -> Result<Option<u64>> {
     let mut follower = session.follow(from);
-    let mut read = from;
+    let mut deadline = Instant::now() + TOGETHER;
     loop {
-        let sent = async {
-            loop {
-                match follower.next().await? {
-                    Update::Entry(entry) if after.is_none() && entry.event.starts_work() => {
-                        return Ok(Some(entry.position));
-                    }
-                    Update::Entry(entry) => {
-                        read = entry.position + 1;
-                        after.take_if(|id| *id == entry.id);
-                    }
-                    Update::Deleted => return Ok(None),
-                    _ => {}
+        match timeout_at(deadline, follower.next()).await.ok().transpose()? {
+            Some(Update::Entry(entry)) if entry.event.starts_work() => return Ok(Some(entry.position)),
+            Some(Update::Entry(entry)) => from = entry.position + 1,
+            Some(Update::Deleted) => return Ok(None),
+            Some(_) => {}
+            None => {
+                // The queue first, since an input can only move from there into the log.
+                let queued = session.store().queued(session.id()).await?;
+                let is_queued = queued.iter().any(|input| input.event.starts_work());
+                if !is_queued && session.stored().await?.length <= from {
+                    return Ok(None);
                 }
+                deadline = Instant::now() + TOGETHER;
             }
-        };
-        let sent: std::result::Result<Result<_>, _> = tokio::time::timeout(TO_SEND, sent).await;
-        if let Ok(sent) = sent {
-            let Some(position) = sent? else { return Ok(None) };
-            return after_last_idle(session, position).await.map(Some);
-        }
-        // The queue first, since an input can only move from there into the log.
-        let is_queued =
-            session.store().queued(session.id()).await?.iter().any(|input| input.event.starts_work());
-        if !is_queued && session.stored().await?.length <= read {
-            return Ok(None);
         }
     }
 }
 
 /// The position after the last idle status among the log's first `length` entries.
 async fn after_last_idle(session: &SessionHandle, length: u64) -> Result<u64> {
-    let page = Page { order: Order::NewestFirst, after: Some(length), limit: 1, ..Page::default() };
-    let query =
-        EventQuery { session: session.id(), thread: None, types: vec!["session.status_idle".into()], page };
-    let (idles, _) = session.store().events(query).await?;
+    let (idles, _) =
+        session.store().events(EventQuery::last(session.id(), &["session.status_idle"], length)).await?;
     Ok(idles.first().map_or(0, |idle| idle.position + 1))
-}
-
-impl Streamed {
-    pub(super) fn note(&self, session: SessionId, length: u64) {
-        let mut closed = self.closed();
-        if closed.len() == closed.capacity() {
-            closed.retain(|_, (_, at)| at.elapsed() < TO_OPEN + TO_SEND);
-        }
-        let earlier = closed.get(&session).map_or(0, |(length, _)| *length);
-        closed.insert(session, (length.max(earlier), Instant::now()));
-    }
-
-    fn length(&self, session: SessionId) -> u64 {
-        self.closed().get(&session).map_or(0, |(length, _)| *length)
-    }
-
-    fn closed(&self) -> MutexGuard<'_, HashMap<SessionId, (u64, Instant)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }

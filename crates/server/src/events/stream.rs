@@ -1,7 +1,7 @@
 //! A session's events as they happen, as server-sent events. A stream is pulled by its reader, so a slow
 //! reader holds up only itself.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, time::Duration};
 
 use axum::{
     http::HeaderMap,
@@ -11,13 +11,13 @@ use axum::{
     },
 };
 use futures::{StreamExt, stream};
-use reinsman_protocol::{Block, Entry, Event, EventId, PublicEvent, SessionId, ThreadId, Timestamp};
+use reinsman_protocol::{Block, Entry, EventId, PublicEvent, SessionId, ThreadId, Timestamp};
 use reinsman_request::{requests, words};
 use reinsman_runtime::{Follower, SessionHandle, Update};
 use reinsman_store::StoredSession;
 use schemars::SchemaGenerator;
 
-use super::{Streamed, start};
+use super::start;
 use crate::{
     App,
     http::{self, Content, Error, Id, Query, Result, encode, replies, typed_replies},
@@ -88,16 +88,8 @@ pub(super) async fn stream(
     };
 
     let closing = app.closing.clone().cancelled_owned();
-    let streamed = app.streamed.clone();
-    let subscriber = Subscriber {
-        handle,
-        opened_at: Box::new(stored),
-        follower,
-        thread,
-        deltas,
-        streamed,
-        first_turn_end: None,
-    };
+
+    let subscriber = Subscriber { handle, opened_at: Box::new(stored), follower, thread, deltas };
     let frames = stream::unfold(Some(subscriber), async |subscriber| Some(subscriber?.next().await));
     let frames = stream::iter([Frame::default().comment("connected")]).chain(frames).take_until(closing);
     let sse = Sse::new(frames.map(Ok::<_, Infallible>));
@@ -126,17 +118,6 @@ struct Subscriber {
     thread: Option<ThreadId>,
     /// The kinds of event that the client wants previews of.
     deltas: Vec<PreviewedType>,
-    streamed: Arc<Streamed>,
-    /// A client that stops there may close the stream late, and has not read what came after.
-    first_turn_end: Option<u64>,
-}
-
-impl Drop for Subscriber {
-    fn drop(&mut self) {
-        if let (None, Some(end)) = (self.thread, self.first_turn_end) {
-            self.streamed.note(self.handle.id(), end);
-        }
-    }
 }
 
 impl Subscriber {
@@ -144,17 +125,11 @@ impl Subscriber {
         let follower = match &mut self.follower {
             Some(follower) => follower,
             none => {
-                let from = Box::pin(start::position(&self.handle, &self.opened_at, &self.streamed)).await?;
+                let from = Box::pin(start::position(&self.handle, &self.opened_at)).await?;
                 none.insert(self.handle.follow(from))
             }
         };
-        let update = follower.next().await?;
-        if let Update::Entry(entry) = &update
-            && matches!(entry.event, Event::SessionIdle(_))
-        {
-            self.first_turn_end.get_or_insert(entry.position + 1);
-        }
-        Ok(update)
+        follower.next().await
     }
 
     /// The next frame, and the subscriber again unless that frame is the last.
