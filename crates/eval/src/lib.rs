@@ -17,7 +17,7 @@ pub use reinsman_protocol::PartName;
 pub use self::{
     ablation::{Ablation, Benefit, Finding, MAX_REPEATS, Verdict, leaner},
     parts::{configuration, usual_parts},
-    report::{Comparison, ModelReport, Moved, Report, Status},
+    report::{Comparison, ModelReport, Moved, Report, Settings, Status},
     run::{
         Estimate, Evaluation, Plan, Progress, Proof,
         ledger::{KIND, stored_report},

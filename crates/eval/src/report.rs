@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use reinsman_protocol::Object;
+use reinsman_protocol::{Effort, HarnessConfig, McpServer};
 use reinsman_store::Store;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -23,8 +23,7 @@ pub struct Report {
     /// Each one's fingerprint.
     pub tasks: BTreeMap<String, String>,
     pub repeats: u32,
-    /// The agent's, apart from its model.
-    pub settings: Object,
+    pub settings: Settings,
     /// In US dollars, with grading and the runs that were not counted.
     pub spent: f64,
     pub models: Vec<ModelReport>,
@@ -33,6 +32,19 @@ pub struct Report {
     /// Stored apart, and left out of lists.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub trials: Vec<Trial>,
+}
+
+/// The agent's, apart from its model.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(rename = "ReportSettings")]
+pub struct Settings {
+    pub effort: Option<Effort>,
+    pub system: Option<String>,
+    pub mcp_servers: Vec<McpServer>,
+    pub harness: HarnessConfig,
+    /// `None` if no task has a rubric.
+    pub grader_model: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -7,6 +7,7 @@ use std::{
 
 use reinsman_protocol::{Agent, Place, Session};
 use reinsman_sandbox::{Command, Hand, Mount};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::{io::AsyncReadExt, time::timeout};
 
@@ -34,7 +35,7 @@ impl Checks {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Check {
     pub command: String,
     pub passed: bool,

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use reinsman_protocol::{Agent, Object, Place, Preset, Session, Spend};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -16,7 +17,7 @@ use crate::{
 /// The score that passes, unless another is named.
 pub const PASS_THRESHOLD: f64 = 9.5;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Verdict {
     /// From 0 to 10.
     pub score: f64,
@@ -27,7 +28,7 @@ pub struct Verdict {
     pub feedback: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Criterion {
     pub criterion: String,
     pub met: bool,

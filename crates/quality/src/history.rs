@@ -4,6 +4,7 @@ mod report;
 
 use reinsman_protocol::Timestamp;
 use reinsman_store::{Kind, Page, Record, RecordQuery, Result, Store, Write};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::report::{Group, Report};
@@ -24,8 +25,9 @@ pub struct Run {
     pub cost: f64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "RunSource")]
 pub enum Source {
     Sprint,
     Eval,

@@ -1,12 +1,13 @@
 //! The planner, which can only read, and the contract that it writes.
 
 use reinsman_protocol::{Object, Preset};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::role::{Submission, parse};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Contract {
     pub steps: Vec<String>,
     /// What must be true of the finished work.

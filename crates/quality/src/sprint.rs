@@ -19,8 +19,8 @@ use std::{
 
 use reinsman_protocol::{SessionId, SprintId};
 use reinsman_store::{Document, Kind, Order, Page, Record, RecordQuery, Store};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 pub use self::{
     attempt::{Attempt, SprintStage},
@@ -30,8 +30,9 @@ use crate::{Contract, Error, PASS_THRESHOLD, Result};
 
 pub const SPRINT: Kind = "sprint";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Sprint {
+    #[schemars(with = "String")]
     pub id: SprintId,
     pub directory: PathBuf,
     pub trace_id: String,
@@ -51,9 +52,26 @@ pub struct Sprint {
     /// The snapshot of the directory before the first attempt.
     pub start: Option<String>,
     /// The snapshots of what was there before each restore.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(skip)]
     replaced: Vec<String>,
     /// Set while candidates work in copies, until the best one's files are in the directory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
     contest: Option<files::Contest>,
+}
+
+/// A sprint as `--json` and the API show it.
+#[derive(Serialize, JsonSchema)]
+pub struct PublicSprint {
+    r#type: Kind,
+    passed: bool,
+    /// That of the best attempt.
+    score: Option<f64>,
+    iterations: u32,
+    best_attempt: Option<usize>,
+    #[serde(flatten)]
+    sprint: Sprint,
 }
 
 impl Document for Sprint {
@@ -61,7 +79,7 @@ impl Document for Sprint {
 }
 
 /// What is asked of a sprint.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Terms {
     pub goal: String,
     pub checks: Vec<String>,
@@ -74,8 +92,9 @@ pub struct Terms {
     pub evaluator_model: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "SprintStatus")]
 pub enum Status {
     /// Or its process was killed.
     Running,
@@ -163,19 +182,15 @@ impl Sprint {
         Attempt::best(self.attempts.iter())
     }
 
-    /// The sprint as `--json` shows it.
-    pub fn to_public(&self) -> Value {
-        let mut shown = json!({
-            "type": SPRINT,
-            "passed": self.status == Status::Passed,
-            "score": self.best().map(|best| best.score),
-            "iterations": self.iterations(),
-            "best_attempt": self.best().map(|best| best.number),
-        });
-        if let (Value::Object(shown), Value::Object(stored)) = (&mut shown, json!(self)) {
-            shown.extend(stored.into_iter().filter(|(key, _)| !["replaced", "contest"].contains(&&**key)));
+    pub fn to_public(&self) -> PublicSprint {
+        PublicSprint {
+            r#type: SPRINT,
+            passed: self.status == Status::Passed,
+            score: self.best().map(|best| best.score),
+            iterations: self.iterations(),
+            best_attempt: self.best().map(|best| best.number),
+            sprint: Self { replaced: Vec::new(), contest: None, ..self.clone() },
         }
-        shown
     }
 
     /// The attempts of one iteration.

@@ -1,12 +1,11 @@
 //! What `reinsman sprint` has done and what `reinsman history` sums up, which can only be read.
 
-use reinsman_protocol::{Object, Timestamp};
+use reinsman_protocol::Timestamp;
 use reinsman_quality::{
     history::{self, Report},
-    sprint::Sprint,
+    sprint::{PublicSprint, Sprint},
 };
 use reinsman_request::requests;
-use serde_json::{Value, json};
 
 use crate::{
     App,
@@ -29,19 +28,13 @@ requests! {
 }
 
 impl ApiResource for Sprint {
-    type Fields = Object;
+    type Fields = PublicSprint;
 
-    fn fields(&self) -> Object {
-        into_object(self.to_public())
+    fn fields(&self) -> PublicSprint {
+        self.to_public()
     }
 }
 
-async fn summary(app: App, Query(Period { since }): Query<Period>) -> Result<Object> {
-    Ok(into_object(json!(Report::of(&history::runs(app.store(), since).await?))))
-}
-
-/// These replies are what the commands print with `--json`, whose fields `/openapi.json` leaves open.
-fn into_object(json: Value) -> Object {
-    let Value::Object(fields) = json else { unreachable!("a struct is written as an object") };
-    fields
+async fn summary(app: App, Query(Period { since }): Query<Period>) -> Result<Report> {
+    Ok(Report::of(&history::runs(app.store(), since).await?))
 }

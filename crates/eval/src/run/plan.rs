@@ -2,11 +2,11 @@
 
 use std::num::{NonZeroU64, NonZeroUsize};
 
-use reinsman_protocol::{Agent, HarnessKind, Object};
+use reinsman_protocol::{Agent, HarnessKind};
 use reinsman_runtime::Sessions;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::{Ablation, Error, MAX_REPEATS, PartName, Report, Result, Suite};
+use crate::{Ablation, Error, MAX_REPEATS, PartName, Report, Result, Settings, Suite};
 
 /// All runs are held in memory.
 const MAX_RUNS: usize = 200_000;
@@ -95,7 +95,8 @@ impl Plan {
     /// Runs made under other conditions must not be mixed in. More repeats may be added.
     pub(super) fn continue_from(&mut self, earlier: &Report) -> Result<()> {
         let now = self.outline(&earlier.id);
-        let setting = now.settings.iter().find(|(key, value)| earlier.settings.get(*key) != Some(value));
+        let [settings, before] = [&now, earlier].map(|report| json!(report.settings));
+        let setting = settings.as_object().into_iter().flatten().find(|(key, value)| before[key] != **value);
         let mut tasks = now.tasks.keys().chain(earlier.tasks.keys());
         let change = match (setting, tasks.find(|task| now.tasks.get(*task) != earlier.tasks.get(*task))) {
             _ if !self.models.iter().eq(earlier.models.iter().map(|it| &it.model)) => "the model".into(),
@@ -114,14 +115,9 @@ impl Plan {
     }
 
     pub(super) fn outline(&self, id: &str) -> Report {
-        let Agent { model, system, mcp_servers, harness, .. } = &self.agent;
-        let settings: [(_, Value); 5] = [
-            ("effort", json!(model.effort.map(|effort| effort.level))),
-            ("system", json!(system)),
-            ("mcp_servers", json!(mcp_servers)),
-            ("harness", json!(harness)),
-            ("grader_model", json!(self.needed_grader())),
-        ];
+        let Agent { model, system, mcp_servers, harness, .. } = self.agent.clone();
+        let effort = model.effort.map(|effort| effort.level);
+        let grader_model = self.needed_grader().map(Into::into);
         Report {
             id: id.into(),
             suite: self.suite.name.clone(),
@@ -132,7 +128,7 @@ impl Plan {
                 .map(|task| (task.name.clone(), task.fingerprint.clone()))
                 .collect(),
             repeats: self.repeats,
-            settings: Object::from_iter(settings.map(|(key, value)| (key.into(), value))),
+            settings: Settings { effort, system, mcp_servers, harness, grader_model },
             ablation: self.ablation.clone(),
             ..Report::default()
         }

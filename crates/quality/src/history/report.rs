@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Run, Source};
@@ -13,7 +14,8 @@ const CHARTED: usize = 20;
 const SPRINT_STREAK: usize = 5;
 const EVAL_STREAK: usize = 20;
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[schemars(rename = "HistoryReport")]
 pub struct Report {
     /// By task, then model.
     pub groups: Vec<Group>,
@@ -22,7 +24,8 @@ pub struct Report {
 }
 
 /// The runs of one task by one model.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[schemars(rename = "HistoryGroup")]
 pub struct Group {
     pub task: String,
     pub model: String,

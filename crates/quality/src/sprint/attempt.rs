@@ -1,11 +1,12 @@
 //! One generator's work, and how it was judged.
 
 use reinsman_protocol::SessionId;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Check, Verdict};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Attempt {
     /// From 1, through the whole sprint.
     pub number: usize,
@@ -27,7 +28,7 @@ pub struct Attempt {
     pub passed: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SprintStage {
     Generating,

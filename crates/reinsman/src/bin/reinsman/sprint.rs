@@ -152,7 +152,7 @@ async fn watch(agent: &Agent, terms: Terms, json: bool, data_dir: &Path) -> Resu
     watch.screen.clear();
     let sprint = watch.turn.await?;
     match json {
-        true => terminal::print_json(&sprint.to_public())?,
+        true => terminal::print_json(&serde_json::json!(sprint.to_public()))?,
         false => terminal::print(show::result(&sprint))?,
     }
     show::next_steps(&sprint, data_dir);
