@@ -67,7 +67,7 @@ impl Task {
                 }
             }
             Self::Survey => Outcome::Surveyed(Surroundings::default()),
-            Self::Remember { thread, .. } => Outcome::Remembered { thread, error: Some(fault) },
+            Self::Remember { thread, .. } => Outcome::Remembered { thread, notes: Err(fault) },
             Self::Call(call) | Self::Retrieve { call, .. } => {
                 Outcome::Called { call, output: ToolOutput::error(message), used: None }
             }
@@ -265,7 +265,7 @@ pub enum Outcome {
     Graded(Graded),
     Remembered {
         thread: ThreadId,
-        error: Option<Fault>,
+        notes: Result<Vec<String>, Fault>,
     },
     Slept,
     Received(Arc<Received>),

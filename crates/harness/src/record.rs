@@ -74,9 +74,10 @@ pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
         Outcome::Settled { errors: problems } => {
             errors(problems).chain([primary.draft(Event::SandboxSettled)]).collect()
         }
-        Outcome::Remembered { thread, error } => errors(Vec::from_iter(error))
-            .chain([Draft { id: None, thread, event: Event::MemorySaved }])
-            .collect(),
+        Outcome::Remembered { thread, notes } => {
+            let event = Event::MemorySaved { notes: notes.clone().unwrap_or_default() };
+            errors(Vec::from_iter(notes.err())).chain([Draft { id: None, thread, event }]).collect()
+        }
         Outcome::Snapshotted { covers, files } => vec![primary.draft(Event::SnapshotTaken { covers, files })],
         Outcome::Restored { error } => {
             errors(Vec::from_iter(error)).chain([primary.draft(Event::FilesRestored)]).collect()

@@ -43,7 +43,7 @@ use reinsman_store::{Blobs, Lease, Page, Store, Write};
 use reinsman_telemetry::Telemetry;
 
 pub use self::{
-    memory::Memory,
+    memory::{Memory, NEW_NOTES},
     mounts::mirror,
     network::Gated,
     node::NodeFiles,

@@ -23,6 +23,8 @@ pub trait Memory: Send + Sync {
 }
 
 const DIRECTORY: &str = ".agent/memory";
+/// Where new notes go. Its folder hides itself from git, and the project's own notes are only read.
+pub const NEW_NOTES: &str = ".agent/memory/local/notes.md";
 const MAX_FILES: usize = 200;
 const MAX_FILE_BYTES: usize = 1 << 20;
 /// The most that is recalled for one turn. A memory smaller than this is recalled whole.
@@ -66,7 +68,8 @@ impl Memory for Markdown {
 }
 
 fn read(files: &Files) -> Vec<String> {
-    let paths = files.entries(Path::new(DIRECTORY), MAX_FILES);
+    let mut paths = files.entries(Path::new(DIRECTORY), MAX_FILES);
+    paths.push(NEW_NOTES.into());
     let markdown = paths.iter().filter(|path| path.extension().is_some_and(|extension| extension == "md"));
     let mut notes = Vec::new();
     for (text, _) in markdown.filter_map(|path| files.text(path, MAX_FILE_BYTES).ok()) {
@@ -89,9 +92,14 @@ fn append(root: &Path, mut notes: Vec<String>) -> io::Result<()> {
     if notes.is_empty() {
         return Ok(());
     }
-    files.0.create_dir_all(DIRECTORY)?;
-    let mut file =
-        files.open(&Path::new(DIRECTORY).join("notes.md"), OpenOptions::new().append(true).create(true))?;
+    let path = Path::new(NEW_NOTES);
+    path.parent().map_or(Ok(()), |folder| files.0.create_dir_all(folder))?;
+    let open = |path: &Path| files.open(path, OpenOptions::new().append(true).create(true));
+    let mut rules = open(&path.with_file_name(".gitignore"))?;
+    if rules.metadata()?.len() == 0 {
+        rules.write_all(b"*\n")?;
+    }
+    let mut file = open(path)?;
     let gap = if file.metadata()?.len() == 0 { "" } else { "\n" };
     file.write_all(format!("{gap}- {}\n", notes.join("\n- ")).as_bytes())?;
     file.sync_all()

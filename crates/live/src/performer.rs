@@ -165,10 +165,9 @@ impl Performer for SessionPerformer {
             }
             Effect::Retrieve { call, retrieval } => called(call, self.retrieve(*retrieval).await),
             Effect::Remember { thread, notes } => {
-                let saved = Box::pin(self.remember(session, notes)).await;
-                let error =
-                    saved.err().map(|why| Fault::harness(format_args!("memory was not saved: {why}")));
-                Outcome::Remembered { thread, error }
+                let saved = Box::pin(self.remember(session, notes.clone())).await;
+                let saved = saved.map_err(|why| Fault::harness(format_args!("memory was not saved: {why}")));
+                Outcome::Remembered { thread, notes: saved.and(Ok(notes)) }
             }
             Effect::Snapshot { covers } => {
                 let files = Box::pin(self.snapshot(session)).await.map_err(|error| error.to_string());

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 pub use cedar::{Cedar, Denial, Error};
 pub use finding::{Danger, Finding};
-pub use secrets::{Redacted, redact_secrets};
+pub use secrets::{Redacted, may_hold_secret, redact_secrets};
 
 use crate::{paths::AllowList, shell::Script};
 

@@ -1,4 +1,4 @@
-//! Recognises keys and tokens by their published shapes.
+//! Recognises keys and tokens by their published shapes, and passwords by the words around them.
 
 use std::sync::LazyLock;
 
@@ -31,6 +31,24 @@ static SECRET: LazyLock<Regex> = LazyLock::new(|| {
     let any = KINDS.map(|(_, pattern)| pattern).join("|");
     Regex::new(&format!("(?-u:{any})")).expect("the patterns are valid")
 });
+
+/// A password has no shape of its own.
+const GIVEAWAYS: [&str; 6] = [
+    r"pass(word|wd|phrase|code)(\b|_)",
+    r"(\b|_)(pass|pwd?|pin|secret|token|key|auth|credentials?)\W?\s*=\s*[^\s$]",
+    r"\b(pass|pwd?|pin|secret|token|(api|access)[ _-]?key|credentials?|login)\b[^.]{0,40}?(:| is| are) \S*\d",
+    r"\b(credentials?|log ?in|sign ?in)\b[^.]{0,40}?(:| as| with| is| are) \S+( / |:)\S",
+    r"://[^\s/:]*:[^\s/$]+@",
+    r"\b(bearer \S*\d|(mysql\w*|sshpass) (.* )?-p ?\S|curl (.* )?(-u|--user) ?\S+:[^\s$])",
+];
+
+static GIVEAWAY: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(&format!("(?i){}", GIVEAWAYS.join("|"))).expect("the patterns are valid"));
+
+/// For prose that is cheap to do without. It also objects to much that only speaks of a password.
+pub fn may_hold_secret(text: &str) -> bool {
+    SECRET.is_match(text) || GIVEAWAY.is_match(text)
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Redacted {

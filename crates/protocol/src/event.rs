@@ -189,7 +189,11 @@ events! {
     private "tool.called" ToolCalled(ToolUse),
     private "tools.loaded" ToolsLoaded { names: Vec<String> },
     private "todos.written" TodosWritten { todos: Vec<Todo> },
-    private "memory.saved" MemorySaved,
+    private "memory.saved" MemorySaved {
+        /// None if they could not be saved.
+        #[serde(default)]
+        notes: Vec<String>,
+    },
     /// A fallback model takes over until the user's next message.
     private "model.switched" ModelSwitched { model: String },
     /// An outside harness, a harness other than ours, is given a turn in this sandbox.

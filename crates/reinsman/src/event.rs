@@ -49,6 +49,8 @@ pub enum Event {
     Retrying(Duration),
     /// The conversation was made smaller.
     Compacted,
+    /// These notes were kept for later sessions.
+    Remembered(Vec<String>),
     /// A local model's file is on its way.
     #[non_exhaustive]
     Downloading {

@@ -37,7 +37,7 @@ impl Part for Memory {
                     notes => Self::Unsaved(notes),
                 }
             }
-            Event::MemorySaved => Self::Settled,
+            Event::MemorySaved { .. } => Self::Settled,
             Event::ThreadIdle { stop, .. } if !stop.stop_reason.is_pause() => Self::Settled,
             _ => return,
         };
@@ -90,7 +90,7 @@ impl Part for Memory {
 
 fn notes(answer: Result<&str, &String>) -> Vec<String> {
     let bullets = answer.unwrap_or_default().lines().filter_map(|line| line.trim().strip_prefix("- "));
-    let fit = bullets
-        .filter(|note| (8..500).contains(&note.len()) && reinsman_policy::redact_secrets(note).is_none());
+    let fit =
+        bullets.filter(|note| (8..500).contains(&note.len()) && !reinsman_policy::may_hold_secret(note));
     fit.take(5).map(str::to_owned).collect()
 }

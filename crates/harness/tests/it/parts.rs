@@ -70,6 +70,38 @@ fn notes_are_distilled_by_the_small_model_when_a_turn_ends() {
 }
 
 #[test]
+fn a_note_that_may_hold_a_password_is_not_kept() {
+    let kept = |note: &'static str| {
+        let mut rig = Rig::new(whole(), in_turn([]));
+        rig.companion = Box::new(move |_| Ok(format!("- {note}")));
+        rig.turn("go");
+        !rig.remembered.is_empty()
+    };
+    for secret in [
+        "The staging database's password is correct horse.",
+        "Use tulip as the admin Password.",
+        "Tests need DB_PASS=tulip.",
+        "Run it with PGPASSWORD=tulip set.",
+        "The PIN of the test card is 4821.",
+        "The API key for staging: tulip77",
+        "Log in to staging as admin / tulip.",
+        "The database is at postgres://app:tulip@db/app.",
+        "Connect with mysql -u root -ptulip.",
+    ] {
+        assert!(!kept(secret), "{secret}");
+    }
+    for harmless in [
+        "Passwords are hashed with argon2.",
+        "The API token is in .env, as TOKEN=$CI_TOKEN.",
+        "The cache key is sha256 of the path.",
+        "The login page is src/pages/login.tsx.",
+        "The tests pass only with the server at http://localhost:8080.",
+    ] {
+        assert!(kept(harmless), "{harmless}");
+    }
+}
+
+#[test]
 fn fallback_models_take_over_in_order_for_one_turn() {
     let down = || fault(ModelErrorKind::Overloaded);
     let config = json!({ "retry": { "attempts": 2 }, "fallback_models": ["second", "third"] });

@@ -270,8 +270,8 @@ impl Rig {
                 called(call, retrieval.finish())
             }
             Effect::Remember { thread, notes } => {
-                self.remembered.extend(notes);
-                Outcome::Remembered { thread, error: None }
+                self.remembered.extend(notes.clone());
+                Outcome::Remembered { thread, notes: Ok(notes) }
             }
             Effect::Snapshot { covers } => Outcome::Snapshotted {
                 covers,

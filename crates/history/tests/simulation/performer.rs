@@ -69,7 +69,7 @@ impl Performer for Actor {
                 files: self.machine.snapshot(session).await.map_err(|error| error.to_string()),
             },
             Effect::Restore(_) => Outcome::Restored { error: None },
-            Effect::Remember { thread, .. } => Outcome::Remembered { thread, error: None },
+            Effect::Remember { thread, notes } => Outcome::Remembered { thread, notes: Ok(notes) },
             Effect::Grade(_) => {
                 let verdict = Ok((world.roll(0..2) == 0, "It was read.".into()));
                 Outcome::Graded(Graded { verdict, ..Graded::failed("") })

@@ -7,6 +7,7 @@ use std::{
 };
 
 use reinsman::{Approval, Call, Event, Subject};
+use reinsman_live::NEW_NOTES;
 
 use crate::{
     calls::{self, Line},
@@ -72,6 +73,10 @@ impl Screen {
                 self.say(Tone::Faint, format!("Trying again in {:.1} s.", wait.as_secs_f64()))
             }
             Event::Compacted => self.say(Tone::Faint, "The conversation was compacted."),
+            Event::Remembered(notes) => {
+                self.say(Tone::Faint, format!("Noted for later sessions, in {NEW_NOTES}:"));
+                self.lines("  ", notes.iter().map(|note| (Tone::Faint, format!("- {note}"))));
+            }
             Event::Downloading { file, done, total, .. } => {
                 let percent = self.percent(done, total);
                 self.busy(format!("Downloading {file}: {percent}% of {} MB", total / 1_000_000));
