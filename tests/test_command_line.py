@@ -226,6 +226,33 @@ def test_a_project_cannot_lift_the_sandbox_without_consent(model, project):
     assert (project.parent / "outside").exists()
 
 
+def test_only_the_user_can_switch_undo_off(model, project):
+    (project / "reinsman.toml").write_text("harness.snapshots = false")
+    model.script = steps(bash("date +%N >> made"))
+    told = cli(model, project, *RUN, "go").stderr
+    assert ("Snapshots stay on" in told, "To undo" in told) == (True, True)
+    assert "To undo" not in cli(model, project, *RUN, "--config", "reinsman.toml", "go").stderr
+    user = project.parent / "home/.config/reinsman/reinsman.toml"
+    user.parent.mkdir(parents=True)
+    user.write_text("harness.snapshots = false")
+    told = cli(model, project, *RUN, "go").stderr
+    assert ("Snapshots stay on" in told, "To undo" in told) == (False, False)
+
+
+def test_new_notes_are_told_and_recalled_and_leave_the_repository_clean(model, project):
+    def shell(command):
+        return subprocess.check_output(command, shell=True, cwd=project, text=True)
+
+    shell("git init -q; mkdir -p .agent/memory; echo '- The team likes tabs.' > .agent/memory/notes.md")
+    shell("git add -A; git -c user.name=A -c user.email=a@example.com commit -qm first")
+    model.script = lambda request: say("done" if request.tools else "- Deploys go to staging first.")
+    assert "local/notes.md:\n  - Deploys go to staging first." in cli(model, project, *RUN, "go").stderr
+    assert shell("git add -A; git status --short") == ""
+    cli(model, project, *RUN, "go")
+    assert "likes tabs" in model.turns[-1].text
+    assert "staging first" in model.turns[-1].text
+
+
 def test_served_sessions_are_listed_but_not_resumed(model, product, project):
     session = product.session(title="Served")
     session.turn()

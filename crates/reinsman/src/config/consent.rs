@@ -61,6 +61,7 @@ fn loosened(trusted: &HarnessConfig, wanted: &HarnessConfig) -> impl Iterator<It
             "companion_model",
             trusted.interventions.is_empty() || trusted.companion_model == wanted.companion_model,
         ),
+        ("snapshots", wanted.snapshots || !trusted.snapshots),
         ("preset", trusted.preset.is_none() || trusted.preset == wanted.preset),
         (
             "subagents",

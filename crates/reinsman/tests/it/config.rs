@@ -76,6 +76,7 @@ fn only_what_allows_more_needs_consent() {
         ("model = 'local/x.gguf'", "local/x.gguf"),
         ("harness.fallback_models = ['local/x.gguf']", "local/x.gguf"),
         ("harness.limits.turns = 10", "limits"),
+        ("harness.snapshots = false", "snapshots"),
         ("harness.preset = 'generator'", "preset"),
         ("harness.guardrails.action = 'warn'", "guardrails"),
         ("harness.guardrails.secrets = false", "guardrails"),

@@ -30,7 +30,15 @@ pub(crate) async fn with_project(user: Config, flags: &Config, data_dir: &Path) 
         .update(json!(project).to_string().as_bytes())
         .finalize();
     let consent = data_dir.join("trusted").join(hash.to_string());
-    let both = user.clone().merge(project);
+    let mut both = user.clone().merge(project);
+    let has_no_undo = |config: &Config| json!(config)["harness"]["snapshots"] == false;
+    if has_no_undo(&both) && !has_no_undo(&user) {
+        terminal::note(format!(
+            "warning: {NAME} in this directory sets `harness.snapshots = false`, which would switch undo off. \
+             Snapshots stay on: only your own {NAME}, or a file that you name with --config, can set that."
+        ));
+        both = both.merge(Config::from_toml("harness.snapshots = true")?);
+    }
     let grants = both.clone().merge(flags.clone()).grants_beyond(&user.merge(flags.clone()))?;
     if grants.is_empty() || consent.exists() {
         return Ok(both);
