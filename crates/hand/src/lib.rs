@@ -4,12 +4,14 @@
 //! here assumes a shared file system or an async runtime, or knows how the hand was started.
 
 pub mod frame;
+mod links;
 mod message;
 pub mod mirror;
 mod stream;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use links::unshare;
 pub use message::*;
 pub use stream::{Stream, Streams};
 

@@ -2,6 +2,7 @@
 
 mod arrival;
 mod files;
+mod links;
 mod mcp;
 mod memory;
 mod model;
@@ -43,6 +44,7 @@ use reinsman_store::{Blobs, Lease, Page, Store, Write};
 use reinsman_telemetry::Telemetry;
 
 pub use self::{
+    links::unshare_files,
     memory::{Memory, NEW_NOTES},
     mounts::mirror,
     network::Gated,

@@ -14,12 +14,15 @@ mod write;
 use std::{
     fs::{self, File},
     io::{self, Read},
-    os::unix::fs::FileExt,
+    os::{
+        fd::AsFd,
+        unix::fs::{FileExt, MetadataExt},
+    },
     path::{Component, Path, PathBuf},
 };
 
 use reinsman_builtin::Builtin;
-use reinsman_hand::{Call, Output, Setup};
+use reinsman_hand::{Call, Output, Setup, unshare};
 use rustix::{
     fs::{FallocateFlags, Mode, OFlags, PROC_SUPER_MAGIC, fallocate, fstatfs},
     io::Errno,
@@ -134,11 +137,21 @@ pub(crate) fn whole(file: impl Read, limit: u64, kind: &str) -> io::Result<Vec<u
     Ok(bytes)
 }
 
-/// Writes in place, which keeps the mode, owner and links. Space is claimed first, so a full disk changes nothing.
-fn overwrite(file: &File, bytes: &[u8]) -> io::Result<()> {
+/// Writes in place, which keeps the mode and owner, but never through a hard link, whose other names may be in other
+/// projects. Space is claimed first, so a full disk changes nothing.
+fn overwrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = open(path, OFlags::WRONLY | OFlags::CREATE)?;
+    if file.metadata()?.nlink() > 1
+        && let Some((dir, name)) = path.parent().zip(path.file_name())
+    {
+        unshare(File::open(dir)?.as_fd(), name).map_err(|error| {
+            context("it has other names, and could not be replaced by a copy of its own", error)
+        })?;
+        file = open(path, OFlags::WRONLY)?;
+    }
     let size = bytes.len() as u64;
     if let Err(error @ (Errno::NOSPC | Errno::DQUOT | Errno::FBIG)) =
-        fallocate(file, FallocateFlags::KEEP_SIZE, 0, size)
+        fallocate(&file, FallocateFlags::KEEP_SIZE, 0, size)
     {
         return Err(error.into());
     }

@@ -52,10 +52,21 @@ async fn an_edit_leaves_every_other_byte_alone() {
     }
     assert_has(&edit(&rig, b"x x", "x", "y").await.unwrap_err(), "2 times");
     assert_has(&edit(&rig, b"x", "z", "y").await.unwrap_err(), "not found");
-    rig.bash("echo x x >f; chmod 751 f; ln f hard; ln -s f soft").await.unwrap();
+    rig.bash("echo x x >f; chmod 751 f; ln -s f soft").await.unwrap();
     let input = json!({ "file_path": "soft", "old_string": "x", "new_string": "y", "replace_all": true });
     assert_has(&rig.tool(Builtin::Edit, input).await.unwrap(), "edited soft (2 replacement(s))");
-    assert_eq!(rig.bash("stat -c %a f; readlink soft; cat hard").await.unwrap(), "751\nf\ny y\n");
+    assert_eq!(rig.bash("stat -c %a f; readlink soft; cat f").await.unwrap(), "751\nf\ny y\n");
+    rig.end().await;
+}
+
+#[tokio::test]
+async fn nothing_is_written_through_a_hard_link() {
+    let rig = Rig::new();
+    rig.bash("echo original >stored; chmod 751 stored; ln stored edited; ln stored written").await.unwrap();
+    rig.edit("edited", "original", "one").await.unwrap();
+    rig.write("written", "two\n").await.unwrap();
+    assert_eq!(rig.bash("cat stored edited written").await.unwrap(), "original\none\ntwo\n");
+    assert_eq!(rig.bash("stat -c '%a %h' $(ls -A)").await.unwrap(), "751 1\n".repeat(3));
     rig.end().await;
 }
 

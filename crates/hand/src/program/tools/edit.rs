@@ -46,7 +46,7 @@ pub(super) fn edit(seen: Seen<'_>, input: &Input) -> io::Result<String> {
             Some(form) => replace_encoded(form, &bytes, path, input)?,
             None => replace_in_file(&bytes, path, input)?,
         };
-        overwrite(&file, &edited)?;
+        overwrite(path, &edited)?;
         let done = format!("edited {} ({count} replacement(s))", input.file_path);
         if is_outdated {
             return Ok(done + "\n[it had also changed since you last saw it, and those changes were kept]");

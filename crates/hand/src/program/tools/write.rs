@@ -40,7 +40,7 @@ pub(super) fn write(
             ));
         }
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        overwrite(&open(path, OFlags::WRONLY | OFlags::CREATE)?, &bytes)?;
+        overwrite(path, &bytes)?;
         seen.note_as_it_is(path);
         let kept = if kept.is_empty() { String::new() } else { format!(", keeping {}", kept.join(" and ")) };
         Ok(format!("wrote {} bytes to {file_path}{kept}", bytes.len()))
