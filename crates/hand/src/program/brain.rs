@@ -78,9 +78,7 @@ pub(crate) fn serve(listener: UnixListener) -> io::Result<()> {
         connections,
         changed: Condvar::new(),
     }));
-    if let Some(limits) = hand.setup.watchdog {
-        watchdog::start(limits)?;
-    }
+    watchdog::start(&hand.setup)?;
     if let Some(proxy) = hand.proxy_for(Carrier::Streams) {
         background(move || tunnel::carry(hand, proxy))?;
     }

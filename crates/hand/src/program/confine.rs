@@ -57,11 +57,23 @@ fn filter_system_calls() -> Result<(), seccompiler::Error> {
     rules.extend([libc::SYS_clone, libc::SYS_unshare].map(|call| (call, vec![new_user.clone()])));
     // A virtual machine's sockets to its host ignore network namespaces.
     rules.insert(libc::SYS_socket, vec![first_argument(SeccompCmpOp::Eq, libc::AF_VSOCK)?]);
+    refuse(rules, libc::ENOSYS)?;
+    // One such call would take a disk's last room before the watchdog could look. The C library then writes instead.
+    const MOST_CLAIMED: u64 = 256 << 20;
+    let frees = (libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_COLLAPSE_RANGE) as u64;
+    let claims_much = SeccompRule::new(vec![
+        SeccompCondition::new(1, SeccompCmpArgLen::Dword, SeccompCmpOp::MaskedEq(frees), 0)?,
+        SeccompCondition::new(3, SeccompCmpArgLen::Qword, SeccompCmpOp::Gt, MOST_CLAIMED)?,
+    ])?;
+    refuse([(libc::SYS_fallocate, vec![claims_much])].into(), libc::EOPNOTSUPP)
+}
+
+fn refuse(mut rules: BTreeMap<i64, Vec<SeccompRule>>, error: i32) -> Result<(), seccompiler::Error> {
     if cfg!(target_arch = "x86_64") {
         const X32: i64 = 0x4000_0000;
         rules.extend(rules.clone().into_iter().map(|(call, rule)| (call | X32, rule)));
     }
-    let refuse = SeccompAction::Errno(libc::ENOSYS as u32);
+    let refuse = SeccompAction::Errno(error as u32);
     let filter = SeccompFilter::new(rules, SeccompAction::Allow, refuse, std::env::consts::ARCH.try_into()?)?;
     seccompiler::apply_filter(&BpfProgram::try_from(filter)?)
 }

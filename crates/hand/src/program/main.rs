@@ -7,6 +7,7 @@ mod calls;
 mod children;
 mod confine;
 mod copies;
+mod disk;
 mod relay;
 mod requests;
 mod seen;

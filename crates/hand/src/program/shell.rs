@@ -264,9 +264,12 @@ impl Worker {
         while event == Event::Woken && !responder.is_cancelled() {
             event = bash.wait(wakeup, Some(deadline), Some(&mut captured));
         }
+        let notice = watchdog::take_notice();
         let mut notes = Vec::from_iter(match event {
             Event::Finished(0) | Event::Woken => None,
-            Event::Finished(137) => Some("exit code 137: killed, perhaps for lack of memory".into()),
+            Event::Finished(137) if notice.is_none() => {
+                Some("exit code 137: killed, perhaps for lack of memory".into())
+            }
             Event::Finished(code) => Some(format!("exit code {code}")),
             Event::Exited(code) => Some(format!("the shell exited with code {code}")),
             Event::Deadline => Some(format!("timed out after {} ms", timeout.as_millis())),
@@ -283,7 +286,7 @@ impl Worker {
             Event::Exited(_) => self.bash = None,
             Event::Woken | Event::Deadline => self.kill(),
         }
-        notes.extend(watchdog::take_notice());
+        notes.extend(notice);
         if self.untold_loss {
             notes.push(format!("before this command {RESTARTED}"));
         }

@@ -1,39 +1,51 @@
-//! Enforces limits by looking, where no cgroup does. It sleeps while only idle shells are left.
+//! Enforces limits by looking: on the disk always, and on memory and processes where no cgroup does. It sleeps while
+//! only idle shells are left.
 
 use std::{
     fs, io,
     sync::{Mutex, OnceLock},
     thread::{self, Thread},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-use reinsman_hand::{Limits, lock};
+use reinsman_hand::{Limits, Setup, lock};
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 
 use crate::{
     background, children, confine,
+    disk::Disk,
     tree::{self, Process, Tree},
 };
 
 const PERIOD: Duration = Duration::from_millis(100);
 
+/// A sandbox that must be stopped again this soon has a shell that keeps starting writers, or writes itself.
+const RELAPSE: Duration = Duration::from_secs(2);
+
 static THREAD: OnceLock<Thread> = OnceLock::new();
 static NOTICE: Mutex<Option<String>> = Mutex::new(None);
 
-pub(crate) fn start(limits: Limits) -> io::Result<()> {
-    if confine::has_own_user() {
+pub(crate) fn start(setup: &'static Setup) -> io::Result<()> {
+    if let Some(limits) = setup.watchdog
+        && confine::has_own_user()
+    {
         // A fork bomb outruns any look. The kernel counts this per user namespace, and exempts root.
         let most =
             getrlimit(Resource::Nproc).maximum.unwrap_or(u64::MAX).min(limits.processes.saturating_mul(2));
         setrlimit(Resource::Nproc, Rlimit { current: Some(most), maximum: Some(most) })?;
     }
     let thread = background(move || {
+        let mut disks = Disk::all_of([&setup.workdir, &setup.scratch]);
+        let mut last_stop = None;
         loop {
-            thread::sleep(PERIOD);
+            watch_for_a_period(&mut disks, &mut last_stop);
             let tree = Tree::read();
-            enforce(&tree, limits);
+            disks.iter_mut().for_each(|disk| disk.start_counting(&tree));
+            setup.watchdog.into_iter().for_each(|limits| enforce(&tree, limits));
             if tree.processes().all(|process| process.asleep && crate::shell::is_idle(process.pid)) {
                 thread::park();
+                // What went meanwhile was taken by others.
+                disks.iter_mut().for_each(|disk| _ = disk.look());
             }
         }
     })?;
@@ -49,6 +61,26 @@ pub(crate) fn rouse() {
 /// What the watchdog has done that no result has told yet.
 pub(crate) fn take_notice() -> Option<String> {
     lock(&NOTICE).take()
+}
+
+fn watch_for_a_period(disks: &mut [Disk], last_stop: &mut Option<Instant>) {
+    let began = Instant::now();
+    while began.elapsed() < PERIOD {
+        thread::sleep(disks.iter().map(Disk::pause).fold(PERIOD, Duration::min));
+        for disk in &mut *disks {
+            if disk.is_overused() {
+                *lock(&NOTICE) = Some(format!(
+                    "the disk of {} is almost full, with {} MiB left, and the sandbox was using up the rest, so its \
+                     processes were killed. Delete large files before writing more",
+                    disk.path.display(),
+                    disk.free >> 20
+                ));
+                let is_relapse = last_stop.is_some_and(|at| at.elapsed() < RELAPSE);
+                tree::kill(|_, process| is_relapse || !children::is_started(process.pid));
+                *last_stop = Some(Instant::now());
+            }
+        }
+    }
 }
 
 fn enforce(tree: &Tree, Limits { memory, processes }: Limits) {
