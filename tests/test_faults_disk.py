@@ -10,8 +10,8 @@ from rig.disk import Disk
 
 
 @pytest.fixture
-def disk(tmp_path, monkeypatch):
-    with closing(Disk(tmp_path / "data", mebibytes=64)) as disk:
+def disk(request, tmp_path, monkeypatch):
+    with closing(Disk(tmp_path / "data", mebibytes=getattr(request, "param", 64))) as disk:
         monkeypatch.setenv("REINSMAN_BIN", disk.launcher(tmp_path / "launcher"))
         yield disk
 
@@ -81,9 +81,65 @@ def test_no_model_is_paid_again_and_again_while_the_disk_is_full(product, model,
     assert (session.idle().type, session.answer()) == ("end_turn", "stored")
 
 
-def test_a_command_that_fills_the_disk_is_told_so_and_its_shell_lives(product, model):
+def test_a_full_disk_lets_sessions_be_interrupted_and_deleted_and_no_more(product, model, disk):
+    idle, running = product.session(), product.session()
+    idle.run(model, "true")
+    model.script = steps(bash("sleep 601"))
+    running.tell()
+    wait_for(lambda: product.runs("sleep 601"), "the command")
+    disk.fill()
+    assert "disk is full" in failure(product.http.post(f"/v1/sessions/{idle.id}/events", json={"events": [message()]}))
+    running.send({"type": "user.interrupt"})
+    running.idle()
+    assert not product.runs("sleep 601")
+    for session in (running, idle):
+        disk.fill()
+        product.api.sessions.delete(session.id)
+        assert not (disk.files / "sandboxes" / session.id).exists()
+
+    assert (disk.files / "reserve").stat().st_size < 4 << 20
+    disk.free()
+    product.session().run(model, "true")
+    assert (disk.files / "reserve").stat().st_size == 4 << 20
+
+
+def test_a_session_is_deleted_from_the_command_line_on_a_full_disk(product, model, disk):
     session = product.session()
-    assert "No space left" in session.run(model, "N=7; cat /dev/zero > big; rm big")
+    session.run(model, "touch file")
+    product.close()
+    disk.fill()
+    product.command("sessions", "delete", session.id)
+    assert not (disk.files / "sandboxes" / session.id).exists()
+    disk.free()
+    product.start()
+    assert list(product.api.sessions.list()) == []
+
+
+@pytest.mark.parametrize("disk", [1024], indirect=True)
+@pytest.mark.parametrize(
+    "command",
+    [
+        "cat /dev/zero > big",
+        "cat /dev/zero > big & wait",
+        "while :; do head -c 30M /dev/zero > big$RANDOM; done",
+        "fallocate -l 990M big || while :; do fallocate -l 8M big$RANDOM; done",
+    ],
+)
+def test_a_sandbox_that_uses_up_the_disk_is_stopped_and_others_go_on(product, model, disk, command):
+    greedy, other = (product.session(product.agent(harness={"snapshots": False})) for _ in range(2))
+    other.run(model, "sleep 602 &")
+    assert "almost full" in greedy.run(model, command)
+    assert "almost full" in greedy.run(model, "cat /dev/zero > big-again")
+    assert other.run(model, "head -c 2M /dev/zero > small; wc -c < small").strip() == str(2 << 20)
+    assert product.runs("sleep 602")
+    greedy.run(model, "rm big*")
+    assert greedy.run(model, "head -c 100M /dev/zero > big && echo written").strip() == "written"
+
+
+@pytest.mark.parametrize("disk", [1024], indirect=True)
+def test_the_shell_of_a_command_that_was_stopped_lives(product, model):
+    session = product.session()
+    assert "almost full" in session.run(model, "N=7; cat /dev/zero > big; rm big")
     assert session.run(model, "echo $N").strip() == "7"
 
 

@@ -10,6 +10,7 @@ mod news;
 mod postgres;
 mod query;
 mod record;
+mod reserve;
 mod scan;
 mod sql;
 mod sqlite;

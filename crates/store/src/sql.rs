@@ -26,7 +26,7 @@ pub(crate) use self::{
 };
 use crate::{
     Error, EventQuery, Kind, Lease, News, Progress, Record, RecordQuery, Result, SessionQuery, Store,
-    StoredSession, TenantName, Write, news::Subscribers,
+    StoredSession, TenantName, Write, news::Subscribers, reserve::Reserve,
 };
 
 /// Dropping the last handle waits for the commits already submitted, and frees the leases.
@@ -46,6 +46,11 @@ pub trait Engine: Send + Sync + 'static {
     fn owners(&self) -> Arc<dyn Owners>;
 
     fn subscribers(&self) -> &Subscribers;
+
+    /// Only a database on this machine has one.
+    fn reserve(&self) -> Option<&Reserve> {
+        None
+    }
 
     /// A connection for one long job.
     fn connect(&self) -> Result<Box<dyn Db>>;
@@ -78,10 +83,28 @@ impl<E: Engine> SqlStore<E> {
     async fn write<T: Send + 'static>(
         &self,
         session: Option<SessionId>,
-        work: impl Fn(&dyn Db, Scope<'_>) -> Result<T> + Send + 'static,
+        work: impl Fn(&dyn Db, Scope<'_>) -> Result<T> + Send + Sync + 'static,
     ) -> Result<T> {
-        let scope = self.scope.clone();
-        self.engine.writer(session).write(session, move |db| work(db, scope.as_ref())).await
+        self.write_with_reserve(session, false, work).await
+    }
+
+    /// On a full disk it is tried again with room from the reserve, if it `erases` or its session was interrupted.
+    async fn write_with_reserve<T: Send + 'static>(
+        &self,
+        session: Option<SessionId>,
+        erases: bool,
+        work: impl Fn(&dyn Db, Scope<'_>) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        let work = Arc::new(work);
+        let makes_room = |reserve: &Reserve| (erases || reserve.is_for(session)) && reserve.give_up_some();
+        loop {
+            let work = work.clone();
+            let scope = self.scope.clone();
+            match self.engine.writer(session).write(session, move |db| work(db, scope.as_ref())).await {
+                Err(Error::Unavailable(_)) if self.engine.reserve().is_some_and(makes_room) => {}
+                outcome => return outcome,
+            }
+        }
     }
 }
 
@@ -91,10 +114,14 @@ impl<E: Engine> Store for SqlStore<E> {
         let session = writes.iter().find_map(Write::session);
         let may_leave_some =
             writes.iter().any(|it| matches!(it, Write::DeleteSession(_) | Write::DiscardStaged(_)));
+        let erases = self.engine.reserve().is_some_and(|reserve| reserve.admits(&writes));
         // Encoding happens here, so that a writer spends its time on the disk.
         let changes = writes.into_iter().map(Change::encode).collect::<Result<Vec<_>>>()?;
         let owners = self.engine.owners();
-        self.write(session, move |db, scope| changes::apply(db, scope, owners.us(), &changes)).await?;
+        self.write_with_reserve(session, erases, move |db, scope| {
+            changes::apply(db, scope, owners.us(), &changes)
+        })
+        .await?;
         if may_leave_some && let Err(error) = self.erase_leftovers().await {
             tracing::warn!("{error} (the rest of a deleted log is erased later)");
         }
@@ -102,6 +129,10 @@ impl<E: Engine> Store for SqlStore<E> {
     }
 
     async fn acquire(&self, session: SessionId) -> Result<Option<Lease>> {
+        // Here, so that a store in which nothing runs, such as a backup, has none.
+        if let Some(Err(error)) = self.engine.reserve().map(Reserve::refill) {
+            tracing::debug!("store: no room is held in reserve: {error}");
+        }
         let owners = self.engine.owners();
         self.write(Some(session), move |db, scope| sessions::acquire(db, scope, session, &*owners)).await
     }

@@ -14,6 +14,7 @@ use self::{committer::SoleCommitter, database::Database, owners::FileLocks};
 use crate::{
     Result,
     news::Subscribers,
+    reserve::Reserve,
     sql::{Db, Engine, Owners, Readers, SqlStore, Writer},
 };
 
@@ -28,6 +29,7 @@ pub struct Sqlite {
     writer: Writer,
     owners: Arc<FileLocks>,
     subscribers: Subscribers,
+    reserve: Reserve,
 }
 
 impl SqliteStore {
@@ -36,7 +38,13 @@ impl SqliteStore {
         let database = Database::at(data_dir);
         let subscribers = Subscribers::new();
         let _alone = database.lock_for_opening()?;
-        let connection = database.migrate()?;
+        let reserve = Reserve::at(data_dir);
+        let connection = loop {
+            match database.migrate() {
+                Err(_) if reserve.give_up_some() => {}
+                opened => break opened?,
+            }
+        };
         let read = database.clone();
         Ok(Self::on(Sqlite {
             owners: Arc::new(FileLocks::join(data_dir)?),
@@ -44,6 +52,7 @@ impl SqliteStore {
             readers: Readers::new(READERS, Duration::ZERO, move || Ok(Box::new(read.connect()?))),
             database,
             subscribers,
+            reserve,
         }))
     }
 
@@ -74,6 +83,10 @@ impl Engine for Sqlite {
 
     fn subscribers(&self) -> &Subscribers {
         &self.subscribers
+    }
+
+    fn reserve(&self) -> Option<&Reserve> {
+        Some(&self.reserve)
     }
 
     fn connect(&self) -> Result<Box<dyn Db>> {
