@@ -1,5 +1,7 @@
 """Backing one machine up while it works."""
 
+import fcntl
+import os
 from contextlib import closing
 
 from rig import Product, Session, bash, steps, wait_for
@@ -27,3 +29,14 @@ def test_a_backup_taken_in_mid_turn_goes_on_elsewhere_with_its_files_and_secrets
         moved = Session(restored.api, session.id)
         assert moved.idle().type == "end_turn"
         assert moved.results()[-1].split() == ["kept", "given"]
+
+
+def test_a_backup_clears_up_after_killed_ones_and_leaves_a_running_one_alone(product, tmp_path):
+    backups = tmp_path / "backups"
+    for name in (".reinsman-backup-killed", ".reinsman-backup-running", ".backup202601"):
+        (backups / name / "blobs").mkdir(parents=True)
+    running = os.open(backups / ".reinsman-backup-running", os.O_RDONLY)
+    fcntl.flock(running, fcntl.LOCK_EX)
+    assert product.command("backup", str(backups / "monday")).returncode == 0
+    os.close(running)
+    assert sorted(os.listdir(backups)) == [".backup202601", ".reinsman-backup-running", "monday"]

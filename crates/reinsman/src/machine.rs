@@ -100,7 +100,7 @@ impl Machine {
         }
         let key = env::var("REINSMAN_VAULT_KEY").ok();
         let vault = Vault::new(store.clone(), key.as_deref(), &data_dir).map_err(Error::invalid)?;
-        let blobs = Blobs::new(&data_dir);
+        let blobs = Blobs::new(&data_dir).noted_in(store.clone());
         let snapshots = Snapshots::new(&data_dir);
         let telemetry = Telemetry::from_env().map_err(Error::invalid)?;
         let egress = Egress::new(reinsman_egress::Config {

@@ -14,12 +14,13 @@ use std::{
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
+use reinsman_protocol::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use uuid::Uuid;
 
 use crate::{
-    Error, Kind, Page, RecordQuery, Result, Store, Write,
+    Error, Kind, Page, Record, RecordQuery, Result, Store, Write,
     disk::{self, failed_at},
 };
 
@@ -29,7 +30,10 @@ const CHUNK_BYTES: usize = 256 * 1024;
 /// What a store leaves, with a blob's id, in the transaction in which the last record gives that blob up.
 pub(crate) const LOOSE: Kind = "loose_blob";
 
-/// A draft that nothing has written to for this long was left by a crash.
+/// Stands for a new blob until the transaction in which a record first has it.
+pub(crate) const UNCLAIMED: Kind = "unclaimed_blob";
+
+/// A draft that nothing has written to for this long, or a blob that no record has claimed, was left by a crash.
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 /// The extension of a remote blob's local copy.
@@ -40,6 +44,8 @@ const FETCHED: &str = "fetched";
 pub struct Blobs {
     dir: PathBuf,
     remote: Option<Arc<dyn Remote>>,
+    /// Where new blobs are noted.
+    store: Option<Arc<dyn Store>>,
 }
 
 type Content = Box<dyn AsyncRead + Send + Unpin>;
@@ -64,7 +70,13 @@ pub struct Blob {
 impl Blobs {
     /// The blobs in a data directory. Touches the disk only when it is first used.
     pub fn new(data_dir: &Path) -> Self {
-        Self { dir: data_dir.join("blobs"), remote: None }
+        Self { dir: data_dir.join("blobs"), remote: None, store: None }
+    }
+
+    /// Notes each new blob in `store` first, so that [`Self::sweep`] finds one whose record a crash kept from following.
+    #[must_use]
+    pub fn noted_in(self, store: Arc<dyn Store>) -> Self {
+        Self { store: Some(store), ..self }
     }
 
     /// Whether they are kept where other machines can reach them.
@@ -74,12 +86,15 @@ impl Blobs {
 
     /// Stores `content`, and returns once it is on disk. If it fails or is dropped, nothing is left.
     pub async fn put(&self, content: impl AsyncRead + Unpin, limit: u64) -> Result<Blob> {
-        self.put_as(BlobId::random(), content, limit).await
+        let (draft, size) = self.write_draft(content, limit).await?;
+        let id = self.new_id().await?;
+        self.publish(draft, id).await?;
+        Ok(Blob { id, size })
     }
 
     /// A second blob with the same content, which is erased by itself.
     pub async fn copy(&self, blob: Blob) -> Result<Blob> {
-        let id = BlobId::random();
+        let id = self.new_id().await?;
         let from = self.path(blob.id);
         let draft = self.draft();
         match (tokio::fs::hard_link(&from, &draft.0).await.map_err(missing_or_failed(&from)), &self.remote) {
@@ -138,18 +153,23 @@ impl Blobs {
         outcome
     }
 
-    /// Removes the blobs that their records have given up.
+    /// Removes the blobs that their records have given up, and those that never got one.
     pub async fn sweep(&self, store: &dyn Store) -> Result<()> {
+        self.sweep_kind(store, LOOSE, None).await?;
+        self.sweep_kind(store, UNCLAIMED, Some(Timestamp::now() - ABANDONED_AFTER)).await
+    }
+
+    async fn sweep_kind(&self, store: &dyn Store, kind: Kind, until: Option<Timestamp>) -> Result<()> {
         loop {
-            let page = Page { limit: 256, ..Page::default() };
-            let loose = store.records(RecordQuery { kind: LOOSE, page, ..RecordQuery::default() }).await?;
+            let page = Page { limit: 256, until, ..Page::default() };
+            let loose = store.records(RecordQuery { kind, page, ..RecordQuery::default() }).await?;
             if loose.is_empty() {
                 return Ok(());
             }
             for id in Vec::from_iter(loose.iter().flat_map(|record| BlobId::try_from(record.id.clone()))) {
                 self.remove(id).await?;
             }
-            let done = loose.into_iter().map(|record| Write::Remove { kind: LOOSE, id: record.id });
+            let done = loose.into_iter().map(|record| Write::Remove { kind, id: record.id });
             match store.commit(done.collect()).await {
                 // Another sweep was quicker.
                 Ok(()) | Err(Error::NotFound) => {}
@@ -182,15 +202,17 @@ impl Blobs {
         const AT_ONCE: usize = 8;
         let copies = ids.map(async |id| match self.open(id).await {
             Err(Error::NotFound) => Ok(Some(id)),
-            content => other.put_as(id, content?, u64::MAX).await.map(|_| None),
+            content => other.publish(other.write_draft(content?, u64::MAX).await?.0, id).await.map(|()| None),
         });
         stream::iter(copies).buffered(AT_ONCE).try_filter_map(async |missing| Ok(missing)).try_collect().await
     }
 
-    async fn put_as(&self, id: BlobId, content: impl AsyncRead + Unpin, limit: u64) -> Result<Blob> {
-        let (draft, size) = self.write_draft(content, limit).await?;
-        self.publish(draft, id).await?;
-        Ok(Blob { id, size })
+    async fn new_id(&self) -> Result<BlobId> {
+        let id = BlobId::random();
+        if let Some(store) = &self.store {
+            store.commit(vec![Write::Insert(Record::new(UNCLAIMED, id, &()))]).await?;
+        }
+        Ok(id)
     }
 
     async fn write_draft(&self, content: impl AsyncRead + Unpin, limit: u64) -> Result<(Draft, u64)> {

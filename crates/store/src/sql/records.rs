@@ -9,7 +9,10 @@ use super::{
     db::{Scope, Statement},
     values,
 };
-use crate::{Error, Kind, Record, RecordQuery, Result, TenantName, blobs::LOOSE};
+use crate::{
+    Error, Kind, Record, RecordQuery, Result, TenantName,
+    blobs::{LOOSE, UNCLAIMED},
+};
 
 const COLUMNS: &str = "id, workspace, parent, key, revision, created_at, updated_at, archived_at, body";
 
@@ -148,6 +151,12 @@ fn write(db: &dyn Db, sql: &str, tenant: &TenantName, record: &Record, body: &st
     let bytes = body.len() as u64 + blob.map_or(0, |blob| blob.size);
     let blob = blob.map(|blob| blob.id.to_string());
     let blob = blob.as_ref();
+    if let Some(blob) = blob {
+        db.run(
+            "DELETE FROM records INDEXED BY records_by_id WHERE id = ? AND kind = ?",
+            values![blob, UNCLAIMED],
+        )?;
+    }
     let row = values![
         kind,
         id,

@@ -1,7 +1,8 @@
-use std::fs;
+use std::{fs, sync::Arc};
 
 use futures::FutureExt;
-use reinsman_store::{Blobs, Error};
+use reinsman_store::{Blobs, Error, Record, Store, Write};
+use serde_json::json;
 use tokio::io::AsyncReadExt;
 
 use crate::sqlite::Site;
@@ -19,6 +20,23 @@ async fn so_does_a_blob_at_a_url() {
     read_and_copy(Blobs::at_url(site.0.path(), &url).await.unwrap()).await;
     let count = |dir| fs::read_dir(dir).unwrap().count();
     assert_eq!((count(shared.0.path()), count(&site.0.path().join("blobs"))), (1, 0));
+}
+
+#[tokio::test]
+async fn a_blob_that_never_got_its_record_is_erased_a_day_later() {
+    let site = Site::new();
+    let store = Arc::new(site.open());
+    let blobs = Blobs::new(site.0.path()).noted_in(store.clone());
+    let owned = blobs.put(&b"owned"[..], 9).await.unwrap();
+    let orphans = [blobs.put(&b"orphan"[..], 9).await.unwrap(), blobs.copy(owned).await.unwrap()];
+    store.commit(vec![Write::Insert(Record::new("file", "a", &json!({ "blob": owned })))]).await.unwrap();
+    blobs.sweep(&*store).await.unwrap();
+    assert!(blobs.open(orphans[0].id).await.is_ok(), "its record may be on its way");
+
+    site.execute("UPDATE records SET created_at = created_at - 25 * 3600 * 1000000");
+    blobs.sweep(&*store).await.unwrap();
+    assert!(blobs.open(owned.id).await.is_ok());
+    assert_eq!(fs::read_dir(site.0.path().join("blobs")).unwrap().count(), 1);
 }
 
 async fn read_and_copy(blobs: Blobs) {

@@ -21,7 +21,7 @@ impl Site {
         SqliteStore::open(self.0.path()).unwrap()
     }
 
-    fn execute(&self, sql: &str) {
+    pub(crate) fn execute(&self, sql: &str) {
         self.database().execute_batch(sql).unwrap();
     }
 

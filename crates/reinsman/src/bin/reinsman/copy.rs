@@ -12,6 +12,7 @@ use reinsman::Error;
 use reinsman_history::Packs;
 use reinsman_snapshot::Snapshots;
 use reinsman_store::{BlobId, Blobs, Page, SessionQuery, SqliteStore};
+use tempfile::TempDir;
 
 use crate::{
     storage::{BlobUrl, Database, DatabaseUrl, USUAL_LEASE},
@@ -46,9 +47,8 @@ pub(crate) async fn backup(args: Backup, data_dir: &Path) -> Result<ExitCode> {
     };
     let source = args.database.open_existing(data_dir).await?;
     let blobs = args.blobs.open(data_dir).await?;
-    let draft = fs::create_dir_all(parent)
-        .and_then(|()| tempfile::Builder::new().prefix(".backup").tempdir_in(parent));
-    let draft = draft.with_context(|| format!("cannot write in {}", parent.display()))?;
+    let (draft, _in_use) =
+        start_draft(parent).with_context(|| format!("cannot write in {}", parent.display()))?;
     let copy = Database::Sqlite(SqliteStore::open(draft.path())?);
     let missing = source.copy_into(&copy, blobs, Blobs::new(draft.path())).await?;
     drop(copy);
@@ -64,6 +64,27 @@ pub(crate) async fn backup(args: Backup, data_dir: &Path) -> Result<ExitCode> {
     File::open(parent)?.sync_all()?;
     print(format!("Backed up to {}", destination.display()))?;
     Ok(report(&missing, args.blobs.blob_url.is_none() && args.database.database_url.is_some()))
+}
+
+/// A folder for a backup, with a lock that says it is in use. Those that killed backups left are erased.
+fn start_draft(parent: &Path) -> io::Result<(TempDir, File)> {
+    const PREFIX: &str = ".reinsman-backup-";
+    fs::create_dir_all(parent)?;
+    // No other backup may find the new folder before it is locked. Where nothing can be locked, nothing is erased.
+    let siblings = File::open(parent)?;
+    siblings.lock().ok();
+    for entry in fs::read_dir(parent)?.flatten() {
+        if entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())
+            && entry.file_type()?.is_dir()
+            && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok())
+        {
+            fs::remove_dir_all(entry.path()).ok();
+        }
+    }
+    let draft = tempfile::Builder::new().prefix(PREFIX).tempdir_in(parent)?;
+    let in_use = File::open(draft.path())?;
+    in_use.lock().ok();
+    Ok((draft, in_use))
 }
 
 pub(crate) async fn migrate(args: Migrate, data_dir: &Path) -> Result<ExitCode> {

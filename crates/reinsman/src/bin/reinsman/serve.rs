@@ -56,7 +56,7 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
         args.database.open(data_dir, args.lease_seconds.map_or(USUAL_LEASE, Duration::from_secs)).await?;
     let (mut services, vault) = args.machine.open(database.into_store(), models, Lifetime::OutliveBrain)?;
     vault.rotate().await?;
-    services.blobs = blobs;
+    services.blobs = blobs.noted_in(services.store.clone());
     if args.database.database_url.is_some() {
         join_cluster(&mut services, data_dir).await?;
     }
