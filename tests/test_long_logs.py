@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from rig import Session, message, wait_for
+from rig import Session, bash, message, steps, wait_for
 from test_history import fork, import_
 
 NOTES = 1500
@@ -50,3 +50,11 @@ def test_an_export_that_is_damaged_near_its_end_leaves_nothing(product, long_ses
     refused = import_(product, "\n".join(lines))
     assert (refused.status_code, f"line {len(lines) - 2}" in refused.text) == (400, True)
     assert (rows(product, "entries"), rows(product, "sessions")) == (before, 1)
+
+
+def test_a_thread_s_usage_is_summed_over_many_pages(product, model):
+    session = product.session()
+    model.script = steps(*[bash("true")] * 130)
+    session.turn(seconds=90)
+    (thread,) = product.api.sessions.threads.list(session.id)
+    assert (thread.status, thread.usage.output_tokens) == ("idle", session.retrieve().usage.output_tokens)

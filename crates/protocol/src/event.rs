@@ -225,8 +225,18 @@ impl Event {
             Self::OutcomeEvaluationEnd { usage, raw, .. } => (*usage, *raw),
             _ => return None,
         };
+        debug_assert!(Self::CHARGED_KINDS.contains(&self.kind()));
         Some(Charge { tokens, cost })
     }
+
+    /// The kinds that have a [charge](Self::charge).
+    pub const CHARGED_KINDS: &[&str] = &[
+        "span.model_request_end",
+        "aside.answered",
+        "aside.stopped",
+        "web.used",
+        "span.outcome_evaluation_end",
+    ];
 
     /// Whether this input gives the agent something new to do.
     pub fn starts_turn(&self) -> bool {

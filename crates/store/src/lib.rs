@@ -71,6 +71,18 @@ pub trait Store: Send + Sync {
         Ok((entries, may_have_more))
     }
 
+    /// The first `limit` entries of these kinds, from position `from` on. The others need not be read.
+    async fn entries_of_kinds(
+        &self,
+        session: SessionId,
+        kinds: &[&'static str],
+        from: u64,
+        limit: usize,
+    ) -> Result<Vec<Entry>> {
+        let entries = self.slice(session, from, u64::MAX).await?.into_iter();
+        Ok(entries.filter(|entry| kinds.contains(&entry.event.kind())).take(limit).collect())
+    }
+
     /// The inputs that wait for the harness, oldest first. A damaged one is [`Input::unreadable`].
     async fn queued(&self, session: SessionId) -> Result<Vec<Input>>;
 

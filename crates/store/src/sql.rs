@@ -169,6 +169,18 @@ impl<E: Engine> Store for SqlStore<E> {
         Ok((entries, may_have_more))
     }
 
+    async fn entries_of_kinds(
+        &self,
+        session: SessionId,
+        kinds: &[&'static str],
+        from: u64,
+        limit: usize,
+    ) -> Result<Vec<Entry>> {
+        let kinds = kinds.to_owned();
+        self.read(move |db, scope| sessions::log_of(db, scope, session)?.of_kinds(db, &kinds, from, limit))
+            .await
+    }
+
     async fn queued(&self, session: SessionId) -> Result<Vec<Input>> {
         self.read(move |db, scope| log::queued(db, session, sessions::log_of(db, scope, session)?.key)).await
     }

@@ -19,6 +19,8 @@ const REST: u32 = 20;
 pub(super) struct Meter {
     bytes: u64,
     good_until: Option<Instant>,
+    /// Whether something was erased since the reading.
+    may_be_less: bool,
     /// A session's files are measured again only when its log has grown.
     folders: HashMap<SessionId, Folder>,
 }
@@ -30,15 +32,17 @@ struct Folder {
 }
 
 impl Meter {
-    pub(super) async fn read(&mut self, services: &Services) -> Result<u64> {
+    /// What was erased is looked for only if the last reading reaches `too_much`, since that takes a look at all.
+    pub(super) async fn read(&mut self, services: &Services, too_much: u64) -> Result<u64> {
         let began = Instant::now();
-        if self.good_until.is_none_or(|until| until <= began) {
+        if self.good_until.is_none_or(|until| until <= began) || self.may_be_less && self.bytes >= too_much {
             // In a cluster they are on other machines, and their snapshots are among the blobs.
             if services.snapshot_store().shared_packs().is_none() {
                 self.measure_folders(services).await?;
             }
             self.bytes =
                 services.store.bytes_used().await? + self.folders.values().map(|it| it.bytes).sum::<u64>();
+            self.may_be_less = false;
             self.good_until = Some(Instant::now() + (began.elapsed() * REST).max(Duration::from_secs(1)));
         }
         Ok(self.bytes)
@@ -48,8 +52,8 @@ impl Meter {
         self.bytes += bytes;
     }
 
-    pub(super) fn expire(&mut self) {
-        self.good_until = None;
+    pub(super) fn note_erasure(&mut self) {
+        self.may_be_less = true;
     }
 
     async fn measure_folders(&mut self, services: &Services) -> Result<()> {

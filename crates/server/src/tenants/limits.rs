@@ -76,8 +76,9 @@ impl Limits {
     pub(super) async fn admit_bytes(&self, bytes: u64) -> Result<()> {
         let Some(limit) = self.current().await?.disk_mebibytes else { return Ok(()) };
         let mut meter = self.meter.lock().await;
-        let used = meter.read(&self.services).await?;
-        if used.saturating_add(bytes) >= u64::from(limit.get()) << 20 {
+        let too_much = (u64::from(limit.get()) << 20).saturating_sub(bytes);
+        let used = meter.read(&self.services, too_much).await?;
+        if used >= too_much {
             let tenant = &self.tenant;
             let used = used as f64 / f64::from(1 << 20);
             let message = format!(
@@ -90,7 +91,7 @@ impl Limits {
     }
 
     pub(crate) async fn note_erasure(&self) {
-        self.meter.lock().await.expire();
+        self.meter.lock().await.note_erasure();
     }
 
     /// One request reads them again, and the others do not queue behind it.

@@ -14,6 +14,8 @@ use crate::{
     sessions::Stats,
 };
 
+const PAGE: usize = 128;
+
 typed_replies! {
     "session_thread" =>
     #[schemars(rename = "Thread")]
@@ -63,7 +65,7 @@ pub(super) async fn fold(app: &App, stored: &StoredSession) -> Result<HashMap<Th
     let session = &stored.session;
     let primary = Thread::new(session.id.primary_thread(), session.agent.clone(), 0, session.created_at);
     let mut threads = HashMap::from([(primary.id, primary)]);
-    let apply = |entry: Entry| {
+    let mut apply = |entry: Entry| {
         if let Event::ThreadCreated { thread, raw } = entry.event {
             let is_inline = raw.call.is_some() || raw.agent.version == 0;
             let child = Thread::new(thread.session_thread_id, raw.agent, entry.position, entry.processed_at);
@@ -72,7 +74,15 @@ pub(super) async fn fold(app: &App, stored: &StoredSession) -> Result<HashMap<Th
             thread.apply(&entry);
         }
     };
-    app.store().scan(session.id, 1..stored.length, apply).await?;
+    let of_threads =
+        Event::KINDS.iter().map(|(kind, _)| kind).filter(|kind| kind.starts_with("session.thread_"));
+    let kinds = Vec::from_iter(of_threads.chain(Event::CHARGED_KINDS).copied());
+    let mut next = Some(1);
+    while let Some(from) = next {
+        let page = app.store().entries_of_kinds(session.id, &kinds, from, PAGE).await?;
+        next = page.get(PAGE - 1).map(|last| last.position + 1);
+        page.into_iter().for_each(&mut apply);
+    }
     if let Some(at) = stored.archived_at {
         threads.values_mut().for_each(|thread| thread.set_status(Status::Terminated, at));
     }

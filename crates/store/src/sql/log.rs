@@ -140,6 +140,13 @@ impl Log {
         positions.next().map_or(Ok((entries, end < to)), |expected| Err(self.missing(expected)))
     }
 
+    pub(super) fn of_kinds(self, db: &dyn Db, kinds: &[&str], from: u64, limit: usize) -> Result<Vec<Entry>> {
+        Statement::new(ENTRIES, values![self.key.slot(from), self.key.slot(self.length)])
+            .among("type", &Vec::from_iter(kinds.iter().copied().map(Value::from)))
+            .then("ORDER BY slot LIMIT ?", values![limit])
+            .all(db, |row| self.entry(row))
+    }
+
     /// The position, up to `to`, by which the entries from `from` on have `bytes`.
     fn end_of(self, db: &dyn Db, from: u64, to: u64, bytes: u64) -> Result<u64> {
         // Neither engine reads a text to tell its length.
