@@ -99,7 +99,7 @@ fn step(at: At<'_>) -> Step {
             _ => Step::Log(halt(at, &StopReason::EndTurn)),
         };
     }
-    if thread.status == Status::Rescheduling && at.now < thread.retry.not_before {
+    if thread.status == Status::Rescheduling && thread.retry.must_wait(at.now) {
         return Step::Wait(vec![Task::Sleep { until: thread.retry.not_before }]);
     }
     let next = match &thread.agent_loop {

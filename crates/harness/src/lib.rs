@@ -240,7 +240,7 @@ impl Harness {
                 }
                 _ => {}
             }
-            let processed_at = now.max(self.state.last_at);
+            let processed_at = now.following(self.state.last_at);
             let entry = Entry { position: self.state.length, id, thread_id: thread, processed_at, event };
             self.state.apply(&entry);
             self.inbox.outside.follow(&entry, self.state.primary(), reply);

@@ -32,6 +32,14 @@ impl Timestamp {
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_micros(u64::try_from(self.0.saturating_sub(earlier.0)).unwrap_or(0))
     }
+
+    /// The time to give what follows `last`. Order is kept between clocks that differ a little, but a clock that was
+    /// far ahead does not date all that comes after.
+    #[must_use]
+    pub fn following(self, last: Self) -> Self {
+        const MOST_SKEW: Duration = Duration::from_secs(30);
+        if last.since(self) > MOST_SKEW { self } else { self.max(last) }
+    }
 }
 
 impl Add<Duration> for Timestamp {

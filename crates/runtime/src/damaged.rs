@@ -21,7 +21,7 @@ pub(crate) async fn bring_to_rest(shared: &Shared, lease: Lease, fault: Fault) -
     let ending = [fault.into_final(), Event::TurnAbandoned, idle].map(|event| (EventId::random(), event));
     let events = queued.into_iter().map(|input| (input.id, input.event)).chain(ending);
     let thread_id = lease.session.primary_thread();
-    let processed_at = shared.effects.now().max(stored.updated_at);
+    let processed_at = shared.effects.now().following(stored.updated_at);
     let entries = Vec::from_iter(
         (stored.length..)
             .zip(events)

@@ -91,7 +91,15 @@ pub(crate) struct RetryState {
     pub failures: u32,
     /// The last of them, until it has been dealt with.
     pub failure: Option<Failure>,
+    wait_began: Timestamp,
     pub not_before: Timestamp,
+}
+
+impl RetryState {
+    /// A clock that was set back to well before the wait began ends it.
+    pub(crate) fn must_wait(&self, now: Timestamp) -> bool {
+        now < self.not_before && now.following(self.wait_began) >= self.wait_began
+    }
 }
 
 impl Thread {
@@ -191,6 +199,7 @@ impl Thread {
             Event::ThreadRescheduled { retry_at, .. } => {
                 self.status = Status::Rescheduling;
                 self.retry.failure = None;
+                self.retry.wait_began = entry.processed_at;
                 self.retry.not_before = *retry_at;
             }
             Event::ThreadIdle { stop, .. } => {

@@ -166,6 +166,17 @@ fn a_retry_waits_as_long_as_the_provider_asks_even_across_a_restart() {
 }
 
 #[test]
+fn a_clock_that_is_set_back_neither_holds_up_a_retry_nor_dates_events_ahead() {
+    let mut rig = Rig::new(agent(json!({})), in_turn([fault(ModelErrorKind::Transient)]));
+    rig.send(message("go")).unwrap();
+    rig.run_until(|task| matches!(task, Task::Sleep { .. }));
+    let set_back = rig.now - Duration::from_hours(1);
+    rig.now = set_back;
+    assert_eq!(rig.run(), StopReason::EndTurn);
+    assert!(rig.log.last().unwrap().processed_at.since(set_back) < Duration::from_secs(1));
+}
+
+#[test]
 fn waits_double_with_jitter_up_to_their_cap() {
     let failure = Failure::from(&ModelError::new(ModelErrorKind::Transient, "down"));
     let wait = |failures, seed| backoff(Retry::default(), failures, &failure, seed);

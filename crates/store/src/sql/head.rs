@@ -120,7 +120,7 @@ impl<'a> Head<'a> {
             Statement::new(sql, values![self.key.0]).found(self.db, |row| row.decode::<Session>(0))?;
         present.map_err(|why| damaged_definition(self.session, &why))?;
         let sql = "UPDATE sessions SET revision = revision + 1, budget = ?, updated_at = ? WHERE key = ?";
-        let at = self.updated_at.max(Timestamp::now());
+        let at = Timestamp::now().following(self.updated_at);
         self.db.run(sql, values![&encode(&session.budget)?, at, self.key.0])?;
         self.db.run("UPDATE definitions SET body = ? WHERE key = ?", values![body, self.key.0])
     }
@@ -129,7 +129,7 @@ impl<'a> Head<'a> {
         self.refuse_if_running()?;
         let sql = "UPDATE sessions SET shelf = ?, archived_at = ?, updated_at = ?
                    WHERE key = ? AND archived_at IS NULL";
-        self.db.run(sql, values![ARCHIVED, at, self.updated_at.max(at), self.key.0])
+        self.db.run(sql, values![ARCHIVED, at, at.following(self.updated_at), self.key.0])
     }
 
     pub(super) fn delete(&self) -> Result<()> {
@@ -170,7 +170,8 @@ impl<'a> Head<'a> {
     pub(super) fn extend(&self, entries: &[EntryRow], summary: &Summary) -> Result<()> {
         log::check_positions(self.length, entries)?;
         let queue = log::append(self.db, self.key, entries, self.waiting()?)?;
-        let at = entries.last().map_or(self.updated_at, |entry| entry.processed_at.max(self.updated_at));
+        let at =
+            entries.last().map_or(self.updated_at, |entry| entry.processed_at.following(self.updated_at));
         let bytes: usize = entries.iter().map(EntryRow::size).sum();
         let sql = "UPDATE sessions SET length = length + ?, bytes = bytes + ?, summary = ?, updated_at = ?
                    WHERE key = ?";

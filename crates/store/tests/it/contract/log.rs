@@ -42,6 +42,34 @@ async fn a_scan_visits_exactly_its_range_in_order() {
 }
 
 #[tokio::test]
+async fn entries_are_picked_by_kind_whether_or_not_they_are_public() {
+    let site = Site::new();
+    let store = &*site.connect();
+    let lease = leased(store).await;
+    let id = lease.session;
+    let entries = Vec::from_iter(
+        (1..8).map(|at| if at % 2 == 0 { entry(id, at, Event::Recovered) } else { said(id, at, "x") }),
+    );
+    append(store, lease, &entries, Status::Idle).await.unwrap();
+    let picked = store.entries_of_kinds(id, &["harness.recovered", "web.used"], 3, 1).await.unwrap();
+    assert_eq!(picked, entries[3..4]);
+}
+
+#[tokio::test]
+async fn a_session_is_not_dated_by_a_clock_that_was_far_ahead() {
+    let site = Site::new();
+    let store = &*site.connect();
+    let lease = leased(store).await;
+    let tomorrow = Timestamp::now() + std::time::Duration::from_hours(24);
+    let entries =
+        [Entry { processed_at: tomorrow, ..said(lease.session, 1, "x") }, said(lease.session, 2, "x")];
+    for entry in entries.chunks(1) {
+        append(store, lease, entry, Status::Idle).await.unwrap();
+    }
+    assert_eq!(store.session(lease.session).await.unwrap().unwrap().updated_at, entries[1].processed_at);
+}
+
+#[tokio::test]
 async fn a_reader_is_given_few_large_entries_at_a_time() {
     let site = Site::new();
     let store = &*site.connect();
