@@ -142,6 +142,33 @@ def test_outputs_are_copied_once_replaced_in_place_and_only_if_regular(product, 
     assert product.blobs() == []
 
 
+def test_an_output_is_collected_again_when_only_its_content_tells_that_it_changed(product, model):
+    session = product.session()
+    session.run(model, f"cd {OUTPUTS}; echo 1 > changed; echo 1 > same; touch -d @1000 *")
+    before = outputs(product, session)
+    session.run(model, "echo 2 > changed; echo 1 > same; touch -d @1000 *")
+    after = outputs(product, session)
+    assert product.api.files.download(after["changed"].id).read() == b"2\n"
+    assert after["same"] == before["same"]
+
+
+def test_an_output_whose_name_is_not_utf_8_is_collected_once(product, model):
+    session = product.session()
+    session.run(model, rf"echo latin > {OUTPUTS}/$'caf\xe9.txt'")
+    before = outputs(product, session)
+    assert product.api.files.download(before["caf%E9.txt"].id).read() == b"latin\n"
+    session.run(model, "true")
+    assert outputs(product, session) == before
+
+
+def test_of_too_many_outputs_those_nearest_the_top_are_collected(product, model):
+    session = product.session(product.agent(harness={"snapshots": False}))
+    model.script = in_turn(bash(f"cd {OUTPUTS}; mkdir -p a/b; echo 1 > report; cd a/b; seq 10001 | xargs touch"))
+    session.turn(seconds=120)
+    assert "report" in outputs(product, session)
+    assert "over 10000 files" in session.errors()[0].message
+
+
 def test_a_hostile_name_stays_text_in_a_download(product, model):
     session = product.session()
     session.run(model, f"""echo '<script>' > {OUTPUTS}/$'a"\\r\\nSet-Cookie: é.html'""")

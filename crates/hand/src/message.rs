@@ -1,13 +1,17 @@
 //! What a brain and a hand say to each other.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use reinsman_builtin::Builtin;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 /// Goes up with any change that an older peer would misread.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 /// The most tunnelled connections that a sandbox has open. Further ones wait to be accepted.
 pub const MAX_CONNECTIONS: usize = 128;
@@ -101,14 +105,15 @@ pub enum ToHand {
         stderr: u32,
         status: u32,
     },
-    /// `reply` gets a JSON array of [`FileInfo`].
+    /// `reply` gets a [`Listing`], as JSON.
     List {
         dir: PathBuf,
         reply: u32,
     },
     /// `reply` gets the file's bytes.
     Read {
-        path: PathBuf,
+        /// Unlike a path, it can be sent whatever its bytes.
+        path: OsString,
         reply: u32,
     },
     /// The stream's end says how it went.
@@ -195,12 +200,31 @@ impl Command {
     }
 }
 
+/// The regular files under a directory, those nearest to it first.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Listing {
+    pub files: Vec<FileInfo>,
+    /// Whether there are more than [`MAX_LISTED`].
+    pub is_cut: bool,
+}
+
 /// A regular file in a sandbox.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileInfo {
-    /// Relative to the listed directory.
+    /// Relative to the listed directory. Bytes that are not UTF-8 are percent-encoded.
     pub path: String,
+    /// The path itself, if it has such bytes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exact: Option<OsString>,
     pub size: u64,
     /// Nanoseconds since the Unix epoch.
     pub mtime: i64,
+    /// The same for its last change of any kind, which no command can set.
+    pub ctime: i64,
+}
+
+impl FileInfo {
+    pub fn exact_path(&self) -> &Path {
+        self.exact.as_ref().map_or(self.path.as_ref(), Path::new)
+    }
 }

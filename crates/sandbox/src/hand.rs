@@ -2,7 +2,7 @@
 
 use std::{io, path::Path, sync::Arc, time::Duration};
 
-use reinsman_hand::{Call, CallOptions, Command, FileInfo, ToHand, frame};
+use reinsman_hand::{Call, CallOptions, Command, FileInfo, Listing, ToHand, frame};
 use reinsman_protocol::{Block, Builtin, EventId, HandId, Object, Source, ThreadId, ToolOutput};
 use tokio::io::AsyncReadExt;
 
@@ -151,18 +151,17 @@ impl Hand {
         self.pull_work().await.and(Ok(output))
     }
 
-    /// The regular files under a directory, by path. No link is followed, and over 10,000 files is an error.
-    /// Relative paths start at the workspace.
-    pub async fn list(&self, dir: impl AsRef<Path>) -> io::Result<Vec<FileInfo>> {
+    /// The regular files under a directory. No link is followed. Relative paths start at the workspace.
+    pub async fn list(&self, dir: impl AsRef<Path>) -> io::Result<Listing> {
         let [reply] = Pipe::request(&self.hold, |[reply]| ToHand::List { dir: dir.as_ref().into(), reply });
         let mut json = Vec::new();
         reply.take(frame::MAX_MESSAGE as u64).read_to_end(&mut json).await?;
-        let files: Vec<FileInfo> = serde_json::from_slice(&json)?;
+        let listing: Listing = serde_json::from_slice(&json)?;
         let is_below = |file: &FileInfo| file.path.split('/').all(|name| !matches!(name, "" | "." | ".."));
-        if files.len() > reinsman_hand::MAX_LISTED || !files.iter().all(is_below) {
+        if listing.files.len() > reinsman_hand::MAX_LISTED || !listing.files.iter().all(is_below) {
             return Err(frame::violation("an invalid listing"));
         }
-        Ok(files)
+        Ok(listing)
     }
 
     /// The bytes of a regular file. No link is followed. Any failure is an error of the read.

@@ -1,7 +1,8 @@
 //! What a brain asks for itself, not for a model: processes, listings and files. None outlives its connection.
 
 use std::{
-    fs::File,
+    collections::VecDeque,
+    fs::{self, File, Metadata},
     io::{self, BufReader, Read, Write},
     os::{fd::OwnedFd, unix::fs::MetadataExt},
     path::{Component, Path, PathBuf},
@@ -9,7 +10,7 @@ use std::{
     sync::{Arc, mpsc},
 };
 
-use reinsman_hand::{Command, FileInfo, MAX_LISTED, Setup, Stream, frame::MAX_PIECE};
+use reinsman_hand::{Command, FileInfo, Listing, MAX_LISTED, Setup, Stream, frame::MAX_PIECE};
 use rustix::fs::{CWD, Mode, OFlags, openat};
 
 use crate::{background, children, context, tools};
@@ -70,21 +71,40 @@ pub(crate) fn list(dir: PathBuf, reply: Stream) {
     answer(dir, reply, |dir, mut reply| {
         open_without_links(dir)?;
         let mut files = Vec::new();
-        for entry in ignore::WalkBuilder::new(dir).standard_filters(false).build().flatten() {
-            let path = entry.path().strip_prefix(dir).ok().and_then(Path::to_str);
-            let (Some(path), Ok(metadata)) = (path, entry.metadata()) else { continue };
-            if metadata.is_file() && entry.depth() > 0 {
-                let mtime =
-                    metadata.mtime().saturating_mul(1_000_000_000).saturating_add(metadata.mtime_nsec());
-                files.push(FileInfo { path: path.into(), size: metadata.len(), mtime });
-            }
-            if files.len() > MAX_LISTED {
-                return Err(io::Error::other(format!("it holds more than {MAX_LISTED} files")));
+        let mut pending = VecDeque::from([PathBuf::new()]);
+        while let Some(folder) = pending.pop_front() {
+            for entry in fs::read_dir(dir.join(&folder)).into_iter().flatten().flatten() {
+                match entry.metadata() {
+                    _ if files.len() > MAX_LISTED => pending.clear(),
+                    Ok(found) if found.is_dir() => pending.push_back(folder.join(entry.file_name())),
+                    Ok(found) if found.is_file() => {
+                        files.push(describe(folder.join(entry.file_name()), &found))
+                    }
+                    _ => {}
+                }
             }
         }
-        files.sort_by(|a, b| a.path.cmp(&b.path));
-        reply.write_all(&serde_json::to_vec(&files)?)
+        let is_cut = files.len() > MAX_LISTED;
+        files.sort_by_cached_key(|file| (file.path.matches('/').count(), file.path.clone()));
+        files.truncate(MAX_LISTED);
+        reply.write_all(&serde_json::to_vec(&Listing { files, is_cut })?)
     });
+}
+
+fn describe(exact: PathBuf, found: &Metadata) -> FileInfo {
+    let mut path = String::new();
+    for chunk in exact.as_os_str().as_encoded_bytes().utf8_chunks() {
+        path.push_str(chunk.valid());
+        path.extend(chunk.invalid().iter().map(|byte| format!("%{byte:02X}")));
+    }
+    let nanoseconds = |seconds: i64, rest| seconds.saturating_mul(1_000_000_000).saturating_add(rest);
+    FileInfo {
+        path,
+        exact: exact.to_str().is_none().then(|| exact.into()),
+        size: found.len(),
+        mtime: nanoseconds(found.mtime(), found.mtime_nsec()),
+        ctime: nanoseconds(found.ctime(), found.ctime_nsec()),
+    }
 }
 
 pub(crate) fn read(path: PathBuf, reply: Stream) {

@@ -123,7 +123,12 @@ impl<Link: MemoryLink> Mirror<Link> {
             return Ok(true);
         }
         hand.pull(self.mount.clone()).await?;
-        let files = hand.list(&self.mount.inside).await?.into_iter().filter(|file| file.path != tree::DRAFT);
+        let listing = hand.list(&self.mount.inside).await?;
+        if listing.is_cut {
+            // Those that are left out would count as deleted.
+            return Err(io::Error::other(format!("it holds more than {} files", listing.files.len())));
+        }
+        let files = listing.files.into_iter().filter(|file| file.path != tree::DRAFT && file.exact.is_none());
         let files = BTreeMap::from_iter(files.map(|file| (format!("/{}", file.path), Stamp::from(&file))));
         let bases = self.link.bases().await?;
         // Deletions come first, since a file may have made way for a directory.

@@ -2,13 +2,14 @@
 
 mod earlier;
 
-use std::{collections::HashMap, fs, io, path::Path};
+use std::{collections::HashMap, ffi::OsString, fs, io, path::Path};
 
 use futures::{StreamExt, stream};
 use reinsman_protocol::{FileId, Place};
 use reinsman_sandbox::{FileInfo, Hand};
 use reinsman_store::{Kind, Record, RecordQuery, Result, Write};
 use serde::{Deserialize, Serialize};
+use tokio_util::io::InspectReader;
 
 use super::{Mounts, Stamp};
 use reinsman_resources::files::{self, FILE, File};
@@ -29,6 +30,17 @@ struct Collected {
     path: String,
     stamp: Stamp,
     file: FileId,
+    /// `None` unless it was read in a sandbox.
+    source: Option<Source>,
+}
+
+/// What tells a new content of the same size and time from a file that was only moved or linked.
+#[derive(Serialize, Deserialize)]
+struct Source {
+    /// As in [`FileInfo`].
+    exact: Option<OsString>,
+    ctime: i64,
+    hash: String,
 }
 
 type Earlier = Option<(Record, Collected)>;
@@ -50,18 +62,27 @@ impl Mounts<'_> {
         let mut known = HashMap::new();
         for record in records.await? {
             let collected: Collected = record.parse()?;
-            known.insert(collected.path.clone(), (record, collected));
+            let exact = collected.source.as_ref().and_then(|source| source.exact.clone());
+            known.insert((collected.path.clone(), exact), (record, collected));
         }
         let mut count = known.len();
         let mut total = known.values().map(|(_, it)| it.stamp.size).sum::<u64>();
         let mut changed = Vec::new();
-        for file in hand.list(OUTPUTS).await? {
-            let earlier = known.remove(&file.path);
+        let listing = hand.list(OUTPUTS).await?;
+        if listing.is_cut {
+            let most = listing.files.len();
+            self.complain(format!(
+                "{OUTPUTS} has over {most} files, so those deepest in it were not collected"
+            ));
+        }
+        for file in listing.files {
+            let earlier = known.remove(&(file.path.clone(), file.exact.clone()));
+            let ctime = earlier.as_ref().and_then(|(_, collected)| Some(collected.source.as_ref()?.ctime));
             let before = earlier.as_ref().map(|(_, collected)| collected.stamp);
             let new_count = count + usize::from(before.is_none());
             let new_total = (total - before.map_or(0, |before| before.size)).saturating_add(file.size);
             let limit = match () {
-                () if before == Some(Stamp::from(&file)) => continue,
+                () if before == Some(Stamp::from(&file)) && ctime == Some(file.ctime) => continue,
                 () if file.size > files::MAX_BYTES => format!("{} MiB a file", files::MAX_BYTES >> 20),
                 () if new_count > MAX_FILES => format!("{MAX_FILES} files a session"),
                 () if new_total > MAX_TOTAL_BYTES => format!("{} GiB a session", MAX_TOTAL_BYTES >> 30),
@@ -87,10 +108,27 @@ impl Mounts<'_> {
         let store = &self.services.store;
         let session = self.session.id;
         let id = FileId::random();
-        let content = hand.read_file(Path::new(OUTPUTS).join(&found.path));
+        let mut hasher = blake3::Hasher::new();
+        let content = hand.read_file(Path::new(OUTPUTS).join(found.exact_path()));
+        let content = InspectReader::new(content, |bytes| _ = hasher.update(bytes));
         let blob = self.services.blobs.put(content, files::MAX_BYTES).await?;
+        let hash = hasher.finalize().to_string();
+        let stamp = Stamp::from(&found);
+        let unchanged = earlier.as_ref().filter(|(_, old)| {
+            old.stamp == stamp && old.source.as_ref().is_none_or(|source| source.hash == hash)
+        });
+        let source = Some(Source { exact: found.exact, ctime: found.ctime, hash });
+        if let Some((record, old)) = unchanged {
+            self.services.blobs.remove(blob.id).await?;
+            let checked =
+                record.clone().with_body(&Collected { path: found.path, stamp, file: old.file, source });
+            // Going back to an earlier moment asks when the content last changed.
+            return store
+                .commit(vec![Write::Replace(Record { updated_at: record.updated_at, ..checked })])
+                .await;
+        }
         let file = File { session: Some(session), is_output: true, ..File::new(found.path.clone(), blob) };
-        let collected = Collected { stamp: Stamp::from(&found), path: found.path, file: id };
+        let collected = Collected { path: found.path, stamp, file: id, source };
         let mut writes = vec![Write::Insert(Record::new(FILE, id, &file).under(session))];
         match earlier {
             None => writes.push(Write::Insert(

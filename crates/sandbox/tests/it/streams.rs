@@ -69,10 +69,10 @@ async fn only_regular_files_are_listed_and_read() {
         .await
         .unwrap();
     let hand = rig.hand().await;
-    let files = hand.list("/workspace").await.unwrap();
+    let files = hand.list("/workspace").await.unwrap().files;
     assert_eq!(
         Vec::from_iter(files.iter().map(|file| (&*file.path, file.size))),
-        [("d/.f", 3), ("long", 3_388_895)]
+        [("long", 3_388_895), ("d/.f", 3)]
     );
     assert!(hand.list("dirlink").await.is_err());
     assert_eq!(copy(&mut hand.read_file("long"), &mut sink()).await.unwrap(), 3_388_895);

@@ -54,7 +54,7 @@ impl Records {
                     .await?;
             let blob = services.blobs.put(&*content, files::MAX_BYTES).await?;
             let file = self.add_file(File { is_output: true, ..File::new(path.clone(), blob) }, to);
-            self.note(to, Collected { path, stamp: Stamp { size: blob.size, mtime: 0 }, file });
+            self.note(to, Collected { path, stamp: Stamp { size: blob.size, mtime: 0 }, file, source: None });
         }
         Ok(())
     }
