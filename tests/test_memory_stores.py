@@ -232,6 +232,40 @@ def test_a_lost_directory_is_loaded_again_and_deletes_nothing(product, model):
     assert (session.run(model, "cat /mnt/memory/notes/a"), len(store.versions())) == ("text", 1)
 
 
+def large_store(product):
+    store = Store(product)
+    return store, [store.add(f"/{n % 3}/{n}.md", f"text {n}\n") for n in range(150)]
+
+
+def test_a_large_store_is_loaded_at_once_and_then_kept_in_step(product, model):
+    store, memories = large_store(product)
+    session = store.session()
+    edits = "cd /mnt/memory/notes; cat */* | wc -l; rm 0/0.md; echo more >> 1/1.md"
+    assert (session.run(model, edits).strip(), len(store.versions())) == ("150", 152)
+    store.change(memories[2], content="theirs\n")
+    store.remove(memories[3])
+    assert session.run(model, "cat 2/2.md; ls 0/[03].md 2>/dev/null; echo again > 0/0.md") == "theirs\n"
+    texts = store.texts()
+    assert (len(texts), texts["/0/0.md"], texts["/1/1.md"]) == (149, "again\n", "text 1\nmore\n")
+    assert (len(store.versions()), session.errors()) == (155, [])
+
+
+def test_files_that_a_loss_of_power_took_from_a_first_load_change_no_memory(product, model):
+    store, _ = large_store(product)
+    session = store.session()
+    session.run(model, "true")
+    directory = product.data / "sandboxes" / session.id / store.id
+    wait_for(lambda: not directory.with_suffix(".unsynced").exists(), "the files to be on disk")
+    product.kill()
+    product.kill_sandboxes()
+    directory.with_suffix(".unsynced").write_text("an earlier boot")
+    (directory / "0/0.md").unlink()
+    (directory / "1/1.md").write_text("")
+    product.start()
+    assert "text 0\ntext 1\n" in session.run(model, "cd /mnt/memory/notes; cat 0/0.md 1/1.md")
+    assert (len(store.versions()), session.errors()) == (150, [])
+
+
 def test_the_basic_view_has_no_text_and_a_right_hash_lets_a_memory_go(shared):
     store = Store(shared)
     memory, here, versions = store.add("/a.md"), {"memory_store_id": store.id}, store.api.memory_versions

@@ -26,12 +26,20 @@ pub(super) struct Mounts<'a> {
     session: &'a Session,
     /// The session's directory on this machine.
     dir: PathBuf,
+    /// The directories of memory stores that were made whole just now.
+    loaded: Vec<PathBuf>,
     errors: Vec<Fault>,
 }
 
 impl<'a> Mounts<'a> {
     pub(super) fn of(services: &'a Services, session: &'a Session) -> Self {
-        Self { services, session, dir: services.sandboxes.session_dir(session.id), errors: Vec::new() }
+        Self {
+            services,
+            session,
+            dir: services.sandboxes.session_dir(session.id),
+            loaded: Vec::new(),
+            errors: Vec::new(),
+        }
     }
 
     /// Brings the directories that the sandbox mounts up to date. It may be running already.

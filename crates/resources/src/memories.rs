@@ -1,6 +1,8 @@
 //! Memory stores. A memory is a small record that names its newest version, and a version's text is a
 //! record of its own, so that lists read no text and redaction erases it.
 
+use std::collections::HashMap;
+
 use icu_normalizer::ComposingNormalizerBorrowed;
 use reinsman_protocol::{Metadata, SessionId, Timestamp};
 use reinsman_store::{self as store, Document, Kind, Record, Store, Write};
@@ -214,6 +216,14 @@ pub fn past_directory(key: &str) -> String {
 /// `None` if the version is a deletion, or was redacted.
 pub async fn text(store: &dyn Store, version: &str) -> store::Result<Option<String>> {
     store.record(TEXT, &text_id(version)).await?.map(|record| record.parse()).transpose()
+}
+
+/// The [`text`] of each of a few hundred versions.
+pub async fn texts(store: &dyn Store, versions: &[&str]) -> store::Result<Vec<Option<String>>> {
+    let ids = Vec::from_iter(versions.iter().copied().map(text_id));
+    let records = store.records_by_id(TEXT, ids.clone()).await?;
+    let records = HashMap::<_, _>::from_iter(records.iter().map(|record| (&record.id, record)));
+    Ok(ids.iter().map(|id| records.get(id)?.parse_or_skip()).collect())
 }
 
 pub fn text_id(version: &str) -> String {

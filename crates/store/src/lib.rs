@@ -20,6 +20,7 @@ mod write;
 use std::{ops::Range, sync::Arc};
 
 use async_trait::async_trait;
+use futures::future::try_join_all;
 use reinsman_protocol::{Entry, EventId, Input, Refusal, Session, SessionId, Status, Summary, Timestamp};
 use tokio::sync::{broadcast, watch};
 
@@ -103,6 +104,12 @@ pub trait Store: Send + Sync {
     async fn unfinished(&self) -> Result<Vec<SessionId>>;
 
     async fn record(&self, kind: Kind, id: &str) -> Result<Option<Record>>;
+
+    /// Those of a few hundred records that exist, in no order.
+    async fn records_by_id(&self, kind: Kind, ids: Vec<String>) -> Result<Vec<Record>> {
+        let found = try_join_all(ids.iter().map(|id| self.record(kind, id))).await?;
+        Ok(found.into_iter().flatten().collect())
+    }
 
     async fn records(&self, query: RecordQuery) -> Result<Vec<Record>>;
 

@@ -216,6 +216,10 @@ impl<E: Engine> Store for SqlStore<E> {
         self.read(move |db, scope| records::get(db, scope, kind, &id)).await
     }
 
+    async fn records_by_id(&self, kind: Kind, ids: Vec<String>) -> Result<Vec<Record>> {
+        self.read(move |db, scope| records::by_id(db, scope, kind, &ids)).await
+    }
+
     async fn records(&self, query: RecordQuery) -> Result<Vec<Record>> {
         self.read(move |db, scope| records::list(db, scope, &query)).await
     }

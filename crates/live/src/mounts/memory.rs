@@ -1,22 +1,37 @@
 //! A served session's memory stores, which are brought in step as a run starts and as it ends.
 //!
 //! For each file a record says which version it was made from. Saving a change rewrites that record in the
-//! same transaction, so a crash can neither lose nor repeat it.
+//! same transaction, so a crash can neither lose nor repeat it. The files that a large store starts with share one
+//! record, over which their own ones count.
 
-use std::{collections::BTreeMap, io};
+mod draft;
+
+use std::{collections::BTreeMap, io, mem, path::Path, sync::Arc};
 
 use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt, stream};
 use reinsman_protocol::{MemoryAccess, SessionId};
 use reinsman_resources::memories::{self, Author, Editor, Error, MEMORY, Memory, below};
 use reinsman_sandbox::{Hand, Mount};
 use reinsman_store::{self as store, Kind, Record, Store, Write};
+use serde::Serialize;
 
+use self::draft::Draft;
 use super::{
-    Mounts,
+    Mounts, blocking,
     mirror::{Base, Change, Head, MemoryLink, Mirror, NewBase, Unchanged},
 };
 
 const BASE: Kind = "mounted_memory";
+
+/// The path under which the bases of a first load are noted together. No memory can have it.
+const FIRST_LOAD: &str = "/";
+
+/// A store with no more memories than this is loaded a file at a time.
+const FEW: usize = 16;
+
+/// How many texts are read at once.
+const BATCH: usize = 128;
 
 struct StoreLink<'a> {
     store: &'a dyn Store,
@@ -27,9 +42,16 @@ struct StoreLink<'a> {
 }
 
 impl<'a> Mounts<'a> {
-    pub(super) async fn make_memory_directories(&self) -> io::Result<Vec<Mount>> {
+    pub(super) async fn make_memory_directories(&mut self) -> io::Result<Vec<Mount>> {
+        let is_local = self.services.sandboxes.backend().is_local();
         let mut mounts = Vec::new();
         for mut mirror in self.mirrors() {
+            let directory = &mirror.mount.host;
+            draft::erase_if_torn(directory)?;
+            if !directory.exists() && mirror.link.start_over(directory, is_local).await? {
+                self.loaded.push(directory.clone());
+            }
+            draft::sync_in_background(directory);
             mirror.make_directory().await?;
             mounts.push(mirror.mount);
         }
@@ -37,7 +59,8 @@ impl<'a> Mounts<'a> {
     }
 
     pub(super) async fn sync_memory(&mut self, hand: &Hand) {
-        for mut mirror in self.mirrors() {
+        let loaded = mem::take(&mut self.loaded);
+        for mut mirror in self.mirrors().into_iter().filter(|mirror| !loaded.contains(&mirror.mount.host)) {
             mirror.sync(hand).await;
             mirror.problems.into_iter().for_each(|problem| self.complain(problem));
         }
@@ -84,11 +107,16 @@ impl MemoryLink for StoreLink<'_> {
     }
 
     async fn bases(&mut self) -> io::Result<BTreeMap<String, Base>> {
-        let prefix = self.key("");
-        let records = below(self.store, BASE, &prefix, usize::MAX).await?;
-        self.records =
-            records.into_iter().map(|record| (record.id[prefix.len()..].to_owned(), record)).collect();
-        self.records.iter().map(|(path, record)| Ok((path.clone(), record.parse()?))).collect()
+        self.read_records().await?;
+        let first = self.records.get(FIRST_LOAD).map(Record::parse).transpose()?;
+        let mut bases: BTreeMap<String, Base> = first.unwrap_or_default();
+        for (path, record) in self.records.iter().filter(|(path, _)| *path != FIRST_LOAD) {
+            match record.parse()? {
+                Some(base) => bases.insert(path.clone(), base),
+                None => bases.remove(path),
+            };
+        }
+        Ok(bases)
     }
 
     async fn note(&mut self, bases: Vec<(String, Option<Base>)>) -> io::Result<()> {
@@ -114,6 +142,54 @@ impl MemoryLink for StoreLink<'_> {
 }
 
 impl StoreLink<'_> {
+    /// Forgets a directory that is gone, and makes it whole at once if the store is large. Says whether it did.
+    async fn start_over(&mut self, directory: &Path, is_local: bool) -> io::Result<bool> {
+        self.read_records().await?;
+        // Files that were lost with their directory were not deleted by the agent.
+        let forgotten = mem::take(&mut self.records).into_values();
+        let mut writes = Vec::from_iter(forgotten.map(|record| Write::Remove { kind: BASE, id: record.id }));
+        // A sandbox elsewhere may still have an older copy, which would look like changes to what is loaded here.
+        let heads = if is_local { Vec::from_iter(self.heads().await?) } else { Vec::new() };
+        if heads.len() <= FEW {
+            if !writes.is_empty() {
+                self.store.commit(writes).await?;
+            }
+            return Ok(false);
+        }
+        let beside = directory.to_owned();
+        let draft = Arc::new(blocking(move || Draft::beside(&beside)).await?);
+        let batches =
+            Vec::from_iter(heads.chunks(BATCH).map(|heads| self.load_into(draft.clone(), heads.into())));
+        let bases = BTreeMap::from_iter(stream::iter(batches).buffered(3).try_concat().await?);
+        writes.push(self.writing(FIRST_LOAD, &bases));
+        self.store.commit(writes).await?;
+        draft.publish(directory)?;
+        Ok(bases.len() == heads.len())
+    }
+
+    /// What fails is left out, for the mirror to try again and report.
+    async fn load_into(
+        &self,
+        draft: Arc<Draft>,
+        heads: Vec<(String, Head)>,
+    ) -> io::Result<Vec<(String, Base)>> {
+        let versions = Vec::from_iter(heads.iter().map(|(_, head)| head.memory_version_id.as_str()));
+        let texts = memories::texts(self.store, &versions).await?;
+        let written = heads.into_iter().zip(texts).filter_map(move |((path, head), text)| {
+            let stamp = draft.write(&path, &text?, head.updated_at).ok()?;
+            Some((path, Base { stamp, version: Some(head.memory_version_id) }))
+        });
+        blocking(|| Ok(written.collect())).await
+    }
+
+    async fn read_records(&mut self) -> io::Result<()> {
+        let prefix = self.key("");
+        let records = below(self.store, BASE, &prefix, usize::MAX).await?;
+        self.records =
+            records.into_iter().map(|record| (record.id[prefix.len()..].to_owned(), record)).collect();
+        Ok(())
+    }
+
     async fn commit(&self, change: Change<'_>, path: &str, base: &NewBase<'_>) -> Result<(), Error> {
         let editor =
             Editor::open(self.store, self.memory_store, Author::Session { session_id: self.session }).await?;
@@ -137,13 +213,19 @@ impl StoreLink<'_> {
     }
 
     fn noting(&self, path: &str, base: Option<Base>) -> Write {
-        let key = self.key(path);
-        match (base, self.records.get(path)) {
-            (None, _) => Write::Remove { kind: BASE, id: key },
-            (Some(base), Some(record)) => Write::Replace(record.clone().with_body(&base)),
-            (Some(base), None) => {
-                Write::Insert(Record::new(BASE, &key, &base).keyed(key).under(self.session))
+        match base {
+            None if !self.records.contains_key(FIRST_LOAD) => {
+                Write::Remove { kind: BASE, id: self.key(path) }
             }
+            base => self.writing(path, &base),
+        }
+    }
+
+    fn writing(&self, path: &str, body: &impl Serialize) -> Write {
+        let key = self.key(path);
+        match self.records.get(path) {
+            Some(record) => Write::Replace(record.clone().with_body(body)),
+            None => Write::Insert(Record::new(BASE, &key, body).keyed(key).under(self.session)),
         }
     }
 

@@ -51,9 +51,9 @@ pub struct Head {
 /// A file as it was when it was last saved or loaded.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Base {
-    stamp: Stamp,
+    pub(super) stamp: Stamp,
     /// `None` for a file that the store did not take.
-    version: Option<String>,
+    pub(super) version: Option<String>,
 }
 
 pub struct Change<'a> {

@@ -61,7 +61,7 @@ pub(super) fn stamp(root: &Path, path: &str) -> Option<Stamp> {
     found.is_file().then(|| stamp_of(&found))
 }
 
-fn stamp_of(file: &Metadata) -> Stamp {
+pub(super) fn stamp_of(file: &Metadata) -> Stamp {
     let mtime = file.mtime().saturating_mul(1_000_000_000).saturating_add(file.mtime_nsec());
     Stamp { size: file.len(), mtime }
 }

@@ -24,6 +24,15 @@ pub(super) fn get(db: &dyn Db, scope: Scope<'_>, kind: Kind, id: &str) -> Result
     Statement::new(sql, values![id, kind]).within(scope).first(db, |row| read(kind, row))
 }
 
+pub(super) fn by_id(db: &dyn Db, scope: Scope<'_>, kind: Kind, ids: &[String]) -> Result<Vec<Record>> {
+    if ids.is_empty() {
+        return Ok(Vec::new());
+    }
+    let sql = format!("SELECT {COLUMNS} FROM records INDEXED BY records_by_id WHERE kind = ?");
+    let ids = Vec::from_iter(ids.iter().map(Value::from));
+    Statement::new(sql, values![kind]).among("id", &ids).within(scope).all(db, |row| read(kind, row))
+}
+
 pub(super) fn list(db: &dyn Db, scope: Scope<'_>, query: &RecordQuery) -> Result<Vec<Record>> {
     let RecordQuery { kind, parent, key, include_archived, page } = query;
     let index = match (key, parent, scope) {

@@ -127,3 +127,14 @@ async fn a_blob_is_swept_once_its_last_record_has_given_it_up() {
     blobs.sweep(&*site.connect()).await.unwrap();
     assert_eq!(Vec::from_iter(owners.iter().map(|(_, path)| path.exists())), [true, false, false]);
 }
+
+#[tokio::test]
+async fn many_records_are_read_by_id_at_once() {
+    let site = Site::new();
+    let store = site.connect();
+    let records = [("note", "a"), ("note", "b"), ("other", "c")].map(|(kind, id)| Record::new(kind, id, &id));
+    store.commit(records.clone().map(Write::Insert).into()).await.unwrap();
+    let found = store.records_by_id("note", ["b", "c", "none"].map(String::from).into()).await.unwrap();
+    assert_eq!(found, records[1..2]);
+    assert_eq!(store.records_by_id("note", Vec::new()).await.unwrap(), []);
+}
