@@ -101,15 +101,6 @@ impl Audit {
         Self { store, pending: Mutex::default(), writing: tokio::sync::Mutex::default() }
     }
 
-    pub(crate) async fn read(
-        self: &Arc<Self>,
-        session: SessionId,
-        page: Page<(Timestamp, String)>,
-    ) -> store::Result<Vec<AuditEntry>> {
-        self.flush().await;
-        self.entries(session, page).await
-    }
-
     pub(crate) async fn flush(self: &Arc<Self>) {
         // In a task of its own, so that a caller who gives up loses no entries.
         tokio::spawn(self.clone().write_pending()).await.ok();
@@ -164,7 +155,7 @@ impl Audit {
         self.store.commit(writes).await
     }
 
-    async fn entries(
+    pub(crate) async fn entries(
         &self,
         session: SessionId,
         page: Page<(Timestamp, String)>,

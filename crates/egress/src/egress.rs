@@ -3,12 +3,12 @@
 use std::{path::PathBuf, sync::Arc};
 
 use hyper_util::client::proxy::matcher::Matcher;
-use reinsman_protocol::{CredentialId, SessionId, Timestamp, VaultId};
+use reinsman_protocol::{SessionId, Timestamp};
 use reinsman_store::{Page, Store};
 
 use crate::{
-    AuditEntry, Gate, RateLimit, Result, Rules, UpstreamProxy, Vault, VaultError,
-    allowance::SessionAllowances, audit::Audit, probe, tls::Trust,
+    AuditEntry, Gate, RateLimit, Result, Rules, UpstreamProxy, Vault, allowance::SessionAllowances,
+    audit::Audit, tls::Trust,
 };
 
 /// The proxy. Cheap to make and to clone.
@@ -68,20 +68,12 @@ impl Egress {
         session: SessionId,
         page: Page<(Timestamp, String)>,
     ) -> reinsman_store::Result<Vec<AuditEntry>> {
-        self.0.audit.read(session, page).await
+        self.flush().await;
+        self.0.audit.entries(session, page).await
     }
 
     /// Waits until the audit trail is on disk. Call it before the process exits.
     pub async fn flush(&self) {
         self.0.audit.flush().await;
-    }
-
-    /// Answers `mcp_oauth_validate`: tries the credential on its server, refreshing it on a 401.
-    pub async fn validate(
-        &self,
-        vault: VaultId,
-        credential: CredentialId,
-    ) -> Result<probe::CredentialValidation, VaultError> {
-        probe::validate(&self.0, vault, credential).await
     }
 }

@@ -21,7 +21,7 @@ use crate::{
     hosts::{Host, Target},
     lock, oauth,
     policy::{Policy, Reach},
-    proxy,
+    proxy::Connection,
     secrets::Secrets,
     swap,
     vault::Bearer,
@@ -140,7 +140,7 @@ impl Gate {
     /// Acts as an HTTP proxy for one connection from a sandbox, until it ends. Dropping the future cuts it off.
     pub async fn serve(&self, connection: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
         let _turn = self.0.connections.acquire().await;
-        proxy::serve(self.clone(), Box::new(connection)).await;
+        Connection::serve(self.clone(), Box::new(connection), None, None).await;
     }
 
     /// What a new sandbox needs. It sets the proxy variables itself.

@@ -128,11 +128,16 @@ impl Pattern {
     }
 }
 
-/// Checks an entry of `allowed_hosts`. The error does not repeat the entry, which may be a URL with a password.
-pub fn check_host_pattern(pattern: &str) -> Result<(), &'static str> {
-    Pattern::parse(pattern).map(drop).ok_or(
-        "expected a host name, an IP address or a wildcard such as `*.example.com`, with no scheme, port or path",
-    )
+/// It does not repeat the entry, which may be a URL with a password.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "expected a host name, an IP address or a wildcard such as `*.example.com`, with no scheme, port or path"
+)]
+pub struct InvalidHost;
+
+/// Checks an entry of `allowed_hosts`.
+pub fn check_host_pattern(pattern: &str) -> Result<(), InvalidHost> {
+    Pattern::parse(pattern).map(drop).ok_or(InvalidHost)
 }
 
 /// Whether an address is private, loopback, link-local or otherwise not one of the public internet.

@@ -24,13 +24,14 @@ use std::io;
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
+use reinsman_protocol::lock;
 
 pub use self::{
     audit::AuditEntry,
     dial::UpstreamProxy,
     egress::{Config, Egress},
     gate::{Ask, CA_BUNDLE_INSIDE, Gate, Local, Purpose, Rules, SandboxSetup},
-    hosts::{check_host_pattern, is_internal_address},
+    hosts::{InvalidHost, check_host_pattern, is_internal_address},
     policy::{REGISTRIES, RateLimit, allows_url},
     probe::CredentialValidation,
     secrets::Secret,
@@ -85,10 +86,6 @@ impl From<reinsman_store::Error> for Error {
     }
 }
 
-fn full(bytes: impl Into<Bytes>) -> Body {
+pub fn full(bytes: impl Into<Bytes>) -> Body {
     Full::new(bytes.into()).map_err(|never| match never {}).boxed_unsync()
-}
-
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

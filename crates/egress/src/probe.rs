@@ -1,6 +1,6 @@
 //! `mcp_oauth_validate`: the first steps of an MCP session, to learn whether a server accepts a credential.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{io, time::Duration};
 
 use http::{HeaderMap, Method, Request, StatusCode, header, response::Parts};
 use http_body_util::BodyExt;
@@ -11,9 +11,8 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::{
-    Body, Gate, Result, Rewriter, Rules, VaultError,
+    Body, Egress, Gate, Result, Rewriter, Rules, VaultError,
     dial::Route,
-    egress::Shared,
     hosts::{Host, Target},
     oauth::{self, Status},
     policy::Reach,
@@ -64,59 +63,65 @@ struct Failure {
     http_response: Option<Excerpt>,
 }
 
-pub(crate) async fn validate(
-    shared: &Arc<Shared>,
-    vault: VaultId,
-    id: CredentialId,
-) -> Result<CredentialValidation, VaultError> {
-    let credential = shared.vault.live_credential(vault, id).await?;
-    let not_mcp = || VaultError::Invalid(format!("{id} is not a credential for an MCP server"));
-    let url = credential.auth.mcp_url().and_then(|url| Url::parse(url).ok()).ok_or_else(not_mcp)?;
-    let route = Route { target: Target::of_url(url.as_str()).ok_or_else(not_mcp)?, reach: Reach::Named };
-    // No environment applies. The caller named these hosts, as they could in any allow-list.
-    let endpoint = credential.auth.refresh().and_then(|refresh| Host::of_url(&refresh.token_endpoint));
-    let allowed_hosts = endpoint.iter().map(Host::to_string).collect();
-    let networking =
-        Networking::Limited { allowed_hosts, allow_mcp_servers: false, allow_package_managers: false };
-    let gate = Gate::new(shared.clone(), Rules::new(SessionId::random(), networking), false);
+impl Egress {
+    /// Answers `mcp_oauth_validate`: tries the credential on its server, refreshing it on a 401.
+    pub async fn validate(
+        &self,
+        vault: VaultId,
+        id: CredentialId,
+    ) -> Result<CredentialValidation, VaultError> {
+        let shared = &self.0;
+        let credential = shared.vault.live_credential(vault, id).await?;
+        let not_mcp = || VaultError::Invalid(format!("{id} is not a credential for an MCP server"));
+        let url = credential.auth.mcp_url().and_then(|url| Url::parse(url).ok()).ok_or_else(not_mcp)?;
+        let route = Route { target: Target::of_url(url.as_str()).ok_or_else(not_mcp)?, reach: Reach::Named };
+        // No environment applies. The caller named these hosts, as they could in any allow-list.
+        let endpoint = credential.auth.refresh().and_then(|refresh| Host::of_url(&refresh.token_endpoint));
+        let allowed_hosts = endpoint.iter().map(Host::to_string).collect();
+        let networking =
+            Networking::Limited { allowed_hosts, allow_mcp_servers: false, allow_package_managers: false };
+        let gate = Gate::new(shared.clone(), Rules::new(SessionId::random(), networking), false);
 
-    let bearer = shared.vault.bearer(&credential)?;
-    let probe = async |bearer| {
-        Probe { gate: &gate, route: &route, url: &url, bearer, headers: HeaderMap::new() }.run().await
-    };
-    let mut failure = probe(bearer.clone()).await.err();
-    let mut refresh = None;
-    let code = |response: &Option<Excerpt>| response.as_ref().map(|response| response.status_code);
-    if failure.as_ref().is_some_and(|failure| code(&failure.http_response) == Some(401)) {
-        let unreached = oauth::Renewal { bearer: None, outcome: Status::ConnectError.into() };
-        let renewal = oauth::renew(&gate, &bearer).await.unwrap_or(unreached);
-        if let Some(fresh) = renewal.bearer {
-            failure = probe(fresh).await.err();
+        let bearer = shared.vault.bearer(&credential)?;
+        let probe = async |bearer| {
+            Probe { gate: &gate, route: &route, url: &url, bearer, headers: HeaderMap::new() }.run().await
+        };
+        let mut failure = probe(bearer.clone()).await.err();
+        let mut refresh = None;
+        let code = |response: &Option<Excerpt>| response.as_ref().map(|response| response.status_code);
+        if failure.as_ref().is_some_and(|failure| code(&failure.http_response) == Some(401)) {
+            let unreached = oauth::Renewal { bearer: None, outcome: Status::ConnectError.into() };
+            let renewal = oauth::renew(&gate, &bearer).await.unwrap_or(unreached);
+            if let Some(fresh) = renewal.bearer {
+                failure = probe(fresh).await.err();
+            }
+            refresh = Some(renewal.outcome);
         }
-        refresh = Some(renewal.outcome);
+        let verdict = |response| match code(response) {
+            Some(400..=499) if !matches!(code(response), Some(408 | 429)) => Validity::Invalid,
+            _ => Validity::Unknown,
+        };
+        let status = match (&failure, &refresh) {
+            (None, _) => Validity::Valid,
+            (_, Some(refresh)) if matches!(code(&refresh.http_response), Some(200..=299)) => {
+                Validity::Invalid
+            }
+            (_, Some(refresh)) if matches!(refresh.status, Status::Failed | Status::ConnectError) => {
+                verdict(&refresh.http_response)
+            }
+            (Some(failure), _) => verdict(&failure.http_response),
+        };
+        Ok(CredentialValidation {
+            r#type: VALIDATION,
+            credential_id: id,
+            vault_id: vault,
+            status,
+            has_refresh_token: credential.auth.refresh().is_some(),
+            mcp_probe: failure,
+            refresh,
+            validated_at: Timestamp::now(),
+        })
     }
-    let verdict = |response| match code(response) {
-        Some(400..=499) if !matches!(code(response), Some(408 | 429)) => Validity::Invalid,
-        _ => Validity::Unknown,
-    };
-    let status = match (&failure, &refresh) {
-        (None, _) => Validity::Valid,
-        (_, Some(refresh)) if matches!(code(&refresh.http_response), Some(200..=299)) => Validity::Invalid,
-        (_, Some(refresh)) if matches!(refresh.status, Status::Failed | Status::ConnectError) => {
-            verdict(&refresh.http_response)
-        }
-        (Some(failure), _) => verdict(&failure.http_response),
-    };
-    Ok(CredentialValidation {
-        r#type: VALIDATION,
-        credential_id: id,
-        vault_id: vault,
-        status,
-        has_refresh_token: credential.auth.refresh().is_some(),
-        mcp_probe: failure,
-        refresh,
-        validated_at: Timestamp::now(),
-    })
 }
 
 struct Probe<'a> {

@@ -24,12 +24,8 @@ use crate::{
     lock, swap,
 };
 
-pub(crate) async fn serve(gate: Gate, client: Io) {
-    Connection::serve(gate, client, None, None).await;
-}
-
 /// One HTTP connection from a sandbox: to the proxy itself, or inside a tunnel.
-struct Connection {
+pub(crate) struct Connection {
     gate: Gate,
     /// Inside a tunnel, the only place that requests may go.
     inside: Option<Target>,
@@ -40,7 +36,12 @@ struct Connection {
 }
 
 impl Connection {
-    fn serve(gate: Gate, client: Io, inside: Option<Target>, spare: Option<Io>) -> BoxFuture<'static, ()> {
+    pub(crate) fn serve(
+        gate: Gate,
+        client: Io,
+        inside: Option<Target>,
+        spare: Option<Io>,
+    ) -> BoxFuture<'static, ()> {
         let this = Arc::new(Self { gate, inside, spare: Mutex::new(spare), sequel: Mutex::default() });
         async move {
             let service = service_fn(|request| {

@@ -22,7 +22,7 @@ use std::{
     collections::{BTreeMap, HashMap},
     io,
     path::PathBuf,
-    sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, LazyLock, Mutex},
     time::UNIX_EPOCH,
 };
 
@@ -34,7 +34,7 @@ use reinsman_history::SnapshotStore;
 use reinsman_model::{Model, Models};
 use reinsman_outside::{Harness, OutsideHarnesses};
 use reinsman_protocol::{
-    Edit, Entry, Files, ModelError, ModelFacts, Object, Place, Session, SessionId, Timestamp,
+    Edit, Entry, Files, ModelError, ModelFacts, Object, Place, Session, SessionId, Timestamp, lock,
 };
 use reinsman_resources::outbox;
 use reinsman_runtime::{Effects, Node, Performer};
@@ -330,9 +330,4 @@ impl Effects for Live {
             }
         }
     }
-}
-
-/// No lock here guards an invariant that a panic could break.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -101,7 +101,7 @@ impl SessionPerformer {
             }
             (_, None) => return Err("it is not in the MCP configuration of this process".into()),
         };
-        let connect = || McpClient::remote_with_headers(url, headers, Arc::new(Gated(gate, Purpose::Mcp)));
+        let connect = || McpClient::remote(url, headers, Arc::new(Gated(gate, Purpose::Mcp)));
         Ok(lock(&self.remote_servers)
             .entry(format!("{} {url}", server.name()))
             .or_insert_with(connect)

@@ -69,7 +69,7 @@ impl SessionPerformer {
         self.add_packages(&place, &mut spec).await?;
         if name == MAIN_ENVIRONMENT {
             if self.live.services.sandboxes.backend() == Backend::Bwrap {
-                spec.mounts.extend(lend::find(session).and_then(|program| program.mount()));
+                spec.mounts.extend(lend::mount(session));
             }
             spec.mounts.extend(self.live.personal_skill_mounts(session).await);
             spec.mounts.extend(mounts.prepare().await.map_err(Fault::sandbox)?);

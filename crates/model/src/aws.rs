@@ -12,6 +12,7 @@ use aws_sigv4::{
     sign::v4,
 };
 use aws_smithy_eventstream::frame::read_message_from;
+use reinsman_protocol::Lenient;
 use reqwest::header::{HeaderMap, HeaderValue};
 use serde_json::{Value, json};
 use tokio::{process::Command, sync::Mutex};
@@ -21,7 +22,7 @@ use crate::{
     Result, Settings,
     endpoint::aws_region,
     error::{rejected, sanitize, transient},
-    json::{self, Lenient},
+    json,
     sse::check_event_size,
 };
 

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, hash::Hash, sync::Mutex};
 
-use crate::models::lock;
+use reinsman_protocol::lock;
 
 const MAX_ENTRIES: usize = 256;
 

@@ -102,12 +102,29 @@ impl<'a> Draft<'a> {
         index
     }
 
-    /// The last piece if it is of this kind, else a new one.
-    pub(crate) fn tail(&mut self, kind: Kind) -> usize {
-        match self.pieces.last() {
+    /// Adds to the block that the provider gave this number.
+    pub(crate) fn extend(&mut self, number: u64, kind: Kind, text: &str) -> usize {
+        let index = self.block(number, kind);
+        self.append(index, text);
+        index
+    }
+
+    /// Adds to the last piece if it is of this kind, else to a new one. An empty text makes none.
+    pub(crate) fn extend_tail(&mut self, kind: Kind, text: &str) -> Option<usize> {
+        let index = match self.pieces.last() {
+            _ if text.is_empty() => return None,
             Some(last) if last.kind == kind => self.pieces.len() - 1,
             _ => self.open(kind),
-        }
+        };
+        self.append(index, text);
+        Some(index)
+    }
+
+    /// Adds reasoning whose seal is the name of the field that it came in.
+    pub(crate) fn think(&mut self, field: &str, text: &str) -> Option<()> {
+        let index = self.extend_tail(Kind::Thinking, text)?;
+        self.pieces[index].seal.get_or_insert_with(|| field.into());
+        Some(())
     }
 
     pub(crate) fn append(&mut self, index: usize, text: &str) {

@@ -19,14 +19,9 @@ pub(crate) struct Endpoint {
     pub(crate) url_variable: &'static str,
 }
 
-/// The variables of a provider, the usual one first.
-struct Variables {
-    key: &'static [&'static str],
-    url: &'static [&'static str],
-}
-
-fn variables(provider: Provider) -> Variables {
-    let (key, url): (&[_], &[_]) = match provider {
+/// The variables of a provider's key and of its URL, the usual one first.
+fn variables(provider: Provider) -> (&'static [&'static str], &'static [&'static str]) {
+    match provider {
         Provider::Anthropic => (&["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"], &["ANTHROPIC_BASE_URL"]),
         Provider::OpenAi | Provider::OpenAiChat => (&["OPENAI_API_KEY"], &["OPENAI_BASE_URL"]),
         Provider::Gemini => (&["GEMINI_API_KEY", "GOOGLE_API_KEY"], &["GOOGLE_GEMINI_BASE_URL"]),
@@ -38,18 +33,17 @@ fn variables(provider: Provider) -> Variables {
             (&["LITELLM_PROXY_API_KEY", "LITELLM_API_KEY"], &["LITELLM_PROXY_API_BASE", "LITELLM_BASE_URL"])
         }
         Provider::Local => (&[], &[]),
-    };
-    Variables { key, url }
+    }
 }
 
 /// The variable that holds the provider's key, if one is set.
 pub(crate) fn key_variable(provider: Provider, settings: &Settings) -> Option<&'static str> {
-    settings.first_var(variables(provider).key).map(|(variable, _)| variable)
+    settings.first_var(variables(provider).0).map(|(variable, _)| variable)
 }
 
 impl Endpoint {
     pub(crate) async fn of(provider: Provider, settings: &Settings) -> Result<Self> {
-        let Variables { key, url } = variables(provider);
+        let (key, url) = variables(provider);
         let given_key = settings.first_var(key);
         let given_url = settings.first_var(url);
         let variable = |given: Option<(&'static str, &str)>, all: &[&'static str]| {
@@ -114,7 +108,7 @@ impl Endpoint {
 }
 
 pub(crate) fn base_url(provider: Provider, settings: &Settings) -> Result<Url> {
-    let (variable, text) = match (settings.first_var(variables(provider).url), provider) {
+    let (variable, text) = match (settings.first_var(variables(provider).1), provider) {
         (Some((variable, host)), Provider::Ollama) if !host.contains("://") => (variable, ollama_url(host)),
         (Some((variable, text)), _) => (variable, text.to_owned()),
         (None, Provider::Anthropic) => ("", "https://api.anthropic.com".into()),

@@ -3,11 +3,11 @@
 mod kind;
 mod wait;
 
-use reinsman_protocol::{HttpAnswer, ModelError, ModelErrorKind as Kind};
+use reinsman_protocol::{HttpAnswer, Lenient, ModelError, ModelErrorKind as Kind};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use crate::json::{self, Lenient};
+use crate::json;
 
 const MAX_MESSAGE_CHARS: usize = 2000;
 

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use reinsman_protocol::ModelError;
 use reqwest::{Certificate, Client, ClientBuilder, NoProxy, Proxy, Response};
 use tokio::sync::OnceCell;
 use url::{Host, Url};
@@ -105,11 +106,14 @@ pub(crate) async fn within<T>(
     wait: impl Future<Output = reqwest::Result<T>>,
 ) -> Result<T> {
     let stall = stall.unwrap_or(Duration::MAX);
-    match tokio::time::timeout(stall, wait).await {
-        Ok(Ok(value)) => Ok(value),
-        Ok(Err(error)) if error.is_connect() => Err(no_api(format!("cannot connect: {}", cause(error)))),
-        Ok(Err(error)) => Err(transient(format!("the connection broke: {}", cause(error)))),
-        Err(_) => Err(transient(format!("the server stalled: nothing came for {stall:?}"))),
+    let stalled = |_| transient(format!("the server stalled: nothing came for {stall:?}"));
+    tokio::time::timeout(stall, wait).await.map_err(stalled)?.map_err(failure)
+}
+
+pub(crate) fn failure(error: reqwest::Error) -> ModelError {
+    match error.is_connect() {
+        true => no_api(format!("cannot connect: {}", cause(error))),
+        false => transient(format!("the connection broke: {}", cause(error))),
     }
 }
 

@@ -30,7 +30,7 @@ use reinsman_protocol::{Delta, ModelError, Prompt, Reply};
 pub use listing::Listed;
 pub use models::Models;
 pub use search::{SearchAccount, SearchEngine};
-pub use settings::{Alias, LocalSettings, Price, Progress, Settings};
+pub use settings::{Alias, InvalidSetting, LocalSettings, Price, Progress, Settings};
 pub use survey::{Choice, Finding};
 
 #[async_trait]

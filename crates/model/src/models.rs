@@ -1,6 +1,6 @@
 //! From a model string to a model.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use reinsman_protocol::{Cost, ModelFacts, Serving, Usage};
 
@@ -179,8 +179,4 @@ impl Models {
         let alias = self.0.http.settings.aliases.iter().find(|alias| alias.pattern.matches(name));
         Name::parse(alias.map_or(name, |alias| &alias.model))
     }
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

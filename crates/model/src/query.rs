@@ -30,26 +30,8 @@ impl From<Unanswered> for ModelError {
     }
 }
 
-pub(crate) async fn get(
-    http: &Http,
-    endpoint: &Endpoint,
-    path: &[&str],
-    patience: Duration,
-) -> Result<Value, Unanswered> {
-    ask(http, endpoint, path, None, patience).await
-}
-
-pub(crate) async fn post(
-    http: &Http,
-    endpoint: &Endpoint,
-    path: &[&str],
-    body: &Value,
-    patience: Duration,
-) -> Result<Value, Unanswered> {
-    ask(http, endpoint, path, Some(body), patience).await
-}
-
-async fn ask(
+/// It is a POST if it has a `body`.
+pub(crate) async fn ask(
     http: &Http,
     endpoint: &Endpoint,
     path: &[&str],
@@ -62,24 +44,14 @@ async fn ask(
         Some(body) => client.post(url).json(body),
         None => client.get(url),
     };
-    let mut response = match request.headers(endpoint.headers.clone()).timeout(patience).send().await {
-        Ok(response) => response,
-        Err(error) if error.is_connect() => {
-            return Err(Unanswered::Unavailable(transient(format!(
-                "cannot connect: {}",
-                error::cause(error)
-            ))));
+    let sent = request.headers(endpoint.headers.clone()).timeout(patience).send().await;
+    let mut response = sent.map_err(|error| match error {
+        _ if error.is_connect() => Unanswered::Unavailable(transient(http::failure(error).message)),
+        _ if error.is_timeout() => {
+            Unanswered::Unavailable(transient(format!("no answer came in {patience:?}")))
         }
-        Err(error) if error.is_timeout() => {
-            return Err(Unanswered::Unavailable(transient(format!("no answer came in {patience:?}"))));
-        }
-        Err(error) => {
-            return Err(Unanswered::Refused(transient(format!(
-                "the connection broke: {}",
-                error::cause(error)
-            ))));
-        }
-    };
+        _ => Unanswered::Refused(http::failure(error)),
+    })?;
     let body = http::read_body(&mut response, MAX_ANSWER_BYTES, None).await;
     if !response.status().is_success() {
         let error = error::from_response(response.status().as_u16(), response.headers(), &body);

@@ -8,7 +8,7 @@ use std::{
 use async_trait::async_trait;
 use bytes::Bytes;
 use reinsman_protocol::{
-    Charge, Delta, Finish, HttpAnswer, ModelError, ModelErrorKind, Prompt, Reply, Serving,
+    Charge, Delta, Finish, HttpAnswer, ModelError, ModelErrorKind, Prompt, Reply, Serving, lock,
 };
 use reqwest::{
     Body, Client, Response,
@@ -25,7 +25,6 @@ use crate::{
     error::{self, transient},
     http::{self, Http, within},
     json, local,
-    models::lock,
     name::{Name, Provider},
     sse::{MAX_EVENT_BYTES, Sse},
 };

@@ -94,6 +94,11 @@ pub enum Progress {
     },
 }
 
+/// Why a text is not an [`Alias`] or a [`Price`].
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidSetting(String);
+
 /// `PATTERN=MODEL`: whoever asks for a name that matches is served by `MODEL`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Alias {
@@ -102,12 +107,12 @@ pub struct Alias {
 }
 
 impl FromStr for Alias {
-    type Err = String;
+    type Err = InvalidSetting;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let (pattern, model) =
-            text.split_once('=').ok_or("an alias is PATTERN=MODEL, such as claude-*=ollama/qwen3")?;
-        Name::parse(model.trim()).map_err(|error| error.message)?;
+    fn from_str(text: &str) -> Result<Self, InvalidSetting> {
+        let form = || InvalidSetting("an alias is PATTERN=MODEL, such as claude-*=ollama/qwen3".into());
+        let (pattern, model) = text.split_once('=').ok_or_else(form)?;
+        Name::parse(model.trim()).map_err(|error| InvalidSetting(error.message))?;
         Ok(Self { pattern: pattern.parse()?, model: model.trim().to_owned() })
     }
 }
@@ -120,13 +125,14 @@ pub struct Price {
 }
 
 impl FromStr for Price {
-    type Err = String;
+    type Err = InvalidSetting;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, InvalidSetting> {
         const FORM: &str = "a price is MODEL=INPUT,OUTPUT[,CACHE_READ[,CACHE_WRITE]] in dollars a million \
                             tokens, such as openai-chat/my-model=0.3,1.2";
-        let (pattern, rates) = text.split_once('=').ok_or(FORM)?;
-        Ok(Self { pattern: pattern.parse()?, rates: Rates::parse(rates).ok_or(FORM)? })
+        let form = || InvalidSetting(FORM.into());
+        let (pattern, rates) = text.split_once('=').ok_or_else(form)?;
+        Ok(Self { pattern: pattern.parse()?, rates: Rates::parse(rates).ok_or_else(form)? })
     }
 }
 
@@ -146,14 +152,14 @@ impl Pattern {
 }
 
 impl FromStr for Pattern {
-    type Err = String;
+    type Err = InvalidSetting;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, InvalidSetting> {
         let text = text.trim();
         if text.is_empty() || text.strip_suffix('*').unwrap_or(text).contains('*') {
-            return Err(format!(
+            return Err(InvalidSetting(format!(
                 "the pattern {text:?} must be a model's name, or its start followed by one `*`"
-            ));
+            )));
         }
         Ok(Self(text.to_owned()))
     }

@@ -1,12 +1,12 @@
 //! What the environment offers: the model to use when none is named, and the findings of `doctor`.
 
+use reinsman_protocol::Lenient;
 use serde_json::Value;
 
 use crate::{
     Result,
     endpoint::{Endpoint, key_variable},
     http::Http,
-    json::Lenient,
     local,
     name::Provider,
     ollama::Description,
@@ -87,7 +87,7 @@ async fn first_that_calls_tools(models: &[String], http: &Http) -> Option<(Strin
 }
 
 async fn ask(http: &Http, provider: Provider, path: &[&str]) -> Result<Value> {
-    Ok(query::get(http, &Endpoint::of(provider, &http.settings).await?, path, BRIEFLY).await?)
+    Ok(query::ask(http, &Endpoint::of(provider, &http.settings).await?, path, None, BRIEFLY).await?)
 }
 
 pub(crate) async fn diagnose(http: &Http) -> Vec<Finding> {

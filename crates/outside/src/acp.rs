@@ -3,13 +3,12 @@
 mod reports;
 
 use reinsman_harness::{Opening, OutsideMessage};
-use reinsman_protocol::{Block, Source};
+use reinsman_protocol::{Block, Lenient, Source};
 use serde_json::{Value, json};
 
 use self::reports::Reports;
 use super::{
     Channel, Unfinished,
-    messages::{list, string},
     program::{Launcher, Program},
 };
 
@@ -38,7 +37,8 @@ pub(super) async fn turn(launcher: Launcher, line: Channel, opening: Opening) ->
     if session.is_none() || can["loadSession"] != true || client.request("session/load", load).await?.is_err()
     {
         let made = client.require("session/new", json!({"cwd": cwd, "mcpServers": []})).await?;
-        line.tell(OutsideMessage::Save(format!("{}\n", session.insert(string(&made["sessionId"]))))).await;
+        line.tell(OutsideMessage::Save(format!("{}\n", session.insert(made["sessionId"].text().into()))))
+            .await;
         // The protocol has no system prompt, and an agent with a model of its own would never see ours.
         let instructions = Some(opening.instructions).filter(|text| !text.is_empty());
         message.splice(..0, instructions.into_iter().chain(opening.earlier).map(Block::text));
@@ -63,7 +63,7 @@ impl Client {
     async fn require(&mut self, method: &str, params: Value) -> Result<Value, Unfinished> {
         self.request(method, params).await?.map_err(|error| {
             let detail = if error["data"].is_null() { String::new() } else { format!(" {}", error["data"]) };
-            Unfinished::Failed(format!("the agent failed at {method}: {}{detail}", string(&error["message"])))
+            Unfinished::Failed(format!("the agent failed at {method}: {}{detail}", error["message"].text()))
         })
     }
 
@@ -107,7 +107,7 @@ impl Client {
             false => &["reject_once", "reject_always"],
         };
         let option =
-            kinds.iter().find_map(|kind| list(&params["options"]).iter().find(|it| it["kind"] == *kind));
+            kinds.iter().find_map(|kind| params["options"].items().iter().find(|it| it["kind"] == *kind));
         match option {
             Some(option) => json!({"outcome": {"outcome": "selected", "optionId": option["optionId"]}}),
             None => json!({"outcome": {"outcome": "cancelled"}}),

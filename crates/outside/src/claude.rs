@@ -1,17 +1,13 @@
 //! Claude Code. Each turn it starts from the transcript in the log, so there is no other way to resume.
 
 use reinsman_harness::{Opening, OutsideMessage};
-use reinsman_protocol::Block;
+use reinsman_protocol::{Block, Lenient};
 use reinsman_sandbox::Command;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
-use super::{
-    Channel, Unfinished,
-    messages::{list, string},
-    program::Launcher,
-};
+use super::{Channel, Unfinished, program::Launcher};
 
 const ARGUMENTS: &[&[&str]] = &[
     &["--print", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json"],
@@ -44,9 +40,9 @@ const ENV: &[(&str, &str)] = &[
 ];
 
 pub(super) async fn turn(launcher: Launcher, line: Channel, opening: Opening) -> Result<(), Unfinished> {
-    let home = format!("/tmp/claude-{}", launcher.session);
+    let home = format!("/tmp/claude-{}", launcher.session.id);
     let transcript = restore(&launcher, &home, &opening.saved).await?;
-    let model = launcher.agent.model.id.trim_start_matches("anthropic/");
+    let model = launcher.session.agent.model.id.trim_start_matches("anthropic/");
     let mut arguments = [&ARGUMENTS.concat(), &["--model", model][..]].concat();
     arguments.extend(transcript.iter().flat_map(|path| ["--resume", path]));
     let mut claude = launcher.start(&arguments, &[ENV, &[("CLAUDE_CONFIG_DIR", &home)]].concat())?;
@@ -94,9 +90,9 @@ fn control(launcher: &Launcher, said: &Value) -> Value {
 
 /// A subagent ends with its turn, so its transcript is never needed again.
 async fn mirror(line: &Channel, said: &Value) {
-    if said["type"] == "transcript_mirror" && !string(&said["filePath"]).contains("/subagents/") {
+    if said["type"] == "transcript_mirror" && !said["filePath"].text().contains("/subagents/") {
         line.tell(OutsideMessage::Save(
-            list(&said["entries"]).iter().map(|entry| format!("{entry}\n")).collect(),
+            said["entries"].items().iter().map(|entry| format!("{entry}\n")).collect(),
         ))
         .await;
     }

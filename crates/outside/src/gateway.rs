@@ -7,11 +7,10 @@ use std::{
     time::Duration,
 };
 
-use bytes::Bytes;
 use futures::future::OptionFuture;
 use http::{Request, Response, StatusCode, header};
-use http_body_util::{BodyExt, Full, Limited};
-use reinsman_egress::Body;
+use http_body_util::{BodyExt, Limited};
+use reinsman_egress::{Body, full};
 use reinsman_harness::{OutsideAnswer, OutsideMessage};
 use reinsman_protocol::{self as protocol, ModelErrorKind, Part, Prompt};
 use serde_json::{Value, json};
@@ -145,9 +144,6 @@ impl Gateway {
 }
 
 fn respond(status: StatusCode, media_type: &'static str, text: String) -> Response<Body> {
-    let mut response =
-        Response::new(Full::new(Bytes::from(text)).map_err(|never| match never {}).boxed_unsync());
-    *response.status_mut() = status;
-    response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(media_type));
-    response
+    let response = Response::builder().status(status).header(header::CONTENT_TYPE, media_type);
+    response.body(full(text)).expect("the media type is fit for a header")
 }

@@ -9,17 +9,12 @@ use std::{
 use reinsman_protocol::{HarnessConfig, Place, Session};
 use reinsman_sandbox::Mount;
 
-pub struct Program {
-    /// With no link in it.
-    pub file: PathBuf,
-}
-
 pub(super) fn command(config: &HarnessConfig) -> Vec<String> {
     config.command.as_ref().map_or_else(|| vec!["claude".into()], |command| command.words())
 }
 
-/// Only a bare name is looked for, so that no client can name a file of this machine.
-pub fn find(session: &Session) -> Option<Program> {
+/// The path has no link in it. Only a bare name is looked for, so that no client can name a file of this machine.
+pub(super) fn find(session: &Session) -> Option<PathBuf> {
     let config = Some(&session.agent.harness).filter(|config| config.kind.is_program())?;
     let name = command(config).into_iter().next().filter(|name| !name.contains('/'))?;
     // The agent may have put a link there.
@@ -34,14 +29,12 @@ pub fn find(session: &Session) -> Option<Program> {
     let (dir, file) = dirs
         .filter_map(|dir| Some((dir.canonicalize().ok()?, dir.join(&name).canonicalize().ok()?)))
         .find(|(_, file)| runs(file))?;
-    (!is_agents(&dir) && !is_agents(&file)).then_some(Program { file })
+    (!is_agents(&dir) && !is_agents(&file)).then_some(file)
 }
 
-impl Program {
-    /// The file, or for a program from npm the packages that it was installed with. A sandbox has `/usr` already.
-    pub fn mount(&self) -> Option<Mount> {
-        let packages = self.file.ancestors().filter(|dir| dir.ends_with("node_modules")).last();
-        let path = packages.unwrap_or(&self.file);
-        (!path.starts_with("/usr")).then(|| Mount { host: path.into(), inside: path.into(), writable: false })
-    }
+/// The file, or for a program from npm the packages that it was installed with. A sandbox has `/usr` already.
+pub fn mount(session: &Session) -> Option<Mount> {
+    let file = find(session)?;
+    let path = file.ancestors().filter(|dir| dir.ends_with("node_modules")).last().unwrap_or(&file);
+    (!path.starts_with("/usr")).then(|| Mount { host: path.into(), inside: path.into(), writable: false })
 }

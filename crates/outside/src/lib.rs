@@ -12,14 +12,16 @@ mod program;
 use std::{
     collections::HashMap,
     panic::AssertUnwindSafe,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
 use futures::{FutureExt, future::BoxFuture};
 use reinsman_egress::Local;
 use reinsman_harness::{Opening, OutsideAnswer, OutsideMessage, Received};
-use reinsman_protocol::{Event, EventId, Fault, HarnessKind, ModelError, ModelErrorKind, Session, SessionId};
+use reinsman_protocol::{
+    Event, EventId, Fault, HarnessKind, ModelError, ModelErrorKind, Session, SessionId, lock,
+};
 use reinsman_sandbox::Hand;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
@@ -97,7 +99,8 @@ impl OutsideHarnesses {
         let (sender, words) = mpsc::channel(1);
         let line = Channel(sender);
         let gateway = Arc::new(Gateway::new(line.clone()));
-        let launcher = || Some(Launcher::new(hand?, gateway.clone(), session, workdir));
+        let launcher =
+            || Some(Launcher { hand: hand?, gateway: gateway.clone(), session: session.clone(), workdir });
         let work: BoxFuture<'_, _> = match session.agent.harness.kind {
             HarnessKind::ClaudeCode => claude::turn(launcher()?, line.clone(), opening).boxed(),
             HarnessKind::Acp => acp::turn(launcher()?, line.clone(), opening).boxed(),
@@ -201,9 +204,4 @@ fn turn_is_over() -> OutsideAnswer {
         reply: Err(ModelError::new(ModelErrorKind::Rejected, "the turn is over")),
         closed: HashMap::new(),
     }
-}
-
-/// No lock here guards an invariant that a panic could break.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

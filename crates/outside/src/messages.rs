@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use reinsman_protocol::{
-    Block, Body, Call, CallResult, Effort, EventId, Finish, Message, Part, Prompt, Reply, Thinking,
+    Block, Body, Call, CallResult, Effort, EventId, Finish, Lenient, Message, Part, Prompt, Reply, Thinking,
     ToolOutput, ToolSpec, text_of,
 };
 use serde::Deserialize;
@@ -17,13 +17,13 @@ const STAND_IN: &str = "handled_by_reinsman";
 pub(super) fn prompt(request: &Value) -> Result<Prompt, String> {
     let mut prompt = Prompt::default();
     prompt.system = text_of(&blocks(&request["system"])).into();
-    prompt.tools = list(&request["tools"]).iter().filter_map(tool).collect();
+    prompt.tools = request["tools"].items().iter().filter_map(tool).collect();
     prompt.max_output_tokens = request["max_tokens"].as_u64();
     let thinks = matches!(request["thinking"]["type"].as_str(), Some("enabled" | "adaptive"));
     prompt.effort =
         Effort::deserialize(&request["output_config"]["effort"]).ok().or(thinks.then_some(Effort::High));
     let mut names = HashMap::new();
-    for message in list(&request["messages"]) {
+    for message in request["messages"].items() {
         let content = &message["content"];
         let bodies = if message["role"] == "assistant" {
             let parts = parts(content);
@@ -33,7 +33,7 @@ pub(super) fn prompt(request: &Value) -> Result<Prompt, String> {
             }));
             [(!parts.is_empty()).then_some(Body::Assistant(parts)), None]
         } else {
-            let results = Vec::from_iter(list(content).iter().filter_map(|block| result(block, &names)));
+            let results = Vec::from_iter(content.items().iter().filter_map(|block| result(block, &names)));
             let said = blocks(content);
             [
                 (!results.is_empty()).then_some(Body::Results(results)),
@@ -45,17 +45,9 @@ pub(super) fn prompt(request: &Value) -> Result<Prompt, String> {
     if prompt.messages.is_empty() { Err("messages: there are none".into()) } else { Ok(prompt) }
 }
 
-pub(super) fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-pub(super) fn string(value: &Value) -> String {
-    value.as_str().unwrap_or_default().to_owned()
-}
-
 fn tool(tool: &Value) -> Option<ToolSpec> {
     let input_schema = tool["input_schema"].as_object()?.clone();
-    Some(ToolSpec::new(string(&tool["name"]), string(&tool["description"]), input_schema))
+    Some(ToolSpec::new(tool["name"].text(), tool["description"].text(), input_schema))
 }
 
 fn blocks(content: &Value) -> Vec<Block> {
@@ -66,26 +58,26 @@ fn blocks(content: &Value) -> Vec<Block> {
         }
         _ => None,
     };
-    let all = content.as_str().map(Block::text).into_iter().chain(list(content).iter().filter_map(block));
+    let all = content.as_str().map(Block::text).into_iter().chain(content.items().iter().filter_map(block));
     all.filter(|block| !block.as_text().is_some_and(|text| text.trim().is_empty())).collect()
 }
 
 fn parts(content: &Value) -> Vec<Part> {
     let part = |block: &Value| match block["type"].as_str()? {
-        "text" => Some(Part::Text(string(&block["text"]))),
+        "text" => Some(Part::Text(block["text"].text().into())),
         "thinking" => {
             let seal = serde_json::from_str(block["signature"].as_str()?).ok()?;
-            Some(Part::Thinking(Thinking::new(string(&block["thinking"]), seal)))
+            Some(Part::Thinking(Thinking::new(block["thinking"].text(), seal)))
         }
         "tool_use" => Some(Part::Call(Call::new(
-            string(&block["id"]),
-            string(&block["name"]),
+            block["id"].text(),
+            block["name"].text(),
             block["input"].as_object().cloned().unwrap_or_default(),
         ))),
         _ => None,
     };
     let plain = content.as_str().map(|text| Part::Text(text.into()));
-    let all = plain.into_iter().chain(list(content).iter().filter_map(part));
+    let all = plain.into_iter().chain(content.items().iter().filter_map(part));
     all.filter(|part| !matches!(part, Part::Text(text) if text.trim().is_empty())).collect()
 }
 
@@ -134,7 +126,7 @@ pub(super) fn stream(message: &Value) -> String {
     let mut opening = message.clone();
     (opening["content"], opening["stop_reason"]) = (json!([]), Value::Null);
     let mut events = vec![json!({"type": "message_start", "message": opening})];
-    for (index, block) in list(&message["content"]).iter().enumerate() {
+    for (index, block) in message["content"].items().iter().enumerate() {
         let mut empty = block.clone();
         let mut take = |field: &str, blank: Value| std::mem::replace(&mut empty[field], blank);
         let deltas = match block["type"].as_str() {
@@ -156,5 +148,5 @@ pub(super) fn stream(message: &Value) -> String {
     let delta = json!({"stop_reason": message["stop_reason"], "stop_sequence": null});
     events.push(json!({"type": "message_delta", "delta": delta, "usage": message["usage"]}));
     events.push(json!({"type": "message_stop"}));
-    events.iter().map(|event| format!("event: {}\ndata: {event}\n\n", string(&event["type"]))).collect()
+    events.iter().map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].text())).collect()
 }

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::StreamExt;
-use reinsman_protocol::{Agent, Session, SessionId};
+use reinsman_protocol::Session;
 use reinsman_sandbox::{Command, Hand, Pipe, Process};
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -28,10 +28,8 @@ exec "$@""#;
 pub(super) struct Launcher {
     pub hand: Hand,
     pub gateway: Arc<Gateway>,
-    pub session: SessionId,
-    pub agent: Agent,
+    pub session: Session,
     pub workdir: String,
-    lent: Option<lend::Program>,
 }
 
 /// Dropping it kills the program and its descendants.
@@ -43,25 +41,15 @@ pub(super) struct Program {
 }
 
 impl Launcher {
-    pub(super) fn new(hand: Hand, gateway: Arc<Gateway>, session: &Session, workdir: String) -> Self {
-        Self {
-            hand,
-            gateway,
-            session: session.id,
-            agent: session.agent.clone(),
-            workdir,
-            lent: lend::find(session),
-        }
-    }
-
     /// Starts the agent's command with more `arguments`. The agent's own variables go over `env`.
     pub(super) fn start(&self, arguments: &[&str], env: &[(&str, &str)]) -> Result<Program, Unfinished> {
-        let words = lend::command(&self.agent.harness);
-        let lent = self.lent.as_ref().map_or("".into(), |lent| lent.file.to_string_lossy());
+        let words = lend::command(&self.session.agent.harness);
+        let lent = lend::find(&self.session).unwrap_or_default();
+        let lent = lent.to_string_lossy();
         let argv = ["/bin/sh", "-c", START, "sh", &lent].into_iter().chain(words.iter().map(String::as_str));
         let mut command = Command::new(argv.chain(arguments.iter().copied()));
         command.env.extend(env.iter().map(|&(name, value)| (name.into(), value.into())));
-        command.env.extend(self.agent.harness.env.clone());
+        command.env.extend(self.session.agent.harness.env.clone());
         command.env.push(("ANTHROPIC_API_KEY".into(), self.gateway.key.clone()));
         let mut process = self.hand.spawn(command);
         let (stdout, stderr) = process.stdout.take().zip(process.stderr.take()).ok_or(Unfinished::Lost)?;

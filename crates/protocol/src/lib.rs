@@ -11,6 +11,7 @@ mod fault;
 mod from_str;
 mod history;
 mod id;
+mod lenient;
 mod outcome;
 mod prompt;
 mod public;
@@ -32,6 +33,7 @@ pub use extra::*;
 pub use fault::*;
 pub use history::*;
 pub use id::*;
+pub use lenient::*;
 pub use outcome::*;
 pub use prompt::*;
 pub use public::*;
@@ -43,6 +45,11 @@ pub use time::*;
 pub use url_sources::*;
 pub use usage::*;
 pub use work::*;
+
+/// For a lock that guards no invariant which a panic could break.
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
 
 /// A JSON object, such as the input of a tool call.
 pub type Object = serde_json::Map<String, serde_json::Value>;

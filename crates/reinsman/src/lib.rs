@@ -28,6 +28,7 @@ mod machine;
 mod tool;
 mod turn;
 
+use reinsman_protocol::lock;
 pub use reinsman_protocol::{Limit, Usage};
 
 pub use self::{
@@ -72,9 +73,4 @@ pub mod extend {
             SessionQuery, SqliteStore, Store, StoredSession, TenantName, Write,
         };
     }
-}
-
-/// No lock here guards an invariant that a panic could break.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

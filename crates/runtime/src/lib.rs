@@ -19,12 +19,12 @@ mod tasks;
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::{Arc, Mutex, OnceLock},
     time::Duration,
 };
 
 pub use reinsman_harness::{Graded, Grading};
-use reinsman_protocol::SessionId;
+use reinsman_protocol::{SessionId, lock};
 use reinsman_store::{Result, Store, StoredSession, TenantName};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
@@ -101,9 +101,4 @@ impl Runtime {
             tokio::time::sleep(every).await;
         }
     }
-}
-
-/// No lock here guards an invariant that a panic could break.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -12,10 +12,10 @@ mod work;
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
-use reinsman_protocol::{Entry, Event, Session, SessionId, Timestamp};
+use reinsman_protocol::{Entry, Event, Session, SessionId, Timestamp, lock};
 
 use self::{
     activity::Activity,
@@ -65,7 +65,7 @@ impl Telemetry {
         let origin = self.0.settings.origin(session);
         let is_traced = self.is_traced(origin);
         let with_content = is_traced && self.0.settings.with_content;
-        let State { running, metrics } = &mut *self.state();
+        let State { running, metrics } = &mut *lock(&self.0.state);
         let fresh = || (Activity::new(session, entry, with_content), origin);
         let mut activity = running.get_mut(&session.id);
         if matches!(entry.event, Event::SessionRunning | Event::Recovered | Event::ModelRequestStart { .. }) {
@@ -87,7 +87,7 @@ impl Telemetry {
 
     /// Lets go of a session that this process no longer drives, as when it was deleted in mid-turn.
     pub fn forget(&self, session: SessionId) {
-        let Some((activity, origin)) = self.state().running.remove(&session) else { return };
+        let Some((activity, origin)) = lock(&self.0.state).running.remove(&session) else { return };
         for turn in activity.abandon(Timestamp::now()) {
             self.trace(origin, turn);
         }
@@ -96,7 +96,7 @@ impl Telemetry {
     /// This process's metrics, in Prometheus's text format 0.0.4.
     pub fn metrics(&self) -> String {
         let dropped = self.0.exporter.as_ref().map_or(0, Exporter::dropped);
-        let state = self.state();
+        let state = lock(&self.0.state);
         state.metrics.render(state.running.len(), dropped)
     }
 
@@ -108,7 +108,7 @@ impl Telemetry {
     /// Ends the turns under way and sends what is queued, for three seconds at most.
     pub async fn shutdown(&self) {
         let Some(exporter) = &self.0.exporter else { return };
-        let running = Vec::from_iter(self.state().running.keys().copied());
+        let running = Vec::from_iter(lock(&self.0.state).running.keys().copied());
         running.into_iter().for_each(|session| self.forget(session));
         exporter.flush().await;
     }
@@ -121,10 +121,5 @@ impl Telemetry {
         if let Some(exporter) = self.0.exporter.as_ref().filter(|_| self.is_traced(origin)) {
             exporter.send(span::of(work, origin, &self.0.settings));
         }
-    }
-
-    /// A panic can leave a count short, and nothing worse.
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,13 +1,19 @@
 //! One work item, from its first heartbeat to its stop: keeps running exactly what the server orders.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
+use reinsman_connectors::McpClient;
 use reinsman_protocol::{EventId, Job, JobAnswer, Order, Orders, ToolOutput};
+use reinsman_sandbox::Hand;
 use serde_json::{Value, json};
-use tokio::time::Instant;
+use tokio::{sync::OnceCell, time::Instant};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use crate::{Error, Result, Worker, api::Api, held::Item, relay::Relays, sandbox::SessionSandbox};
+use crate::{Error, Result, Worker, api::Api, held::Item, sandbox::Attachments};
 
 /// How soon another worker may take over from one that has gone silent.
 const LEASE: Duration = Duration::from_secs(30);
@@ -21,11 +27,12 @@ pub(crate) struct Assignment {
     pub api: Api,
     /// The server has asked for the item back.
     pub stopping: CancellationToken,
-    pub sandbox: SessionSandbox,
-    pub relays: Relays,
+    pub attachments: OnceCell<Attachments>,
+    /// Holding it keeps the sandbox from being released.
+    pub hand: Mutex<Option<Hand>>,
+    /// The connections to MCP servers, by URL.
+    pub relays: Mutex<HashMap<String, McpClient>>,
 }
-
-type Running = HashMap<EventId, AbortOnDropHandle<()>>;
 
 pub(crate) async fn work(worker: Arc<Worker>, item: Item) {
     let api =
@@ -35,7 +42,8 @@ pub(crate) async fn work(worker: Arc<Worker>, item: Item) {
         item,
         api,
         stopping: Default::default(),
-        sandbox: Default::default(),
+        attachments: Default::default(),
+        hand: Default::default(),
         relays: Default::default(),
     });
     let worked = async {
@@ -69,7 +77,7 @@ impl Assignment {
     }
 
     async fn serve(self: &Arc<Self>) -> Result<()> {
-        let mut running = Running::new();
+        let mut running = HashMap::<EventId, AbortOnDropHandle<()>>::new();
         let mut version = String::new();
         let mut busy_at = Instant::now();
         let mut was_at_rest = false;

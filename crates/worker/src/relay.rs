@@ -1,20 +1,13 @@
 //! Speaks to the MCP servers that only this network can reach, and to none that its operator did not name.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
-};
+use std::sync::Arc;
 
 use reinsman_connectors::{McpClient, McpError};
 use reinsman_egress::Purpose;
 use reinsman_live::Gated;
-use reinsman_protocol::{EventId, HandId, JobAnswer, Object};
+use reinsman_protocol::{EventId, HandId, JobAnswer, Object, lock};
 
 use crate::assignment::Assignment;
-
-/// One session's connections, by URL.
-#[derive(Default)]
-pub(crate) struct Relays(Mutex<HashMap<String, McpClient>>);
 
 impl Assignment {
     pub(crate) async fn list_tools(&self, url: &str) -> JobAnswer {
@@ -41,22 +34,9 @@ impl Assignment {
 
     fn client(&self, url: &str) -> Option<McpClient> {
         let headers = self.worker.config.mcp_servers.get(url)?;
-        let connect = || {
-            McpClient::remote_with_headers(
-                url,
-                headers.clone(),
-                Arc::new(Gated(self.gate(), Purpose::Configured)),
-            )
-        };
-        Some(
-            self.relays
-                .0
-                .lock()
-                .expect("nothing panics with it")
-                .entry(url.into())
-                .or_insert_with(connect)
-                .clone(),
-        )
+        let connect =
+            || McpClient::remote(url, headers.clone(), Arc::new(Gated(self.gate(), Purpose::Configured)));
+        Some(lock(&self.relays).entry(url.into()).or_insert_with(connect).clone())
     }
 }
 

@@ -1,13 +1,13 @@
 //! A session's sandbox on this machine, and the built-in tools in it.
 
-use std::{io, sync::Mutex};
+use std::io;
 
 use reinsman_egress::{Gate, Rules};
 use reinsman_live::sandbox_spec;
-use reinsman_protocol::{Block, Builtin, EventId, Object, Place, ThreadId, ToolOutput};
+use reinsman_protocol::{Block, Builtin, EventId, Object, Place, ThreadId, ToolOutput, lock};
 use reinsman_sandbox::{Hand, Spec};
 use serde_json::Value;
-use tokio::sync::OnceCell;
+use tokio::sync::Mutex;
 
 use crate::{Result, assignment::Assignment, memory::MemoryStores, skills};
 
@@ -15,16 +15,9 @@ use crate::{Result, assignment::Assignment, memory::MemoryStores, skills};
 const TOKEN: u64 = 0;
 const PARTLY_RUN: &str = "It may have partly run. Check what was done before repeating it.";
 
-#[derive(Default)]
-pub(crate) struct SessionSandbox {
-    attachments: OnceCell<Attachments>,
-    /// Holding it keeps the sandbox from being released.
-    hand: Mutex<Option<Hand>>,
-}
-
-struct Attachments {
+pub(crate) struct Attachments {
     spec: Spec,
-    memory: tokio::sync::Mutex<MemoryStores>,
+    memory: Mutex<MemoryStores>,
 }
 
 impl Assignment {
@@ -71,7 +64,7 @@ impl Assignment {
 
     /// Has the sandbox stop and forget every call but these.
     pub(crate) async fn keep_only(&self, calls: &[EventId], is_at_rest: bool) {
-        if is_at_rest && let Some(attachments) = self.sandbox.attachments.get() {
+        if is_at_rest && let Some(attachments) = self.attachments.get() {
             attachments.memory.lock().await.end_turn();
         }
         if let Some(hand) = self.running_hand().await {
@@ -86,7 +79,7 @@ impl Assignment {
 
     /// It may be one that an earlier process started.
     async fn running_hand(&self) -> Option<Hand> {
-        let held = self.sandbox.hand.lock().expect("nothing panics with it").clone();
+        let held = lock(&self.hand).clone();
         match held {
             Some(hand) => Some(hand),
             None => self.worker.services.sandboxes.find(&self.bare_spec().await.ok()?, TOKEN).await,
@@ -94,10 +87,10 @@ impl Assignment {
     }
 
     async fn open(&self) -> Result<(&Attachments, Hand)> {
-        let attachments = self.sandbox.attachments.get_or_try_init(|| self.fit()).await?;
+        let attachments = self.attachments.get_or_try_init(|| self.fit()).await?;
         let hand =
             self.worker.services.sandboxes.open(&attachments.spec, TOKEN).await.map_err(io::Error::other)?;
-        *self.sandbox.hand.lock().expect("nothing panics with it") = Some(hand.clone());
+        *lock(&self.hand) = Some(hand.clone());
         Ok((attachments, hand))
     }
 

@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, fs, io, path::Path};
 
 use bytes::Bytes;
 use http::Method;
+use reinsman_protocol::Lenient;
 use reinsman_resources::{
     is_plain_path,
     skills::{SKILLS_DIRECTORY, unpack},
@@ -16,11 +17,9 @@ use crate::{Error, Result, api::Api};
 /// `agent` is the API's object.
 pub(crate) async fn fetch(api: &Api, agent: &Value, skills_directory: &Path) -> Result<Vec<Mount>> {
     let team = &agent["multiagent"];
-    let agents = [agent]
-        .into_iter()
-        .chain(items(&team["agents"]))
-        .chain(items(&team["subagents"]["predefined_agents"]));
-    let paths = agents.flat_map(|agent| items(&agent["skills"])).filter_map(|skill| {
+    let members = team["agents"].items().iter().chain(team["subagents"]["predefined_agents"].items());
+    let agents = [agent].into_iter().chain(members);
+    let paths = agents.flat_map(|agent| agent["skills"].items()).filter_map(|skill| {
         Some(format!("/v1/skills/{}/versions/{}", skill["skill_id"].as_str()?, skill["version"].as_str()?))
     });
     let mut mounts = Vec::new();
@@ -56,8 +55,4 @@ pub(crate) async fn fetch(api: &Api, agent: &Value, skills_directory: &Path) -> 
         }
     }
     Ok(mounts)
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }

@@ -52,11 +52,7 @@ pub enum McpError {
 
 impl McpClient {
     /// A server that speaks streamable HTTP.
-    pub fn remote(url: impl Into<String>, http: Arc<dyn Http>) -> Self {
-        Self::remote_with_headers(url, [], http)
-    }
-
-    pub fn remote_with_headers(
+    pub fn remote(
         url: impl Into<String>,
         headers: impl IntoIterator<Item = (String, String)>,
         http: Arc<dyn Http>,

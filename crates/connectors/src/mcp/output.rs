@@ -1,7 +1,7 @@
 //! Turns the result of a tool call into blocks that a model can be shown.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use reinsman_protocol::{Block, ToolOutput, text_of};
+use reinsman_protocol::{Block, Lenient, ToolOutput, text_of};
 use serde_json::Value;
 
 use crate::content::{self, excerpt, head_and_tail};
@@ -14,7 +14,7 @@ pub(super) fn of(result: &Value) -> ToolOutput {
     if let Some(kind) = result["resultType"].as_str().filter(|kind| *kind != "complete") {
         return ToolOutput::error(format!("The MCP result type {:?} is not supported.", excerpt(kind, 100)));
     }
-    let items = result["content"].as_array().map(Vec::as_slice).unwrap_or_default();
+    let items = result["content"].items();
     let mut attachments = 0;
     let mut content: Vec<_> = (items.iter().map(block))
         .map(|block| {
@@ -25,7 +25,7 @@ pub(super) fn of(result: &Value) -> ToolOutput {
         .filter(|block| !block.as_text().is_some_and(|text| text.trim().is_empty()))
         .collect();
     // By the specification, text that comes with structured content repeats it.
-    let has_text = items.iter().any(|item| item["text"].as_str().is_some_and(|text| !text.trim().is_empty()));
+    let has_text = items.iter().any(|item| !item["text"].text().trim().is_empty());
     if let Some(structured) = result.get("structuredContent").filter(|it| !it.is_null() && !has_text) {
         content.push(Block::text(structured.to_string()));
     }
@@ -41,28 +41,27 @@ pub(super) fn of(result: &Value) -> ToolOutput {
 }
 
 fn block(item: &Value) -> Block {
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let bytes = |value: &Value| {
-        STANDARD.decode(text(value).replace(['\r', '\n'], "")).map_err(|_| "it is not base64")
+        STANDARD.decode(value.text().replace(['\r', '\n'], "")).map_err(|_| "it is not base64")
     };
-    match item["type"].as_str().unwrap_or_default() {
-        "text" => Block::text(text(&item["text"])),
+    match item["type"].text() {
+        "text" => Block::text(item["text"].text()),
         "image" => bytes(&item["data"])
             .and_then(|bytes| content::image(&bytes))
             .unwrap_or_else(|why| left_out("image", why)),
         "audio" => left_out("audio", "a model cannot be given sound"),
         "resource_link" => {
-            let [name, uri, about] = ["name", "uri", "description"].map(|key| text(&item[key]));
+            let [name, uri, about] = ["name", "uri", "description"].map(|key| item[key].text());
             Block::text(format!("Resource {name} at {uri} {about}").trim_end())
         }
         "resource" => {
             let resource = &item["resource"];
-            let uri = excerpt(&text(&resource["uri"]), 500);
+            let uri = excerpt(resource["uri"].text(), 500);
             if let Some(body) = resource["text"].as_str() {
                 return Block::text(format!("Resource {uri}:\n{body}"));
             }
             let shown = bytes(&resource["blob"]).and_then(|bytes| {
-                let media = text(&resource["mimeType"]);
+                let media = resource["mimeType"].text();
                 if media.starts_with("image/") {
                     return content::image(&bytes);
                 }

@@ -174,7 +174,9 @@ fn events(response: Response<Body>, id: Option<RequestId>) -> Events {
         std::future::ready((!std::mem::replace(failed, event.is_err())).then_some(event))
     };
     let events = SseStream::new(body).scan(false, until_failure).map(move |event| match event {
-        Err(sse_stream::Error::Body(cut)) if cut.downcast_ref().is_some_and(Cut::is_overflow) => {
+        Err(sse_stream::Error::Body(cut))
+            if cut.downcast_ref().is_some_and(|Cut(why)| why.is::<LengthLimitError>()) =>
+        {
             let error = ErrorData::internal_error(net::too_large(MAX_MESSAGE_BYTES), None);
             let data = serde_json::to_string(&ServerJsonRpcMessage::error(error, id.clone())).ok();
             Ok(Sse { data, ..Sse::default() })
@@ -187,12 +189,6 @@ fn events(response: Response<Body>, id: Option<RequestId>) -> Events {
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 struct Cut(Box<dyn std::error::Error + Send + Sync>);
-
-impl Cut {
-    fn is_overflow(&self) -> bool {
-        self.0.is::<LengthLimitError>()
-    }
-}
 
 fn failed(why: impl Into<String>) -> Error {
     Error::Client(McpError::Connection(why.into()))

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use reinsman_protocol::ToolSpec;
+use reinsman_protocol::{Lenient, ToolSpec};
 use rmcp::model::ErrorCode;
 use serde_json::{Value, json};
 
@@ -40,7 +40,7 @@ pub(super) async fn list(connection: &Arc<Connection>) -> Result<(Vec<ToolSpec>,
             if tools.len() == MAX_TOOLS || bytes > MAX_LIST_BYTES {
                 break 'pages;
             }
-            let name = entry["name"].as_str().unwrap_or_default();
+            let name = entry["name"].text();
             let schema_bytes = entry["inputSchema"].to_string().len();
             let fault = fault(entry, name, schema_bytes);
             if let Some(fault) =

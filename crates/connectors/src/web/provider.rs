@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use http::{Method, header, request::Builder};
-use reinsman_protocol::{Object, Region, ToolOutput, Usage, WebOptions};
+use reinsman_protocol::{Lenient, Object, Region, ToolOutput, Usage, WebOptions};
 use serde_json::{Value, json};
 
 use super::search::{ask, query, render};
@@ -58,7 +58,7 @@ pub async fn web_search_anthropic(
         Ok(reply) => reply,
         Err(error) => return (ToolOutput::error(error), Usage::default(), 0),
     };
-    let count = |pointer| reply["usage"].pointer(pointer).and_then(Value::as_u64).unwrap_or_default();
+    let count = |pointer| reply["usage"].pointer(pointer).map_or(0, Value::count);
     let usage = Usage::new(count("/input_tokens"), count("/output_tokens"))
         .with_cache(count("/cache_creation_input_tokens"), count("/cache_read_input_tokens"));
     let results = || of_type(&reply["content"], "web_search_tool_result").map(|block| &block["content"]);
@@ -66,7 +66,7 @@ pub async fn web_search_anthropic(
         render(
             options,
             &summary(of_type(&reply["content"], "text").filter(|_| is_exact)),
-            results().flat_map(items),
+            results().flat_map(Value::items),
         )
     } else {
         failure(results().find_map(|error| error["error_code"].as_str()))
@@ -116,14 +116,14 @@ pub async fn web_search_openai(
         Ok(reply) => reply,
         Err(error) => return (ToolOutput::error(error), Usage::default(), 0),
     };
-    let count = |pointer| reply["usage"].pointer(pointer).and_then(Value::as_u64).unwrap_or_default();
+    let count = |pointer| reply["usage"].pointer(pointer).map_or(0, Value::count);
     let cached = count("/input_tokens_details/cached_tokens");
     let usage = Usage::new(count("/input_tokens").saturating_sub(cached), count("/output_tokens"))
         .with_cache(0, cached);
     let calls = || of_type(&reply["output"], "web_search_call").filter(|call| call["status"] == "completed");
     let texts = || of_type(&reply["output"], "message").flat_map(|it| of_type(&it["content"], "output_text"));
     let cited = texts().flat_map(|text| of_type(&text["annotations"], "url_citation"));
-    let hits = cited.chain(calls().flat_map(|call| items(&call["action"]["sources"])));
+    let hits = cited.chain(calls().flat_map(|call| call["action"]["sources"].items()));
     let output = match calls().next() {
         Some(_) => render(options, &summary(texts().filter(|_| is_exact)), hits),
         None => failure(reply["error"]["code"].as_str()),
@@ -158,12 +158,8 @@ fn summary<'a>(blocks: impl Iterator<Item = &'a Value>) -> String {
     head_and_tail(&text.replace("://", ": "), MAX_SUMMARY_BYTES)
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
 fn of_type<'a>(list: &'a Value, kind: &'a str) -> impl Iterator<Item = &'a Value> {
-    items(list).filter(move |item| item["type"] == kind)
+    list.items().iter().filter(move |item| item["type"] == kind)
 }
 
 fn without_nulls(mut object: Value) -> Value {

@@ -4,7 +4,7 @@ use std::{collections::HashSet, time::Duration};
 
 use bytes::Bytes;
 use http::{Method, Request};
-use reinsman_protocol::{Object, ToolOutput, WebOptions};
+use reinsman_protocol::{Lenient, Object, ToolOutput, WebOptions};
 use serde_json::Value;
 use url::Url;
 
@@ -100,7 +100,7 @@ pub(super) fn render<'a>(
         });
     let mut entries: Vec<_> = (hits.take(MAX_HITS).zip(1..))
         .map(|((url, hit), number)| {
-            let field = |key: &str, limit| excerpt(hit[key].as_str().unwrap_or_default(), limit);
+            let field = |key: &str, limit| excerpt(hit[key].text(), limit);
             let lines = [field("title", 300), url.into(), field("content", 1000)];
             format!("{number}. {}", lines.join("\n").trim())
         })

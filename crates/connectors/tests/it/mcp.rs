@@ -31,7 +31,7 @@ fn server(answer: impl Fn(&Value) -> Reply + Send + Sync + 'static) -> (McpClien
         message if message["id"].is_null() && request.method() != "GET" => reply(202, &[], ""),
         message => answer(&message),
     });
-    (McpClient::remote("http://a.test/mcp", mock.clone()), mock)
+    (McpClient::remote("http://a.test/mcp", [], mock.clone()), mock)
 }
 
 fn count(mock: &Mock, method: &str) -> usize {
@@ -186,7 +186,7 @@ async fn long_output_keeps_its_head_and_tail() {
 #[tokio::test]
 async fn a_refused_token_is_told_from_a_broken_server() {
     let tools = async |answer: fn() -> Reply| {
-        McpClient::remote("http://a.test", Mock::new(move |_| answer())).tools().await
+        McpClient::remote("http://a.test", [], Mock::new(move |_| answer())).tools().await
     };
     assert!(matches!(tools(|| reply(401, &[], "")).await, Err(McpError::Authentication(_))));
     assert!(matches!(tools(|| reply(200, &[], "<html>")).await, Err(McpError::Connection(_))));
@@ -201,8 +201,7 @@ async fn headers_follow_a_redirect_only_within_the_origin() {
         "/mcp" => reply(307, &[("location", "/mcp/")], ""),
         _ => reply(307, &[("location", "http://b.test/")], ""),
     });
-    let client =
-        McpClient::remote_with_headers("http://a.test/mcp", [("X-Key".into(), "k".into())], mock.clone());
+    let client = McpClient::remote("http://a.test/mcp", [("X-Key".into(), "k".into())], mock.clone());
     assert_fails(&client.call("t", &Object::new()).await, "not sent");
     let sent: Vec<_> =
         mock.sent().iter().map(|it| format!("{} {:?}", it.uri(), it.headers()["x-key"])).collect();

@@ -57,7 +57,7 @@ impl Python {
         let port = BufReader::new(child.stdout.as_mut().unwrap()).lines().next_line().await.unwrap();
         let address = format!("127.0.0.1:{}", port.expect(NEEDS_PYTHON));
         let python = Arc::new(Self { _child: child, address, session: Mutex::default(), refuses_initialize });
-        (McpClient::remote(format!("http://{}/mcp", python.address), python.clone()), python)
+        (McpClient::remote(format!("http://{}/mcp", python.address), [], python.clone()), python)
     }
 }
 

@@ -4,10 +4,10 @@ use std::{
     collections::BTreeMap,
     fs::{self, File, TryLockError},
     path::Path,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
-use reinsman_protocol::SessionId;
+use reinsman_protocol::{SessionId, lock};
 use reinsman_store::{self as store, Document, Kind, Record, RecordQuery, Store, Write};
 use serde::{Deserialize, Serialize};
 
@@ -81,15 +81,15 @@ impl Ledger {
     }
 
     pub(super) fn spent(&self) -> f64 {
-        self.records().spent
+        lock(&self.records).spent
     }
 
     pub(super) fn trials(&self) -> Vec<Trial> {
-        self.records().trials()
+        lock(&self.records).trials()
     }
 
     pub(super) fn has_judged(&self, run: &Trial) -> bool {
-        self.records()
+        lock(&self.records)
             .attempts
             .get(&key(run))
             .is_some_and(|it| it.stage == AttemptStage::Ended && it.trial.is_judged())
@@ -97,12 +97,12 @@ impl Ledger {
 
     /// The attempt at this run that a dead process left.
     pub(super) fn begun(&self, run: &Trial) -> Option<Attempt> {
-        self.records().attempts.get(&key(run)).filter(|it| it.stage == AttemptStage::Begun).cloned()
+        lock(&self.records).attempts.get(&key(run)).filter(|it| it.stage == AttemptStage::Begun).cloned()
     }
 
     /// Notes that an attempt has now cost `total`.
     pub(super) fn charge(&self, attempt: &mut Attempt, total: f64) {
-        self.records().spent += total - std::mem::replace(&mut attempt.spent, total);
+        lock(&self.records).spent += total - std::mem::replace(&mut attempt.spent, total);
     }
 
     /// Stores the attempt as it is now, in one transaction with `writes`.
@@ -112,7 +112,7 @@ impl Ledger {
             writes,
         )
         .await?;
-        self.records().attempts.insert(key(&attempt.trial), attempt.clone());
+        lock(&self.records).attempts.insert(key(&attempt.trial), attempt.clone());
         Ok(())
     }
 
@@ -127,10 +127,6 @@ impl Ledger {
             None => Write::Insert(record),
         });
         Ok(self.store.commit(writes).await?)
-    }
-
-    fn records(&self) -> MutexGuard<'_, Records> {
-        self.records.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

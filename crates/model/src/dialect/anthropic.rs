@@ -1,6 +1,6 @@
 //! Anthropic Messages.
 
-use reinsman_protocol::{Body, Message, Notice, Part, Prompt, Speed, ToolSpec};
+use reinsman_protocol::{Body, Lenient, Message, Notice, Part, Prompt, Speed, ToolSpec};
 use reqwest::header::{HeaderMap, HeaderValue};
 use serde_json::{Value, json};
 use url::Url;
@@ -15,7 +15,6 @@ use crate::{
     Result,
     draft::{Draft, Kind},
     error, http,
-    json::Lenient,
 };
 
 /// Only some models need it.
@@ -210,13 +209,9 @@ fn start_block(number: u64, block: &Value, draft: &mut Draft) {
 
 fn extend_block(number: u64, delta: &Value, draft: &mut Draft) {
     match delta["type"].text() {
-        "text_delta" => {
-            let index = draft.block(number, Kind::Text);
-            draft.append(index, delta["text"].text());
-        }
+        "text_delta" => _ = draft.extend(number, Kind::Text, delta["text"].text()),
         "thinking_delta" | "signature_delta" => {
-            let index = draft.block(number, Kind::Thinking);
-            draft.append(index, delta["thinking"].text());
+            let index = draft.extend(number, Kind::Thinking, delta["thinking"].text());
             draft.sign(index, delta["signature"].text());
         }
         "input_json_delta" => {

@@ -1,6 +1,8 @@
 //! Amazon Bedrock's ConverseStream. Its binary frames reach this module as `{"<event type>": payload}`.
 
-use reinsman_protocol::{Block, Body, Effort, Finish, ModelError, ModelErrorKind, Part, Prompt, Usage};
+use reinsman_protocol::{
+    Block, Body, Effort, Finish, Lenient, ModelError, ModelErrorKind, Part, Prompt, Usage,
+};
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 use url::Url;
@@ -15,7 +17,6 @@ use crate::{
     Result,
     draft::{Draft, Kind},
     error, http,
-    json::Lenient,
 };
 
 /// Without it Claude holds back each argument until it is whole, which for a long one looks like a stall.
@@ -263,14 +264,11 @@ fn part_block(part: &Part, target: &Target) -> Option<Value> {
 
 fn extend_block(number: u64, delta: &Value, draft: &mut Draft) {
     if let Some(text) = delta["text"].as_str() {
-        let index = draft.block(number, Kind::Text);
-        draft.append(index, text);
+        draft.extend(number, Kind::Text, text);
     } else if let Some(input) = delta["toolUse"]["input"].as_str() {
-        let index = draft.block(number, Kind::Call);
-        draft.append(index, input);
+        draft.extend(number, Kind::Call, input);
     } else if let reasoning @ Value::Object(_) = &delta["reasoningContent"] {
-        let index = draft.block(number, Kind::Thinking);
-        draft.append(index, reasoning["text"].text());
+        let index = draft.extend(number, Kind::Thinking, reasoning["text"].text());
         draft.sign(index, reasoning["signature"].text());
         if let Some(redacted) = reasoning["redactedContent"].as_str() {
             draft.seal(index, json!({"redactedContent": redacted}));

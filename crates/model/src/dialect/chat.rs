@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use reinsman_protocol::{Body, Effort, Finish, Message, ModelError, ModelErrorKind, Part, Prompt};
+use reinsman_protocol::{Body, Effort, Finish, Lenient, Message, ModelError, ModelErrorKind, Part, Prompt};
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 use url::Url;
@@ -18,7 +18,6 @@ use crate::{
     draft::{self, Draft, Kind},
     error::{self, transient},
     http,
-    json::Lenient,
     name::Provider,
 };
 
@@ -215,9 +214,7 @@ fn head(prompt: &Prompt, target: &Target) -> Value {
     }
     if !prompt.tools.is_empty() {
         let tools = prompt.tools.iter().map(|tool| {
-            let mut spec =
-                json!({"type": "function", "function": {"name": tool.name, "description": tool.description}});
-            spec["function"]["parameters"] = content::schema(tool).into();
+            let mut spec = content::function(tool);
             if is_claude(target)
                 && target.name.provider == Provider::LiteLlm
                 && !target.quirks.refuses_eager_calls
@@ -341,21 +338,10 @@ fn push_joined(out: &mut Vec<u8>, role: &str, run: &[Written]) {
 }
 
 fn read_prose(delta: &Value, draft: &mut Draft) {
-    if let Some(field) =
-        ["reasoning_content", "reasoning"].into_iter().find(|field| !delta[field].text().is_empty())
-    {
-        let index = draft.tail(Kind::Thinking);
-        if draft.pieces()[index].seal.is_none() {
-            draft.sign(index, field);
-        }
-        draft.append(index, delta[field].text());
-    }
+    ["reasoning_content", "reasoning"].into_iter().find_map(|field| draft.think(field, delta[field].text()));
     let listed = delta["content"].items().iter().map(|part| &part["text"]);
     for text in [&delta["content"], &delta["refusal"]].into_iter().chain(listed).map(Value::text) {
-        if !text.is_empty() {
-            let index = draft.tail(Kind::Text);
-            draft.append(index, text);
-        }
+        draft.extend_tail(Kind::Text, text);
     }
     if !delta["refusal"].text().is_empty() {
         draft.finish = Some(Finish::Refusal);

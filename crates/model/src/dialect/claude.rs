@@ -1,10 +1,10 @@
 //! How Claude is asked to think, on Anthropic's API and on Bedrock alike.
 
-use reinsman_protocol::{Body, Effort, Finish, Object, Part, Prompt};
+use reinsman_protocol::{Body, Effort, Finish, Lenient, Object, Part, Prompt};
 use serde_json::{Value, json};
 
 use super::Target;
-use crate::{draft::Draft, error::sanitize, json::Lenient, name::Provider};
+use crate::{draft::Draft, error::sanitize, name::Provider};
 
 /// Every Claude since 4 can write this much.
 pub(super) const USUAL_MAX_TOKENS: u64 = 32_000;

@@ -148,6 +148,14 @@ pub(super) fn schema(tool: &ToolSpec) -> Object {
     schema
 }
 
+/// A tool as Chat Completions declares it, and Ollama too.
+pub(super) fn function(tool: &ToolSpec) -> Value {
+    let mut spec =
+        json!({"type": "function", "function": {"name": tool.name, "description": tool.description}});
+    spec["function"]["parameters"] = schema(tool).into();
+    spec
+}
+
 /// A model can make up any name, and a provider refuses a history that holds an illegal one.
 pub(super) fn legal_name(name: &str) -> String {
     let legal = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };

@@ -1,9 +1,9 @@
 //! The signed reasoning that gateways add to Chat Completions. It is kept as the reply's seal.
 
-use reinsman_protocol::Object;
+use reinsman_protocol::{Lenient, Object};
 use serde_json::Value;
 
-use crate::{draft::Draft, json::Lenient};
+use crate::draft::Draft;
 
 /// OpenRouter's field.
 const DETAILS: &str = "reasoning_details";

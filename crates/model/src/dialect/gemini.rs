@@ -1,7 +1,7 @@
 //! The Gemini API. It caches a repeated prefix by itself.
 
 use reinsman_protocol::{
-    Body, CallResult, Effort, Finish, Message, ModelError, ModelErrorKind, Part, Prompt,
+    Body, CallResult, Effort, Finish, Lenient, Message, ModelError, ModelErrorKind, Part, Prompt,
 };
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
@@ -17,7 +17,6 @@ use crate::{
     Result,
     draft::{Draft, Kind},
     http,
-    json::Lenient,
 };
 
 /// Google says that a text after a function's response makes the model leak its thoughts.
@@ -211,15 +210,10 @@ fn read_part(part: &Value, draft: &mut Draft) {
         return;
     }
     let kind = if part["thought"] == true { Kind::Thinking } else { Kind::Text };
-    let index = match part["text"].text() {
-        // A text's signature may come by itself, after the text.
-        "" => draft.pieces().iter().rposition(|piece| piece.kind == kind),
-        text => {
-            let index = draft.tail(kind);
-            draft.append(index, text);
-            Some(index)
-        }
-    };
+    // A text's signature may come by itself, after the text.
+    let index = draft
+        .extend_tail(kind, part["text"].text())
+        .or_else(|| draft.pieces().iter().rposition(|piece| piece.kind == kind));
     if let (Some(index), signature @ Value::String(_)) = (index, &part["thoughtSignature"]) {
         draft.seal(index, signature.clone());
     }

@@ -1,6 +1,6 @@
 //! What is read from a whole prompt, and its rewrite for a provider that would not take it as it stands.
 
-use reinsman_protocol::{Block, Body, Message, Notice, Part, Prompt, Source};
+use reinsman_protocol::{Block, Body, CallResult, Message, Notice, Part, Prompt, Source};
 use serde_json::Value;
 
 /// Tells calls and results as text if no tool is on offer, since providers refuse calls of undeclared tools.
@@ -18,29 +18,20 @@ pub(crate) fn without_calls(prompt: &Prompt) -> Option<Prompt> {
         }
         _ => None,
     };
-    Some(rewritten(prompt, |body| match body {
-        Body::User(_) => None,
-        Body::Assistant(parts) => Some(Body::Assistant(parts.iter().filter_map(told).collect())),
-        Body::Results(results) => {
-            let blocks = results.iter().flat_map(|result| {
-                let outcome = if result.output.is_error { "Error from" } else { "Result of" };
-                [Block::text(format!("[{outcome} {}]", result.name))]
-                    .into_iter()
-                    .chain(result.output.content.clone())
-            });
-            Some(Body::User(blocks.collect()))
-        }
-    }))
-}
-
-fn rewritten(prompt: &Prompt, rewrite: impl Fn(&Body) -> Option<Body>) -> Prompt {
     let mut prompt = prompt.clone();
     for message in &mut prompt.messages {
-        if let Some(body) = rewrite(&message.body) {
-            *message = Message::new(body);
-        }
+        *message = Message::new(match &message.body {
+            Body::User(_) => continue,
+            Body::Assistant(parts) => Body::Assistant(parts.iter().filter_map(told).collect()),
+            Body::Results(results) => Body::User(results.iter().flat_map(told_result).collect()),
+        });
     }
-    prompt
+    Some(prompt)
+}
+
+fn told_result(result: &CallResult) -> impl Iterator<Item = Block> {
+    let outcome = if result.output.is_error { "Error from" } else { "Result of" };
+    [Block::text(format!("[{outcome} {}]", result.name))].into_iter().chain(result.output.content.clone())
 }
 
 /// The source of each image and document, in order.

@@ -17,7 +17,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use reinsman_protocol::{Effort, Message, Prompt, Seal, Usage};
+use reinsman_protocol::{Effort, Message, Prompt, Seal, Usage, lock};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 use url::Url;
@@ -27,7 +27,6 @@ use crate::{
     Result, Settings,
     catalog::Entry,
     draft::Draft,
-    models::lock,
     name::{Name, Provider},
     quirks::Quirks,
 };

@@ -1,6 +1,6 @@
 //! Ollama's own chat API, which alone can set the window and forbid cutting the conversation to fit it.
 
-use reinsman_protocol::{Body, Effort, Finish, Part, Prompt, Usage};
+use reinsman_protocol::{Body, Effort, Finish, Lenient, Part, Prompt, Usage};
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 use url::Url;
@@ -14,7 +14,6 @@ use crate::{
     Result,
     draft::{Draft, Kind},
     http,
-    json::Lenient,
 };
 
 /// The seal of reasoning that came in a message's `thinking`.
@@ -47,13 +46,7 @@ impl Dialect for OllamaChat {
             request["think"] = json!(effort.min(Effort::High));
         }
         if !prompt.tools.is_empty() {
-            let tools = prompt.tools.iter().map(|tool| {
-                let parameters = content::schema(tool);
-                let function =
-                    json!({"name": tool.name, "description": tool.description, "parameters": parameters});
-                json!({"type": "function", "function": function})
-            });
-            request["tools"] = tools.collect();
+            request["tools"] = prompt.tools.iter().map(content::function).collect();
         }
         // Ollama itself joins messages of one role that follow each other.
         let mut messages =
@@ -65,17 +58,8 @@ impl Dialect for OllamaChat {
 
     fn decode(&self, event: &Value, draft: &mut Draft) -> Result<Flow> {
         let message = &event["message"];
-        for (kind, text) in
-            [(Kind::Thinking, message["thinking"].text()), (Kind::Text, message["content"].text())]
-        {
-            if !text.is_empty() {
-                let index = draft.tail(kind);
-                if kind == Kind::Thinking && draft.pieces()[index].seal.is_none() {
-                    draft.sign(index, THINKING);
-                }
-                draft.append(index, text);
-            }
-        }
+        draft.think(THINKING, message["thinking"].text());
+        draft.extend_tail(Kind::Text, message["content"].text());
         for call in message["tool_calls"].items() {
             let index = draft.open(Kind::Call);
             draft.label(index, call["id"].text(), call["function"]["name"].text());

@@ -1,6 +1,6 @@
 //! OpenAI Responses. Nothing is stored with the provider: reasoning travels encrypted in the history.
 
-use reinsman_protocol::{Body, Finish, Message, Part, Prompt};
+use reinsman_protocol::{Body, Finish, Lenient, Message, Part, Prompt};
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 use url::Url;
@@ -15,7 +15,6 @@ use crate::{
     Result,
     draft::{Draft, Kind},
     error, http,
-    json::Lenient,
 };
 
 pub(super) struct Responses;
@@ -67,10 +66,7 @@ impl Dialect for Responses {
     fn decode(&self, event: &Value, draft: &mut Draft) -> Result<Flow> {
         let number = event["output_index"].count();
         let response = &event["response"];
-        let mut extend = |kind, text: &str| {
-            let index = draft.block(number, kind);
-            draft.append(index, text);
-        };
+        let mut extend = |kind, text: &str| _ = draft.extend(number, kind, text);
         match event["type"].text() {
             "response.output_text.delta" | "response.refusal.delta" => {
                 extend(Kind::Text, event["delta"].text())

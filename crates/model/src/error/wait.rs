@@ -2,10 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
+use reinsman_protocol::Lenient;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
-
-use crate::json::Lenient;
 
 pub(super) fn in_headers(headers: &HeaderMap) -> Option<Duration> {
     let header = |name| headers.get(name)?.to_str().ok();

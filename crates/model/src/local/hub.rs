@@ -7,6 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use reinsman_protocol::Lenient;
 use reqwest::{Response, StatusCode, header};
 use ring::digest::{Context, SHA256};
 use serde_json::Value;
@@ -19,7 +20,7 @@ use crate::{
     endpoint::parse_url,
     error::{rejected, sanitize, transient},
     http::{self, Http, within},
-    json::{self, Lenient},
+    json,
 };
 
 const STALL: Option<Duration> = Some(Duration::from_secs(60));
@@ -73,8 +74,7 @@ impl Repository {
         if let Some(file) = self.downloaded(&http.settings) {
             return Ok(file);
         }
-        let directory = self.directory(&http.settings);
-        self.download(http, &directory, &self.pointer(&directory)).await.map_err(|mut error| {
+        self.download(http).await.map_err(|mut error| {
             error.message = format!(
                 "cannot download {} from Hugging Face: {}. Try again, set HF_ENDPOINT to a mirror, name a GGUF \
                  file that you have (--model local//path/to/model.gguf), or set a provider's key such as \
@@ -86,7 +86,9 @@ impl Repository {
         })
     }
 
-    async fn download(&self, http: &Http, directory: &Path, pointer: &Path) -> Result<PathBuf> {
+    async fn download(&self, http: &Http) -> Result<PathBuf> {
+        let directory = &self.directory(&http.settings);
+        let pointer = &self.pointer(directory);
         let hub =
             parse_url("HF_ENDPOINT", http.settings.var("HF_ENDPOINT").unwrap_or("https://huggingface.co"))?;
         let mut url = http::join(&hub, ["api", "models"].into_iter().chain(self.name.split('/')));

@@ -12,14 +12,14 @@ use std::{
 };
 
 use async_trait::async_trait;
-use reinsman_protocol::{Delta, Prompt, Reply};
+use reinsman_protocol::{Delta, Prompt, Reply, lock};
 use tokio::sync::Mutex;
 
 pub(crate) use self::server::reading_progress;
 use self::{hub::Repository, server::Server};
 use crate::{
-    Model, Progress, Result, Settings, endpoint::Endpoint, error::rejected, http::Http, models::lock,
-    name::Name, remote::Remote,
+    Model, Progress, Result, Settings, endpoint::Endpoint, error::rejected, http::Http, name::Name,
+    remote::Remote,
 };
 
 /// Apache-2.0, trained to call tools, and under 3 GB.

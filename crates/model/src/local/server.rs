@@ -10,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use reinsman_protocol::{Lenient, lock};
 use serde_json::{Value, json};
 use tokio::{sync::oneshot, time::Instant};
 use url::Url;
@@ -20,8 +21,6 @@ use crate::{
     endpoint::{Endpoint, parse_url},
     error::{rejected, sanitize, transient},
     http::{self, Http},
-    json::Lenient,
-    models::lock,
     query,
 };
 
@@ -122,7 +121,7 @@ impl Server {
 
     /// What one request may fill. The server can give less than was asked, and the user's arguments can change it.
     pub(super) async fn window(&self, http: &Http, endpoint: &Endpoint) -> u64 {
-        let properties = query::get(http, endpoint, &["props"], PATIENCE).await.unwrap_or_default();
+        let properties = query::ask(http, endpoint, &["props"], None, PATIENCE).await.unwrap_or_default();
         let window = properties["default_generation_settings"]["n_ctx"].as_u64();
         window.filter(|tokens| *tokens > 0).unwrap_or(self.asked_window)
     }
@@ -138,7 +137,7 @@ pub(super) async fn shows_tools(http: &Http, endpoint: &Endpoint) -> bool {
     });
     // If it cannot say, the first request will meet the same fault and report it.
     let rendered =
-        query::post(http, endpoint, &["apply-template"], &request, PATIENCE).await.unwrap_or_default();
+        query::ask(http, endpoint, &["apply-template"], Some(&request), PATIENCE).await.unwrap_or_default();
     rendered["prompt"].as_str().is_none_or(|prompt| prompt.contains(NAME))
 }
 

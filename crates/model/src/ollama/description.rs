@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use reinsman_protocol::Lenient;
 use serde_json::{Value, json};
 
 use crate::{
     Result, Settings,
     endpoint::Endpoint,
     http::Http,
-    json::Lenient,
     local::engine::USUAL_WINDOW,
     name::Provider,
     query::{self, Unanswered},
@@ -29,12 +29,13 @@ impl Description {
     /// `None` if the server is up and does not describe the model: it lacks it, or only imitates Ollama.
     pub(crate) async fn of(id: &str, http: &Http, patience: Duration) -> Result<Option<Self>> {
         let endpoint = Endpoint::of(Provider::Ollama, &http.settings).await?;
-        let shown =
-            match query::post(http, &endpoint, &["api", "show"], &json!({"model": id}), patience).await {
-                Ok(shown) if shown["model_info"].is_object() || shown["capabilities"].is_array() => shown,
-                Ok(_) | Err(Unanswered::Refused(_)) => return Ok(None),
-                Err(Unanswered::Unavailable(error)) => return Err(error),
-            };
+        let shown = match query::ask(http, &endpoint, &["api", "show"], Some(&json!({"model": id})), patience)
+            .await
+        {
+            Ok(shown) if shown["model_info"].is_object() || shown["capabilities"].is_array() => shown,
+            Ok(_) | Err(Unanswered::Refused(_)) => return Ok(None),
+            Err(Unanswered::Unavailable(error)) => return Err(error),
+        };
         let info = &shown["model_info"];
         let trained = info[format!("{}.context_length", info["general.architecture"].text())].as_u64();
         let is_hosted = shown["remote_host"].is_string()
@@ -84,7 +85,7 @@ pub(super) async fn loaded_window(
     endpoint: &Endpoint,
     patience: Duration,
 ) -> Option<u64> {
-    let running = query::get(http, endpoint, &["api", "ps"], patience).await.ok()?;
+    let running = query::ask(http, endpoint, &["api", "ps"], None, patience).await.ok()?;
     let names = [id, &format!("{id}:latest")];
     let is_ours = |model: &&Value| names.iter().any(|name| model["name"].text().eq_ignore_ascii_case(name));
     running["models"].items().iter().find(is_ours)?["context_length"].as_u64().filter(|tokens| *tokens > 0)

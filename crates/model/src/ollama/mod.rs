@@ -129,14 +129,16 @@ impl Ollama {
         http.settings.report(Progress::Starting { model: name.to_string() });
         let asked = model.description.window;
         let request = dialect::ollama_load_request(&name.id, asked);
-        query::post(http, endpoint, &["api", "chat"], &request, LOAD_TIME).await.map_err(|unanswered| {
-            let mut error = ModelError::from(unanswered);
-            if error.message.contains("memory") {
-                error.kind = ModelErrorKind::Rejected;
-                error.message += &format!(" (a --context-tokens under {asked} needs less)");
-            }
-            error
-        })?;
+        query::ask(http, endpoint, &["api", "chat"], Some(&request), LOAD_TIME).await.map_err(
+            |unanswered| {
+                let mut error = ModelError::from(unanswered);
+                if error.message.contains("memory") {
+                    error.kind = ModelErrorKind::Rejected;
+                    error.message += &format!(" (a --context-tokens under {asked} needs less)");
+                }
+                error
+            },
+        )?;
         model.window.store(loaded_window().await.map_or(asked, |loaded| loaded.min(asked)), Relaxed);
         http.settings.report(Progress::Ready { model: name.to_string() });
         Ok(())

@@ -3,13 +3,10 @@
 use std::collections::HashMap;
 
 use reinsman_harness::{OutsideMessage, Runner};
-use reinsman_protocol::{Block, Call, EventId, Object, Part, Thinking, ToolOutput};
+use reinsman_protocol::{Block, Call, EventId, Lenient, Object, Part, Thinking, ToolOutput};
 use serde_json::Value;
 
-use crate::{
-    Channel,
-    messages::{list, output, string},
-};
+use crate::{Channel, messages::output};
 
 /// Longer text is logged in pieces.
 const MAX_TEXT_BYTES: usize = 1 << 20;
@@ -54,7 +51,7 @@ impl Reports {
                     self.flush().await;
                 }
                 self.is_thought = is_thought;
-                self.text += update["content"]["text"].as_str().unwrap_or_default();
+                self.text += update["content"]["text"].text();
             }
             Some("tool_call" | "tool_call_update") => {
                 self.flush().await;
@@ -88,7 +85,7 @@ impl Reports {
     }
 
     fn merge(&mut self, update: &Value) -> String {
-        let id = string(&update["toolCallId"]);
+        let id = update["toolCallId"].text().to_owned();
         if self.calls.len() < MAX_OPEN_CALLS || self.calls.contains_key(&id) {
             let given = update.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
             self.calls
@@ -133,8 +130,8 @@ fn call(fields: &Value) -> Call {
         _ => fields["title"].as_str().unwrap_or("other"),
     };
     if name == "bash" && !input.get("command").is_some_and(Value::is_string) {
-        let quoted = |message: &Value| format!("'{}'", string(message).replace('\'', r"'\''"));
-        let words = Vec::from_iter(list(&fields["rawInput"]["command"]).iter().map(quoted));
+        let quoted = |message: &Value| format!("'{}'", message.text().replace('\'', r"'\''"));
+        let words = Vec::from_iter(fields["rawInput"]["command"].items().iter().map(quoted));
         input.insert(
             "command".into(),
             if words.is_empty() { fields["title"].clone() } else { words.join(" ").into() },
@@ -147,8 +144,8 @@ fn call(fields: &Value) -> Call {
 }
 
 fn result(fields: &Value) -> ToolOutput {
-    let texts = list(&fields["content"]).iter().filter_map(|item| match item["type"].as_str()? {
-        "diff" => Some(format!("Changed {}", string(&item["path"]))),
+    let texts = fields["content"].items().iter().filter_map(|item| match item["type"].as_str()? {
+        "diff" => Some(format!("Changed {}", item["path"].text())),
         _ => item["content"]["text"].as_str().map(str::to_owned),
     });
     let mut content = Vec::from_iter(texts.filter(|text| !text.trim().is_empty()).map(Block::text));
