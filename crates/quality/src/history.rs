@@ -3,7 +3,7 @@
 mod report;
 
 use reinsman_protocol::Timestamp;
-use reinsman_store::{Kind, Page, Record, RecordQuery, Result, Store, Write};
+use reinsman_store::{Kind, Page, Record, RecordQuery, Result, Store};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -36,12 +36,7 @@ pub enum Source {
 impl Run {
     /// Stores this, in place of any run that was recorded under `id` before.
     pub async fn record(&self, store: &dyn Store, id: impl std::fmt::Display) -> Result<()> {
-        let id = format!("{RUN}_{id}");
-        let write = match store.record(RUN, &id).await? {
-            Some(earlier) => Write::Replace(earlier.with_body(self)),
-            None => Write::Insert(Record::new(RUN, id, self)),
-        };
-        store.commit(vec![write]).await
+        store.commit(vec![store.putting(Record::new(RUN, format!("{RUN}_{id}"), self)).await?]).await
     }
 }
 

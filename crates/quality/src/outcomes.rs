@@ -33,7 +33,7 @@ struct Evaluators(Arc<Live>);
 /// Has `runtime` grade outcomes from now on, and clears up after the evaluations that a crash cut short.
 pub async fn grade_outcomes(runtime: &Runtime, live: Arc<Live>) -> Result<()> {
     runtime.set_grader(Arc::new(Evaluators(live.clone())));
-    let notes = RecordQuery { kind: EVALUATION, ..RecordQuery::default() };
+    let notes = RecordQuery::of(EVALUATION);
     for record in live.services().store.records(notes).await? {
         if let Some(evaluation) = record.parse_or_skip::<Evaluation>()
             && let Some((evaluator, _)) = runtime.find(evaluation.evaluator()).await?

@@ -69,7 +69,7 @@ pub async fn owed_for(store: &dyn Store, session: &Session, entries: &[Arc<Entry
 
 async fn endpoints(store: &dyn Store, limit: usize) -> Result<Vec<Record>> {
     let page = Page { limit, ..Page::default() };
-    store.records(RecordQuery { kind: ENDPOINT, page, ..RecordQuery::default() }).await
+    store.records(RecordQuery::of(ENDPOINT).page(page)).await
 }
 
 fn deliveries(notices: &[Notice], endpoints: &[Record]) -> Result<Vec<Write>> {

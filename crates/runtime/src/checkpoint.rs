@@ -2,7 +2,7 @@
 
 use reinsman_harness::Harness;
 use reinsman_protocol::SessionId;
-use reinsman_store::{Kind, Record, Result, Write};
+use reinsman_store::{Kind, Record, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::Shared;
@@ -32,17 +32,12 @@ impl Shared {
         let Some(state) = harness.checkpoint(self.effects.checkpoint_interval()) else { return };
         let Some(build) = self.effects.build().map(str::to_owned) else { return };
         let session = harness.session().id;
-        if let Err(error) = self.put(session, Checkpoint { build, length: harness.length(), state }).await {
+        let record = Record::new(KIND, id(session), &Checkpoint { build, length: harness.length(), state })
+            .under(session);
+        let kept = async { self.store.commit(vec![self.store.putting(record).await?]).await };
+        if let Err(error) = kept.await {
             tracing::warn!(%session, %error, "a checkpoint was not kept");
         }
-    }
-
-    async fn put(&self, session: SessionId, checkpoint: Checkpoint) -> Result<()> {
-        let write = match self.store.record(KIND, &id(session)).await? {
-            Some(earlier) => Write::Replace(earlier.with_body(&checkpoint)),
-            None => Write::Insert(Record::new(KIND, id(session), &checkpoint).under(session)),
-        };
-        self.store.commit(vec![write]).await
     }
 }
 

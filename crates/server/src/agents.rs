@@ -187,7 +187,7 @@ async fn versions(
 ) -> Result<Listing<Shown<SavedAgent>>> {
     let page = query.newest_first()?;
     let latest = Stored::<SavedAgent>::find(&app, &id).await?;
-    let wanted = RecordQuery { kind: VERSION, parent: Some(id), page, ..RecordQuery::default() };
+    let wanted = RecordQuery::of(VERSION).under(id).page(page);
     documents::page_of(&app, wanted).await?.try_map(|version| Ok(latest.as_of(version)?.shown()))
 }
 

@@ -179,12 +179,11 @@ async fn list(app: App, Query(query): Query<DeploymentsQuery>) -> Result<Listing
         return Err(Error::invalid("status", "cannot be combined with `include_archived`"));
     }
     let wanted = RecordQuery { kind: Deployment::KIND, ..rest.into_records()? };
-    let is_wanted = |record: &Record| {
-        let deployment: Deployment = record.parse()?;
-        Ok(agent_id.as_ref().is_none_or(|id| deployment.template.agent.id == *id)
-            && status.is_none_or(|status| deployment.status() == status))
+    let is_wanted = |deployment: &Deployment| {
+        agent_id.as_ref().is_none_or(|id| deployment.template.agent.id == *id)
+            && status.is_none_or(|status| deployment.status() == status)
     };
-    Ok(documents::page_where(&app, wanted, &is_wanted).await?.filter_map(documents::show))
+    Ok(documents::page_where(&app, wanted, is_wanted).await?.shown())
 }
 
 async fn pause(app: App, Id(id): Id, commit: Commit) -> Result<Shown<Deployment>> {
@@ -235,9 +234,7 @@ async fn archive(app: App, Id(id): Id, commit: Commit) -> Result<Shown<Deploymen
 /// What archiving an agent does to its deployments.
 pub(crate) async fn archive_all_of(app: &App, agent: &str) -> Result<Vec<Write>> {
     let mut writes = Vec::new();
-    for record in
-        app.store().records(RecordQuery { kind: Deployment::KIND, ..RecordQuery::default() }).await?
-    {
+    for record in app.store().records(RecordQuery::of(Deployment::KIND)).await? {
         let stored = Stored::<Deployment>::read(record)?;
         if stored.document.template.agent.id == agent {
             writes.extend(stored.archived(app).await?.1);

@@ -4,9 +4,10 @@ mod replies;
 
 use std::fmt::Display;
 
+use futures::TryStreamExt;
 use reinsman_protocol::Timestamp;
 use reinsman_request::requests;
-use reinsman_store::{Document, Record, RecordQuery, Write};
+use reinsman_store::{Document, Page, Record, RecordQuery, Write};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -105,6 +106,12 @@ pub(crate) fn show<D: ApiResource>(record: Record) -> Option<Shown<D>> {
     Some(Stored { document: record.parse_or_skip()?, record }.shown())
 }
 
+impl<D: ApiResource> Listing<Stored<D>> {
+    pub(crate) fn shown(self) -> Listing<Shown<D>> {
+        self.filter_map(|stored| Some(stored.shown()))
+    }
+}
+
 pub(crate) async fn retrieve<D: ApiResource>(app: App, Id(id): Id) -> Result<Shown<D>> {
     Ok(Stored::find(&app, &id).await?.shown())
 }
@@ -142,27 +149,21 @@ pub(crate) async fn page_of(app: &App, mut query: RecordQuery) -> Result<Listing
     Ok(Listing::new(app.store().records(query).await?, order, limit, key))
 }
 
-/// One page of the records that `is_wanted` likes. It reads on until the page is full.
-pub(crate) async fn page_where(
+/// One page of the documents that `is_wanted` likes. It reads on until the page is full.
+pub(crate) async fn page_where<D: ApiResource>(
     app: &App,
-    mut query: RecordQuery,
-    is_wanted: &(dyn Fn(&Record) -> Result<bool> + Sync),
-) -> Result<Listing<Record>> {
-    let limit = query.page.limit;
+    query: RecordQuery,
+    is_wanted: impl Fn(&D) -> bool,
+) -> Result<Listing<Stored<D>>> {
+    let Page { order, limit, .. } = query.page;
+    let mut records = app.store().walk_records(query);
     let mut found = Vec::new();
-    query.page.limit = (limit + 1).max(100);
-    loop {
-        let records = app.store().records(query.clone()).await?;
-        let is_last = records.len() < query.page.limit;
-        query.page.after = records.last().map(key);
-        for record in records {
-            // Only a damaged record cannot be judged.
-            found.extend(is_wanted(&record).unwrap_or(false).then_some(record));
-        }
-        if is_last || found.len() > limit {
-            return Ok(Listing::new(found, query.page.order, limit, key));
-        }
+    while found.len() <= limit
+        && let Some(record) = records.try_next().await?
+    {
+        found.extend(record.parse_or_skip().filter(&is_wanted).map(|document| Stored { record, document }));
     }
+    Ok(Listing::new(found, order, limit, |stored| key(&stored.record)))
 }
 
 fn key(record: &Record) -> (Timestamp, String) {

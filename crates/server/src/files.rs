@@ -73,7 +73,7 @@ async fn download(app: App, Id(id): Id) -> Result<Download> {
 /// Gives up the content of the files that have expired. Their descriptions stay.
 pub(crate) async fn expire(store: &dyn Store) -> Result<()> {
     let page = Page { until: Some(Timestamp::now()), limit: 1000, ..Page::default() };
-    for due in store.records(RecordQuery { kind: EXPIRY, page, ..RecordQuery::default() }).await? {
+    for due in store.records(RecordQuery::of(EXPIRY).page(page)).await? {
         let Some(record) = store.record(FILE, &due.parent.unwrap_or_default()).await? else { continue };
         let Some(document) = record.parse_or_skip() else { continue };
         let emptied = record.with_body(&File { blob: None, ..document });

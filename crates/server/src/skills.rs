@@ -9,7 +9,7 @@ use reinsman_resources::{
     new_id,
     skills::{VERSION, Version},
 };
-use reinsman_store::{Document, Kind, Order, Page, Record, RecordQuery, Write};
+use reinsman_store::{Document, Kind, Order, Page, RecordQuery, Write};
 use serde::{Deserialize, Serialize};
 
 use self::upload::{SkillForm, SkillVersionForm, read_bundle, store_bundle};
@@ -99,12 +99,9 @@ async fn list(
     app: App,
     Query(SkillQuery { source, rest }): Query<SkillQuery>,
 ) -> Result<Listing<Shown<Skill>>> {
-    let wanted = RecordQuery { kind: Skill::KIND, page: rest.newest_first()?, ..RecordQuery::default() };
-    let is_wanted = |record: &Record| {
-        let skill: Skill = record.parse()?;
-        Ok(source.is_none_or(|source| source == skill.origin))
-    };
-    Ok(documents::page_where(&app, wanted, &is_wanted).await?.filter_map(documents::show))
+    let wanted = RecordQuery::of(Skill::KIND).page(rest.newest_first()?);
+    let is_wanted = |skill: &Skill| source.is_none_or(|source| source == skill.origin);
+    Ok(documents::page_where(&app, wanted, is_wanted).await?.shown())
 }
 
 async fn add_version(
@@ -136,7 +133,7 @@ async fn list_versions(
 ) -> Result<Listing<Shown<Version>>> {
     let page = query.newest_first()?;
     Stored::<Skill>::find(&app, &id).await?;
-    let wanted = RecordQuery { kind: VERSION, parent: Some(id), page, ..RecordQuery::default() };
+    let wanted = RecordQuery::of(VERSION).under(id).page(page);
     Ok(documents::page_of(&app, wanted).await?.filter_map(documents::show))
 }
 
@@ -154,8 +151,7 @@ async fn delete_version(app: App, Id(parent): Id, Id(id): Id, commit: Commit) ->
         let skill = Stored::<Skill>::find(&app, &parent).await?;
         let id = Stored::<Version>::find_under(&app, &parent, &id).await?.record.id;
         let page = Page { order: Order::NewestFirst, limit: 2, ..Page::default() };
-        let newest =
-            RecordQuery { kind: VERSION, parent: Some(parent.clone()), page, ..RecordQuery::default() };
+        let newest = RecordQuery::of(VERSION).under(parent.clone()).page(page);
         let latest = app.store().records(newest).await?.into_iter().find(|other| other.id != id);
         let latest =
             latest.ok_or_else(|| Error::bad_request("this is the skill's only version; delete the skill"))?;

@@ -104,7 +104,7 @@ async fn create(app: App, commit: Commit, body: Unread<WebhookParams>) -> Result
     let change =
         WebhookChange { enabled_events: Omittable(Some(enabled_events)), url: Omittable(Some(url)), rest };
     let endpoint = Endpoint::default().amended(change)?;
-    let others = app.store().records(RecordQuery { kind: Endpoint::KIND, ..RecordQuery::default() }).await?;
+    let others = app.store().records(RecordQuery::of(Endpoint::KIND)).await?;
     if others.len() >= MAX_ENDPOINTS {
         return Err(Error::bad_request(format_args!(
             "there may be at most {MAX_ENDPOINTS} webhook endpoints"

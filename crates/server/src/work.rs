@@ -233,7 +233,7 @@ impl Stored<Work> {
 async fn list(app: App, Id(id): Id, Query(query): Query<PageQuery<1000>>) -> Result<Listing<Shown<Work>>> {
     let page = query.newest_first()?;
     check_self_hosted(&app, &id).await?;
-    let wanted = RecordQuery { kind: Work::KIND, parent: Some(id), page, ..RecordQuery::default() };
+    let wanted = RecordQuery::of(Work::KIND).under(id).page(page);
     Ok(documents::page_of(&app, wanted).await?.filter_map(documents::show))
 }
 

@@ -24,14 +24,13 @@ use futures::future::try_join_all;
 use reinsman_protocol::{Entry, EventId, Input, Refusal, Session, SessionId, Status, Summary, Timestamp};
 use tokio::sync::{broadcast, watch};
 
-#[cfg(feature = "postgres")]
-pub use self::postgres::PostgresStore;
 pub use self::{
     blobs::*,
     damage::{Damage, DamagedEntry, Remains},
     news::{News, Progress},
     query::*,
     record::*,
+    sql::SqlStore,
     sqlite::SqliteStore,
     tenant::*,
     write::*,

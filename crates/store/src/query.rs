@@ -68,3 +68,18 @@ pub struct RecordQuery {
     pub include_archived: bool,
     pub page: Page<(Timestamp, String)>,
 }
+
+impl RecordQuery {
+    /// All the records of a kind that are not archived.
+    pub fn of(kind: Kind) -> Self {
+        Self { kind, ..Self::default() }
+    }
+
+    pub fn under(self, parent: impl ToString) -> Self {
+        Self { parent: Some(parent.to_string()), ..self }
+    }
+
+    pub fn page(self, page: Page<(Timestamp, String)>) -> Self {
+        Self { page, ..self }
+    }
+}

@@ -3,7 +3,7 @@
 use reinsman_protocol::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Blob, Damage, Result, Store, TenantName, damage::brief};
+use crate::{Blob, Damage, Result, Store, TenantName, Write, damage::brief};
 
 /// What a record is, such as `"agent"`. The module that owns the document names it.
 pub type Kind = &'static str;
@@ -61,7 +61,7 @@ impl Record {
         Self { key: Some(key.to_string()), ..self }
     }
 
-    /// This record with a new document, ready for [`Write::Replace`](crate::Write::Replace).
+    /// This record with a new document, ready for [`Write::Replace`].
     pub fn with_body(self, body: &impl Serialize) -> Self {
         Self { body: to_body(body), updated_at: Timestamp::now(), ..self }
     }
@@ -86,6 +86,14 @@ impl Record {
 impl dyn Store + '_ {
     pub async fn document<D: Document>(&self, id: &str) -> Result<Option<D>> {
         self.record(D::KIND, id).await?.map(|record| record.parse()).transpose()
+    }
+
+    /// The write that stores `record`, or gives its document to the one that has its id already.
+    pub async fn putting(&self, record: Record) -> Result<Write> {
+        Ok(match self.record(record.kind, &record.id).await? {
+            Some(earlier) => Write::Replace(earlier.with_body(&record.body)),
+            None => Write::Insert(record),
+        })
     }
 }
 

@@ -1,11 +1,18 @@
-//! Reading a log of any length, so that only a few pages of it are ever held.
+//! Reading a log or a list of any length, so that only a few pages of it are ever held.
 
 use std::{mem, ops::Range};
 
-use futures::{future::try_join_all, join};
+use futures::{
+    StreamExt, TryStreamExt,
+    future::{BoxFuture, try_join_all},
+    join,
+    stream::{self, BoxStream},
+};
 use reinsman_protocol::{Entry, SessionId};
 
-use crate::{Damage, DamagedEntry, Error, Result, Store};
+use crate::{
+    Damage, DamagedEntry, Error, Page, Record, RecordQuery, Result, SessionQuery, Store, StoredSession,
+};
 
 const PAGE: u64 = 512;
 const PAGE_BYTES: u64 = 1 << 20;
@@ -13,7 +20,21 @@ const PAGE_BYTES: u64 = 1 << 20;
 /// Decoding takes longer than most visits do.
 const PAGES_AT_ONCE: usize = 2;
 
+const ROWS_AT_ONCE: usize = 256;
+
 impl dyn Store + '_ {
+    /// Every session that `query` covers from the start of its page on, whatever its limit.
+    pub fn walk_sessions(&self, query: SessionQuery) -> BoxStream<'_, Result<StoredSession>> {
+        let key = |stored: &StoredSession| (stored.session.created_at, stored.session.id);
+        walk(query.page.clone(), key, move |page| self.sessions(SessionQuery { page, ..query.clone() }))
+    }
+
+    /// The same for records.
+    pub fn walk_records(&self, query: RecordQuery) -> BoxStream<'_, Result<Record>> {
+        let key = |record: &Record| (record.created_at, record.id.clone());
+        walk(query.page.clone(), key, move |page| self.records(query.clone().page(page)))
+    }
+
     /// Visits the entries at these positions, in order.
     pub async fn scan(
         &self,
@@ -81,4 +102,20 @@ impl dyn Store + '_ {
             }
         }
     }
+}
+
+fn walk<'a, T: Send + 'a, K: Clone + Send + 'a>(
+    first: Page<K>,
+    key: fn(&T) -> K,
+    read: impl Fn(Page<K>) -> BoxFuture<'a, Result<Vec<T>>> + Send + 'a,
+) -> BoxStream<'a, Result<T>> {
+    let pages = stream::try_unfold(Page { limit: ROWS_AT_ONCE, ..first }, move |page| {
+        let reading = read(page.clone());
+        async move {
+            let rows = reading.await?;
+            let next = rows.last().map(|last| Page { after: Some(key(last)), ..page });
+            Ok::<_, Error>(next.map(|next| (stream::iter(rows).map(Ok), next)))
+        }
+    });
+    pages.try_flatten().boxed()
 }

@@ -1,4 +1,4 @@
-//! The store on a SQL database. What differs between SQLite and PostgreSQL is behind [`Engine`] and [`Db`].
+//! The store on a SQL database. What differs between SQLite and PostgreSQL is in its [`Engine`] and behind [`Db`].
 
 mod changes;
 mod codec;
@@ -18,7 +18,7 @@ use async_trait::async_trait;
 use reinsman_protocol::{Entry, EventId, Input, SessionId};
 use tokio::sync::{broadcast, watch};
 
-use self::{changes::Change, db::Scope};
+use self::db::Scope;
 pub(crate) use self::{
     db::{Db, Row, Value, Visit, values},
     readers::Readers,
@@ -30,30 +30,20 @@ use crate::{
 };
 
 /// Dropping the last handle waits for the commits already submitted, and frees the leases.
-pub struct SqlStore<E> {
-    engine: Arc<E>,
+pub struct SqlStore {
+    pub(crate) engine: Arc<Engine>,
     scope: Option<TenantName>,
 }
 
-/// A kind of database. It cannot be named outside this crate.
-#[expect(private_interfaces, reason = "the trait is public only to bound a public type")]
-pub trait Engine: Send + Sync + 'static {
-    /// Writes about one session keep their order by going to one writer.
-    fn writer(&self, session: Option<SessionId>) -> &Writer;
-
-    fn readers(&self) -> &Readers;
-
-    fn owners(&self) -> Arc<dyn Owners>;
-
-    fn subscribers(&self) -> &Subscribers;
-
+/// A process's connections to a database of either kind.
+pub(crate) struct Engine {
+    pub writers: Vec<Writer>,
+    pub readers: Readers,
+    // After the writers, so that the leases last until all is written.
+    pub owners: Arc<dyn Owners>,
+    pub subscribers: Subscribers,
     /// Only a database on this machine has one.
-    fn reserve(&self) -> Option<&Reserve> {
-        None
-    }
-
-    /// A connection for one long job.
-    fn connect(&self) -> Result<Box<dyn Db>>;
+    pub reserve: Option<Reserve>,
 }
 
 /// The processes that may hold leases.
@@ -61,15 +51,16 @@ pub(crate) trait Owners: Send + Sync {
     fn us(&self) -> &str;
 
     fn is_alive(&self, db: &dyn Db, other: &str) -> Result<bool>;
+
+    /// Whether there may be one besides us.
+    fn any_other(&self) -> Result<bool> {
+        Ok(true)
+    }
 }
 
-impl<E: Engine> SqlStore<E> {
-    pub(crate) fn on(engine: E) -> Self {
+impl SqlStore {
+    pub(crate) fn on(engine: Engine) -> Self {
         Self { engine: Arc::new(engine), scope: None }
-    }
-
-    pub(crate) fn engine(&self) -> &E {
-        &self.engine
     }
 
     async fn read<T: Send + 'static>(
@@ -77,7 +68,7 @@ impl<E: Engine> SqlStore<E> {
         work: impl Fn(&dyn Db, Scope<'_>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let scope = self.scope.clone();
-        self.engine.readers().read(move |db| work(db, scope.as_ref())).await
+        self.engine.readers.read(move |db| work(db, scope.as_ref())).await
     }
 
     async fn write<T: Send + 'static>(
@@ -95,13 +86,16 @@ impl<E: Engine> SqlStore<E> {
         erases: bool,
         work: impl Fn(&dyn Db, Scope<'_>) -> Result<T> + Send + Sync + 'static,
     ) -> Result<T> {
+        // Writes about one session keep their order by going to one writer.
+        let writers = &self.engine.writers;
+        let writer = &writers[session.map_or(0, |id| id.bits() as usize % writers.len())];
         let work = Arc::new(work);
         let makes_room = |reserve: &Reserve| (erases || reserve.is_for(session)) && reserve.give_up_some();
         loop {
             let work = work.clone();
             let scope = self.scope.clone();
-            match self.engine.writer(session).write(session, move |db| work(db, scope.as_ref())).await {
-                Err(Error::Unavailable(_)) if self.engine.reserve().is_some_and(makes_room) => {}
+            match writer.write(session, move |db| work(db, scope.as_ref())).await {
+                Err(Error::Unavailable(_)) if self.engine.reserve.as_ref().is_some_and(makes_room) => {}
                 outcome => return outcome,
             }
         }
@@ -109,15 +103,15 @@ impl<E: Engine> SqlStore<E> {
 }
 
 #[async_trait]
-impl<E: Engine> Store for SqlStore<E> {
+impl Store for SqlStore {
     async fn commit(&self, writes: Vec<Write>) -> Result<()> {
         let session = writes.iter().find_map(Write::session);
         let may_leave_some =
             writes.iter().any(|it| matches!(it, Write::DeleteSession(_) | Write::DiscardStaged(_)));
-        let erases = self.engine.reserve().is_some_and(|reserve| reserve.admits(&writes));
+        let erases = self.engine.reserve.as_ref().is_some_and(|reserve| reserve.admits(&writes));
         // Encoding happens here, so that a writer spends its time on the disk.
-        let changes = writes.into_iter().map(Change::encode).collect::<Result<Vec<_>>>()?;
-        let owners = self.engine.owners();
+        let changes = writes.into_iter().map(changes::prepare).collect::<Result<Vec<_>>>()?;
+        let owners = self.engine.owners.clone();
         self.write_with_reserve(session, erases, move |db, scope| {
             changes::apply(db, scope, owners.us(), &changes)
         })
@@ -130,10 +124,10 @@ impl<E: Engine> Store for SqlStore<E> {
 
     async fn acquire(&self, session: SessionId) -> Result<Option<Lease>> {
         // Here, so that a store in which nothing runs, such as a backup, has none.
-        if let Some(Err(error)) = self.engine.reserve().map(Reserve::refill) {
+        if let Some(Err(error)) = self.engine.reserve.as_ref().map(Reserve::refill) {
             tracing::debug!("store: no room is held in reserve: {error}");
         }
-        let owners = self.engine.owners();
+        let owners = self.engine.owners.clone();
         self.write(Some(session), move |db, scope| sessions::acquire(db, scope, session, &*owners)).await
     }
 
@@ -207,7 +201,7 @@ impl<E: Engine> Store for SqlStore<E> {
     }
 
     async fn unfinished(&self) -> Result<Vec<SessionId>> {
-        let owners = self.engine.owners();
+        let owners = self.engine.owners.clone();
         self.read(move |db, scope| sessions::unfinished(db, scope, &*owners)).await
     }
 
@@ -236,7 +230,7 @@ impl<E: Engine> Store for SqlStore<E> {
         /// Long enough for another process to get SQLite's lock.
         const PAUSE: Duration = Duration::from_millis(1);
         loop {
-            let owners = self.engine.owners();
+            let owners = self.engine.owners.clone();
             let Some(id) = self.read(move |db, _| hidden::leftovers(db, &*owners)).await?.pop() else {
                 return Ok(());
             };
@@ -251,20 +245,20 @@ impl<E: Engine> Store for SqlStore<E> {
     }
 
     fn process(&self) -> String {
-        self.engine.owners().us().to_owned()
+        self.engine.owners.us().to_owned()
     }
 
     async fn is_alive(&self, process: &str) -> Result<bool> {
-        let owners = self.engine.owners();
+        let owners = self.engine.owners.clone();
         let process = process.to_owned();
         self.read(move |db, _| owners.is_alive(db, &process)).await
     }
 
     fn changes_elsewhere(&self) -> watch::Receiver<()> {
-        self.engine.subscribers().changes()
+        self.engine.subscribers.changes()
     }
 
     fn news(&self) -> broadcast::Receiver<News> {
-        self.engine.subscribers().subscribe()
+        self.engine.subscribers.subscribe()
     }
 }

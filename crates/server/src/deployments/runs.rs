@@ -1,8 +1,9 @@
 //! The record of each time that a deployment ran.
 
+use futures::TryStreamExt;
 use reinsman_protocol::{DeploymentId, DeploymentRunId, SessionId, Timestamp};
 use reinsman_request::{requests, words};
-use reinsman_store::{Document, Kind, Page, Record, RecordQuery, SessionQuery, StoredSession};
+use reinsman_store::{Document, Kind, Page, RecordQuery, SessionQuery, StoredSession};
 use serde::Deserialize;
 
 use super::failure::RunError;
@@ -57,16 +58,15 @@ pub(super) async fn list(app: App, Query(query): Query<RunsQuery>) -> Result<Lis
     let RunsQuery { deployment_id: parent, has_error, trigger_type, rest } = query;
     let wanted =
         RecordQuery { kind: Run::KIND, parent, page: rest.newest_first()?, ..RecordQuery::default() };
-    let is_wanted = |record: &Record| {
-        let run: Run = record.parse()?;
+    let is_wanted = |run: &Run| {
         let trigger = match run.trigger_context {
             Trigger::Schedule { .. } => TriggerType::Schedule,
             Trigger::Manual => TriggerType::Manual,
         };
-        Ok(has_error.is_none_or(|has_error| run.error.is_some() == has_error)
-            && trigger_type.is_none_or(|wanted| wanted == trigger))
+        has_error.is_none_or(|has_error| run.error.is_some() == has_error)
+            && trigger_type.is_none_or(|wanted| wanted == trigger)
     };
-    Ok(documents::page_where(&app, wanted, &is_wanted).await?.filter_map(documents::show))
+    Ok(documents::page_where(&app, wanted, is_wanted).await?.shown())
 }
 
 /// The page of `query` among the sessions that a deployment has made.
@@ -78,18 +78,14 @@ pub(crate) async fn sessions_of(
     let Page { order, after, limit, since, until } = query.page;
     let after = after.map(|(at, id)| (at, DeploymentRunId::from_bits(id.bits()).to_string()));
     let page = Page { order, after, limit, since, until };
-    let mut runs = RecordQuery { kind: Run::KIND, parent: Some(deployment), page, ..RecordQuery::default() };
+    let mut runs = app.store().walk_records(RecordQuery::of(Run::KIND).under(deployment).page(page));
     let mut found = Vec::new();
-    while found.len() < limit {
-        let records = app.store().records(runs.clone()).await?;
-        let Some(last) = records.last() else { break };
-        runs.page.after = Some((last.created_at, last.id.clone()));
-        for record in records {
-            let Some(id) = record.parse::<Run>()?.session_id else { continue };
-            found.extend(app.store().session(id).await?.filter(|stored| is_wanted(stored, &query)));
-        }
+    while found.len() < limit
+        && let Some(record) = runs.try_next().await?
+    {
+        let Some(id) = record.parse::<Run>()?.session_id else { continue };
+        found.extend(app.store().session(id).await?.filter(|stored| is_wanted(stored, &query)));
     }
-    found.truncate(limit);
     Ok(found)
 }
 

@@ -66,11 +66,10 @@ pub(super) async fn list(
     Stored::<MemoryStore>::find(&app, &store).await?;
     let session = query.session_id.map(|session_id| Author::Session { session_id });
     let api_key = query.api_key_id.map(|api_key_id| Author::Api { api_key_id });
-    let is_wanted = |record: &Record| {
-        let version: Version = record.parse()?;
-        Ok(query.service_account_id.is_none()
+    let is_wanted = |version: &Version| {
+        query.service_account_id.is_none()
             && query.operation.as_ref().is_none_or(|operation| operation.0 == version.operation)
-            && session.iter().chain(&api_key).all(|author| *author == version.created_by))
+            && session.iter().chain(&api_key).all(|author| *author == version.created_by)
     };
     let wanted = RecordQuery {
         kind: VERSION,
@@ -79,10 +78,10 @@ pub(super) async fn list(
         include_archived: true,
         page,
     };
-    let found = documents::page_where(&app, wanted, &is_wanted).await?;
+    let found = documents::page_where(&app, wanted, is_wanted).await?;
     let mut data = Vec::new();
-    for record in found.data {
-        data.push(show(&app, Stored::read(record)?, view).await?);
+    for version in found.data {
+        data.push(show(&app, version, view).await?);
     }
     Ok(Listing { data, next_page: found.next_page })
 }

@@ -1,5 +1,8 @@
 //! Deletes the sessions that have been quiet for longer than their tenant keeps them.
 
+use std::time::Duration;
+
+use futures::TryStreamExt;
 use reinsman_protocol::{SessionId, Timestamp};
 use reinsman_resources::outbox;
 use reinsman_store::{Error, Page, RecordQuery, Result, SessionQuery, TenantLimits};
@@ -8,13 +11,11 @@ use super::Tenants;
 use crate::App;
 
 pub(crate) async fn enforce(tenants: &Tenants) -> Result<()> {
-    let limits = RecordQuery { kind: TenantLimits::KIND, ..RecordQuery::default() };
-    for record in tenants.services().store.records(limits).await? {
+    for record in tenants.services().store.records(RecordQuery::of(TenantLimits::KIND)).await? {
         if let Some(seconds) =
             record.parse_or_skip::<TenantLimits>().and_then(|limits| limits.retention_seconds)
         {
-            let cutoff =
-                Timestamp::from_micros(Timestamp::now().micros() - i64::from(seconds.get()) * 1_000_000);
+            let cutoff = Timestamp::now() - Duration::from_secs(seconds.get().into());
             delete_before(&tenants.app(&record.tenant), cutoff).await?;
         }
     }
@@ -22,19 +23,15 @@ pub(crate) async fn enforce(tenants: &Tenants) -> Result<()> {
 }
 
 async fn delete_before(app: &App, cutoff: Timestamp) -> Result<()> {
-    let mut after = None;
-    loop {
-        let page = Page { after, limit: 256, until: Some(cutoff), ..Page::default() };
-        let sessions = app
-            .store()
-            .sessions(SessionQuery { include_archived: true, page, ..SessionQuery::default() })
-            .await?;
-        let Some(last) = sessions.last() else { return Ok(()) };
-        after = Some((last.session.created_at, last.session.id));
-        for stored in sessions.iter().filter(|stored| stored.updated_at < cutoff) {
+    let page = Page { until: Some(cutoff), ..Page::default() };
+    let mut sessions =
+        app.store().walk_sessions(SessionQuery { include_archived: true, page, ..SessionQuery::default() });
+    while let Some(stored) = sessions.try_next().await? {
+        if stored.updated_at < cutoff {
             delete_if_quiet(app, stored.session.id, cutoff).await?;
         }
     }
+    Ok(())
 }
 
 /// It may have been used while those before it were deleted.

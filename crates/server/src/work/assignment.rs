@@ -3,9 +3,10 @@
 //! Each input and each stop rewrites the session's assignment. So of an input and a stop that cross, one is tried
 //! again and sees the other, and no session is left waiting for a worker that has just gone.
 
+use futures::TryStreamExt;
 use reinsman_protocol::{EnvironmentId, Place, Session, SessionId, Status, Timestamp, WorkId};
 use reinsman_resources::environments::Environment;
-use reinsman_store::{Document, Kind, Page, Record, RecordQuery, StoredSession, Write};
+use reinsman_store::{Document, Kind, Record, RecordQuery, StoredSession, Write};
 use serde::{Deserialize, Serialize};
 
 use super::{Work, WorkState};
@@ -80,29 +81,17 @@ pub(super) async fn stop_item(app: &App, stored: &Stored<Work>) -> Result<(Store
 
 /// Deleting an environment ends its keys, so its workers could finish nothing.
 pub(crate) async fn check_none_waits(app: &App, environment: &str) -> Result<()> {
-    let mut after = None;
-    loop {
-        let page = Page { after, limit: 256, ..Page::default() };
-        let query = RecordQuery {
-            kind: Work::KIND,
-            parent: Some(environment.into()),
-            page,
-            ..RecordQuery::default()
-        };
-        let records = app.store().records(query).await?;
-        let Some(last) = records.last() else { return Ok(()) };
-        after = Some((last.created_at, last.id.clone()));
-        for record in records {
-            let Work { session, state, .. } = record.parse()?;
-            if state != WorkState::Stopped
-                && app.store().session(session).await?.is_some_and(|it| needs_worker(&it))
-            {
-                let problem =
-                    format!("{session} is waiting for this environment's worker; interrupt it first");
-                return Err(Error::conflict(problem));
-            }
+    let mut items = app.store().walk_records(RecordQuery::of(Work::KIND).under(environment));
+    while let Some(record) = items.try_next().await? {
+        let Work { session, state, .. } = record.parse()?;
+        if state != WorkState::Stopped
+            && app.store().session(session).await?.is_some_and(|it| needs_worker(&it))
+        {
+            let problem = format!("{session} is waiting for this environment's worker; interrupt it first");
+            return Err(Error::conflict(problem));
         }
     }
+    Ok(())
 }
 
 pub(super) async fn inputs_so_far(app: &App, session: SessionId) -> Result<u64> {

@@ -72,8 +72,7 @@ pub(super) async fn list(
 ) -> Result<Listing<Shown<EnvironmentKey>>> {
     let page = query.newest_first()?;
     check_self_hosted(&app, &environment).await?;
-    let wanted =
-        RecordQuery { kind: EnvironmentKey::KIND, parent: Some(environment), page, ..RecordQuery::default() };
+    let wanted = RecordQuery::of(EnvironmentKey::KIND).under(environment).page(page);
     Ok(documents::page_of(&app, wanted).await?.filter_map(documents::show))
 }
 

@@ -129,7 +129,7 @@ async fn orders(app: &App, stored: &StoredSession) -> Result<Orders> {
         }
     }
     if matches!(stored.status, Status::Running | Status::Rescheduling) {
-        let relays = RecordQuery { kind: RELAY, parent: Some(session.to_string()), ..RecordQuery::default() };
+        let relays = RecordQuery::of(RELAY).under(session);
         for record in app.store().records(relays).await? {
             orders.extend(record.parse::<Relay>()?.into_order());
         }

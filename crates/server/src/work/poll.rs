@@ -81,7 +81,7 @@ pub(super) async fn stats(app: App, Id(environment): Id) -> Result<QueueStats> {
     }
     let pending = queued.iter().filter(|work| work.offer.is_some()).count();
     let page = Page { since: Some(ago(PRESENT_FOR)), ..Page::default() };
-    let pollers = RecordQuery { kind: POLLER, parent: Some(environment), page, ..RecordQuery::default() };
+    let pollers = RecordQuery::of(POLLER).under(environment).page(page);
     Ok(QueueStats {
         depth: queued.len() - pending,
         pending,

@@ -2,115 +2,92 @@
 
 use std::sync::Arc;
 
-use reinsman_protocol::{Entry, Session, SessionId, Summary, Timestamp};
+use reinsman_protocol::{Entry, SessionId};
 
 use super::{
     Db,
     codec::encode,
     db::Scope,
-    head::Head,
+    head::{Head, NewSession},
     hidden,
     log::{EntryRow, InputRow},
     records::{self, Inserter},
 };
-use crate::{Kind, Lease, Record, Result, Write};
+use crate::{Result, Write};
 
-/// A [`Write`] with its documents encoded.
-pub(super) enum Change {
-    Create(NewSession),
-    Update { session: Box<Session>, body: String, revision: u64 },
-    Archive { session: SessionId, at: Timestamp },
-    Delete(SessionId),
-    Enqueue { session: SessionId, inputs: Vec<InputRow> },
-    Append { lease: Lease, entries: Vec<EntryRow>, summary: Summary },
-    Stage { session: SessionId, entries: Vec<EntryRow> },
-    DiscardStaged(SessionId),
-    Copy { new: NewSession, entries: Vec<EntryRow>, summary: Summary },
-    Insert { record: Record, body: String },
-    Replace { record: Record, body: String },
-    Remove { kind: Kind, id: String },
-    Expire { kind: Kind, before: Timestamp },
+/// A [`Write`] with its documents encoded. It is applied again if its transaction is lost.
+pub(super) type Change = Box<dyn Fn(&mut Transaction<'_>) -> Result<()> + Send + Sync>;
+
+pub(super) struct Transaction<'a> {
+    db: &'a dyn Db,
+    scope: Scope<'a>,
+    process: &'a str,
+    inserter: Inserter<'a>,
 }
 
-pub(super) struct NewSession {
-    session: Box<Session>,
-    body: String,
-    first: EntryRow,
-}
-
-impl NewSession {
-    fn encode(session: Box<Session>) -> Result<Self> {
-        Ok(Self {
-            first: EntryRow::encode(session.id, &Entry::first(&session))?,
-            body: encode(&session)?,
-            session,
-        })
-    }
-}
-
-fn encode_entries(session: SessionId, entries: &[Arc<Entry>]) -> Result<Vec<EntryRow>> {
-    entries.iter().map(|entry| EntryRow::encode(session, entry)).collect()
-}
-
-impl Change {
-    pub(super) fn encode(write: Write) -> Result<Self> {
-        Ok(match write {
-            Write::CreateSession(session) => Self::Create(NewSession::encode(session)?),
-            Write::StageEntries { session, entries } => {
-                Self::Stage { session, entries: encode_entries(session, &entries)? }
-            }
-            Write::DiscardStaged(session) => Self::DiscardStaged(session),
-            Write::CopySession { session, entries, summary } => Self::Copy {
-                entries: encode_entries(session.id, &entries)?,
-                new: NewSession::encode(session)?,
-                summary,
-            },
-            Write::UpdateSession { session, revision } => {
-                Self::Update { body: encode(&session)?, session, revision }
-            }
-            Write::ArchiveSession { session, at } => Self::Archive { session, at },
-            Write::DeleteSession(session) => Self::Delete(session),
-            Write::Enqueue { session, inputs } => Self::Enqueue {
-                session,
-                inputs: inputs.into_iter().map(InputRow::encode).collect::<Result<_>>()?,
-            },
-            Write::Append { lease, entries, summary } => {
-                Self::Append { lease, entries: encode_entries(lease.session, &entries)?, summary }
-            }
-            Write::Insert(record) => Self::Insert { body: encode(&record.body)?, record },
-            Write::Replace(record) => Self::Replace { body: encode(&record.body)?, record },
-            Write::Remove { kind, id } => Self::Remove { kind, id },
-            Write::Expire { kind, before } => Self::Expire { kind, before },
-        })
+impl<'a> Transaction<'a> {
+    fn head(&self, session: SessionId) -> Result<Head<'a>> {
+        Head::of(self.db, self.scope, session)
     }
 }
 
 pub(super) fn apply(db: &dyn Db, scope: Scope<'_>, process: &str, changes: &[Change]) -> Result<()> {
-    let head = |session: SessionId| Head::of(db, scope, session);
-    let mut inserter = Inserter::new(db, scope);
-    for change in changes {
-        match change {
-            Change::Create(NewSession { session, body, first }) => {
-                Head::create(db, scope, session, body, first, None)
-            }
-            Change::Stage { session, entries } => hidden::stage(db, process, *session, entries),
-            Change::DiscardStaged(session) => hidden::discard(db, *session),
-            Change::Copy { new: NewSession { session, body, first }, entries, summary } => {
-                Head::create(db, scope, session, body, first, hidden::staged(db, session.id)?)?;
-                head(session.id)?.extend(entries, summary)
-            }
-            Change::Update { session, body, revision } => head(session.id)?.update(session, body, *revision),
-            Change::Archive { session, at } => head(*session)?.archive(*at),
-            Change::Delete(session) => head(*session)?.delete(),
-            Change::Enqueue { session, inputs } => head(*session)?.enqueue(inputs),
-            Change::Append { lease, entries, summary } => {
-                head(lease.session)?.append(*lease, entries, summary)
-            }
-            Change::Insert { record, body } => inserter.insert(record, body),
-            Change::Replace { record, body } => records::replace(db, scope, record, body),
-            Change::Remove { kind, id } => records::remove(db, scope, kind, id),
-            Change::Expire { kind, before } => records::expire(db, scope, kind, *before),
-        }?;
-    }
-    inserter.check_parents()
+    let mut transaction = Transaction { db, scope, process, inserter: Inserter::new(db, scope) };
+    changes.iter().try_for_each(|change| change(&mut transaction))?;
+    transaction.inserter.check_parents()
+}
+
+pub(super) fn prepare(write: Write) -> Result<Change> {
+    Ok(match write {
+        Write::CreateSession(session) => {
+            let new = NewSession::encode(session)?;
+            Box::new(move |within| new.insert(within.db, within.scope, None))
+        }
+        Write::StageEntries { session, entries } => {
+            let rows = rows_of(session, &entries)?;
+            Box::new(move |within| hidden::stage(within.db, within.process, session, &rows))
+        }
+        Write::DiscardStaged(session) => Box::new(move |within| hidden::discard(within.db, session)),
+        Write::CopySession { session, entries, summary } => {
+            let id = session.id;
+            let rows = rows_of(id, &entries)?;
+            let new = NewSession::encode(session)?;
+            Box::new(move |within| {
+                new.insert(within.db, within.scope, hidden::staged(within.db, id)?)?;
+                within.head(id)?.extend(&rows, &summary)
+            })
+        }
+        Write::UpdateSession { session, revision } => {
+            let body = encode(&session)?;
+            Box::new(move |within| within.head(session.id)?.update(&session, &body, revision))
+        }
+        Write::ArchiveSession { session, at } => Box::new(move |within| within.head(session)?.archive(at)),
+        Write::DeleteSession(session) => Box::new(move |within| within.head(session)?.delete()),
+        Write::Enqueue { session, inputs } => {
+            let rows = inputs.into_iter().map(InputRow::encode).collect::<Result<Vec<_>>>()?;
+            Box::new(move |within| within.head(session)?.enqueue(&rows))
+        }
+        Write::Append { lease, entries, summary } => {
+            let rows = rows_of(lease.session, &entries)?;
+            Box::new(move |within| within.head(lease.session)?.append(lease, &rows, &summary))
+        }
+        Write::Insert(record) => {
+            let body = encode(&record.body)?;
+            Box::new(move |within| within.inserter.insert(&record, &body))
+        }
+        Write::Replace(record) => {
+            let body = encode(&record.body)?;
+            Box::new(move |within| records::replace(within.db, within.scope, &record, &body))
+        }
+        Write::Remove { kind, id } => {
+            Box::new(move |within| records::remove(within.db, within.scope, kind, &id))
+        }
+        Write::Expire { kind, before } => {
+            Box::new(move |within| records::expire(within.db, within.scope, kind, before))
+        }
+    })
+}
+
+fn rows_of(session: SessionId, entries: &[Arc<Entry>]) -> Result<Vec<EntryRow>> {
+    entries.iter().map(|entry| EntryRow::encode(session, entry)).collect()
 }

@@ -1,8 +1,8 @@
 //! A session's row, which every change to the session locks first and keeps up to date.
 
 use reinsman_protocol::{
-    Admission, Budget, Input, Occupancy, Place, Refusal, Resource, RunningSessions, Session, SessionId,
-    Status, Summary, Timestamp,
+    Admission, Budget, Entry, Input, Occupancy, Place, Refusal, Resource, RunningSessions, Session,
+    SessionId, Status, Summary, Timestamp,
 };
 
 use super::{
@@ -10,7 +10,7 @@ use super::{
     codec::encode,
     db::{Scope, Statement},
     hidden,
-    log::{self, EntryRow, InputRow, Key, Waiting},
+    log::{self, EntryRow, InputRow, Key},
     records,
     sessions::{ARCHIVED, damaged_definition, status_name, status_named},
     values,
@@ -37,16 +37,21 @@ pub(super) struct Head<'a> {
     summary: Option<Summary>,
 }
 
-impl<'a> Head<'a> {
+pub(super) struct NewSession {
+    session: Box<Session>,
+    body: String,
+    created: EntryRow,
+}
+
+impl NewSession {
+    pub(super) fn encode(session: Box<Session>) -> Result<Self> {
+        let created = EntryRow::encode(session.id, &Entry::first(&session))?;
+        Ok(Self { body: encode(&session)?, session, created })
+    }
+
     /// Its log goes on with what was `staged` for it.
-    pub(super) fn create(
-        db: &dyn Db,
-        scope: Scope<'_>,
-        session: &Session,
-        body: &str,
-        created: &EntryRow,
-        staged: Option<hidden::Staged>,
-    ) -> Result<()> {
+    pub(super) fn insert(&self, db: &dyn Db, scope: Scope<'_>, staged: Option<hidden::Staged>) -> Result<()> {
+        let Self { session, body, created } = self;
         let tenant = match (scope, &session.place) {
             (Some(tenant), _) => Some(tenant.clone()),
             (None, Place::Environment(id)) => records::tenant_of(db, None, &id.to_string())?,
@@ -82,7 +87,9 @@ impl<'a> Head<'a> {
         }
         log::append(db, key, std::slice::from_ref(created), Vec::new()).map(drop)
     }
+}
 
+impl<'a> Head<'a> {
     pub(super) fn of(db: &'a dyn Db, scope: Scope<'_>, session: SessionId) -> Result<Self> {
         let sql = "SELECT key, workspace, in_environment, shelf, unfinished, has_queue, revision, length, updated_at,
                           CASE WHEN lease_owner IS NOT NULL THEN lease_token END, budget, summary
@@ -142,7 +149,7 @@ impl<'a> Head<'a> {
     }
 
     pub(super) fn enqueue(&self, inputs: &[InputRow]) -> Result<()> {
-        let waiting = self.waiting()?;
+        let waiting = log::waiting(self.db, self.session, self.key)?;
         let count = waiting.len();
         let last = waiting.last().map(|input| input.slot);
         let earlier = waiting.into_iter().map(|input| input.outline);
@@ -169,7 +176,9 @@ impl<'a> Head<'a> {
 
     pub(super) fn extend(&self, entries: &[EntryRow], summary: &Summary) -> Result<()> {
         log::check_positions(self.length, entries)?;
-        let queue = log::append(self.db, self.key, entries, self.waiting()?)?;
+        let waiting =
+            if self.has_queue { log::waiting(self.db, self.session, self.key)? } else { Vec::new() };
+        let queue = log::append(self.db, self.key, entries, waiting)?;
         let at =
             entries.last().map_or(self.updated_at, |entry| entry.processed_at.following(self.updated_at));
         let bytes: usize = entries.iter().map(EntryRow::size).sum();
@@ -177,10 +186,6 @@ impl<'a> Head<'a> {
                    WHERE key = ?";
         self.db.run(sql, values![entries.len(), bytes, &encode(summary)?, at, self.key.0])?;
         self.update_status(summary, &queue)
-    }
-
-    fn waiting(&self) -> Result<Vec<Waiting>> {
-        if self.has_queue { log::waiting(self.db, self.session, self.key) } else { Ok(Vec::new()) }
     }
 
     /// Sets the indexed columns only if they change, so that a step in mid-turn rewrites no index.

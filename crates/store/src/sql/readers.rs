@@ -35,6 +35,11 @@ impl Readers {
         Self { pool, turns: Arc::new(Semaphore::new(connections)), patience }
     }
 
+    /// A connection of its own, for one long job.
+    pub(super) fn connect(&self) -> Result<Box<dyn Db>> {
+        (self.pool.connect)()
+    }
+
     /// Runs `work` on the database as of one instant.
     pub(super) async fn read<T: Send + 'static>(
         &self,

@@ -101,7 +101,7 @@ pub(super) fn tenant_of(db: &dyn Db, scope: Scope<'_>, id: &str) -> Result<Optio
 pub(super) struct Inserter<'a> {
     db: &'a dyn Db,
     scope: Scope<'a>,
-    parents: HashMap<&'a str, TenantName>,
+    parents: HashMap<String, TenantName>,
 }
 
 impl<'a> Inserter<'a> {
@@ -109,14 +109,14 @@ impl<'a> Inserter<'a> {
         Self { db, scope, parents: HashMap::new() }
     }
 
-    pub(super) fn insert(&mut self, record: &'a Record, body: &str) -> Result<()> {
+    pub(super) fn insert(&mut self, record: &Record, body: &str) -> Result<()> {
         let own = self.scope.unwrap_or(&record.tenant);
         let tenant = match record.parent.as_deref() {
             None => own,
             Some(parent) if self.parents.contains_key(parent) => &self.parents[parent],
             Some(parent) => {
                 let inherited = if self.scope.is_none() { tenant_of(self.db, None, parent)? } else { None };
-                self.parents.entry(parent).or_insert(inherited.unwrap_or_else(|| own.clone()))
+                self.parents.entry(parent.into()).or_insert(inherited.unwrap_or_else(|| own.clone()))
             }
         };
         let sql = "INSERT INTO records VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)";

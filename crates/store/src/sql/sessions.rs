@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use reinsman_protocol::{Session, SessionId, Status, Summary, Timestamp};
 
 use super::{
-    Db, Owners,
+    Db, Owners, Row,
     db::{Scope, Statement},
     log::{self, Key, Log},
     values,
@@ -158,7 +158,8 @@ pub(super) fn bytes_used(db: &dyn Db, scope: Scope<'_>) -> Result<u64> {
 pub(super) fn unfinished(db: &dyn Db, scope: Scope<'_>, owners: &dyn Owners) -> Result<Vec<SessionId>> {
     let sql = "SELECT id, lease_owner FROM sessions INDEXED BY sessions_unfinished WHERE unfinished";
     let statement = Statement::new(sql, &[]).within(scope).then("ORDER BY key", &[]);
-    let sessions = statement.all(db, |row| Ok((row.get(0)?, row.get::<Option<String>>(1)?)))?;
+    // A row whose id is damaged must not keep the others from being finished.
+    let sessions = statement.all(db, |row| Ok((row.get::<SessionId>(0).ok(), owner_in(row, 1))))?;
     let mut alive = HashMap::from([(owners.us(), true)]);
     for owner in sessions.iter().filter_map(|(_, owner)| owner.as_deref()) {
         if !alive.contains_key(owner) {
@@ -166,7 +167,7 @@ pub(super) fn unfinished(db: &dyn Db, scope: Scope<'_>, owners: &dyn Owners) -> 
         }
     }
     let abandoned = sessions.iter().filter(|(_, owner)| owner.as_deref().is_none_or(|owner| !alive[owner]));
-    Ok(abandoned.map(|(id, _)| *id).collect())
+    Ok(abandoned.filter_map(|(id, _)| *id).collect())
 }
 
 pub(super) fn acquire(
@@ -175,17 +176,25 @@ pub(super) fn acquire(
     session: SessionId,
     owners: &dyn Owners,
 ) -> Result<Option<Lease>> {
-    let sql = "SELECT lease_token + 1, lease_owner FROM sessions WHERE id = ?";
+    let sql = "SELECT lease_token + 1, lease_owner, key FROM sessions WHERE id = ?";
     let locking = Statement::new(sql, values![session.bits()]).within(scope).then("FOR NO KEY UPDATE", &[]);
-    let (token, owner) = locking.found(db, |row| Ok((row.get(0)?, row.get::<Option<String>>(1)?)))?;
+    let (token, owner, key) =
+        locking.found(db, |row| Ok((row.get(0)?, owner_in(row, 1), Key(row.get(2)?))))?;
     if let Some(owner) = owner
         && owner != owners.us()
         && owners.is_alive(db, &owner)?
     {
         return Ok(None);
     }
-    let sql = "UPDATE sessions SET lease_token = ?, lease_owner = ? WHERE id = ?";
-    db.run(sql, values![token, owners.us(), session.bits()])?;
+    // A row that understates its log or its queue would fail every append, so the holder starts from a true one.
+    let sql = "UPDATE sessions
+               SET lease_token = ?1, lease_owner = ?2,
+                   has_queue = EXISTS (SELECT 1 FROM inputs WHERE slot >= ?3 AND slot < ?4),
+                   length = coalesce((SELECT max(slot) - ?3 + 1 FROM entries
+                                      WHERE slot >= ?3 + sessions.length AND slot < ?4), length)
+               WHERE key = ?5";
+    let [first, end] = key.slots();
+    db.run(sql, values![token, owners.us(), first, end, key.0])?;
     Ok(Some(Lease { session, token }))
 }
 
@@ -193,6 +202,11 @@ pub(super) fn acquire(
 pub(super) fn release(db: &dyn Db, lease: Lease) -> Result<()> {
     let sql = "UPDATE sessions SET lease_owner = NULL WHERE id = ? AND lease_token = ?";
     db.run(sql, values![lease.session.bits(), lease.token])
+}
+
+/// A name that is damaged is nobody's.
+fn owner_in(row: &dyn Row, column: usize) -> Option<String> {
+    row.get(column).ok()
 }
 
 fn is_within(scope: Scope<'_>, tenant: &str) -> bool {

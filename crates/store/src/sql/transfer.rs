@@ -2,7 +2,7 @@
 
 use tokio::runtime::Handle;
 
-use super::{Db, Engine, SqlStore, Value, hidden};
+use super::{Db, SqlStore, Value, hidden};
 use crate::{BlobId, Blobs, Error, Result};
 
 /// Each table, its number of columns, those of them that hold JSON, and what gives a row's session.
@@ -19,22 +19,17 @@ const TABLES: [(&str, usize, &[usize], Option<&str>); 6] = [
 /// The columns that hold ids as bytes.
 const IDS: [(&str, usize); 4] = [("sessions", 1), ("sessions", 6), ("entries", 1), ("entries", 2)];
 
-impl<E: Engine> SqlStore<E> {
+impl SqlStore {
     /// Copies this store as of one instant, while others go on writing to it, into an `empty` one, and its blobs
     /// `from` one place `to` another. If it fails, `empty` stays empty. Returns the blobs that were not found,
     /// as when their files were deleted meanwhile.
-    pub async fn copy_into(
-        &self,
-        empty: &SqlStore<impl Engine>,
-        from: Blobs,
-        to: Blobs,
-    ) -> Result<Vec<BlobId>> {
+    pub async fn copy_into(&self, empty: &Self, from: Blobs, to: Blobs) -> Result<Vec<BlobId>> {
         let source = self.engine.clone();
         let target = empty.engine.clone();
         let tokio = Handle::current();
         let copy = tokio::task::spawn_blocking(move || {
-            let source = source.connect()?;
-            let target = target.connect()?;
+            let source = source.readers.connect()?;
+            let target = target.readers.connect()?;
             source.begin_reading()?;
             target.run("BEGIN", &[])?;
             copy_tables(&*source, &*target)?;

@@ -40,16 +40,15 @@ impl FileLocks {
         };
         join().map_err(failed_at(data_dir))
     }
-
-    pub(super) fn any_other(&self) -> Result<bool> {
-        let files = fs::read_dir(&self.dir).map_err(failed_at(&self.dir))?.flatten();
-        Ok(files
-            .filter(|file| file.file_name() != *self.us)
-            .any(|file| is_locked(&file.path()).unwrap_or(true)))
-    }
 }
 
 impl Owners for FileLocks {
+    fn any_other(&self) -> Result<bool> {
+        let files = fs::read_dir(&self.dir).map_err(failed_at(&self.dir))?.flatten();
+        let mut others = files.filter(|file| file.file_name() != *self.us);
+        Ok(others.any(|file| is_locked(&file.path()).unwrap_or(true)))
+    }
+
     fn us(&self) -> &str {
         &self.us
     }

@@ -13,7 +13,7 @@ use std::{
     time::Duration,
 };
 
-use reinsman_store::{Blobs, Error, News, PostgresStore, Record, RecordQuery};
+use reinsman_store::{Blobs, Error, News, Record, RecordQuery, SqlStore};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, UnixStream},
@@ -57,8 +57,8 @@ impl Site {
         Self(TempDir::new().unwrap(), name)
     }
 
-    fn open(&self) -> PostgresStore {
-        block_on(PostgresStore::connect(&url(&self.1), Duration::from_secs(60))).unwrap()
+    fn open(&self) -> SqlStore {
+        block_on(SqlStore::connect(&url(&self.1), Duration::from_secs(60))).unwrap()
     }
 
     fn execute(&self, sql: &str) {
@@ -87,7 +87,7 @@ impl Site {
         lease: Duration,
         is_up: watch::Receiver<bool>,
         cuts: impl FnMut() -> bool + Send + 'static,
-    ) -> PostgresStore {
+    ) -> SqlStore {
         let (listener, cuts) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::new(Mutex::new(cuts)));
         let url = format!("postgres://postgres@{}/{}", listener.local_addr().unwrap(), self.1);
         tokio::spawn(async move {
@@ -112,7 +112,7 @@ impl Site {
             }
         });
         loop {
-            if let Ok(store) = PostgresStore::connect(&url, lease).await {
+            if let Ok(store) = SqlStore::connect(&url, lease).await {
                 return store;
             }
         }

@@ -8,14 +8,15 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
+use futures::TryStreamExt;
 use reinsman::Error;
 use reinsman_history::Packs;
 use reinsman_snapshot::Snapshots;
-use reinsman_store::{BlobId, Blobs, Page, SessionQuery, SqliteStore};
+use reinsman_store::{BlobId, Blobs, SessionQuery, SqliteStore};
 use tempfile::TempDir;
 
 use crate::{
-    storage::{BlobUrl, Database, DatabaseUrl, USUAL_LEASE},
+    storage::{BlobUrl, DatabaseUrl, USUAL_LEASE},
     terminal::{note, print},
 };
 
@@ -49,7 +50,7 @@ pub(crate) async fn backup(args: Backup, data_dir: &Path) -> Result<ExitCode> {
     let blobs = args.blobs.open(data_dir).await?;
     let (draft, _in_use) =
         start_draft(parent).with_context(|| format!("cannot write in {}", parent.display()))?;
-    let copy = Database::Sqlite(SqliteStore::open(draft.path())?);
+    let copy = SqliteStore::open(draft.path())?;
     let missing = source.copy_into(&copy, blobs, Blobs::new(draft.path())).await?;
     drop(copy);
     // After the logs, so that every snapshot that they name is there.
@@ -94,16 +95,18 @@ pub(crate) async fn migrate(args: Migrate, data_dir: &Path) -> Result<ExitCode> 
     let source = DatabaseUrl { database_url: None }.open_existing(data_dir).await?;
     let target = args.database.open(data_dir, USUAL_LEASE).await?;
     let shared = args.blobs.open(data_dir).await?;
-    if let Database::Sqlite(store) = &source {
-        if store.has_company()? {
-            bail!(
-                "another process is using {}; stop it first, or what it writes is left behind",
-                data_dir.display()
-            );
-        }
-        pack_snapshots(Packs { store, blobs: &Blobs::new(data_dir), snapshots: &Snapshots::new(data_dir) })
-            .await?;
+    if source.has_company()? {
+        bail!(
+            "another process is using {}; stop it first, or what it writes is left behind",
+            data_dir.display()
+        );
     }
+    pack_snapshots(Packs {
+        store: &source,
+        blobs: &Blobs::new(data_dir),
+        snapshots: &Snapshots::new(data_dir),
+    })
+    .await?;
     // Those in the data directory are found through `shared` too.
     let missing = source.copy_into(&target, shared.clone(), shared).await?;
     print("Moved. Start `reinsman serve` with the same --database-url and --blob-url.")?;
@@ -117,19 +120,12 @@ pub(crate) async fn migrate(args: Migrate, data_dir: &Path) -> Result<ExitCode> 
 }
 
 async fn pack_snapshots(packs: Packs<'_>) -> Result<()> {
-    let mut after = None;
-    loop {
-        let page = Page { after, limit: 256, ..Page::default() };
-        let sessions = packs
-            .store
-            .sessions(SessionQuery { include_archived: true, page, ..SessionQuery::default() })
-            .await?;
-        let Some(last) = sessions.last() else { return Ok(()) };
-        after = Some((last.session.created_at, last.session.id));
-        for stored in sessions {
-            packs.share_all(stored.session.id).await?;
-        }
+    let mut sessions =
+        packs.store.walk_sessions(SessionQuery { include_archived: true, ..SessionQuery::default() });
+    while let Some(stored) = sessions.try_next().await? {
+        packs.share_all(stored.session.id).await?;
     }
+    Ok(())
 }
 
 fn report(missing: &[BlobId], lacks_blob_url: bool) -> ExitCode {

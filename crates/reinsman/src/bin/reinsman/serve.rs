@@ -1,6 +1,6 @@
 //! `reinsman serve`.
 
-use std::{os::unix::fs::DirBuilderExt, path::Path, process::ExitCode, time::Duration};
+use std::{os::unix::fs::DirBuilderExt, path::Path, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use reinsman::{Error, internal::Machine};
@@ -54,7 +54,7 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
     let blobs = args.blobs.open(data_dir).await?;
     let database =
         args.database.open(data_dir, args.lease_seconds.map_or(USUAL_LEASE, Duration::from_secs)).await?;
-    let (mut services, vault) = args.machine.open(database.into_store(), models, Lifetime::OutliveBrain)?;
+    let (mut services, vault) = args.machine.open(Arc::new(database), models, Lifetime::OutliveBrain)?;
     vault.rotate().await?;
     services.blobs = blobs.noted_in(services.store.clone());
     if args.database.database_url.is_some() {

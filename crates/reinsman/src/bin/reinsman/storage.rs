@@ -1,12 +1,10 @@
 //! Where an installation keeps its records and its blobs: in the data directory, or at the URLs of a cluster.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{path::Path, time::Duration};
 
 use anyhow::{Result, bail};
 use reinsman::Error;
-#[cfg(feature = "postgres")]
-use reinsman_store::PostgresStore;
-use reinsman_store::{BlobId, Blobs, SqliteStore, Store};
+use reinsman_store::{Blobs, SqlStore, SqliteStore};
 
 pub(crate) const USUAL_LEASE: Duration = Duration::from_secs(10);
 
@@ -24,21 +22,13 @@ pub(crate) struct BlobUrl {
     pub(crate) blob_url: Option<String>,
 }
 
-pub(crate) enum Database {
-    Sqlite(SqliteStore),
-    #[cfg(feature = "postgres")]
-    Postgres(PostgresStore),
-}
-
 impl DatabaseUrl {
     #[cfg_attr(not(feature = "postgres"), expect(unused_variables))]
-    pub(crate) async fn open(&self, data_dir: &Path, lease: Duration) -> Result<Database> {
+    pub(crate) async fn open(&self, data_dir: &Path, lease: Duration) -> Result<SqlStore> {
         match &self.database_url {
-            None => Ok(Database::Sqlite(SqliteStore::open(data_dir)?)),
+            None => Ok(SqliteStore::open(data_dir)?),
             #[cfg(feature = "postgres")]
-            Some(url) => Ok(Database::Postgres(
-                PostgresStore::connect(url, lease).await.map_err(blame("--database-url"))?,
-            )),
+            Some(url) => SqlStore::connect(url, lease).await.map_err(blame("--database-url")),
             #[cfg(not(feature = "postgres"))]
             Some(_) => {
                 bail!(Error::Invalid("--database-url needs a build with the feature `postgres`".into()))
@@ -47,7 +37,7 @@ impl DatabaseUrl {
     }
 
     /// Says when it makes a store, since the directory may be mistyped.
-    pub(crate) async fn open_or_begin(&self, data_dir: &Path) -> Result<Database> {
+    pub(crate) async fn open_or_begin(&self, data_dir: &Path) -> Result<SqlStore> {
         if self.database_url.is_none() && !SqliteStore::exists(data_dir) {
             crate::terminal::note(format!(
                 "{} held no reinsman data, so this begins a new store.",
@@ -58,7 +48,7 @@ impl DatabaseUrl {
     }
 
     /// For a command that would do nothing useful to a store that it has just made.
-    pub(crate) async fn open_existing(&self, data_dir: &Path) -> Result<Database> {
+    pub(crate) async fn open_existing(&self, data_dir: &Path) -> Result<SqlStore> {
         if self.database_url.is_none() && !SqliteStore::exists(data_dir) {
             bail!(Error::Invalid(format!(
                 "{} holds no reinsman data; name another with --data-dir",
@@ -78,29 +68,6 @@ impl BlobUrl {
             #[cfg(not(feature = "s3"))]
             Some(_) => bail!(Error::Invalid("--blob-url needs a build with the feature `s3`".into())),
         }
-    }
-}
-
-impl Database {
-    pub(crate) fn into_store(self) -> Arc<dyn Store> {
-        match self {
-            Self::Sqlite(store) => Arc::new(store),
-            #[cfg(feature = "postgres")]
-            Self::Postgres(store) => Arc::new(store),
-        }
-    }
-
-    /// Returns the blobs that were not found.
-    pub(crate) async fn copy_into(&self, empty: &Self, from: Blobs, to: Blobs) -> Result<Vec<BlobId>> {
-        Ok(match (self, empty) {
-            (Self::Sqlite(source), Self::Sqlite(target)) => source.copy_into(target, from, to).await?,
-            #[cfg(feature = "postgres")]
-            (Self::Sqlite(source), Self::Postgres(target)) => source.copy_into(target, from, to).await?,
-            #[cfg(feature = "postgres")]
-            (Self::Postgres(source), Self::Sqlite(target)) => source.copy_into(target, from, to).await?,
-            #[cfg(feature = "postgres")]
-            (Self::Postgres(source), Self::Postgres(target)) => source.copy_into(target, from, to).await?,
-        })
     }
 }
 

@@ -80,7 +80,7 @@ pub(crate) struct Changes {
 struct Limit(Option<NonZeroU32>);
 
 pub(crate) async fn keys(args: Args<KeysCommand>, data_dir: &Path) -> Result<ExitCode> {
-    let store = &*args.database.open_or_begin(data_dir).await?.into_store();
+    let store = &args.database.open_or_begin(data_dir).await?;
     match args.command {
         KeysCommand::Create { name, workspace } => {
             let (key, secret) = Keys::create(store, workspace, &name).await?;
@@ -116,15 +116,14 @@ pub(crate) async fn keys(args: Args<KeysCommand>, data_dir: &Path) -> Result<Exi
 }
 
 pub(crate) async fn workspaces(args: Args<WorkspacesCommand>, data_dir: &Path) -> Result<ExitCode> {
-    let store = &*args.database.open_or_begin(data_dir).await?.into_store();
+    let store = &args.database.open_or_begin(data_dir).await?;
     let names = match args.command {
         WorkspacesCommand::Set { workspace, changes } => {
             changes.apply(&*store.within(&workspace)).await?;
             BTreeSet::from([workspace])
         }
         WorkspacesCommand::List => {
-            let limited =
-                store.records(RecordQuery { kind: TenantLimits::KIND, ..RecordQuery::default() }).await?;
+            let limited = store.records(RecordQuery::of(TenantLimits::KIND)).await?;
             let keyed = Keys::list(store).await?.into_iter().map(|key| key.tenant);
             keyed.chain(limited.into_iter().map(|it| it.tenant)).chain([TenantName::default()]).collect()
         }

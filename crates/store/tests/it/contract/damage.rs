@@ -46,6 +46,7 @@ async fn a_session_with_any_damaged_row_is_listed_interrupted_and_deleted() {
         "UPDATE sessions SET summary = '[', budget = 'x'",
         "UPDATE inputs SET outline = ''",
         "UPDATE inputs SET body = ''",
+        "UPDATE sessions SET has_queue = FALSE",
         "UPDATE inputs SET outline = '', body = ''",
     ] {
         let site = Site::new();
@@ -110,4 +111,32 @@ async fn a_damaged_record_fails_only_whoever_parses_it() {
     );
     assert_eq!(Vec::from_iter(notes.iter().filter_map(Record::parse_or_skip::<String>)), ["b"]);
     store.commit(vec![Write::Remove { kind: "note", id: "a".into() }]).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_lease_mends_a_row_that_understates_its_log_and_its_queue() {
+    let site = Site::new();
+    let store = &*site.connect();
+    let lease = leased(store).await;
+    let id = lease.session;
+    append(store, lease, &[said(id, 1, "one"), said(id, 2, "two")], Status::Idle).await.unwrap();
+    let input = message("hello");
+    enqueue(store, id, &input).await.unwrap();
+    site.execute("UPDATE sessions SET length = 0, has_queue = FALSE");
+
+    let lease = store.acquire(id).await.unwrap().unwrap();
+    assert_eq!(store.session(id).await.unwrap().unwrap().length, 3);
+    append(store, lease, &[Entry { id: input.id, ..entry(id, 3, input.event) }], Status::Idle).await.unwrap();
+    assert_eq!(store.queued(id).await.unwrap(), []);
+}
+
+#[tokio::test]
+async fn a_session_whose_id_is_damaged_keeps_no_other_from_being_finished() {
+    let site = Site::new();
+    let store = &*site.connect();
+    enqueue(store, create(store).await, &message("hello")).await.unwrap();
+    site.execute("UPDATE sessions SET id = substr(id, 1, 3)");
+    let sound = create(store).await;
+    enqueue(store, sound, &message("hello")).await.unwrap();
+    assert_eq!(store.unfinished().await.unwrap(), [sound]);
 }
