@@ -19,7 +19,7 @@ use self::{
 use crate::{
     App, deployments,
     documents::{self, ApiResource, Shown, Stored},
-    http::{Commit, Error, Id, Listing, PageQuery, Query, Result, Route, replies, retrying, typed_replies},
+    http::{Commit, Error, Id, Listing, PageQuery, Query, Result, Table, replies, retrying, typed_replies},
     skills,
     values::non_empty_text,
 };
@@ -27,15 +27,14 @@ use crate::{
 pub(crate) const KIND: Kind = "agent";
 const VERSION: Kind = "agent_version";
 
-pub(crate) fn routes() -> Vec<Route> {
-    vec![
-        Route::post("agents.create", "/v1/agents", create),
-        Route::get("agents.list", "/v1/agents", documents::list::<SavedAgent>),
-        Route::get("agents.retrieve", "/v1/agents/{agent_id}", retrieve),
-        Route::post("agents.update", "/v1/agents/{agent_id}", update),
-        Route::post("agents.archive", "/v1/agents/{agent_id}/archive", archive),
-        Route::get("agents.versions.list", "/v1/agents/{agent_id}/versions", versions),
-    ]
+pub(crate) fn routes(table: &mut Table) {
+    let mut agents = table.section("agents", "/v1/agents");
+    agents.post("create", "", create);
+    agents.get("list", "", documents::list::<SavedAgent>);
+    agents.get("retrieve", "/{agent_id}", retrieve);
+    agents.post("update", "/{agent_id}", update);
+    agents.post("archive", "/{agent_id}/archive", archive);
+    agents.get("versions.list", "/{agent_id}/versions", versions);
 }
 
 requests! {

@@ -22,31 +22,24 @@ use crate::{
     App,
     documents::{self, ApiResource, ArchiveQuery, Shown, Stored},
     due,
-    http::{Commit, Error, Id, Listing, Query, Result, Route, replies, retrying},
+    http::{Commit, Error, Id, Listing, Query, Result, Table, replies, retrying},
     values::non_empty_text,
 };
 
-pub(crate) fn routes() -> Vec<Route> {
-    vec![
-        Route::post("deployments.create", "/v1/deployments", create),
-        Route::get("deployments.list", "/v1/deployments", list),
-        Route::get(
-            "deployments.retrieve",
-            "/v1/deployments/{deployment_id}",
-            documents::retrieve::<Deployment>,
-        ),
-        Route::post("deployments.update", "/v1/deployments/{deployment_id}", update),
-        Route::post("deployments.archive", "/v1/deployments/{deployment_id}/archive", archive),
-        Route::post("deployments.pause", "/v1/deployments/{deployment_id}/pause", pause),
-        Route::post("deployments.unpause", "/v1/deployments/{deployment_id}/unpause", unpause),
-        Route::post("deployments.run", "/v1/deployments/{deployment_id}/run", run::by_hand),
-        Route::get("deployment_runs.list", "/v1/deployment_runs", runs::list),
-        Route::get(
-            "deployment_runs.retrieve",
-            "/v1/deployment_runs/{deployment_run_id}",
-            documents::retrieve::<runs::Run>,
-        ),
-    ]
+pub(crate) fn routes(table: &mut Table) {
+    let mut deployments = table.section("deployments", "/v1/deployments");
+    deployments.post("create", "", create);
+    deployments.get("list", "", list);
+    deployments.get("retrieve", "/{deployment_id}", documents::retrieve::<Deployment>);
+    deployments.post("update", "/{deployment_id}", update);
+    deployments.post("archive", "/{deployment_id}/archive", archive);
+    deployments.post("pause", "/{deployment_id}/pause", pause);
+    deployments.post("unpause", "/{deployment_id}/unpause", unpause);
+    deployments.post("run", "/{deployment_id}/run", run::by_hand);
+
+    let mut runs = table.section("deployment_runs", "/v1/deployment_runs");
+    runs.get("list", "", runs::list);
+    runs.get("retrieve", "/{deployment_run_id}", documents::retrieve::<runs::Run>);
 }
 
 requests! {

@@ -12,27 +12,18 @@ use self::config::{ConfigParams, EnvironmentConfig};
 use crate::{
     App,
     documents::{self, ApiResource, Deleted, Shown, Stored},
-    http::{Commit, Error, Id, Result, Route, replies, retrying},
+    http::{Commit, Error, Id, Result, Table, replies, retrying},
     values::optional_text,
 };
 
-pub(crate) fn routes() -> Vec<Route> {
-    vec![
-        Route::post("environments.create", "/v1/environments", create),
-        Route::get("environments.list", "/v1/environments", documents::list::<Environment>),
-        Route::get(
-            "environments.retrieve",
-            "/v1/environments/{environment_id}",
-            documents::retrieve::<Environment>,
-        ),
-        Route::post("environments.update", "/v1/environments/{environment_id}", update),
-        Route::delete("environments.delete", "/v1/environments/{environment_id}", delete),
-        Route::post(
-            "environments.archive",
-            "/v1/environments/{environment_id}/archive",
-            documents::archive::<Environment>,
-        ),
-    ]
+pub(crate) fn routes(table: &mut Table) {
+    let mut environments = table.section("environments", "/v1/environments");
+    environments.post("create", "", create);
+    environments.get("list", "", documents::list::<Environment>);
+    environments.get("retrieve", "/{environment_id}", documents::retrieve::<Environment>);
+    environments.post("update", "/{environment_id}", update);
+    environments.delete("delete", "/{environment_id}", delete);
+    environments.post("archive", "/{environment_id}/archive", documents::archive::<Environment>);
 }
 
 requests! {

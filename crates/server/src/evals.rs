@@ -5,15 +5,13 @@ use reinsman_eval::{Report, stored_report};
 use crate::{
     App,
     documents::{self, ApiResource, Shown, Stored},
-    http::{Id, Result, Route},
+    http::{Id, Result, Table},
 };
 
-pub(crate) fn routes() -> Vec<Route> {
-    vec![
-        Route::get("evals.list", "/v1/evals", documents::list::<Report>)
-            .about("List the reports of `eval` and `ablate`"),
-        Route::get("evals.retrieve", "/v1/evals/{eval_id}", retrieve).about("Show a report with its trials"),
-    ]
+pub(crate) fn routes(table: &mut Table) {
+    let mut evals = table.section("evals", "/v1/evals");
+    evals.get("list", "", documents::list::<Report>).about("List the reports of `eval` and `ablate`");
+    evals.get("retrieve", "/{eval_id}", retrieve).about("Show a report with its trials");
 }
 
 impl ApiResource for Report {

@@ -21,35 +21,24 @@ pub(crate) use self::attach::attach_files;
 use self::{inputs::EventsParams, page::SizedPage};
 use crate::{
     App,
-    http::{Commit, Encoded, Error, Id, Query, Result, Route, replies, retrying},
+    http::{Commit, Encoded, Error, Id, Query, Result, Table, replies, retrying},
     sessions, threads,
     work::{self, Worker},
 };
 
-pub(crate) fn routes() -> Vec<Route> {
-    vec![
-        Route::post("sessions.events.send", "/v1/sessions/{session_id}/events", send),
-        Route::get("sessions.events.list", "/v1/sessions/{session_id}/events", list::list),
-        Route::get("sessions.events.stream", "/v1/sessions/{session_id}/events/stream", stream::stream)
-            .header("Last-Event-ID"),
-        Route::get(
-            "sessions.threads.events.list",
-            "/v1/sessions/{session_id}/threads/{thread_id}/events",
-            list::list,
-        ),
-        Route::get(
-            "sessions.threads.events.stream",
-            "/v1/sessions/{session_id}/threads/{thread_id}/stream",
-            stream::stream,
-        )
-        .header("Last-Event-ID"),
-        Route::post("sessions.compact", "/v1/sessions/{session_id}/compact", compact)
-            .about("Summarise the conversation"),
-        Route::post("sessions.resume", "/v1/sessions/{session_id}/resume", resume)
-            .about("Go on from a pause"),
-        Route::get("sessions.log", "/v1/sessions/{session_id}/log", log)
-            .about("Read the raw log by position"),
-    ]
+pub(crate) fn routes(table: &mut Table) {
+    let mut session = table.section("sessions", "/v1/sessions/{session_id}");
+    session.post("events.send", "/events", send);
+    session.get("events.list", "/events", list::list);
+    session.get("events.stream", "/events/stream", stream::stream).header("Last-Event-ID");
+    session.post("compact", "/compact", compact).about("Summarise the conversation");
+    session.post("resume", "/resume", resume).about("Go on from a pause");
+    session.get("log", "/log", log).about("Read the raw log by position");
+
+    let mut thread =
+        table.section("sessions.threads.events", "/v1/sessions/{session_id}/threads/{thread_id}");
+    thread.get("list", "/events", list::list);
+    thread.get("stream", "/stream", stream::stream).header("Last-Event-ID");
 }
 
 requests! {

@@ -11,20 +11,19 @@ use reinsman_store::{Blob, Kind, Page, Record, RecordQuery, Store, Write};
 use crate::{
     App,
     documents::{self, ApiResource, Stored},
-    http::{Download, Error, Id, Result, Route, replies, typed_replies},
+    http::{Download, Error, Id, Result, Table, replies, typed_replies},
 };
 
 /// A record under a file, whose `created_at` is when the file expires.
 const EXPIRY: Kind = "file_expiry";
 
-pub(crate) fn routes() -> Vec<Route> {
-    vec![
-        Route::post("files.upload", "/v1/files", upload::upload),
-        Route::get("files.list", "/v1/files", list::list),
-        Route::get("files.retrieve_metadata", "/v1/files/{file_id}", documents::retrieve::<File>),
-        Route::delete("files.delete", "/v1/files/{file_id}", documents::delete::<File>),
-        Route::get("files.download", "/v1/files/{file_id}/content", download),
-    ]
+pub(crate) fn routes(table: &mut Table) {
+    let mut files = table.section("files", "/v1/files");
+    files.post("upload", "", upload::upload);
+    files.get("list", "", list::list);
+    files.get("retrieve_metadata", "/{file_id}", documents::retrieve::<File>);
+    files.delete("delete", "/{file_id}", documents::delete::<File>);
+    files.get("download", "/{file_id}/content", download);
 }
 
 replies! {

@@ -13,31 +13,28 @@ use reinsman_store::Write;
 
 use crate::{
     App, cleanup,
-    http::{Commit, Error, Id, Result, Route, replies},
+    http::{Commit, Error, Id, Result, Table, replies},
     sessions::{self, SessionReply},
 };
 
-pub(crate) fn routes() -> Vec<Route> {
-    vec![
-        Route::post("sessions.fork", "/v1/sessions/{session_id}/fork", fork)
-            .about("Make a new session from the history and files as of an event"),
-        Route::post("sessions.rewind", "/v1/sessions/{session_id}/rewind", rewind)
-            .about("Go back to an event"),
-        Route::get("sessions.diff", "/v1/sessions/{session_id}/diff", files::diff)
-            .about("Compare the files of two moments"),
-        Route::get("sessions.tree.list", "/v1/sessions/{session_id}/tree", files::tree)
-            .about("List a directory as of an event"),
-        Route::get("sessions.tree.download", "/v1/sessions/{session_id}/tree/content", files::content)
-            .about("Download a file as of an event")
-            .media_type("application/octet-stream"),
-        Route::get("sessions.prompt", "/v1/sessions/{session_id}/prompt", prompt::prompt)
-            .about("Show what the model saw at a step"),
-        Route::get("sessions.export", "/v1/sessions/{session_id}/export", transfer::export)
-            .about("Export a session")
-            .media_type("application/jsonl"),
-        Route::post("sessions.import", "/v1/sessions/import", transfer::import)
-            .about("Make a session from an export"),
-    ]
+pub(crate) fn routes(table: &mut Table) {
+    let mut session = table.section("sessions", "/v1/sessions/{session_id}");
+    session.post("fork", "/fork", fork).about("Make a new session from the history and files as of an event");
+    session.post("rewind", "/rewind", rewind).about("Go back to an event");
+    session.get("diff", "/diff", files::diff).about("Compare the files of two moments");
+    session.get("tree.list", "/tree", files::tree).about("List a directory as of an event");
+    session
+        .get("tree.download", "/tree/content", files::content)
+        .about("Download a file as of an event")
+        .media_type("application/octet-stream");
+    session.get("prompt", "/prompt", prompt::prompt).about("Show what the model saw at a step");
+    session
+        .get("export", "/export", transfer::export)
+        .about("Export a session")
+        .media_type("application/jsonl");
+
+    let mut sessions = table.section("sessions", "/v1/sessions");
+    sessions.post("import", "/import", transfer::import).about("Make a session from an export");
 }
 
 requests! {

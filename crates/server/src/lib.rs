@@ -42,7 +42,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::keys::{Key, Keys};
 use self::{
-    http::{Route, replies},
+    http::{Table, replies},
     tenants::{Limits, Tenants},
 };
 
@@ -74,7 +74,8 @@ pub async fn serve(
 
 /// What needs no key.
 fn routes(tenants: Tenants) -> Router {
-    http::router(open_routes())
+    open_routes()
+        .into_router()
         .method_not_allowed_fallback(http::no_such_method)
         .with_state(tenants.app(&TenantName::default()))
         .merge(console::routes())
@@ -86,18 +87,20 @@ fn routes(tenants: Tenants) -> Router {
 
 /// What a key opens. Each tenant has these routes with an `app` of its own.
 fn api(app: App) -> Router {
-    http::router(keyed_routes())
+    keyed_routes()
+        .into_router()
         .fallback(http::no_such_route)
         .method_not_allowed_fallback(http::no_such_method)
         .layer(middleware::from_fn_with_state(app.clone(), http::exactly_once))
         .with_state(app)
 }
 
-fn open_routes() -> Vec<Route> {
-    vec![
-        Route::get("server.health", "/healthz", health),
-        Route::get("server.openapi", "/openapi.json", openapi::serve),
-    ]
+fn open_routes() -> Table {
+    let mut table = Table::default();
+    let mut server = table.section("server", "");
+    server.get("health", "/healthz", health);
+    server.get("openapi", "/openapi.json", openapi::serve);
+    table
 }
 
 replies! {
@@ -108,28 +111,27 @@ async fn health() -> http::Result<Health> {
     Ok(Health { status: "ok" })
 }
 
-fn keyed_routes() -> Vec<Route> {
-    let tables = [
-        agents::routes(),
-        environments::routes(),
-        sessions::routes(),
-        events::routes(),
-        threads::routes(),
-        history::routes(),
-        resources::routes(),
-        files::routes(),
-        skills::routes(),
-        memory_stores::routes(),
-        vaults::routes(),
-        evals::routes(),
-        sprints::routes(),
-        deployments::routes(),
-        webhooks::routes(),
-        models::routes(),
-        work::routes(),
-        vec![Route::get("server.metrics", "/metrics", tenants::metrics)],
-    ];
-    tables.into_iter().flatten().collect()
+fn keyed_routes() -> Table {
+    let mut table = Table::default();
+    agents::routes(&mut table);
+    environments::routes(&mut table);
+    sessions::routes(&mut table);
+    events::routes(&mut table);
+    threads::routes(&mut table);
+    history::routes(&mut table);
+    resources::routes(&mut table);
+    files::routes(&mut table);
+    skills::routes(&mut table);
+    memory_stores::routes(&mut table);
+    vaults::routes(&mut table);
+    evals::routes(&mut table);
+    sprints::routes(&mut table);
+    deployments::routes(&mut table);
+    webhooks::routes(&mut table);
+    models::routes(&mut table);
+    work::routes(&mut table);
+    table.section("server", "").get("metrics", "/metrics", tenants::metrics);
+    table
 }
 
 /// What every route can reach. It holds nothing of any tenant but the route's own.

@@ -15,70 +15,35 @@ use reinsman_store::Write;
 use crate::{
     App,
     documents::{self, ApiResource, Shown, Stored},
-    http::{Commit, Error, ErrorType, Id, Result, Route, replies, retrying},
+    http::{Commit, Error, ErrorType, Id, Result, Table, replies, retrying},
     values::optional_text,
 };
 
 /// With their text, fewer fit on a page.
 const FULL_PAGE: usize = 20;
 
-pub(crate) fn routes() -> Vec<Route> {
-    vec![
-        Route::post("memory_stores.create", "/v1/memory_stores", create),
-        Route::get("memory_stores.list", "/v1/memory_stores", documents::list::<MemoryStore>),
-        Route::get(
-            "memory_stores.retrieve",
-            "/v1/memory_stores/{memory_store_id}",
-            documents::retrieve::<MemoryStore>,
-        ),
-        Route::post("memory_stores.update", "/v1/memory_stores/{memory_store_id}", update),
-        Route::delete(
-            "memory_stores.delete",
-            "/v1/memory_stores/{memory_store_id}",
-            documents::delete::<MemoryStore>,
-        ),
-        Route::post(
-            "memory_stores.archive",
-            "/v1/memory_stores/{memory_store_id}/archive",
-            documents::archive::<MemoryStore>,
-        ),
-        Route::post(
-            "memory_stores.memories.create",
-            "/v1/memory_stores/{memory_store_id}/memories",
-            memories::create,
-        ),
-        Route::get("memory_stores.memories.list", "/v1/memory_stores/{memory_store_id}/memories", list::list),
-        Route::get(
-            "memory_stores.memories.retrieve",
-            "/v1/memory_stores/{memory_store_id}/memories/{memory_id}",
-            memories::retrieve,
-        ),
-        Route::post(
-            "memory_stores.memories.update",
-            "/v1/memory_stores/{memory_store_id}/memories/{memory_id}",
-            memories::update,
-        ),
-        Route::delete(
-            "memory_stores.memories.delete",
-            "/v1/memory_stores/{memory_store_id}/memories/{memory_id}",
-            memories::delete,
-        ),
-        Route::get(
-            "memory_stores.memory_versions.list",
-            "/v1/memory_stores/{memory_store_id}/memory_versions",
-            versions::list,
-        ),
-        Route::get(
-            "memory_stores.memory_versions.retrieve",
-            "/v1/memory_stores/{memory_store_id}/memory_versions/{memory_version_id}",
-            versions::retrieve,
-        ),
-        Route::post(
-            "memory_stores.memory_versions.redact",
-            "/v1/memory_stores/{memory_store_id}/memory_versions/{memory_version_id}/redact",
-            versions::redact,
-        ),
-    ]
+pub(crate) fn routes(table: &mut Table) {
+    let mut stores = table.section("memory_stores", "/v1/memory_stores");
+    stores.post("create", "", create);
+    stores.get("list", "", documents::list::<MemoryStore>);
+    stores.get("retrieve", "/{memory_store_id}", documents::retrieve::<MemoryStore>);
+    stores.post("update", "/{memory_store_id}", update);
+    stores.delete("delete", "/{memory_store_id}", documents::delete::<MemoryStore>);
+    stores.post("archive", "/{memory_store_id}/archive", documents::archive::<MemoryStore>);
+
+    let mut memories =
+        table.section("memory_stores.memories", "/v1/memory_stores/{memory_store_id}/memories");
+    memories.post("create", "", memories::create);
+    memories.get("list", "", list::list);
+    memories.get("retrieve", "/{memory_id}", memories::retrieve);
+    memories.post("update", "/{memory_id}", memories::update);
+    memories.delete("delete", "/{memory_id}", memories::delete);
+
+    let mut versions =
+        table.section("memory_stores.memory_versions", "/v1/memory_stores/{memory_store_id}/memory_versions");
+    versions.get("list", "", versions::list);
+    versions.get("retrieve", "/{memory_version_id}", versions::retrieve);
+    versions.post("redact", "/{memory_version_id}/redact", versions::redact);
 }
 
 requests! {

@@ -6,14 +6,13 @@ use reinsman_request::{Number, requests, words};
 
 use crate::{
     App,
-    http::{Error, Id, ListEnds, Query, Result, Route, USUAL_LIMIT, replies, typed_replies},
+    http::{Error, Id, ListEnds, Query, Result, Table, USUAL_LIMIT, replies, typed_replies},
 };
 
-pub(crate) fn routes() -> Vec<Route> {
-    vec![
-        Route::get("models.list", "/v1/models", list),
-        Route::get("models.retrieve", "/v1/models/{*model_id}", retrieve),
-    ]
+pub(crate) fn routes(table: &mut Table) {
+    let mut models = table.section("models", "/v1/models");
+    models.get("list", "", list);
+    models.get("retrieve", "/{*model_id}", retrieve);
 }
 
 requests! {

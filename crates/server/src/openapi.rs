@@ -22,8 +22,8 @@ fn document() -> Value {
         SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
     let mut types = settings.into_generator();
     let mut paths = json!({});
-    let open = crate::open_routes().into_iter().map(|route| (route.operation, false));
-    let keyed = crate::keyed_routes().into_iter().map(|route| (route.operation, true));
+    let open = crate::open_routes().0.into_iter().map(|route| (route.operation, false));
+    let keyed = crate::keyed_routes().0.into_iter().map(|route| (route.operation, true));
     for (operation, needs_key) in keyed.chain(open) {
         let path = operation.path.replace("{*", "{");
         let method = operation.method.as_str().to_lowercase();

@@ -14,26 +14,17 @@ use self::add::FileParams;
 pub(crate) use self::add::{MAX_RESOURCES, ResourceParams, ResourceWrites};
 use crate::{
     App,
-    http::{Commit, Error, Id, Listing, PageQuery, Query, Result, Route, retrying, select, typed_replies},
+    http::{Commit, Error, Id, Listing, PageQuery, Query, Result, Table, retrying, select, typed_replies},
     sessions,
 };
 
-pub(crate) fn routes() -> Vec<Route> {
-    vec![
-        Route::post("sessions.resources.add", "/v1/sessions/{session_id}/resources", add),
-        Route::get("sessions.resources.list", "/v1/sessions/{session_id}/resources", list),
-        Route::get(
-            "sessions.resources.retrieve",
-            "/v1/sessions/{session_id}/resources/{resource_id}",
-            retrieve,
-        ),
-        Route::post("sessions.resources.update", "/v1/sessions/{session_id}/resources/{resource_id}", update),
-        Route::delete(
-            "sessions.resources.delete",
-            "/v1/sessions/{session_id}/resources/{resource_id}",
-            delete,
-        ),
-    ]
+pub(crate) fn routes(table: &mut Table) {
+    let mut resources = table.section("sessions.resources", "/v1/sessions/{session_id}/resources");
+    resources.post("add", "", add);
+    resources.get("list", "", list);
+    resources.get("retrieve", "/{resource_id}", retrieve);
+    resources.post("update", "/{resource_id}", update);
+    resources.delete("delete", "/{resource_id}", delete);
 }
 
 requests! {

@@ -18,19 +18,18 @@ use reinsman_store::StoredSession;
 pub(crate) use self::reply::{SessionReply, Stats};
 use crate::{
     App,
-    http::{Commit, Error, Id, Result, Route, typed_replies},
+    http::{Commit, Error, Id, Result, Table, typed_replies},
     skills,
 };
 
-pub(crate) fn routes() -> Vec<Route> {
-    vec![
-        Route::post("sessions.create", "/v1/sessions", create::create),
-        Route::get("sessions.list", "/v1/sessions", list::list),
-        Route::get("sessions.retrieve", "/v1/sessions/{session_id}", retrieve),
-        Route::post("sessions.update", "/v1/sessions/{session_id}", update::update),
-        Route::delete("sessions.delete", "/v1/sessions/{session_id}", delete),
-        Route::post("sessions.archive", "/v1/sessions/{session_id}/archive", archive),
-    ]
+pub(crate) fn routes(table: &mut Table) {
+    let mut sessions = table.section("sessions", "/v1/sessions");
+    sessions.post("create", "", create::create);
+    sessions.get("list", "", list::list);
+    sessions.get("retrieve", "/{session_id}", retrieve);
+    sessions.post("update", "/{session_id}", update::update);
+    sessions.delete("delete", "/{session_id}", delete);
+    sessions.post("archive", "/{session_id}/archive", archive);
 }
 
 requests! {

@@ -16,24 +16,24 @@ use self::upload::{SkillForm, SkillVersionForm, read_bundle, store_bundle};
 use crate::{
     App,
     documents::{self, ApiResource, Deleted, Shown, Stored},
-    http::{Commit, Download, Error, Form, Id, Listing, PageQuery, Query, Result, Route, replies, retrying},
+    http::{Commit, Download, Error, Form, Id, Listing, PageQuery, Query, Result, Table, replies, retrying},
 };
 
 const LATEST: &str = "latest";
 
-pub(crate) fn routes() -> Vec<Route> {
-    vec![
-        Route::post("skills.create", "/v1/skills", create),
-        Route::get("skills.list", "/v1/skills", list),
-        Route::get("skills.retrieve", "/v1/skills/{skill_id}", documents::retrieve::<Skill>),
-        Route::delete("skills.delete", "/v1/skills/{skill_id}", documents::delete::<Skill>),
-        Route::post("skills.versions.create", "/v1/skills/{skill_id}/versions", add_version),
-        Route::get("skills.versions.list", "/v1/skills/{skill_id}/versions", list_versions),
-        Route::get("skills.versions.retrieve", "/v1/skills/{skill_id}/versions/{version}", retrieve_version),
-        Route::delete("skills.versions.delete", "/v1/skills/{skill_id}/versions/{version}", delete_version),
-        Route::get("skills.versions.download", "/v1/skills/{skill_id}/versions/{version}/content", download)
-            .media_type("application/zip"),
-    ]
+pub(crate) fn routes(table: &mut Table) {
+    let mut skills = table.section("skills", "/v1/skills");
+    skills.post("create", "", create);
+    skills.get("list", "", list);
+    skills.get("retrieve", "/{skill_id}", documents::retrieve::<Skill>);
+    skills.delete("delete", "/{skill_id}", documents::delete::<Skill>);
+
+    let mut versions = table.section("skills.versions", "/v1/skills/{skill_id}/versions");
+    versions.post("create", "", add_version);
+    versions.get("list", "", list_versions);
+    versions.get("retrieve", "/{version}", retrieve_version);
+    versions.delete("delete", "/{version}", delete_version);
+    versions.get("download", "/{version}/content", download).media_type("application/zip");
 }
 
 requests! {

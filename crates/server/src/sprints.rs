@@ -10,17 +10,16 @@ use reinsman_request::requests;
 use crate::{
     App,
     documents::{self, ApiResource},
-    http::{Query, Result, Route},
+    http::{Query, Result, Table},
 };
 
-pub(crate) fn routes() -> Vec<Route> {
-    vec![
-        Route::get("sprints.list", "/v1/sprints", documents::list::<Sprint>)
-            .about("List the sprints of `reinsman sprint`"),
-        Route::get("sprints.retrieve", "/v1/sprints/{sprint_id}", documents::retrieve::<Sprint>),
-        Route::get("history.retrieve", "/v1/history", summary)
-            .about("Sum up sprints and eval runs, as `reinsman history` does"),
-    ]
+pub(crate) fn routes(table: &mut Table) {
+    let mut sprints = table.section("sprints", "/v1/sprints");
+    sprints.get("list", "", documents::list::<Sprint>).about("List the sprints of `reinsman sprint`");
+    sprints.get("retrieve", "/{sprint_id}", documents::retrieve::<Sprint>);
+
+    let mut history = table.section("history", "/v1/history");
+    history.get("retrieve", "", summary).about("Sum up sprints and eval runs, as `reinsman history` does");
 }
 
 requests! {

@@ -9,20 +9,15 @@ use reinsman_store::{EventQuery, Page, StoredSession};
 use self::fold::{Thread, ThreadReply, fold};
 use crate::{
     App,
-    http::{Commit, Error, Id, Listing, PageQuery, Query, Result, Route, select},
+    http::{Commit, Error, Id, Listing, PageQuery, Query, Result, Table, select},
     sessions,
 };
 
-pub(crate) fn routes() -> Vec<Route> {
-    vec![
-        Route::get("sessions.threads.list", "/v1/sessions/{session_id}/threads", list),
-        Route::get("sessions.threads.retrieve", "/v1/sessions/{session_id}/threads/{thread_id}", retrieve),
-        Route::post(
-            "sessions.threads.archive",
-            "/v1/sessions/{session_id}/threads/{thread_id}/archive",
-            archive,
-        ),
-    ]
+pub(crate) fn routes(table: &mut Table) {
+    let mut threads = table.section("sessions.threads", "/v1/sessions/{session_id}/threads");
+    threads.get("list", "", list);
+    threads.get("retrieve", "/{thread_id}", retrieve);
+    threads.post("archive", "/{thread_id}/archive", archive);
 }
 
 requests! {

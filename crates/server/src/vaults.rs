@@ -13,48 +13,30 @@ use reinsman_store::{Document, Page, RecordQuery, Write};
 use crate::{
     App,
     documents::{self, ApiResource, ArchiveQuery, Deleted, Shown, Stored},
-    http::{Commit, Error, Id, Listing, PageQuery, Query, Result, Route, replies, retrying},
+    http::{Commit, Error, Id, Listing, PageQuery, Query, Result, Table, replies, retrying},
     sessions,
 };
 
-pub(crate) fn routes() -> Vec<Route> {
-    vec![
-        Route::post("vaults.create", "/v1/vaults", create),
-        Route::get("vaults.list", "/v1/vaults", documents::list::<Labels>),
-        Route::get("vaults.retrieve", "/v1/vaults/{vault_id}", documents::retrieve::<Labels>),
-        Route::post("vaults.update", "/v1/vaults/{vault_id}", update),
-        Route::delete("vaults.delete", "/v1/vaults/{vault_id}", documents::delete::<Labels>),
-        Route::post("vaults.archive", "/v1/vaults/{vault_id}/archive", archive),
-        Route::post("vaults.credentials.create", "/v1/vaults/{vault_id}/credentials", create_credential),
-        Route::get("vaults.credentials.list", "/v1/vaults/{vault_id}/credentials", list_credentials),
-        Route::get(
-            "vaults.credentials.retrieve",
-            "/v1/vaults/{vault_id}/credentials/{credential_id}",
-            retrieve_credential,
-        ),
-        Route::post(
-            "vaults.credentials.update",
-            "/v1/vaults/{vault_id}/credentials/{credential_id}",
-            update_credential,
-        ),
-        Route::delete(
-            "vaults.credentials.delete",
-            "/v1/vaults/{vault_id}/credentials/{credential_id}",
-            delete_credential,
-        ),
-        Route::post(
-            "vaults.credentials.archive",
-            "/v1/vaults/{vault_id}/credentials/{credential_id}/archive",
-            archive_credential,
-        ),
-        Route::post(
-            "vaults.credentials.mcp_oauth_validate",
-            "/v1/vaults/{vault_id}/credentials/{credential_id}/mcp_oauth_validate",
-            validate,
-        ),
-        Route::get("sessions.egress", "/v1/sessions/{session_id}/egress", audit)
-            .about("List the requests that left a session, or were refused"),
-    ]
+pub(crate) fn routes(table: &mut Table) {
+    let mut vaults = table.section("vaults", "/v1/vaults");
+    vaults.post("create", "", create);
+    vaults.get("list", "", documents::list::<Labels>);
+    vaults.get("retrieve", "/{vault_id}", documents::retrieve::<Labels>);
+    vaults.post("update", "/{vault_id}", update);
+    vaults.delete("delete", "/{vault_id}", documents::delete::<Labels>);
+    vaults.post("archive", "/{vault_id}/archive", archive);
+
+    let mut credentials = table.section("vaults.credentials", "/v1/vaults/{vault_id}/credentials");
+    credentials.post("create", "", create_credential);
+    credentials.get("list", "", list_credentials);
+    credentials.get("retrieve", "/{credential_id}", retrieve_credential);
+    credentials.post("update", "/{credential_id}", update_credential);
+    credentials.delete("delete", "/{credential_id}", delete_credential);
+    credentials.post("archive", "/{credential_id}/archive", archive_credential);
+    credentials.post("mcp_oauth_validate", "/{credential_id}/mcp_oauth_validate", validate);
+
+    let mut session = table.section("sessions", "/v1/sessions/{session_id}");
+    session.get("egress", "/egress", audit).about("List the requests that left a session, or were refused");
 }
 
 replies! {

@@ -16,26 +16,21 @@ pub(crate) use self::deliver::deliver_all;
 use crate::{
     App,
     documents::{self, ApiResource, Shown, Stored},
-    http::{Commit, Error, Id, Result, Route, replies, retrying},
+    http::{Commit, Error, Id, Result, Table, replies, retrying},
     keys::random_bytes,
 };
 
 /// Each of them adds to the transaction of every event that it wants.
 const MAX_ENDPOINTS: usize = 32;
 
-pub(crate) fn routes() -> Vec<Route> {
-    vec![
-        Route::post("webhooks.create", "/v1/webhooks", create),
-        Route::get("webhooks.list", "/v1/webhooks", documents::list::<Endpoint>),
-        Route::get("webhooks.retrieve", "/v1/webhooks/{webhook_id}", documents::retrieve::<Endpoint>),
-        Route::post("webhooks.update", "/v1/webhooks/{webhook_id}", update),
-        Route::delete("webhooks.delete", "/v1/webhooks/{webhook_id}", documents::delete::<Endpoint>),
-        Route::post(
-            "webhooks.regenerate_signing_secret",
-            "/v1/webhooks/{webhook_id}/regenerate_signing_secret",
-            regenerate,
-        ),
-    ]
+pub(crate) fn routes(table: &mut Table) {
+    let mut webhooks = table.section("webhooks", "/v1/webhooks");
+    webhooks.post("create", "", create);
+    webhooks.get("list", "", documents::list::<Endpoint>);
+    webhooks.get("retrieve", "/{webhook_id}", documents::retrieve::<Endpoint>);
+    webhooks.post("update", "/{webhook_id}", update);
+    webhooks.delete("delete", "/{webhook_id}", documents::delete::<Endpoint>);
+    webhooks.post("regenerate_signing_secret", "/{webhook_id}/regenerate_signing_secret", regenerate);
 }
 
 type EventTypes = List<EventType, 1, { 2 * EVENTS.len() }>;

@@ -26,66 +26,32 @@ pub(crate) use self::{
 use crate::{
     App,
     documents::{self, ApiResource, Shown, Stored},
-    http::{Commit, Error, Id, Listing, PageQuery, Query, Result, Route, replies, retrying, typed_replies},
+    http::{Commit, Error, Id, Listing, PageQuery, Query, Result, Table, replies, retrying, typed_replies},
 };
 
 /// How long a worker may be silent, unless it asks for another time.
 const TTL: Duration = Duration::from_secs(300);
 
-pub(crate) fn routes() -> Vec<Route> {
-    vec![
-        Route::post("environments.keys.create", "/v1/environments/{environment_id}/keys", keys::create)
-            .about("Make a key for a worker"),
-        Route::get("environments.keys.list", "/v1/environments/{environment_id}/keys", keys::list),
-        Route::delete(
-            "environments.keys.delete",
-            "/v1/environments/{environment_id}/keys/{key_id}",
-            keys::revoke,
-        ),
-        Route::get("environments.work.list", "/v1/environments/{environment_id}/work", list),
-        Route::get("environments.work.poll", "/v1/environments/{environment_id}/work/poll", poll::poll)
-            .header("Anthropic-Worker-ID"),
-        Route::get("environments.work.stats", "/v1/environments/{environment_id}/work/stats", poll::stats),
-        Route::get(
-            "environments.work.retrieve",
-            "/v1/environments/{environment_id}/work/{work_id}",
-            retrieve,
-        ),
-        Route::post("environments.work.update", "/v1/environments/{environment_id}/work/{work_id}", update),
-        Route::post(
-            "environments.work.ack",
-            "/v1/environments/{environment_id}/work/{work_id}/ack",
-            lease::ack,
-        ),
-        Route::post(
-            "environments.work.heartbeat",
-            "/v1/environments/{environment_id}/work/{work_id}/heartbeat",
-            lease::heartbeat,
-        ),
-        Route::post(
-            "environments.work.stop",
-            "/v1/environments/{environment_id}/work/{work_id}/stop",
-            lease::stop,
-        ),
-        Route::get(
-            "environments.work.orders.list",
-            "/v1/environments/{environment_id}/work/{work_id}/orders",
-            orders::list,
-        )
-        .about("For `reinsman worker` alone"),
-        Route::post(
-            "environments.work.orders.start",
-            "/v1/environments/{environment_id}/work/{work_id}/orders/{order_id}/start",
-            orders::start,
-        )
-        .about("For `reinsman worker` alone"),
-        Route::post(
-            "environments.work.orders.answer",
-            "/v1/environments/{environment_id}/work/{work_id}/orders/{order_id}/answer",
-            orders::answer,
-        )
-        .about("For `reinsman worker` alone"),
-    ]
+pub(crate) fn routes(table: &mut Table) {
+    let mut keys = table.section("environments.keys", "/v1/environments/{environment_id}/keys");
+    keys.post("create", "", keys::create).about("Make a key for a worker");
+    keys.get("list", "", keys::list);
+    keys.delete("delete", "/{key_id}", keys::revoke);
+
+    let mut work = table.section("environments.work", "/v1/environments/{environment_id}/work");
+    work.get("list", "", list);
+    work.get("poll", "/poll", poll::poll).header("Anthropic-Worker-ID");
+    work.get("stats", "/stats", poll::stats);
+    work.get("retrieve", "/{work_id}", retrieve);
+    work.post("update", "/{work_id}", update);
+    work.post("ack", "/{work_id}/ack", lease::ack);
+    work.post("heartbeat", "/{work_id}/heartbeat", lease::heartbeat);
+    work.post("stop", "/{work_id}/stop", lease::stop);
+    work.get("orders.list", "/{work_id}/orders", orders::list).about("For `reinsman worker` alone");
+    work.post("orders.start", "/{work_id}/orders/{order_id}/start", orders::start)
+        .about("For `reinsman worker` alone");
+    work.post("orders.answer", "/{work_id}/orders/{order_id}/answer", orders::answer)
+        .about("For `reinsman worker` alone");
 }
 
 requests! {

@@ -18,6 +18,16 @@ use crate::App;
 
 pub(crate) const JSON: &str = "application/json";
 
+#[derive(Default)]
+pub(crate) struct Table(pub(crate) Vec<Route>);
+
+/// Adds routes whose ids and paths go on from those of one resource.
+pub(crate) struct Section<'a> {
+    table: &'a mut Table,
+    id: &'static str,
+    path: &'static str,
+}
+
 pub(crate) struct Route {
     pub(crate) operation: Operation,
     handler: AnyHandler,
@@ -29,9 +39,9 @@ type PendingResponse = BoxFuture<'static, Result<Response>>;
 
 pub(crate) struct Operation {
     /// The path of the SDKs' method, such as `agents.versions.list`, or one like it.
-    pub(crate) id: &'static str,
+    pub(crate) id: String,
     pub(crate) method: Method,
-    pub(crate) path: &'static str,
+    pub(crate) path: String,
     pub(crate) summary: Option<&'static str>,
     pub(crate) header: Option<&'static str>,
     pub(crate) signature: Signature,
@@ -93,41 +103,61 @@ fn respond<R: Reply>(reply: BoxFuture<'static, Result<R>>) -> PendingResponse {
     Box::pin(async { Ok(reply.await?.into_response()) })
 }
 
-impl Route {
-    pub(crate) fn get<A>(id: &'static str, path: &'static str, handler: impl Handler<A>) -> Self {
-        Self::new(id, Method::GET, path, handler)
+impl Table {
+    pub(crate) fn section(&mut self, id: &'static str, path: &'static str) -> Section<'_> {
+        Section { table: self, id, path }
     }
 
-    pub(crate) fn post<A>(id: &'static str, path: &'static str, handler: impl Handler<A>) -> Self {
-        Self::new(id, Method::POST, path, handler)
+    pub(crate) fn into_router(self) -> Router<App> {
+        self.0.into_iter().map(Arc::new).fold(Router::new(), |router, route| {
+            let path = route.operation.path.clone();
+            let filter = MethodFilter::try_from(route.operation.method.clone())
+                .expect("axum routes the usual methods");
+            router.route(&path, on(filter, move |State(app), request: Request| route.answer(app, request)))
+        })
+    }
+}
+
+impl Section<'_> {
+    pub(crate) fn get<A>(&mut self, id: &str, path: &str, handler: impl Handler<A>) -> &mut Operation {
+        self.add(id, Method::GET, path, handler)
     }
 
-    pub(crate) fn delete<A>(id: &'static str, path: &'static str, handler: impl Handler<A>) -> Self {
-        Self::new(id, Method::DELETE, path, handler)
+    pub(crate) fn post<A>(&mut self, id: &str, path: &str, handler: impl Handler<A>) -> &mut Operation {
+        self.add(id, Method::POST, path, handler)
     }
 
-    fn new<A, H: Handler<A>>(id: &'static str, method: Method, path: &'static str, handler: H) -> Self {
+    pub(crate) fn delete<A>(&mut self, id: &str, path: &str, handler: impl Handler<A>) -> &mut Operation {
+        self.add(id, Method::DELETE, path, handler)
+    }
+
+    fn add<A, H: Handler<A>>(&mut self, id: &str, method: Method, path: &str, handler: H) -> &mut Operation {
+        let id = format!("{}.{id}", self.id);
+        let path = format!("{}{path}", self.path);
         let operation = Operation { id, method, path, summary: None, header: None, signature: H::SIGNATURE };
-        Self { operation, handler: Box::new(move |request| handler.call(request)) }
+        let route = Route { operation, handler: Box::new(move |request| handler.call(request)) };
+        &mut self.table.0.push_mut(route).operation
     }
+}
 
+impl Operation {
     /// For the routes that the SDKs do not document.
-    pub(crate) fn about(mut self, summary: &'static str) -> Self {
-        self.operation.summary = Some(summary);
+    pub(crate) fn about(&mut self, summary: &'static str) -> &mut Self {
+        self.summary = Some(summary);
         self
     }
 
-    pub(crate) fn header(mut self, name: &'static str) -> Self {
-        self.operation.header = Some(name);
-        self
+    pub(crate) fn header(&mut self, name: &'static str) {
+        self.header = Some(name);
     }
 
     /// For a download whose media type is always the same.
-    pub(crate) fn media_type(mut self, media_type: &'static str) -> Self {
-        self.operation.signature.reply.media_type = media_type;
-        self
+    pub(crate) fn media_type(&mut self, media_type: &'static str) {
+        self.signature.reply.media_type = media_type;
     }
+}
 
+impl Route {
     async fn answer(self: Arc<Self>, app: App, request: Request) -> Result<Response> {
         let takes_json = self.operation.signature.body.is_some_and(|body| body.media_type == JSON);
         let mut request = Incoming::read(app, request, takes_json).await?;
@@ -135,18 +165,4 @@ impl Route {
         request.finish()?;
         response.await
     }
-}
-
-pub(crate) fn router(routes: Vec<Route>) -> Router<App> {
-    routes.into_iter().map(Arc::new).fold(Router::new(), |router, route| {
-        let Operation { method, path, .. } = &route.operation;
-        let filter = MethodFilter::try_from(method.clone()).expect("axum routes the usual methods");
-        router.route(
-            path,
-            on(filter, {
-                let route = route.clone();
-                move |State(app), request: Request| route.answer(app, request)
-            }),
-        )
-    })
 }
