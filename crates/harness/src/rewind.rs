@@ -60,13 +60,8 @@ impl Harness {
     /// Logs a rewind to the state that has been folded, under the definition that the session has now.
     pub fn rewind(&mut self, rewind: Rewind, session: &Session, now: Timestamp) -> Vec<Arc<Entry>> {
         let folded = &self.state.session;
-        let Session { agent, budget, title, metadata, resources, .. } = session.clone();
-        let update = SessionUpdate {
-            agent: Some(agent).filter(|agent| *agent != folded.agent),
-            budget: Some(budget).filter(|budget| *budget != folded.budget),
-            title: Some(title).filter(|title| *title != folded.title),
-            metadata: Some(metadata).filter(|metadata| *metadata != folded.metadata),
-        };
+        let update = SessionUpdate::between(folded, session);
+        let resources = session.resources.clone();
         let updated = (update != SessionUpdate::default()).then(|| Event::SessionUpdated(Box::new(update)));
         let changed = (resources != folded.resources).then_some(Event::ResourcesChanged { resources });
         self.stop_with([Event::Rewound(Box::new(rewind))].into_iter().chain(updated).chain(changed), now)

@@ -43,12 +43,19 @@ impl Agent {
         }
     }
 
+    pub fn toolset(&self) -> Option<&Toolset> {
+        self.tools
+            .iter()
+            .find_map(|tool| if let Tool::Builtin(toolset) = tool { Some(toolset) } else { None })
+    }
+
+    pub fn may_use(&self, tool: Builtin) -> bool {
+        self.toolset().is_some_and(|toolset| toolset.access(tool).enabled)
+    }
+
     /// The options that it gives a web tool, if any.
     pub fn web_options(&self, tool: Builtin) -> Option<&WebOptions> {
-        self.tools.iter().find_map(|toolset| match toolset {
-            Tool::Builtin(toolset) => Some(&toolset.config(tool)?.web),
-            _ => None,
-        })
+        Some(&self.toolset()?.config(tool)?.web)
     }
 
     /// `None` if `web_fetch` may be given any URL.

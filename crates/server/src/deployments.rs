@@ -171,7 +171,7 @@ async fn list(app: App, Query(query): Query<DeploymentsQuery>) -> Result<Listing
     if status.is_some() && rest.include_archived == Some(true) {
         return Err(Error::invalid("status", "cannot be combined with `include_archived`"));
     }
-    let wanted = RecordQuery { kind: Deployment::KIND, ..rest.into_records()? };
+    let wanted = rest.into_records(Deployment::KIND)?;
     let is_wanted = |deployment: &Deployment| {
         agent_id.as_ref().is_none_or(|id| deployment.template.agent.id == *id)
             && status.is_none_or(|status| deployment.status() == status)
@@ -287,7 +287,7 @@ impl Stored<Deployment> {
         let archived = Deployment { is_archived: true, paused_reason: None, ..self.document.clone() };
         let Self { record, document } = self.with(archived);
         let record = Record { key: None, archived_at: Some(record.updated_at), ..record };
-        let mut writes = Vec::from_iter(app.vault().forget_secret(&record.id).await?);
+        let mut writes = Vec::from_iter(app.vault.forget_secret(&record.id).await?);
         writes.push(Write::Replace(record.clone()));
         Ok((Self { record, document }, writes))
     }

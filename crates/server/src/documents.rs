@@ -7,7 +7,7 @@ use std::fmt::Display;
 use futures::TryStreamExt;
 use reinsman_protocol::Timestamp;
 use reinsman_request::requests;
-use reinsman_store::{Document, Page, Record, RecordQuery, Write};
+use reinsman_store::{Document, Kind, Page, Record, RecordQuery, Write};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -30,18 +30,25 @@ pub(crate) trait ApiResource: Document + 'static {
     fn fields(&self) -> Self::Fields;
 }
 
+/// A document that the API shows as it is stored.
+pub(crate) trait ShownWhole: Document + Clone + JsonSchema + 'static {}
+
+impl<D: ShownWhole> ApiResource for D {
+    type Fields = Self;
+
+    fn fields(&self) -> Self {
+        self.clone()
+    }
+}
+
 requests! {
     pub(crate) struct ArchiveQuery { pub(crate) include_archived: Option<bool>, pub(crate) rest: PageQuery<100> }
 }
 
 impl ArchiveQuery {
-    pub(crate) fn into_records(self) -> Result<RecordQuery> {
-        let page = self.rest.newest_first()?;
-        Ok(RecordQuery {
-            include_archived: self.include_archived.unwrap_or(false),
-            page,
-            ..RecordQuery::default()
-        })
+    pub(crate) fn into_records(self, kind: Kind) -> Result<RecordQuery> {
+        let query = RecordQuery::of(kind).page(self.rest.newest_first()?);
+        Ok(RecordQuery { include_archived: self.include_archived.unwrap_or(false), ..query })
     }
 }
 
@@ -61,8 +68,14 @@ impl<D: ApiResource> Stored<D> {
     }
 
     pub(crate) async fn find(app: &App, id: &str) -> Result<Self> {
-        let record = app.store().record(D::KIND, id).await?;
-        Self::read(record.ok_or_else(|| Error::not_found(D::KIND, id).coded(D::NOT_FOUND))?)
+        Self::read(Self::find_record(app, id).await?)
+    }
+
+    async fn find_record(app: &App, id: &str) -> Result<Record> {
+        app.store()
+            .record(D::KIND, id)
+            .await?
+            .ok_or_else(|| Error::not_found(D::KIND, id).coded(D::NOT_FOUND))
     }
 
     /// Finds one that belongs to `parent`.
@@ -120,7 +133,7 @@ pub(crate) async fn list<D: ApiResource>(
     app: App,
     Query(query): Query<ArchiveQuery>,
 ) -> Result<Listing<Shown<D>>> {
-    Ok(page_of(&app, RecordQuery { kind: D::KIND, ..query.into_records()? }).await?.filter_map(show))
+    shown_page(&app, query.into_records(D::KIND)?).await
 }
 
 pub(crate) async fn archive<D: ApiResource>(app: App, Id(id): Id, commit: Commit) -> Result<Shown<D>> {
@@ -134,12 +147,13 @@ pub(crate) async fn archive<D: ApiResource>(app: App, Id(id): Id, commit: Commit
 /// Erases the document and the records under it.
 pub(crate) async fn delete<D: ApiResource>(app: App, Id(id): Id, commit: Commit) -> Result<Deleted<D>> {
     // It is not read, so that one which is damaged can go.
-    app.store()
-        .record(D::KIND, &id)
-        .await?
-        .ok_or_else(|| Error::not_found(D::KIND, &id).coded(D::NOT_FOUND))?;
+    Stored::<D>::find_record(&app, &id).await?;
     let deleted = Deleted::new(&id);
     commit.reply(vec![Write::Remove { kind: D::KIND, id }], deleted).await
+}
+
+pub(crate) async fn shown_page<D: ApiResource>(app: &App, query: RecordQuery) -> Result<Listing<Shown<D>>> {
+    Ok(page_of(app, query).await?.filter_map(show))
 }
 
 pub(crate) async fn page_of(app: &App, mut query: RecordQuery) -> Result<Listing<Record>> {

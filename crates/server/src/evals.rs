@@ -4,7 +4,7 @@ use reinsman_eval::{Report, stored_report};
 
 use crate::{
     App,
-    documents::{self, ApiResource, Shown, Stored},
+    documents::{self, Shown, ShownWhole, Stored},
     http::{Id, Result, Table},
 };
 
@@ -14,13 +14,7 @@ pub(crate) fn routes(table: &mut Table) {
     evals.get("retrieve", "/{eval_id}", retrieve).about("Show a report with its trials");
 }
 
-impl ApiResource for Report {
-    type Fields = Self;
-
-    fn fields(&self) -> Self {
-        self.clone()
-    }
-}
+impl ShownWhole for Report {}
 
 async fn retrieve(app: App, Id(id): Id) -> Result<Shown<Report>> {
     let Stored { record, .. } = Stored::<Report>::find(&app, &id).await?;

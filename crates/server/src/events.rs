@@ -2,7 +2,7 @@
 
 mod attach;
 mod content;
-mod denied;
+
 pub(crate) mod inputs;
 mod list;
 mod page;
@@ -10,7 +10,7 @@ mod start;
 mod stream;
 
 use reinsman_protocol::{
-    Entry, Event, EventId, Input, PublicEvent, SessionId, Status, Stop, StopReason, Timestamp,
+    Entry, Event, EventId, Input, Permission, PublicEvent, SessionId, Status, Stop, StopReason, Timestamp,
 };
 use reinsman_request::{Unread, requests};
 use reinsman_runtime::SessionHandle;
@@ -130,7 +130,7 @@ async fn enqueue<T: Serialize>(
     inputs: Vec<Input>,
     reply: T,
 ) -> Result<T> {
-    let inputs = denied::without_answers(app, stored, inputs).await?;
+    let inputs = without_denied_results(session, inputs).await?;
     let needs_worker = stored.session.self_hosted.is_some() && inputs.iter().any(|it| it.event.starts_work());
     let write = session.sending(inputs);
     if !needs_worker {
@@ -142,6 +142,23 @@ async fn enqueue<T: Serialize>(
     })
     .await?;
     Ok(reply)
+}
+
+/// A client may answer a custom call without looking at its permission. If that was a denial, the answer is taken
+/// and has no effect.
+async fn without_denied_results(session: &SessionHandle, inputs: Vec<Input>) -> Result<Vec<Input>> {
+    let mut kept = Vec::new();
+    for input in inputs {
+        if let Event::UserCustomToolResult { custom_tool_use_id, .. } = input.event
+            && let Some(Entry { event: Event::AgentCustomToolUse(call), .. }) =
+                session.entry(custom_tool_use_id).await?
+            && call.evaluated_permission == Permission::Deny
+        {
+            continue;
+        }
+        kept.push(input);
+    }
+    Ok(kept)
 }
 
 /// Entries by position, private ones too.

@@ -36,7 +36,7 @@ use axum::{Router, middleware};
 use reinsman_egress::Vault;
 use reinsman_live::Services;
 use reinsman_runtime::{Runtime, Sessions};
-use reinsman_store::{Store, TenantName};
+use reinsman_store::{Error, Store, TenantName, Write};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
@@ -150,7 +150,11 @@ impl App {
         &*self.services.store
     }
 
-    fn vault(&self) -> &Vault {
-        &self.vault
+    /// False if another request or node was quicker.
+    async fn try_commit(&self, writes: Vec<Write>) -> reinsman_store::Result<bool> {
+        match self.store().commit(writes).await {
+            Err(Error::Stale | Error::NotFound | Error::Duplicate(_)) => Ok(false),
+            other => other.map(|()| true),
+        }
     }
 }

@@ -91,7 +91,7 @@ async fn update(
         }
         resource.updated_at = Timestamp::now();
         let changed = resource.clone();
-        let sealed = app.vault().set_repository_token(session, id, &token).await?;
+        let sealed = app.vault.set_repository_token(session, id, &token).await?;
         commit.reply(change(&app, stored, vec![sealed]).await?, changed).await
     })
     .await
@@ -112,9 +112,7 @@ async fn delete(
                 let copy = app.store().record(FILE, &file_id.to_string()).await?;
                 copy.map(|copy| Write::Remove { kind: FILE, id: copy.id })
             }
-            ResourceSource::GithubRepository { .. } => {
-                app.vault().remove_repository_token(session, id).await?
-            }
+            ResourceSource::GithubRepository { .. } => app.vault.remove_repository_token(session, id).await?,
             ResourceSource::MemoryStore(_) => {
                 return Err(Error::bad_request("a memory store stays attached for the life of its session"));
             }

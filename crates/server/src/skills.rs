@@ -133,8 +133,7 @@ async fn list_versions(
 ) -> Result<Listing<Shown<Version>>> {
     let page = query.newest_first()?;
     Stored::<Skill>::find(&app, &id).await?;
-    let wanted = RecordQuery::of(VERSION).under(id).page(page);
-    Ok(documents::page_of(&app, wanted).await?.filter_map(documents::show))
+    documents::shown_page(&app, RecordQuery::of(VERSION).under(id).page(page)).await
 }
 
 async fn retrieve_version(app: App, Id(skill): Id, Id(id): Id) -> Result<Shown<Version>> {

@@ -8,11 +8,11 @@ use reinsman_egress::{
 use reinsman_protocol::{CredentialId, SessionId, VaultId};
 use reinsman_request::Unread;
 use reinsman_resources::outbox::Notice;
-use reinsman_store::{Document, Page, RecordQuery, Write};
+use reinsman_store::{Document, Page, Write};
 
 use crate::{
     App,
-    documents::{self, ApiResource, ArchiveQuery, Deleted, Shown, Stored},
+    documents::{self, ApiResource, ArchiveQuery, Deleted, Shown, ShownWhole, Stored},
     http::{Commit, Error, Id, Listing, PageQuery, Query, Result, Table, replies, retrying},
     sessions,
 };
@@ -44,13 +44,7 @@ replies! {
 }
 
 /// A vault.
-impl ApiResource for Labels {
-    type Fields = Self;
-
-    fn fields(&self) -> Self {
-        self.clone()
-    }
-}
+impl ShownWhole for Labels {}
 
 impl ApiResource for Credential {
     type Fields = CredentialFields;
@@ -61,7 +55,7 @@ impl ApiResource for Credential {
 }
 
 async fn create(app: App, commit: Commit, body: Unread<VaultParams>) -> Result<Shown<Labels>> {
-    apply(&commit, app.vault().create(&body)?).await
+    apply(&commit, app.vault.create(&body)?).await
 }
 
 async fn update(
@@ -70,11 +64,11 @@ async fn update(
     commit: Commit,
     body: Unread<VaultChange>,
 ) -> Result<Shown<Labels>> {
-    retrying(|| async { apply(&commit, app.vault().update(id, &body).await?).await }).await
+    retrying(|| async { apply(&commit, app.vault.update(id, &body).await?).await }).await
 }
 
 async fn archive(app: App, Id(id): Id<VaultId>, commit: Commit) -> Result<Shown<Labels>> {
-    retrying(|| async { apply(&commit, app.vault().archive(id).await?).await }).await
+    retrying(|| async { apply(&commit, app.vault.archive(id).await?).await }).await
 }
 
 async fn create_credential(
@@ -83,7 +77,7 @@ async fn create_credential(
     commit: Commit,
     body: Unread<CredentialParams>,
 ) -> Result<Shown<Credential>> {
-    retrying(|| async { apply(&commit, app.vault().create_credential(vault, &body).await?).await }).await
+    retrying(|| async { apply(&commit, app.vault.create_credential(vault, &body).await?).await }).await
 }
 
 async fn list_credentials(
@@ -91,9 +85,9 @@ async fn list_credentials(
     Id(vault): Id,
     Query(query): Query<ArchiveQuery>,
 ) -> Result<Listing<Shown<Credential>>> {
-    let wanted = RecordQuery { kind: Credential::KIND, parent: Some(vault.clone()), ..query.into_records()? };
+    let wanted = query.into_records(Credential::KIND)?.under(&vault);
     Stored::<Labels>::find(&app, &vault).await?;
-    Ok(documents::page_of(&app, wanted).await?.filter_map(documents::show))
+    documents::shown_page(&app, wanted).await
 }
 
 async fn retrieve_credential(app: App, Id(vault): Id, Id(id): Id) -> Result<Shown<Credential>> {
@@ -107,7 +101,7 @@ async fn update_credential(
     commit: Commit,
     body: Unread<CredentialChange>,
 ) -> Result<Shown<Credential>> {
-    retrying(|| async { apply(&commit, app.vault().update_credential(vault, id, &body).await?).await }).await
+    retrying(|| async { apply(&commit, app.vault.update_credential(vault, id, &body).await?).await }).await
 }
 
 async fn archive_credential(
@@ -116,7 +110,7 @@ async fn archive_credential(
     Id(id): Id<CredentialId>,
     commit: Commit,
 ) -> Result<Shown<Credential>> {
-    retrying(|| async { apply(&commit, app.vault().archive_credential(vault, id).await?).await }).await
+    retrying(|| async { apply(&commit, app.vault.archive_credential(vault, id).await?).await }).await
 }
 
 async fn delete_credential(

@@ -15,7 +15,7 @@ use url::{Host, Url};
 pub(crate) use self::deliver::deliver_all;
 use crate::{
     App,
-    documents::{self, ApiResource, Shown, Stored},
+    documents::{self, Shown, ShownWhole, Stored},
     http::{Commit, Error, Id, Result, Table, replies, retrying},
     keys::random_bytes,
 };
@@ -86,13 +86,7 @@ impl Document for Endpoint {
     const KIND: Kind = outbox::ENDPOINT;
 }
 
-impl ApiResource for Endpoint {
-    type Fields = Self;
-
-    fn fields(&self) -> Self {
-        self.clone()
-    }
-}
+impl ShownWhole for Endpoint {}
 
 async fn create(app: App, commit: Commit, body: Unread<WebhookParams>) -> Result<WebhookWithSecret> {
     let WebhookParams { enabled_events, url, rest } = body.read()?;
@@ -137,7 +131,7 @@ async fn with_new_secret(
     mut writes: Vec<Write>,
 ) -> Result<WebhookWithSecret> {
     let key = random_bytes()?;
-    writes.push(app.vault().keep_secret(&stored.record.id, &key).await?);
+    writes.push(app.vault.keep_secret(&stored.record.id, &key).await?);
     let endpoint = commit.reply(writes, stored.shown()).await?;
     Ok(WebhookWithSecret { endpoint, signing_secret: format!("whsec_{}", BASE64_STANDARD.encode(key)) })
 }

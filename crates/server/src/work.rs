@@ -66,12 +66,18 @@ replies! {
         metadata: Metadata,
         /// Only in the reply to a poll.
         secret: Option<String>,
-        acknowledged_at: Option<Timestamp>,
-        started_at: Option<Timestamp>,
-        latest_heartbeat_at: Option<Timestamp>,
-        stop_requested_at: Option<Timestamp>,
-        stopped_at: Option<Timestamp>,
+        #[serde(flatten)]
+        times: WorkTimes,
     }
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
+struct WorkTimes {
+    acknowledged_at: Option<Timestamp>,
+    started_at: Option<Timestamp>,
+    latest_heartbeat_at: Option<Timestamp>,
+    stop_requested_at: Option<Timestamp>,
+    stopped_at: Option<Timestamp>,
 }
 
 typed_replies! {
@@ -91,11 +97,8 @@ struct Work {
     worker: Option<String>,
     offer: Option<Offer>,
     ttl_seconds: u64,
-    acknowledged_at: Option<Timestamp>,
-    started_at: Option<Timestamp>,
-    latest_heartbeat_at: Option<Timestamp>,
-    stop_requested_at: Option<Timestamp>,
-    stopped_at: Option<Timestamp>,
+    #[serde(flatten)]
+    times: WorkTimes,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -135,11 +138,7 @@ impl ApiResource for Work {
             state: work.state,
             metadata: work.metadata,
             secret: None,
-            acknowledged_at: work.acknowledged_at,
-            started_at: work.started_at,
-            latest_heartbeat_at: work.latest_heartbeat_at,
-            stop_requested_at: work.stop_requested_at,
-            stopped_at: work.stopped_at,
+            times: work.times,
         }
     }
 }
@@ -155,11 +154,7 @@ impl Work {
             worker,
             offer: None,
             ttl_seconds: TTL.as_secs(),
-            acknowledged_at: None,
-            started_at: None,
-            latest_heartbeat_at: None,
-            stop_requested_at: None,
-            stopped_at: None,
+            times: WorkTimes::default(),
         }
     }
 
@@ -171,7 +166,8 @@ impl Work {
                 Self { metadata: self.metadata, free_at: self.free_at, ..fresh }
             }
             WorkState::Stopping if self.free_at <= now => {
-                Self { state: WorkState::Stopped, stopped_at: Some(self.free_at), ..self }
+                let times = WorkTimes { stopped_at: Some(self.free_at), ..self.times };
+                Self { state: WorkState::Stopped, times, ..self }
             }
             _ => self,
         }
@@ -199,8 +195,7 @@ impl Stored<Work> {
 async fn list(app: App, Id(id): Id, Query(query): Query<PageQuery<1000>>) -> Result<Listing<Shown<Work>>> {
     let page = query.newest_first()?;
     check_self_hosted(&app, &id).await?;
-    let wanted = RecordQuery::of(Work::KIND).under(id).page(page);
-    Ok(documents::page_of(&app, wanted).await?.filter_map(documents::show))
+    documents::shown_page(&app, RecordQuery::of(Work::KIND).under(id).page(page)).await
 }
 
 async fn retrieve(app: App, Id(environment): Id, Id(id): Id) -> Result<Shown<Work>> {

@@ -1,6 +1,6 @@
 //! An outside harness's tools in our terms, so that one policy holds for every harness.
 
-use reinsman_protocol::{Action, Builtin, Object, Tool};
+use reinsman_protocol::{Action, Builtin, Object};
 
 use super::{OutsideMessage, Runner};
 use crate::{part::At, state::Target, toolbox::Offer};
@@ -50,10 +50,7 @@ pub(super) fn is_shown(at: At<'_>, name: &str) -> bool {
 }
 
 fn offer(at: At<'_>, name: &str) -> Option<Offer> {
-    let toolset = at.thread.agent.tools.iter().find_map(|tool| match tool {
-        Tool::Builtin(toolset) => Some(toolset),
-        _ => None,
-    })?;
+    let toolset = at.thread.agent.toolset()?;
     let like = Builtin::like(name);
     let access = like.map_or(toolset.default_config, |tool| toolset.access(tool));
     let target = like.map_or(Target::Outside, Target::from);

@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{
     Agent, Budget, Cost, EventId, Finish, Metadata, ModelError, ModelErrorKind, Object, PausePoint, Seal,
-    SharedContext, Speed, ThreadId, Usage,
+    Session, SharedContext, Speed, ThreadId, Usage,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -210,6 +210,20 @@ pub struct SessionUpdate {
     pub title: Option<Option<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metadata: Option<Metadata>,
+}
+
+impl SessionUpdate {
+    pub fn between(old: &Session, new: &Session) -> Self {
+        fn changed<T: Clone + PartialEq>(old: &T, new: &T) -> Option<T> {
+            (old != new).then(|| new.clone())
+        }
+        Self {
+            agent: changed(&old.agent, &new.agent),
+            budget: changed(&old.budget, &new.budget),
+            title: changed(&old.title, &new.title),
+            metadata: changed(&old.metadata, &new.metadata),
+        }
+    }
 }
 
 /// For `deserialize_with`: tells a field that is null, `Some(None)`, from one that is left out.

@@ -10,7 +10,7 @@ use super::failure::RunError;
 use crate::{
     App,
     agents::AgentReference,
-    documents::{self, ApiResource, Shown},
+    documents::{self, Shown, ShownWhole},
     http::{Listing, PageQuery, Query, Result, replies},
 };
 
@@ -46,13 +46,7 @@ impl Document for Run {
     const KIND: Kind = "deployment_run";
 }
 
-impl ApiResource for Run {
-    type Fields = Self;
-
-    fn fields(&self) -> Self {
-        self.clone()
-    }
-}
+impl ShownWhole for Run {}
 
 pub(super) async fn list(app: App, Query(query): Query<RunsQuery>) -> Result<Listing<Shown<Run>>> {
     let RunsQuery { deployment_id: parent, has_error, trigger_type, rest } = query;

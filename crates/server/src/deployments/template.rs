@@ -93,8 +93,8 @@ impl Template {
         self.agent = AgentReference { id: agent.id.to_string(), version: NonZeroU32::new(agent.version) };
         Ok(match tokens {
             None => None,
-            Some(tokens) if tokens.is_empty() => app.vault().forget_secret(&id.to_string()).await?,
-            Some(tokens) => Some(app.vault().keep_secret(&id.to_string(), &tokens).await?),
+            Some(tokens) if tokens.is_empty() => app.vault.forget_secret(&id.to_string()).await?,
+            Some(tokens) => Some(app.vault.keep_secret(&id.to_string(), &tokens).await?),
         })
     }
 
@@ -104,7 +104,7 @@ impl Template {
         id: DeploymentId,
         pending: &mut ResourceWrites,
     ) -> Result<PreparedSession> {
-        let tokens = app.vault().kept_secret(&id.to_string()).await?;
+        let tokens = app.vault.kept_secret(&id.to_string()).await?;
         self.prepare_with(app, id, tokens.unwrap_or_default(), pending).await
     }
 

@@ -7,7 +7,7 @@ use reinsman_store::{Record, Write};
 use super::{MemoryView, ViewQuery, author};
 use crate::{
     App,
-    documents::{ApiResource, Shown, Stored},
+    documents::{Shown, ShownWhole, Stored},
     http::{Commit, Error, ErrorType, Id, Query, Result, replies, retrying, typed_replies},
 };
 
@@ -45,13 +45,7 @@ typed_replies! {
     "memory_deleted" => pub(super) struct DeletedMemory { id: String }
 }
 
-impl ApiResource for Memory {
-    type Fields = Self;
-
-    fn fields(&self) -> Self {
-        self.clone()
-    }
-}
+impl ShownWhole for Memory {}
 
 pub(super) async fn create(
     app: App,

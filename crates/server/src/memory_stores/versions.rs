@@ -2,15 +2,13 @@
 
 use reinsman_protocol::{SessionId, Timestamp};
 use reinsman_request::{ViaSerde, requests};
-use reinsman_resources::memories::{
-    Author, MEMORY, Memory, MemoryStore, Operation, TEXT, VERSION, Version, text_id,
-};
+use reinsman_resources::memories::{Author, Memory, MemoryStore, Operation, TEXT, VERSION, Version, text_id};
 use reinsman_store::{Record, RecordQuery, Write};
 
 use super::{MemoryView, ViewQuery, author};
 use crate::{
     App,
-    documents::{self, ApiResource, Stored},
+    documents::{self, ShownWhole, Stored},
     http::{Commit, Error, Id, Listing, PageQuery, Query, Result, retrying, typed_replies},
 };
 
@@ -38,13 +36,7 @@ typed_replies! {
     }
 }
 
-impl ApiResource for Version {
-    type Fields = Self;
-
-    fn fields(&self) -> Self {
-        self.clone()
-    }
-}
+impl ShownWhole for Version {}
 
 pub(super) async fn retrieve(
     app: App,
@@ -71,14 +63,8 @@ pub(super) async fn list(
             && query.operation.as_ref().is_none_or(|operation| operation.0 == version.operation)
             && session.iter().chain(&api_key).all(|author| *author == version.created_by)
     };
-    let wanted = RecordQuery {
-        kind: VERSION,
-        parent: Some(store),
-        key: query.memory_id,
-        include_archived: true,
-        page,
-    };
-    let found = documents::page_where(&app, wanted, is_wanted).await?;
+    let wanted = RecordQuery { key: query.memory_id, include_archived: true, ..RecordQuery::of(VERSION) };
+    let found = documents::page_where(&app, wanted.under(store).page(page), is_wanted).await?;
     let mut data = Vec::new();
     for version in found.data {
         data.push(show(&app, version, view).await?);
@@ -90,8 +76,8 @@ pub(super) async fn list(
 pub(super) async fn redact(app: App, Id(store): Id, Id(id): Id, commit: Commit) -> Result<MemoryVersion> {
     retrying(|| async {
         let mut stored = Stored::<Version>::find_under(&app, &store, &id).await?;
-        let memory = app.store().record(MEMORY, &stored.document.memory_id).await?;
-        if memory.map(|it| it.parse::<Memory>()).transpose()?.is_some_and(|it| it.memory_version_id == id) {
+        let memory = app.store().document::<Memory>(&stored.document.memory_id).await?;
+        if memory.is_some_and(|it| it.memory_version_id == id) {
             return Err(Error::bad_request(
                 "this version is the memory's present text; change or delete the memory first",
             ));

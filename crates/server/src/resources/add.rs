@@ -132,7 +132,7 @@ impl ResourceWrites {
             under(WORKSPACE, path.trim_end_matches('/')).filter(|_| path.trim_end_matches('/') != WORKSPACE);
         let mount_path = mount_path.ok_or_else(|| invalid(at, "mount_path", PLAIN))?;
         if let Some(token) = params.authorization_token {
-            self.writes.push(app.vault().set_repository_token(session.id, id, &token).await?);
+            self.writes.push(app.vault.set_repository_token(session.id, id, &token).await?);
         }
         Ok((ResourceSource::GithubRepository { url, checkout }, mount_path))
     }

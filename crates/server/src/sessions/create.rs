@@ -145,7 +145,7 @@ pub(crate) async fn usable_vaults(app: &App, given: &[String]) -> Result<Vec<Vau
         let id = text
             .parse()
             .map_err(|_| Error::not_found("vault", format_args!("at vault_ids[{}]", ids.len())))?;
-        app.vault().check_usable(id).await?;
+        app.vault.check_usable(id).await?;
         ids.push(id);
     }
     Ok(ids)

@@ -42,7 +42,7 @@ pub(super) async fn update(
             return Err(Error::bad_request(Refusal::Terminated));
         }
         let session = amended(&app, stored.session.clone(), body.read()?)?;
-        let change = difference(&stored.session, &session);
+        let change = SessionUpdate::between(&stored.session, &session);
         if change == SessionUpdate::default() {
             return commit.reply(Vec::new(), SessionReply::of(&stored)).await;
         }
@@ -74,18 +74,6 @@ fn amended(app: &App, mut session: Session, change: SessionChange) -> Result<Ses
         agent.apply(app, &mut session.agent).map_err(|invalid| invalid.within("agent"))?;
     }
     Ok(session)
-}
-
-fn difference(old: &Session, new: &Session) -> SessionUpdate {
-    fn changed<T: Clone + PartialEq>(old: &T, new: &T) -> Option<T> {
-        (old != new).then(|| new.clone())
-    }
-    SessionUpdate {
-        agent: changed(&old.agent, &new.agent),
-        budget: changed(&old.budget, &new.budget),
-        title: changed(&old.title, &new.title),
-        metadata: changed(&old.metadata, &new.metadata),
-    }
 }
 
 async fn check(app: &App, stored: &StoredSession, new: &Session) -> Result<()> {

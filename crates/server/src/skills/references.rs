@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
-use reinsman_protocol::{Agent, Builtin, SkillOrigin, SkillRef, Tool};
+use reinsman_protocol::{Agent, Builtin, SkillOrigin, SkillRef};
 use reinsman_request::requests;
-use reinsman_store::Document;
 
 use super::{LATEST, Skill, find_version};
 use crate::{
@@ -43,8 +42,7 @@ pub(crate) async fn pin(app: &App, agent: &mut Agent) -> Result<()> {
 }
 
 async fn check_origin(app: &App, SkillRef { origin, skill_id: id, .. }: &SkillRef) -> Result<()> {
-    let found =
-        app.store().record(Skill::KIND, id).await?.map(|record| record.parse::<Skill>()).transpose()?;
+    let found = app.store().document::<Skill>(id).await?;
     let problem = match (origin, found.map(|skill| skill.origin)) {
         (SkillOrigin::Anthropic, None) => format!(
             "reinsman comes with no `anthropic` skills; provide `{id}` by uploading a skill of that name to \
@@ -60,8 +58,7 @@ async fn check_origin(app: &App, SkillRef { origin, skill_id: id, .. }: &SkillRe
 
 /// A model opens a skill by reading its file.
 pub(crate) fn check_readable(agent: &Agent) -> Result<()> {
-    let reads = |tool: &Tool| matches!(tool, Tool::Builtin(toolset) if toolset.access(Builtin::Read).enabled);
-    match agent.with_team().find(|agent| !agent.skills.is_empty() && !agent.tools.iter().any(reads)) {
+    match agent.with_team().find(|agent| !agent.skills.is_empty() && !agent.may_use(Builtin::Read)) {
         Some(agent) => Err(Error::invalid(
             "agent.skills",
             format_args!("`{}` needs the `read` tool to use skills", agent.name),

@@ -7,7 +7,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use reinsman_egress::{self as egress, Purpose, Rules};
 use reinsman_protocol::{Networking, SessionId, Timestamp};
 use reinsman_resources::outbox::{DELIVERY, Delivery, State};
-use reinsman_store::{self as store, Document, Record, Write};
+use reinsman_store::{Document, Record, Write};
 use ring::hmac;
 use serde_json::Value;
 
@@ -35,14 +35,15 @@ async fn attempt(app: App, record: Record) -> Result<()> {
     let done = Write::Remove { kind: DELIVERY, id: record.id.clone() };
     let endpoint = endpoint(&app, &delivery.endpoint).await?;
     let endpoint = endpoint.filter(|it| it.document.subscription.state == State::Enabled);
-    let Some((endpoint, key)) = endpoint.zip(app.vault().kept_secret::<Vec<u8>>(&delivery.endpoint).await?)
+    let Some((endpoint, key)) = endpoint.zip(app.vault.kept_secret::<Vec<u8>>(&delivery.endpoint).await?)
     else {
-        return commit(&app, done).await.map(drop);
+        app.try_commit(vec![done]).await?;
+        return Ok(());
     };
 
     // Putting it off keeps other nodes away, and brings it back if this one dies.
     let claimed = due::set(record, Some(Timestamp::now() + 2 * TIMEOUT));
-    if !commit(&app, Write::Replace(claimed.clone())).await? {
+    if !app.try_commit(vec![Write::Replace(claimed.clone())]).await? {
         return Ok(());
     }
     let sent = tokio::time::timeout(TIMEOUT, send(&app, &endpoint.document, &key, &delivery.event)).await;
@@ -55,7 +56,7 @@ async fn attempt(app: App, record: Record) -> Result<()> {
         Write::Replace(due::set(record, Some(Timestamp::now() + Duration::from_secs(seconds))))
     });
     let given_up = again.is_none().then_some(made);
-    commit(&app, again.unwrap_or(done)).await?;
+    app.try_commit(vec![again.unwrap_or(done)]).await?;
     record_health(&app, &endpoint, failure, given_up).await
 }
 
@@ -124,7 +125,9 @@ async fn record_health(
             updated.subscription.state = State::Disabled;
             updated.disabled_reason = reason;
         }
-        if updated == stored.document || commit(app, Write::Replace(stored.with(updated).record)).await? {
+        if updated == stored.document
+            || app.try_commit(vec![Write::Replace(stored.with(updated).record)]).await?
+        {
             break;
         }
     }
@@ -133,12 +136,4 @@ async fn record_health(
 
 async fn endpoint(app: &App, id: &str) -> Result<Option<Stored<Endpoint>>> {
     app.store().record(Endpoint::KIND, id).await?.map(Stored::read).transpose()
-}
-
-/// False if someone else was quicker.
-async fn commit(app: &App, write: Write) -> Result<bool> {
-    match app.store().commit(vec![write]).await {
-        Err(store::Error::Stale | store::Error::NotFound) => Ok(false),
-        other => Ok(other.map(|()| true)?),
-    }
 }

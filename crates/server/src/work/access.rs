@@ -75,9 +75,9 @@ impl Worker {
                 .then_some((Self { credential, environment, key: Some(id), item: None }, record)));
         }
         let Some(record) = store.record(Work::KIND, id).await? else { return Ok(None) };
-        let Work { environment, session, offer, stopped_at, .. } = record.parse()?;
+        let Work { environment, session, offer, times, .. } = record.parse()?;
         // A worker that is told to stop has yet to save its memories.
-        let is_current = stopped_at.is_none_or(|at| Timestamp::now() < at + TTL);
+        let is_current = times.stopped_at.is_none_or(|at| Timestamp::now() < at + TTL);
         let Some(offer) = offer.filter(|offer| is_current && hash == offer.token) else { return Ok(None) };
         if let Some(key) = &offer.key
             && store.record(EnvironmentKey::KIND, key).await?.is_none()

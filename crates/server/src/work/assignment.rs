@@ -16,13 +16,15 @@ use crate::{
     http::{Error, Result},
 };
 
-const ASSIGNMENT: Kind = "work_seat";
-
 #[derive(Serialize, Deserialize)]
 struct Assignment {
     /// The newest item.
     work: String,
     inputs: u64,
+}
+
+impl Document for Assignment {
+    const KIND: Kind = "work_seat";
 }
 
 /// What must be committed with a session, and with each input to it.
@@ -31,7 +33,7 @@ pub(crate) async fn ensure_work_item(app: &App, session: &Session) -> Result<Vec
         Place::Environment(environment) if session.self_hosted.is_some() => environment,
         _ => return Ok(Vec::new()),
     };
-    let assignment = app.store().record(ASSIGNMENT, &assignment_id(session.id)).await?;
+    let assignment = app.store().record(Assignment::KIND, &assignment_id(session.id)).await?;
     let before = assignment.as_ref().map(Record::parse::<Assignment>).transpose()?;
     let last = match &before {
         Some(assignment) => {
@@ -50,7 +52,7 @@ pub(crate) async fn ensure_work_item(app: &App, session: &Session) -> Result<Vec
     let updated = Assignment { work, inputs: before.map_or(0, |assignment| assignment.inputs + 1) };
     let assignment = match assignment {
         Some(assignment) => Write::Replace(assignment.with_body(&updated)),
-        None => Write::Insert(Record::new(ASSIGNMENT, assignment_id(session.id), &updated).under(session.id)),
+        None => Write::Insert(Record::of(assignment_id(session.id), &updated).under(session.id)),
     };
     Ok([assignment].into_iter().chain(new).collect())
 }
@@ -61,12 +63,12 @@ pub(super) async fn stop_item(app: &App, stored: &Stored<Work>) -> Result<(Store
     let stopped = stored.changed(|work| {
         let now = Timestamp::now();
         work.state = WorkState::Stopped;
-        work.stopped_at = Some(now);
-        work.stop_requested_at.get_or_insert(now);
+        work.times.stopped_at = Some(now);
+        work.times.stop_requested_at.get_or_insert(now);
     });
     let Work { environment, session, worker, offer, .. } = &stored.document;
     let mut writes = vec![stopped.write()];
-    if let Some(record) = app.store().record(ASSIGNMENT, &assignment_id(*session)).await? {
+    if let Some(record) = app.store().record(Assignment::KIND, &assignment_id(*session)).await? {
         let mut assignment: Assignment = record.parse()?;
         let had_input = offer.as_ref().is_some_and(|offer| offer.inputs < assignment.inputs);
         if had_input && app.store().session(*session).await?.is_some_and(|it| needs_worker(&it)) {
@@ -95,12 +97,8 @@ pub(crate) async fn check_none_waits(app: &App, environment: &str) -> Result<()>
 }
 
 pub(super) async fn inputs_so_far(app: &App, session: SessionId) -> Result<u64> {
-    let assignment = app.store().record(ASSIGNMENT, &assignment_id(session)).await?;
-    Ok(assignment
-        .as_ref()
-        .map(Record::parse::<Assignment>)
-        .transpose()?
-        .map_or(0, |assignment| assignment.inputs))
+    let assignment = app.store().document::<Assignment>(&assignment_id(session)).await?;
+    Ok(assignment.map_or(0, |assignment| assignment.inputs))
 }
 
 pub(super) fn needs_worker(stored: &StoredSession) -> bool {

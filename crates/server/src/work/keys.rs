@@ -72,8 +72,7 @@ pub(super) async fn list(
 ) -> Result<Listing<Shown<EnvironmentKey>>> {
     let page = query.newest_first()?;
     check_self_hosted(&app, &environment).await?;
-    let wanted = RecordQuery::of(EnvironmentKey::KIND).under(environment).page(page);
-    Ok(documents::page_of(&app, wanted).await?.filter_map(documents::show))
+    documents::shown_page(&app, RecordQuery::of(EnvironmentKey::KIND).under(environment).page(page)).await
 }
 
 pub(super) async fn revoke(

@@ -55,7 +55,7 @@ pub(super) async fn ack(app: App, Id(environment): Id, Id(id): Id, commit: Commi
         let now = Timestamp::now();
         let stored = stored.changed(|it| {
             it.state = WorkState::Starting;
-            it.acknowledged_at = Some(now);
+            it.times.acknowledged_at = Some(now);
             it.free_at = now + TTL;
         });
         commit.reply(vec![stored.write()], stored.shown()).await
@@ -84,15 +84,15 @@ pub(super) async fn heartbeat(
             let (stopped, writes) = assignment::stop_item(&app, &stored).await?;
             return commit.reply(writes, Heartbeat::of(&stopped.document)).await;
         }
-        let last = work.latest_heartbeat_at.map_or("NO_HEARTBEAT".into(), |at| at.to_string());
+        let last = work.times.latest_heartbeat_at.map_or("NO_HEARTBEAT".into(), |at| at.to_string());
         if expected.as_ref().is_some_and(|expected| *expected != last) {
             return Err(mismatch(work));
         }
         let stored = stored.changed(|work| {
             let now = Timestamp::now();
             work.state = WorkState::Active;
-            work.latest_heartbeat_at = Some(now);
-            work.started_at.get_or_insert(now);
+            work.times.latest_heartbeat_at = Some(now);
+            work.times.started_at.get_or_insert(now);
             work.ttl_seconds = ttl.unwrap_or(TTL.as_secs());
             work.free_at = now + Duration::from_secs(work.ttl_seconds);
         });
@@ -120,7 +120,7 @@ pub(super) async fn stop(
             WorkState::Starting | WorkState::Active | WorkState::Stopping if !is_forced => {
                 let stopping = stored.changed(|work| {
                     work.state = WorkState::Stopping;
-                    work.stop_requested_at.get_or_insert(now);
+                    work.times.stop_requested_at.get_or_insert(now);
                 });
                 let writes = vec![stopping.write()];
                 (stopping, writes)
@@ -137,14 +137,15 @@ impl Heartbeat {
         Self {
             state: work.state,
             lease_extended: work.state == WorkState::Active,
-            last_heartbeat: work.latest_heartbeat_at.map(|at| at.to_string()).unwrap_or_default(),
+            last_heartbeat: work.times.latest_heartbeat_at.map(|at| at.to_string()).unwrap_or_default(),
             ttl_seconds: work.ttl_seconds,
         }
     }
 }
 
 fn mismatch(work: &Work) -> Error {
-    let &Work { state, latest_heartbeat_at: last_heartbeat, ttl_seconds, .. } = work;
+    let &Work { state, ttl_seconds, .. } = work;
+    let last_heartbeat = work.times.latest_heartbeat_at;
     Error::new(StatusCode::PRECONDITION_FAILED, "expected_last_heartbeat: another worker may hold the lease")
         .coded(Some("heartbeat_precondition_failed"))
         .with_current_state(LeaseState { state, lease_extended: false, last_heartbeat, ttl_seconds })

@@ -6,7 +6,7 @@ use axum::http::HeaderMap;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use reinsman_protocol::Timestamp;
 use reinsman_request::{Number, requests};
-use reinsman_store::{self as store, Document, Kind, Page, Record, RecordQuery, Write};
+use reinsman_store::{Document, Kind, Page, Record, RecordQuery, Write};
 use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 
@@ -97,13 +97,13 @@ impl Poll<'_> {
         for stored in free(self.app, self.environment, LOOKED_AT).await? {
             let work = stored.document.clone().after_lease_expiry(Timestamp::now());
             if work.state == WorkState::Stopped || assignment::is_over(self.app, work.session).await? {
-                self.commit(assignment::stop_item(self.app, &stored).await?.1).await?;
+                self.app.try_commit(assignment::stop_item(self.app, &stored).await?.1).await?;
             } else if !self.is_reserved(&work).await? {
                 let (token, hash) = new_credential(&stored.record.id)?;
                 let inputs = assignment::inputs_so_far(self.app, work.session).await?;
                 let offer = Some(Offer { at: Timestamp::now(), inputs, token: hash, key: self.key.clone() });
                 let offered = stored.changed(|it| *it = Work { offer, worker: self.worker.clone(), ..work });
-                if self.commit(vec![offered.write()]).await? {
+                if self.app.try_commit(vec![offered.write()]).await? {
                     let mut shown = offered.shown();
                     shown.fields.secret =
                         Some(BASE64_URL_SAFE_NO_PAD.encode(json!({ "sessions_token": token }).to_string()));
@@ -131,7 +131,8 @@ impl Poll<'_> {
             Some(noted) => Write::Replace(Record { created_at: Timestamp::now(), ..noted }),
             None => Write::Insert(Record::new(POLLER, self.poller_id(worker), &()).under(self.environment)),
         };
-        self.commit(vec![write, Write::Expire { kind: POLLER, before: ago(PRESENT_FOR) }]).await.map(drop)
+        self.app.try_commit(vec![write, Write::Expire { kind: POLLER, before: ago(PRESENT_FOR) }]).await?;
+        Ok(())
     }
 
     async fn poller(&self, worker: &str) -> Result<Option<Record>> {
@@ -140,14 +141,6 @@ impl Poll<'_> {
 
     fn poller_id(&self, worker: &str) -> String {
         format!("{}_{worker}", self.environment)
-    }
-
-    /// False if another poll was quicker.
-    async fn commit(&self, writes: Vec<Write>) -> Result<bool> {
-        match self.app.store().commit(writes).await {
-            Err(store::Error::Stale | store::Error::NotFound | store::Error::Duplicate(_)) => Ok(false),
-            other => Ok(other.map(|()| true)?),
-        }
     }
 }
 
