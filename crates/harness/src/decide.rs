@@ -19,7 +19,7 @@ use crate::{
     parts::team,
     prompt, record,
     state::{Loop, State},
-    tell,
+    tell::{self, NewTools},
 };
 
 /// All that a decision may depend on.
@@ -153,7 +153,7 @@ fn next(at: At<'_>) -> Option<Next> {
     reason_to_stop(at)
         .map(Next::Stop)
         .or_else(|| look_around(at))
-        .or_else(|| tell::changes(at))
+        .or_else(|| tell::changes(at, NewTools::AreAdded))
         .or_else(|| at.ask_parts(|part| part.before_model(at)))
         .or_else(|| Some(start_request(at)))
 }

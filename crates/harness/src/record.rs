@@ -67,9 +67,7 @@ pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
             };
             errors(problems).chain([primary.draft(ready)]).collect()
         }
-        Outcome::Provisioned { hand: Err(fault), .. } if primary.thread.is_outside() => {
-            give_up(primary, fault)
-        }
+
         Outcome::Provisioned { name, hand: Err(fault), .. } => no_sandbox(primary, &name, fault),
         Outcome::Settled { errors: problems } => {
             errors(problems).chain([primary.draft(Event::SandboxSettled)]).collect()
@@ -163,19 +161,19 @@ fn hand_lost(world: World<'_>, call: EventId, hand: HandId, sent: bool) -> Vec<D
     vec![at.draft(Event::SandboxLost { hand, unsent: None }), at.draft(call.result(output))]
 }
 
-/// Tells the client, and fails the calls that wait for the sandbox. The next call tries again.
+/// Tells the client, and fails the calls that wait for the sandbox. The next call tries again. If no call waits, the
+/// turn itself does, and it fails.
 fn no_sandbox(primary: At<'_>, name: &str, fault: Fault) -> Vec<Draft> {
     let output = ToolOutput::error(&fault.message);
-    let mut drafts = vec![primary.draft(fault.into_final())];
+    let mut results = Vec::new();
     for thread in &primary.state.threads {
         let calls = thread.calls.iter().filter(|call| call.sandbox() == name);
         let waiting = calls
             .filter(|call| matches!((&call.target, &call.stage), (Target::Sandbox(_), CallStage::Allowed)));
-        drafts.extend(waiting.map(|call| Draft {
-            id: None,
-            thread: thread.id,
-            event: call.result(output.clone()),
-        }));
+        results.extend(waiting.map(|call| Draft::new(thread.id, call.result(output.clone()))));
     }
-    drafts
+    if results.is_empty() {
+        return give_up(primary, fault);
+    }
+    [primary.draft(fault.into_final())].into_iter().chain(results).collect()
 }

@@ -37,7 +37,7 @@ impl Harness {
     /// harness's own words, and what release 0.1 showed of the workspace.
     pub fn prompt(&self, thread: ThreadId) -> Option<(Prompt, bool)> {
         let thread = self.state.thread(thread)?;
-        let is_exact = thread.told.head.is_some() && !thread.is_outside();
+        let is_exact = thread.told.head.is_some() && thread.outside().is_none();
         Some((prompt::build(At { world: self.world(self.state.last_at), thread }), is_exact))
     }
 

@@ -169,13 +169,7 @@ impl State {
                 if let Some(call) = event.as_tool_use()
                     && call.evaluated_permission != Permission::Deny =>
             {
-                let name = call
-                    .raw
-                    .called_as
-                    .as_ref()
-                    .filter(|_| !call.raw.by_outside_harness)
-                    .unwrap_or(&call.name);
-                *self.calls_made.entry(name.clone()).or_default() += 1;
+                *self.calls_made.entry(call.judged_name().to_owned()).or_default() += 1;
             }
 
             Event::Recovered => {

@@ -8,13 +8,20 @@ use reinsman_protocol::{Briefing, Event, Fault, Nudge, Subject, Telling, ToolSpe
 
 use crate::{decide::Next, part::At, parts::lazy_tools, prompt, text::digest};
 
+/// Whether a loop can add tools to a prompt that has been sent.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum NewTools {
+    AreAdded,
+    NeedFrame,
+}
+
 /// The events that tell the model what has changed since it was last told; `None` if nothing has.
-pub(crate) fn changes(at: At<'_>) -> Option<Next> {
+pub(crate) fn changes(at: At<'_>, new_tools: NewTools) -> Option<Next> {
     let told = &at.thread.told;
     let is_known = |tool: &&ToolSpec| told.tools.get(&tool.name) == Some(*tool);
     let tools = Vec::from_iter(at.toolbox().specs.iter().filter(|tool| !is_known(tool)).cloned());
     let instructions = differences(prompt::instructions(at), &told.instructions);
-    if needs_frame(at, &tools) || (!told.is_sent && !instructions.is_empty()) {
+    if needs_frame(at, &tools, new_tools) || (!told.is_sent && !instructions.is_empty()) {
         return Some(at.log([Event::PromptFramed(Box::new(prompt::frame(at)))]));
     }
     let briefings = at.thread.parts().flat_map(|part| part.briefings(at)).collect();
@@ -44,7 +51,7 @@ fn new_warnings(at: At<'_>) -> Vec<Event> {
 }
 
 /// Whether the prompt has to start anew, given the tools that the model does not know as they are now.
-fn needs_frame(at: At<'_>, unknown: &[ToolSpec]) -> bool {
+fn needs_frame(at: At<'_>, unknown: &[ToolSpec], new_tools: NewTools) -> bool {
     let told = &at.thread.told;
     let toolbox = at.toolbox();
     if told.head.is_none() || (told.has_provider_added_tools && !at.facts().adds_tools) {
@@ -52,7 +59,7 @@ fn needs_frame(at: At<'_>, unknown: &[ToolSpec]) -> bool {
     }
     // A tool that is gone can stay listed, since a call to it gets an error. So a server's outage costs no cache.
     let has_stale_tools = || told.tools.keys().any(|name| toolbox.find(name).is_none());
-    if !told.is_sent || told.has_new_agent || at.thread.is_outside() {
+    if !told.is_sent || told.has_new_agent || new_tools == NewTools::NeedFrame {
         return !unknown.is_empty() || has_stale_tools();
     }
     let can_be_added = |tool: &ToolSpec| {

@@ -13,7 +13,7 @@ use crate::{
     OutsideMessage, Received, Runner, Task,
     part::At,
     state::{CallStage, OpenCall, Outside, Target},
-    tell,
+    tell::{self, NewTools},
 };
 
 /// An outside harness that dies as soon as it starts would otherwise be started for ever.
@@ -62,7 +62,7 @@ pub(super) fn next(at: At<'_>, outside: &Outside) -> Option<Next> {
 
 /// A program's prompt is its own, so it can be told what has changed only with a turn's message.
 fn brief(at: At<'_>) -> Option<Next> {
-    at.config().kind.is_program().then(|| tell::changes(at))?
+    at.config().kind.is_program().then(|| tell::changes(at, NewTools::NeedFrame))?
 }
 
 fn answer(at: At<'_>, outside: &Outside, received: &Received, hand: HandId) -> Next {

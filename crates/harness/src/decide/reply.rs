@@ -44,14 +44,7 @@ pub(super) fn record(at: At<'_>, request: EventId, reply: &Reply) -> Next {
                 let tool = event.as_tool_use_mut().expect("a call is announced as a tool's use");
                 tool.raw.called_through = dispatched.is_some().then(|| made.name.clone());
                 if tool.evaluated_permission != Permission::Deny {
-                    passed.push(
-                        if tool.raw.by_outside_harness {
-                            outside_harnesses::our_name(&call.name)
-                        } else {
-                            &call.name
-                        }
-                        .to_owned(),
-                    );
+                    passed.push(tool.judged_name().to_owned());
                 }
                 event
             }
@@ -101,31 +94,28 @@ pub(super) fn announce(
             ..CallDetail::default()
         },
     };
-    let its_own = outside_harnesses::offered(at, &call.name);
-    let offer =
-        match (its_own.as_ref().or_else(|| at.toolbox().find(&call.name)), flaw(call, finish, earlier.len()))
-        {
-            (Some(offer), None) => offer,
-            // Announced as a built-in call, since a client would run a custom one.
-            (_, flaw) => {
-                tool.raw.reason = flaw.or_else(|| Some(unknown_tool(at, &call.name)));
-                return Ok(Event::AgentToolUse(tool));
-            }
-        };
-    tool.raw.by_outside_harness = its_own.is_some();
-    let name =
-        if tool.raw.by_outside_harness { outside_harnesses::our_name(&call.name) } else { &offer.name };
-    if name != call.name {
-        tool.raw.called_as = Some(std::mem::replace(&mut tool.name, name.to_owned()));
+    // A refused call is announced as a built-in one, since a client would run a custom one.
+    let refused = |mut tool: ToolUse, why| {
+        tool.raw.reason = Some(why);
+        Ok(Event::AgentToolUse(tool))
+    };
+    if let Some(why) = flaw(call, finish, earlier.len()) {
+        return refused(tool, why);
     }
-    if tool.raw.by_outside_harness {
+    if let Some(offer) = &outside_harnesses::offered(at, &call.name) {
+        let name = outside_harnesses::our_name(&call.name);
         let input = &outside_harnesses::our_input(at, &call.name, &call.input);
+        tool.raw.by_outside_harness = true;
+        rename(&mut tool, name);
         judge(at, &Proposal { id, name, input, offer, earlier }, &mut tool)?;
         return Ok(Event::AgentToolUse(tool));
     }
+    let Some(offer) = at.toolbox().find(&call.name) else {
+        return refused(tool, unknown_tool(at, &call.name));
+    };
+    rename(&mut tool, &offer.name);
     if let Err(why) = read_arguments(at, call, &offer.target, &mut tool) {
-        tool.raw.reason = Some(why);
-        return Ok(Event::AgentToolUse(tool));
+        return refused(tool, why);
     }
     let input = &tool.input.clone();
     judge(at, &Proposal { id, name: &call.name, input, offer, earlier }, &mut tool)?;
@@ -143,6 +133,13 @@ pub(super) fn announce(
         }
         Target::Sandbox(_) | Target::Web(_) | Target::Part | Target::Outside => Event::AgentToolUse(tool),
     })
+}
+
+/// The log has a tool's own name, and notes what the model called it.
+fn rename(tool: &mut ToolUse, name: &str) {
+    if name != tool.name {
+        tool.raw.called_as = Some(std::mem::replace(&mut tool.name, name.to_owned()));
+    }
 }
 
 /// Rules, clients and the tool all get the same input. Only the model is shown what it wrote.

@@ -79,11 +79,9 @@ impl Part for Repetition {
             .then(|| at.log([tell::nudge(Nudge::Repetition, NUDGE)]))
     }
 
-    /// Nothing can be added to another harness's turn but by way of a result.
-    fn before_tool(&self, at: At<'_>, _: &Proposal<'_>) -> Vec<Verdict> {
-        Vec::from_iter(
-            (at.thread.is_outside() && self.streak >= NUDGE_AT).then(|| Verdict::Guide(NUDGE.into())),
-        )
+    /// A loop that asks no part before the model, as an outside harness's does not, is nudged by way of a result.
+    fn before_tool(&self, _: At<'_>, _: &Proposal<'_>) -> Vec<Verdict> {
+        Vec::from_iter((self.streak >= NUDGE_AT && !self.is_nudged).then(|| Verdict::Guide(NUDGE.into())))
     }
 
     fn stops(&self, _: At<'_>) -> Option<StopReason> {

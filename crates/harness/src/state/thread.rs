@@ -366,10 +366,6 @@ impl Thread {
         }
     }
 
-    pub(crate) fn is_outside(&self) -> bool {
-        self.outside().is_some()
-    }
-
     /// The event that began the turn which that harness has now.
     pub(crate) fn outside_turn(&self) -> Option<EventId> {
         self.outside()?.turn
@@ -397,7 +393,7 @@ impl Thread {
         let fitting = PartName::ALL
             .iter()
             .zip(&self.parts)
-            .filter(|(name, _)| name.serves_any_loop() || !self.is_outside());
+            .filter(|(name, _)| name.serves_any_loop() || self.outside().is_none());
         fitting.map(|(_, part)| &**part).filter(|part| part.is_on(&self.agent))
     }
 

@@ -35,6 +35,13 @@ pub struct ToolUse {
     pub raw: CallDetail,
 }
 
+impl ToolUse {
+    /// The name by which rules know the tool: the model's for one of ours, and ours for an outside harness's.
+    pub fn judged_name(&self) -> &str {
+        self.raw.called_as.as_ref().filter(|_| !self.raw.by_outside_harness).unwrap_or(&self.name)
+    }
+}
+
 /// The policy that gave a call its permission.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]

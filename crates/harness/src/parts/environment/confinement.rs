@@ -1,5 +1,7 @@
 //! What the model can see and reach, so that it does not take its sandbox for the user's machine.
 
+use reinsman_protocol::Builtin;
+
 use crate::{Starter, part::At, surroundings::is_copy};
 
 const MAX_HOSTS: usize = 30;
@@ -30,7 +32,7 @@ pub(super) fn sandbox(at: At<'_>) -> Vec<String> {
             "There is no sandbox: you work directly on the user's machine, with their files and their localhost.",
         );
     }
-    if at.thread.is_outside() || at.toolbox().find("bash").is_some() {
+    if at.thread.agent.may_use(Builtin::Bash) {
         if confinement.is_sandboxed {
             say(
                 "- Your localhost and processes are not the user's. You cannot reach their services, such as a \
