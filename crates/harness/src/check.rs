@@ -1,7 +1,7 @@
 //! Finds what is wrong with an agent before a session is made of it.
 
 use reinsman_policy::Cedar;
-use reinsman_protocol::{Agent, Axis, ContextConfig, HarnessConfig, HarnessKind, Intervention, ModelConfig};
+use reinsman_protocol::{Agent, ContextConfig, HarnessKind, Intervention, ModelConfig};
 
 use crate::Host;
 
@@ -23,7 +23,7 @@ fn invalid(field: &str, problem: impl Into<String>) -> InvalidAgent {
 pub fn check(agent: &Agent, host: &dyn Host) -> Result<(), InvalidAgent> {
     let config = &agent.harness;
     check_kind(agent, host)?;
-    for (field, model) in [("model", &agent.model.id)].into_iter().chain(other_models(config)) {
+    for (field, model) in [("model", &agent.model.id)].into_iter().chain(config.other_models()) {
         host.check_model(model).map_err(|error| invalid(field, error.message))?;
     }
     if let Some(model) = config.limits.cost.and_then(|_| unpriced_model(agent, host)) {
@@ -63,7 +63,7 @@ pub fn unpriced_model(agent: &Agent, host: &dyn Host) -> Option<String> {
 
 /// All but those that a model names for a subagent, which are checked then.
 fn reachable_models(agent: &Agent, host: &dyn Host) -> Vec<String> {
-    let others = other_models(&agent.harness).map(|(_, model)| model);
+    let others = agent.harness.other_models().map(|(_, model)| model);
     let mut models = Vec::from_iter([&agent.model.id].into_iter().chain(others).cloned());
     if agent.harness.companion_model.is_none() {
         models.extend(Vec::from_iter(models.iter().map(|model| host.facts(model).companion)));
@@ -140,15 +140,4 @@ fn check_kind(agent: &Agent, host: &dyn Host) -> Result<(), InvalidAgent> {
         Some((field, _)) => Err(invalid(field, format!("it does not apply to a harness of kind `{kind}`"))),
         None => Ok(()),
     }
-}
-
-fn other_models(config: &HarnessConfig) -> impl Iterator<Item = (&'static str, &String)> {
-    let for_subagents = match config.subagents.as_ref().map(|subagents| &subagents.model) {
-        Some(Axis::Fixed(model)) => std::slice::from_ref(model),
-        Some(Axis::Choice(models)) => models,
-        _ => &[],
-    };
-    let fallbacks = config.fallback_models.iter().map(|model| ("harness.fallback_models", model));
-    let companion = config.companion_model.iter().map(|model| ("harness.companion_model", model));
-    fallbacks.chain(companion).chain(for_subagents.iter().map(|model| ("harness.subagents.model", model)))
 }

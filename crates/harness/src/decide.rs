@@ -40,6 +40,12 @@ pub(crate) struct Draft {
     pub event: Event,
 }
 
+impl Draft {
+    pub(crate) fn new(thread: ThreadId, event: Event) -> Self {
+        Self { id: None, thread, event }
+    }
+}
+
 pub(crate) enum Step {
     Log(Vec<Draft>),
     /// Nothing can be decided until one of these ends or an input comes.
@@ -119,7 +125,7 @@ fn step(at: At<'_>) -> Step {
 /// The change of status that goes before a thread's work, unless it is running already.
 fn resume(at: At<'_>) -> Option<Step> {
     let draft = if at.state.status != Status::Running {
-        Draft { thread: at.state.primary().id, ..at.draft(Event::SessionRunning) }
+        Draft::new(at.state.primary().id, Event::SessionRunning)
     } else if at.thread.status != Status::Running {
         at.draft(Event::ThreadRunning(at.thread.reference()))
     } else {

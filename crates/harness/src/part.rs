@@ -9,7 +9,7 @@ use reinsman_protocol::{
 use serde::de::DeserializeOwned;
 
 use crate::{
-    Question, Task,
+    Question, Ruling, Task,
     checkpoint::Saved,
     decide::{Draft, Next, World, finished},
     state::{OpenCall, Thread},
@@ -66,9 +66,9 @@ pub(crate) trait Part: Saved + Send + Sync {
         None
     }
 
-    /// Its objections to a call, in order.
-    fn before_tool(&self, at: At<'_>, call: &Proposal<'_>) -> Vec<Verdict> {
-        Vec::new()
+    /// Its rulings on a call, in order, or the task that they wait for. After a denial no later part is asked.
+    fn before_tool(&self, at: At<'_>, call: &Proposal<'_>) -> Result<Vec<Ruling>, Task> {
+        Ok(Vec::new())
     }
 
     /// What must happen before a reply's calls run.
@@ -101,17 +101,6 @@ pub(crate) struct Proposal<'a> {
     pub earlier: &'a [String],
 }
 
-pub(crate) enum Verdict {
-    /// Allowed, with advice that goes with the result.
-    Guide(String),
-    /// A person must approve it, for this reason.
-    Ask(String),
-    /// No later part is asked.
-    Deny(String),
-    /// The verdict will be known once this has finished.
-    Wait(Task),
-}
-
 /// One thread, and the world around it.
 #[derive(Clone, Copy)]
 pub(crate) struct At<'a> {
@@ -129,7 +118,7 @@ impl<'a> std::ops::Deref for At<'a> {
 
 impl<'a> At<'a> {
     pub(crate) fn draft(self, event: Event) -> Draft {
-        Draft { id: None, thread: self.thread.id, event }
+        Draft::new(self.thread.id, event)
     }
 
     pub(crate) fn log(self, events: impl IntoIterator<Item = Event>) -> Next {

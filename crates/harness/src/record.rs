@@ -26,14 +26,10 @@ pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
     let primary = At { world, thread: world.state.primary() };
     let errors = |faults: Vec<Fault>| faults.into_iter().map(|fault| primary.draft(fault.into_final()));
     match outcome {
-        Outcome::Replied { thread, request, reply } => Vec::from_iter(reply.err().map(|error| Draft {
-            id: None,
-            thread,
-            event: failed(request, &error),
-        })),
-        Outcome::Answered { thread, aside } => {
-            vec![Draft { id: None, thread, event: Event::AsideAnswered(aside) }]
+        Outcome::Replied { thread, request, reply } => {
+            Vec::from_iter(reply.err().map(|error| Draft::new(thread, failed(request, &error))))
         }
+        Outcome::Answered { thread, aside } => vec![Draft::new(thread, Event::AsideAnswered(aside))],
         Outcome::Called { call, output, used } => {
             let Some((thread, call)) = world.state.call(call) else { return Vec::new() };
             let at = At { world, thread };
@@ -74,7 +70,7 @@ pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
         }
         Outcome::Remembered { thread, notes } => {
             let event = Event::MemorySaved { notes: notes.clone().unwrap_or_default() };
-            errors(Vec::from_iter(notes.err())).chain([Draft { id: None, thread, event }]).collect()
+            errors(Vec::from_iter(notes.err())).chain([Draft::new(thread, event)]).collect()
         }
         Outcome::Snapshotted { covers, files } => vec![primary.draft(Event::SnapshotTaken { covers, files })],
         Outcome::Restored { error } => {
@@ -98,13 +94,12 @@ pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
 
 /// A request that was under way is closed, so that it starts again at once.
 pub(crate) fn recovery(state: &State) -> Vec<Draft> {
-    let recovered = Draft { id: None, thread: state.primary().id, event: Event::Recovered };
+    let primary = state.primary();
     let closed = state.threads.iter().filter_map(|thread| {
-        let event = abandoned(thread.request.as_ref()?.id, Charge::default(), true);
-        Some(Draft { id: None, thread: thread.id, event })
+        Some(Draft::new(thread.id, abandoned(thread.request.as_ref()?.id, Charge::default(), true)))
     });
-    let lost = Draft { id: None, thread: state.primary().id, event: Event::OutsideEnded { lost: true } };
-    [recovered].into_iter().chain(closed).chain(state.primary().outside_turn().map(|_| lost)).collect()
+    let lost = primary.outside_turn().map(|_| Draft::new(primary.id, Event::OutsideEnded { lost: true }));
+    [Draft::new(primary.id, Event::Recovered)].into_iter().chain(closed).chain(lost).collect()
 }
 
 /// The ends of the thread's request, side work and evaluation, which an interrupt does not wait for.

@@ -43,18 +43,10 @@ impl Toolbox {
                     }
                 }
                 Tool::Custom(custom) => {
-                    let spec = ToolSpec::new(
-                        custom.name.clone(),
-                        custom.description.clone(),
-                        custom.input_schema.clone(),
-                    );
+                    let spec = ToolSpec::new(&custom.name, &custom.description, custom.input_schema.clone());
                     let permission_policy = custom.permission_policy.unwrap_or(Policy::AlwaysAllow);
-                    collected.add(
-                        &custom.name,
-                        spec,
-                        Target::Client,
-                        Access { enabled: true, permission_policy },
-                    );
+                    let access = Access { enabled: true, permission_policy };
+                    collected.add(&custom.name, spec, Target::Client, access);
                 }
                 Tool::Mcp(toolset) => {
                     let server = &toolset.mcp_server_name;

@@ -172,7 +172,7 @@ impl Live {
     async fn stored_skills(&self, skills: &[SkillRef]) -> Vec<SkillCard> {
         let mut cards = Vec::new();
         for id in BTreeSet::from_iter(skills.iter().map(|skill| &skill.version)) {
-            let found = Version::find(&*self.services.store, id).await;
+            let found = self.services.store.document::<Version>(id).await;
             let found = found.inspect_err(|error| tracing::warn!("{id} is left out: {error}"));
             cards.extend(found.ok().flatten().map(|Version { skill_id, name, description, .. }| {
                 let path = format!("{SKILLS_DIRECTORY}/{name}/SKILL.md");

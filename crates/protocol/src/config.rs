@@ -106,6 +106,19 @@ impl HarnessConfig {
         }
     }
 
+    /// The models that it names beside the agent's own, each with its key.
+    #[doc(hidden)]
+    pub fn other_models(&self) -> impl Iterator<Item = (&'static str, &String)> {
+        let for_subagents = match self.subagents.as_ref().map(|subagents| &subagents.model) {
+            Some(Axis::Fixed(model)) => std::slice::from_ref(model),
+            Some(Axis::Choice(models)) => models,
+            _ => &[],
+        };
+        let fallbacks = self.fallback_models.iter().map(|model| ("harness.fallback_models", model));
+        let companion = self.companion_model.iter().map(|model| ("harness.companion_model", model));
+        fallbacks.chain(companion).chain(for_subagents.iter().map(|model| ("harness.subagents.model", model)))
+    }
+
     /// Switches off the parts of [`whole`](Self::whole) for which an outside harness has its own.
     #[doc(hidden)]
     pub fn make_way_for_outside_harness(&mut self) {

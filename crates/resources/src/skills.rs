@@ -9,7 +9,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use reinsman_store::{Blob, Document, Kind, Result, Store};
+use reinsman_store::{Blob, Document, Kind};
 use serde::{Deserialize, Serialize};
 use zip::{ZipArchive, ZipWriter, write::SimpleFileOptions};
 
@@ -35,12 +35,6 @@ pub struct Version {
 
 impl Document for Version {
     const KIND: Kind = VERSION;
-}
-
-impl Version {
-    pub async fn find(store: &dyn Store, id: &str) -> Result<Option<Self>> {
-        store.record(VERSION, id).await?.map(|record| record.parse()).transpose()
-    }
 }
 
 /// A checked upload.

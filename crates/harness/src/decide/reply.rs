@@ -7,11 +7,11 @@ use reinsman_protocol::{
 
 use super::{Draft, Next};
 use crate::{
-    Task,
+    Ruling, Task,
     arguments::{self, Unknown},
     extras,
     outside::tools as outside_harnesses,
-    part::{At, Proposal, Verdict},
+    part::{At, Proposal},
     parts::{lazy_tools, team},
     state::Target,
     text::abridged,
@@ -189,16 +189,17 @@ fn unknown_tool(at: At<'_>, name: &str) -> String {
 fn judge(at: At<'_>, call: &Proposal<'_>, tool: &mut ToolUse) -> Result<(), Task> {
     let mut permission =
         if call.offer.policy == Policy::AlwaysAsk { Permission::Ask } else { Permission::Allow };
-    for verdict in at.thread.parts().flat_map(|part| part.before_tool(at, call)) {
-        match verdict {
-            Verdict::Guide(advice) => tool.raw.guidance.push(advice),
-            Verdict::Ask(reason) => (permission, tool.raw.reason) = (Permission::Ask, Some(reason)),
-            Verdict::Deny(reason) => {
-                permission = Permission::Deny;
-                tool.raw.reason = Some(reason);
-                break;
+    'parts: for part in at.thread.parts() {
+        for ruling in part.before_tool(at, call)? {
+            match ruling {
+                Ruling::Allow => {}
+                Ruling::Guide(advice) => tool.raw.guidance.push(advice),
+                Ruling::Ask(reason) => (permission, tool.raw.reason) = (Permission::Ask, Some(reason)),
+                Ruling::Deny(reason) => {
+                    (permission, tool.raw.reason) = (Permission::Deny, Some(reason));
+                    break 'parts;
+                }
             }
-            Verdict::Wait(task) => return Err(task),
         }
     }
     tool.evaluated_permission = permission;

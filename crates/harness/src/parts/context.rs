@@ -83,12 +83,11 @@ impl Part for Context {
     }
 
     fn before_model(&self, at: At<'_>) -> Option<Next> {
-        self.warn_of_cutting(at).or_else(|| offload(at)).or_else(|| self.turn_end(at)).or_else(|| match self
-            .room_if_outgrown(at)
-        {
+        let make_room = || match self.room_if_outgrown(at) {
             Some(capacity) => shrink::to(at, capacity),
             None => shrink::condense(at, self.worth_condensing(at)?),
-        })
+        };
+        self.warn_of_cutting(at).or_else(|| offload(at)).or_else(|| self.turn_end(at)).or_else(make_room)
     }
 
     fn model_failed(&self, at: At<'_>, failure: &Failure) -> Option<Next> {

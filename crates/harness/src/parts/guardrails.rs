@@ -5,7 +5,8 @@ use reinsman_protocol::{Block, Builtin, GuardrailAction, Guardrails as Rails, Pr
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    part::{At, Part, Proposal, Verdict},
+    Ruling, Task,
+    part::{At, Part, Proposal},
     state::OpenCall,
     toolbox::Offer,
 };
@@ -39,8 +40,8 @@ impl Part for Guardrails {
             .is_some_and(|preset| of_preset(preset).blocked_tools.iter().any(|tool| tool == name))
     }
 
-    fn before_tool(&self, at: At<'_>, call: &Proposal<'_>) -> Vec<Verdict> {
-        let verdicts = all(at).filter_map(|rails| {
+    fn before_tool(&self, at: At<'_>, call: &Proposal<'_>) -> Result<Vec<Ruling>, Task> {
+        let rulings = all(at).filter_map(|rails| {
             // An MCP tool may be blocked by its own name as well as by the one that the model knows.
             let is_blocked_as_own = rails.blocked_tools.contains(&call.offer.name);
             let name = if is_blocked_as_own { &call.offer.name } else { call.name };
@@ -48,12 +49,12 @@ impl Part for Guardrails {
             let found = Vec::from_iter(findings.iter().map(Finding::to_string)).join(" ");
             Some(match rails.action {
                 _ if findings.is_empty() => return None,
-                GuardrailAction::Warn => Verdict::Guide(format!("Guardrail warning: {found}")),
-                _ if findings.iter().all(Finding::is_doubt) => Verdict::Ask(found),
-                _ => Verdict::Deny(format!("A guardrail blocked this call. {found}")),
+                GuardrailAction::Warn => Ruling::Guide(format!("Guardrail warning: {found}")),
+                _ if findings.iter().all(Finding::is_doubt) => Ruling::Ask(found),
+                _ => Ruling::Deny(format!("A guardrail blocked this call. {found}")),
             })
         });
-        verdicts.collect()
+        Ok(rulings.collect())
     }
 
     fn after_tool(&self, at: At<'_>, _: &OpenCall, output: &mut ToolOutput) {

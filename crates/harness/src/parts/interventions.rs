@@ -13,7 +13,7 @@ use super::{context, lazy_tools, todos};
 use crate::{
     Ruling, Task,
     checkpoint::Pairs,
-    part::{At, Part, Proposal, Verdict},
+    part::{At, Part, Proposal},
     state::Target,
     text::abridged,
     transcript,
@@ -57,7 +57,7 @@ impl Part for Interventions {
         }
     }
 
-    fn before_tool(&self, at: At<'_>, call: &Proposal<'_>) -> Vec<Verdict> {
+    fn before_tool(&self, at: At<'_>, call: &Proposal<'_>) -> Result<Vec<Ruling>, Task> {
         let auto = (call.offer.policy == Policy::Auto).then_some((None, &Intervention::Smart));
         let listed =
             at.config().interventions.iter().enumerate().map(|(index, listed)| (Some(index), listed));
@@ -66,20 +66,17 @@ impl Part for Interventions {
             .chain(listed)
             .map(|(index, intervention)| self.rule(at, call, index, intervention));
         let hosts = std::iter::once_with(|| at.host.intervene(call.name, call.input)).flatten().map(Ok);
-        let mut verdicts = Vec::new();
+        let mut rulings = Vec::new();
         for ruling in ours.chain(hosts) {
-            verdicts.push(match ruling {
-                Ok(Ruling::Allow) => continue,
-                Ok(Ruling::Guide(advice)) => Verdict::Guide(advice),
-                Ok(Ruling::Ask(why)) => Verdict::Ask(why),
-                Ok(Ruling::Deny(why)) => Verdict::Deny(format!("This call was denied: {why}")),
-                Err(task) => Verdict::Wait(task),
-            });
-            if matches!(verdicts.last(), Some(Verdict::Deny(_) | Verdict::Wait(_))) {
-                break;
+            match ruling? {
+                Ruling::Deny(why) => {
+                    rulings.push(Ruling::Deny(format!("This call was denied: {why}")));
+                    break;
+                }
+                ruling => rulings.push(ruling),
             }
         }
-        verdicts
+        Ok(rulings)
     }
 }
 

@@ -4,9 +4,9 @@ use reinsman_protocol::{Action, Entry, Event, Purpose};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Task,
+    Ruling, Task,
     decide::Next,
-    part::{At, Briefing, Part, Proposal, Verdict},
+    part::{At, Briefing, Part, Proposal},
     state::Target,
     transcript,
 };
@@ -54,16 +54,16 @@ impl Part for Memory {
         Vec::from_iter((at.config().memory && !memories.is_empty()).then(briefing))
     }
 
-    fn before_tool(&self, at: At<'_>, call: &Proposal<'_>) -> Vec<Verdict> {
+    fn before_tool(&self, at: At<'_>, call: &Proposal<'_>) -> Result<Vec<Ruling>, Task> {
         let writes =
             matches!(call.offer.target, Target::Sandbox(tool) if tool.action() == Action::WritesFile);
         let path = call.input.get("file_path").and_then(|path| path.as_str()).unwrap_or_default();
         let is_barred = writes
             && at.thread.parent.is_some()
             && (path.contains(".agent/memory") || path.contains("mnt/memory"));
-        Vec::from_iter(
-            is_barred.then(|| Verdict::Deny("A subagent may read memory, but not change it.".into())),
-        )
+        Ok(Vec::from_iter(
+            is_barred.then(|| Ruling::Deny("A subagent may read memory, but not change it.".into())),
+        ))
     }
 
     fn turn_end(&self, at: At<'_>) -> Option<Next> {

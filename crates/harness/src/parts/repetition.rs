@@ -9,8 +9,9 @@ use reinsman_protocol::{Agent, Entry, Event, Limit, Nudge, StopReason, Subject};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    Ruling, Task,
     decide::Next,
-    part::{At, Part, Proposal, Verdict},
+    part::{At, Part, Proposal},
     tell,
 };
 
@@ -80,8 +81,8 @@ impl Part for Repetition {
     }
 
     /// A loop that asks no part before the model, as an outside harness's does not, is nudged by way of a result.
-    fn before_tool(&self, _: At<'_>, _: &Proposal<'_>) -> Vec<Verdict> {
-        Vec::from_iter((self.streak >= NUDGE_AT && !self.is_nudged).then(|| Verdict::Guide(NUDGE.into())))
+    fn before_tool(&self, _: At<'_>, _: &Proposal<'_>) -> Result<Vec<Ruling>, Task> {
+        Ok(Vec::from_iter((self.streak >= NUDGE_AT && !self.is_nudged).then(|| Ruling::Guide(NUDGE.into()))))
     }
 
     fn stops(&self, _: At<'_>) -> Option<StopReason> {

@@ -111,5 +111,5 @@ pub(super) fn send(at: At<'_>, to: ThreadId, to_name: &str, text: String) -> [Dr
     let sent = Event::ThreadMessageSent { content: content.clone(), to_session_thread_id: to, to_agent_name };
     let received =
         Event::ThreadMessageReceived { content, from_session_thread_id: at.thread.id, from_agent_name };
-    [at.draft(sent), Draft { id: None, thread: to, event: received }]
+    [at.draft(sent), Draft::new(to, received)]
 }

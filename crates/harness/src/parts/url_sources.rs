@@ -4,7 +4,8 @@ use reinsman_protocol::{Agent, Builtin};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    part::{At, Part, Proposal, Verdict},
+    Ruling, Task,
+    part::{At, Part, Proposal},
     state::Target,
 };
 
@@ -19,11 +20,11 @@ impl Part for UrlSources {
         agent.url_sources().is_some()
     }
 
-    fn before_tool(&self, at: At<'_>, call: &Proposal<'_>) -> Vec<Verdict> {
+    fn before_tool(&self, at: At<'_>, call: &Proposal<'_>) -> Result<Vec<Ruling>, Task> {
         let sources =
             at.thread.agent.url_sources().filter(|_| call.offer.target == Target::Web(Builtin::WebFetch));
         let url = call.input.get("url").and_then(|url| url.as_str()).unwrap_or_default();
         let is_refused = sources.is_some_and(|sources| !at.state.urls.allow(url, sources));
-        Vec::from_iter(is_refused.then(|| Verdict::Deny(REFUSAL.into())))
+        Ok(Vec::from_iter(is_refused.then(|| Ruling::Deny(REFUSAL.into()))))
     }
 }

@@ -12,7 +12,7 @@ impl Mounts<'_> {
         let skills = self.session.agent.with_team().flat_map(|agent| &agent.skills);
         let mut mounts = Vec::new();
         for (id, skill) in BTreeMap::from_iter(skills.map(|skill| (&skill.version, &skill.skill_id))) {
-            let Some(version) = Version::find(&*self.services.store, id).await? else {
+            let Some(version) = self.services.store.document::<Version>(id).await? else {
                 self.complain(format!("version {id} of {skill} is missing: it was deleted"));
                 continue;
             };

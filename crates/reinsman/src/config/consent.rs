@@ -37,14 +37,10 @@ fn added<'a>(trusted: &'a [String], wanted: &'a [String]) -> impl Iterator<Item 
 
 fn models(document: &Document) -> Vec<String> {
     let harness = &document.harness;
-    let for_subagents = match harness.subagents.as_ref().map(|subagents| &subagents.model) {
-        Some(Axis::Fixed(model)) => vec![model.clone()],
-        Some(Axis::Choice(models)) => models.clone(),
-        Some(Axis::Open) => vec!["local/ANY, which the agent may name for a subagent".into()],
-        _ => Vec::new(),
-    };
-    let named = document.model.iter().chain(&harness.companion_model).chain(&harness.fallback_models);
-    named.cloned().chain(for_subagents).collect()
+    let named = document.model.iter().chain(harness.other_models().map(|(_, model)| model));
+    let is_open = harness.subagents.as_ref().is_some_and(|subagents| subagents.model == Axis::Open);
+    let any = is_open.then(|| "local/ANY, which the agent may name for a subagent".into());
+    named.cloned().chain(any).collect()
 }
 
 /// The keys whose rules no longer hold.

@@ -65,12 +65,11 @@ impl Gauge {
                 self.counts.last = None;
             }
             // Providers leave out earlier reasoning after a message, so the count may rightly fall.
-            Event::ModelTold(_) | Event::PromptFramed(_) | Event::ContextEdited { .. } => {
-                self.counts.last = None
-            }
-            Event::ThreadMessageReceived { .. } | Event::OutcomeEvaluationEnd { .. } => {
-                self.counts.last = None
-            }
+            Event::ModelTold(_)
+            | Event::PromptFramed(_)
+            | Event::ContextEdited { .. }
+            | Event::ThreadMessageReceived { .. }
+            | Event::OutcomeEvaluationEnd { .. } => self.counts.last = None,
             Event::SessionError { .. } => self.counts.is_cutting_untold = false,
             Event::ModelRequestStart { raw } => {
                 if raw.model != self.model {

@@ -1,6 +1,6 @@
 //! `reinsman history`.
 
-use std::{num::NonZeroU32, path::Path, process::ExitCode};
+use std::{num::NonZeroU32, path::Path, process::ExitCode, time::Duration};
 
 use anyhow::Result;
 use reinsman_protocol::Timestamp;
@@ -31,11 +31,7 @@ const HEADINGS: [&str; 11] =
     ["TASK", "MODEL", "FROM", "RUNS", "PASSED", "MEAN", "BEST", "WORST", "TREND", "COST", "SCORES"];
 
 pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
-    const DAY_MICROS: i64 = 86_400_000_000;
-    let ago = |days: NonZeroU32| {
-        Timestamp::now().micros().saturating_sub(DAY_MICROS.saturating_mul(days.get().into()))
-    };
-    let since = args.days.map(|days| Timestamp::from_micros(ago(days).max(0)));
+    let since = args.days.map(|days| Timestamp::now() - Duration::from_hours(24) * days.get());
     let mut runs = history::runs(&SqliteStore::open(data_dir)?, since).await?;
     runs.retain(|run| args.model.as_ref().is_none_or(|model| run.model == *model));
     runs.retain(|run| {
