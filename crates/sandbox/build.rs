@@ -3,12 +3,9 @@
 use std::{
     env, fs,
     hash::{DefaultHasher, Hasher},
-    io::Write,
     path::{Path, PathBuf},
     process::Command,
 };
-
-use flate2::{Compression, write::DeflateEncoder};
 
 /// What the outer build sets for its own compilers, lints and profiles.
 const SCRUBBED: [&str; 9] = [
@@ -57,14 +54,18 @@ fn main() {
     cargo.env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static\x1f-Crelocation-model=static");
     assert!(cargo.status().expect("cargo runs").success(), "the hand did not build");
 
-    let hand = fs::read(build.join(target).join("release/reinsman-hand")).expect("cargo built the hand");
+    let program = build.join(target).join("release/reinsman-hand");
+    let hand = fs::read(&program).expect("cargo built the hand");
     let mut digest = DefaultHasher::new();
     Hasher::write(&mut digest, &hand);
     println!("cargo::rustc-env=HAND_DIGEST={:016x}", digest.finish());
     println!("cargo::rustc-env=HAND_SIZE={}", hand.len());
     // Unpacking delays the first start by some milliseconds, which only a build for size is worth.
-    let level = if variable("OPT_LEVEL") == "z" { Compression::best() } else { Compression::none() };
-    let file = fs::File::create(out.join("reinsman-hand.deflate")).expect("the output directory is writable");
-    let mut packed = DeflateEncoder::new(file, level);
-    packed.write_all(&hand).and_then(|()| packed.try_finish()).expect("the hand is written");
+    let embedded = if variable("OPT_LEVEL") == "z" {
+        let packed = Command::new("zstd").args(["-19", "--stdout"]).arg(program).output();
+        packed.ok().filter(|it| it.status.success()).expect("a build for size needs the program zstd").stdout
+    } else {
+        hand
+    };
+    fs::write(out.join("reinsman-hand.embedded"), embedded).expect("the output directory is writable");
 }

@@ -57,8 +57,7 @@ impl Config {
     /// Parses JSON. An error names the line and the key.
     pub fn from_json(text: &str) -> Result<Self> {
         let keys = serde_json::from_str(text).map_err(Error::invalid)?;
-        serde_path_to_error::deserialize::<_, Document>(&mut serde_json::Deserializer::from_str(text))
-            .map_err(Error::invalid)?;
+        read_document(text).map_err(Error::invalid)?;
         Self::checked(keys)
     }
 
@@ -96,7 +95,11 @@ impl Config {
             usual.harness.make_way_for_outside_harness();
         }
         let whole = Self::of(json!(usual)).merge(self.clone());
-        serde_path_to_error::deserialize(Value::Object(whole.0)).map_err(Error::invalid)
+        // By way of text, since each kind of reader adds its own copy of every type's code to the binary.
+        read_document(&Value::Object(whole.0).to_string()).map_err(|error| {
+            let place = format!(" at line 1 column {}", error.inner().column());
+            Error::invalid(error.to_string().trim_end_matches(&place))
+        })
     }
 
     fn checked(keys: Object) -> Result<Self> {
@@ -114,6 +117,10 @@ impl<'de> Deserialize<'de> for Config {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Self::checked(Object::deserialize(deserializer)?).map_err(de::Error::custom)
     }
+}
+
+fn read_document(json: &str) -> Result<Document, serde_path_to_error::Error<serde_json::Error>> {
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json))
 }
 
 fn merge(base: &mut Object, later: Object, depth: u8) {

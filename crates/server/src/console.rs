@@ -1,6 +1,6 @@
 //! The web console's files, built from `console/` at the repository's root. They hold no data, so they need no key.
 
-use std::sync::LazyLock;
+use std::{io, sync::LazyLock};
 
 use axum::{
     Router,
@@ -14,6 +14,7 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
     routing::get,
 };
+use flate2::bufread::DeflateDecoder;
 
 use crate::http;
 
@@ -41,21 +42,21 @@ struct Asset {
     etag: String,
 }
 
-macro_rules! asset {
-    ($name:literal, $media_type:literal) => {{
-        let content = include_bytes!(concat!("../console/", $name));
-        let etag = format!("\"{}\"", blake3::hash(content));
-        Asset { name: $name, media_type: $media_type, content, etag }
-    }};
-}
-
 static ASSETS: LazyLock<[Asset; 5]> = LazyLock::new(|| {
+    let asset = |name, media_type, content: &'static [u8]| Asset {
+        name,
+        media_type,
+        content,
+        etag: format!("\"{}\"", blake3::hash(content)),
+    };
+    let packed = include_bytes!(concat!(env!("OUT_DIR"), "/console.js.deflate"));
+    let script = io::read_to_string(DeflateDecoder::new(&packed[..])).expect("the build packed it");
     [
-        asset!("index.html", "text/html; charset=utf-8"),
-        asset!("console.js", "text/javascript; charset=utf-8"),
-        asset!("console.css", "text/css; charset=utf-8"),
-        asset!("icon.svg", "image/svg+xml"),
-        asset!("licenses.txt", "text/plain; charset=utf-8"),
+        asset("index.html", "text/html; charset=utf-8", include_bytes!("../console/index.html")),
+        asset("console.js", "text/javascript; charset=utf-8", script.leak().as_bytes()),
+        asset("console.css", "text/css; charset=utf-8", include_bytes!("../console/console.css")),
+        asset("icon.svg", "image/svg+xml", include_bytes!("../console/icon.svg")),
+        asset("licenses.txt", "text/plain; charset=utf-8", include_bytes!("../console/licenses.txt")),
     ]
 });
 

@@ -3,12 +3,11 @@
 use std::{
     fs::{self, File},
     hash::{DefaultHasher, Hash, Hasher},
-    io::{self, Read, Write},
+    io::{self, Write},
     os::unix::fs::{MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
 };
 
-use flate2::bufread::DeflateDecoder;
 use reinsman_protocol::HandId;
 
 use super::files::make_private;
@@ -18,14 +17,18 @@ use crate::about;
 pub(super) const INSIDE: &str = "/run/reinsman/shelf";
 
 pub(super) const HAND: &str = concat!("hand-", env!("HAND_DIGEST"));
-static PACKED_HAND: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/reinsman-hand.deflate"));
+/// Packed only in a build for size.
+static EMBEDDED_HAND: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/reinsman-hand.embedded"));
 
 pub(crate) const HAND_SIZE: &str = env!("HAND_SIZE");
 
 /// The hand's executable.
 pub(crate) fn unpack_hand() -> io::Result<Vec<u8>> {
-    let mut program = Vec::new();
-    DeflateDecoder::new(PACKED_HAND).read_to_end(&mut program).map(|_| program)
+    if EMBEDDED_HAND.starts_with(b"\x7fELF") {
+        Ok(EMBEDDED_HAND.into())
+    } else {
+        zstd::decode_all(EMBEDDED_HAND)
+    }
 }
 
 /// A file's name follows from its content, so it is written once and never changes.
