@@ -261,6 +261,18 @@ def test_an_interrupt_does_not_wait_long_for_a_dead_worker(model, site):
     wait_for(lambda: not site.runs("sleep 615"), "the call to be stopped")
 
 
+def test_an_interrupt_does_not_wait_for_the_sdks_worker(model, site, tmp_path):
+    site.start_sdk_worker(workdir := tmp_path / "theirs")
+    session, model.script = site.session(), in_turn(bash("touch begun; until [ -e go ]; do sleep 0.05; done"))
+    session.tell()
+    wait_for((workdir / "begun").exists, "the call to start")
+    session.send(INTERRUPT)
+    finish(session)
+    assert "interrupted" in text_of(session.events("agent.tool_result")[0])
+    (workdir / "go").touch()
+    assert [it.strip() for it in run(session, model, "echo next")] == ["next"]
+
+
 def test_our_worker_mounts_skills_and_keeps_memories_in_step(product, model, site):
     skill = product.api.skills.create(files=[("x/SKILL.md", b"---\nname: release\ndescription: d\n---\nStep one.\n")])
     store, memories = product.api.memory_stores.create(name="notes").id, product.api.memory_stores.memories
