@@ -19,7 +19,7 @@ use self::{
 use crate::{
     App, deployments,
     documents::{self, ApiResource, Shown, Stored},
-    http::{Commit, Error, Id, Listing, PageQuery, Query, Result, Table, replies, retrying, typed_replies},
+    http::{Commit, Error, Id, Listing, PageQuery, Query, Result, Table, replies, typed_replies},
     skills,
     values::non_empty_text,
 };
@@ -144,39 +144,31 @@ async fn update(
     commit: Commit,
     body: Unread<AgentChange>,
 ) -> Result<Shown<SavedAgent>> {
-    retrying(|| async {
-        let stored = Stored::<SavedAgent>::find_live(&app, &id).await?;
-        let AgentChange { name, model, version, rest } = body.read()?;
-        let current = stored.document.agent.version;
-        if let Some(read) = version.filter(|read| read.get() != current) {
-            return Err(Error::conflict(format!("version: the agent is at version {current}, not {read}")));
-        }
-        let mut amended = stored.document.clone();
-        name.update(&mut amended.agent.name, |name| name.0);
-        definition::set_model(&mut amended.agent, model.0);
-        amended.apply(&app, rest)?;
-        amended.check_references(&app, &stored.document.agent.skills).await?;
-        if amended == stored.document {
-            return commit.reply(Vec::new(), stored.shown()).await;
-        }
-        amended.agent.version += 1;
-        let stored = stored.with(amended);
-        commit
-            .reply(vec![Write::Replace(stored.record.clone()), stored.version_write()], stored.shown())
-            .await
-    })
-    .await
+    let stored = Stored::<SavedAgent>::find_live(&app, &id).await?;
+    let AgentChange { name, model, version, rest } = body.read()?;
+    let current = stored.document.agent.version;
+    if let Some(read) = version.filter(|read| read.get() != current) {
+        return Err(Error::conflict(format!("version: the agent is at version {current}, not {read}")));
+    }
+    let mut amended = stored.document.clone();
+    name.update(&mut amended.agent.name, |name| name.0);
+    definition::set_model(&mut amended.agent, model.0);
+    amended.apply(&app, rest)?;
+    amended.check_references(&app, &stored.document.agent.skills).await?;
+    if amended == stored.document {
+        return commit.reply(Vec::new(), stored.shown()).await;
+    }
+    amended.agent.version += 1;
+    let stored = stored.with(amended);
+    commit.reply(vec![Write::Replace(stored.record.clone()), stored.version_write()], stored.shown()).await
 }
 
 /// Its deployments are archived with it.
 async fn archive(app: App, Id(id): Id, commit: Commit) -> Result<Shown<SavedAgent>> {
-    retrying(|| async {
-        let mut stored = Stored::<SavedAgent>::find(&app, &id).await?;
-        let mut writes = deployments::archive_all_of(&app, &id).await?;
-        writes.extend(stored.archive());
-        commit.reply(writes, stored.shown()).await
-    })
-    .await
+    let mut stored = Stored::<SavedAgent>::find(&app, &id).await?;
+    let mut writes = deployments::archive_all_of(&app, &id).await?;
+    writes.extend(stored.archive());
+    commit.reply(writes, stored.shown()).await
 }
 
 async fn versions(

@@ -22,7 +22,7 @@ use crate::{
     App,
     documents::{self, ApiResource, ArchiveQuery, Shown, Stored},
     due,
-    http::{Commit, Error, Id, Listing, Query, Result, Table, replies, retrying},
+    http::{Commit, Error, Id, Listing, Query, Result, Table, replies},
     values::non_empty_text,
 };
 
@@ -149,21 +149,18 @@ async fn update(
     commit: Commit,
     body: Unread<DeploymentChange>,
 ) -> Result<Shown<Deployment>> {
-    retrying(|| async {
-        let stored = Stored::<Deployment>::find_live(&app, &id.to_string()).await?;
-        let mut amended = stored.document.clone();
-        let tokens = amended.amend(&app, id, body.read()?).await?;
-        if amended == stored.document && tokens.is_none() {
-            return commit.reply(Vec::new(), stored.shown()).await;
-        }
-        let is_rescheduled = amended.schedule != stored.document.schedule;
-        let mut stored = stored.with(amended);
-        if is_rescheduled {
-            stored.reschedule();
-        }
-        save(&commit, stored, "updated", Vec::from_iter(tokens)).await
-    })
-    .await
+    let stored = Stored::<Deployment>::find_live(&app, &id.to_string()).await?;
+    let mut amended = stored.document.clone();
+    let tokens = amended.amend(&app, id, body.read()?).await?;
+    if amended == stored.document && tokens.is_none() {
+        return commit.reply(Vec::new(), stored.shown()).await;
+    }
+    let is_rescheduled = amended.schedule != stored.document.schedule;
+    let mut stored = stored.with(amended);
+    if is_rescheduled {
+        stored.reschedule();
+    }
+    save(&commit, stored, "updated", Vec::from_iter(tokens)).await
 }
 
 async fn list(app: App, Query(query): Query<DeploymentsQuery>) -> Result<Listing<Shown<Deployment>>> {
@@ -180,11 +177,11 @@ async fn list(app: App, Query(query): Query<DeploymentsQuery>) -> Result<Listing
 }
 
 async fn pause(app: App, Id(id): Id, commit: Commit) -> Result<Shown<Deployment>> {
-    retrying(|| set_paused(&app, &id, &commit, Some(PausedReason::Manual))).await
+    set_paused(&app, &id, &commit, Some(PausedReason::Manual)).await
 }
 
 async fn unpause(app: App, Id(id): Id, commit: Commit) -> Result<Shown<Deployment>> {
-    retrying(|| set_paused(&app, &id, &commit, None)).await
+    set_paused(&app, &id, &commit, None).await
 }
 
 async fn set_paused(
@@ -217,11 +214,8 @@ async fn save(
 }
 
 async fn archive(app: App, Id(id): Id, commit: Commit) -> Result<Shown<Deployment>> {
-    retrying(|| async {
-        let (stored, writes) = Stored::<Deployment>::find(&app, &id).await?.archived(&app).await?;
-        commit.reply(writes, stored.shown()).await
-    })
-    .await
+    let (stored, writes) = Stored::<Deployment>::find(&app, &id).await?.archived(&app).await?;
+    commit.reply(writes, stored.shown()).await
 }
 
 /// What archiving an agent does to its deployments.

@@ -15,7 +15,7 @@ use self::replies::RecordFields;
 pub(crate) use self::replies::{Deleted, Shown};
 use crate::{
     App,
-    http::{Commit, Error, Id, Listing, PageQuery, Query, Result, retrying},
+    http::{Commit, Error, Id, Listing, PageQuery, Query, Result},
 };
 
 /// A document that the API serves. Its record's kind is its `type` there.
@@ -137,11 +137,8 @@ pub(crate) async fn list<D: ApiResource>(
 }
 
 pub(crate) async fn archive<D: ApiResource>(app: App, Id(id): Id, commit: Commit) -> Result<Shown<D>> {
-    retrying(|| async {
-        let mut stored = Stored::<D>::find(&app, &id).await?;
-        commit.reply(Vec::from_iter(stored.archive()), stored.shown()).await
-    })
-    .await
+    let mut stored = Stored::<D>::find(&app, &id).await?;
+    commit.reply(Vec::from_iter(stored.archive()), stored.shown()).await
 }
 
 /// Erases the document and the records under it.

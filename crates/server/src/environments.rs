@@ -12,7 +12,7 @@ use self::config::{ConfigParams, EnvironmentConfig};
 use crate::{
     App,
     documents::{self, ApiResource, Deleted, Shown, Stored},
-    http::{Commit, Error, Id, Result, Table, replies, retrying},
+    http::{Commit, Error, Id, Result, Table, replies},
     values::optional_text,
 };
 
@@ -90,23 +90,20 @@ async fn update(
     commit: Commit,
     body: Unread<EnvironmentChange>,
 ) -> Result<Shown<Environment>> {
-    retrying(|| async {
-        let stored = Stored::<Environment>::find_live(&app, &id).await?;
-        let EnvironmentChange { name, rest } = body.read()?;
-        let mut amended = rest.applied_to(stored.document.clone())?;
-        amended.name = optional_text(name).unwrap_or(amended.name);
-        if amended.self_hosted.is_some() != stored.document.self_hosted.is_some() {
-            let refusal = Error::invalid("config.type", "cannot be changed; make another environment");
-            return Err(refusal.coded(Some("invalid_config_type_change")));
-        }
-        if amended == stored.document {
-            return commit.reply(Vec::new(), stored.shown()).await;
-        }
-        let stored = stored.with(amended);
-        let shown = stored.shown();
-        commit.reply(vec![Write::Replace(stored.record.keyed(stored.document.name))], shown).await
-    })
-    .await
+    let stored = Stored::<Environment>::find_live(&app, &id).await?;
+    let EnvironmentChange { name, rest } = body.read()?;
+    let mut amended = rest.applied_to(stored.document.clone())?;
+    amended.name = optional_text(name).unwrap_or(amended.name);
+    if amended.self_hosted.is_some() != stored.document.self_hosted.is_some() {
+        let refusal = Error::invalid("config.type", "cannot be changed; make another environment");
+        return Err(refusal.coded(Some("invalid_config_type_change")));
+    }
+    if amended == stored.document {
+        return commit.reply(Vec::new(), stored.shown()).await;
+    }
+    let stored = stored.with(amended);
+    let shown = stored.shown();
+    commit.reply(vec![Write::Replace(stored.record.keyed(stored.document.name))], shown).await
 }
 
 impl EnvironmentSettings {

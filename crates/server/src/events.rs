@@ -21,7 +21,7 @@ pub(crate) use self::attach::attach_files;
 use self::{inputs::EventsParams, page::SizedPage};
 use crate::{
     App,
-    http::{Commit, Encoded, Error, Id, Query, Result, Table, replies, retrying},
+    http::{Commit, Encoded, Error, Id, Query, Result, Table, replies},
     sessions, threads,
     work::{self, Worker},
 };
@@ -132,16 +132,11 @@ async fn enqueue<T: Serialize>(
 ) -> Result<T> {
     let inputs = without_denied_results(session, inputs).await?;
     let needs_worker = stored.session.self_hosted.is_some() && inputs.iter().any(|it| it.event.starts_work());
-    let write = session.sending(inputs);
-    if !needs_worker {
-        return commit.reply(vec![write], reply).await;
+    let mut writes = vec![session.sending(inputs)];
+    if needs_worker {
+        writes.extend(work::ensure_work_item(app, &stored.session).await?);
     }
-    retrying(|| async {
-        let writes = [write.clone()].into_iter().chain(work::ensure_work_item(app, &stored.session).await?);
-        commit.reply(writes.collect(), &reply).await
-    })
-    .await?;
-    Ok(reply)
+    commit.reply(writes, reply).await
 }
 
 /// A client may answer a custom call without looking at its permission. If that was a denial, the answer is taken

@@ -15,7 +15,7 @@ use reinsman_store::Write;
 use crate::{
     App,
     documents::{self, ApiResource, Shown, Stored},
-    http::{Commit, Error, ErrorType, Id, Result, Table, replies, retrying},
+    http::{Commit, Error, ErrorType, Id, Result, Table, replies},
     values::optional_text,
 };
 
@@ -92,18 +92,15 @@ async fn update(
     commit: Commit,
     body: Unread<MemoryStoreChange>,
 ) -> Result<Shown<MemoryStore>> {
-    retrying(|| async {
-        let stored = Stored::<MemoryStore>::find_live(&app, &id).await?;
-        let MemoryStoreChange { name, rest } = body.read()?;
-        let mut store = rest.applied_to(stored.document.clone())?;
-        store.name = name.map_or(store.name, |name| name.0);
-        if store == stored.document {
-            return commit.reply(Vec::new(), stored.shown()).await;
-        }
-        let stored = stored.with(store);
-        commit.reply(vec![Write::Replace(stored.record.clone())], stored.shown()).await
-    })
-    .await
+    let stored = Stored::<MemoryStore>::find_live(&app, &id).await?;
+    let MemoryStoreChange { name, rest } = body.read()?;
+    let mut store = rest.applied_to(stored.document.clone())?;
+    store.name = name.map_or(store.name, |name| name.0);
+    if store == stored.document {
+        return commit.reply(Vec::new(), stored.shown()).await;
+    }
+    let stored = stored.with(store);
+    commit.reply(vec![Write::Replace(stored.record.clone())], stored.shown()).await
 }
 
 impl MemoryStoreSettings {

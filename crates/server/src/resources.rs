@@ -14,7 +14,7 @@ use self::add::FileParams;
 pub(crate) use self::add::{MAX_RESOURCES, ResourceParams, ResourceWrites};
 use crate::{
     App,
-    http::{Commit, Error, Id, Listing, PageQuery, Query, Result, Table, retrying, select, typed_replies},
+    http::{Commit, Error, Id, Listing, PageQuery, Query, Result, Table, select, typed_replies},
     sessions,
 };
 
@@ -43,19 +43,16 @@ async fn add(
     commit: Commit,
     body: Unread<AddedResourceParams>,
 ) -> Result<Resource> {
-    retrying(|| async {
-        let mut stored = find_open(&app, id).await?;
-        let AddedResourceParams::File(file) = body.read()?;
-        let mut pending = ResourceWrites::default();
-        let added = async {
-            let resource = pending.add(&app, &mut stored.session, ResourceParams::File(file), "").await?;
-            crate::work::check_session(&stored.session)?;
-            commit.reply(change(&app, stored, pending.writes.clone()).await?, resource).await
-        };
-        let reply = added.await;
-        app.services.blobs.or_discard(pending.blobs, reply).await
-    })
-    .await
+    let mut stored = find_open(&app, id).await?;
+    let AddedResourceParams::File(file) = body.read()?;
+    let mut pending = ResourceWrites::default();
+    let added = async {
+        let resource = pending.add(&app, &mut stored.session, ResourceParams::File(file), "").await?;
+        crate::work::check_session(&stored.session)?;
+        commit.reply(change(&app, stored, std::mem::take(&mut pending.writes)).await?, resource).await
+    };
+    let reply = added.await;
+    app.services.blobs.or_discard(pending.blobs, reply).await
 }
 
 async fn list(
@@ -82,19 +79,16 @@ async fn update(
     body: Unread<ResourceChange>,
 ) -> Result<Resource> {
     let token = body.read()?.authorization_token;
-    retrying(|| async {
-        let mut stored = find_open(&app, session).await?;
-        let index = index_of(&stored, id)?;
-        let resource = &mut stored.session.resources[index];
-        if !matches!(resource.source, ResourceSource::GithubRepository { .. }) {
-            return Err(Error::invalid("authorization_token", "only a repository has one"));
-        }
-        resource.updated_at = Timestamp::now();
-        let changed = resource.clone();
-        let sealed = app.vault.set_repository_token(session, id, &token).await?;
-        commit.reply(change(&app, stored, vec![sealed]).await?, changed).await
-    })
-    .await
+    let mut stored = find_open(&app, session).await?;
+    let index = index_of(&stored, id)?;
+    let resource = &mut stored.session.resources[index];
+    if !matches!(resource.source, ResourceSource::GithubRepository { .. }) {
+        return Err(Error::invalid("authorization_token", "only a repository has one"));
+    }
+    resource.updated_at = Timestamp::now();
+    let changed = resource.clone();
+    let sealed = app.vault.set_repository_token(session, id, &token).await?;
+    commit.reply(change(&app, stored, vec![sealed]).await?, changed).await
 }
 
 /// A repository's token is erased. Its clone stays, since it may hold the agent's work.
@@ -104,23 +98,20 @@ async fn delete(
     Id(id): Id<ResourceId>,
     commit: Commit,
 ) -> Result<DeletedResource> {
-    retrying(|| async {
-        let mut stored = find_open(&app, session).await?;
-        let index = index_of(&stored, id)?;
-        let erased = match stored.session.resources.remove(index).source {
-            ResourceSource::File { file_id } => {
-                let copy = app.store().record(FILE, &file_id.to_string()).await?;
-                copy.map(|copy| Write::Remove { kind: FILE, id: copy.id })
-            }
-            ResourceSource::GithubRepository { .. } => app.vault.remove_repository_token(session, id).await?,
-            ResourceSource::MemoryStore(_) => {
-                return Err(Error::bad_request("a memory store stays attached for the life of its session"));
-            }
-        };
-        let deleted = DeletedResource { id, session_resource_id: id };
-        commit.reply(change(&app, stored, Vec::from_iter(erased)).await?, deleted).await
-    })
-    .await
+    let mut stored = find_open(&app, session).await?;
+    let index = index_of(&stored, id)?;
+    let erased = match stored.session.resources.remove(index).source {
+        ResourceSource::File { file_id } => {
+            let copy = app.store().record(FILE, &file_id.to_string()).await?;
+            copy.map(|copy| Write::Remove { kind: FILE, id: copy.id })
+        }
+        ResourceSource::GithubRepository { .. } => app.vault.remove_repository_token(session, id).await?,
+        ResourceSource::MemoryStore(_) => {
+            return Err(Error::bad_request("a memory store stays attached for the life of its session"));
+        }
+    };
+    let deleted = DeletedResource { id, session_resource_id: id };
+    commit.reply(change(&app, stored, Vec::from_iter(erased)).await?, deleted).await
 }
 
 /// `writes`, after those that store the session's new resources and tell its harness.

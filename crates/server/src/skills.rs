@@ -16,7 +16,7 @@ use self::upload::{SkillForm, SkillVersionForm, read_bundle, store_bundle};
 use crate::{
     App,
     documents::{self, ApiResource, Deleted, Shown, Stored},
-    http::{Commit, Download, Error, Form, Id, Listing, PageQuery, Query, Result, Table, replies, retrying},
+    http::{Commit, Download, Error, Form, Id, Listing, PageQuery, Query, Result, Table, replies},
 };
 
 const LATEST: &str = "latest";
@@ -116,14 +116,21 @@ async fn add_version(
         return Err(Error::invalid("files", format_args!("SKILL.md: `name` must stay `{name}`")));
     }
     let document = store_bundle(&app, bundle, &id).await?;
-    let reply = retrying(|| async {
+    let add = || async {
         let skill = Stored::<Skill>::find(&app, &id).await?;
         let version = Stored::new(new_id("skver"), document.clone());
         let writes =
             vec![skill.set_latest(&version.record.id), Write::Insert(version.record.clone().under(&id))];
         commit.reply(writes, version.shown()).await
-    });
-    app.services.blobs.or_discard([document.blob], reply.await).await
+    };
+    // The upload cannot be read again, so only this is repeated.
+    let reply = loop {
+        match add().await {
+            Err(error) if error.is_stale() => {}
+            reply => break reply,
+        }
+    };
+    app.services.blobs.or_discard([document.blob], reply).await
 }
 
 async fn list_versions(
@@ -146,18 +153,15 @@ async fn download(app: App, Id(skill): Id, Id(id): Id) -> Result<Download> {
 }
 
 async fn delete_version(app: App, Id(parent): Id, Id(id): Id, commit: Commit) -> Result<Deleted<Version>> {
-    retrying(|| async {
-        let skill = Stored::<Skill>::find(&app, &parent).await?;
-        let id = Stored::<Version>::find_under(&app, &parent, &id).await?.record.id;
-        let page = Page { order: Order::NewestFirst, limit: 2, ..Page::default() };
-        let newest = RecordQuery::of(VERSION).under(parent.clone()).page(page);
-        let latest = app.store().records(newest).await?.into_iter().find(|other| other.id != id);
-        let latest =
-            latest.ok_or_else(|| Error::bad_request("this is the skill's only version; delete the skill"))?;
-        let deleted = Deleted::new(&id);
-        commit.reply(vec![skill.set_latest(&latest.id), Write::Remove { kind: VERSION, id }], deleted).await
-    })
-    .await
+    let skill = Stored::<Skill>::find(&app, &parent).await?;
+    let id = Stored::<Version>::find_under(&app, &parent, &id).await?.record.id;
+    let page = Page { order: Order::NewestFirst, limit: 2, ..Page::default() };
+    let newest = RecordQuery::of(VERSION).under(parent.clone()).page(page);
+    let latest = app.store().records(newest).await?.into_iter().find(|other| other.id != id);
+    let latest =
+        latest.ok_or_else(|| Error::bad_request("this is the skill's only version; delete the skill"))?;
+    let deleted = Deleted::new(&id);
+    commit.reply(vec![skill.set_latest(&latest.id), Write::Remove { kind: VERSION, id }], deleted).await
 }
 
 async fn find_version(app: &App, skill: &str, id: &str) -> Result<Stored<Version>> {

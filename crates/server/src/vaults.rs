@@ -13,7 +13,7 @@ use reinsman_store::{Document, Page, Write};
 use crate::{
     App,
     documents::{self, ApiResource, ArchiveQuery, Deleted, Shown, ShownWhole, Stored},
-    http::{Commit, Error, Id, Listing, PageQuery, Query, Result, Table, replies, retrying},
+    http::{Commit, Error, Id, Listing, PageQuery, Query, Result, Table, replies},
     sessions,
 };
 
@@ -64,11 +64,11 @@ async fn update(
     commit: Commit,
     body: Unread<VaultChange>,
 ) -> Result<Shown<Labels>> {
-    retrying(|| async { apply(&commit, app.vault.update(id, &body).await?).await }).await
+    apply(&commit, app.vault.update(id, &body).await?).await
 }
 
 async fn archive(app: App, Id(id): Id<VaultId>, commit: Commit) -> Result<Shown<Labels>> {
-    retrying(|| async { apply(&commit, app.vault.archive(id).await?).await }).await
+    apply(&commit, app.vault.archive(id).await?).await
 }
 
 async fn create_credential(
@@ -77,7 +77,7 @@ async fn create_credential(
     commit: Commit,
     body: Unread<CredentialParams>,
 ) -> Result<Shown<Credential>> {
-    retrying(|| async { apply(&commit, app.vault.create_credential(vault, &body).await?).await }).await
+    apply(&commit, app.vault.create_credential(vault, &body).await?).await
 }
 
 async fn list_credentials(
@@ -101,7 +101,7 @@ async fn update_credential(
     commit: Commit,
     body: Unread<CredentialChange>,
 ) -> Result<Shown<Credential>> {
-    retrying(|| async { apply(&commit, app.vault.update_credential(vault, id, &body).await?).await }).await
+    apply(&commit, app.vault.update_credential(vault, id, &body).await?).await
 }
 
 async fn archive_credential(
@@ -110,7 +110,7 @@ async fn archive_credential(
     Id(id): Id<CredentialId>,
     commit: Commit,
 ) -> Result<Shown<Credential>> {
-    retrying(|| async { apply(&commit, app.vault.archive_credential(vault, id).await?).await }).await
+    apply(&commit, app.vault.archive_credential(vault, id).await?).await
 }
 
 async fn delete_credential(

@@ -16,7 +16,7 @@ pub(crate) use self::deliver::deliver_all;
 use crate::{
     App,
     documents::{self, Shown, ShownWhole, Stored},
-    http::{Commit, Error, Id, Result, Table, replies, retrying},
+    http::{Commit, Error, Id, Result, Table, replies},
     keys::random_bytes,
 };
 
@@ -109,18 +109,14 @@ async fn update(
     commit: Commit,
     body: Unread<WebhookChange>,
 ) -> Result<Shown<Endpoint>> {
-    retrying(|| async {
-        let stored = Stored::<Endpoint>::find(&app, &id).await?;
-        let amended = stored.document.clone().amended(body.read()?)?;
-        let stored = stored.with(amended);
-        commit.reply(vec![Write::Replace(stored.record.clone())], stored.shown()).await
-    })
-    .await
+    let stored = Stored::<Endpoint>::find(&app, &id).await?;
+    let amended = stored.document.clone().amended(body.read()?)?;
+    let stored = stored.with(amended);
+    commit.reply(vec![Write::Replace(stored.record.clone())], stored.shown()).await
 }
 
 async fn regenerate(app: App, Id(id): Id, commit: Commit) -> Result<WebhookWithSecret> {
-    retrying(|| async { with_new_secret(&app, &commit, &Stored::find(&app, &id).await?, Vec::new()).await })
-        .await
+    with_new_secret(&app, &commit, &Stored::find(&app, &id).await?, Vec::new()).await
 }
 
 /// The secret is left out of the reply that is stored for a repeat of the request.

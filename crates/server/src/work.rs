@@ -26,7 +26,7 @@ pub(crate) use self::{
 use crate::{
     App,
     documents::{self, ApiResource, Shown, Stored},
-    http::{Commit, Error, Id, Listing, PageQuery, Query, Result, Table, replies, retrying, typed_replies},
+    http::{Commit, Error, Id, Listing, PageQuery, Query, Result, Table, replies, typed_replies},
 };
 
 /// How long a worker may be silent, unless it asks for another time.
@@ -209,14 +209,11 @@ async fn update(
     commit: Commit,
     body: Unread<WorkChange>,
 ) -> Result<Shown<Work>> {
-    retrying(|| async {
-        let stored = Stored::<Work>::find_under(&app, &environment, &id).await?;
-        let mut metadata = stored.document.metadata.clone();
-        body.read()?.metadata.apply(&mut metadata)?;
-        let stored = stored.changed(|work| work.metadata = metadata);
-        commit.reply(vec![stored.write()], stored.shown()).await
-    })
-    .await
+    let stored = Stored::<Work>::find_under(&app, &environment, &id).await?;
+    let mut metadata = stored.document.metadata.clone();
+    body.read()?.metadata.apply(&mut metadata)?;
+    let stored = stored.changed(|work| work.metadata = metadata);
+    commit.reply(vec![stored.write()], stored.shown()).await
 }
 
 async fn check_self_hosted(app: &App, id: &str) -> Result<()> {

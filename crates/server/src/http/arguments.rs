@@ -1,6 +1,6 @@
 //! What a handler can take from a request.
 
-use std::{mem, str::FromStr, vec};
+use std::{mem, str::FromStr};
 
 use axum::{
     body::Body,
@@ -8,9 +8,11 @@ use axum::{
     http::{HeaderMap, Uri, request::Parts},
 };
 use reinsman_request::{Request, Unread, read_query};
-use serde_json::Value;
 
-use super::{Content, Describe, Error, JSON, Result, body::read_json};
+use super::{
+    Content, Describe, Error, JSON, Result,
+    body::{parse_json, read_body},
+};
 use crate::App;
 
 /// A parameter of a handler. It says what it adds to the route's description.
@@ -21,14 +23,21 @@ pub(crate) trait Argument: Sized {
     fn take(request: &mut Incoming) -> Result<Self>;
 }
 
-/// The parts of a request that no argument has taken yet.
+/// A request, from which a handler's arguments are taken each time that it runs.
 pub(crate) struct Incoming {
     pub(super) app: App,
     pub(crate) head: Parts,
     pub(super) body: Body,
-    json: Option<Result<Value>>,
-    ids: vec::IntoIter<String>,
+    json: Vec<u8>,
+    ids: Vec<String>,
     query: Vec<(String, String)>,
+    taken: Taken,
+}
+
+#[derive(Default)]
+struct Taken {
+    ids: usize,
+    query: bool,
 }
 
 impl Incoming {
@@ -36,18 +45,19 @@ impl Incoming {
         let (mut head, mut body) = request.into_parts();
         let ids =
             RawPathParams::from_request_parts(&mut head, &()).await.map_err(|_| nothing_at(&head.uri))?;
-        let ids = Vec::from_iter(ids.iter().map(|(_, id)| id.to_owned())).into_iter();
-        let json = if takes_json { Some(read_json(mem::take(&mut body)).await) } else { None };
+        let ids = ids.iter().map(|(_, id)| id.to_owned()).collect();
+        let json = if takes_json { read_body(mem::take(&mut body)).await? } else { Vec::new() };
         let pairs = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned();
         // Older SDKs add `beta=true` to everything, and send a null as an empty value.
         let query = pairs.filter(|(name, value)| name != "beta" && !value.is_empty()).collect();
-        Ok(Self { app, head, body, json, ids, query })
+        Ok(Self { app, head, body, json, ids, query, taken: Taken::default() })
     }
 
     /// Refuses a query that nothing took. Outside the API, probes and scrapers may add what they like.
-    pub(super) fn finish(self) -> Result<()> {
+    pub(super) fn finish(&mut self) -> Result<()> {
+        let taken = mem::take(&mut self.taken);
         match self.query.first() {
-            Some((name, _)) if self.head.uri.path().starts_with("/v1/") => {
+            Some((name, _)) if !taken.query && self.head.uri.path().starts_with("/v1/") => {
                 Err(Error::invalid(name, "unknown query parameter"))
             }
             _ => Ok(()),
@@ -72,7 +82,8 @@ pub(crate) struct Id<T = String>(pub(crate) T);
 
 impl<T: FromStr> Argument for Id<T> {
     fn take(request: &mut Incoming) -> Result<Self> {
-        let id = request.ids.next().expect("the path has an id for each `Id`");
+        let id = request.ids.get(request.taken.ids).expect("the path has an id for each `Id`");
+        request.taken.ids += 1;
         id.parse().map(Self).map_err(|_| nothing_at(&request.head.uri))
     }
 }
@@ -80,7 +91,7 @@ impl<T: FromStr> Argument for Id<T> {
 /// For a handler of two paths, of which only one has this id.
 impl<T: FromStr> Argument for Option<Id<T>> {
     fn take(request: &mut Incoming) -> Result<Self> {
-        if request.ids.len() == 0 { Ok(None) } else { Id::take(request).map(Some) }
+        if request.taken.ids == request.ids.len() { Ok(None) } else { Id::take(request).map(Some) }
     }
 }
 
@@ -94,7 +105,8 @@ impl<T: Request> Argument for Query<T> {
     const QUERY: Option<Describe> = Some(T::inline_schema);
 
     fn take(request: &mut Incoming) -> Result<Self> {
-        Ok(Self(read_query(mem::take(&mut request.query))?))
+        request.taken.query = true;
+        Ok(Self(read_query(request.query.clone())?))
     }
 }
 
@@ -103,6 +115,6 @@ impl<T: Request> Argument for Unread<T> {
     const BODY: Option<Content> = Some(Content { media_type: JSON, schema: T::schema });
 
     fn take(request: &mut Incoming) -> Result<Self> {
-        Ok(request.json.take().expect("a handler has one body")?.into())
+        Ok(parse_json(&request.json)?.into())
     }
 }

@@ -29,9 +29,8 @@ impl Argument for JsonLines {
     }
 }
 
-pub(super) async fn read_json(body: Body) -> Result<Value> {
-    let bytes = read_body(body).await?;
-    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+pub(super) fn parse_json(bytes: &[u8]) -> Result<Value> {
+    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     check_shape(json)?;
     serde_json::from_slice(json)
         .map_err(|error| Error::invalid("body", format_args!("not valid JSON: {error}")))

@@ -32,7 +32,7 @@ pub(crate) struct Commit {
 impl Argument for Commit {
     fn take(request: &mut Incoming) -> Result<Self> {
         let key_id = Caller::take(request)?.key_id;
-        Ok(Self { app: request.app.clone(), idempotency: request.head.extensions.remove(), key_id })
+        Ok(Self { app: request.app.clone(), idempotency: request.head.extensions.get().cloned(), key_id })
     }
 }
 
@@ -128,16 +128,6 @@ fn session_of(writes: &[Write]) -> Option<String> {
 
 pub(crate) fn erases(writes: &[Write]) -> bool {
     writes.iter().any(|write| matches!(write, Write::Remove { .. } | Write::DeleteSession(_)))
-}
-
-/// Repeats a read, change and write until nobody else has written in between.
-pub(crate) async fn retrying<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> Result<T> {
-    loop {
-        match attempt().await {
-            Err(error) if error.is_stale() => {}
-            other => return other,
-        }
-    }
 }
 
 /// Gives a changing request a task of its own, so that a client that hangs up cannot stop it between its

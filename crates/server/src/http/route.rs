@@ -158,11 +158,19 @@ impl Operation {
 }
 
 impl Route {
+    /// A handler whose write is stale runs again, until nobody else has written between its read and its write.
     async fn answer(self: Arc<Self>, app: App, request: Request) -> Result<Response> {
-        let takes_json = self.operation.signature.body.is_some_and(|body| body.media_type == JSON);
-        let mut request = Incoming::read(app, request, takes_json).await?;
-        let response = (self.handler)(&mut request)?;
-        request.finish()?;
-        response.await
+        let media_type = self.operation.signature.body.map(|body| body.media_type);
+        let mut request = Incoming::read(app, request, media_type == Some(JSON)).await?;
+        // Any other body is read as it arrives, and so only once.
+        let may_repeat = media_type.is_none_or(|media_type| media_type == JSON);
+        loop {
+            let response = (self.handler)(&mut request)?;
+            request.finish()?;
+            match response.await {
+                Err(error) if may_repeat && error.is_stale() => {}
+                other => return other,
+            }
+        }
     }
 }

@@ -8,7 +8,7 @@ use super::{MemoryView, ViewQuery, author};
 use crate::{
     App,
     documents::{Shown, ShownWhole, Stored},
-    http::{Commit, Error, ErrorType, Id, Query, Result, replies, retrying, typed_replies},
+    http::{Commit, Error, ErrorType, Id, Query, Result, replies, typed_replies},
 };
 
 requests! {
@@ -56,11 +56,8 @@ pub(super) async fn create(
 ) -> Result<MemoryReply> {
     let view = query.view.unwrap_or(MemoryView::Basic);
     let MemoryParams { path, content: text } = body.read()?;
-    retrying(|| async {
-        let (record, writes) = editor(&app, &commit, &store).await?.save(None, &path, &text).await?;
-        answer(&commit, record, writes, view, &text).await
-    })
-    .await
+    let (record, writes) = editor(&app, &commit, &store).await?.save(None, &path, &text).await?;
+    answer(&commit, record, writes, view, &text).await
 }
 
 pub(super) async fn retrieve(
@@ -83,25 +80,22 @@ pub(super) async fn update(
     let view = query.view.unwrap_or(MemoryView::Basic);
     let MemoryChange { path, content: text, precondition } = body.read()?;
     let expected = precondition.map(|Precondition::ContentSha256 { content_sha256 }| content_sha256.0);
-    retrying(|| async {
-        let editor = editor(&app, &commit, &store).await?;
-        let Stored { record, document: old } = Stored::<Memory>::find_under(&app, &store, &id).await?;
-        check(&old, expected.as_deref())?;
-        let text = match &text {
-            Some(text) => text.clone(),
-            None => memories::text(app.store(), &old.memory_version_id)
-                .await?
-                .ok_or(reinsman_store::Error::Stale)?,
-        };
-        let path = path.as_ref().unwrap_or(&old.path);
-        let (record, writes) = if (path, &sha256(&text)) == (&old.path, &old.content_sha256) {
-            (record, Vec::new())
-        } else {
-            editor.save(Some(record), path, &text).await?
-        };
-        answer(&commit, record, writes, view, &text).await
-    })
-    .await
+    let editor = editor(&app, &commit, &store).await?;
+    let Stored { record, document: old } = Stored::<Memory>::find_under(&app, &store, &id).await?;
+    check(&old, expected.as_deref())?;
+    let text = match text {
+        Some(text) => text,
+        None => {
+            memories::text(app.store(), &old.memory_version_id).await?.ok_or(reinsman_store::Error::Stale)?
+        }
+    };
+    let path = path.as_ref().unwrap_or(&old.path);
+    let (record, writes) = if (path, &sha256(&text)) == (&old.path, &old.content_sha256) {
+        (record, Vec::new())
+    } else {
+        editor.save(Some(record), path, &text).await?
+    };
+    answer(&commit, record, writes, view, &text).await
 }
 
 pub(super) async fn delete(
@@ -112,13 +106,10 @@ pub(super) async fn delete(
     Query(query): Query<DeletionQuery>,
 ) -> Result<DeletedMemory> {
     let expected = query.expected_content_sha256.map(|digest| digest.0);
-    retrying(|| async {
-        let editor = editor(&app, &commit, &store).await?;
-        let old = Stored::<Memory>::find_under(&app, &store, &id).await?;
-        check(&old.document, expected.as_deref())?;
-        commit.reply(editor.delete(old.record)?, DeletedMemory { id: id.clone() }).await
-    })
-    .await
+    let editor = editor(&app, &commit, &store).await?;
+    let old = Stored::<Memory>::find_under(&app, &store, &id).await?;
+    check(&old.document, expected.as_deref())?;
+    commit.reply(editor.delete(old.record)?, DeletedMemory { id }).await
 }
 
 pub(super) async fn show(app: &App, stored: Stored<Memory>, view: MemoryView) -> Result<MemoryReply> {

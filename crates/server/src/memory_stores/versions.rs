@@ -9,7 +9,7 @@ use super::{MemoryView, ViewQuery, author};
 use crate::{
     App,
     documents::{self, ShownWhole, Stored},
-    http::{Commit, Error, Id, Listing, PageQuery, Query, Result, retrying, typed_replies},
+    http::{Commit, Error, Id, Listing, PageQuery, Query, Result, typed_replies},
 };
 
 requests! {
@@ -74,32 +74,29 @@ pub(super) async fn list(
 
 /// Redacting again changes nothing.
 pub(super) async fn redact(app: App, Id(store): Id, Id(id): Id, commit: Commit) -> Result<MemoryVersion> {
-    retrying(|| async {
-        let mut stored = Stored::<Version>::find_under(&app, &store, &id).await?;
-        let memory = app.store().document::<Memory>(&stored.document.memory_id).await?;
-        if memory.is_some_and(|it| it.memory_version_id == id) {
-            return Err(Error::bad_request(
-                "this version is the memory's present text; change or delete the memory first",
-            ));
-        }
-        let mut writes = Vec::new();
-        if stored.document.redacted_at.is_none() {
-            let has_text = stored.document.operation != Operation::Deleted;
-            let redacted = Version {
-                path: None,
-                content_sha256: None,
-                content_size_bytes: None,
-                redacted_at: Some(Timestamp::now()),
-                redacted_by: Some(author(&commit)),
-                ..stored.document.clone()
-            };
-            stored = stored.with(redacted);
-            writes.push(Write::Replace(stored.record.clone()));
-            writes.extend(has_text.then(|| Write::Remove { kind: TEXT, id: text_id(&id) }));
-        }
-        commit.reply(writes, show(&app, stored, MemoryView::Basic).await?).await
-    })
-    .await
+    let mut stored = Stored::<Version>::find_under(&app, &store, &id).await?;
+    let memory = app.store().document::<Memory>(&stored.document.memory_id).await?;
+    if memory.is_some_and(|it| it.memory_version_id == id) {
+        return Err(Error::bad_request(
+            "this version is the memory's present text; change or delete the memory first",
+        ));
+    }
+    let mut writes = Vec::new();
+    if stored.document.redacted_at.is_none() {
+        let has_text = stored.document.operation != Operation::Deleted;
+        let redacted = Version {
+            path: None,
+            content_sha256: None,
+            content_size_bytes: None,
+            redacted_at: Some(Timestamp::now()),
+            redacted_by: Some(author(&commit)),
+            ..stored.document.clone()
+        };
+        stored = stored.with(redacted);
+        writes.push(Write::Replace(stored.record.clone()));
+        writes.extend(has_text.then(|| Write::Remove { kind: TEXT, id: text_id(&id) }));
+    }
+    commit.reply(writes, show(&app, stored, MemoryView::Basic).await?).await
 }
 
 async fn show(app: &App, stored: Stored<Version>, view: MemoryView) -> Result<MemoryVersion> {

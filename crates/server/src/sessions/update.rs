@@ -15,7 +15,7 @@ use crate::{
     App,
     agents::definition::SessionAgentChange,
     environments,
-    http::{Commit, Error, Id, Result, retrying},
+    http::{Commit, Error, Id, Result},
     values::optional_text,
 };
 
@@ -36,31 +36,28 @@ pub(super) async fn update(
     commit: Commit,
     body: Unread<SessionChange>,
 ) -> Result<SessionReply> {
-    retrying(|| async {
-        let (handle, stored) = open(&app, id).await?;
-        if stored.status == Status::Terminated {
-            return Err(Error::bad_request(Refusal::Terminated));
-        }
-        let session = amended(&app, stored.session.clone(), body.read()?)?;
-        let change = SessionUpdate::between(&stored.session, &session);
-        if change == SessionUpdate::default() {
-            return commit.reply(Vec::new(), SessionReply::of(&stored)).await;
-        }
-        check(&app, &stored, &session).await?;
+    let (handle, stored) = open(&app, id).await?;
+    if stored.status == Status::Terminated {
+        return Err(Error::bad_request(Refusal::Terminated));
+    }
+    let session = amended(&app, stored.session.clone(), body.read()?)?;
+    let change = SessionUpdate::between(&stored.session, &session);
+    if change == SessionUpdate::default() {
+        return commit.reply(Vec::new(), SessionReply::of(&stored)).await;
+    }
+    check(&app, &stored, &session).await?;
 
-        let input = Input::new(Event::SessionUpdated(Box::new(change)));
-        let event = input.id;
-        let mut writes = handle.redefinition(session.clone(), stored.revision, input);
-        // A larger budget lets a turn go on.
-        if session.budget != stored.session.budget {
-            writes.extend(crate::work::ensure_work_item(&app, &session).await?);
-        }
-        let stored = StoredSession { session, updated_at: Timestamp::now(), ..stored };
-        let reply = commit.reply(writes, SessionReply::of(&stored)).await?;
-        wait_until_logged(&handle, &stored, event).await;
-        Ok(reply)
-    })
-    .await
+    let input = Input::new(Event::SessionUpdated(Box::new(change)));
+    let event = input.id;
+    let mut writes = handle.redefinition(session.clone(), stored.revision, input);
+    // A larger budget lets a turn go on.
+    if session.budget != stored.session.budget {
+        writes.extend(crate::work::ensure_work_item(&app, &session).await?);
+    }
+    let stored = StoredSession { session, updated_at: Timestamp::now(), ..stored };
+    let reply = commit.reply(writes, SessionReply::of(&stored)).await?;
+    wait_until_logged(&handle, &stored, event).await;
+    Ok(reply)
 }
 
 fn amended(app: &App, mut session: Session, change: SessionChange) -> Result<Session, Invalid> {

@@ -29,7 +29,7 @@ pub(crate) struct Worker {
 
 impl Argument for Option<Worker> {
     fn take(request: &mut Incoming) -> Result<Self> {
-        Ok(request.head.extensions.remove())
+        Ok(request.head.extensions.get().cloned())
     }
 }
 

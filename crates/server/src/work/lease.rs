@@ -10,7 +10,7 @@ use super::{TTL, Work, WorkState, assignment};
 use crate::{
     App,
     documents::{Shown, Stored},
-    http::{Commit, Error, Id, Query, Result, replies, retrying, typed_replies},
+    http::{Commit, Error, Id, Query, Result, replies, typed_replies},
 };
 
 requests! {
@@ -45,22 +45,19 @@ replies! {
 
 /// Acknowledging again changes nothing, since the first answer may have been lost.
 pub(super) async fn ack(app: App, Id(environment): Id, Id(id): Id, commit: Commit) -> Result<Shown<Work>> {
-    retrying(|| async {
-        let stored = Stored::<Work>::find_under(&app, &environment, &id).await?;
-        match stored.document.state {
-            WorkState::Queued => {}
-            WorkState::Starting => return commit.reply(Vec::new(), stored.shown()).await,
-            _ => return Err(Error::conflict(format_args!("{id} is no longer queued"))),
-        }
-        let now = Timestamp::now();
-        let stored = stored.changed(|it| {
-            it.state = WorkState::Starting;
-            it.times.acknowledged_at = Some(now);
-            it.free_at = now + TTL;
-        });
-        commit.reply(vec![stored.write()], stored.shown()).await
-    })
-    .await
+    let stored = Stored::<Work>::find_under(&app, &environment, &id).await?;
+    match stored.document.state {
+        WorkState::Queued => {}
+        WorkState::Starting => return commit.reply(Vec::new(), stored.shown()).await,
+        _ => return Err(Error::conflict(format_args!("{id} is no longer queued"))),
+    }
+    let now = Timestamp::now();
+    let stored = stored.changed(|it| {
+        it.state = WorkState::Starting;
+        it.times.acknowledged_at = Some(now);
+        it.free_at = now + TTL;
+    });
+    commit.reply(vec![stored.write()], stored.shown()).await
 }
 
 /// A lease that has ended is renewed too, unless a poll has handed the item on. So a worker loses nothing
@@ -74,31 +71,28 @@ pub(super) async fn heartbeat(
 ) -> Result<Heartbeat> {
     let ttl = query.desired_ttl_seconds.map(|seconds| seconds.0 as u64);
     let expected = query.expected_last_heartbeat;
-    retrying(|| async {
-        let stored = Stored::<Work>::find_under(&app, &environment, &id).await?;
-        let work = &stored.document;
-        if matches!(work.state, WorkState::Stopping | WorkState::Stopped) {
-            return commit.reply(Vec::new(), Heartbeat::of(work)).await;
-        }
-        if assignment::is_over(&app, work.session).await? {
-            let (stopped, writes) = assignment::stop_item(&app, &stored).await?;
-            return commit.reply(writes, Heartbeat::of(&stopped.document)).await;
-        }
-        let last = work.times.latest_heartbeat_at.map_or("NO_HEARTBEAT".into(), |at| at.to_string());
-        if expected.as_ref().is_some_and(|expected| *expected != last) {
-            return Err(mismatch(work));
-        }
-        let stored = stored.changed(|work| {
-            let now = Timestamp::now();
-            work.state = WorkState::Active;
-            work.times.latest_heartbeat_at = Some(now);
-            work.times.started_at.get_or_insert(now);
-            work.ttl_seconds = ttl.unwrap_or(TTL.as_secs());
-            work.free_at = now + Duration::from_secs(work.ttl_seconds);
-        });
-        commit.reply(vec![stored.write()], Heartbeat::of(&stored.document)).await
-    })
-    .await
+    let stored = Stored::<Work>::find_under(&app, &environment, &id).await?;
+    let work = &stored.document;
+    if matches!(work.state, WorkState::Stopping | WorkState::Stopped) {
+        return commit.reply(Vec::new(), Heartbeat::of(work)).await;
+    }
+    if assignment::is_over(&app, work.session).await? {
+        let (stopped, writes) = assignment::stop_item(&app, &stored).await?;
+        return commit.reply(writes, Heartbeat::of(&stopped.document)).await;
+    }
+    let last = work.times.latest_heartbeat_at.map_or("NO_HEARTBEAT".into(), |at| at.to_string());
+    if expected.as_ref().is_some_and(|expected| *expected != last) {
+        return Err(mismatch(work));
+    }
+    let stored = stored.changed(|work| {
+        let now = Timestamp::now();
+        work.state = WorkState::Active;
+        work.times.latest_heartbeat_at = Some(now);
+        work.times.started_at.get_or_insert(now);
+        work.ttl_seconds = ttl.unwrap_or(TTL.as_secs());
+        work.free_at = now + Duration::from_secs(work.ttl_seconds);
+    });
+    commit.reply(vec![stored.write()], Heartbeat::of(&stored.document)).await
 }
 
 /// Unless forced, it asks the item's worker to stop, which then forces it.
@@ -110,26 +104,23 @@ pub(super) async fn stop(
     body: Unread<StopParams>,
 ) -> Result<Shown<Work>> {
     let is_forced = body.read()?.force.unwrap_or(false);
-    retrying(|| async {
-        let stored = Stored::<Work>::find_under(&app, &environment, &id).await?;
-        let now = Timestamp::now();
-        let (stored, writes) = match stored.document.clone().after_lease_expiry(now).state {
-            _ if stored.document.state == WorkState::Stopped => {
-                return Err(Error::conflict(format_args!("{id} has stopped already")));
-            }
-            WorkState::Starting | WorkState::Active | WorkState::Stopping if !is_forced => {
-                let stopping = stored.changed(|work| {
-                    work.state = WorkState::Stopping;
-                    work.times.stop_requested_at.get_or_insert(now);
-                });
-                let writes = vec![stopping.write()];
-                (stopping, writes)
-            }
-            _ => assignment::stop_item(&app, &stored).await?,
-        };
-        commit.reply(writes, stored.shown()).await
-    })
-    .await
+    let stored = Stored::<Work>::find_under(&app, &environment, &id).await?;
+    let now = Timestamp::now();
+    let (stored, writes) = match stored.document.clone().after_lease_expiry(now).state {
+        _ if stored.document.state == WorkState::Stopped => {
+            return Err(Error::conflict(format_args!("{id} has stopped already")));
+        }
+        WorkState::Starting | WorkState::Active | WorkState::Stopping if !is_forced => {
+            let stopping = stored.changed(|work| {
+                work.state = WorkState::Stopping;
+                work.times.stop_requested_at.get_or_insert(now);
+            });
+            let writes = vec![stopping.write()];
+            (stopping, writes)
+        }
+        _ => assignment::stop_item(&app, &stored).await?,
+    };
+    commit.reply(writes, stored.shown()).await
 }
 
 impl Heartbeat {

@@ -14,7 +14,7 @@ use super::{Work, WorkState, assignment};
 use crate::{
     App,
     documents::Stored,
-    http::{Commit, Error, Id, Query, Result, replies, retrying},
+    http::{Commit, Error, Id, Query, Result, replies},
     sessions,
 };
 
@@ -100,14 +100,11 @@ pub(super) async fn answer(
 ) -> Result<Nothing> {
     let answer = body.read()?;
     let session = session_of(&app, &environment, &id).await?;
-    retrying(|| async {
-        let record = app.store().record(RELAY, &Relay::id(session, order)).await?;
-        let record = record.ok_or_else(|| Error::not_found("order", order))?;
-        let mut relay: Relay = record.parse()?;
-        relay.answer.get_or_insert_with(|| answer.clone());
-        commit.reply(vec![Write::Replace(record.with_body(&relay))], Nothing {}).await
-    })
-    .await
+    let record = app.store().record(RELAY, &Relay::id(session, order)).await?;
+    let record = record.ok_or_else(|| Error::not_found("order", order))?;
+    let mut relay: Relay = record.parse()?;
+    relay.answer.get_or_insert(answer);
+    commit.reply(vec![Write::Replace(record.with_body(&relay))], Nothing {}).await
 }
 
 async fn session_of(app: &App, environment: &str, id: &str) -> Result<SessionId> {
