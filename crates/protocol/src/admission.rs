@@ -79,6 +79,11 @@ impl Input {
         Self { id: self.id, event }
     }
 
+    /// Whether it only ends the session's work, so that a store should take it even on a full disk.
+    pub fn stops_session(&self) -> bool {
+        self.event == Event::INTERRUPT
+    }
+
     /// What is logged in place of a queued input that cannot be read, so that its client learns of the loss.
     pub fn unreadable(id: EventId, fault: Fault) -> Self {
         Self { id, event: fault.into_final() }

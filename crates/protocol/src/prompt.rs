@@ -1,7 +1,7 @@
 //! What goes to a model and what comes back, in no provider's dialect.
 
 use std::{
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Block, Cost, Effort, Object, Serving, Speed, ThreadId, ToolOutput, Usage};
+use crate::{Block, Cost, Effort, Object, Serving, Speed, ThreadId, ToolOutput, Usage, lock};
 
 /// One request. The harness guarantees that it starts and ends on the user's side, that each reply's
 /// calls are answered by the next message, that call ids are legal and unique, and that no text is blank.
@@ -108,7 +108,7 @@ impl Message {
 
     /// The bytes that `encode` makes of this message, remembered for as long as `dialect` stays the same.
     pub fn encoded(&self, dialect: &'static str, encode: impl FnOnce(&Body) -> Vec<u8>) -> Arc<[u8]> {
-        let mut memo = self.encoded.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut memo = lock(&self.encoded);
         match &*memo {
             Some((known, bytes)) if *known == dialect => bytes.clone(),
             _ => memo.insert((dialect, encode(&self.body).into())).1.clone(),

@@ -5,14 +5,7 @@ use serde_json::{Map, Value, json};
 
 pub enum Shape {
     Described(fn(&mut SchemaGenerator) -> Schema),
-    Text {
-        min: usize,
-        max: usize,
-    },
-    Number {
-        min: usize,
-        max: usize,
-    },
+
     List {
         item: &'static Shape,
         min: usize,
@@ -126,8 +119,7 @@ impl Shape {
     fn inline_json(&self, types: &mut SchemaGenerator) -> Value {
         match *self {
             Self::Described(describe) => describe(types).to_value(),
-            Self::Text { min, max } => json!({ "type": "string", "minLength": min, "maxLength": max }),
-            Self::Number { min, max } => json!({ "type": "integer", "minimum": min, "maximum": max }),
+
             Self::List { item, max: usize::MAX, .. } => json!({ "type": "array", "items": item.json(types) }),
             Self::List { item, min, max } => {
                 json!({ "type": "array", "items": item.json(types), "minItems": min, "maxItems": max })

@@ -12,7 +12,8 @@ use crate::{Invalid, Reader, Request, Shape, Unread};
 pub struct Text<const MIN: usize, const MAX: usize>(pub String);
 
 impl<const MIN: usize, const MAX: usize> Request for Text<MIN, MAX> {
-    const SHAPE: &Shape = &Shape::Text { min: MIN, max: MAX };
+    const SHAPE: &Shape =
+        &Shape::Described(|_| json_schema!({ "type": "string", "minLength": MIN, "maxLength": MAX }));
 
     fn read(reader: Reader<'_>) -> Result<Self, Invalid> {
         let text = reader.text()?;
@@ -24,7 +25,8 @@ impl<const MIN: usize, const MAX: usize> Request for Text<MIN, MAX> {
 pub struct Number<const MIN: usize, const MAX: usize>(pub usize);
 
 impl<const MIN: usize, const MAX: usize> Request for Number<MIN, MAX> {
-    const SHAPE: &Shape = &Shape::Number { min: MIN, max: MAX };
+    const SHAPE: &Shape =
+        &Shape::Described(|_| json_schema!({ "type": "integer", "minimum": MIN, "maximum": MAX }));
 
     fn read(reader: Reader<'_>) -> Result<Self, Invalid> {
         match usize::try_from(reader.count()?) {

@@ -2,14 +2,14 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
 use axum::http::{HeaderMap, StatusCode, header::AUTHORIZATION};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use blake3::Hash;
-use reinsman_protocol::{KeyId, Timestamp};
+use reinsman_protocol::{KeyId, Timestamp, lock};
 use reinsman_store::{Error, Kind, Page, Record, RecordQuery, Result, Store, TenantName, Write};
 
 use crate::http;
@@ -117,8 +117,9 @@ impl Keys {
 
     /// The caller with the id and the tenant of its key, if that is stored and in force.
     async fn look_up(&self, caller: &Caller) -> Result<Option<Caller>> {
-        let trusted = || self.trusted.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((caller, _)) = trusted().get(&caller.hash).filter(|(_, at)| at.elapsed() < TRUSTED_FOR) {
+        if let Some((caller, _)) =
+            lock(&self.trusted).get(&caller.hash).filter(|(_, at)| at.elapsed() < TRUSTED_FOR)
+        {
             return Ok(Some(caller.clone()));
         }
         let key = Some(caller.hash.to_string());
@@ -128,7 +129,7 @@ impl Keys {
         // Whoever sets a key after losing the first must not leave that one in force.
         let found = found.filter(|record| self.configured.is_none() || record.id != FIRST.to_string());
         let found = found.map(|it| Caller { key_id: it.id.into(), tenant: it.tenant, ..caller.clone() });
-        trusted().extend(found.clone().map(|caller| (caller.hash, (caller, asked))));
+        lock(&self.trusted).extend(found.clone().map(|caller| (caller.hash, (caller, asked))));
         Ok(found)
     }
 }

@@ -7,7 +7,7 @@ pub(crate) mod retention;
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use axum::{
@@ -19,6 +19,7 @@ use axum::{
 };
 use futures::StreamExt;
 use reinsman_live::Services;
+use reinsman_protocol::lock;
 use reinsman_runtime::Runtime;
 use reinsman_store::TenantName;
 use tokio_util::sync::CancellationToken;
@@ -60,7 +61,7 @@ impl Tenants {
     }
 
     fn get(&self, name: &TenantName) -> Tenant {
-        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut open = lock(&self.open);
         let tenant = open.entry(name.clone()).or_insert_with(|| {
             let sessions = self.runtime.sessions_of(name);
             let store = sessions.store().clone();

@@ -4,10 +4,10 @@ use std::{
     collections::HashSet,
     io,
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::Mutex,
 };
 
-use reinsman_protocol::{Event, SessionId};
+use reinsman_protocol::{Input, SessionId, lock};
 use rustix::fs::{FallocateFlags, fallocate, statvfs};
 
 use crate::{Write, disk};
@@ -33,19 +33,16 @@ impl Reserve {
     pub(crate) fn admits(&self, writes: &[Write]) -> bool {
         for write in writes {
             let Write::Enqueue { session, inputs } = write else { continue };
-            match inputs
-                .iter()
-                .all(|input| matches!(input.event, Event::UserInterrupt { session_thread_id: None }))
-            {
-                true => self.interrupted().insert(*session),
-                false => self.interrupted().remove(session),
+            match inputs.iter().all(Input::stops_session) {
+                true => lock(&self.interrupted).insert(*session),
+                false => lock(&self.interrupted).remove(session),
             };
         }
         writes.iter().any(|write| matches!(write, Write::DeleteSession(_) | Write::Remove { .. }))
     }
 
     pub(crate) fn is_for(&self, session: Option<SessionId>) -> bool {
-        session.is_some_and(|session| self.interrupted().contains(&session))
+        session.is_some_and(|session| lock(&self.interrupted).contains(&session))
     }
 
     /// Makes it whole, if the disk has ample room. A file system that cannot set room aside has no reserve.
@@ -55,7 +52,7 @@ impl Reserve {
         if disk.f_bavail * disk.f_frsize < 2 * bytes {
             return Ok(());
         }
-        self.interrupted().clear();
+        lock(&self.interrupted).clear();
         let file = disk::make_file(&self.file())?;
         if file.metadata()?.len() < bytes {
             fallocate(file, FallocateFlags::empty(), 0, bytes)?;
@@ -78,9 +75,5 @@ impl Reserve {
 
     fn file(&self) -> PathBuf {
         self.dir.join("reserve")
-    }
-
-    fn interrupted(&self) -> MutexGuard<'_, HashSet<SessionId>> {
-        self.interrupted.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,12 +1,9 @@
 //! Who else has a say in a call: a person, a model, a Cedar policy, or the host's own code.
 
-use std::{
-    collections::HashMap,
-    sync::{Mutex, PoisonError},
-};
+use std::{collections::HashMap, sync::Mutex};
 
 use reinsman_policy::Cedar;
-use reinsman_protocol::{Entry, Event, EventId, Intervention, Policy, Purpose};
+use reinsman_protocol::{Entry, Event, EventId, Intervention, Policy, Purpose, lock};
 use serde::{Deserialize, Serialize};
 
 use super::{context, lazy_tools, todos};
@@ -104,7 +101,7 @@ impl Interventions {
     }
 
     fn by_cedar(&self, at: At<'_>, call: &Proposal<'_>, policies: &str) -> Result<(), String> {
-        let mut parsed = self.cedar.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut parsed = lock(&self.cedar);
         if !parsed.contains_key(policies) {
             parsed.insert(policies.to_owned(), Cedar::parse(policies).map_err(|error| error.to_string())?);
         }

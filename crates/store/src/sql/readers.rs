@@ -1,10 +1,11 @@
 //! The connections that read. They never wait for a writer.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
+use reinsman_protocol::lock;
 use tokio::sync::Semaphore;
 
 use super::Db;
@@ -64,20 +65,16 @@ impl Readers {
 impl Pool {
     /// The outer error is the connection's.
     fn attempt<T>(&self, work: impl Fn(&dyn Db) -> Result<T>) -> Result<Result<T>> {
-        let idle = self.idle().pop();
+        let idle = lock(&self.idle).pop();
         let db = idle.map_or_else(&self.connect, Ok)?;
         let found = db.begin_reading().and_then(|()| work(&*db));
         if db.has_given_up() {
-            self.idle().clear();
+            lock(&self.idle).clear();
             return found.map(Ok);
         }
         if db.run("COMMIT", &[]).is_ok() {
-            self.idle().push(db);
+            lock(&self.idle).push(db);
         }
         Ok(found)
-    }
-
-    fn idle(&self) -> MutexGuard<'_, Vec<Box<dyn Db>>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
