@@ -122,6 +122,7 @@ def test_a_session_is_deleted_from_the_command_line_on_a_full_disk(product, mode
         "cat /dev/zero > big",
         "cat /dev/zero > big & wait",
         "while :; do head -c 30M /dev/zero > big$RANDOM; done",
+        "printf -v line %01000000d 0; while :; do echo $line >> big; done",
         "fallocate -l 990M big || while :; do fallocate -l 8M big$RANDOM; done",
     ],
 )
@@ -181,3 +182,11 @@ def test_a_server_that_is_restarted_on_a_full_disk_can_be_read(product, model, d
     assert session.events() == events
     disk.free()
     assert session.turn().type == "end_turn"
+
+
+@pytest.mark.parametrize("disk", [256], indirect=True)
+def test_outputs_are_not_collected_into_the_last_room(product, model):
+    session = product.session(product.agent(harness={"snapshots": False}))
+    session.run(model, "cd /mnt/session/outputs; head -c 130M /dev/zero > large; echo 1 > small")
+    assert [file.filename for file in product.api.files.list(scope_id=session.id)] == ["small"]
+    assert "almost full" in session.errors()[0].message

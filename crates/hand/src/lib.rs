@@ -7,6 +7,7 @@ pub mod frame;
 mod links;
 mod message;
 pub mod mirror;
+pub mod room;
 mod stream;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -28,7 +28,10 @@ use self::{
     record::{Entry, Record},
     walk::{Found, Listing},
 };
-use crate::frame::{MAX_PIECE, violation};
+use crate::{
+    frame::{MAX_PIECE, violation},
+    room::spare_bytes,
+};
 
 /// The most files, directories and links in one replica.
 pub const MAX_ENTRIES: usize = 1_000_000;
@@ -111,6 +114,7 @@ impl Replica {
     pub fn receive(&mut self, from: impl Read) -> io::Result<()> {
         let mut from = BufReader::with_capacity(MAX_PIECE, from);
         let mut room = None;
+        let mut spare = spare_bytes(&self.root);
         while let Some(Record { path, entry }) = record::read(&mut from)? {
             let room = room.get_or_insert_with(|| self.room());
             if let Some(old) = self.agreed.remove(&path) {
@@ -122,9 +126,13 @@ impl Replica {
                 return Err(violation("an entry before its directory"));
             }
             let outcome = match &entry {
-                Some(entry) => {
-                    room.take(&path, Some(entry)).and_then(|()| self.place(&path, entry, &mut from)).map(Some)
-                }
+                Some(entry) => room.take(&path, Some(entry)).and_then(|()| {
+                    if let Entry::File { size, .. } = *entry {
+                        let full = || io::Error::other("the disk that it is copied to is almost full");
+                        spare = spare.checked_sub(size).ok_or_else(full)?;
+                    }
+                    self.place(&path, entry, &mut from).map(Some)
+                }),
                 None => self.remove(&path).map(|()| None),
             };
             let named = |error: io::Error| io::Error::new(error.kind(), format!("{path:?}: {error}"));

@@ -8,12 +8,9 @@ use std::{
 };
 
 use cap_std::fs::MetadataExt;
-use reinsman_sandbox::unshare;
+use reinsman_sandbox::{spare_bytes, unshare};
 
 use super::workspace::Files;
-
-/// What is left free on the disk, whatever stays shared for that.
-const SPARE_BYTES: u64 = 256 << 20;
 
 /// Gives a workspace its own copy of each file that has a name outside it. Files that only share their content with
 /// one another stay as they are. It blocks.
@@ -21,17 +18,16 @@ const SPARE_BYTES: u64 = 256 << 20;
 /// `paths` are relative to `root`, and should be all of its files that have more than one link. It returns those that
 /// are still shared, each with the reason.
 pub fn unshare_files(root: &Path, paths: &[PathBuf]) -> io::Result<Vec<(PathBuf, io::Error)>> {
+    let mut spare = spare_bytes(root);
     let Files(root) = Files::at(root)?;
     let mut names = HashMap::<_, u64>::new();
     let mut files =
         Vec::from_iter(paths.iter().filter_map(|path| Some((path, root.symlink_metadata(path).ok()?))));
     files.iter().for_each(|(_, found)| *names.entry((found.dev(), found.ino())).or_default() += 1);
     files.retain(|(_, found)| found.is_file() && found.nlink() > names[&(found.dev(), found.ino())]);
-    let copy = |path: &Path, bytes: u64| {
-        let disk = rustix::fs::fstatvfs(&root)?;
-        if disk.f_bavail * disk.f_frsize < bytes + SPARE_BYTES {
-            return Err(io::ErrorKind::StorageFull.into());
-        }
+    let mut copy = |path: &Path, bytes: u64| {
+        spare =
+            spare.checked_sub(bytes).ok_or_else(|| io::Error::other("the disk has no room for a copy"))?;
         let dir = root.open_dir(Path::new(".").join(path.parent().unwrap_or(path)))?;
         unshare(dir.as_fd(), path.file_name().unwrap_or_default())
     };

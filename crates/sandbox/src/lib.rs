@@ -21,7 +21,7 @@ pub use hand::{Hand, Lost};
 pub use local::{Finding, GitReport, diagnose, repository_top};
 pub use packages::Installer;
 pub use process::{Output, Process};
-pub use reinsman_hand::{CallOptions, Command, FileInfo, Limits, Listing, unshare};
+pub use reinsman_hand::{CallOptions, Command, FileInfo, Limits, Listing, room::spare_bytes, unshare};
 pub use sandboxes::Sandboxes;
 pub use stream::{Connection, Pipe};
 

@@ -10,15 +10,10 @@ use std::{
     time::Duration,
 };
 
-use rustix::fs::{statfs, statvfs};
+use reinsman_hand::room::{GRACE_BYTES, Room};
+use rustix::fs::statfs;
 
 use crate::tree::Tree;
-
-/// A disk is low with less than this free, or less than half of itself.
-const LOW_BYTES: u64 = 2 << 30;
-
-/// What a sandbox may always write before it is stopped, or stopped again. It needs some to clear up.
-const GRACE_BYTES: u64 = 1 << 20;
 
 /// In bytes a second. Looks are timed for a writer this fast.
 const FASTEST_WRITER: f64 = 8e9;
@@ -28,13 +23,14 @@ pub(crate) struct Disk {
     pub(crate) path: PathBuf,
     /// The field of `/proc/PID/io` that counts writes to it.
     counter: &'static str,
-    low: u64,
     /// As of the last look.
-    pub(crate) free: u64,
+    pub(crate) room: Room,
     written: u64,
-    /// The part of the room that is missing to `low` which this sandbox took.
+    /// The part of the room that is missing to the low mark which this sandbox took.
     taken: u64,
     taken_since_stop: u64,
+    /// How often it has been stopped since it was last well within its share.
+    pub(crate) stops: u32,
 }
 
 impl Disk {
@@ -46,33 +42,35 @@ impl Disk {
     }
 
     fn of(path: &Path) -> Option<Self> {
-        let (size, free) = size_and_free(path)?;
+        let room = Room::at(path)?;
         // The kernel counts nothing as written to a disk in memory. The other field has pipes and sockets too.
         let is_in_memory = statfs(path).ok()?.f_type as u64 == libc::TMPFS_MAGIC as u64;
         let counter = if is_in_memory { "wchar: " } else { "write_bytes: " };
-        let low = LOW_BYTES.min(size / 2);
-        Some(Self { path: path.into(), counter, low, free, written: 0, taken: 0, taken_since_stop: 0 })
+        Some(Self { path: path.into(), counter, room, written: 0, taken: 0, taken_since_stop: 0, stops: 0 })
     }
 
     /// How long it may go without a look.
     pub(crate) fn pause(&self) -> Duration {
-        let room = self.share().saturating_sub(self.taken) / 2;
+        let room = self.room.usable().saturating_sub(self.taken) / 2;
         Duration::from_secs_f64(room as f64 / FASTEST_WRITER).max(SHORTEST_PAUSE)
     }
 
     /// Forgets the writes so far, which have cost none of the last room.
     pub(crate) fn start_counting(&mut self, tree: &Tree) {
-        if self.free < 2 * self.low {
+        if self.room.free < 2 * self.room.low {
             self.written = self.written_by(tree);
         }
     }
 
     /// Reads the free room, and returns how much of the last has gone since the look before.
     pub(crate) fn look(&mut self) -> u64 {
-        let before = self.free.min(self.low);
-        self.free = size_and_free(&self.path).map_or(self.free, |(_, free)| free);
-        let now = self.free.min(self.low);
+        let before = self.room.free.min(self.room.low);
+        self.room = Room::at(&self.path).unwrap_or(self.room);
+        let now = self.room.free.min(self.room.low);
         self.taken = self.taken.saturating_sub(now.saturating_sub(before));
+        if self.taken < self.room.usable() / 2 {
+            self.stops = 0;
+        }
         before.saturating_sub(now)
     }
 
@@ -87,20 +85,17 @@ impl Disk {
         let counted = written.saturating_sub(self.written).min(gone);
         self.written = written;
         // Room can also go in ways that the kernel does not count, as for empty files. Then whoever works is blamed.
-        let is_suspect = self.free < self.low / 2 && tree.processes().any(|process| process.is_working);
+        let is_suspect =
+            self.room.free < self.room.low / 2 && tree.processes().any(|process| process.is_working);
         let ours = if is_suspect { gone } else { counted };
         self.taken += ours;
         self.taken_since_stop += ours;
-        let is_overused = self.taken > self.share() && self.taken_since_stop > GRACE_BYTES;
+        let is_overused = self.taken > self.room.usable() && self.taken_since_stop > GRACE_BYTES;
         if is_overused {
             self.taken_since_stop = 0;
+            self.stops += 1;
         }
         is_overused
-    }
-
-    /// The last quarter is for no sandbox.
-    fn share(&self) -> u64 {
-        self.free.saturating_sub(self.low / 4)
     }
 
     /// A process's count includes the children that it has waited for.
@@ -111,13 +106,4 @@ impl Disk {
         });
         counts.sum()
     }
-}
-
-/// In bytes. A disk that is running out of inodes has as little room as it has of those.
-fn size_and_free(path: &Path) -> Option<(u64, u64)> {
-    let disk = statvfs(path).ok().filter(|disk| disk.f_blocks > 0)?;
-    let size = disk.f_blocks.saturating_mul(disk.f_frsize);
-    let for_files =
-        size.checked_div(disk.f_files).map(|each| each.max(disk.f_frsize).saturating_mul(disk.f_favail));
-    Some((size, disk.f_bavail.saturating_mul(disk.f_frsize).min(for_files.unwrap_or(u64::MAX))))
 }

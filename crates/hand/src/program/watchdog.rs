@@ -19,9 +19,6 @@ use crate::{
 
 const PERIOD: Duration = Duration::from_millis(100);
 
-/// A sandbox that must be stopped again this soon has a shell that keeps starting writers, or writes itself.
-const RELAPSE: Duration = Duration::from_secs(2);
-
 static THREAD: OnceLock<Thread> = OnceLock::new();
 static NOTICE: Mutex<Option<String>> = Mutex::new(None);
 
@@ -36,9 +33,8 @@ pub(crate) fn start(setup: &'static Setup) -> io::Result<()> {
     }
     let thread = background(move || {
         let mut disks = Disk::all_of([&setup.workdir, &setup.scratch]);
-        let mut last_stop = None;
         loop {
-            watch_for_a_period(&mut disks, &mut last_stop);
+            watch_for_a_period(&mut disks);
             let tree = Tree::read();
             disks.iter_mut().for_each(|disk| disk.start_counting(&tree));
             setup.watchdog.into_iter().for_each(|limits| enforce(&tree, limits));
@@ -63,7 +59,7 @@ pub(crate) fn take_notice() -> Option<String> {
     lock(&NOTICE).take()
 }
 
-fn watch_for_a_period(disks: &mut [Disk], last_stop: &mut Option<Instant>) {
+fn watch_for_a_period(disks: &mut [Disk]) {
     let began = Instant::now();
     while began.elapsed() < PERIOD {
         thread::sleep(disks.iter().map(Disk::pause).fold(PERIOD, Duration::min));
@@ -73,11 +69,10 @@ fn watch_for_a_period(disks: &mut [Disk], last_stop: &mut Option<Instant>) {
                     "the disk of {} is almost full, with {} MiB left, and the sandbox was using up the rest, so its \
                      processes were killed. Delete large files before writing more",
                     disk.path.display(),
-                    disk.free >> 20
+                    disk.room.free >> 20
                 ));
-                let is_relapse = last_stop.is_some_and(|at| at.elapsed() < RELAPSE);
-                tree::kill(|_, process| is_relapse || !children::is_started(process.pid));
-                *last_stop = Some(Instant::now());
+                // If once was not enough, a shell keeps starting writers, or writes itself.
+                tree::kill(|_, process| disk.stops > 1 || !children::is_started(process.pid));
             }
         }
     }

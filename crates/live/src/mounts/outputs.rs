@@ -6,7 +6,7 @@ use std::{collections::HashMap, ffi::OsString, fs, io, path::Path};
 
 use futures::{StreamExt, stream};
 use reinsman_protocol::{FileId, Place};
-use reinsman_sandbox::{FileInfo, Hand};
+use reinsman_sandbox::{FileInfo, Hand, spare_bytes};
 use reinsman_store::{Kind, Record, RecordQuery, Result, Write};
 use serde::{Deserialize, Serialize};
 use tokio_util::io::InspectReader;
@@ -67,6 +67,7 @@ impl Mounts<'_> {
         }
         let mut count = known.len();
         let mut total = known.values().map(|(_, it)| it.stamp.size).sum::<u64>();
+        let mut spare = spare_bytes(&self.dir);
         let mut changed = Vec::new();
         let listing = hand.list(OUTPUTS).await?;
         if listing.is_cut {
@@ -86,7 +87,9 @@ impl Mounts<'_> {
                 () if file.size > files::MAX_BYTES => format!("{} MiB a file", files::MAX_BYTES >> 20),
                 () if new_count > MAX_FILES => format!("{MAX_FILES} files a session"),
                 () if new_total > MAX_TOTAL_BYTES => format!("{} GiB a session", MAX_TOTAL_BYTES >> 30),
+                () if file.size > spare => "the room on the server's disk, which is almost full".into(),
                 () => {
+                    spare -= file.size;
                     count = new_count;
                     total = new_total;
                     changed.push((file, earlier));
