@@ -120,6 +120,9 @@ def test_the_model_and_the_client_are_told_of_files_that_could_not_follow(cluste
     assert ["its files are gone" in error.message for error in moved.errors()] == [True]
     assert "its files are gone" in model.turns[-2].text
 
+    first.start()
+    wait_for(lambda: list(first.data.glob(f"left-behind/{session.id}/*/*/workspace/note")), "the only copy to be kept")
+
 
 def test_a_node_that_was_paused_stops_the_call_that_it_has_lost(cluster, model):
     first, second = cluster.node(), cluster.node()
@@ -244,7 +247,7 @@ def test_a_short_run_of_chaos(tmp_path, postgres, s3):
     chaos.run(tmp_path, postgres, s3, sessions=10, seconds=30, pace=0.3, seed=1)
 
 
-def test_a_session_that_moves_is_told_of_its_extra_environment(cluster, model):
+def test_an_extra_environment_moves_with_its_session(cluster, model):
     first = cluster.node()
     session = first.session(
         extra_body={"extra_environments": [{"name": "lab", "environment_id": first.environment().id}]}
@@ -257,5 +260,28 @@ def test_a_session_that_moves_is_told_of_its_extra_environment(cluster, model):
     assert session.results()[-1] == "f\n", "it stays with its files"
     first.kill()
     session.turn()
-    assert session.results()[-1] == "(no output)"
-    assert "Files may be gone" in model.turns[-1].text
+    assert (session.results()[-1], session.errors()) == ("f\n", [])
+
+
+def test_a_node_that_stops_hands_over_large_files_modes_the_home_and_what_a_job_wrote(cluster, model):
+    first, second = cluster.node(), cluster.node()
+    session = first.session()
+    make = "truncate -s 120M large; chmod 2750 large; echo home > ~/note; mkfifo go; (cat go; echo job > late) &"
+    session.run(model, make)
+    (folder(first, session) / "workspace/go").write_text("now")
+    wait_for((folder(first, session) / "workspace/late").exists, "the job")
+    first.process.terminate()
+    assert first.process.wait(60) == 0
+    moved = through(second, session)
+    assert moved.run(model, "stat -c '%s %a' large; cat ~/note late").split() == [str(120 << 20), "2750", "home", "job"]
+    assert moved.errors() == []
+
+
+def test_a_node_fetches_only_the_moment_that_it_needs(cluster, model):
+    first, second = cluster.node(), cluster.node()
+    session = first.session()
+    for _ in range(8):
+        total = session.run(model, "head -c 2M /dev/urandom > f; sha256sum f")
+    first.close()
+    assert through(second, session).run(model, "sha256sum f") == total
+    assert sum(it.stat().st_size for it in second.data.rglob("objects.db*")) < 8 << 20

@@ -122,7 +122,7 @@ def test_the_chat_calls_a_skill_by_its_name(model, project):
     assert "Tag it first." in request.text
 
 
-def test_undo_takes_back_a_turn_and_spares_the_user_s_edits_if_it_changed_no_file(model, project):
+def test_undo_takes_back_turn_by_turn_asks_on_a_clash_and_can_be_redone(model, project):
     model.script = in_turn(bash("touch made"), say("Made."), say("Only talk."))
     with on_terminal(model, project) as terminal:
         terminal.enter("make it")
@@ -130,9 +130,13 @@ def test_undo_takes_back_a_turn_and_spares_the_user_s_edits_if_it_changed_no_fil
         (project / "mine").touch()
         terminal.enter("talk")
         terminal.enter("/undo")
-        terminal.expect("No file changed")
-        (project / "mine").unlink()
+        terminal.expect("changed no file")
+        (project / "made").write_text("by hand")
         terminal.enter("/undo")
-        assert "D made" in terminal.enter("/undo")
+        terminal.answer("or [c]ancel?", "o\n")
+        terminal.expect("D made")
+        terminal.enter("/undo")
         terminal.expect("nothing to undo")
-    assert not (project / "made").exists()
+        terminal.enter("/redo")
+        terminal.expect("A made")
+    assert ((project / "made").read_text(), (project / "mine").exists()) == ("by hand", True)

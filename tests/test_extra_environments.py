@@ -82,24 +82,23 @@ def test_an_interrupt_stops_a_call_in_an_extra_environment(product, model):
     wait_for(lambda: not product.runs("sleep 601"), "the command to end")
 
 
-def test_going_back_leaves_an_extra_environment_alone_and_says_so(product, model):
+def test_going_back_covers_an_extra_environment(product, model):
     session = product.session(extra_body=extras(lab=product.environment()))
     model.script = in_turn(bash_in("lab", "echo one > f"))
     session.turn()
     moment, route = {"event_id": session.events()[-1].id}, f"/v1/sessions/{session.id}"
     model.script = in_turn(bash_in("lab", "echo two > f"))
     session.turn()
-    rewound = product.http.post(f"{route}/rewind", json=moment)
-    assert "a call of bash in the environment lab" in rewound.text
+    changed = product.http.get(f"{route}/diff", params={"from": moment["event_id"]}).json()["data"]
+    assert [it["path"] for it in changed] == ["/environments/lab/workspace/f"]
+    product.http.post(f"{route}/rewind", json=moment).raise_for_status()
 
     fork = Session(product.api, product.http.post(f"{route}/fork", json=moment).json()["id"])
     model.script = in_turn(bash_in("lab", "cat f || true"))
     session.turn()
     model.script = in_turn(bash_in("lab", "cat f || true"))
     fork.turn()
-    assert session.results()[-1] == "two\n"
-    assert "No such file" in fork.results()[-1]
-    assert "Files may be gone" in model.turns[-1].text
+    assert (session.results()[-1], fork.results()[-1]) == ("one\n", "one\n")
 
 
 def test_a_call_for_an_environment_that_the_session_lacks_runs_nowhere(product, model):

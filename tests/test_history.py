@@ -235,7 +235,7 @@ def test_snapshots_go_with_the_last_session_that_names_them(product, model):
     child = fork(product, session, event_id=moment)
     product.api.sessions.delete(session.id)
     product.kill()
-    for table in ("objects", "roots"):
+    for table in ("objects", "snapshots"):
         sql(f"UPDATE {table} SET used_at = used_at - 7200")
     product.start()
     wait_for(lambda: (b"two\n",) not in sql("SELECT bytes FROM objects"), "the collection")

@@ -34,8 +34,10 @@ def sessions(model, project, *args, status=0):
 
 def undo(model, project, told):
     """Runs the command that `told` offers."""
-    words = shlex.split(re.search(r"To undo.*?: reinsman sessions (.*)", told)[1])
-    return sessions(model, project, *words[: words.index("--data-dir")]).stderr
+    words = shlex.split(re.search(r"To (?:un|re)do.*?: reinsman (.*) --data-dir", told)[1])
+    done = cli(model, project, *words)
+    assert done.returncode == 0, done.stderr
+    return done.stderr
 
 
 def contents(directory):
@@ -53,12 +55,12 @@ def test_a_run_ends_with_what_it_changed_and_a_command_that_undoes_it(model, pro
     for name, text in before.items():
         (project / name).write_text(text)
     session, told = run(model, project, "echo new > kept; rm gone; touch 数据 $'a\\nb'; echo built > build.log")
-    assert 'Changed 4 files:\n  A "a\\nb"\n  D gone\n  M kept\n  A 数据\n' in told
+    assert 'Changed 5 files:\n  A "a\\nb"\n  A build.log\n  D gone\n  M kept\n  A 数据\n' in told
     assert "-old\n+new\n" in sessions(model, project, "diff", session).stdout
     (project / "mine").write_text("by hand")
     after = contents(project)
     told = undo(model, project, told)
-    assert contents(project) == {**before, "build.log": "built\n"}
+    assert contents(project) == {**before, "mine": "by hand"}
     undo(model, project, told)
     assert contents(project) == after
 
@@ -70,19 +72,22 @@ def git(project, *commands):
         )
 
 
-def test_the_loss_of_an_ignored_file_is_told(model, project):
+def test_a_rewind_goes_back_exactly_and_can_be_undone(model, project):
     (project / ".gitignore").write_text(".env\n")
     (project / ".env").write_text("x")
-    _, told = run(model, project, "mv .env env.local")
-    assert "D .env (in no snapshot: cannot be undone)\n  A env.local" in told
-    told = undo(model, project, told)
-    assert 'Not restored: ".env"' in told
+    before = contents(project)
+    session, _ = run(model, project, "mv .env env.local")
+    (project / "mine").write_text("by hand")
+    after = contents(project)
+    turn = json.loads(sessions(model, project, "turns", session, "--json").stdout)
+    told = sessions(model, project, "rewind", session, turn["before"]).stderr
+    assert contents(project) == before
     undo(model, project, told)
-    assert contents(project)["env.local"] == "x"
+    assert contents(project) == after
 
 
 @pytest.mark.parametrize(("hashes", "version"), [("sha1", 2), ("sha1", 4), ("sha256", 3)])
-def test_what_git_tracks_is_undone_whatever_the_ignore_rules_say(model, project, hashes, version):
+def test_a_fork_has_what_git_tracks_whatever_the_ignore_rules_say(model, project, elsewhere, hashes, version):
     tracked = ["app.cfg", "out/deep/" + "n" * 200, "out/kept", "plain"]
     for name in [*tracked, "out/built", "private"]:
         (project / name).parent.mkdir(parents=True, exist_ok=True)
@@ -93,9 +98,8 @@ def test_what_git_tracks_is_undone_whatever_the_ignore_rules_say(model, project,
     (project / ".git/info").mkdir(exist_ok=True)
     (project / ".git/info/exclude").write_text("private\n")
     edit = "echo plain >> .gitignore; printf new | tee app.cfg plain private out/{kept,built,deep/*}"
-    undo(model, project, run(model, project, edit)[1])
-    assert {(project / name).read_text() for name in tracked} == {"old"}
-    assert {(project / name).read_text() for name in ("out/built", "private")} == {"new"}
+    sessions(model, project, "fork", run(model, project, edit)[0], "--dir", str(elsewhere))
+    assert sorted(contents(elsewhere)) == [".gitignore", *tracked]
 
 
 def test_a_rewound_session_gives_the_answer_that_still_stands(model, project):
@@ -162,7 +166,7 @@ def test_a_rewind_names_what_it_could_not_restore(model, project):
     (project / "f").write_text("old")
     _, told = run(model, project, "rm f; touch g")
     os.mkfifo(project / "f")
-    told = undo(model, project, told)
+    told = sessions(model, project, "rewind", *re.search(r"undo (sesn\w+) (\w+)", told).groups()).stderr
     assert 'Rewound, and changed 1 file:\n  D g\nNot restored: "f"' in told
     assert (project / "f").is_fifo()
 
@@ -173,7 +177,7 @@ def test_a_fork_outlives_its_parent_whose_own_snapshots_are_erased(model, projec
     first = json.loads(sessions(model, project, "turns", session, "--json").stdout.splitlines()[0])
     fork = sessions(model, project, "fork", session, first["after"], "--dir", "../fork").stdout.strip()
     with closing(sqlite3.connect(project.parent / "data/snapshots/objects.db")) as database:
-        database.executescript("UPDATE objects SET used_at = 0; UPDATE roots SET used_at = 0")
+        database.executescript("UPDATE objects SET used_at = 0; UPDATE snapshots SET used_at = 0")
         sessions(model, project, "delete", session)
         assert (b"two\n",) not in database.execute("SELECT bytes FROM objects").fetchall()
     _, told = run(model, project, "echo three >> f", flags=("--resume", fork))

@@ -14,7 +14,7 @@ use reinsman_history::{Extent, Recording};
 use reinsman_live::{Live, Owner};
 use reinsman_protocol::*;
 use reinsman_runtime::Runtime;
-use reinsman_snapshot::{Content, ObjectId};
+use reinsman_snapshot::ObjectId;
 use reinsman_store::Write;
 use serde_json::{Value, json};
 
@@ -78,19 +78,21 @@ pub(crate) fn files(input: &mut Input<'_>) -> Result<()> {
     let page = input.bytes(input.len())?;
     let root = [&[0, 1, 32][..], blake3::hash(page).as_bytes()].concat();
     let id = ObjectId::of(&root);
-    let files = Files { workspace: id.to_string(), outputs: None };
+    let files = Files::from_iter([("", id)]);
     if read(export(Some(files), Vec::new(), &[page, &root])).is_none() {
         assert_ne!(page, [0], "an empty directory is refused");
         return Ok(());
     }
-    let entries = SERVICES.snapshots.entries(id).unwrap();
-    let folders = entries.iter().filter(|entry| matches!(entry.content, Content::Folder { .. }));
-    let folders = HashSet::<_>::from_iter(folders.map(|entry| entry.path()).chain(["".as_ref()]));
-    for path in entries.iter().map(|entry| entry.path()) {
+    let paths = Vec::from_iter(SERVICES.snapshots.leaves(id).unwrap().into_iter().map(|(path, _)| path));
+    let distinct = HashSet::<_>::from_iter(paths.iter().map(|path| path.as_path()));
+    assert_eq!(distinct.len(), paths.len());
+    for path in &paths {
         assert!(path.components().all(|part| matches!(part, Component::Normal(_))), "{path:?} leads outside");
-        assert!(folders.contains(path.parent().unwrap()), "{path:?} lies under a link or a file");
+        assert!(
+            !path.ancestors().skip(1).any(|above| distinct.contains(above)),
+            "{path:?} lies under a link or a file"
+        );
     }
-    assert_eq!(HashSet::<_>::from_iter(entries.iter().map(|entry| entry.path())).len(), entries.len());
     Ok(())
 }
 

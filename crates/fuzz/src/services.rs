@@ -37,7 +37,8 @@ pub(crate) static SERVICES: LazyLock<Services> = LazyLock::new(|| {
     Services {
         store,
         blobs: Blobs::new(&dir),
-        snapshots: Snapshots::new(&dir),
+        snapshots: Snapshots::new(&dir, reinsman_snapshot::USUAL_BUDGET),
+        unprotected: Vec::new(),
         models: Models::new(Default::default()),
         sandboxes: Sandboxes::new(sandboxes).unwrap(),
         egress: Egress::new(egress).unwrap(),

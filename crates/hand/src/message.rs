@@ -116,6 +116,10 @@ pub enum ToHand {
         path: OsString,
         reply: u32,
     },
+    /// `reply` gets a number that differs once a process of the sandbox has started, ended or written anything.
+    Activity {
+        reply: u32,
+    },
     /// The stream's end says how it went.
     Copy {
         transfer: Transfer,

@@ -69,7 +69,7 @@ pub(crate) fn decide(world: World<'_>) -> Step {
     if let Some(drafts) = inputs::urgent(world) {
         return Step::Log(drafts);
     }
-    let mut tasks = Vec::from_iter(state.snapshot_due().map(|covers| Task::Snapshot { covers }));
+    let mut tasks = Vec::from_iter(snapshot(state));
     for thread in &state.threads {
         match step(At { world, thread }) {
             Step::Log(drafts) => return Step::Log(drafts),
@@ -84,6 +84,10 @@ pub(crate) fn decide(world: World<'_>) -> Step {
         }
         _ => Step::Wait(tasks),
     }
+}
+
+fn snapshot(state: &State) -> Option<Task> {
+    state.snapshot_due().map(|covers| Task::Snapshot { covers, is_last: state.files.is_last })
 }
 
 /// A thread's next move, with the changes of status that go before it.
@@ -185,8 +189,8 @@ fn run_calls(at: At<'_>) -> Next {
 
 /// Each run asks the agent's MCP servers what they offer, and each turn reads the workspace's notes.
 fn look_around(at: At<'_>) -> Option<Next> {
-    if let Some(files) = &at.state.files.to_restore {
-        return Some(Next::Wait(vec![Task::Restore(files.clone())]));
+    if at.state.files.to_restore.is_some() {
+        return Some(Next::Wait(vec![Task::Restore]));
     }
     let servers = at.thread.agent.mcp_servers.iter().map(|server| server.name());
     let unasked = servers.filter(|server| at.state.mcp.get(*server).is_none_or(|listing| !listing.is_fresh));
@@ -234,9 +238,8 @@ fn idle(at: At<'_>, stop_reason: StopReason) -> Event {
 /// The status comes last: clients that poll read the last event, and then expect the outputs.
 fn go_idle(world: World<'_>) -> Step {
     let state = world.state;
-    let snapshot = state.snapshot_due().map(|covers| Task::Snapshot { covers });
     let chores =
-        Vec::from_iter(snapshot.into_iter().chain(state.sandboxes.unsettled.then_some(Task::Settle)));
+        Vec::from_iter(snapshot(state).into_iter().chain(state.sandboxes.unsettled.then_some(Task::Settle)));
     if !chores.is_empty() {
         return Step::Wait(chores);
     }

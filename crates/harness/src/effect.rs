@@ -24,8 +24,8 @@ pub enum Task {
     Provision { name: String },
     Settle,
     Survey,
-    Snapshot { covers: u64 },
-    Restore(Files),
+    Snapshot { covers: u64, is_last: bool },
+    Restore,
     Grade { evaluation: EventId },
     Retrieve { call: EventId, retrieval: Box<Retrieval> },
     Remember { thread: ThreadId, notes: Vec<String> },
@@ -80,8 +80,10 @@ impl Task {
             }
             Self::Provision { name } => Outcome::Provisioned { name, hand: Err(fault), errors: Vec::new() },
             Self::Settle => Outcome::Settled { errors: vec![fault] },
-            Self::Snapshot { covers } => Outcome::Snapshotted { covers, files: Err(message) },
-            Self::Restore(_) => Outcome::Restored { error: Some(fault) },
+            Self::Snapshot { covers, .. } => {
+                Outcome::Snapshotted { covers, files: Err(message), by_others: None }
+            }
+            Self::Restore => Outcome::Restored { error: Some(fault) },
             Self::Grade { .. } => Outcome::Graded(Graded::failed(message)),
             Self::Sleep { .. } => Outcome::Slept,
             Self::Receive => Outcome::Received(Arc::new(Received {
@@ -161,8 +163,13 @@ pub enum Effect {
     Survey(Wanted),
     Snapshot {
         covers: u64,
+        /// Whether a turn in someone's directory ends with it.
+        is_last: bool,
     },
-    Restore(Files),
+    Restore {
+        files: Files,
+        found: Option<Files>,
+    },
     Grade(Grading),
     /// Reads the session's own log.
     Retrieve {
@@ -258,6 +265,7 @@ pub enum Outcome {
     Snapshotted {
         covers: u64,
         files: Result<Files, String>,
+        by_others: Option<Box<Files>>,
     },
     Restored {
         error: Option<Fault>,

@@ -72,7 +72,9 @@ pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
             let event = Event::MemorySaved { notes: notes.clone().unwrap_or_default() };
             errors(Vec::from_iter(notes.err())).chain([Draft::new(thread, event)]).collect()
         }
-        Outcome::Snapshotted { covers, files } => vec![primary.draft(Event::SnapshotTaken { covers, files })],
+        Outcome::Snapshotted { covers, files, by_others } => {
+            vec![primary.draft(Event::SnapshotTaken { covers, files, by_others })]
+        }
         Outcome::Restored { error } => {
             errors(Vec::from_iter(error)).chain([primary.draft(Event::FilesRestored)]).collect()
         }
@@ -148,11 +150,10 @@ fn hand_lost(world: World<'_>, call: EventId, hand: HandId, sent: bool) -> Vec<D
     if !may_have_run && world.state.sandboxes.losses < MAX_LOSSES {
         return vec![at.draft(Event::SandboxLost { hand, unsent: Some(call.id) })];
     }
-    let files = call.fate_of_files();
-    let output = ToolOutput::error(format!(
+    let output = ToolOutput::error(
         "sandbox: the sandbox was lost during this call, which may have partly run. The workspace's files \
-         {files}; running processes and the shell's state are gone. Check what was done before repeating it.",
-    ));
+         are kept; running processes and the shell's state are gone. Check what was done before repeating it.",
+    );
     vec![at.draft(Event::SandboxLost { hand, unsent: None }), at.draft(call.result(output))]
 }
 

@@ -29,8 +29,9 @@ impl Harness {
         self.state.snapshot_due()
     }
 
-    pub fn files_to_restore(&self) -> Option<&Files> {
-        self.state.files.to_restore.as_ref()
+    /// The files that a rewind has yet to put in place, and those that it found.
+    pub fn files_to_restore(&self) -> Option<(&Files, Option<&Files>)> {
+        self.state.files.to_restore.as_ref().map(|(files, found)| (files, found.as_ref()))
     }
 
     /// What the thread's model would be asked now, and whether the log has all of that. It lacks another
@@ -48,13 +49,22 @@ impl Harness {
     }
 
     /// Closes all that is open and records the present `files`, so that there is a moment to come back to.
-    pub fn wind_up(&mut self, files: Option<Files>, now: Timestamp) -> Vec<Arc<Entry>> {
-        let to = self.state.length - 1;
-        let spend = self.state.spend;
-        self.stop_with(
-            [Event::Rewound(Box::new(Rewind { to, files, spend, outside_effects: Vec::new() }))],
-            now,
-        )
+    /// `by_others` is given if a process was killed while it was changing them.
+    pub fn wind_up(
+        &mut self,
+        files: Option<Files>,
+        by_others: Option<Files>,
+        now: Timestamp,
+    ) -> Vec<Arc<Entry>> {
+        let covers = self.state.length - 1;
+        let cut_off = files.clone().zip(by_others).map(|(files, by_others)| Event::SnapshotTaken {
+            covers,
+            files: Ok(files),
+            by_others: Some(by_others.into()),
+        });
+        let to = covers + u64::from(cut_off.is_some());
+        let rewind = Rewind { to, files, spend: self.state.spend, ..Rewind::default() };
+        self.stop_with(cut_off.into_iter().chain([Event::Rewound(Box::new(rewind))]), now)
     }
 
     /// Logs a rewind to the state that has been folded, under the definition that the session has now.
@@ -70,6 +80,11 @@ impl Harness {
     /// Records that [`files_to_restore`](Self::files_to_restore) have been put in place.
     pub fn restored(&mut self, now: Timestamp) -> Vec<Arc<Entry>> {
         self.stop_with([Event::FilesRestored], now)
+    }
+
+    /// Records that the session goes on without any files.
+    pub fn drop_files(&mut self, now: Timestamp) -> Vec<Arc<Entry>> {
+        self.stop_with([Event::FilesDropped], now)
     }
 
     fn stop_with(&mut self, events: impl IntoIterator<Item = Event>, now: Timestamp) -> Vec<Arc<Entry>> {

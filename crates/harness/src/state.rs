@@ -19,8 +19,8 @@ use std::{
 };
 
 use reinsman_protocol::{
-    Charge, Entry, Event, EventId, Layer, Permission, RetryStatus, Session, SessionError, SessionUpdate,
-    Spend, Status, StopReason, Summary, ThreadDetail, ThreadId, Timestamp, ToolSpec, Undone,
+    Charge, Entry, Event, EventId, Layer, Permission, Place, RetryStatus, Session, SessionError,
+    SessionUpdate, Spend, Status, StopReason, Summary, ThreadDetail, ThreadId, Timestamp, ToolSpec, Undone,
 };
 use serde::{Deserialize, Serialize};
 
@@ -33,7 +33,13 @@ pub(crate) use self::{
 };
 
 pub use self::file_location::FileLocation;
-use self::{files::FileState, named::Named, outcomes::Outcomes, sandboxes::Sandboxes, urls::ShownUrls};
+use self::{
+    files::{FileState, Sign},
+    named::Named,
+    outcomes::Outcomes,
+    sandboxes::Sandboxes,
+    urls::ShownUrls,
+};
 use crate::{surroundings::sees_project, text::digest, toolbox, transcript};
 
 #[derive(Serialize, Deserialize)]
@@ -108,10 +114,21 @@ impl State {
     }
 
     pub(crate) fn apply(&mut self, entry: &Entry) {
-        let starts_run = self.status == Status::Idle && entry.event == Event::SessionRunning;
         let answered = entry.event.as_result().and_then(|(call, _)| self.call(call));
-        let changes = answered.is_some_and(|(_, call)| call.changes_files() && call.hand().is_some());
-        self.files.apply(entry, starts_run, changes || matches!(entry.event, Event::OutsideEnded { .. }));
+        let changes = answered.is_some_and(|(by, call)| call.has_started() && call.changes_files(&by.agent));
+        let is_users = matches!(self.session.place, Place::Directory(_));
+        let sign = match &entry.event {
+            _ if changes => Sign::Change,
+            Event::OutsideEnded { .. } => Sign::Change,
+            Event::SessionRunning if self.status == Status::Idle => Sign::RunStarts,
+            Event::ThreadIdle { stop, .. }
+                if is_users && entry.thread_id == self.primary().id && !stop.stop_reason.is_pause() =>
+            {
+                Sign::TurnEnds
+            }
+            _ => Sign::None,
+        };
+        self.files.apply(entry, sign);
         if changes {
             self.file_location.changed_at(entry.position);
         }

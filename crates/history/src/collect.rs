@@ -1,31 +1,36 @@
-//! Erases the snapshots that no log names any more.
+//! Erases the snapshots that no log names any more, and old ones when the store is over its budget.
 //!
-//! A record under each session lists the snapshots of its log so far, so each entry is read once, however
-//! many collections there are, and a running session pays nothing.
+//! A record under each session says what its snapshots are worth, so a log is read again only when it has grown,
+//! and a running session pays nothing.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::HashMap, time::Duration};
 
-use reinsman_protocol::{Entry, EventId, SessionId, Timestamp};
-use reinsman_snapshot::SnapshotId;
+use futures::{FutureExt, StreamExt};
+use reinsman_protocol::{EventId, Place, SessionId, Timestamp};
+use reinsman_snapshot::{SnapshotId, Worth};
 use reinsman_store::{
-    self as store, DELETED_SESSION, Kind, Page, Record, RecordQuery, SessionQuery, StoredSession, Write,
+    self as store, DELETED_SESSION, Kind, Record, RecordQuery, SessionQuery, StoredSession, Write,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{HistoryError, Result, SnapshotStore, named_files, off_thread};
+use crate::{LateFiles, Result, SnapshotStore, Timeline, off_thread, roots};
 
-const NAMED: Kind = "named_snapshots";
+pub(crate) const NAMED: Kind = "named_snapshots";
 /// A note that a collection may find something.
 const LOOSE: Kind = "loose_snapshots";
 
 /// How long a snapshot may wait for the log that will name it.
 const GRACE: Duration = Duration::from_secs(3600);
 
-#[derive(Default, Serialize, Deserialize)]
+/// How long the last work in someone's directory can be undone, whatever the budget.
+const UNDO_KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
+
+#[derive(Serialize, Deserialize)]
 struct Named {
     /// How much of the log has been read.
     length: u64,
-    snapshots: BTreeSet<String>,
+    keeps_undo: bool,
+    worths: Vec<(String, Worth)>,
 }
 
 fn loose_note() -> Write {
@@ -63,70 +68,80 @@ impl SnapshotStore {
         if !notes.iter().any(|note| note.revision == 0 || is_old(note)) {
             return Ok(());
         }
-        let named = self.named_snapshots().await?;
-        let snapshots = self.local.clone();
-        off_thread(move || {
-            snapshots
-                .collect(named.iter().flat_map(|id| id.parse()), GRACE)
-                .map(drop)
-                .map_err(HistoryError::unavailable)
-        })
-        .await?;
+        self.erase_and_thin().await?;
         // The collection that the newest note brings about will do for the earlier ones too.
         let newest = notes.pop_if(|note| !is_old(note)).filter(|note| note.revision == 0).map(Write::Replace);
         let done = notes.into_iter().map(|note| Write::Remove { kind: LOOSE, id: note.id }).chain(newest);
         unless_overtaken(store.commit(done.collect()).await)
     }
 
-    /// Oldest first, so that a fork that is made meanwhile is seen even if its parent is deleted.
-    async fn named_snapshots(&self) -> Result<BTreeSet<String>> {
-        let mut all = BTreeSet::new();
-        let mut after = None::<(Timestamp, _)>;
-        loop {
-            let page = Page { after, limit: 256, ..Page::default() };
-            let query = SessionQuery {
-                include_archived: true,
-                include_directories: true,
-                page,
-                ..SessionQuery::default()
-            };
-            let sessions = self.store.sessions(query).await?;
-            let Some(last) = sessions.last() else { return Ok(all) };
-            after = Some((last.session.created_at, last.session.id));
-            // Their writes share an fsync.
-            for named in
-                futures::future::join_all(Vec::from_iter(sessions.iter().map(|it| self.named_by(it)))).await
-            {
-                all.append(&mut named?);
-            }
+    /// Call it after a snapshot. Whoever takes the store over its budget waits until it is within again.
+    pub async fn keep_within_budget(&self) {
+        if self.local.needs_thinning()
+            && let Err(error) = self.erase_and_thin().await
+        {
+            tracing::warn!("old snapshots were not erased: {error}");
         }
     }
 
-    async fn named_by(&self, stored: &StoredSession) -> Result<BTreeSet<String>> {
+    pub(crate) async fn erase_and_thin(&self) -> Result<()> {
+        /// How long a node keeps its own copy of a snapshot that it has not used.
+        const COPY_KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
+        let (wanted, grace) = if self.is_shared {
+            (HashMap::new(), COPY_KEPT_FOR)
+        } else {
+            (self.named_snapshots().await?, GRACE)
+        };
+        let snapshots = self.local.clone();
+        off_thread(move || Ok(snapshots.collect(wanted, grace)?)).await
+    }
+
+    /// Oldest first, so that a fork that is made meanwhile is seen even if its parent is deleted.
+    async fn named_snapshots(&self) -> Result<HashMap<SnapshotId, Worth>> {
+        let mut all = HashMap::new();
+        let query =
+            SessionQuery { include_archived: true, include_directories: true, ..SessionQuery::default() };
+        // Their writes share an fsync.
+        let named_by =
+            |stored: store::Result<StoredSession>| async move { self.named_by(&stored?).await }.boxed();
+        let mut named = self.store.walk_sessions(query).map(named_by).buffered(256);
+        while let Some(named) = named.next().await {
+            for (id, worth) in named? {
+                all.entry(id).and_modify(|known| *known = worth.max(*known)).or_insert(worth);
+            }
+        }
+        Ok(all)
+    }
+
+    async fn named_by(&self, stored: &StoredSession) -> Result<Vec<(SnapshotId, Worth)>> {
         let id = stored.session.id;
+        let is_users = matches!(stored.session.place, Place::Directory(_));
+        let keeps_undo = is_users && Timestamp::now().since(stored.updated_at) < UNDO_KEPT_FOR;
         let record = self.store.record(NAMED, &id.to_string()).await?;
         // A damaged record is made again.
-        let mut named: Named = record.as_ref().and_then(|record| record.parse().ok()).unwrap_or_default();
-        if named.length < stored.length {
-            let note = |entry: Entry| {
-                if let Some(files) = named_files(&entry).cloned() {
-                    named.snapshots.extend([files.workspace].into_iter().chain(files.outputs));
-                }
-            };
-            let damaged = self.store.scan_past_damage(id, named.length..stored.length, note).await?;
-            // Whatever looks like a snapshot in a damaged row is kept, in case the row is mended.
-            for remains in damaged.into_iter().filter_map(|entry| entry.remains) {
-                let ids = remains.text.split('"').filter(|word| word.parse::<SnapshotId>().is_ok());
-                named.snapshots.extend(ids.map(str::to_owned));
-            }
-            named.length = stored.length;
-            let write = match record {
-                Some(record) => Write::Replace(record.with_body(&named)),
-                None => Write::Insert(Record::new(NAMED, id, &named).under(id)),
-            };
-            unless_overtaken(self.store.commit(vec![write]).await)?;
+        let named = record.as_ref().and_then(|record| record.parse::<Named>().ok());
+        if let Some(named) =
+            named.filter(|named| (named.length, named.keeps_undo) == (stored.length, keeps_undo))
+        {
+            return Ok(named
+                .worths
+                .iter()
+                .filter_map(|(id, worth)| Some((id.parse().ok()?, *worth)))
+                .collect());
         }
-        Ok(named.snapshots)
+        let mut worths = Timeline::of(&*self.store, id).await?.worths(!is_users, keeps_undo);
+        if let Some(late) = LateFiles::of(&*self.store, id).await? {
+            worths.extend(roots(&late.files)?.into_iter().map(|(_, id)| (id, Worth::Needed)));
+        }
+        let listed = worths.iter().map(|(id, worth)| (id.to_string(), *worth)).collect();
+        let named = Named { length: stored.length, keeps_undo, worths: listed };
+        let write = match record {
+            Some(record) => Write::Replace(record.with_body(&named)),
+            None => Write::Insert(Record::new(NAMED, id, &named).under(id)),
+        };
+        // It only saves time, and the disk may be full.
+        self.store.commit(vec![write]).await.ok();
+        Ok(worths.into_iter().collect())
     }
 }
 

@@ -1,19 +1,21 @@
 //! A session as JSON Lines: a header, its log, the objects of its snapshots if wanted, and an end mark.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use reinsman_protocol::Files;
+use reinsman_protocol::{Files, Place};
 use reinsman_runtime::SessionHandle;
+use reinsman_snapshot::{Omit, Seen, SnapshotId};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 
 use crate::{
-    Extent, HistoryError, Pages, Result, SnapshotStore, entry, files_at, last_event, named_files, off_thread,
-    roots,
+    Extent, HistoryError, Pages, Result, SnapshotStore, Timeline, change_named_files, entry, files_at,
+    last_event, off_thread, roots,
 };
 
-pub(super) const VERSION: u64 = 1;
+/// Version 1 had flat snapshots.
+pub(super) const VERSION: u64 = 2;
 
 /// The lines that are not entries of the log.
 #[derive(Serialize, Deserialize)]
@@ -36,19 +38,51 @@ impl SnapshotStore {
     pub async fn export(&self, session: &SessionHandle, extent: Extent) -> Result<Receiver<Result<Vec<u8>>>> {
         let last = last_event(session).await?;
         let length = entry(session, last).await?.position + 1;
-        let files = match extent {
-            Extent::Everything => files_at(session, last).await?,
-            Extent::Conversation => None,
-        };
+        let mut copies = Copies::new();
+        let mut files = None;
+        if extent == Extent::Everything
+            && let Some(at_end) = files_at(session, Some(last)).await?
+        {
+            self.holding([&at_end]).await?;
+            let timeline = Timeline::of(session.store(), session.id()).await?;
+            let place = session.stored().await?.session.place;
+            copies = self.copies_to_share(Vec::from_iter(timeline.named().chain([&at_end])), &place).await?;
+            files = shared(&copies, &at_end);
+        }
         let snapshots = self.clone();
         let log = Pages::stored(session, length);
         let (sender, lines) = channel(16);
         tokio::spawn(async move {
-            if let Err(error) = snapshots.write_export(log, length, files, &sender).await {
+            if let Err(error) = snapshots.write_export(log, length, files, copies, &sender).await {
                 sender.send(Err(error)).await.ok();
             }
         });
         Ok(lines)
+    }
+
+    /// Of those of a session's snapshots that are still there, which are given oldest first.
+    pub(crate) async fn copies_to_share(&self, all: Vec<&Files>, place: &Place) -> Result<Copies> {
+        let of_workspace = match place {
+            Place::Directory(_) | Place::DirectoryCopy(_) => Omit::Private,
+            Place::Environment(_) | Place::Copy { .. } => Omit::Ignored,
+        };
+        let mut copies = Copies::new();
+        for (root, omit) in [("", of_workspace), (Files::OUTPUTS, Omit::Nothing)] {
+            let mut ids =
+                Vec::from_iter(all.iter().flat_map(|it| roots(it)).flatten().filter(|(it, _)| *it == root));
+            ids.dedup();
+            for (_, id) in ids.clone() {
+                self.fetch(&Files::from_iter([("", id)])).await?;
+            }
+            let snapshots = self.local.clone();
+            let mut ids = Vec::from_iter(ids.into_iter().map(|(_, id)| id));
+            let made = off_thread(move || {
+                ids.retain(|&id| snapshots.has(id).unwrap_or(true));
+                Ok(snapshots.shareable(&ids, omit)?.into_iter().zip(ids))
+            });
+            copies.extend(made.await?.map(|(copy, id)| ((root, id), copy)));
+        }
+        Ok(copies)
     }
 
     async fn write_export(
@@ -56,24 +90,27 @@ impl SnapshotStore {
         mut log: Pages,
         length: u64,
         files: Option<Files>,
+        copies: Copies,
         out: &Lines,
     ) -> Result<()> {
         out.send(encode(&Line::Header { version: VERSION, files: files.clone() })).await.map_err(gone)?;
-        let mut named = Vec::from_iter(files.clone());
         while !log.is_at_end() {
-            for entry in log.next().await? {
-                named.extend(named_files(&entry).filter(|_| files.is_some()).cloned());
+            for mut entry in log.next().await? {
+                if files.is_some() {
+                    change_named_files(&mut entry.event, "they were no longer kept", |it| {
+                        shared(&copies, it)
+                    });
+                }
                 out.send(encode(&entry)).await.map_err(gone)?;
             }
         }
-        let snapshots = self.holding(&named).await?;
+        let snapshots = self.local.clone();
         let objects = out.clone();
         off_thread(move || {
-            let mut seen = HashSet::new();
-            for (_, snapshot) in named.iter().map(roots).collect::<Result<Vec<_>>>()?.concat() {
-                for id in snapshots.objects(snapshot, &mut seen).map_err(HistoryError::unavailable)? {
-                    let data =
-                        BASE64_STANDARD.encode(snapshots.object(id).map_err(HistoryError::unavailable)?);
+            let mut seen = Seen::default();
+            for snapshot in copies.into_values() {
+                for id in snapshots.objects(snapshot, None, &mut seen)? {
+                    let data = BASE64_STANDARD.encode(snapshots.object(id)?);
                     objects
                         .blocking_send(encode(&Line::Object { id: id.to_string(), data }))
                         .map_err(gone)?;
@@ -84,6 +121,15 @@ impl SnapshotStore {
         .await?;
         out.send(encode(&Line::End { events: length })).await.map_err(gone)
     }
+}
+
+/// The copies of snapshots that may leave the session, by the folder and the snapshot that each was made of.
+pub(crate) type Copies = BTreeMap<(&'static str, SnapshotId), SnapshotId>;
+
+pub(crate) fn shared(copies: &Copies, files: &Files) -> Option<Files> {
+    let outputs = files.outputs.iter().map(|id| (Files::OUTPUTS, id));
+    let copy = |(root, id): (_, &String)| Some((root, copies.get(&(root, id.parse().ok()?))?));
+    [("", &files.workspace)].into_iter().chain(outputs).map(copy).collect()
 }
 
 /// Only printable ASCII, so that the line passes through any terminal, editor or code page.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use reinsman_harness::Harness;
-use reinsman_protocol::{Entry, Event, EventId, Files, Rewind, Session, SessionId};
+use reinsman_protocol::{Entry, Event, EventId, Files, Place, Rewind, Session, SessionId, Unrestored};
 use reinsman_runtime::Sessions;
 use reinsman_store::{Store, StoredSession, Write};
 
@@ -39,7 +39,10 @@ impl Fork {
     pub async fn establish(mut self, sessions: &Sessions) -> Result<Session> {
         let session = self.stored.session.clone();
         if let Some(files) = &self.files {
-            sessions.effects().restore(&session, files).await.map_err(HistoryError::unavailable)?;
+            let unrestored =
+                sessions.effects().restore(&session, files, None).await.map_err(HistoryError::unavailable)?;
+            let failures = Vec::from_iter(unrestored.into_iter().filter(|it| it.is_failure));
+            Unrestored::summary(&failures).map_or(Ok(()), |why| Err(HistoryError::Files(why)))?;
             self.last_entries.push(Arc::new(Entry {
                 position: self.stored.length,
                 id: EventId::random(),
@@ -108,9 +111,13 @@ impl Recording {
             to: harness.length() - 1,
             files: files.clone(),
             spend: harness.summary().spend,
-            outside_effects: Vec::new(),
+            ..Rewind::default()
         };
         last_entries.extend(harness.rewind(rewind, &session, effects.now()));
+        // Someone's directory has the files that it has.
+        if files.is_none() && !matches!(session.place, Place::Directory(_)) {
+            last_entries.extend(harness.drop_files(effects.now()));
+        }
         let stored = StoredSession {
             tenant: Default::default(),
             revision: 0,

@@ -11,14 +11,14 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use reinsman_protocol::{Agent, Entry, Event, EventId, Files, Place, Session, SessionId, ThreadId, Undone};
 use reinsman_runtime::Sessions;
-use reinsman_snapshot::{ObjectId, Snapshots};
+use reinsman_snapshot::{self as snapshot, ObjectId, Snapshots, Stored};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    Extent, Fork, HistoryError, Pages, Recording, Result, SnapshotStore,
+    Extent, Fork, HistoryError, Pages, Recording, Result, SnapshotStore, change_named_files,
     export::{Line, VERSION},
-    named_files, off_thread, roots,
+    off_thread, roots,
 };
 
 const MAX_LINE_BYTES: u64 = 128 << 20;
@@ -82,7 +82,7 @@ struct Reader {
     named: Vec<(u64, Files)>,
     objects: HashSet<ObjectId>,
     /// Objects are stored a few MiB at a time.
-    unsaved: Vec<Vec<u8>>,
+    unsaved: Vec<Stored>,
     unsaved_bytes: usize,
 }
 
@@ -119,11 +119,7 @@ impl Reader {
         let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(export);
         let read = self.read_lines(BufReader::new(text));
         read.map_err(|problem| HistoryError::Damaged { line: self.line, problem })?;
-        let mut seen = HashSet::new();
-        for (line, files) in &self.named {
-            self.check_files(files, &mut seen)
-                .map_err(|problem| HistoryError::Damaged { line: *line, problem })?;
-        }
+        self.adopt_files()?;
         let mut session = self.session.take().expect("a log begins with its session");
         // What it names of another machine's must not turn out to mean something here.
         session.id = SessionId::random();
@@ -172,9 +168,9 @@ impl Reader {
             Progress::Start if kind != "export.header" => {
                 return Err("this is not an export of a session".into());
             }
-            Progress::Start if value["version"] != VERSION => {
+            Progress::Start if !matches!(value["version"].as_u64(), Some(1..=VERSION)) => {
                 return Err(format!(
-                    "this reinsman reads version {VERSION}, not {:.20}",
+                    "this reinsman reads versions 1 to {VERSION}, not {:.20}",
                     value["version"].to_string()
                 ));
             }
@@ -188,8 +184,9 @@ impl Reader {
         match Line::deserialize(value).map_err(said)? {
             Line::Header { .. } if self.progress == Progress::Body => return Err("a second header".into()),
             Line::Header { files, .. } => {
-                self.named
-                    .extend(files.filter(|_| self.extent == Extent::Everything).map(|it| (self.line, it)));
+                self.named.extend(
+                    files.filter(|_| self.extent == Extent::Everything).map(|it| (self.line, portable(&it))),
+                );
                 self.progress = Progress::Body;
             }
             Line::Object { .. } if self.named.is_empty() => {}
@@ -231,12 +228,10 @@ impl Reader {
         if !is_sound? || !self.threads.contains(&entry.thread_id) {
             return Err(format!("this {} cannot stand here", entry.event.kind()));
         }
-        match (named_files(&entry).cloned(), &mut entry.event) {
-            (Some(files), _) if !self.named.is_empty() => self.named.push((self.line, files)),
-            (Some(_), Event::SnapshotTaken { files, .. }) => *files = Err("they were not imported".into()),
-            (_, Event::Rewound(rewind)) => rewind.files = None,
-            _ => {}
-        }
+        change_named_files(&mut entry.event, "they were not imported", |files| {
+            let has_files = !self.named.is_empty() && !files.workspace.is_empty();
+            has_files.then(|| self.named.push_mut((self.line, portable(files))).1.clone())
+        });
         match (&entry.event, &mut self.session) {
             (Event::SessionCreated { session }, _) => self.session = Some((**session).clone()),
             (Event::SessionUpdated(update), Some(session)) => {
@@ -258,7 +253,7 @@ impl Reader {
         }
         self.objects.insert(hash);
         self.unsaved_bytes += bytes.len();
-        self.unsaved.push(bytes);
+        self.unsaved.push(Stored { bytes, is_packed: false });
         if self.unsaved_bytes < BATCH_BYTES { Ok(()) } else { self.save_objects() }
     }
 
@@ -271,17 +266,31 @@ impl Reader {
         }
     }
 
-    /// Knowing the id of something in this machine's store gives no claim to it.
-    fn check_files(&self, files: &Files, seen: &mut HashSet<ObjectId>) -> Result<(), Problem> {
-        for (_, snapshot) in roots(files).map_err(said)? {
-            let objects = self.snapshots.objects(snapshot, seen);
-            if !objects.is_ok_and(|objects| objects.iter().all(|object| self.objects.contains(object))) {
-                return Err("some of the files that it names are not in the export".into());
-            }
-            self.snapshots.adopt(snapshot).map_err(said)?;
+    fn adopt_files(&self) -> Result<()> {
+        let mut lines = Vec::new();
+        let mut ids = Vec::new();
+        for (line, files) in &self.named {
+            let named =
+                roots(files).map_err(|error| HistoryError::Damaged { line: *line, problem: said(error) })?;
+            lines.extend(named.iter().map(|_| *line));
+            ids.extend(named.into_iter().map(|(_, id)| id));
         }
-        Ok(())
+        if ids.is_empty() {
+            return Ok(());
+        }
+        self.snapshots.adopt_foreign(&ids, &self.objects).map_err(|(index, error)| {
+            let problem = match error {
+                snapshot::Error::Missing(_) => "some of the files that it names are not in the export".into(),
+                error => said(error),
+            };
+            HistoryError::Damaged { line: lines[index], problem }
+        })
     }
+}
+
+/// No export brings a home folder or a repository's own files.
+fn portable(files: &Files) -> Files {
+    Files { others: Default::default(), ..files.clone() }
 }
 
 /// Of those that we count ourselves. A provider's tokens and costs are distrusted wherever they are used.

@@ -4,31 +4,38 @@
 
 mod collect;
 mod export;
-mod files;
 mod fork;
 mod import;
+mod late;
 mod packs;
 mod prompt;
 mod recording;
 mod rewind;
 mod snapshots;
+mod timeline;
 mod turns;
+mod undo;
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    path::PathBuf,
+};
 
-use reinsman_protocol::{Builtin, Entry, Event, EventId, Files};
+use reinsman_protocol::{Entry, Event, EventId, Files};
 use reinsman_runtime::{CommandError, SessionHandle};
 use reinsman_store as store;
 
 pub use self::{
-    files::files_at,
     fork::Fork,
+    late::LateFiles,
     packs::Packs,
     prompt::{PastRequest, prompt_at},
     recording::{Pages, Recording},
     rewind::{Rewound, rewind, rewind_with},
-    snapshots::{Difference, SnapshotStore, roots},
+    snapshots::{Difference, Pieces, SnapshotStore, read, roots, unrestored},
+    timeline::{FilesAt, Timeline, files_at, latest_files},
     turns::{PastTurn, turns},
+    undo::{OnClash, TakenBack, Wish},
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -45,8 +52,12 @@ pub enum HistoryError {
     Unsaved(std::io::Error),
     #[error("`harness.snapshots` is off, so the session has no earlier files; leave the files out")]
     SnapshotsOff,
-    /// A directory may now be partly restored. Its history is as it was.
-    #[error("sandbox: the files were not all restored: {why}; to undo what was, rewind to {undo}")]
+    #[error("there is nothing to {0}")]
+    NothingTo(&'static str),
+    #[error("nothing was changed, because these files have later changes that cannot be merged: {0:?}")]
+    Clash(Vec<PathBuf>),
+    /// The rest of the rewind is done.
+    #[error("sandbox: the files were not all restored: {why}. To undo the rest, rewind to {undo}")]
     HalfRestored { why: String, undo: EventId },
     #[error("line {line}: {problem}")]
     Damaged { line: u64, problem: String },
@@ -63,6 +74,12 @@ impl HistoryError {
 
     pub fn unavailable(why: impl ToString) -> Self {
         Self::Files(why.to_string())
+    }
+}
+
+impl From<reinsman_snapshot::Error> for HistoryError {
+    fn from(error: reinsman_snapshot::Error) -> Self {
+        Self::unavailable(error)
     }
 }
 
@@ -112,12 +129,6 @@ async fn outside_effects(session: &SessionHandle, position: u64) -> Result<Vec<S
                 let server = call.mcp_server_name.unwrap_or_default();
                 outside_calls.insert(entry.id, format!("a call of {} on the MCP server {server}", call.name));
             }
-            Event::AgentToolUse(ref call)
-                if let Some(extra) = &call.raw.extra
-                    && Builtin::named(&call.name).is_some_and(Builtin::changes_files) =>
-            {
-                outside_calls.insert(entry.id, format!("a call of {} in the environment {extra}", call.name));
-            }
             Event::ToolStarted { call, .. } => effects.extend(outside_calls.remove(&call)),
             Event::AgentCustomToolUse(call) if is_later => {
                 effects.push(format!("a call of the custom tool {}", call.name))
@@ -138,12 +149,21 @@ pub async fn entry(session: &SessionHandle, event: EventId) -> Result<Entry> {
     session.entry(event).await?.ok_or(HistoryError::NoSuchEvent(event))
 }
 
-/// The snapshots that an entry names.
-fn named_files(entry: &Entry) -> Option<&Files> {
-    match &entry.event {
-        Event::SnapshotTaken { files, .. } => files.as_ref().ok(),
-        Event::Rewound(rewind) => rewind.files.as_ref(),
-        _ => None,
+/// Puts the files that an event names through `change`. Those for which it has nothing are said to be gone.
+fn change_named_files(event: &mut Event, why_gone: &str, mut change: impl FnMut(&Files) -> Option<Files>) {
+    match event {
+        Event::SnapshotTaken { files, by_others, .. } => {
+            *by_others = by_others.as_deref().and_then(&mut change).map(Box::new);
+            if let Ok(named) = files {
+                *files = change(named).ok_or_else(|| why_gone.to_owned());
+            }
+        }
+        Event::Rewound(rewind) => {
+            rewind.found = rewind.found.as_ref().and_then(&mut change);
+            rewind.files = rewind.files.as_ref().and_then(change);
+        }
+        Event::FilesKept { files } => *files = change(files).unwrap_or_default(),
+        _ => {}
     }
 }
 

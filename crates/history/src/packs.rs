@@ -1,33 +1,37 @@
 //! Snapshots in the blob store, where every node can reach them.
 //!
-//! A pack holds the parts of one snapshot that the session's snapshot before it lacked, each after its length. Its
-//! record stands under the session, so a session's packs hold all its snapshots and are erased with it.
+//! The packs of a snapshot hold the objects that the session's snapshot before it lacked, each after its length. A
+//! pack's record lists them, and stands under the session. So a session's packs hold all its snapshots and are erased
+//! with it, and a node fetches only those that one moment needs.
 
-use std::{collections::HashSet, io, time::Duration};
+use std::{collections::HashSet, io};
 
-use bytes::Bytes;
+use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use reinsman_protocol::{Files, SessionId};
-use reinsman_snapshot::{MAX_OBJECT_BYTES, SnapshotId, Snapshots};
+use reinsman_snapshot::{MAX_OBJECT_BYTES, ObjectId, Seen, SnapshotId, Snapshots, Stored};
 use reinsman_store::{Blob, Blobs, Error, Kind, Page, Record, RecordQuery, Result, Store, Write};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
-use tokio_util::io::StreamReader;
 
-use crate::{SnapshotStore, named_files};
+use crate::{SnapshotStore, Timeline};
 
-/// Its key is the id of its snapshot.
+/// Its key is the id of its snapshot, and a number after that if the snapshot has several.
 const PACK: Kind = "snapshot_pack";
 
-const PACKS_AT_ONCE: usize = 8;
-const PARTS_AT_ONCE: usize = 16;
-
-/// How long a node keeps its own copy of a snapshot that it has not used.
-const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
+const PACKS_AT_ONCE: usize = 4;
+const PACK_BYTES: usize = 8 << 20;
+const PACK_OBJECTS: usize = 4096;
+/// The bit of a length that says that the object is compressed.
+const IS_PACKED: u32 = 1 << 31;
+/// So much of an object's id is enough to tell which pack to try.
+const PREFIX_BYTES: usize = 12;
 
 #[derive(Serialize, Deserialize)]
 struct Pack {
     blob: Blob,
+    /// The start of each object's id, in base64. Release 0.1 did not list them.
+    objects: Option<String>,
 }
 
 pub struct Packs<'a> {
@@ -44,15 +48,15 @@ impl SnapshotStore {
 
     /// Gets those of the snapshots that are not on this machine. One that is nowhere is passed over.
     pub async fn fetch(&self, files: &Files) -> Result<()> {
-        for id in ids(files).into_iter().flatten() {
+        for (_, id) in ids(files) {
             self.packs().fetch(id).await?;
         }
         Ok(())
     }
 
     pub async fn forget_unused_copies(&self) {
-        if let Some(packs) = self.shared_packs()
-            && let Err(error) = packs.local(|snapshots| snapshots.collect([], KEPT_FOR)).await
+        if self.is_shared
+            && let Err(error) = self.erase_and_thin().await
         {
             tracing::warn!("unused snapshots were not erased: {error}");
         }
@@ -66,10 +70,10 @@ impl SnapshotStore {
 impl Packs<'_> {
     /// Stores what `files` have and the session's `earlier` ones lack.
     pub async fn share(&self, session: SessionId, files: &Files, earlier: Option<&Files>) -> Result<()> {
-        for (id, base) in ids(files).into_iter().zip(earlier.map(ids).unwrap_or_default()) {
-            if let Some(id) = id
-                && !self.is_packed(session, id).await?
-            {
+        for (root, id) in ids(files) {
+            let base = earlier.and_then(|earlier| ids(earlier).into_iter().find(|(known, _)| *known == root));
+            let base = base.map(|(_, base)| base);
+            if !self.is_packed(session, id).await? {
                 let has_base =
                     if let Some(base) = base { self.is_packed(session, base).await? } else { false };
                 self.pack(session, id, base.filter(|_| has_base)).await?;
@@ -80,14 +84,15 @@ impl Packs<'_> {
 
     /// Shares every snapshot that a session's log names and this machine has.
     pub async fn share_all(&self, session: SessionId) -> Result<()> {
-        let mut snapshots = Vec::new();
+        let timeline = Timeline::of(self.store, session).await?;
+        let latest = crate::latest_files(self.store, session).await?.map(|(files, _)| files);
         let mut earlier = None;
-        self.store.scan(session, 0..u64::MAX, |entry| snapshots.extend(named_files(&entry).cloned())).await?;
-        for files in snapshots {
-            let named = ids(&files).into_iter().flatten();
-            let are_here = self.local(|local| named.map(|id| local.has(id)).collect::<Result<Vec<_>, _>>());
-            if !are_here.await?.contains(&false) {
-                self.share(session, &files, earlier.as_ref()).await?;
+        for files in Vec::from_iter(timeline.named().chain(&latest)) {
+            let named = Vec::from_iter(ids(files).into_iter().map(|(_, id)| id));
+            let are_here =
+                self.local(|local| named.into_iter().map(|id| local.has(id)).collect::<Result<Vec<_>, _>>());
+            if earlier != Some(files) && !are_here.await?.contains(&false) {
+                self.share(session, files, earlier).await?;
                 earlier = Some(files);
             }
         }
@@ -104,29 +109,31 @@ impl Packs<'_> {
     }
 
     async fn pack(&self, session: SessionId, id: SnapshotId, base: Option<SnapshotId>) -> Result<()> {
-        let parts = self.local(move |snapshots| {
-            let mut seen = HashSet::new();
-            if let Some(base) = base
-                && snapshots.has(base)?
-            {
-                snapshots.objects(base, &mut seen)?;
+        let objects = self.local(move |snapshots| {
+            let base = base.filter(|&base| snapshots.has(base).unwrap_or(false));
+            snapshots.objects(id, base, &mut Seen::default())
+        });
+        let mut objects = objects.await?;
+        let mut blobs = Vec::new();
+        let mut writes = Vec::new();
+        let stored = async {
+            while !objects.is_empty() {
+                let mut rest = std::mem::take(&mut objects);
+                let filled = self.local(move |snapshots| Ok((fill(snapshots, &mut rest)?, rest)));
+                let ((content, prefixes), rest) = filled.await?;
+                objects = rest;
+                let blob = self.blobs.put(&*content, u64::MAX).await?;
+                let key = if blobs.is_empty() { id.to_string() } else { format!("{id}/{}", blobs.len()) };
+                blobs.push(blob);
+                let pack = Pack { blob, objects: Some(BASE64_STANDARD.encode(prefixes)) };
+                writes.push(Write::Insert(
+                    Record::new(PACK, format!("{session}/{key}"), &pack).under(session).keyed(key),
+                ));
             }
-            snapshots.objects(id, &mut seen)
-        });
-        let content = stream::iter(parts.await?).chunks(PARTS_AT_ONCE).then(|parts| {
-            self.local(move |snapshots| {
-                let mut framed = Vec::new();
-                for part in parts {
-                    let bytes = snapshots.object(part)?;
-                    framed.extend((bytes.len() as u32).to_be_bytes());
-                    framed.extend(bytes);
-                }
-                Ok(Bytes::from(framed))
-            })
-        });
-        let blob = self.blobs.put(StreamReader::new(content.boxed()), u64::MAX).await?;
-        let record = Record::new(PACK, format!("{session}/{id}"), &Pack { blob }).under(session).keyed(id);
-        match self.blobs.or_discard([blob], self.store.commit(vec![Write::Insert(record)]).await).await {
+            self.store.commit(writes).await
+        };
+        let stored = stored.await;
+        match self.blobs.or_discard(blobs, stored).await {
             Err(Error::Duplicate(_)) => Ok(()),
             committed => committed,
         }
@@ -141,44 +148,50 @@ impl Packs<'_> {
         let Some(session) = self.store.records(query).await?.pop().and_then(|record| record.parent) else {
             return Ok(());
         };
-        let unpacked = stream::iter(self.of(session).await?).map(|record| self.unpack(record).boxed());
-        unpacked.buffer_unordered(PACKS_AT_ONCE).try_collect::<()>().await?;
-        // Whoever uses a snapshot that is not whole is told what it lacks.
+        let mut packs =
+            Vec::from_iter(self.of(session).await?.iter().rev().filter_map(Record::parse_or_skip::<Pack>));
+        // Each round learns what the objects of the last one name.
+        loop {
+            let missing = self.local(move |snapshots| snapshots.missing(id)).await?;
+            let mut missing =
+                HashSet::from_iter(missing.iter().map(|id| id.as_bytes()[..PREFIX_BYTES].to_vec()));
+            let mut wanted = Vec::from_iter(packs.extract_if(.., |pack| pack.takes_from(&mut missing)));
+            wanted.extend(packs.extract_if(.., |pack| !missing.is_empty() && pack.objects.is_none()));
+            if wanted.is_empty() {
+                break;
+            }
+            let unpacked = stream::iter(wanted).map(|pack| self.unpack(pack.blob).boxed());
+            unpacked.buffer_unordered(PACKS_AT_ONCE).try_collect::<()>().await?;
+        }
+        // Whoever uses a snapshot that is not whole is told so.
         self.local(move |snapshots| snapshots.adopt(id)).await.ok();
         Ok(())
     }
 
-    async fn unpack(&self, record: Record) -> Result<()> {
-        let id = record.key.as_ref().and_then(|id| id.parse().ok());
-        if self.local(move |snapshots| id.map_or(Ok(false), |id| snapshots.has(id))).await? {
-            return Ok(());
-        }
-        let mut content = match self.blobs.open(record.parse::<Pack>()?.blob.id).await {
+    async fn unpack(&self, blob: Blob) -> Result<()> {
+        let mut content = match self.blobs.open(blob.id).await {
             Err(Error::NotFound) => return Ok(()),
             content => BufReader::with_capacity(1 << 18, content?),
         };
-        let failed = |error: io::Error| Error::Unavailable(format!("{PACK} {}: {error}", record.id));
-        let mut parts = Vec::new();
+        let failed = |error: io::Error| Error::Unavailable(format!("{PACK} {}: {error}", blob.id));
+        let mut objects = Vec::new();
         let mut size = 0;
         while !content.fill_buf().await.map_err(failed)?.is_empty() {
-            let length = content.read_u32().await.map_err(failed)? as usize;
-            let mut part = Vec::new();
-            size += (&mut content)
-                .take(length.min(MAX_OBJECT_BYTES) as u64)
-                .read_to_end(&mut part)
-                .await
-                .map_err(failed)?;
-            parts.push(part);
-            if size >= MAX_OBJECT_BYTES {
-                let batch = std::mem::take(&mut parts);
+            let length = content.read_u32().await.map_err(failed)?;
+            let mut bytes = Vec::new();
+            let mut object = (&mut content).take(u64::from(length & !IS_PACKED).min(MAX_OBJECT_BYTES as u64));
+            size += object.read_to_end(&mut bytes).await.map_err(failed)?;
+            objects.push(Stored { bytes, is_packed: length & IS_PACKED != 0 });
+            if size >= PACK_BYTES {
+                let batch = std::mem::take(&mut objects);
                 self.local(|snapshots| snapshots.add_objects(batch)).await?;
                 size = 0;
             }
         }
-        self.local(|snapshots| snapshots.add_objects(parts)).await
+        self.local(|snapshots| snapshots.add_objects(objects)).await
     }
 
-    async fn is_packed(&self, session: SessionId, id: SnapshotId) -> Result<bool> {
+    pub async fn is_packed(&self, session: SessionId, id: SnapshotId) -> Result<bool> {
         Ok(self.store.record(PACK, &format!("{session}/{id}")).await?.is_some())
     }
 
@@ -197,7 +210,34 @@ impl Packs<'_> {
     }
 }
 
-/// The workspace's and the outputs'.
-fn ids(files: &Files) -> [Option<SnapshotId>; 2] {
-    [Some(&files.workspace), files.outputs.as_ref()].map(|id| id?.parse().ok())
+impl Pack {
+    /// Whether it has any of these objects, which are then no longer missing.
+    fn takes_from(&self, missing: &mut HashSet<Vec<u8>>) -> bool {
+        let prefixes = self
+            .objects
+            .as_ref()
+            .filter(|_| !missing.is_empty())
+            .and_then(|it| BASE64_STANDARD.decode(it).ok());
+        prefixes.unwrap_or_default().chunks(PREFIX_BYTES).filter(|prefix| missing.remove(*prefix)).count() > 0
+    }
+}
+
+/// The content of one pack, made of the last of `objects`, and the starts of their ids.
+fn fill(snapshots: &Snapshots, objects: &mut Vec<ObjectId>) -> reinsman_snapshot::Result<(Vec<u8>, Vec<u8>)> {
+    let mut content = Vec::new();
+    let mut prefixes = Vec::new();
+    while content.len() < PACK_BYTES
+        && prefixes.len() < PACK_OBJECTS * PREFIX_BYTES
+        && let Some(id) = objects.pop()
+    {
+        let Stored { bytes, is_packed } = snapshots.stored(id)?;
+        content.extend((bytes.len() as u32 | if is_packed { IS_PACKED } else { 0 }).to_be_bytes());
+        content.extend(bytes);
+        prefixes.extend(&id.as_bytes()[..PREFIX_BYTES]);
+    }
+    Ok((content, prefixes))
+}
+
+fn ids(files: &Files) -> Vec<(&str, SnapshotId)> {
+    files.folders().filter_map(|(root, id)| Some((root, id.parse().ok()?))).collect()
 }

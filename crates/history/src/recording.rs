@@ -10,7 +10,10 @@ use reinsman_protocol::{Entry, EventId, Files, Session, SessionId, Undone};
 use reinsman_runtime::SessionHandle;
 use reinsman_store::{self as store, Store};
 
-use crate::{Extent, HistoryError, Result, entry, files::files_as_of, off_thread, outside_effects};
+use crate::{
+    Extent, HistoryError, Result, SnapshotStore, Timeline, entry, export::shared, off_thread,
+    outside_effects, timeline::files_as_of,
+};
 
 const PAGE_ENTRIES: u64 = 512;
 const PAGE_BYTES: u64 = 1 << 20;
@@ -43,7 +46,7 @@ impl Recording {
         let position = entry(parent, event).await?.position;
         let then = parent.fold(position + 1).await?;
         let files = match extent {
-            Extent::Everything => files_as_of(parent, &then).await?,
+            Extent::Everything => files_as_of(parent, &then).await?.files()?,
             Extent::Conversation => None,
         };
         Ok(Self {
@@ -53,6 +56,20 @@ impl Recording {
             log: Pages::stored(parent, position + 1),
             outside_effects: outside_effects(parent, position).await?,
         })
+    }
+
+    /// For a copy in another directory, which gets none of the private files of `parent`'s.
+    pub async fn leave_private_files(
+        &mut self,
+        parent: &SessionHandle,
+        snapshots: &SnapshotStore,
+    ) -> Result<()> {
+        let Some(files) = &self.files else { return Ok(()) };
+        snapshots.holding([files]).await?;
+        let timeline = Timeline::of(parent.store(), parent.id()).await?;
+        let first_and_last = Vec::from_iter(timeline.named().take(1).chain([files]));
+        self.files = shared(&snapshots.copies_to_share(first_and_last, &self.session.place).await?, files);
+        Ok(())
     }
 
     /// The start of a session's log and nothing more, with these files.

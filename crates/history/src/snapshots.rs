@@ -1,30 +1,28 @@
 //! Reading the snapshots that a log names.
 
 use std::{
+    io,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use reinsman_protocol::{EventId, Files};
-use reinsman_runtime::SessionHandle;
-use reinsman_snapshot::{Change, SnapshotId, Snapshots};
-use reinsman_store::{Blobs, Store};
-
-use crate::{
-    HistoryError, Result,
-    files::{files_as_of, files_at, files_at_or_now},
-    off_thread,
+use bytes::Bytes;
+use futures::{
+    StreamExt,
+    stream::{BoxStream, poll_fn},
 };
+use reinsman_protocol::{EventId, Files, Unrestored};
+use reinsman_runtime::SessionHandle;
+use reinsman_snapshot::{self as snapshot, Change, Obstacle, SnapshotId, Snapshots};
+use reinsman_store::{Blobs, Store};
+use tokio::sync::mpsc::channel;
 
-/// Where a served session's outputs are, as its sandbox sees them. Paths of the workspace are relative.
-const OUTPUTS: &str = "/mnt/session/outputs";
+use crate::{HistoryError, Result, files_at, off_thread, timeline::files_as_of, undo::beneath};
 
 /// How the files of two moments differ.
 #[derive(Debug, Default)]
 pub struct Difference {
     pub changes: Vec<Change>,
-    /// What snapshots leave out, and was removed.
-    pub lost: Vec<PathBuf>,
     /// The workspace's changes as a unified diff, if that was asked for.
     pub patch: String,
 }
@@ -39,6 +37,9 @@ pub struct SnapshotStore {
     pub is_shared: bool,
 }
 
+/// The content of a file, a piece at a time. An error is the last item.
+pub type Pieces = BoxStream<'static, io::Result<Bytes>>;
+
 impl SnapshotStore {
     /// From `from`, or else the start, to `to`, or else the end.
     pub async fn diff(
@@ -49,29 +50,30 @@ impl SnapshotStore {
         with_patch: bool,
     ) -> Result<Difference> {
         let from = match from {
-            Some(event) => files_at(session, event).await?,
-            None => files_as_of(session, &session.fold(1).await?).await?,
+            Some(_) => files_at(session, from).await?,
+            None => files_as_of(session, &session.fold(1).await?).await?.files()?,
         };
-        match from.zip(files_at_or_now(session, to).await?) {
+        match from.zip(files_at(session, to).await?) {
             Some((from, to)) => self.difference(from, to, with_patch).await,
             None => Ok(Difference::default()),
         }
     }
 
+    /// Of the folders that both have.
     pub async fn difference(&self, from: Files, to: Files, with_patch: bool) -> Result<Difference> {
         if from == to {
             return Ok(Difference::default());
         }
-        let snapshots = self.holding(&[from.clone(), to.clone()]).await?;
+        let snapshots = self.holding([&from, &to]).await?;
         off_thread(move || {
             let mut difference = Difference::default();
-            for ((root, from), (_, to)) in roots(&from)?.into_iter().zip(roots(&to)?) {
-                let changes = snapshots.diff(from, to).map_err(HistoryError::unavailable)?.into_iter();
-                difference.changes.extend(changes.map(|it| Change { path: root.join(it.path), ..it }));
-                let lost = snapshots.lost(from, to).map_err(HistoryError::unavailable)?;
-                difference.lost.extend(lost.into_iter().map(|path| root.join(path)));
-                if with_patch && root.is_relative() {
-                    difference.patch = snapshots.patch(from, to).map_err(HistoryError::unavailable)?;
+            let earlier = roots(&from)?;
+            for (root, to) in roots(&to)? {
+                let Some(&(_, from)) = earlier.iter().find(|(known, _)| *known == root) else { continue };
+                let changes = snapshots.diff(from, to)?.into_iter();
+                difference.changes.extend(changes.map(|it| Change { path: beneath(root, &it.path), ..it }));
+                if with_patch && root.is_empty() {
+                    difference.patch = snapshots.patch(from, to)?;
                 }
             }
             Ok(difference)
@@ -79,62 +81,63 @@ impl SnapshotStore {
         .await
     }
 
-    /// All that the snapshots of `event`, or else of the end, hold.
-    pub async fn tree(
+    /// The entries of a folder as of `event`, or else of the end. `None` if there is no such folder.
+    pub async fn list(
         &self,
         session: &SessionHandle,
         event: Option<EventId>,
-    ) -> Result<Vec<(PathBuf, reinsman_snapshot::Content)>> {
-        let Some(files) = files_at_or_now(session, event).await? else { return Ok(Vec::new()) };
-        let snapshots = self.holding(std::slice::from_ref(&files)).await?;
-        off_thread(move || {
-            let mut tree = Vec::new();
-            for (root, id) in roots(&files)? {
-                let entries = snapshots.entries(id).map_err(HistoryError::unavailable)?;
-                tree.extend(entries.into_iter().map(|entry| (root.join(entry.path()), entry.content)));
-            }
-            Ok(tree)
+        folder: &Path,
+    ) -> Result<Option<Vec<snapshot::Entry>>> {
+        let Some((snapshots, id, path)) = self.locate(session, event, folder).await? else {
+            return Ok(["", Files::OUTPUTS].map(Path::new).contains(&folder).then(Vec::new));
+        };
+        off_thread(move || match snapshots.list(id, &path) {
+            Err(snapshot::Error::NoSuchFile(_)) => Ok(None),
+            entries => Ok(Some(entries?)),
         })
         .await
     }
 
-    /// The content of a regular file of that [`tree`](Self::tree).
+    /// The same for a regular file.
     pub async fn file(
         &self,
         session: &SessionHandle,
         event: Option<EventId>,
-        path: PathBuf,
-    ) -> Result<Option<Vec<u8>>> {
-        let Some(files) = files_at_or_now(session, event).await? else { return Ok(None) };
-        let snapshots = self.holding(std::slice::from_ref(&files)).await?;
-        off_thread(move || {
-            let mut roots = roots(&files)?.into_iter().rev();
-            let Some((id, path)) = roots.find_map(|(root, id)| Some((id, path.strip_prefix(root).ok()?)))
-            else {
-                return Ok(None);
-            };
-            match snapshots.read(id, path) {
-                Err(reinsman_snapshot::Error::NoSuchFile(_)) => Ok(None),
-                content => content.map(Some).map_err(HistoryError::unavailable),
-            }
-        })
-        .await
+        path: &Path,
+    ) -> Result<Option<Pieces>> {
+        match self.locate(session, event, path).await? {
+            Some((snapshots, id, path)) => read(snapshots, id, path).await,
+            None => Ok(None),
+        }
+    }
+
+    /// The snapshot that a path is shown from, and the path in that.
+    async fn locate(
+        &self,
+        session: &SessionHandle,
+        event: Option<EventId>,
+        path: &Path,
+    ) -> Result<Option<(Snapshots, SnapshotId, PathBuf)>> {
+        let Some(files) = files_at(session, event).await? else { return Ok(None) };
+        let within = |(root, id)| Some((id, path.strip_prefix(root).ok().filter(|rest| rest.is_relative())?));
+        let Some((id, path)) = roots(&files)?.into_iter().rev().find_map(within) else { return Ok(None) };
+        Ok(Some((self.holding([&files]).await?, id, path.into())))
     }
 
     /// The local snapshots, with these in it. No collection takes them while they are read.
-    pub async fn holding(&self, files: &[Files]) -> Result<Snapshots> {
+    pub async fn holding(
+        &self,
+        files: impl IntoIterator<Item = &Files, IntoIter: Send>,
+    ) -> Result<Snapshots> {
+        let mut wanted = Vec::new();
         for files in files {
             self.fetch(files).await?;
+            wanted.extend(roots(files)?.into_iter().map(|(_, id)| id));
         }
         let snapshots = self.local.clone();
-        let wanted = files.iter().map(roots).collect::<Result<Vec<_>>>()?;
         off_thread(move || {
-            for (_, id) in wanted.concat() {
-                if !snapshots.has(id).map_err(HistoryError::unavailable)? {
-                    return Err(HistoryError::unavailable(format_args!(
-                        "the snapshot {id} is not in the data directory"
-                    )));
-                }
+            for id in wanted {
+                snapshots.has(id)?.then_some(()).ok_or(snapshot::Error::Gone(id))?;
             }
             Ok(snapshots)
         })
@@ -142,8 +145,38 @@ impl SnapshotStore {
     }
 }
 
-/// Each snapshot, with the path under which its entries are shown.
-pub fn roots(files: &Files) -> Result<Vec<(&'static Path, SnapshotId)>> {
-    let named = [("", &files.workspace)].into_iter().chain(files.outputs.iter().map(|id| (OUTPUTS, id)));
-    named.map(|(root, id)| Ok((Path::new(root), id.parse().map_err(HistoryError::unavailable)?))).collect()
+/// `None` if the snapshot has no such regular file.
+pub async fn read(snapshots: Snapshots, id: SnapshotId, path: PathBuf) -> Result<Option<Pieces>> {
+    let (sender, mut pieces) = channel(16);
+    let (began, has_begun) = tokio::sync::oneshot::channel();
+    tokio::task::spawn_blocking(move || {
+        let mut began = Some(began);
+        let read = snapshots.read(id, &path, |piece| {
+            began.take().map(|began| began.send(Ok(())));
+            sender.blocking_send(Ok(Bytes::copy_from_slice(piece))).is_ok()
+        });
+        match (began, read) {
+            (Some(began), read) => _ = began.send(read),
+            (None, Err(error)) => _ = sender.blocking_send(Err(io::Error::other(error))),
+            (None, Ok(())) => {}
+        }
+    });
+    match has_begun.await.map_err(HistoryError::failed)? {
+        Err(snapshot::Error::NoSuchFile(_)) => Ok(None),
+        begun => Ok(begun.map(|()| Some(poll_fn(move |context| pieces.poll_recv(context)).boxed()))?),
+    }
+}
+
+/// Each snapshot, after the path under which its entries are shown.
+pub fn roots(files: &Files) -> Result<Vec<(&str, SnapshotId)>> {
+    files.folders().map(|(root, id)| Ok((root, id.parse()?))).collect()
+}
+
+/// What could not be restored in the folder that is shown at `root`.
+pub fn unrestored(root: &str, snapshot::Unrestored { path, obstacle }: snapshot::Unrestored) -> Unrestored {
+    Unrestored {
+        path: beneath(root, &path),
+        why: obstacle.to_string(),
+        is_failure: matches!(obstacle, Obstacle::Failed(_)),
+    }
 }

@@ -12,6 +12,8 @@ pub struct PastTurn {
     /// The moment just before the message, with the files as the turn found them.
     pub before: EventId,
     pub after: EventId,
+    /// The position of the message.
+    pub start: u64,
 }
 
 /// The turns that no rewind has undone, oldest first.
@@ -34,10 +36,10 @@ pub async fn turns(session: &SessionHandle) -> Result<Vec<PastTurn>> {
     marks.retain(|(position, ..)| !undone.contains(*position));
     let mut turns = Vec::<PastTurn>::new();
     let mut is_open = false;
-    for [(_, before, _), (_, id, mark)] in marks.array_windows() {
+    for [(_, before, _), (start, id, mark)] in marks.array_windows() {
         match (mark, turns.last_mut()) {
             (Mark::Prompt(prompt), _) => {
-                turns.push(PastTurn { prompt: prompt.clone(), before: *before, after: *id });
+                turns.push(PastTurn { prompt: prompt.clone(), before: *before, after: *id, start: *start });
                 is_open = true;
             }
             // What is logged around a rewind belongs to no turn.

@@ -7,8 +7,9 @@ use std::{
 };
 
 use reinsman_harness::FileLocation;
-use reinsman_protocol::{Move, Place, Session};
-use reinsman_sandbox::Hand;
+use reinsman_history::latest_files;
+use reinsman_protocol::{Move, Place, Session, SessionId, Unrestored};
+use reinsman_sandbox::{Hand, Sandboxes};
 use reinsman_store::{Error, Result};
 
 use super::Live;
@@ -31,20 +32,17 @@ impl Live {
         }
         let node = services.node.as_ref().map(|node| node.id().to_owned());
         let is_foreign = last.node.is_some() && node.is_some() && last.node != node;
-        if is_foreign {
-            // They are from before the session last went away.
-            for extra in services.sandboxes.extras_of(session.id) {
-                services.sandboxes.forget(extra).await.map_err(|error| unavailable(&error))?;
-            }
-        }
-        let is_missing = !self.workspace(session).exists() || dir.join(ARRIVING).exists();
+        let is_missing = !has_files(&services.sandboxes, session.id);
         let is_outdated = node.is_some() && last.is_rewound;
-        let has_files = last.saved.is_some() || last.unsaved_calls > 0;
-        if !(has_files && (is_foreign || is_missing || is_outdated)) {
+        let had_files = last.has_snapshot || last.unsaved_calls > 0;
+        if !(had_files && (is_foreign || is_missing || is_outdated)) {
             return Ok((node.is_some() && node != last.node).then_some(Move { node, loss: None }));
         }
+        if is_foreign {
+            // They are from before the session last went away.
+            self.give_up_copy(session.id).await.map_err(|error| unavailable(&error))?;
+        }
         if is_foreign && !services.sandboxes.backend().is_local() && last.hand.is_some() {
-            services.sandboxes.forget(session.id).await.map_err(|error| unavailable(&error))?;
             // Any other hand was left here before the session last went away, and has old files.
             if let Some(hand) = Box::pin(find_hand).await.filter(|hand| Some(hand.id()) == last.hand)
                 && hand.pull_work().await.is_ok()
@@ -56,7 +54,7 @@ impl Live {
         if is_foreign {
             services.sandboxes.discard(session.id).await.map_err(|error| unavailable(&error))?;
         } else {
-            services.sandboxes.close(session.id).await;
+            self.end_sandboxes(session.id).await;
         }
         let begin = || {
             DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
@@ -88,19 +86,32 @@ impl Live {
 
     /// Says what could not be brought back. A store that cannot be reached is an error, and is waited for.
     async fn bring_back(&self, session: &Session, last: &FileLocation) -> Result<Option<String>> {
-        let Some(files) = &last.saved else {
+        let Some((files, is_late)) = latest_files(&*self.services.store, session.id).await? else {
             return Ok(Some("its files are gone: it had no snapshot".into()));
         };
-        self.services.snapshot_store().fetch(files).await?;
-        Ok(match (self.restore_files(session, files).await, last.unsaved_calls) {
-            (Err(why), _) => Some(format!("its files were not restored: {why}")),
-            (Ok(_), 0) => None,
-            (Ok(_), 1) => Some("what the last finished command or edit changed in files is lost".into()),
-            (Ok(_), calls) => {
-                Some(format!("what the last {calls} commands or edits changed in files is lost"))
-            }
-        })
+        self.services.snapshot_store().fetch(&files).await?;
+        let restored = self.restore_files(session, &files, None).await;
+        Ok(
+            match (
+                restored.map(|left| Unrestored::summary(&left)),
+                if is_late { 0 } else { last.unsaved_calls },
+            ) {
+                (Ok(Some(left)), _) => Some(format!("not all its files came along: {left}")),
+                (Err(why), _) => Some(format!("its files were not restored: {why}")),
+                (Ok(_), 0) => None,
+                (Ok(_), 1) => Some("what the last finished command or edit changed in files is lost".into()),
+                (Ok(_), calls) => {
+                    Some(format!("what the last {calls} commands or edits changed in files is lost"))
+                }
+            },
+        )
     }
+}
+
+/// Whether this machine has a whole copy of a served session's files, though maybe an old one.
+pub(super) fn has_files(sandboxes: &Sandboxes, session: SessionId) -> bool {
+    sandboxes.all_of(session).any(|sandbox| sandboxes.session_dir(sandbox).join("workspace").exists())
+        && !sandboxes.session_dir(session).join(ARRIVING).exists()
 }
 
 /// Someone's directory is on one machine only.

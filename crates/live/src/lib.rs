@@ -1,6 +1,7 @@
 //! The effects as they really happen: models, sandboxes, the network and the user's files.
 
 mod arrival;
+mod departure;
 mod files;
 mod links;
 mod mcp;
@@ -11,11 +12,13 @@ mod network;
 mod node;
 mod packages;
 mod performer;
+mod protect;
 mod replay;
 mod sandbox;
 mod served;
 mod survey;
 mod web;
+mod work;
 mod workspace;
 
 use std::{
@@ -34,16 +37,18 @@ use reinsman_history::SnapshotStore;
 use reinsman_model::{Model, Models};
 use reinsman_outside::{Harness, OutsideHarnesses};
 use reinsman_protocol::{
-    Edit, Entry, Files, ModelError, ModelFacts, Object, Place, Session, SessionId, Timestamp, lock,
+    Edit, Entry, Files, HandId, ModelError, ModelFacts, Object, Place, Session, SessionId, Timestamp,
+    Unrestored, lock,
 };
 use reinsman_resources::outbox;
 use reinsman_runtime::{Effects, Node, Performer};
 use reinsman_sandbox::{Backend, Sandboxes};
-use reinsman_snapshot::Snapshots;
+use reinsman_snapshot::{Look, Snapshots};
 use reinsman_store::{Blobs, Lease, Page, Store, Write};
 use reinsman_telemetry::Telemetry;
 
 pub use self::{
+    departure::back_up_files,
     links::unshare_files,
     memory::{Memory, NEW_NOTES},
     mounts::mirror,
@@ -63,6 +68,8 @@ pub struct Live {
     owner: Owner,
     local_servers: Mutex<mcp::LocalServers>,
     outside_harnesses: OutsideHarnesses,
+    /// The few sandboxes in someone's directory that have paths to protect.
+    protected: Mutex<HashMap<SessionId, (HandId, Vec<PathBuf>)>>,
 }
 
 /// What all sessions of a process share.
@@ -71,6 +78,8 @@ pub struct Services {
     pub store: Arc<dyn Store>,
     pub blobs: Blobs,
     pub snapshots: Snapshots,
+    /// Paths in someone's directory that an agent may change although they are too large for a snapshot.
+    pub unprotected: Vec<PathBuf>,
     pub models: Models,
     pub sandboxes: Sandboxes,
     pub egress: Egress,
@@ -138,6 +147,7 @@ impl Services {
 
     async fn discard(&self, session: SessionId) {
         for sandbox in self.sandboxes.all_of(session) {
+            self.snapshots.stop_watching(&self.sandboxes.session_dir(sandbox));
             if let Err(error) = self.sandboxes.discard(sandbox).await {
                 tracing::warn!("the files of {session} could not all be erased: {error}");
             }
@@ -157,6 +167,7 @@ impl Live {
             owner,
             local_servers: Mutex::default(),
             outside_harnesses: OutsideHarnesses::default(),
+            protected: Mutex::default(),
         })
     }
 
@@ -168,6 +179,13 @@ impl Live {
     pub async fn discard(&self, session: SessionId) {
         self.outside_harnesses.dismiss(session);
         self.services.discard(session).await;
+    }
+
+    async fn end_sandboxes(&self, session: SessionId) {
+        self.outside_harnesses.dismiss(session);
+        for sandbox in self.services.sandboxes.all_of(session) {
+            self.services.sandboxes.close(sandbox).await;
+        }
     }
 
     /// Ends the sandboxes and MCP servers of this process, and writes what is left of the audit trail.
@@ -283,11 +301,20 @@ impl Effects for Live {
 
     async fn snapshot(&self, session: &Session) -> io::Result<Files> {
         self.check_is_here(session).await?;
-        self.take_snapshot(session).await
+        self.take_snapshot(session, Look::Thorough).await
     }
 
-    async fn restore(&self, session: &Session, files: &Files) -> io::Result<Vec<PathBuf>> {
-        self.restore_files(session, files).await
+    async fn check_kept(&self, files: &Files) -> io::Result<()> {
+        self.services.snapshot_store().holding([files]).await.map(drop).map_err(io::Error::other)
+    }
+
+    async fn restore(
+        &self,
+        session: &Session,
+        files: &Files,
+        found: Option<&Files>,
+    ) -> io::Result<Vec<Unrestored>> {
+        self.restore_files(session, files, found).await
     }
 
     async fn requests_since(
@@ -304,10 +331,7 @@ impl Effects for Live {
     }
 
     async fn retire(&self, session: SessionId) {
-        self.outside_harnesses.dismiss(session);
-        for sandbox in self.services.sandboxes.all_of(session) {
-            self.services.sandboxes.close(sandbox).await;
-        }
+        self.end_sandboxes(session).await;
     }
 
     async fn erase(&self, session: SessionId) {
@@ -323,11 +347,22 @@ impl Effects for Live {
         self.services.node.as_ref().is_some_and(|files| files.has_files(session))
     }
 
+    async fn sessions_with_files(&self) -> Vec<SessionId> {
+        match &self.services.node {
+            Some(files) => files.sessions().await,
+            None => Vec::new(),
+        }
+    }
+
+    async fn hand_over(&self, session: SessionId) {
+        if let Err(error) = self.save_for_the_next_node(session).await {
+            tracing::warn!("the latest files of {session} are on this node alone: {error}");
+        }
+    }
+
     async fn forget(&self, session: SessionId) {
-        for sandbox in self.services.sandboxes.all_of(session) {
-            if let Err(error) = self.services.sandboxes.forget(sandbox).await {
-                tracing::warn!("the files of {session} could not all be erased: {error}");
-            }
+        if let Err(error) = self.give_up_copy(session).await {
+            tracing::warn!("the files of {session} could not all be erased: {error}");
         }
     }
 }

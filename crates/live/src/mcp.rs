@@ -113,13 +113,13 @@ impl SessionPerformer {
         let mut servers = lock(&self.live.local_servers);
         let (client, _) = servers.0.entry((session.id, name.to_owned())).or_insert_with(|| {
             let id = SessionId::random();
-            let launch =
-                (self.live.services.sandboxes.clone(), session.place.clone(), gate, command, name.to_owned());
+            let launch = (self.live.services.clone(), session.clone(), gate, command, name.to_owned());
             let client = McpClient::stdio(move || {
-                let (sandboxes, place, gate, command, name) = launch.clone();
+                let (services, session, gate, command, name) = launch.clone();
                 async move {
-                    let spec = sandbox::spec(id, &place, gate).await.map_err(io::Error::other)?;
-                    let hand = sandboxes.open(&spec, 0).await.map_err(io::Error::other)?;
+                    let mut spec = sandbox::spec(id, &session.place, gate).await.map_err(io::Error::other)?;
+                    spec.protected = services.protection(&session).await?.paths;
+                    let hand = services.sandboxes.open(&spec, 0).await.map_err(io::Error::other)?;
                     Ok(pipes(hand.spawn(command), name))
                 }
             });

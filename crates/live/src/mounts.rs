@@ -70,7 +70,11 @@ impl<'a> Mounts<'a> {
 
     /// Notes a failure that leaves the sandbox usable.
     pub(super) fn complain(&mut self, problem: String) {
-        self.errors.push(Fault::sandbox(problem));
+        self.report(Fault::sandbox(problem));
+    }
+
+    pub(super) fn report(&mut self, fault: Fault) {
+        self.errors.push(fault);
     }
 
     pub(super) fn into_errors(mut self) -> Vec<Fault> {

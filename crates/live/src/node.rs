@@ -28,8 +28,8 @@ pub struct NodeFiles {
 impl Services {
     pub async fn join_cluster(&mut self, data_dir: &Path) -> io::Result<()> {
         let file = data_dir.join(MARK);
-        let earlier = fs::read_to_string(&file).ok();
-        let earlier = earlier.as_deref().map(str::trim);
+        let earlier = node_id(data_dir);
+        let earlier = earlier.as_deref();
         let node = Node::join(self.store.clone(), earlier).await?;
         if earlier != Some(node.id()) {
             fs::write(&file, node.id()).and_then(|()| fs::File::open(&file)?.sync_all())?;
@@ -48,10 +48,21 @@ impl Services {
                 runtime.check_files_of(session);
                 sleep(PACE).await;
             }
+            for folder in fs::read_dir(self.left_behind()).into_iter().flatten().flatten() {
+                if let Ok(session) = folder.file_name().to_string_lossy().parse()
+                    && matches!(self.store.session(session).await, Ok(None))
+                {
+                    tokio::fs::remove_dir_all(folder.path()).await.ok();
+                }
+            }
             self.snapshot_store().forget_unused_copies().await;
             sleep(EVERY).await;
         }
     }
+}
+
+pub(crate) fn node_id(data_dir: &Path) -> Option<String> {
+    fs::read_to_string(data_dir.join(MARK)).ok().map(|id| id.trim().to_owned())
 }
 
 impl NodeFiles {
@@ -71,7 +82,7 @@ impl NodeFiles {
     }
 
     /// Those whose files are here.
-    async fn sessions(&self) -> Vec<SessionId> {
+    pub(crate) async fn sessions(&self) -> Vec<SessionId> {
         let files = self.clone();
         let list = tokio::task::spawn_blocking(move || {
             let any = files.sandboxes.session_dir(SessionId::random());

@@ -11,16 +11,18 @@ use reinsman_connectors::McpClient;
 use reinsman_harness::{
     Effect, FileLocation, Graded, Host, Opening, Outcome, OutsideAnswer, OutsideMessage, Received, Retrieval,
 };
+use reinsman_history::latest_files;
 use reinsman_outside::Setup;
 use reinsman_protocol::{
-    Entry, Event, EventId, Fault, Files, HandId, MAIN_ENVIRONMENT, Move, Place, Session, Timestamp,
-    ToolOutput,
+    Entry, Event, EventId, Fault, Files, HandId, MAIN_ENVIRONMENT, McpServer, Move, Place, Session,
+    Timestamp, ToolOutput, Unrestored,
 };
 use reinsman_runtime::{Performer, Previews};
 use reinsman_sandbox::{CallOptions, Hand};
+use reinsman_snapshot::Look;
 use reinsman_store::Lease;
 
-use super::{Live, arrival::can_move, network::CachedGate};
+use super::{Live, arrival::can_move, network::CachedGate, work::Work};
 use crate::lock;
 
 pub(super) struct SessionPerformer {
@@ -35,6 +37,7 @@ pub(super) struct SessionPerformer {
     pub remote_servers: Mutex<HashMap<String, McpClient>>,
     /// The turn of the outside harness that it last heard.
     pub outside: Mutex<Option<EventId>>,
+    pub work: Work,
     /// The last snapshot, which the next is shared as a change to.
     shared: Mutex<Option<Files>>,
 }
@@ -49,6 +52,7 @@ impl SessionPerformer {
             gate: CachedGate::default(),
             remote_servers: Mutex::default(),
             outside: Mutex::default(),
+            work: Work::default(),
             shared: Mutex::default(),
         }
     }
@@ -61,16 +65,38 @@ impl SessionPerformer {
         lock(&self.hands).get(MAIN_ENVIRONMENT).cloned()
     }
 
-    /// In a cluster it counts as taken once every node can reach it.
-    async fn snapshot(&self, session: &Session) -> io::Result<Files> {
-        let files = self.live.take_snapshot(session).await?;
-        if let Some(packs) = self.live.services.snapshot_store().shared_packs().filter(|_| can_move(session))
-        {
-            let earlier = lock(&self.shared).clone();
-            packs.share(session.id, &files, earlier.as_ref()).await.map_err(io::Error::other)?;
-            *lock(&self.shared) = Some(files.clone());
+    /// Runs a call that may change files.
+    async fn at_work(&self, session: &Session, call: EventId, run: impl Future<Output = Outcome>) -> Outcome {
+        match Box::pin(self.work.begin(&self.live.services, session, self.main_hand())).await {
+            Ok(_call) => run.await,
+            Err(why) => {
+                Outcome::Called { call, output: ToolOutput::error(format!("sandbox: {why}")), used: None }
+            }
         }
-        Ok(files)
+    }
+
+    /// In a cluster it counts as taken once every node can reach it.
+    async fn snapshot(&self, session: &Session, look: Look) -> io::Result<(Files, Option<Files>)> {
+        let services = &self.live.services;
+        let (files, by_others) = match Work::is_recorded(session) {
+            true => self.work.snapshot(services, session, self.main_hand(), look).await?,
+            false => (self.live.take_snapshot(session, look).await?, None),
+        };
+        let store = services.snapshot_store();
+        if let Some(packs) = store.shared_packs().filter(|_| can_move(session)) {
+            let mut earlier = lock(&self.shared).clone();
+            if earlier.as_ref() != Some(&files) {
+                if earlier.is_none() {
+                    let latest =
+                        latest_files(&*services.store, session.id).await.map_err(io::Error::other)?;
+                    earlier = latest.map(|(files, _)| files);
+                }
+                packs.share(session.id, &files, earlier.as_ref()).await.map_err(io::Error::other)?;
+                *lock(&self.shared) = Some(files.clone());
+            }
+        }
+        store.keep_within_budget().await;
+        Ok((files, by_others))
     }
 
     async fn receive(
@@ -81,6 +107,11 @@ impl SessionPerformer {
         answer: Option<(EventId, OutsideAnswer)>,
     ) -> Arc<Received> {
         let hand = self.main_hand();
+        // Its calls run once they are answered. If they cannot be recorded, the next snapshot says why.
+        let _call = match answer {
+            Some(_) => self.work.begin(&self.live.services, session, hand.clone()).await.ok(),
+            None => None,
+        };
         let own = self.live.owner.harness.clone();
         let setup = Setup { session, hand, workdir: self.live.workdir(session), own };
         *lock(&self.outside) = Some(turn);
@@ -137,8 +168,9 @@ impl Performer for SessionPerformer {
             Effect::Execute { call, thread, hand, tool, input, shown_bytes } => {
                 let shared_since =
                     matches!(session.place, Place::Directory(_)).then(|| session.created_at.micros());
-                self.execute(call, thread, hand, tool, &input, CallOptions { shown_bytes, shared_since })
-                    .await
+                let run =
+                    self.execute(call, thread, hand, tool, &input, CallOptions { shown_bytes, shared_since });
+                if tool.changes_files() { self.at_work(session, call, run).await } else { run.await }
             }
             Effect::Interrupt { call, hand } => {
                 Outcome::Interrupted { call, printed: Box::pin(self.interrupt(call, hand)).await }
@@ -148,7 +180,13 @@ impl Performer for SessionPerformer {
                 Outcome::Called { call, output, used: Some(used) }
             }
             Effect::Mcp { call, server, tool, input } => {
-                called(call, Box::pin(self.call_mcp(session, &server, &tool, &input)).await)
+                let run =
+                    Box::pin(async { called(call, self.call_mcp(session, &server, &tool, &input).await) });
+                if matches!(server, McpServer::Local { .. }) {
+                    self.at_work(session, call, run).await
+                } else {
+                    run.await
+                }
             }
             Effect::ListTools { server } => {
                 let tools = Box::pin(self.list_tools(session, &server)).await;
@@ -165,27 +203,34 @@ impl Performer for SessionPerformer {
             }
             Effect::Retrieve { call, retrieval } => called(call, self.retrieve(*retrieval).await),
             Effect::Remember { thread, notes } => {
+                // Notes on work go when the work is undone. A talk alone is not worth a look at the whole directory.
+                let _call = match self.work.has_begun() {
+                    true => {
+                        Box::pin(self.work.begin(&self.live.services, session, self.main_hand())).await.ok()
+                    }
+                    false => None,
+                };
                 let saved = Box::pin(self.remember(session, notes.clone())).await;
                 let saved = saved.map_err(|why| Fault::harness(format_args!("memory was not saved: {why}")));
                 Outcome::Remembered { thread, notes: saved.and(Ok(notes)) }
             }
-            Effect::Snapshot { covers } => {
-                let files = Box::pin(self.snapshot(session)).await.map_err(|error| error.to_string());
-                Outcome::Snapshotted {
-                    covers,
-                    files: files.inspect_err(|why| tracing::warn!("no snapshot was taken: {why}")),
+            Effect::Snapshot { covers, is_last } => {
+                match Box::pin(self.snapshot(session, if is_last { Look::Thorough } else { Look::Quick }))
+                    .await
+                {
+                    Ok((files, by_others)) => {
+                        Outcome::Snapshotted { covers, files: Ok(files), by_others: by_others.map(Box::new) }
+                    }
+                    Err(why) => {
+                        tracing::warn!("no snapshot was taken: {why}");
+                        Outcome::Snapshotted { covers, files: Err(why.to_string()), by_others: None }
+                    }
                 }
             }
-            Effect::Restore(files) => {
-                let failed = match Box::pin(self.live.restore_files(session, &files)).await {
-                    Ok(blocked) => blocked.first().map(|first| {
-                        format!(
-                            "what snapshots leave out stands at {first:?}, and at {} more paths",
-                            blocked.len() - 1
-                        )
-                    }),
-                    Err(error) => Some(error.to_string()),
-                };
+            Effect::Restore { files, found } => {
+                let restored = Box::pin(self.live.restore_files(session, &files, found.as_ref())).await;
+                let failed =
+                    restored.map_or_else(|error| Some(error.to_string()), |left| Unrestored::summary(&left));
                 let error =
                     failed.map(|why| Fault::sandbox(format_args!("the files were not all restored: {why}")));
                 Outcome::Restored { error }
@@ -199,7 +244,6 @@ impl Performer for SessionPerformer {
     }
 
     async fn arrive(&self, session: &Session, last: &FileLocation) -> reinsman_store::Result<Option<Move>> {
-        lock(&self.shared).clone_from(&last.saved);
         self.live.arrive(session, last, self.find_hand(session, MAIN_ENVIRONMENT)).await
     }
 
@@ -218,6 +262,7 @@ impl Performer for SessionPerformer {
             Event::AgentToolResult { tool_use_id, .. } => {
                 self.hands().iter().for_each(|hand| hand.release(*tool_use_id))
             }
+            Event::SnapshotTaken { files: Ok(_), .. } => self.work.logged(),
             Event::ThreadTerminated(thread) => {
                 self.hands().iter().for_each(|hand| hand.close_shell(thread.session_thread_id))
             }
@@ -227,6 +272,7 @@ impl Performer for SessionPerformer {
 
     fn rest(&self) {
         lock(&self.hands).clear();
+        self.work.rest();
     }
 }
 

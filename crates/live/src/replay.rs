@@ -16,7 +16,7 @@ use reinsman_protocol::{
 };
 use reinsman_runtime::Effects;
 use reinsman_sandbox::{Hand, Lost};
-use reinsman_snapshot::{Change, Scope};
+use reinsman_snapshot::{Change, Directory, Look, Scope};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Live, Owner, Services};
@@ -174,13 +174,15 @@ impl Replayer<'_> {
                 .map(|(_, files)| (*files).clone()));
         };
         let snapshots = self.live.services.snapshots.clone();
-        let taken =
-            off_thread(move || snapshots.take(&directory, Scope::Users).map_err(HistoryError::failed))
-                .await?;
-        Ok(Some(Files { workspace: taken.id.to_string(), outputs: None }))
+        let path = directory
+            .canonicalize()
+            .map_err(|error| HistoryError::failed(format!("{directory:?}: {error}")))?;
+        let directory = Directory { path, scope: Scope::Users, owner: String::new() };
+        let taken = off_thread(move || Ok(snapshots.take(&directory, Look::Thorough)?)).await?;
+        Ok(Some(Files::from_iter([("", taken)])))
     }
 
-    /// Snapshots leave it out, and most sessions ask git something.
+    /// No copy of a snapshot has it, and most sessions ask git something.
     async fn copy_repository(&self) -> Result<()> {
         let repository = self.options.start.as_ref().map(|start| std::path::absolute(start.join(".git")));
         let Some(repository) = repository.transpose().map_err(HistoryError::failed)?.filter(|it| it.is_dir())
@@ -198,7 +200,7 @@ impl Replayer<'_> {
     }
 
     async fn restore(&self, files: &Files) -> Result<()> {
-        self.live.restore(&self.session, files).await.map(drop).map_err(HistoryError::unavailable)
+        self.live.restore(&self.session, files, None).await.map(drop).map_err(HistoryError::unavailable)
     }
 
     async fn start(
@@ -239,8 +241,9 @@ impl Replayer<'_> {
     async fn compare_files(&mut self, recorded: &Files) -> Result<Option<Diverged>> {
         self.replayed.snapshots += 1;
         let replayed = self.live.snapshot(&self.session).await.map_err(HistoryError::unavailable)?;
-        let difference =
-            self.live.services.snapshot_store().difference(recorded.clone(), replayed, true).await?;
+        // Programs keep their caches in the home folder, and no two are alike.
+        let recorded = Files { others: Default::default(), ..recorded.clone() };
+        let difference = self.live.services.snapshot_store().difference(recorded, replayed, true).await?;
         let changes = difference.changes;
         let patch = difference.patch;
         Ok((!changes.is_empty()).then_some(Diverged::Files { changes, patch }))
@@ -264,11 +267,15 @@ impl<'a> Script<'a> {
         let mut calls = HashMap::new();
         let mut finished = HashSet::new();
         let mut by_position = HashMap::new();
+        let mut last_start = None;
         for entry in entries {
             match &entry.event {
                 // It may be logged after the moment that a rewind went back to.
-                Event::SnapshotTaken { covers, files: Ok(files) } if !undone.contains(*covers) => {
+                Event::SnapshotTaken { covers, files: Ok(files), by_others } if !undone.contains(*covers) => {
                     by_position.entry(*covers).or_insert(files);
+                    // The user changed them just before that call.
+                    by_position
+                        .extend(by_others.as_deref().zip(last_start.take()).map(|(files, at)| (at, files)));
                 }
                 _ if undone.contains(entry.position) => {}
                 Event::Rewound(rewind) => {
@@ -277,6 +284,7 @@ impl<'a> Script<'a> {
                 }
                 &Event::ToolStarted { call, hand: Some(hand) } => {
                     started.insert(call, (hand, entry.thread_id));
+                    last_start = Some(entry.position - 1);
                 }
                 Event::UserInterrupt { session_thread_id: named } => {
                     started.retain(|_, (_, thread)| named.is_some_and(|named| named != *thread));

@@ -14,7 +14,7 @@ use reinsman_resources::relay::Relay;
 use reinsman_sandbox::{Backend, CallOptions, Hand, Lost, Mount, Spec, Workspace};
 use reinsman_store::Lease;
 
-use super::{Live, mounts::Mounts, network::tunnel, performer::SessionPerformer};
+use super::{Live, mounts::Mounts, network::tunnel, performer::SessionPerformer, protect::Protection};
 use crate::lock;
 
 /// Runs `bash`, `read`, `write`, `edit`, `glob` and `grep`.
@@ -63,7 +63,7 @@ impl SessionPerformer {
         Outcome::Provisioned { name, hand: hand.map(|hand| hand.id()), errors: mounts.into_errors() }
     }
 
-    /// Only `main` has the session's resources, and only its files are in snapshots.
+    /// Only `main` has the session's resources.
     async fn open(&self, session: &Session, name: &str, mounts: &mut Mounts<'_>) -> Result<Hand, Fault> {
         let (place, mut spec) = self.spec_of(session, name).await?;
         self.add_packages(&place, &mut spec).await?;
@@ -74,7 +74,20 @@ impl SessionPerformer {
             spec.mounts.extend(self.live.personal_skill_mounts(session).await);
             spec.mounts.extend(mounts.prepare().await.map_err(Fault::sandbox)?);
         }
-        Ok(self.hold(name, self.live.services.sandboxes.open(&spec, self.lease.token).await?))
+        let sandboxes = &self.live.services.sandboxes;
+        let opening = async { Ok::<_, Fault>(sandboxes.open(&spec, self.lease.token).await?) };
+        let looking = async { self.live.services.protection(session).await.map_err(Fault::sandbox) };
+        let (mut hand, Protection { paths, notice }) = tokio::try_join!(opening, looking)?;
+        // That is rare, so the sandbox does not wait to hear of it.
+        if self.live.note_protected(session.id, &paths, hand.id()) {
+            drop(hand);
+            sandboxes.close(spec.session).await;
+            spec.protected = paths;
+            hand = sandboxes.open(&spec, self.lease.token).await?;
+            self.live.note_protected(session.id, &spec.protected, hand.id());
+            notice.into_iter().for_each(|notice| mounts.report(notice));
+        }
+        Ok(self.hold(name, hand))
     }
 
     /// The hand that an earlier brain left, if it still lives.

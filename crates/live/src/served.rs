@@ -1,12 +1,12 @@
 //! Going back in a served session, which has files of the API and tokens beside its log.
 
-use reinsman_history::{Extent, Fork, HistoryError, Recording, Result, entry};
-use reinsman_protocol::{EventId, FileId, Resource, ResourceSource, SessionId};
+use reinsman_history::{Extent, Fork, HistoryError, Recording, Result, entry, last_event, latest_files};
+use reinsman_protocol::{EventId, FileId, Resource, ResourceSource, SessionId, Status};
 use reinsman_resources::files::{FILE, File};
 use reinsman_runtime::SessionHandle;
 use reinsman_store::{Blob, Record, Write};
 
-use crate::Services;
+use crate::{Services, arrival::has_files};
 
 /// What goes with a fork, an import or a rewind.
 #[derive(Default)]
@@ -26,7 +26,20 @@ impl Records {
         event: EventId,
         extent: Extent,
     ) -> Result<Fork> {
-        let recording = Recording::of(parent, event, extent).await?;
+        let mut recording = Recording::of(parent, event, extent).await?;
+        if recording.files.is_some()
+            && parent.stored().await?.status == Status::Idle
+            && event == last_event(parent).await?
+        {
+            // A background job may have written more since the last snapshot.
+            recording.files = match parent.sessions().effects().snapshot(&recording.session).await {
+                Ok(present) if has_files(&services.sandboxes, parent.id()) => Some(present),
+                _ => latest_files(parent.store(), parent.id())
+                    .await?
+                    .map(|(files, _)| files)
+                    .or(recording.files),
+            };
+        }
         let present = parent.stored().await?.session.resources;
         let id = SessionId::random();
         let mut resources = Vec::new();
@@ -41,7 +54,13 @@ impl Records {
         }
         if let Some(packs) = services.snapshot_store().shared_packs() {
             if let Some(files) = &recording.files {
-                packs.share(parent.id(), files, None).await?;
+                packs
+                    .share(
+                        parent.id(),
+                        files,
+                        latest_files(parent.store(), parent.id()).await?.map(|(it, _)| it).as_ref(),
+                    )
+                    .await?;
             }
             self.writes.extend(packs.copies_for(parent.id(), id).await?);
         }

@@ -158,8 +158,18 @@ events! {
     /// A step could not be stored, so its turn ends.
     private "harness.abandoned" TurnAbandoned,
     private "session.rewound" Rewound(Box<Rewind>),
-    /// The files as they have been since position `covers`.
-    private "workspace.snapshot" SnapshotTaken { covers: u64, files: Result<Files, String> },
+    /// The files as they have been since position `covers`. The agent made the changes that lead to them from the
+    /// snapshot before, or from `by_others` if someone else has changed the directory too.
+    private "workspace.snapshot" SnapshotTaken {
+        covers: u64,
+        files: Result<Files, String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by_others: Option<Box<Files>>,
+    },
+    /// Files that are not the session's own, but are kept for as long as it is.
+    private "workspace.kept" FilesKept { files: Files },
+    /// The session goes on without the files that it had.
+    private "workspace.dropped" FilesDropped,
     private "workspace.restored" FilesRestored,
     private "workspace.moved" FilesMoved(Move),
     private "sandbox.ready" SandboxReady { hand: HandId },

@@ -1,9 +1,9 @@
-//! Throw-away copies of a directory. Unlike a snapshot, one has the ignored files that a build needs.
+//! Throw-away copies of a directory. Unlike a snapshot, one has the dependency trees that a build needs.
 
 use std::{
     fs::{self, DirBuilder, File, Metadata},
     io,
-    os::unix::fs::{DirBuilderExt, PermissionsExt, symlink},
+    os::unix::fs::{DirBuilderExt, symlink},
     path::{Path, PathBuf},
 };
 
@@ -15,7 +15,8 @@ use crate::{Error, Result, RoleRunner};
 pub(crate) const NOTES: &[&str] = &[".agent/memory"];
 
 impl RoleRunner {
-    /// Fills the workspace of `session` from `source`, except the paths `without`. One that is there stays.
+    /// Fills the workspace of `session` from `source`, except those of the paths `without` that git does not track.
+    /// One that is there stays.
     pub(crate) async fn copy(&self, source: &Path, session: &Session, without: &[&str]) -> Result<()> {
         let from = source.to_owned();
         let to = self.live.workspace(session);
@@ -29,6 +30,7 @@ impl RoleRunner {
             // A crash must not leave half a copy under the name of a whole one.
             let partial = to.with_extension("partial");
             DirBuilder::new().recursive(true).mode(0o700).create(&partial)?;
+            left_out.retain(|path| !reinsman_git::Indexes::default().tracks(path));
             left_out.push(data_dir.canonicalize()?);
             copy_tree(from, partial.clone(), &left_out)?;
             fs::rename(partial, to)
@@ -46,6 +48,7 @@ impl RoleRunner {
 /// Follows no link. What its owner could not read, and sockets and the like, are passed over.
 fn copy_tree(from: PathBuf, to: PathBuf, left_out: &[PathBuf]) -> io::Result<()> {
     let mut pending = vec![(from, to)];
+    let mut modes = Vec::new();
     while let Some((from, to)) = pending.pop() {
         for entry in readable(fs::read_dir(&from))?.into_iter().flatten() {
             let entry = entry?;
@@ -55,7 +58,8 @@ fn copy_tree(from: PathBuf, to: PathBuf, left_out: &[PathBuf]) -> io::Result<()>
                 continue;
             };
             if found.is_dir() {
-                DirBuilder::new().mode(found.permissions().mode() | 0o700).create(&to)?;
+                DirBuilder::new().mode(0o700).create(&to)?;
+                modes.push((to.clone(), found.permissions()));
                 pending.push((from, to));
             } else if found.is_symlink() {
                 symlink(fs::read_link(from)?, to)?;
@@ -64,7 +68,8 @@ fn copy_tree(from: PathBuf, to: PathBuf, left_out: &[PathBuf]) -> io::Result<()>
             }
         }
     }
-    Ok(())
+    // Last, since a folder may be one that cannot be written to.
+    modes.into_iter().rev().try_for_each(|(folder, mode)| fs::set_permissions(folder, mode))
 }
 
 /// Build tools judge by the time what is up to date.

@@ -77,7 +77,7 @@ impl RoleRunner {
             let failed = |error: HistoryError| Error::Failed(error.to_string());
             let handle = self.sessions.get(graded.id).await?;
             let files = match graded.agent.harness.snapshots {
-                true => history::files_at(&handle, evaluation.start).await.map_err(failed)?,
+                true => history::files_at(&handle, Some(evaluation.start)).await.map_err(failed)?,
                 false => Some(
                     self.live.snapshot(graded).await.map_err(HistoryError::unavailable).map_err(failed)?,
                 ),

@@ -5,10 +5,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use reinsman_history::{Extent, Fork, HistoryError, Recording, SnapshotStore};
-use reinsman_protocol::{EventId, Place, Session};
+pub use reinsman_history::OnClash;
+use reinsman_history::{Extent, Fork, HistoryError, Recording, SnapshotStore, TakenBack, Wish};
+use reinsman_protocol::{EventId, Place, Session, Unrestored};
 use reinsman_runtime::{SessionHandle, Sessions};
-use reinsman_snapshot::ChangeKind;
+use reinsman_snapshot::{Branch, ChangeKind};
 
 use crate::{Error, Result};
 
@@ -21,7 +22,7 @@ pub(crate) const IMPORTED: &str = "imported";
 pub struct PastTurn {
     /// The text of the message.
     pub prompt: String,
-    /// The event just before it. Rewinding to this undoes the turn.
+    /// The event just before it.
     pub before: String,
     /// Its last event.
     pub after: String,
@@ -37,47 +38,109 @@ pub enum Change {
     Modified(PathBuf),
     /// Nothing is there any more.
     Removed(PathBuf),
-    /// Something that snapshots leave out, such as an ignored file, was removed. No rewind brings it back.
+    /// Something that snapshots do not keep, such as a dependency tree, was removed. No rewind brings it back.
     Lost(PathBuf),
+    /// This many files changed in a dependency tree, a build tree or a repository.
+    Within(PathBuf, usize),
 }
 
-/// What a rewind did.
+impl Change {
+    /// Where it happened.
+    pub fn path(&self) -> &Path {
+        let (Self::Added(path)
+        | Self::Modified(path)
+        | Self::Removed(path)
+        | Self::Lost(path)
+        | Self::Within(path, _)) = self;
+        path
+    }
+}
+
+/// How to take changes back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Undo {
+    /// Only say what would be done.
+    pub dry_run: bool,
+    /// What to do about later changes that cannot be merged.
+    pub on_clash: OnClash,
+}
+
+/// What an undo, a redo or a rewind did.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Rewound {
-    /// Rewinding to this event brings back the conversation and the files as the rewind found them.
+    /// Rewinding to this event brings back the conversation and the files as they were found. A dry run has none.
     pub undo: String,
     /// What it did to the directory.
     pub changes: Vec<Change>,
-    /// Paths that were left alone, because something that snapshots leave out stands there now.
+    /// Paths that were left as they are.
     pub not_restored: Vec<PathBuf>,
+    /// Why each of those was, and which branches keep new commits, in sentences.
+    pub remarks: Vec<String>,
     /// What the undone work did outside the sandbox, which nothing can undo.
     pub outside_effects: Vec<String>,
 }
 
-pub(crate) async fn rewind(
+pub(crate) async fn take_back(
     session: &SessionHandle,
     snapshots: &SnapshotStore,
-    event: EventId,
-    extent: Extent,
+    wish: Wish,
+    how: Undo,
 ) -> Result<Rewound> {
-    let reinsman_history::Rewound { undo, files, not_restored, outside_effects, .. } =
-        reinsman_history::rewind(session, event, extent).await?;
-    let mut changes = Vec::new();
-    if let Some((found, restored)) = files {
-        changes = snapshots.difference(found, restored, false).await?.changes;
+    let TakenBack { undo, changes, not_restored, branches, outside_effects } =
+        snapshots.take_back(session, wish, how.on_clash, how.dry_run).await?;
+    Ok(Rewound {
+        undo: undo.map(|event| event.to_string()).unwrap_or_default(),
+        changes: file_changes(changes),
+        remarks: not_restored
+            .iter()
+            .map(remark_on_path)
+            .chain(branches.iter().map(remark_on_branch))
+            .collect(),
+        not_restored: not_restored.into_iter().map(|it| it.path).collect(),
+        outside_effects,
+    })
+}
+
+/// A sentence that says why a path was left as it is.
+pub fn remark_on_path(Unrestored { path, why, .. }: &Unrestored) -> String {
+    format!("Not restored: {path:?}: {why}")
+}
+
+fn remark_on_branch(branch: &Branch) -> String {
+    const MOST: usize = 5;
+    let (Branch::Stays { gitdir, name, .. } | Branch::Recovered { gitdir, name, .. }) = branch;
+    let inner = gitdir.parent().filter(|folder| !folder.as_os_str().is_empty());
+    let name = inner.map_or_else(|| format!("{name:?}"), |folder| format!("{name:?} of {folder:?}"));
+    match branch {
+        Branch::Recovered { as_name, .. } => {
+            format!("The branch {name} has moved on since. What it had before is now the branch {as_name}")
+        }
+        Branch::Stays { was, commits, .. } => {
+            let mut named =
+                Vec::from_iter(commits.iter().take(MOST).map(|(id, subject)| format!("{id:.9} {subject:?}")));
+            named.extend((commits.len() > MOST).then(|| format!("{} more", commits.len() - MOST)));
+            match was {
+                Some(was) => format!(
+                    "The branch {name} keeps its new commits: {}. It was at {was:.9}",
+                    named.join(", ")
+                ),
+                None if named.is_empty() => format!("The new branch {name} stays"),
+                None => format!("The new branch {name} stays, with its commits: {}", named.join(", ")),
+            }
+        }
     }
-    changes.retain(|change| !not_restored.contains(&change.path));
-    Ok(Rewound { undo: undo.to_string(), changes: file_changes(changes), not_restored, outside_effects })
 }
 
 pub(crate) async fn fork(
     parent: &SessionHandle,
+    snapshots: &SnapshotStore,
     event: EventId,
     extent: Extent,
     directory: &Path,
 ) -> Result<Session> {
-    let recording = Recording::of(parent, event, extent).await?;
+    let mut recording = Recording::of(parent, event, extent).await?;
+    recording.leave_private_files(parent, snapshots).await?;
     let place = Place::Directory(claim(directory, recording.has_files())?);
     establish(parent.sessions(), recording.fork(parent.sessions(), |session| session.place = place).await?)
         .await
@@ -110,8 +173,10 @@ pub(crate) async fn establish(sessions: &Sessions, fork: Fork) -> Result<Session
 
 /// The changes to files and links. Those to folders mostly follow from them.
 pub fn file_changes(changes: Vec<reinsman_snapshot::Change>) -> Vec<Change> {
-    let files = changes.into_iter().filter(|change| !change.is_folder);
+    let files = changes.into_iter().filter(|change| !change.is_folder || change.files.is_some());
     Vec::from_iter(files.map(|change| match change.kind {
+        ChangeKind::Removed if !change.is_kept => Change::Lost(change.path),
+        _ if let Some(files) = change.files => Change::Within(change.path, files),
         ChangeKind::Added => Change::Added(change.path),
         ChangeKind::Modified => Change::Modified(change.path),
         ChangeKind::Removed => Change::Removed(change.path),
@@ -124,6 +189,7 @@ impl From<HistoryError> for Error {
         match error {
             HistoryError::Store(error) => error.into(),
             HistoryError::SnapshotsOff => Self::invalid(error),
+            HistoryError::Clash(paths) => Self::Clash(paths),
             error => Self::Session(error.to_string()),
         }
     }

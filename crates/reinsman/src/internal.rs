@@ -10,7 +10,7 @@ pub use self::{
 use crate::{Agent, Builder, Config, Error, Result, Turn};
 pub use crate::{
     config::read_text,
-    history::file_changes,
+    history::{file_changes, remark_on_path},
     machine::{Machine, config_dir, data_dir},
 };
 

@@ -37,7 +37,7 @@ pub use self::{
     config::Config,
     error::{Error, Result},
     event::{Approval, Call, Event, Subject},
-    history::{Change, PastTurn, Rewound},
+    history::{Change, OnClash, PastTurn, Rewound, Undo},
     tool::Tool,
     turn::{Answer, Stop, Turn},
 };

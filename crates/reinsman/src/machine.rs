@@ -14,7 +14,7 @@ use reinsman_egress::{Egress, RateLimit, UpstreamProxy, Vault};
 use reinsman_live::Services;
 use reinsman_model::{LocalSettings, Models, Settings};
 use reinsman_sandbox::{Lifetime, Limits, Placement, Sandboxes};
-use reinsman_snapshot::Snapshots;
+use reinsman_snapshot::{Snapshots, USUAL_BUDGET};
 use reinsman_store::{Blobs, Store};
 use reinsman_telemetry::Telemetry;
 use schemars::JsonSchema;
@@ -55,6 +55,12 @@ pub struct Machine {
     /// The processes and threads of one sandbox; by default 2048.
     #[cfg_attr(feature = "cli", arg(long, env = "REINSMAN_SANDBOX_PROCESSES", value_name = "N"))]
     sandbox_processes: Option<NonZeroU32>,
+    /// The disk that snapshots may take before old ones are erased, in MiB; by default 10240.
+    #[cfg_attr(feature = "cli", arg(long, env = "REINSMAN_SNAPSHOT_BUDGET", value_name = "MIB"))]
+    snapshot_budget: Option<NonZeroU32>,
+    /// Paths that the agent may change although they are too large to keep for undo.
+    #[cfg_attr(feature = "cli", arg(long, env = "REINSMAN_UNPROTECTED", value_name = "PATH"))]
+    unprotected: Vec<PathBuf>,
     /// PATTERN=MODEL serves the models that match PATTERN with MODEL.
     #[cfg_attr(feature = "cli", arg(long = "alias", env = "REINSMAN_ALIAS", value_delimiter = ' '))]
     #[cfg_attr(feature = "cli", arg(value_name = "ALIAS"))]
@@ -101,7 +107,7 @@ impl Machine {
         let key = env::var("REINSMAN_VAULT_KEY").ok();
         let vault = Vault::new(store.clone(), key.as_deref(), &data_dir).map_err(Error::invalid)?;
         let blobs = Blobs::new(&data_dir).noted_in(store.clone());
-        let snapshots = Snapshots::new(&data_dir);
+        let snapshots = self.snapshots(&data_dir);
         let telemetry = Telemetry::from_env().map_err(Error::invalid)?;
         let egress = Egress::new(reinsman_egress::Config {
             store: store.clone(),
@@ -118,6 +124,7 @@ impl Machine {
                 store,
                 blobs,
                 snapshots,
+                unprotected: self.unprotected.clone(),
                 telemetry,
                 models: Models::new(models),
                 sandboxes,
@@ -127,6 +134,14 @@ impl Machine {
             },
             vault,
         ))
+    }
+
+    /// Where the files of past moments are kept.
+    pub fn snapshots(&self, data_dir: &Path) -> Snapshots {
+        Snapshots::new(
+            data_dir,
+            self.snapshot_budget.map_or(USUAL_BUDGET, |mebibytes| u64::from(mebibytes.get()) << 20),
+        )
     }
 
     /// How models are reached, with the keys of the environment.

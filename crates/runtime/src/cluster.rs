@@ -7,7 +7,7 @@ mod node;
 
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::{StreamExt, future::join_all, stream};
 use reinsman_harness::Task;
 use reinsman_protocol::{Place, SessionId, Status};
 use reinsman_store::Result;
@@ -48,6 +48,13 @@ impl Runtime {
     pub async fn drain(&self, patience: Duration) {
         let Some(node) = self.node() else { return };
         self.0.phase.send_replace(Phase::Draining);
+        // Until the others hear that this node is leaving, they leave its sessions alone.
+        let mut idle = self.0.effects.sessions_with_files().await;
+        idle.retain(|session| !lock(&self.0.awake).contains_key(session));
+        let saved = stream::iter(idle).for_each_concurrent(8, |session| self.0.effects.hand_over(session));
+        if timeout(patience.max(GRACE), saved).await.is_err() {
+            tracing::warn!("there was no time to save the latest files of every idle session");
+        }
         let all_gone = async || {
             while !lock(&self.0.awake).is_empty() {
                 sleep(Duration::from_millis(20)).await;

@@ -42,6 +42,9 @@ pub(crate) async fn run(runtime: &Runtime, session: SessionId, mailbox: &Mailbox
                 damaged::bring_to_rest(shared, lease, fault).await?;
             }
         }
+        if *shared.phase.borrow() != Phase::Serving {
+            shared.effects.hand_over(session).await;
+        }
         shared.store.release(lease).await?;
         // Whoever queued an input while we held the lease has left it to us. A node asks again whose turn it is.
         if runtime.node().is_none() && shared.store.queued(session).await?.is_empty() {

@@ -1,10 +1,10 @@
 //! The runtime's only way to the world. A simulation supplies its own.
 
-use std::{io, path::PathBuf, sync::Arc};
+use std::{io, sync::Arc};
 
 use async_trait::async_trait;
 use reinsman_harness::{Effect, FileLocation, Graded, Grading, Host, Outcome};
-use reinsman_protocol::{Entry, EventId, Files, Move, Session, SessionId, Timestamp};
+use reinsman_protocol::{Entry, EventId, Files, Move, Session, SessionId, Timestamp, Unrestored};
 use reinsman_store::{Lease, Result, Write};
 
 use crate::{Meter, Node, Previews, Sessions};
@@ -32,8 +32,16 @@ pub trait Effects: Host {
 
     async fn snapshot(&self, session: &Session) -> io::Result<Files>;
 
-    /// Gives the paths that were not restored, because something that snapshots leave out stands there.
-    async fn restore(&self, session: &Session, files: &Files) -> io::Result<Vec<PathBuf>>;
+    /// Fails if these snapshots have been erased.
+    async fn check_kept(&self, files: &Files) -> io::Result<()>;
+
+    /// With the files that were `found`, only what differs from those is touched. Gives what could not be restored.
+    async fn restore(
+        &self,
+        session: &Session,
+        files: &Files,
+        found: Option<&Files>,
+    ) -> io::Result<Vec<Unrestored>>;
 
     /// Puts `files` where every node of a cluster can reach them, as a change to the session's `known` ones.
     async fn share(&self, session: SessionId, files: &Files, known: Option<&Files>) -> Result<()>;
@@ -52,6 +60,13 @@ pub trait Effects: Host {
 
     /// Whether the session has left files on this node.
     fn has_files(&self, session: SessionId) -> bool;
+
+    /// The sessions that have.
+    async fn sessions_with_files(&self) -> Vec<SessionId>;
+
+    /// Ends what runs for a session on this node, which is leaving, and saves what that has written since the
+    /// last snapshot.
+    async fn hand_over(&self, session: SessionId);
 
     /// Erases this node's files of a session that has moved to another.
     async fn forget(&self, session: SessionId);

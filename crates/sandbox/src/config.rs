@@ -128,6 +128,8 @@ pub struct Spec {
     pub workspace: Workspace,
     pub env: Vec<(String, String)>,
     pub mounts: Vec<Mount>,
+    /// Paths in what it can write to that it must neither change nor move.
+    pub protected: Vec<PathBuf>,
     /// Without one, the sandbox has no way out at all.
     pub tunnel: Option<Tunnel>,
     pub(crate) layers: Layers,
@@ -140,6 +142,7 @@ impl Spec {
             workspace,
             env: Vec::new(),
             mounts: Vec::new(),
+            protected: Vec::new(),
             tunnel: None,
             layers: Layers::default(),
         }

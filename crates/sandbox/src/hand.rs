@@ -164,6 +164,12 @@ impl Hand {
         Ok(listing)
     }
 
+    /// A number that differs once a process of the sandbox has started, ended or written anything.
+    pub async fn activity(&self) -> Option<u64> {
+        let [mut reply] = Pipe::request(&self.hold, |[reply]| ToHand::Activity { reply });
+        tokio::time::timeout(INTERRUPT_TIME, reply.read_u64_le()).await.ok()?.ok()
+    }
+
     /// The bytes of a regular file. No link is followed. Any failure is an error of the read.
     pub fn read_file(&self, path: impl AsRef<Path>) -> Pipe {
         let [reply] = Pipe::request(&self.hold, |[reply]| ToHand::Read { path: path.as_ref().into(), reply });

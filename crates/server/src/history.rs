@@ -118,7 +118,7 @@ fn show_rewound(rewound: &Rewound) -> RewoundSession {
         session: SessionReply::of(&rewound.stored),
         undo_event_id: rewound.undo,
         outside_effects: rewound.outside_effects.clone(),
-        not_restored: rewound.not_restored.iter().map(|path| path.to_string_lossy().into()).collect(),
+        not_restored: rewound.not_restored.iter().map(|it| it.path.to_string_lossy().into()).collect(),
     }
 }
 
@@ -145,6 +145,8 @@ impl From<HistoryError> for Error {
             HistoryError::InUse
             | HistoryError::Files(_)
             | HistoryError::Unsaved(_)
+            | HistoryError::NothingTo(_)
+            | HistoryError::Clash(_)
             | HistoryError::SnapshotsOff => Self::conflict(error),
             HistoryError::Store(error) => error.into(),
             HistoryError::HalfRestored { .. } | HistoryError::Failed(_) => {

@@ -1,18 +1,12 @@
 //! Looking into snapshots, and at how two differ.
 
-use std::{
-    cmp::Ordering,
-    fmt::Write,
-    path::{Path, PathBuf},
-    time::Duration,
-};
-
-use similar::TextDiff;
+use std::path::{Path, PathBuf};
 
 use crate::{
-    Content, Entry, Error, Reason, Result, SnapshotId, Snapshots,
-    manifest::{CHUNK_BYTES, Manifest},
+    Entry, Error, Result, SnapshotId, Snapshots,
     objects::Objects,
+    repository::is_git_dir,
+    tree::{alike, side_by_side},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,6 +14,10 @@ pub struct Change {
     pub path: PathBuf,
     pub kind: ChangeKind,
     pub is_folder: bool,
+    /// For a dependency tree or a repository, the number of changed files that this stands for.
+    pub files: Option<usize>,
+    /// Whether the snapshot has what stood here before.
+    pub is_kept: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,144 +28,172 @@ pub enum ChangeKind {
 }
 
 /// What stands at one path in each of two snapshots.
-pub(crate) struct Difference<'a> {
-    pub path: &'a Path,
-    pub old: Option<&'a Content>,
-    pub new: Option<&'a Content>,
+pub(crate) struct Difference {
+    pub path: PathBuf,
+    pub old: Option<Entry>,
+    pub new: Option<Entry>,
+    pub files: Option<usize>,
 }
 
 impl Snapshots {
-    /// All of a snapshot's entries, in the order of their paths.
-    pub fn entries(&self, id: SnapshotId) -> Result<Vec<Entry>> {
-        Ok(Manifest::load(&self.0.objects()?, id)?.entries)
+    /// The entries of a folder of a snapshot. The empty path is its top.
+    pub fn list(&self, id: SnapshotId, path: &Path) -> Result<Vec<Entry>> {
+        let mut objects = self.0.objects()?;
+        let top = objects.top(id)?;
+        if path.as_os_str().is_empty() {
+            return Ok(top);
+        }
+        let folder = objects.find(&top, path)?.and_then(|entry| entry.folder());
+        objects.listing(folder.ok_or_else(|| Error::NoSuchFile(path.into()))?)
     }
 
-    pub fn read(&self, id: SnapshotId, path: &Path) -> Result<Vec<u8>> {
-        let entries = self.entries(id)?;
-        let is_it = |entry: &&Entry| entry.path() == path && matches!(entry.content, Content::File { .. });
-        let file = entries.iter().find(is_it).ok_or(Error::NoSuchFile(path.into()))?;
-        let objects = self.0.objects()?;
-        Ok(file.chunks().iter().map(|&chunk| objects.get(chunk)).collect::<Result<Vec<_>>>()?.concat())
+    /// All of a snapshot's entries that are no folders.
+    pub fn leaves(&self, id: SnapshotId) -> Result<Vec<(PathBuf, Entry)>> {
+        let mut objects = self.0.objects()?;
+        let top = objects.top(id)?;
+        let leaves = top.iter().map(|entry| objects.leaves(entry.name().into(), entry));
+        Ok(leaves.collect::<Result<Vec<_>>>()?.concat())
     }
 
-    /// Says nothing of what either left out.
-    pub fn diff(&self, from: SnapshotId, to: SnapshotId) -> Result<Vec<Change>> {
-        let old = self.entries(from)?;
-        let new = self.entries(to)?;
-        let change = |Difference { path, old, new }| Change {
-            path: path.to_owned(),
-            is_folder: matches!(new.or(old), Some(Content::Folder { .. })),
-            kind: match (old, new) {
-                (None, _) => ChangeKind::Added,
-                (_, None) => ChangeKind::Removed,
-                _ => ChangeKind::Modified,
-            },
-        };
-        Ok(differences(&old, &new).filter(Difference::is_known).map(change).collect())
-    }
-
-    /// What `from` left out and is gone in `to`, so that nothing can bring it back.
-    pub fn lost(&self, from: SnapshotId, to: SnapshotId) -> Result<Vec<PathBuf>> {
-        let old = self.entries(from)?;
-        let new = self.entries(to)?;
-        let lost = differences(&old, &new).filter(|it| it.new.is_none() && is_missed(it.path, it.old));
-        Ok(lost.map(|difference| difference.path.to_owned()).collect())
-    }
-
-    /// The changes to files and links, as a unified diff for people to read. It stops at 16 MiB, and says so.
-    pub fn patch(&self, from: SnapshotId, to: SnapshotId) -> Result<String> {
-        const MOST_BYTES: usize = 16 << 20;
-        let old = self.entries(from)?;
-        let new = self.entries(to)?;
-        let objects = self.0.objects()?;
-        let mut patch = String::new();
-        for difference in differences(&old, &new).filter(Difference::is_known) {
-            if patch.len() > MOST_BYTES {
-                return Ok(patch + "The other changes are not shown.\n");
+    /// The files of a snapshot that had other names, but for git's objects, which nothing edits.
+    pub fn hard_links(&self, id: SnapshotId) -> Result<Vec<PathBuf>> {
+        let mut objects = self.0.objects()?;
+        let mut found = Vec::new();
+        let mut pending = vec![(PathBuf::new(), objects.tree(id)?.top)];
+        while let Some((path, folder)) = pending.pop() {
+            let entries = if folder.has_links { objects.listing(folder)? } else { Vec::new() };
+            let is_git = is_git_dir(&entries);
+            for entry in entries.iter().filter(|entry| entry.has_links() && !is_git) {
+                match entry.folder() {
+                    Some(inner) => pending.push((path.join(entry.name()), inner)),
+                    None => found.push(path.join(entry.name())),
+                }
             }
-            patch += &difference.patch(&objects)?;
         }
-        Ok(patch)
+        Ok(found)
+    }
+
+    /// Gives `take` the bytes of a file, a piece at a time, for as long as it says that it wants more.
+    pub fn read(&self, id: SnapshotId, path: &Path, mut take: impl FnMut(&[u8]) -> bool) -> Result<()> {
+        let mut objects = self.0.objects()?;
+        let top = objects.top(id)?;
+        let blob = objects.find(&top, path)?.and_then(|entry| entry.blob());
+        let unwanted = || Error::Io(path.into(), std::io::ErrorKind::BrokenPipe.into());
+        let blob = blob.ok_or_else(|| Error::NoSuchFile(path.into()))?;
+        objects.read(blob, |piece| take(piece).then_some(()).ok_or_else(unwanted))
+    }
+
+    /// In the order of their paths. Of two different directories, only what they could share is compared.
+    pub fn diff(&self, from: SnapshotId, to: SnapshotId) -> Result<Vec<Change>> {
+        Ok(self.0.objects()?.differences(from, to)?.into_iter().map(Change::from).collect())
     }
 }
 
-/// What lies in a folder that either side left out is no difference.
-pub(crate) fn differences<'a>(old: &'a [Entry], new: &'a [Entry]) -> impl Iterator<Item = Difference<'a>> {
-    let mut old = old.iter().peekable();
-    let mut new = new.iter().peekable();
-    let mut unknown = None::<&Path>;
-    let pairs = std::iter::from_fn(move || {
-        let order = match (old.peek(), new.peek()) {
-            (Some(old), Some(new)) => old.path().cmp(new.path()),
-            (Some(_), None) => Ordering::Less,
-            (None, _) => Ordering::Greater,
-        };
-        let old = old.next_if(|_| order.is_le());
-        let new = new.next_if(|_| order.is_ge());
-        let content = |entry: &'a Entry| &entry.content;
-        Some(Difference { path: old.or(new)?.path(), old: old.map(content), new: new.map(content) })
-    });
-    pairs.filter(move |pair| {
-        let is_inside_unknown = unknown.is_some_and(|unknown| pair.path.starts_with(unknown));
-        if !is_inside_unknown && !pair.is_known() {
-            unknown = Some(pair.path);
+impl Objects<'_> {
+    pub(crate) fn differences(&mut self, from: SnapshotId, to: SnapshotId) -> Result<Vec<Difference>> {
+        let to = self.tree(to)?;
+        let from = self.tree(from)?;
+        let [old, new] = self.as_seen_from(to.directory(), [&from, &to])?;
+        let mut comparison = Comparison { objects: self, sums_up: to.origin.is_some(), found: Vec::new() };
+        comparison.listings(Path::new(""), &old, &new)?;
+        Ok(comparison.found)
+    }
+
+    /// Whether anything is gone that was too large to keep.
+    pub(crate) fn lacks_unkept(&mut self, old: &[Entry], new: &[Entry]) -> Result<bool> {
+        for (_, [old, new]) in side_by_side([old, new]) {
+            if old.is_some_and(|old| old.too_large_bytes() > 0) && !alike(old, new) {
+                let inside = [self.inside(old)?, self.inside(new)?];
+                if inside[0].is_empty() || self.lacks_unkept(&inside[0], &inside[1])? {
+                    return Ok(true);
+                }
+            }
         }
-        !is_inside_unknown && pair.old != pair.new
-    })
-}
-
-/// Whether this is something left out that its owner would miss. A copy never has `.git`, and needs no word of it.
-pub(crate) fn is_missed(path: &Path, content: Option<&Content>) -> bool {
-    matches!(content, Some(Content::LeftOut(Reason::Ignored | Reason::TooLarge))) && !path.ends_with(".git")
-}
-
-impl Difference<'_> {
-    pub(crate) fn is_known(&self) -> bool {
-        ![self.old, self.new].iter().any(|side| matches!(side, Some(Content::LeftOut(_))))
+        Ok(false)
     }
+}
 
-    fn patch(&self, objects: &Objects<'_>) -> Result<String> {
-        let old = git_mode(self.old);
-        let new = git_mode(self.new);
-        let name = |side: &str| {
-            let name = format!("{side}/{}", self.path.display());
-            if name.contains(char::is_control) { format!("{name:?}") } else { name }
-        };
-        let mut patch = format!("diff --git {} {}\n", name("a"), name("b"));
-        match (old, new) {
-            (None, None) => return Ok(String::new()),
-            (None, Some(new)) => writeln!(patch, "new file mode {new:o}"),
-            (Some(old), None) => writeln!(patch, "deleted file mode {old:o}"),
-            (Some(old), Some(new)) if old != new => writeln!(patch, "old mode {old:o}\nnew mode {new:o}"),
-            _ => Ok(()),
+struct Comparison<'a, 'b> {
+    objects: &'a mut Objects<'b>,
+    sums_up: bool,
+    found: Vec<Difference>,
+}
+
+impl Comparison<'_, '_> {
+    fn listings(&mut self, path: &Path, old: &[Entry], new: &[Entry]) -> Result<()> {
+        let is_git = self.sums_up && (is_git_dir(old) || is_git_dir(new));
+        let start = self.found.len();
+        for (name, [old, new]) in side_by_side([old, new]) {
+            let is_same = alike(old, new) || (is_git && self.objects.is_mere_churn(name, old, new)?);
+            if !is_same {
+                self.entries(path.join(name), old, new)?;
+            }
         }
-        .ok();
-        let [from, to] =
-            [(old, "a"), (new, "b")].map(|(mode, side)| mode.map_or("/dev/null".into(), |_| name(side)));
-        let Some((old, new)) = text(self.old, objects)?.zip(text(self.new, objects)?) else {
-            return Ok(format!("{patch}Binary or large files {from} and {to} differ\n"));
+        // A repository that came or went is summed up by the caller.
+        if is_git && !old.is_empty() && !new.is_empty() {
+            let steers_git = |it: &Difference| {
+                ["config", "config.worktree", "hooks", "info/attributes", "info/exclude"]
+                    .iter()
+                    .any(|name| it.path.starts_with(path.join(name)))
+            };
+            let (listed, routine): (Vec<_>, _) = self.found.drain(start..).partition(steers_git);
+            if !routine.is_empty() {
+                let stand_in = || new.iter().find(|entry| entry.is_folder()).cloned();
+                let files = Some(count_files(&routine));
+                self.found.push(Difference { path: path.into(), old: stand_in(), new: stand_in(), files });
+            }
+            self.found.extend(listed);
+        }
+        Ok(())
+    }
+
+    fn entries(&mut self, path: PathBuf, old: Option<&Entry>, new: Option<&Entry>) -> Result<()> {
+        let either = |test: fn(&Entry) -> bool| old.is_some_and(test) || new.is_some_and(test);
+        if either(Entry::is_unknown) {
+            return Ok(());
+        }
+        let start = self.found.len();
+        let whole = Difference { path: path.clone(), old: old.cloned(), new: new.cloned(), files: None };
+        let [old_inside, new_inside] = [self.objects.inside(old)?, self.objects.inside(new)?];
+        self.listings(&path, &old_inside, &new_inside)?;
+        let is_itself_changed = !old
+            .zip(new)
+            .is_some_and(|(old, new)| old.is_folder() && new.is_folder() && old.mode == new.mode);
+        let is_whole_git = (old_inside.is_empty() && is_git_dir(&new_inside))
+            || (new_inside.is_empty() && is_git_dir(&old_inside));
+        if self.sums_up && (either(Entry::is_rebuildable) || is_whole_git) {
+            let inside = self.found.split_off(start);
+            if is_itself_changed || !inside.is_empty() {
+                self.found.push(Difference { files: Some(count_files(&inside)), ..whole });
+            }
+        } else if is_itself_changed {
+            self.found.insert(start, whole);
+        }
+        Ok(())
+    }
+}
+
+fn count_files(differences: &[Difference]) -> usize {
+    differences.iter().map(|it| it.files.unwrap_or(usize::from(!it.is_folder()))).sum()
+}
+
+impl Difference {
+    /// Whether no file or link is concerned.
+    fn is_folder(&self) -> bool {
+        self.old.iter().chain(&self.new).all(Entry::is_folder)
+    }
+}
+
+impl From<Difference> for Change {
+    fn from(difference: Difference) -> Self {
+        let is_folder = difference.is_folder();
+        let Difference { path, old, new, files } = difference;
+        let kind = match (&old, new) {
+            (None, _) => ChangeKind::Added,
+            (_, None) => ChangeKind::Removed,
+            _ => ChangeKind::Modified,
         };
-        let lines = TextDiff::configure().timeout(Duration::from_millis(200)).diff_lines(&old, &new);
-        Ok(format!("{patch}{}", lines.unified_diff().header(&from, &to)))
+        let is_kept = !old.is_some_and(|old| old.is_unkept() || old.is_rebuildable());
+        Self { path, kind, is_folder, files, is_kept }
     }
-}
-
-fn git_mode(content: Option<&Content>) -> Option<u32> {
-    match content? {
-        Content::File { mode, .. } => Some(0o100_000 | mode),
-        Content::Link(_) => Some(0o120_000),
-        Content::Folder { .. } | Content::LeftOut(_) => None,
-    }
-}
-
-/// `None` for a file that is large or not text. A patch is exact, so what could steer a terminal is not text.
-fn text(content: Option<&Content>, objects: &Objects<'_>) -> Result<Option<String>> {
-    let bytes = match content {
-        Some(Content::File { size, .. }) if *size > CHUNK_BYTES => return Ok(None),
-        Some(Content::File { chunks, .. }) if let Some(&chunk) = chunks.first() => objects.get(chunk)?,
-        Some(Content::Link(target)) => target.clone(),
-        _ => Vec::new(),
-    };
-    let is_control = |letter: char| letter.is_control() && !"\t\n\x0c\r".contains(letter);
-    Ok(String::from_utf8(bytes).ok().filter(|text| !text.contains(is_control)))
 }

@@ -1,35 +1,53 @@
-//! Content-addressed, incremental copies of directories.
+//! Content-addressed, incremental copies of directories, and taking changes back.
 //!
-//! A snapshot is a root that lists pages, which list entries in the order of their paths, which list chunks.
+//! A snapshot is a root that names a folder's listing, whose entries name further listings and the content of files.
 //! Nothing here knows of sessions. Directories may be changing in hostile hands, and snapshots may come from
 //! strangers, so no link is ever followed. Every call blocks.
 
+mod adopt;
+mod beneath;
+mod blob;
+mod collect;
 mod compare;
-mod folder;
-mod manifest;
+mod flat;
+mod journal;
+mod keep;
 mod objects;
+mod patch;
+mod recorder;
+mod repository;
 mod restore;
+mod revert;
 mod scan;
+mod share;
 mod take;
-mod tracked;
 mod transfer;
+mod tree;
+mod walk;
 
 use std::{
     io,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 pub use self::{
+    collect::Worth,
     compare::{Change, ChangeKind},
-    manifest::{Content, Entry, ObjectId, Reason, SnapshotId},
+    recorder::{Recorded, Recorder},
+    restore::{Obstacle, Unrestored},
+    revert::{Branch, Manner, Plan, Span},
+    share::Omit,
+    take::Look,
+    transfer::Stored,
+    tree::{Content, Entry, ObjectId, Reason, SnapshotId},
+    walk::Seen,
 };
 
-/// A larger file is left out.
-pub const MAX_FILE_BYTES: u64 = 100 << 20;
-/// A directory that holds more is refused.
-pub const MAX_BYTES: u64 = 2 << 30;
-pub const MAX_ENTRIES: usize = 500_000;
+/// What the store may hold unless it is told otherwise.
+pub const USUAL_BUDGET: u64 = 10 << 30;
+/// The most entries that one snapshot can add or change.
+pub const MAX_ENTRIES: u64 = 5_000_000;
 /// No object is larger.
 pub const MAX_OBJECT_BYTES: usize = 8 << 20;
 
@@ -37,24 +55,34 @@ pub const MAX_OBJECT_BYTES: usize = 8 << 20;
 #[derive(Clone)]
 pub struct Snapshots(Arc<objects::Database>);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
-    /// A workspace of ours: everything in it.
-    Own,
-    /// Someone's directory: all but `.git` and what git ignores.
-    Users,
+/// A directory of which snapshots are taken.
+#[derive(Clone, Debug)]
+pub struct Directory {
+    pub path: PathBuf,
+    pub scope: Scope,
+    /// Whom the bytes that its snapshots add are counted against.
+    pub owner: String,
 }
 
-#[derive(Clone, Debug)]
-pub struct Taken {
-    pub id: SnapshotId,
-    pub left_out: Vec<(PathBuf, Reason)>,
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// A folder of ours, which is kept whole. One that does not exist yet is empty.
+    Own,
+    /// Someone's directory. Its dependency trees are seen and not kept, and what git ignores stays private.
+    Users,
+    /// The same for a copy of this directory of theirs, whose rules apply to it.
+    CopyOf(PathBuf),
 }
 
 impl Snapshots {
     /// Touches nothing until it is used.
-    pub fn new(data_dir: &Path) -> Self {
-        Self(Arc::new(objects::Database::new(data_dir)))
+    pub fn new(data_dir: &Path, budget: u64) -> Self {
+        Self(Arc::new(objects::Database::new(data_dir, budget)))
+    }
+
+    /// A store with the same budget in another data directory.
+    pub fn moved_to(&self, data_dir: &Path) -> Self {
+        Self::new(data_dir, self.0.budget)
     }
 }
 
@@ -62,8 +90,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("the directory holds more than {} GiB or {MAX_ENTRIES} entries, the most for a snapshot", MAX_BYTES >> 30)]
-    TooLarge,
+    #[error("the directory holds more than {MAX_ENTRIES} entries, the most for a snapshot")]
+    TooMany,
+    #[error("the snapshot {0} is not in the data directory; old ones are erased to keep within the budget")]
+    Gone(SnapshotId),
     #[error("the snapshot lacks its part {0}")]
     Missing(ObjectId),
     #[error("the snapshot is damaged: {0}")]
@@ -76,7 +106,18 @@ pub enum Error {
     Database(#[from] rusqlite::Error),
 }
 
+impl Error {
+    fn is_damage(&self) -> bool {
+        matches!(self, Self::Missing(_) | Self::Damaged(_))
+    }
+}
+
 /// Names the file in an error about it.
 fn about<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> Error {
     move |error| Error::Io(path.to_owned(), error.into())
+}
+
+/// No lock here guards an invariant that a panic could break.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,127 +1,233 @@
-//! Taking a snapshot. Only the files whose stamps have changed since the directory's last one are read.
+//! Taking a snapshot. Only what has changed since the directory's last one is looked at and read.
 
 use std::{
-    fs,
-    io::{ErrorKind, Read},
-    os::unix::ffi::OsStrExt,
+    fs::{self, File},
+    io::{self, ErrorKind},
+    os::unix::fs::{FileExt, MetadataExt},
     path::{Path, PathBuf},
+    sync::{Arc, Mutex, atomic::Ordering::Relaxed},
+    time::SystemTime,
 };
+
+use reinsman_git::OuterRules;
+use serde::{Deserialize, Serialize};
 
 use crate::{
-    Content, Entry, MAX_FILE_BYTES, ObjectId, Reason, Result, Scope, SnapshotId, Snapshots, Taken, about,
-    folder::Folder,
-    manifest::{CHUNK_BYTES, Manifest},
-    objects::Objects,
-    scan::{Scan, Stamp},
+    Directory, Error, ObjectId, Result, Scope, SnapshotId, Snapshots, about,
+    beneath::Beneath,
+    journal::{Changed, Journal},
+    lock,
+    objects::{Database, nanoseconds},
+    scan::{Draft, Scan, Tally},
+    tree::{Origin, Tree, as_bytes, decode, encode},
 };
 
+/// A folder of ours with no more entries is walked, which saves the kernel's few journals for those that need one.
+const SMALL: u64 = 200;
+/// The usual limit is 128 for all of a user's programs.
+const MOST_JOURNALS: usize = 48;
+
+/// How closely a snapshot looks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Look {
+    /// At the paths that the journal names, if there is one.
+    Quick,
+    /// At all. That also finds writes through a memory map, or through a hard link from elsewhere.
+    Thorough,
+}
+
+/// A directory's last snapshot. Losing this costs only time.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Latest {
+    pub id: SnapshotId,
+    began: i64,
+    is_large: bool,
+}
+
+/// The directories that deserve a journal, the one used last at the end.
+#[derive(Default)]
+pub(crate) struct Watches(Mutex<Vec<(PathBuf, Arc<Mutex<Watch>>)>>);
+
+#[derive(Default)]
+pub(crate) struct Watch {
+    pub journal: Option<Journal>,
+    /// The snapshot since which the journal has every change, and the device and inode of the directory then.
+    since: Option<(Latest, (u64, u64))>,
+}
+
 impl Snapshots {
-    /// Returns once the snapshot is on disk. A workspace of our own that does not exist yet is empty.
-    pub fn take(&self, directory: &Path, scope: Scope) -> Result<Taken> {
-        let (id, entries) = self.take_entries(directory, scope)?;
-        Ok(Taken { id, left_out: entries.iter().filter_map(Entry::left_out).collect() })
+    /// Returns once the snapshot is on disk.
+    pub fn take(&self, directory: &Directory, look: Look) -> Result<SnapshotId> {
+        let stored = || Latest::read(&self.0.file_about("latest", &directory.path));
+        let mut latest = None;
+        let watch = self.0.watches.find(&directory.path).or_else(|| {
+            latest = stored();
+            let deserves_one = directory.scope != Scope::Own || latest.is_some_and(|latest| latest.is_large);
+            deserves_one.then(|| self.0.watches.add(&directory.path))
+        });
+        let watch = watch.unwrap_or_default();
+        let mut watch = lock(&watch);
+        let latest = watch.since.map(|(latest, _)| latest).or(latest);
+        let taken = match self.take_after(directory, latest, look, &mut watch) {
+            // A collection took something meanwhile, or the last snapshot is damaged.
+            Err(Error::Missing(_) | Error::Gone(_) | Error::Damaged(_)) => {
+                self.take_after(directory, None, look, &mut watch)
+            }
+            taken => taken,
+        };
+        // Its watches count against a limit that the user's other programs share.
+        watch.journal.take_if(|journal| journal.is_broken());
+        taken
     }
 
-    pub(crate) fn take_entries(&self, directory: &Path, scope: Scope) -> Result<(SnapshotId, Vec<Entry>)> {
+    /// Ends the journals of the directories in `folder`.
+    pub fn stop_watching(&self, folder: &Path) {
+        lock(&self.0.watches.0).retain(|(path, _)| !path.starts_with(folder));
+    }
+
+    fn take_after(
+        &self,
+        directory: &Directory,
+        latest: Option<Latest>,
+        look: Look,
+        watch: &mut Watch,
+    ) -> Result<SnapshotId> {
+        let path = &directory.path;
+        let began = nanoseconds(SystemTime::now());
         let mut objects = self.0.objects()?;
-        let stamps_file = self.stamps_file(directory);
-        let last = Stamps::read(&stamps_file).filter(|last| objects.hold(last.of).unwrap_or(false));
-        let earlier = last.as_ref().map(|last| Manifest::load(&objects, last.of)).transpose()?;
-        let Manifest { pages, entries: known } =
-            earlier.unwrap_or(Manifest { pages: Vec::new(), entries: Vec::new() });
-        let (entries, stamps) = match Folder::open(directory) {
-            Err(error) if error.kind() == ErrorKind::NotFound && scope == Scope::Own => Default::default(),
-            root => {
-                let root = root.map_err(about(directory))?;
-                let mut found = Scan::run(&root, scope, &self.0.data_dir)?;
-                let known = known.into_iter().zip(last.iter().flat_map(|last| last.stamps.iter().copied()));
-                fill(&mut found, known, &root, &mut objects)?;
-                found.into_iter().unzip::<_, _, Vec<_>, Vec<_>>()
+        // It is set again once this snapshot is taken, so that a failure loses no change.
+        let since = watch.since.take();
+        let (root, found) = match Beneath::open(path).and_then(|root| Ok((root, fs::metadata(path)?))) {
+            Err(error) if error.kind() == ErrorKind::NotFound && directory.scope == Scope::Own => {
+                let top = objects.add_folder(&[], false)?;
+                return objects.save_tree(Tree { top, origin: None }, "");
+            }
+            opened => opened.map_err(about(path))?,
+        };
+        let identity = (found.dev(), found.ino());
+        let heard = watch.journal.as_ref().map(Journal::take);
+        let heard = heard.filter(|_| since.is_some_and(|(_, then)| then == identity));
+        let is_quiet = heard.as_ref().is_some_and(Changed::is_nothing);
+        if let Some(latest) = latest.filter(|_| is_quiet && look == Look::Quick)
+            && objects.hold(latest.id)?
+        {
+            watch.since = Some((Latest { began, ..latest }, identity));
+            return Ok(latest.id);
+        }
+        let scan = Scan {
+            directory,
+            root: &root,
+            journal: watch.journal.as_ref(),
+            data_dir: fs::metadata(&self.0.data_dir).ok().map(|found| (found.dev(), found.ino())),
+            last_began: latest.map_or(0, |latest| latest.began),
+            trusts_folders: since.is_none() || is_quiet,
+            tally: Tally::default(),
+        };
+        let changed = heard.filter(|_| look == Look::Quick).unwrap_or(Changed::All);
+        let is_partial = !matches!(changed, Changed::All);
+        let old = latest.map(|latest| objects.tree(latest.id)).transpose()?;
+        let old_top = old.as_ref().map(|old| old.top);
+        let mut draft = scan.run(&mut objects, old_top, &changed, found.dev())?;
+        if is_partial && scan.tally.met_hard_link.load(Relaxed) {
+            draft = scan.run(&mut objects, old_top, &Changed::All, found.dev())?;
+        }
+        let top = match (draft, old_top) {
+            (None, Some(top)) => top,
+            (draft, _) => {
+                let draft = draft.unwrap_or_default();
+                let room = self.room_for(&draft, &directory.scope);
+                draft.store(&mut objects, &root, room)?
             }
         };
-        let root = Manifest::save(&entries, &pages, &mut objects)?;
-        let now = Stamps { of: ObjectId::of(&root), stamps };
-        if last.as_ref().is_none_or(|last| last.of != now.of) && !objects.hold(now.of)? {
-            objects.add(now.of, root)?;
-            objects.save(|objects| objects.mark_whole(now.of))?;
-        }
-        if last.as_ref() != Some(&now) {
-            now.write(&stamps_file);
-        }
-        Ok((now.of, entries))
-    }
-
-    fn stamps_file(&self, directory: &Path) -> PathBuf {
-        self.0.folder().join("stamps").join(ObjectId::of(directory.as_os_str().as_bytes()).to_string())
-    }
-}
-
-/// Gives each file its chunks: those that it had if its stamp is the same, or else those that it has now.
-fn fill(
-    found: &mut [(Entry, Stamp)],
-    known: impl Iterator<Item = (Entry, Stamp)>,
-    root: &Folder,
-    objects: &mut Objects<'_>,
-) -> Result<()> {
-    let mut known = known.peekable();
-    for (entry, stamp) in found {
-        while known.next_if(|(old, _)| old.path != entry.path && old.path() < entry.path()).is_some() {}
-        let old = known.next_if(|(old, _)| old.path == entry.path);
-        let Content::File { mode, .. } = entry.content else { continue };
-        entry.content = match old {
-            Some((Entry { content: file @ Content::File { .. }, .. }, old)) if old == *stamp && old != 0 => {
-                file
-            }
-            _ => read(root, entry.path(), mode, objects)?,
+        let origin =
+            old.as_ref().filter(|_| is_partial).map_or_else(|| directory.origin(), |old| old.origin.clone());
+        let tree = Tree { top, origin };
+        let id = match latest.filter(|_| old.as_ref() == Some(&tree) && !objects.has_unsaved()) {
+            Some(latest) => latest.id,
+            None => objects.save_tree(tree, &directory.owner)?,
         };
-    }
-    Ok(())
-}
-
-fn read(root: &Folder, path: &Path, mode: u32, objects: &mut Objects<'_>) -> Result<Content> {
-    let Ok(file) = root.file(path) else { return Ok(Content::LeftOut(Reason::Unreadable)) };
-    let mut size = 0;
-    let mut chunks = Vec::new();
-    while size == chunks.len() as u64 * CHUNK_BYTES {
-        let mut chunk = Vec::with_capacity(8 << 10);
-        match (&file).take(CHUNK_BYTES).read_to_end(&mut chunk) {
-            Ok(0) => break,
-            Ok(_) if size >= MAX_FILE_BYTES => return Ok(Content::LeftOut(Reason::TooLarge)),
-            Ok(length) => size += length as u64,
-            Err(_) => return Ok(Content::LeftOut(Reason::Unreadable)),
+        let now = Latest { id, began, is_large: is_partial || scan.tally.seen.load(Relaxed) > SMALL };
+        if now.is_large || latest.is_none_or(|latest| latest.id != id) {
+            now.write(&self.0.file_about("latest", path));
         }
-        let id = ObjectId::of(&chunk);
-        chunks.push(id);
-        chunk.shrink_to_fit();
-        objects.add(id, chunk)?;
+        watch.since = Some((now, identity));
+        Ok(id)
     }
-    Ok(Content::File { mode, size, chunks })
+
+    /// How many of the bytes that have yet to be read may be kept.
+    fn room_for(&self, draft: &Draft, scope: &Scope) -> u64 {
+        /// So that an ordinary edit is kept however full the directory is.
+        const ALWAYS: u64 = 16 << 20;
+        let (kept, wanted) = draft.bytes();
+        let share = match scope {
+            Scope::Own => self.0.budget,
+            Scope::Users | Scope::CopyOf(_) => (self.0.budget / 4).saturating_sub(kept),
+        };
+        if wanted <= ALWAYS { ALWAYS } else { share.min(self.0.free_bytes() / 2).max(ALWAYS) }
+    }
 }
 
-/// The stamps of the entries of a directory's last snapshot. Losing them costs only time.
-#[derive(PartialEq)]
-pub(crate) struct Stamps {
-    pub of: SnapshotId,
-    stamps: Vec<Stamp>,
-}
+impl Directory {
+    /// The directory whose repository and rules apply.
+    pub(crate) fn original(&self) -> &Path {
+        if let Scope::CopyOf(original) = &self.scope { original } else { &self.path }
+    }
 
-impl Stamps {
-    pub(crate) fn read(file: &Path) -> Option<Self> {
-        let bytes = fs::read(file).ok()?;
-        let (checked, checksum) = bytes.split_last_chunk()?;
-        let (of, stamps) = checked.split_first_chunk().filter(|_| ObjectId::of(checked).0 == *checksum)?;
-        Some(Self {
-            of: ObjectId(*of),
-            stamps: stamps.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect(),
+    fn origin(&self) -> Option<Origin> {
+        (self.scope != Scope::Own).then(|| Origin {
+            directory: as_bytes(&self.path).to_vec(),
+            original: as_bytes(self.original()).to_vec(),
+            rules: OuterRules::around(self.original()),
         })
+    }
+}
+
+impl Watches {
+    pub(crate) fn find(&self, directory: &Path) -> Option<Arc<Mutex<Watch>>> {
+        let mut watches = lock(&self.0);
+        let index = watches.iter().rposition(|(path, _)| path.as_os_str() == directory.as_os_str())?;
+        watches[index..].rotate_left(1);
+        watches.last().map(|(_, watch)| watch.clone())
+    }
+
+    fn add(&self, directory: &Path) -> Arc<Mutex<Watch>> {
+        let watch = Arc::new(Mutex::new(Watch { journal: Journal::start(directory).ok(), since: None }));
+        let mut watches = lock(&self.0);
+        if watches.len() == MOST_JOURNALS {
+            watches.remove(0);
+        }
+        watches.push((directory.to_owned(), watch.clone()));
+        watch
+    }
+}
+
+impl Database {
+    /// A small file of this kind that concerns one directory.
+    pub(crate) fn file_about(&self, kind: &str, directory: &Path) -> PathBuf {
+        self.folder().join(kind).join(ObjectId::of(as_bytes(directory)).to_string())
+    }
+
+    /// Has each directory's next snapshot read all its files.
+    pub(crate) fn forget_directories(&self) {
+        lock(&self.watches.0).clear();
+        fs::remove_dir_all(self.folder().join("latest")).ok();
+    }
+}
+
+impl Latest {
+    pub(crate) fn read(file: &Path) -> Option<Self> {
+        decode(&fs::read(file).ok()?).ok()
     }
 
     fn write(&self, file: &Path) {
-        let mut bytes = self.of.0.to_vec();
-        bytes.extend(self.stamps.iter().flat_map(|stamp| stamp.to_le_bytes()));
-        bytes.extend(ObjectId::of(&bytes).0);
-        // Truncating a file makes ext4 flush it, and removing it first does not.
-        fs::remove_file(file).ok();
-        fs::write(file, bytes).ok();
+        // In place, since truncating a file makes ext4 flush it.
+        open_small(file, false).and_then(|file| file.write_all_at(&encode(self), 0)).ok();
     }
+}
+
+/// Makes the file and its folder if need be.
+pub(crate) fn open_small(file: &Path, appends: bool) -> io::Result<File> {
+    let open =
+        || File::options().read(true).write(true).append(appends).create(true).truncate(false).open(file);
+    open().or_else(|_| fs::create_dir_all(file.with_file_name("")).and_then(|()| open()))
 }

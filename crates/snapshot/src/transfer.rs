@@ -1,39 +1,70 @@
-//! Objects as such: sending snapshots elsewhere, taking them in, and erasing those that nothing needs.
+//! Objects as such: sending snapshots elsewhere, taking their objects in, and checking all that is stored.
 
-use std::{collections::HashSet, fs, path::Path, time::Duration};
-
-use crate::{
-    Entry, Error, MAX_OBJECT_BYTES, ObjectId, Result, SnapshotId, Snapshots,
-    manifest::{Manifest, Root, decode},
-    objects::Objects,
-    take::Stamps,
+use std::{
+    fs::{self, DirBuilder, File},
+    os::unix::fs::DirBuilderExt,
+    path::Path,
 };
 
-impl Snapshots {
-    /// The objects of a snapshot that are not in `seen`, which they join. Each comes after those that it names.
-    pub fn objects(&self, id: SnapshotId, seen: &mut HashSet<ObjectId>) -> Result<Vec<ObjectId>> {
-        reach(&self.0.objects()?, id, seen)
-    }
+use rusqlite::Connection;
 
-    /// Gives another data directory, which has no snapshots yet, all of these as of one instant.
-    pub fn copy_to(&self, data_dir: &Path) -> Result<()> {
-        self.0.copy_to(&Self::new(data_dir).0)
+use crate::{
+    Error, MAX_OBJECT_BYTES, ObjectId, Result, Seen, SnapshotId, Snapshots, about,
+    objects::{Durability, FILE, Objects},
+    tree::{Root, decode},
+    walk::Walk,
+};
+
+/// An object as it is on disk.
+#[derive(Clone)]
+pub struct Stored {
+    pub bytes: Vec<u8>,
+    /// With zstd.
+    pub is_packed: bool,
+}
+
+impl Snapshots {
+    /// The objects of a snapshot that are not in `seen`, which they join. Most of those that `base` has are left out.
+    pub fn objects(
+        &self,
+        id: SnapshotId,
+        base: Option<SnapshotId>,
+        seen: &mut Seen,
+    ) -> Result<Vec<ObjectId>> {
+        let mut objects = self.0.objects()?;
+        let base = match base.and_then(|base| decode(&objects.get(base).ok()?).ok()) {
+            Some(Root::Tree(tree)) => Some(tree.top),
+            _ => None,
+        };
+        let mut walk = Walk::new(&mut objects, seen);
+        walk.snapshot(id, base)?;
+        if walk.is_cut_short {
+            Err(Error::Damaged("not all of it can be read".into()))
+        } else {
+            Ok(walk.found)
+        }
     }
 
     pub fn object(&self, id: ObjectId) -> Result<Vec<u8>> {
         self.0.objects()?.get(id)
     }
 
-    /// Keeps objects from elsewhere, each under its own hash. Only [`Self::adopt`] makes a snapshot of them.
-    pub fn add_objects(&self, added: impl IntoIterator<Item = Vec<u8>>) -> Result<()> {
+    /// The same as it is stored, once it is checked.
+    pub fn stored(&self, id: ObjectId) -> Result<Stored> {
         let mut objects = self.0.objects()?;
-        for bytes in added {
-            if bytes.len() > MAX_OBJECT_BYTES {
-                return Err(Error::Damaged("one of its parts is too large".into()));
-            }
-            objects.add(ObjectId::of(&bytes), bytes)?;
+        objects.get(id)?;
+        objects.stored(id)?.ok_or(Error::Missing(id))
+    }
+
+    /// Keeps objects from elsewhere, each under its own hash. They make a snapshot only once that is adopted.
+    pub fn add_objects(&self, added: impl IntoIterator<Item = Stored>) -> Result<()> {
+        let mut objects = self.0.objects()?;
+        for stored in added {
+            let bytes = objects.unpack(stored).filter(|bytes| bytes.len() <= MAX_OBJECT_BYTES);
+            objects
+                .add(&bytes.ok_or(Error::Damaged("one of its parts is too large or unreadable".into()))?)?;
         }
-        objects.save(|_| Ok(()))
+        objects.write(Durability::Later, |_| Ok(()))
     }
 
     /// Whether the snapshot is here and whole. That counts as a use of it.
@@ -43,84 +74,67 @@ impl Snapshots {
 
     /// Objects that a snapshot lacks, as far as can be told without them. Add them and ask again until none is.
     pub fn missing(&self, id: SnapshotId) -> Result<Vec<ObjectId>> {
-        let objects = self.0.objects()?;
-        let absent = |ids: HashSet<ObjectId>| {
-            let is_absent = |id| objects.size(id).map(|size| size.is_none().then_some(id)).transpose();
-            ids.into_iter().filter_map(is_absent).collect::<Result<Vec<_>>>()
-        };
-        if objects.size(id)?.is_none() {
-            return Ok(vec![id]);
-        }
-        let Root::Pages(pages) = decode(&objects.get(id)?)?;
-        match absent(pages.into_iter().collect())? {
-            pages if !pages.is_empty() => Ok(pages),
-            _ => absent(
-                Manifest::load(&objects, id)?.entries.iter().flat_map(Entry::chunks).copied().collect(),
-            ),
-        }
+        let mut objects = self.0.objects()?;
+        let found = objects.reach(id, &mut Seen::default())?;
+        let is_absent = |id| objects.contains(id).map(|is_here| (!is_here).then_some(id)).transpose();
+        found.into_iter().filter_map(is_absent).collect()
     }
 
-    /// Checks that added objects make a whole and possible snapshot, which can then be used like any other.
-    pub fn adopt(&self, id: SnapshotId) -> Result<()> {
-        let mut objects = self.0.objects()?;
-        if objects.hold(id)? {
-            return Ok(());
+    /// Gives another data directory, which has no snapshots yet, all of these as of one instant.
+    pub fn copy_to(&self, data_dir: &Path) -> Result<Self> {
+        let copy = self.moved_to(data_dir);
+        if self.0.exists() {
+            let folder = copy.0.folder();
+            let file = folder.join(FILE);
+            DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(about(&folder))?;
+            // They spare the copy reading what has not changed.
+            for latest in fs::read_dir(self.0.folder().join("latest")).into_iter().flatten().flatten() {
+                let latest_there = folder.join("latest").join(latest.file_name());
+                fs::create_dir_all(folder.join("latest"))
+                    .and_then(|()| fs::copy(latest.path(), latest_there))
+                    .ok();
+            }
+            let name = file.as_os_str().as_encoded_bytes();
+            self.0.objects()?.sql().execute("VACUUM INTO CAST(?1 AS TEXT)", [name])?;
+            Connection::open(&file)?.execute_batch("PRAGMA journal_mode = WAL")?;
+            for path in [file, folder] {
+                File::open(&path).and_then(|it| it.sync_all()).map_err(about(&path))?;
+            }
         }
-        objects.save(|objects| {
-            let manifest = Manifest::load(objects, id)?;
-            manifest.check()?;
-            for entry in &manifest.entries {
-                let size = |&chunk| objects.size(chunk)?.map(u64::from).ok_or(Error::Missing(chunk));
-                if entry.chunks().iter().map(size).sum::<Result<u64>>()? != entry.size() {
-                    return Err(Error::Damaged(format!("{:?} is not of its stated size", entry.path())));
+        Ok(copy)
+    }
+
+    /// Reads all that the snapshots are made of, and gives the number of objects that are damaged or missing.
+    pub fn count_damage(&self) -> Result<usize> {
+        if !self.0.exists() {
+            return Ok(0);
+        }
+        let mut objects = self.0.objects()?;
+        // So that a collection meanwhile is not taken for damage.
+        objects.sql().execute_batch("BEGIN")?;
+        let mut seen = Seen::default();
+        let mut damaged = 0;
+        for row in objects.rows_after(0)? {
+            for id in objects.reach(row.id, &mut seen)? {
+                match objects.get(id) {
+                    Err(error) if error.is_damage() => damaged += 1,
+                    read => _ = read?,
                 }
             }
-            objects.mark_whole(id)
-        })
-    }
-
-    /// Erases all but the `live` snapshots and what was used within `grace`, which covers the time from taking a
-    /// snapshot to referring to it: give it minutes. Returns the number of objects erased.
-    pub fn collect(&self, live: impl IntoIterator<Item = SnapshotId>, grace: Duration) -> Result<usize> {
-        let mut objects = self.0.objects()?;
-        let mut kept = HashSet::new();
-        let mut erased = 0;
-        let whole: HashSet<_> = objects.roots(None)?.into_iter().collect();
-        let mut visited = HashSet::new();
-        // A file may have the very bytes of a page, so being kept says nothing of what an object names.
-        let mut keep = |objects: &Objects<'_>, id, kept: &mut HashSet<_>| {
-            kept.insert(id);
-            let Root::Pages(pages) = decode(&objects.get(id)?)?;
-            for page in pages.into_iter().filter(|&page| visited.insert(page)) {
-                kept.insert(page);
-                kept.extend(decode::<Vec<Entry>>(&objects.get(page)?)?.iter().flat_map(Entry::chunks));
-            }
-            Ok::<_, Error>(())
-        };
-        live.into_iter().filter(|id| whole.contains(id)).try_for_each(|id| keep(&objects, id, &mut kept))?;
-        objects.save(|objects| {
-            objects.roots(Some(grace))?.into_iter().try_for_each(|id| keep(objects, id, &mut kept))?;
-            erased = objects.sweep(&kept, grace)?;
-            Ok(())
-        })?;
-        for file in fs::read_dir(self.0.folder().join("stamps")).into_iter().flatten().flatten() {
-            if Stamps::read(&file.path()).is_none_or(|stamps| !kept.contains(&stamps.of)) {
-                fs::remove_file(file.path()).ok();
-            }
         }
-        Ok(erased)
+        objects.sql().execute_batch("COMMIT")?;
+        if damaged > 0 {
+            self.0.forget_directories();
+        }
+        Ok(damaged)
     }
 }
 
-fn reach(objects: &Objects<'_>, id: SnapshotId, seen: &mut HashSet<ObjectId>) -> Result<Vec<ObjectId>> {
-    let (Root::Pages(pages), mut reached) = (decode(&objects.get(id)?)?, Vec::new());
-    for page in pages {
-        if seen.insert(page) {
-            let entries: Vec<Entry> = decode(&objects.get(page)?)?;
-            reached.extend(entries.iter().flat_map(Entry::chunks).filter(|&&chunk| seen.insert(chunk)));
-            reached.push(page);
-        }
+impl Objects<'_> {
+    /// The objects that a snapshot names and that are not in `seen`, as far as it can be read.
+    pub(crate) fn reach(&mut self, id: SnapshotId, seen: &mut Seen) -> Result<Vec<ObjectId>> {
+        let mut walk = Walk::new(self, seen);
+        walk.snapshot(id, None)?;
+        Ok(walk.found)
     }
-    reached.extend(seen.insert(id).then_some(id));
-    Ok(reached)
 }

@@ -189,6 +189,7 @@ impl Hand {
                 }
                 ToHand::List { dir, reply } => requests::list(self.setup.workdir.join(dir), open(reply)?),
                 ToHand::Read { path, reply } => requests::read(self.setup.workdir.join(path), open(reply)?),
+                ToHand::Activity { reply } => requests::activity(open(reply)?),
                 ToHand::Copy { transfer, stream } => copies.start(&self.setup, transfer, open(stream)?),
                 ToHand::Confirm => lock(&self.connections).provisional = false,
                 ToHand::Exit => children::exit(),

@@ -13,7 +13,7 @@ use std::{
 use reinsman_hand::{Command, FileInfo, Listing, MAX_LISTED, Setup, Stream, frame::MAX_PIECE};
 use rustix::fs::{CWD, Mode, OFlags, openat};
 
-use crate::{background, children, context, tools};
+use crate::{background, children, context, tools, tree::Tree};
 
 pub(crate) fn spawn(setup: &Setup, command: &Command, stdio: [Stream; 3], status: Stream) {
     let (exited, exit) = mpsc::channel();
@@ -114,6 +114,10 @@ pub(crate) fn read(path: PathBuf, reply: Stream) {
         let size = tools::regular_size(&file)?;
         pour(file.take(size), reply)
     });
+}
+
+pub(crate) fn activity(reply: Stream) {
+    let _ = background(move || reply.end((&reply).write_all(&Tree::read().activity().to_le_bytes())));
 }
 
 fn answer(path: PathBuf, reply: Stream, work: fn(&Path, &Stream) -> io::Result<()>) {

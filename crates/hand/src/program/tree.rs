@@ -2,7 +2,9 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    fs, iter,
+    fs,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    iter,
 };
 
 use rustix::{
@@ -57,6 +59,16 @@ impl Tree {
 
     pub(crate) fn processes(&self) -> impl Iterator<Item = &Process> {
         self.0.values()
+    }
+
+    /// Differs once a process has started, ended or written anything.
+    pub(crate) fn activity(&self) -> u64 {
+        let of = |pid: &i32| {
+            let counts = fs::read_to_string(format!("/proc/{pid}/io")).unwrap_or_default();
+            let writes = counts.lines().find(|line| line.starts_with("syscw"));
+            BuildHasherDefault::<DefaultHasher>::new().hash_one((pid, writes))
+        };
+        self.0.keys().map(of).fold(0, u64::wrapping_add)
     }
 
     /// The process, its parent, and so on up to a child of the hand.

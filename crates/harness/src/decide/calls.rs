@@ -89,9 +89,11 @@ fn run(at: At<'_>, call: &OpenCall) -> Next {
              repeating it.",
         ),
         (_, CallStage::Running { .. }) => Next::Wait(vec![Task::Call(call.id)]),
+        _ if call.changes_files(&at.thread.agent) && at.state.snapshot_due().is_some() => {
+            Next::Wait(Vec::new())
+        }
         (Target::Sandbox(_), _) => match at.state.sandboxes.hands.get(call.sandbox()) {
             None => Next::Wait(vec![Task::Provision { name: call.sandbox().to_owned() }]),
-            Some(_) if call.changes_files() && at.state.snapshot_due().is_some() => Next::Wait(Vec::new()),
             Some(&hand) => start(Some(hand)),
         },
         _ => start(None),

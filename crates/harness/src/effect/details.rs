@@ -50,8 +50,12 @@ pub(crate) fn of(world: World<'_>, task: &Task) -> Effect {
         Task::ListTools { server } => Effect::ListTools { server: mcp_server(world, &server) },
         Task::Provision { name } => Effect::Provision { name },
         Task::Settle => Effect::Settle,
-        Task::Snapshot { covers } => Effect::Snapshot { covers },
-        Task::Restore(files) => Effect::Restore(files),
+        Task::Snapshot { covers, is_last } => Effect::Snapshot { covers, is_last },
+        Task::Restore => {
+            let (files, found) =
+                world.state.files.to_restore.clone().expect("the task is asked for only then");
+            Effect::Restore { files, found }
+        }
         Task::Grade { evaluation } => {
             let open = world.state.outcomes.open.as_ref().expect("only an open outcome is graded");
             let OutcomeDefinition { description, rubric, .. } = open.definition.clone();

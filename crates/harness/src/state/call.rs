@@ -1,8 +1,8 @@
 //! A tool call, from the reply that made it until the model has been given its result.
 
 use reinsman_protocol::{
-    Awaited, Builtin, Call, Decision, Entry, Event, EventId, HandId, MAIN_ENVIRONMENT, Object, Permission,
-    ThreadId, ToolOutput, ToolUse,
+    Agent, Awaited, Builtin, Call, Decision, Entry, Event, EventId, HandId, MAIN_ENVIRONMENT, McpServer,
+    Object, Permission, ThreadId, ToolOutput, ToolUse,
 };
 use serde::{Deserialize, Serialize};
 
@@ -125,18 +125,23 @@ impl OpenCall {
         self.tool.raw.extra.as_deref().unwrap_or(MAIN_ENVIRONMENT)
     }
 
-    /// What a model is told of its files when this call's sandbox is gone. Only `main` keeps them.
-    pub(crate) fn fate_of_files(&self) -> &'static str {
-        if self.sandbox() == MAIN_ENVIRONMENT { "are kept" } else { "may be gone" }
+    /// Whether it may change what snapshots hold.
+    pub(crate) fn changes_files(&self, agent: &Agent) -> bool {
+        match &self.target {
+            Target::Sandbox(tool) => tool.changes_files(),
+            Target::Outside => Builtin::named(&self.tool.name).is_none_or(Builtin::changes_files),
+            Target::Mcp { server } => agent
+                .mcp_servers
+                .iter()
+                .any(|known| matches!(known, McpServer::Local { name } if name == server)),
+            Target::Web(_) | Target::Client | Target::Part => false,
+        }
     }
 
-    /// Whether it may change what snapshots hold.
-    pub(crate) fn changes_files(&self) -> bool {
-        match self.target {
-            _ if self.sandbox() != MAIN_ENVIRONMENT => false,
-            Target::Outside => Builtin::named(&self.tool.name).is_none_or(Builtin::changes_files),
-            _ => matches!(self.target, Target::Sandbox(tool) if tool.changes_files()),
-        }
+    /// Whether a sandbox or an MCP server has been given it.
+    pub(crate) fn has_started(&self) -> bool {
+        self.hand().is_some()
+            || matches!((&self.target, &self.stage), (Target::Mcp { .. }, CallStage::Running { .. }))
     }
 
     pub(crate) fn is_done(&self) -> bool {

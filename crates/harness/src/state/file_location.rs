@@ -1,6 +1,6 @@
-//! Which node has a session's files, and what they could be made again from. No rewind undoes either.
+//! Which node has a session's files, and whether a snapshot has them too. No rewind undoes either.
 
-use reinsman_protocol::{Entry, Event, Files, HandId};
+use reinsman_protocol::{Entry, Event, HandId};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -9,9 +9,8 @@ pub struct FileLocation {
     pub node: Option<String>,
     /// The last sandbox, unless the files were put back or lost since. While it lives it has them all.
     pub hand: Option<HandId>,
-    /// The last snapshot.
-    pub saved: Option<Files>,
-    /// How many calls since then may have changed files.
+    pub has_snapshot: bool,
+    /// How many calls since the last snapshot may have changed files.
     pub unsaved_calls: u32,
     /// Whether files were put back since `node` came to have them. Any node may have done that, to its own copy.
     pub is_rewound: bool,
@@ -34,19 +33,20 @@ impl FileLocation {
         match &entry.event {
             Event::SandboxReady { hand } => (self.hand, self.has_files) = (Some(*hand), true),
             Event::ExtraReady { .. } => self.has_files = true,
-            Event::SnapshotTaken { covers, files: Ok(files) } => {
-                self.saved = Some(files.clone());
+            Event::SnapshotTaken { covers, files: Ok(_), .. } => {
+                self.has_snapshot = true;
                 if *covers >= self.last_change {
                     self.unsaved_calls = 0;
                 }
             }
             Event::Rewound(rewind) if rewind.files.is_some() => {
-                self.saved = rewind.files.clone();
+                self.has_snapshot = true;
                 self.hand = None;
                 self.unsaved_calls = 0;
                 self.is_rewound = true;
                 self.has_files = true;
             }
+            Event::FilesDropped => *self = Self::default(),
             Event::FilesMoved(moved) => {
                 self.node = moved.node.clone();
                 self.is_rewound = false;

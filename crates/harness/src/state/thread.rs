@@ -253,13 +253,10 @@ impl Thread {
         let bash =
             self.calls.iter().find(|open| open.id == call && open.target == Target::Sandbox(Builtin::Bash));
         let Some((bash, hand)) = bash.zip(hand) else { return };
-        let files = bash.fate_of_files();
         if self.shells.insert(bash.sandbox().to_owned(), hand).is_some_and(|earlier| earlier != hand) {
-            let note = format!(
-                "[The sandbox was replaced before this command. Files {files}; the shell's directory and \
-                 variables, and any running processes, were lost.]"
-            );
-            self.deferred.push(Item::note(position, note));
+            let note = "[The sandbox was replaced before this command. Files are kept; the shell's directory and \
+                        variables, and any running processes, were lost.]";
+            self.deferred.push(Item::note(position, note.into()));
         }
     }
 

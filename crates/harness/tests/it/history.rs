@@ -27,6 +27,7 @@ fn rewind(rig: &mut Rig, to: usize) {
     let mut then = Rig::woken(rig.log[..=to].to_vec(), Box::new(in_turn([]))).harness;
     rig.log[then.length() as usize..].iter().for_each(|entry| then.skip(entry));
     let rewind = Rewind {
+        found: None,
         to: to as u64,
         files: None,
         spend: rig.harness.summary().spend,

@@ -273,11 +273,10 @@ impl Rig {
                 self.remembered.extend(notes.clone());
                 Outcome::Remembered { thread, notes: Ok(notes) }
             }
-            Effect::Snapshot { covers } => Outcome::Snapshotted {
-                covers,
-                files: Ok(Files { workspace: covers.to_string(), outputs: None }),
-            },
-            Effect::Restore(_) => Outcome::Restored { error: None },
+            Effect::Snapshot { covers, .. } => {
+                Outcome::Snapshotted { by_others: None, covers, files: Ok(Files::from_iter([("", covers)])) }
+            }
+            Effect::Restore { .. } => Outcome::Restored { error: None },
             Effect::Grade(grading) => {
                 let verdict =
                     grading.answer.map(|answer| (answer == "done", format!("{answer} will not do")));

@@ -1,10 +1,10 @@
 //! A process as the runtime sees it: its clock, its effects and, on PostgreSQL, its place in the cluster.
 
-use std::{io, path::PathBuf, sync::Arc, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use reinsman_harness::Host;
-use reinsman_protocol::{Entry, Files, ModelError, ModelFacts, Session, SessionId, Timestamp};
+use reinsman_protocol::{Entry, Files, ModelError, ModelFacts, Session, SessionId, Timestamp, Unrestored};
 use reinsman_runtime::{Effects, Node, Performer};
 use reinsman_store::{Lease, RecordQuery, Result, Store, Write};
 
@@ -76,10 +76,14 @@ impl Effects for Machine {
 
     async fn snapshot(&self, session: &Session) -> io::Result<Files> {
         self.process.step(Some(session.id)).await;
-        Ok(Files { workspace: self.process.world.now().to_string(), outputs: None })
+        Ok(Files::from_iter([("", self.process.world.now())]))
     }
 
-    async fn restore(&self, session: &Session, _: &Files) -> io::Result<Vec<PathBuf>> {
+    async fn check_kept(&self, _: &Files) -> io::Result<()> {
+        Ok(())
+    }
+
+    async fn restore(&self, session: &Session, _: &Files, _: Option<&Files>) -> io::Result<Vec<Unrestored>> {
         self.process.step(Some(session.id)).await;
         if self.process.world.roll(0..4) == 0 {
             Err(io::Error::other("the disk is full"))
@@ -121,6 +125,12 @@ impl Effects for Machine {
     fn node(&self) -> Option<&Node> {
         self.node.as_ref()
     }
+
+    async fn sessions_with_files(&self) -> Vec<SessionId> {
+        Vec::new()
+    }
+
+    async fn hand_over(&self, _: SessionId) {}
 
     fn has_files(&self, _: SessionId) -> bool {
         false

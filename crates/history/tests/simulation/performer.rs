@@ -64,11 +64,12 @@ impl Performer for Actor {
             }
             Effect::Settle => Outcome::Settled { errors: Vec::new() },
             Effect::Survey(_) => Outcome::Surveyed(agent::surroundings(&mut world.state().dice)),
-            Effect::Snapshot { covers } => Outcome::Snapshotted {
+            Effect::Snapshot { covers, .. } => Outcome::Snapshotted {
+                by_others: None,
                 covers,
                 files: self.machine.snapshot(session).await.map_err(|error| error.to_string()),
             },
-            Effect::Restore(_) => Outcome::Restored { error: None },
+            Effect::Restore { .. } => Outcome::Restored { error: None },
             Effect::Remember { thread, notes } => Outcome::Remembered { thread, notes: Ok(notes) },
             Effect::Grade(_) => {
                 let verdict = Ok((world.roll(0..2) == 0, "It was read.".into()));

@@ -1,10 +1,11 @@
 //! Putting an attempt's files, or those from before the sprint, into the directory.
 
-use std::{path::PathBuf, str::FromStr};
+use std::str::FromStr;
 
-use reinsman_protocol::{Agent, Event, Files, Place, Session, SprintId};
+use reinsman_history::off_thread;
+use reinsman_protocol::{Agent, Event, Files, Place, Session, SprintId, Unrestored};
 use reinsman_runtime::Effects;
-use reinsman_snapshot::Change;
+use reinsman_snapshot::{Change, Omit};
 use serde::{Deserialize, Serialize};
 
 use super::{Attempt, Progress, Sprint, ledger::Ledger};
@@ -29,8 +30,7 @@ pub enum Moment {
 /// What putting files into the directory did.
 pub struct Restored {
     pub changes: Vec<Change>,
-    /// What snapshots leave out, then or now.
-    pub not_restored: Vec<PathBuf>,
+    pub not_restored: Vec<Unrestored>,
 }
 
 impl FromStr for Moment {
@@ -89,7 +89,7 @@ impl Ledger<'_> {
         let files = self.roles.live.snapshot(session).await;
         let files =
             files.map_err(|why| Error::Failed(format!("sandbox: no snapshot could be taken: {why}")))?;
-        let taken = Event::SnapshotTaken { covers: 0, files: Ok(files.clone()) };
+        let taken = Event::FilesKept { files: files.clone() };
         self.roles.role(&self.read().await.in_directory(), None).await?.send(taken).await?;
         Ok(files.workspace)
     }
@@ -102,8 +102,7 @@ impl Ledger<'_> {
             return Ok(());
         };
         if let Some(base) = &contest.base {
-            let is_changed =
-                !self.changes(base, &self.snapshot(&sprint.in_directory()).await?).await?.is_empty();
+            let is_changed = self.differ_in_work(base, &self.snapshot(&sprint.in_directory()).await?).await?;
             self.save(|sprint| sprint.contest = Some(Contest { base: None })).await?;
             if is_changed {
                 return Err(Error::Failed(
@@ -127,19 +126,31 @@ impl Ledger<'_> {
     async fn restore(&self, workspace: String) -> Result<Option<Restored>> {
         let directory = self.read().await.in_directory();
         let present = self.snapshot(&directory).await?;
-        if present == workspace {
+        let changes = self.changes(&present, &workspace).await?;
+        if changes.is_empty() {
             return Ok(None);
         }
-        let changes = self.changes(&present, &workspace).await?;
         self.save(|sprint| sprint.replaced.push(present)).await?;
-        let restored = self.roles.live.restore(&directory, &Files { workspace, outputs: None }).await;
+        let restored = self.roles.live.restore(&directory, &Files::from_iter([("", workspace)]), None).await;
         restored
             .map(|not_restored| Some(Restored { changes, not_restored }))
             .map_err(|why| Error::Failed(format!("sandbox: the files were not restored: {why}")))
     }
 
+    /// A candidate's files replace none that git ignores, so those may differ.
+    pub(super) async fn differ_in_work(&self, one: &str, other: &str) -> Result<bool> {
+        let snapshots = self.roles.services().snapshots.clone();
+        let ids = [one.parse(), other.parse()];
+        let changes = off_thread(move || {
+            let [one, other] = ids;
+            let shared = snapshots.shareable(&[one?, other?], Omit::Private)?;
+            Ok(snapshots.diff(shared[0], shared[1])?)
+        });
+        Ok(!changes.await.map_err(|error| Error::Failed(error.to_string()))?.is_empty())
+    }
+
     async fn changes(&self, from: &str, to: &str) -> Result<Vec<Change>> {
-        let [from, to] = [from, to].map(|id| Files { workspace: id.into(), outputs: None });
+        let [from, to] = [from, to].map(|id| Files::from_iter([("", id)]));
         let difference = self.roles.services().snapshot_store().difference(from, to, false).await;
         Ok(difference.map_err(|error| Error::Failed(error.to_string()))?.changes)
     }

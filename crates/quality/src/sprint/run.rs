@@ -164,7 +164,15 @@ impl Run<'_> {
         let candidates = sprint.terms.candidates.get();
         let base = self.snapshot(&sprint.in_directory(), candidates > 1).await?;
         // Someone may have restored an earlier attempt.
-        let is_there = |attempt: &&Attempt| base.is_some() && attempt.files == base;
+        let mut there = Vec::new();
+        for attempt in &sprint.attempts {
+            if let Some((base, files)) = base.as_ref().zip(attempt.files.as_ref())
+                && matches!(self.ledger.differ_in_work(base, files).await, Ok(false))
+            {
+                there.push(attempt.number);
+            }
+        }
+        let is_there = |attempt: &&Attempt| there.contains(&attempt.number);
         let last = Attempt::best(sprint.round(iteration - 1));
         let improves = last.filter(is_there).or(sprint.attempts.iter().rfind(is_there)).or(last);
         let improves = improves.map(|attempt| attempt.number);

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use reinsman_history::{Extent, SnapshotStore};
+use reinsman_history::{Extent, HistoryError, SnapshotStore, Wish};
 use reinsman_protocol::{EventId, SessionId};
 use reinsman_runtime::SessionHandle;
 
-use crate::{Agent, Change, Error, PastTurn, Result, Rewound, history, lock};
+use crate::{Agent, Change, Error, PastTurn, Result, Rewound, Undo, history, lock};
 
 impl Agent {
     /// The turns that no rewind has undone, oldest first.
@@ -24,8 +24,12 @@ impl Agent {
     pub async fn changes(&self, from: &str, to: &str) -> Result<Vec<Change>> {
         let session = self.handle().await?;
         let difference = self.snapshots().diff(&session, Some(parse(from)?), Some(parse(to)?), false).await?;
-        let lost = difference.lost.into_iter().map(Change::Lost);
-        Ok(lost.chain(history::file_changes(difference.changes)).collect())
+        Ok(history::file_changes(difference.changes))
+    }
+
+    /// What the agent itself has changed since `event`, without your own changes meanwhile.
+    pub async fn own_changes(&self, event: &str) -> Result<Vec<Change>> {
+        Ok(history::file_changes(self.snapshots().work_since(&self.handle().await?, parse(event)?).await?))
     }
 
     /// The same changes as a unified diff.
@@ -34,25 +38,36 @@ impl Agent {
         Ok(self.snapshots().diff(&session, Some(parse(from)?), Some(parse(to)?), true).await?.patch)
     }
 
-    /// Takes the conversation and the directory back to just after `event`, once any turn under way has ended.
-    /// The directory is snapshotted first, and what snapshots leave out is not touched.
+    /// Takes back the last turn, and what the agent did to the files in it. Everyone else's changes stay.
+    pub async fn undo(&self, how: Undo) -> Result<Rewound> {
+        let turn = self.turns().await?.pop().ok_or(HistoryError::NothingTo("undo"))?;
+        self.take_back(Wish::Undo(parse(&turn.before)?), how).await
+    }
+
+    /// Takes back the last undo or rewind, unless a turn has followed it.
+    pub async fn redo(&self, how: Undo) -> Result<Rewound> {
+        self.take_back(Wish::Redo, how).await
+    }
+
+    /// Takes the conversation and the directory back to just after `event`, whoever has changed the files since.
+    /// The directory is snapshotted first.
     pub async fn rewind(&self, event: &str) -> Result<Rewound> {
-        self.rewind_only(event, Extent::Everything).await
+        self.take_back(Wish::Rewind(parse(event)?, Extent::Everything), Undo::default()).await
     }
 
     /// Like [`rewind`](Self::rewind), but the directory stays as it is.
     pub async fn rewind_conversation(&self, event: &str) -> Result<Rewound> {
-        self.rewind_only(event, Extent::Conversation).await
+        self.take_back(Wish::Rewind(parse(event)?, Extent::Conversation), Undo::default()).await
     }
 
-    async fn rewind_only(&self, event: &str, extent: Extent) -> Result<Rewound> {
+    /// It waits for any turn under way to end.
+    async fn take_back(&self, wish: Wish, how: Undo) -> Result<Rewound> {
         let agent = self.clone();
-        let event = parse(event)?;
         // A rewind that has begun must not be dropped half-way.
         let task = self.0.tokio.spawn(async move {
             let hold = agent.0.hold.lock().await;
             hold.as_ref().ok_or_else(|| Error::Session("the agent is closed".into()))?;
-            history::rewind(&agent.handle().await?, &agent.snapshots(), event, extent).await
+            history::take_back(&agent.handle().await?, &agent.snapshots(), wish, how).await
         });
         task.await.map_err(|error| Error::Session(format!("harness: the rewind broke off: {error}")))?
     }
@@ -61,7 +76,9 @@ impl Agent {
     /// be new or empty. Gives its id, for [`Builder::session`](crate::Builder::session).
     pub async fn fork(&self, event: &str, directory: impl AsRef<Path>) -> Result<String> {
         let session = self.handle().await?;
-        let fork = history::fork(&session, parse(event)?, Extent::Everything, directory.as_ref()).await?;
+        let fork =
+            history::fork(&session, &self.snapshots(), parse(event)?, Extent::Everything, directory.as_ref())
+                .await?;
         Ok(fork.id.to_string())
     }
 

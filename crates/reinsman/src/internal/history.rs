@@ -6,17 +6,18 @@ use std::{
     sync::Arc,
 };
 
-use reinsman_history::{Extent, Recording, last_event};
+use futures::TryStreamExt;
+use reinsman_history::{Extent, HistoryError, Recording, Wish, last_event};
 use reinsman_live::{Live, Owner, Services};
 use reinsman_protocol::{self as protocol, EventId, Place, Session, SessionId};
 use reinsman_runtime::{Runtime, SessionHandle};
 use reinsman_sandbox::Lifetime;
-use reinsman_store::{SqliteStore, TenantName};
+use reinsman_store::{SessionQuery, SqliteStore, TenantName};
 
 use crate::{
-    Error, Result, Rewound,
+    Error, Result, Rewound, Undo,
     agent::Hold,
-    history::{IMPORTED, claim, establish, fork, rewind},
+    history::{IMPORTED, claim, establish, fork, take_back},
     machine::Machine,
 };
 
@@ -46,12 +47,54 @@ impl History {
     }
 
     /// Refused while an agent holds the session.
-    pub async fn rewind(&self, id: SessionId, event: EventId, extent: Extent) -> Result<Rewound> {
+    pub async fn take_back(&self, id: SessionId, wish: Wish, how: Undo) -> Result<Rewound> {
         let (session, Place::Directory(_)) = self.find(id).await? else {
             return Err(Error::Session(format!("{id} is a server's session; rewind it through the API")));
         };
         let _hold = Hold::take(&self.data_dir, id)?;
-        rewind(&session, &self.services.snapshot_store(), event, extent).await
+        take_back(&session, &self.services.snapshot_store(), wish, how).await
+    }
+
+    /// The sessions that work in `directory` or in a folder above it, the one used last first.
+    pub async fn sessions_around(&self, directory: &Path) -> Result<Vec<SessionId>> {
+        let mut found = Vec::new();
+        let mut sessions = self
+            .services
+            .store
+            .walk_sessions(SessionQuery { include_directories: true, ..SessionQuery::default() });
+        while let Some(stored) = sessions.try_next().await? {
+            if matches!(&stored.session.place, Place::Directory(path) if directory.starts_with(path)) {
+                found.push((stored.updated_at, stored.session.id));
+            }
+        }
+        found.sort_unstable();
+        Ok(found.into_iter().rev().map(|(_, id)| id).collect())
+    }
+
+    /// Among these sessions, the last turn that changed files and its prompt, or with `is_redo` the last rewind.
+    pub async fn last_of(
+        &self,
+        sessions: Vec<SessionId>,
+        is_redo: bool,
+    ) -> Result<(SessionId, Wish, Option<String>)> {
+        let snapshots = self.services.snapshot_store();
+        let mut last = None;
+        for id in sessions {
+            let (session, _) = self.find(id).await?;
+            let updated_at = session.stored().await?.updated_at;
+            if last.as_ref().is_some_and(|&(at, _)| at >= updated_at) {
+                break;
+            }
+            let found = match is_redo {
+                true => snapshots.last_rewind(&session).await?.map(|at| (at, (id, Wish::Redo, None))),
+                false => {
+                    let work = snapshots.last_work(&session).await?;
+                    work.map(|(at, turn)| (at, (id, Wish::Undo(turn.before), Some(turn.prompt))))
+                }
+            };
+            last = last.into_iter().chain(found).max_by_key(|&(at, _)| at);
+        }
+        Ok(last.ok_or(HistoryError::NothingTo(if is_redo { "redo" } else { "undo" }))?.1)
     }
 
     /// A server's session is taken in as an export of it would be.
@@ -63,7 +106,9 @@ impl History {
         directory: &Path,
     ) -> Result<Session> {
         match self.find(id).await? {
-            (parent, Place::Directory(_)) => fork(&parent, event, extent, directory).await,
+            (parent, Place::Directory(_)) => {
+                fork(&parent, &self.services.snapshot_store(), event, extent, directory).await
+            }
             (parent, _) => self.take_in(Recording::of(&parent, event, extent).await?, directory).await,
         }
     }
@@ -86,7 +131,8 @@ impl History {
         match (delete().await, place) {
             // Its process was killed, since nobody holds it.
             (Err(reinsman_store::Error::Refused(_)), Place::Directory(_)) => {
-                reinsman_history::rewind(&session, last_event(&session).await?, Extent::Conversation).await?;
+                let wish = Wish::Rewind(last_event(&session).await?, Extent::Conversation);
+                take_back(&session, &self.services.snapshot_store(), wish, Undo::default()).await?;
                 Ok(delete().await?)
             }
             (deleted, _) => Ok(deleted?),

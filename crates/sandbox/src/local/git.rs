@@ -6,20 +6,19 @@ mod sweep;
 use std::{
     collections::BTreeSet,
     fs::{self, File},
-    io::{self, Read},
+    io,
     path::{Path, PathBuf},
     process::{Command, Stdio},
     time::SystemTime,
 };
+
+use reinsman_git::{OWN_COMMONDIR, Repository, read_text};
 
 use super::{
     doctor::find_program,
     view::{Source, View},
 };
 use crate::about;
-
-/// A `commondir` file would make git take its config and hooks from elsewhere. This one names its own directory.
-const OWN_COMMONDIR: &str = "./\n";
 
 /// Drop it when the sandbox has ended: it disarms what mounts could not prevent, and removes its placeholders.
 pub(crate) struct Guard {
@@ -42,12 +41,6 @@ enum Placeholder {
     File(&'static str),
 }
 
-struct Repository {
-    top: PathBuf,
-    gitdir: PathBuf,
-    common: PathBuf,
-}
-
 struct Setting {
     file: PathBuf,
     key: String,
@@ -56,7 +49,7 @@ struct Setting {
 
 pub(super) fn guard(view: &mut View, home: &Path, gitconfig: &Path) -> io::Result<Guard> {
     let workspace = view.workdir.clone();
-    let repository = Repository::around(&workspace, home);
+    let repository = Repository::open_to(&workspace);
     let settings = introduce(view, repository.as_ref(), gitconfig)?;
     let mut guard = Guard {
         began: SystemTime::now(),
@@ -83,8 +76,8 @@ pub(super) fn guard(view: &mut View, home: &Path, gitconfig: &Path) -> io::Resul
 }
 
 /// For a copy of the user's directory: what its repository has outside that directory can only be read.
-pub(super) fn show(view: &mut View, home: &Path, gitconfig: &Path) -> io::Result<()> {
-    let repository = Repository::around(&view.workdir, home);
+pub(super) fn show(view: &mut View, gitconfig: &Path) -> io::Result<()> {
+    let repository = Repository::open_to(&view.workdir);
     introduce(view, repository.as_ref(), gitconfig)?;
     for dir in repository.iter().flat_map(|repository| [&repository.top, &repository.common]) {
         if !dir.starts_with(&view.workdir) {
@@ -181,7 +174,7 @@ impl Guard {
             let file = File::open(&real).map_err(about(&real))?;
             let _ = file.try_lock_shared();
             let ours =
-                missing || real.ends_with("commondir") && read_small(&real).as_deref() == Some(OWN_COMMONDIR);
+                missing || real.ends_with("commondir") && read_text(&real).as_deref() == Some(OWN_COMMONDIR);
             self.locks.push((real.clone(), file, ours));
         }
         view.pin(&real);
@@ -195,38 +188,11 @@ impl Drop for Guard {
     fn drop(&mut self) {
         sweep::run(self);
         for (path, file, ours) in &self.locks {
-            let untouched = || read_small(path).is_some_and(|text| text.is_empty() || text == OWN_COMMONDIR);
+            let untouched = || read_text(path).is_some_and(|text| text.is_empty() || text == OWN_COMMONDIR);
             if *ours && file.try_lock().is_ok() {
                 let _ = if untouched() { fs::remove_file(path) } else { fs::remove_dir(path) };
             }
         }
-    }
-}
-
-impl Repository {
-    /// A repository of the whole home directory does not count.
-    fn around(workspace: &Path, home: &Path) -> Option<Self> {
-        let mut tops = workspace.ancestors().take_while(|dir| !home.starts_with(dir));
-        let top = tops.find(|dir| dir.join(".git").exists())?.to_owned();
-        let entry = top.join(".git");
-        if entry.is_dir() {
-            let real = !entry.is_symlink() && entry.join("HEAD").exists();
-            return real.then(|| Self { top, gitdir: entry.clone(), common: entry });
-        }
-        // An earlier sandbox may have written this file, so what it names must point back.
-        let gitdir = pointee(&entry)?;
-        if pointee(&gitdir.join("gitdir")).is_some_and(|back| back == entry) {
-            let common = pointee(&gitdir.join("commondir"))
-                .filter(|common| gitdir.parent() == Some(&common.join("worktrees")))?;
-            return Some(Self { top, gitdir, common });
-        }
-        let config = read_small(&gitdir.join("config"))?;
-        let worktree = config.lines().find_map(|line| line.trim().strip_prefix("worktree = "))?;
-        (gitdir.join(worktree).canonicalize().ok()? == top).then(|| Self {
-            top,
-            common: gitdir.clone(),
-            gitdir,
-        })
     }
 }
 
@@ -259,19 +225,6 @@ fn identity(settings: &[Setting]) -> String {
         ))
     };
     format!("[user]\n{}", settings.iter().filter_map(line).collect::<String>())
-}
-
-/// Where a `.git`, `gitdir` or `commondir` file leads.
-fn pointee(file: &Path) -> Option<PathBuf> {
-    let text = read_small(file)?;
-    let path = text.strip_prefix("gitdir: ").unwrap_or(&text).trim_end_matches(['\r', '\n']);
-    file.parent()?.join(path).canonicalize().ok()
-}
-
-fn read_small(path: &Path) -> Option<String> {
-    let mut text = String::new();
-    path.is_file().then(|| File::open(path).ok()?.take(1 << 20).read_to_string(&mut text).ok())??;
-    Some(text)
 }
 
 /// The canonical form of a path whose end may not exist.

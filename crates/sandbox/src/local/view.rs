@@ -167,7 +167,11 @@ impl View {
         match spec.workspace {
             Workspace::Own => {}
             Workspace::Directory(_) => self.git = Some(git::guard(self, &home, &dir.join("gitconfig"))?),
-            Workspace::CopyOf(_) => git::show(self, &home, &dir.join("gitconfig"))?,
+            Workspace::CopyOf(_) => git::show(self, &dir.join("gitconfig"))?,
+        }
+        for path in spec.protected.iter().filter(|path| !path.ancestors().any(Path::is_symlink)) {
+            self.pin(path);
+            self.show(path);
         }
         if is_local && spec.workspace != Workspace::Own {
             toolchains::lend(self, &home, spec.tunnel.is_some());

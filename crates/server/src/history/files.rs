@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use reinsman_protocol::{EventId, SessionId};
 use reinsman_request::requests;
-use reinsman_snapshot::{Change, ChangeKind, Content};
+use reinsman_snapshot::{Change, ChangeKind, Content, Entry, Reason};
 
 use crate::{
     App,
@@ -42,7 +42,7 @@ pub(super) async fn diff(app: App, Id(id): Id<SessionId>, Query(query): Query<Di
     let with_patch = query.patch.unwrap_or(false);
     let (session, _) = sessions::open(&app, id).await?;
     let difference = app.services.snapshot_store().diff(&session, query.from, query.to, with_patch).await?;
-    let data = difference.changes.iter().map(|Change { path, kind, is_folder }| {
+    let data = difference.changes.iter().map(|Change { path, kind, is_folder, .. }| {
         let change = match kind {
             ChangeKind::Added => FileChangeKind::Added,
             ChangeKind::Removed => FileChangeKind::Removed,
@@ -57,15 +57,12 @@ pub(super) async fn diff(app: App, Id(id): Id<SessionId>, Query(query): Query<Di
 pub(super) async fn tree(app: App, Id(id): Id<SessionId>, Query(query): Query<TreeQuery>) -> Result<Tree> {
     let directory = query.path.unwrap_or_default();
     let (session, _) = sessions::open(&app, id).await?;
-    let tree = app.services.snapshot_store().tree(&session, query.event_id).await?;
     let directory =
         directory.strip_prefix("/workspace").or(directory.strip_prefix(".")).unwrap_or(&directory);
-    let is_root = ["", "/mnt/session/outputs"].map(Path::new).contains(&directory);
-    if !is_root && !tree.iter().any(|(path, it)| path == directory && matches!(it, Content::Folder { .. })) {
-        return Err(Error::not_found("directory", format_args!("{directory:?} at that moment")));
-    }
-    let inside = tree.iter().filter(|(path, _)| path.parent() == Some(directory));
-    Ok(Tree { data: inside.map(|(path, content)| entry(path, content)).collect() })
+    let entries = app.services.snapshot_store().list(&session, query.event_id, directory).await?;
+    let entries =
+        entries.ok_or_else(|| Error::not_found("directory", format_args!("{directory:?} at that moment")))?;
+    Ok(Tree { data: entries.iter().map(|it| entry(&directory.join(it.name()), it)).collect() })
 }
 
 pub(super) async fn content(
@@ -75,17 +72,19 @@ pub(super) async fn content(
 ) -> Result<Download> {
     let ContentQuery { event_id: event, path } = query;
     let (session, _) = sessions::open(&app, id).await?;
-    let content = app.services.snapshot_store().file(&session, event, path.clone().into()).await?;
+    let content = app.services.snapshot_store().file(&session, event, path.as_ref()).await?;
     let content = content.ok_or_else(|| Error::not_found("file", format_args!("{path:?} at that moment")))?;
-    Ok(Download::new(&path, "application/octet-stream", content.into()))
+    Ok(Download::new(&path, "application/octet-stream", axum::body::Body::from_stream(content)))
 }
 
-fn entry(path: &Path, content: &Content) -> TreeEntry {
+fn entry(path: &Path, entry: &Entry) -> TreeEntry {
     let path = path.to_string_lossy().into();
-    match content {
-        &Content::Folder { mode } => TreeEntry::Directory { path, mode },
-        &Content::File { mode, size, .. } => TreeEntry::File { path, mode, size_bytes: size },
+    let mode = entry.mode;
+    match &entry.content {
+        Content::Folder(_) => TreeEntry::Directory { path, mode },
+        Content::File(_) => TreeEntry::File { path, mode, size_bytes: entry.size() },
         Content::Link(target) => TreeEntry::Link { path, target: String::from_utf8_lossy(target).into() },
+        Content::Unkept { .. } => TreeEntry::LeftOut { path, reason: Reason::TooLarge.to_string() },
         Content::LeftOut(reason) => TreeEntry::LeftOut { path, reason: reason.to_string() },
     }
 }

@@ -1,4 +1,4 @@
-//! How much disk a tenant uses: its logs, records and blobs, and the files of its sandboxes.
+//! How much disk a tenant uses: its logs, records and blobs, and the files of its sandboxes and their snapshots.
 
 use std::{
     collections::HashMap,
@@ -73,9 +73,10 @@ impl Meter {
                     _ => {
                         let sandboxes = stored.session.extras().map(|(_, extra)| extra).chain([id]);
                         let dirs = Vec::from_iter(sandboxes.map(|id| services.sandboxes.session_dir(id)));
-                        tokio::task::spawn_blocking(|| dirs.into_iter().map(size_of).sum())
-                            .await
-                            .unwrap_or_default()
+                        let snapshots = services.snapshots.clone();
+                        let of_snapshots = move || snapshots.bytes_of(&id.to_string()).unwrap_or_default();
+                        let measure = move || dirs.into_iter().map(size_of).sum::<u64>() + of_snapshots();
+                        tokio::task::spawn_blocking(measure).await.unwrap_or_default()
                     }
                 };
                 folders.insert(id, Folder { log_length, bytes });

@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 
-use reinsman_history::{HistoryError, Result, off_thread};
+use reinsman_history::{HistoryError, Result, off_thread, read};
 use reinsman_protocol::{FileId, Files, SessionId, Timestamp};
 use reinsman_resources::files::{self, FILE, File};
-use reinsman_snapshot::{Content, SnapshotId};
+use reinsman_snapshot::{Content, Entry, SnapshotId};
 use reinsman_store::{Record, RecordQuery, Write};
+use tokio_util::io::StreamReader;
 
 use super::{COLLECTED, Collected, MAX_FILES, Stamp};
 use crate::{Records, Services};
@@ -39,20 +40,17 @@ impl Records {
             return Ok(());
         };
         let id: SnapshotId = id.parse().map_err(HistoryError::unavailable)?;
-        let snapshots = services.snapshot_store().holding(std::slice::from_ref(files)).await?;
+        let snapshots = services.snapshot_store().holding([files]).await?;
         let listing = snapshots.clone();
-        let entries = off_thread(move || listing.entries(id).map_err(HistoryError::unavailable)).await?;
-        let regular = entries.iter().filter(|entry| matches!(entry.content, Content::File { .. }));
-        let changed =
-            regular.filter_map(|entry| entry.path().to_str()).filter(|path| !unchanged.contains(*path));
+        let entries = off_thread(move || Ok(listing.leaves(id)?)).await?;
+        let fits =
+            |entry: &Entry| matches!(entry.content, Content::File(_)) && entry.size() <= files::MAX_BYTES;
+        let regular = entries.iter().filter(|(_, entry)| fits(entry));
+        let changed = regular.filter_map(|(path, _)| path.to_str()).filter(|path| !unchanged.contains(*path));
         for path in Vec::from_iter(changed.take(MAX_FILES.saturating_sub(unchanged.len())).map(str::to_owned))
         {
-            let snapshots = snapshots.clone();
-            let name = path.clone();
-            let content =
-                off_thread(move || snapshots.read(id, name.as_ref()).map_err(HistoryError::unavailable))
-                    .await?;
-            let blob = services.blobs.put(&*content, files::MAX_BYTES).await?;
+            let Some(pieces) = read(snapshots.clone(), id, path.clone().into()).await? else { continue };
+            let blob = services.blobs.put(StreamReader::new(pieces), files::MAX_BYTES).await?;
             let file = self.add_file(File { is_output: true, ..File::new(path.clone(), blob) }, to);
             self.note(to, Collected { path, stamp: Stamp { size: blob.size, mtime: 0 }, file, source: None });
         }

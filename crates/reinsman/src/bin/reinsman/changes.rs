@@ -1,9 +1,8 @@
 //! What happened to a directory's files, and the command that takes it back.
 
-use std::path::{Path, PathBuf};
+use std::{borrow::Cow, path::Path};
 
-use anyhow::{Context, Result};
-use reinsman::{Agent, Change, Error, PastTurn, Rewound};
+use reinsman::{Agent, Change, Rewound};
 use reinsman_eval::show::counted;
 
 use crate::{
@@ -12,81 +11,61 @@ use crate::{
     terminal::{Tone, hint, say},
 };
 
-/// Lists what the last turn changed. A failure to tell is no failure of that turn.
+/// Lists what the agent changed in the last turn. A failure to tell is no failure of that turn.
 pub(crate) async fn report(agent: &Agent, data_dir: &Path) {
-    match last_turn(agent).await {
-        Ok(Some((turn, changes))) if !changes.is_empty() => {
+    let changes = async {
+        let Some(turn) = agent.turns().await?.pop() else { return Ok(None) };
+        Ok::<_, reinsman::Error>(Some((agent.own_changes(&turn.before).await?, turn.before)))
+    };
+    match changes.await {
+        Ok(Some((changes, before))) if !changes.is_empty() => {
             list("Changed", &changes);
-            hint(&format!("To undo: {}", rewind_command(&agent.session_id(), &turn.before, data_dir)));
+            let undo = suggest::command(&format!("undo {} {before}", agent.session_id()), data_dir);
+            hint(&format!("To undo: {undo}"));
         }
         Ok(_) => {}
         Err(error) => hint(&format!("What was changed is not known, and cannot be undone ({error}).")),
     }
 }
 
-/// The chat's `/undo`. A turn that changed no file does not take the user's own edits with it.
-pub(crate) async fn undo_turn(agent: &Agent, data_dir: &Path) -> Result<()> {
-    let (turn, changes) = last_turn(agent).await?.context("there is nothing to undo")?;
-    let rewound = match changes.is_empty() {
-        true => agent.rewind_conversation(&turn.before).await?,
-        false => agent.rewind(&turn.before).await?,
-    };
-    report_rewind(&rewound, &agent.session_id(), data_dir);
-    Ok(())
-}
-
-/// With snapshots switched off, it has no changes.
-async fn last_turn(agent: &Agent) -> reinsman::Result<Option<(PastTurn, Vec<Change>)>> {
-    let Some(turn) = agent.turns().await?.pop() else { return Ok(None) };
-    match agent.changes(&turn.before, &turn.after).await {
-        Err(Error::Invalid(_)) => Ok(Some((turn, Vec::new()))),
-        changes => Ok(Some((turn, changes?))),
-    }
-}
-
-pub(crate) fn report_rewind(rewound: &Rewound, session: &str, data_dir: &Path) {
+pub(crate) fn report_rewind(words: &str, rewound: &Rewound) {
     match &rewound.changes[..] {
-        [] => hint("Rewound. No file changed."),
-        changes => list("Rewound, and changed", changes),
+        [] => hint(&format!("{words} no file.")),
+        changes => list(words, changes),
     }
-    report_not_restored(&rewound.not_restored);
+    rewound.remarks.iter().for_each(|remark| say(Tone::Wary, remark));
     rewound.outside_effects.iter().for_each(|effect| say(Tone::Wary, &format!("Not undone: {effect}")));
-    hint(&format!("To undo the rewind: {}", rewind_command(session, &rewound.undo, data_dir)));
-}
-
-pub(crate) fn report_not_restored(paths: &[PathBuf]) {
-    for path in paths {
-        say(Tone::Wary, &format!("Not restored: {path:?}, which snapshots leave out, then or now"));
-    }
-    if !paths.is_empty() {
-        say(Tone::Wary, "If such a file was only moved, undo this to get it back under its other name.");
-    }
 }
 
 pub(crate) fn line(change: &Change) -> Line {
-    let (tone, mark, path) = match change {
-        Change::Added(path) => (Tone::Good, 'A', path),
-        Change::Modified(path) => (Tone::Wary, 'M', path),
-        Change::Removed(path) | Change::Lost(path) => (Tone::Bad, 'D', path),
-        _ => return (Tone::Plain, format!("{change:?}")),
-    };
-    let name = path.to_string_lossy();
-    let name = if name.contains(char::is_control) { format!("{name:?}").into() } else { name };
-    let remark = if matches!(change, Change::Lost(_)) { " (in no snapshot: cannot be undone)" } else { "" };
-    (tone, format!("{mark} {name}{remark}"))
-}
-
-fn rewind_command(session: &str, event: &str, data_dir: &Path) -> String {
-    suggest::command(&format!("sessions rewind {session} {event}"), data_dir)
-}
-
-pub(crate) fn list(verb: &str, changes: &[Change]) {
-    const MOST: usize = 20;
-    hint(&format!("{verb} {}:", counted(changes.len(), "file")));
-    for (tone, text) in changes.iter().take(MOST).map(line) {
-        say(tone, &format!("  {text}"));
+    match change {
+        Change::Added(path) => (Tone::Good, format!("A {}", name(path))),
+        Change::Modified(path) => (Tone::Wary, format!("M {}", name(path))),
+        Change::Removed(path) => (Tone::Bad, format!("D {}", name(path))),
+        Change::Lost(path) => (Tone::Bad, format!("D {} (in no snapshot: cannot be undone)", name(path))),
+        Change::Within(path, files) => {
+            (Tone::Wary, format!("* {}/ ({})", name(path), counted(*files, "file")))
+        }
+        _ => (Tone::Plain, format!("{change:?}")),
     }
-    if changes.len() > MOST {
-        hint(&format!("  … and {} more", changes.len() - MOST));
+}
+
+pub(crate) fn name(path: &Path) -> Cow<'_, str> {
+    let name = path.to_string_lossy();
+    if name.contains(char::is_control) { format!("{name:?}").into() } else { name }
+}
+
+/// A long list is summed up by the folders at the top, so that nothing goes unnamed.
+pub(crate) fn list(words: &str, changes: &[Change]) {
+    const MOST: usize = 20;
+    let files = |changes: &[Change]| {
+        changes.iter().map(|it| if let Change::Within(_, files) = it { *files } else { 1 }).sum()
+    };
+    hint(&format!("{words} {}:", counted(files(changes), "file")));
+    let top = |change: &Change| change.path().iter().next().map(ToOwned::to_owned);
+    for group in changes.chunk_by(|one, next| top(one) == top(next)) {
+        let summed = [Change::Within(top(&group[0]).unwrap_or_default().into(), files(group))];
+        let shown = if changes.len() > MOST && group.len() > MOST / 4 { &summed } else { group };
+        shown.iter().map(line).for_each(|(tone, text)| say(tone, &format!("  {text}")));
     }
 }

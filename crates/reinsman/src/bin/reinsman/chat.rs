@@ -3,7 +3,7 @@
 use std::{path::Path, process::ExitCode};
 
 use anyhow::{Result, bail};
-use reinsman::{Agent, Error};
+use reinsman::{Agent, Error, Undo};
 use rustyline::{DefaultEditor, error::ReadlineError};
 
 use crate::{
@@ -12,16 +12,18 @@ use crate::{
     run::watch,
     suggest,
     terminal::{self, hint, note},
+    undo::{Deed, settling_clashes},
 };
 
 /// No skill can take the place of these.
-const COMMANDS: [&str; 5] = ["compact", "continue", "model", "undo", "help"];
+const COMMANDS: [&str; 6] = ["compact", "continue", "model", "undo", "redo", "help"];
 
 const HELP: &str = "\
 /compact       Replace the conversation so far by a summary
 /continue      Finish a turn that was stopped
 /model [NAME]  Show the model, or go on with another
-/undo          Take back the last turn, and what it did to your files
+/undo          Take back the last turn, and what it did to your files. Your own changes stay
+/redo          Take back the last /undo
 /NAME [TEXT]   Call the skill of that name
 /help          Show this
 /exit          Leave, as Ctrl-D does
@@ -77,7 +79,14 @@ async fn obey(agent: &Agent, command: Option<(&str, &str)>, line: &str, data_dir
             }
             hint(&format!("Using {}.", agent.model()));
         }
-        Some(("undo", "")) => changes::undo_turn(agent, data_dir).await?,
+        Some(("undo", "")) => {
+            let undone = settling_clashes(Undo::default(), async |how| agent.undo(how).await).await?;
+            changes::report_rewind(Deed::Undo.words(false), &undone);
+        }
+        Some(("redo", "")) => {
+            let redone = settling_clashes(Undo::default(), async |how| agent.redo(how).await).await?;
+            changes::report_rewind(Deed::Redo.words(false), &redone);
+        }
         Some(("help", _)) => note(HELP),
         Some(_) => bail!("no such command; /help lists them"),
     }

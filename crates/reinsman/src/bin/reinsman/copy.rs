@@ -9,13 +9,17 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use futures::TryStreamExt;
-use reinsman::Error;
+use reinsman::{Error, internal::Machine};
+use reinsman_eval::show::counted;
 use reinsman_history::Packs;
+use reinsman_live::back_up_files;
+use reinsman_sandbox::{Lifetime, Sandboxes};
 use reinsman_snapshot::Snapshots;
-use reinsman_store::{BlobId, Blobs, SessionQuery, SqliteStore};
+use reinsman_store::{BlobId, Blobs, SessionQuery, SqliteStore, Store};
 use tempfile::TempDir;
 
 use crate::{
+    doctor::DAMAGE_REMEDY,
     storage::{BlobUrl, DatabaseUrl, USUAL_LEASE},
     terminal::{note, print},
 };
@@ -52,9 +56,11 @@ pub(crate) async fn backup(args: Backup, data_dir: &Path) -> Result<ExitCode> {
         start_draft(parent).with_context(|| format!("cannot write in {}", parent.display()))?;
     let copy = SqliteStore::open(draft.path())?;
     let missing = source.copy_into(&copy, blobs, Blobs::new(draft.path())).await?;
-    drop(copy);
     // After the logs, so that every snapshot that they name is there.
-    Snapshots::new(data_dir).copy_to(draft.path())?;
+    let snapshots = Machine::default().snapshots(data_dir).copy_to(draft.path())?;
+    save_latest_files(&copy, &snapshots, data_dir).await?;
+    let damaged = snapshots.count_damage()?;
+    drop((copy, snapshots));
     match fs::copy(data_dir.join(VAULT_KEY), draft.path().join(VAULT_KEY)) {
         Ok(_) => File::open(draft.path().join(VAULT_KEY))?.sync_all()?,
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
@@ -64,7 +70,14 @@ pub(crate) async fn backup(args: Backup, data_dir: &Path) -> Result<ExitCode> {
     fs::rename(draft.path(), &destination)?;
     File::open(parent)?.sync_all()?;
     print(format!("Backed up to {}", destination.display()))?;
-    Ok(report(&missing, args.blobs.blob_url.is_none() && args.database.database_url.is_some()))
+    if damaged > 0 {
+        note(format!(
+            "error: its snapshots have {} damaged or missing; {DAMAGE_REMEDY}",
+            counted(damaged, "part")
+        ));
+    }
+    let status = report(&missing, args.blobs.blob_url.is_none() && args.database.database_url.is_some());
+    Ok(if damaged > 0 { ExitCode::FAILURE } else { status })
 }
 
 /// A folder for a backup, with a lock that says it is in use. Those that killed backups left are erased.
@@ -101,12 +114,9 @@ pub(crate) async fn migrate(args: Migrate, data_dir: &Path) -> Result<ExitCode> 
             data_dir.display()
         );
     }
-    pack_snapshots(Packs {
-        store: &source,
-        blobs: &Blobs::new(data_dir),
-        snapshots: &Snapshots::new(data_dir),
-    })
-    .await?;
+    let snapshots = Machine::default().snapshots(data_dir);
+    save_latest_files(&source, &snapshots, data_dir).await?;
+    pack_snapshots(Packs { store: &source, blobs: &Blobs::new(data_dir), snapshots: &snapshots }).await?;
     // Those in the data directory are found through `shared` too.
     let missing = source.copy_into(&target, shared.clone(), shared).await?;
     print("Moved. Start `reinsman serve` with the same --database-url and --blob-url.")?;
@@ -117,6 +127,18 @@ pub(crate) async fn migrate(args: Migrate, data_dir: &Path) -> Result<ExitCode> 
         ))?;
     }
     Ok(report(&missing, false))
+}
+
+/// What background jobs have written is in no snapshot yet.
+async fn save_latest_files(store: &dyn Store, snapshots: &Snapshots, data_dir: &Path) -> Result<()> {
+    let sandboxes = Sandboxes::new(Machine::default().sandboxes(data_dir, Lifetime::EndWithProcess)?)?;
+    let mut sessions =
+        store.walk_sessions(SessionQuery { include_archived: true, ..SessionQuery::default() });
+    while let Some(stored) = sessions.try_next().await? {
+        let saved = back_up_files(store, snapshots, &sandboxes, &stored).await;
+        saved.with_context(|| format!("the files of {}", stored.session.id))?;
+    }
+    Ok(())
 }
 
 async fn pack_snapshots(packs: Packs<'_>) -> Result<()> {

@@ -4,12 +4,16 @@ use std::{path::Path, process::ExitCode};
 
 use anyhow::Result;
 use reinsman::internal::{Machine, machine_of};
+use reinsman_eval::show::counted;
 use reinsman_model::{Finding, Models};
 use reinsman_sandbox::Lifetime;
 use reinsman_store::SqliteStore;
 use serde_json::json;
 
 use crate::{options, settings, terminal};
+
+pub(crate) const DAMAGE_REMEDY: &str = "check the disk. A later snapshot of a sound copy of a file mends its parts, \
+    and deleting the sessions that have them erases them";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -30,6 +34,14 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
     if let Err(error) = user {
         findings.push(finding("your settings", Err(error), "correct that file"));
     }
+    let checked =
+        [data_dir.to_owned(), data_dir.join("cluster")].map(|dir| machine.snapshots(&dir).count_damage());
+    let sound = match checked.into_iter().sum() {
+        Ok(0) => Ok("sound".to_owned()),
+        Ok(damaged) => Err(format!("{} damaged or missing", counted(damaged, "part"))),
+        Err::<_, reinsman_snapshot::Error>(error) => Err(error.to_string()),
+    };
+    findings.push(finding("snapshots", sound, DAMAGE_REMEDY));
     let sandboxes = machine.sandboxes(data_dir, Lifetime::EndWithProcess)?;
     let models = machine.models(data_dir)?;
     let models = Models::new(models);

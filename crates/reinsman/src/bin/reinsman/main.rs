@@ -25,6 +25,7 @@ mod suggest;
 #[cfg(feature = "server")]
 mod teams;
 mod terminal;
+mod undo;
 mod watch;
 #[cfg(feature = "server")]
 mod worker;
@@ -56,6 +57,8 @@ struct Cli {
 enum Command {
     /// Have an agent do one task in the current directory.
     Run(Box<run::Args>),
+    /// Take back what an agent last did to the files in this directory, and leave your own changes.
+    Undo(undo::Args),
     /// Plan a goal, then work on it in the current directory until an evaluator and your checks pass it.
     Sprint(Box<sprint::Args>),
     /// Measure an agent on a suite of tasks.
@@ -124,6 +127,7 @@ async fn execute(cli: Cli) -> Result<ExitCode> {
     match cli.command {
         None => chat::run(cli.chat, &data_dir).await,
         Some(Command::Run(args)) => run::run(*args, &data_dir).await,
+        Some(Command::Undo(args)) => undo::run(args, &data_dir).await,
         Some(Command::Sprint(args)) => sprint::run(*args, &data_dir).await,
         Some(Command::Eval(args)) => eval::run(*args, &data_dir).await,
         Some(Command::Ablate(args)) => eval::ablate::run(*args, &data_dir).await,

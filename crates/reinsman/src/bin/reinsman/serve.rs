@@ -8,7 +8,6 @@ use reinsman_live::{Live, Owner, Services};
 use reinsman_runtime::Runtime;
 use reinsman_sandbox::Lifetime;
 use reinsman_server::Keys;
-use reinsman_snapshot::Snapshots;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     net::TcpListener,
@@ -92,7 +91,7 @@ async fn join_cluster(services: &mut Services, data_dir: &Path) -> Result<()> {
             )));
         }
         // These are only copies, erased when unused. Those of `reinsman run` in this directory are not.
-        services.snapshots = Snapshots::new(&data_dir.join("cluster"));
+        services.snapshots = services.snapshots.moved_to(&data_dir.join("cluster"));
     } else {
         tracing::warn!("without --blob-url, files and snapshots stay on this machine: start no second node");
     }

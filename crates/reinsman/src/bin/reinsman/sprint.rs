@@ -16,7 +16,7 @@ use crate::{
     options::{Options, explain_model},
     run::piped_prompt,
     suggest,
-    terminal::{self, hint},
+    terminal::{self, Tone, hint, say},
     watch::Watch,
 };
 
@@ -125,7 +125,7 @@ async fn restore(agent: &Agent, sprint: &Sprint, moment: &Moment, data_dir: &Pat
         return Ok(ExitCode::SUCCESS);
     };
     changes::list(&format!("Restored {directory}, and changed"), &internal::file_changes(restored.changes));
-    changes::report_not_restored(&restored.not_restored);
+    restored.not_restored.iter().for_each(|path| say(Tone::Wary, &internal::remark_on_path(path)));
     hint(&format!("To undo: {}", suggest::command(&format!("sprint --restore {id} --to undo"), data_dir)));
     Ok(ExitCode::SUCCESS)
 }

@@ -4,19 +4,19 @@
 //! told to run none, and runs where it sees only that repository, read-only and with no network.
 
 use std::{
-    env, fs,
+    fs,
     path::{Path, PathBuf},
     process::Stdio,
     time::Duration,
 };
 
+use reinsman_git::{Repository, read_text};
 use reinsman_hand::Command;
 use tokio::{io::AsyncReadExt, time::timeout};
 
-use super::{Repository, read_small};
 use crate::{
     Hand, Sandboxes,
-    local::{HOME, ISOLATION, SYSTEM, USUAL_PATH, bwrap},
+    local::{ISOLATION, SYSTEM, USUAL_PATH, bwrap},
 };
 
 /// A turn waits no longer than this for git.
@@ -49,19 +49,13 @@ pub struct GitReport {
 
 /// The top of the repository that a sandbox in this directory of the user's is shown.
 pub fn repository_top(directory: &Path) -> Option<PathBuf> {
-    repository(directory).map(|repository| repository.top)
-}
-
-fn repository(directory: &Path) -> Option<Repository> {
-    let home =
-        env::home_dir().and_then(|home| home.canonicalize().ok()).filter(|home| home.parent().is_some());
-    Repository::around(directory, &home.unwrap_or_else(|| HOME.into()))
+    Repository::open_to(directory).map(|repository| repository.top)
 }
 
 impl Sandboxes {
     /// The repository around a directory of the user's. Without bubblewrap or git, only its branch is known.
     pub async fn git_report(&self, directory: &Path) -> Option<GitReport> {
-        let repository = repository(directory)?;
+        let repository = Repository::open_to(directory)?;
         let mut output = Vec::new();
         let git = confined_git(&repository, directory, self.data_dir());
         if let Some(mut child) = git.and_then(|mut git| git.spawn().ok())
@@ -71,7 +65,7 @@ impl Sandboxes {
             let _ = timeout(PATIENCE, stdout.take(MAX_OUTPUT_BYTES).read_to_end(&mut output)).await;
         }
         GitReport::parse(&output).or_else(|| {
-            let head = read_small(&repository.gitdir.join("HEAD"))?;
+            let head = read_text(&repository.gitdir.join("HEAD"))?;
             // A repository that keeps its references in a table has this stand-in there.
             let branch = head.trim_end().strip_prefix("ref: refs/heads/").filter(|name| *name != ".invalid");
             Some(GitReport { branch: branch.and_then(|name| lines(name).pop()), ..GitReport::default() })

@@ -8,7 +8,9 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
-use super::{Guard, OWN_COMMONDIR, pointee, read_small};
+use reinsman_git::{OWN_COMMONDIR, pointee, read_text};
+
+use super::Guard;
 
 /// Settings that run nothing.
 const HARMLESS: [(&str, &[&str]); 6] = [
@@ -66,12 +68,12 @@ impl Guard {
             && gitdir.join("../../HEAD").is_file();
         if self.is_changed(&commondir)
             && !of_worktree
-            && read_small(&commondir).as_deref() != Some(OWN_COMMONDIR)
+            && read_text(&commondir).as_deref() != Some(OWN_COMMONDIR)
         {
             quarantine(&commondir);
         }
         for config in ["config", "config.worktree"].map(|name| gitdir.join(name)) {
-            let text = read_small(&config).filter(|_| !config.is_symlink());
+            let text = read_text(&config).filter(|_| !config.is_symlink());
             let kept = harmless_part(text.as_deref().unwrap_or_default());
             if self.is_changed(&config) && text.as_ref() != Some(&kept) && quarantine(&config) {
                 report(&config, fs::write(&config, kept));

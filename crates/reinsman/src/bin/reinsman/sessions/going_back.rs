@@ -8,8 +8,11 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use reinsman::internal::{History, file_changes, machine_of};
-use reinsman_history::{Extent, last_event};
+use reinsman::{
+    Undo,
+    internal::{History, file_changes, machine_of},
+};
+use reinsman_history::{Extent, Wish, last_event};
 use reinsman_protocol::{EventId, Place, Session, SessionId};
 use serde_json::json;
 
@@ -39,7 +42,7 @@ pub(crate) enum Command {
         #[arg(long)]
         names: bool,
     },
-    /// Take a session and its directory back to just after an event. This can be undone.
+    /// Take a session and its directory back to just after an event, your own changes too. This can be undone.
     Rewind {
         id: SessionId,
         /// As `sessions turns` or `sessions show --json` names it.
@@ -109,8 +112,11 @@ pub(super) async fn run(command: Command, data_dir: &Path) -> Result<ExitCode> {
             }
         }
         Command::Rewind { id, event, no_files } => {
-            let rewound = history.rewind(id, event, Extent::with_files(!no_files)).await?;
-            changes::report_rewind(&rewound, &id.to_string(), data_dir);
+            let wish = Wish::Rewind(event, Extent::with_files(!no_files));
+            let rewound = history.take_back(id, wish, Undo::default()).await?;
+            changes::report_rewind("Rewound, and changed", &rewound);
+            let back = suggest::command(&format!("sessions rewind {id} {}", rewound.undo), data_dir);
+            hint(&format!("To undo the rewind: {back}"));
         }
         Command::Fork { id, event, dir, no_files } => {
             let (parent, place) = history.find(id).await?;

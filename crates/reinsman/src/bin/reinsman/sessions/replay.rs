@@ -91,7 +91,7 @@ pub(super) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
         .as_ref()
         .is_some_and(|it| args.from.is_none() && headline(&it.call).contains("git "))
     {
-        hint("Snapshots leave out .git. With --from, the replay has that directory's repository.");
+        hint("A replay has no .git. With --from, the replay has that directory's repository.");
     }
     if args.json {
         print_json(&to_json(replayed))?

@@ -4,9 +4,9 @@ use std::{fs::File, io, os::fd::OwnedFd, path::Path};
 
 use rustix::fs::{Mode, OFlags, ResolveFlags, open, openat2};
 
-pub(crate) struct Folder(OwnedFd);
+pub(crate) struct Beneath(OwnedFd);
 
-impl Folder {
+impl Beneath {
     pub(crate) fn open(path: &Path) -> io::Result<Self> {
         Ok(Self(open(path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?))
     }

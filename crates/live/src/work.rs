@@ -1,0 +1,142 @@
+//! Notes when an agent is at work in someone's directory, so that its changes can be told from theirs.
+
+use std::{
+    io,
+    sync::{
+        Arc, Mutex, OnceLock,
+        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
+    },
+};
+
+use reinsman_protocol::{Files, Place, Session};
+use reinsman_sandbox::Hand;
+use reinsman_snapshot::{Look, Recorder};
+use tokio::runtime::Handle;
+
+use crate::{
+    Services,
+    files::{folders, off_thread},
+    lock,
+};
+
+/// For a session in someone's directory that has snapshots.
+#[derive(Clone, Default)]
+pub(crate) struct Work(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    recorders: OnceLock<Mutex<Vec<(String, Recorder)>>>,
+    calls: AtomicUsize,
+    /// Whether there has been a call since the session last rested, so that its turn ends with a snapshot.
+    has_begun: AtomicBool,
+    /// The sandbox's activity at the last snapshot.
+    activity: Mutex<Option<u64>>,
+}
+
+/// A call that may change files is running for as long as this is held.
+pub(crate) struct Call(Work);
+
+impl Work {
+    pub(crate) fn is_recorded(session: &Session) -> bool {
+        matches!(session.place, Place::Directory(_)) && session.agent.harness.snapshots
+    }
+
+    /// An error means that the call's changes could not be taken back, so it must not run.
+    pub(crate) async fn begin(
+        &self,
+        services: &Services,
+        session: &Session,
+        hand: Option<Hand>,
+    ) -> io::Result<Option<Call>> {
+        if !Self::is_recorded(session) {
+            return Ok(None);
+        }
+        self.0.calls.fetch_add(1, SeqCst);
+        self.0.has_begun.store(true, SeqCst);
+        let call = Call(self.clone());
+        self.each(services, session, hand, |recorder, had_jobs| recorder.begin(had_jobs))
+            .await
+            .map_err(unsaved)?;
+        Ok(Some(call))
+    }
+
+    /// The files now, and what they would be without the agent's latest changes if others have made some too.
+    pub(crate) async fn snapshot(
+        &self,
+        services: &Services,
+        session: &Session,
+        hand: Option<Hand>,
+        look: Look,
+    ) -> io::Result<(Files, Option<Files>)> {
+        let work = self.clone();
+        let end = move |recorder: &mut Recorder, had_jobs: &dyn Fn() -> bool| {
+            recorder.end(look, had_jobs, || work.0.calls.load(SeqCst) > 0)
+        };
+        let activity = async { hand.as_ref()?.activity().await };
+        let (taken, activity) = tokio::join!(self.each(services, session, hand.clone(), end), activity);
+        *lock(&self.0.activity) = activity;
+        let taken = taken?;
+        let has_others = taken.iter().any(|(_, span)| span.by_others);
+        let by_others = has_others.then(|| taken.iter().map(|(root, it)| (root, it.before)).collect());
+        Ok((taken.iter().map(|(root, it)| (root, it.after)).collect(), by_others))
+    }
+
+    pub(crate) fn has_begun(&self) -> bool {
+        self.0.has_begun.load(SeqCst)
+    }
+
+    pub(crate) fn logged(&self) {
+        // A snapshot that has begun meanwhile must not hold up the driver. It is logged in its turn.
+        if let Some(mut recorders) = self.0.recorders.get().and_then(|it| it.try_lock().ok()) {
+            recorders.iter_mut().for_each(|(_, recorder)| recorder.logged());
+        }
+    }
+
+    /// `step` can ask whether the sandbox's background jobs have done anything since the last snapshot.
+    async fn each<T: Send + 'static>(
+        &self,
+        services: &Services,
+        session: &Session,
+        hand: Option<Hand>,
+        step: impl Fn(&mut Recorder, &dyn Fn() -> bool) -> reinsman_snapshot::Result<T> + Send + 'static,
+    ) -> io::Result<Vec<(String, T)>> {
+        self.0.recorders.get_or_init(|| {
+            let folders = folders(&services.sandboxes, session).into_iter();
+            Mutex::new(folders.map(|it| (it.root, services.snapshots.recorder(it.directory))).collect())
+        });
+        let shared = self.0.clone();
+        let then = *lock(&shared.activity);
+        let tokio = Handle::current();
+        off_thread(move || {
+            let had_jobs = || {
+                then.zip(hand.as_ref())
+                    .is_some_and(|(then, hand)| tokio.block_on(hand.activity()) != Some(then))
+            };
+            let mut recorders = lock(shared.recorders.get().expect("they were just made"));
+            recorders
+                .iter_mut()
+                .map(|(root, recorder)| Ok((root.clone(), step(recorder, &had_jobs)?)))
+                .collect()
+        })
+        .await
+    }
+
+    /// Between turns, the directory is the user's.
+    pub(crate) fn rest(&self) {
+        *lock(&self.0.activity) = None;
+        self.0.has_begun.store(false, SeqCst);
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        self.0.0.calls.fetch_sub(1, SeqCst);
+    }
+}
+
+pub(crate) fn unsaved(error: io::Error) -> io::Error {
+    io::Error::other(format!(
+        "nothing was run, because the directory cannot be saved for undo: {error}. To work without undo, the user \
+         can set `harness.snapshots = false` in their own settings"
+    ))
+}

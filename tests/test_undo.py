@@ -1,0 +1,224 @@
+"""`reinsman undo`: the agent's changes go, and everyone else's stay."""
+
+import os
+import re
+import shlex
+import subprocess
+import time
+
+import pytest
+
+from rig import bash, binary, cli, in_turn, say, wait_for
+from rig.product import clean_env, kill_together, processes_of
+
+RUN = ("run", "--model", "claude-sonnet-4-5")
+GIT = {f"GIT_{role}_{field}": "u" for role in ("AUTHOR", "COMMITTER") for field in ("NAME", "EMAIL")}
+
+
+def sh(folder, script):
+    done = subprocess.run(["bash", "-ec", script], cwd=folder, env=os.environ | GIT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+@pytest.fixture
+def user(model, project):
+    return User(model, project)
+
+
+class User:
+    def __init__(self, model, project):
+        self.model, self.cwd, self.data = model, project, project.parent / "data"
+        self.env = clean_env(model, project.parent / "home")
+
+    def start(self, *args):
+        command = [binary(), *args, "--data-dir", str(self.data)]
+        return subprocess.Popen(
+            command, cwd=self.cwd, env=self.env, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        )
+
+    def reinsman(self, *args, status=0):
+        with self.start(*args) as process:
+            told = process.communicate(timeout=100)[1]
+        assert process.returncode == status, told
+        return told
+
+    def run(self, *commands, between=None, flags=()):
+        """`between` is the user's own, run while the model thinks about the result of the first command."""
+        replies = in_turn(*map(bash, commands), say("Done."))
+
+        def script(request):
+            if between and request.tools and request.step == 1:
+                between() if callable(between) else sh(self.cwd, between)
+            return replies(request)
+
+        self.model.script = script
+        return self.reinsman(*RUN, *flags, "go")
+
+    def kill(self, process):
+        kill_together(processes_of(self.data))
+        process.communicate()
+
+
+def listed(told):
+    return re.findall(r"^  ([AMD*] .*)$", re.split(r"\d files?:\n", told)[-1], re.MULTILINE)
+
+
+def test_undo_needs_no_ids_goes_back_run_by_run_and_can_be_redone(user, project):
+    sh(project, "echo .env > .gitignore; echo real > .env; mkdir sub")
+    user.run("echo example > .env")
+    user.run("touch second")
+    user.run()
+    sh(project, "touch mine")
+    user.cwd = project / "sub"
+    assert (listed(user.reinsman("undo", "--dry-run")), (project / "second").exists()) == (["D second"], True)
+    assert listed(user.reinsman("undo")) == ["D second"]
+    assert listed(user.reinsman("undo")) == ["M .env"]
+    assert "nothing to undo" in user.reinsman("undo", status=1)
+    assert sh(project, "cat .env; ls").split() == ["real", "mine", "sub"]
+    assert [listed(user.reinsman("undo", "--redo")) for _ in range(2)] == [["M .env"], ["A second"]]
+    assert "nothing to redo" in user.reinsman("undo", "--redo", status=1)
+
+
+def test_the_offered_command_undoes_its_own_turn_once(user, project):
+    offer = shlex.split(re.search(r"To undo: reinsman (.*) --data-dir", user.run("touch first"))[1])
+    user.run("touch second")
+    user.reinsman(*offer)
+    assert "taken back already" in user.reinsman(*offer, status=1)
+    assert sh(project, "ls") == "second"
+
+
+def test_what_the_user_changes_during_a_run_is_neither_listed_nor_undone(user, project):
+    sh(project, "seq 9 > both")
+    commands = ("sed -i s/1/agent/ both; sleep 60 &", "touch last; rm notes")
+    told = user.run(*commands, between="sed -i s/9/user/ both; touch mine; echo precious > notes")
+    assert listed(told) == ["M both", "A last", "D notes"]
+    user.reinsman("undo")
+    assert sh(project, "ls; sed -n '1p;$p' both; cat notes").split() == [
+        "both",
+        "mine",
+        "notes",
+        "1",
+        "user",
+        "precious",
+    ]
+
+
+def test_what_a_background_job_writes_is_the_agent_s(user, project):
+    def let_the_job_write():
+        time.sleep(0.1)
+        (project / "go").write_text("now\n")
+        wait_for((project / "late").exists, "the job")
+
+    os.mkfifo(project / "go")
+    assert listed(user.run("(cat go; touch late) &", between=let_the_job_write)) == ["A late"]
+
+
+@pytest.mark.parametrize(("flag", "left"), [("--keep-mine", "user"), ("--overwrite", "old")])
+def test_a_clash_changes_nothing_until_it_is_settled(user, project, flag, left):
+    sh(project, "echo old > f")
+    user.run("echo agent > f; touch made")
+    sh(project, "echo user > f")
+    assert "\n  f\n" in user.reinsman("undo", status=1)
+    assert sh(project, "ls; cat f").split() == ["f", "made", "user"]
+    user.reinsman("undo", flag)
+    assert sh(project, "ls; cat f").split() == ["f", left]
+    user.reinsman("undo", "--redo")
+    assert sh(project, "ls; cat f").split() == ["f", "made", "user"]
+
+
+@pytest.mark.parametrize("place", ["top/sub", "tree", "top/module"])
+def test_a_repository_outside_the_directory_gets_its_branches_and_stashes_back(user, project, place):
+    sh(
+        project,
+        """for it in top lib; do git init -qb main $it; mkdir $it/sub; echo 1 | tee $it/a > $it/sub/a
+           git -C $it add .; git -C $it commit -qm first; done
+           git -C top worktree add -q ../tree
+           git -C top -c protocol.file.allow=always submodule -q add ../lib module""",
+    )
+    user.cwd = project / place
+    sh(user.cwd, "git branch topic; echo 2 > a; git stash -q -- a")
+    state = "git for-each-ref; git stash list; git status --short"
+    before = sh(user.cwd, state)
+    (change,) = listed(user.run("git branch -D topic; git stash clear"))
+    assert change.startswith("* .git/")
+    user.reinsman("undo")
+    assert sh(user.cwd, state) == before
+
+
+def test_commits_stay_and_are_named(user, project):
+    sh(
+        project,
+        "git init -qb main; git config user.name u; git config user.email u; git commit -q --allow-empty -m first",
+    )
+    user.run("touch a; git add a; git commit -qm 'by the agent'")
+    assert re.search('branch "main" keeps its new commits: \\w+ "by the agent"', user.reinsman("undo"))
+    assert sh(project, "git log -1 --format=%s; ls") == "by the agent"
+
+
+def test_a_run_that_was_killed_in_a_command_is_undone_up_to_the_kill(user, model, project):
+    sh(project, "echo old | tee kept > mine")
+    model.script = in_turn(bash("rm kept; touch made; sleep 0.1; sleep 605"))
+    run = user.start(*RUN, "go")
+    wait_for(lambda: any(it.cmdline() == ["sleep", "605"] for it in processes_of(user.data)), "the command")
+    user.kill(run)
+    sh(project, "echo new > mine; touch later")
+    assert listed(user.reinsman("undo")) == ["A kept", "D made"]
+    assert sh(project, "ls; cat mine").split() == ["kept", "later", "mine", "new"]
+    assert listed(user.run("true; touch next")) == ["A next"]
+
+
+def test_an_undo_that_is_killed_half_way_is_finished_by_the_next(user, project):
+    user.run("touch earlier")
+    sh(project, "mkdir many; seq 3000 | split -l 1 -a 3 - many/")
+    user.run("rm -r many")
+    undo = user.start("undo")
+    wait_for((project / "many/aab").exists, "the undo to begin", every=0.001)
+    user.kill(undo)
+    sh(project, "echo mine > many/aaa")
+    user.reinsman("undo", "--keep-mine")
+    assert sh(project, "ls -A many | wc -l; cat many/aaa; ls").split() == ["3000", "mine", "earlier", "many"]
+
+
+def test_what_is_too_large_to_keep_is_read_only_until_the_user_lifts_that(user, project):
+    sh(project, "mkdir data; truncate -s 40M data/weights; touch data/small")
+    budget = ("--snapshot-budget", "100")
+    told = user.run("echo > data/weights; mv data moved; rm -rf data; touch made", flags=budget)
+    assert '"data/weights" (40 MiB), so it is read-only' in told
+    assert (listed(told), sh(project, "stat -c %s data/weights")) == (["D data/small", "A made"], str(40 << 20))
+    told = user.run("rm data/weights", flags=(*budget, "--unprotected", "data"))
+    assert listed(told) == ["D data/weights (in no snapshot: cannot be undone)"]
+
+
+def test_no_command_reaches_another_project_through_a_hard_link(user, project):
+    sh(project, "mkdir -p node_modules/a; echo original > ../store; ln ../store node_modules/a/index.js")
+    assert listed(user.run("echo patched >> node_modules/a/index.js")) == ["* node_modules/ (1 file)"]
+    assert (project.parent / "store").read_text() == "original\n"
+    assert 'Not restored: "node_modules"' in user.reinsman("undo")
+
+
+def test_a_fork_gets_no_ignored_file_even_by_a_rewind(user, model, project):
+    sh(project, "git init -q; echo .env > .gitignore; echo secret > .env")
+    session = re.search(r"sesn_\w+", user.run("rm .gitignore; touch a"))[0]
+    fork = cli(model, project, "sessions", "fork", session, "--dir", "../fork").stdout.strip()
+    assert sh(project, "ls -A ../fork") == "a"
+    user.cwd = project.parent / "fork"
+    user.reinsman("undo", fork)
+    assert sh(project, "ls -A ../fork") == ".gitignore"
+    assert "c2VjcmV0" not in cli(model, project, "sessions", "export", session, "--files").stdout
+
+
+def test_damage_is_reported_by_undo_doctor_and_backup(user, model, project):
+    content = os.urandom(600)
+    (project / "account").write_bytes(content)
+    user.run("echo emptied > account; touch made")
+    database = user.data / "snapshots/objects.db"
+    sh(
+        project,
+        f"python3 -c \"import sqlite3; sqlite3.connect('{database}').execute('PRAGMA wal_checkpoint(TRUNCATE)')\"",
+    )
+    database.write_bytes(database.read_bytes().replace(content[:16], bytes(16)))
+    assert '"account": the snapshot is damaged' in user.reinsman("undo", status=1)
+    assert sh(project, "ls; cat account").split() == ["account", "emptied"]
+    assert "snapshots: 1 part damaged" in cli(model, project, "doctor").stdout
+    assert "1 part damaged" in user.reinsman("backup", str(project.parent / "backup"), status=1)
