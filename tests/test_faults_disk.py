@@ -127,7 +127,7 @@ def test_a_session_is_deleted_from_the_command_line_on_a_full_disk(product, mode
     ],
 )
 def test_a_sandbox_that_uses_up_the_disk_is_stopped_and_others_go_on(product, model, disk, command):
-    greedy, other = (product.session(product.agent(harness={"snapshots": False})) for _ in range(2))
+    greedy, other = product.session(), product.session()
     other.run(model, "sleep 602 &")
     assert "almost full" in greedy.run(model, command)
     assert "almost full" in greedy.run(model, "cat /dev/zero > big-again")
@@ -186,7 +186,7 @@ def test_a_server_that_is_restarted_on_a_full_disk_can_be_read(product, model, d
 
 @pytest.mark.parametrize("disk", [256], indirect=True)
 def test_outputs_are_not_collected_into_the_last_room(product, model):
-    session = product.session(product.agent(harness={"snapshots": False}))
+    session = product.session()
     session.run(model, "cd /mnt/session/outputs; head -c 130M /dev/zero > large; echo 1 > small")
     assert [file.filename for file in product.api.files.list(scope_id=session.id)] == ["small"]
     assert "almost full" in session.errors()[0].message

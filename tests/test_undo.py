@@ -114,6 +114,12 @@ def test_what_a_background_job_writes_is_the_agent_s(user, project):
     assert listed(user.run("(cat go; touch late) &", between=let_the_job_write)) == ["A late"]
 
 
+def test_a_job_that_writes_until_the_run_ends_is_undone_whole(user, project):
+    user.run("while :; do echo line >> log; done &")
+    user.reinsman("undo")
+    assert os.listdir(project) == []
+
+
 @pytest.mark.parametrize(("flag", "left"), [("--keep-mine", "user"), ("--overwrite", "old")])
 def test_a_clash_changes_nothing_until_it_is_settled(user, project, flag, left):
     sh(project, "echo old > f")

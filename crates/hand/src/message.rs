@@ -228,6 +228,16 @@ pub struct FileInfo {
 }
 
 impl FileInfo {
+    /// What [`Self::path`] is for this path.
+    pub fn shown(exact: &Path) -> String {
+        let mut path = String::new();
+        for chunk in exact.as_os_str().as_encoded_bytes().utf8_chunks() {
+            path.push_str(chunk.valid());
+            path.extend(chunk.invalid().iter().map(|byte| format!("%{byte:02X}")));
+        }
+        path
+    }
+
     pub fn exact_path(&self) -> &Path {
         self.exact.as_ref().map_or(self.path.as_ref(), Path::new)
     }

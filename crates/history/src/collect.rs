@@ -72,7 +72,9 @@ impl SnapshotStore {
         // The collection that the newest note brings about will do for the earlier ones too.
         let newest = notes.pop_if(|note| !is_old(note)).filter(|note| note.revision == 0).map(Write::Replace);
         let done = notes.into_iter().map(|note| Write::Remove { kind: LOOSE, id: note.id }).chain(newest);
-        unless_overtaken(store.commit(done.collect()).await)
+        // Another process may be collecting, or the disk full. A note that stays only costs another look.
+        store.commit(done.collect()).await.ok();
+        Ok(())
     }
 
     /// Call it after a snapshot. Whoever takes the store over its budget waits until it is within again.
@@ -142,13 +144,5 @@ impl SnapshotStore {
         // It only saves time, and the disk may be full.
         self.store.commit(vec![write]).await.ok();
         Ok(worths.into_iter().collect())
-    }
-}
-
-/// Another process may be collecting, or deleting the session.
-fn unless_overtaken(committed: store::Result<()>) -> Result<()> {
-    match committed {
-        Err(store::Error::NotFound | store::Error::Stale | store::Error::Duplicate(_)) => Ok(()),
-        other => Ok(other?),
     }
 }

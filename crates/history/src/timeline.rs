@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use reinsman_harness::Harness;
-use reinsman_protocol::{Entry, Event, EventId, Files, Place, SessionId, Timestamp, Undone};
+use reinsman_protocol::{Entry, Event, EventId, Files, Place, Rewind, SessionId, Timestamp, Undone};
 use reinsman_runtime::SessionHandle;
 use reinsman_snapshot::{SnapshotId, Worth};
 use reinsman_store::{self as store, Damage, DamagedEntry, Store};
@@ -72,8 +72,8 @@ pub(crate) struct Work {
 pub(crate) struct Redoable {
     /// The position to go to.
     pub to: u64,
-    pub found: Files,
-    pub files: Files,
+    /// Those that the rewind found, and those that it left.
+    pub files: Option<(Files, Files)>,
     pub at: Timestamp,
 }
 
@@ -131,15 +131,17 @@ impl Timeline {
                 let start = self.previous.clone().map_or_else(|| FilesAt::Lost(why.clone()), FilesAt::Saved);
                 note(covers, FilesAt::Lost(why), start, None);
             }
-            Event::Rewound(rewind) if let Some(files) = rewind.files.clone() => {
-                let start = rewind.found.clone().unwrap_or_else(|| files.clone());
-                note(position, FilesAt::Saved(files.clone()), FilesAt::Saved(start), None);
+            Event::Rewound(rewind) => {
+                let Rewind { to, files, found, .. } = *rewind;
+                if let Some(files) = &files {
+                    let start = found.as_ref().unwrap_or(files);
+                    note(position, FilesAt::Saved(files.clone()), FilesAt::Saved(start.clone()), None);
+                }
                 self.previous = None;
-                self.is_restoring = rewind.found.is_some();
-                if let Some(found) = rewind.found
-                    && self.redoable.pop_if(|last| last.to == rewind.to).is_none()
-                {
-                    self.redoable.push(Redoable { to: position.saturating_sub(1), found, files, at });
+                self.is_restoring = found.is_some();
+                // One that goes nowhere only marks the moment to come back to.
+                if to + 1 < position && self.redoable.pop_if(|last| last.to == to).is_none() {
+                    self.redoable.push(Redoable { to: position - 1, files: found.zip(files), at });
                 }
             }
             Event::FilesRestored => self.is_restoring = false,
@@ -230,7 +232,8 @@ impl Timeline {
             let worth = if Some(work.run) == last_run { for_undo } else { Worth::Milestone };
             all.extend([(&work.before, worth), (&work.after, worth)]);
         }
-        let rewinds = self.redoable.iter().flat_map(|rewind| [&rewind.found, &rewind.files]);
+        let rewinds =
+            self.redoable.iter().flat_map(|rewind| &rewind.files).flat_map(|(found, left)| [found, left]);
         all.extend(rewinds.chain(&self.kept).map(|files| (files, for_undo)));
         all.extend(self.last_saved().filter(|_| keeps_latest).map(|(_, files)| (files, Worth::Needed)));
         let named =

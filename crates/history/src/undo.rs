@@ -156,7 +156,7 @@ impl SnapshotStore {
                 let work = timeline.work_after(then.length() - 1).into_iter().map(|it| (it.before, it.after));
                 work.chain(by_others.clone().map(|before| (before, found.clone()))).collect()
             }
-            Wish::Redo => Vec::from_iter(timeline.redoable().map(|it| (it.found.clone(), it.files.clone()))),
+            Wish::Redo => Vec::from_iter(timeline.redoable().and_then(|rewind| rewind.files.clone())),
             Wish::Rewind(..) => Vec::from_iter(exact.map(|files| (files, found.clone()))),
         };
         let manner = match (wish, on_clash) {

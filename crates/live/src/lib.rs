@@ -110,6 +110,8 @@ pub struct Owner {
     pub personal: Option<PersonalFolders>,
     /// Whether they allow things with flags, and not in a program.
     pub is_command_line: bool,
+    /// Whether the process ends with the turn, and its background jobs with it.
+    pub has_one_turn: bool,
     /// In place of ours, for the built-in tools.
     pub sandbox: Option<Arc<dyn Sandbox>>,
 }

@@ -76,8 +76,15 @@ impl SessionPerformer {
     }
 
     /// In a cluster it counts as taken once every node can reach it.
-    async fn snapshot(&self, session: &Session, look: Look) -> io::Result<(Files, Option<Files>)> {
+    async fn snapshot(&self, session: &Session, is_last: bool) -> io::Result<(Files, Option<Files>)> {
         let services = &self.live.services;
+        let look = if is_last { Look::Thorough } else { Look::Quick };
+        if is_last && self.live.owner.has_one_turn {
+            // What a job wrote after this snapshot would pass for the user's.
+            let _call = self.work.begin(services, session, self.main_hand()).await?;
+            lock(&self.hands).clear();
+            services.sandboxes.close(session.id).await;
+        }
         let (files, by_others) = match Work::is_recorded(session) {
             true => self.work.snapshot(services, session, self.main_hand(), look).await?,
             false => (self.live.take_snapshot(session, look).await?, None),
@@ -214,19 +221,15 @@ impl Performer for SessionPerformer {
                 let saved = saved.map_err(|why| Fault::harness(format_args!("memory was not saved: {why}")));
                 Outcome::Remembered { thread, notes: saved.and(Ok(notes)) }
             }
-            Effect::Snapshot { covers, is_last } => {
-                match Box::pin(self.snapshot(session, if is_last { Look::Thorough } else { Look::Quick }))
-                    .await
-                {
-                    Ok((files, by_others)) => {
-                        Outcome::Snapshotted { covers, files: Ok(files), by_others: by_others.map(Box::new) }
-                    }
-                    Err(why) => {
-                        tracing::warn!("no snapshot was taken: {why}");
-                        Outcome::Snapshotted { covers, files: Err(why.to_string()), by_others: None }
-                    }
+            Effect::Snapshot { covers, is_last } => match Box::pin(self.snapshot(session, is_last)).await {
+                Ok((files, by_others)) => {
+                    Outcome::Snapshotted { covers, files: Ok(files), by_others: by_others.map(Box::new) }
                 }
-            }
+                Err(why) => {
+                    tracing::warn!("no snapshot was taken: {why}");
+                    Outcome::Snapshotted { covers, files: Err(why.to_string()), by_others: None }
+                }
+            },
             Effect::Restore { files, found } => {
                 let restored = Box::pin(self.live.restore_files(session, &files, found.as_ref())).await;
                 let failed =

@@ -54,8 +54,7 @@ impl Services {
         };
         let named = Vec::from_iter(found.iter().take(5).map(name));
         let named = named.join(", ") + if found.len() > named.len() { " and more" } else { "" };
-        let remedy =
-            "--snapshot-budget makes more room, and --unprotected PATH lets the agent change it all the same";
+        let remedy = "Free disk and --snapshot-budget make more room, and --unprotected PATH lets the agent change it all the same";
         if found.len() > MOST || (!found.is_empty() && self.sandboxes.backend() == Backend::None) {
             return Err(io::Error::other(format!(
                 "no undo could bring back {named}, and it cannot be made read-only. {remedy}"

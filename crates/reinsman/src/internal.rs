@@ -21,6 +21,12 @@ pub fn command_line_builder() -> Builder {
     builder
 }
 
+/// For a process that ends with its agent's turn.
+pub fn for_one_turn(mut builder: Builder) -> Builder {
+    builder.owner.has_one_turn = true;
+    builder
+}
+
 /// Whether a message that begins with `/name` calls a skill.
 pub async fn has_skill(agent: &Agent, name: &str) -> bool {
     let (parts, session) = agent.parts();

@@ -8,6 +8,7 @@ use std::{
 };
 
 use rusqlite::params;
+use rustix::fs::{StatVfs, statvfs};
 
 use crate::{
     ObjectId, Result, Seen, SnapshotId, Snapshots, about,
@@ -49,7 +50,21 @@ impl Snapshots {
 
     /// What the store may hold now: its budget, but no more than it leaves free on its disk.
     pub fn limit(&self) -> u64 {
-        self.0.budget.min(self.0.free_bytes().saturating_add(self.bytes()) / 2)
+        self.0.budget.min(self.disk().0.saturating_add(self.bytes()) / 2)
+    }
+
+    /// What one snapshot may add. Of a disk's last room, the store takes no more than a quarter.
+    pub(crate) fn room_on_disk(&self) -> u64 {
+        let (free, size) = self.disk();
+        let last_room = (size / 4).min(1 << 30);
+        (free.saturating_sub(last_room) / 2).max(free.saturating_sub(self.bytes().saturating_mul(3)) / 4)
+    }
+
+    /// Its free bytes, and all.
+    fn disk(&self) -> (u64, u64) {
+        let bytes =
+            |disk: StatVfs| [disk.f_bavail, disk.f_blocks].map(|blocks| blocks.saturating_mul(disk.f_frsize));
+        statvfs(&self.0.data_dir).map_or([u64::MAX; 2], bytes).into()
     }
 
     /// The bytes that this owner's snapshots added to the store.
@@ -196,11 +211,6 @@ impl Objects<'_> {
 }
 
 impl Database {
-    pub(crate) fn free_bytes(&self) -> u64 {
-        rustix::fs::statvfs(&self.data_dir)
-            .map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
-    }
-
     /// Removes the small files about directories whose last snapshot is gone.
     fn forget_the_erased(&self, objects: &Objects<'_>) {
         for file in fs::read_dir(self.folder().join("latest")).into_iter().flatten().flatten() {

@@ -156,14 +156,17 @@ impl Snapshots {
 
     /// How many of the bytes that have yet to be read may be kept.
     fn room_for(&self, draft: &Draft, scope: &Scope) -> u64 {
-        /// So that an ordinary edit is kept however full the directory is.
-        const ALWAYS: u64 = 16 << 20;
+        /// So that an ordinary edit is kept, however large the directory is and however full the disk.
+        const IN_ANY_DIRECTORY: u64 = 16 << 20;
+        const ON_ANY_DISK: u64 = 256 << 10;
         let (kept, wanted) = draft.bytes();
         let share = match scope {
             Scope::Own => self.0.budget,
             Scope::Users | Scope::CopyOf(_) => (self.0.budget / 4).saturating_sub(kept),
         };
-        if wanted <= ALWAYS { ALWAYS } else { share.min(self.0.free_bytes() / 2).max(ALWAYS) }
+        let room =
+            if wanted <= ON_ANY_DISK { 0 } else { share.max(IN_ANY_DIRECTORY).min(self.room_on_disk()) };
+        room.max(ON_ANY_DISK)
     }
 }
 

@@ -92,14 +92,9 @@ pub(crate) fn list(dir: PathBuf, reply: Stream) {
 }
 
 fn describe(exact: PathBuf, found: &Metadata) -> FileInfo {
-    let mut path = String::new();
-    for chunk in exact.as_os_str().as_encoded_bytes().utf8_chunks() {
-        path.push_str(chunk.valid());
-        path.extend(chunk.invalid().iter().map(|byte| format!("%{byte:02X}")));
-    }
     let nanoseconds = |seconds: i64, rest| seconds.saturating_mul(1_000_000_000).saturating_add(rest);
     FileInfo {
-        path,
+        path: FileInfo::shown(&exact),
         exact: exact.to_str().is_none().then(|| exact.into()),
         size: found.len(),
         mtime: nanoseconds(found.mtime(), found.mtime_nsec()),

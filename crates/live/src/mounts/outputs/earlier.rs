@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use reinsman_history::{HistoryError, Result, off_thread, read};
 use reinsman_protocol::{FileId, Files, SessionId, Timestamp};
 use reinsman_resources::files::{self, FILE, File};
+use reinsman_sandbox::FileInfo;
 use reinsman_snapshot::{Content, Entry, SnapshotId};
 use reinsman_store::{Record, RecordQuery, Write};
 use tokio_util::io::StreamReader;
@@ -46,10 +47,10 @@ impl Records {
         let fits =
             |entry: &Entry| matches!(entry.content, Content::File(_)) && entry.size() <= files::MAX_BYTES;
         let regular = entries.iter().filter(|(_, entry)| fits(entry));
-        let changed = regular.filter_map(|(path, _)| path.to_str()).filter(|path| !unchanged.contains(*path));
-        for path in Vec::from_iter(changed.take(MAX_FILES.saturating_sub(unchanged.len())).map(str::to_owned))
-        {
-            let Some(pieces) = read(snapshots.clone(), id, path.clone().into()).await? else { continue };
+        let named = regular.map(|(exact, _)| (FileInfo::shown(exact), exact));
+        let changed = named.filter(|(path, _)| !unchanged.contains(path));
+        for (path, exact) in Vec::from_iter(changed.take(MAX_FILES.saturating_sub(unchanged.len()))) {
+            let Some(pieces) = read(snapshots.clone(), id, exact.clone()).await? else { continue };
             let blob = services.blobs.put(StreamReader::new(pieces), files::MAX_BYTES).await?;
             let file = self.add_file(File { is_output: true, ..File::new(path.clone(), blob) }, to);
             self.note(to, Collected { path, stamp: Stamp { size: blob.size, mtime: 0 }, file, source: None });

@@ -142,7 +142,9 @@ pub(super) async fn run(command: Command, data_dir: &Path) -> Result<ExitCode> {
             for id in ids {
                 history.delete(id).await?;
             }
-            history.tidy().await?;
+            if let Err(error) = history.tidy().await {
+                hint(&format!("Deleted, but the snapshots are left for `sessions tidy`: {error}"));
+            }
         }
         Command::Tidy => history.tidy().await?,
         Command::Replay(_) => unreachable!("it has a machine of its own"),
