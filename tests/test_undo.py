@@ -90,7 +90,7 @@ def test_the_offered_command_undoes_its_own_turn_once(user, project):
 
 def test_what_the_user_changes_during_a_run_is_neither_listed_nor_undone(user, project):
     sh(project, "seq 9 > both")
-    commands = ("sed -i s/1/agent/ both; sleep 60 &", "touch last; rm notes")
+    commands = ("sed -i s/1/agent/ both; while sleep 0.01; do :; done &", "touch last; rm notes")
     told = user.run(*commands, between="sed -i s/9/user/ both; touch mine; echo precious > notes")
     assert listed(told) == ["M both", "A last", "D notes"]
     user.reinsman("undo")

@@ -116,7 +116,7 @@ pub enum ToHand {
         path: OsString,
         reply: u32,
     },
-    /// `reply` gets a number that differs once a process of the sandbox has started, ended or written anything.
+    /// `reply` gets a number that differs once a job of the sandbox has ended, or any process has written anything.
     Activity {
         reply: u32,
     },

@@ -66,6 +66,10 @@ impl SnapshotStore {
             Place::Directory(_) | Place::DirectoryCopy(_) => Omit::Private,
             Place::Environment(_) | Place::Copy { .. } => Omit::Ignored,
         };
+        if of_workspace == Omit::Private {
+            // Only the first says what git ignored before the agent could change the rules.
+            self.holding(all.first().copied()).await?;
+        }
         let mut copies = Copies::new();
         for (root, omit) in [("", of_workspace), (Files::OUTPUTS, Omit::Nothing)] {
             let mut ids =

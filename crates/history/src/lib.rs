@@ -57,7 +57,9 @@ pub enum HistoryError {
     #[error("nothing was changed, because these files have later changes that cannot be merged: {0:?}")]
     Clash(Vec<PathBuf>),
     /// The rest of the rewind is done.
-    #[error("sandbox: the files were not all restored: {why}. To undo the rest, rewind to {undo}")]
+    #[error(
+        "sandbox: the files were not all restored: {why}. Mend that and ask again, or rewind to {undo} to have them as they were"
+    )]
     HalfRestored { why: String, undo: EventId },
     #[error("line {line}: {problem}")]
     Damaged { line: u64, problem: String },

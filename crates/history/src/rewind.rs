@@ -53,7 +53,7 @@ where
         let (mut harness, mut rewound) = draft.commit(&writer, others).await?;
         // If this is passed over, fails or is cut short, the session does it when it next runs.
         if !is_elsewhere {
-            match put_in_place(&handle, &writer, &mut harness).await {
+            match put_in_place(&handle, &writer, &mut harness, true).await {
                 Err(HistoryError::Files(why)) => {
                     tracing::warn!("the files of {} are not restored yet: {why}", handle.id())
                 }
@@ -170,12 +170,15 @@ pub(crate) async fn put_in_place(
     handle: &SessionHandle,
     writer: &LogWriter,
     harness: &mut Harness,
+    is_last_try: bool,
 ) -> Result<Vec<Unrestored>> {
     let effects = handle.sessions().effects();
     let Some((files, found)) = harness.files_to_restore() else { return Ok(Vec::new()) };
     let unrestored =
         effects.restore(harness.session(), files, found).await.map_err(HistoryError::unavailable)?;
-    writer.append(harness.restored(effects.now()), harness, Vec::new()).await?;
+    if is_last_try || !unrestored.iter().any(|it| it.is_failure) {
+        writer.append(harness.restored(effects.now()), harness, Vec::new()).await?;
+    }
     Ok(unrestored)
 }
 

@@ -228,6 +228,8 @@ impl Timeline {
             let ends = [&run[0].start, &run[run.len() - 1].files];
             all.extend(ends.into_iter().filter_map(FilesAt::saved).map(|files| (files, Worth::Milestone)));
         }
+        // It says which files must stay out of a fork or an export.
+        all.extend(self.named().next().map(|files| (files, for_undo)));
         for work in &work {
             let worth = if Some(work.run) == last_run { for_undo } else { Worth::Milestone };
             all.extend([(&work.before, worth), (&work.after, worth)]);

@@ -85,11 +85,14 @@ impl SnapshotStore {
             effects.retire(handle.id()).await;
         }
         if let Some((files, Some(found))) = head.files_to_restore() {
-            // The last one was killed half-way. Asking again means finishing it.
+            // The last one failed or was killed half-way. Asking again means finishing it.
             let changes = self.difference(found.clone(), files.clone(), false).await?.changes;
             let mut finished = TakenBack { changes, ..TakenBack::default() };
             if let Some(writer) = writer {
-                finished.not_restored = put_in_place(handle, writer, &mut head).await?;
+                finished.not_restored = put_in_place(handle, writer, &mut head, true).await?;
+                finished
+                    .changes
+                    .retain(|change| finished.not_restored.iter().all(|it| it.path != change.path));
                 finished.undo = Some(self.redo_point(handle).await?);
             }
             if !matches!(wish, Wish::Rewind(..)) {
@@ -116,7 +119,7 @@ impl SnapshotStore {
         for (_, id) in found.iter().flat_map(roots).flatten() {
             self.local.forget_killed_work(&handle.id().to_string(), id);
         }
-        let unrestored = put_in_place(handle, writer, &mut harness).await?;
+        let unrestored = put_in_place(handle, writer, &mut harness, false).await?;
         check_restored(&unrestored, rewound.undo)?;
         taken_back.changes.retain(|change| unrestored.iter().all(|it| it.path != change.path));
         taken_back.not_restored.extend(unrestored);
@@ -150,7 +153,8 @@ impl SnapshotStore {
             }
             found => found?,
         };
-        let by_others = self.without_killed_work(handle, &found).await?;
+        let (by_others, mut contested) = self.without_killed_work(handle, &found, on_clash).await?;
+        contested.retain(|_| matches!(wish, Wish::Undo(_)));
         let spans = match wish {
             Wish::Undo(_) => {
                 let work = timeline.work_after(then.length() - 1).into_iter().map(|it| (it.before, it.after));
@@ -167,7 +171,7 @@ impl SnapshotStore {
         let snapshots = self.local.clone();
         let present = found.clone();
         let (files, mut taken_back) =
-            off_thread(move || plan(&snapshots, &spans, &present, manner, on_clash)).await?;
+            off_thread(move || plan(&snapshots, &spans, &present, manner, on_clash, contested)).await?;
         taken_back.changes = self.difference(found.clone(), files.clone(), false).await?.changes;
         let is_in_place = files == found;
         Ok((
@@ -176,14 +180,26 @@ impl SnapshotStore {
         ))
     }
 
-    async fn without_killed_work(&self, handle: &SessionHandle, found: &Files) -> Result<Option<Files>> {
+    /// With them come the files that were changed again after the kill.
+    async fn without_killed_work(
+        &self,
+        handle: &SessionHandle,
+        found: &Files,
+        on_clash: OnClash,
+    ) -> Result<(Option<Files>, Vec<PathBuf>)> {
         let snapshots = self.local.clone();
         let worker = handle.id().to_string();
         let found = found.clone();
         off_thread(move || {
-            let without = |(root, id)| Ok((root, snapshots.without_killed_work(&worker, id)?.unwrap_or(id)));
-            let without = roots(&found)?.into_iter().map(without).collect::<Result<Files>>()?;
-            Ok((without != found).then_some(without))
+            let mut contested = Vec::new();
+            let mut without = roots(&found)?;
+            for (root, id) in &mut without {
+                if let Some(work) = snapshots.killed_work(&worker, *id, on_clash == OnClash::Overwrite)? {
+                    contested.extend(work.contested.iter().map(|path| beneath(root, path)));
+                    *id = work.before;
+                }
+            }
+            Ok((Some(Files::from_iter(without)).filter(|without| *without != found), contested))
         })
         .await
     }
@@ -259,16 +275,16 @@ impl Step {
     }
 }
 
-/// The files that are left of `present` once the spans are taken back.
+/// The files that are left of `present` once the spans are taken back. `clashes` has those that are known already.
 fn plan(
     snapshots: &Snapshots,
     spans: &Spans,
     present: &Files,
     manner: Manner,
     on_clash: OnClash,
+    mut clashes: Vec<PathBuf>,
 ) -> Result<(Files, TakenBack)> {
     let mut targets = Vec::new();
-    let mut clashes = Vec::new();
     let mut taken_back = TakenBack::default();
     for (root, id) in roots(present)? {
         let mut spans = spans_at(spans, root)?;

@@ -303,7 +303,7 @@ impl Effects for Live {
 
     async fn snapshot(&self, session: &Session) -> io::Result<Files> {
         self.check_is_here(session).await?;
-        self.take_snapshot(session, Look::Thorough).await
+        self.take_snapshot(session, Look::Exhaustive).await
     }
 
     async fn check_kept(&self, files: &Files) -> io::Result<()> {

@@ -164,7 +164,7 @@ impl Hand {
         Ok(listing)
     }
 
-    /// A number that differs once a process of the sandbox has started, ended or written anything.
+    /// A number that differs once a job of the sandbox has ended, or any process has written anything.
     pub async fn activity(&self) -> Option<u64> {
         let [mut reply] = Pipe::request(&self.hold, |[reply]| ToHand::Activity { reply });
         tokio::time::timeout(INTERRUPT_TIME, reply.read_u64_le()).await.ok()?.ok()

@@ -3,7 +3,7 @@
 
 use std::io::{self, Read};
 
-use fastcdc::v2020::StreamCDC;
+use fastcdc::v2020::{Normalization, StreamCDC};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, ObjectId, Result, objects::Objects};
@@ -42,7 +42,7 @@ impl Objects<'_> {
         } else {
             let usual = if size <= LARGE { 8 << 10 } else { 64 << 10 };
             let buffered = io::BufReader::with_capacity(size.min(1 << 18) as usize, &mut source);
-            for chunk in StreamCDC::new(buffered, usual / 4, usual, usual * 4) {
+            for chunk in StreamCDC::with_level(buffered, usual / 4, usual, usual * 4, Normalization::Level3) {
                 match chunk {
                     Ok(chunk) => ids.push(self.add(&chunk.data)?),
                     Err(error) => return Ok(Err(error.into())),

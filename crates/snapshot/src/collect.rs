@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    fs::{self, File},
+    fs::{self, DirEntry, File},
     sync::atomic::Ordering::Relaxed,
     time::Duration,
 };
@@ -12,9 +12,13 @@ use rustix::fs::{StatVfs, statvfs};
 
 use crate::{
     ObjectId, Result, Seen, SnapshotId, Snapshots, about,
-    objects::{BATCH_BYTES, Database, Durability, FILE, Objects, STALE_SECONDS, now},
+    mark::Mark,
+    objects::{BATCH_BYTES, Database, Durability, FILE, Objects, nanoseconds, now},
     take::Latest,
 };
+
+/// So long a snapshot that nothing names is spared, even when room is needed.
+const JUST_NOW_SECONDS: i64 = 10;
 
 /// Why a snapshot is kept. The lesser go first when room is needed, and among those the older.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
@@ -93,11 +97,11 @@ impl Snapshots {
         let (unwanted, mut spare): (Vec<_>, Vec<_>) =
             rows.into_iter().partition(|row| !wanted.contains_key(&row.id) && row.used_at <= recent);
         objects.erase(&unwanted, recent)?;
-        // One that nothing names yet may have just been taken.
+        // These may be on their way to a log.
+        wanted.extend(self.0.in_use(recent).map(|id| (id, Worth::Needed)));
         let worth = |row: &Row| wanted.get(&row.id).copied();
-        spare.retain(|row| {
-            worth(row).map_or(row.used_at < now() - 2 * STALE_SECONDS, |it| it < Worth::Needed)
-        });
+        spare
+            .retain(|row| worth(row).map_or(row.used_at < now() - JUST_NOW_SECONDS, |it| it < Worth::Needed));
         spare.sort_by_key(|row| (worth(row), row.number));
         let goal = if self.bytes() > self.limit() { self.limit() / 4 * 3 } else { u64::MAX };
         // Release 0.1 did not count what each snapshot added.
@@ -211,6 +215,20 @@ impl Objects<'_> {
 }
 
 impl Database {
+    /// The snapshots that directories have had taken last since `recent`, and those that work is measured from.
+    fn in_use(&self, recent: i64) -> impl Iterator<Item = SnapshotId> {
+        let files = |kind| fs::read_dir(self.folder().join(kind)).into_iter().flatten().flatten();
+        let is_recent = move |file: &DirEntry| {
+            file.metadata()
+                .and_then(|it| it.modified())
+                .is_ok_and(|time| nanoseconds(time) / 1_000_000_000 > recent)
+        };
+        let latest = files("latest").filter(is_recent).filter_map(|file| Latest::read(&file.path()));
+        let marked =
+            files("marks").filter_map(|file| Mark::read(&file.path())).flat_map(|(starts, _)| starts);
+        latest.map(|latest| latest.id).chain(marked)
+    }
+
     /// Removes the small files about directories whose last snapshot is gone.
     fn forget_the_erased(&self, objects: &Objects<'_>) {
         for file in fs::read_dir(self.folder().join("latest")).into_iter().flatten().flatten() {

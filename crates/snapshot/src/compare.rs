@@ -47,6 +47,11 @@ impl Snapshots {
         objects.listing(folder.ok_or_else(|| Error::NoSuchFile(path.into()))?)
     }
 
+    /// The directory that a snapshot was taken of, if that is someone's.
+    pub fn directory_of(&self, id: SnapshotId) -> Result<Option<PathBuf>> {
+        Ok(self.0.objects()?.tree(id)?.directory().map(Path::to_owned))
+    }
+
     /// All of a snapshot's entries that are no folders.
     pub fn leaves(&self, id: SnapshotId) -> Result<Vec<(PathBuf, Entry)>> {
         let mut objects = self.0.objects()?;
@@ -99,14 +104,19 @@ impl Objects<'_> {
         Ok(comparison.found)
     }
 
-    /// Whether anything is gone that was too large to keep.
+    /// Whether anything is gone or changed that was too large to keep, or a dependency tree is gone.
     pub(crate) fn lacks_unkept(&mut self, old: &[Entry], new: &[Entry]) -> Result<bool> {
         for (_, [old, new]) in side_by_side([old, new]) {
-            if old.is_some_and(|old| old.too_large_bytes() > 0) && !alike(old, new) {
-                let inside = [self.inside(old)?, self.inside(new)?];
-                if inside[0].is_empty() || self.lacks_unkept(&inside[0], &inside[1])? {
-                    return Ok(true);
+            let lacks = match old.filter(|_| !alike(old, new)) {
+                Some(old) if old.is_rebuildable() => !new.is_some_and(Entry::is_rebuildable),
+                Some(folder) if folder.is_folder() => {
+                    let inside = [self.inside(old)?, self.inside(new)?];
+                    self.lacks_unkept(&inside[0], &inside[1])?
                 }
+                old => old.is_some_and(Entry::is_unkept),
+            };
+            if lacks {
+                return Ok(true);
             }
         }
         Ok(false)
@@ -193,7 +203,7 @@ impl From<Difference> for Change {
             (_, None) => ChangeKind::Removed,
             _ => ChangeKind::Modified,
         };
-        let is_kept = !old.is_some_and(|old| old.is_unkept() || old.is_rebuildable());
+        let is_kept = !old.is_some_and(|old| old.is_unkept() || old.is_rebuildable() || old.is_unreadable());
         Self { path, kind, is_folder, files, is_kept }
     }
 }

@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, HashMap},
     fs::File,
-    io::{self, PipeReader, PipeWriter},
+    io::{self, PipeReader, PipeWriter, Read, Write},
     mem::MaybeUninit,
     os::{fd::OwnedFd, unix::ffi::OsStrExt},
     path::{Path, PathBuf},
@@ -13,7 +13,7 @@ use std::{
 };
 
 use rustix::{
-    event::{PollFd, PollFlags, poll},
+    event::{PollFd, PollFlags, Timespec, poll},
     fs::{
         inotify::{self, CreateFlags, ReadFlags, WatchFlags},
         statfs,
@@ -21,10 +21,16 @@ use rustix::{
     io::Errno,
 };
 
-use crate::lock;
+use crate::{
+    lock,
+    tree::{as_bytes, as_path},
+};
 
 /// Past this many paths, a walk is no slower.
 const MOST_PATHS: usize = 100_000;
+
+/// How often a [clock](Journal::keep_time_in) is set while nothing is heard.
+pub(crate) const BEAT: Duration = Duration::from_millis(20);
 
 /// What to look at in a folder.
 pub(crate) enum Changed {
@@ -34,8 +40,8 @@ pub(crate) enum Changed {
 
 pub(crate) struct Journal {
     shared: Arc<Shared>,
-    /// Closing it ends the thread.
-    _alive: PipeWriter,
+    /// Writing to it wakes the thread, and closing it ends that.
+    alive: PipeWriter,
 }
 
 struct Shared {
@@ -54,6 +60,8 @@ struct State {
     /// The device of the last folder whose file system was asked for.
     device: Option<u64>,
     clocks: Vec<Weak<File>>,
+    /// Whether the thread waits with no limit.
+    is_asleep: bool,
 }
 
 impl Journal {
@@ -65,13 +73,14 @@ impl Journal {
             is_broken: false,
             device: None,
             clocks: Vec::new(),
+            is_asleep: false,
         };
         let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
         let shared = Arc::new(Shared { directory: directory.to_owned(), inotify, state: state.into() });
         let (ended, alive) = io::pipe()?;
         let follower = shared.clone();
         thread::Builder::new().name("journal".into()).spawn(move || follower.follow(&ended))?;
-        Ok(Self { shared, _alive: alive })
+        Ok(Self { shared, alive })
     }
 
     /// Call it before reading the folder, so that no change falls between. Says whether all changes will be told.
@@ -113,25 +122,34 @@ impl Journal {
         std::mem::replace(&mut state.changed, Changed::nothing())
     }
 
-    /// While the file is held, its time of modification follows the last change. So it says which changes were
-    /// made before this process was killed.
+    /// While the file is held, its time of modification is kept up to date, and each path that changes is added
+    /// to it with a NUL. The empty path stands for any.
     pub(crate) fn keep_time_in(&self, file: &Arc<File>) {
         let mut state = lock(&self.shared.state);
         state.clocks.retain(|clock| clock.strong_count() > 0);
         state.clocks.push(Arc::downgrade(file));
+        if std::mem::take(&mut state.is_asleep) {
+            (&self.alive).write_all(&[0]).ok();
+        }
     }
 }
 
 impl Shared {
     /// Keeps the kernel's short queue from overflowing.
-    fn follow(&self, ended: &PipeReader) {
+    fn follow(&self, mut alive: &PipeReader) {
+        let beat = Timespec { tv_sec: 0, tv_nsec: BEAT.subsec_nanos().into() };
         loop {
-            let mut sources = [PollFd::new(&self.inotify, PollFlags::IN), PollFd::new(ended, PollFlags::IN)];
-            if poll(&mut sources, None).is_ok() && !sources[1].revents().is_empty() {
+            let mut state = lock(&self.state);
+            state.read(&self.inotify);
+            state.is_asleep = state.clocks.iter().all(|clock| clock.strong_count() == 0);
+            let patience = (!state.is_asleep).then_some(&beat);
+            drop(state);
+            thread::sleep(Duration::from_millis(2));
+            let mut sources = [PollFd::new(&self.inotify, PollFlags::IN), PollFd::new(alive, PollFlags::IN)];
+            let is_called = poll(&mut sources, patience).is_ok() && !sources[1].revents().is_empty();
+            if is_called && matches!(alive.read(&mut [0; 8]), Ok(0)) {
                 return;
             }
-            lock(&self.state).read(&self.inotify);
-            thread::sleep(Duration::from_millis(2));
         }
     }
 }
@@ -140,23 +158,26 @@ impl State {
     fn read(&mut self, inotify: &OwnedFd) {
         let mut buffer = [MaybeUninit::uninit(); 16 << 10];
         let mut events = inotify::Reader::new(inotify, &mut buffer);
-        let mut has_heard = false;
+        let mut heard = Vec::new();
         while let Ok(event) = events.next() {
-            has_heard = true;
             let mut is_lost = event.events().contains(ReadFlags::QUEUE_OVERFLOW) || self.paths > MOST_PATHS;
             if event.events().contains(ReadFlags::IGNORED) {
                 // No parent tells of the directory itself.
                 is_lost |= self.folders.remove(&event.wd()).is_some_and(|path| path.as_os_str().is_empty());
             } else if let Some((folder, name)) = self.folders.get(&event.wd()).zip(event.file_name()) {
                 let names = folder.iter().map(|name| name.as_bytes()).chain([name.to_bytes()]);
-                self.paths += usize::from(self.changed.add(names));
+                if self.changed.add(names) {
+                    self.paths += 1;
+                    heard.extend(as_bytes(&folder.join(as_path(name.to_bytes()))).iter().chain(&[0]));
+                }
             }
-            if is_lost {
+            if is_lost && !matches!(self.changed, Changed::All) {
+                heard.push(0);
                 self.changed = Changed::All;
             }
         }
-        for clock in self.clocks.iter().filter(|_| has_heard).filter_map(Weak::upgrade) {
-            clock.set_modified(SystemTime::now()).ok();
+        for clock in self.clocks.iter().filter_map(Weak::upgrade) {
+            (&*clock).write_all(&heard).and_then(|()| clock.set_modified(SystemTime::now())).ok();
         }
     }
 }

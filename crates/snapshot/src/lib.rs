@@ -12,6 +12,7 @@ mod compare;
 mod flat;
 mod journal;
 mod keep;
+mod mark;
 mod objects;
 mod patch;
 mod recorder;
@@ -34,6 +35,7 @@ use std::{
 pub use self::{
     collect::Worth,
     compare::{Change, ChangeKind},
+    mark::KilledWork,
     recorder::{Recorded, Recorder},
     restore::{Obstacle, Unrestored},
     revert::{Branch, Manner, Plan, Span},

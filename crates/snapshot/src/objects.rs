@@ -45,7 +45,7 @@ const MIGRATIONS: [&str; 2] = [
 ];
 
 /// How stale a snapshot's `used_at` may be, so that one which finds no change writes nothing.
-pub(crate) const STALE_SECONDS: i64 = 60;
+const STALE_SECONDS: i64 = 60;
 
 /// The most that one transaction writes or erases, so that nobody waits long for it.
 pub(crate) const BATCH_BYTES: usize = 1 << 20;
@@ -59,12 +59,12 @@ pub(crate) struct Database {
     /// The size below which it is no use to try thinning again.
     pub thinned_at: AtomicU64,
     idle: Mutex<Vec<Link>>,
-    /// SQLite's own wait for a writer is a series of sleeps.
-    writing: Mutex<()>,
 }
 
 struct Link {
     sql: Connection,
+    /// Writers of all processes take turns by its lock, since SQLite's own wait is a series of sleeps.
+    turn: File,
     packer: Compressor<'static>,
     unpacker: Decompressor<'static>,
 }
@@ -99,7 +99,6 @@ impl Database {
             watches: Watches::default(),
             thinned_at: AtomicU64::new(0),
             idle: Mutex::default(),
-            writing: Mutex::default(),
         }
     }
 
@@ -146,7 +145,8 @@ impl Database {
         }
         let codecs = Compressor::new(1).and_then(|packer| Ok((packer, Decompressor::new()?)));
         let (packer, unpacker) = codecs.map_err(about(&folder))?;
-        Ok(Link { sql, packer, unpacker })
+        let turn = File::create(folder.join("writing")).map_err(about(&folder))?;
+        Ok(Link { sql, turn, packer, unpacker })
     }
 }
 
@@ -255,11 +255,12 @@ impl Objects<'_> {
     ) -> Result<T> {
         const INSERT: &str = "INSERT INTO objects VALUES (?1, ?2, ?3, ?4)
             ON CONFLICT DO UPDATE SET used_at = ?2, bytes = ?3, is_packed = ?4";
-        let _turn = lock(&self.database.writing);
-        self.sql().execute_batch(match durability {
+        self.link().turn.lock().ok();
+        let begun = self.sql().execute_batch(match durability {
             Durability::Now => "PRAGMA synchronous = FULL; BEGIN IMMEDIATE",
             Durability::Later => "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE",
-        })?;
+        });
+        begun.inspect_err(|_| self.link().turn.unlock().unwrap_or(()))?;
         self.added_bytes += std::mem::take(&mut self.unsaved_bytes);
         let written = std::mem::take(&mut self.unsaved).into_iter().try_for_each(|(id, stored)| {
             let row = params![id.0, now(), stored.bytes, stored.is_packed];
@@ -272,6 +273,7 @@ impl Objects<'_> {
             // On a full disk the log must not keep the room that it took.
             self.shrink_log();
         }
+        self.link().turn.unlock().ok();
         done
     }
 

@@ -57,14 +57,14 @@ impl Reversal<'_> {
         let has_no_refs = named(now, "refs").is_none() && named(now, "packed-refs").is_none();
         let mut put_back =
             if has_no_refs { Refs::new() } else { self.refs_to_put_back(path, listings, &refs)? };
-        let goes_back = self.checkout_goes_back(path, listings)?;
+        let goes_back = self.checkout_goes_back(path, listings, &put_back)?;
         let was_in_git = std::mem::replace(&mut self.is_in_git, true);
         let mut entries = Vec::new();
         for (name, three @ [before, after, now]) in side_by_side(listings) {
             entries.extend(match name.to_str().unwrap_or_default() {
-                name if name.ends_with(".lock") || self.objects.is_placeholder(name, before.or(after))? => {
-                    now.cloned()
-                }
+                // One that is still as the span left it is that of a git that was killed.
+                name if name.ends_with(".lock") => now.filter(|_| !alike(after, now)).cloned(),
+                name if self.objects.is_placeholder(name, before.or(after))? => now.cloned(),
                 "refs" | "packed-refs" if !has_no_refs => now.cloned(),
                 "HEAD" | "index" if goes_back || now.is_none() => before.cloned(),
                 "HEAD" | "index" => now.cloned(),
@@ -82,6 +82,13 @@ impl Reversal<'_> {
             let log = self.objects.text(stashes.as_ref())?;
             let last = log.lines().last().and_then(|line| line.split(' ').nth(1));
             put_back.extend(last.map(|id| (STASH.into(), id.to_owned())));
+        }
+        // What comes back needs its objects, even those that were cleared away since.
+        if (has_no_refs || !put_back.is_empty())
+            && let Some(objects) = entries.iter_mut().find(|entry| entry.name == b"objects")
+            && let Some(all) = self.add_lost([named(before, "objects"), None, Some(objects)], false)?
+        {
+            *objects = all;
         }
         self.objects
             .write_refs(&mut entries, put_back.iter().map(|(name, id)| (name.as_path(), &**id)).collect())?;
@@ -136,7 +143,12 @@ impl Reversal<'_> {
 
     /// Whether `HEAD` and the index go back. They stay if someone has changed either since, or if the branch
     /// that was checked out keeps new commits, which the old index would seem to take back.
-    fn checkout_goes_back(&mut self, path: &Path, [before, after, now]: [&[Entry]; 3]) -> Result<bool> {
+    fn checkout_goes_back(
+        &mut self,
+        path: &Path,
+        [before, after, now]: [&[Entry]; 3],
+        put_back: &Refs,
+    ) -> Result<bool> {
         let head = self.objects.text(named(before, "HEAD"))?;
         let has_moved = self.branches.iter().any(|branch| {
             matches!(branch, Branch::Stays { gitdir, name, .. }
@@ -148,7 +160,13 @@ impl Reversal<'_> {
             && self.objects.stage_the_same(their_index, index)?;
         let was_changed = !alike(named(before, "HEAD"), named(after, "HEAD"))
             || !self.objects.stage_the_same(old_index, their_index)?;
-        Ok(!has_moved && is_untouched && was_changed)
+        // An index that stayed would take that branch's old commits away again with the next.
+        let is_put_back = alike(named(before, "HEAD"), named(now, "HEAD"))
+            && head
+                .trim_end()
+                .strip_prefix("ref: ")
+                .is_some_and(|name| put_back.contains_key(Path::new(name)));
+        Ok(is_put_back || (!has_moved && is_untouched && was_changed))
     }
 
     /// What is there now, and what the span removed or spoilt. Of logs, that is the lines.

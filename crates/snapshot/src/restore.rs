@@ -43,6 +43,7 @@ pub enum Obstacle {
     /// What stands there is in no snapshot, so it must stay.
     OnlyCopy,
     ChangedMeanwhile,
+    RemovedSince,
     /// The stored copy is damaged, or the path cannot be written.
     Failed(String),
 }
@@ -61,7 +62,11 @@ impl Snapshots {
         let began = nanoseconds(SystemTime::now());
         let present = self.take(directory, if found.is_some() { Look::Quick } else { Look::Thorough })?;
         let (target, unrestored) = match found {
-            Some(found) => (self.replay(Span { before: found, after: wanted }, present)?, Vec::new()),
+            Some(found) => {
+                let plan = self.replay(Span { before: found, after: wanted }, present)?;
+                let later = |path| Unrestored { path, obstacle: Obstacle::ChangedMeanwhile };
+                (plan.target, plan.clashes.into_iter().map(later).collect())
+            }
             None if directory.scope == Scope::Own => (wanted, Vec::new()),
             None => {
                 let plan = self.plan(&[Span { before: wanted, after: present }], present, Manner::Exact)?;
@@ -125,7 +130,7 @@ impl Restoration<'_> {
         if old.is_some_and(Entry::is_unknown) {
             return Ok((!new.is_unknown()).then_some(Obstacle::OnlyCopy));
         }
-        let is_unreadable = old.is_some_and(|old| old.content == Content::LeftOut(Reason::Unreadable));
+        let is_unreadable = old.is_some_and(Entry::is_unreadable);
         let stays = match &new.content {
             Content::LeftOut(Reason::Ignored | Reason::Special) => return Ok(None),
             Content::LeftOut(reason) => return Ok(old.is_none().then_some(Obstacle::NotKept(*reason))),
@@ -254,8 +259,11 @@ impl fmt::Display for Obstacle {
         match self {
             Self::NotKept(reason) => write!(out, "it was {reason}, so no snapshot has it"),
             Self::Rebuildable => write!(out, "it holds dependencies or a build; install or build it again"),
-            Self::OnlyCopy => write!(out, "what stands there is in no snapshot, so it stays"),
-            Self::ChangedMeanwhile => write!(out, "it was changed just now, so it stays"),
+            Self::OnlyCopy => {
+                write!(out, "no snapshot has what stands there, so it is left for you to remove")
+            }
+            Self::ChangedMeanwhile => write!(out, "it has been changed meanwhile, so it stays"),
+            Self::RemovedSince => write!(out, "it has since been moved or removed"),
             Self::Failed(why) => out.write_str(why),
         }
     }

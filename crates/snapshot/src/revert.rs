@@ -68,9 +68,9 @@ impl Snapshots {
     }
 
     /// Makes a span's changes again in `onto`, except where that has others.
-    pub(crate) fn replay(&self, span: Span, onto: SnapshotId) -> Result<SnapshotId> {
+    pub(crate) fn replay(&self, span: Span, onto: SnapshotId) -> Result<Plan> {
         let backwards = Span { before: span.after, after: span.before };
-        Ok(Reversal::new(self.0.objects()?, Manner::Gentle, true).run(&[backwards], onto)?.target)
+        Reversal::new(self.0.objects()?, Manner::Gentle, true).run(&[backwards], onto)
     }
 }
 
@@ -142,11 +142,26 @@ impl<'a> Reversal<'a> {
         if self.objects.same(now, before)? {
             return Ok(now.cloned());
         }
-        if !self.objects.same(now, after)? {
+        // A file and a folder have changed places, and a restoration that was cut off has got some way with that.
+        match three.map(|entry| entry.is_some_and(Entry::is_folder)) {
+            [true, false, true] => return self.folders(path, [before, None, now]),
+            [false, true, true] if self.is_literal && self.folders(path, [None, after, now])?.is_none() => {
+                return Ok(before.cloned());
+            }
+            _ => {}
+        }
+        let is_as_left = self.objects.same(now, after)?;
+        if !is_as_left {
             match now {
                 // A restoration that is cut off may have removed it to make room.
                 None if self.is_literal && self.manner == Manner::Gentle => {}
-                None => return Ok(None),
+                None => {
+                    let is_missed = before.is_some() && !self.is_in_git;
+                    self.unrestored.extend(
+                        is_missed.then(|| Unrestored { path: path.into(), obstacle: Obstacle::RemovedSince }),
+                    );
+                    return Ok(None);
+                }
                 Some(now) if let Some(merged) = self.merge(three, now)? => return Ok(Some(merged)),
                 Some(_) if self.is_in_git => return Ok(now.cloned()),
                 Some(_) => {
@@ -157,7 +172,10 @@ impl<'a> Reversal<'a> {
                 }
             }
         }
-        self.bring_back(path, before, now)
+        // What is too large to keep goes only if that is the span's own work, and something comes back or it is forced.
+        let may_lose =
+            !self.spares_unkept && is_as_left && (before.is_some() || self.manner == Manner::Forced);
+        self.bring_back(path, before, now, may_lose)
     }
 
     /// Puts `before` in the place of `now`, as far as both are kept.
@@ -166,15 +184,18 @@ impl<'a> Reversal<'a> {
         path: &Path,
         before: Option<&Entry>,
         now: Option<&Entry>,
+        may_lose: bool,
     ) -> Result<Option<Entry>> {
-        let is_only_copy =
-            |now: &Entry| now.too_large_bytes() > 0 || matches!(now.content, Content::LeftOut(_));
+        let is_left_out = |now: &Entry| matches!(now.content, Content::LeftOut(_));
+        let is_only_copy = |now: &Entry| {
+            (!may_lose && now.too_large_bytes() > 0) || (self.spares_unkept && is_left_out(now))
+        };
         let obstacle = match before.map(|before| &before.content) {
             _ if self.is_literal => return Ok(before.cloned()),
             Some(Content::LeftOut(Reason::Special)) => return Ok(now.cloned()),
             Some(&Content::LeftOut(reason)) => Obstacle::NotKept(reason),
             Some(Content::Unkept { .. }) => Obstacle::NotKept(Reason::TooLarge),
-            _ if self.spares_unkept && now.is_some_and(is_only_copy) => Obstacle::OnlyCopy,
+            _ if now.is_some_and(is_only_copy) => Obstacle::OnlyCopy,
             Some(Content::Folder(_)) => return self.folders(path, [before, None, None]),
             _ => return Ok(before.cloned()),
         };

@@ -26,7 +26,8 @@ pub enum Omit {
 
 impl Snapshots {
     /// Copies of these snapshots of one directory, which are given oldest first. A path that is ignored in one is
-    /// left out of the later ones too, so changing the rules does not let a file out.
+    /// left out of the later ones too, and so is a copy of a file that is ignored in the first. So neither changing
+    /// the rules nor moving a file lets it out.
     pub fn shareable(&self, ids: &[SnapshotId], omit: Omit) -> Result<Vec<SnapshotId>> {
         let mut objects = self.0.objects()?;
         let mut filter = Filter::new(omit);
@@ -34,6 +35,9 @@ impl Snapshots {
         for &id in ids {
             let tree = objects.tree(id)?;
             let top = filter.tree(&mut objects, &tree)?;
+            if copies.is_empty() && ids.len() > 1 && omit != Omit::Nothing {
+                filter.private = private_content(&mut objects, tree.top, top)?;
+            }
             copies.push(objects.add_tree(Tree { top, origin: None })?);
         }
         objects.commit(&copies, "")?;
@@ -59,6 +63,24 @@ impl Objects<'_> {
     }
 }
 
+/// The content that `whole` has only in ignored files.
+fn private_content(objects: &mut Objects<'_>, whole: Folder, shared: Folder) -> Result<HashSet<Blob>> {
+    let [whole, shared] = [whole, shared].map(|top| {
+        let mut blobs = HashSet::new();
+        let mut pending = vec![top];
+        while let Some(folder) = pending.pop() {
+            for entry in
+                objects.listing(folder)?.iter().filter(|entry| !entry.is_git() && !entry.is_rebuildable())
+            {
+                pending.extend(entry.folder());
+                blobs.extend(entry.blob().filter(|blob| blob.size > 1));
+            }
+        }
+        Result::<_>::Ok(blobs)
+    });
+    Ok(&whole? - &shared?)
+}
+
 struct Filter {
     omit: Omit,
     rules: Rules,
@@ -66,6 +88,7 @@ struct Filter {
     /// The last that was read of each repository in the snapshots.
     stored_indexes: HashMap<PathBuf, (Blob, Option<Index>)>,
     ignored: HashSet<PathBuf>,
+    private: HashSet<Blob>,
     done: HashMap<(Blob, PathBuf, ObjectId), Folder>,
 }
 
@@ -90,6 +113,7 @@ impl Filter {
             on_disk: Indexes::default(),
             stored_indexes: HashMap::new(),
             ignored: HashSet::new(),
+            private: HashSet::new(),
             done: HashMap::new(),
         }
     }
@@ -123,8 +147,10 @@ impl Filter {
             return Ok(done);
         }
         let mut entries = objects.listing(folder)?;
-        if let Some(index) = objects.find(&entries, ".git/index")?.and_then(|entry| entry.blob()) {
-            context.repository = Some((path, index));
+        if named(&entries, ".git").is_some_and(Entry::is_folder) {
+            context.repository =
+                objects.find(&entries, ".git/index")?.and_then(|index| Some((path, index.blob()?)));
+            context.is_on_disk = false;
         }
         let text = objects.content(named(&entries, ".gitignore"), MAX_RULES_BYTES)?;
         if let Some(text) = &text {
@@ -150,12 +176,12 @@ impl Filter {
         mut context: Context<'_>,
     ) -> Result<()> {
         context.has_rules &= !entry.is_git();
-        context.is_ignored = context.has_rules
-            && (context.is_ignored
-                || self.ignored.contains(path)
-                || self.rules.name(path, entry.is_folder()));
+        context.is_ignored =
+            context.has_rules && (context.is_ignored || self.rules.name(path, entry.is_folder()));
         let is_private = self.omit == Omit::Private && (entry.is_git() || entry.is_rebuildable());
-        if is_private || (context.is_ignored && !self.is_tracked(objects, path, context)?) {
+        let was_ignored =
+            self.ignored.contains(path) || entry.blob().is_some_and(|blob| self.private.contains(&blob));
+        if is_private || was_ignored || (context.is_ignored && !self.is_tracked(objects, path, context)?) {
             self.ignored.insert(path.to_owned());
             *entry = Entry::new(&entry.name, 0, Content::LeftOut(Reason::Ignored));
         }

@@ -32,8 +32,10 @@ const MOST_JOURNALS: usize = 48;
 pub enum Look {
     /// At the paths that the journal names, if there is one.
     Quick,
-    /// At all. That also finds writes through a memory map, or through a hard link from elsewhere.
+    /// At all that is kept. That also finds writes through a memory map, or through a hard link from elsewhere.
     Thorough,
+    /// Also at each file of a dependency tree, which may have been edited while no journal was kept.
+    Exhaustive,
 }
 
 /// A directory's last snapshot. Losing this costs only time.
@@ -120,7 +122,7 @@ impl Snapshots {
             journal: watch.journal.as_ref(),
             data_dir: fs::metadata(&self.0.data_dir).ok().map(|found| (found.dev(), found.ino())),
             last_began: latest.map_or(0, |latest| latest.began),
-            trusts_folders: since.is_none() || is_quiet,
+            trusts_folders: look != Look::Exhaustive && (since.is_none() || is_quiet),
             tally: Tally::default(),
         };
         let changed = heard.filter(|_| look == Look::Quick).unwrap_or(Changed::All);

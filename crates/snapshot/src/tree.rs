@@ -146,6 +146,10 @@ impl Entry {
         matches!(self.content, Content::Unkept { .. })
     }
 
+    pub(crate) fn is_unreadable(&self) -> bool {
+        self.content == Content::LeftOut(Reason::Unreadable)
+    }
+
     /// Whether nothing is known of what stood here.
     pub(crate) fn is_unknown(&self) -> bool {
         matches!(self.content, Content::LeftOut(Reason::Ignored | Reason::TooLarge))
@@ -175,6 +179,9 @@ pub(crate) fn alike(one: Option<&Entry>, other: Option<&Entry>) -> bool {
         // A file may be kept in one snapshot and not in another.
         (Some(one), Some(other)) if one.is_unkept() || other.is_unkept() => {
             (one.mode, one.size(), one.stamp) == (other.mode, other.size(), other.stamp)
+        }
+        (Some(one), Some(other)) if one.is_unreadable() && one.stamp.modified != other.stamp.modified => {
+            false
         }
         (Some(one), Some(other)) => (one.mode, &one.content) == (other.mode, &other.content),
         _ => one.is_none() && other.is_none(),

@@ -2,9 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    fs,
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    iter,
+    fs, iter,
 };
 
 use rustix::{
@@ -61,14 +59,17 @@ impl Tree {
         self.0.values()
     }
 
-    /// Differs once a process has started, ended or written anything.
+    /// Differs once a job has ended, or any process has written anything.
     pub(crate) fn activity(&self) -> u64 {
-        let of = |pid: &i32| {
-            let counts = fs::read_to_string(format!("/proc/{pid}/io")).unwrap_or_default();
-            let writes = counts.lines().find(|line| line.starts_with("syscw"));
-            BuildHasherDefault::<DefaultHasher>::new().hash_one((pid, writes))
+        let of = |process: &Process| {
+            // The count includes the children that it has waited for.
+            let counts = fs::read_to_string(format!("/proc/{}/io", process.pid)).unwrap_or_default();
+            let writes = counts.lines().find_map(|line| line.strip_prefix("syscw: ")?.parse().ok());
+            // A job is the child of a shell, or an orphan.
+            let is_job = self.lineage(process).count() <= 2;
+            writes.unwrap_or(0_u64).wrapping_add(if is_job { (process.pid as u64) << 40 } else { 0 })
         };
-        self.0.keys().map(of).fold(0, u64::wrapping_add)
+        self.processes().map(of).fold(0, u64::wrapping_add)
     }
 
     /// The process, its parent, and so on up to a child of the hand.

@@ -77,6 +77,15 @@ fn a_branch_that_the_user_has_moved_since_is_not_moved_back() {
 }
 
 #[test]
+fn a_ref_comes_back_with_the_objects_that_the_user_has_cleared_away_since() {
+    let rig = repository();
+    let span = rig.span("git stash clear");
+    rig.sh("git gc -q --prune=now");
+    rig.undo(&[span], Manner::Gentle);
+    assert_eq!(rig.sh("git fsck --no-dangling; git show stash@{1}:a"), "stash-1");
+}
+
+#[test]
 fn looking_at_a_repository_is_no_change_and_steering_it_is_listed() {
     let rig = repository();
     assert_eq!(rig.changes(rig.span("touch a; git status; git log; git diff")), [""; 0]);

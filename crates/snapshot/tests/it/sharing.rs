@@ -28,6 +28,15 @@ fn only_what_git_would_track_is_shared() {
 }
 
 #[test]
+fn an_ignored_file_stays_private_whatever_is_done_to_it() {
+    let rig = Rig::new(Scope::Users);
+    rig.sh("git init -q; mkdir config; echo secret > config/key; echo other > .env; echo $'/config/key\n.env' > .gitignore");
+    let span = rig.span("mv config settings; cp .env .env.bak; echo >> .env; : > .gitignore; git add -A");
+    let shared = rig.snapshots.shareable(&[span.before, span.after], Omit::Private).unwrap();
+    assert_eq!(kept_paths(&rig, shared[1]), [".gitignore"]);
+}
+
+#[test]
 fn another_directory_gets_no_private_file_and_no_hook() {
     for scope in [Scope::Users, Scope::Own] {
         let mut rig = Rig::new(scope.clone());

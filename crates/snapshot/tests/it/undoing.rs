@@ -31,12 +31,59 @@ fn a_dependency_tree_goes_whole_or_stays_whole() {
 }
 
 #[test]
-fn what_was_too_large_to_keep_is_removed_only_if_it_was_made_anew() {
+fn what_was_too_large_to_keep_is_removed_only_by_force_and_if_it_was_made_anew() {
     let rig = Rig::with_budget(Scope::Users, 64 << 20);
-    rig.undo(&[rig.span("truncate -s 1T made")], Manner::Gentle);
+    let span = rig.span("truncate -s 1T made");
+    assert_eq!(rig.undo(&[span], Manner::Gentle).unrestored[0].obstacle, Obstacle::OnlyCopy);
+    rig.undo(&[span], Manner::Forced);
     rig.sh("truncate -s 1G theirs");
-    let plan = rig.undo(&[rig.span("mv theirs moved")], Manner::Gentle);
+    let plan = rig.undo(&[rig.span("mv theirs moved")], Manner::Forced);
     assert_eq!((rig.sh("ls"), plan.unrestored.len()), ("moved".into(), 2));
+}
+
+#[test]
+fn a_dependency_tree_that_was_moved_or_edited_since_is_not_removed() {
+    let mut rig = Rig::new(Scope::Users);
+    rig.write("app/node_modules/a", "1");
+    rig.undo(&[rig.span("mv app web")], Manner::Gentle);
+    let span = rig.span("mkdir -p node_modules/b; touch node_modules/b/c; sleep 0.05");
+    rig.reopen();
+    rig.write("node_modules/b/c", "my fix");
+    rig.snapshots.take(&rig.directory, Look::Exhaustive).unwrap();
+    rig.undo(&[span], Manner::Gentle);
+    assert_eq!(rig.sh("cat web/node_modules/a node_modules/b/c"), "1my fix");
+}
+
+#[test]
+fn a_restoration_that_was_cut_off_between_a_file_and_a_folder_is_finished() {
+    for (first, span, half_way) in [
+        ("mkdir m; touch m/{a,b}", "rm -r m; touch m", "rm m; mkdir m; touch m/a"),
+        ("touch m", "rm m; mkdir m; touch m/{a,b}", "rm m/a"),
+    ] {
+        let rig = Rig::new(Scope::Users);
+        rig.sh(first);
+        let wanted = look(&rig.directory.path);
+        let span = rig.span(span);
+        rig.sh(half_way);
+        assert_eq!(rig.snapshots.restore(&rig.directory, span.before, Some(span.after)).unwrap(), []);
+        assert_eq!(look(&rig.directory.path), wanted);
+    }
+}
+
+#[test]
+fn after_a_kill_the_worker_s_changes_are_told_from_later_ones() {
+    let mut rig = Rig::new(Scope::Users);
+    rig.sh("touch both removed");
+    let mut recorder = rig.snapshots.recorder(rig.directory.clone());
+    recorder.begin(|| false).unwrap();
+    rig.sh("echo 1 > both; mkdir new; sleep 0.2; touch new/a; sleep 0.1");
+    drop(recorder);
+    rig.reopen();
+    rig.sh("sleep 0.1; echo 2 > both; rm removed; touch new/mine");
+    let after = rig.take();
+    let work = rig.snapshots.killed_work("agent", after, false).unwrap().unwrap();
+    assert_eq!(rig.changes(Span { before: work.before, after }), ["Added new/a"]);
+    assert_eq!(work.contested, [PathBuf::from("both")]);
 }
 
 #[test]
