@@ -164,11 +164,12 @@ def test_commits_stay_and_are_named(user, project):
 
 def test_a_run_that_was_killed_in_a_command_is_undone_up_to_the_kill(user, model, project):
     sh(project, "echo old | tee kept > mine")
-    model.script = in_turn(bash("rm kept; touch made; sleep 0.1; sleep 605"))
+    model.script = in_turn(bash("rm kept; touch made; sleep 605"))
     run = user.start(*RUN, "go")
-    wait_for(lambda: any(it.cmdline() == ["sleep", "605"] for it in processes_of(user.data)), "the command")
+    wait_for((project / "made").exists, "the command")
+    time.sleep(0.1)
     user.kill(run)
-    sh(project, "echo new > mine; touch later")
+    sh(project, "sleep 0.02; echo new > mine; touch later")
     assert listed(user.reinsman("undo")) == ["A kept", "D made"]
     assert sh(project, "ls; cat mine").split() == ["kept", "later", "mine", "new"]
     assert listed(user.run("true; touch next")) == ["A next"]
