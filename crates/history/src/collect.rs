@@ -23,7 +23,7 @@ const LOOSE: Kind = "loose_snapshots";
 const GRACE: Duration = Duration::from_secs(3600);
 
 /// How long the last work in someone's directory can be undone, whatever the budget.
-const UNDO_KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
+const UNDO_KEPT_FOR: Duration = Duration::from_secs(3600);
 
 #[derive(Serialize, Deserialize)]
 struct Named {

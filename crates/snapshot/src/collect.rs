@@ -102,7 +102,7 @@ impl Snapshots {
         let worth = |row: &Row| wanted.get(&row.id).copied();
         spare
             .retain(|row| worth(row).map_or(row.used_at < now() - JUST_NOW_SECONDS, |it| it < Worth::Needed));
-        spare.sort_by_key(|row| (worth(row), row.number));
+        spare.sort_by_key(|row| (worth(row), row.used_at, row.number));
         let goal = if self.bytes() > self.limit() { self.limit() / 4 * 3 } else { u64::MAX };
         // Release 0.1 did not count what each snapshot added.
         let share = self.bytes() / (spare.len() as u64 + 1);

@@ -3,7 +3,8 @@
 use std::{fs::File, io::Write, os::unix::fs::FileExt, sync::Arc, time::SystemTime};
 
 use crate::{
-    Directory, Look, ObjectId, Result, SnapshotId, Snapshots, Span, about, lock, mark::Mark, take::open_small,
+    Directory, Look, ObjectId, Result, Scope, SnapshotId, Snapshots, Span, about, lock, mark::Mark,
+    take::open_small,
 };
 
 /// A claim is the hash of a worker's name, and a span.
@@ -44,6 +45,15 @@ impl Snapshots {
             last: None,
             by_others: None,
             work: None,
+        }
+    }
+
+    /// Tells those who are at work in the directory that these changes are its owner's.
+    pub(crate) fn claim(&self, directory: &Directory, Span { before, after }: Span) {
+        if before != after && directory.scope == Scope::Users {
+            let claim: Claim = [ObjectId::of(directory.owner.as_bytes()).0, before.0, after.0];
+            let claims = open_small(&self.0.file_about("claims", &directory.path), true);
+            claims.and_then(|mut claims| claims.write_all(claim.as_flattened())).ok();
         }
     }
 }
@@ -102,9 +112,7 @@ impl Recorder {
         if work.start != start {
             self.by_others = Some(work.start);
         }
-        if let Some((claims, _)) = self.claims.as_mut().filter(|_| work.start != after) {
-            claims.write_all([me.0, work.start.0, after.0].as_flattened()).ok();
-        }
+        self.snapshots.claim(&self.directory, Span { before: work.start, after });
         self.last = Some(after);
         let before = self.by_others.unwrap_or(work.start);
         self.work = goes_on.then_some(Work { start: after, ..work });

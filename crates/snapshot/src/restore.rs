@@ -73,6 +73,7 @@ impl Snapshots {
                 (plan.target, plan.unrestored)
             }
         };
+        self.claim(directory, Span { before: present, after: target });
         let mut objects = self.0.objects()?;
         let [present, target] = [objects.top(present)?, objects.top(target)?];
         let top = Beneath::open(path).and_then(|root| root.folder(Path::new(""))).map_err(about(path))?;

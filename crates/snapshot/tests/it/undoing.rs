@@ -99,6 +99,16 @@ fn another_worker_s_changes_are_not_this_one_s() {
     assert_eq!(rig.changes(end(&mut slow)), ["Added slow"]);
 }
 
+#[test]
+fn an_undo_is_not_the_work_of_someone_whose_command_is_running() {
+    let rig = Rig::new(Scope::Users);
+    let span = rig.span("touch made");
+    let mut other = rig.snapshots.recorder(Directory { owner: "other".into(), ..rig.directory.clone() });
+    other.begin(|| false).unwrap();
+    rig.undo(&[span], Manner::Gentle);
+    assert_eq!(rig.changes(end(&mut other)), [""; 0]);
+}
+
 fn end(recorder: &mut Recorder) -> Span {
     let Recorded { before, after, .. } = recorder.end(Look::Quick, || false, || false).expect("a snapshot");
     recorder.logged();
