@@ -1,7 +1,7 @@
 //! The manual's fragments, in one program. It wants an `agent.toml` in the current directory.
 
 use reinsman::extend::{Body, Harness, HarnessTurn, Message, Part, Prompt, async_trait};
-use reinsman::{Agent, Config, harness::PausePoint};
+use reinsman::{Agent, Config, Undo, harness::PausePoint};
 
 /// Shows the model only the last result.
 struct Forgetful;
@@ -32,8 +32,8 @@ async fn main() -> reinsman::Result<()> {
     agent.run("Make a file.").await?;
     let turn = agent.turns().await?.pop().expect("it has had a turn");
     println!("{}", agent.diff(&turn.before, &turn.after).await?);
-    let rewound = agent.rewind(&turn.before).await?;
-    agent.rewind(&rewound.undo).await?;
+    let undone = agent.undo(Undo::default()).await?;
+    agent.rewind(&undone.undo).await?;
     agent.close().await;
 
     let agent = Agent::builder()
