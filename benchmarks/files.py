@@ -5,6 +5,7 @@ scripts/bench files
 
 from __future__ import annotations
 
+import gc
 import glob
 import os
 import random
@@ -136,10 +137,16 @@ def small_edits(model: Model, product: Product) -> None:
 
 
 def collection(model: Model, product: Product) -> None:
-    deleted, other = product.session(), product.session()
+    def short_session() -> list[float]:
+        """Without its first call, which starts the sandbox."""
+        session = product.session()
+        model.requests.clear()
+        return step_times(model, [f"{STEP} # {n}" for n in range(100)], lambda: session.turn(seconds=300))[1:]
+
+    deleted = product.session()
     step_times(model, [f"head -c 10M /dev/urandom > f # {n}" for n in range(45)], lambda: deleted.turn(seconds=300))
-    commands = [f"{STEP} # {n}" for n in range(STEPS)]
-    usual = statistics.median(step_times(model, commands, lambda: other.turn(seconds=300)))
+    calm = [step for _ in range(5) for step in short_session()]
+    usual = statistics.median(calm)
     product.api.sessions.delete(deleted.id)
     database = product.data / "snapshots/objects.db"
     before = database.stat().st_size
@@ -151,15 +158,18 @@ def collection(model: Model, product: Product) -> None:
     with subprocess.Popen(command, env=product.env | later) as tidy:
         during: list[float] = []
         while tidy.poll() is None:
-            during += step_times(model, commands[:50], lambda: other.turn(seconds=300))
+            during += short_session()
     wait_for(lambda: before - database.stat().st_size > 400 * MB, "the room")
     print(
         f"erasing 450 MiB in {time.perf_counter() - start:.1f} s: another session's worst step of {len(during)} "
-        f"{max(during):.0f} ms, {max(during) / usual:.0f} times its usual {usual:.1f} ms"
+        f"{max(during):.0f} ms, {max(during) / usual:.0f} times its usual {usual:.1f} ms; "
+        f"before, the worst of {len(calm)} was {max(calm):.0f} ms"
     )
 
 
 def main() -> None:
+    # A pause of the model's would count as the runtime's.
+    gc.disable()
     with tempfile.TemporaryDirectory() as root, closing(Model()) as model:
         for measure in (served, small_edits, collection):
             with closing(Product(model, Path(root) / measure.__name__)) as product:
