@@ -7,13 +7,17 @@ use std::{
     fs::{self, File},
     io::{self, Write},
     path::{Path, PathBuf},
-    time::UNIX_EPOCH,
+    time::{Duration, UNIX_EPOCH},
 };
 
 use reinsman_protocol::Timestamp;
 use tempfile::TempDir;
 
+use super::blocking;
 use crate::mounts::{Stamp, tree};
+
+/// How long the sandbox's start and the first call have the disk to themselves. Their commits would wait for the sync.
+const HEAD_START: Duration = Duration::from_millis(250);
 
 pub(super) struct Draft(TempDir);
 
@@ -58,10 +62,14 @@ pub(super) fn sync_in_background(directory: &Path) {
     let (Ok(file), Some(parent)) = (File::open(&mark), directory.parent().map(Path::to_owned)) else {
         return;
     };
-    tokio::task::spawn_blocking(move || {
-        rustix::fs::syncfs(file)?;
-        fs::remove_file(mark)?;
-        File::open(parent)?.sync_all()
+    tokio::spawn(async move {
+        tokio::time::sleep(HEAD_START).await;
+        blocking(move || {
+            rustix::fs::syncfs(file)?;
+            fs::remove_file(mark)?;
+            File::open(parent)?.sync_all()
+        })
+        .await
     });
 }
 
