@@ -14,6 +14,7 @@ use hyper_util::{
     client::proxy::matcher::{Intercept, Matcher},
     rt::TokioIo,
 };
+use reinsman_store::TenantName;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpStream,
@@ -22,7 +23,7 @@ use tokio::{
 use crate::{
     Body, Error, Result,
     egress::Shared,
-    full,
+    full, grants,
     hosts::{Host, Target},
     lock,
     policy::{Policy, Reach},
@@ -80,6 +81,7 @@ impl UpstreamProxy {
 pub(crate) struct Dialer {
     shared: Arc<Shared>,
     pub policy: Policy,
+    tenant: TenantName,
     pool: Mutex<Vec<Pooled>>,
 }
 
@@ -90,8 +92,8 @@ struct Pooled {
 }
 
 impl Dialer {
-    pub(crate) fn new(shared: Arc<Shared>, policy: Policy) -> Self {
-        Self { shared, policy, pool: Mutex::default() }
+    pub(crate) fn new(shared: Arc<Shared>, policy: Policy, tenant: TenantName) -> Self {
+        Self { shared, policy, tenant, pool: Mutex::default() }
     }
 
     /// Sends a request to the route's target, whatever host its URL has. `spare` is a [`Self::tunnel`] to it.
@@ -188,7 +190,7 @@ impl Dialer {
         self.shared.trust.secure(&proxy, dial(&proxy, lookup(&proxy).await?).await?).await
     }
 
-    async fn resolve(&self, Route { target, reach }: &Route) -> Result<Vec<SocketAddr>> {
+    async fn resolve(&self, route @ Route { target, reach }: &Route) -> Result<Vec<SocketAddr>> {
         let mut addresses = lookup(target).await?;
         addresses.retain(|address| self.policy.permits(&target.host, *reach, address.ip()));
         if addresses.is_empty() {
@@ -197,7 +199,7 @@ impl Dialer {
                 target.host
             )));
         }
-        Ok(addresses)
+        grants::granted(&*self.shared.vault.store, &self.tenant, route, addresses).await
     }
 }
 

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use futures::future::{BoxFuture, FutureExt};
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use reinsman_protocol::{Networking, Resource, SessionId, VaultId};
+use reinsman_store::TenantName;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     sync::Semaphore,
@@ -55,6 +56,8 @@ pub struct Gate(pub(crate) Arc<State>);
 #[derive(Clone)]
 pub struct Rules {
     pub session: SessionId,
+    /// Whose grants bound the private addresses that it may reach. [`Self::new`] takes the operator's.
+    pub tenant: TenantName,
     pub networking: Networking,
     /// The agent's MCP servers, for `allow_mcp_servers`.
     pub mcp_urls: Vec<String>,
@@ -109,6 +112,7 @@ impl Rules {
     pub fn new(session: SessionId, networking: Networking) -> Self {
         Self {
             session,
+            tenant: TenantName::default(),
             networking,
             mcp_urls: Default::default(),
             vault_ids: Default::default(),
@@ -123,7 +127,11 @@ impl Rules {
 impl Gate {
     pub(crate) fn new(shared: Arc<Shared>, rules: Rules, audited: bool) -> Self {
         Self(Arc::new(State {
-            dialer: Dialer::new(shared.clone(), Policy::new(&rules.networking, &rules.mcp_urls)),
+            dialer: Dialer::new(
+                shared.clone(),
+                Policy::new(&rules.networking, &rules.mcp_urls),
+                rules.tenant.clone(),
+            ),
             audited: audited.then_some(rules.session),
             ask: rules.ask.clone(),
             local: rules.local.clone(),
@@ -156,7 +164,7 @@ impl Gate {
     /// Sends a request of the brain's own, which must have an absolute URL. The reply is decompressed and
     /// scrubbed. Redirects are not followed, and only connecting has a time limit.
     pub async fn fetch(&self, request: Request<Bytes>, purpose: Purpose) -> Result<Response<Body>> {
-        let granted = (purpose == Purpose::Configured).then_some(Reach::Named);
+        let granted = (purpose == Purpose::Configured).then_some(Reach::Configured);
         let route = self.admit(Target::of_uri(request.uri())?, request.method(), granted).await?;
         let bearer = match purpose {
             Purpose::Mcp => self.0.secrets.bearer_for(&request.uri().to_string()).await?,

@@ -10,6 +10,7 @@ mod audit;
 mod dial;
 mod egress;
 mod gate;
+mod grants;
 mod hosts;
 mod oauth;
 mod policy;
@@ -31,6 +32,7 @@ pub use self::{
     dial::UpstreamProxy,
     egress::{Config, Egress},
     gate::{Ask, CA_BUNDLE_INSIDE, Gate, Local, Purpose, Rules, SandboxSetup},
+    grants::normal_network,
     hosts::{InvalidHost, check_host_pattern, is_internal_address},
     policy::{REGISTRIES, RateLimit, allows_url},
     probe::CredentialValidation,

@@ -51,6 +51,8 @@ pub(crate) enum Reach {
     Public,
     /// Someone named this very host, so it may be on their own network.
     Named,
+    /// The operator named it, so it needs no grant either.
+    Configured,
 }
 
 impl Policy {
@@ -84,7 +86,7 @@ impl Policy {
     pub(crate) fn permits(&self, host: &Host, reach: Reach, address: IpAddr) -> bool {
         let literal = Host::Address(address.to_canonical());
         // Whoever runs a named host's DNS must not be able to point it at the cloud's credentials.
-        let named = reach == Reach::Named && (*host == literal || !is_metadata_address(address));
+        let named = reach >= Reach::Named && (*host == literal || !is_metadata_address(address));
         named || !is_internal_address(address) || self.names(&literal)
     }
 

@@ -80,7 +80,9 @@ impl Egress {
         let allowed_hosts = endpoint.iter().map(Host::to_string).collect();
         let networking =
             Networking::Limited { allowed_hosts, allow_mcp_servers: false, allow_package_managers: false };
-        let gate = Gate::new(shared.clone(), Rules::new(SessionId::random(), networking), false);
+        let tenant = credential.record.tenant.clone();
+        let gate =
+            Gate::new(shared.clone(), Rules { tenant, ..Rules::new(SessionId::random(), networking) }, false);
 
         let bearer = shared.vault.bearer(&credential)?;
         let probe = async |bearer| {

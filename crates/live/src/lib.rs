@@ -17,6 +17,7 @@ mod replay;
 mod sandbox;
 mod served;
 mod survey;
+mod tenant;
 mod web;
 mod work;
 mod workspace;

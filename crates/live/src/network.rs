@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use reinsman_connectors::{Body, Http, HttpError, McpLaunch};
-use reinsman_egress::{Gate, Purpose, Rules};
+use reinsman_egress::{Gate, Purpose};
 use reinsman_protocol::{EnvironmentConfig, Fault, McpServer, Networking, Place, Resource, Session};
 use reinsman_resources::environments::Environment;
 use reinsman_sandbox::Tunnel;
@@ -27,7 +27,7 @@ impl SessionPerformer {
         if let Some((gate, _)) = cached.as_ref().filter(|(_, earlier)| *earlier == made_from) {
             return Ok(gate.clone());
         }
-        let mut rules = Rules::new(session.id, networking);
+        let mut rules = self.rules(session, networking).await?;
         rules.mcp_urls = mcp_urls;
         rules.vault_ids.clone_from(&session.vault_ids);
         rules.resources.clone_from(&session.resources);

@@ -20,7 +20,8 @@ use reinsman_protocol::{
 use reinsman_runtime::{Performer, Previews};
 use reinsman_sandbox::{CallOptions, Hand};
 use reinsman_snapshot::Look;
-use reinsman_store::Lease;
+use reinsman_store::{Lease, TenantName};
+use tokio::sync::OnceCell;
 
 use super::{Live, arrival::can_move, network::CachedGate, work::Work};
 use crate::lock;
@@ -28,6 +29,7 @@ use crate::lock;
 pub(super) struct SessionPerformer {
     pub live: Arc<Live>,
     pub lease: Lease,
+    pub tenant: OnceCell<TenantName>,
     /// By name. They are held while the session runs, which keeps their sandboxes from being released.
     pub hands: Mutex<BTreeMap<String, Hand>>,
     /// Stands for the owner's own sandbox. It is new for each lease, so a call begun under another finds it gone.
@@ -47,6 +49,7 @@ impl SessionPerformer {
         Self {
             live,
             lease,
+            tenant: OnceCell::new(),
             hands: Mutex::default(),
             own_hand: HandId::random(),
             gate: CachedGate::default(),

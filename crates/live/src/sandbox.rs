@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use reinsman_egress::{CA_BUNDLE_INSIDE, Gate, Rules};
+use reinsman_egress::{CA_BUNDLE_INSIDE, Gate};
 use reinsman_harness::Outcome;
 use reinsman_outside::lend;
 use reinsman_protocol::{
@@ -66,7 +66,7 @@ impl SessionPerformer {
     /// Only `main` has the session's resources.
     async fn open(&self, session: &Session, name: &str, mounts: &mut Mounts<'_>) -> Result<Hand, Fault> {
         let (place, mut spec) = self.spec_of(session, name).await?;
-        self.add_packages(&place, &mut spec).await?;
+        self.add_packages(session, &place, &mut spec).await?;
         if name == MAIN_ENVIRONMENT {
             if self.live.services.sandboxes.backend() == Backend::Bwrap {
                 spec.mounts.extend(lend::mount(session));
@@ -105,7 +105,7 @@ impl SessionPerformer {
             Some((extra, id)) => {
                 let place = Place::Environment(extra.environment_id);
                 // The audit trail and the limit on rate are the session's.
-                let mut rules = Rules::new(session.id, self.live.environment(&place).await?.networking);
+                let mut rules = self.rules(session, self.live.environment(&place).await?.networking).await?;
                 rules.vault_ids.clone_from(&session.vault_ids);
                 (id, place, self.live.services.egress.gate(rules))
             }

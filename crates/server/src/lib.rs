@@ -137,6 +137,7 @@ fn keyed_routes() -> Table {
 /// What every route can reach. It holds nothing of any tenant but the route's own.
 #[derive(Clone)]
 struct App {
+    tenant: TenantName,
     sessions: Sessions,
     services: Arc<Services>,
     vault: Vault,

@@ -68,7 +68,14 @@ impl Tenants {
             let vault = self.services.egress.vault().in_store(store.clone());
             let services = Arc::new(Services { store, ..self.services().clone() });
             let limits = Arc::new(Limits::new(name.clone(), services.clone()));
-            let app = App { sessions, services, vault, limits, closing: self.closing.clone() };
+            let app = App {
+                tenant: name.clone(),
+                sessions,
+                services,
+                vault,
+                limits,
+                closing: self.closing.clone(),
+            };
             Tenant { routes: crate::api(app.clone()), app }
         });
         tenant.clone()
@@ -112,7 +119,7 @@ pub(crate) async fn dispatch(State(tenants): State<Tenants>, mut request: Reques
 
 /// They count the work of all tenants, so they are for the operator's.
 pub(crate) async fn metrics(app: App, caller: Caller) -> http::Result<http::PlainText> {
-    if caller.tenant != TenantName::default() {
+    if !caller.tenant.is_operator() {
         return Err(http::Error::new(StatusCode::FORBIDDEN, "metrics need a key of the workspace `default`"));
     }
     Ok(http::PlainText(app.services.telemetry.metrics()))

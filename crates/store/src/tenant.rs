@@ -2,11 +2,13 @@
 
 use std::{fmt, num::NonZeroU32, str::FromStr, sync::Arc};
 
+use reinsman_protocol::{Amount, Cost};
 use serde::{Deserialize, Serialize};
 
 use crate::{Kind, Result, Store};
 
 const MAX_NAME_BYTES: usize = 64;
+const OPERATOR: &str = "default";
 
 /// A tenant exists as soon as anything is in it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -20,11 +22,15 @@ impl TenantName {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    pub fn is_operator(&self) -> bool {
+        self.as_str() == OPERATOR
+    }
 }
 
 impl Default for TenantName {
     fn default() -> Self {
-        Self("default".into())
+        Self(OPERATOR.into())
     }
 }
 
@@ -61,5 +67,42 @@ impl TenantLimits {
     /// Those of a store that is narrowed to one tenant.
     pub async fn of(tenant: &dyn Store) -> Result<Self> {
         tenant.record(Self::KIND, Self::KIND).await?.map_or(Ok(Self::default()), |record| record.parse())
+    }
+}
+
+/// What the operator has let a tenant do. It is kept in the tenant, as the record whose kind and id are
+/// [`Self::KIND`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TenantGrants {
+    /// The networks off the public internet, such as `10.0.0.0/8`, in which it may name hosts.
+    pub private_networks: Vec<String>,
+    /// Whether it may have `local/` models downloaded and started.
+    pub local_models: bool,
+    /// What its models may cost in a calendar month.
+    pub monthly_spend: Option<Amount>,
+}
+
+impl TenantGrants {
+    pub const KIND: Kind = "workspace_grants";
+
+    const USUAL_MONTHLY_DOLLARS: f64 = 100.0;
+
+    /// What a tenant has until the operator says otherwise.
+    pub fn usual(tenant: &TenantName) -> Self {
+        if tenant.is_operator() {
+            let private_networks = vec!["0.0.0.0/0".into(), "::/0".into()];
+            return Self { private_networks, local_models: true, monthly_spend: None };
+        }
+        let monthly_spend = Some(Amount(Cost::from_dollars(Self::USUAL_MONTHLY_DOLLARS)));
+        Self { private_networks: Vec::new(), local_models: false, monthly_spend }
+    }
+
+    /// The operator's own are fixed, so they cost no read.
+    pub async fn of(store: &dyn Store, tenant: &TenantName) -> Result<Self> {
+        if tenant.is_operator() {
+            return Ok(Self::usual(tenant));
+        }
+        let record = store.within(tenant).record(Self::KIND, Self::KIND).await?;
+        record.map_or_else(|| Ok(Self::usual(tenant)), |record| record.parse())
     }
 }

@@ -83,7 +83,8 @@ async fn send(app: &App, endpoint: &Endpoint, key: &[u8], event: &Value) -> Resu
             allow_package_managers: false,
         },
     };
-    let gate = app.services.egress.unaudited_gate(Rules::new(SessionId::random(), networking));
+    let rules = Rules { tenant: app.tenant.clone(), ..Rules::new(SessionId::random(), networking) };
+    let gate = app.services.egress.unaudited_gate(rules);
     match gate.fetch(request, Purpose::Web).await.map(|response| response.status()) {
         Ok(status) if status.is_success() => Ok(()),
         Ok(status) if status.is_redirection() => {
