@@ -57,6 +57,37 @@ pub struct Setup {
     /// The limits that the hand must enforce itself.
     pub watchdog: Option<Limits>,
     pub tunnel: Option<Carrier>,
+    /// For a hand that bubblewrap starts, which has capabilities until it has done this.
+    pub startup: Option<Startup>,
+}
+
+/// Where the layers of overlays are shown to the hand, which then covers them. It holds a directory `memory`.
+pub const STAGING: &str = "/run/reinsman/staging";
+
+/// What a hand sets up before it runs anything.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Startup {
+    /// One comes before those that lie inside it.
+    pub overlays: Vec<Overlay>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Overlay {
+    pub at: PathBuf,
+    /// The topmost first.
+    pub lower: Vec<PathBuf>,
+    pub writes: Writes,
+    /// The mounts inside it, which must stay in sight.
+    pub nested: Vec<PathBuf>,
+    /// Otherwise, where the machine cannot mount it, the sandbox has what is there already.
+    pub is_required: bool,
+}
+
+/// What becomes of writes to an overlay.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Writes {
+    Refused,
+    InMemory,
 }
 
 /// What all the processes of a sandbox may use together.

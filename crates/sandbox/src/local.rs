@@ -30,7 +30,7 @@ use tokio::{
 };
 
 pub(crate) use self::{
-    bwrap::{ISOLATION, require_overlays},
+    bwrap::ISOLATION,
     files::{erase, make_private, passes_through},
     git::Guard as GitGuard,
     shared_files::{HAND_SIZE, unpack_hand},
@@ -148,10 +148,11 @@ impl Launcher {
         let dir = self.session_dir(spec.session);
         let view = self.view(spec)?;
         let hand = self.shelf_dir().join(shared_files::HAND);
-        let (program, carrier) = match backend {
-            Backend::None => (vec![hand.clone().into()], Carrier::Streams),
-            _ => (bwrap::command_line(&view)?, Carrier::Descriptor),
+        let (program, startup) = match backend {
+            Backend::None => (vec![hand.clone().into()], None),
+            _ => bwrap::plan(&view).map(|(program, startup)| (program, Some(startup)))?,
         };
+        let carrier = if backend == Backend::None { Carrier::Streams } else { Carrier::Descriptor };
         let (listener, stream) = socket::listen(&dir)?;
         let log = File::create(dir.join(LOG)).map_err(about(&dir))?;
         let cgroup = Cgroup::create(id, limits);
@@ -172,6 +173,7 @@ impl Launcher {
             provisional: false,
             watchdog: cgroup.is_none().then_some(limits),
             tunnel: spec.tunnel.as_ref().map(|_| carrier),
+            startup,
         };
         Ok((Started { child, cgroup, git: view.git, dir }, stream, setup))
     }

@@ -9,17 +9,14 @@ mod recipe;
 use std::{io, path::PathBuf, time::Duration};
 
 use reinsman_protocol::Packages;
-use tokio::{sync::oneshot, task::spawn_blocking};
+use tokio::sync::oneshot;
 
 pub(crate) use self::cache::{Cache, note_users};
 use self::{
     cache::{Claim, Found},
     recipe::{Recipe, Step},
 };
-use crate::{
-    Backend, Config, Error, Hand, Lifetime, Mount, Sandboxes, Spec, Workspace,
-    local::{make_private, require_overlays},
-};
+use crate::{Backend, Config, Error, Hand, Lifetime, Mount, Sandboxes, Spec, Workspace, local::make_private};
 
 /// Where a sandbox sees the languages' layer, and where any layer is while it is made.
 pub(crate) const INSIDE: &str = "/opt/packages";
@@ -60,7 +57,6 @@ impl Sandboxes {
             )));
         }
         if !packages.apt.is_empty() {
-            spawn_blocking(require_overlays).await.map_err(io::Error::other)??;
             let recipe = Recipe::system(&packages.apt)?;
             installer.spec.layers.system = Some(self.layer(recipe, installer.clone()).await?);
         }

@@ -15,7 +15,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use reinsman_hand::{Carrier, RELAY_MARK, Setup, ToHand, lock};
+use reinsman_hand::{Carrier, RELAY_MARK, Setup, Startup, ToHand, lock};
 use reinsman_protocol::{HandId, SessionId};
 use tokio::{process::Command, task::spawn_blocking, time::sleep};
 
@@ -217,6 +217,7 @@ impl Launcher {
             provisional: true,
             watchdog: Some(limits),
             tunnel: spec.tunnel.as_ref().map(|_| Carrier::Streams),
+            startup: (backend == Backend::Ssh).then(Startup::default),
         }
     }
 

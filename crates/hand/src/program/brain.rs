@@ -23,7 +23,7 @@ use rustix::{
 };
 use serde::de::DeserializeOwned;
 
-use crate::{background, calls::Calls, children, copies::Copies, requests, tunnel, watchdog};
+use crate::{background, calls::Calls, children, copies::Copies, requests, startup, tunnel, watchdog};
 
 /// A hand that no brain has reached in this time has lost the one that started it.
 const FIRST_WAIT: Timespec = Timespec { tv_sec: 120, tv_nsec: 0 };
@@ -64,6 +64,7 @@ pub(crate) fn serve(listener: UnixListener) -> io::Result<()> {
     let (first, _) = listener.accept()?;
     let hello = read_message(&first)?;
     let mut setup: Setup = read_message(&first)?;
+    setup.startup.as_ref().map_or(Ok(()), startup::run)?;
     let proxy = setup.tunnel.map(|_| tunnel::listen(&mut setup.env)).transpose()?;
     let connections = Mutex::new(Connections {
         token: 0,

@@ -12,6 +12,7 @@ mod relay;
 mod requests;
 mod seen;
 mod shell;
+mod startup;
 mod tools;
 mod tree;
 mod tunnel;

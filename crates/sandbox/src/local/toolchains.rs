@@ -5,10 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{
-    bwrap,
-    view::{Source, View},
-};
+use super::view::{Source, View};
 
 /// Where version managers keep programs: the variable that moves it, its place in the home, and the parts lent.
 const MANAGERS: [(&str, &str, &[&str]); 11] = [
@@ -81,7 +78,7 @@ pub(super) fn lend(view: &mut View, home: &Path, has_network: bool) {
             continue;
         }
         let takes_installs = has_network && path.parent() == Some(&pip_prefix) && path.is_dir();
-        if takes_installs && bwrap::has_overlays(Some(&view.workdir)) {
+        if takes_installs {
             view.mount(&path, Source::Overlay(path.clone()));
         } else {
             view.show(&path);
@@ -90,14 +87,8 @@ pub(super) fn lend(view: &mut View, home: &Path, has_network: bool) {
     for (variable, default, parts) in CACHES {
         let root = place(view, home, variable, default);
         for path in parts.iter().map(|part| root.join(part)) {
-            if !may_lend(view, home, &path) {
-                continue;
-            }
-            if bwrap::has_overlays(Some(&view.workdir)) {
+            if may_lend(view, home, &path) {
                 view.mount(&path, Source::Overlay(path.clone()));
-            } else if !has_network {
-                // With a network, an empty cache that can be filled is of more use.
-                view.show(&path);
             }
         }
     }

@@ -122,6 +122,16 @@ async fn the_users_toolchain_works_and_is_left_unchanged() {
 }
 
 #[tokio::test]
+async fn the_users_package_cache_takes_writes_and_is_left_unchanged() {
+    let rig = project_on(Backend::Bwrap, "", "project");
+    let file = format!("${{CARGO_HOME:-~/.cargo}}/registry/{}", rig.spec.session);
+    rig.bash(&format!("touch {file} && ls $(dirname {file})/cache")).await.unwrap();
+    outside(&rig, &format!("test ! -e {file}"));
+    assert_eq!(rig.bash("ls -A /run/reinsman/staging").await.unwrap(), "(no output)");
+    rig.end().await;
+}
+
+#[tokio::test]
 async fn the_data_directory_is_hidden_and_the_home_is_refused() {
     let mut rig = project("", ".");
     assert_eq!(rig.bash("ls -A data").await.unwrap(), "(no output)");
