@@ -250,7 +250,8 @@ def test_a_large_store_is_loaded_at_once_and_then_kept_in_step(product, model):
     assert (len(store.versions()), session.errors()) == (155, [])
 
 
-def test_files_that_a_loss_of_power_took_from_a_first_load_change_no_memory(product, model):
+@pytest.mark.parametrize("mark", ["an earlier boot", ""], ids=["loss of power", "kill"])
+def test_files_that_are_missing_from_a_first_load_change_no_memory(product, model, mark):
     store, _ = large_store(product)
     session = store.session()
     session.run(model, "true")
@@ -258,7 +259,7 @@ def test_files_that_a_loss_of_power_took_from_a_first_load_change_no_memory(prod
     wait_for(lambda: not directory.with_suffix(".unsynced").exists(), "the files to be on disk")
     product.kill()
     product.kill_sandboxes()
-    directory.with_suffix(".unsynced").write_text("an earlier boot")
+    directory.with_suffix(".unsynced").write_text(mark)
     (directory / "0/0.md").unlink()
     (directory / "1/1.md").write_text("")
     product.start()

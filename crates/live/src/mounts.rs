@@ -26,7 +26,9 @@ pub(super) struct Mounts<'a> {
     session: &'a Session,
     /// The session's directory on this machine.
     dir: PathBuf,
-    /// The directories of memory stores that were made whole just now.
+    /// The directories of memory stores that were made just now.
+    empty: Vec<PathBuf>,
+    /// Those of them that are whole already.
     loaded: Vec<PathBuf>,
     errors: Vec<Fault>,
 }
@@ -37,6 +39,7 @@ impl<'a> Mounts<'a> {
             services,
             session,
             dir: services.sandboxes.session_dir(session.id),
+            empty: Vec::new(),
             loaded: Vec::new(),
             errors: Vec::new(),
         }

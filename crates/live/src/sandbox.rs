@@ -77,7 +77,10 @@ impl SessionPerformer {
         let sandboxes = &self.live.services.sandboxes;
         let opening = async { Ok::<_, Fault>(sandboxes.open(&spec, self.lease.token).await?) };
         let looking = async { self.live.services.protection(session).await.map_err(Fault::sandbox) };
-        let (mut hand, Protection { paths, notice }) = tokio::try_join!(opening, looking)?;
+        let loading = async { mounts.load_large_memory_stores().await.map_err(Fault::sandbox) };
+        // A load that is dropped half-way would go on writing beside the next.
+        let (opened, loaded) = tokio::join!(async { tokio::try_join!(opening, looking) }, loading);
+        let (mut hand, Protection { paths, notice }) = loaded.and(opened)?;
         // That is rare, so the sandbox does not wait to hear of it.
         if self.live.note_protected(session.id, &paths, hand.id()) {
             drop(hand);

@@ -4,7 +4,7 @@
 //! same transaction, so a crash can neither lose nor repeat it. The files that a large store starts with share one
 //! record, over which their own ones count.
 
-mod draft;
+mod first_load;
 
 use std::{collections::BTreeMap, io, mem, path::Path, sync::Arc};
 
@@ -16,7 +16,7 @@ use reinsman_sandbox::{Hand, Mount};
 use reinsman_store::{self as store, Kind, Record, Store, Write};
 use serde::Serialize;
 
-use self::draft::Draft;
+use self::first_load::FirstLoad;
 use super::{
     Mounts, blocking,
     mirror::{Base, Change, Head, MemoryLink, Mirror, NewBase, Unchanged},
@@ -43,19 +43,33 @@ struct StoreLink<'a> {
 
 impl<'a> Mounts<'a> {
     pub(super) async fn make_memory_directories(&mut self) -> io::Result<Vec<Mount>> {
-        let is_local = self.services.sandboxes.backend().is_local();
         let mut mounts = Vec::new();
         for mut mirror in self.mirrors() {
             let directory = &mirror.mount.host;
-            draft::erase_if_torn(directory)?;
-            if !directory.exists() && mirror.link.start_over(directory, is_local).await? {
-                self.loaded.push(directory.clone());
+            if !directory.exists() || first_load::is_torn(directory) {
+                mirror.link.forget_bases().await?;
+                first_load::make_empty(directory)?;
+                self.empty.push(directory.clone());
             }
-            draft::sync_in_background(directory);
-            mirror.make_directory().await?;
+            first_load::sync_in_background(directory);
             mounts.push(mirror.mount);
         }
         Ok(mounts)
+    }
+
+    /// Fills the new directories of large stores at once. Their sandbox may be starting, but has run nothing yet.
+    pub(crate) async fn load_large_memory_stores(&mut self) -> io::Result<()> {
+        // A sandbox elsewhere may still have an older copy, which would look like changes to what is loaded here.
+        if !self.services.sandboxes.backend().is_local() {
+            return Ok(());
+        }
+        let empty = mem::take(&mut self.empty);
+        for mut mirror in self.mirrors().into_iter().filter(|mirror| empty.contains(&mirror.mount.host)) {
+            if mirror.link.load_if_large(&mirror.mount.host).await? {
+                self.loaded.push(mirror.mount.host);
+            }
+        }
+        Ok(())
     }
 
     pub(super) async fn sync_memory(&mut self, hand: &Hand) {
@@ -142,41 +156,40 @@ impl MemoryLink for StoreLink<'_> {
 }
 
 impl StoreLink<'_> {
-    /// Forgets a directory that is gone, and makes it whole at once if the store is large. Says whether it did.
-    async fn start_over(&mut self, directory: &Path, is_local: bool) -> io::Result<bool> {
+    /// Files that were lost with their directory were not deleted by the agent.
+    async fn forget_bases(&mut self) -> io::Result<()> {
         self.read_records().await?;
-        // Files that were lost with their directory were not deleted by the agent.
         let forgotten = mem::take(&mut self.records).into_values();
-        let mut writes = Vec::from_iter(forgotten.map(|record| Write::Remove { kind: BASE, id: record.id }));
-        // A sandbox elsewhere may still have an older copy, which would look like changes to what is loaded here.
-        let heads = if is_local { Vec::from_iter(self.heads().await?) } else { Vec::new() };
+        let writes = Vec::from_iter(forgotten.map(|record| Write::Remove { kind: BASE, id: record.id }));
+        if writes.is_empty() { Ok(()) } else { Ok(self.store.commit(writes).await?) }
+    }
+
+    /// Says whether the directory is now whole.
+    async fn load_if_large(&mut self, directory: &Path) -> io::Result<bool> {
+        let heads = Vec::from_iter(self.heads().await?);
         if heads.len() <= FEW {
-            if !writes.is_empty() {
-                self.store.commit(writes).await?;
-            }
             return Ok(false);
         }
-        let beside = directory.to_owned();
-        let draft = Arc::new(blocking(move || Draft::beside(&beside)).await?);
+        let place = directory.to_owned();
+        let load = Arc::new(blocking(move || FirstLoad::begin(place)).await?);
         let batches =
-            Vec::from_iter(heads.chunks(BATCH).map(|heads| self.load_into(draft.clone(), heads.into())));
+            Vec::from_iter(heads.chunks(BATCH).map(|heads| self.load_into(load.clone(), heads.into())));
         let bases = BTreeMap::from_iter(stream::iter(batches).buffered(3).try_concat().await?);
-        writes.push(self.writing(FIRST_LOAD, &bases));
-        self.store.commit(writes).await?;
-        draft.publish(directory)?;
+        self.store.commit(vec![self.writing(FIRST_LOAD, &bases)]).await?;
+        load.finish()?;
         Ok(bases.len() == heads.len())
     }
 
     /// What fails is left out, for the mirror to try again and report.
     async fn load_into(
         &self,
-        draft: Arc<Draft>,
+        load: Arc<FirstLoad>,
         heads: Vec<(String, Head)>,
     ) -> io::Result<Vec<(String, Base)>> {
         let versions = Vec::from_iter(heads.iter().map(|(_, head)| head.memory_version_id.as_str()));
         let texts = memories::texts(self.store, &versions).await?;
         let written = heads.into_iter().zip(texts).filter_map(move |((path, head), text)| {
-            let stamp = draft.write(&path, &text?, head.updated_at).ok()?;
+            let stamp = load.write(&path, &text?, head.updated_at).ok()?;
             Some((path, Base { stamp, version: Some(head.memory_version_id) }))
         });
         blocking(|| Ok(written.collect())).await
