@@ -6,7 +6,7 @@ import select
 import subprocess
 from contextlib import contextmanager, suppress
 
-from rig import Call, Reply, bash, binary, in_turn, say, steps, wait_for
+from rig import Call, Reply, bash, binary, free_port, in_turn, say, steps, wait_for
 from rig.product import clean_env, kill_together, processes_of
 from rig.services import Host
 
@@ -69,11 +69,23 @@ def test_an_unlisted_host_is_asked_about(model, project):
     host = Host()
     model.script = steps(bash(f"curl -s {host.url}/"))
     with on_terminal(model, project, "run", "go") as terminal:
-        terminal.expect(f"reach {host.address}?")
+        terminal.expect(f"reach {host.url.removeprefix('http://')}?")
         assert not host.hits
         terminal.answer("[y/N]", "y\r")
         terminal.expect("To go on")
     assert len(host.hits) == 1
+
+
+def test_a_service_on_this_machine_is_asked_about_when_a_client_tries_it(model, project):
+    with Host(address="127.0.0.1") as host:
+        port = host.url.rpartition(":")[2]
+        model.script = steps(bash(f"curl -s localhost:{free_port()}; curl -s localhost:{port}"))
+        with on_terminal(model, project, "run", "go") as terminal:
+            assert "[y/N]" not in terminal.expect(f"reach localhost:{port}?")
+            assert not host.hits
+            terminal.answer("[y/N]", "y\r")
+            terminal.expect("To go on")
+    assert model.turns[1].results == ["hello from the host"]
 
 
 def test_consent_to_a_project_s_file_lasts_until_it_changes(model, project):

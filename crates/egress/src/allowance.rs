@@ -9,12 +9,12 @@ use std::{
 use futures::future::{BoxFuture, Shared};
 use reinsman_protocol::SessionId;
 
-use crate::{RateLimit, hosts::Host, lock, policy::Bucket};
+use crate::{RateLimit, lock, policy::Bucket};
 
 pub(crate) struct SessionAllowance {
     pub bucket: Mutex<Bucket>,
     /// Whether a person allows each host that they were asked about.
-    pub answers: Mutex<HashMap<Host, Shared<BoxFuture<'static, bool>>>>,
+    pub answers: Mutex<HashMap<String, Shared<BoxFuture<'static, bool>>>>,
 }
 
 /// Those of the sessions that have a gate.

@@ -26,7 +26,8 @@ use crate::{
     full, grants,
     hosts::{Host, Target},
     lock,
-    policy::{Policy, Reach},
+    policy::Reach,
+    revoke::PresentPolicy,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -45,6 +46,16 @@ pub(crate) type Io = Box<dyn Stream>;
 pub(crate) struct Route {
     pub target: Target,
     pub reach: Reach,
+    /// Otherwise a person or the operator has allowed it, whatever the policy becomes.
+    pub is_by_policy: bool,
+    /// It is dialled without the upstream proxy.
+    pub is_direct: bool,
+}
+
+impl Route {
+    pub(crate) fn granted(target: Target, reach: Reach) -> Self {
+        Self { target, reach, is_by_policy: false, is_direct: false }
+    }
 }
 
 /// A proxy that the machine itself must use, in the usual notation: `http://user:password@host:port`.
@@ -80,7 +91,7 @@ impl UpstreamProxy {
 
 pub(crate) struct Dialer {
     shared: Arc<Shared>,
-    pub policy: Policy,
+    pub policy: Arc<PresentPolicy>,
     tenant: TenantName,
     pool: Mutex<Vec<Pooled>>,
 }
@@ -92,7 +103,7 @@ struct Pooled {
 }
 
 impl Dialer {
-    pub(crate) fn new(shared: Arc<Shared>, policy: Policy, tenant: TenantName) -> Self {
+    pub(crate) fn new(shared: Arc<Shared>, policy: Arc<PresentPolicy>, tenant: TenantName) -> Self {
         Self { shared, policy, tenant, pool: Mutex::default() }
     }
 
@@ -105,7 +116,7 @@ impl Dialer {
     ) -> Result<Response<Body>> {
         let target = &route.target;
         // Upstream proxies often allow tunnels only to port 443, so plain HTTP goes to them as a request.
-        let relay = self.upstream_for(target).filter(|_| !target.tls);
+        let relay = self.upstream_for(route).filter(|_| !target.tls);
         address(&mut request, target, relay.as_ref())?;
         let (sender, response) = loop {
             let Some(mut sender) = self.take_idle(route) else {
@@ -133,8 +144,10 @@ impl Dialer {
     pub(crate) async fn tunnel(&self, route: &Route) -> Result<Io> {
         let target = &route.target;
         in_time(target, async {
-            let Some(proxy) = self.upstream_for(target) else {
-                return dial(target, self.resolve(route).await?).await;
+            let Some(proxy) = self.upstream_for(route) else {
+                let host = dial(target, self.resolve(route).await?).await?;
+                let address = host.peer_addr().ok().map(|peer| peer.ip());
+                return Ok(self.policy.bind(route, address, Box::new(host)));
             };
             let mut request = Request::connect(target.to_string()).header(header::HOST, target.to_string());
             if let Some(credentials) = proxy.basic_auth() {
@@ -177,8 +190,8 @@ impl Dialer {
         handshake(self.shared.trust.secure(&route.target, io).await?).await
     }
 
-    fn upstream_for(&self, target: &Target) -> Option<Intercept> {
-        self.shared.upstream.intercept(&target.origin().parse().ok()?)
+    fn upstream_for(&self, route: &Route) -> Option<Intercept> {
+        self.shared.upstream.intercept(&route.target.origin().parse().ok()?).filter(|_| !route.is_direct)
     }
 
     async fn reach_upstream(&self, route: &Route, proxy: &Intercept) -> Result<Io> {
@@ -187,12 +200,14 @@ impl Dialer {
             return Err(refusal);
         }
         let proxy = Target::of_uri(proxy.uri())?;
-        self.shared.trust.secure(&proxy, dial(&proxy, lookup(&proxy).await?).await?).await
+        let io = Box::new(dial(&proxy, lookup(&proxy).await?).await?);
+        self.shared.trust.secure(&proxy, self.policy.bind(route, None, io)).await
     }
 
-    async fn resolve(&self, route @ Route { target, reach }: &Route) -> Result<Vec<SocketAddr>> {
+    async fn resolve(&self, route @ Route { target, reach, .. }: &Route) -> Result<Vec<SocketAddr>> {
         let mut addresses = lookup(target).await?;
-        addresses.retain(|address| self.policy.permits(&target.host, *reach, address.ip()));
+        let policy = self.policy.last_read();
+        addresses.retain(|address| policy.permits(target, *reach, address.ip()));
         if addresses.is_empty() {
             return Err(Error::Refused(format!(
                 "{} is at a private, loopback or link-local address, which the allowed hosts must name",
@@ -229,7 +244,7 @@ async fn lookup(target: &Target) -> Result<Vec<SocketAddr>> {
     }
 }
 
-async fn dial(target: &Target, addresses: Vec<SocketAddr>) -> Result<Io> {
+async fn dial(target: &Target, addresses: Vec<SocketAddr>) -> Result<TcpStream> {
     if addresses.is_empty() {
         return Err(Error::Failed(format!("{} has no address", target.host)));
     }
@@ -243,7 +258,7 @@ async fn dial(target: &Target, addresses: Vec<SocketAddr>) -> Result<Io> {
         })
     };
     match select_ok((0..).zip(addresses).map(attempt)).await {
-        Ok((stream, _)) => Ok(Box::new(stream)),
+        Ok((stream, _)) => Ok(stream),
         Err(error) => Err(Error::failed(format!("cannot connect to {target}"), &error)),
     }
 }

@@ -20,9 +20,10 @@ use crate::{
     egress::Shared,
     full,
     hosts::{Host, Target},
-    lock, oauth,
-    policy::{Policy, Reach},
+    lock, loopback, oauth,
+    policy::Reach,
     proxy::Connection,
+    revoke::PresentPolicy,
     secrets::Secrets,
     swap,
     vault::Bearer,
@@ -59,6 +60,10 @@ pub struct Rules {
     /// Whose grants bound the private addresses that it may reach. [`Self::new`] takes the operator's.
     pub tenant: TenantName,
     pub networking: Networking,
+    /// Where it can change. Connections that it no longer allows are closed.
+    pub present: Option<PresentNetworking>,
+    /// Ports of the sandbox's loopback that never lead to this machine's, since they would lead back.
+    pub published_ports: Vec<u16>,
     /// The agent's MCP servers, for `allow_mcp_servers`.
     pub mcp_urls: Vec<String>,
     pub vault_ids: Vec<VaultId>,
@@ -70,7 +75,10 @@ pub struct Rules {
     pub local: Option<Local>,
 }
 
-/// Asks a person whether a host that is not listed may be reached. Called once a host.
+/// Reads a session's `networking` again. `None` if that fails.
+pub type PresentNetworking = Arc<dyn Fn() -> BoxFuture<'static, Option<Networking>> + Send + Sync>;
+
+/// Asks a person, once, about a host that is not listed. It is named with its port, unless that is the web's.
 pub type Ask = Arc<dyn Fn(String) -> BoxFuture<'static, bool> + Send + Sync>;
 
 /// Answers a request that names no host, and so is for the proxy's port itself.
@@ -103,6 +111,7 @@ pub(crate) struct State {
     /// The session whose trail gets the entries, if there is one.
     audited: Option<SessionId>,
     ask: Option<Ask>,
+    published_ports: Vec<u16>,
     allowance: Arc<SessionAllowance>,
     connections: Semaphore,
 }
@@ -114,6 +123,8 @@ impl Rules {
             session,
             tenant: TenantName::default(),
             networking,
+            present: None,
+            published_ports: Vec::new(),
             mcp_urls: Default::default(),
             vault_ids: Default::default(),
             resources: Default::default(),
@@ -127,13 +138,10 @@ impl Rules {
 impl Gate {
     pub(crate) fn new(shared: Arc<Shared>, rules: Rules, audited: bool) -> Self {
         Self(Arc::new(State {
-            dialer: Dialer::new(
-                shared.clone(),
-                Policy::new(&rules.networking, &rules.mcp_urls),
-                rules.tenant.clone(),
-            ),
+            dialer: Dialer::new(shared.clone(), PresentPolicy::new(&rules), rules.tenant.clone()),
             audited: audited.then_some(rules.session),
             ask: rules.ask.clone(),
+            published_ports: rules.published_ports.clone(),
             local: rules.local.clone(),
             allowance: match audited {
                 true => shared.allowances.of(rules.session, shared.rate_limit),
@@ -225,29 +233,72 @@ impl Gate {
                 };
             }
         }
-        let reach = match self.0.dialer.policy.reach(&target.host).max(granted) {
+        let listed = self.0.dialer.policy.read().await.reach(&target);
+        let reach = match listed.max(granted) {
             Some(reach) => Some(reach),
-            None => self.ask(&target.host).await,
+            None => self.ask(&target).await,
         };
         match reach {
-            Some(reach) => Ok(Route { target, reach }),
+            Some(reach) => Ok(Route {
+                is_by_policy: granted.is_none() && listed.is_some(),
+                ..Route::granted(target, reach)
+            }),
             None => {
-                let why = format!("{} is not among the hosts that this session may reach", target.host);
+                let why = format!("{} is not among the hosts that this session may reach", as_entry(&target));
                 self.visit(&target, method).end(Err(Error::Refused(why)))
             }
         }
     }
 
-    async fn ask(&self, host: &Host) -> Option<Reach> {
+    /// [`Self::admit`] for a connection that its program made directly, and the hand passed on.
+    pub(crate) async fn admit_intercepted(&self, mut target: Target) -> Result<Route> {
+        if target.host.is_loopback() {
+            // It is only a closed port of the sandbox's own, which is neither counted nor audited.
+            let closed = || Error::Refused("nothing listens on that port".into());
+            target.host = self.service_of_this_machine(&target).await.ok_or_else(closed)?;
+        }
+        let route = self.admit(target, &Method::CONNECT, None).await?;
+        // Outside a sandbox, such a program would not use the upstream proxy either.
+        let is_direct =
+            route.reach >= Reach::Named && (route.target.host.is_loopback() || !route.target.has_web_port());
+        Ok(Route { is_direct, ..route })
+    }
+
+    /// The name under which it is allowed, or else can be asked about.
+    async fn service_of_this_machine(&self, Target { host, port, .. }: &Target) -> Option<Host> {
+        if self.0.published_ports.contains(port) {
+            return None;
+        }
+        let mut hosts = loopback::spellings(host);
+        let policy = self.0.dialer.policy.read().await;
+        if let Some(host) = hosts.iter().find(|host| policy.names(host, *port)) {
+            return Some(host.clone());
+        }
+        let can_ask = self.0.ask.is_some() && loopback::is_served(hosts.clone(), *port).await;
+        hosts.pop().filter(|_| can_ask)
+    }
+
+    async fn ask(&self, target: &Target) -> Option<Reach> {
         let ask = self.0.ask.as_ref()?;
-        let question = || ask(host.to_string()).shared();
-        let answer = lock(&self.0.allowance.answers).entry(host.clone()).or_insert_with(question).clone();
+        let question = |entry: &String| ask(entry.clone()).shared();
+        let answer =
+            lock(&self.0.allowance.answers).entry(as_entry(target)).or_insert_with_key(question).clone();
         // A person who is shown a name cannot tell that it leads into their own network.
-        answer.await.then_some(if matches!(host, Host::Address(_)) { Reach::Named } else { Reach::Public })
+        let is_plain = matches!(target.host, Host::Address(_)) || target.host.is_loopback();
+        answer.await.then_some(if is_plain { Reach::Named } else { Reach::Public })
     }
 
     /// Starts the audit entry of one request.
     pub(crate) fn visit(&self, target: &Target, method: &Method) -> OpenRequest {
         OpenRequest::new(self.0.audited.map(|session| (self.0.shared.audit.clone(), session)), target, method)
+    }
+}
+
+/// What a person would add to the allowed hosts for it.
+fn as_entry(target: &Target) -> String {
+    if target.has_web_port() && !target.host.is_loopback() {
+        target.host.to_string()
+    } else {
+        target.to_string()
     }
 }

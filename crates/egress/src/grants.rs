@@ -45,7 +45,7 @@ pub(crate) async fn granted(
 }
 
 /// Only the operator's DNS can lead a public registry's name to a mirror on their own network.
-fn is_operators_choice(Route { target, reach }: &Route) -> bool {
+fn is_operators_choice(Route { target, reach, .. }: &Route) -> bool {
     let is_registry = matches!(&target.host, Host::Name(name) if REGISTRIES.contains(&name.as_str()));
-    *reach == Reach::Configured || is_registry && matches!(target.port, 80 | 443)
+    *reach == Reach::Configured || is_registry && target.has_web_port()
 }

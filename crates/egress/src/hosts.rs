@@ -3,6 +3,7 @@
 use std::{
     fmt,
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
+    str::FromStr,
 };
 
 use http::{Uri, uri::Authority};
@@ -37,6 +38,17 @@ impl Host {
 
     pub(crate) fn of_url(url: &str) -> Option<Self> {
         Target::of_url(url).map(|target| target.host)
+    }
+
+    pub(crate) fn localhost() -> Self {
+        Self::Name("localhost".into())
+    }
+
+    pub(crate) fn is_loopback(&self) -> bool {
+        match self {
+            Self::Name(name) => name == "localhost",
+            Self::Address(address) => address.is_loopback(),
+        }
     }
 }
 
@@ -89,6 +101,10 @@ impl Target {
         format!("{}://{}", if self.tls { "https" } else { "http" }, self.authority())
     }
 
+    pub(crate) fn has_web_port(&self) -> bool {
+        matches!(self.port, 80 | 443)
+    }
+
     fn default_port(tls: bool) -> u16 {
         if tls { 443 } else { 80 }
     }
@@ -103,7 +119,7 @@ impl fmt::Display for Target {
     }
 }
 
-/// An entry of an allow-list.
+/// The hosts that an entry of an allow-list names.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Pattern {
     Exactly(Host),
@@ -135,9 +151,76 @@ impl Pattern {
 )]
 pub struct InvalidHost;
 
-/// Checks an entry of `allowed_hosts`.
+/// Checks a pattern that can have no port.
 pub fn check_host_pattern(pattern: &str) -> Result<(), InvalidHost> {
     Pattern::parse(pattern).map(drop).ok_or(InvalidHost)
+}
+
+/// An entry of `allowed_hosts`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AllowedHost {
+    pub(crate) pattern: Pattern,
+    /// With none, every port is allowed.
+    pub port: Option<u16>,
+}
+
+/// It does not repeat the entry, which may be a URL with a password.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "expected a host name, an IP address or a wildcard such as `*.example.com`, and perhaps a port from 1 to 65535 as \
+     in `localhost:5432` or `[::1]:5432`, with no scheme or path"
+)]
+pub struct InvalidAllowedHost;
+
+impl FromStr for AllowedHost {
+    type Err = InvalidAllowedHost;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let with_port = || {
+            let (host, port) = text.rsplit_once(':')?;
+            let is_plain = port.bytes().all(|byte| byte.is_ascii_digit())
+                && (host.ends_with(']') || !host.contains(':'));
+            let port = port.parse().ok().filter(|&port| is_plain && port != 0)?;
+            Some(Self { pattern: Pattern::parse(host)?, port: Some(port) })
+        };
+        Pattern::parse(text)
+            .map(|pattern| Self { pattern, port: None })
+            .or_else(with_port)
+            .ok_or(InvalidAllowedHost)
+    }
+}
+
+impl AllowedHost {
+    /// Its name without a wildcard, or its address.
+    pub fn domain(&self) -> String {
+        match &self.pattern {
+            Pattern::Exactly(host) => host.to_string(),
+            Pattern::Below(suffix) => suffix[1..].to_owned(),
+        }
+    }
+
+    /// The address at which a sandbox finds it, if it is on this machine's loopback.
+    pub fn loopback_address(&self) -> Option<Ipv4Addr> {
+        match &self.pattern {
+            Pattern::Exactly(host) if !host.is_loopback() => None,
+            Pattern::Exactly(Host::Address(IpAddr::V4(address))) => Some(*address),
+            Pattern::Exactly(_) => Some(Ipv4Addr::LOCALHOST),
+            Pattern::Below(_) => None,
+        }
+    }
+
+    /// Whether it is, by all that its spelling tells, a site of the public web.
+    pub fn is_public_site(&self) -> bool {
+        let is_public = match &self.pattern {
+            Pattern::Exactly(Host::Address(address)) => !is_internal_address(*address),
+            Pattern::Exactly(Host::Name(name)) | Pattern::Below(name) => name.contains('.'),
+        };
+        is_public && matches!(self.port, None | Some(80 | 443))
+    }
+
+    pub(crate) fn has_port(&self, port: u16) -> bool {
+        self.port.is_none_or(|own| own == port)
+    }
 }
 
 /// Whether an address is private, loopback, link-local or otherwise not one of the public internet.

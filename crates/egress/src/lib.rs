@@ -12,10 +12,12 @@ mod egress;
 mod gate;
 mod grants;
 mod hosts;
+mod loopback;
 mod oauth;
 mod policy;
 mod probe;
 mod proxy;
+mod revoke;
 mod secrets;
 mod swap;
 mod tls;
@@ -31,9 +33,9 @@ pub use self::{
     audit::AuditEntry,
     dial::UpstreamProxy,
     egress::{Config, Egress},
-    gate::{Ask, CA_BUNDLE_INSIDE, Gate, Local, Purpose, Rules, SandboxSetup},
+    gate::{Ask, CA_BUNDLE_INSIDE, Gate, Local, PresentNetworking, Purpose, Rules, SandboxSetup},
     grants::normal_network,
-    hosts::{InvalidHost, check_host_pattern, is_internal_address},
+    hosts::{AllowedHost, InvalidAllowedHost, InvalidHost, check_host_pattern, is_internal_address},
     policy::{REGISTRIES, RateLimit, allows_url},
     probe::CredentialValidation,
     secrets::Secret,

@@ -131,7 +131,12 @@ async fn renew_once(gate: Gate, stale: Bearer) -> Result<Renewal> {
 async fn admit(gate: &Gate, refresh: &Refresh) -> Result<Route> {
     let target = Target::of_url(&refresh.token_endpoint).ok_or(Error::Failed("bad token endpoint".into()))?;
     // Allowing an MCP server is no use without the server that issues its tokens.
-    gate.admit(target, &Method::POST, gate.0.dialer.policy.allows_mcp_servers.then_some(Reach::Public)).await
+    gate.admit(
+        target,
+        &Method::POST,
+        gate.0.dialer.policy.last_read().allows_mcp_servers.then_some(Reach::Public),
+    )
+    .await
 }
 
 /// The outer error is a refusal by this session's policy, which says nothing about the credential.

@@ -4,7 +4,7 @@ use std::{net::IpAddr, time::Instant};
 
 use reinsman_protocol::Networking;
 
-use crate::hosts::{Host, Pattern, is_internal_address, is_metadata_address};
+use crate::hosts::{AllowedHost, Host, Pattern, Target, is_internal_address, is_metadata_address};
 
 /// What `allow_package_managers` adds to the allow-list.
 pub const REGISTRIES: &[&str] = &[
@@ -22,6 +22,8 @@ pub const REGISTRIES: &[&str] = &[
     "index.rubygems.org",
     "proxy.golang.org",
     "sum.golang.org",
+    // Go's proxy redirects to it for large modules.
+    "storage.googleapis.com",
     "repo.maven.apache.org",
     "repo1.maven.org",
     "deb.debian.org",
@@ -35,12 +37,12 @@ pub const REGISTRIES: &[&str] = &[
 /// Whether `networking` lets a session reach the host of `url`, leaving aside what its name resolves to.
 /// `mcp_urls` are the agent's MCP servers.
 pub fn allows_url(networking: &Networking, mcp_urls: &[String], url: &str) -> bool {
-    Host::of_url(url).is_some_and(|host| Policy::new(networking, mcp_urls).reach(&host).is_some())
+    Target::of_url(url).is_some_and(|target| Policy::new(networking, mcp_urls).reach(&target).is_some())
 }
 
 pub(crate) struct Policy {
     unrestricted: bool,
-    listed: Vec<Pattern>,
+    listed: Vec<AllowedHost>,
     mcp_hosts: Vec<Host>,
     pub allows_mcp_servers: bool,
 }
@@ -65,33 +67,34 @@ impl Policy {
         let listed = allowed_hosts.iter().map(String::as_str).chain(registries);
         Self {
             unrestricted: false,
-            listed: listed.filter_map(Pattern::parse).collect(),
+            listed: listed.flat_map(str::parse).collect(),
             mcp_hosts: mcp_urls.iter().filter_map(|url| Host::of_url(url)).collect(),
             allows_mcp_servers: *allow_mcp_servers,
         }
     }
 
-    /// `None` if the host is not allowed.
-    pub(crate) fn reach(&self, host: &Host) -> Option<Reach> {
-        if self.names(host) {
+    /// `None` if the target is not allowed.
+    pub(crate) fn reach(&self, Target { host, port, .. }: &Target) -> Option<Reach> {
+        if self.names(host, *port) {
             return Some(Reach::Named);
         }
         let allowed = self.unrestricted
-            || self.listed.iter().any(|pattern| pattern.matches(host))
+            || self.listed.iter().any(|entry| entry.has_port(*port) && entry.pattern.matches(host))
             || self.allows_mcp_servers && self.mcp_hosts.contains(host);
         allowed.then_some(Reach::Public)
     }
 
-    /// Whether an allowed `host` may be dialled at `address`.
-    pub(crate) fn permits(&self, host: &Host, reach: Reach, address: IpAddr) -> bool {
+    /// Whether an allowed `target` may be dialled at `address`.
+    pub(crate) fn permits(&self, target: &Target, reach: Reach, address: IpAddr) -> bool {
         let literal = Host::Address(address.to_canonical());
         // Whoever runs a named host's DNS must not be able to point it at the cloud's credentials.
-        let named = reach >= Reach::Named && (*host == literal || !is_metadata_address(address));
-        named || !is_internal_address(address) || self.names(&literal)
+        let named = reach >= Reach::Named && (target.host == literal || !is_metadata_address(address));
+        named || !is_internal_address(address) || self.names(&literal, target.port)
     }
 
-    fn names(&self, host: &Host) -> bool {
-        self.listed.iter().any(|pattern| matches!(pattern, Pattern::Exactly(own) if own == host))
+    pub(crate) fn names(&self, host: &Host, port: u16) -> bool {
+        let is_host = |pattern: &Pattern| matches!(pattern, Pattern::Exactly(own) if own == host);
+        self.listed.iter().any(|entry| entry.has_port(port) && is_host(&entry.pattern))
     }
 }
 

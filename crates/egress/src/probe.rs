@@ -74,7 +74,7 @@ impl Egress {
         let credential = shared.vault.live_credential(vault, id).await?;
         let not_mcp = || VaultError::Invalid(format!("{id} is not a credential for an MCP server"));
         let url = credential.auth.mcp_url().and_then(|url| Url::parse(url).ok()).ok_or_else(not_mcp)?;
-        let route = Route { target: Target::of_url(url.as_str()).ok_or_else(not_mcp)?, reach: Reach::Named };
+        let route = Route::granted(Target::of_url(url.as_str()).ok_or_else(not_mcp)?, Reach::Named);
         // No environment applies. The caller named these hosts, as they could in any allow-list.
         let endpoint = credential.auth.refresh().and_then(|refresh| Host::of_url(&refresh.token_endpoint));
         let allowed_hosts = endpoint.iter().map(Host::to_string).collect();

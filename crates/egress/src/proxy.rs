@@ -1,5 +1,6 @@
 //! The HTTP proxy that a sandbox talks to.
 
+mod opening;
 mod tunnel;
 mod websocket;
 
@@ -23,6 +24,9 @@ use crate::{
     hosts::{Host, Target},
     lock, swap,
 };
+
+/// Marks a CONNECT that the hand sends for a program which knows nothing of proxies.
+const INTERCEPTED: &str = "reinsman-intercepted";
 
 /// One HTTP connection from a sandbox: to the proxy itself, or inside a tunnel.
 pub(crate) struct Connection {
@@ -75,7 +79,11 @@ impl Connection {
                 .ok_or(Error::Refused("CONNECT needs a valid host and port".into()))?,
             (Some(_), true) => return Err(Error::Refused("a tunnel cannot be opened inside another".into())),
         };
-        let route = self.gate.admit(target, &method, None).await?;
+        let is_intercepted = method == Method::CONNECT && request.headers().contains_key(INTERCEPTED);
+        let route = match is_intercepted {
+            true => self.gate.admit_intercepted(target).await?,
+            false => self.gate.admit(target, &method, None).await?,
+        };
         let visit = self.gate.visit(&route.target, &method);
         if method != Method::CONNECT {
             let response = self.forward(&route, request, &visit).await;
@@ -85,7 +93,7 @@ impl Connection {
             Ok(host) => {
                 let client = hyper::upgrade::on(request);
                 *lock(&self.sequel) =
-                    Some(tunnel::run(self.gate.clone(), route.target, client, host, visit).boxed());
+                    Some(tunnel::run(self.gate.clone(), route, client, host, visit).boxed());
                 Ok(Response::new(full("")))
             }
             Err(error) => visit.end(Err(error)),

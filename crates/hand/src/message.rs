@@ -2,6 +2,7 @@
 
 use std::{
     ffi::OsString,
+    net::SocketAddrV4,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -57,6 +58,8 @@ pub struct Setup {
     /// The limits that the hand must enforce itself.
     pub watchdog: Option<Limits>,
     pub tunnel: Option<Carrier>,
+    /// Loopback ports that lead to the brain's machine. The hand listens on them if it cannot intercept connections.
+    pub forwarded: Vec<SocketAddrV4>,
     /// For a hand that bubblewrap starts, which has capabilities until it has done this.
     pub startup: Option<Startup>,
 }
@@ -88,6 +91,8 @@ pub struct Overlay {
 pub enum Writes {
     Refused,
     InMemory,
+    /// In this directory, or in memory if its file system cannot hold them.
+    Kept(PathBuf),
 }
 
 /// What all the processes of a sandbox may use together.
@@ -149,6 +154,15 @@ pub enum ToHand {
     },
     /// `reply` gets a number that differs once a job of the sandbox has ended, or any process has written anything.
     Activity {
+        reply: u32,
+    },
+    /// `stream` becomes a connection to a port of the sandbox's loopback.
+    Connect {
+        port: u16,
+        stream: u32,
+    },
+    /// `reply` fails, with the reason, unless the hand intercepts the connections that go round the proxy.
+    CheckInterception {
         reply: u32,
     },
     /// The stream's end says how it went.

@@ -1,6 +1,6 @@
 //! What the harness asks of the process that runs it. No answer may involve I/O.
 
-use reinsman_protocol::{Edit, ModelError, ModelFacts, Object, Session};
+use reinsman_protocol::{Edit, ModelError, ModelFacts, Object, Place, Session};
 
 pub trait Host: Send + Sync {
     /// Whether `model` names a model that could be reached, and if not, why.
@@ -9,7 +9,7 @@ pub trait Host: Send + Sync {
     fn facts(&self, model: &str) -> ModelFacts;
 
     /// Whether `web_search` has a search engine behind it for this model.
-    fn can_search(&self, model: &str) -> bool;
+    fn can_search(&self, model: &str, place: &Place) -> bool;
 
     /// The session's working directory, as its sandbox sees it.
     fn workdir(&self, session: &Session) -> String;

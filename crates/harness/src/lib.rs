@@ -42,7 +42,9 @@ pub use self::{
     outside::{Opening, OutsideAnswer, OutsideMessage, Received, Runner},
     retrieval::Retrieval,
     state::FileLocation,
-    surroundings::{Confinement, GitState, InstructionFile, Scope, SkillCard, Starter, Surroundings, Wanted},
+    surroundings::{
+        Confinement, GitState, InstructionFile, OpenDoors, Scope, SkillCard, Starter, Surroundings, Wanted,
+    },
 };
 use self::{
     decide::{Draft, Step, decide},

@@ -35,6 +35,20 @@ pub struct Confinement {
     /// `None` if every public host is allowed.
     pub allowed_hosts: Option<Vec<String>>,
     pub allows_registries: bool,
+    /// Whether a client that knows nothing of proxies reaches the allowed hosts too.
+    pub carries_any_tcp: bool,
+    pub doors: OpenDoors,
+}
+
+/// What the user has opened to a sandbox in their directory, besides hosts.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct OpenDoors {
+    /// The names of the variables that they passed.
+    pub variables: Vec<String>,
+    /// Each with whether it is writable.
+    pub directories: Vec<(String, bool)>,
+    /// The sandbox's port, and the user's.
+    pub ports: Vec<(u16, u16)>,
 }
 
 /// What runs a session, which decides how its user can allow more.

@@ -29,7 +29,7 @@ impl Toolbox {
             match tool {
                 Tool::Builtin(toolset) => {
                     let works = |tool: &Builtin| match tool {
-                        Builtin::WebSearch => at.host.can_search(at.model()),
+                        Builtin::WebSearch => at.host.can_search(at.model(), &at.state.session.place),
                         // A program in the sandbox brings its own.
                         _ => !(tool.runs_in_sandbox() && at.config().kind.is_program()),
                     };

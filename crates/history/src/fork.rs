@@ -71,6 +71,8 @@ impl Recording {
         let created_at = sessions.effects().now();
         let mut session =
             Session { id: SessionId::random(), created_at, deployment: None, ..self.session.clone() };
+        // Their changes are the parent's to take back.
+        session.agent.writable_directories = Vec::new();
         amend(&mut session);
         self.continue_as(sessions, session, |_, _| {}).await
     }

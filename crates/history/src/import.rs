@@ -127,6 +127,7 @@ impl Reader {
         session.resources = Vec::new();
         session.agent.skills = Vec::new();
         session.agent.team = None;
+        session.agent.writable_directories = Vec::new();
         session.extra_environments = Vec::new();
         if !matches!(&session.place, Place::Directory(path) if shows_nothing_else(path)) {
             session.place = Place::Copy { of: session.id };

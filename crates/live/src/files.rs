@@ -31,6 +31,11 @@ pub(crate) fn folders(sandboxes: &Sandboxes, session: &Session) -> Vec<Folder> {
         Place::Directory(path) => {
             let outside = Repository::open_to(path).map(|it| it.common).filter(|it| !it.starts_with(path));
             let roots = [("", path.clone())].into_iter().chain(outside.map(|common| (Files::GIT, common)));
+            // One that has been moved or removed since is left out.
+            let added = session.agent.writable_directories.iter();
+            let added =
+                added.filter(|dir| Path::new(dir).canonicalize().is_ok_and(|real| real == Path::new(dir)));
+            let roots = roots.chain(added.map(|dir| (dir.as_str(), dir.into())));
             roots.map(|(root, path)| folder(root, session.id, path, Scope::Users)).collect()
         }
         Place::DirectoryCopy(original) => {

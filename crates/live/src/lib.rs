@@ -2,6 +2,7 @@
 
 mod arrival;
 mod departure;
+mod doors;
 mod files;
 mod links;
 mod mcp;
@@ -50,6 +51,7 @@ use reinsman_telemetry::Telemetry;
 
 pub use self::{
     departure::back_up_files,
+    doors::{AddedDirectory, Doors, Mirrors, Port, Published},
     links::unshare_files,
     memory::{Memory, NEW_NOTES},
     mounts::mirror,
@@ -96,6 +98,7 @@ pub struct Services {
 pub struct Owner {
     /// The hosts that their sandboxes may reach.
     pub allowed_hosts: Vec<String>,
+    pub doors: Doors,
     pub secrets: Vec<Secret>,
     pub ask: Option<Ask>,
     pub mcp_servers: BTreeMap<String, McpLaunch>,
@@ -198,6 +201,7 @@ impl Live {
         for sandbox in servers.into_sandboxes() {
             self.discard(sandbox).await;
         }
+        self.owner.doors.published.close().await;
         self.services.sandboxes.close_all().await;
         self.services.flush().await;
     }
@@ -218,8 +222,8 @@ impl Host for Live {
             .map_or_else(|| self.services.models.facts(model), |(_, facts)| facts.clone())
     }
 
-    fn can_search(&self, model: &str) -> bool {
-        self.has_search_engine(model)
+    fn can_search(&self, model: &str, place: &Place) -> bool {
+        self.has_search_engine(model, place)
     }
 
     fn workdir(&self, session: &Session) -> String {

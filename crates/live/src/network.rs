@@ -4,11 +4,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::FutureExt;
 use reinsman_connectors::{Body, Http, HttpError, McpLaunch};
-use reinsman_egress::{Gate, Purpose};
-use reinsman_protocol::{EnvironmentConfig, Fault, McpServer, Networking, Place, Resource, Session};
+use reinsman_egress::{Gate, PresentNetworking, Purpose};
+use reinsman_protocol::{
+    EnvironmentConfig, EnvironmentId, Fault, McpServer, Networking, Place, Resource, Session,
+};
 use reinsman_resources::environments::Environment;
 use reinsman_sandbox::Tunnel;
+use reinsman_store::Store;
 
 use super::{Live, performer::SessionPerformer};
 
@@ -28,6 +32,8 @@ impl SessionPerformer {
             return Ok(gate.clone());
         }
         let mut rules = self.rules(session, networking).await?;
+        rules.present = self.live.present_networking(&session.place);
+        rules.published_ports = self.live.owner.doors.published.both_ends();
         rules.mcp_urls = mcp_urls;
         rules.vault_ids.clone_from(&session.vault_ids);
         rules.resources.clone_from(&session.resources);
@@ -61,8 +67,17 @@ impl Live {
                 return Box::pin(self.environment(&original.session.place)).await;
             }
         };
-        let stored = self.services.store.document::<Environment>(&id.to_string()).await?;
-        Ok(stored.map_or_else(|| only(Vec::new(), false), |it| it.config))
+        stored_environment(&*self.services.store, id).await
+    }
+
+    /// Only an environment's networking can change while a sandbox runs.
+    pub(super) fn present_networking(&self, place: &Place) -> Option<PresentNetworking> {
+        let Place::Environment(id) = *place else { return None };
+        let store = self.services.store.clone();
+        Some(Arc::new(move || {
+            let store = store.clone();
+            async move { Some(stored_environment(&*store, id).await.ok()?.networking) }.boxed()
+        }))
     }
 
     fn mcp_urls(&self, session: &Session) -> Vec<String> {
@@ -77,6 +92,11 @@ impl Live {
         });
         urls.collect()
     }
+}
+
+async fn stored_environment(store: &dyn Store, id: EnvironmentId) -> Result<EnvironmentConfig, Fault> {
+    let stored = store.document::<Environment>(&id.to_string()).await?;
+    Ok(stored.map_or_else(|| only(Vec::new(), false), |it| it.config))
 }
 
 fn only(allowed_hosts: Vec<String>, allow_mcp_servers: bool) -> EnvironmentConfig {

@@ -41,6 +41,7 @@ impl Live {
         let lease = Lease { session: session.id, token: 1 };
         let gate = SessionPerformer::new(self.clone(), lease).gate(session).await?;
         let mut spec = spec(session.id, &session.place, gate).await?;
+        self.open_doors(session, &mut spec)?;
         spec.env.extend_from_slice(env);
         spec.mounts.extend_from_slice(mounts);
         Ok(self.services.sandboxes.open(&spec, lease.token).await?)
@@ -71,6 +72,7 @@ impl SessionPerformer {
             if self.live.services.sandboxes.backend() == Backend::Bwrap {
                 spec.mounts.extend(lend::mount(session));
             }
+            self.live.open_doors(session, &mut spec)?;
             spec.mounts.extend(self.live.personal_skill_mounts(session).await);
             spec.mounts.extend(mounts.prepare().await.map_err(Fault::sandbox)?);
         }
@@ -85,11 +87,12 @@ impl SessionPerformer {
         if self.live.note_protected(session.id, &paths, hand.id()) {
             drop(hand);
             sandboxes.close(spec.session).await;
-            spec.protected = paths;
+            spec.protected.extend(paths);
             hand = sandboxes.open(&spec, self.lease.token).await?;
             self.live.note_protected(session.id, &spec.protected, hand.id());
             notice.into_iter().for_each(|notice| mounts.report(notice));
         }
+        self.live.check_doors(session, &hand).await.unwrap_or_else(|notice| mounts.report(notice));
         Ok(self.hold(name, hand))
     }
 
@@ -109,6 +112,7 @@ impl SessionPerformer {
                 let place = Place::Environment(extra.environment_id);
                 // The audit trail and the limit on rate are the session's.
                 let mut rules = self.rules(session, self.live.environment(&place).await?.networking).await?;
+                rules.present = self.live.present_networking(&place);
                 rules.vault_ids.clone_from(&session.vault_ids);
                 (id, place, self.live.services.egress.gate(rules))
             }

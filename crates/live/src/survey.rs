@@ -159,6 +159,8 @@ impl Live {
             outer_repository: outer.map(|top| top.display().to_string()),
             allowed_hosts,
             allows_registries,
+            doors: directory.map(|_| self.doors_of(session)).unwrap_or_default(),
+            carries_any_tcp: matches!(self.services.sandboxes.backend(), Backend::Bwrap | Backend::Ssh),
         })
     }
 

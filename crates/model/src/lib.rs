@@ -29,6 +29,7 @@ use reinsman_protocol::{Delta, ModelError, Prompt, Reply};
 
 pub use listing::Listed;
 pub use models::Models;
+pub use name::provider_of;
 pub use search::{SearchAccount, SearchEngine};
 pub use settings::{Alias, InvalidSetting, LocalSettings, Price, Progress, Settings};
 pub use survey::{Choice, Finding};

@@ -131,3 +131,12 @@ impl fmt::Display for Name {
         write!(f, "{}/{}", self.provider.prefix(), self.id)
     }
 }
+
+/// Who gets the requests for a model, by its name alone.
+pub fn provider_of(model: &str) -> Option<&'static str> {
+    match Name::parse(model).ok()?.provider {
+        // Both go to the same server.
+        Provider::OpenAiChat => Some(Provider::OpenAi.prefix()),
+        provider => Some(provider.prefix()),
+    }
+}

@@ -23,6 +23,9 @@ pub struct Agent {
     #[serde(default)]
     pub team: Option<Team>,
     pub harness: HarnessConfig,
+    /// The user's other directories that it has ever been let change, which undo must cover. This grants nothing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub writable_directories: Vec<String>,
 }
 
 impl Agent {
@@ -40,6 +43,7 @@ impl Agent {
             skills: Vec::new(),
             team: None,
             harness: HarnessConfig::default(),
+            writable_directories: Vec::new(),
         }
     }
 

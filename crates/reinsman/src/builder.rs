@@ -8,7 +8,7 @@ use std::{
 
 use futures::FutureExt;
 use reinsman_harness::{ContextView, Ruling};
-use reinsman_live::{Live, Memory, Owner, PersonalFolders, Sandbox};
+use reinsman_live::{Live, Memory, Owner, PersonalFolders, Published, Sandbox};
 use reinsman_model::Model;
 use reinsman_outside::Harness;
 use reinsman_protocol::{
@@ -60,9 +60,30 @@ impl Builder {
         self.config(Config::of(json!({ "system": text.into() })))
     }
 
-    /// Lets the sandbox and the web tools reach a name, an address or `*.example.com`.
+    /// Lets the sandbox and the web tools reach a name, an address or `*.example.com`, on every port or, as in
+    /// `localhost:5432`, on one.
     pub fn allow_host(self, host: impl Into<String>) -> Self {
         self.config(Config::of(json!({ "allowed_hosts": [host.into()] })))
+    }
+
+    /// Opens the sandbox's `port` as `host_port` on this machine's loopback, for as long as the agent lives.
+    pub fn publish(self, host_port: u16, port: u16) -> Self {
+        self.config(Config::of(json!({ "publish": [format!("{host_port}:{port}")] })))
+    }
+
+    /// Gives the sandbox a variable, which the model can read.
+    pub fn env(self, name: &str, value: &str) -> Self {
+        self.config(Config::of(json!({ "env": [format!("{name}={value}")] })))
+    }
+
+    /// Lets the sandbox read another directory, at its real path.
+    pub fn add_dir(self, path: impl AsRef<Path>) -> Self {
+        self.config(Config::of(json!({ "add_dirs": [format!("{}:ro", path.as_ref().display())] })))
+    }
+
+    /// Lets the sandbox change another directory. Its changes are listed and undone with the others.
+    pub fn add_writable_dir(self, path: impl AsRef<Path>) -> Self {
+        self.config(Config::of(json!({ "add_dirs": [format!("{}:rw", path.as_ref().display())] })))
     }
 
     /// Lays a document over the settings so far.
@@ -106,7 +127,7 @@ impl Builder {
     }
 
     /// Takes up a stored session, in its own directory, with this builder's settings over its model,
-    /// instructions and harness. Tools, hosts, secrets and MCP servers are not stored: give them again.
+    /// instructions and harness. Tools, hosts, other doors, secrets and MCP servers are not stored.
     pub fn session(self, id: impl Into<String>) -> Self {
         Self { session: Some(id.into()), ..self }
     }
@@ -180,6 +201,9 @@ impl Builder {
         }
         check_kind(document.harness.kind, kept_kind, owner.sandbox.is_some())?;
         document.grant(&mut owner)?;
+        if let Place::Directory(workdir) = &session.place {
+            document.open_doors(&mut owner, workdir, &data_dir)?;
+        }
         define(&mut session.agent, &document, &tools, &owner);
 
         let listeners = Listeners::default();
@@ -192,6 +216,8 @@ impl Builder {
             async move { asked.ask(Subject::Host(host)).await.is_ok() }.boxed()
         }));
         let (services, _) = document.machine.open(store.clone(), models, Lifetime::EndWithProcess)?;
+        owner.doors.published =
+            Published::bind(document.ports()?, &services.sandboxes).map_err(Error::invalid)?;
         let mut model_reason = None;
         if document.model.is_none() {
             let choice = services.models.default_model().await;
@@ -241,6 +267,12 @@ fn define(agent: &mut protocol::Agent, document: &Document, tools: &[Tool], owne
     agent.model.effort = document.effort.map(|level| EffortConfig { level });
     agent.system = document.system.clone();
     agent.harness = document.harness.clone();
+    agent
+        .writable_directories
+        .extend(owner.doors.directories.iter().filter(|it| it.is_writable).map(|it| it.path.clone()));
+    // One that lies in another is covered by that.
+    agent.writable_directories.sort_by(|one, other| Path::new(one).cmp(other.as_ref()));
+    agent.writable_directories.dedup_by(|inner, outer| Path::new(inner).starts_with(outer));
     agent.mcp_servers =
         owner.mcp_servers.keys().map(|name| McpServer::Local { name: name.clone() }).collect();
     agent.tools = vec![protocol::Tool::Builtin(protocol::Toolset::default())];

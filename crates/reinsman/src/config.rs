@@ -2,6 +2,7 @@
 
 mod consent;
 mod document;
+mod doors;
 
 use std::{
     fs::OpenOptions,
@@ -19,7 +20,11 @@ pub(crate) use self::document::Document;
 use crate::{Error, Result};
 
 /// The lists to which a later document adds. It replaces any other.
-const ADDING_LISTS: [&str; 5] = ["allowed_hosts", "secrets", "interventions", "blocked_tools", "pause_after"];
+const ADDING_LISTS: [&str; 6] =
+    ["allowed_hosts", "publish", "secrets", "interventions", "blocked_tools", "pause_after"];
+
+/// The same, where the last entry about a thing holds, so that a repeated one counts.
+const ORDERED_LISTS: [&str; 2] = ["env", "add_dirs"];
 
 /// The keys that one configuration document sets. [`Config::schema`] describes them all.
 ///
@@ -68,7 +73,8 @@ impl Config {
 
     /// This document with `later` laid over it, key by key.
     ///
-    /// `allowed_hosts`, `secrets`, `interventions`, `blocked_tools` and `pause_after` add up.
+    /// `allowed_hosts`, `publish`, `env`, `add_dirs`, `secrets`, `interventions`,
+    /// `blocked_tools` and `pause_after` add up.
     #[must_use]
     pub fn merge(mut self, later: Self) -> Self {
         merge(&mut self.0, later.0, 0);
@@ -134,6 +140,9 @@ fn merge(base: &mut Object, later: Object, depth: u8) {
             (Some(Value::Array(base)), Value::Array(later)) if ADDING_LISTS.contains(&key.as_str()) => {
                 let known = std::collections::HashSet::<String>::from_iter(base.iter().map(Value::to_string));
                 base.extend(later.into_iter().filter(|item| !known.contains(&item.to_string())));
+            }
+            (Some(Value::Array(base)), Value::Array(later)) if ORDERED_LISTS.contains(&key.as_str()) => {
+                base.extend(later)
             }
             (_, value) => _ = base.insert(key, value),
         }

@@ -3,6 +3,11 @@
 mod history;
 mod sprint;
 
+use std::path::Path;
+
+use reinsman_model::Models;
+use serde_json::json;
+
 pub use self::{
     history::History,
     sprint::{role_runner, sprint},
@@ -31,6 +36,16 @@ pub fn for_one_turn(mut builder: Builder) -> Builder {
 pub async fn has_skill(agent: &Agent, name: &str) -> bool {
     let (parts, session) = agent.parts();
     parts.live.skill_names(&session).await.iter().any(|known| known == name)
+}
+
+/// `trusted`, with the model that would be chosen for it if it names none and `project` names any.
+pub async fn with_usual_model(trusted: Config, project: &Config, data_dir: &Path) -> Result<Config> {
+    let (known, wanted) = (trusted.resolve()?, project.resolve()?);
+    if known.model.is_some() || wanted.model.is_none() && wanted.harness.other_models().next().is_none() {
+        return Ok(trusted);
+    }
+    let usual = Models::new(known.machine.models(data_dir)?).default_model().await;
+    Ok(trusted.merge(Config::of(json!({ "model": usual.name }))))
 }
 
 /// The `machine` table.

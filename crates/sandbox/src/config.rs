@@ -1,6 +1,6 @@
 //! What all sandboxes of a process share, and what one session asks for.
 
-use std::{fmt, path::PathBuf, str::FromStr, sync::Arc, time::Duration};
+use std::{fmt, net::SocketAddrV4, path::PathBuf, str::FromStr, sync::Arc, time::Duration};
 
 use reinsman_protocol::SessionId;
 
@@ -132,6 +132,10 @@ pub struct Spec {
     pub protected: Vec<PathBuf>,
     /// Without one, the sandbox has no way out at all.
     pub tunnel: Option<Tunnel>,
+    /// Ports of its loopback that must lead to the tunnel, even where no other connection can be made to.
+    pub forwarded: Vec<SocketAddrV4>,
+    /// Whether it shares package caches with the other such sandboxes in the same directory of the user's.
+    pub keeps_caches: bool,
     pub(crate) layers: Layers,
 }
 
@@ -144,6 +148,8 @@ impl Spec {
             mounts: Vec::new(),
             protected: Vec::new(),
             tunnel: None,
+            forwarded: Vec::new(),
+            keeps_caches: false,
             layers: Layers::default(),
         }
     }

@@ -170,6 +170,12 @@ impl Hand {
         tokio::time::timeout(INTERRUPT_TIME, reply.read_u64_le()).await.ok()?.ok()
     }
 
+    /// Fails, with the reason, if programs that know nothing of proxies reach only [`Spec::forwarded`](crate::Spec).
+    pub async fn check_interception(&self) -> io::Result<()> {
+        let [mut reply] = Pipe::request(&self.hold, |[reply]| ToHand::CheckInterception { reply });
+        reply.read(&mut [0]).await.map(drop)
+    }
+
     /// The bytes of a regular file. No link is followed. Any failure is an error of the read.
     pub fn read_file(&self, path: impl AsRef<Path>) -> Pipe {
         let [reply] = Pipe::request(&self.hold, |[reply]| ToHand::Read { path: path.as_ref().into(), reply });

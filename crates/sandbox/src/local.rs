@@ -1,6 +1,7 @@
 //! The launcher for sandboxes on this machine: under bubblewrap, or with no isolation at all.
 
 mod bwrap;
+mod caches;
 mod cgroup;
 mod doctor;
 mod files;
@@ -64,6 +65,7 @@ struct Started {
     child: Child,
     cgroup: Option<Cgroup>,
     git: Option<git::Guard>,
+    _caches: Option<caches::Layers>,
     dir: PathBuf,
 }
 
@@ -173,9 +175,10 @@ impl Launcher {
             provisional: false,
             watchdog: cgroup.is_none().then_some(limits),
             tunnel: spec.tunnel.as_ref().map(|_| carrier),
+            forwarded: spec.forwarded.clone(),
             startup,
         };
-        Ok((Started { child, cgroup, git: view.git, dir }, stream, setup))
+        Ok((Started { child, cgroup, git: view.git, _caches: view.caches, dir }, stream, setup))
     }
 }
 

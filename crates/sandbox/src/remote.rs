@@ -217,6 +217,7 @@ impl Launcher {
             provisional: true,
             watchdog: Some(limits),
             tunnel: spec.tunnel.as_ref().map(|_| Carrier::Streams),
+            forwarded: spec.forwarded.clone(),
             startup: (backend == Backend::Ssh).then(Startup::default),
         }
     }

@@ -7,13 +7,13 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use reinsman_hand::lock;
+use reinsman_hand::{ToHand, lock};
 use reinsman_protocol::SessionId;
 use tokio::sync::OwnedMutexGuard;
 
 use crate::{
-    Backend, Config, Error, Hand, Spec, Tunnel,
-    link::Link,
+    Backend, Config, Error, Hand, Pipe, Spec, Tunnel,
+    link::{Hold, Link},
     local::Launcher,
     mirror::{self, Job},
     packages::Cache,
@@ -86,6 +86,14 @@ impl Sandboxes {
         let tunnel = spec.tunnel.clone();
         let link = finish(async move { slot.attach(token, tunnel, true).await }).await;
         Hand::hold(link.ok()??, token).ok()
+    }
+
+    /// A connection to a port of the sandbox's loopback, if this process has the sandbox. If no server takes it,
+    /// reading fails.
+    pub async fn connect(&self, session: SessionId, port: u16) -> Option<Pipe> {
+        let hold = Hold::new(self.slot(session).await.live()?);
+        let [pipe] = Pipe::request(&hold, |[stream]| ToHand::Connect { port, stream });
+        Some(pipe)
     }
 
     /// Lets `work` change the workspace and the outputs in [`Self::session_dir`]. Where those are copies, it finds

@@ -1,20 +1,24 @@
 //! What becomes of a CONNECT. Its first bytes tell TLS from plain HTTP and from other protocols.
 
-use std::io::{self, Cursor};
+use std::{
+    io::{self, Cursor},
+    time::Duration,
+};
 
 use hyper::upgrade::OnUpgrade;
 use rustls::server::Acceptor;
 use tokio::io::AsyncReadExt;
 
-use super::{Connection, splice, upgraded};
+use super::{Connection, opening::Opening, splice, upgraded};
 use crate::{
     Error, Gate, Result,
     audit::OpenRequest,
-    dial::Io,
+    dial::{Io, Route},
     hosts::{Host, Target},
 };
 
-const TLS_HANDSHAKE: u8 = 0x16;
+/// How long a client may pause in a first line that could still become HTTP's.
+const PAUSE: Duration = Duration::from_millis(100);
 const MAX_HELLO_BYTES: usize = 64 * 1024;
 
 enum Plan {
@@ -24,8 +28,8 @@ enum Plan {
     Serve(Target),
 }
 
-pub(super) async fn run(gate: Gate, target: Target, client: OnUpgrade, host: Io, visit: OpenRequest) {
-    match open(&gate, target, client, host).await {
+pub(super) async fn run(gate: Gate, route: Route, client: OnUpgrade, host: Io, visit: OpenRequest) {
+    match open(&gate, route, client, host).await {
         Ok((Plan::Splice, client, host)) => {
             drop(visit);
             splice(client, host).await.ok();
@@ -38,20 +42,36 @@ pub(super) async fn run(gate: Gate, target: Target, client: OnUpgrade, host: Io,
     }
 }
 
-async fn open(gate: &Gate, target: Target, client: OnUpgrade, mut host: Io) -> Result<(Plan, Io, Io)> {
+async fn open(gate: &Gate, route: Route, client: OnUpgrade, mut host: Io) -> Result<(Plan, Io, Io)> {
+    let Route { target, is_direct, .. } = route;
     let mut client = upgraded(client).await.map_err(broke)?;
+    let has_secrets = async || Ok::<_, Error>(gate.0.secrets.bound_to(&target.host).await?.serves_sandbox());
+    // A port of this machine is one service, by whichever of its names a request calls it.
+    if is_direct && target.host.is_loopback() && !has_secrets().await? {
+        return Ok((Plan::Splice, client, host));
+    }
+    // There, no request may get past the check of its host or the scrubbing of its reply.
+    let is_strict = async || Ok::<_, Error>(target.has_web_port() || has_secrets().await?);
     let mut said = Vec::with_capacity(4096);
     let mut heard = Vec::new();
-    // In some protocols the server speaks first.
-    tokio::select! {
-        read = client.read_buf(&mut said) => read.map_err(broke)?,
-        read = host.read_buf(&mut heard) => {
-            read.map_err(broke)?;
-            return Ok((Plan::Splice, client, unread(heard, host)));
+    let opening = loop {
+        if let Some(opening) = Opening::of(&said) {
+            break opening;
+        }
+        let may_pause = !said.is_empty() && !is_strict().await?;
+        let is_silent = said.is_empty();
+        tokio::select! {
+            read = client.read_buf(&mut said) => if read.map_err(broke)? == 0 { break Opening::Other },
+            // In some protocols the server speaks first.
+            read = host.read_buf(&mut heard), if is_silent || may_pause => {
+                read.map_err(broke)?;
+                return Ok((Plan::Splice, unread(said, client), unread(heard, host)));
+            }
+            () = tokio::time::sleep(PAUSE), if may_pause => break Opening::Other,
         }
     };
-    let plan = match said.first() {
-        Some(&TLS_HANDSHAKE) => {
+    let plan = match opening {
+        Opening::Tls => {
             let name = server_name(&mut client, &mut said).await?;
             if name.is_some_and(|name| Host::parse(&name).as_ref() != Some(&target.host)) {
                 return Err(Error::Refused(format!(
@@ -59,19 +79,15 @@ async fn open(gate: &Gate, target: Target, client: OnUpgrade, mut host: Io) -> R
                     target.host
                 )));
             }
-            if gate.0.secrets.bound_to(&target.host).await?.serves_sandbox() {
+            if has_secrets().await? {
                 let client = gate.0.shared.trust.impersonate(&target.host, unread(said, client)).await?;
                 return Ok((Plan::Serve(target), client, host));
             }
             Plan::Splice
         }
-        // Node's fetch, for one, tunnels plain HTTP too.
-        Some(first)
-            if (first.is_ascii_alphabetic() || first.is_ascii_whitespace()) && !said.starts_with(b"SSH-") =>
-        {
-            Plan::Serve(Target { tls: false, ..target })
-        }
-        _ => Plan::Splice,
+        Opening::Http2 if !is_strict().await? => Plan::Splice,
+        Opening::Http | Opening::Http2 => Plan::Serve(Target { tls: false, ..target }),
+        Opening::Other => Plan::Splice,
     };
     Ok((plan, unread(said, client), host))
 }

@@ -53,7 +53,8 @@ async fn a_refusal_says_why_and_both_outcomes_are_audited() {
         host.url, host.port
     );
     let output = shell(&rig.egress.gate(rig.rules(&["localhost"])), &script).await;
-    assert!(output.starts_with("|reinsman proxy: 127.0.0.1 is not among the hosts"), "{output}");
+    let refusal = format!("|reinsman proxy: 127.0.0.1:{} is not among the hosts", host.port);
+    assert!(output.starts_with(&refusal), "{output}");
     let audit = rig.audit().await;
     let seen: Vec<_> =
         audit.iter().map(|entry| (&*entry.method, &*entry.host, entry.port, entry.allowed)).collect();
@@ -129,14 +130,17 @@ async fn a_person_is_asked_once_a_host() {
     let questions = asked.clone();
     let ask: Ask = Arc::new(move |host| {
         questions.lock().unwrap().push(host.clone());
-        async move { host == "127.0.0.1" }.boxed()
+        async move { host.starts_with("127.0.0.1") }.boxed()
     });
     let gate = rig.egress.gate(Rules { ask: Some(ask), ..rig.rules(&[]) });
     for _ in 0..2 {
         assert!(fetch(&gate, &host.url, Purpose::Web).await.is_ok());
         assert!(fetch(&gate, &format!("http://localhost:{}", host.port), Purpose::Web).await.is_err());
     }
-    assert_eq!(*asked.lock().unwrap(), ["127.0.0.1", "localhost"]);
+    assert_eq!(
+        *asked.lock().unwrap(),
+        ["127.0.0.1", "localhost"].map(|name| format!("{name}:{}", host.port))
+    );
 }
 
 #[tokio::test]

@@ -23,7 +23,14 @@ use rustix::{
 };
 use serde::de::DeserializeOwned;
 
-use crate::{background, calls::Calls, children, copies::Copies, requests, startup, tunnel, watchdog};
+use crate::{
+    background,
+    calls::Calls,
+    children,
+    copies::Copies,
+    intercept::{self, Interceptor},
+    requests, startup, tunnel, watchdog,
+};
 
 /// A hand that no brain has reached in this time has lost the one that started it.
 const FIRST_WAIT: Timespec = Timespec { tv_sec: 120, tv_nsec: 0 };
@@ -33,6 +40,7 @@ pub(crate) struct Hand {
     pub(crate) setup: Setup,
     pub(crate) calls: Calls,
     proxy: Option<TcpListener>,
+    interceptor: io::Result<Interceptor>,
     connections: Mutex<Connections>,
     /// Signalled when a brain connects or a call ends.
     changed: Condvar,
@@ -64,7 +72,13 @@ pub(crate) fn serve(listener: UnixListener) -> io::Result<()> {
     let (first, _) = listener.accept()?;
     let hello = read_message(&first)?;
     let mut setup: Setup = read_message(&first)?;
-    setup.startup.as_ref().map_or(Ok(()), startup::run)?;
+    let absent = |why| Err(io::Error::other(why));
+    let intercept =
+        || if setup.tunnel.is_some() { Interceptor::install() } else { absent("it has no network") };
+    let interceptor = match &setup.startup {
+        Some(startup) => startup::run(startup, intercept)?,
+        None => absent("this kind of sandbox has no power over its network"),
+    };
     let proxy = setup.tunnel.map(|_| tunnel::listen(&mut setup.env)).transpose()?;
     let connections = Mutex::new(Connections {
         token: 0,
@@ -76,12 +90,20 @@ pub(crate) fn serve(listener: UnixListener) -> io::Result<()> {
         setup,
         calls: Calls::default(),
         proxy,
+        interceptor,
         connections,
         changed: Condvar::new(),
     }));
     watchdog::start(&hand.setup)?;
     if let Some(proxy) = hand.proxy_for(Carrier::Streams) {
         background(move || tunnel::carry(hand, proxy))?;
+    }
+    if let Some(proxy) = &hand.proxy {
+        let proxy = proxy.local_addr()?;
+        match &hand.interceptor {
+            Ok(interceptor) => drop(background(move || interceptor.serve(hand, proxy))?),
+            Err(_) => hand.setup.forwarded.iter().try_for_each(|&port| intercept::forward(port, proxy))?,
+        }
     }
     hand.admit(first, &hello)?;
     background(move || {
@@ -191,6 +213,11 @@ impl Hand {
                 ToHand::List { dir, reply } => requests::list(self.setup.workdir.join(dir), open(reply)?),
                 ToHand::Read { path, reply } => requests::read(self.setup.workdir.join(path), open(reply)?),
                 ToHand::Activity { reply } => requests::activity(open(reply)?),
+                ToHand::Connect { port, stream } => tunnel::connect(port, open(stream)?),
+                ToHand::CheckInterception { reply } => {
+                    let fault = |why: &io::Error| io::Error::other(why.to_string());
+                    open(reply)?.end(self.interceptor.as_ref().map(drop).map_err(fault))
+                }
                 ToHand::Copy { transfer, stream } => copies.start(&self.setup, transfer, open(stream)?),
                 ToHand::Confirm => lock(&self.connections).provisional = false,
                 ToHand::Exit => children::exit(),

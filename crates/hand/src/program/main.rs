@@ -8,6 +8,7 @@ mod children;
 mod confine;
 mod copies;
 mod disk;
+mod intercept;
 mod relay;
 mod requests;
 mod seen;

@@ -21,12 +21,13 @@ use rustix::{
 use crate::context;
 
 /// Call it while the hand has one thread: capabilities and namespaces belong to a thread, and later ones inherit them.
-pub(crate) fn run(startup: &Startup) -> io::Result<()> {
+pub(crate) fn run<T>(startup: &Startup, set_up_network: impl FnOnce() -> T) -> io::Result<T> {
     own_namespaces().map_err(|error| context("namespaces", error))?;
     mounts::lay_overlays(&startup.overlays)?;
-    // The network is set up before this, which closes `/proc/sys`.
+    let network = set_up_network();
     mounts::protect_host()?;
-    drop_capabilities().map_err(|error| context("capabilities", error))
+    drop_capabilities().map_err(|error| context("capabilities", error))?;
+    Ok(network)
 }
 
 /// For any user but root, bubblewrap ends in a second user namespace, which has no power over the mounts and the

@@ -1,8 +1,8 @@
-//! The sandbox's proxy port, its only way out.
+//! The sandbox's proxy port, its only way out, and the way in to its own ports.
 
 use std::{
     io,
-    net::{Ipv4Addr, Shutdown, TcpListener, TcpStream},
+    net::{Ipv4Addr, Ipv6Addr, Shutdown, TcpListener, TcpStream},
     sync::{Arc, mpsc},
 };
 
@@ -36,8 +36,21 @@ pub(crate) fn carry(hand: &Hand, listener: &TcpListener) {
         let Ok(stream) = brain.streams.open(number.wrapping_mul(2)) else { continue };
         brain.send(&ToBrain::Connected(stream.id()));
         // Without threads the connection is dropped, which its client sees.
-        let _ = relay(Arc::new((socket, stream, place)));
+        let _ = relay(Arc::new((socket, stream, Some(place))));
     }
+}
+
+/// Joins a stream of the brain's to a server of the sandbox.
+pub(crate) fn connect(port: u16, stream: Stream) {
+    let _ = background(move || {
+        // A server that was told `localhost` may listen on either.
+        match TcpStream::connect((Ipv4Addr::LOCALHOST, port))
+            .or_else(|_| TcpStream::connect((Ipv6Addr::LOCALHOST, port)))
+        {
+            Ok(socket) => drop(relay(Arc::new((socket, stream, None)))),
+            Err(error) => stream.end(Err(error)),
+        }
+    });
 }
 
 struct Permit(Arc<std::sync::Mutex<mpsc::Receiver<()>>>);
@@ -48,7 +61,7 @@ impl Drop for Permit {
     }
 }
 
-fn relay(connection: Arc<(TcpStream, Stream, Permit)>) -> io::Result<()> {
+fn relay(connection: Arc<(TcpStream, Stream, Option<Permit>)>) -> io::Result<()> {
     connection.0.set_nodelay(true)?;
     let upward = connection.clone();
     background(move || {

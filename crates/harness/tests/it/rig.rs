@@ -56,7 +56,7 @@ impl Host for Machine {
         }
     }
 
-    fn can_search(&self, _: &str) -> bool {
+    fn can_search(&self, _: &str, _: &reinsman_protocol::Place) -> bool {
         false
     }
 

@@ -114,6 +114,7 @@ impl Agent {
             mcp_servers,
             skills,
             harness,
+            writable_directories: _,
             id: _,
             version: _,
             team: _,

@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
+use reinsman_model::provider_of;
 use reinsman_protocol::{Axis, GuardrailAction, Guardrails, HarnessConfig, Limits};
 use serde_json::json;
 
-use super::Document;
+use super::{Document, doors::directory_entry};
 
 pub(super) fn grants(trusted: &Document, wanted: &Document) -> Vec<String> {
     let mut grants = Vec::new();
@@ -13,6 +14,16 @@ pub(super) fn grants(trusted: &Document, wanted: &Document) -> Vec<String> {
     if wanted.allow_registries && !trusted.allow_registries {
         grants.push("reach the package registries".into());
     }
+    let ports = wanted.publish.iter().filter(|port| !trusted.publish.contains(port));
+    grants.extend(ports.map(|port| format!("publish the port {port}")));
+    grants.extend(added(&trusted.env, &wanted.env).map(|entry| match entry.contains('=') {
+        true => format!("set the variable {entry}"),
+        false => format!("show the agent your variable {entry}"),
+    }));
+    grants.extend(added(&trusted.add_dirs, &wanted.add_dirs).map(|entry| match directory_entry(entry) {
+        (path, true) => format!("read and change the directory {path}"),
+        (path, false) => format!("read the directory {path}"),
+    }));
     grants.extend(added(&trusted.secrets, &wanted.secrets).map(|secret| format!("pass the secret {secret}")));
     let servers = wanted.mcp_servers.iter().filter(|(name, it)| trusted.mcp_servers.get(*name) != Some(it));
     grants.extend(servers.map(|(name, server)| format!("use the MCP server {name}: {}", json!(server))));
@@ -20,6 +31,11 @@ pub(super) fn grants(trusted: &Document, wanted: &Document) -> Vec<String> {
     let named = models(wanted);
     let local = added(&known, &named).filter(|model| model.starts_with("local/"));
     grants.extend(local.map(|model| format!("download and start the model {model}")));
+    let providers = Vec::from_iter(known.iter().filter_map(|model| provider_of(model)));
+    let is_other = |provider| provider != "local" && !providers.contains(&provider);
+    let elsewhere = named.iter().filter(|model| provider_of(model).is_some_and(is_other));
+    grants
+        .extend(elsewhere.map(|model| format!("send your work to another provider, with the model {model}")));
     let usual = json!(trusted.machine);
     let machine = json!(wanted.machine);
     let changed = machine.as_object().into_iter().flatten().filter(|(key, value)| usual[key] != **value);

@@ -3,13 +3,14 @@
 use std::{collections::BTreeMap, env};
 
 use reinsman_connectors::parse_mcp_servers;
-use reinsman_egress::{REGISTRIES, Secret, check_host_pattern};
+use reinsman_egress::{AllowedHost, REGISTRIES, Secret};
 use reinsman_live::Owner;
 use reinsman_protocol::{Effort, HarnessConfig, Object};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::doors::Publish;
 use crate::{Error, Result, machine::Machine};
 
 /// An agent that works in a directory, and what it may reach.
@@ -25,10 +26,17 @@ pub(crate) struct Document {
     pub effort: Option<Effort>,
     /// Instructions, which extend the harness's own.
     pub system: Option<String>,
-    /// The hosts that the sandbox and the web tools may reach: names, addresses, or `*.example.com`.
+    /// The hosts that the sandbox and the web tools may reach: names, addresses or `*.example.com`, on every port or,
+    /// as in `localhost:5432`, on one.
     pub allowed_hosts: Vec<String>,
-    /// Also allow the public package registries.
+    /// Also allow the public package registries, and the mirrors that your package managers are set to use.
     pub allow_registries: bool,
+    /// Ports of the sandbox that you can open on this machine's loopback: `PORT`, or `"HOSTPORT:PORT"`.
+    pub publish: Vec<Publish>,
+    /// Variables for the sandbox, which the agent can read: `NAME=VALUE`, or `NAME` for the value that it has here.
+    pub env: Vec<String>,
+    /// More directories for the sandbox: `DIR` to read, or `DIR:rw` to change as well.
+    pub add_dirs: Vec<String>,
     /// `NAME@HOST` lets the sandbox use the environment variable NAME on HOST, without seeing it.
     pub secrets: Vec<String>,
     /// By name, each as in the `mcpServers` object that MCP clients share.
@@ -47,6 +55,9 @@ impl Default for Document {
             system: None,
             allowed_hosts: Vec::new(),
             allow_registries: false,
+            publish: Vec::new(),
+            env: Vec::new(),
+            add_dirs: Vec::new(),
             secrets: Vec::new(),
             mcp_servers: BTreeMap::new(),
             harness: HarnessConfig::whole(),
@@ -59,7 +70,7 @@ impl Document {
     /// Adds the hosts, secrets and MCP servers, with their values from the environment.
     pub(crate) fn grant(&self, owner: &mut Owner) -> Result<()> {
         for host in &self.allowed_hosts {
-            check_host_pattern(host).map_err(|why| Error::invalid(format!("the host {host:?}: {why}")))?;
+            host.parse::<AllowedHost>().map_err(|why| Error::invalid(format!("the host {host:?}: {why}")))?;
         }
         owner.allowed_hosts.clone_from(&self.allowed_hosts);
         owner

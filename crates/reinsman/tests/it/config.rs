@@ -57,7 +57,7 @@ fn a_later_document_replaces_values_and_adds_to_hosts_and_rules() {
 #[test]
 fn only_what_allows_more_needs_consent() {
     let user = toml(
-        "allowed_hosts = ['a']\n[harness]\ninterventions = ['smart']\nlimits.turns = 9\npreset = 'planner'
+        "model = 'ollama/a'\nallowed_hosts = ['a']\n[harness]\ninterventions = ['smart']\nlimits.turns = 9\npreset = 'planner'
         guardrails = { secrets = true, paths = ['.'] }\nsubagents.depth = 1",
     );
     let grants = |project| user.clone().merge(toml(project)).grants_beyond(&user).unwrap();
@@ -70,6 +70,11 @@ fn only_what_allows_more_needs_consent() {
     for (project, named) in [
         ("allowed_hosts = ['b']", "reach b"),
         ("allow_registries = true", "registries"),
+        ("publish = [3000]", "port 3000"),
+        ("env = ['KEY']", "your variable KEY"),
+        ("add_dirs = ['../a:rw']", "change the directory ../a"),
+        ("model = 'claude-x'", "another provider"),
+        ("harness.fallback_models = ['gemini/x']", "another provider"),
         ("secrets = ['KEY@a']", "KEY@a"),
         ("mcp_servers.x.command = 'sh'", "\"sh\""),
         ("machine.sandbox = 'none'", "machine.sandbox"),

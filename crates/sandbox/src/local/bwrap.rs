@@ -33,7 +33,11 @@ pub(super) fn plan(view: &View) -> Result<(Vec<OsString>, Startup), Error> {
         match source {
             Source::ReadOnly(host) => line.add("--ro-bind", &[host, inside]),
             Source::Writable(host) => line.add("--bind", &[host, inside]),
-            Source::Overlay(host) => overlays.push(line.overlay(view, inside, host, Writes::InMemory)),
+            Source::Overlay(host) => {
+                let kept = view.caches.as_ref().and_then(|caches| caches.over(inside));
+                let writes = kept.map_or(Writes::InMemory, |dir| Writes::Kept(line.stage("--bind", dir)));
+                overlays.push(line.overlay(view, inside, host, writes))
+            }
             Source::Stack(lower, upper) => {
                 let mut overlay = line.overlay(view, inside, lower, Writes::Refused);
                 overlay.lower.insert(0, line.stage("--ro-bind", upper));

@@ -9,6 +9,7 @@ use std::{
 use rustix::process::{getgid, getuid};
 
 use super::{
+    caches,
     files::make_private,
     git, installs,
     shared_files::{self, SharedFiles},
@@ -71,6 +72,7 @@ pub(crate) struct View {
     pub(crate) scratch: PathBuf,
     pub(crate) env: Vec<(String, String)>,
     pub(crate) git: Option<git::Guard>,
+    pub(super) caches: Option<caches::Layers>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -105,6 +107,7 @@ impl View {
             scratch: own("tmp")?,
             env: Vec::new(),
             git: None,
+            caches: None,
         };
         ENV.iter().for_each(|(name, value)| view.set(name, value));
         if config.backend != Backend::None {
@@ -175,6 +178,9 @@ impl View {
         }
         if is_local && spec.workspace != Workspace::Own {
             toolchains::lend(self, &home, spec.tunnel.is_some());
+        }
+        if spec.keeps_caches && matches!(spec.workspace, Workspace::Directory(_)) {
+            caches::keep(self, &home, data)?;
         }
         installs::allow(self, &home, &spec.layers);
         self.roots.push(home);

@@ -1,6 +1,6 @@
 //! An environment's `config`. What a change leaves out stays as it was.
 
-use reinsman_egress::check_host_pattern;
+use reinsman_egress::AllowedHost;
 use reinsman_protocol::{Networking, Packages, SelfHosted};
 use reinsman_request::{Invalid, List, Omittable, checked_texts, requests, words};
 use reinsman_resources::environments::Environment;
@@ -44,8 +44,8 @@ words! {
 }
 
 checked_texts! {
-    pub(super) HostPattern(|host| check_host_pattern(host).is_ok(),
-        "a host name, `*.` and a name, or an IP address, with no scheme, port or path");
+    pub(super) HostPattern(|host| host.parse::<AllowedHost>().is_ok(),
+        "a host name, `*.` and a name, or an IP address, perhaps with a port, and with no scheme or path");
 }
 
 replies! {

@@ -51,21 +51,22 @@ pub(super) fn lay_overlays(overlays: &[Overlay]) -> io::Result<()> {
 
 fn mount_overlay(Overlay { at, lower, writes, .. }: &Overlay, memory: &Path) -> io::Result<()> {
     let lower = lower.iter().map(|layer| Place::of(layer)).collect::<io::Result<Vec<_>>>()?;
-    let mut options =
-        format!("userxattr,lowerdir={}", Vec::from_iter(lower.iter().map(Place::path)).join(":"));
-    let writable = match writes {
-        Writes::Refused => None,
-        Writes::InMemory => {
-            let (upper, work) = (memory.join("upper"), memory.join("work"));
-            fs::create_dir_all(&upper)?;
-            fs::create_dir(&work)?;
-            Some((Place::of(&upper)?, Place::of(&work)?))
-        }
+    let options = format!("userxattr,lowerdir={}", Vec::from_iter(lower.iter().map(Place::path)).join(":"));
+    let mount_with =
+        |more: &str| Ok(mount("overlay", at, "overlay", PLAIN, &*CString::new(options.clone() + more)?)?);
+    let writing_to = |dir: &Path| {
+        let (upper, work) = (dir.join("upper"), dir.join("work"));
+        [&upper, &work].into_iter().try_for_each(fs::create_dir_all)?;
+        // Unless it is volatile, unmounting it flushes the whole disk. This mark of the last time forbids a mount.
+        let _ = fs::remove_dir_all(work.join("work/incompat"));
+        let (upper, work) = (Place::of(&upper)?, Place::of(&work)?);
+        mount_with(&format!(",volatile,upperdir={},workdir={}", upper.path(), work.path()))
     };
-    if let Some((upper, work)) = &writable {
-        options += &format!(",upperdir={},workdir={}", upper.path(), work.path());
+    match writes {
+        Writes::Refused => mount_with(""),
+        Writes::InMemory => writing_to(memory),
+        Writes::Kept(dir) => writing_to(dir).or_else(|_: io::Error| writing_to(memory)),
     }
-    Ok(mount("overlay", at, "overlay", PLAIN, &*CString::new(options)?)?)
 }
 
 /// The kernel lets root change the machine's settings and devices as their owner, with no capability.

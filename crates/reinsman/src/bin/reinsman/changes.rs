@@ -62,7 +62,11 @@ pub(crate) fn list(words: &str, changes: &[Change]) {
         changes.iter().map(|it| if let Change::Within(_, files) = it { *files } else { 1 }).sum()
     };
     hint(&format!("{words} {}:", counted(files(changes), "file")));
-    let top = |change: &Change| change.path().iter().next().map(ToOwned::to_owned);
+    // In an added directory, whose paths are absolute, the top would be the machine's root.
+    let top = |change: &Change| match change.path() {
+        path if path.is_absolute() => path.parent().map(|folder| folder.as_os_str().to_owned()),
+        path => path.iter().next().map(ToOwned::to_owned),
+    };
     for group in changes.chunk_by(|one, next| top(one) == top(next)) {
         let summed = [Change::Within(top(&group[0]).unwrap_or_default().into(), files(group))];
         let shown = if changes.len() > MOST && group.len() > MOST / 4 { &summed } else { group };

@@ -52,12 +52,22 @@ pub(crate) struct Options {
     /// A TOML or JSON file of settings, which you trust, in place of ./reinsman.toml.
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Let the agent reach a name, an address or *.example.com. Repeatable.
-    #[arg(long, value_name = "HOST")]
+    /// Let the agent reach a name, an address or *.example.com, on every port or on one, as in localhost:5432.
+    /// Repeatable.
+    #[arg(long, value_name = "HOST[:PORT]")]
     allow_host: Vec<String>,
-    /// Let the agent reach PyPI, npm, crates.io and the other public package registries.
+    /// Let the agent reach PyPI, npm, crates.io and the other public package registries, and your mirrors of them.
     #[arg(long)]
     allow_registries: bool,
+    /// Open a port of the sandbox on this machine's loopback. Repeatable.
+    #[arg(long, value_name = "[HOSTPORT:]PORT")]
+    pub publish: Vec<String>,
+    /// Give the sandbox a variable, which the agent can read: yours, or one with this value. Repeatable.
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    env: Vec<String>,
+    /// Let the agent read another directory, or with :rw change it too. Repeatable.
+    #[arg(long, value_name = "DIR[:rw]")]
+    add_dir: Vec<String>,
     /// Let the agent use the environment variable NAME on HOST, without seeing it. Repeatable.
     #[arg(long, value_name = "NAME@HOST")]
     secret: Vec<String>,
@@ -93,6 +103,9 @@ impl Options {
             "system": self.system,
             "allowed_hosts": self.allow_host,
             "allow_registries": self.allow_registries.then_some(true),
+            "publish": self.publish,
+            "env": self.env,
+            "add_dirs": self.add_dir,
             "secrets": self.secret,
             "harness": {
                 "kind": self.harness,

@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use anyhow::{Context, Result, bail};
-use reinsman::{Config, Error};
+use reinsman::{Config, Error, internal::with_usual_model};
 use serde_json::json;
 
 use crate::terminal;
@@ -30,6 +30,7 @@ pub(crate) async fn with_project(user: Config, flags: &Config, data_dir: &Path) 
         .update(json!(project).to_string().as_bytes())
         .finalize();
     let consent = data_dir.join("trusted").join(hash.to_string());
+    let trusted = with_usual_model(user.clone().merge(flags.clone()), &project, data_dir).await?;
     let mut both = user.clone().merge(project);
     let has_no_undo = |config: &Config| json!(config)["harness"]["snapshots"] == false;
     if has_no_undo(&both) && !has_no_undo(&user) {
@@ -39,7 +40,7 @@ pub(crate) async fn with_project(user: Config, flags: &Config, data_dir: &Path) 
         ));
         both = both.merge(Config::from_toml("harness.snapshots = true")?);
     }
-    let grants = both.clone().merge(flags.clone()).grants_beyond(&user.merge(flags.clone()))?;
+    let grants = both.clone().merge(flags.clone()).grants_beyond(&trusted)?;
     if grants.is_empty() || consent.exists() {
         return Ok(both);
     }

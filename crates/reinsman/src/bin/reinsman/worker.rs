@@ -15,7 +15,7 @@ use reinsman::{
     internal::{Machine, read_text},
 };
 use reinsman_connectors::{McpLaunch, parse_mcp_servers};
-use reinsman_egress::{InvalidHost, check_host_pattern};
+use reinsman_egress::{AllowedHost, InvalidAllowedHost};
 use reinsman_protocol::{EnvironmentId, Networking};
 use reinsman_sandbox::Lifetime;
 use reinsman_store::SqliteStore;
@@ -111,6 +111,6 @@ fn url(text: &str) -> Result<String, &'static str> {
     is_http.then(|| text.to_owned()).ok_or("expected a URL that begins with https:// or http://")
 }
 
-fn host(text: &str) -> Result<String, InvalidHost> {
-    check_host_pattern(text).map(|()| text.to_owned())
+fn host(text: &str) -> Result<String, InvalidAllowedHost> {
+    text.parse().map(|_: AllowedHost| text.to_owned())
 }

@@ -74,6 +74,11 @@ impl Common {
         work: impl AsyncFnOnce(&Invocation, Plan) -> Result<ExitCode>,
     ) -> Result<ExitCode> {
         let suite = Suite::load(&self.suite, &self.task).map_err(usage)?;
+        if !self.options.publish.is_empty() {
+            anyhow::bail!(reinsman::Error::Invalid(
+                "--publish does not apply to trials, which work in copies".into()
+            ));
+        }
         let resume = self.options.resume.take();
         // A result must not depend on whose instructions and skills happen to be on the machine.
         let agent = self.options.builder(data_dir).await?.build().await?;
