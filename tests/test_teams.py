@@ -8,7 +8,8 @@ import anthropic
 import httpx2
 import pytest
 
-from rig import INTERRUPT, bash, say, steps, wait_for
+from rig import INTERRUPT, Call, Reply, bash, say, steps, wait_for
+from rig.services import Host, git_host, mcp_server
 
 
 def team(product, workspace, *limits):
@@ -136,6 +137,87 @@ def test_only_quiet_sessions_of_that_workspace_pass_their_retention(product, mod
     assert [[it.id for it in view.api.sessions.list()] for view in (red, product)] == [[running.id], [other.id]]
 
 
+def grant(product, *flags):
+    done = product.command("workspaces", "set", "red", *flags, "--json")
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_a_private_host_is_reached_only_while_the_operator_grants_its_network(product, model):
+    red = team(product, "red")
+    with Host() as host, Host(address="127.0.0.3") as other:
+        session = red.session(environment=red.environment([host.address, other.address]))
+        fetch = f"curl -sS {host.url} {other.url}"
+        assert session.run(model, fetch).count("workspaces set red --private-networks") == 2
+        grant(product, "--private-networks", "10.0.0.0/8,127.0.0.2")
+        assert "hello from the host" in session.run(model, fetch)
+        grant(product, "--private-networks", "none")
+        assert "hello from the host" not in session.run(model, fetch)
+    assert (len(host.hits), other.hits) == (1, [])
+
+
+@pytest.mark.parametrize("networks", ["none", "127.0.0.0/8"])
+def test_the_grant_binds_every_other_way_to_name_a_host(product, model, tmp_path_factory, networks):
+    red = team(product, "red", "--private-networks", networks)
+    tools = mcp_server([{"name": "look", "inputSchema": {"type": "object"}}], lambda _: True)
+    git = git_host(tmp_path_factory.mktemp("git"), "git-token")
+    with Host(tools) as mcp, Host(tools) as checked, Host(git) as forge, Host() as page, Host() as receiver:
+        hook = {"url": receiver.url, "enabled_events": ["agent.created"], "allow_private_address": True}
+        hook = red.http.post("/v1/webhooks", json=hook).json()["id"]
+        vault = red.api.vaults.create(display_name="v").id
+        auth = {"type": "mcp_oauth", "mcp_server_url": checked.url, "access_token": "token"}
+        credential = red.api.vaults.credentials.create(vault, auth=auth).id
+        red.api.vaults.credentials.mcp_oauth_validate(credential, vault_id=vault)
+        toolsets = [{"type": "agent_toolset_20260401"}, {"type": "mcp_toolset", "mcp_server_name": "kb"}]
+        agent = red.agent(mcp_servers=[{"type": "url", "name": "kb", "url": mcp.url}], tools=toolsets)
+        repository = {"type": "github_repository", "url": f"{forge.url}/team/repo.git"}
+        model.script = steps(Reply(calls=[Call("web_fetch", {"url": page.url})]), bash("true"))
+        red.session(agent, red.environment([mcp.address], mcp=True), resources=[repository]).turn()
+        wait_for(lambda: receiver.hits or red.http.get(f"/v1/webhooks/{hook}").json()["disabled_reason"], "the hook")
+    assert [bool(it.hits) for it in (mcp, checked, forge, page, receiver)] == [networks != "none"] * 5
+
+
+def test_a_local_model_needs_a_grant_also_in_a_session_that_exists(product, model):
+    red = team(product, "red")
+    with pytest.raises(anthropic.PermissionDeniedError, match="--local-models"):
+        red.agent(harness={"fallback_models": ["local//absent/model.gguf"]})
+    grant(product, "--local-models", "yes")
+    session = red.session(red.agent(model="local//absent/model.gguf"))
+    grant(product, "--local-models", "no")
+    session.turn()
+    assert ["--local-models" in error.message for error in session.errors()] == [True]
+
+
+def test_a_model_without_a_price_cannot_go_round_the_limit_on_spend(product):
+    red = team(product, "red")
+    with pytest.raises(anthropic.PermissionDeniedError, match="no price is known"):
+        red.agent(model="claude-unlisted-9")
+    assert grant(product, "--disk", "9")["grants"]["monthly_spend"] == {"amount": "10000", "currency": "USD"}
+    grant(product, "--monthly-spend", "none")
+    red.agent(model="claude-unlisted-9")
+
+
+def test_the_monthly_spend_stops_running_sessions_and_outlasts_them(product, model):
+    red = team(product, "red", "--monthly-spend", "0.05")
+    model.script = lambda _: Reply("word " * 1000, [Call("bash", {"command": "true"})])
+    sessions = [red.session() for _ in range(4)]
+    for session in sessions:
+        session.tell()
+    for session in sessions:
+        session.idle()
+        assert [error.type for error in session.errors()] == ["billing_error"]
+        red.api.sessions.delete(session.id)
+    assert 5 <= int(grant(product, "--disk", "none")["spent_this_month"]["amount"]) <= 8
+
+    product.restart()
+    paid, late, model.script = len(model.requests), red.session(), steps(say("done"))
+    late.turn()
+    assert (len(model.requests), "--monthly-spend" in late.errors()[0].message) == (paid, True)
+    grant(product, "--monthly-spend", "1")
+    late.turn()
+    assert late.answer() == "done"
+
+
 @pytest.mark.parametrize(
     ("args", "named"),
     [
@@ -144,6 +226,9 @@ def test_only_quiet_sessions_of_that_workspace_pass_their_retention(product, mod
         ("workspaces set red", "--disk"),
         ("workspaces set red --disk 0", "from 1"),
         ("workspaces set red --retention 30", "30d"),
+        ("workspaces set red --monthly-spend 0.001", "cents"),
+        ("workspaces set red --private-networks db.internal", "10.1.0.0/16"),
+        ("workspaces set default --monthly-spend 5", "the operator's"),
     ],
 )
 def test_bad_usage_names_the_cause(shared, args, named):

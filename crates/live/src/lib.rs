@@ -17,6 +17,7 @@ mod protect;
 mod replay;
 mod sandbox;
 mod served;
+mod spending;
 mod survey;
 mod tenant;
 mod web;
@@ -70,6 +71,7 @@ pub struct Live {
     services: Services,
     owner: Owner,
     local_servers: Mutex<mcp::LocalServers>,
+    accounts: spending::Accounts,
     outside_harnesses: OutsideHarnesses,
     /// The few sandboxes in someone's directory that have paths to protect.
     protected: Mutex<HashMap<SessionId, (HandId, Vec<PathBuf>)>>,
@@ -172,6 +174,7 @@ impl Live {
             services,
             owner,
             local_servers: Mutex::default(),
+            accounts: spending::Accounts::default(),
             outside_harnesses: OutsideHarnesses::default(),
             protected: Mutex::default(),
         })

@@ -9,7 +9,7 @@ use reinsman_protocol::{
 };
 use reinsman_runtime::{Effects, Meter};
 
-use super::Live;
+use super::{Live, performer::SessionPerformer};
 
 /// One question for a model, outside the conversation.
 pub(super) struct Consultation<'a> {
@@ -37,26 +37,29 @@ impl Length {
     }
 }
 
-impl Live {
+impl SessionPerformer {
     /// Adds what it uses to `meter`.
     pub(super) async fn reply(
         &self,
+        session: &Session,
         model: &str,
         prompt: &Prompt,
         meter: &Meter,
         on_delta: &mut (dyn for<'d> FnMut(Delta<'d>) + Send),
     ) -> Result<Reply, ModelError> {
         // The aliases may have changed since the agent was checked.
-        if prompt.serving.inference_geo.is_some() && !self.facts(model).has_regions {
+        if prompt.serving.inference_geo.is_some() && !self.live.facts(model).has_regions {
             let why = format!("{model} cannot be kept to the region in `model.inference_geo`");
             return Err(ModelError::new(ModelErrorKind::Rejected, why));
         }
-        let model = match self.owner.models.get(model) {
+        let mut payment = Box::pin(self.pay_for(session, model)).await?;
+        let model = match self.live.owner.models.get(model) {
             Some((model, _)) => model.clone(),
-            None => Box::pin(self.services.models.get(model)).await?,
+            None => Box::pin(self.live.services.models.get(model)).await?,
         };
         let earlier = meter.reading();
-        let count = |tokens, cost| {
+        let mut count = |tokens, cost| {
+            payment.iter_mut().for_each(|payment| payment.cost = cost);
             let mut total = earlier;
             total += Charge { tokens, cost };
             meter.set(total);
@@ -74,9 +77,12 @@ impl Live {
     }
 
     /// Learns a local model's real window, so that the turn's first prompt is made to fit it.
-    pub(super) async fn inquire(&self, model: &str) {
-        if !self.owner.models.contains_key(model) {
-            self.services.models.inquire(model).await;
+    pub(super) async fn inquire(&self, session: &Session) {
+        let (Live { owner, services, .. }, model) = (&*self.live, &session.agent.model.id);
+        let is_barred =
+            services.models.is_unaliased_local(model) && self.pay_for(session, model).await.is_err();
+        if !owner.models.contains_key(model) && !is_barred {
+            services.models.inquire(model).await;
         }
     }
 
@@ -115,16 +121,16 @@ impl Live {
         prompt.system = instructions.into();
         prompt.serving = session.agent.model.serving.unhurried();
         prompt.messages = vec![Message::new(Body::User(question))];
-        prompt.max_output_tokens = Some(length.tokens(self.facts(model).window_tokens));
+        prompt.max_output_tokens = Some(length.tokens(self.live.facts(model).window_tokens));
         prompt.stall = Some(Duration::from_millis(retry.stall_ms.get().into()));
         let mut failures = 0;
         loop {
-            let error = match self.reply(model, &prompt, meter, &mut |_| {}).await {
+            let error = match self.reply(session, model, &prompt, meter, &mut |_| {}).await {
                 Ok(reply) => return whole_answer(model, &reply),
                 Err(error) => error,
             };
             failures += 1;
-            match backoff(retry, failures, &Failure::from(&error), self.seed()) {
+            match backoff(retry, failures, &Failure::from(&error), self.live.seed()) {
                 Some(wait) if failures < MAX_ATTEMPTS && wait <= MAX_WAIT => tokio::time::sleep(wait).await,
                 _ => return Err(error.to_string()),
             }

@@ -162,8 +162,7 @@ impl Performer for SessionPerformer {
         match effect {
             Effect::Reply { thread, request, model, prompt, is_shown } => {
                 let reply = self
-                    .live
-                    .reply(&model, &prompt, &meter, &mut |delta| {
+                    .reply(session, &model, &prompt, &meter, &mut |delta| {
                         if is_shown {
                             previews.show(thread, request, delta)
                         }
@@ -173,7 +172,7 @@ impl Performer for SessionPerformer {
             }
             Effect::Aside { thread, question, retry } => Outcome::Answered {
                 thread,
-                aside: Box::pin(self.live.answer(session, question, retry, &meter)).await,
+                aside: Box::pin(self.answer(session, question, retry, &meter)).await,
             },
             Effect::Execute { call, thread, hand, tool, input, shown_bytes } => {
                 let shared_since =
@@ -208,7 +207,7 @@ impl Performer for SessionPerformer {
             Effect::Provision { name } => Box::pin(self.provision(session, name)).await,
             Effect::Settle => Outcome::Settled { errors: Box::pin(self.settle(session)).await },
             Effect::Survey(wanted) => {
-                Box::pin(self.live.inquire(&session.agent.model.id)).await;
+                Box::pin(self.inquire(session)).await;
                 Outcome::Surveyed(Box::pin(self.survey(session, wanted)).await)
             }
             Effect::Retrieve { call, retrieval } => called(call, self.retrieve(*retrieval).await),

@@ -83,7 +83,7 @@ impl SessionPerformer {
             length: Length::Long,
             retry,
         };
-        let answer = self.live.consult(session, consultation, meter).await;
+        let answer = self.consult(session, consultation, meter).await;
         let Charge { tokens: usage, cost } = meter.reading();
         // Without an answer, the page itself is the next best thing.
         let answer = answer.ok().filter(|answer| !answer.trim().is_empty());
@@ -104,8 +104,15 @@ impl SessionPerformer {
         let fits = |model: &&String| serving.inference_geo.is_none() || self.live.facts(model).has_regions;
         // Results are many tokens, which a small model reads for less.
         let mut models = [&request.companion, &request.model].into_iter().filter(fits);
-        match models.find_map(|model| self.live.search_account(model)) {
-            Some(account) => search_with(&account, &http, &request, serving).await,
+        match models.find_map(|model| Some((model, self.live.search_account(model)?))) {
+            Some((model, account)) => match self.pay_for(session, model).await {
+                Ok(payment) => {
+                    let (output, used) = search_with(&account, &http, &request, serving).await;
+                    payment.into_iter().for_each(|mut payment| payment.cost = used.cost);
+                    (output, used)
+                }
+                Err(refusal) => (ToolOutput::error(refusal.to_string()), WebUse::default()),
+            },
             None => (ToolOutput::error("harness: no search engine is configured"), WebUse::default()),
         }
     }

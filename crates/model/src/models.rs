@@ -51,6 +51,12 @@ impl Models {
         Ok(())
     }
 
+    /// Whether it is a `local/…` model that no alias of the operator's stands for.
+    pub fn is_unaliased_local(&self, name: &str) -> bool {
+        let is_aliased = self.0.http.settings.aliases.iter().any(|alias| alias.pattern.matches(name));
+        !is_aliased && Name::parse(name).is_ok_and(|name| name.provider == Provider::Local)
+    }
+
     /// For `local/…` this downloads the model and starts its server. If cancelled, the next call goes on from there.
     pub async fn get(&self, name: &str) -> Result<Arc<dyn Model>> {
         let name = self.resolve(name)?;

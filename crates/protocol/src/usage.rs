@@ -1,6 +1,10 @@
 //! Tokens and money.
 
-use std::{fmt, ops::AddAssign, time::Duration};
+use std::{
+    fmt,
+    ops::{AddAssign, SubAssign},
+    time::Duration,
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -72,6 +76,12 @@ impl Cost {
 impl AddAssign for Cost {
     fn add_assign(&mut self, more: Self) {
         self.0 = self.0.saturating_add(more.0);
+    }
+}
+
+impl SubAssign for Cost {
+    fn sub_assign(&mut self, less: Self) {
+        self.0 = self.0.saturating_sub(less.0);
     }
 }
 

@@ -120,6 +120,7 @@ pub(crate) async fn resolve(
         // An override may have given it a harness that leads no team.
         app.sessions.check(&agent).map_err(Error::bad_request)?;
     }
+    crate::tenants::check_models(app, &agent).await?;
     skills::references::pin(app, &mut agent).await.and(Ok(agent))
 }
 
@@ -195,6 +196,7 @@ impl SavedAgent {
 
     /// Pins the roster, and checks the skills unless they are those that it had `before`.
     async fn check_references(&mut self, app: &App, before: &[SkillRef]) -> Result<()> {
+        crate::tenants::check_models(app, &self.agent).await?;
         if self.agent.skills != before {
             skills::references::pin(app, &mut self.agent.clone()).await?;
         }

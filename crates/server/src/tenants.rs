@@ -19,9 +19,9 @@ use axum::{
 };
 use futures::StreamExt;
 use reinsman_live::Services;
-use reinsman_protocol::lock;
+use reinsman_protocol::{Agent, lock};
 use reinsman_runtime::Runtime;
-use reinsman_store::TenantName;
+use reinsman_store::{TenantGrants, TenantName};
 use tokio_util::sync::CancellationToken;
 use tower_service::Service;
 
@@ -115,6 +115,20 @@ pub(crate) async fn dispatch(State(tenants): State<Tenants>, mut request: Reques
         }
     };
     Ok(response.map(|body| Body::from_stream(body.into_data_stream().take_until(revoked))))
+}
+
+/// Refuses an agent with a model that the tenant may not use. Each request to a model is judged again.
+pub(crate) async fn check_models(app: &App, agent: &Agent) -> http::Result<()> {
+    let grants = TenantGrants::of(app.store(), &app.tenant).await?;
+    let named = agent
+        .with_team()
+        .flat_map(|member| [("model", &member.model.id)].into_iter().chain(member.harness.other_models()));
+    for (field, model) in named {
+        if let Some(why) = app.services.model_refusal(&app.tenant, &grants, model) {
+            return Err(http::Error::new(StatusCode::FORBIDDEN, format!("{field}: {why}")));
+        }
+    }
+    Ok(())
 }
 
 /// They count the work of all tenants, so they are for the operator's.

@@ -2,10 +2,10 @@
 
 use std::{fmt, num::NonZeroU32, str::FromStr, sync::Arc};
 
-use reinsman_protocol::{Amount, Cost};
+use reinsman_protocol::{Amount, Cost, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::{Kind, Result, Store};
+use crate::{Error, Kind, Record, Result, Store, Write};
 
 const MAX_NAME_BYTES: usize = 64;
 const OPERATOR: &str = "default";
@@ -104,5 +104,39 @@ impl TenantGrants {
         }
         let record = store.within(tenant).record(Self::KIND, Self::KIND).await?;
         record.map_or_else(|| Ok(Self::usual(tenant)), |record| record.parse())
+    }
+}
+
+/// What a tenant's models and searches have cost in one calendar month, in UTC. The month is the record's id.
+pub struct MonthlySpend;
+
+impl MonthlySpend {
+    const KIND: Kind = "workspace_spend";
+
+    /// This month's, in a store that is narrowed to one tenant.
+    pub async fn of(tenant: &dyn Store) -> Result<Cost> {
+        tenant.record(Self::KIND, &Self::month()).await?.map_or(Ok(Cost::default()), |record| record.parse())
+    }
+
+    pub async fn add(tenant: &dyn Store, cost: Cost) -> Result<()> {
+        loop {
+            let month = Self::month();
+            let write = match tenant.record(Self::KIND, &month).await? {
+                Some(record) => {
+                    let mut sum: Cost = record.parse()?;
+                    sum += cost;
+                    Write::Replace(record.with_body(&sum))
+                }
+                None => Write::Insert(Record::new(Self::KIND, month, &cost)),
+            };
+            match tenant.commit(vec![write]).await {
+                Err(Error::Stale | Error::Duplicate(_)) => {}
+                done => return done,
+            }
+        }
+    }
+
+    fn month() -> String {
+        format!("{:.7}", Timestamp::now().to_string())
     }
 }

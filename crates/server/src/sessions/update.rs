@@ -85,6 +85,7 @@ async fn check(app: &App, stored: &StoredSession, new: &Session) -> Result<()> {
         return Ok(());
     }
     check_prices(app, new)?;
+    crate::tenants::check_models(app, &new.agent).await?;
     check_team(&new.agent)?;
     if new.agent.mcp_servers != old.agent.mcp_servers
         && let Some(id) = environment_of(new)

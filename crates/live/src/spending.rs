@@ -1,0 +1,105 @@
+//! Holds each tenant to the spend that the operator has granted it. The count is kept apart from the sessions, so
+//! deleting or forking one changes nothing.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
+
+use reinsman_protocol::{Amount, Cost, lock};
+use reinsman_store::{Error, MonthlySpend, Store, TenantName};
+use tokio::sync::Notify;
+
+#[derive(Default)]
+pub(super) struct Accounts(Mutex<HashMap<TenantName, Arc<Account>>>);
+
+pub(super) struct Account {
+    store: Arc<dyn Store>,
+    unsaved: Mutex<Cost>,
+    /// What the requests under way on this node are expected to cost.
+    expected: Mutex<Cost>,
+    saving: tokio::sync::Mutex<()>,
+    request_ended: Notify,
+}
+
+/// One paid request. Whatever it has cost is counted when it is dropped, so also if it is cancelled.
+pub(super) struct Payment {
+    account: Arc<Account>,
+    expected: Cost,
+    pub cost: Cost,
+}
+
+impl Accounts {
+    pub(super) fn of(&self, store: &dyn Store, tenant: &TenantName) -> Arc<Account> {
+        let open = || Account {
+            store: store.within(tenant),
+            unsaved: Mutex::default(),
+            expected: Mutex::default(),
+            saving: tokio::sync::Mutex::default(),
+            request_ended: Notify::new(),
+        };
+        lock(&self.0).entry(tenant.clone()).or_insert_with(|| Arc::new(open())).clone()
+    }
+}
+
+impl Account {
+    /// `None` once `limit` is spent. Near it, requests take turns, so that many at once cannot pass it far.
+    pub(super) async fn begin(
+        self: Arc<Self>,
+        limit: Option<Amount>,
+        expected: Cost,
+    ) -> Result<Option<Payment>, Error> {
+        loop {
+            let ended = self.request_ended.notified();
+            // In the order in which a cost moves, so that it may be counted twice but never missed.
+            let under_way = *lock(&self.expected);
+            let mut spent = *lock(&self.unsaved);
+            if let Some(Amount(limit)) = limit {
+                spent += MonthlySpend::of(&*self.store).await?;
+                if spent >= limit {
+                    self.save().await?;
+                    if MonthlySpend::of(&*self.store).await? >= limit {
+                        return Ok(None);
+                    }
+                    continue;
+                }
+            }
+            let is_admitted = {
+                let mut now_under_way = lock(&self.expected);
+                spent += under_way.max(*now_under_way);
+                let fits = limit.is_none_or(|Amount(limit)| spent < limit);
+                *now_under_way += if fits { expected } else { Cost::default() };
+                fits
+            };
+            if is_admitted {
+                return Ok(Some(Payment { account: self.clone(), expected, cost: Cost::default() }));
+            }
+            ended.await;
+        }
+    }
+
+    async fn save(&self) -> Result<(), Error> {
+        let _turn = self.saving.lock().await;
+        let cost = *lock(&self.unsaved);
+        if cost > Cost::default() {
+            MonthlySpend::add(&*self.store, cost).await?;
+            *lock(&self.unsaved) -= cost;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Payment {
+    fn drop(&mut self) {
+        let account = self.account.clone();
+        *lock(&account.unsaved) += self.cost;
+        *lock(&account.expected) -= self.expected;
+        account.request_ended.notify_waiters();
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+        runtime.spawn(async move {
+            if let Err(error) = account.save().await {
+                tracing::warn!("a workspace's spend is counted on this node alone for now: {error}");
+            }
+        });
+    }
+}
