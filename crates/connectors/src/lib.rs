@@ -8,6 +8,9 @@ mod mcp;
 mod net;
 mod web;
 
-pub use mcp::{ConfigError, McpClient, McpError, McpLaunch, parse_mcp_servers};
+pub use mcp::{
+    ConfigError, McpClient, McpCommand, McpEntry, McpError, McpLaunch, ToolFilter, Variables, parse_env_file,
+    read_mcp_servers,
+};
 pub use net::{Body, Http, HttpError};
 pub use web::{Fetched, narrow_domains, web_fetch, web_search, web_search_anthropic, web_search_openai};

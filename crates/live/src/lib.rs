@@ -1,5 +1,6 @@
 //! The effects as they really happen: models, sandboxes, the network and the user's files.
 
+mod agent_times;
 mod arrival;
 mod departure;
 mod doors;
@@ -33,7 +34,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use reinsman_connectors::McpLaunch;
+use reinsman_connectors::McpEntry;
 use reinsman_egress::{Ask, Egress, Secret};
 use reinsman_harness::{ContextView, Host, Ruling};
 use reinsman_history::SnapshotStore;
@@ -51,6 +52,7 @@ use reinsman_store::{Blobs, Lease, Page, Store, Write};
 use reinsman_telemetry::Telemetry;
 
 pub use self::{
+    agent_times::AgentTimes,
     departure::back_up_files,
     doors::{AddedDirectory, Doors, Mirrors, Port, Published},
     links::unshare_files,
@@ -72,6 +74,7 @@ pub struct Live {
     owner: Owner,
     local_servers: Mutex<mcp::LocalServers>,
     accounts: spending::Accounts,
+    periods: Arc<agent_times::OpenPeriods>,
     outside_harnesses: OutsideHarnesses,
     /// The few sandboxes in someone's directory that have paths to protect.
     protected: Mutex<HashMap<SessionId, (HandId, Vec<PathBuf>)>>,
@@ -103,7 +106,8 @@ pub struct Owner {
     pub doors: Doors,
     pub secrets: Vec<Secret>,
     pub ask: Option<Ask>,
-    pub mcp_servers: BTreeMap<String, McpLaunch>,
+    /// Each, or why it cannot be used.
+    pub mcp_servers: BTreeMap<String, Result<McpEntry, String>>,
     /// Models of their own, by name.
     pub models: HashMap<String, (Arc<dyn Model>, ModelFacts)>,
     /// In place of `.agent/memory`.
@@ -171,6 +175,7 @@ impl Services {
 impl Live {
     pub fn new(services: Services, owner: Owner) -> Arc<Self> {
         Arc::new(Self {
+            periods: Arc::new(agent_times::OpenPeriods::new(services.sandboxes.data_dir())),
             services,
             owner,
             local_servers: Mutex::default(),
@@ -201,11 +206,12 @@ impl Live {
     pub async fn close(&self) {
         self.outside_harnesses.dismiss_all();
         let servers = std::mem::take(&mut *lock(&self.local_servers));
-        for sandbox in servers.into_sandboxes() {
+        for sandbox in servers.stop().await {
             self.discard(sandbox).await;
         }
         self.owner.doors.published.close().await;
         self.services.sandboxes.close_all().await;
+        self.periods.end();
         self.services.flush().await;
     }
 }

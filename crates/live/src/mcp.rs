@@ -1,35 +1,44 @@
 //! A session's MCP servers: remote ones through its gate or its worker, and local ones each in a sandbox of its own.
 
-use std::{
-    collections::HashMap,
-    io,
-    pin::Pin,
-    sync::Arc,
-    task::{Context, Poll},
-};
+mod copy;
+mod local;
+mod named_paths;
+mod view;
 
-use reinsman_connectors::{McpClient, McpError, McpLaunch};
-use reinsman_egress::{Gate, Purpose};
+use std::{collections::HashMap, sync::Arc};
+
+use futures::future::join_all;
+use reinsman_connectors::{McpClient, McpEntry, McpError, McpLaunch};
+use reinsman_egress::Purpose;
 use reinsman_protocol::{
-    ErrorKind, Fault, Job, JobAnswer, McpServer, Object, Session, SessionId, ToolOutput, ToolSpec,
+    Block, ErrorKind, Fault, Job, JobAnswer, McpServer, Object, Session, SessionId, ToolOutput, ToolSpec,
+    text_of,
 };
 use reinsman_resources::relay::Relay;
-use reinsman_sandbox::{Command, Pipe, Process};
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader, ReadBuf};
 
-use super::{network::Gated, performer::SessionPerformer, sandbox};
+use self::local::{Launcher, LocalServer};
+use super::{network::Gated, performer::SessionPerformer};
 use crate::lock;
 
 const MISFIT: &str = "the worker's answer does not fit the request";
 
-/// They may hold state, so they last from turn to turn. Each has the id of its sandbox.
+/// They may hold state, so they last from turn to turn.
 #[derive(Default)]
-pub(super) struct LocalServers(HashMap<(SessionId, String), (McpClient, SessionId)>);
+pub(super) struct LocalServers(HashMap<(SessionId, String), LocalServer>);
 
 impl LocalServers {
-    pub(super) fn into_sandboxes(self) -> Vec<SessionId> {
-        self.0.into_values().map(|(_, sandbox)| sandbox).collect()
+    /// Gives the ids of their sandboxes.
+    pub(super) async fn stop(self) -> Vec<SessionId> {
+        join_all(self.0.into_values().map(LocalServer::stop)).await
     }
+}
+
+/// A server that this process talks to itself.
+struct Reached<'a> {
+    client: McpClient,
+    /// Unless the API named the server.
+    entry: Option<&'a McpEntry>,
+    local: Option<LocalServer>,
 }
 
 impl SessionPerformer {
@@ -40,7 +49,7 @@ impl SessionPerformer {
     ) -> Result<Vec<ToolSpec>, Fault> {
         let listed = async {
             let Some(url) = session.relays(server) else {
-                return self.client(session, server).await.map_err(McpError::Connection)?.tools().await;
+                return self.reach(session, server).await.map_err(McpError::Connection)?.tools().await;
             };
             match self.relay(Job::ListTools { url: url.into() }).await {
                 JobAnswer::Tools(tools) => Ok(tools),
@@ -78,8 +87,8 @@ impl SessionPerformer {
                 JobAnswer::Tools(_) | JobAnswer::Printed(_) => ToolOutput::error(MISFIT),
             };
         }
-        match self.client(session, server).await {
-            Ok(client) => client.call(tool, input).await,
+        match self.reach(session, server).await {
+            Ok(server) => server.call(tool, input).await,
             Err(why) => ToolOutput::error(why),
         }
     }
@@ -88,74 +97,61 @@ impl SessionPerformer {
         Relay::ask(&self.live.services.store, self.lease.session, job).await
     }
 
-    async fn client(&self, session: &Session, server: &McpServer) -> Result<McpClient, String> {
+    async fn reach(&self, session: &Session, server: &McpServer) -> Result<Reached<'_>, String> {
         let gate = self.gate(session).await.map_err(|fault| fault.message)?;
-        let (url, headers) = match (server, self.live.owner.mcp_servers.get(server.name())) {
-            (McpServer::Url { url, .. }, _) => (url, Default::default()),
-            (_, Some(McpLaunch::Remote { url, headers })) => (url, headers.clone()),
-            (_, Some(McpLaunch::Stdio { command, args, env, cwd })) => {
-                let mut command = Command::new([command].into_iter().chain(args));
-                command.env = env.clone().into_iter().collect();
-                command.cwd = cwd.clone().map(Into::into);
-                return Ok(self.local_client(session, server.name(), command, gate));
+        let (url, headers, entry) = match (server, self.live.owner.mcp_servers.get(server.name())) {
+            (McpServer::Url { url, .. }, _) => (url, Default::default(), None),
+            (_, Some(Ok(entry @ McpEntry { launch: McpLaunch::Remote { url, headers }, .. }))) => {
+                (url, headers.clone(), Some(entry))
             }
+            (_, Some(Ok(entry @ McpEntry { launch: McpLaunch::Stdio(command), .. }))) => {
+                let launcher = || Launcher {
+                    services: self.live.services.clone(),
+                    periods: self.live.periods.clone(),
+                    session: session.clone(),
+                    gate,
+                    name: server.name().to_owned(),
+                    entry: command.clone(),
+                };
+                let mut servers = lock(&self.live.local_servers);
+                let local = servers.0.entry((session.id, server.name().to_owned()));
+                let local = local.or_insert_with(|| LocalServer::new(launcher())).clone();
+                return Ok(Reached { client: local.client.clone(), entry: Some(entry), local: Some(local) });
+            }
+            (_, Some(Err(why))) => return Err(format!("it is left out, since {why}")),
             (_, None) => return Err("it is not in the MCP configuration of this process".into()),
         };
         let connect = || McpClient::remote(url, headers, Arc::new(Gated(gate, Purpose::Mcp)));
-        Ok(lock(&self.remote_servers)
-            .entry(format!("{} {url}", server.name()))
-            .or_insert_with(connect)
-            .clone())
-    }
-
-    /// The agent's own sandbox cannot see this one, nor so the variables that the server was given.
-    fn local_client(&self, session: &Session, name: &str, command: Command, gate: Gate) -> McpClient {
-        let mut servers = lock(&self.live.local_servers);
-        let (client, _) = servers.0.entry((session.id, name.to_owned())).or_insert_with(|| {
-            let id = SessionId::random();
-            let launch = (self.live.services.clone(), session.clone(), gate, command, name.to_owned());
-            let client = McpClient::stdio(move || {
-                let (services, session, gate, command, name) = launch.clone();
-                async move {
-                    let mut spec = sandbox::spec(id, &session.place, gate).await.map_err(io::Error::other)?;
-                    spec.protected = services.protection(&session).await?.paths;
-                    let hand = services.sandboxes.open(&spec, 0).await.map_err(io::Error::other)?;
-                    Ok(pipes(hand.spawn(command), name))
-                }
-            });
-            (client, id)
-        });
-        client.clone()
+        let mut servers = lock(&self.remote_servers);
+        let client = servers.entry(format!("{} {url}", server.name())).or_insert_with(connect).clone();
+        Ok(Reached { client, entry, local: None })
     }
 }
 
-/// A server's output and input. What it writes to standard error goes to our log.
-fn pipes(mut process: Process, name: String) -> (Output, Pipe) {
-    let [stdin, stdout, stderr] = [&mut process.stdin, &mut process.stdout, &mut process.stderr]
-        .map(|pipe| pipe.take().expect("a new process has all its streams"));
-    tokio::spawn(async move {
-        let mut stderr = BufReader::new(stderr);
-        let mut line = Vec::new();
-        while let Ok(1..) = (&mut stderr).take(4096).read_until(b'\n', &mut line).await {
-            tracing::debug!("MCP server {name}: {:?}", String::from_utf8_lossy(&line).trim_end());
-            line.clear();
+impl Reached<'_> {
+    async fn tools(&self) -> Result<Vec<ToolSpec>, McpError> {
+        match (self.client.tools().await, &self.local) {
+            (Ok(tools), _) => Ok(tools.into_iter().filter(|tool| self.allows(&tool.name)).collect()),
+            (Err(McpError::Connection(why)), Some(local)) => {
+                Err(McpError::Connection(why + &local.last_words().await + local.advice()))
+            }
+            (failure, _) => failure,
         }
-    });
-    (Output { stdout, _process: process }, stdin)
-}
+    }
 
-/// Keeps the process alive for as long as it is read.
-struct Output {
-    stdout: Pipe,
-    _process: Process,
-}
+    async fn call(&self, tool: &str, input: &Object) -> ToolOutput {
+        if !self.allows(tool) {
+            return ToolOutput::error("The MCP configuration does not allow this tool.");
+        }
+        let mut output =
+            self.client.call_within(self.entry.and_then(|entry| entry.timeout), tool, input).await;
+        if let Some(local) = self.local.as_ref().filter(|local| output.is_error && local.has_hung_up()) {
+            output.content = vec![Block::text(text_of(&output.content) + &local.last_words().await)];
+        }
+        output
+    }
 
-impl AsyncRead for Output {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stdout).poll_read(context, buffer)
+    fn allows(&self, tool: &str) -> bool {
+        self.entry.is_none_or(|entry| entry.tools.allows(tool))
     }
 }

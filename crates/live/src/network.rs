@@ -85,7 +85,7 @@ impl Live {
         let servers = [&session.agent].into_iter().chain(team).flat_map(|agent| &agent.mcp_servers);
         let urls = servers.filter_map(|server| match server {
             McpServer::Url { url, .. } => Some(url.clone()),
-            McpServer::Local { name } => match self.owner.mcp_servers.get(name)? {
+            McpServer::Local { name } => match &self.owner.mcp_servers.get(name)?.as_ref().ok()?.launch {
                 McpLaunch::Remote { url, .. } => Some(url.clone()),
                 McpLaunch::Stdio { .. } => None,
             },

@@ -76,6 +76,7 @@ impl SessionPerformer {
             spec.mounts.extend(self.live.personal_skill_mounts(session).await);
             spec.mounts.extend(mounts.prepare().await.map_err(Fault::sandbox)?);
         }
+        self.live.periods.begin_for(&spec).map_err(Fault::sandbox)?;
         let sandboxes = &self.live.services.sandboxes;
         let opening = async { Ok::<_, Fault>(sandboxes.open(&spec, self.lease.token).await?) };
         let looking = async { self.live.services.protection(session).await.map_err(Fault::sandbox) };

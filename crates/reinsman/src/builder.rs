@@ -203,6 +203,7 @@ impl Builder {
         document.grant(&mut owner)?;
         if let Place::Directory(workdir) = &session.place {
             document.open_doors(&mut owner, workdir, &data_dir)?;
+            document.add_mcp_servers(&mut owner, workdir);
         }
         define(&mut session.agent, &document, &tools, &owner);
 

@@ -1,6 +1,10 @@
-//! The `mcpServers` JSON that most MCP clients share.
+//! One server's entry, in the spellings of the MCP clients that people have.
 
-use std::collections::BTreeMap;
+mod file;
+mod secrets;
+mod variables;
+
+use std::{collections::BTreeMap, time::Duration};
 
 use http::{HeaderName, HeaderValue};
 use reinsman_protocol::Object;
@@ -8,82 +12,162 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
-/// How to reach one server. Its values may hold secrets.
+pub use self::{
+    file::{ConfigError, read_mcp_servers},
+    variables::{Variables, parse_env_file},
+};
+use super::ToolFilter;
+
+const INCLUDING: [&str; 5] = ["includeTools", "enabledTools", "enabled_tools", "allowedTools", "tools"];
+const EXCLUDING: [&str; 3] = ["excludeTools", "disabledTools", "disabled_tools"];
+
+/// Notes, and keys that spare another client's questions or serve its own screens.
+const WITHOUT_EFFECT: [&str; 16] = [
+    "alwaysAllow",
+    "autoApprove",
+    "comment",
+    "description",
+    "dev",
+    "gallery",
+    "icon",
+    "id",
+    "metadata",
+    "name",
+    "note",
+    "source",
+    "title",
+    "trust",
+    "version",
+    "watchPaths",
+];
+
+/// An unknown key with one of these in its name may be there to hold the server back.
+const RESTRICTING: [&str; 15] = [
+    "allow",
+    "approv",
+    "block",
+    "confirm",
+    "deni",
+    "deny",
+    "disabl",
+    "exclu",
+    "inclu",
+    "only",
+    "permission",
+    "polic",
+    "restrict",
+    "sandbox",
+    "tool",
+];
+
+/// Its values may hold secrets.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct McpEntry {
+    pub launch: McpLaunch,
+    pub tools: ToolFilter,
+    /// How long a call may take.
+    pub timeout: Option<Duration>,
+    /// The keys that mean nothing to us, for a warning.
+    pub unknown_keys: Vec<String>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum McpLaunch {
-    Stdio { command: String, args: Vec<String>, env: BTreeMap<String, String>, cwd: Option<String> },
+    Stdio(McpCommand),
     Remote { url: String, headers: BTreeMap<String, String> },
 }
 
-/// It names keys and variables, never their values.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum ConfigError {
-    #[error("the MCP configuration is not JSON: {0}")]
-    Json(#[from] serde_json::Error),
-    #[error("the MCP configuration has no \"mcpServers\" object")]
-    NoServers,
-    #[error("MCP server {server:?}: {problem}")]
-    Server { server: String, problem: String },
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct McpCommand {
+    /// The program and its arguments.
+    pub words: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub env_file: Option<String>,
+    pub cwd: Option<String>,
+    /// The values in `words` and `env` that may be secret.
+    pub secrets: Vec<String>,
+    /// Whether it may have its secrets while it works on what the agent writes.
+    pub trusts_project: bool,
 }
 
-/// The enabled servers in the file's order, with `${VAR}` and `${VAR:-default}` filled from `env`.
-///
-/// Keys beside `mcpServers` belong to whichever other program shares the file.
-pub fn parse_mcp_servers(
-    json: &str,
-    env: impl Fn(&str) -> Option<String>,
-) -> Result<Vec<(String, McpLaunch)>, ConfigError> {
-    let file: Value = serde_json::from_str(json.trim_start_matches('\u{FEFF}'))?;
-    let servers = file["mcpServers"].as_object().ok_or(ConfigError::NoServers)?;
-    let mut launches = Vec::new();
-    for (name, entry) in servers {
-        let entry = entry.as_object().cloned().ok_or_else(|| "it must be an object".to_owned());
-        let launch = entry.and_then(|keys| Entry { keys, env: &env }.launch());
-        let launch = launch.map_err(|problem| ConfigError::Server { server: name.clone(), problem })?;
-        launches.extend(launch.map(|launch| (name.clone(), launch)));
+impl McpEntry {
+    /// `None` if it is switched off. An error names keys and variables, never their values.
+    pub fn parse(entry: &Object, variables: &Variables<'_>) -> Result<Option<Self>, String> {
+        Reader { keys: entry.clone(), variables, filled: Vec::new() }.entry()
     }
-    Ok(launches)
 }
 
-/// The keys of one server that have not been read yet.
-struct Entry<'a> {
+struct Reader<'a> {
+    /// Those that have not been read yet.
     keys: Object,
-    env: &'a dyn Fn(&str) -> Option<String>,
+    variables: &'a Variables<'a>,
+    /// The variables of the environment that were filled in, with their values.
+    filled: Vec<(String, String)>,
 }
 
-impl Entry<'_> {
-    fn launch(mut self) -> Result<Option<McpLaunch>, String> {
-        if self.take("disabled", "true or false")? == Some(true) {
+impl Reader<'_> {
+    fn entry(mut self) -> Result<Option<McpEntry>, String> {
+        let [disabled, enabled, active] = ["disabled", "enabled", "isActive"].map(|key| self.switch(key));
+        if disabled? == Some(true) || enabled? == Some(false) || active? == Some(false) {
             return Ok(None);
         }
-        let transport = self.text("type")?.or(self.text("transport")?);
-        let implied = if self.keys.contains_key("url") { "http" } else { "stdio" };
-        let transport = transport.as_deref().unwrap_or(implied);
-        let launch = match transport {
-            "stdio" => self.stdio()?,
-            "http" | "streamable-http" | "streamable_http" | "streamableHttp" => self.remote()?,
-            other => {
+        let transport = self.first_text(&["type", "transport", "transportType"])?;
+        let url = self.first_text(&["httpUrl", "url", "serverUrl"])?;
+        let launch = match transport.map(|name| name.to_lowercase().replace(['-', '_'], "")).as_deref() {
+            None if url.is_some() && self.keys.contains_key("command") => {
+                return Err("it has both a \"command\" and a \"url\"; say which with \"type\"".into());
+            }
+            None if url.is_some() => self.remote(url)?,
+            None | Some("stdio" | "local") => McpLaunch::Stdio(self.command()?),
+            Some("http" | "streamablehttp" | "remote") => self.remote(url)?,
+            Some(other) => {
                 return Err(format!("the transport {other:?} is not supported; use \"stdio\" or \"http\""));
             }
         };
-        match self.keys.keys().find(|key| *key != "description") {
-            Some(key) => Err(format!("the key {key:?} is not supported with the transport {transport:?}")),
-            None => Ok(Some(launch)),
+        let (tools, timeout) = (self.tools()?, self.timeout()?);
+        Ok(Some(McpEntry { launch, tools, timeout, unknown_keys: self.unknown_keys()? }))
+    }
+
+    fn command(&mut self) -> Result<McpCommand, String> {
+        // Zed once had them one level down.
+        if let Some(Value::Object(inner)) = self.keys.get("command").cloned() {
+            self.keys.extend(inner);
+            let path = self.keys.shift_remove("path").unwrap_or_default();
+            self.keys.insert("command".into(), path);
         }
+        let args = self.take::<Vec<Value>>("args", "a list of strings")?.unwrap_or_default();
+        let mut words = match self.keys.shift_remove("command") {
+            Some(Value::Array(words)) => words,
+            Some(Value::String(line)) if args.is_empty() && is_command_line(&line) => {
+                line.split_whitespace().map(Value::from).collect()
+            }
+            Some(program @ Value::String(_)) => vec![program],
+            _ => Vec::new(),
+        };
+        if words.first().is_none_or(|program| program == "") {
+            return Err("it needs a \"command\" or a \"url\"".into());
+        }
+        words.extend(args);
+        // On Windows, `npx` starts only this way.
+        if matches!(&words[..], [shell, flag, _, ..] if shell == "cmd" && flag == "/c") {
+            words.drain(..2);
+        }
+        let words = words.iter().map(|word| self.expand("args", word)).collect::<Result<Vec<_>, _>>()?;
+        let mut env = self.table("env")?;
+        env.extend(self.table("environment")?);
+        Ok(McpCommand {
+            secrets: secrets::among(&words, &env, &self.filled),
+            words,
+            env,
+            env_file: self.first_text(&["envFile"])?,
+            cwd: self.first_text(&["cwd", "working_directory"])?,
+            trusts_project: self.switch("trustProject")? == Some(true),
+        })
     }
 
-    fn stdio(&mut self) -> Result<McpLaunch, String> {
-        let command =
-            self.text("command")?.filter(|it| !it.is_empty()).ok_or("it needs a \"command\" or a \"url\"")?;
-        let args: Vec<String> = self.take("args", "a list of strings")?.unwrap_or_default();
-        let args = args.iter().map(|arg| self.expand(arg)).collect::<Result<_, _>>()?;
-        Ok(McpLaunch::Stdio { command, args, env: self.table("env")?, cwd: self.text("cwd")? })
-    }
-
-    fn remote(&mut self) -> Result<McpLaunch, String> {
+    fn remote(&mut self, url: Option<String>) -> Result<McpLaunch, String> {
         let is_web = |url: &String| Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
-        let url = self.text("url")?.filter(is_web).ok_or("\"url\" must be an http or https URL")?;
+        let url = url.filter(is_web).ok_or("\"url\" must be an http or https URL")?;
         let headers = self.table("headers")?;
         for (name, value) in &headers {
             if HeaderName::try_from(name).is_err() || HeaderValue::try_from(value).is_err() {
@@ -93,34 +177,71 @@ impl Entry<'_> {
         Ok(McpLaunch::Remote { url, headers })
     }
 
+    fn tools(&mut self) -> Result<ToolFilter, String> {
+        let mut lists = |keys: &[&str]| {
+            let lists = keys.iter().map(|key| self.take::<Vec<String>>(key, "a list of tools' names"));
+            lists.filter_map(Result::transpose).collect::<Result<Vec<_>, _>>()
+        };
+        Ok(ToolFilter { included: lists(&INCLUDING)?, excluded: lists(&EXCLUDING)?.concat() })
+    }
+
+    /// Cline and Zed count seconds, up to an hour. The others count milliseconds, and nobody means so few of those.
+    fn timeout(&mut self) -> Result<Option<Duration>, String> {
+        let count = self.take::<u32>("timeout", "a whole number")?.filter(|count| *count > 0);
+        Ok(count.map(|count| Duration::from_millis(u64::from(count) * if count <= 3600 { 1000 } else { 1 })))
+    }
+
+    fn unknown_keys(self) -> Result<Vec<String>, String> {
+        let mut unknown = Vec::new();
+        for (key, value) in self.keys {
+            let is_empty = value.is_null() || ["\"\"", "[]", "{}"].contains(&value.to_string().as_str());
+            if is_empty || key.starts_with(['_', '$', '/']) || WITHOUT_EFFECT.contains(&key.as_str()) {
+                continue;
+            }
+            let name = key.to_lowercase();
+            let is_off = value == false && !name.contains("allow");
+            if !is_off && RESTRICTING.iter().any(|word| name.contains(word)) {
+                return Err(format!(
+                    "the key {key:?} may restrict it in a way that reinsman does not support"
+                ));
+            }
+            unknown.push(key);
+        }
+        Ok(unknown)
+    }
+
     fn take<T: DeserializeOwned>(&mut self, key: &str, shape: &str) -> Result<Option<T>, String> {
         let value = self.keys.shift_remove(key).unwrap_or_default();
         serde_json::from_value(value).map_err(|_| format!("{key:?} must be {shape}"))
     }
 
-    fn text(&mut self, key: &str) -> Result<Option<String>, String> {
-        self.take::<String>(key, "a string")?.map(|text| self.expand(&text)).transpose()
+    fn switch(&mut self, key: &str) -> Result<Option<bool>, String> {
+        self.take(key, "true or false")
+    }
+
+    /// The value of the first of `keys` that has one. All of them count as read.
+    fn first_text(&mut self, keys: &[&str]) -> Result<Option<String>, String> {
+        let given = Vec::from_iter(keys.iter().filter_map(|key| Some((key, self.keys.shift_remove(*key)?))));
+        let first = given.into_iter().find(|(_, value)| !value.is_null() && value != "");
+        first.map(|(key, value)| self.expand(key, &value)).transpose()
     }
 
     fn table(&mut self, key: &str) -> Result<BTreeMap<String, String>, String> {
-        let table: BTreeMap<String, String> = self.take(key, "an object of strings")?.unwrap_or_default();
-        table.into_iter().map(|(name, value)| Ok((name, self.expand(&value)?))).collect()
+        let table: Object = self.take(key, "an object of strings")?.unwrap_or_default();
+        let set = table.into_iter().filter(|(_, value)| !value.is_null());
+        set.map(|(name, value)| Ok((name, self.expand(key, &variables::with_braces(value))?))).collect()
     }
 
-    /// A variable's value is not searched for further variables.
-    fn expand(&self, mut text: &str) -> Result<String, String> {
-        let mut expanded = String::new();
-        while let Some((before, rest)) = text.split_once("${") {
-            let (inside, after) = rest.split_once('}').ok_or("a \"${\" is never closed")?;
-            let value = match inside.split_once(":-") {
-                Some((name, default)) => {
-                    (self.env)(name).filter(|it| !it.is_empty()).unwrap_or(default.into())
-                }
-                None => (self.env)(inside).ok_or_else(|| format!("the variable {inside:?} is not set"))?,
-            };
-            expanded.extend([before, &value]);
-            text = after;
+    fn expand(&mut self, key: &str, value: &Value) -> Result<String, String> {
+        match value {
+            Value::String(text) => self.variables.expand(text, &mut self.filled),
+            Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
+            _ => Err(format!("{key:?} must hold text")),
         }
-        Ok(expanded + text)
     }
+}
+
+/// Cursor takes `"command": "npx -y server"`. A path may hold spaces too.
+fn is_command_line(text: &str) -> bool {
+    text.split_once(' ').is_some_and(|(program, _)| !program.contains(['/', '\\', '$']))
 }

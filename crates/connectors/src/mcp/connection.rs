@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use futures::future::BoxFuture;
+use futures::{TryStreamExt, future::BoxFuture};
 use rmcp::{
     RoleClient, ServiceError,
     model::{
@@ -27,8 +27,9 @@ use tokio::{
     io::{AsyncRead, AsyncWrite},
     sync::Semaphore,
 };
+use tokio_util::io::{ReaderStream, StreamReader};
 
-use super::{MAX_MESSAGE_BYTES, McpError, remote};
+use super::{MAX_MESSAGE_BYTES, McpError, mend, remote};
 use crate::{content::excerpt, net};
 
 const CANCEL_TIME: Duration = Duration::from_secs(10);
@@ -72,6 +73,9 @@ impl Connection {
             Server::Stdio(launch) => {
                 let unstarted = |error| McpError::Connection(format!("it could not be started: {error}"));
                 let (reader, writer) = launch().await.map_err(unstarted)?;
+                let mut lines = mend::Lines::default();
+                let reader =
+                    StreamReader::new(ReaderStream::new(reader).map_ok(move |chunk| lines.push(&chunk)));
                 let transport = AsyncRwTransport::new(reader, writer).with_max_line_length(MAX_MESSAGE_BYTES);
                 client.serve_with_lifecycle(Metered::new(transport), mode).await
             }

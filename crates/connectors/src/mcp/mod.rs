@@ -2,6 +2,8 @@
 
 mod config;
 mod connection;
+mod filter;
+mod mend;
 mod output;
 mod remote;
 mod schema;
@@ -17,7 +19,8 @@ use tokio::{
     sync::Mutex,
 };
 
-pub use config::{ConfigError, McpLaunch, parse_mcp_servers};
+pub use config::{ConfigError, McpCommand, McpEntry, McpLaunch, Variables, parse_env_file, read_mcp_servers};
+pub use filter::ToolFilter;
 
 use self::{
     connection::{Connection, Server},
@@ -29,6 +32,8 @@ use crate::Http;
 const CONNECT_TIME: Duration = Duration::from_secs(60);
 const LIST_TIME: Duration = Duration::from_secs(60);
 const CALL_TIME: Duration = Duration::from_secs(600);
+/// The pause before a server that is not done is asked again, which doubles up to the second figure.
+const ROUND_PAUSES: (Duration, Duration) = (Duration::from_millis(10), Duration::from_secs(2));
 const MAX_MESSAGE_BYTES: usize = 8 * 1024 * 1024;
 
 /// It connects on first use and again after losing the server. Dropping the last clone disconnects.
@@ -86,15 +91,32 @@ impl McpClient {
 
     /// Calls a tool. Dropping the future tells the server to stop.
     ///
-    /// The call is sent again only if the server turned it away because its session had expired.
+    /// The call is sent again only if the server asks for that, or turned it away because its session had expired.
     pub async fn call(&self, name: &str, input: &Object) -> ToolOutput {
+        self.call_within(None, name, input).await
+    }
+
+    /// The same, with another limit than the usual one.
+    pub async fn call_within(&self, time: Option<Duration>, name: &str, input: &Object) -> ToolOutput {
         let prepared = async { Ok::<_, McpError>((self.arguments(input).await?, self.connection().await?)) };
         let (arguments, connection) = match prepared.await {
             Ok(prepared) => prepared,
             Err(error) => return ToolOutput::error(format!("The call was not sent, because {error}")),
         };
-        let request = connection.request("tools/call", json!({ "name": name, "arguments": arguments }));
-        match within(CALL_TIME, "answer", request).await {
+        let request = async {
+            let mut params = json!({ "name": name, "arguments": arguments });
+            let mut pause = ROUND_PAUSES.0;
+            loop {
+                let answer = connection.request("tools/call", params.clone()).await?;
+                let Some(state) = answer.as_ref().ok().and_then(output::state_to_go_on) else {
+                    return Ok(answer);
+                };
+                params["requestState"] = state.clone();
+                tokio::time::sleep(pause).await;
+                pause = ROUND_PAUSES.1.min(pause * 2);
+            }
+        };
+        match within(time.unwrap_or(CALL_TIME), "answer", request).await {
             Ok(Ok(result)) => output::of(&result),
             Ok(Err(error)) => ToolOutput::error(connection::describe(&error)),
             Err(error @ McpError::Authentication(_)) => {

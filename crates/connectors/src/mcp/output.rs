@@ -10,7 +10,26 @@ const MAX_TEXT_BYTES: usize = 256 * 1024;
 const MAX_BLOCKS: usize = 64;
 const MAX_ATTACHMENTS: usize = 8;
 
+/// What to send the call again with, if the server is not done and needs nothing else.
+pub(super) fn state_to_go_on(result: &Value) -> Option<&Value> {
+    let needs_nothing = result["resultType"] == "input_required" && asked_for(result).is_empty();
+    Some(&result["requestState"]).filter(|state| needs_nothing && state.is_string())
+}
+
+fn asked_for(result: &Value) -> Vec<&str> {
+    result["inputRequests"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(_, asked)| asked["method"].text())
+        .collect()
+}
+
 pub(super) fn of(result: &Value) -> ToolOutput {
+    if let asked @ [_, ..] = &asked_for(result)[..] {
+        let asked = excerpt(&asked.join(", "), 200);
+        return ToolOutput::error(format!("The MCP server needs {asked} to go on, which is not supported."));
+    }
     if let Some(kind) = result["resultType"].as_str().filter(|kind| *kind != "complete") {
         return ToolOutput::error(format!("The MCP result type {:?} is not supported.", excerpt(kind, 100)));
     }
@@ -24,9 +43,9 @@ pub(super) fn of(result: &Value) -> ToolOutput {
         })
         .filter(|block| !block.as_text().is_some_and(|text| text.trim().is_empty()))
         .collect();
-    // By the specification, text that comes with structured content repeats it.
-    let has_text = items.iter().any(|item| !item["text"].text().trim().is_empty());
-    if let Some(structured) = result.get("structuredContent").filter(|it| !it.is_null() && !has_text) {
+    if let Some(structured) =
+        result.get("structuredContent").filter(|it| !it.is_null() && !is_repeated(it, items))
+    {
         content.push(Block::text(structured.to_string()));
     }
     let text = text_of(&content);
@@ -38,6 +57,26 @@ pub(super) fn of(result: &Value) -> ToolOutput {
         content.push(Block::text("The tool returned no content."));
     }
     ToolOutput::new(content, result["isError"] == true)
+}
+
+/// Whether the content holds all of it. The SDKs wrap a result that is no object in one with a single key.
+fn is_repeated(structured: &Value, items: &[Value]) -> bool {
+    let is_said = |value: &Value, item: &Value| {
+        let text = item["text"].as_str();
+        value == item
+            || text.is_some_and(|text| {
+                value == text || serde_json::from_str(text).is_ok_and(|said: Value| said == *value)
+            })
+    };
+    let is_in_one = |value: &Value| items.iter().any(|item| is_said(value, item));
+    let is_spread = |value: &Value| {
+        let parts = value.items();
+        !parts.is_empty()
+            && parts.len() == items.len()
+            && parts.iter().zip(items).all(|(part, item)| is_said(part, item))
+    };
+    let wrapped = structured.as_object().filter(|keys| keys.len() == 1).and_then(|keys| keys.values().next());
+    is_in_one(structured) || wrapped.is_some_and(|value| is_in_one(value) || is_spread(value))
 }
 
 fn block(item: &Value) -> Block {

@@ -17,7 +17,7 @@ use serde_json::Value;
 use sse_stream::{Sse, SseStream};
 use url::Url;
 
-use super::{MAX_MESSAGE_BYTES, McpError};
+use super::{MAX_MESSAGE_BYTES, McpError, mend};
 use crate::{Body, Http, HttpError, content::excerpt, net};
 
 const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
@@ -59,6 +59,10 @@ impl Endpoint {
             let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
             all.extend([header.ok_or_else(|| failed(format!("the header {name:?} is not valid")))?]);
         }
+        for (name, _) in &self.headers {
+            // They may hold a token, which the way out must know.
+            all.get_mut(name).into_iter().for_each(|value| value.set_sensitive(true));
+        }
         all.extend(headers);
         for _ in 0..=MAX_REDIRECTS {
             let mut request =
@@ -99,7 +103,7 @@ impl StreamableHttpClient for Client {
         if status.is_success() && is_event_stream(&response) {
             return Ok(StreamableHttpPostResponse::Sse(events(response, id), new_session));
         }
-        let body = net::read(response.into_body(), MAX_MESSAGE_BYTES).await?;
+        let body = mend::mend(&net::read(response.into_body(), MAX_MESSAGE_BYTES).await?).into_bytes();
         if let Some(error) = turned_away(status, &body, session.is_some()) {
             return Err(error);
         }
@@ -169,6 +173,9 @@ fn is_event_stream(response: &Response<Body>) -> bool {
 /// A stream that grows too large ends as an error for the request `id`, or `rmcp` would resume it for ever.
 fn events(response: Response<Body>, id: Option<RequestId>) -> Events {
     let body = http_body_util::BodyExt::map_err(Limited::new(response.into_body(), MAX_MESSAGE_BYTES), Cut);
+    let mut lines = mend::Lines::default();
+    let body =
+        http_body_util::BodyExt::map_frame(body, move |frame| frame.map_data(|chunk| lines.push(&chunk)));
     // Nothing is read after a failure, since a body past its limit fails at every poll.
     let until_failure = |failed: &mut bool, event: Result<_, _>| {
         std::future::ready((!std::mem::replace(failed, event.is_err())).then_some(event))

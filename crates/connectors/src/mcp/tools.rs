@@ -28,19 +28,29 @@ pub(super) async fn list(connection: &Arc<Connection>) -> Result<(Vec<ToolSpec>,
     let mut cursors = HashSet::new();
     let mut params = json!({});
     'pages: for _ in 0..MAX_PAGES {
+        // An empty cursor is one like any other, but some servers mean the end by it.
+        let may_be_past_end = params["cursor"] == "";
+        let known = tools.len();
         let page = match connection.request("tools/list", params).await? {
             Ok(page) => page,
+            Err(_) if may_be_past_end => return Ok((tools, aliases)),
             // A server may offer only prompts or resources.
             Err(error) if error.code == ErrorCode::METHOD_NOT_FOUND => return Ok((tools, aliases)),
             Err(error) => return Err(McpError::Connection(describe(&error))),
         };
-        let entries =
-            page["tools"].as_array().ok_or(McpError::Connection("it sent no list of tools".into()))?;
+        // Go writes `null` for an empty list.
+        if page.get("tools").is_none_or(|tools| !tools.is_array() && !tools.is_null()) {
+            return Err(McpError::Connection("it sent no list of tools".into()));
+        }
+        let entries = page["tools"].items();
         for entry in entries.iter().take(MAX_TOOLS + 1) {
             if tools.len() == MAX_TOOLS || bytes > MAX_LIST_BYTES {
                 break 'pages;
             }
             let name = entry["name"].text();
+            if tools[..known].iter().any(|tool| tool.name == name) {
+                continue;
+            }
             let schema_bytes = entry["inputSchema"].to_string().len();
             let fault = fault(entry, name, schema_bytes);
             if let Some(fault) =
@@ -55,10 +65,12 @@ pub(super) async fn list(connection: &Arc<Connection>) -> Result<(Vec<ToolSpec>,
             let input_schema = schema::repair(&entry["inputSchema"], &mut aliases);
             tools.push(ToolSpec::new(name, description, input_schema));
         }
-        let cursor = page["nextCursor"].as_str().filter(|cursor| !cursor.is_empty());
-        let Some(cursor) = cursor else { return Ok((tools, aliases)) };
-        if !cursors.insert(blake3::hash(cursor.as_bytes())) {
-            break;
+        let cursor = &page["nextCursor"];
+        // A server that keeps its place itself may give the same cursor for each page.
+        let is_circling =
+            !cursors.insert(blake3::hash(cursor.to_string().as_bytes())) && tools.len() == known;
+        if cursor.is_null() || is_circling {
+            return Ok((tools, aliases));
         }
         params = json!({ "cursor": cursor });
     }

@@ -52,14 +52,97 @@ async fn output_of(answer: Value) -> ToolOutput {
 
 #[tokio::test]
 async fn a_list_that_never_ends_is_cut_off() {
-    for (cursor_of, expected) in [((|page| page % 3) as fn(usize) -> usize, 4), (|page| page, 1000)] {
+    for (cursor_of, expected) in [((|page| page % 3) as fn(usize) -> usize, 3), (|page| page, 1000)] {
         let pages = AtomicUsize::new(0);
         let (client, _) = server(move |message| {
             let page = pages.fetch_add(1, Relaxed);
-            let tools = json!([{"name": format!("t{page}"), "inputSchema": {}}]);
+            let tools = json!([{"name": format!("t{}", cursor_of(page)), "inputSchema": {}}]);
             json_reply(&result(message, json!({"tools": tools, "nextCursor": cursor_of(page).to_string()})))
         });
         assert_eq!(client.tools().await.unwrap().len(), expected);
+    }
+}
+
+#[tokio::test]
+async fn any_cursor_is_handed_back_as_it_came() {
+    for cursor in [json!(""), json!(0), json!({"after": 1})] {
+        let (client, _) = server(move |message| {
+            let page = match message["params"]["cursor"] == cursor {
+                true => json!({"tools": [{"name": "second", "inputSchema": {}}]}),
+                false => json!({"tools": [{"name": "first", "inputSchema": {}}], "nextCursor": cursor}),
+            };
+            json_reply(&result(message, page))
+        });
+        assert_eq!(client.tools().await.unwrap().len(), 2);
+    }
+}
+
+#[tokio::test]
+async fn an_empty_cursor_that_means_the_end_loses_no_tool() {
+    for is_refused in [true, false] {
+        let (client, _) =
+            server(move |message| match message["params"]["cursor"].is_string() && is_refused {
+                true => json_reply(
+                    &json!({"jsonrpc": "2.0", "id": message["id"], "error": {"code": -32602, "message": ""}}),
+                ),
+                false => json_reply(&result(
+                    message,
+                    json!({"tools": [{"name": "t", "inputSchema": {}}], "nextCursor": ""}),
+                )),
+            });
+        assert_eq!(client.tools().await.unwrap().len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn structured_content_is_shown_unless_the_text_repeats_it() {
+    for (text, structured, is_added) in [
+        ("Found 1 order.", json!({"orders": [{"id": "A-1"}]}), true),
+        ("1", json!({"count": 1, "paid": true}), true),
+        ("{\n \"a\": 1, \"b\": 2}", json!({"b": 2, "a": 1}), false),
+        ("plain", json!({"result": "plain"}), false),
+        ("[1]", json!({"entities": [1]}), false),
+    ] {
+        let output =
+            output_of(json!({"content": [{"type": "text", "text": text}], "structuredContent": structured}));
+        let expected =
+            [Block::text(text)].into_iter().chain(is_added.then(|| Block::text(structured.to_string())));
+        assert_eq!(output.await.content, Vec::from_iter(expected));
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_is_not_done_is_asked_again_with_its_state() {
+    let (client, mock) = server(|message| {
+        let answer = match message["params"]["requestState"].as_str() {
+            None => json!({"resultType": "input_required", "requestState": "one"}),
+            Some("one") => {
+                json!({"resultType": "input_required", "requestState": "two", "inputRequests": {}})
+            }
+            Some(state) => json!({"content": [{"type": "text", "text": state}]}),
+        };
+        json_reply(&result(message, answer))
+    });
+    assert_eq!(client.call("t", &Object::new()).await, ToolOutput::text("two"));
+    assert_eq!(count(&mock, "tools/call"), 3);
+
+    let asking = json!({"resultType": "input_required", "requestState": "s", "inputRequests": {"a": {"method": "roots/list"}}});
+    assert_fails(&output_of(asking).await, "roots/list");
+}
+
+#[tokio::test]
+async fn broken_unicode_and_numbers_that_json_lacks_are_mended() {
+    for (media, before, after) in [("application/json", "", ""), (EVENTS, "data: ", "\n\n")] {
+        let (client, _) = server(move |message| {
+            let start = format!(
+                r#"{before}{{"jsonrpc": "2.0", "id": {}, "result": {{"structuredContent": [NaN, ""#,
+                message["id"]
+            );
+            let end = format!(r#" \ud83d \ude00 \ud83d\ude00 \\ud83d \" NaN"]}}}}{after}"#);
+            reply(200, &[("content-type", media)], [start.as_bytes(), b"\xff", end.as_bytes()].concat())
+        });
+        let expected = json!(["NaN", "\u{fffd} \u{fffd} \u{fffd} 😀 \\ud83d \" NaN"]);
+        assert_eq!(text_of(&client.call("t", &Object::new()).await.content), expected.to_string());
     }
 }
 
@@ -204,7 +287,7 @@ async fn headers_follow_a_redirect_only_within_the_origin() {
     let client = McpClient::remote("http://a.test/mcp", [("X-Key".into(), "k".into())], mock.clone());
     assert_fails(&client.call("t", &Object::new()).await, "not sent");
     let sent: Vec<_> =
-        mock.sent().iter().map(|it| format!("{} {:?}", it.uri(), it.headers()["x-key"])).collect();
+        mock.sent().iter().map(|it| format!("{} {:?}", it.uri(), it.headers()["x-key"].to_str().unwrap())).collect();
     assert_eq!(sent, ["http://a.test/mcp \"k\"", "http://a.test/mcp/ \"k\""]);
 }
 

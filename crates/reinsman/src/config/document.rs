@@ -1,14 +1,13 @@
 //! The keys of a configuration document, and what the runtime is given for them.
 
-use std::{collections::BTreeMap, env};
+use std::{collections::BTreeMap, env, path::Path};
 
-use reinsman_connectors::parse_mcp_servers;
+use reinsman_connectors::{McpEntry, Variables};
 use reinsman_egress::{AllowedHost, REGISTRIES, Secret};
 use reinsman_live::Owner;
 use reinsman_protocol::{Effort, HarnessConfig, Object};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::doors::Publish;
 use crate::{Error, Result, machine::Machine};
@@ -67,7 +66,7 @@ impl Default for Document {
 }
 
 impl Document {
-    /// Adds the hosts, secrets and MCP servers, with their values from the environment.
+    /// Adds the hosts and the secrets, with their values from the environment.
     pub(crate) fn grant(&self, owner: &mut Owner) -> Result<()> {
         for host in &self.allowed_hosts {
             host.parse::<AllowedHost>().map_err(|why| Error::invalid(format!("the host {host:?}: {why}")))?;
@@ -91,10 +90,19 @@ impl Document {
             let secret = Secret::new(name, env::var(name).map_err(unset)?, hosts);
             owner.secrets.push(secret.map_err(Error::invalid)?);
         }
-        let servers = json!({ "mcpServers": self.mcp_servers }).to_string();
-        owner
-            .mcp_servers
-            .extend(parse_mcp_servers(&servers, |name| env::var(name).ok()).map_err(Error::invalid)?);
         Ok(())
+    }
+
+    /// An entry that cannot be used does not stop the others. It fails as a server that is down does.
+    pub(crate) fn add_mcp_servers(&self, owner: &mut Owner, project: &Path) {
+        let variables = Variables { project, env: &|name| env::var(name).ok() };
+        for (name, entry) in &self.mcp_servers {
+            let Some(entry) = McpEntry::parse(entry, &variables).transpose() else { continue };
+            if let Some(keys) = entry.as_ref().ok().map(|it| &it.unknown_keys).filter(|keys| !keys.is_empty())
+            {
+                tracing::warn!("the MCP server {name:?} has keys that reinsman does not use: {keys:?}");
+            }
+            owner.mcp_servers.insert(name.clone(), entry);
+        }
     }
 }

@@ -11,7 +11,8 @@ use reinsman::{
     harness::Intervention,
     internal::{Machine, command_line_builder, read_text},
 };
-use reinsman_connectors::parse_mcp_servers;
+use reinsman_connectors::read_mcp_servers;
+use reinsman_live::AgentTimes;
 use serde_json::{Value, json};
 
 use crate::{settings, terminal::hint};
@@ -71,7 +72,7 @@ pub(crate) struct Options {
     /// Let the agent use the environment variable NAME on HOST, without seeing it. Repeatable.
     #[arg(long, value_name = "NAME@HOST")]
     secret: Vec<String>,
-    /// A JSON file with an mcpServers object. Repeatable.
+    /// A file of MCP servers, as Claude, Cursor, VS Code and other clients write it. Repeatable.
     #[arg(long, value_name = "FILE")]
     mcp_config: Vec<PathBuf>,
     #[command(flatten)]
@@ -86,7 +87,7 @@ impl Options {
     /// The files that are merely there give the defaults, and whatever the command names goes over them.
     pub(crate) async fn builder(&self, data_dir: &Path) -> Result<reinsman::Builder> {
         let user = settings::of_user()?;
-        let flags = self.flags()?;
+        let flags = self.flags(data_dir)?;
         let builder = match &self.config {
             Some(path) => command_line_builder().defaults(user).config(Config::load(path)?),
             None => command_line_builder().defaults(settings::with_project(user, &flags, data_dir).await?),
@@ -95,7 +96,7 @@ impl Options {
         Ok(self.resume.iter().fold(builder, |builder, id| builder.session(id)))
     }
 
-    fn flags(&self) -> Result<Config> {
+    fn flags(&self, data_dir: &Path) -> Result<Config> {
         let interventions = self.interventions.iter().map(|spec| intervention(spec));
         let flags = document(json!({
             "model": self.model,
@@ -116,7 +117,7 @@ impl Options {
             },
             "machine": self.machine,
         }))?;
-        self.mcp_config.iter().try_fold(flags, |flags, path| Ok(flags.merge(mcp_servers(path)?)))
+        self.mcp_config.iter().try_fold(flags, |flags, path| Ok(flags.merge(mcp_servers(path, data_dir)?)))
     }
 }
 
@@ -148,12 +149,13 @@ fn intervention(spec: &str) -> Result<Intervention> {
     })
 }
 
-fn mcp_servers(path: &Path) -> Result<Config> {
-    let text = read_text(path)?;
-    parse_mcp_servers(&text, |name| std::env::var(name).ok())
-        .map_err(|why| Error::Invalid(format!("{}: {why}", path.display())))?;
-    let file: Value = serde_json::from_str(&text)?;
-    Ok(serde_json::from_value(json!({ "mcp_servers": file["mcpServers"] }))?)
+/// An entry can run any command with any of the user's variables, so an agent's is not taken.
+fn mcp_servers(path: &Path, data_dir: &Path) -> Result<Config> {
+    let text = AgentTimes::read_unless_agents(data_dir, path, || read_text(path));
+    let text = text.map_err(|why| Error::Invalid(why.to_string()))??;
+    let servers =
+        read_mcp_servers(&text).map_err(|why| Error::Invalid(format!("{}: {why}", path.display())))?;
+    Ok(serde_json::from_value(json!({ "mcp_servers": Value::from_iter(servers) }))?)
 }
 
 pub(crate) fn dollars(text: &str) -> Result<f64, &'static str> {

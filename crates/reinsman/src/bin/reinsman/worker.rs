@@ -14,7 +14,7 @@ use reinsman::{
     Error,
     internal::{Machine, read_text},
 };
-use reinsman_connectors::{McpLaunch, parse_mcp_servers};
+use reinsman_connectors::{McpEntry, McpLaunch, ToolFilter, Variables, read_mcp_servers};
 use reinsman_egress::{AllowedHost, InvalidAllowedHost};
 use reinsman_protocol::{EnvironmentId, Networking};
 use reinsman_sandbox::Lifetime;
@@ -93,14 +93,21 @@ fn mcp_servers(files: &[PathBuf]) -> Result<HashMap<String, BTreeMap<String, Str
     let mut servers = HashMap::new();
     for path in files {
         let invalid = |why: String| Error::Invalid(format!("{}: {why}", path.display()));
-        let launches = parse_mcp_servers(&read_text(path)?, |name| env::var(name).ok());
-        for (name, launch) in launches.map_err(|why| invalid(why.to_string()))? {
-            let McpLaunch::Remote { url, headers } = launch else {
-                bail!(invalid(format!(
-                    "{name:?} is a command; a worker relays only servers that have a URL"
-                )));
+        let variables = Variables { project: &env::current_dir()?, env: &|name| env::var(name).ok() };
+        for (name, entry) in read_mcp_servers(&read_text(path)?).map_err(|why| invalid(why.to_string()))? {
+            let why = match McpEntry::parse(&entry, &variables) {
+                Ok(None) => continue,
+                Ok(Some(entry)) if entry.tools != ToolFilter::default() || entry.timeout.is_some() => {
+                    "a worker cannot keep to a list of tools or a \"timeout\"".into()
+                }
+                Ok(Some(McpEntry { launch: McpLaunch::Remote { url, headers }, .. })) => {
+                    servers.insert(url, headers);
+                    continue;
+                }
+                Ok(Some(_)) => "it is a command, and a worker relays only servers that have a URL".into(),
+                Err(why) => why,
             };
-            servers.insert(url, headers);
+            tracing::warn!("{}: the MCP server {name:?} is left out, since {why}", path.display());
         }
     }
     Ok(servers)
