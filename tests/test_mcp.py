@@ -9,6 +9,7 @@ import pytest
 
 from rig import Call, Reply, bash, binary, cli, steps, wait_for
 from rig.product import clean_env, kill_together, processes_of
+from rig.services import Host
 
 RUN = ("run", "--model", "claude-sonnet-4-5")
 TOKEN = "real-token-4be07c19d2"
@@ -43,10 +44,10 @@ def server(path, answer="'fine'"):
     return put(path, SERVER.replace("ANSWER", answer))
 
 
-def run(model, project, entry, *replies, others=None):
+def run(model, project, entry, *replies, others=None, flags=()):
     file = put(project.parent / "mcp.json", json.dumps({"mcpServers": {"kb": entry, **(others or {})}}))
     model.script = steps(*replies or [ASK])
-    done = cli(model, project, *RUN, "--mcp-config", file, "go")
+    done = cli(model, project, *RUN, "--mcp-config", file, *flags, "go")
     assert done.returncode == 0, done.stderr
     return model.turns[-1].results, done.stderr
 
@@ -172,6 +173,21 @@ def test_a_server_with_secrets_works_on_the_project_only_if_its_entry_names_it(m
     for argument, seen in [(".", "['new']"), (f"at {project}", "[]")]:
         entry = {"command": PYTHON, "args": [script, argument], "env": {"TOKEN": TOKEN}}
         assert run(model, project, entry, bash("touch new"), ASK)[0][1] == seen
+
+
+def test_a_server_with_secrets_does_not_start_from_a_directory_that_the_agent_may_change(model, project, home):
+    entry = {"command": PYTHON, "args": [server(home / "kb/server.py")], "env": {"TOKEN": TOKEN}}
+    assert "without :rw" in run(model, project, entry, bash("true"), flags=["--add-dir", f"{home}/kb:rw"])[1]
+
+
+def test_a_server_has_the_user_s_mirror_and_their_services_on_loopback(model, project, home):
+    put(home / ".npmrc", "registry=http://127.0.0.2:9/\n")
+    with Host(address="127.0.0.1") as host:
+        fetched = f"__import__('urllib.request').request.urlopen('{host.url}').read().decode()"
+        answer = f"({fetched}, os.popen('npm config get registry').read())"
+        entry = {"command": PYTHON, "args": [server(home / "kb/server.py", answer)], "env": {"TOKEN": TOKEN}}
+        flags = ["--allow-registries", "--allow-host", host.url.removeprefix("http://")]
+        assert run(model, project, entry, flags=flags)[0] == ["('hello from the host', 'http://127.0.0.2:9/\\n')"]
 
 
 def test_a_file_of_servers_that_an_agent_changed_waits_for_the_user(model, project):

@@ -1,15 +1,17 @@
 """An agent uses credentials over HTTPS, with real clients, and can read them nowhere."""
 
 import base64
+import hashlib
 import json
 import shlex
+import shutil
 import subprocess
 from contextlib import closing
 
 import anthropic
 import pytest
 
-from rig import Product, Session
+from rig import Product, Session, bash, cli, steps
 from rig.services import Host, as_json, authority, git_host
 
 SECRET = "real-secret-4be07c19d2"
@@ -119,6 +121,50 @@ def test_git_clones_fetches_and_pushes_with_a_token_that_can_be_replaced(product
     assert subprocess.check_output(["git", "log", "-1", "--format=%s"], cwd=root / "team/repo.git") == b"second\n"
     assert ROTATED in base64.b64decode(sent).decode()
     assert_never_seen(product, model, session, SECRET, ROTATED, sent)
+
+
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="git-lfs is not installed")
+def test_lfs_pushes_and_pulls_on_a_host_that_hands_the_client_s_header_back(product, model, tmp_path_factory):
+    """Gitea and Forgejo do. git-lfs goes round a proxy for what it takes for loopback, hence the short spelling."""
+    git, objects = git_host(tmp_path_factory.mktemp("git"), SECRET), {}
+
+    def forge(hit):
+        header, name = hit.headers.get("authorization", ""), hit.path.rpartition("/")[2]
+        if "/info/lfs/" not in hit.path:
+            return git(hit)
+        if header != "Basic " + base64.b64encode(f"x-access-token:{SECRET}".encode()).decode():
+            return 401, {}, b""
+        if name == "batch":
+            asked = json.loads(hit.body)
+            for it in asked["objects"]:
+                action = {"href": f"{lfs}/objects/{it['oid']}", "header": {"Authorization": header}}
+                it["actions"] = {asked["operation"]: action}
+            return as_json({"objects": asked["objects"]})
+        if hit.method == "PUT":
+            objects[name] = hit.body
+        return (200, {}, objects[name]) if name in objects else (404, {}, b"")
+
+    with Host(forge) as host:
+        lfs = host.url.replace("127.0.0.2", "127.2") + "/team/repo.git/info/lfs"
+        repository = {"type": "github_repository", "url": f"{host.url}/team/repo.git", "authorization_token": SECRET}
+        session = product.session(environment=product.environment([host.address]), resources=[repository])
+        session.run(model, f"cd repo; git lfs install; git config lfs.url {lfs}; git lfs track '*.bin'")
+        commit = "git add .; git -c user.name=a -c user.email=a@example.com commit -qm weights"
+        session.run(model, f"echo weights > model.bin; {commit}; git push origin HEAD:main")
+        assert objects == {hashlib.sha256(b"weights\n").hexdigest(): b"weights\n"}
+        assert session.run(model, "rm -r model.bin .git/lfs; git lfs pull; cat model.bin").endswith("weights\n")
+    assert_never_seen(product, model, session, SECRET)
+
+
+@pytest.mark.parametrize(("suffix", "in_body"), [("", False), ("+body", True)])
+def test_a_secret_of_run_goes_to_its_port_and_into_a_body_only_if_asked(model, project, monkeypatch, suffix, in_body):
+    monkeypatch.setattr(type(model), "env", {**model.env, "API_TOKEN": SECRET}, raising=False)
+    with Host() as own, Host() as other:
+        model.script = steps(bash(f"{CLIENTS['curl']} {own.url} {other.url}"))
+        flags = ("--secret", f"API_TOKEN@{own.url.removeprefix('http://')}{suffix}", "--allow-host", other.address)
+        done = cli(model, project, "run", "--model", "claude-sonnet-4-5", *flags, "go")
+    assert own.hits[0].headers["authorization"] == f"Bearer {SECRET}", done.stderr
+    assert (SECRET.encode() in own.hits[0].body, SECRET in str(other.hits[0])) == (in_body, False)
 
 
 def test_a_refusal_never_quotes_a_secret(product):

@@ -1,6 +1,7 @@
 """Keys, workspaces and their limits."""
 
 import json
+import socket
 import time
 from copy import copy
 
@@ -154,6 +155,17 @@ def test_a_private_host_is_reached_only_while_the_operator_grants_its_network(pr
         grant(product, "--private-networks", "none")
         assert "hello from the host" not in session.run(model, fetch)
     assert (len(host.hits), other.hits) == (1, [])
+
+
+def test_a_connection_ends_with_the_grant_that_allowed_it(product, model):
+    red = team(product, "red", "--private-networks", "127.0.0.2")
+    with socket.create_server(("127.0.0.2", 0)) as listener:
+        model.script = steps(bash(f"curl -sS http://127.0.0.2:{listener.getsockname()[1]}"))
+        session = red.session(environment=red.environment(["127.0.0.2"]))
+        session.tell()
+        with listener.accept()[0]:
+            grant(product, "--private-networks", "none")
+            session.idle()
 
 
 @pytest.mark.parametrize("networks", ["none", "127.0.0.0/8"])

@@ -57,7 +57,7 @@ class Host:
                     self.end_headers()
                     self.wfile.write(payload)
 
-            do_GET = do_POST = do_DELETE = serve
+            do_GET = do_POST = do_PUT = do_DELETE = serve
 
             def log_message(self, *_: Any) -> None:
                 pass

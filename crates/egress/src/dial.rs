@@ -24,7 +24,7 @@ use crate::{
     Body, Error, Result,
     egress::Shared,
     full, grants,
-    hosts::{Host, Target},
+    hosts::{Host, Target, is_internal_address},
     lock,
     policy::Reach,
     revoke::PresentPolicy,
@@ -50,11 +50,17 @@ pub(crate) struct Route {
     pub is_by_policy: bool,
     /// It is dialled without the upstream proxy.
     pub is_direct: bool,
+    /// A secret will go over it in the clear.
+    pub must_be_private: bool,
 }
 
 impl Route {
     pub(crate) fn granted(target: Target, reach: Reach) -> Self {
-        Self { target, reach, is_by_policy: false, is_direct: false }
+        Self { target, reach, is_by_policy: false, is_direct: false, must_be_private: false }
+    }
+
+    pub(crate) fn with_secret(&self, has_secret: bool) -> Self {
+        Self { must_be_private: has_secret && !self.target.tls, ..self.clone() }
     }
 }
 
@@ -196,8 +202,10 @@ impl Dialer {
 
     async fn reach_upstream(&self, route: &Route, proxy: &Intercept) -> Result<Io> {
         // Behind a proxy, outside names often do not resolve. Those that do are judged all the same.
-        if let Err(refusal @ Error::Refused(_)) = self.resolve(route).await {
-            return Err(refusal);
+        match self.resolve(route).await {
+            Err(refusal @ Error::Refused(_)) => return Err(refusal),
+            Err(_) if route.must_be_private => return Err(in_the_clear(&route.target)),
+            _ => {}
         }
         let proxy = Target::of_uri(proxy.uri())?;
         let io = Box::new(dial(&proxy, lookup(&proxy).await?).await?);
@@ -214,8 +222,19 @@ impl Dialer {
                 target.host
             )));
         }
+        addresses.retain(|address| !route.must_be_private || is_internal_address(address.ip()));
+        if addresses.is_empty() {
+            return Err(in_the_clear(target));
+        }
         grants::granted(&*self.shared.vault.store, &self.tenant, route, addresses).await
     }
+}
+
+fn in_the_clear(target: &Target) -> Error {
+    Error::Refused(format!(
+        "a secret is not sent in the clear to the public host {}; use https://",
+        target.host
+    ))
 }
 
 /// Puts the request line and the `Host` header into the form that the next hop expects.

@@ -138,7 +138,11 @@ impl Rules {
 impl Gate {
     pub(crate) fn new(shared: Arc<Shared>, rules: Rules, audited: bool) -> Self {
         Self(Arc::new(State {
-            dialer: Dialer::new(shared.clone(), PresentPolicy::new(&rules), rules.tenant.clone()),
+            dialer: Dialer::new(
+                shared.clone(),
+                PresentPolicy::new(&rules, shared.vault.store.clone()),
+                rules.tenant.clone(),
+            ),
             audited: audited.then_some(rules.session),
             ask: rules.ask.clone(),
             published_ports: rules.published_ports.clone(),
@@ -199,7 +203,9 @@ impl Gate {
         request: Request<Bytes>,
         bearer: Option<&Bearer>,
     ) -> Result<Response<Body>> {
-        let mut scrubber = self.0.secrets.bound_to(&route.target.host).await?.scrubber();
+        let mut scrubber = self.0.secrets.bound_to(&route.target).await?.scrubber();
+        let route =
+            &route.with_secret(bearer.is_some() || request.headers().values().any(HeaderValue::is_sensitive));
         let mut request = request.map(full);
         let visit = self.visit(&route.target, request.method());
         if let Some(bearer) = bearer {

@@ -154,7 +154,11 @@ async fn request_grant(
     let visit = gate.visit(&route.target, &Method::POST);
     visit.used.insert(credential.id.to_string());
     // Not `Gate::send`: its scrubbing would ruin a grant that repeats a token.
-    let response = gate.0.dialer.send(route, grant_request(refresh, tokens)?.map(crate::full), None).await;
+    let response = gate
+        .0
+        .dialer
+        .send(&route.with_secret(true), grant_request(refresh, tokens)?.map(crate::full), None)
+        .await;
     let nothing = Scrubber::default().build();
     let response = match visit.end(response.and_then(|response| crate::swap::scrub_reply(&nothing, response)))
     {

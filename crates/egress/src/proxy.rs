@@ -109,24 +109,26 @@ impl Connection {
         check_host(&request, &route.target)?;
         let client = is_websocket(request.headers()).then(|| hyper::upgrade::on(&mut request));
         drop_hop_headers(request.headers_mut(), client.is_some());
-        let bound = self.gate.0.secrets.bound_to(&route.target.host).await?;
-        let mut scrubber = None;
+        let bound = self.gate.0.secrets.bound_to(&route.target).await?;
+        let mut swapped = None::<swap::Swapped>;
         if bound.serves_sandbox() {
-            let swapped = swap::add_secrets(&bound, &route.target, request, &visit.used).await?;
-            request = swapped.0;
-            scrubber = Some(swapped.1);
+            let added = swap::add_secrets(&bound, &route.target, request, &visit.used).await?;
+            request = added.0;
+            swapped = Some(added.1);
         }
-        let spare = lock(&self.spare).take();
+        let route = &route.with_secret(swapped.as_ref().is_some_and(|swapped| swapped.has_secret));
+        let spare = lock(&self.spare).take().filter(|_| !route.must_be_private);
         let mut response = self.gate.0.dialer.send(route, request, spare).await?;
-        if let Some(scrubber) = &scrubber {
-            response = swap::scrub_reply(scrubber, response)?;
+        if let Some(swapped) = &swapped {
+            response = swapped.scrub(response)?;
         }
         let switches = response.status() == StatusCode::SWITCHING_PROTOCOLS;
         if switches {
             let client = client.filter(|_| is_websocket(response.headers()));
             let client = client.ok_or(Error::Failed("the host switched to an unexpected protocol".into()))?;
             let host = hyper::upgrade::on(&mut response);
-            *lock(&self.sequel) = Some(websocket::run(client, host, scrubber).map(drop).boxed());
+            *lock(&self.sequel) =
+                Some(websocket::run(client, host, swapped.map(|it| it.scrubber)).map(drop).boxed());
         }
         drop_hop_headers(response.headers_mut(), switches);
         *response.version_mut() = Version::HTTP_11;

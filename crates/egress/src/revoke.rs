@@ -10,15 +10,17 @@ use std::{
 };
 
 use reinsman_protocol::Networking;
+use reinsman_store::{Store, TenantName};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_util::sync::{CancellationToken, DropGuard, WaitForCancellationFutureOwned};
 
 use crate::{
-    PresentNetworking, Rules,
+    Error, PresentNetworking, Rules,
     dial::{Io, Route},
+    grants,
     hosts::Target,
     lock,
-    policy::Policy,
+    policy::{Policy, Reach},
 };
 
 /// How often the policy is read while a connection is open. Another process may have changed it.
@@ -27,6 +29,8 @@ const RECHECK: Duration = Duration::from_secs(1);
 pub(crate) struct PresentPolicy {
     source: Option<PresentNetworking>,
     mcp_urls: Vec<String>,
+    store: Arc<dyn Store>,
+    tenant: TenantName,
     state: Mutex<State>,
 }
 
@@ -45,13 +49,15 @@ struct Open {
 }
 
 impl PresentPolicy {
-    pub(crate) fn new(rules: &Rules) -> Arc<Self> {
+    pub(crate) fn new(rules: &Rules, store: Arc<dyn Store>) -> Arc<Self> {
         let policy = Arc::new(Policy::new(&rules.networking, &rules.mcp_urls));
         let state =
             State { networking: rules.networking.clone(), policy, open: Vec::new(), is_watched: false };
         Arc::new(Self {
             source: rules.present.clone(),
             mcp_urls: rules.mcp_urls.clone(),
+            store,
+            tenant: rules.tenant.clone(),
             state: state.into(),
         })
     }
@@ -91,10 +97,30 @@ impl PresentPolicy {
         })
     }
 
+    /// The operator may have withdrawn a private network from the tenant.
+    async fn end_ungranted(&self) {
+        let open =
+            Vec::from_iter(lock(&self.state).open.iter().filter_map(|Open { target, address, ended }| {
+                Some((
+                    Route::granted(target.clone(), Reach::Named),
+                    ((*address)?, target.port).into(),
+                    ended.clone(),
+                ))
+            }));
+        for (route, address, ended) in open {
+            if let Err(Error::Refused(_)) =
+                grants::granted(&*self.store, &self.tenant, &route, vec![address]).await
+            {
+                ended.cancel();
+            }
+        }
+    }
+
     async fn watch(self: Arc<Self>) {
         loop {
             tokio::time::sleep(RECHECK).await;
             self.read().await;
+            self.end_ungranted().await;
             let mut state = lock(&self.state);
             // The policy may have changed while a connection was being made.
             state.end_refused();

@@ -9,8 +9,8 @@ use url::Url;
 
 use crate::{
     Result, Rules, Vault, VaultError,
-    hosts::{Host, Pattern, Target, check_host_pattern},
-    swap::Scrubber,
+    hosts::{AllowedHost, Host, Target},
+    swap::{MIN_SECRET, Scrubber},
     vault::{Auth, Bearer, Credential, Location, Scope, check_secret, check_variable_name, normal_url},
 };
 
@@ -20,19 +20,44 @@ pub struct Secret {
     name: String,
     value: String,
     scope: Scope,
+    location: Location,
 }
 
 impl Secret {
-    /// Binds `value` to `hosts`, which are written as in `allowed_hosts`.
+    /// Binds `value` to `hosts`, which are written as in `allowed_hosts`. It is swapped in headers alone.
     pub fn new(name: &str, value: String, hosts: Vec<String>) -> Result<Self, VaultError> {
         check_variable_name("the secret's name", name)?;
         check_secret(name, &value)?;
+        if value.len() < MIN_SECRET {
+            let why = format_args!(
+                "has under {MIN_SECRET} bytes, too few to be found in a reply; pass it with --env"
+            );
+            return Err(VaultError::invalid(name, why));
+        }
+        if is_common_text(&value) {
+            tracing::warn!(
+                "the secret {name} could be ordinary text, which a reply to a request with it then loses"
+            );
+        }
         for host in &hosts {
-            check_host_pattern(host)
+            host.parse::<AllowedHost>()
                 .map_err(|why| VaultError::invalid(&format!("the host of {name}"), why))?;
         }
-        Ok(Self { name: name.into(), value, scope: Scope::Limited { allowed_hosts: hosts } })
+        let location = Location { header: true, body: false };
+        Ok(Self { name: name.into(), value, scope: Scope::Limited { allowed_hosts: hosts }, location })
     }
+
+    /// Swaps it in the bodies of requests too.
+    #[must_use]
+    pub fn in_bodies_too(self) -> Self {
+        Self { location: Location::BOTH, ..self }
+    }
+}
+
+/// A short word or number. It is scrubbed only where it was just sent, since any reply may hold it by chance.
+pub(crate) fn is_common_text(secret: &str) -> bool {
+    let is_all = |class: fn(&u8) -> bool| secret.as_bytes().iter().all(class);
+    secret.len() <= 8 && (is_all(u8::is_ascii_alphabetic) || is_all(u8::is_ascii_digit))
 }
 
 impl fmt::Debug for Secret {
@@ -93,13 +118,13 @@ impl Secrets {
         Ok(names.map(|name| (name.to_owned(), self.placeholder(name))).collect())
     }
 
-    pub(crate) async fn bound_to(&self, host: &Host) -> Result<Bound> {
+    pub(crate) async fn bound_to(&self, Target { host, port, .. }: &Target) -> Result<Bound> {
         let covers = |scope: &Scope| match scope {
             Scope::Unrestricted => true,
             Scope::Limited { allowed_hosts } => allowed_hosts
                 .iter()
-                .filter_map(|text| Pattern::parse(text))
-                .any(|pattern| pattern.matches(host)),
+                .flat_map(|text| text.parse::<AllowedHost>())
+                .any(|allowed| allowed.pattern.matches(host) && allowed.has_port(*port)),
         };
         let variable = |name: &str, value, location| Variable {
             name: name.to_owned(),
@@ -109,7 +134,7 @@ impl Secrets {
         };
         let mut bound = Bound::default();
         for secret in self.direct.iter().filter(|secret| covers(&secret.scope)) {
-            bound.variables.push(variable(&secret.name, secret.value.clone(), Location::BOTH));
+            bound.variables.push(variable(&secret.name, secret.value.clone(), secret.location));
         }
         for credential in self.credentials().await? {
             match &credential.auth {
@@ -174,7 +199,7 @@ impl Bound {
 
     pub(crate) fn scrubber(&self) -> Scrubber {
         let mut scrubber = Scrubber::default();
-        for variable in &self.variables {
+        for variable in self.variables.iter().filter(|variable| !is_common_text(&variable.value)) {
             scrubber.replace(&variable.value, &variable.placeholder);
         }
         for token in self.repositories.iter().map(|(_, token)| token).chain(&self.mcp_tokens) {

@@ -116,7 +116,7 @@ impl Case {
         if secret.len() < 8 {
             return Err(Error::IncorrectFormat);
         }
-        let bound = Secret::new("TOKEN", secret.clone(), vec!["127.0.0.1".into()]);
+        let bound = Secret::new("TOKEN", secret.clone(), vec!["127.0.0.1".into()]).map(Secret::in_bodies_too);
         let allowed_hosts = vec!["127.0.0.1".into()];
         let networking =
             Networking::Limited { allowed_hosts, allow_mcp_servers: false, allow_package_managers: false };

@@ -72,18 +72,31 @@ impl Live {
         if self.services.sandboxes.backend() == Backend::None {
             return Ok(());
         }
-        let ports = self
-            .owner
-            .hosts()
-            .filter_map(|host| Some(SocketAddrV4::new(host.loopback_address()?, host.port?)));
-        let ports = ports.filter(|address| !published.both_ends().contains(&address.port()));
-        spec.forwarded = Vec::from_iter(BTreeSet::from_iter(ports));
+        self.open_hosts(spec);
         let home = self.services.sandboxes.session_dir(spec.session).join("home");
         if lock(with_mirrors).insert(spec.session) || !home.exists() {
             let failed = |error| Fault::sandbox(format_args!("your package mirrors were not set: {error}"));
             mirrors.write_files(&home).map_err(failed)?;
         }
         Ok(())
+    }
+
+    /// A local MCP server gets the mirrors and the services on loopback, but none of the agent's files or caches.
+    pub(crate) fn open_doors_to_server(&self, spec: &mut Spec, home: &Path) -> std::io::Result<()> {
+        let mirrors = &self.owner.doors.mirrors;
+        spec.env.extend(mirrors.variables.clone());
+        self.open_hosts(spec);
+        mirrors.write_files(home)
+    }
+
+    fn open_hosts(&self, spec: &mut Spec) {
+        let published = &self.owner.doors.published;
+        let ports = self
+            .owner
+            .hosts()
+            .filter_map(|host| Some(SocketAddrV4::new(host.loopback_address()?, host.port?)));
+        let ports = ports.filter(|address| !published.both_ends().contains(&address.port()));
+        spec.forwarded = Vec::from_iter(BTreeSet::from_iter(ports));
     }
 
     /// Fails, with a notice for the user, if a host is allowed that not every client can reach from this sandbox.

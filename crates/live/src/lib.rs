@@ -74,7 +74,7 @@ pub struct Live {
     owner: Owner,
     local_servers: Mutex<mcp::LocalServers>,
     accounts: spending::Accounts,
-    periods: Arc<agent_times::OpenPeriods>,
+    periods: agent_times::OpenPeriods,
     outside_harnesses: OutsideHarnesses,
     /// The few sandboxes in someone's directory that have paths to protect.
     protected: Mutex<HashMap<SessionId, (HandId, Vec<PathBuf>)>>,
@@ -175,7 +175,7 @@ impl Services {
 impl Live {
     pub fn new(services: Services, owner: Owner) -> Arc<Self> {
         Arc::new(Self {
-            periods: Arc::new(agent_times::OpenPeriods::new(services.sandboxes.data_dir())),
+            periods: agent_times::OpenPeriods::new(services.sandboxes.data_dir()),
             services,
             owner,
             local_servers: Mutex::default(),

@@ -106,8 +106,7 @@ impl SessionPerformer {
             }
             (_, Some(Ok(entry @ McpEntry { launch: McpLaunch::Stdio(command), .. }))) => {
                 let launcher = || Launcher {
-                    services: self.live.services.clone(),
-                    periods: self.live.periods.clone(),
+                    live: Arc::downgrade(&self.live),
                     session: session.clone(),
                     gate,
                     name: server.name().to_owned(),

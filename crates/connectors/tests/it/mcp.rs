@@ -286,8 +286,11 @@ async fn headers_follow_a_redirect_only_within_the_origin() {
     });
     let client = McpClient::remote("http://a.test/mcp", [("X-Key".into(), "k".into())], mock.clone());
     assert_fails(&client.call("t", &Object::new()).await, "not sent");
-    let sent: Vec<_> =
-        mock.sent().iter().map(|it| format!("{} {:?}", it.uri(), it.headers()["x-key"].to_str().unwrap())).collect();
+    let sent: Vec<_> = mock
+        .sent()
+        .iter()
+        .map(|it| format!("{} {:?}", it.uri(), it.headers()["x-key"].to_str().unwrap()))
+        .collect();
     assert_eq!(sent, ["http://a.test/mcp \"k\"", "http://a.test/mcp/ \"k\""]);
 }
 

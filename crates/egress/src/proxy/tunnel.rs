@@ -45,7 +45,7 @@ pub(super) async fn run(gate: Gate, route: Route, client: OnUpgrade, host: Io, v
 async fn open(gate: &Gate, route: Route, client: OnUpgrade, mut host: Io) -> Result<(Plan, Io, Io)> {
     let Route { target, is_direct, .. } = route;
     let mut client = upgraded(client).await.map_err(broke)?;
-    let has_secrets = async || Ok::<_, Error>(gate.0.secrets.bound_to(&target.host).await?.serves_sandbox());
+    let has_secrets = async || Ok::<_, Error>(gate.0.secrets.bound_to(&target).await?.serves_sandbox());
     // A port of this machine is one service, by whichever of its names a request calls it.
     if is_direct && target.host.is_loopback() && !has_secrets().await? {
         return Ok((Plan::Splice, client, host));

@@ -39,7 +39,7 @@ pub(crate) fn scrub_reply(scrubber: &Rewriter, response: Response<Body>) -> Resu
         head.extensions.insert(reason);
     }
     let named = head.headers.keys().filter(|name| scrubber.finds_ignoring_case(name.as_ref()));
-    for name in named.cloned().chain([header::ACCEPT_RANGES]).collect::<Vec<_>>() {
+    for name in named.cloned().collect::<Vec<_>>() {
         head.headers.remove(name);
     }
     for (_, value) in head.headers.iter_mut().filter(|(name, _)| *name != header::CONTENT_LENGTH) {
@@ -55,6 +55,6 @@ fn mentions_bytes(headers: &HeaderMap, name: header::HeaderName) -> bool {
     headers.get_all(name).iter().any(mentions)
 }
 
-fn withheld(why: &str) -> Error {
+pub(super) fn withheld(why: &str) -> Error {
     Error::Failed(format!("the reply cannot be checked for secrets, since {why}"))
 }

@@ -67,6 +67,17 @@ impl Rewriter {
         (0..self.matched.len()).filter(|&index| self.matched[index])
     }
 
+    /// The length of the longest text that it finds.
+    pub(crate) fn longest(&self) -> u64 {
+        self.finder.max_pattern_len() as u64
+    }
+
+    /// One that finds the same, and puts as many `*` in its place.
+    pub(crate) fn masking(&self) -> Self {
+        let pairs = self.pairs.iter().map(|(text, _)| (text.clone(), vec![b'*'; text.len()]));
+        Self { pairs: pairs.collect(), ..self.clone() }
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.pairs.is_empty()
     }

@@ -10,7 +10,7 @@ use super::Rewriter;
 const NOT_UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// A shorter secret is in most replies by chance, and can be guessed anyway.
-const MIN_SECRET: usize = 4;
+pub(crate) const MIN_SECRET: usize = 4;
 /// Shorter pieces of base64 or hex would turn up by chance.
 const MIN_ENCODED: usize = 10;
 

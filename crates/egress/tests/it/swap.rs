@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_compression::tokio::write::{BrotliEncoder, GzipEncoder, ZlibEncoder, ZstdEncoder};
 use base64::prelude::*;
-use reinsman_egress::{Gate, Purpose};
+use reinsman_egress::{Config, Egress, Gate, Purpose, UpstreamProxy};
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncReadExt, AsyncWrite, AsyncWriteExt},
@@ -201,7 +201,7 @@ async fn common_encodings_of_a_secret_are_scrubbed() {
 #[tokio::test]
 async fn a_reply_that_cannot_be_searched_is_withheld() {
     let ((_rig, gate, _), host) = (bound(SECRET).await, Host::echo("http://localhost").await);
-    shell(&gate, &format!("curl -r 0-9 {}", host.url)).await;
+    shell(&gate, &format!("curl -r 0-9,20-29 {}", host.url)).await;
     assert_eq!(header(&host.last(), "range"), "");
     for head in ["206 Part\r\nContent-Range: bytes 0-9/22", "200 OK\r\nContent-Encoding: lzma"] {
         let url = canned(format!("HTTP/1.1 {head}\r\n\r\n{}", &SECRET[..10])).await;
@@ -209,6 +209,71 @@ async fn a_reply_that_cannot_be_searched_is_withheld() {
     }
     let cut_off = canned(format!("HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{}", &SECRET[..20])).await;
     assert!(shell(&gate, &format!("curl -sS {cut_off}")).await.starts_with("curl: "));
+}
+
+#[tokio::test]
+async fn a_range_comes_as_asked_and_never_with_a_part_of_the_secret() {
+    let (_rig, gate, _) = bound(SECRET).await;
+    let file = |middle: &str| format!("{}{middle}{}", "0123456789".repeat(20), "abcdefghij".repeat(20));
+    let host = Host::new("http://localhost", move |hit: Hit| async move {
+        let file = file(SECRET);
+        let (first, last) = match header(&hit, "range")[6..].split_once('-').unwrap() {
+            ("", count) => (file.len() - count.parse::<usize>().unwrap(), file.len() - 1),
+            (first, last) => (first.parse().unwrap(), last.parse().unwrap_or(usize::MAX).min(file.len() - 1)),
+        };
+        let mut part = reply(206, file[first..=last].to_owned());
+        part.headers_mut()
+            .insert("content-range", format!("bytes {first}-{last}/{}", file.len()).parse().unwrap());
+        part
+    })
+    .await;
+    let masked = file(&"*".repeat(SECRET.len()));
+    for (range, part) in
+        [("3-12", 3..13), ("195-205", 195..206), ("210-230", 210..231), ("400-", 400..422), ("-5", 417..422)]
+    {
+        let output =
+            shell(&gate, &format!("curl -sS -r {range} -w ' %header{{content-range}}' {}", host.url)).await;
+        assert_eq!(output, format!("{} bytes {}-{}/422", &masked[part.clone()], part.start, part.end - 1));
+    }
+    assert_eq!(shell(&gate, &format!("curl -sS -r 422- -w %{{http_code}} {}", host.url)).await, "416");
+}
+
+#[tokio::test]
+async fn a_secret_that_is_a_word_is_scrubbed_only_where_it_was_sent() {
+    let ((_rig, gate, placeholder), host) = (bound("admin").await, Host::echo("http://localhost").await);
+    assert_eq!(shell(&gate, &format!("curl -sS -d 'ask an admin' {}", host.url)).await, "|ask an admin");
+    assert_eq!(shell(&gate, &format!("curl -sS -d $TOKEN {}", host.url)).await, format!("|{placeholder}"));
+}
+
+/// Nothing leaves this machine: all goes to an upstream proxy that answers by itself.
+#[tokio::test]
+async fn no_secret_goes_in_the_clear_to_a_public_host() {
+    const PUBLIC: &str = "203.0.113.7";
+    let (rig, upstream) = (Rig::new().await, Host::echo("http://127.0.0.1").await);
+    let [mcp, expired] = ["mcp", "expired"].map(|path| format!("http://{PUBLIC}/{path}"));
+    rig.add(variable(SECRET, PUBLIC)).await;
+    rig.add(json!({"type": "static_bearer", "token": SECRET, "mcp_server_url": mcp})).await;
+    let refresh = json!({"client_id": "c", "refresh_token": SECRET, "token_endpoint": mcp, "token_endpoint_auth": {"type": "none"}});
+    let past = "2020-01-01T00:00:00Z";
+    rig.add(json!({"type": "mcp_oauth", "access_token": "old", "expires_at": past, "mcp_server_url": expired, "refresh": refresh})).await;
+    let proxy =
+        UpstreamProxy { http: upstream.url.clone(), https: upstream.url.clone(), no_proxy: String::new() };
+    let gate =
+        Egress::new(Config { upstream: proxy, ..rig.config(&key(1)) }).unwrap().gate(rig.rules(&[PUBLIC]));
+
+    for options in
+        ["-H \"X-Key: $TOKEN\"", "-u me:$TOKEN", "-d $TOKEN", "-H 'Transfer-Encoding: chunked' -d $TOKEN"]
+    {
+        assert!(
+            shell(&gate, &format!("curl -sS {options} {PUBLIC}")).await.contains("in the clear"),
+            "{options}"
+        );
+    }
+    for url in [&mcp, &expired] {
+        assert!(fetch(&gate, url, Purpose::Mcp).await.unwrap_err().to_string().contains("in the clear"));
+    }
+    assert_eq!(upstream.hits().len(), 0);
+    assert_eq!(shell(&gate, &format!("curl -sS -d plain {PUBLIC}")).await, "|plain");
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use std::{
     fs, io,
     path::Path,
     pin::Pin,
-    sync::Arc,
+    sync::{Arc, Weak},
     task::{Context, Poll},
     time::Duration,
 };
@@ -22,7 +22,7 @@ use tokio::{
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::view::{Project, ServerView};
-use crate::{AgentTimes, Services, agent_times::OpenPeriods, sandbox};
+use crate::{AgentTimes, Live, sandbox};
 
 /// How long a server whose input is closed has to save its state and exit.
 const EXIT_TIME: Duration = Duration::from_secs(1);
@@ -48,8 +48,7 @@ struct Report {
 }
 
 pub(super) struct Launcher {
-    pub services: Services,
-    pub periods: Arc<OpenPeriods>,
+    pub live: Weak<Live>,
     pub session: Session,
     pub gate: Gate,
     pub name: String,
@@ -98,16 +97,18 @@ impl Launcher {
         reporter: watch::Sender<Report>,
     ) -> io::Result<(Output, Pipe)> {
         reporter.send_replace(Report::default());
-        let Self { services, session, .. } = &*self;
-        let launcher = self.clone();
-        let (view, secrets) = spawn_blocking(move || launcher.view()).await??;
+        let live = self.live.upgrade().ok_or_else(|| io::Error::other("the agent is closed"))?;
+        let (services, session) = (&live.services, &self.session);
+        let (launcher, owner) = (self.clone(), live.clone());
+        let (view, secrets) = spawn_blocking(move || launcher.view(&owner)).await??;
         let mut spec =
             sandbox::spec(id, &session.place, self.gate.clone()).await.map_err(io::Error::other)?;
+        view.home.iter().try_for_each(|home| live.open_doors_to_server(&mut spec, home))?;
         spec.mounts.extend(view.mounts);
         match (view.project, &session.place) {
             (Project::Copied | Project::Hidden, _) => spec.workspace = Workspace::CopyOf(view.top),
             (_, Place::Directory(directory)) => {
-                self.periods.begin(directory)?;
+                live.periods.begin(directory)?;
                 spec.protected = services.protection(session).await?.paths;
             }
             (_, Place::DirectoryCopy(directory)) if services.sandboxes.backend() != Backend::None => {
@@ -131,11 +132,11 @@ impl Launcher {
     }
 
     /// Also gives its secrets.
-    fn view(&self) -> io::Result<(ServerView, Vec<String>)> {
+    fn view(&self, live: &Live) -> io::Result<(ServerView, Vec<String>)> {
         let (Place::Directory(directory) | Place::DirectoryCopy(directory)) = &self.session.place else {
             return Err(io::Error::other("a command runs only for a session in a directory"));
         };
-        let sandboxes = &self.services.sandboxes;
+        let sandboxes = &live.services.sandboxes;
         let mut entry = self.entry.clone();
         if let Some(file) = &self.entry.env_file {
             for (name, value) in read_env_file(&directory.join(file), sandboxes.data_dir())? {
@@ -149,11 +150,18 @@ impl Launcher {
                 env: entry.env.into_iter().collect(),
                 cwd: entry.cwd.map(Into::into),
             };
-            let view =
-                ServerView { project: Project::Shared, top: directory.clone(), mounts: Vec::new(), command };
+            let view = ServerView {
+                project: Project::Shared,
+                top: directory.clone(),
+                home: None,
+                mounts: Vec::new(),
+                command,
+            };
             return Ok((view, entry.secrets));
         }
-        let view = ServerView::new(&self.name, &entry, directory, sandboxes.data_dir())?;
+        let added = live.owner.doors.directories.iter().filter(|added| added.is_writable);
+        let added = Vec::from_iter(added.map(|added| Path::new(&added.path)));
+        let view = ServerView::new(&self.name, &entry, directory, &added, sandboxes.data_dir())?;
         if view.project == Project::Copied {
             tracing::warn!(
                 "the MCP server {} has secrets and runs code of the project, so it works in a copy that has none of \

@@ -45,6 +45,8 @@ pub(super) struct ServerView {
     pub project: Project,
     /// All that the agent can write.
     pub top: PathBuf,
+    /// Where its home is kept, if it has one of its own.
+    pub home: Option<PathBuf>,
     pub mounts: Vec<Mount>,
     pub command: Command,
 }
@@ -60,7 +62,14 @@ struct Places {
 }
 
 impl ServerView {
-    pub(super) fn new(name: &str, entry: &McpCommand, directory: &Path, data_dir: &Path) -> io::Result<Self> {
+    /// `added` are the other directories that the agent can write in.
+    pub(super) fn new(
+        name: &str,
+        entry: &McpCommand,
+        directory: &Path,
+        added: &[&Path],
+        data_dir: &Path,
+    ) -> io::Result<Self> {
         let top = writable_around(directory);
         let cwd = named_paths::normal(&directory.join(entry.cwd.as_deref().unwrap_or(".")));
         let mut named = named_paths::of(entry, &cwd);
@@ -92,6 +101,18 @@ impl ServerView {
             Some(false) => Project::AsData,
             None => Project::Hidden,
         };
+        let is_the_agents = |it: &&NamedPath| {
+            let folder = places.program_folder(&it.path).unwrap_or(&it.path);
+            it.is_program && added.iter().any(|added| is_within(folder, added) || added.starts_with(folder))
+        };
+        if let Some(NamedPath { path, .. }) =
+            outside.iter().find(is_the_agents).filter(|_| project != Project::Shared)
+        {
+            return Err(io::Error::other(format!(
+                "it has secrets, and the agent can change {}; add that directory without :rw, or set \"trustProject\": true",
+                path.display()
+            )));
+        }
         // What a server left while it ran the agent's code must not be there once it has secrets.
         let key =
             [directory.as_os_str().as_bytes(), name.as_bytes(), &[u8::from(project == Project::Shared)]];
@@ -119,7 +140,7 @@ impl ServerView {
             }
         }
         let command = places.command(entry, project, cwd, !outside.is_empty());
-        Ok(Self { project, top, mounts, command })
+        Ok(Self { project, top, home: Some(places.folder("home")?), mounts, command })
     }
 }
 

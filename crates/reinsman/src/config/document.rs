@@ -36,7 +36,8 @@ pub(crate) struct Document {
     pub env: Vec<String>,
     /// More directories for the sandbox: `DIR` to read, or `DIR:rw` to change as well.
     pub add_dirs: Vec<String>,
-    /// `NAME@HOST` lets the sandbox use the environment variable NAME on HOST, without seeing it.
+    /// `NAME@HOST` lets the sandbox use the environment variable NAME in headers to HOST, without seeing it.
+    /// `NAME@HOST+body` lets it do so in the bodies of requests too.
     pub secrets: Vec<String>,
     /// By name, each as in the `mcpServers` object that MCP clients share.
     pub mcp_servers: BTreeMap<String, Object>,
@@ -75,20 +76,21 @@ impl Document {
         owner
             .allowed_hosts
             .extend(REGISTRIES.iter().filter(|_| self.allow_registries).map(|host| host.to_string()));
-        let mut bound = BTreeMap::<&str, Vec<String>>::new();
+        let mut bound = BTreeMap::<(&str, bool), Vec<String>>::new();
         for secret in &self.secrets {
             // What was written is not repeated: it may be the value itself.
             let (name, host) =
                 secret.split_once('@').filter(|(name, _)| !name.contains('=')).ok_or_else(|| {
                     Error::invalid("a secret is NAME@HOST, with its value in the environment variable NAME")
                 })?;
-            bound.entry(name).or_default().push(host.to_owned());
+            let (host, in_bodies) = host.strip_suffix("+body").map_or((host, false), |host| (host, true));
+            bound.entry((name, in_bodies)).or_default().push(host.to_owned());
             owner.allowed_hosts.push(host.to_owned());
         }
-        for (name, hosts) in bound {
+        for ((name, in_bodies), hosts) in bound {
             let unset = |_| Error::invalid(format!("the secret {name} is not set in the environment"));
-            let secret = Secret::new(name, env::var(name).map_err(unset)?, hosts);
-            owner.secrets.push(secret.map_err(Error::invalid)?);
+            let secret = Secret::new(name, env::var(name).map_err(unset)?, hosts).map_err(Error::invalid)?;
+            owner.secrets.push(if in_bodies { secret.in_bodies_too() } else { secret });
         }
         Ok(())
     }

@@ -69,7 +69,8 @@ pub(crate) struct Options {
     /// Let the agent read another directory, or with :rw change it too. Repeatable.
     #[arg(long, value_name = "DIR[:rw]")]
     add_dir: Vec<String>,
-    /// Let the agent use the environment variable NAME on HOST, without seeing it. Repeatable.
+    /// Let the agent use the environment variable NAME in headers to HOST, without seeing it; with
+    /// NAME@HOST+body, in bodies too. Repeatable.
     #[arg(long, value_name = "NAME@HOST")]
     secret: Vec<String>,
     /// A file of MCP servers, as Claude, Cursor, VS Code and other clients write it. Repeatable.
