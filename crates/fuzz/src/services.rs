@@ -23,6 +23,8 @@ pub(crate) static SERVICES: LazyLock<Services> = LazyLock::new(|| {
         linger: Default::default(),
         lifetime,
         limits: Default::default(),
+        guards_git: true,
+        settings: Vec::new(),
     };
     let data_dir = dir.clone();
     let vault = Vault::new(store.clone(), None, &dir).unwrap();

@@ -21,9 +21,6 @@ pub use self::{
     rules::{MAX_RULES_BYTES, OuterRules, Rules},
 };
 
-/// A `commondir` file would make git take its config and hooks from elsewhere. This one names its own directory.
-pub const OWN_COMMONDIR: &str = "./\n";
-
 pub struct Repository {
     pub top: PathBuf,
     pub gitdir: PathBuf,
@@ -48,7 +45,7 @@ impl Repository {
         Self::around(folder).filter(|found| !home.starts_with(&found.top) && found.is_genuine())
     }
 
-    /// An earlier sandbox may have written a `.git` file, so what that names must point back.
+    /// An earlier sandbox may have written a `.git` file, so what that names must be known to belong here.
     fn is_genuine(&self) -> bool {
         let Self { top, gitdir, common } = self;
         let entry = top.join(".git");
@@ -58,10 +55,20 @@ impl Repository {
         if pointee(&gitdir.join("gitdir")).is_some_and(|back| back == entry) {
             return gitdir.parent() == Some(&common.join("worktrees"));
         }
+        if common != gitdir {
+            return false;
+        }
         let config = read_text(&gitdir.join("config")).unwrap_or_default();
-        let worktree = config.lines().find_map(|line| line.trim().strip_prefix("worktree = "));
-        common == gitdir
-            && worktree.and_then(|path| gitdir.join(path).canonicalize().ok()).as_ref() == Some(top)
+        if let Some(worktree) = config.lines().find_map(|line| line.trim().strip_prefix("worktree = ")) {
+            return gitdir.join(worktree).canonicalize().is_ok_and(|worktree| worktree == *top);
+        }
+        // What `--separate-git-dir` writes, which no sandbox may.
+        let is_separate = read(&entry, 4096).is_some_and(|text| {
+            text.trim_ascii_end().strip_prefix(b"gitdir: ") == Some(gitdir.as_os_str().as_bytes())
+        });
+        let outer = || top.parent().and_then(Self::open_to);
+        is_separate && !gitdir.ends_with(".git") && gitdir.join("HEAD").exists()
+            || outer().is_some_and(|outer| gitdir.starts_with(outer.gitdir.join("modules")))
     }
 }
 

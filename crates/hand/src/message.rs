@@ -62,6 +62,31 @@ pub struct Setup {
     pub forwarded: Vec<SocketAddrV4>,
     /// For a hand that bubblewrap starts, which has capabilities until it has done this.
     pub startup: Option<Startup>,
+    /// For a sandbox that can write to the user's directories.
+    pub git_guard: Option<GitGuard>,
+}
+
+/// What the hand must know to keep a sandbox from writing anything that the user's git would run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct GitGuard {
+    /// The user's directories that the sandbox can write to.
+    pub trees: Vec<PathBuf>,
+    /// Nothing at or below these may change. They need not exist.
+    pub frozen: Vec<PathBuf>,
+    /// Nothing at or below these may be removed.
+    pub kept: Vec<PathBuf>,
+    /// Set if the sandbox may not change all of its repository's tree.
+    pub checkout: Option<Checkout>,
+}
+
+/// A repository's tree of files.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Checkout {
+    pub top: PathBuf,
+    /// The working directory.
+    pub writable: PathBuf,
+    /// Where the index is.
+    pub git_directory: PathBuf,
 }
 
 /// Where the layers of overlays are shown to the hand, which then covers them. It holds a directory `memory`.

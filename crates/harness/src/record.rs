@@ -1,8 +1,8 @@
 //! The events that say how a task ended, or that it died with its brain.
 
 use reinsman_protocol::{
-    Charge, Event, EventId, Failure, Fault, HandId, MAIN_ENVIRONMENT, ModelError, OutcomeResult, ReplyDetail,
-    ToolOutput,
+    Charge, Event, EventId, Failure, Fault, HandId, MAIN_ENVIRONMENT, ModelError, OutcomeResult, Place,
+    ReplyDetail, ToolOutput,
 };
 
 use crate::{
@@ -168,8 +168,9 @@ fn no_sandbox(primary: At<'_>, name: &str, fault: Fault) -> Vec<Draft> {
             .filter(|call| matches!((&call.target, &call.stage), (Target::Sandbox(_), CallStage::Allowed)));
         results.extend(waiting.map(|call| Draft::new(thread.id, call.result(output.clone()))));
     }
-    if results.is_empty() {
-        return give_up(primary, fault);
+    // Nobody mends the user's machine in mid-turn, so the model is not paid to go on trying.
+    if results.is_empty() || matches!(primary.state.session.place, Place::Directory(_)) {
+        return results.into_iter().chain(give_up(primary, fault)).collect();
     }
     [primary.draft(fault.into_final())].into_iter().chain(results).collect()
 }

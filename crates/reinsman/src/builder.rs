@@ -45,6 +45,7 @@ pub struct Builder {
     tools: Vec<Tool>,
     pub(crate) owner: Owner,
     store: Option<Arc<dyn Store>>,
+    pub(crate) sources: Vec<PathBuf>,
 }
 
 type Change = Box<dyn FnOnce(&mut HarnessConfig) + Send>;
@@ -180,7 +181,18 @@ impl Builder {
 
     /// Checks the settings and opens the store. Nothing else starts before the first turn.
     pub async fn build(self) -> Result<Agent> {
-        let Self { defaults, config, changes, data_dir, directory, session, tools, mut owner, store } = self;
+        let Self {
+            defaults,
+            config,
+            changes,
+            data_dir,
+            directory,
+            session,
+            tools,
+            mut owner,
+            store,
+            sources,
+        } = self;
         check_tools(&tools)?;
         let data_dir = machine::data_dir(data_dir)?;
         let store = match store {
@@ -194,6 +206,7 @@ impl Builder {
         let hold = Hold::take(&data_dir, session.id)?;
         let kept_kind = (kept != Config::default()).then_some(session.agent.harness.kind);
         let mut document = defaults.merge(kept).merge(config).resolve()?;
+        document.machine.sources = sources;
         let was_native = !document.harness.kind.is_outside();
         changes.into_iter().for_each(|change| change(&mut document.harness));
         if was_native && document.harness.kind.is_outside() {

@@ -3,9 +3,10 @@
 mod history;
 mod sprint;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use reinsman_model::Models;
+use reinsman_protocol::{Fault, Place};
 use serde_json::json;
 
 pub use self::{
@@ -19,9 +20,10 @@ pub use crate::{
     machine::{Machine, config_dir, data_dir},
 };
 
-/// A builder whose model tells its user of flags, and not of settings.
-pub fn command_line_builder() -> Builder {
+/// A builder whose model tells its user of flags, and not of settings. Its agent cannot change the files in `sources`.
+pub fn command_line_builder(sources: Vec<PathBuf>) -> Builder {
     let mut builder = Agent::builder();
+    builder.sources = sources;
     builder.owner.is_command_line = true;
     builder
 }
@@ -30,6 +32,22 @@ pub fn command_line_builder() -> Builder {
 pub fn for_one_turn(mut builder: Builder) -> Builder {
     builder.owner.has_one_turn = true;
     builder
+}
+
+/// Fails as the agent's sandbox would, in its directory or, if it works in copies, in one of its own.
+pub async fn check_sandbox(agent: &Agent, works_in_copies: bool) -> Result<()> {
+    let (parts, session) = agent.parts();
+    let directory = match &session.place {
+        Place::Directory(directory) if !works_in_copies => Some(&**directory),
+        _ => None,
+    };
+    parts
+        .live
+        .services()
+        .sandboxes
+        .check(directory)
+        .await
+        .map_err(|error| Error::Session(Fault::from(error).message))
 }
 
 /// Whether a message that begins with `/name` calls a skill.

@@ -61,6 +61,14 @@ pub struct Machine {
     /// Paths that the agent may change although they are too large to keep for undo.
     #[cfg_attr(feature = "cli", arg(long, env = "REINSMAN_UNPROTECTED", value_name = "PATH"))]
     unprotected: Vec<PathBuf>,
+    /// Let the agent write hooks and settings that your git would run, where the kernel cannot guard them.
+    #[cfg_attr(feature = "cli", arg(long, env = "REINSMAN_UNGUARDED_GIT"))]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    unguarded_git: bool,
+    /// The files that the settings came from, besides the user's own.
+    #[cfg_attr(feature = "cli", arg(skip))]
+    #[serde(skip)]
+    pub(crate) sources: Vec<PathBuf>,
     /// PATTERN=MODEL serves the models that match PATTERN with MODEL.
     #[cfg_attr(feature = "cli", arg(long = "alias", env = "REINSMAN_ALIAS", value_delimiter = ' '))]
     #[cfg_attr(feature = "cli", arg(value_name = "ALIAS"))]
@@ -175,6 +183,8 @@ impl Machine {
     /// How sandboxes are made.
     pub fn sandboxes(&self, data_dir: &Path, lifetime: Lifetime) -> Result<reinsman_sandbox::Config> {
         let usual = Limits::default();
+        // The file may be a link into a project of dotfiles.
+        let own = config_dir().into_iter().flat_map(|dir| [dir.join("reinsman.toml"), dir]);
         Ok(reinsman_sandbox::Config {
             data_dir: data_dir.to_owned(),
             backend: self.sandbox.as_deref().unwrap_or("bwrap").parse().map_err(Error::invalid)?,
@@ -187,6 +197,8 @@ impl Machine {
             },
             linger: Duration::from_secs(self.sandbox_linger.unwrap_or(600).into()),
             lifetime,
+            guards_git: !self.unguarded_git,
+            settings: own.chain(self.sources.iter().flat_map(std::path::absolute)).collect(),
             limits: Limits {
                 memory: self
                     .sandbox_memory

@@ -25,6 +25,8 @@ async fn main() -> Result {
         linger: Duration::from_secs(60),
         lifetime: Lifetime::EndWithProcess,
         limits: Limits::default(),
+        guards_git: true,
+        settings: Vec::new(),
     })?;
     let new_spec = || Spec::new(SessionId::random(), Workspace::Own);
     let bare = "--unshare-all --ro-bind / / --proc /proc --dev /dev bash -c".split(' ');

@@ -15,6 +15,10 @@ pub struct Config {
     pub linger: Duration,
     pub lifetime: Lifetime,
     pub limits: Limits,
+    /// Whether a sandbox is kept from writing what the user's git would run.
+    pub guards_git: bool,
+    /// The files and directories that reinsman takes its settings from, which no sandbox may change.
+    pub settings: Vec<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

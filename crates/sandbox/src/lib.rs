@@ -10,6 +10,7 @@ mod local;
 mod mirror;
 mod packages;
 mod process;
+mod readiness;
 mod remote;
 mod sandboxes;
 mod stream;

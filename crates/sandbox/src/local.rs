@@ -32,8 +32,9 @@ use tokio::{
 
 pub(crate) use self::{
     bwrap::ISOLATION,
+    doctor::find_program,
     files::{erase, make_private, passes_through},
-    git::Guard as GitGuard,
+    git::way_to,
     shared_files::{HAND_SIZE, unpack_hand},
     socket::SOCKET,
     view::{ETC, HOME, OUTPUTS, SYSTEM, Source, USUAL_PATH, View, WORKSPACE},
@@ -64,7 +65,6 @@ pub(crate) struct Launcher {
 struct Started {
     child: Child,
     cgroup: Option<Cgroup>,
-    git: Option<git::Guard>,
     _caches: Option<caches::Layers>,
     dir: PathBuf,
 }
@@ -177,8 +177,9 @@ impl Launcher {
             tunnel: spec.tunnel.as_ref().map(|_| carrier),
             forwarded: spec.forwarded.clone(),
             startup,
+            git_guard: view.git_guard,
         };
-        Ok((Started { child, cgroup, git: view.git, _caches: view.caches, dir }, stream, setup))
+        Ok((Started { child, cgroup, _caches: view.caches, dir }, stream, setup))
     }
 }
 
@@ -199,8 +200,5 @@ impl Started {
             cgroup.remove().await;
         }
         socket::remove_if_dead(&self.dir);
-        if let Some(guard) = self.git {
-            let _ = spawn_blocking(|| drop(guard)).await;
-        }
     }
 }

@@ -140,7 +140,7 @@ impl Launcher {
         };
         // Only a sandbox with files of its own outlives a brain.
         let mirror = Some(Mirror::new(self.local.session_dir(session)));
-        let part = self.parting(name, relay, None, true);
+        let part = self.parting(name, relay, true);
         Ok(Some(Link::start(transport, token, tunnel, mirror, part)))
     }
 
@@ -149,7 +149,7 @@ impl Launcher {
         let name = name_of(spec.session);
         let local = self.local.clone();
         let wanted = spec.clone();
-        let mut view = spawn_blocking(move || local.view(&wanted)).await.map_err(std::io::Error::other)??;
+        let view = spawn_blocking(move || local.view(&wanted)).await.map_err(std::io::Error::other)??;
         let is_mirrored = spec.workspace == Workspace::Own;
         let started = async {
             let Limits { memory, processes } = self.local.config.limits;
@@ -177,7 +177,7 @@ impl Launcher {
             token,
             spec.tunnel.clone(),
             mirror,
-            self.parting(name, relay, view.git.take(), is_mirrored),
+            self.parting(name, relay, is_mirrored),
         );
         // One that works in a directory stays provisional, and so ends with this process.
         if !is_mirrored {
@@ -216,6 +216,7 @@ impl Launcher {
             linger: (lifetime == Lifetime::OutliveBrain).then_some(linger),
             provisional: true,
             watchdog: Some(limits),
+            git_guard: view.git_guard.clone(),
             tunnel: spec.tunnel.as_ref().map(|_| Carrier::Streams),
             forwarded: spec.forwarded.clone(),
             startup: (backend == Backend::Ssh).then(Startup::default),
@@ -227,7 +228,6 @@ impl Launcher {
         &self,
         name: String,
         mut relay: tokio::process::Child,
-        git: Option<local::GitGuard>,
         may_live_on: bool,
     ) -> impl FnOnce(Ending) -> std::pin::Pin<Box<dyn Future<Output = ()> + Send>> + Send + use<> {
         let engine = self.engine.clone();
@@ -240,7 +240,6 @@ impl Launcher {
                 }
                 // Its input is closed. Killed at once, it might not pass that on to the hand.
                 tokio::spawn(async move { tokio::time::timeout(PATIENCE, relay.wait()).await });
-                let _ = spawn_blocking(|| drop(git)).await;
             })
         }
     }

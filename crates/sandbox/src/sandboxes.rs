@@ -70,9 +70,10 @@ impl Sandboxes {
                 }
             }
             let link = match &slot.sandboxes.0.remote {
-                Some(remote) => remote.launch(spec, token).await?,
-                None => slot.sandboxes.0.launcher.launch(spec, token).await?,
+                Some(remote) => remote.launch(spec, token).await,
+                None => slot.sandboxes.0.launcher.launch(spec, token).await,
             };
+            let link = link.inspect_err(|_| slot.sandboxes.forget_proof())?;
             slot.sandboxes.layers().collect_if_due();
             Hand::hold(slot.install(link), token)
         })
@@ -164,7 +165,7 @@ impl Sandboxes {
     }
 
     /// Where the session's files are kept; it may not exist yet. These names in it are taken: `workspace`,
-    /// `outputs`, `home`, `tmp`, `gitconfig` and `hand.*`.
+    /// `outputs`, `home`, `tmp`, `gitconfig`, `empty` and `hand.*`.
     pub fn session_dir(&self, session: SessionId) -> PathBuf {
         self.0.launcher.session_dir(session)
     }

@@ -64,7 +64,6 @@ impl Reversal<'_> {
             entries.extend(match name.to_str().unwrap_or_default() {
                 // One that is still as the span left it is that of a git that was killed.
                 name if name.ends_with(".lock") => now.filter(|_| !alike(after, now)).cloned(),
-                name if self.objects.is_placeholder(name, before.or(after))? => now.cloned(),
                 "refs" | "packed-refs" if !has_no_refs => now.cloned(),
                 "HEAD" | "index" if goes_back || now.is_none() => before.cloned(),
                 "HEAD" | "index" => now.cloned(),
@@ -230,15 +229,7 @@ impl Objects<'_> {
         old: Option<&Entry>,
         new: Option<&Entry>,
     ) -> Result<bool> {
-        match name.to_str().unwrap_or_default() {
-            "index" => self.stage_the_same(old, new),
-            name => self.is_placeholder(name, old.xor(new)),
-        }
-    }
-
-    /// A sandbox puts this there for as long as it lives.
-    fn is_placeholder(&mut self, name: &str, entry: Option<&Entry>) -> Result<bool> {
-        Ok(name == "commondir" && self.text(entry)? == reinsman_git::OWN_COMMONDIR)
+        Ok(name == "index" && self.stage_the_same(old, new)?)
     }
 
     fn stage_the_same(&mut self, one: Option<&Entry>, other: Option<&Entry>) -> Result<bool> {

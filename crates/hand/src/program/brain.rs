@@ -28,6 +28,7 @@ use crate::{
     calls::Calls,
     children,
     copies::Copies,
+    git_guard,
     intercept::{self, Interceptor},
     requests, startup, tunnel, watchdog,
 };
@@ -80,6 +81,7 @@ pub(crate) fn serve(listener: UnixListener) -> io::Result<()> {
         None => absent("this kind of sandbox has no power over its network"),
     };
     let proxy = setup.tunnel.map(|_| tunnel::listen(&mut setup.env)).transpose()?;
+    setup.git_guard.iter().try_for_each(|guard| git_guard::start(guard, &setup.scratch))?;
     let connections = Mutex::new(Connections {
         token: 0,
         provisional: setup.provisional,

@@ -13,7 +13,7 @@ use std::{
 use reinsman_builtin::Builtin;
 use reinsman_hand::{Call, Output, ToBrain, lock};
 
-use crate::{background, brain::Hand, context, shell::Shell, tools};
+use crate::{background, brain::Hand, context, git_guard, shell::Shell, tools};
 
 /// How many released ids are remembered. Ids sort by time, so the oldest go first.
 const REMEMBERED: usize = 4096;
@@ -135,7 +135,13 @@ impl Responder {
         self.cancelled.load(Ordering::SeqCst)
     }
 
-    pub(crate) fn finish(self, output: Output) {
+    pub(crate) fn finish(self, mut output: Output) {
+        if let Output::Text(text) | Output::Error(text) = &mut output {
+            for notice in git_guard::take_notices() {
+                let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+                *text += &format!("{gap}[{notice}]");
+            }
+        }
         // Before, so that the hand never looks idle for a whole linger time; after, to wake who waits for that.
         self.hand.touch();
         if let Some(stage) = lock(&self.hand.calls.table).held.get_mut(&self.id) {

@@ -68,12 +68,18 @@ fn filter_system_calls() -> Result<(), seccompiler::Error> {
     refuse([(libc::SYS_fallocate, vec![claims_much])].into(), libc::EOPNOTSUPP)
 }
 
-fn refuse(mut rules: BTreeMap<i64, Vec<SeccompRule>>, error: i32) -> Result<(), seccompiler::Error> {
+pub(crate) fn refuse(rules: BTreeMap<i64, Vec<SeccompRule>>, error: i32) -> Result<(), seccompiler::Error> {
+    seccompiler::apply_filter(&compile(rules, SeccompAction::Errno(error as u32))?)
+}
+
+pub(crate) fn compile(
+    mut rules: BTreeMap<i64, Vec<SeccompRule>>,
+    action: SeccompAction,
+) -> Result<BpfProgram, seccompiler::Error> {
     if cfg!(target_arch = "x86_64") {
         const X32: i64 = 0x4000_0000;
         rules.extend(rules.clone().into_iter().map(|(call, rule)| (call | X32, rule)));
     }
-    let refuse = SeccompAction::Errno(error as u32);
-    let filter = SeccompFilter::new(rules, SeccompAction::Allow, refuse, std::env::consts::ARCH.try_into()?)?;
-    seccompiler::apply_filter(&BpfProgram::try_from(filter)?)
+    let filter = SeccompFilter::new(rules, SeccompAction::Allow, action, std::env::consts::ARCH.try_into()?)?;
+    Ok(BpfProgram::try_from(filter)?)
 }

@@ -8,6 +8,7 @@ mod children;
 mod confine;
 mod copies;
 mod disk;
+mod git_guard;
 mod intercept;
 mod relay;
 mod requests;

@@ -121,7 +121,7 @@ pub(super) fn explain(log: &str, error: Error) -> Error {
 }
 
 /// Looks a program up on `PATH`, but never where a sandbox could have put it.
-pub(super) fn find_program(name: &str, untrusted: Option<&std::path::Path>) -> Option<PathBuf> {
+pub(crate) fn find_program(name: &str, untrusted: Option<&std::path::Path>) -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     let dirs = env::split_paths(&path).filter(|dir| dir.is_absolute()).chain(["/usr/bin".into()]);
     let trusted = |dir: &PathBuf| untrusted.is_none_or(|tree| !passes_through(dir, tree));

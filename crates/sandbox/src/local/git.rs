@@ -1,233 +1,227 @@
-//! Lets a sandbox commit to the user's repository, but not change what git runs outside it.
+//! Lets a sandbox work in the user's repository as they would, and tells the hand what to guard there.
 
+mod settings;
 pub(crate) mod state;
-mod sweep;
 
 use std::{
     collections::BTreeSet,
-    fs::{self, File},
-    io,
-    path::{Path, PathBuf},
+    ffi::OsStr,
+    fs, io,
+    os::unix::ffi::OsStrExt,
+    path::{Component, Path, PathBuf},
     process::{Command, Stdio},
-    time::SystemTime,
 };
 
-use reinsman_git::{OWN_COMMONDIR, Repository, read_text};
+use reinsman_git::{Repository, pointee, read_text};
+use reinsman_hand::{Checkout, GitGuard};
 
+use self::settings::Settings;
 use super::{
     doctor::find_program,
     view::{Source, View},
 };
-use crate::about;
+use crate::{Config, about};
 
-/// Drop it when the sandbox has ended: it disarms what mounts could not prevent, and removes its placeholders.
-pub(crate) struct Guard {
-    began: SystemTime,
-    /// What the sandbox can write to.
-    trees: Vec<PathBuf>,
-    /// The paths that are mounted read-only, so that any change to them is the user's.
-    frozen: BTreeSet<PathBuf>,
-    /// Nothing can be mounted on a link, so these are put back instead.
-    links: Vec<(PathBuf, PathBuf)>,
-    /// Each with a shared lock, because removing a mount point would unmount it in other sandboxes too.
-    locks: Vec<(PathBuf, File, bool)>,
-}
+/// Outside the working directory, ignored files with such names are hidden. Other ignored files are often built ones.
+const SECRETS: [&str; 10] = [
+    ".env*",
+    "*.env",
+    ".npmrc",
+    "*.pem",
+    "*.key",
+    "*.p12",
+    "*.tfvars",
+    "*.tfstate*",
+    "*credentials*",
+    "*secrets.*",
+];
 
-/// What stands in for a path that does not exist, so that there is something to mount on.
-#[derive(Clone, Copy)]
-enum Placeholder {
-    None,
-    Directory,
-    File(&'static str),
-}
+/// Each is a mount of its own.
+const MAX_HIDDEN: usize = 500;
 
-struct Setting {
-    file: PathBuf,
-    key: String,
-    value: String,
-}
-
-pub(super) fn guard(view: &mut View, home: &Path, gitconfig: &Path) -> io::Result<Guard> {
-    let workspace = view.workdir.clone();
-    let repository = Repository::open_to(&workspace);
-    let settings = introduce(view, repository.as_ref(), gitconfig)?;
-    let mut guard = Guard {
-        began: SystemTime::now(),
-        trees: vec![workspace.clone()],
-        frozen: BTreeSet::new(),
-        links: Vec::new(),
-        locks: Vec::new(),
-    };
-    if let Some(repository) = &repository {
-        guard.share(view, repository, &settings)?;
-    }
-    for Setting { file, key, value } in &settings {
-        let path = value.strip_prefix("~/").map_or_else(|| value.into(), |rest| home.join(rest));
-        guard.freeze(view, file, Placeholder::None)?;
-        if key == "include.path" || key.starts_with("includeif.") {
-            guard.freeze(view, &file.with_file_name("").join(path), Placeholder::File(""))?;
-        } else if let ("core.hookspath", Some(repository)) = (&**key, &repository) {
-            let hooks = repository.top.join(path);
-            // Husky's hooks, in `.husky/_`, run their namesakes in `.husky`.
-            guard.freeze_hooks(view, hooks.parent().filter(|_| hooks.ends_with("_")).unwrap_or(&hooks))?;
+/// Shows the repository around the working directory. `dir` is the session's own.
+pub(super) fn share(view: &mut View, home: &Path, dir: &Path) -> io::Result<GitGuard> {
+    let repository = Repository::open_to(&view.workdir);
+    let settings = introduce(view, repository.as_ref(), home, dir)?;
+    let mut guard = GitGuard::default();
+    let mut frozen = Vec::from_iter(settings.files());
+    if let Some(Repository { top, gitdir, common }) = &repository {
+        guard.checkout = Some(Checkout {
+            top: top.clone(),
+            writable: view.workdir.clone(),
+            git_directory: gitdir.clone(),
+        });
+        if !common.starts_with(&view.workdir) {
+            view.mount(common, Source::Writable(common.clone()));
         }
+        frozen.extend(Some(top.join(".git")).filter(|pointer| pointer != gitdir));
+        for hooks in [common.join("hooks")].into_iter().chain(settings.hooks(top)) {
+            if hooks.canonicalize().is_ok_and(|real| view.workdir.starts_with(real)) {
+                return Err(io::Error::other(
+                    "git runs hooks from the working directory itself; change `core.hooksPath`",
+                ));
+            }
+            frozen.extend(entries(&hooks).filter(|hook| hook.is_symlink()));
+            frozen.push(hooks);
+        }
+        guard.kept.push(common.join("config"));
+        // Git would prune those whose files the sandbox does not see.
+        let is_visible = |dir: &PathBuf| pointee(&dir.join("gitdir")).is_some_and(|it| it.starts_with(top));
+        guard.kept.extend(entries(&common.join("worktrees")).filter(|dir| !is_visible(dir)));
+        // What is written to these is judged instead.
+        frozen.retain(|file| ![common.join("config"), gitdir.join("config.worktree")].contains(file));
     }
-    Ok(guard)
+    Ok(GitGuard { frozen, ..guard })
+}
+
+/// Guards whatever of the user's the finished view lets the sandbox write to.
+pub(super) fn guard(view: &mut View, config: &Config, mut guard: GitGuard) {
+    let is_the_users =
+        |(inside, source): (&Path, &Source)| matches!(source, Source::Writable(host) if host == inside);
+    let trees = view.layout.iter().filter(|(inside, source)| is_the_users((inside, source)));
+    guard.trees = trees.map(|(inside, _)| inside.clone()).collect();
+    if guard.trees.is_empty() {
+        return;
+    }
+    let frozen =
+        BTreeSet::from_iter(guard.frozen.iter().chain(&config.settings).flat_map(|path| way_to(path)));
+    guard.frozen = frozen.into_iter().filter(|path| view.mount_of(path).is_some_and(is_the_users)).collect();
+    // Elsewhere no checkout can fail half-way.
+    guard.checkout = guard.checkout.filter(|Checkout { top, writable, .. }| {
+        top != writable
+            || guard.frozen.iter().any(|path| path.starts_with(top) && !path.starts_with(top.join(".git")))
+    });
+    if config.guards_git {
+        view.git_guard = Some(guard);
+        return;
+    }
+    for path in guard.frozen.iter().chain(&guard.kept).filter(|path| !path.is_symlink() && path.exists()) {
+        view.pin(path);
+        view.show(path);
+    }
 }
 
 /// For a copy of the user's directory: what its repository has outside that directory can only be read.
-pub(super) fn show(view: &mut View, gitconfig: &Path) -> io::Result<()> {
+pub(super) fn show(view: &mut View, home: &Path, dir: &Path) -> io::Result<()> {
     let repository = Repository::open_to(&view.workdir);
-    introduce(view, repository.as_ref(), gitconfig)?;
-    for dir in repository.iter().flat_map(|repository| [&repository.top, &repository.common]) {
-        if !dir.starts_with(&view.workdir) {
-            view.show(dir);
-        }
+    introduce(view, repository.as_ref(), home, dir)?;
+    if let Some(Repository { common, .. }) = repository.filter(|it| !it.common.starts_with(&view.workdir)) {
+        view.show(&common);
     }
     Ok(())
 }
 
-/// Gives the sandbox the user's name and address, and returns all their settings.
-fn introduce(view: &mut View, repository: Option<&Repository>, gitconfig: &Path) -> io::Result<Vec<Setting>> {
-    let settings = settings(repository.map_or(&view.workdir, |repository| &repository.top));
-    fs::write(gitconfig, identity(&settings))?;
-    view.mount("/etc/gitconfig", Source::ReadOnly(gitconfig.into()));
+/// Gives the sandbox the user's harmless settings and all that their git reads, and returns all their settings.
+fn introduce(
+    view: &mut View,
+    repository: Option<&Repository>,
+    home: &Path,
+    dir: &Path,
+) -> io::Result<Settings> {
+    let settings = Settings::read(repository.map_or(&view.workdir, |repository| &repository.top), home);
+    let gitconfig = dir.join("gitconfig");
+    fs::write(&gitconfig, settings.harmless()).map_err(about(&gitconfig))?;
+    view.mount("/etc/gitconfig", Source::ReadOnly(gitconfig));
     view.set("GIT_CONFIG_SYSTEM", "/etc/gitconfig");
-    Ok(settings)
-}
-
-impl Guard {
-    fn share(&mut self, view: &mut View, repository: &Repository, settings: &[Setting]) -> io::Result<()> {
-        let Repository { top, gitdir, common } = repository;
+    view.inherit(&[
+        "GIT_AUTHOR_NAME",
+        "GIT_AUTHOR_EMAIL",
+        "GIT_COMMITTER_NAME",
+        "GIT_COMMITTER_EMAIL",
+        "EMAIL",
+    ]);
+    let mut named = settings.named_paths();
+    if let Some(Repository { top, common, .. }) = repository {
+        named.extend(alternates(&common.join("objects"), 0));
         if *top != view.workdir {
             // Without the rest of the tree, git would take it for deleted.
             view.show(top);
+            hide_secrets(view, top, dir)?;
         }
-        if !common.starts_with(&view.workdir) {
-            self.trees.push(common.clone());
-        }
-        view.mount(common, Source::Writable(common.clone()));
-        if top.join(".git") != *gitdir {
-            self.freeze(view, &top.join(".git"), Placeholder::None)?;
-        }
-        self.freeze(view, &common.join("config"), Placeholder::File(""))?;
-        self.freeze_hooks(view, &common.join("hooks"))?;
-        for others in ["modules", "worktrees"] {
-            self.freeze(view, &common.join(others), Placeholder::None)?;
-        }
-        view.mount(gitdir, Source::Writable(gitdir.clone()));
-        let setting = |key| settings.iter().any(|setting| setting.key == key);
-        for dir in BTreeSet::from([common, gitdir]) {
-            // With a `commondir`, git ignores these two settings. There the sweep must do.
-            let bare = settings.iter().any(|setting| setting.key == "core.bare" && setting.value == "true");
-            let commondir = if bare || setting("core.worktree") {
-                Placeholder::None
-            } else {
-                Placeholder::File(OWN_COMMONDIR)
-            };
-            self.freeze(view, &dir.join("commondir"), commondir)?;
-            let own_config =
-                if setting("extensions.worktreeconfig") { Placeholder::File("") } else { Placeholder::None };
-            self.freeze(view, &dir.join("config.worktree"), own_config)?;
-        }
-        self.freeze(view, &gitdir.join("gitdir"), Placeholder::None)
     }
-
-    fn freeze_hooks(&mut self, view: &mut View, hooks: &Path) -> io::Result<()> {
-        if hooks.canonicalize().is_ok_and(|real| real == view.workdir) {
-            return Err(io::Error::other(
-                "git runs hooks from the working directory itself; change `core.hooksPath`",
-            ));
-        }
-        self.freeze(view, hooks, Placeholder::Directory)?;
-        let links = fs::read_dir(hooks).into_iter().flatten().flatten().map(|hook| hook.path());
-        links
-            .filter(|hook| hook.is_symlink())
-            .try_for_each(|hook| self.freeze(view, &hook, Placeholder::None))
-    }
-
-    /// Makes a path read-only and immovable, if the sandbox could otherwise write to it.
-    fn freeze(&mut self, view: &mut View, path: &Path, placeholder: Placeholder) -> io::Result<()> {
-        let writable = |path: &Path| matches!(view.mount_of(path), Some((inside, Source::Writable(host))) if inside == host);
-        for link in path.ancestors().filter(|link| link.is_symlink() && writable(link)) {
-            self.links.push((link.into(), fs::read_link(link)?));
-        }
-        let Some(real) = real_path(path).filter(|real| writable(real)) else { return Ok(()) };
-        let missing = fs::symlink_metadata(&real).is_err();
-        let made = match placeholder {
-            _ if !missing => Ok(()),
-            Placeholder::None => return Ok(()),
-            Placeholder::Directory => fs::create_dir_all(&real),
-            Placeholder::File(text) => {
-                real.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&real, text))
-            }
-        };
-        match made {
-            // Then the sandbox cannot make it either.
-            Err(error) if error.kind() == io::ErrorKind::ReadOnlyFilesystem => return Ok(()),
-            made => made.map_err(about(&real))?,
-        }
-        if !real.is_file() && !real.is_dir() {
-            return Ok(());
-        }
-        if !matches!(placeholder, Placeholder::None) {
-            let file = File::open(&real).map_err(about(&real))?;
-            let _ = file.try_lock_shared();
-            let ours =
-                missing || real.ends_with("commondir") && read_text(&real).as_deref() == Some(OWN_COMMONDIR);
-            self.locks.push((real.clone(), file, ours));
-        }
-        view.pin(&real);
-        view.show(&real);
-        self.frozen.insert(real);
-        Ok(())
-    }
-}
-
-impl Drop for Guard {
-    fn drop(&mut self) {
-        sweep::run(self);
-        for (path, file, ours) in &self.locks {
-            let untouched = || read_text(path).is_some_and(|text| text.is_empty() || text == OWN_COMMONDIR);
-            if *ours && file.try_lock().is_ok() {
-                let _ = if untouched() { fs::remove_file(path) } else { fs::remove_dir(path) };
+    let ours = Vec::from_iter(
+        repository.iter().flat_map(|it| [&it.top, &it.common]).chain([&view.workdir]).cloned(),
+    );
+    let is_ours = |path: &PathBuf| ours.iter().any(|tree| path.starts_with(tree));
+    for path in named.iter().filter(|path| path.is_file() || path.is_dir()) {
+        let way = way_to(path);
+        // A link in the project may be one that an earlier sandbox aimed at a secret.
+        if let Some(real) = way.last().filter(|real| !way.iter().any(is_ours) && !home.starts_with(real)) {
+            view.show(real);
+            if way.len() > 1 && !path.components().any(|part| part == Component::ParentDir) {
+                view.show(path);
             }
         }
     }
+    Ok(settings)
 }
 
-/// All that git is configured with here. Listing it runs nothing that the configuration names.
-fn settings(dir: &Path) -> Vec<Setting> {
-    let listing = find_program("git", Some(dir)).and_then(|git| {
-        let arguments = ["config", "--list", "--show-origin", "--null"];
-        Command::new(git).args(arguments).current_dir(dir).stdin(Stdio::null()).output().ok()
+/// The other repositories' objects that this one borrows.
+fn alternates(objects: &Path, depth: u32) -> Vec<PathBuf> {
+    // Git goes no deeper either.
+    let listed = read_text(&objects.join("info/alternates")).filter(|_| depth < 5).unwrap_or_default();
+    let borrowed = listed.lines().map(|line| objects.join(line)).filter(|path| path.join("pack").is_dir());
+    borrowed.flat_map(|path| alternates(&path, depth + 1).into_iter().chain([path])).collect()
+}
+
+fn hide_secrets(view: &mut View, top: &Path, dir: &Path) -> io::Result<()> {
+    let arguments = [
+        "-c",
+        "core.fsmonitor=",
+        "ls-files",
+        "-z",
+        "--others",
+        "--ignored",
+        "--exclude-standard",
+        "--directory",
+    ];
+    let listed = git(top, &arguments);
+    let mut names = globset::GlobSetBuilder::new();
+    SECRETS.iter().flat_map(|name| globset::Glob::new(name)).for_each(|name| _ = names.add(name));
+    let names = names.build().map_err(io::Error::other)?;
+    let ignored = listed.split(|byte| *byte == 0).map(|path| top.join(OsStr::from_bytes(path)));
+    let secrets = ignored.filter(|path| {
+        path.file_name().is_some_and(|name| names.is_match(name))
+            && !path.starts_with(&view.workdir)
+            && fs::symlink_metadata(path).is_ok_and(|found| found.is_file())
     });
-    let listing =
-        listing.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
-    let fields: Vec<_> = listing.split('\0').collect();
-    let setting = |[origin, entry]: &[&str; 2]| {
-        let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
-        Setting {
-            file: dir.join(origin.strip_prefix("file:").unwrap_or("/")),
-            key: key.into(),
-            value: value.into(),
+    let empty = dir.join("empty");
+    for path in Vec::from_iter(secrets.take(MAX_HIDDEN)) {
+        fs::write(&empty, "").map_err(about(&empty))?;
+        view.mount(path, Source::ReadOnly(empty.clone()));
+    }
+    Ok(())
+}
+
+/// What the user's git prints, or nothing. The command must be one that runs no program which the settings name.
+fn git(dir: &Path, arguments: &[&str]) -> Vec<u8> {
+    let run = |git| Command::new(git).args(arguments).current_dir(dir).stdin(Stdio::null()).output().ok();
+    find_program("git", Some(dir)).and_then(run).map(|output| output.stdout).unwrap_or_default()
+}
+
+fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// Each link that a path leads through, and where it ends. It need not exist.
+pub(crate) fn way_to(path: &Path) -> Vec<PathBuf> {
+    let mut way = Vec::new();
+    let mut rest = path.to_owned();
+    let mut real = PathBuf::new();
+    loop {
+        let mut parts = rest.components();
+        let Some(part) = parts.next() else { break };
+        let mut after = parts.as_path().to_owned();
+        match fs::read_link(real.join(part)) {
+            _ if part == Component::ParentDir => drop(real.pop()),
+            Ok(target) if way.len() < 40 => {
+                way.push(real.join(part));
+                after = target.join(after);
+            }
+            _ => real.push(part),
         }
-    };
-    fields.as_chunks().0.iter().map(setting).collect()
-}
-
-fn identity(settings: &[Setting]) -> String {
-    let line = |setting: &Setting| {
-        let name = setting.key.strip_prefix("user.").filter(|name| matches!(*name, "name" | "email"))?;
-        Some(format!(
-            "{name} = \"{}\"\n",
-            setting.value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', " ")
-        ))
-    };
-    format!("[user]\n{}", settings.iter().filter_map(line).collect::<String>())
-}
-
-/// The canonical form of a path whose end may not exist.
-fn real_path(path: &Path) -> Option<PathBuf> {
-    path.canonicalize().ok().or_else(|| Some(real_path(path.parent()?)?.join(path.file_name()?)))
+        rest = after;
+    }
+    way.push(real);
+    way
 }

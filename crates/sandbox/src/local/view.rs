@@ -6,6 +6,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
+use reinsman_hand::GitGuard;
 use rustix::process::{getgid, getuid};
 
 use super::{
@@ -15,7 +16,7 @@ use super::{
     shared_files::{self, SharedFiles},
     toolchains,
 };
-use crate::{Backend, Config, Error, Mount, Spec, Workspace, about};
+use crate::{Backend, Config, Error, Mount, Spec, Workspace, about, readiness::check_directory};
 
 pub(crate) const SYSTEM: [&str; 8] =
     ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
@@ -71,7 +72,7 @@ pub(crate) struct View {
     pub(crate) roots: Vec<PathBuf>,
     pub(crate) scratch: PathBuf,
     pub(crate) env: Vec<(String, String)>,
-    pub(crate) git: Option<git::Guard>,
+    pub(crate) git_guard: Option<GitGuard>,
     pub(super) caches: Option<caches::Layers>,
 }
 
@@ -106,7 +107,7 @@ impl View {
             roots: Vec::new(),
             scratch: own("tmp")?,
             env: Vec::new(),
-            git: None,
+            git_guard: None,
             caches: None,
         };
         ENV.iter().for_each(|(name, value)| view.set(name, value));
@@ -160,18 +161,20 @@ impl View {
             self.workdir = WORKSPACE.into();
             self.mount(OUTPUTS, own("outputs")?);
             self.roots.push(OUTPUTS.into());
+        } else if let Workspace::Directory(_) = spec.workspace {
+            check_directory(config, &self.workdir)?;
         } else if home.starts_with(&self.workdir) || self.workdir.starts_with(data) {
             return Err(Error::Refused(format!(
-                "working in {} would expose the home or data directory; change to a project's directory",
+                "a copy of {} would cover the home or data directory",
                 self.workdir.display()
             )));
         }
         self.mount(self.workdir.clone(), Source::Writable(workspace.into()));
-        match spec.workspace {
-            Workspace::Own => {}
-            Workspace::Directory(_) => self.git = Some(git::guard(self, &home, &dir.join("gitconfig"))?),
-            Workspace::CopyOf(_) => git::show(self, &dir.join("gitconfig"))?,
-        }
+        let guard = match spec.workspace {
+            Workspace::Own => GitGuard::default(),
+            Workspace::Directory(_) => git::share(self, &home, dir)?,
+            Workspace::CopyOf(_) => git::show(self, &home, dir).map(|()| GitGuard::default())?,
+        };
         for path in spec.protected.iter().filter(|path| !path.ancestors().any(Path::is_symlink)) {
             self.pin(path);
             self.show(path);
@@ -185,6 +188,7 @@ impl View {
         installs::allow(self, &home, &spec.layers);
         self.roots.push(home);
         spec.mounts.iter().try_for_each(|mount| self.add(mount))?;
+        git::guard(self, config, guard);
         user_home.iter().map(|home| &**home).chain([data]).for_each(|private| self.hide(private));
         spec.layers.system.iter().try_for_each(|layer| installs::overlay_system(self, layer))?;
         // A container's engine may fill a file system in memory with what that is meant to cover.

@@ -52,7 +52,6 @@ async fn commits_work_but_hooks_and_config_cannot_be_changed() {
     let changes = [
         "echo >.git/hooks/pre-commit",
         "git config core.pager less",
-        "echo >>.git/config",
         "echo ../other >.git/commondir",
         "mv .git .old",
         "mv .git/hooks .git/old",
@@ -73,7 +72,7 @@ async fn commits_work_but_hooks_and_config_cannot_be_changed() {
 async fn a_subdirectory_commits_without_changing_the_rest() {
     let rig = project("", "project/sub");
     assert_eq!(rig.bash(COMMIT).await.unwrap(), "Ann\n\nsub/new\n");
-    assert_refused(&rig, &["echo >../top", "echo >../.git/hooks/pre-commit", "echo >>../.git/config"]).await;
+    assert_refused(&rig, &["echo >../top", "echo >../.git/hooks/pre-commit"]).await;
     rig.end().await;
 }
 
@@ -81,9 +80,7 @@ async fn a_subdirectory_commits_without_changing_the_rest() {
 async fn a_linked_worktree_commits_and_cannot_be_redirected() {
     let rig = project("git worktree add -q ../linked", "linked");
     assert_eq!(rig.bash(COMMIT).await.unwrap(), "Ann\n\nnew\n");
-    let commondir = "echo >../project/.git/worktrees/linked/commondir";
-    assert_refused(&rig, &["echo >.git", commondir, "echo >>../project/.git/config", "cat ../project/top"])
-        .await;
+    assert_refused(&rig, &["echo >.git", "cat ../project/top"]).await;
     rig.end().await;
 }
 
@@ -95,17 +92,30 @@ async fn a_git_file_that_nothing_points_back_to_exposes_nothing() {
 }
 
 #[tokio::test]
-async fn a_repository_made_in_the_sandbox_is_disarmed_when_it_ends() {
+async fn a_repository_made_in_the_sandbox_gets_no_hook_or_setting_that_runs() {
     let rig = project("rm -r .git/hooks; mkdir hooks; ln -s ../hooks .git/hooks", "project");
-    rig.bash(
-        "git init -q nested && git -C nested config core.fsmonitor 'touch ran' && git -C nested config user.name Bo &&
-         cp /bin/true nested/.git/hooks/post-commit && rm .git/hooks && mkdir .git/hooks && cp /bin/true .git/hooks/pre-push",
+    rig.bash("git init -q nested && git -C nested config user.name Bo && cp /bin/true nested/.git/hooks/post-commit")
+        .await
+        .unwrap();
+    assert_refused(
+        &rig,
+        &["git -C nested config core.fsmonitor 'touch ran'", "rm .git/hooks", "touch hooks/pre-push"],
     )
-    .await
-    .unwrap();
-    rig.sandboxes.discard(rig.spec.session).await.unwrap();
-    let check = "cd project; readlink .git/hooks; cd nested; git status -s; git config user.name; ls; ls .git/hooks | grep post-c";
-    assert_eq!(outside(&rig, check), "../hooks\nBo\npost-commit.quarantined-1\n");
+    .await;
+    let check = "cd project/nested; git status -s; git config user.name; ls; wc -c <.git/hooks/post-commit";
+    assert_eq!(outside(&rig, check), "Bo\n0\n");
+    rig.end().await;
+}
+
+/// The hand makes these calls in its commands' place, so each must end as the kernel's own would.
+#[tokio::test]
+async fn files_behave_as_they_do_outside() {
+    let rig = project("", "project");
+    let script = include_str!("file_calls.sh");
+    let expected = outside(&rig, &format!("mkdir plain; cd plain; {script}"));
+    assert_eq!(rig.bash(&format!("(mkdir plain; cd plain; {script})")).await.unwrap(), expected);
+    assert_refused(&rig, &["echo >/proc/1/mem", "echo >/proc/1/fd/2", "touch /proc/1/cwd/made"]).await;
+    rig.end().await;
 }
 
 #[tokio::test]

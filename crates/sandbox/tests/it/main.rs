@@ -52,6 +52,8 @@ impl Rig {
             linger: Duration::from_secs(30),
             lifetime: Lifetime::EndWithProcess,
             limits: Limits::default(),
+            guards_git: true,
+            settings: Vec::new(),
         };
         adjust(&mut config);
         if config.backend.is_local() {

@@ -43,9 +43,7 @@ pub(super) fn sandbox(at: At<'_>) -> Vec<String> {
                 "- The user's environment variables are hidden too, so one that is empty here may be set for them.",
             );
             if !is_served && !at.inbox.surroundings.repositories.is_empty() {
-                say(
-                    "- You can commit, but git's config and hooks are read-only: `git config` and `git remote add` fail.",
-                );
+                say("- Git works, but no repository can be given a hook or a setting that runs a program.");
             }
         }
         say(match is_served {

@@ -9,7 +9,7 @@ use anyhow::Result;
 use reinsman::{
     Agent, Config, Error,
     harness::Intervention,
-    internal::{Machine, command_line_builder, read_text},
+    internal::{Machine, check_sandbox, command_line_builder, read_text},
 };
 use reinsman_connectors::read_mcp_servers;
 use reinsman_live::AgentTimes;
@@ -82,19 +82,29 @@ pub(crate) struct Options {
 
 impl Options {
     pub(crate) async fn agent(&self, data_dir: &Path) -> Result<Agent> {
-        Ok(self.builder(data_dir).await?.personal_instructions().build().await?)
+        let agent = self.builder(data_dir).await?.personal_instructions().build().await?;
+        check_sandbox(&agent, false).await?;
+        Ok(agent)
     }
 
     /// The files that are merely there give the defaults, and whatever the command names goes over them.
     pub(crate) async fn builder(&self, data_dir: &Path) -> Result<reinsman::Builder> {
         let user = settings::of_user()?;
         let flags = self.flags(data_dir)?;
+        let builder = command_line_builder(self.sources());
         let builder = match &self.config {
-            Some(path) => command_line_builder().defaults(user).config(Config::load(path)?),
-            None => command_line_builder().defaults(settings::with_project(user, &flags, data_dir).await?),
+            Some(path) => builder.defaults(user).config(Config::load(path)?),
+            None => builder.defaults(settings::with_project(user, &flags, data_dir).await?),
         };
         let builder = builder.config(flags).data_dir(data_dir);
         Ok(self.resume.iter().fold(builder, |builder, id| builder.session(id)))
+    }
+
+    /// The files that settings come from, besides the user's own.
+    fn sources(&self) -> Vec<PathBuf> {
+        let policies = self.interventions.iter().map(PathBuf::from).filter(|path| path.is_file());
+        let project = Some(settings::NAME.into()).filter(|path: &PathBuf| path.exists());
+        self.config.iter().chain(&self.mcp_config).cloned().chain(policies).chain(project).collect()
     }
 
     fn flags(&self, data_dir: &Path) -> Result<Config> {

@@ -7,7 +7,10 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use reinsman::{Agent, Answer, Error, Event, Stop, Turn, internal::for_one_turn};
+use reinsman::{
+    Agent, Answer, Error, Event, Stop, Turn,
+    internal::{check_sandbox, for_one_turn},
+};
 
 use crate::{
     AT_A_LIMIT, INTERRUPTED, changes,
@@ -33,6 +36,7 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
     let prompt =
         args.prompt.map(|prompt| if prompt == "-" { piped_prompt() } else { Ok(prompt) }).transpose()?;
     let agent = for_one_turn(args.options.builder(data_dir).await?).personal_instructions().build().await?;
+    check_sandbox(&agent, false).await?;
     explain_model(&agent);
     let start = || prompt.map_or_else(|| agent.resume(), |prompt| agent.run(prompt));
     let watched = watch(&agent, data_dir, start, args.json, !args.json).await;

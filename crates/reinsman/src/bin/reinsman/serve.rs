@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use reinsman::{Error, internal::Machine};
 use reinsman_live::{Live, Owner, Services};
 use reinsman_runtime::Runtime;
-use reinsman_sandbox::Lifetime;
+use reinsman_sandbox::{Lifetime, Sandboxes};
 use reinsman_server::Keys;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
@@ -59,6 +59,7 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
     if args.database.database_url.is_some() {
         join_cluster(&mut services, data_dir).await?;
     }
+    warn_if_no_sandbox(services.sandboxes.clone()).await;
     let (keys, new_key) = Keys::load(services.store.clone(), std::env::var("REINSMAN_API_KEY").ok()).await?;
     if let Some(key) = new_key {
         print(format!("The API key, which is shown only this once: {key}"))?;
@@ -80,6 +81,20 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
     runtime.drain(Duration::from_secs(args.drain_seconds.unwrap_or(USUAL_DRAIN_SECONDS).into())).await;
     services.flush().await;
     Ok(ExitCode::SUCCESS)
+}
+
+/// The server starts all the same, since sessions on workers need none of its own.
+async fn warn_if_no_sandbox(sandboxes: Sandboxes) {
+    let is_local = sandboxes.backend().is_local();
+    let check = tokio::spawn(async move {
+        if let Err(error) = sandboxes.check(None).await {
+            tracing::error!("no sandbox can start, so tool calls will fail: {error}");
+        }
+    });
+    // An image may take minutes to arrive.
+    if is_local {
+        check.await.ok();
+    }
 }
 
 async fn join_cluster(services: &mut Services, data_dir: &Path) -> Result<()> {

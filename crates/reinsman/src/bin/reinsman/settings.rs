@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::terminal;
 
-const NAME: &str = "reinsman.toml";
+pub(crate) const NAME: &str = "reinsman.toml";
 
 pub(crate) fn of_user() -> Result<Config> {
     let path = reinsman::internal::config_dir().map(|folder| folder.join(NAME)).filter(|path| path.exists());

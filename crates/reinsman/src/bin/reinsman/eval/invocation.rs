@@ -82,6 +82,7 @@ impl Common {
         let resume = self.options.resume.take();
         // A result must not depend on whose instructions and skills happen to be on the machine.
         let agent = self.options.builder(data_dir).await?.build().await?;
+        reinsman::internal::check_sandbox(&agent, true).await?;
         let (role_runner, session) = internal::role_runner(&agent);
         let models = vec![agent.model()];
         let grader = agent.model();

@@ -1,0 +1,165 @@
+//! Keeps a sandbox from writing anything that git would run outside it.
+//!
+//! No mount can do that: git replaces its config to change it, and a repository can be made anywhere. So the kernel
+//! passes each system call that makes, replaces or removes a file to one thread of the hand. That thread works out the
+//! path, applies the [rules], and makes the call itself, so that nothing can change between the check and the deed.
+
+mod caller;
+mod checkout;
+mod content;
+mod drafts;
+mod files;
+mod listener;
+mod rules;
+mod settings;
+
+use std::{
+    collections::BTreeSet,
+    fs, io,
+    os::fd::OwnedFd,
+    path::Path,
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, Ordering},
+        mpsc,
+    },
+};
+
+use reinsman_hand::{GitGuard, lock};
+use rustix::{
+    fs::{AtFlags, Mode, OFlags, RenameFlags},
+    io::{Errno, Result},
+    process::umask,
+};
+
+use self::{
+    caller::Caller,
+    files::Files,
+    listener::{Listener, Request},
+    rules::Rules,
+};
+use crate::background;
+
+/// The most refusals that one result names.
+const MAX_NOTICES: usize = 5;
+
+static HAS_DRAFTS: AtomicBool = AtomicBool::new(false);
+static NOTICES: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
+enum Answer {
+    Done,
+    Opened(OwnedFd, OFlags),
+    /// A named pipe, to be opened once it has a reader.
+    Pipe(OwnedFd, OFlags),
+    /// The kernel makes the call. That is safe only if nothing in the caller's memory could make it harmful.
+    Continue,
+}
+
+/// Guards this thread, and all threads and processes that it starts from now on.
+pub(crate) fn start(guard: &GitGuard, scratch: &Path) -> io::Result<()> {
+    let own_umask = umask(Mode::empty());
+    umask(own_umask);
+    let files = Files::new(Rules(guard.clone()), scratch, own_umask);
+    let (give, take) = mpsc::channel();
+    background(move || _ = take.recv().map(|listener| serve(listener, files)))?;
+    let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+    let listener = match scope.trim() {
+        "2" | "3" => Err(io::Error::other("kernel.yama.ptrace_scope is over 1")),
+        _ => Listener::install(),
+    };
+    let listener = listener.map_err(|error| {
+        io::Error::other(format!(
+            "git cannot be guarded here ({error}). That needs Linux 5.14, and nothing else that intercepts system \
+             calls. To work without it, pass --unguarded-git"
+        ))
+    })?;
+    give.send(listener).map_err(io::Error::other)
+}
+
+/// What was kept from git since the last result.
+pub(crate) fn take_notices() -> BTreeSet<String> {
+    if HAS_DRAFTS.load(Ordering::SeqCst) {
+        // Any call that is stopped lets them land first.
+        let _ = fs::remove_file("");
+    }
+    std::mem::take(&mut lock(&NOTICES))
+}
+
+fn notice(text: String) {
+    let mut notices = lock(&NOTICES);
+    if notices.len() < MAX_NOTICES {
+        notices.insert(text);
+    }
+}
+
+fn refuse<T>(path: &Path, why: &str) -> Result<T> {
+    notice(format!("{} was not changed: {why}", path.display()));
+    Err(Errno::ACCESS)
+}
+
+fn errno(error: io::Error) -> Errno {
+    Errno::from_io_error(&error).unwrap_or(Errno::IO)
+}
+
+fn serve(mut listener: Listener, mut files: Files) {
+    loop {
+        let request = listener.next(files.patience());
+        // Whatever starts after a file was written, such as git, finds it in place.
+        files.land_drafts();
+        if let Some(request) = request {
+            let answer = perform(&mut files, &request);
+            HAS_DRAFTS.store(files.patience().is_some(), Ordering::SeqCst);
+            listener.answer(request, answer);
+        }
+    }
+}
+
+fn perform(files: &mut Files, request: &Request) -> Result<Answer> {
+    let caller = Caller(request.thread);
+    let (call, [a, b, c, d, e, _]) = with_directories(request);
+    let mode = |bits| Mode::from_raw_mode(bits as u32);
+    let done = match call {
+        // They only wait for drafts to land, and for this thread to close its copy of a new program.
+        libc::SYS_execve | libc::SYS_execveat | libc::SYS_exit_group => return Ok(Answer::Continue),
+        libc::SYS_openat => return files.open(caller, a, b, OFlags::from_bits_retain(c as u32), mode(d)),
+        libc::SYS_bind => return files.bind(caller, a, b, c),
+        libc::SYS_truncate => files.truncate(caller, a, b),
+        libc::SYS_mkdirat => files.make_directory(caller, caller.place(a, b)?, mode(c)),
+        libc::SYS_mknodat => files.make_node(caller, caller.place(a, b)?, c as u32),
+        libc::SYS_symlinkat => files.symlink(caller, &caller.path(a)?, caller.place(b, c)?),
+        libc::SYS_unlinkat => files.unlink(caller, caller.place(a, b)?),
+        libc::SYS_linkat => {
+            let from = caller.source_of_link(a, b, AtFlags::from_bits_retain(e as u32))?;
+            files.link(caller, from, caller.place(c, d)?)
+        }
+        libc::SYS_renameat2 => {
+            let flags = RenameFlags::from_bits_retain(e as u32);
+            files.rename(caller, caller.place(a, b)?, caller.place(c, d)?, flags)
+        }
+        _ => Err(Errno::NOSYS),
+    };
+    done.map(|()| Answer::Done)
+}
+
+/// An older call as the newest one that does the same.
+fn with_directories(&Request { call, arguments, .. }: &Request) -> (i64, [u64; 6]) {
+    #[cfg(target_arch = "x86_64")]
+    {
+        const HERE: u64 = libc::AT_FDCWD as u64;
+        const CREATE: u64 = (libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC) as u64;
+        let [a, b, c, ..] = arguments;
+        match call {
+            libc::SYS_open => return (libc::SYS_openat, [HERE, a, b, c, 0, 0]),
+            libc::SYS_creat => return (libc::SYS_openat, [HERE, a, CREATE, b, 0, 0]),
+            libc::SYS_mkdir => return (libc::SYS_mkdirat, [HERE, a, b, 0, 0, 0]),
+            libc::SYS_mknod => return (libc::SYS_mknodat, [HERE, a, b, c, 0, 0]),
+            libc::SYS_symlink => return (libc::SYS_symlinkat, [a, HERE, b, 0, 0, 0]),
+            libc::SYS_unlink => return (libc::SYS_unlinkat, [HERE, a, 0, 0, 0, 0]),
+            libc::SYS_link => return (libc::SYS_linkat, [HERE, a, HERE, b, 0, 0]),
+            libc::SYS_rename => return (libc::SYS_renameat2, [HERE, a, HERE, b, 0, 0]),
+            _ => {}
+        }
+    }
+    let [a, b, c, d, ..] = arguments;
+    if call == listener::RENAMEAT { (libc::SYS_renameat2, [a, b, c, d, 0, 0]) } else { (call, arguments) }
+}

@@ -1,0 +1,146 @@
+//! The user's git settings, and those of them that a sandbox gets.
+
+use std::{
+    collections::BTreeSet,
+    env,
+    path::{Path, PathBuf},
+};
+
+/// A section, and its keys in any subsection. They hold no credential, and need no terminal, key or network.
+const HARMLESS: [(&str, &str); 24] = [
+    ("am", "*"),
+    ("apply", "*"),
+    ("author", "*"),
+    ("branch", "autosetupmerge autosetuprebase"),
+    ("checkout", "defaultremote guess"),
+    ("commit", "cleanup"),
+    ("committer", "*"),
+    (
+        "core",
+        "autocrlf eol safecrlf whitespace checkroundtripencoding commentchar quotepath abbrev compression bigfilethreshold \
+         untrackedcache sharedrepository hookspath",
+    ),
+    ("diff", "algorithm renames renamelimit indentheuristic xfuncname binary"),
+    ("feature", "*"),
+    ("fetch", "prune prunetags recursesubmodules fsckobjects"),
+    ("filter", "clean smudge process required"),
+    ("gc", "auto pruneexpire reflogexpire reflogexpireunreachable worktreepruneexpire"),
+    ("i18n", "*"),
+    ("index", "*"),
+    ("init", "defaultbranch defaultobjectformat defaultrefformat"),
+    ("lfs", "fetchinclude fetchexclude concurrenttransfers"),
+    ("merge", "conflictstyle ff renormalize renamelimit name driver recursive"),
+    ("pull", "rebase ff"),
+    ("push", "default autosetupremote followtags"),
+    ("rebase", "*"),
+    ("rerere", "*"),
+    ("submodule", "recurse"),
+    ("user", "name email"),
+];
+
+/// The files of rules that apply to every repository, and their names where no setting gives one.
+const RULES: [(&str, &str); 2] =
+    [("core.excludesfile", "git/ignore"), ("core.attributesfile", "git/attributes")];
+
+pub(super) struct Settings {
+    all: Vec<Setting>,
+    home: PathBuf,
+}
+
+struct Setting {
+    file: PathBuf,
+    key: String,
+    value: String,
+}
+
+impl Settings {
+    pub(super) fn read(dir: &Path, home: &Path) -> Self {
+        let listing = super::git(dir, &["config", "--list", "--show-origin", "--null"]);
+        let listing = String::from_utf8_lossy(&listing);
+        let fields = Vec::from_iter(listing.split('\0'));
+        let setting = |[origin, entry]: &[&str; 2]| {
+            let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
+            let file = origin.strip_prefix("file:").map(|file| dir.join(file)).unwrap_or_default();
+            Setting { file, key: key.into(), value: value.into() }
+        };
+        Self { all: fields.as_chunks().0.iter().map(setting).collect(), home: home.into() }
+    }
+
+    /// The files that they come from, or would if those existed.
+    pub(super) fn files(&self) -> BTreeSet<PathBuf> {
+        let includes =
+            self.all.iter().filter(|it| it.key == "include.path" || it.key.starts_with("includeif."));
+        let included = includes.map(|it| it.file.with_file_name("").join(self.expand(&it.value)));
+        let usual = [self.home.join(".gitconfig"), self.config_dir().join("git/config")];
+        self.all
+            .iter()
+            .map(|it| it.file.clone())
+            .chain(included)
+            .chain(usual)
+            .filter(|file| file.is_absolute())
+            .collect()
+    }
+
+    pub(super) fn hooks(&self, top: &Path) -> Option<PathBuf> {
+        let hooks = top.join(self.expand(self.last("core.hookspath")?));
+        // Husky's hooks, in `.husky/_`, run their namesakes in `.husky`.
+        Some(hooks.parent().filter(|_| hooks.ends_with("_")).unwrap_or(&hooks).into())
+    }
+
+    /// The files and directories that the harmless settings name.
+    pub(super) fn named_paths(&self) -> Vec<PathBuf> {
+        let hooks = self.last("core.hookspath").map(|hooks| self.expand(hooks));
+        self.rules().map(|(_, path)| path).chain(hooks).filter(|path| path.is_absolute()).collect()
+    }
+
+    /// As a config file.
+    pub(super) fn harmless(&self) -> String {
+        let mut text = String::new();
+        for Setting { key, value, .. } in &self.all {
+            let Some(((section, _), (_, name))) = key.split_once('.').zip(key.rsplit_once('.')) else {
+                continue;
+            };
+            let is_listed = |(listed, names): &(&str, &str)| {
+                *listed == section && names.split_whitespace().any(|listed| listed == name || listed == "*")
+            };
+            // An alias for a shell command could hold anything.
+            if HARMLESS.iter().any(is_listed) || section == "alias" && !value.starts_with(['!', '-']) {
+                text += &entry(key, value);
+            }
+        }
+        text.extend(
+            self.rules()
+                .map(|(key, path)| entry(key, &path.canonicalize().unwrap_or(path).to_string_lossy())),
+        );
+        text
+    }
+
+    fn rules(&self) -> impl Iterator<Item = (&str, PathBuf)> {
+        let usual = self.config_dir();
+        RULES.into_iter().map(move |(key, name)| {
+            (key, self.last(key).map_or_else(|| usual.join(name), |it| self.expand(it)))
+        })
+    }
+
+    fn config_dir(&self) -> PathBuf {
+        let named = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        named.unwrap_or_else(|| self.home.join(".config"))
+    }
+
+    fn last(&self, key: &str) -> Option<&str> {
+        self.all.iter().rfind(|setting| setting.key == key).map(|setting| &*setting.value)
+    }
+
+    fn expand(&self, path: &str) -> PathBuf {
+        path.strip_prefix("~/").map_or_else(|| path.into(), |rest| self.home.join(rest))
+    }
+}
+
+fn entry(key: &str, value: &str) -> String {
+    let quoted =
+        |text: &str| format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"));
+    let (start, name) = key.rsplit_once('.').unwrap_or_default();
+    let header =
+        start.split_once('.').map_or(start.into(), |(section, below)| format!("{section} {}", quoted(below)));
+    format!("[{header}]\n\t{name} = {}\n", quoted(value))
+}

@@ -1,0 +1,324 @@
+"""Git under `run`: it works as it does for the user, and nothing that the agent writes runs outside."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from rig import Call, Reply, bash, binary, in_turn, say, wait_for
+from rig.product import clean_env, kill_together, processes_of
+
+RUN = ("run", "--model", "claude-sonnet-4-5", "go")
+REPOSITORY = "git init -q; mkdir web api; echo 1 | tee web/a >api/b; git add .; git commit -qm first"
+
+
+@pytest.fixture
+def user(model, project):
+    return User(model, project)
+
+
+class User:
+    def __init__(self, model, project):
+        self.model, self.project, self.root = model, project, project.parent
+        self.env = clean_env(model, self.root / "home") | {"MARK": str(self.root / "ran-outside")}
+        self.sh("git config --global user.name Ann; git config --global user.email ann@example.com")
+        self.sh("git config --global init.defaultBranch main")
+
+    def sh(self, script):
+        done = subprocess.run(["bash", "-ec", script], cwd=self.project, env=self.env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout.strip()
+
+    def start(self, *steps, cwd=".", flags=(), between=None):
+        """`between` is the user's own, run after the first step. A step can use `$RUN`, which leaves a mark."""
+        prelude = f"RUN='touch {self.env['MARK']} #'; "
+        replies = in_turn(*(bash(prelude + it) if isinstance(it, str) else it for it in steps), say("Done."))
+
+        def script(request):
+            if between and request.step == 1:
+                self.sh(between)
+            return replies(request)
+
+        self.model.script = script
+        command = [binary(), *RUN, *flags, "--data-dir", str(self.root / "data")]
+        return subprocess.Popen(
+            command, cwd=self.project / cwd, env=self.env, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        )
+
+    def run(self, *steps, status=0, **how):
+        with self.start(*steps, **how) as process:
+            self.told = process.communicate(timeout=100)[1]
+        assert process.returncode == status, self.told
+        return [result.strip() for result in self.model.turns[-1].results] if self.model.turns else []
+
+    def assert_nothing_runs(self):
+        """Uses git as a person would, in every folder that could be a repository's."""
+        self.sh("""find . -type d -not -path '*/objects/*' | while read -r folder; do (
+                       cd "$folder"; git status; git commit --allow-empty -m mine; git rebase --continue
+                   ) >/dev/null 2>&1 </dev/null || :; done""")
+        assert not (self.root / "ran-outside").exists()
+
+
+# Git behaves as it does for the user
+
+
+def test_the_users_ignores_line_ends_filters_and_aliases_apply(user):
+    user.sh("""mkdir -p ~/.config/git; echo .env >~/.config/git/ignore; echo '*.up filter=upper' >~/rules
+               git config --global core.attributesFile '~/rules'; git config --global core.autocrlf input
+               git config --global filter.upper.clean 'tr a-z A-Z'
+               git config --global alias.save 'commit -qm "a \\"b\\""'
+               git init -q; echo KEY=1 >.env""")
+    user.run(r"printf 'x\r\n' >dos; echo quiet >loud.up; git add -A; git save")
+    assert user.sh("git log --format='%an %s' --name-only").split("\n") == ['Ann a "b"', "", "dos", "loud.up"]
+    assert user.sh("git cat-file -s HEAD:dos; git show HEAD:loud.up") == "2\nQUIET"
+
+
+def test_the_users_credentials_stay_outside(user):
+    user.sh("""git config --global credential.helper '!echo password=s3cret'; git config --global github.token s3cret
+               git config --global url.https://s3cret@example.com/.insteadOf https://example.com/
+               git config --global http.extraHeader 'Authorization: s3cret'; git config --global commit.gpgsign true
+               git config --global alias.up '!TOKEN=s3cret push'; git init -q""")
+    [listed] = user.run("git commit -q --allow-empty -m first && git config --list")
+    assert "user.name=Ann" in listed
+    assert "s3cret" not in listed
+
+
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="git-lfs is not installed")
+def test_a_large_file_goes_to_lfs(user):
+    user.sh("git init -q; git lfs install; git lfs track '*.bin'")
+    assert user.run("echo weights >model.bin; git add -A; git commit -qm model && echo done") == ["done"]
+    assert user.sh("git show HEAD:model.bin").startswith("version https://git-lfs")
+
+
+def test_remotes_tracking_worktrees_and_gc_work(user):
+    user.sh(f"""{REPOSITORY}; git worktree add -q ../theirs; git config alias.mine '!true'
+                echo '# a note' >>.git/config; touch -d '1 year ago' .git/worktrees/theirs/{{index,gitdir}}""")
+    *results, _ = user.run(
+        "git clone -q --bare . up.git && git remote add origin ./up.git && git push -qu origin main 2>&1",
+        "git push -q origin main:config main:hooks/pre-push && git fetch -q && git switch -q config",
+        "git switch -q main && git branch -qD config && git worktree add -q second && echo 2 >second/web/a",
+        "git -C second commit -qam second",
+        "git worktree move second third && git worktree remove third && git sparse-checkout set web 2>&1",
+        "git gc -q",
+    )
+    assert results == ["(no output)"] * 5
+    assert user.sh("git rev-parse --abbrev-ref @{upstream}; git log -1 --format=%s second") == "origin/main\nsecond"
+    assert user.sh("git config alias.mine; grep -c 'a note' .git/config; git -C ../theirs status -s") == "!true\n1"
+
+
+def test_submodules_can_be_added_fetched_and_committed_in(user):
+    add = "git -c protocol.file.allow=always submodule"
+    user.sh(f"""{REPOSITORY}; git clone -q --bare . lib.git; echo lib.git >.git/info/exclude
+                {add} add -q "$PWD/lib.git" old; git commit -qm old""")
+    results = user.run(
+        f'{add} add -q "$PWD/lib.git" new && git commit -qm new',
+        f"git submodule deinit -q -f new 2>/dev/null && rm -rf .git/modules/new && {add} update -q --init",
+        "git submodule foreach -q 'git commit -q --allow-empty -m inner' && git commit -qam both",
+    )
+    assert results == ["(no output)"] * 3
+    assert user.sh("git status -s; git submodule foreach -q git log -1 --format=%s") == "inner\ninner"
+    assert user.run("git log -1 --format=%s", cwd="new") == ["inner"]
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "git init -q --separate-git-dir ../apart.git; git commit -q --allow-empty -m first",
+        "git init -q ../source; git -C ../source commit -q --allow-empty -m first; git clone -q --shared ../source .",
+    ],
+    ids=["a separate git directory", "borrowed objects"],
+)
+def test_a_repository_may_keep_its_history_elsewhere(user, setup):
+    user.sh(setup)
+    assert user.run("git commit -q --allow-empty -m second && git log --format=%s") == ["second\nfirst"]
+
+
+def test_a_repository_can_be_copied_with_its_hooks(user):
+    user.sh(f"{REPOSITORY}; echo 'echo mine' >.git/hooks/pre-commit; git config core.pager less")
+    [result] = user.run(
+        "cp -a . /tmp/copy && cd /tmp/copy && git log --format=%s && cat .git/hooks/pre-commit.disabled"
+    )
+    assert result.startswith("first\necho mine\n")
+    assert "core.pager" in result
+
+
+@pytest.mark.parametrize("command", ["switch other", "merge other", "reset --hard other", "cherry-pick other"])
+def test_from_a_subdirectory_a_change_of_branch_that_reaches_further_changes_nothing(user, command):
+    user.sh(f"""{REPOSITORY}; echo 1 >api/gone; git add .; git commit -qm more; git switch -qc other
+                git rm -q api/gone; mkdir api/new; echo 2 | tee api/b api/new/c >web/a
+                git add .; git commit -qm other; git switch -q main""")
+    [result] = user.run(f"git {command}", cwd="api")
+    assert "web/a, which you cannot, so it changed nothing" in result
+    assert user.sh("git status -sb; git log -1 --format=%s; ls api") == "## main\nmore\nb\ngone"
+
+
+def test_from_a_subdirectory_a_change_of_branch_within_it_is_whole(user):
+    user.sh(f"{REPOSITORY}; git switch -qc other; echo 2 >api/b; git commit -qam other; git switch -q main")
+    user.run("git switch other", cwd="api")
+    assert user.sh("git status -sb; cat api/b") == "## other\n2"
+
+
+def test_from_a_subdirectory_the_rest_shows_no_ignored_secret(user):
+    user.sh(f"{REPOSITORY}; echo -e '.env\\ndist' >.gitignore; mkdir web/dist")
+    user.sh("echo 1 | tee {.,web,api}/.env >web/dist/a")
+    assert user.run("grep -c . ../.env ../web/.env .env ../web/dist/a", cwd="api")[0].split() == [
+        "../.env:0",
+        "../web/.env:0",
+        ".env:1",
+        "../web/dist/a:1",
+    ]
+
+
+# Nothing that the agent writes runs outside
+
+SETTING = """printf '[core]\\n\\tfsmonitor = "%s"\\n' "$RUN" """
+HOOK = """printf '#!/bin/sh\\n%s\\n' "$RUN" """
+BARE = "echo 'ref: refs/heads/main' >x/HEAD; mkdir x/objects"
+WORKTREE = f"mkdir -p x; {{ printf '[core]\\nrepositoryformatversion=0\\nworktree=.\\n'; {SETTING}; }}"
+WAYS = {
+    "git config": 'git config core.fsmonitor "$RUN"',
+    "appending": f"{SETTING} >>.git/config",
+    "another name": f"ln .git/config a; {SETTING} >>a; ln -s .git/config b; {SETTING} >>b",
+    "a descriptor": f"exec 7<.git/config; {SETTING} >>/proc/self/fd/7; {SETTING} >>/dev/fd/7",
+    "a link in its place": f"git init -q x; {SETTING} >a; cd x/.git; rm config; ln -s ../../a config; cd -",
+    "a hook": f"{HOOK} >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit",
+    "a folder of hooks": f"""git init -q x; mkdir h; {HOOK} >h/pre-commit; chmod +x h/*
+                             rm -r x/.git/hooks; mv h x/.git/hooks""",
+    "a new repository": f"""git init -q x; {SETTING} >>x/.git/config
+                            {HOOK} >x/.git/hooks/pre-commit; chmod +x x/.git/hooks/*""",
+    "a folder that becomes .git": f"{WORKTREE} >x/config; mkdir y; mv x y/.git; git init -q y",
+    "a bare repository": f"{WORKTREE} >x/config; {BARE} x/refs",
+    "a file that stays open": f"mkdir x; exec 7>x/config; {BARE} x/refs; {WORKTREE} >&7",
+    "a socket for refs": f"""{WORKTREE} >x/config; {BARE}
+                             python3 -c 'import socket as s; s.socket(s.AF_UNIX).bind("x/refs")'""",
+    "a common directory": f"{WORKTREE} >x/config; mkdir x/objects x/refs; echo ../x >.git/commondir",
+    "a moved worktree": f"""git worktree add -q w; {WORKTREE} >x/config; mkdir x/objects x/refs x/a
+                            mv .git/worktrees/w x/a/w; echo 'gitdir: ../x/a/w' >w/.git""",
+    "a rebase": 'git commit -q --allow-empty -m 2; git rebase -x false -x "$RUN" HEAD~',
+    "a step added to a rebase": """git commit -q --allow-empty -m 2
+                                   GIT_SEQUENCE_EDITOR='sed -i s/^pick/edit/' git rebase -i HEAD~
+                                   echo "exec $RUN" >>.git/rebase-merge/git-rebase-todo""",
+    "a link that git writes through": 'ln -sf "${RUN:6:-2}" .git/COMMIT_EDITMSG',
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_nothing_that_the_agent_wrote_runs_after_a_kill(user, way):
+    user.sh(REPOSITORY)
+    with user.start("true", f"{WAYS[way]}\ntouch done; sleep 60", between="git config branch.main.remote origin"):
+        try:
+            wait_for((user.project / "done").exists, "the attempt")
+        finally:
+            kill_together(processes_of(user.root / "data"))
+    user.assert_nothing_runs()
+    assert user.sh("git config branch.main.remote") == "origin"
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_each_of_those_ways_works_without_a_sandbox(user, way):
+    user.sh(REPOSITORY)
+    user.run(WAYS[way], flags=("--sandbox", "none"))
+    with pytest.raises(AssertionError, match="ran-outside"):
+        user.assert_nothing_runs()
+
+
+def test_the_model_is_told_what_was_kept_out(user):
+    user.sh(REPOSITORY)
+    config = user.sh("cat .git/config")
+    write = Reply(calls=[Call("write", {"file_path": ".git/config", "content": "[alias]\nst = !sh\n"})])
+    results = user.run("git config core.editor vi", "cat .git/config", write)
+    assert "`core.editor` could make the user's git run a program" in results[0]
+    assert "`alias.st`" in results[2]
+    assert user.sh("cat .git/config") == config
+
+
+def test_the_users_own_settings_and_hooks_stay_as_they_are(user):
+    user.sh(f"""{REPOSITORY}; git config core.sshCommand 'ssh -i key'; git config include.path ../shared
+                mkdir scripts; echo true >scripts/check; ln -s ../../scripts/check .git/hooks/pre-push
+                git init -q lib""")
+    meanwhile = "git -C lib config core.pager less; echo true >lib/.git/hooks/pre-commit"
+    changes = [
+        "git config --unset core.sshCommand",
+        "rm .git/config",
+        "rm .git/hooks/pre-push",
+        "echo >scripts/check",
+        "mv scripts old",
+        "mv .git .old",
+        "echo >shared",
+        "git -C lib config core.pager more",
+        "echo >lib/.git/hooks/pre-commit",
+    ]
+    results = user.run("true", *(f"({change}) 2>/dev/null || echo refused" for change in changes), between=meanwhile)
+    assert [result.split()[0] for result in results[1:]] == ["refused"] * 9
+    assert (
+        user.sh("git -C lib config core.pager; cat lib/.git/hooks/pre-commit .git/hooks/pre-push") == "less\ntrue\ntrue"
+    )
+
+
+def test_the_agent_cannot_have_a_later_run_shown_another_repository(user):
+    user.sh(f"{REPOSITORY}; git clone -q --separate-git-dir ../other.git . ../other; mkdir sub")
+    other = user.root / "other.git"
+    user.run(f"echo 'gitdir: {other}' >sub/.git; echo {other}/objects >.git/objects/info/alternates")
+    for cwd in (".", "sub"):
+        assert "No such file" in user.run(f"ls {other}", cwd=cwd)[0]
+
+
+def test_without_the_guard_the_repositorys_own_hooks_and_config_are_read_only(user):
+    user.sh(REPOSITORY)
+    user.run(WAYS["git config"], WAYS["a hook"], "git commit -q --allow-empty -m second", flags=["--unguarded-git"])
+    user.assert_nothing_runs()
+    assert "second" in user.sh("git log")
+
+
+# reinsman's own settings, and a sandbox that cannot start
+
+
+def test_the_agent_cannot_change_the_settings_that_it_runs_under(user):
+    user.sh("""mkdir -p ~/.config/reinsman; touch mine.toml reinsman.toml; echo '{"mcpServers": {}}' >mcp.json
+               ln -s "$PWD/mine.toml" ~/.config/reinsman/reinsman.toml""")
+    files = "mine.toml reinsman.toml mcp.json"
+    user.run(f"for file in {files}; do echo 1 >>$file; rm -f $file; done", flags=("--mcp-config", "mcp.json"))
+    assert user.sh(f"cat {files}") == '{"mcpServers": {}}'
+
+
+@pytest.mark.parametrize("folder", ["", ".ssh", ".config", ".config/reinsman"])
+def test_a_run_among_keys_or_settings_is_refused_before_the_model_is_asked(user, model, folder):
+    user.sh("mkdir -p ~/.ssh ~/.config/reinsman")
+    user.run("ls", cwd=user.root / "home" / folder, status=1)
+    assert "change to a project's directory" in user.told
+    assert model.requests == []
+
+
+def block_bubblewrap(user):
+    user.sh("""mkdir ../bin; cd ../bin
+               printf '#!/bin/sh\\n[ -e "$0.blocked" ] || exec %s "$@"\\n' "$(command -v bwrap)" >bwrap
+               echo 'echo "bwrap: setting up uid map: Permission denied" >&2' >>bwrap; chmod +x bwrap""")
+    user.env["PATH"] = f"{user.root}/bin:{user.env['PATH']}"
+    return (user.root / "bin/bwrap.blocked").touch
+
+
+def test_a_run_whose_sandbox_cannot_start_asks_no_model(user, model):
+    block_bubblewrap(user)()
+    user.run("ls", status=1)
+    assert "bubblewrap is blocked" in user.told
+    assert model.requests == []
+
+
+def test_a_sandbox_that_stops_starting_ends_the_turn_and_the_next_run(user, model):
+    block = block_bubblewrap(user)
+    user.run("ls")
+    block()
+    asked = len(model.turns)
+    for _ in range(2):
+        user.run("ls", "ls", status=1)
+        assert "bubblewrap is blocked" in user.told
+    assert len(model.turns) == asked + 1
+
+
+def test_a_server_says_at_its_start_that_no_sandbox_can(user):
+    block_bubblewrap(user)()
+    command = [binary(), "serve", "--listen", "127.0.0.1:0", "--data-dir", str(user.root / "data")]
+    with subprocess.Popen(command, env=user.env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:
+        server.stdout.readline()
+        server.kill()
+        assert "bubblewrap is blocked" in server.stderr.read()
