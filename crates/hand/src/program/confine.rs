@@ -24,6 +24,8 @@ pub(crate) fn has_own_user() -> bool {
 }
 
 pub(crate) fn protect_self() -> io::Result<()> {
+    // Before Linux 6.4, the first such call reads /proc/self/auxv, which the next line closes to the hand too.
+    let _ = rustix::param::page_size();
     // Commands run as the same user. This denies them the hand's memory and descriptors.
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     process::set_child_subreaper(Some(process::getpid()))?;
