@@ -185,11 +185,16 @@ fn write(db: &dyn Db, sql: &str, tenant: &TenantName, record: &Record, body: &st
 
 pub(super) fn remove(db: &dyn Db, scope: Scope<'_>, kind: Kind, id: &str) -> Result<()> {
     let sql = "DELETE FROM records INDEXED BY records_by_id WHERE id = ? AND kind = ?";
-    let erasing = Statement::new(sql, values![id, kind]).within(scope).then("RETURNING workspace, blob", &[]);
-    let erased: Vec<(TenantName, Option<String>)> = erasing.all(db, |row| Ok((row.get(0)?, row.get(1)?)))?;
-    for (tenant, blob) in &erased {
+    let erasing =
+        Statement::new(sql, values![id, kind]).within(scope).then("RETURNING workspace, blob, parent", &[]);
+    let erased: Vec<(TenantName, Option<String>, Option<String>)> =
+        erasing.all(db, |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
+    for (tenant, blob, parent) in &erased {
         give_up(db, tenant, blob.as_deref())?;
-        remove_under(db, tenant, id)?;
+        // One that has its parent's id has only siblings under that id.
+        if parent.as_deref() != Some(id) {
+            remove_under(db, tenant, id)?;
+        }
     }
     if erased.is_empty() { Err(Error::NotFound) } else { Ok(()) }
 }

@@ -57,6 +57,18 @@ async fn a_record_goes_with_its_parent_and_cannot_come_after_it() {
 }
 
 #[tokio::test]
+async fn a_record_with_its_session_s_id_goes_alone() {
+    let site = Site::new();
+    let store = &*site.connect();
+    let session = create(store).await;
+    insert(store, [Record::new("other", session, &0).under(session), note("a", 0).under(session)])
+        .await
+        .unwrap();
+    store.commit(vec![Write::Remove { kind: "other", id: session.to_string() }]).await.unwrap();
+    assert_eq!(ids(store, RecordQuery::default()).await, "a");
+}
+
+#[tokio::test]
 async fn records_are_filtered_paged_and_expired() {
     let site = Site::new();
     let store = &*site.connect();
