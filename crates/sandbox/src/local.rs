@@ -98,6 +98,7 @@ impl Launcher {
             Err(error) => return Err(error),
         };
         let id = transport.id;
+        Cgroup::restore(id, self.config.limits);
         Ok(Some(Link::start(transport, token, tunnel, None, move |ending| async move {
             let cgroup = Cgroup::find(id);
             // It is not our child. Where no cgroup holds it, it can only be shut out, and left to its linger time.
@@ -173,7 +174,7 @@ impl Launcher {
             env: view.env,
             linger: (lifetime == Lifetime::OutliveBrain).then_some(linger),
             provisional: false,
-            watchdog: cgroup.is_none().then_some(limits),
+            watchdog: cgroup.as_ref().is_none_or(|group| group.may_lapse(lifetime)).then_some(limits),
             tunnel: spec.tunnel.as_ref().map(|_| carrier),
             forwarded: spec.forwarded.clone(),
             startup,

@@ -1,5 +1,7 @@
 //! Limits on memory and processes that the kernel enforces, where this process may make control groups.
 
+mod delegation;
+
 use std::{
     fs, io,
     path::{Path, PathBuf},
@@ -14,7 +16,7 @@ use rustix::{
     process::{Pid, Signal, kill_process},
 };
 
-use crate::Limits;
+use crate::{Lifetime, Limits};
 
 const MOUNT: &str = "/sys/fs/cgroup";
 const PREFIX: &str = "reinsman-";
@@ -23,6 +25,7 @@ const PREFIX: &str = "reinsman-";
 const ABANDONED: Duration = Duration::from_secs(60);
 
 static PARENTS: OnceLock<Cgroup> = OnceLock::new();
+static FINDING: Mutex<()> = Mutex::new(());
 static SWEPT: Mutex<Option<Instant>> = Mutex::new(None);
 
 pub(super) enum Cgroup {
@@ -49,6 +52,20 @@ impl Cgroup {
             Self::V1 { memory, pids } => Self::V1 { memory: memory.join(&name), pids: pids.join(&name) },
             Self::V2(dir) => Self::V2(dir.join(name)),
         })
+    }
+
+    /// Whether the limits may be lifted while the hand lives. A unit's controllers are turned off for it to restart,
+    /// and what memory was taken before is not counted once they are on again.
+    pub(super) fn may_lapse(&self, lifetime: Lifetime) -> bool {
+        matches!(self, Self::V2(_)) && lifetime == Lifetime::OutliveBrain
+    }
+
+    /// Limits again a hand that has outlived a restart.
+    pub(super) fn restore(hand: HandId, limits: Limits) {
+        if let Some(group @ Self::V2(_)) = Self::find(hand) {
+            // A hand that was started with no group has none.
+            let _ = group.limit(limits);
+        }
     }
 
     /// The files that a process with one thread writes to, to join.
@@ -107,6 +124,7 @@ impl Cgroup {
 
     /// Finding none is not remembered, since this process may only have been out of descriptors.
     fn parents() -> Option<&'static Self> {
+        let _alone = lock(&FINDING);
         PARENTS.get().or_else(|| Self::find_parents().map(|found| PARENTS.get_or_init(|| found)))
     }
 
@@ -118,17 +136,10 @@ impl Cgroup {
                 .find_map(|line| line.split_once(':')?.1.strip_prefix(controller)?.strip_prefix(":/"));
             Some(Path::new(MOUNT).join(controller).join(path?))
         };
-        let writable = |dir: &Path| access(dir, Access::WRITE_OK).is_ok();
         if let (Some(memory), Some(pids)) = (own("memory"), own("pids")) {
-            return (writable(&memory) && writable(&pids)).then_some(Self::V1 { memory, pids });
+            return (is_writable(&memory) && is_writable(&pids)).then_some(Self::V1 { memory, pids });
         }
-        // Only the root may hold both processes and limited groups. Elsewhere ours go beside this process's own.
-        let delegates = |dir: &&Path| {
-            let enabled = fs::read_to_string(dir.join("cgroup.subtree_control")).unwrap_or_default();
-            let has = |controller| enabled.split_whitespace().any(|name| name == controller);
-            has("memory") && has("pids") && writable(dir) && writable(&dir.join("cgroup.procs"))
-        };
-        own("")?.ancestors().take(2).find(delegates).map(|dir| Self::V2(dir.into()))
+        delegation::claim(&own("")?).map(Self::V2)
     }
 
     /// Removes the groups of hands that ended with no brain to clean up. The kernel refuses for any in use.
@@ -148,4 +159,8 @@ impl Cgroup {
             }
         }
     }
+}
+
+fn is_writable(dir: &Path) -> bool {
+    access(dir, Access::WRITE_OK).is_ok()
 }
