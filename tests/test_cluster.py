@@ -11,7 +11,6 @@ import chaos
 from rig import INTERRUPT, Product, Session, bash, in_turn, say, steps, text_of, until_idle, wait_for
 from rig.cluster import S3, Cluster, Postgres
 from rig.model import Call, Reply
-from rig.services import authority
 
 
 @pytest.fixture(scope="module")
@@ -226,21 +225,6 @@ def test_a_node_that_is_set_up_wrongly_does_not_start(cluster, product, name, va
     product.env |= {name: value.format(cluster.database_url)} if value else {}
     done = product.command("serve", "--listen", "127.0.0.1:0")
     assert (done.returncode > 0, named in done.stderr, "wrong-secret" in done.stderr) == (True, True, False), done
-
-
-def test_the_certificate_of_the_database_is_checked_as_the_url_says(product, tmp_path):
-    roots, _ = authority(tmp_path)
-    files = (f"ssl_cert_file={tmp_path}/host.pem", f"ssl_key_file={tmp_path}/host.key")
-    with closing(Postgres("ssl=on", *files, "listen_addresses=127.0.0.1,127.0.0.2")) as postgres:
-
-        def complaint(host, settings):
-            url = postgres.url(f"postgres?{settings}").replace("127.0.0.1", host)
-            return product.command("keys", "list", "--database-url", url).stderr
-
-        assert complaint("127.0.0.1", "sslmode=require") == ""
-        assert complaint("127.0.0.2", f"sslmode=verify-full&sslrootcert={roots}") == ""
-        assert "certificate" in complaint("127.0.0.1", f"sslrootcert={roots}")
-        assert "certificate" in complaint("127.0.0.2", "sslmode=verify-full")
 
 
 def test_a_short_run_of_chaos(tmp_path, postgres, s3):

@@ -2,7 +2,9 @@
 
 mod committer;
 mod connection;
+mod hosts;
 mod node;
+mod parameters;
 mod schema;
 mod server;
 mod tls;
@@ -37,6 +39,7 @@ impl SqlStore {
 fn join(url: &str, lease: Duration) -> Result<Engine> {
     let server = Arc::new(Server::at(url)?);
     let subscribers = Subscribers::new();
+    server.runtime().block_on(server.check_sessions())?;
     schema::migrate(&server)?;
     let node = Arc::new(Node::join(server.clone(), lease, subscribers.clone())?);
     let writers = (0..WRITERS).map(|_| Writer::start(RetryingCommitter::new(server.clone(), node.clone())));
