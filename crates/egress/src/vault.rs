@@ -2,6 +2,7 @@
 
 mod credential;
 mod keys;
+mod left_out;
 mod params;
 mod sealed;
 

@@ -12,7 +12,7 @@ use reinsman_protocol::{Move, Place, Session, SessionId, Unrestored};
 use reinsman_sandbox::{Hand, Sandboxes};
 use reinsman_store::{Error, Result};
 
-use super::Live;
+use super::{Live, restored};
 
 /// It stands in a session's directory while the files there are incomplete.
 const ARRIVING: &str = "arriving";
@@ -65,6 +65,8 @@ impl Live {
         services.node.iter().for_each(|node| node.mark(session.id));
         let loss = self.bring_back(session, last).await?;
         fs::remove_file(dir.join(ARRIVING)).map_err(|error| unavailable(&error))?;
+        let warning = restored::take_warning(&*services.store, session.id).await?;
+        let loss = loss.into_iter().chain(warning).reduce(|loss, warning| format!("{loss}. Also, {warning}"));
         let loss = loss.map(|loss| format!("the session has moved to another machine, and {loss}"));
         Ok((node.is_some() || loss.is_some()).then_some(Move { node, loss }))
     }

@@ -16,6 +16,7 @@ mod packages;
 mod performer;
 mod protect;
 mod replay;
+mod restored;
 mod sandbox;
 mod served;
 mod spending;
@@ -61,6 +62,7 @@ pub use self::{
     network::Gated,
     node::NodeFiles,
     replay::{Diverged, Divergence, Replay, Replayed},
+    restored::note_unfinished,
     sandbox::{Sandbox, spec as sandbox_spec},
     served::Records,
     survey::PersonalFolders,

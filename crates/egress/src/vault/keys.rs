@@ -66,6 +66,14 @@ impl Keys {
         open().ok_or_else(damaged)
     }
 
+    pub(super) fn has(&self, id: &str) -> Result<bool> {
+        Ok(self.ring()?.iter().any(|key| key.id == id))
+    }
+
+    pub(super) fn file(&self) -> &Path {
+        &self.file
+    }
+
     pub(super) fn has_older(&self) -> Result<bool> {
         Ok(self.ring()?.len() > 1)
     }
@@ -107,6 +115,11 @@ impl Keys {
     }
 }
 
+/// The id of the key that sealed it.
+pub(super) fn key_id(sealed: &str) -> Option<&str> {
+    sealed.split_once(':').map(|(id, _)| id)
+}
+
 fn parse(source: &str, text: &str) -> Result<Vec<Key>> {
     let key = |(index, text): (usize, &str)| {
         let bytes =
@@ -120,5 +133,6 @@ fn parse(source: &str, text: &str) -> Result<Vec<Key>> {
         let id = blake3::Hash::from(blake3::derive_key("reinsman vault key id", &bytes)).to_hex();
         Ok(Key { id: format!("{id:.16}"), cipher: XChaCha20Poly1305::new(&bytes.into()) })
     };
-    text.trim_start_matches('\u{feff}').split(',').enumerate().map(key).collect()
+    // A line break parts them too, so that one key file can be appended to another.
+    text.trim_start_matches('\u{feff}').trim().split([',', '\n']).enumerate().map(key).collect()
 }

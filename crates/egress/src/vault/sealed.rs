@@ -6,12 +6,13 @@ use reinsman_store::{self as store, Document, Kind, Order, Page, Record, RecordQ
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{Credential, Result, Vault, check_token};
+use super::{Credential, Result, Vault, check_token, keys::key_id};
 
 const REPOSITORY_TOKEN: Kind = "repository_token";
 const KEPT: Kind = "kept_secret";
-const AUTHORITY: Kind = "proxy_authority";
-const ROTATION_BATCH: usize = 200;
+pub(super) const AUTHORITY: Kind = "proxy_authority";
+pub(super) const KINDS: [Kind; 4] = [Credential::KIND, REPOSITORY_TOKEN, KEPT, AUTHORITY];
+pub(super) const BATCH: usize = 200;
 
 impl Vault {
     /// Sets or replaces the token of a session's repository. It is erased with the session.
@@ -68,36 +69,37 @@ impl Vault {
     /// Every record opens with one of the keys throughout, so after a crash it is enough to call it again.
     pub async fn rotate(&self) -> Result<usize> {
         let mut resealed = 0;
-        for kind in [Credential::KIND, REPOSITORY_TOKEN, KEPT, AUTHORITY] {
+        let left_out = self.keys_left_out().await?;
+        for kind in KINDS {
             // A rotation goes from oldest to newest, so the two ends show one that stopped half-way.
             for order in [Order::OldestFirst, Order::NewestFirst] {
                 let page = Page { order, limit: 1, ..Page::default() };
                 for record in self.store.records(RecordQuery { kind, page, ..RecordQuery::default() }).await?
                 {
-                    if has_secret(&record) {
+                    if should_open(&record, &left_out) {
                         self.open::<Value>(&record)?;
                     }
                 }
             }
             if self.keys.has_older()? {
-                resealed += self.reseal(kind).await?;
+                resealed += self.reseal(kind, &left_out).await?;
             }
         }
         Ok(resealed)
     }
 
-    async fn reseal(&self, kind: Kind) -> Result<usize> {
+    async fn reseal(&self, kind: Kind, left_out: &[String]) -> Result<usize> {
         let mut after = None;
         let mut resealed = 0;
         loop {
-            let page = Page { after: after.clone(), limit: ROTATION_BATCH, ..Page::default() };
+            let page = Page { after: after.clone(), limit: BATCH, ..Page::default() };
             let records = self.store.records(RecordQuery { kind, page, ..RecordQuery::default() }).await?;
             let Some(last) = records.last().map(|last| (last.created_at, last.id.clone())) else {
                 return Ok(resealed);
             };
             let mut writes = Vec::new();
             for mut record in records {
-                if has_secret(&record) && !self.keys.is_current(sealed(&record))? {
+                if should_open(&record, left_out) && !self.keys.is_current(sealed(&record))? {
                     record.body["sealed"] = self.keys.seal(&record.id, &self.open::<Value>(&record)?)?.into();
                     writes.push(Write::Replace(record));
                 }
@@ -152,16 +154,16 @@ impl Vault {
     }
 }
 
-fn sealed(record: &Record) -> &str {
+pub(super) fn sealed(record: &Record) -> &str {
     record.body["sealed"].as_str().unwrap_or_default()
 }
 
-/// A damaged record has none, which says nothing of the keys.
-fn has_secret(record: &Record) -> bool {
+/// A damaged record has no secret, which says nothing of the keys.
+fn should_open(record: &Record, left_out: &[String]) -> bool {
     if sealed(record).is_empty() {
         tracing::warn!("store: the {} {} is damaged (it is passed over)", record.kind, record.id);
     }
-    !sealed(record).is_empty()
+    !sealed(record).is_empty() && !left_out.iter().any(|id| key_id(sealed(record)) == Some(id))
 }
 
 fn kept_id(owner: &str) -> String {

@@ -10,9 +10,10 @@ use std::{
 use anyhow::{Context, Result, bail};
 use futures::TryStreamExt;
 use reinsman::{Error, internal::Machine};
+use reinsman_egress::Vault;
 use reinsman_eval::show::counted;
 use reinsman_history::Packs;
-use reinsman_live::back_up_files;
+use reinsman_live::{back_up_files, note_unfinished};
 use reinsman_sandbox::{Lifetime, Sandboxes};
 use reinsman_snapshot::Snapshots;
 use reinsman_store::{BlobId, Blobs, SessionQuery, SqliteStore, Store};
@@ -60,16 +61,22 @@ pub(crate) async fn backup(args: Backup, data_dir: &Path) -> Result<ExitCode> {
     let snapshots = Machine::default().snapshots(data_dir).copy_to(draft.path())?;
     save_latest_files(&copy, &snapshots, data_dir).await?;
     let damaged = snapshots.count_damage()?;
+    note_unfinished(&copy).await?;
+    let has_secrets = Vault::leave_keys_out(&copy).await?;
     drop((copy, snapshots));
-    match fs::copy(data_dir.join(VAULT_KEY), draft.path().join(VAULT_KEY)) {
-        Ok(_) => File::open(draft.path().join(VAULT_KEY))?.sync_all()?,
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-        Err(error) => return Err(error).context(VAULT_KEY),
-    }
     File::open(draft.path())?.sync_all()?;
     fs::rename(draft.path(), &destination)?;
     File::open(parent)?.sync_all()?;
     print(format!("Backed up to {}", destination.display()))?;
+    let key = std::path::absolute(data_dir.join(VAULT_KEY))?;
+    let is_in_file = key.exists();
+    if is_in_file || has_secrets {
+        let place =
+            if is_in_file { key.display().to_string() } else { "the server's REINSMAN_VAULT_KEY".into() };
+        print(format!(
+            "The key to its secrets is left out. It is in {place}: keep a copy apart from the backups."
+        ))?;
+    }
     if damaged > 0 {
         note(format!(
             "error: its snapshots have {} damaged or missing; {DAMAGE_REMEDY}",
