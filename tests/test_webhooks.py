@@ -1,5 +1,8 @@
 """Webhooks: what is sent, how it is signed, and what happens when it is not taken."""
 
+import time
+from email.utils import formatdate
+
 import pytest
 from standardwebhooks import WebhookVerificationError
 
@@ -116,6 +119,29 @@ def test_a_redirect_disables_the_endpoint_until_it_is_enabled(product, host):
     receiver.host, agent = host, product.agent()
     assert (mended["disabled_reason"], [event.data.id for event in receiver.events(1)]) == ("", [agent.id])
     assert product.http.delete(receiver.path).json()["type"] == "webhook_endpoint_deleted"
+
+
+def test_an_endpoint_that_is_gone_is_disabled(product):
+    with Host(lambda _: (410, {}, b"")) as host:
+        receiver = Receiver(product, host, "agent.created")
+        product.agent()
+        assert "410" in wait_for(lambda: receiver.endpoint()["disabled_reason"], "it to be disabled")
+        assert (receiver.endpoint()["state"], len(host.hits)) == ("disabled", 1)
+
+
+@pytest.mark.parametrize("spell", [lambda _: "9", lambda now: formatdate(now + 10, usegmt=True)], ids=["wait", "date"])
+def test_a_delivery_is_repeated_no_sooner_than_the_endpoint_asks(product, spell):
+    times = []
+
+    def answer(_):
+        times.append(time.time())
+        return (503, {"retry-after": spell(times[0])}, b"") if len(times) == 1 else (204, {}, b"")
+
+    with Host(answer) as host:
+        Receiver(product, host, "agent.created")
+        product.agent()
+        wait_for(lambda: len(times) == 2, "the second attempt", seconds=60)
+    assert times[1] - times[0] >= 9
 
 
 def test_a_name_that_leads_to_a_private_address_gets_nothing(product):

@@ -1,7 +1,7 @@
 //! Turns what a provider says went wrong into what the harness can do about it.
 
 mod kind;
-mod wait;
+pub(crate) mod wait;
 
 use reinsman_protocol::{HttpAnswer, Lenient, ModelError, ModelErrorKind as Kind};
 use reqwest::header::HeaderMap;

@@ -5,7 +5,7 @@ use std::{
     fmt,
     ops::{Add, Sub},
     str::FromStr,
-    time::Duration,
+    time::{Duration, UNIX_EPOCH},
 };
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -39,6 +39,17 @@ impl Timestamp {
     pub fn following(self, last: Self) -> Self {
         const MOST_SKEW: Duration = Duration::from_secs(30);
         if last.since(self) > MOST_SKEW { self } else { self.max(last) }
+    }
+}
+
+/// The wait that a `Retry-After` header asks for, in seconds or until a date. A date that has passed asks for none.
+pub fn retry_after(header: &str, now: Timestamp) -> Option<Duration> {
+    match header.trim().parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => {
+            let date = httpdate::parse_http_date(header.trim()).ok()?.duration_since(UNIX_EPOCH).ok()?;
+            Some((Timestamp(0) + date).since(now))
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The part of OTLP's trace messages that we send, with the field numbers of `opentelemetry-proto`.
+//! The part of OTLP's trace messages that we send and read, with the field numbers of `opentelemetry-proto`.
 
 use prost::{Message, Oneof};
 use serde_json::json;
@@ -7,6 +7,20 @@ use serde_json::json;
 struct ExportRequest {
     #[prost(message, repeated, tag = "1")]
     resource_spans: Vec<ResourceSpans>,
+}
+
+#[derive(Message)]
+pub(crate) struct ExportResponse {
+    #[prost(message, optional, tag = "1")]
+    pub partial_success: Option<PartialSuccess>,
+}
+
+#[derive(Message)]
+pub(crate) struct PartialSuccess {
+    #[prost(int64, tag = "1")]
+    pub rejected_spans: i64,
+    #[prost(string, tag = "2")]
+    pub error_message: String,
 }
 
 #[derive(Message)]

@@ -1,18 +1,27 @@
 //! How long a provider asks to be left alone.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use reinsman_protocol::Lenient;
+use reinsman_protocol::{Lenient, Timestamp, retry_after};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-pub(super) fn in_headers(headers: &HeaderMap) -> Option<Duration> {
+pub(crate) fn in_headers(headers: &HeaderMap) -> Option<Duration> {
     let header = |name| headers.get(name)?.to_str().ok();
     header("retry-after-ms").and_then(|millis| seconds(millis, 1000.0)).or_else(|| {
-        let text = header("retry-after").or_else(|| header("llm_provider-retry-after"))?;
-        seconds(text, 1.0)
-            .or_else(|| httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok())
+        retry_after(header("retry-after").or_else(|| header("llm_provider-retry-after"))?, Timestamp::now())
     })
+}
+
+/// When the spent allowances of a `RateLimit` header, such as `"api";r=0;t=55`, are all renewed.
+pub(crate) fn until_renewal(headers: &HeaderMap) -> Option<Duration> {
+    let allowances =
+        headers.get_all("ratelimit").iter().flat_map(|value| value.to_str()).flat_map(|it| it.split(','));
+    let wait = |allowance: &str| {
+        let field = |name| allowance.split(';').find_map(|field| field.trim().strip_prefix(name));
+        seconds(field("t=").filter(|_| field("r=") == Some("0"))?, 1.0)
+    };
+    allowances.filter_map(wait).max()
 }
 
 /// Gemini has a field for it. Others write "try again in 2h13m5.5s" or "in 20 seconds".

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use reinsman_protocol::Lenient;
+use reinsman_protocol::{HttpAnswer, Lenient, ModelError, ModelErrorKind};
 use reqwest::{Response, StatusCode, header};
 use ring::digest::{Context, SHA256};
 use serde_json::Value;
@@ -18,7 +18,7 @@ use super::is_gguf;
 use crate::{
     Progress, Result, Settings,
     endpoint::parse_url,
-    error::{rejected, sanitize, transient},
+    error::{rejected, sanitize, transient, wait},
     http::{self, Http, within},
     json,
 };
@@ -93,8 +93,11 @@ impl Repository {
             parse_url("HF_ENDPOINT", http.settings.var("HF_ENDPOINT").unwrap_or("https://huggingface.co"))?;
         let mut url = http::join(&hub, ["api", "models"].into_iter().chain(self.name.split('/')));
         url.set_query(Some("blobs=true"));
-        // A hub that cannot even be listed is a machine that is offline, and retries would only delay the advice.
-        let mut response = get(http, &hub, url, 0).await.map_err(|error| rejected(error.message))?;
+        // A hub that does not even answer is a machine that is offline, and retries would only delay the advice.
+        let mut response = get(http, &hub, url, 0).await.map_err(|error| match error.answer {
+            HttpAnswer::Status(_) => error,
+            _ => rejected(error.message),
+        })?;
         let listing = json::parse(&http::read_body(&mut response, 16 << 20, STALL).await)
             .ok_or_else(|| rejected("its list of files is not JSON"))?;
         let files = self.choose(listing["siblings"].items())?;
@@ -223,10 +226,30 @@ async fn get(http: &Http, hub: &Url, mut url: Url, from: u64) -> Result<Response
                     "HTTP {status} (check the name; a gated model needs HF_TOKEN)"
                 )));
             }
-            (status, _) => return Err(transient(format!("HTTP {status}"))),
+            _ => return Err(refusal(http, &response)),
         }
     }
     Err(rejected("too many redirects"))
+}
+
+/// The harness tries again, no sooner than the hub asks.
+fn refusal(http: &Http, response: &Response) -> ModelError {
+    let status = response.status();
+    let mut error = match status {
+        StatusCode::TOO_MANY_REQUESTS => {
+            let advice =
+                if http.settings.var("HF_TOKEN").is_none() { " (HF_TOKEN raises the limit)" } else { "" };
+            ModelError::new(ModelErrorKind::RateLimited, format!("HTTP {status}{advice}"))
+        }
+        _ if status.is_server_error() || status == StatusCode::REQUEST_TIMEOUT => {
+            transient(format!("HTTP {status}"))
+        }
+        _ => rejected(format!("HTTP {status}")),
+    };
+    error.answer = HttpAnswer::Status(status.as_u16());
+    error.retry_after =
+        wait::in_headers(response.headers()).or_else(|| wait::until_renewal(response.headers()));
+    error
 }
 
 /// Waits for another process that downloads to the same place.
@@ -258,6 +281,6 @@ fn is_plain_path(path: &str) -> bool {
     path.split('/').all(|part| !part.is_empty() && !part.starts_with('.') && part.chars().all(plain))
 }
 
-fn disk(path: &Path, error: io::Error) -> reinsman_protocol::ModelError {
+fn disk(path: &Path, error: io::Error) -> ModelError {
     rejected(format!("cannot write {}: {error}", path.display()))
 }

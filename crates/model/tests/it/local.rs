@@ -3,7 +3,7 @@
 use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 
 use reinsman_model::{Models, Settings};
-use reinsman_protocol::{Body, Part, ToolOutput};
+use reinsman_protocol::{Body, ModelErrorKind as Kind, Part, ToolOutput};
 use serde_json::json;
 
 use crate::{
@@ -52,6 +52,26 @@ async fn a_download_resumes_keeps_the_token_from_the_cdn_and_is_not_repeated() {
     assert_eq!((hub.len(), hub[3].path.as_str()), (4, "/org/repo/resolve/abc/model-Q4_K_M.gguf"));
     assert!(hub[3].headers.contains_key("authorization") && !cdn[1].headers.contains_key("authorization"));
     assert_eq!(cdn[1].headers["range"], "bytes=3-");
+}
+
+#[tokio::test]
+async fn a_busy_hub_is_asked_again_when_it_says() {
+    let answer = |status| Answer::json(status, &json!({}));
+    for (answer, kind, seconds) in [
+        (answer(429).with("ratelimit", r#""pages";r=9;t=200, "api";r=0;t=55"#), Kind::RateLimited, Some(55)),
+        (answer(503).with("retry-after", "7"), Kind::Transient, Some(7)),
+        (answer(500).with("ratelimit", r#""api";r=499;t=55"#), Kind::Transient, None),
+        (answer(410), Kind::Rejected, None),
+    ] {
+        let (hub, directory) = (Mock::new([answer]).await, tempfile::tempdir().unwrap());
+        let mut settings = hub.settings();
+        settings.data_dir = directory.path().into();
+        settings.env.remove("HF_TOKEN");
+        install(directory.path(), "llama-server", "exit 1");
+        let error = Models::new(settings).get("local/org/repo").await.err().unwrap();
+        assert_eq!((error.kind, error.retry_after.map(|wait| wait.as_secs())), (kind, seconds));
+        assert_eq!(error.message.contains("HF_TOKEN"), kind == Kind::RateLimited, "{}", error.message);
+    }
 }
 
 #[tokio::test]

@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
-use axum::{body::Bytes, http::Request};
+use axum::{
+    body::Bytes,
+    http::{Request, StatusCode, header::RETRY_AFTER},
+};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use reinsman_egress::{self as egress, Purpose, Rules};
-use reinsman_protocol::{Networking, SessionId, Timestamp};
+use reinsman_egress::{self as egress, Purpose, Rules, VaultError};
+use reinsman_protocol::{Networking, SessionId, Timestamp, retry_after};
 use reinsman_resources::outbox::{DELIVERY, Delivery, State};
 use reinsman_store::{Document, Record, Write};
 use ring::hmac;
@@ -14,13 +17,16 @@ use serde_json::Value;
 use super::Endpoint;
 use crate::{App, documents::Stored, due, http::Result, tenants::Tenants};
 
-/// The seconds before each further attempt.
+/// The seconds before each further attempt, to which up to a fifth is added so that failures do not return together.
 const PAUSES: [u64; 7] = [5, 30, 2 * 60, 10 * 60, 3600, 6 * 3600, 16 * 3600];
-const TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_ASKED_WAIT: Duration = Duration::from_hours(24);
+const TIMEOUT: Duration = Duration::from_secs(20);
+const TIME_TO_RECORD: Duration = Duration::from_secs(5);
 const AT_ONCE: usize = 256;
 
 enum Failure {
-    Temporary(String),
+    /// With the wait that the endpoint asks for.
+    Temporary(String, Option<Duration>),
     /// It disables the endpoint at once.
     Permanent(String),
 }
@@ -35,25 +41,37 @@ async fn attempt(app: App, record: Record) -> Result<()> {
     let done = Write::Remove { kind: DELIVERY, id: record.id.clone() };
     let endpoint = endpoint(&app, &delivery.endpoint).await?;
     let endpoint = endpoint.filter(|it| it.document.subscription.state == State::Enabled);
-    let Some((endpoint, key)) = endpoint.zip(app.vault.kept_secret::<Vec<u8>>(&delivery.endpoint).await?)
-    else {
+    // A store that was restored without its key keeps what it owes, as for an endpoint that is down.
+    let key = match app.vault.kept_secret::<Vec<u8>>(&delivery.endpoint).await {
+        Err(error @ VaultError::Key(_)) => Some(Err(Failure::Temporary(error.to_string(), None))),
+        key => key?.map(Ok),
+    };
+    let Some((endpoint, key)) = endpoint.zip(key) else {
         app.try_commit(vec![done]).await?;
         return Ok(());
     };
 
     // Putting it off keeps other nodes away, and brings it back if this one dies.
-    let claimed = due::set(record, Some(Timestamp::now() + 2 * TIMEOUT));
+    let claimed = due::set(record, Some(Timestamp::now() + TIMEOUT + TIME_TO_RECORD));
     if !app.try_commit(vec![Write::Replace(claimed.clone())]).await? {
         return Ok(());
     }
-    let sent = tokio::time::timeout(TIMEOUT, send(&app, &endpoint.document, &key, &delivery.event)).await;
-    let failure = sent.unwrap_or_else(|_| Err(Failure::Temporary(format!("no answer in {TIMEOUT:?}")))).err();
+    let sent = async { send(&app, &endpoint.document, &key?, &delivery.event).await };
+    let sent = tokio::time::timeout(TIMEOUT, sent).await;
+    let failure =
+        sent.unwrap_or_else(|_| Err(Failure::Temporary(format!("no answer in {TIMEOUT:?}"), None))).err();
 
-    let pause = PAUSES.get(delivery.attempts).filter(|_| matches!(failure, Some(Failure::Temporary(_))));
+    let pause = match (&failure, PAUSES.get(delivery.attempts)) {
+        (Some(Failure::Temporary(_, asked)), Some(&seconds)) => {
+            let least = asked.unwrap_or_default().min(MAX_ASKED_WAIT).max(Duration::from_secs(seconds));
+            Some(least.mul_f64(1.0 + fastrand::f64() / 5.0))
+        }
+        _ => None,
+    };
     delivery.attempts += 1;
-    let again = pause.map(|&seconds| {
+    let again = pause.map(|pause| {
         let record = Record { revision: claimed.revision + 1, ..claimed }.with_body(&delivery);
-        Write::Replace(due::set(record, Some(Timestamp::now() + Duration::from_secs(seconds))))
+        Write::Replace(due::set(record, Some(Timestamp::now() + pause)))
     });
     let given_up = again.is_none().then_some(made);
     app.try_commit(vec![again.unwrap_or(done)]).await?;
@@ -85,14 +103,19 @@ async fn send(app: &App, endpoint: &Endpoint, key: &[u8], event: &Value) -> Resu
     };
     let rules = Rules { tenant: app.tenant.clone(), ..Rules::new(SessionId::random(), networking) };
     let gate = app.services.egress.unaudited_gate(rules);
-    match gate.fetch(request, Purpose::Web).await.map(|response| response.status()) {
-        Ok(status) if status.is_success() => Ok(()),
-        Ok(status) if status.is_redirection() => {
-            Err(Failure::Permanent(format!("it redirects, with {status}")))
-        }
-        Ok(status) => Err(Failure::Temporary(format!("it answered {status}"))),
-        Err(error @ egress::Error::Refused(_)) => Err(Failure::Permanent(error.to_string())),
-        Err(error) => Err(Failure::Temporary(error.to_string())),
+    let response = gate.fetch(request, Purpose::Web).await.map_err(|error| match error {
+        egress::Error::Refused(_) => Failure::Permanent(error.to_string()),
+        _ => Failure::Temporary(error.to_string(), None),
+    })?;
+    let asked = response
+        .headers()
+        .get(RETRY_AFTER)
+        .and_then(|value| retry_after(value.to_str().ok()?, Timestamp::now()));
+    match response.status() {
+        status if status.is_success() => Ok(()),
+        status if status.is_redirection() => Err(Failure::Permanent(format!("it redirects, with {status}"))),
+        status @ StatusCode::GONE => Err(Failure::Permanent(format!("it answered {status}"))),
+        status => Err(Failure::Temporary(format!("it answered {status}"), asked)),
     }
 }
 
@@ -103,7 +126,7 @@ async fn record_health(
     failure: Option<Failure>,
     given_up: Option<Timestamp>,
 ) -> Result<()> {
-    if let Some(Failure::Temporary(why) | Failure::Permanent(why)) = &failure {
+    if let Some(Failure::Temporary(why, _) | Failure::Permanent(why)) = &failure {
         tracing::warn!("a delivery to {} failed: {why}", tried.record.id);
     }
     while let Some(stored) =
@@ -117,7 +140,7 @@ async fn record_health(
             .is_some_and(|(made, since)| since.since(made).as_secs() < 3600);
         let reason = match &failure {
             Some(Failure::Permanent(why)) => Some(why.clone()),
-            Some(Failure::Temporary(why)) if is_dead => {
+            Some(Failure::Temporary(why, _)) if is_dead => {
                 Some(format!("it has taken no delivery for a day: {why}"))
             }
             _ => None,
