@@ -11,6 +11,7 @@ from rig import Product, Session, bash, budget, message, say, steps, text_of, wa
 from rig.cluster import Postgres
 from rig.services import Host, git_host
 from rig.webhooks import Receiver
+from test_damage import restart_with
 from test_teams import team
 
 
@@ -110,6 +111,16 @@ def matching_times(zone, is_match):
     [
         ("45 9 * * MON-FRI", "Asia/Kathmandu", lambda t: (t.hour, t.minute) == (9, 45) and t.weekday() < 5),
         ("0 0 13 2 7", "UTC", lambda t: (t.month, t.hour, t.minute) == (2, 0, 0) and (t.day == 13 or t.weekday() == 6)),
+        ("0 0 */2 * 1", "UTC", lambda t: (t.day % 2, t.weekday(), t.hour, t.minute) == (1, 0, 0, 0)),
+        ("0 0 13 * */3", "UTC", lambda t: (t.day, t.hour, t.minute) == (13, 0, 0) and t.weekday() in (6, 2, 5)),
+        ("15/30 5 * * *", "UTC", lambda t: t.hour == 5 and t.minute in (15, 45)),
+        ("0 9 * * FRI-MON", "UTC", lambda t: (t.hour, t.minute) == (9, 0) and t.weekday() in (4, 5, 6, 0)),
+        ("0 9 * * 7-2", "UTC", lambda t: (t.hour, t.minute) == (9, 0) and t.weekday() in (6, 0, 1)),
+        (
+            "0 22-3/2 1 nov-feb *",
+            "UTC",
+            lambda t: t.hour in (22, 0, 2) and (t.day, t.minute) == (1, 0) and t.month in (11, 12, 1, 2),
+        ),
         # The clock skips this time on one of the days, and shows the next one twice.
         ("30 2 * 3 0", "America/New_York", lambda t: (t.month, t.weekday(), t.hour, t.minute) == (3, 6, 2, 30)),
         ("30 1 * 11 0", "America/New_York", lambda t: (t.month, t.weekday(), t.hour, t.minute) == (11, 6, 1, 30)),
@@ -176,6 +187,20 @@ def test_each_time_on_a_schedule_runs_once_among_several_nodes(model, tmp_path):
             assert red.api.deployments.retrieve(broken.id).paused_reason.error.type == "environment_not_found_error"
             told = sorted(event.data.type for event in receiver.events(11))
             assert told == ["deployment.paused"] * 2 + ["deployment_run.failed"] + ["deployment_run.succeeded"] * 8
+
+
+def test_a_time_that_passed_while_no_server_was_up_is_a_run_that_failed(product):
+    deployment = deploy(product, schedule=cron("0 0 29 2 *"))
+    with Host() as host:
+        receiver = Receiver(product, host, "deployment_run.failed")
+        restart_with(
+            product, f"UPDATE records SET key = '2020-02-29T00:00:00.000000Z ' || id WHERE id = '{deployment.id}'"
+        )
+        receiver.events(1)
+    [run] = runs(product, deployment)
+    assert (run.trigger_context.scheduled_at.year, run.session_id) == (2020, None)
+    assert "no server was up" in run.error.message
+    assert product.api.deployments.retrieve(deployment.id).status == "active"
 
 
 def test_a_change_reaches_the_next_run(product):

@@ -1,6 +1,7 @@
 //! Why a run made no session, in the API's terms.
 
 use reinsman_egress::Labels;
+use reinsman_protocol::Timestamp;
 use reinsman_resources::{environments::Environment, files::File, memories::MemoryStore};
 use reinsman_store::Document;
 use serde::Deserialize;
@@ -38,6 +39,12 @@ impl RunError {
             _ => broken_reference(app, template).await?.unwrap_or(REJECTED),
         };
         Ok(Self { r#type: kind.into(), message: error.to_string() })
+    }
+
+    /// For a time on the schedule that passed too long ago to be made up for, with any others until `last`.
+    pub(super) fn missed(last: Timestamp) -> Self {
+        let message = format!("no server was up to run it at this time, nor at any other until {last}");
+        Self { r#type: REJECTED.into(), message }
     }
 
     /// `None` unless the next run would be sure to fail too.

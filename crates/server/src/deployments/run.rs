@@ -21,7 +21,7 @@ use crate::{
     tenants::Tenants,
 };
 
-/// A time that passed while no node was up is made up for only this long.
+/// A time that passed while no node was up is made up for only this long. After that it is a run that failed.
 const MAX_DELAY: Duration = Duration::from_secs(10 * 60);
 /// For this long, a fault of the server's own is waited out and not recorded.
 const RETRY_FOR: Duration = Duration::from_secs(5 * 60);
@@ -40,18 +40,22 @@ async fn on_schedule(app: App, record: Record) -> Result<()> {
     let now = Timestamp::now();
     let due_at = due::time_of(&record).unwrap_or_default();
     let mut deployment = Stored::<Deployment>::read(record)?;
-    let earliest = (due_at - Duration::from_micros(1)).max(now - MAX_DELAY);
+    let id = deployment.record.id.parse().map_err(Error::bad_request)?;
+    let commit = Commit::without_request(&app);
     let schedule = deployment.document.schedule.as_ref();
+    let oldest = now - MAX_DELAY;
+    if due_at <= oldest {
+        deployment.record = due::set(deployment.record, schedule.and_then(|it| it.after(oldest).next()));
+        let missed = PendingRun { app: &app, id, deployment, scheduled_at: Some(due_at) };
+        return missed.record(&commit, Vec::new(), Err(RunError::missed(oldest))).await.map(drop);
+    }
+    let earliest = due_at - Duration::from_micros(1);
     let scheduled_at = schedule.and_then(|it| it.after(earliest).take_while(|time| *time <= now).last());
     deployment.record = due::set(deployment.record, schedule.and_then(|it| it.after(now).next()));
     if scheduled_at.is_none() {
         return Ok(app.store().commit(vec![Write::Replace(deployment.record)]).await?);
     }
-    let id = deployment.record.id.parse().map_err(Error::bad_request)?;
-    PendingRun { app: &app, id, deployment, scheduled_at }
-        .start(&Commit::without_request(&app))
-        .await
-        .map(drop)
+    PendingRun { app: &app, id, deployment, scheduled_at }.start(&commit).await.map(drop)
 }
 
 struct PendingRun<'a> {

@@ -1,6 +1,6 @@
 //! When a deployment runs: five cron fields, read off the wall clock of a time zone.
 
-use croner::Cron;
+use croner::{Cron, parser::CronParser};
 use jiff::tz::TimeZone;
 use reinsman_protocol::Timestamp;
 use reinsman_request::{Invalid, Text, checked_texts, requests};
@@ -85,18 +85,55 @@ fn next(cron: &Cron, zone: &TimeZone, last: jiff::Timestamp) -> Option<jiff::Tim
     None
 }
 
+/// Each field's first value, how many it has, and their names.
+const FIELDS: [(usize, usize, &str); 5] = [
+    (0, 60, ""),
+    (0, 24, ""),
+    (1, 31, ""),
+    (1, 12, "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC"),
+    (0, 7, "SUN MON TUE WED THU FRI SAT SUN"),
+];
+
 /// The parser knows more than POSIX cron, which the API does not allow.
 fn cron(expression: &str) -> Result<Cron, String> {
-    const NAMES: &str = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC SUN MON TUE WED THU FRI SAT";
-    if expression.split_whitespace().count() != 5 {
+    let fields = Vec::from_iter(expression.split_whitespace());
+    let [_, _, day, _, weekday] = fields[..] else {
         return Err("must have five fields: minute, hour, day of the month, month and day of the week".into());
-    }
+    };
     let is_plain = |word: &str| {
         word.bytes().all(|byte| byte.is_ascii_digit())
-            || NAMES.split(' ').any(|it| it.eq_ignore_ascii_case(word))
+            || FIELDS.iter().flat_map(|(.., names)| names.split(' ')).any(|it| it.eq_ignore_ascii_case(word))
     };
-    match expression.split(|c: char| c.is_whitespace() || "*,-/".contains(c)).find(|word| !is_plain(word)) {
-        Some(word) => Err(format!("cannot have `{word}`: use numbers, names, `*`, `,`, `-` and `/`")),
-        None => expression.parse().map_err(|error: croner::errors::CronError| error.to_string()),
+    if let Some(word) =
+        fields.iter().flat_map(|field| field.split(['*', ',', '-', '/'])).find(|word| !is_plain(word))
+    {
+        return Err(format!("cannot have `{word}`: use numbers, names, `*`, `,`, `-` and `/`"));
     }
+    let unwrapped = fields.iter().zip(FIELDS).map(|(field, values)| {
+        Vec::from_iter(field.split(',').map(|item| wrapping_range(item, values).unwrap_or(item.into())))
+            .join(",")
+    });
+    // As in Vixie cron, either kind of day is enough only if neither field begins with a star.
+    let needs_both = day.starts_with('*') || weekday.starts_with('*');
+    let parser = CronParser::builder().dom_and_dow(needs_both).sloppy_ranges(true).build();
+    parser.parse(&Vec::from_iter(unwrapped).join(" ")).map_err(|error| error.to_string())
+}
+
+/// As a list, a range that runs past the field's end, such as `FRI-MON` or `22-4/2`.
+fn wrapping_range(item: &str, (first, count, names): (usize, usize, &str)) -> Option<String> {
+    let (range, step) = item.split_once('/').unwrap_or((item, "1"));
+    let step = step.parse().ok().filter(|step| *step > 0)?;
+    let place = |word: &str| {
+        let named = names.split_whitespace().position(|name| name.eq_ignore_ascii_case(word));
+        // Sunday has a second number, as it has a second name.
+        named
+            .or_else(|| word.parse::<usize>().ok()?.checked_sub(first))
+            .filter(|it| *it < count.max(names.split(' ').count()))
+    };
+    let (from, to) = range.split_once('-')?;
+    let (from, to) = place(from).zip(place(to)).filter(|(from, to)| from > to)?;
+    Some(
+        Vec::from_iter((from..=to + count).step_by(step).map(|it| (it % count + first).to_string()))
+            .join(","),
+    )
 }
