@@ -16,7 +16,7 @@ use crate::{Error, Result, hosts::Target, lock};
 
 const KIND: Kind = "egress";
 
-/// A session keeps this many entries, the newest.
+/// A session keeps this many of its newest entries, and the first for each place that it has reached.
 const KEPT: u64 = 10_000;
 
 /// One request, or one tunnel that was not opened. It never holds a path, a query or a secret.
@@ -126,7 +126,7 @@ impl Audit {
             loop {
                 match self.append(session, entries).await {
                     // Another process wrote to the same trail.
-                    Err(store::Error::Duplicate(_)) => {}
+                    Err(store::Error::Duplicate(_) | store::Error::Stale) => {}
                     // The session was deleted.
                     Ok(()) | Err(store::Error::NotFound) => break,
                     Err(error) => break tracing::error!(%session, %error, "proxy: audit entries were lost"),
@@ -150,9 +150,31 @@ impl Audit {
             writes.push(Write::Insert(
                 Record { created_at: at, ..Record::new(KIND, &entry.id, &entry) }.under(session),
             ));
-            writes.extend(number.checked_sub(KEPT).map(|old| Write::Remove { kind: KIND, id: id(old) }));
         }
+        let old = (first..first + entries.len() as u64).filter_map(|number| number.checked_sub(KEPT));
+        writes.extend(self.thin(session, old.map(id).collect()).await?);
         self.store.commit(writes).await
+    }
+
+    /// Removes old entries, but so that no flood of requests can hide where a session went, or with which secrets.
+    async fn thin(&self, session: SessionId, old: Vec<String>) -> store::Result<Vec<Write>> {
+        let (mut writes, mut places) = (Vec::new(), BTreeSet::new());
+        let mut records =
+            if old.is_empty() { Vec::new() } else { self.store.records_by_id(KIND, old).await? };
+        records.sort_by(|a, b| a.id.cmp(&b.id));
+        for record in records {
+            let reached = record.parse_or_skip::<AuditEntry>().filter(|entry| entry.allowed);
+            let place = reached.map(|it| format!("{} {} {:?}", it.host, it.port, it.secrets));
+            let key = place.map(|place| blake3::hash(place.as_bytes()).to_string());
+            let same = RecordQuery { key: key.clone(), ..RecordQuery::of(KIND).under(session) };
+            let is_first =
+                key.is_some() && places.insert(key.clone()) && self.store.records(same).await?.is_empty();
+            writes.push(match is_first {
+                true => Write::Replace(Record { key, ..record }),
+                false => Write::Remove { kind: KIND, id: record.id },
+            });
+        }
+        Ok(writes)
     }
 
     pub(crate) async fn entries(

@@ -33,6 +33,8 @@ pub(crate) struct Shared {
     pub upstream: Matcher,
     pub rate_limit: RateLimit,
     pub allowances: SessionAllowances,
+    /// Held for reading by each refresh of a token.
+    pub refreshing: tokio::sync::RwLock<()>,
 }
 
 impl Egress {
@@ -45,6 +47,7 @@ impl Egress {
             upstream: config.upstream.matcher()?,
             rate_limit: config.rate_limit,
             allowances: SessionAllowances::default(),
+            refreshing: Default::default(),
         })))
     }
 
@@ -68,12 +71,13 @@ impl Egress {
         session: SessionId,
         page: Page<(Timestamp, String)>,
     ) -> reinsman_store::Result<Vec<AuditEntry>> {
-        self.flush().await;
+        self.0.audit.flush().await;
         self.0.audit.entries(session, page).await
     }
 
-    /// Waits until the audit trail is on disk. Call it before the process exits.
+    /// Waits until the audit trail, and any token that is being refreshed, is on disk. Call it before the process exits.
     pub async fn flush(&self) {
+        drop(self.0.refreshing.write().await);
         self.0.audit.flush().await;
     }
 }

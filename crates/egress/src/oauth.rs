@@ -109,6 +109,7 @@ async fn renew_once(gate: Gate, stale: Bearer) -> Result<Renewal> {
             admitted = Some(admit(&gate, &refresh).await?);
             continue;
         };
+        let _before_exit = gate.0.shared.refreshing.read().await;
         credential.refresh_progress = Some(Progress::Claimed { until: now + CLAIM });
         if !replace(vault, &credential).await? {
             continue;

@@ -173,6 +173,24 @@ async fn the_audit_trail_keeps_its_newest_entries() {
 }
 
 #[tokio::test]
+async fn a_flood_of_requests_does_not_hide_where_a_session_went() {
+    let (rig, host) = (Rig::new().await, Host::echo("http://localhost").await);
+    for _ in 0..4 {
+        let gate = rig.egress.gate(rig.rules(&["localhost"]));
+        for _ in 0..2 {
+            fetch(&gate, &format!("http://localhost:{}", host.port), Purpose::Web).await.unwrap();
+        }
+        let gate = rig.egress.gate(rig.rules(&[]));
+        for _ in 0..4000 {
+            fetch(&gate, "http://localhost:1", Purpose::Web).await.unwrap_err();
+        }
+        rig.egress.flush().await;
+    }
+    let audit = rig.audit().await;
+    assert_eq!((audit.len(), audit[0].number, audit[0].port, audit[1].number), (10_001, 0, host.port, 6008));
+}
+
+#[tokio::test]
 async fn traffic_goes_through_an_upstream_proxy_with_its_password() {
     let (rig, heads) = (Rig::new().await, Arc::new(Mutex::new(Vec::new())));
     let (plain, secure) = (Host::echo("http://localhost").await, Host::echo("https://localhost").await);
