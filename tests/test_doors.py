@@ -157,6 +157,12 @@ print(link.makefile("rb").read() == b"AB" * 10**7)
     assert user.run(f"--allow-host localhost:{port}", f"python3 -c {shlex.quote(client)}") == ["True"]
 
 
+def test_past_the_rate_limit_a_connection_waits(user, service):
+    port = service()
+    many = f"for n in {{1..27}}; do {ask('localhost', port)}; done | sort | uniq -c"
+    assert user.run(f"--rate-limit 1 --allow-host localhost:{port}", many) == ["27 PING"]
+
+
 def test_a_served_session_s_connection_is_audited_and_ends_when_its_host_is_taken_away(product, model, service):
     gone, kept = service("127.0.0.2"), service("127.0.0.2")
     environment = product.environment([f"127.0.0.2:{gone}", f"127.0.0.2:{kept}"])
@@ -276,7 +282,7 @@ def test_a_project_s_file_chooses_a_model_only_of_the_usual_provider(user, model
 
 def test_a_provider_searches_only_where_some_site_is_allowed(user, model):
     offered = []
-    for flags in ("", "--allow-host localhost:5432", "--allow-host docs.test"):
+    for flags in ("", "--allow-host localhost:5432 --allow-registries", "--allow-host docs.test"):
         user.run(flags, "true")
         offered.append("web_search" in model.turns[-1].tools)
     assert offered == [False, False, True]

@@ -14,7 +14,7 @@ use crate::{RateLimit, lock, policy::Bucket};
 pub(crate) struct SessionAllowance {
     pub bucket: Mutex<Bucket>,
     /// Whether a person allows each host that they were asked about.
-    pub answers: Mutex<HashMap<String, Shared<BoxFuture<'static, bool>>>>,
+    pub answers: Mutex<HashMap<String, Shared<BoxFuture<'static, Option<bool>>>>>,
 }
 
 /// Those of the sessions that have a gate.

@@ -79,7 +79,8 @@ pub struct Rules {
 pub type PresentNetworking = Arc<dyn Fn() -> BoxFuture<'static, Option<Networking>> + Send + Sync>;
 
 /// Asks a person, once, about a host that is not listed. It is named with its port, unless that is the web's.
-pub type Ask = Arc<dyn Fn(String) -> BoxFuture<'static, bool> + Send + Sync>;
+/// With `None`, nobody was there to ask, and the question is put again next time.
+pub type Ask = Arc<dyn Fn(String) -> BoxFuture<'static, Option<bool>> + Send + Sync>;
 
 /// Answers a request that names no host, and so is for the proxy's port itself.
 pub type Local = Arc<dyn Fn(Request<Body>) -> BoxFuture<'static, Response<Body>> + Send + Sync>;
@@ -289,9 +290,13 @@ impl Gate {
         let question = |entry: &String| ask(entry.clone()).shared();
         let answer =
             lock(&self.0.allowance.answers).entry(as_entry(target)).or_insert_with_key(question).clone();
+        let Some(is_allowed) = answer.await else {
+            lock(&self.0.allowance.answers).remove(&as_entry(target));
+            return None;
+        };
         // A person who is shown a name cannot tell that it leads into their own network.
         let is_plain = matches!(target.host, Host::Address(_)) || target.host.is_loopback();
-        answer.await.then_some(if is_plain { Reach::Named } else { Reach::Public })
+        is_allowed.then_some(if is_plain { Reach::Named } else { Reach::Public })
     }
 
     /// Starts the audit entry of one request.

@@ -2,9 +2,11 @@
 
 use std::{
     fs::File,
-    io::{BufRead, BufReader},
+    io::{BufRead, BufReader, ErrorKind},
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
 };
+
+use tokio::net::TcpSocket;
 
 use crate::hosts::Host;
 
@@ -18,6 +20,16 @@ pub(crate) fn spellings(host: &Host) -> Vec<Host> {
 
 /// Whether a program of this machine takes connections there. It finds out without making one.
 pub(crate) async fn is_served(hosts: Vec<Host>, port: u16) -> bool {
+    // The kernel takes milliseconds to list its sockets. A port that can be bound has no listener.
+    let is_taken = |address: IpAddr| {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() };
+        let bound =
+            socket.and_then(|it| it.set_reuseaddr(true).and_then(|()| it.bind((address, port).into())));
+        bound.is_err_and(|error| matches!(error.kind(), ErrorKind::AddrInUse | ErrorKind::PermissionDenied))
+    };
+    if !hosts.iter().any(|host| matches!(host, Host::Address(address) if is_taken(*address))) {
+        return false;
+    }
     let look = move || {
         let mut listeners = ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().flat_map(listeners);
         listeners.any(|(address, own)| {

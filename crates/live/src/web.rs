@@ -3,7 +3,7 @@
 use reinsman_connectors::{
     Fetched, narrow_domains, web_fetch, web_search, web_search_anthropic, web_search_openai,
 };
-use reinsman_egress::{AllowedHost, Gate, Purpose};
+use reinsman_egress::{AllowedHost, Gate, Purpose, REGISTRIES};
 use reinsman_harness::{Host, WebRequest};
 use reinsman_model::{SearchAccount, SearchEngine};
 use reinsman_protocol::{
@@ -24,9 +24,13 @@ const READER: &str = "Answer the question from the page alone, briefly, quoting 
 impl Live {
     /// In a directory, a provider searches only if its owner allows some site. An engine that they name always does.
     pub(super) fn has_search_engine(&self, model: &str, place: &Place) -> bool {
+        let is_site =
+            |host: AllowedHost| host.is_public_site() && !REGISTRIES.contains(&host.domain().as_str());
+        let chosen =
+            self.owner.allowed_hosts.iter().filter(|host| !self.owner.doors.mirrors.hosts.contains(*host));
         let has_web = || match place {
             Place::Directory(_) | Place::DirectoryCopy(_) => {
-                self.owner.hosts().any(|host| host.is_public_site())
+                chosen.flat_map(|host| host.parse()).any(is_site)
             }
             Place::Environment(_) | Place::Copy { .. } => true,
         };

@@ -227,7 +227,12 @@ impl Builder {
         models.progress = Some(Arc::new(move |progress| told.report(progress)));
         owner.ask = Some(Arc::new(move |host| {
             let asked = asked.clone();
-            async move { asked.ask(Subject::Host(host)).await.is_ok() }.boxed()
+            async move {
+                // A background job may try a host between two turns.
+                asked.has_turn().then_some(())?;
+                Some(asked.ask(Subject::Host(host)).await.is_ok())
+            }
+            .boxed()
         }));
         let (services, _) = document.machine.open(store.clone(), models, Lifetime::EndWithProcess)?;
         owner.doors.published =

@@ -126,7 +126,7 @@ pub enum Subject {
         /// Why it needs approval.
         reason: String,
     },
-    /// May this host, which is not listed, be reached?
+    /// May this host, which is not listed, be reached? It is `HOST:PORT`, unless the port is 80 or 443.
     Host(String),
 }
 
@@ -154,6 +154,10 @@ pub(crate) struct Listeners(Arc<Mutex<Option<UnboundedSender<Event>>>>);
 impl Listeners {
     pub(crate) fn set(&self, turn: Option<UnboundedSender<Event>>) {
         *lock(&self.0) = turn;
+    }
+
+    pub(crate) fn has_turn(&self) -> bool {
+        lock(&self.0).is_some()
     }
 
     pub(crate) fn tell(&self, event: Event) {

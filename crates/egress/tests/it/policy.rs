@@ -130,7 +130,7 @@ async fn a_person_is_asked_once_a_host() {
     let questions = asked.clone();
     let ask: Ask = Arc::new(move |host| {
         questions.lock().unwrap().push(host.clone());
-        async move { host.starts_with("127.0.0.1") }.boxed()
+        async move { Some(host.starts_with("127.0.0.1")) }.boxed()
     });
     let gate = rig.egress.gate(Rules { ask: Some(ask), ..rig.rules(&[]) });
     for _ in 0..2 {
@@ -141,6 +141,29 @@ async fn a_person_is_asked_once_a_host() {
         *asked.lock().unwrap(),
         ["127.0.0.1", "localhost"].map(|name| format!("{name}:{}", host.port))
     );
+}
+
+#[tokio::test]
+async fn a_question_that_found_nobody_is_put_again() {
+    let (rig, host) = (Rig::new().await, Host::echo("http://127.0.0.1").await);
+    let answers = Mutex::new(vec![Some(true), None]);
+    let ask: Ask = Arc::new(move |_| std::future::ready(answers.lock().unwrap().pop().unwrap()).boxed());
+    let gate = rig.egress.gate(Rules { ask: Some(ask), ..rig.rules(&[]) });
+    for is_allowed in [false, true, true] {
+        assert_eq!(fetch(&gate, &host.url, Purpose::Web).await.is_ok(), is_allowed);
+    }
+}
+
+#[test]
+fn an_entry_with_a_port_allows_that_port_alone() {
+    let networking = limited(&["db.test:5432", "*.example.com:443", "[2001:db8::1]:81", "2001:db8::2:81"]);
+    let allowed = "db.test:5432 a.example.com [2001:db8::1]:81 [2001:db8::2:81]:9";
+    let refused = "db.test a.example.com:444 [2001:db8::1] [2001:db8::2]:81";
+    for (hosts, expected) in [(allowed, true), (refused, false)] {
+        for host in hosts.split(' ') {
+            assert_eq!(allows_url(&networking, &[], &format!("https://{host}/")), expected, "{host}");
+        }
+    }
 }
 
 #[tokio::test]

@@ -109,6 +109,8 @@ impl Interceptor {
             lock(&self.waiting).remove(&ends);
             let _ = match opened {
                 Ok((client, tunnel)) => relay(client, tunnel),
+                // The client tries again in a second.
+                Err(error) if error.kind() == io::ErrorKind::QuotaExceeded => Ok(()),
                 Err(_) => self.send(&syn.refusal()),
             };
         });
@@ -179,7 +181,11 @@ fn tunnel(proxy: SocketAddr, host: &str, port: u16) -> io::Result<TcpStream> {
         tunnel.read_exact(&mut byte)?;
         head.extend(byte);
     }
-    if head.starts_with(b"HTTP/1.1 200") { Ok(tunnel) } else { Err(io::ErrorKind::ConnectionRefused.into()) }
+    match head.split(|&byte| byte == b' ').nth(1) {
+        Some(b"200") => Ok(tunnel),
+        Some(b"429") => Err(io::ErrorKind::QuotaExceeded.into()),
+        _ => Err(io::ErrorKind::ConnectionRefused.into()),
+    }
 }
 
 fn relay(client: TcpStream, tunnel: TcpStream) -> io::Result<()> {

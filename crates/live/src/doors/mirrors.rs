@@ -130,7 +130,8 @@ impl Mirrors {
         let host = url.host_str()?;
         if url.path().split('/').any(may_be_token) {
             tracing::warn!(
-                "your package mirror on {host} is not used, since its address seems to hold a token"
+                "your package mirror on {host} is not used, since its address seems to hold a token. If it \
+                 does not, pass the address with --env"
             );
             return None;
         }

@@ -110,7 +110,7 @@ fn place(home: &Path, variable: &str, default: &str) -> PathBuf {
 /// A directory of programs, and what they need beside it.
 fn with_libraries(dir: &Path, home: &Path) -> Vec<PathBuf> {
     match dir.parent().filter(|prefix| dir.ends_with("bin") && !home.starts_with(prefix)) {
-        Some(prefix) if WHOLE_IF.iter().any(|mark| prefix.join(mark).exists()) => {
+        Some(prefix) if is_one_toolchain(dir) => {
             vec![prefix.into(), dir.into()]
         }
         Some(prefix) => BESIDE_BIN.iter().map(|part| prefix.join(part)).chain([dir.into()]).collect(),
@@ -118,12 +118,19 @@ fn with_libraries(dir: &Path, home: &Path) -> Vec<PathBuf> {
     }
 }
 
+fn is_one_toolchain(bin: &Path) -> bool {
+    WHOLE_IF.iter().any(|mark| bin.with_file_name(mark).exists())
+}
+
 /// What the links in these directories lead to, as installers such as pipx and Poetry's make them.
 fn linked_programs(view: &View, home: &Path, mut dirs: Vec<PathBuf>) -> Vec<PathBuf> {
     let mut searched = HashSet::<PathBuf>::from_iter(SYSTEM_PROGRAMS.map(PathBuf::from));
     let mut found = Vec::new();
     while let Some(dir) = dirs.pop() {
-        if !searched.insert(dir.clone()) {
+        // Homebrew's and Nix's are all links, to what is shown anyway.
+        let is_shown =
+            || is_one_toolchain(&dir) || dir.canonicalize().is_ok_and(|real| real.starts_with("/nix/store"));
+        if !searched.insert(dir.clone()) || is_shown() {
             continue;
         }
         let entries = fs::read_dir(&dir).into_iter().flatten().flatten();
