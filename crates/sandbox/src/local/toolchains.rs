@@ -65,6 +65,8 @@ pub(super) fn lend(view: &mut View, home: &Path, has_network: bool) {
     for (variable, default, parts) in MANAGERS {
         view.inherit(&[variable]);
         let root = place(home, variable, default);
+        // rustup insists on making its other folders, which it can do only in the sandbox's home.
+        let parts = if variable == "RUSTUP_HOME" && !root.starts_with(home) { &[""] } else { parts };
         programs.extend(parts.iter().map(|part| root.join(part).components().collect()));
     }
     let path = Vec::from_iter(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
