@@ -1,6 +1,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod config;
+mod doors;
 mod history;
 mod own_harness;
 mod own_parts;
