@@ -5,11 +5,11 @@ use imagesize::ImageType;
 use reinsman_protocol::{Block, Source};
 
 /// Providers take 5 MiB of base64.
-const MAX_IMAGE_BYTES: usize = 5 * 1024 * 1024 / 4 * 3;
+pub const MAX_IMAGE_BYTES: usize = 5 * 1024 * 1024 / 4 * 3;
 const MAX_IMAGE_SIDE: usize = 8000;
 
 /// An image block, typed by its bytes and not by its label, or why a model cannot be shown it.
-pub(crate) fn image(bytes: &[u8]) -> Result<Block, &'static str> {
+pub fn image(bytes: &[u8]) -> Result<Block, &'static str> {
     let (media_type, size) = match (imagesize::image_type(bytes), imagesize::blob_size(bytes)) {
         (Ok(ImageType::Png), Ok(size)) => ("image/png", size),
         (Ok(ImageType::Jpeg), Ok(size)) => ("image/jpeg", size),

@@ -8,6 +8,7 @@ mod mcp;
 mod net;
 mod web;
 
+pub use content::{MAX_IMAGE_BYTES, image};
 pub use mcp::{
     ConfigError, McpClient, McpCommand, McpEntry, McpError, McpLaunch, ToolFilter, Variables, parse_env_file,
     read_mcp_servers,

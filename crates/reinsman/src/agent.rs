@@ -14,14 +14,15 @@ use reinsman_protocol::{Session, SessionId};
 use reinsman_runtime::Sessions;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::{runtime::Handle, sync::mpsc};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Answer, Builder, Error, Result, Tool, Turn,
+    Answer, Builder, Error, Prompt, Result, Tool, Turn,
     event::Listeners,
     lock,
-    turn::{Client, Opening},
+    turn::{Client, Opening, Steering},
 };
 
 /// A conversation with a model that works in a directory, in a sandbox. Clones are the same agent.
@@ -48,6 +49,7 @@ pub(crate) struct Parts {
     pub tools: Vec<Tool>,
     pub listeners: Listeners,
     pub model_reason: Option<String>,
+    pub steering: Steering,
 }
 
 impl Agent {
@@ -63,17 +65,29 @@ impl Agent {
     }
 
     /// Sends a message, and works until the model has answered it.
-    pub fn run(&self, prompt: impl Into<String>) -> Turn<Answer> {
+    pub fn run(&self, prompt: impl Into<Prompt>) -> Turn<Answer> {
         self.untyped(Opening::Message(prompt.into()))
     }
 
     /// Like [`run`](Self::run), but the answer is a `T` that fits its schema. The model has three attempts.
     pub fn run_as<T: DeserializeOwned + JsonSchema + Send + 'static>(
         &self,
-        prompt: impl Into<String>,
+        prompt: impl Into<Prompt>,
     ) -> Turn<T> {
         let opening = Opening::Message(prompt.into());
         self.start(|client| client.typed(opening))
+    }
+
+    /// Like [`run_as`](Self::run_as), with a JSON Schema in place of a type. The answer tells what the turn used.
+    pub fn run_with_schema(&self, prompt: impl Into<Prompt>, schema: Value) -> Turn<(Value, Answer)> {
+        let opening = Opening::Message(prompt.into());
+        self.start(|client| client.with_schema(opening, schema))
+    }
+
+    /// Adds a message to the turn under way, for the model's next request. With no such turn, nothing is sent and
+    /// this is `false`.
+    pub async fn steer(&self, prompt: impl Into<Prompt>) -> Result<bool> {
+        self.0.parts.steering.send(prompt.into()).await
     }
 
     /// Finishes the last turn, whatever stopped it. If it was finished, this is its answer.
@@ -84,6 +98,11 @@ impl Agent {
     /// Like [`resume`](Self::resume), for a turn that [`run_as`](Self::run_as) began.
     pub fn resume_as<T: DeserializeOwned + JsonSchema + Send + 'static>(&self) -> Turn<T> {
         self.start(|client| client.typed(Opening::Resume))
+    }
+
+    /// Like [`resume`](Self::resume), for a turn that [`run_with_schema`](Self::run_with_schema) began.
+    pub fn resume_with_schema(&self, schema: Value) -> Turn<(Value, Answer)> {
+        self.start(|client| client.with_schema(Opening::Resume, schema))
     }
 
     /// Replaces the conversation so far by a summary. The log keeps all of it.
@@ -174,6 +193,7 @@ impl Agent {
             hold.as_ref().ok_or_else(|| Error::Session("the agent is closed".into()))?;
             shared.parts.listeners.set(Some(sender));
             let done = work(parts, session, token).await;
+            shared.parts.steering.close().await;
             shared.parts.listeners.set(None);
             done
         });

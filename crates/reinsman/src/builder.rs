@@ -246,7 +246,11 @@ impl Builder {
         let live = Live::new(services, owner);
         let sessions = Runtime::new(store, live.clone()).sessions_of(&TenantName::default());
         sessions.check(&session.agent).map_err(Error::invalid)?;
-        Ok(Agent::assemble(Parts { sessions, live, tools, listeners, model_reason }, session, hold))
+        Ok(Agent::assemble(
+            Parts { sessions, live, tools, listeners, model_reason, steering: Default::default() },
+            session,
+            hold,
+        ))
     }
 }
 

@@ -25,6 +25,7 @@ mod history;
 #[doc(hidden)]
 pub mod internal;
 mod machine;
+mod prompt;
 mod tool;
 mod turn;
 
@@ -38,6 +39,7 @@ pub use self::{
     error::{Error, Result},
     event::{Approval, Call, Event, Subject},
     history::{Change, OnClash, PastTurn, Rewound, Undo},
+    prompt::Prompt,
     tool::Tool,
     turn::{Answer, Stop, Turn},
 };

@@ -2,6 +2,7 @@
 
 mod client;
 mod events;
+mod steering;
 mod typed;
 
 use std::{
@@ -18,6 +19,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 pub(crate) use self::{
     client::{Client, Opening},
     events::event_of,
+    steering::Steering,
     typed::SUBMIT,
 };
 use crate::{Error, Event, Result};

@@ -9,10 +9,10 @@ use reinsman_store::{self as store, Record, Write};
 use tokio_util::sync::CancellationToken;
 
 use super::event_of;
-use crate::{Answer, Error, Event, Result, Stop, agent::Parts};
+use crate::{Answer, Error, Event, Prompt, Result, Stop, agent::Parts};
 
 pub(crate) enum Opening {
-    Message(String),
+    Message(Prompt),
     Resume,
     Compact,
 }
@@ -34,24 +34,27 @@ impl Client {
     }
 
     pub(super) async fn finish(&mut self, conversation: &mut Conversation) -> Result<Answer> {
-        match conversation.finish_turn(self).await {
-            Ok(_) => answer_of(&conversation.turn),
-            Err(store::Error::NotFound) => Err(Error::Session("the session was deleted".into())),
-            Err(error) => Err(error.into()),
+        loop {
+            self.parts.steering.open(conversation.session.clone()).await;
+            let finished = conversation.finish_turn(self).await;
+            let has_news = self.parts.steering.close().await;
+            match finished {
+                Ok(_) if has_news => {}
+                Ok(_) => return answer_of(&conversation.turn),
+                Err(store::Error::NotFound) => return Err(Error::Session("the session was deleted".into())),
+                Err(error) => return Err(error.into()),
+            }
         }
     }
 
     /// Sends what starts the turn, with this process's model, tools and rules in force.
     pub(super) async fn open(&mut self, opening: Opening) -> Result<Conversation> {
-        if matches!(&opening, Opening::Message(prompt) if prompt.trim().is_empty()) {
-            return Err(Error::invalid("the prompt is empty"));
-        }
         let Some((handle, stored)) = self.parts.sessions.find(self.session.id).await? else {
             let Opening::Message(prompt) = opening else {
                 return Err(Error::Session("the session has no messages yet".into()));
             };
-            self.session.title = prompt.trim().lines().next().map(|line| line.chars().take(80).collect());
-            let handle = self.parts.sessions.create(&self.session, vec![Logged::message(prompt)]).await?;
+            self.session.title = prompt.title();
+            let handle = self.parts.sessions.create(&self.session, vec![prompt.into_message()?]).await?;
             return Ok(handle.converse(0, self.cancel.clone()));
         };
         if let Place::Directory(directory) = &stored.session.place
@@ -67,9 +70,9 @@ impl Client {
         let events = match opening {
             // A new message stands in for the answers that were never given.
             Opening::Message(prompt) if !stored.summary.awaited.is_empty() => {
-                vec![Logged::INTERRUPT, Logged::message(prompt)]
+                vec![Logged::INTERRUPT, prompt.into_message()?]
             }
-            Opening::Message(prompt) => vec![Logged::message(prompt)],
+            Opening::Message(prompt) => vec![prompt.into_message()?],
             Opening::Compact => vec![Logged::UserCompact],
             Opening::Resume => {
                 conversation.recall().await?;

@@ -5,6 +5,7 @@ use reinsman_protocol::{Charge, Entry, Event, RetryStatus, Said, SessionId, Stop
 #[derive(Default)]
 pub struct Turn {
     said: Said,
+    is_under_way: bool,
     /// Whether the session has had a message at all.
     pub has_begun: bool,
     /// Why the session is idle, if it is.
@@ -23,12 +24,20 @@ impl Turn {
             self.said.read(&entry.event);
         }
         match &entry.event {
-            Event::UserMessage { .. } => *self = Self { has_begun: true, ..Self::default() },
+            // One that comes while the model works joins its turn.
+            Event::UserMessage { .. } if self.is_under_way => {}
+            Event::UserMessage { .. } => {
+                *self = Self { has_begun: true, is_under_way: true, ..Self::default() }
+            }
             Event::UserInterrupt { .. } => {
+                self.is_under_way = false;
                 self.is_interrupted |= self.stop.as_ref().is_none_or(StopReason::is_pause);
             }
             Event::SessionRunning => self.stop = None,
-            Event::SessionIdle(idle) => self.stop = Some(idle.stop_reason.clone()),
+            Event::SessionIdle(idle) => {
+                self.is_under_way &= idle.stop_reason.is_pause();
+                self.stop = Some(idle.stop_reason.clone());
+            }
             Event::SessionError { error } if error.retry_status == RetryStatus::Exhausted => {
                 self.error.clone_from(&error.fault.message);
             }

@@ -4,6 +4,7 @@ use std::{borrow::Cow, path::Path};
 
 use reinsman::{Agent, Change, Rewound};
 use reinsman_eval::show::counted;
+use serde_json::{Value, json};
 
 use crate::{
     calls::Line,
@@ -11,20 +12,31 @@ use crate::{
     terminal::{Tone, hint, say},
 };
 
-/// Lists what the agent changed in the last turn. A failure to tell is no failure of that turn.
-pub(crate) async fn report(agent: &Agent, data_dir: &Path) {
-    let changes = async {
-        let Some(turn) = agent.turns().await?.pop() else { return Ok(None) };
-        Ok::<_, reinsman::Error>(Some((agent.own_changes(&turn.before).await?, turn.before)))
-    };
-    match changes.await {
-        Ok(Some((changes, before))) if !changes.is_empty() => {
+/// Lists and returns what the agent changed in the last turn. A failure to tell is no failure of that turn.
+pub(crate) async fn report(agent: &Agent, data_dir: &Path) -> Option<Vec<Change>> {
+    let listed = async {
+        let Some(turn) = agent.turns().await?.pop() else { return Ok(Vec::new()) };
+        let changes = agent.own_changes(&turn.before).await?;
+        if !changes.is_empty() {
             list("Changed", &changes);
-            let undo = suggest::command(&format!("undo {} {before}", agent.session_id()), data_dir);
+            let undo = suggest::command(&format!("undo {} {}", agent.session_id(), turn.before), data_dir);
             hint(&format!("To undo: {undo}"));
         }
-        Ok(_) => {}
-        Err(error) => hint(&format!("What was changed is not known, and cannot be undone ({error}).")),
+        Ok::<_, reinsman::Error>(changes)
+    };
+    listed
+        .await
+        .inspect_err(|error| hint(&format!("What was changed is not known, and cannot be undone ({error}).")))
+        .ok()
+}
+
+pub(crate) fn as_json(change: &Change) -> Value {
+    let path = change.path().to_string_lossy();
+    match change {
+        Change::Added(_) => json!({ "path": path, "change": "added" }),
+        Change::Removed(_) | Change::Lost(_) => json!({ "path": path, "change": "removed" }),
+        Change::Within(_, files) => json!({ "path": path, "change": "within", "files": files }),
+        _ => json!({ "path": path, "change": "modified" }),
     }
 }
 

@@ -12,6 +12,7 @@ mod eval;
 mod history;
 mod markdown;
 mod options;
+mod piped;
 mod run;
 mod screen;
 #[cfg(feature = "server")]

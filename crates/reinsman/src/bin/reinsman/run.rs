@@ -1,51 +1,68 @@
 //! `reinsman run`, and showing a turn, which the chat does too.
 
 use std::{
-    io::{self, IsTerminal, Read},
-    path::Path,
+    io::{self, IsTerminal},
+    path::{Path, PathBuf},
     process::ExitCode,
 };
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use reinsman::{
-    Agent, Answer, Error, Event, Stop, Turn,
-    internal::{check_sandbox, for_one_turn},
+    Agent, Answer, Change, Error, Event, Stop, Turn,
+    internal::{check_sandbox, for_one_turn, read_text},
 };
+use serde_json::{Value, json};
 
 use crate::{
     AT_A_LIMIT, INTERRUPTED, changes,
     options::{Options, explain_model},
-    suggest,
+    piped, suggest,
     terminal::{self, hint},
     watch::Watch,
 };
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The task, or - to read it from standard input.
+    /// The task, or - to read it from standard input. Other text that is piped in is added to it.
     #[arg(required_unless_present = "resume")]
     prompt: Option<String>,
     /// Print the session's events, one a line, in place of the answer.
     #[arg(long)]
     json: bool,
+    /// Have the agent give a result that fits this JSON Schema, and print that in place of the answer.
+    #[arg(long, value_name = "FILE")]
+    output_schema: Option<PathBuf>,
     #[command(flatten)]
     options: Options,
 }
 
 pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
-    let prompt =
-        args.prompt.map(|prompt| if prompt == "-" { piped_prompt() } else { Ok(prompt) }).transpose()?;
+    let schema = args.output_schema.as_deref().map(read_schema).transpose()?;
+    let prompt = args.prompt.map(piped::into_prompt).transpose()?;
     let agent = for_one_turn(args.options.builder(data_dir).await?).personal_instructions().build().await?;
     check_sandbox(&agent, false).await?;
     explain_model(&agent);
-    let start = || prompt.map_or_else(|| agent.resume(), |prompt| agent.run(prompt));
-    let watched = watch(&agent, data_dir, start, args.json, !args.json).await;
+    let mut printed = Printed { is_json: args.json, prints_answer: !args.json, ..Printed::default() };
+    let ended = match schema {
+        None => {
+            let start = || prompt.map_or_else(|| agent.resume(), |prompt| agent.run(prompt));
+            follow(&agent, data_dir, start, |answer| (None, answer), &mut printed).await
+        }
+        Some(schema) => {
+            let start = || match prompt {
+                Some(prompt) => agent.run_with_schema(prompt, schema),
+                None => agent.resume_with_schema(schema),
+            };
+            follow(&agent, data_dir, start, |(result, answer)| (Some(result), answer), &mut printed).await
+        }
+    };
     agent.close().await;
-    if !matches!(watched.as_ref().map_err(|error| error.downcast_ref()), Err(Some(Error::Invalid(_)))) {
-        changes::report(&agent, data_dir).await;
+    if !matches!(ended.as_ref().map_err(|error| error.downcast_ref()), Err(Some(Error::Invalid(_)))) {
+        let changes = changes::report(&agent, data_dir).await;
+        printed.finish(changes.as_deref())?;
         hint(&go_on(&agent, data_dir));
     }
-    Ok(match watched? {
+    Ok(match ended? {
         Stop::Done => ExitCode::SUCCESS,
         Stop::Limit(_) | Stop::Paused(_) => AT_A_LIMIT.into(),
         Stop::Cancelled => INTERRUPTED.into(),
@@ -61,17 +78,66 @@ pub(crate) async fn watch(
     prints_events: bool,
     prints_answer: bool,
 ) -> Result<Stop> {
+    let mut printed = Printed { is_json: prints_events, prints_answer, ..Printed::default() };
+    let stop = follow(agent, data_dir, start, |answer| (None, answer), &mut printed).await;
+    printed.finish(None).and(stop)
+}
+
+/// What goes to standard output.
+#[derive(Default)]
+struct Printed {
+    is_json: bool,
+    prints_answer: bool,
+    /// An event that may be the last waits for how the run ended.
+    last: Option<Value>,
+    answer: Option<String>,
+    result: Option<Value>,
+    cost: f64,
+}
+
+impl Printed {
+    fn event(&mut self, event: Value) -> Result<()> {
+        self.last.take().iter().try_for_each(terminal::print_json)?;
+        if event["type"] != "session.status_idle" {
+            return Ok(terminal::print_json(&event)?);
+        }
+        self.last = Some(event);
+        Ok(())
+    }
+
+    fn finish(self, changes: Option<&[Change]>) -> Result<()> {
+        let Some(mut event) = self.last else { return Ok(()) };
+        event["answer"] = json!(self.answer);
+        event["changed_files"] =
+            json!(changes.map(|changes| Vec::from_iter(changes.iter().map(changes::as_json))));
+        event["cost_usd"] = json!(self.cost);
+        self.result.into_iter().for_each(|result| event["result"] = result);
+        Ok(terminal::print_json(&event)?)
+    }
+}
+
+/// `parts` splits what the turn gives into its checked result, if it has one, and its answer.
+async fn follow<T: Send + 'static>(
+    agent: &Agent,
+    data_dir: &Path,
+    start: impl FnOnce() -> Turn<T>,
+    parts: impl FnOnce(T) -> (Option<Value>, Answer),
+    printed: &mut Printed,
+) -> Result<Stop> {
     let mut watch = Watch::new(agent, start)?;
     let mut is_answer_shown = false;
     watch.last_words = go_on(agent, data_dir);
     while let Some(event) = watch.event().await? {
         match event {
-            Event::Logged(mut event) if prints_events => {
+            Event::Logged(mut event) if printed.is_json => {
                 event["session_id"] = agent.session_id().into();
                 watch.screen.clear();
-                terminal::print_json(&event)?;
+                printed.event(event)?;
             }
             event => {
+                if let Event::Usage { cost, .. } = event {
+                    printed.cost = cost;
+                }
                 is_answer_shown |=
                     matches!(event, Event::Message(_)) && terminal::is_live() && io::stdout().is_terminal();
                 watch.screen.show(event);
@@ -79,25 +145,33 @@ pub(crate) async fn watch(
         }
     }
     let spent = watch.screen.finish();
-    let answer = watch.turn.await?;
-    if prints_answer && !is_answer_shown && !answer.text.is_empty() {
-        terminal::print(answer.text.trim_end())?;
-    }
+    let stop = match watch.turn.await.map(parts) {
+        Ok((result, answer)) => {
+            match &result {
+                Some(result) if printed.prints_answer => terminal::print_json(result)?,
+                None if printed.prints_answer && !is_answer_shown && !answer.text.is_empty() => {
+                    terminal::print(answer.text.trim_end())?;
+                }
+                _ => {}
+            }
+            (printed.result, printed.cost) = (result, answer.cost);
+            printed.answer = Some(answer.text);
+            answer.stop
+        }
+        Err(Error::Stopped(stop)) => stop,
+        Err(error) => return Err(error.into()),
+    };
     // A cancel that came too late to stop anything is still one.
-    let stop = if watch.is_interrupted { Stop::Cancelled } else { answer.stop };
+    let stop = if watch.is_interrupted { Stop::Cancelled } else { stop };
     hint(&if stop == Stop::Done { spent } else { format!("Stopped: {stop} · {spent}") });
     Ok(stop)
 }
 
-fn go_on(agent: &Agent, data_dir: &Path) -> String {
-    suggest::go_on(&format!("run --resume {}", agent.session_id()), data_dir)
+fn read_schema(path: &Path) -> Result<Value> {
+    let schema = serde_json::from_str(&read_text(path)?);
+    Ok(schema.map_err(|error| Error::Invalid(format!("{}: {error}", path.display())))?)
 }
 
-pub(crate) fn piped_prompt() -> Result<String> {
-    const MAX_BYTES: u64 = 16 << 20;
-    let mut bytes = Vec::new();
-    if io::stdin().take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {
-        bail!(Error::Invalid("the prompt is larger than 16 MiB".into()));
-    }
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+fn go_on(agent: &Agent, data_dir: &Path) -> String {
+    suggest::go_on(&format!("run --resume {}", agent.session_id()), data_dir)
 }

@@ -14,8 +14,7 @@ use serde::Deserialize;
 use crate::{
     AT_A_LIMIT, INTERRUPTED, changes,
     options::{Options, explain_model},
-    run::piped_prompt,
-    suggest,
+    piped, suggest,
     terminal::{self, Tone, hint, say},
     watch::Watch,
 };
@@ -93,7 +92,7 @@ impl Args {
         let usual = earlier.map_or_else(|| Terms::new(String::new()), |sprint| sprint.terms.clone());
         Ok(Terms {
             goal: match self.goal.clone() {
-                Some(goal) if goal == "-" => piped_prompt()?,
+                Some(goal) if goal == "-" => piped::read()?,
                 goal => goal.unwrap_or(usual.goal),
             },
             checks: if self.check.is_empty() { usual.checks } else { self.check.clone() },
