@@ -20,6 +20,9 @@ pub const MAX_CONNECTIONS: usize = 128;
 /// The most files in one listing.
 pub const MAX_LISTED: usize = 10_000;
 
+/// The most bytes of a running command's output that are shown.
+pub const MAX_LATEST_OUTPUT: usize = 2000;
+
 /// What starts the line that a relay prints before any frame. The rest is an `Option` of [`Relayed`], as JSON.
 pub const RELAY_MARK: &str = "reinsman-relay ";
 
@@ -179,6 +182,11 @@ pub enum ToHand {
     },
     /// `reply` gets a number that differs once a job of the sandbox has ended, or any process has written anything.
     Activity {
+        reply: u32,
+    },
+    /// `reply` gets the end of what a running command has printed, up to [`MAX_LATEST_OUTPUT`] bytes.
+    LatestOutput {
+        call: u128,
         reply: u32,
     },
     /// `stream` becomes a connection to a port of the sandbox's loopback.

@@ -14,7 +14,7 @@ use reinsman_harness::{
 use reinsman_history::latest_files;
 use reinsman_outside::Setup;
 use reinsman_protocol::{
-    Entry, Event, EventId, Fault, Files, HandId, MAIN_ENVIRONMENT, McpServer, Move, Place, Session,
+    Builtin, Entry, Event, EventId, Fault, Files, HandId, MAIN_ENVIRONMENT, McpServer, Move, Place, Session,
     Timestamp, ToolOutput, Unrestored,
 };
 use reinsman_runtime::{Performer, Previews};
@@ -179,6 +179,15 @@ impl Performer for SessionPerformer {
                     matches!(session.place, Place::Directory(_)).then(|| session.created_at.micros());
                 let run =
                     self.execute(call, thread, hand, tool, &input, CallOptions { shown_bytes, shared_since });
+                // Only a person at this machine is shown a running command.
+                let is_shown = tool == Builtin::Bash && matches!(session.place, Place::Directory(_));
+                let run = async {
+                    tokio::select! {
+                        biased;
+                        outcome = run => outcome,
+                        never = self.show_output(call, hand, &previews), if is_shown => match never {},
+                    }
+                };
                 if tool.changes_files() { self.at_work(session, call, run).await } else { run.await }
             }
             Effect::Interrupt { call, hand } => {

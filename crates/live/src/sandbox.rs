@@ -1,6 +1,6 @@
 //! A session's sandboxes: finding or starting them, and sending them calls.
 
-use std::sync::Arc;
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use reinsman_egress::{CA_BUNDLE_INSIDE, Gate};
@@ -11,6 +11,7 @@ use reinsman_protocol::{
     ToolOutput,
 };
 use reinsman_resources::relay::Relay;
+use reinsman_runtime::Previews;
 use reinsman_sandbox::{Backend, CallOptions, Hand, Lost, Mount, Spec, Workspace};
 use reinsman_store::Lease;
 
@@ -150,6 +151,19 @@ impl SessionPerformer {
         match result {
             Ok(output) => Outcome::Called { call, output, used: None },
             Err(Lost { sent }) => Outcome::HandLost { call, hand, sent },
+        }
+    }
+
+    /// It waits before it first asks, so a fast command costs nothing.
+    pub(super) async fn show_output(&self, call: EventId, hand: HandId, previews: &Previews) -> Infallible {
+        const PERIOD: Duration = Duration::from_millis(250);
+        loop {
+            tokio::time::sleep(PERIOD).await;
+            if let Some(held) = self.hands().into_iter().find(|held| held.id() == hand)
+                && let Some(text) = Box::pin(held.latest_output(call)).await
+            {
+                previews.show_output(call, &text);
+            }
         }
     }
 

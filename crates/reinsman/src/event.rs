@@ -23,6 +23,14 @@ pub enum Event {
     Message(String),
     /// The model, or a subagent's, has called a tool.
     Call(Call),
+    /// The end of what a running command has printed. It is a preview, and replaces the one before.
+    #[non_exhaustive]
+    Output {
+        /// The [`Call::id`].
+        call_id: String,
+        /// Up to 2,000 bytes, which may begin in the middle of a line.
+        text: String,
+    },
     /// A call has ended.
     #[non_exhaustive]
     Result {

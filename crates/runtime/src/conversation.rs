@@ -31,6 +31,9 @@ pub trait Client: Send {
     async fn run(&mut self, _: &AwaitedCall) -> Result<ToolOutput> {
         Ok(ToolOutput::error("harness: there is no such tool."))
     }
+
+    /// No call waits any more, so the session takes messages again. It has not yet been woken.
+    async fn calls_settled(&mut self) {}
 }
 
 pub struct AwaitedCall {
@@ -48,6 +51,8 @@ pub struct Conversation {
     follower: Follower,
     /// How much of the log has been read.
     length: u64,
+    /// The position of the last message that has been read.
+    last_message: u64,
     cancel: CancellationToken,
 }
 
@@ -60,6 +65,7 @@ impl SessionHandle {
             submissions: None,
             follower: self.follow(from),
             length: from,
+            last_message: 0,
             cancel,
         }
     }
@@ -92,12 +98,14 @@ impl Conversation {
             {
                 self.session.send(vec![Event::INTERRUPT]).await?;
             }
+            client.calls_settled().await;
         }
     }
 
     /// Waits until the session can do nothing more without its client, and its whole log has been read.
     pub async fn until_idle(&mut self, client: &mut dyn Client) -> Result<StoredSession> {
-        let mut has_interrupted = false;
+        // A message that waited in the queue starts the work again, so each one is interrupted anew.
+        let mut interrupted_after = None;
         loop {
             // The queue first, since an input can only move from there into the log.
             let queue = self.queue().await?;
@@ -119,8 +127,8 @@ impl Conversation {
             loop {
                 tokio::select! {
                     biased;
-                    () = cancel.cancelled(), if !has_interrupted => {
-                        has_interrupted = true;
+                    () = cancel.cancelled(), if interrupted_after != Some(self.last_message) => {
+                        interrupted_after = Some(self.last_message);
                         self.session.send(vec![Event::INTERRUPT]).await?;
                     }
                     update = self.read_next(client) => if let Update::Entry(entry) = update? {
@@ -144,6 +152,9 @@ impl Conversation {
         match &update {
             Update::Entry(entry) => {
                 self.length = entry.position + 1;
+                if entry.event.starts_turn() {
+                    self.last_message = entry.position;
+                }
                 self.turn.read(entry, self.session.id());
                 if let Some(submissions) = &mut self.submissions
                     && entry.thread_id == self.session.id().primary_thread()
@@ -152,7 +163,7 @@ impl Conversation {
                 }
             }
             Update::Deleted => return Err(Error::NotFound),
-            Update::Started { .. } | Update::Text { .. } => {}
+            Update::Started { .. } | Update::Text { .. } | Update::Output { .. } => {}
         }
         client.update(&update, &self.turn);
         Ok(update)

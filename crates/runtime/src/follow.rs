@@ -26,6 +26,11 @@ pub enum Update {
         event: EventId,
         text: Arc<str>,
     },
+    /// The end of what the command of this call has printed so far, in place of the last such update.
+    Output {
+        call: EventId,
+        text: Arc<str>,
+    },
     Deleted,
 }
 

@@ -158,7 +158,7 @@ impl Meter {
     }
 }
 
-/// Where a model's reply is shown while it streams.
+/// Where a model's reply is shown while it streams, and a command's output while it runs.
 pub struct Previews {
     number: u64,
     sender: mpsc::UnboundedSender<(u64, Report)>,
@@ -168,6 +168,10 @@ pub struct Previews {
 }
 
 impl Previews {
+    pub fn show_output(&self, call: EventId, text: &str) {
+        self.sender.send((self.number, Report::Preview(Update::Output { call, text: text.into() }))).ok();
+    }
+
     pub fn show(&mut self, thread: ThreadId, request: EventId, delta: Delta<'_>) {
         let (index, kind, text) = match delta {
             Delta::Text { index, text } if !text.is_empty() => (index, "agent.message", Some(text)),

@@ -102,6 +102,14 @@ impl Hand {
         }
     }
 
+    /// The end of what a command that still runs has printed, if anything.
+    pub async fn latest_output(&self, call: EventId) -> Option<String> {
+        let [reply] = Pipe::request(&self.hold, |[reply]| ToHand::LatestOutput { call: call.bits(), reply });
+        let mut bytes = Vec::new();
+        reply.take(reinsman_hand::MAX_LATEST_OUTPUT as u64).read_to_end(&mut bytes).await.ok()?;
+        (!bytes.is_empty()).then(|| String::from_utf8_lossy(&bytes).into_owned())
+    }
+
     /// Where the workspace and the outputs are copies, makes those of this machine equal to the sandbox's.
     pub async fn pull_work(&self) -> io::Result<()> {
         mirror::run(&self.hold.link, Job::PullWork).await

@@ -215,6 +215,9 @@ impl Hand {
                 ToHand::List { dir, reply } => requests::list(self.setup.workdir.join(dir), open(reply)?),
                 ToHand::Read { path, reply } => requests::read(self.setup.workdir.join(path), open(reply)?),
                 ToHand::Activity { reply } => requests::activity(open(reply)?),
+                ToHand::LatestOutput { call, reply } => {
+                    requests::send(self.calls.latest_output(call), open(reply)?)
+                }
                 ToHand::Connect { port, stream } => tunnel::connect(port, open(stream)?),
                 ToHand::CheckInterception { reply } => {
                     let fault = |why: &io::Error| io::Error::other(why.to_string());

@@ -31,7 +31,7 @@ struct Table {
 }
 
 enum CallState {
-    Running { thread: u128, cancelled: Arc<AtomicBool> },
+    Running { thread: u128, cancelled: Arc<AtomicBool>, latest_output: String },
     Done(Output),
 }
 
@@ -54,8 +54,11 @@ impl Calls {
                 Some(Output::Error("sandbox: this call has already run, and its result was released".into()))
             }
             None => {
-                let stage =
-                    CallState::Running { thread: call.thread, cancelled: responder.cancelled.clone() };
+                let stage = CallState::Running {
+                    thread: call.thread,
+                    cancelled: responder.cancelled.clone(),
+                    latest_output: String::new(),
+                };
                 table.held.insert(call.id, stage);
                 None
             }
@@ -92,7 +95,7 @@ impl Calls {
         let mut table = lock(&self.table);
         // The call itself may still be on its way.
         let output = match table.held.entry(id).or_insert(CallState::Done(Output::Error(String::new()))) {
-            CallState::Running { thread, cancelled } => return self.cancel(*thread, cancelled),
+            CallState::Running { thread, cancelled, .. } => return self.cancel(*thread, cancelled),
             CallState::Done(output) => output.clone(),
         };
         drop(table);
@@ -111,7 +114,7 @@ impl Calls {
             table.released.pop_first();
         }
         table.released.insert(id);
-        if let CallState::Running { thread, cancelled } = stage {
+        if let CallState::Running { thread, cancelled, .. } = stage {
             self.cancel(thread, &cancelled);
         }
     }
@@ -125,6 +128,13 @@ impl Calls {
         lock(&self.shells).remove(&thread);
     }
 
+    pub(crate) fn latest_output(&self, id: u128) -> String {
+        match lock(&self.table).held.get(&id) {
+            Some(CallState::Running { latest_output, .. }) => latest_output.clone(),
+            _ => String::new(),
+        }
+    }
+
     pub(crate) fn any_running(&self) -> bool {
         lock(&self.table).held.values().any(|stage| matches!(stage, CallState::Running { .. }))
     }
@@ -133,6 +143,14 @@ impl Calls {
 impl Responder {
     pub(crate) fn is_cancelled(&self) -> bool {
         self.cancelled.load(Ordering::SeqCst)
+    }
+
+    pub(crate) fn set_latest_output(&self, text: String) {
+        if let Some(CallState::Running { latest_output, .. }) =
+            lock(&self.hand.calls.table).held.get_mut(&self.id)
+        {
+            *latest_output = text;
+        }
     }
 
     pub(crate) fn finish(self, mut output: Output) {

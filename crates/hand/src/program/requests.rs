@@ -115,6 +115,10 @@ pub(crate) fn activity(reply: Stream) {
     let _ = background(move || reply.end((&reply).write_all(&Tree::read().activity().to_le_bytes())));
 }
 
+pub(crate) fn send(text: String, reply: Stream) {
+    let _ = background(move || reply.end((&reply).write_all(text.as_bytes())));
+}
+
 fn answer(path: PathBuf, reply: Stream, work: fn(&Path, &Stream) -> io::Result<()>) {
     // Without a thread the stream is dropped, which the brain reads as an error.
     let _ =

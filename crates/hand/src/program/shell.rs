@@ -34,6 +34,9 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 const TERMINAL_TIMEOUT: Duration = Duration::from_secs(30);
 const TERMINAL_PERIOD: Duration = Duration::from_millis(10);
 
+/// How often the end of a running command's output is set aside for a brain that asks.
+const LATEST_OUTPUT_PERIOD: Duration = Duration::from_millis(150);
+
 /// The most characters in a result of what was printed between calls.
 const BACKGROUND_SHOWN: usize = 4000;
 
@@ -262,7 +265,12 @@ impl Worker {
         watchdog::rouse();
         let mut event = Event::Woken;
         while event == Event::Woken && !responder.is_cancelled() {
-            event = bash.wait(wakeup, Some(deadline), Some(&mut captured));
+            let until = deadline.min(Instant::now() + LATEST_OUTPUT_PERIOD);
+            event = bash.wait(wakeup, Some(until), Some(&mut captured));
+            if event == Event::Deadline && until < deadline {
+                responder.set_latest_output(captured.latest());
+                event = Event::Woken;
+            }
         }
         let notice = watchdog::take_notice();
         let mut notes = Vec::from_iter(match event {

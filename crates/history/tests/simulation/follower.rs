@@ -55,6 +55,7 @@ pub(crate) async fn follow(world: Arc<World>, session: SessionId, seen: Arc<Atom
                 Update::Text { event, text, .. } => {
                     previews.get_mut(&event).expect("a preview is shown without its start").push_str(&text)
                 }
+                Update::Output { .. } => {}
                 Update::Deleted => panic!("a stream says that its session is deleted"),
             }
             if world.strikes(20) {

@@ -93,6 +93,9 @@ impl runtime::Client for Client {
             Update::Text { thread, text, .. } if *thread == id.primary_thread() => {
                 listeners.tell(Event::Text(text.to_string()));
             }
+            Update::Output { call, text } => {
+                listeners.tell(Event::Output { call_id: call.to_string(), text: text.to_string() });
+            }
             Update::Entry(entry) => {
                 if entry.is_listed(id) {
                     listeners.tell(Event::Logged(entry.to_public(id).into()));
@@ -107,6 +110,10 @@ impl runtime::Client for Client {
 
     async fn approve(&mut self, call: &AwaitedCall) -> Result<(), String> {
         self.parts.listeners.approve(call).await
+    }
+
+    async fn calls_settled(&mut self) {
+        self.parts.steering.send_held().await;
     }
 
     /// The intent is on disk before the call runs, so that the next process knows not to run it.

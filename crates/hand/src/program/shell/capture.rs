@@ -7,6 +7,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use reinsman_hand::MAX_LATEST_OUTPUT;
+
 use crate::tools::to_text;
 
 /// The most characters of output in a result.
@@ -35,6 +37,12 @@ impl Capture {
 
     pub(super) fn is_empty(&self) -> bool {
         self.total == 0
+    }
+
+    pub(super) fn latest(&self) -> String {
+        let skipped = (self.head.len() + self.tail.len()).saturating_sub(MAX_LATEST_OUTPUT);
+        let text = to_text(&Vec::from_iter(self.head.iter().chain(&self.tail).skip(skipped).copied()));
+        text[text.ceil_char_boundary(text.len().saturating_sub(MAX_LATEST_OUTPUT))..].to_owned()
     }
 
     /// At most `room` characters of the output, and then the notes.
