@@ -1,4 +1,4 @@
-"""The chat, and the questions that are asked on a terminal."""
+"""The questions that are asked on a terminal, and the bytes that the chat writes to one."""
 
 import os
 import pty
@@ -35,16 +35,12 @@ class Terminal:
         os.write(self.keyboard, keys.encode())
         return before
 
-    def enter(self, line):
-        """Types at the chat's prompt, which begins by switching bracketed paste on."""
-        return self.answer("\x1b[?2004h", line + "\r")
-
 
 @contextmanager
-def on_terminal(model, project, *args):
+def on_terminal(model, project, *args, term="xterm"):
     data, (keyboard, device) = project.parent / "data", pty.openpty()
     command = ["setsid", "--ctty", binary(), *args, *MODEL, "--data-dir", str(data)]
-    env = {**clean_env(model, project.parent / "home"), "TERM": "xterm"}
+    env = {**clean_env(model, project.parent / "home"), "TERM": term}
     with subprocess.Popen(command, cwd=project, env=env, stdin=device, stdout=device, stderr=device) as process:
         os.close(device)
         try:
@@ -101,54 +97,29 @@ def test_consent_to_a_project_s_file_lasts_until_it_changes(model, project):
         assert terminal.process.wait() == 2
 
 
-def test_a_chat_renders_shows_diffs_is_interrupted_and_changes_its_model(model, project):
-    (project / "a.txt").write_text("old\n")
-    edit = Call("edit", {"file_path": "a.txt", "old_string": "old", "new_string": "new"})
+def test_a_chat_needs_no_answer_of_the_terminal_and_sends_it_no_sequence_of_the_model_s(model, project):
+    sequence = "\x1b]0;title\x07"
+    ask = Call("ask_user", {"question": sequence, "options": [sequence]})
     model.script = in_turn(
-        Reply(calls=[edit]), say("It is **fixed**: 2 * 3 * 4 &#27;[2J."), bash("sleep 600"), say("Again.")
+        bash(f"printf '{sequence}'; until [ -e go ]; do sleep 0.05; done"),
+        Reply(text=f"It is **fixed**: 2 * 3 * 4 &#27;[2J {sequence}", calls=[ask]),
     )
-    with on_terminal(model, project, "--interventions", "ask") as terminal:
-        terminal.enter("fix it")
-        assert "- old" in terminal.answer("Run it?", "y\r")
-        shown = terminal.enter("wait")
-        assert all(part in shown for part in ("+ new", "\x1b[1mfixed", "2 * 3 * 4 ␛[2J", "$0.0"))
-        terminal.answer("Run it?", "\x03")
-        assert "Stopped: interrupted" in terminal.enter("/model claude-opus-4-5")
-        terminal.enter("/compact")
-        assert "compacted" in terminal.enter("\x1b[A" * 4)
-        assert "Again." in terminal.enter("/exit")
+    with on_terminal(model, project, "fix it") as terminal:
+        shown = terminal.expect("  ␛]0;title")
+        (project / "go").touch()
+        shown += terminal.answer("Your answer?", "\x03")
+        shown += terminal.answer("Stopped: interrupted", "/exit\r")
         terminal.expect("reinsman --resume sesn_")
         assert terminal.process.wait() == 0
-    assert model.turns[-1].body["model"] == "claude-opus-4-5"
-    assert "fix it" in str(model.turns[-1].body["messages"][-1])
+    assert all(part in shown for part in ("\x1b[1mfixed", "2 * 3 * 4 ␛[2J"))
+    assert "\x1b]" not in shown
 
 
-def test_the_chat_calls_a_skill_by_its_name(model, project):
-    (project / ".agents/skills/ship").mkdir(parents=True)
-    (project / ".agents/skills/ship/SKILL.md").write_text("---\ndescription: Ships\n---\nTag it first.")
-    with on_terminal(model, project) as terminal:
-        terminal.enter("/shop")
-        assert "no such command" in terminal.enter("/ship now")
-        terminal.enter("/exit")
-    (request,) = model.turns
-    assert "Tag it first." in request.text
-
-
-def test_undo_takes_back_turn_by_turn_asks_on_a_clash_and_can_be_redone(model, project):
-    model.script = in_turn(bash("touch made"), say("Made."), say("Only talk."))
-    with on_terminal(model, project) as terminal:
-        terminal.enter("make it")
-        terminal.expect("$0.0")
-        (project / "mine").touch()
-        terminal.enter("talk")
-        terminal.enter("/undo")
-        terminal.expect("changed no file")
-        (project / "made").write_text("by hand")
-        terminal.enter("/undo")
-        terminal.answer("or [c]ancel?", "o\n")
-        terminal.expect("D made")
-        terminal.enter("/undo")
-        terminal.expect("nothing to undo")
-        terminal.enter("/redo")
-        terminal.expect("A made")
-    assert ((project / "made").read_text(), (project / "mine").exists()) == ("by hand", True)
+def test_a_chat_works_line_by_line_on_a_terminal_that_cannot_be_redrawn(model, project):
+    model.script = steps(bash("touch made"), say("Made."))
+    with on_terminal(model, project, "--interventions", "ask", term="dumb") as terminal:
+        shown = terminal.answer("> ", "make it\r") + terminal.answer("Run it?", "y\r")
+        shown += terminal.expect("Made.") + terminal.answer("> ", "\x04") + terminal.expect("To go on")
+        assert terminal.process.wait() == 0
+    assert (project / "made").exists()
+    assert "\x1b" not in shown

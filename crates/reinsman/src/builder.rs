@@ -30,7 +30,7 @@ use crate::{
     turn::SUBMIT,
 };
 
-const NAME: &str = "reinsman";
+pub(crate) const NAME: &str = "reinsman";
 
 /// Describes an [`Agent`]. It starts with the whole harness, the built-in tools and no network.
 #[derive(Default)]

@@ -1,5 +1,6 @@
 //! What the `reinsman` command needs beyond the library. It may change in any release.
 
+mod chat;
 mod history;
 mod sprint;
 
@@ -10,6 +11,9 @@ use reinsman_protocol::{Fault, Place};
 use serde_json::json;
 
 pub use self::{
+    chat::{
+        Standing, directory, is_conversation, model_names, past_events, skill_names, standing, starting_over,
+    },
     history::History,
     sprint::{role_runner, sprint},
 };
@@ -48,12 +52,6 @@ pub async fn check_sandbox(agent: &Agent, works_in_copies: bool) -> Result<()> {
         .check(directory)
         .await
         .map_err(|error| Error::Session(Fault::from(error).message))
-}
-
-/// Whether a message that begins with `/name` calls a skill.
-pub async fn has_skill(agent: &Agent, name: &str) -> bool {
-    let (parts, session) = agent.parts();
-    parts.live.skill_names(&session).await.iter().any(|known| known == name)
 }
 
 /// `trusted`, with the model that would be chosen for it if it names none and `project` names any.

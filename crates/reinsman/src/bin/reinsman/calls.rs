@@ -12,7 +12,7 @@ pub(crate) type Line = (Tone, String);
 
 /// The tool and the gist of its input.
 pub(crate) fn headline(call: &Call, width: usize) -> String {
-    let telling = ["command", "pattern", "file_path", "url", "query", "task"];
+    let telling = ["command", "pattern", "file_path", "url", "query", "task", "question"];
     let gist = match telling.iter().find_map(|key| call.input[key].as_str()) {
         Some(gist) => gist.trim().to_owned(),
         None if call.tool == "todo_write" => String::new(),
@@ -59,6 +59,15 @@ pub(crate) fn abridged(mut lines: impl Iterator<Item = Line>, most: usize, width
         more => shown.push((Tone::Faint, format!("… {more} more lines"))),
     }
     shown
+}
+
+/// The last few lines of a command's output, where its result is, each cut to `width`.
+pub(crate) fn ending(text: &str, tone: Tone, most: usize, width: usize) -> Vec<Line> {
+    let lines = Vec::from_iter(text.trim_end().lines());
+    // One line takes no more room than saying that it is left out.
+    let earlier = if lines.len() > most + 1 { lines.len() - most } else { 0 };
+    let mark = (earlier > 0).then(|| (Tone::Faint, format!("… {earlier} earlier lines")));
+    mark.into_iter().chain(lines[earlier..].iter().map(|line| (tone, clipped(line, width)))).collect()
 }
 
 fn diff(old: &str, new: &str) -> Vec<Line> {

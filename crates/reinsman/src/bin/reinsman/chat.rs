@@ -1,116 +1,144 @@
 //! `reinsman` with no command: a conversation at the terminal.
 
-use std::{path::Path, process::ExitCode};
+mod always;
+mod attachments;
+mod commands;
+mod completion;
+mod conversation;
+mod editor;
+mod history;
+mod keys;
+mod models;
+mod plan;
+mod questions;
+mod shell;
+mod view;
 
-use anyhow::{Result, bail};
-use reinsman::{Agent, Error, Undo};
-use rustyline::{DefaultEditor, error::ReadlineError};
-
-use crate::{
-    changes,
-    options::Options,
-    run::watch,
-    suggest,
-    terminal::{self, hint, note},
-    undo::{Deed, settling_clashes},
+use std::{
+    collections::VecDeque,
+    path::{Path, PathBuf},
+    process::ExitCode,
 };
 
-/// No skill can take the place of these.
-const COMMANDS: [&str; 6] = ["compact", "continue", "model", "undo", "redo", "help"];
+use anyhow::{Result, bail};
+use reinsman::{Agent, Builder, Error, internal};
+use tokio::sync::mpsc;
 
-const HELP: &str = "\
-/compact       Replace the conversation so far by a summary
-/continue      Finish a turn that was stopped
-/model [NAME]  Show the model, or go on with another
-/undo          Take back the last turn, and what it did to your files. Your own changes stay
-/redo          Take back the last /undo
-/NAME [TEXT]   Call the skill of that name
-/help          Show this
-/exit          Leave, as Ctrl-D does
+use self::{
+    conversation::Conversation,
+    editor::{Editor, Entry},
+    history::History,
+    plan::Planning,
+    questions::Question,
+};
+use crate::{
+    keyboard::Keyboard,
+    options::Options,
+    suggest,
+    terminal::{self, Tone, hint, say},
+    which_session::{Continue, may_pick},
+};
 
-Ctrl-C interrupts a turn. End a line with \\ to go on in the next.";
+#[derive(clap::Args)]
+#[command(mut_arg("resume", may_pick))]
+#[group(skip)]
+pub(crate) struct Args {
+    /// The first message.
+    #[arg(skip)]
+    pub prompt: Option<String>,
+    #[command(flatten)]
+    options: Options,
+    #[command(flatten)]
+    last: Continue,
+}
 
-pub(crate) async fn run(options: Options, data_dir: &Path) -> Result<ExitCode> {
+/// What lasts from one session to the next.
+struct Chat {
+    data_dir: PathBuf,
+    keyboard: Keyboard,
+    editor: Editor,
+    /// What was entered and is not yet sent or obeyed, in order.
+    queue: VecDeque<Entry>,
+    planning: Planning,
+    model_asks: mpsc::UnboundedSender<Question>,
+    asked: mpsc::UnboundedReceiver<Question>,
+}
+
+/// Why the chat is done with a session.
+enum Ending {
+    Leave,
+    Clear,
+    Resume(String),
+}
+
+pub(crate) async fn run(Args { prompt, mut options, last }: Args, data_dir: &Path) -> Result<ExitCode> {
     if !terminal::can_ask() {
         bail!(Error::Invalid("the chat needs a terminal; use `reinsman run PROMPT`, or see --help".into()));
     }
-    let agent = options.agent(data_dir).await?;
+    last.settle(&mut options, data_dir).await?;
+    let builder = options.builder(data_dir).await?;
+    options.resume = None;
+    let mut chat = Chat::open(data_dir)?;
+    chat.queue.extend(prompt.filter(|prompt| !prompt.trim().is_empty()).map(|prompt| Entry::given(&prompt)));
+    let mut agent = chat.build(builder).await?;
     let reason = agent.model_reason().map(|reason| format!(", because {reason}")).unwrap_or_default();
     hint(&format!("Using {}{reason}. /help lists the commands.", agent.model()));
-    let mut editor = DefaultEditor::new()?;
-    let history = data_dir.join("history");
-    editor.load_history(&history).ok();
-    let mut is_stored = options.resume.is_some();
-    while let Some(line) = tokio::task::block_in_place(|| read(&mut editor))? {
-        editor.add_history_entry(&line)?;
-        editor.append_history(&history).ok();
-        if ["/exit", "/quit"].contains(&line.as_str()) {
-            break;
+    loop {
+        let ending = chat.converse(&agent).await;
+        let id = agent.session_id();
+        let is_stored = internal::standing(&agent).await.is_ok_and(|standing| standing.is_stored);
+        agent.close().await;
+        if is_stored {
+            hint(&suggest::go_on(&format!("--resume {id}"), data_dir));
         }
-        let command = match command(&line) {
-            Some((word, _))
-                if !COMMANDS.contains(&word) && reinsman::internal::has_skill(&agent, word).await =>
-            {
-                None
-            }
-            command => command,
+        let wanted = match ending? {
+            Ending::Leave => break,
+            Ending::Clear => None,
+            Ending::Resume(id) => Some(id),
         };
-        is_stored |= command.is_none();
-        match obey(&agent, command, &line, data_dir).await {
-            Ok(()) => note(""),
-            Err(error) => note(format!("error: {error:#}\n")),
-        }
+        let mut builder = async || chat.keyboard.lend(options.builder(data_dir)).await?;
+        let (fresh, resumed) = (internal::starting_over(builder().await?, &agent), builder().await?);
+        // Its published ports are free only now.
+        drop(agent);
+        agent = match wanted {
+            None => chat.build(fresh).await.inspect(|_| hint("This is a new session."))?,
+            Some(wanted) => match chat.build(resumed.session(wanted)).await {
+                Ok(agent) => agent,
+                Err(error) => {
+                    say(Tone::Bad, &format!("error: {error:#}"));
+                    chat.build(if is_stored { fresh.session(id) } else { fresh }).await?
+                }
+            },
+        };
     }
-    agent.close().await;
-    if is_stored {
-        hint(&suggest::go_on(&format!("--resume {}", agent.session_id()), data_dir));
-    }
+    chat.queue.iter().for_each(|entry| say(Tone::Wary, &format!("Not sent: {}", entry.typed)));
     Ok(ExitCode::SUCCESS)
 }
 
-async fn obey(agent: &Agent, command: Option<(&str, &str)>, line: &str, data_dir: &Path) -> Result<()> {
-    match command {
-        None => drop(watch(agent, data_dir, || agent.run(line), false, true).await?),
-        Some(("compact", "")) => drop(watch(agent, data_dir, || agent.compact(), false, false).await?),
-        Some(("continue", "")) => drop(watch(agent, data_dir, || agent.resume(), false, true).await?),
-        Some(("model", name)) => {
-            if !name.is_empty() {
-                agent.set_model(name)?;
-            }
-            hint(&format!("Using {}.", agent.model()));
-        }
-        Some(("undo", "")) => {
-            let undone = settling_clashes(Undo::default(), async |how| agent.undo(how).await).await?;
-            changes::report_rewind(Deed::Undo.words(false), &undone);
-        }
-        Some(("redo", "")) => {
-            let redone = settling_clashes(Undo::default(), async |how| agent.redo(how).await).await?;
-            changes::report_rewind(Deed::Redo.words(false), &redone);
-        }
-        Some(("help", _)) => note(HELP),
-        Some(_) => bail!("no such command; /help lists them"),
+impl Chat {
+    fn open(data_dir: &Path) -> Result<Self> {
+        let (model_asks, asked) = mpsc::unbounded_channel();
+        Ok(Self {
+            data_dir: data_dir.into(),
+            keyboard: Keyboard::open()?,
+            editor: Editor::new(History::load(data_dir.join("history"))),
+            queue: VecDeque::new(),
+            planning: Planning::default(),
+            model_asks,
+            asked,
+        })
     }
-    Ok(())
-}
 
-/// The command and what follows it. A line that begins with a path is a message.
-fn command(line: &str) -> Option<(&str, &str)> {
-    let line = line.strip_prefix('/')?;
-    let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-    word.chars().all(char::is_alphabetic).then_some((word, rest.trim()))
-}
+    async fn build(&self, builder: Builder) -> Result<Agent> {
+        let planning = self.planning.clone();
+        let builder = builder.tool(questions::ask_user(self.model_asks.clone()));
+        let agent =
+            builder.intervention(move |tool, _| planning.rule(tool)).personal_instructions().build().await?;
+        internal::check_sandbox(&agent, false).await?;
+        Ok(agent)
+    }
 
-/// The next entry that is not blank, or `None` at the end of input.
-fn read(editor: &mut DefaultEditor) -> Result<Option<String>> {
-    let mut entry = String::new();
-    loop {
-        match editor.readline(if entry.is_empty() { "> " } else { "  " }) {
-            Ok(line) if line.ends_with('\\') => entry.extend([line.trim_end_matches('\\'), "\n"]),
-            Ok(line) if line.trim().is_empty() && entry.trim().is_empty() => entry.clear(),
-            Ok(line) => return Ok(Some((entry + &line).trim().to_owned())),
-            Err(ReadlineError::Interrupted) => entry.clear(),
-            Err(ReadlineError::Eof) => return Ok(None),
-            Err(error) => return Err(error.into()),
-        }
+    async fn converse(&mut self, agent: &Agent) -> Result<Ending> {
+        Conversation::open(self, agent).await?.run().await
     }
 }

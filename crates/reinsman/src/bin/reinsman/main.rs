@@ -10,8 +10,10 @@ mod demo;
 mod doctor;
 mod eval;
 mod history;
+mod keyboard;
 mod markdown;
 mod options;
+mod picker;
 mod piped;
 mod run;
 mod screen;
@@ -28,13 +30,18 @@ mod teams;
 mod terminal;
 mod undo;
 mod watch;
+mod which_session;
 #[cfg(feature = "server")]
 mod worker;
 
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind, parser::ValueSource};
+use clap::{
+    Arg, CommandFactory, FromArgMatches, Parser, Subcommand,
+    error::{ContextKind, ErrorKind},
+    parser::ValueSource,
+};
 use reinsman::{Config, Error, internal::data_dir};
 
 const BAD_USAGE: u8 = 2;
@@ -51,7 +58,7 @@ struct Cli {
     #[arg(long, global = true, env = "REINSMAN_DATA_DIR", value_name = "DIR")]
     data_dir: Option<PathBuf>,
     #[command(flatten)]
-    chat: options::Options,
+    chat: chat::Args,
 }
 
 #[derive(Subcommand)]
@@ -102,7 +109,8 @@ enum Command {
 fn main() -> ExitCode {
     allocator::limit_heaps();
     let cli = parse();
-    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(tracing::Level::WARN);
+    let log =
+        tracing_subscriber::fmt().with_writer(|| terminal::Warnings).with_max_level(tracing::Level::WARN);
     // It would complain of a full disk or a closed pipe with `eprintln!`, which then panics.
     let log = log.log_internal_errors(false);
     match cli.command {
@@ -163,8 +171,18 @@ async fn execute(cli: Cli) -> Result<ExitCode> {
 
 /// Refuses the chat's flags before a command, where they would have no effect.
 fn parse() -> Cli {
-    let mut cli = Cli::command();
-    let matches = cli.get_matches_mut();
+    let mut cli =
+        Cli::command().arg(Arg::new("prompt").value_name("PROMPT").help("The chat's first message"));
+    let parsed = cli.try_get_matches_from_mut(std::env::args_os());
+    let prompt = |matches: &clap::ArgMatches| matches.get_one::<String>("prompt").cloned();
+    if parsed.as_ref().map_or_else(clap::Error::use_stderr, |matches| prompt(matches).is_some()) {
+        refuse_mistyped_command(parsed.as_ref().is_ok_and(|matches| matches.subcommand().is_none()));
+    }
+    let matches = parsed.unwrap_or_else(|error| error.exit());
+    if let Some(command) = matches.subcommand_name().filter(|_| prompt(&matches).is_some()) {
+        let message = format!("a prompt must come after `{command}`");
+        Cli::command().error(ErrorKind::ArgumentConflict, message).exit();
+    }
     let flags = cli.get_arguments().filter(|flag| !flag.is_global_set());
     let mut given = flags.filter(|flag| {
         let id = flag.get_id().as_str();
@@ -176,5 +194,17 @@ fn parse() -> Cli {
         let message = format!("--{flag} must come after `{command}`");
         Cli::command().error(ErrorKind::ArgumentConflict, message).exit();
     }
-    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    cli.chat.prompt = prompt(&matches);
+    cli
+}
+
+/// One word is taken for a command if it is like one, or if there can be no chat with it as the prompt.
+fn refuse_mistyped_command(is_valid_prompt: bool) {
+    let Err(error) = Cli::command().try_get_matches() else { return };
+    let Some(word) = error.get(ContextKind::InvalidSubcommand).map(ToString::to_string) else { return };
+    let is_like_command = error.get(ContextKind::SuggestedSubcommand).is_some();
+    if !word.contains(char::is_whitespace) && (is_like_command || !is_valid_prompt || !terminal::can_ask()) {
+        error.exit();
+    }
 }

@@ -1,7 +1,10 @@
 //! Markdown for a terminal. Code is never wrapped, so that it can be copied.
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
-use textwrap::{WordSplitter, core::display_width};
+use textwrap::{
+    WordSeparator, WordSplitter,
+    core::{Word, display_width},
+};
 
 use crate::terminal::{self, harmless};
 
@@ -17,6 +20,20 @@ pub(crate) fn render(text: &str) -> String {
     Parser::new_ext(text, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH).for_each(|it| page.add(it));
     page.end_line();
     page.done.trim_end().to_owned()
+}
+
+/// Chinese and Japanese have no spaces, so a row may also end before a wide letter, though not before punctuation.
+fn words(line: &str) -> Box<dyn Iterator<Item = Word<'_>> + '_> {
+    let is_wide_letter = |it: char| it.is_alphabetic() && display_width(it.encode_utf8(&mut [0; 4])) == 2;
+    let (mut words, mut start, mut last) = (Vec::new(), 0, None);
+    for (at, letter) in line.char_indices() {
+        if at > start && letter != ' ' && (last == Some(' ') || is_wide_letter(letter)) {
+            words.push(Word::from(&line[start..at]));
+            start = at;
+        }
+        last = Some(letter);
+    }
+    Box::new(words.into_iter().chain([Word::from(&line[start..])]))
 }
 
 #[derive(Default)]
@@ -149,6 +166,7 @@ impl Page {
             let room = self.width.saturating_sub(display_width(&self.margin())).max(20);
             let options =
                 textwrap::Options::new(room).break_words(false).word_splitter(WordSplitter::NoHyphenation);
+            let options = options.word_separator(WordSeparator::Custom(words));
             textwrap::wrap(&line, options).iter().for_each(|row| self.write(row));
         }
     }

@@ -19,12 +19,14 @@ use crate::{
     piped, suggest,
     terminal::{self, hint},
     watch::Watch,
+    which_session::{Continue, may_pick},
 };
 
 #[derive(clap::Args)]
+#[command(mut_arg("resume", may_pick))]
 pub(crate) struct Args {
     /// The task, or - to read it from standard input. Other text that is piped in is added to it.
-    #[arg(required_unless_present = "resume")]
+    #[arg(required_unless_present_any = ["resume", "continues"])]
     prompt: Option<String>,
     /// Print the session's events, one a line, in place of the answer.
     #[arg(long)]
@@ -34,9 +36,12 @@ pub(crate) struct Args {
     output_schema: Option<PathBuf>,
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    last: Continue,
 }
 
-pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
+pub(crate) async fn run(mut args: Args, data_dir: &Path) -> Result<ExitCode> {
+    args.last.settle(&mut args.options, data_dir).await?;
     let schema = args.output_schema.as_deref().map(read_schema).transpose()?;
     let prompt = args.prompt.map(piped::into_prompt).transpose()?;
     let agent = for_one_turn(args.options.builder(data_dir).await?).personal_instructions().build().await?;

@@ -1,7 +1,7 @@
 //! A turn's progress on standard error: redrawn on a terminal, and plain lines anywhere else.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     io,
     time::{Duration, Instant},
 };
@@ -18,12 +18,19 @@ use crate::{
 /// How often to call [`Screen::refresh`].
 pub(crate) const FRAME: Duration = Duration::from_millis(80);
 
+/// How much of the end of a command's output is shown.
+const OUTPUT_LINES: usize = 5;
+
 pub(crate) struct Screen {
     is_live: bool,
+    /// Whether the answer is written here too, and not left for standard output.
+    shows_answer: bool,
     /// The model's words that are not settled on the screen: a preview, or on a pipe a message that may be the answer.
     pending: String,
-    /// The rows at the bottom that the next write replaces.
-    passing_rows: usize,
+    /// The preview of a reply that ended with no message.
+    cut_off: String,
+    /// The end of what each running command has printed.
+    outputs: BTreeMap<String, String>,
     open_calls: HashMap<String, Call>,
     last_call: String,
     activity: Option<String>,
@@ -35,8 +42,10 @@ impl Screen {
     pub(crate) fn new() -> Self {
         Self {
             is_live: terminal::is_live(),
+            shows_answer: terminal::is_live(),
             pending: String::new(),
-            passing_rows: 0,
+            cut_off: String::new(),
+            outputs: BTreeMap::new(),
             open_calls: HashMap::new(),
             last_call: String::new(),
             activity: None,
@@ -45,27 +54,35 @@ impl Screen {
         }
     }
 
+    pub(crate) fn for_chat() -> Self {
+        Self { shows_answer: true, ..Self::new() }
+    }
+
     pub(crate) fn show(&mut self, event: Event) {
         match event {
             Event::Text(text) if self.is_live => {
                 self.activity = Some("Writing".into());
                 self.pending.push_str(&text);
             }
-            Event::Message(text) if self.is_live => {
+            Event::Message(text) if self.shows_answer => {
                 self.pending.clear();
-                self.settle(&format!("{}\n", markdown::render(&text)));
+                self.cut_off.clear();
+                draw(&format!("{}\n", markdown::render(&text)));
             }
             Event::Message(text) => {
                 self.flush();
                 self.pending = text;
             }
             Event::Call(call) => self.call(call),
+            Event::Output { call_id, text, .. } if self.open_calls.contains_key(&call_id) => {
+                self.outputs.insert(call_id, text);
+            }
             Event::Result { call_id, text, is_error, .. } => self.result(&call_id, &text, is_error),
             Event::Usage { tokens, cost, .. } => {
                 self.activity = None;
                 self.spent = format!("{} tokens · ${cost:.4}", tokens.total_tokens());
                 if self.is_live {
-                    self.pending.clear();
+                    self.cut_off = std::mem::take(&mut self.pending);
                 }
             }
             Event::Warning(message) => self.say(Tone::Wary, message),
@@ -116,29 +133,42 @@ impl Screen {
         self.clear();
         match terminal::ask(&question).await? {
             answer if terminal::is_yes(&answer) => approval.allow(),
-            answer if ["", "n", "no"].contains(&answer.to_lowercase().as_str()) => approval.deny("no."),
+            answer if terminal::is_no(&answer) => approval.deny("no."),
             why => approval.deny(why),
         }
         Ok(())
     }
 
-    /// Draws the end of the message under way, and what the turn is doing.
+    /// Draws what is under way, and what the turn is doing.
     pub(crate) fn refresh(&mut self) {
+        let mut rows = self.preview(terminal::size().1.saturating_sub(3));
+        rows.push(paint(Tone::Faint, &format!("{} · {}", self.status(), self.spent)));
+        terminal::show_passing(&rows, (rows.len() - 1, 0));
+    }
+
+    /// The last `most` rows of the message under way, and of what running commands have printed.
+    pub(crate) fn preview(&self, most: usize) -> Vec<String> {
         const PREVIEWED_BYTES: usize = 16_000;
         let tail = self.pending.ceil_char_boundary(self.pending.len().saturating_sub(PREVIEWED_BYTES));
-        let preview = markdown::render(&self.pending[tail..]);
-        let mut rows = Vec::from_iter(preview.lines());
-        // The cursor cannot go back up past the top of the window.
-        rows.drain(..rows.len().saturating_sub(terminal::size().1.saturating_sub(3)));
+        let width = terminal::size().0 - 1;
+        let message = markdown::render(&self.pending[tail..]);
+        let mut rows = Vec::from_iter(message.lines().flat_map(|line| terminal::wrapped(line, width)));
+        for output in self.outputs.values() {
+            // A progress bar redraws its line after each carriage return.
+            let latest =
+                |line: &str| line.rsplit('\r').find(|it| !it.is_empty()).unwrap_or_default().to_owned();
+            let lines = Vec::from_iter(output.lines().rev().take(OUTPUT_LINES).map(latest));
+            rows.extend(lines.iter().rev().map(|line| paint(Tone::Faint, &format!("  {line}"))));
+        }
+        rows.split_off(rows.len().saturating_sub(most))
+    }
+
+    pub(crate) fn status(&self) -> String {
         let elapsed = self.began.elapsed();
         let spinner = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏".chars().nth((elapsed.as_millis() / FRAME.as_millis() % 10) as usize);
         let usual = if self.open_calls.is_empty() { "Thinking" } else { "Working" };
         let doing = clipped(self.activity.as_deref().unwrap_or(usual), 100);
-        let status = format!("{} {doing} · {} s · {}", spinner.unwrap_or(' '), elapsed.as_secs(), self.spent);
-        // With wrapping off, each line takes exactly one row.
-        let lines = String::from_iter(rows.iter().map(|row| format!("{row}\n")));
-        self.settle(&format!("\x1b[?7l{lines}{}\x1b[?7h", paint(Tone::Faint, &status)));
-        self.passing_rows = rows.len() + 1;
+        format!("{} {doing} · {} s", spinner.unwrap_or(' '), elapsed.as_secs())
     }
 
     /// Clears what was passing, and returns what the turn has used.
@@ -147,9 +177,17 @@ impl Screen {
         format!("{} · {:.1} s", self.spent, self.began.elapsed().as_secs_f64())
     }
 
+    /// Leaves on the screen what the model had written when it was interrupted, which someone may be reading.
+    pub(crate) fn keep_unfinished(&mut self) {
+        let text = std::mem::take(&mut self.cut_off) + &std::mem::take(&mut self.pending);
+        if !text.trim().is_empty() {
+            draw(&format!("{}\n", markdown::render(&text)));
+        }
+    }
+
     /// Makes way for other output.
     pub(crate) fn clear(&mut self) {
-        self.settle("");
+        draw("");
     }
 
     pub(crate) fn say(&mut self, tone: Tone, text: impl Into<String>) {
@@ -167,20 +205,20 @@ impl Screen {
 
     fn result(&mut self, id: &str, text: &str, is_error: bool) {
         let call = self.open_calls.remove(id);
+        self.outputs.remove(id);
         let width = terminal::size().0 - 10;
         let indent = if call.as_ref().is_some_and(|call| call.by_subagent) { "      " } else { "  " };
         if let Some(call) = call.as_ref().filter(|_| std::mem::take(&mut self.last_call) != id) {
             self.lines(&indent[2..], [(Tone::Faint, format!("↳ {}", calls::headline(call, width)))]);
         }
         let tone = if is_error { Tone::Bad } else { Tone::Faint };
+        let is_command = call.as_ref().is_some_and(|call| calls::name(call) == "bash");
+        // An error's cause is often at the end of its line.
+        let room = if is_error { 500 } else { width };
         let lines = match call.filter(|_| !is_error).as_ref().and_then(calls::change) {
             Some(change) => calls::abridged(change.into_iter(), 20, width),
-            // An error's cause is often at the end of its line.
-            None => calls::abridged(
-                text.lines().map(|line| (tone, line.into())),
-                3,
-                if is_error { 500 } else { width },
-            ),
+            None if is_command => calls::ending(text, tone, OUTPUT_LINES, room),
+            None => calls::abridged(text.lines().map(|line| (tone, line.into())), 3, room),
         };
         self.lines(indent, lines);
     }
@@ -210,15 +248,6 @@ impl Screen {
         for (tone, text) in lines {
             drawn.extend(text.lines().map(|line| format!("{indent}{}\n", paint(tone, line))));
         }
-        self.settle(&drawn);
-    }
-
-    /// Writes in place of the passing rows.
-    fn settle(&mut self, text: &str) {
-        match std::mem::take(&mut self.passing_rows) {
-            0 => draw(text),
-            1 => draw(&format!("\r\x1b[J{text}")),
-            rows => draw(&format!("\r\x1b[{}A\x1b[J{text}", rows - 1)),
-        }
+        draw(&drawn);
     }
 }

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use crate::{
     calls,
     terminal::{Tone, clipped, note, print, print_json},
+    which_session::SessionName,
 };
 
 #[derive(clap::Subcommand)]
@@ -28,8 +29,8 @@ pub(crate) enum Command {
     },
     /// Show what happened in a session.
     Show {
-        /// The session, as `sessions list` names it.
-        id: SessionId,
+        /// The session, as `sessions list` names it. The start of its id is enough.
+        id: SessionName,
         /// Print its events, one a line, as `run --json` does.
         #[arg(long)]
         json: bool,
@@ -41,7 +42,9 @@ pub(crate) enum Command {
 pub(crate) async fn run(command: Command, data_dir: &Path) -> Result<ExitCode> {
     match command {
         Command::List { limit, json } => list(&SqliteStore::open(data_dir)?, limit, json).await?,
-        Command::Show { id, json } => show(&SqliteStore::open(data_dir)?, id, json).await?,
+        Command::Show { id, json } => {
+            show(&SqliteStore::open(data_dir)?, id.resolve(data_dir).await?, json).await?
+        }
         Command::Past(command) => return going_back::run(command, data_dir).await,
     }
     Ok(ExitCode::SUCCESS)

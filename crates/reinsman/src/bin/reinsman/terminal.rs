@@ -1,5 +1,7 @@
 //! Writing to and asking a person. Others' text is made harmless here, and a closed pipe is no failure.
 
+mod passing;
+
 use std::{
     env,
     io::{self, IsTerminal, Write},
@@ -10,6 +12,9 @@ use rustix::{
     termios::{QueueSelector, tcflush, tcgetwinsize},
 };
 use serde_json::Value;
+use textwrap::core::display_width;
+
+pub(crate) use self::passing::{draw, show_passing, wrapped};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Tone {
@@ -68,9 +73,18 @@ pub(crate) fn paint(tone: Tone, text: &str) -> String {
     if has_colour() { format!("\x1b[{code}m{}\x1b[0m", harmless(text)) } else { harmless(text) }
 }
 
-/// Writes our own control sequences, and text that is harmless already, to standard error.
-pub(crate) fn draw(bytes: &str) {
-    io::stderr().write_all(bytes.as_bytes()).ok();
+/// Standard error for the log's warnings, which then do not tear the passing rows.
+pub(crate) struct Warnings;
+
+impl Write for Warnings {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        draw(&harmless(&String::from_utf8_lossy(bytes)));
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// What could move the cursor or reorder a line is shown as a symbol, so that it hides nothing.
@@ -85,10 +99,14 @@ fn is_harmful(letter: char) -> bool {
     reorders || letter.is_control() && !matches!(letter, '\n' | '\t')
 }
 
-/// The start of the first line, with a mark if there is more.
+/// The first `width` columns of the first line, with a mark if there is more.
 pub(crate) fn clipped(text: &str, width: usize) -> String {
     let text = text.trim_end();
-    let start = String::from_iter(text.lines().next().unwrap_or_default().chars().take(width));
+    let mut used = 0;
+    let start = String::from_iter(text.lines().next().unwrap_or_default().chars().take_while(|letter| {
+        used += display_width(letter.encode_utf8(&mut [0; 4])).max(1);
+        used <= width
+    }));
     if start.len() < text.len() { start + "…" } else { start }
 }
 
@@ -125,4 +143,8 @@ pub(crate) async fn ask(question: &str) -> io::Result<String> {
 
 pub(crate) fn is_yes(answer: &str) -> bool {
     ["y", "yes"].contains(&answer.to_lowercase().as_str())
+}
+
+pub(crate) fn is_no(answer: &str) -> bool {
+    ["", "n", "no"].contains(&answer.to_lowercase().as_str())
 }

@@ -8,17 +8,18 @@ use reinsman::{
     internal::{History, machine_of},
 };
 use reinsman_history::Wish;
-use reinsman_protocol::{EventId, SessionId};
+use reinsman_protocol::EventId;
 
 use crate::{
     changes, settings, suggest,
     terminal::{self, Tone, clipped, hint, say},
+    which_session::SessionName,
 };
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// By default the one that last changed files in this directory.
-    session: Option<SessionId>,
+    session: Option<SessionName>,
     /// Take back all that followed this event; by default the last turn that changed files.
     #[arg(conflicts_with = "redo")]
     event: Option<EventId>,
@@ -38,7 +39,11 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
     let history = History::open(&machine_of(&settings::of_user()?)?, data_dir)?;
-    let (session, wish) = match (args.session, args.event) {
+    let named = match args.session {
+        Some(name) => Some(name.resolve(data_dir).await?),
+        None => None,
+    };
+    let (session, wish) = match (named, args.event) {
         (Some(session), Some(event)) => (session, Wish::Undo(event)),
         (named, _) => {
             let sessions = match named {

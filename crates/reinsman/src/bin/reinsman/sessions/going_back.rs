@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use futures::future::try_join_all;
 use reinsman::{
     Undo,
     internal::{History, file_changes, machine_of},
@@ -20,20 +21,21 @@ use super::replay;
 use crate::{
     changes, settings, suggest,
     terminal::{clipped, hint, print, print_json},
+    which_session::SessionName,
 };
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// List a session's turns, with the events just before and after each.
     Turns {
-        id: SessionId,
+        id: SessionName,
         /// Print one JSON object a turn.
         #[arg(long)]
         json: bool,
     },
     /// Show how a session's files changed between two events.
     Diff {
-        id: SessionId,
+        id: SessionName,
         /// By default the session's start.
         from: Option<EventId>,
         /// By default its last event.
@@ -44,7 +46,7 @@ pub(crate) enum Command {
     },
     /// Take a session and its directory back to just after an event, your own changes too. This can be undone.
     Rewind {
-        id: SessionId,
+        id: SessionName,
         /// As `sessions turns` or `sessions show --json` names it.
         event: EventId,
         /// Leave the directory as it is.
@@ -53,7 +55,7 @@ pub(crate) enum Command {
     },
     /// Make a new session with the conversation and the files of an event, and print its id.
     Fork {
-        id: SessionId,
+        id: SessionName,
         /// By default the last.
         event: Option<EventId>,
         /// Where it works, new or empty; by default a new directory beside the session's own.
@@ -65,7 +67,7 @@ pub(crate) enum Command {
     },
     /// Print a session as JSON Lines.
     Export {
-        id: SessionId,
+        id: SessionName,
         /// Include the snapshots of its files.
         #[arg(long)]
         files: bool,
@@ -86,7 +88,7 @@ pub(crate) enum Command {
     /// Erase sessions and their snapshots. Your directories are not touched.
     Delete {
         #[arg(required = true)]
-        ids: Vec<SessionId>,
+        ids: Vec<SessionName>,
     },
     /// Erase the snapshots that were too recent to go with their deleted sessions.
     Tidy,
@@ -98,9 +100,9 @@ pub(super) async fn run(command: Command, data_dir: &Path) -> Result<ExitCode> {
     }
     let history = History::open(&machine_of(&settings::of_user()?)?, data_dir)?;
     match command {
-        Command::Turns { id, json } => turns(&history, id, json).await?,
+        Command::Turns { id, json } => turns(&history, id.resolve(data_dir).await?, json).await?,
         Command::Diff { id, from, to, names } => {
-            let (session, _) = history.find(id).await?;
+            let (session, _) = history.find(id.resolve(data_dir).await?).await?;
             let diff = history.services.snapshot_store().diff(&session, from, to, !names).await?;
             if names {
                 file_changes(diff.changes).iter().try_for_each(|change| print(changes::line(change).1))?;
@@ -112,6 +114,7 @@ pub(super) async fn run(command: Command, data_dir: &Path) -> Result<ExitCode> {
             }
         }
         Command::Rewind { id, event, no_files } => {
+            let id = id.resolve(data_dir).await?;
             let wish = Wish::Rewind(event, Extent::with_files(!no_files));
             let rewound = history.take_back(id, wish, Undo::default()).await?;
             changes::report_rewind("Rewound, and changed", &rewound);
@@ -119,6 +122,7 @@ pub(super) async fn run(command: Command, data_dir: &Path) -> Result<ExitCode> {
             hint(&format!("To undo the rewind: {back}"));
         }
         Command::Fork { id, event, dir, no_files } => {
+            let id = id.resolve(data_dir).await?;
             let (parent, place) = history.find(id).await?;
             let event = event.unwrap_or(last_event(&parent).await?);
             let dir = dir.unwrap_or_else(|| directory_for_fork(&place, no_files));
@@ -128,7 +132,7 @@ pub(super) async fn run(command: Command, data_dir: &Path) -> Result<ExitCode> {
             let mut lines = history
                 .services
                 .snapshot_store()
-                .export(&history.find(id).await?.0, Extent::with_files(files))
+                .export(&history.find(id.resolve(data_dir).await?).await?.0, Extent::with_files(files))
                 .await?;
             while let Some(line) = lines.recv().await
                 && write(&line?)?
@@ -139,7 +143,8 @@ pub(super) async fn run(command: Command, data_dir: &Path) -> Result<ExitCode> {
             announce(&imported.with_context(|| format!("{} was not imported", file.display()))?, data_dir)?;
         }
         Command::Delete { ids } => {
-            for id in ids {
+            // All are looked up first, since each deletion changes what a short name means.
+            for id in try_join_all(ids.iter().map(|name| name.resolve(data_dir))).await? {
                 history.delete(id).await?;
             }
             if let Err(error) = history.tidy().await {

@@ -15,7 +15,7 @@ use reinsman::{
 use reinsman_eval::show::counted;
 use reinsman_history::{Extent, HistoryError, Recording, last_event};
 use reinsman_live::{Diverged, Divergence, Replay, Replayed};
-use reinsman_protocol::{Block, EventId, SessionId, ToolOutput, ToolUse, text_of};
+use reinsman_protocol::{Block, EventId, ToolOutput, ToolUse, text_of};
 use reinsman_sandbox::Backend;
 use serde_json::{Value, json};
 use similar::TextDiff;
@@ -25,6 +25,7 @@ use super::going_back::open;
 use crate::{
     INTERRUPTED, calls, changes, options, settings,
     terminal::{Tone, clipped, hint, note, print, print_json},
+    which_session::SessionName,
 };
 
 #[derive(clap::Args)]
@@ -56,7 +57,7 @@ pub(super) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
             "a replay needs a sandbox: with `none` its commands would reach your own files".into()
         ));
     }
-    let recording = recording(&history, &args).await?;
+    let recording = recording(&history, &args, data_dir).await?;
     if !recording.has_files() && args.from.is_none() {
         hint(
             "The recording has no files, so it starts in an empty directory. See --from, and export --files.",
@@ -101,13 +102,14 @@ pub(super) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
     Ok(status)
 }
 
-async fn recording(history: &History, args: &Args) -> Result<Recording> {
+async fn recording(history: &History, args: &Args, data_dir: &Path) -> Result<Recording> {
     let extent = Extent::with_files(args.from.is_none());
-    let Some(id) = args.session.to_str().and_then(|text| text.parse::<SessionId>().ok()) else {
+    let name = args.session.to_str().and_then(|text| text.parse::<SessionName>().ok());
+    let Some(id) = name.filter(|_| !args.session.is_file()) else {
         let read = history.services.snapshot_store().read_export(open(&args.session)?, extent).await;
         return read.with_context(|| args.session.display().to_string());
     };
-    let (session, _) = history.find(id).await?;
+    let (session, _) = history.find(id.resolve(data_dir).await?).await?;
     match Recording::of(&session, last_event(&session).await?, extent).await {
         Err(HistoryError::SnapshotsOff) => {
             bail!("the session has no snapshots; name the files to start from with --from")

@@ -1,0 +1,119 @@
+//! What the user is asked in the chat: to approve a call, to answer the model, or to accept a plan.
+
+use std::collections::HashSet;
+
+use reinsman::{Approval, Subject, Tool};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio::sync::{mpsc, oneshot};
+
+use super::always;
+use crate::{
+    calls,
+    terminal::{self, Tone, clipped, is_no, is_yes, say},
+};
+
+const ASK_USER: &str = "ask_user";
+
+pub(super) enum Question {
+    Approval(Approval),
+    OfModel(Asked, oneshot::Sender<String>),
+    Plan,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Asked {
+    /// One question, in a sentence or two.
+    question: String,
+    /// Answers to choose from, the one that you advise first. The user may also write their own.
+    #[serde(default)]
+    options: Vec<String>,
+}
+
+/// What is left for the chat to do about an answer.
+pub(super) enum Answered {
+    Done,
+    PlanAccepted,
+    /// The answer is a message for the model.
+    Message,
+}
+
+pub(super) fn ask_user(questions: mpsc::UnboundedSender<Question>) -> Tool {
+    let about = "Asks the user a question, and waits for the answer. Use it for a choice that is theirs to make \
+                 and that changes what you do, and not for what you can find out yourself.";
+    Tool::new(ASK_USER, about, move |asked: Asked| {
+        let (answer, answered) = oneshot::channel();
+        questions.send(Question::OfModel(asked, answer)).ok();
+        async { answered.await.map_err(|_| "The user gave no answer.") }
+    })
+}
+
+/// Whether the approval needs no one: the user said "always", or it is only for asking them something.
+pub(super) fn is_settled(approval: &Approval, always: &HashSet<String>) -> bool {
+    let Subject::Call { call, .. } = approval.subject() else { return false };
+    calls::name(call) == ASK_USER || always::kinds(call).iter().all(|kind| always.contains(kind))
+}
+
+impl Question {
+    pub(super) fn is_about(&self, call_id: &str) -> bool {
+        matches!(self, Self::Approval(it) if matches!(it.subject(), Subject::Call { call, .. } if call.id == call_id))
+    }
+
+    /// Writes all of it, above the input line.
+    pub(super) fn put(&self) {
+        let asked = match self {
+            Self::Approval(approval) => match approval.subject() {
+                Subject::Call { call, reason, .. } => {
+                    say(Tone::Wary, &format!("{}: {reason}", calls::name(call)));
+                    for (tone, text) in calls::in_full(call) {
+                        text.lines().for_each(|line| say(tone, &format!("  {line}")));
+                    }
+                    let kinds = Vec::from_iter(always::kinds(call).iter().map(|kind| clipped(kind, 50)));
+                    terminal::hint(&format!("Always would allow {} in this chat.", kinds.join(", ")));
+                    "Run it? [y/N, a for always, or say why not]".into()
+                }
+                Subject::Host(host) => format!("Let the agent reach {host}? [y/N]"),
+                other => format!("Allow {other:?}? [y/N]"),
+            },
+            Self::OfModel(Asked { question, options }, _) => {
+                say(Tone::Strong, question);
+                options
+                    .iter()
+                    .zip(1..)
+                    .for_each(|(option, number)| terminal::note(format!("  {number}. {option}")));
+                if options.is_empty() { "Your answer?" } else { "Your answer? [a number, or your own words]" }
+                    .into()
+            }
+            Self::Plan => "Accept this plan? [y/N, or say what to change]".into(),
+        };
+        say(Tone::Wary, &asked);
+    }
+
+    pub(super) fn answer(self, text: &str, always: &mut HashSet<String>) -> Answered {
+        match self {
+            Self::Approval(approval) => match approval.subject() {
+                _ if is_yes(text) => approval.allow(),
+                _ if is_no(text) => approval.deny("no."),
+                subject if ["a", "always"].contains(&text.to_lowercase().as_str()) => {
+                    if let Subject::Call { call, .. } = subject {
+                        always.extend(always::kinds(call));
+                    }
+                    approval.allow();
+                }
+                Subject::Call { .. } => approval.deny(text),
+                // The model is not told why a host was refused.
+                _ => return Answered::Message,
+            },
+            Self::OfModel(Asked { options, .. }, answer) => {
+                let chosen = text.parse().ok().and_then(|number: usize| options.get(number.checked_sub(1)?));
+                if answer.send(chosen.map_or(text, String::as_str).to_owned()).is_err() {
+                    return Answered::Message;
+                }
+            }
+            Self::Plan if is_yes(text) => return Answered::PlanAccepted,
+            Self::Plan if is_no(text) => {}
+            Self::Plan => return Answered::Message,
+        }
+        Answered::Done
+    }
+}
