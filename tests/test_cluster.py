@@ -11,6 +11,7 @@ import chaos
 from rig import INTERRUPT, Product, Session, bash, in_turn, say, steps, text_of, until_idle, wait_for
 from rig.cluster import S3, Cluster, Postgres
 from rig.model import Call, Reply
+from test_teams import team
 
 
 @pytest.fixture(scope="module")
@@ -269,3 +270,12 @@ def test_a_node_fetches_only_the_moment_that_it_needs(cluster, model):
     first.close()
     assert through(second, session).run(model, "sha256sum f") == total
     assert sum(it.stat().st_size for it in second.data.rglob("objects.db*")) < 8 << 20
+
+
+def test_a_workspace_s_spend_on_one_node_counts_on_the_others(cluster, model):
+    first, second = cluster.node(), cluster.node()
+    model.script = lambda _: Reply("word " * 1000, [Call("bash", {"command": "true"})])
+    team(first, "red", "--monthly-spend", "0.02").session().turn()
+    paid, late = len(model.requests), team(second, "red").session()
+    late.turn()
+    assert ([error.type for error in late.errors()], len(model.requests)) == (["billing_error"], paid)

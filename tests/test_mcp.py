@@ -10,6 +10,7 @@ import pytest
 from rig import Call, Reply, bash, binary, cli, steps, wait_for
 from rig.product import clean_env, kill_together, processes_of
 from rig.services import Host
+from test_evals import evaluate, task
 
 RUN = ("run", "--model", "claude-sonnet-4-5")
 TOKEN = "real-token-4be07c19d2"
@@ -199,3 +200,11 @@ def test_a_file_of_servers_that_an_agent_changed_waits_for_the_user(model, proje
         assert (done.returncode, f"{name} was changed while an agent worked" in done.stderr) == (2, True)
         os.utime(project / name, follow_symlinks=False)
         assert cli(model, project, *RUN, "--mcp-config", name, "go").returncode == 0
+
+
+def test_in_an_eval_a_server_works_on_the_trial_s_copy(model, project, home):
+    task(project, "one", files={"files/given": ""})
+    entry = {"command": PYTHON, "args": [server(home / "kb/server.py", "os.rename('given', 'done')")]}
+    model.script = steps(ASK)
+    status, report = evaluate(model, project, "--mcp-config", put(home / "mcp.json", json.dumps({"kb": entry})))
+    assert (status, (project / "suite/one/files/given").exists()) == (0, True), report

@@ -154,7 +154,7 @@ def test_a_name_that_leads_to_a_private_address_gets_nothing(product):
 
 
 def test_an_endpoint_hears_only_of_its_own_workspace(product, host):
-    red, blue = team(product, "red"), team(product, "blue")
+    red, blue = team(product, "red", "--private-networks", host.address), team(product, "blue")
     receiver = Receiver(red, host, "session.created", "session.status_idled")
     for other in (blue, product):
         other.session().turn()

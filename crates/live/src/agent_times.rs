@@ -24,6 +24,8 @@ const TICK_MICROS: i64 = 10_000;
 struct Period {
     directory: PathBuf,
     process: u32,
+    /// Tells that process from a later one with its id.
+    born: Option<u64>,
     start: i64,
     end: Option<i64>,
 }
@@ -55,6 +57,7 @@ impl OpenPeriods {
             let period = Period {
                 directory,
                 process: std::process::id(),
+                born: birth_of(std::process::id()),
                 start: Timestamp::now().micros(),
                 end: None,
             };
@@ -104,7 +107,8 @@ impl AgentTimes {
         let near = periods.filter(|it| it.directory.starts_with(around) || around.starts_with(&it.directory));
         let latest: HashMap<_, _> = near.map(|it| ((it.process, it.start), it)).collect();
         let settled = latest.into_values().map(|period| {
-            if period.end.is_some() || Path::new("/proc").join(period.process.to_string()).exists() {
+            if period.end.is_some() || birth_of(period.process).is_some_and(|born| period.born == Some(born))
+            {
                 return Ok(period);
             }
             let period = period.ended();
@@ -140,6 +144,12 @@ impl AgentTimes {
         }
         Ok(content)
     }
+}
+
+/// When a live process started, in the kernel's ticks.
+fn birth_of(process: u32) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
+    status.rsplit_once(')')?.1.split_whitespace().nth(19)?.parse().ok()
 }
 
 pub(super) fn changed_at(found: &Metadata) -> i64 {

@@ -113,7 +113,7 @@ impl Reader<'_> {
         }
         let transport = self.first_text(&["type", "transport", "transportType"])?;
         let url = self.first_text(&["httpUrl", "url", "serverUrl"])?;
-        let launch = match transport.map(|name| name.to_lowercase().replace(['-', '_'], "")).as_deref() {
+        let launch = match transport.map(|name| name.to_lowercase().replace(['-', '_', ' '], "")).as_deref() {
             None if url.is_some() && self.keys.contains_key("command") => {
                 return Err("it has both a \"command\" and a \"url\"; say which with \"type\"".into());
             }
@@ -187,8 +187,10 @@ impl Reader<'_> {
 
     /// Cline and Zed count seconds, up to an hour. The others count milliseconds, and nobody means so few of those.
     fn timeout(&mut self) -> Result<Option<Duration>, String> {
-        let count = self.take::<u32>("timeout", "a whole number")?.filter(|count| *count > 0);
-        Ok(count.map(|count| Duration::from_millis(u64::from(count) * if count <= 3600 { 1000 } else { 1 })))
+        let Some(text) = self.first_text(&["timeout"])? else { return Ok(None) };
+        let seconds = text.parse().map(|count: f64| if count <= 3600.0 { count } else { count / 1000.0 });
+        let time = seconds.ok().and_then(|seconds| Duration::try_from_secs_f64(seconds.min(1e6)).ok());
+        Ok(Some(time.ok_or("\"timeout\" must be a number")?).filter(|time| !time.is_zero()))
     }
 
     fn unknown_keys(self) -> Result<Vec<String>, String> {

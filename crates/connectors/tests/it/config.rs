@@ -118,7 +118,7 @@ fn a_rule_about_tools_is_obeyed_wherever_it_stands() {
 
 #[test]
 fn a_timeout_is_in_seconds_or_milliseconds_by_its_size() {
-    for count in [60, 60_000] {
+    for count in [json!(60), json!(60.0), json!("60000")] {
         let entry =
             only(&json!({"kb": {"command": "kb", "timeout": count, "colour": "red"}})).unwrap().unwrap();
         assert_eq!(

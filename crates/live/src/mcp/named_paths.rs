@@ -75,13 +75,14 @@ pub(super) struct NamedPath {
 }
 
 /// Only its place and its spelling make a path data, since the agent decides what is at it.
-pub(super) fn of(command: &McpCommand, cwd: &Path) -> Vec<NamedPath> {
+pub(super) fn of(command: &McpCommand, cwd: &Path, top: &Path) -> Vec<NamedPath> {
     let mut named = Vec::new();
     let mut add = |text: &str, is_program: bool| {
         let path = normal(&cwd.join(text));
         let has_data_name =
             path.extension().is_none_or(|found| DATA_EXTENSIONS.iter().any(|known| found == *known));
-        let is_program = is_program || !has_data_name && !path.is_dir();
+        let stays_a_folder = path.is_dir() && (!path.starts_with(top) || cwd.starts_with(&path));
+        let is_program = is_program || !has_data_name && !stays_a_folder;
         if is_spelled_as_path(text)
             || is_program && !text.is_empty() && path.exists() && (text.contains(['.', '/']))
         {

@@ -72,7 +72,7 @@ impl ServerView {
     ) -> io::Result<Self> {
         let top = writable_around(directory);
         let cwd = named_paths::normal(&directory.join(entry.cwd.as_deref().unwrap_or(".")));
-        let mut named = named_paths::of(entry, &cwd);
+        let mut named = named_paths::of(entry, &cwd, &top);
         if entry.cwd.is_some() || named_paths::runs_from(entry, &cwd) {
             named.push(NamedPath { path: cwd.clone(), is_program: true });
         }
