@@ -161,7 +161,7 @@ def test_each_time_on_a_schedule_runs_once_among_several_nodes(model, tmp_path):
             closing(Product(model, tmp_path / "second", env=env)),
             closing(Product(model, tmp_path / "third", env=env)),
         ):
-            red = team(first, "red")
+            red = team(first, "red", "--private-networks", "127.0.0.0/8")
             receiver = Receiver(red, host, "deployment_run.succeeded", "deployment_run.failed", "deployment.paused")
             broken, paused, *healthy = (deploy(red) for _ in range(10))
             soon = datetime.now(UTC) + timedelta(seconds=64)
