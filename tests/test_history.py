@@ -275,3 +275,19 @@ def test_a_long_session_wakes_and_goes_back_the_same_with_or_without_its_checkpo
     assert shown() == shown() == ["apple", "banana", "cherry"]
     product.api.sessions.delete(session.id)
     assert checkpoints({}) == 0
+
+
+def test_the_agent_s_own_root_goes_back_and_into_a_fork_with_what_it_removed(product, model):
+    session = product.session()
+    change = (
+        "mkdir /app; echo one | tee /app/f /usr/local/f; rm /usr/bin/yes; rm -r /usr/share/misc; mkdir /usr/share/misc"
+    )
+    session.run(model, change)
+    moment = session.events()[-1].id
+    session.run(model, "echo two | tee /app/f /usr/local/f; rm /usr/bin/tac; touch /usr/bin/yes")
+    assert get(product, session, "tree/content", path="/app/f").text == "two\n"
+    forked = fork(product, session, event_id=moment)
+    assert post(product, session, "rewind", event_id=moment).json()["not_restored"] == []
+    look = "cat /app/f /usr/local/f; ls -A /usr/share/misc; ls /usr/bin/{tac,yes} 2>/dev/null; true"
+    for each in (session, forked):
+        assert each.run(model, look) == "one\none\n/usr/bin/tac\n"

@@ -155,12 +155,31 @@ def test_a_layer_is_removed_once_it_is_long_unused_and_no_sandbox_has_it(model, 
 
 @pytest.mark.skipif(not shutil.which("dpkg"), reason="needs a Debian or Ubuntu host")
 def test_apt_packages_appear_in_usr_and_not_on_the_host(model, product):
-    model.script = steps(bash("/usr/bin/hello; touch /usr/bin/x 2>&1"))
+    model.script = steps(bash("/usr/bin/hello && rm /usr/bin/hello"))
     before = os.path.exists("/usr/bin/hello")
-    result = outcome(product.session(environment=environment(product, apt=["hello"])))
-    assert result.startswith("Hello, world!")
-    assert "Read-only" in result
+    made = environment(product, apt=["hello"])
+    for _ in range(2):
+        assert outcome(product.session(environment=made)) == "Hello, world!\n"
     assert os.path.exists("/usr/bin/hello") == before
+
+
+@pytest.mark.skipif(not shutil.which("dpkg"), reason="needs a Debian or Ubuntu host")
+def test_an_agent_uses_apt_where_the_policy_allows_it(model, product):
+    model.script = steps(bash("sudo apt-get install -qq hello >/dev/null && /usr/bin/hello"))
+    before = os.path.exists("/usr/bin/hello")
+    assert outcome(product.session(environment=environment(product))).endswith("Hello, world!\n")
+    assert "403" in outcome(product.session(environment=environment(product, managers=False)))
+    assert os.path.exists("/usr/bin/hello") == before
+
+
+def test_pip_packages_survive_pythonpath_and_come_after_the_agent_s_own(model, product, registry):
+    session = product.session(environment=environment(product, pip=[registry.url + WHEEL]))
+    where = "PYTHONPATH=src python -c 'import greet; print(greet.__file__)'"
+    model.script = steps(bash(where))
+    assert outcome(session).startswith("/opt/packages/")
+    own = session.run(model, f"pip install -q --force-reinstall {registry.url}{WHEEL} 2>/dev/null; {where}")
+    assert own.startswith("/home/agent/")
+    assert "No module named" in session.run(model, f"python -m venv --without-pip v && . v/bin/activate && {where}")
 
 
 def test_an_agent_installs_packages_for_itself_alone(model, product, registry):

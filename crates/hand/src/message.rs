@@ -46,8 +46,10 @@ pub struct Hello {
 pub struct Setup {
     pub id: u128,
     pub workdir: PathBuf,
-    /// Where the file tools may go.
+    /// The workspace, the mounts, and the sandbox's own home and `/tmp`.
     pub roots: Vec<PathBuf>,
+    /// Whether the file tools may go only there, because nothing else isolates them.
+    pub keeps_to_roots: bool,
     /// The roots that the file tools must not change, where no mount stops them.
     pub read_only: Vec<PathBuf>,
     /// Where output too long for a result is saved.
@@ -92,7 +94,7 @@ pub struct Checkout {
     pub git_directory: PathBuf,
 }
 
-/// Where the layers of overlays are shown to the hand, which then covers them. It holds a directory `memory`.
+/// Where the layers of overlays are shown to the hand alone. It holds a directory `memory`.
 pub const STAGING: &str = "/run/reinsman/staging";
 
 /// What a hand sets up before it runs anything.
@@ -117,10 +119,14 @@ pub struct Overlay {
 /// What becomes of writes to an overlay.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Writes {
-    Refused,
     InMemory,
     /// In this directory, or in memory if its file system cannot hold them.
-    Kept(PathBuf),
+    Cached(PathBuf),
+    /// Where the disk cannot hold them, the overlay is read-only.
+    Kept {
+        upper: PathBuf,
+        work: PathBuf,
+    },
 }
 
 /// What all the processes of a sandbox may use together.

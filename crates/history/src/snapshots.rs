@@ -120,7 +120,11 @@ impl SnapshotStore {
     ) -> Result<Option<(Snapshots, SnapshotId, PathBuf)>> {
         let Some(files) = files_at(session, event).await? else { return Ok(None) };
         let within = |(root, id)| Some((id, path.strip_prefix(root).ok().filter(|rest| rest.is_relative())?));
-        let Some((id, path)) = roots(&files)?.into_iter().rev().find_map(within) else { return Ok(None) };
+        let Some((id, path)) =
+            roots(&files)?.into_iter().filter_map(within).min_by_key(|(_, rest)| rest.as_os_str().len())
+        else {
+            return Ok(None);
+        };
         Ok(Some((self.holding([&files]).await?, id, path.into())))
     }
 

@@ -20,8 +20,12 @@ pub(crate) struct Folder {
 }
 
 pub(crate) fn folders(sandboxes: &Sandboxes, session: &Session) -> Vec<Folder> {
-    const OF_A_SANDBOX: [(&str, &str); 3] =
-        [("workspace", "/workspace"), ("outputs", Files::OUTPUTS), ("home", "/home/agent")];
+    const OF_A_SANDBOX: [(&str, &str); 4] = [
+        ("workspace", "/workspace"),
+        ("outputs", Files::OUTPUTS),
+        ("home", "/home/agent"),
+        ("computer/root", "/"),
+    ];
     let folder = |root: &str, sandbox, path, scope| Folder {
         root: root.into(),
         sandbox,

@@ -3,10 +3,12 @@
 mod bwrap;
 mod caches;
 mod cgroup;
+mod computer;
 mod doctor;
 mod files;
 mod git;
 mod installs;
+mod mount_points;
 mod shared_files;
 mod socket;
 mod toolchains;
@@ -169,6 +171,7 @@ impl Launcher {
             id: id.bits(),
             workdir: view.workdir,
             roots: view.roots,
+            keeps_to_roots: backend == Backend::None,
             read_only: Vec::new(),
             scratch: view.scratch,
             env: view.env,

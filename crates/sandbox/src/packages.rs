@@ -56,6 +56,9 @@ impl Sandboxes {
                 self.backend()
             )));
         }
+        if !packages.apt.is_empty() && spec.workspace != Workspace::Own {
+            return Err(Error::Refused("only a served session can have `apt` packages".into()));
+        }
         if !packages.apt.is_empty() {
             let recipe = Recipe::system(&packages.apt)?;
             installer.spec.layers.system = Some(self.layer(recipe, installer.clone()).await?);

@@ -183,7 +183,7 @@ impl Launcher {
         if !is_mirrored {
             return Ok(link);
         }
-        let filled = mirror::run(&link, Job::Fill(mirror::mounts_of(&spec))).await;
+        let filled = mirror::run(&link, Job::Fill([mirror::mounts_of(&spec), view.supplied].concat())).await;
         if let Err(error) = filled.and_then(|()| link.send(&ToHand::Confirm)) {
             link.end().await;
             return Err(error.into());
@@ -210,6 +210,7 @@ impl Launcher {
             id: HandId::random().bits(),
             workdir: view.workdir.clone(),
             roots: view.roots.clone(),
+            keeps_to_roots: false,
             read_only: mounts.filter(|mount| !mount.writable).map(|mount| mount.inside).collect(),
             scratch: view.scratch.clone(),
             env,

@@ -165,7 +165,7 @@ impl Sandboxes {
     }
 
     /// Where the session's files are kept; it may not exist yet. These names in it are taken: `workspace`,
-    /// `outputs`, `home`, `tmp`, `gitconfig`, `empty` and `hand.*`.
+    /// `outputs`, `home`, `computer`, `installs`, `tmp`, `gitconfig`, `empty` and `hand.*`.
     pub fn session_dir(&self, session: SessionId) -> PathBuf {
         self.0.launcher.session_dir(session)
     }

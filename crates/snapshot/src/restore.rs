@@ -14,7 +14,8 @@ use std::{
 
 use rustix::{
     fs::{
-        AtFlags, Mode, OFlags, chmod, fchmod, fstat, mkdirat, openat, renameat, statat, symlinkat, unlinkat,
+        AtFlags, FileType, Mode, OFlags, XattrFlags, chmod, fchmod, fremovexattr, fsetxattr, fstat, mkdirat,
+        mknodat, openat, renameat, statat, symlinkat, unlinkat,
     },
     io::Errno,
 };
@@ -26,7 +27,7 @@ use crate::{
     blob::Blob,
     objects::{Objects, nanoseconds},
     scan::stamp_of,
-    tree::{alike, side_by_side},
+    tree::{OPAQUE, OPAQUE_ATTRIBUTE, alike, side_by_side},
 };
 
 /// A path that is not as it was to be.
@@ -101,11 +102,18 @@ impl Restoration<'_> {
         mode: Option<u32>,
     ) -> Result<()> {
         let found = fstat(folder).map_err(about(path))?.st_mode & 0o7777;
-        let mode = mode.unwrap_or(found);
+        let is_opaque = mode.map(|mode| mode & OPAQUE != 0).filter(|_| self.is_own);
+        let mode = mode.unwrap_or(found) & !OPAQUE;
         let set_mode = |mode| fchmod(folder, Mode::from_raw_mode(mode)).map_err(about(path));
         let writable = mode | 0o700;
         if found != writable {
             set_mode(writable)?;
+        }
+        // A disk that has no such attributes holds no overlay either.
+        match is_opaque {
+            Some(true) => _ = fsetxattr(folder, OPAQUE_ATTRIBUTE, b"y", XattrFlags::empty()),
+            Some(false) => _ = fremovexattr(folder, OPAQUE_ATTRIBUTE),
+            None => {}
         }
         for (name, [old, new]) in side_by_side([old, new]).filter(|(_, [old, new])| !alike(*old, *new)) {
             let path = path.join(name);
@@ -133,7 +141,8 @@ impl Restoration<'_> {
         }
         let is_unreadable = old.is_some_and(Entry::is_unreadable);
         let stays = match &new.content {
-            Content::LeftOut(Reason::Ignored | Reason::Special) => return Ok(None),
+            Content::LeftOut(Reason::Whiteout) if self.is_own => false,
+            Content::LeftOut(Reason::Ignored | Reason::Special | Reason::Whiteout) => return Ok(None),
             Content::LeftOut(reason) => return Ok(old.is_none().then_some(Obstacle::NotKept(*reason))),
             Content::Unkept { .. } => return Ok(Some(Obstacle::NotKept(Reason::TooLarge))),
             Content::Folder(_) => is_unreadable || old.is_some_and(Entry::is_folder),
@@ -147,8 +156,11 @@ impl Restoration<'_> {
         match &new.content {
             Content::File(blob) => return self.write(parent, path, new, *blob),
             Content::Link(target) => symlinkat(&**target, parent, name).map_err(about(path))?,
+            Content::LeftOut(_) => {
+                mknodat(parent, name, FileType::CharacterDevice, Mode::empty(), 0).map_err(about(path))?;
+            }
             _ => {
-                match mkdirat(parent, name, Mode::from_raw_mode(new.mode | 0o700)) {
+                match mkdirat(parent, name, Mode::from_raw_mode(new.mode & !OPAQUE | 0o700)) {
                     Ok(()) | Err(Errno::EXIST) => {}
                     Err(error) => return Err(about(path)(error)),
                 }

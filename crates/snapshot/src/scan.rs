@@ -4,7 +4,7 @@ mod rebuildable;
 
 use std::{
     io,
-    os::fd::OwnedFd,
+    os::fd::{AsRawFd, OwnedFd},
     path::Path,
     sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
     thread,
@@ -22,7 +22,7 @@ use crate::{
     journal::{Changed, Journal},
     keep::cores,
     objects::Objects,
-    tree::{DEEPEST, Folder, Stamp},
+    tree::{DEEPEST, Folder, OPAQUE, OPAQUE_ATTRIBUTE, Stamp, as_path},
 };
 
 /// A folder that must be stored anew. Its files that have yet to be read are [`Content::Unkept`].
@@ -271,6 +271,10 @@ impl Scan<'_> {
             FileType::Directory if depth >= DEEPEST => return left_out(Reason::Unreadable),
             // Until it has been looked into.
             FileType::Directory => {
+                if self.directory.scope == Scope::Own {
+                    let known = old.filter(|old| self.is_unchanged(old, stamp)).map(|old| old.mode & OPAQUE);
+                    mode |= known.unwrap_or_else(|| if is_opaque(folder, &name) { OPAQUE } else { 0 });
+                }
                 old.and_then(Entry::folder).map_or(Content::LeftOut(Reason::Unreadable), Content::Folder)
             }
             FileType::RegularFile => old
@@ -284,6 +288,9 @@ impl Scan<'_> {
                     return left_out(Reason::Unreadable);
                 };
                 Content::Link(target.into_bytes())
+            }
+            FileType::CharacterDevice if stat.st_rdev == 0 && self.directory.scope == Scope::Own => {
+                return left_out(Reason::Whiteout);
             }
             _ => return left_out(Reason::Special),
         };
@@ -302,6 +309,12 @@ impl Scan<'_> {
             && path.ends_with("objects")
             && self.directory.path.join(path).ends_with(".git/objects")
     }
+}
+
+fn is_opaque(parent: &OwnedFd, name: &[u8]) -> bool {
+    let path = Path::new(&format!("/proc/self/fd/{}", parent.as_raw_fd())).join(as_path(name));
+    let mut value = [0];
+    rustix::fs::lgetxattr(path, OPAQUE_ATTRIBUTE, &mut value).is_ok() && value == *b"y"
 }
 
 pub(crate) fn stamp_of(stat: &Stat) -> Stamp {

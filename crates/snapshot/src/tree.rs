@@ -16,6 +16,10 @@ use crate::{Error, Result, blob::Blob, objects::Objects};
 /// Folders that lie deeper are left out.
 pub(crate) const DEEPEST: usize = 256;
 
+/// In the mode of a folder of ours: it has the attribute by which an overlay hides the lower layers' folder.
+pub(crate) const OPAQUE: u32 = 1 << 16;
+pub(crate) const OPAQUE_ATTRIBUTE: &str = "user.overlay.opaque";
+
 /// The BLAKE3 hash of an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ObjectId(#[serde(with = "serde_bytes")] pub(crate) [u8; 32]);
@@ -88,6 +92,8 @@ pub enum Reason {
     /// A socket, a pipe or a device.
     Special,
     Unreadable,
+    /// The device by which an overlay notes that a file of a lower layer is removed. It can be made again.
+    Whiteout,
 }
 
 /// Differs if a file may have changed. Times are in nanoseconds.
@@ -354,7 +360,7 @@ impl fmt::Display for Reason {
         out.write_str(match self {
             Self::Ignored => "ignored",
             Self::TooLarge => "too large",
-            Self::Special => "not a file, a folder or a link",
+            Self::Special | Self::Whiteout => "not a file, a folder or a link",
             Self::Unreadable => "unreadable",
         })
     }

@@ -70,6 +70,32 @@ fn filter_system_calls() -> Result<(), seccompiler::Error> {
     refuse([(libc::SYS_fallocate, vec![claims_much])].into(), libc::EOPNOTSUPP)
 }
 
+/// Has this process and its children take themselves for root. They gain no power: each of these calls does nothing,
+/// and returns zero.
+pub(crate) fn pretend_to_be_root() -> io::Result<()> {
+    let calls = [
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_chown,
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_lchown,
+        libc::SYS_fchown,
+        libc::SYS_fchownat,
+        libc::SYS_getegid,
+        libc::SYS_geteuid,
+        libc::SYS_getgid,
+        libc::SYS_getuid,
+        libc::SYS_setgid,
+        libc::SYS_setgroups,
+        libc::SYS_setregid,
+        libc::SYS_setresgid,
+        libc::SYS_setresuid,
+        libc::SYS_setreuid,
+        libc::SYS_setuid,
+    ];
+    refuse(calls.map(|call| (call, Vec::new())).into(), 0)
+        .map_err(|error| io::Error::other(format!("seccomp: {error}")))
+}
+
 pub(crate) fn refuse(rules: BTreeMap<i64, Vec<SeccompRule>>, error: i32) -> Result<(), seccompiler::Error> {
     seccompiler::apply_filter(&compile(rules, SeccompAction::Errno(error as u32))?)
 }

@@ -39,13 +39,15 @@ fn main() -> ExitCode {
         Some((mode, [])) if mode == "serve" => serve(),
         Some((mode, rest)) if mode == "enter" => enter(rest),
         Some((mode, [socket, launcher @ ..])) if mode == "listen" => listen(socket, launcher),
+        Some((mode, [program, rest @ ..])) if mode == "as-root" => confine::pretend_to_be_root()
+            .and_then(|()| Err(context(program.display(), Command::new(program).args(rest).exec()))),
         Some((mode, [socket, seconds])) if mode == "relay" => {
             let seconds = seconds.to_str().and_then(|text| text.parse().ok()).unwrap_or_default();
             relay::run(socket.as_ref(), Duration::from_secs(seconds))
         }
         _ => Err(io::Error::other(
             "usage: serve | enter CGROUP_FILE... -- PROGRAM ARGUMENT... | listen SOCKET [PROGRAM ARGUMENT...] | \
-             relay SOCKET SECONDS",
+             relay SOCKET SECONDS | as-root PROGRAM ARGUMENT...",
         )),
     };
     outcome.map_or_else(

@@ -15,7 +15,7 @@ use std::{
     fs::{self, File},
     io::{self, Read},
     os::{
-        fd::AsFd,
+        fd::{AsFd, AsRawFd},
         unix::fs::{FileExt, MetadataExt},
     },
     path::{Component, Path, PathBuf},
@@ -62,7 +62,7 @@ pub(crate) fn parse<T: DeserializeOwned>(input: Map<String, Value>) -> io::Resul
 /// Does `work` on the place that a model's path leads to, and names that path in any error.
 fn at<T>(setup: &Setup, path: &str, work: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
     let confined = resolve(&absolute(setup, path), 0).and_then(|real| {
-        if setup.roots.iter().any(|root| real.starts_with(root)) {
+        if !setup.keeps_to_roots || setup.roots.iter().any(|root| real.starts_with(root)) {
             return Ok(real);
         }
         Err(io::Error::other(format!("it is outside the workspace, {}", setup.workdir.display())))
@@ -122,11 +122,20 @@ pub(crate) fn regular_size(file: &File) -> io::Result<u64> {
     if metadata.is_dir() {
         return Err(Errno::ISDIR.into());
     }
-    // Through a link swapped in at the right moment, `/proc/self` would be the hand's own memory.
-    if !metadata.is_file() || fstatfs(file)?.f_type == PROC_SUPER_MAGIC {
+    if !metadata.is_file() {
         return Err(io::Error::other("not a regular file"));
     }
+    if fstatfs(file)?.f_type == PROC_SUPER_MAGIC && is_of_the_hand(file)? {
+        return Err(io::Error::other("it describes the process that runs this tool; use bash"));
+    }
     Ok(metadata.len())
+}
+
+/// Whether an open file of `/proc` is one of the hand's own, such as its memory, which commands cannot open.
+fn is_of_the_hand(file: &File) -> io::Result<bool> {
+    let path = fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
+    let process = path.strip_prefix("/proc").ok().and_then(|rest| rest.iter().next());
+    Ok(process.is_none_or(|process| Path::new("/proc/self/task").join(process).exists()))
 }
 
 pub(crate) fn whole(file: impl Read, limit: u64, kind: &str) -> io::Result<Vec<u8>> {

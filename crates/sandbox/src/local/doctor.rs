@@ -1,11 +1,20 @@
 //! Says whether sandboxes work on this machine, and what to do if not.
 
-use std::{env, fs, path::PathBuf, time::Duration};
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use reinsman_protocol::{HandId, SessionId};
 
 use super::{bwrap, cgroup::Cgroup, files::passes_through};
-use crate::{Backend, Command, Config, Error, Lifetime, Sandboxes, Spec, Workspace, remote::check_network};
+use crate::{
+    Backend, Command, Config, Error, Hand, Lifetime, Sandboxes, Spec, Workspace, remote::check_network,
+};
+
+const UBUNTUS_PROFILE: &str = "bwrap-userns-restrict";
+const CHECK_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
@@ -57,21 +66,22 @@ fn enforcer(config: &Config) -> &'static str {
     }
 }
 
-/// With what it finds of the network, where that is not closed by construction.
+/// With what it finds that depends on the machine or the cluster.
 async fn try_sandbox(config: &Config) -> Result<Option<Finding>, Error> {
     let sandboxes = Sandboxes::new(Config { lifetime: Lifetime::EndWithProcess, ..config.clone() })?;
     let spec = Spec::new(SessionId::random(), Workspace::Own);
     let tried = async {
         let hand = sandboxes.open(&spec, 0).await?;
-        match hand.run(Command::new(["bash", "-c", "true"]), Duration::from_secs(10)).await?.code {
+        match hand.run(Command::new(["bash", "-c", "true"]), CHECK_TIME).await?.code {
             0 if config.backend == Backend::Kubernetes => Ok(Some(check_network(&hand).await)),
+            0 if config.backend == Backend::Bwrap => check_startup(&hand).await,
             0 => Ok(None),
             code => Err(Error::Refused(format!("bash failed in it with code {code}"))),
         }
     };
     let tried = tried.await;
     let discarded = sandboxes.discard(spec.session).await;
-    tried.and_then(|network| discarded.and(Ok(network)))
+    tried.and_then(|finding| discarded.and(Ok(finding)))
 }
 
 pub(super) fn absent() -> Error {
@@ -98,16 +108,16 @@ pub(super) fn explain(log: &str, error: Error) -> Error {
         fs::read_to_string(format!("/proc/sys/{setting}")).is_ok_and(|text| text.trim() == value)
     };
     let blocked = ["namespace", "uid map", "loopback", "mount proc", "make / slave", "pivot_root"];
+    if complaint.starts_with("hand:") && has_ubuntus_profile() || complaint.contains("overlay mount") {
+        return Error::Unavailable {
+            detail: format!("it did not start ({complaint})"),
+            remedy: overlay_remedy(),
+        };
+    }
     let remedy = if !complaint.starts_with("bwrap:") || !blocked.iter().any(|sign| complaint.contains(sign)) {
         return Error::Refused(format!("it did not start: {complaint}"));
     } else if is("kernel/apparmor_restrict_unprivileged_userns", "1") {
-        let program =
-            bwrap::program(None).and_then(|path| Ok(path.canonicalize()?)).unwrap_or("/usr/bin/bwrap".into());
-        format!(
-            "AppArmor denies it user namespaces. Allow them: echo 'abi <abi/4.0>, profile bwrap {} flags=(unconfined) \
-             {{ userns, }}' | sudo tee /etc/apparmor.d/bwrap && sudo apparmor_parser -r /etc/apparmor.d/bwrap",
-            program.display()
-        )
+        apparmor_remedy()
     } else if is("kernel/unprivileged_userns_clone", "0") {
         "Allow user namespaces: sudo sysctl -w kernel.unprivileged_userns_clone=1".into()
     } else if is("user/max_user_namespaces", "0") {
@@ -120,8 +130,52 @@ pub(super) fn explain(log: &str, error: Error) -> Error {
     Error::Unavailable { detail: format!("bubblewrap is blocked ({complaint})"), remedy }
 }
 
+/// Whether AppArmor denies capabilities to the programs that bubblewrap starts, as it does from Ubuntu 25.04.
+pub(super) fn has_ubuntus_profile() -> bool {
+    let dir = Path::new("/etc/apparmor.d");
+    dir.join(UBUNTUS_PROFILE).exists() && !dir.join("disable").join(UBUNTUS_PROFILE).exists()
+}
+
+/// The hand inherits this profile, and with it the use of the capabilities that it has in its own namespaces.
+fn apparmor_remedy() -> String {
+    let program =
+        bwrap::program(None).and_then(|path| Ok(path.canonicalize()?)).unwrap_or("/usr/bin/bwrap".into());
+    // Two profiles cannot attach to one program.
+    let disable = match has_ubuntus_profile() {
+        true => format!("sudo ln -s ../{UBUNTUS_PROFILE} /etc/apparmor.d/disable/ && "),
+        false => String::new(),
+    };
+    format!(
+        "AppArmor restricts bubblewrap's user namespaces. Allow them: {disable}echo 'abi <abi/4.0>, profile bwrap {} \
+         flags=(unconfined) {{ userns, }}' | sudo tee /etc/apparmor.d/bwrap && sudo apparmor_parser -r /etc/apparmor.d/bwrap",
+        program.display()
+    )
+}
+
+fn overlay_remedy() -> String {
+    match has_ubuntus_profile() {
+        true => apparmor_remedy(),
+        false => "That needs Linux 5.11, no mount inside /usr, and a data directory on a local disk outside /usr, such \
+                  as ext4, XFS or Btrfs. In a container, put it on a volume"
+            .into(),
+    }
+}
+
+/// Says what a sandbox lacks where the hand could not set all of it up.
+async fn check_startup(hand: &Hand) -> Result<Option<Finding>, Error> {
+    let writable = hand.run(Command::new(["bash", "-c", "[[ -w /usr/bin && -w /etc ]]"]), CHECK_TIME).await?;
+    let (ok, detail) = match writable.code {
+        0 if has_ubuntus_profile() => {
+            (true, "a served agent can write to it, but the hand may not set up a sandbox's network")
+        }
+        0 => return Ok(None),
+        _ => (false, "no overlay can be mounted, so a served agent cannot write to /usr and /etc or use apt"),
+    };
+    Ok(Some(Finding { name: "sandbox root", ok, detail: detail.into(), remedy: Some(overlay_remedy()) }))
+}
+
 /// Looks a program up on `PATH`, but never where a sandbox could have put it.
-pub(crate) fn find_program(name: &str, untrusted: Option<&std::path::Path>) -> Option<PathBuf> {
+pub(crate) fn find_program(name: &str, untrusted: Option<&Path>) -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     let dirs = env::split_paths(&path).filter(|dir| dir.is_absolute()).chain(["/usr/bin".into()]);
     let trusted = |dir: &PathBuf| untrusted.is_none_or(|tree| !passes_through(dir, tree));

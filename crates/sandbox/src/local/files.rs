@@ -31,6 +31,14 @@ pub(crate) fn make_private(dir: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(dir).map_err(about(dir))
 }
 
+/// Lets the owner into a directory again, whatever mode a sandbox gave it.
+pub(super) fn open_up(dir: &Path) -> io::Result<()> {
+    match fs::metadata(dir).map_err(about(dir))?.permissions().mode() {
+        mode if mode & 0o700 == 0o700 => Ok(()),
+        mode => fs::set_permissions(dir, Permissions::from_mode(mode | 0o700)).map_err(about(dir)),
+    }
+}
+
 /// Whether any step on the way to a path lies in a tree.
 pub(crate) fn passes_through(path: &Path, tree: &Path) -> bool {
     path.ancestors().flat_map(fs::canonicalize).any(|real| real.starts_with(tree))

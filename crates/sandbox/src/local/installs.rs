@@ -1,21 +1,27 @@
 //! Where installed packages are in a sandbox: the environment's layers, and the agent's own in its home.
 
 use std::{
-    env, fs,
+    env, fs, io,
     path::{Path, PathBuf},
 };
 
-use super::view::{Source, View};
+use super::{
+    files::make_private,
+    shared_files::SharedFiles,
+    view::{Source, View},
+};
 use crate::{
-    Error,
+    Mount,
     packages::{INSIDE, Layers},
 };
 
-/// Where a sandbox sees the files that apt's packages have for `/etc`.
-const GUEST_ETC: &str = "/run/reinsman/etc";
-
-/// Points each package manager at the sandbox's home, since the system and the toolchains are read-only.
-pub(super) fn allow(view: &mut View, home: &Path, layers: &Layers) {
+/// Points each package manager at the sandbox's home, which lasts on every backend.
+pub(super) fn allow(
+    view: &mut View,
+    home: &Path,
+    layers: &Layers,
+    shared_files: &SharedFiles,
+) -> io::Result<()> {
     let own = home.join(".packages");
     // pip turns to `~/.local` by itself. What PEP 668 guards cannot be written here.
     view.set("PIP_BREAK_SYSTEM_PACKAGES", "1");
@@ -32,7 +38,15 @@ pub(super) fn allow(view: &mut View, home: &Path, layers: &Layers) {
         let inside = Path::new(INSIDE);
         view.mount(inside, Source::ReadOnly(layer.clone()));
         programs.push(inside.join("bin"));
-        view.set("PYTHONPATH", inside.join("python"));
+        // Python then looks there after the agent's own packages and before the system's, whatever `PYTHONPATH` is.
+        let base = home.join(".local");
+        view.set("PYTHONUSERBASE", &base);
+        for python in pythons_in(&layer.join("lib")) {
+            let site = format!("lib/{python}/site-packages");
+            let text = shared_files.text(&format!("import site; site.addsitedir('{INSIDE}/{site}')\n"))?;
+            let inside = base.join(site).join("environment.pth");
+            view.supply(Mount { host: shared_files.on_host(&text), inside, writable: false });
+        }
         view.set("NODE_PATH", inside.join("lib/node_modules"));
         // The empty entry stands for the system's gems.
         view.set("GEM_PATH", format!("{INSIDE}/ruby:"));
@@ -43,32 +57,24 @@ pub(super) fn allow(view: &mut View, home: &Path, layers: &Layers) {
     let active = view.var("VIRTUAL_ENV").map(|venv| Path::new(venv).join("bin"));
     let programs = active.iter().chain(&programs).map(|dir| format!("{}:", dir.display()));
     view.set("PATH", String::from_iter(programs) + usual);
+    Ok(())
 }
 
-/// Lays apt's packages over the host's. Call it last.
-pub(super) fn overlay_system(view: &mut View, layer: &Path) -> Result<(), Error> {
-    // A link in the layer could lead such a mount elsewhere.
-    let inside = |inside: &&PathBuf| {
-        ["/usr", "/bin", "/sbin", "/lib", "/lib64"]
-            .iter()
-            .any(|top| inside.starts_with(top) && **inside != Path::new(top))
-    };
-    if let Some(inside) = view.layout.keys().find(inside) {
-        return Err(Error::Refused(format!("with `apt` packages, nothing can be at {}", inside.display())));
-    }
-    // A sandbox made these, so they may be links to anything of the host's.
-    let part = |name| Some(layer.join(name)).filter(|dir| dir.is_dir() && !dir.is_symlink());
-    if let Some(usr) = part("usr") {
-        view.mount("/usr", Source::Stack("/usr".into(), usr));
-    }
-    let Some(etc) = part("etc") else { return Ok(()) };
-    for entry in fs::read_dir(&etc)? {
-        let name = entry?.file_name();
-        let inside = Path::new("/etc").join(&name);
-        if !view.layout.keys().any(|taken| taken.starts_with(&inside)) {
-            view.mount(inside, Source::Link(Path::new(GUEST_ETC).join(name)));
+/// What pip writes to the user's own virtual environment or `~/.local` lasts as long as the session, in `dir`.
+pub(super) fn keep_pips(view: &mut View, home: &Path, dir: &Path) -> io::Result<()> {
+    let prefix = view.var("VIRTUAL_ENV").map_or_else(|| home.join(".local"), PathBuf::from);
+    for (inside, source) in &view.layout {
+        if matches!(source, Source::Overlay(_)) && inside.parent() == Some(&prefix) {
+            let kept = dir.join(&blake3::hash(inside.as_os_str().as_encoded_bytes()).to_hex()[..16]);
+            make_private(&kept)?;
+            view.installs.insert(inside.clone(), kept);
         }
     }
-    view.mount(GUEST_ETC, Source::ReadOnly(etc));
     Ok(())
+}
+
+/// The folders such as `python3.11` in a `lib`.
+pub(super) fn pythons_in(lib: &Path) -> impl Iterator<Item = String> + use<> {
+    let names = fs::read_dir(lib).into_iter().flatten().flatten().flat_map(|it| it.file_name().into_string());
+    names.filter(|name| name.strip_prefix("python3.").is_some_and(|minor| minor.parse::<u8>().is_ok()))
 }

@@ -1,10 +1,10 @@
 //! Small read-only files that all sandboxes share. A mount is slow to make, so they come in one.
 
 use std::{
-    fs::{self, File},
+    fs::{self, File, Permissions},
     hash::{DefaultHasher, Hash, Hasher},
     io::{self, Write},
-    os::unix::fs::{MetadataExt, OpenOptionsExt},
+    os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, symlink},
     path::{Path, PathBuf},
 };
 
@@ -36,6 +36,15 @@ pub(super) struct SharedFiles {
     pub(super) dir: PathBuf,
 }
 
+/// A part of a shared directory.
+#[derive(Clone, Copy, Hash)]
+pub(super) enum Entry<'a> {
+    Text(&'a str),
+    Program(&'a str),
+    Link(&'a Path),
+    Folder { mode: u32 },
+}
+
 impl SharedFiles {
     /// The shared files, with this version of the hand among them.
     pub(super) fn open(dir: PathBuf) -> io::Result<Self> {
@@ -50,6 +59,39 @@ impl SharedFiles {
     /// The path in a sandbox of a file with this text.
     pub(super) fn text(&self, text: &str) -> io::Result<PathBuf> {
         self.put(&digest(text), text.len() as u64, |file| file.write_all(text.as_bytes()))
+    }
+
+    /// The path in a sandbox of a directory with these entries.
+    pub(super) fn tree(&self, entries: &[(String, Entry<'_>)]) -> io::Result<PathBuf> {
+        let top = digest(entries);
+        for (name, entry) in entries {
+            let name = format!("{top}/{name}");
+            let path = self.dir.join(&name);
+            let (text, mode) = match *entry {
+                Entry::Text(text) => (text, 0o644),
+                Entry::Program(text) => (text, 0o755),
+                Entry::Link(_) if path.is_symlink() => continue,
+                Entry::Link(target) => {
+                    fs::create_dir_all(path.with_file_name(""))?;
+                    // Another sandbox may be making it too.
+                    symlink(target, &path).or_else(|error| path.is_symlink().then_some(()).ok_or(error))?;
+                    continue;
+                }
+                Entry::Folder { mode } => {
+                    if !fs::metadata(&path).is_ok_and(|found| found.mode() & 0o777 == mode) {
+                        fs::create_dir_all(&path).map_err(about(&path))?;
+                        fs::set_permissions(&path, Permissions::from_mode(mode))?;
+                    }
+                    continue;
+                }
+            };
+            self.put(&name, text.len() as u64, |file| {
+                fs::create_dir_all(path.with_file_name(""))?;
+                file.set_permissions(Permissions::from_mode(mode))?;
+                file.write_all(text.as_bytes())
+            })?;
+        }
+        Ok(Path::new(INSIDE).join(top))
     }
 
     /// Where on this machine one of them is.

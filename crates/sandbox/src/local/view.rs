@@ -10,9 +10,9 @@ use reinsman_hand::GitGuard;
 use rustix::process::{getgid, getuid};
 
 use super::{
-    caches,
+    caches, computer,
     files::make_private,
-    git, installs,
+    git, installs, mount_points,
     shared_files::{self, SharedFiles},
     toolchains,
 };
@@ -72,7 +72,11 @@ pub(crate) struct View {
     pub(crate) roots: Vec<PathBuf>,
     pub(crate) scratch: PathBuf,
     pub(crate) env: Vec<(String, String)>,
+    /// Files of reinsman's own, which a backend that mounts nothing must copy.
+    pub(crate) supplied: Vec<Mount>,
     pub(crate) git_guard: Option<GitGuard>,
+    /// Where the writes to some overlays are kept for the session.
+    pub(super) installs: BTreeMap<PathBuf, PathBuf>,
     pub(super) caches: Option<caches::Layers>,
 }
 
@@ -82,10 +86,24 @@ pub(crate) enum Source {
     Writable(PathBuf),
     /// Writes succeed, and are lost with the sandbox.
     Overlay(PathBuf),
-    /// The second directory over the first, read-only.
-    Stack(PathBuf, PathBuf),
+    Stack(Stack),
     Link(PathBuf),
+    /// Empty at first, and lost with the sandbox.
+    Memory,
     Hidden,
+}
+
+/// An overlay whose writes are kept in the session's own root.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Stack {
+    /// Directories of this machine, the topmost first.
+    pub(super) layers: Vec<PathBuf>,
+    /// The one of them that is shown, read-only, where no overlay can be mounted.
+    pub(super) base: PathBuf,
+    /// The directory that holds that root.
+    pub(super) kept: PathBuf,
+    /// Whether the sandbox must not start with `base` alone.
+    pub(super) is_required: bool,
 }
 
 impl View {
@@ -107,7 +125,9 @@ impl View {
             roots: Vec::new(),
             scratch: own("tmp")?,
             env: Vec::new(),
+            supplied: Vec::new(),
             git_guard: None,
+            installs: BTreeMap::new(),
             caches: None,
         };
         ENV.iter().for_each(|(name, value)| view.set(name, value));
@@ -152,7 +172,7 @@ impl View {
             _ => HOME.into(),
         };
         self.mount(&home, own("home")?);
-        self.introduce(&home, shared_files, is_local)?;
+        let accounts = self.introduce(&home, shared_files, is_local)?;
         if let Workspace::CopyOf(original) = &spec.workspace {
             // Virtual environments and build caches hold absolute paths.
             self.workdir.clone_from(original);
@@ -181,22 +201,27 @@ impl View {
         }
         if is_local && spec.workspace != Workspace::Own {
             toolchains::lend(self, &home, spec.tunnel.is_some());
+            installs::keep_pips(self, &home, &dir.join("installs"))?;
         }
         if spec.keeps_caches && matches!(spec.workspace, Workspace::Directory(_)) {
             caches::keep(self, &home, data)?;
         }
-        installs::allow(self, &home, &spec.layers);
+        installs::allow(self, &home, &spec.layers, shared_files)?;
         self.roots.push(home);
         spec.mounts.iter().try_for_each(|mount| self.add(mount))?;
         git::guard(self, config, guard);
         user_home.iter().map(|home| &**home).chain([data]).for_each(|private| self.hide(private));
-        spec.layers.system.iter().try_for_each(|layer| installs::overlay_system(self, layer))?;
+        if is_local && spec.workspace == Workspace::Own {
+            computer::build(self, dir, &spec.layers, &accounts, shared_files)?;
+        } else if spec.workspace == Workspace::Own {
+            computer::equip_remote(self, shared_files)?;
+        }
         // A container's engine may fill a file system in memory with what that is meant to cover.
         for source in self.layout.values_mut().filter(|source| !is_local && **source == Source::Hidden) {
             make_private(&dir.join("hand.empty"))?;
             *source = Source::ReadOnly(dir.join("hand.empty"));
         }
-        self.clear_mount_points(dir)
+        mount_points::clear(self, dir)
     }
 
     fn show_system(&mut self, shared_files: &SharedFiles) -> io::Result<()> {
@@ -223,8 +248,13 @@ impl View {
         Ok(())
     }
 
-    /// Gives the sandbox a user and a host name of its own.
-    fn introduce(&mut self, home: &Path, shared_files: &SharedFiles, is_local: bool) -> io::Result<()> {
+    /// Gives the sandbox a user and a host name of its own, and returns the files in `/etc` that say so.
+    fn introduce(
+        &mut self,
+        home: &Path,
+        shared_files: &SharedFiles,
+        is_local: bool,
+    ) -> io::Result<[(&'static str, String); 3]> {
         let uid = getuid().as_raw();
         let gid = getgid().as_raw();
         let user = if uid == 0 { "root" } else { "agent" };
@@ -239,15 +269,15 @@ impl View {
             ("group", format!("{user}:x:{gid}:\nnogroup:x:65534:\n")),
             ("hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n".into()),
         ];
-        for (name, text) in files {
-            let file = shared_files.text(&text)?;
+        for (name, text) in &files {
+            let file = shared_files.text(text)?;
             let source =
                 if is_local { Source::Link(file) } else { Source::ReadOnly(shared_files.on_host(&file)) };
             self.mount(Path::new("/etc").join(name), source);
         }
         self.set("HOME", home);
         self.set("USER", user);
-        Ok(())
+        Ok(files)
     }
 
     fn add(&mut self, Mount { host, inside, writable }: &Mount) -> Result<(), Error> {
@@ -279,6 +309,13 @@ impl View {
 
     pub(super) fn mount(&mut self, inside: impl Into<PathBuf>, source: Source) {
         self.layout.insert(inside.into(), source);
+    }
+
+    /// Shows a file or directory of reinsman's own.
+    pub(super) fn supply(&mut self, mount: Mount) {
+        self.mount(&mount.inside, Source::ReadOnly(mount.host.clone()));
+        self.roots.push(mount.inside.clone());
+        self.supplied.push(mount);
     }
 
     /// Shows a path of the host's, if it exists, read-only in its own place.
@@ -313,26 +350,6 @@ impl View {
             self.pin(private);
             self.mount(private, Source::Hidden);
         }
-    }
-
-    /// Bubblewrap makes mount points, and must not be led elsewhere by a link that an earlier sandbox left.
-    fn clear_mount_points(&self, dir: &Path) -> Result<(), Error> {
-        for inside in self.layout.keys() {
-            let Some((base, Source::Writable(host))) = inside.parent().and_then(|up| self.mount_of(up))
-            else {
-                continue;
-            };
-            let mut path = host.clone();
-            for name in inside.components().skip(base.components().count()) {
-                path.push(name);
-                if path.is_symlink() && host.starts_with(dir) {
-                    fs::remove_file(&path).map_err(about(&path))?;
-                } else if path.is_symlink() {
-                    return Err(Error::Refused(format!("cannot mount through the link {}", path.display())));
-                }
-            }
-        }
-        Ok(())
     }
 
     pub(super) fn set(&mut self, name: &str, value: impl AsRef<Path>) {

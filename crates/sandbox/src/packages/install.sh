@@ -12,8 +12,10 @@ need() {
   exit 127
 }
 
-# dpkg needs to be root and to own /usr, so the archives are unpacked instead.
+# A layer holds only what lies in /usr and /etc, so the archives are unpacked and not installed.
 with_apt() {
+  # The host's own apt, and not the one that sets itself up for an agent.
+  PATH=/usr/sbin:/usr/bin
   mkdir -p /tmp/apt/{lists,archives}/partial /tmp/apt/{parts,tools} "$layer"/{etc,usr/{bin,sbin,lib,lib64}}
   export APT_CONFIG=/tmp/apt/config
   cat >$APT_CONFIG <<END
@@ -35,8 +37,8 @@ END
   link_alternatives
 }
 
-# Names such as `java` and `libblas.so.3` are made by a package's script. The scripts cannot change this
-# sandbox's system, so they run on past their failures, and only their alternatives take effect.
+# Names such as `java` and `libblas.so.3` are made by a package's script. The packages are not in this
+# sandbox's system, so the scripts run on past their failures, and only their alternatives take effect.
 link_alternatives() {
   cat >/tmp/apt/tools/update-alternatives <<'END'
 #!/bin/bash
@@ -82,19 +84,6 @@ with_npm() {
 with_pip() {
   need python3-pip python3 -m pip --version
   PYTHONUSERBASE=$layer python3 -m pip install --user --no-warn-script-location -- "$@"
-  mkdir -p "$layer/python"
-  cat >"$layer/python/sitecustomize.py" <<'END'
-"""Puts the environment's packages after the agent's own and before the system's, except in a virtual environment."""
-import os, site, sys
-
-if sys.prefix == sys.base_prefix:
-    before = len(sys.path)
-    site.addsitedir("%s/../lib/python%d.%d/site-packages" % (os.path.dirname(__file__), *sys.version_info[:2]))
-    added = sys.path[before:]
-    del sys.path[before:]
-    place = next((i for i, path in enumerate(sys.path) if path in site.getsitepackages()), before)
-    sys.path[place:place] = added
-END
 }
 
 "with_$manager" "$@"

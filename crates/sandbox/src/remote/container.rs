@@ -133,7 +133,9 @@ fn binds(view: &View) -> Result<Vec<String>, Error> {
             Source::ReadOnly(host) => {
                 format!("--mount=type=bind,{},{target},readonly", field("source", host)?)
             }
-            Source::Hidden | Source::Link(_) | Source::Overlay(_) | Source::Stack(..) => continue,
+            Source::Hidden | Source::Link(_) | Source::Memory | Source::Overlay(_) | Source::Stack(_) => {
+                continue;
+            }
         });
         // The engine would make the way to it as root, and the user could then not erase their session.
         if let Some((base, Source::Writable(host))) = inside.parent().and_then(|up| view.mount_of(up))

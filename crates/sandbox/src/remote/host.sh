@@ -45,6 +45,9 @@ start() {
   printf 'agent:x:%s:%s::/home/agent:/bin/bash\n' "$(id -u)" "$(id -g)" >"$dir/root/etc/passwd"
   printf 'agent:x:%s:\n' "$(id -g)" >"$dir/root/etc/group"
   printf '127.0.0.1 localhost sandbox\n::1 localhost\n' >"$dir/root/etc/hosts"
+  if [[ -x /usr/bin/git-lfs || -x /usr/local/bin/git-lfs ]]; then
+    GIT_CONFIG_GLOBAL=$PWD/$dir/root/etc/gitconfig git lfs install --skip-repo </dev/null &>/dev/null || true
+  fi
   head -c "$size" >"$dir/hand"
   chmod +x "$dir/hand"
   ln -sfn "$dir" "$name"

@@ -36,6 +36,8 @@ const HOPELESS: [&str; 5] = [
     "CreateContainerError",
 ];
 
+const CPUS_UNDER_QUOTA: &str = "1";
+
 pub(super) struct Cluster {
     program: Arc<Program>,
     placement: Placement,
@@ -54,7 +56,15 @@ impl Engine for Cluster {
 
     async fn create(&self, name: &str, plan: &Plan<'_>) -> Result<Command, Error> {
         self.has_policy.get_or_try_init(|| self.close_network()).await?;
-        self.submit(&self.pod(name, plan)).await?;
+        let mut pod = self.pod(name, plan);
+        match self.submit(&pod).await {
+            // The namespace has a quota on processors, and no default for a pod's share.
+            Err(error) if error.to_string().contains("must specify limits.cpu") => {
+                pod["spec"]["containers"][0]["resources"]["limits"]["cpu"] = CPUS_UNDER_QUOTA.into();
+                self.submit(&pod).await?;
+            }
+            submitted => submitted?,
+        }
         let began = Instant::now();
         loop {
             sleep((began.elapsed() / 8).clamp(Duration::from_millis(200), Duration::from_secs(3))).await;

@@ -137,7 +137,11 @@ async fn the_users_package_cache_takes_writes_and_is_left_unchanged() {
     let file = format!("${{CARGO_HOME:-~/.cargo}}/registry/{}", rig.spec.session);
     rig.bash(&format!("touch {file} && ls $(dirname {file})/cache")).await.unwrap();
     outside(&rig, &format!("test ! -e {file}"));
-    assert_eq!(rig.bash("ls -A /run/reinsman/staging").await.unwrap(), "(no output)");
+    assert_refused(
+        &rig,
+        &["ls /run/reinsman/staging", "chmod 700 /run/reinsman/staging", "touch /usr/bin/x", "touch /x"],
+    )
+    .await;
     rig.end().await;
 }
 

@@ -117,10 +117,29 @@ async fn a_file_is_read_by_its_content_and_not_its_name() {
 }
 
 #[tokio::test]
-async fn the_file_tools_stay_inside_the_workspace() {
+async fn the_file_tools_reach_what_commands_can_but_not_the_hand() {
     let rig = Rig::new();
-    rig.bash("ln -s /etc/passwd out; ln -s /dev/shm/new dangling").await.unwrap();
-    for path in ["/etc/passwd", "../etc/passwd", "out", "dangling", "none/../../etc/passwd", "/proc/self/mem"]
+    assert_has(&rig.read("/etc/passwd").await.unwrap(), "/bin/bash");
+    assert_has(&rig.read("/proc/meminfo").await.unwrap(), "MemTotal");
+    rig.write("/dev/shm/note", "kept").await.unwrap();
+    assert_eq!(rig.bash("cat /dev/shm/note; ln -s /proc/1/task/1/environ link").await.unwrap(), "kept");
+    for path in ["/proc/self/mem", "/proc/self/environ", "/proc/thread-self/maps", "link"] {
+        assert!(rig.read(path).await.is_err() && rig.write(path, "x").await.is_err(), "{path}");
+    }
+    rig.write("/mnt/session/outputs/report.md", "quince").await.unwrap();
+    let found = rig.tool(Builtin::Glob, json!({ "pattern": "/*/*/*/report.md" })).await;
+    assert_eq!(found.unwrap(), "/mnt/session/outputs/report.md");
+    let found = rig.tool(Builtin::Grep, json!({ "pattern": "quince", "path": "/mnt" })).await;
+    assert_eq!(found.unwrap(), "/mnt/session/outputs/report.md:1:quince");
+    rig.end().await;
+}
+
+#[tokio::test]
+async fn without_isolation_the_file_tools_stay_inside_the_workspace() {
+    let rig = Rig::with(|config| config.backend = reinsman_sandbox::Backend::None);
+    rig.bash("ln -s ../secret out; echo >../secret; ln -s ../new dangling").await.unwrap();
+    for path in
+        [&*rig.path("../secret").to_string_lossy(), "../secret", "out", "dangling", "none/../../secret"]
     {
         for tool in [Builtin::Read, Builtin::Write, Builtin::Grep] {
             let input = json!({ "file_path": path, "content": "", "pattern": "", "path": path });

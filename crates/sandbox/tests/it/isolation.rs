@@ -10,13 +10,20 @@ use crate::{Rig, assert_has};
 async fn a_sandbox_has_no_privilege_network_or_private_file() {
     let rig = Rig::new();
     let data = rig.config.data_dir.display();
-    let private = "[ ! -e /etc/shadow ] && [ ! -e /etc/ssh ] && [ ! -e /root ] && [ ! -w /usr/bin ]";
+    let private = "[ ! -e /etc/shadow ] && [ ! -e /etc/ssh ] && [ ! -e /root ]";
     let no_network = "[ $(grep -c : /proc/net/dev) = 1 ] && whoami";
     let no_power = "! grep -h ^Cap /proc/1/task/*/status | grep -v ':.0*$' && [ ! -w /proc/sys/kernel/core_pattern ] \
                     && ! chmod 666 /dev/null && echo >/dev/null";
     let particular: &[&str] = match rig.config.backend {
-        Backend::Bwrap => &[private, no_network, no_power, "[ ! -w / ] && [ ! -w /run/reinsman/shelf ]"],
-        Backend::Ssh => &[private, no_network, no_power, "[ ! -w /run/reinsman/hand ] && ! env | grep SSH_"],
+        Backend::Bwrap => {
+            &[private, no_network, no_power, "[ ! -w /run/reinsman/shelf ] && ! ls /run/reinsman/staging"]
+        }
+        Backend::Ssh => &[
+            private,
+            no_network,
+            no_power,
+            "[ ! -w /usr/bin ] && [ ! -w /run/reinsman/hand ] && ! env | grep SSH_",
+        ],
         Backend::Kubernetes => &["[ $UID = 1000 ] && [ ! -w /usr/bin ] && [ ! -e /run/secrets ]"],
         _ => &[no_network, "! env | grep -i proxy"],
     };

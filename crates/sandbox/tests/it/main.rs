@@ -3,6 +3,7 @@
 //! `scripts/test-backends` runs them again on each other backend, which it names in `TEST_BACKEND`.
 #![allow(clippy::unwrap_used)]
 
+mod computer;
 mod copies;
 mod directory;
 mod encodings;

@@ -79,7 +79,7 @@ pub(super) async fn content(
 
 fn entry(path: &Path, entry: &Entry) -> TreeEntry {
     let path = path.to_string_lossy().into();
-    let mode = entry.mode;
+    let mode = entry.mode & 0o7777;
     match &entry.content {
         Content::Folder(_) => TreeEntry::Directory { path, mode },
         Content::File(_) => TreeEntry::File { path, mode, size_bytes: entry.size() },

@@ -12,7 +12,7 @@ use std::{
 
 use reinsman_hand::{Overlay, STAGING, Writes};
 use rustix::{
-    fs::{Mode, OFlags, open},
+    fs::{Mode, OFlags, chmod, open},
     io::Errno,
     mount::{MountFlags, mount, mount_bind_recursive, mount_remount},
     process::getuid,
@@ -46,26 +46,35 @@ pub(super) fn lay_overlays(overlays: &[Overlay]) -> io::Result<()> {
             Err(error) => eprintln!("hand: no overlay at {}: {error}", overlay.at.display()),
         }
     }
-    Ok(may_mount.map_or(Ok(()), |()| mount("tmpfs", STAGING, "tmpfs", PLAIN | MountFlags::RDONLY, None))?)
+    Ok(())
 }
 
 fn mount_overlay(Overlay { at, lower, writes, .. }: &Overlay, memory: &Path) -> io::Result<()> {
     let lower = lower.iter().map(|layer| Place::of(layer)).collect::<io::Result<Vec<_>>>()?;
-    let options = format!("userxattr,lowerdir={}", Vec::from_iter(lower.iter().map(Place::path)).join(":"));
-    let mount_with =
-        |more: &str| Ok(mount("overlay", at, "overlay", PLAIN, &*CString::new(options.clone() + more)?)?);
-    let writing_to = |dir: &Path| {
-        let (upper, work) = (dir.join("upper"), dir.join("work"));
-        [&upper, &work].into_iter().try_for_each(fs::create_dir_all)?;
+    let lower = Vec::from_iter(lower.iter().map(Place::path)).join(":");
+    let mount_with = |more: &str| {
+        let options = CString::new(format!("userxattr,lowerdir={lower}{more}"))?;
+        io::Result::Ok(mount("overlay", at, "overlay", PLAIN, &*options)?)
+    };
+    let writing_to = |upper: &Path, work: &Path| {
+        [upper, work].into_iter().try_for_each(fs::create_dir_all)?;
         // Unless it is volatile, unmounting it flushes the whole disk. This mark of the last time forbids a mount.
         let _ = fs::remove_dir_all(work.join("work/incompat"));
-        let (upper, work) = (Place::of(&upper)?, Place::of(&work)?);
-        mount_with(&format!(",volatile,upperdir={},workdir={}", upper.path(), work.path()))
+        let places = (Place::of(upper)?, Place::of(work)?);
+        let mounted =
+            mount_with(&format!(",volatile,upperdir={},workdir={}", places.0.path(), places.1.path()));
+        // The kernel gives it no mode, which would stop its owner from copying or removing the data directory.
+        let _ = chmod(work.join("work"), Mode::RWXU);
+        mounted
     };
+    let writing_in = |dir: &Path| writing_to(&dir.join("upper"), &dir.join("work"));
     match writes {
-        Writes::Refused => mount_with(""),
-        Writes::InMemory => writing_to(memory),
-        Writes::Kept(dir) => writing_to(dir).or_else(|_: io::Error| writing_to(memory)),
+        Writes::InMemory => writing_in(memory),
+        Writes::Cached(dir) => writing_in(dir).or_else(|_| writing_in(memory)),
+        Writes::Kept { upper, work } => writing_to(upper, work).or_else(|error| {
+            eprintln!("hand: no writable overlay at {}: {error}", at.display());
+            mount_with("")
+        }),
     }
 }
 

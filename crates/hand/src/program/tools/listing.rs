@@ -63,7 +63,7 @@ impl Listing {
         walk.require_git(is_in_repository).parents(is_in_repository);
         let mut listing = Self { root: root.into(), depth, entries: BTreeMap::new() };
         for entry in
-            walk.max_depth(Some(depth)).filter_entry(|entry| entry.file_name() != ".git").build().flatten()
+            walk.max_depth(Some(depth)).filter_entry(|entry| !is_passed_over(entry.path())).build().flatten()
         {
             deadline.check()?;
             listing.entries.extend(entry.file_type().map(|kind| (entry.into_path(), kind)));
@@ -107,7 +107,7 @@ impl Listing {
     pub(super) fn no_matches(&self, could_match: impl Fn(&Path) -> bool) -> String {
         const NAMED: usize = 5;
         let children = self.directories().flat_map(|dir| fs::read_dir(dir).into_iter().flatten().flatten());
-        let skipped = children.filter(|child| child.file_name() != ".git").filter_map(|child| {
+        let skipped = children.filter(|child| !is_passed_over(&child.path())).filter_map(|child| {
             let path = Some(child.path()).filter(|path| !self.entries.contains_key(path))?;
             let name = path.strip_prefix(&self.root).ok()?.display();
             if child.file_type().is_ok_and(|kind| kind.is_dir()) && self.depth_of(&path) < self.depth {
@@ -153,6 +153,12 @@ impl Listing {
             }
         }
     }
+}
+
+/// A search from above enters neither git's own files nor those of the kernel and the hand.
+fn is_passed_over(path: &Path) -> bool {
+    path.ends_with(".git")
+        || ["/dev", "/proc", "/sys", "/run/reinsman"].iter().any(|it| path == Path::new(it))
 }
 
 /// The files below `dir` in git's index, to which no ignore rule applies. Without git there are none.

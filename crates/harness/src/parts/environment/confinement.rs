@@ -42,6 +42,12 @@ pub(super) fn sandbox(at: At<'_>) -> Vec<String> {
             say(
                 "- The user's environment variables are hidden too, so one that is empty here may be set for them.",
             );
+            if !is_served {
+                say(
+                    "- What you install outside the working directory, even into the user's virtual environment, is \
+                     there only for you. Tell them what they need to install.",
+                );
+            }
             if !is_served && !at.inbox.surroundings.repositories.is_empty() {
                 say("- Git works, but no repository can be given a hook or a setting that runs a program.");
             }
