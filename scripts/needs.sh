@@ -39,6 +39,15 @@ need_basics() {
   need 'command -v git' 'git ca-certificates' git git
 }
 
+# need_old_bubblewrap PREFIX: unpacks Debian 12's bubblewrap 0.8, which has no overlays. Fails where apt lacks it.
+need_old_bubblewrap() {
+  [ -x "$1/usr/bin/bwrap" ] && return
+  local version
+  version=$(apt-cache madison bubblewrap 2>/dev/null | awk '$3 ~ /^0\.8\./ { print $3; exit }')
+  [ -n "$version" ] && mkdir -p "$1" || return
+  (cd "$1" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "bubblewrap=$version" && dpkg-deb --extract ./*.deb .)
+}
+
 need_python() {
   need 'python3 -c "import ensurepip"' 'python3 python3-venv' python3 python
 }

@@ -33,7 +33,7 @@ use tokio::{
 };
 
 pub(crate) use self::{
-    bwrap::ISOLATION,
+    bwrap::{CAPABILITIES, ISOLATION},
     doctor::find_program,
     files::{erase, make_private, passes_through},
     git::way_to,

@@ -25,6 +25,8 @@ pub(crate) fn run<T>(startup: &Startup, set_up_network: impl FnOnce() -> T) -> i
     own_namespaces().map_err(|error| context("namespaces", error))?;
     mounts::lay_overlays(&startup.overlays)?;
     let network = set_up_network();
+    // A server can then listen on port 80, as in a container.
+    let _ = std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
     mounts::protect_host()?;
     drop_capabilities().map_err(|error| context("capabilities", error))?;
     Ok(network)

@@ -23,10 +23,12 @@ pub(super) fn program(untrusted: Option<&Path>) -> Result<PathBuf, Error> {
     doctor::find_program("bwrap", untrusted).ok_or_else(doctor::absent)
 }
 
-/// As the first process, the hand leaves no other in the sandbox that holds its socket. It must be given a
-/// [`Startup`], after which it drops its capabilities.
-pub(crate) const ISOLATION: &str = "--unshare-all --unshare-user --cap-add ALL --new-session --as-pid-1 --hostname sandbox \
+/// As the first process, the hand leaves no other in the sandbox that holds its socket.
+pub(crate) const ISOLATION: &str = "--unshare-all --unshare-user --cap-drop ALL --new-session --as-pid-1 --hostname sandbox \
                          --proc /proc --dev /dev";
+
+/// Follows [`ISOLATION`] for a hand that is given a [`Startup`], after which it drops them.
+pub(crate) const CAPABILITIES: [&str; 2] = ["--cap-add", "ALL"];
 
 pub(super) fn plan(view: &View) -> Result<(Vec<OsString>, Startup), Error> {
     let program = program(Some(&view.workdir))?;
@@ -38,7 +40,7 @@ pub(super) fn plan(view: &View) -> Result<(Vec<OsString>, Startup), Error> {
         Some(Source::Writable(root)) => line.add("--bind", &[root, Path::new("/")]),
         _ => closed.push(Path::new("/")),
     }
-    line.words.extend(ISOLATION.split_whitespace().map(OsString::from));
+    line.words.extend(ISOLATION.split_whitespace().chain(CAPABILITIES).map(OsString::from));
     for (inside, source) in view.layout.iter().filter(|(inside, _)| inside.parent().is_some()) {
         match source {
             Source::ReadOnly(host) => line.add("--ro-bind", &[host, inside]),

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Error, Placement,
-    local::{ETC, HAND_SIZE, ISOLATION, SYSTEM},
+    local::{CAPABILITIES, ETC, HAND_SIZE, ISOLATION, SYSTEM},
 };
 
 /// Nobody is there to answer a prompt, and nothing of this machine is lent to the host.
@@ -42,7 +42,8 @@ impl Engine for Host {
     async fn create(&self, name: &str, _: &Plan<'_>) -> Result<Command, Error> {
         let shown = SYSTEM.map(String::from).into_iter().chain(ETC.map(|name| format!("/etc/{name}")));
         let shown = Vec::from_iter(shown.flat_map(|path| ["--ro-bind-try".into(), path.clone(), path]));
-        let options = ISOLATION.split_whitespace().chain(shown.iter().map(String::as_str));
+        let options =
+            ISOLATION.split_whitespace().chain(CAPABILITIES).chain(shown.iter().map(String::as_str));
         Ok(self.act(&Vec::from_iter(["start", name, HAND_SIZE].into_iter().chain(options))))
     }
 

@@ -42,6 +42,13 @@ async fn a_served_agent_can_commit_under_a_name_that_it_may_change() {
 }
 
 #[tokio::test]
+async fn a_server_can_listen_on_port_80() {
+    let rig = rig();
+    rig.bash("python -c 'import socket; socket.create_server((\"\", 80))'").await.unwrap();
+    rig.end().await;
+}
+
+#[tokio::test]
 async fn what_expects_to_be_root_works_and_gains_nothing() {
     let rig = rig();
     rig.bash("touch a && tar -cf t --owner=4321 --group=4321 a && rm a && tar -xf t").await.unwrap();

@@ -26,7 +26,8 @@ const MAX_INDEX_BYTES: u64 = 1 << 20;
 const MAX_OUTPUT_BYTES: u64 = 32 * 1024;
 const MAX_LINE_BYTES: usize = 160;
 
-/// Prints three fields, each ended by a NUL once it is whole. A status would run the repository's filters.
+/// Prints three fields, each ended by a NUL once it is whole. A status would run the repository's filters, of
+/// which only Git LFS's own are known to be harmless.
 const SCRIPT: &str = r#"
 export GIT_OPTIONAL_LOCKS=0 GIT_NO_LAZY_FETCH=1 GIT_ALLOW_PROTOCOL=
 git symbolic-ref --quiet --short HEAD
@@ -34,7 +35,8 @@ git symbolic-ref --quiet --short HEAD
 printf '\0'
 git log -5 --no-show-signature --no-color --format='%h %s'
 printf '\0'
-[ "$1" = status ] && ! git config --get-regexp '^filter\.' >/dev/null &&
+lfs='filter\.lfs\.(required .*|[a-z]+ git-lfs (clean -- %f|smudge -- %f|filter-process))'
+[ "$1" = status ] && ! git config --get-regexp '^(filter|lfs\.extension)\.' | grep -qvxE "$lfs" &&
 git -c core.fsmonitor= -c core.quotePath=false -c color.status=false \
     status --short --no-branch --no-renames --ignore-submodules=dirty && printf '\0'
 "#;
