@@ -3,7 +3,9 @@
 import io
 import json
 import os
+import re
 import shutil
+import subprocess
 import tarfile
 import threading
 import time
@@ -13,7 +15,8 @@ from contextlib import closing
 import anthropic
 import pytest
 
-from rig import INTERRUPT, Product, bash, steps, wait_for
+from rig import INTERRUPT, Product, bash, in_turn, steps, wait_for
+from rig.product import binary, clean_env
 from rig.services import Host
 
 WHEEL, TARBALL = "/greet-1.0-py3-none-any.whl", "/wave.tgz"
@@ -189,6 +192,25 @@ def test_an_agent_installs_packages_for_itself_alone(model, product, registry):
     assert outcome(product.session(environment=made)).endswith("hello from pip\nhello from npm\n")
     model.script = steps(bash("type -p greet wave || echo neither"))
     assert outcome(product.session(environment=made)) == "neither\n"
+
+
+def test_an_install_into_the_user_s_environment_lasts_for_the_session_and_leaves_theirs_alone(model, project, registry):
+    venv = project.parent / "venv"
+    subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", "--system-site-packages", venv], check=True)
+    env = {**clean_env(model, project.parent / "home"), "VIRTUAL_ENV": str(venv), "PATH": f"{venv}/bin:/usr/bin"}
+
+    def run(command, *flags):
+        model.script = in_turn(bash(command))
+        words = [binary(), "run", "--model", "claude-sonnet-4-5", "--allow-host", "127.0.0.2", *flags, "go"]
+        done = subprocess.run(words, cwd=project, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return re.search(r"sesn_\w+", done.stdout)[0]
+
+    session = run(f"python -m pip install -q {registry.url}{WHEEL}", "--json")
+    assert "there only for you" in model.turns[-1].text
+    run("greet", "--json", "--resume", session)
+    assert model.turns[-1].results[-1] == "hello from pip\n"
+    assert not list(venv.rglob("greet*"))
 
 
 def test_without_isolation_packages_are_refused(model, tmp_path):

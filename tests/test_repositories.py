@@ -1,5 +1,6 @@
 """Repositories as session resources."""
 
+import shutil
 import subprocess
 import threading
 
@@ -123,3 +124,10 @@ def test_a_bad_repository_is_refused_by_its_field(shared, fields, path):
     one, two = ({"type": "github_repository", "url": f"https://example.com/{name}"} for name in ("one", "two"))
     with pytest.raises(anthropic.BadRequestError, match=rf"resources\[1\].{path}: "):
         shared.session(resources=[one, two | fields])
+
+
+@pytest.mark.skipif(not shutil.which("git-lfs", path="/usr/bin:/usr/local/bin"), reason="git-lfs is not installed")
+def test_a_served_agent_s_commit_stores_a_large_file_in_lfs(product, model):
+    track = "git init -qb main; echo '*.bin filter=lfs -text' > .gitattributes; echo weights > a.bin"
+    stored = product.session().run(model, f"{track}; git add .; git commit -qm first; git show HEAD:a.bin")
+    assert stored.startswith("version https://git-lfs")
