@@ -97,6 +97,8 @@ impl Exporter {
         if tokio::time::timeout(FLUSH_LIMIT, flush).await.is_err() {
             tracing::warn!("telemetry: the collector did not take the last spans in time");
         }
+        // A program that uses the library may go on.
+        self.is_ending.send_replace(false);
     }
 }
 

@@ -92,7 +92,10 @@ async fn a_refresh_is_kept_though_its_caller_gave_up() {
         rig.vault.update_credential(rig.vault_id, id, &json!({"display_name": "edited"}).into()).await,
     )
     .await;
-    meeting.wait().await;
+    // Nor does an orderly exit.
+    tokio::join!(meeting.wait(), rig.egress.flush());
+    let stored = rig.store.record("vault_credential", &id.to_string()).await.unwrap().unwrap();
+    assert!(!stored.body.to_string().contains("claimed"));
     assert!(fetch(&gate, &mcp.url, Purpose::Mcp).await.unwrap().contains("result"));
     assert_eq!(issuer.hits().len(), 1);
     assert_eq!(
