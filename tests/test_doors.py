@@ -11,7 +11,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from rig import bash, binary, free_port, in_turn, say, wait_for
+from rig import Call, Reply, bash, binary, free_port, in_turn, say, wait_for
 from rig.product import clean_env, kill_together, processes_of
 from rig.services import Host
 
@@ -249,6 +249,44 @@ def test_a_directory_that_is_added_later_is_undone_and_is_not_kept_open(user):
     assert user.run(resume, "test -e ../lib/a || echo hidden") == ["hidden"]
     user.reinsman("undo")
     assert code.read_text() == "before"
+
+
+def test_what_is_too_large_to_undo_in_an_added_directory_is_read_only_and_hidden_with_it(user):
+    with user.put("../lib/data/weights", "").open("wb") as weights:
+        weights.truncate(40 << 20)
+    change = "cd ../lib; { echo > data/weights; mv data moved; } 2>/dev/null; stat -c %s data/weights"
+    assert user.run("--snapshot-budget 100 --add-dir ../lib:rw", change)[0].startswith(str(40 << 20))
+    resume = "--resume " + re.search(r"sesn_\w+", user.told)[0]
+    assert user.run(f"--snapshot-budget 100 {resume}", "test -e ../lib || echo hidden")[0].startswith("hidden")
+
+
+def test_git_is_guarded_in_an_added_directory_where_the_agent_can_commit(user):
+    lib = user.put("../lib/checks/kept", "").parent.parent.resolve()
+    user.put(".gitconfig", "[user]\nname = U\nemail = u@example.com")
+    subprocess.run("git init -q && git config core.hooksPath checks", shell=True, cwd=lib, check=True)
+    before = (lib / ".git/config").read_text()
+    plant = "git config core.fsmonitor x; touch checks/pre-commit .git/hooks/pre-commit"
+    results = user.run(
+        "--add-dir ../lib:rw", f"cd ../lib; {plant}", "git add . && git commit -qm mine && git log --format=%s"
+    )
+    assert results[1] == "mine"
+    assert ((lib / ".git/config").read_text(), list(lib.rglob("pre-commit"))) == (before, [])
+
+
+def test_a_sprint_s_check_has_the_doors_but_changes_no_added_directory(user, model, service):
+    def script(request):
+        if "submit_contract" in request.tools:
+            return Reply(calls=[Call("submit_contract", {"steps": ["wait"], "criteria": ["it is so"]})])
+        if "submit_verdict" in request.tools:
+            met = {"criterion": "it is so", "met": True, "evidence": "seen"}
+            return Reply(calls=[Call("submit_verdict", {"score": 10, "feedback": "", "criteria": [met]})])
+        return say("Done.")
+
+    model.script, port = script, service()
+    user.put("../lib/a", "")
+    check = f"{ask('localhost', '$PORT')} | grep PING && test -e ../lib/a && ! touch ../lib/b"
+    doors = ("--allow-host", f"localhost:{port}", "--env", f"PORT={port}", "--add-dir", "../lib:rw")
+    user.reinsman("sprint", *MODEL, *doors, "--max-iterations", "1", "--check", check, "go")
 
 
 def test_directories_that_hold_too_much_are_refused(user):

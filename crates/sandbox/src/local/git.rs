@@ -44,7 +44,6 @@ pub(super) fn share(view: &mut View, home: &Path, dir: &Path) -> io::Result<GitG
     let repository = Repository::open_to(&view.workdir);
     let settings = introduce(view, repository.as_ref(), home, dir)?;
     let mut guard = GitGuard::default();
-    let mut frozen = Vec::from_iter(settings.files());
     if let Some(Repository { top, gitdir, common }) = &repository {
         guard.checkout = Some(Checkout {
             top: top.clone(),
@@ -54,12 +53,34 @@ pub(super) fn share(view: &mut View, home: &Path, dir: &Path) -> io::Result<GitG
         if !common.starts_with(&view.workdir) {
             view.mount(common, Source::Writable(common.clone()));
         }
+    }
+    freeze(&mut guard, repository.as_ref(), &settings, &view.workdir)?;
+    Ok(guard)
+}
+
+/// Guards the repository of another directory that the sandbox can write to.
+pub(super) fn share_added(guard: &mut GitGuard, directory: &Path, home: &Path) -> io::Result<()> {
+    let repository = Repository::open_to(directory);
+    let settings = Settings::read(repository.as_ref().map_or(directory, |repository| &repository.top), home);
+    freeze(guard, repository.as_ref(), &settings, directory)
+}
+
+/// Adds all that names a program for the user's git to run in `writable`.
+fn freeze(
+    guard: &mut GitGuard,
+    repository: Option<&Repository>,
+    settings: &Settings,
+    writable: &Path,
+) -> io::Result<()> {
+    let mut frozen = Vec::from_iter(settings.files());
+    if let Some(Repository { top, gitdir, common }) = repository {
         frozen.extend(Some(top.join(".git")).filter(|pointer| pointer != gitdir));
         for hooks in [common.join("hooks")].into_iter().chain(settings.hooks(top)) {
-            if hooks.canonicalize().is_ok_and(|real| view.workdir.starts_with(real)) {
-                return Err(io::Error::other(
-                    "git runs hooks from the working directory itself; change `core.hooksPath`",
-                ));
+            if hooks.canonicalize().is_ok_and(|real| writable.starts_with(real)) {
+                return Err(io::Error::other(format!(
+                    "git runs hooks from {} itself; change `core.hooksPath`",
+                    writable.display()
+                )));
             }
             frozen.extend(entries(&hooks).filter(|hook| hook.is_symlink()));
             frozen.push(hooks);
@@ -71,7 +92,8 @@ pub(super) fn share(view: &mut View, home: &Path, dir: &Path) -> io::Result<GitG
         // What is written to these is judged instead.
         frozen.retain(|file| ![common.join("config"), gitdir.join("config.worktree")].contains(file));
     }
-    Ok(GitGuard { frozen, ..guard })
+    guard.frozen.extend(frozen);
+    Ok(())
 }
 
 /// Guards whatever of the user's the finished view lets the sandbox write to.

@@ -190,14 +190,13 @@ impl View {
             )));
         }
         self.mount(self.workdir.clone(), Source::Writable(workspace.into()));
-        let guard = match spec.workspace {
+        let mut guard = match spec.workspace {
             Workspace::Own => GitGuard::default(),
             Workspace::Directory(_) => git::share(self, &home, dir)?,
             Workspace::CopyOf(_) => git::show(self, &home, dir).map(|()| GitGuard::default())?,
         };
-        for path in spec.protected.iter().filter(|path| !path.ancestors().any(Path::is_symlink)) {
-            self.pin(path);
-            self.show(path);
+        for Mount { host, .. } in spec.mounts.iter().filter(|it| it.writable && it.host == it.inside) {
+            git::share_added(&mut guard, host, &home)?;
         }
         if is_local && spec.workspace != Workspace::Own {
             toolchains::lend(self, &home, spec.tunnel.is_some());
@@ -209,6 +208,13 @@ impl View {
         installs::allow(self, &home, &spec.layers, shared_files)?;
         self.roots.push(home);
         spec.mounts.iter().try_for_each(|mount| self.add(mount))?;
+        for path in spec.protected.iter().filter(|path| !path.ancestors().any(Path::is_symlink)) {
+            // One in a directory that was added to an earlier sandbox must not come into sight.
+            if matches!(self.mount_of(path), Some((inside, Source::Writable(host))) if inside == host) {
+                self.pin(path);
+                self.show(path);
+            }
+        }
         git::guard(self, config, guard);
         user_home.iter().map(|home| &**home).chain([data]).for_each(|private| self.hide(private));
         if is_local && spec.workspace == Workspace::Own {
