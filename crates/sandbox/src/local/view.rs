@@ -238,6 +238,8 @@ impl View {
                 Err(_) => self.show(Path::new(path)),
             }
         }
+        // The hand answers there. Some resolvers fail without this file.
+        self.mount("/etc/resolv.conf", Source::Link(shared_files.text("nameserver 127.0.0.1\n")?));
         let names = fs::read_dir("/etc")?.flatten().flat_map(|entry| entry.file_name().into_string());
         let versioned = names.filter(|name| ETC_PREFIXES.iter().any(|prefix| name.starts_with(prefix)));
         for path in versioned.chain(ETC.map(String::from)).map(|name| Path::new("/etc").join(name)) {
