@@ -137,6 +137,13 @@ need_node() {
   hash -r
 }
 
+# need_typescript TOOLS: Node, and what builds and checks the TypeScript package.
+need_typescript() {
+  need 'command -v npm' 'nodejs npm' 'nodejs npm' 'nodejs npm'
+  need_node "$1/nodejs"
+  npm ci --silent --prefix typescript
+}
+
 # need_conda PREFIX PROGRAM PACKAGE...: puts conda-forge's builds of packages in PREFIX, unless the program is at hand.
 need_conda() {
   command -v "$2" >/dev/null || [ -x "$1/bin/$2" ] || install_conda "$@"

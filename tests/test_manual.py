@@ -61,7 +61,8 @@ def test_commands(block, model, project):
                 (project / "tests/rename.jsonl").write_text(output)
 
 
-@pytest.mark.parametrize("block", examples("python"))
+# test_bindings.py runs those of our own package.
+@pytest.mark.parametrize("block", [it for it in examples("python") if "import reinsman" not in it.values[0]])
 def test_python(block, product, project, monkeypatch):
     code = compile(block, "the manual", "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
     if ONLY_COMPILED.search(block):

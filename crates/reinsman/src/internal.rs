@@ -32,6 +32,12 @@ pub fn command_line_builder(sources: Vec<PathBuf>) -> Builder {
     builder
 }
 
+/// Its agent cannot change the file of settings at `source`.
+pub fn protecting(mut builder: Builder, source: PathBuf) -> Builder {
+    builder.sources.push(source);
+    builder
+}
+
 /// For a process that ends with its agent's turn.
 pub fn for_one_turn(mut builder: Builder) -> Builder {
     builder.owner.has_one_turn = true;

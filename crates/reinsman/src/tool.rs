@@ -54,6 +54,30 @@ impl Tool {
         Self { definition: define::<Input>(name.into(), description.into()), function }
     }
 
+    /// Like [`new`](Self::new), for an input that is known only by its JSON Schema, which must be of an object.
+    pub fn with_schema<Output, Error, Running>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        schema: Value,
+        function: impl Fn(Value) -> Running + Send + Sync + 'static,
+    ) -> crate::Result<Self>
+    where
+        Output: Serialize,
+        Error: Display,
+        Running: Future<Output = Result<Output, Error>> + Send + 'static,
+    {
+        let mut tool = Self::new(name, description, function);
+        let name = &tool.definition.name;
+        let invalid =
+            |why: &dyn Display| crate::Error::invalid(format!("the tool {name:?}: its schema: {why}"));
+        jsonschema::validator_for(&schema).map_err(|why| invalid(&why))?;
+        tool.definition.input_schema = match schema {
+            Value::Object(keys) if keys.get("type").is_some_and(|it| it == "object") => keys,
+            _ => return Err(invalid(&"its `type` must be \"object\"")),
+        };
+        Ok(tool)
+    }
+
     /// Has each call wait for an [`Approval`](crate::Approval).
     #[must_use]
     pub fn needs_approval(mut self) -> Self {

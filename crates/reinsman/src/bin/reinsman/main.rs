@@ -22,6 +22,7 @@ mod serve;
 mod sessions;
 mod settings;
 mod sprint;
+mod stdio;
 #[cfg(feature = "server")]
 mod storage;
 mod suggest;
@@ -100,6 +101,9 @@ enum Command {
     Migrate(copy::Migrate),
     /// Check that this machine can run agents, and say what is missing.
     Doctor(Box<doctor::Args>),
+    /// Serve one agent to the Python or TypeScript package.
+    #[command(hide = true)]
+    Stdio(stdio::Args),
     /// Print the JSON Schema of the configuration file.
     Schema,
     /// Print the script that completes this command in a shell.
@@ -156,6 +160,7 @@ async fn execute(cli: Cli) -> Result<ExitCode> {
         #[cfg(feature = "server")]
         Some(Command::Migrate(args)) => copy::migrate(args, &data_dir).await,
         Some(Command::Doctor(args)) => doctor::run(*args, &data_dir).await,
+        Some(Command::Stdio(args)) => stdio::run(args, &data_dir).await,
         Some(Command::Schema) => {
             terminal::print(format!("{:#}", Config::schema()))?;
             Ok(ExitCode::SUCCESS)

@@ -1,0 +1,49 @@
+"""An AI agent with a sandbox, and a session that survives a crash.
+
+>>> reinsman.Agent().run("Why does the test fail?").text
+
+This package starts the `reinsman` binary and passes messages to it. It decides nothing about what an agent does.
+"""
+
+from ._agent import Agent
+from ._async_agent import AsyncAgent
+from ._tools import Tool, tool
+from ._values import (
+    Answer,
+    Approval,
+    Call,
+    Change,
+    Error,
+    Event,
+    Logged,
+    Message,
+    Notice,
+    Output,
+    Result,
+    Rewound,
+    Text,
+    Tokens,
+    Usage,
+)
+
+__all__ = [
+    "Agent",
+    "Answer",
+    "Approval",
+    "AsyncAgent",
+    "Call",
+    "Change",
+    "Error",
+    "Event",
+    "Logged",
+    "Message",
+    "Notice",
+    "Output",
+    "Result",
+    "Rewound",
+    "Text",
+    "Tokens",
+    "Tool",
+    "Usage",
+    "tool",
+]
