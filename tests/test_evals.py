@@ -224,6 +224,16 @@ def test_ablate_tells_a_model_that_needs_a_part_from_one_that_does_not(model, pr
     assert product.http.get("/v1/evals").json()["data"][0]["ablation"]["parts"] == ["environment"]
 
 
+def test_ablate_judges_hooks(model, project):
+    task(project, "one")
+    model.script = lambda r: bash("touch done") if r.step == 1 and "not finished" in r.text else say("Done.")
+    (project / "c.toml").write_text(
+        'harness.hooks = [{event = "Stop", command = "test -e done || { echo not finished; exit 2; }"}]'
+    )
+    _, report = evaluate(model, project, "--parts", "hooks", "--margin", "50", "--config", "c.toml", command="ablate")
+    assert report["models"][0]["findings"][0]["verdict"] == "earns_its_keep"
+
+
 def test_ablate_tries_its_dead_weight_together(model, project):
     task(project, "one", checks=["true"])
     _, report = evaluate(model, project, "--parts", "todos,contract", "--margin", "99", command="ablate")

@@ -42,7 +42,9 @@ pub(crate) fn log(input: &mut Input<'_>) -> Result<()> {
     let mut ours = Session { id: SessionId::from_bits(9), ..session("ours", OUR_MODEL) };
     let harness = match input.int_in_range(0..=2)? {
         0 => json!({}),
-        1 => json!({ "subagents": {}, "todos": true, "memory": true, "repetition": true }),
+        1 => {
+            json!({ "subagents": {}, "todos": true, "memory": true, "repetition": true, "hooks": [{ "event": "PreToolUse", "command": "true" }] })
+        }
         _ => json!({ "kind": "claude-code" }),
     };
     ours.agent.harness = serde_json::from_value(harness).unwrap();
@@ -153,7 +155,7 @@ fn take_a_turn(mut harness: Harness) {
                 is_answered = true;
                 Outcome::Replied { thread, request, reply: Ok(Reply::new(vec![Part::Text("done".into())])) }
             }
-            Effect::Execute { .. } | Effect::Mcp { .. } | Effect::Web { .. } => {
+            Effect::Execute { .. } | Effect::Hook { .. } | Effect::Mcp { .. } | Effect::Web { .. } => {
                 panic!("the export makes a call run")
             }
             Effect::Sleep { until } => {

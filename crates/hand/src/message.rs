@@ -160,6 +160,8 @@ pub enum ToHand {
     Ping,
     /// Runs a tool, unless this id has been seen. Either way it is answered by [`ToBrain::Done`].
     Call(Call),
+    /// The same for a hook's command, whose output is [`Output::Ended`].
+    Script(Script),
     /// Stops the call if it still runs, and keeps it from starting. It is answered by [`ToBrain::Done`].
     Interrupt(u128),
     /// Stops the call if it still runs, and forgets its result.
@@ -256,6 +258,18 @@ pub struct Call {
     pub options: CallOptions,
 }
 
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Script {
+    pub id: u128,
+    pub thread: u128,
+    pub command: String,
+    /// Its standard input.
+    pub input: String,
+    pub timeout_seconds: u32,
+    /// Whether it is given a file in which to set variables for the shells that start later.
+    pub may_set_variables: bool,
+}
+
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct CallOptions {
     /// The most bytes of a result that the model will be shown.
@@ -268,8 +282,19 @@ pub struct CallOptions {
 pub enum Output {
     Text(String),
     Error(String),
-    Image { media_type: String, base64: String },
-    Pdf { base64: String },
+    Image {
+        media_type: String,
+        base64: String,
+    },
+    Pdf {
+        base64: String,
+    },
+    /// Of a [`Script`]. It has no `status` if it had to be stopped.
+    Ended {
+        status: Option<i32>,
+        stdout: String,
+        stderr: String,
+    },
 }
 
 /// A program to run in a sandbox, with no shell.

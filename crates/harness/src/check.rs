@@ -1,9 +1,9 @@
 //! Finds what is wrong with an agent before a session is made of it.
 
 use reinsman_policy::Cedar;
-use reinsman_protocol::{Agent, ContextConfig, HarnessKind, Intervention, ModelConfig};
+use reinsman_protocol::{Agent, ContextConfig, HarnessKind, Hook, HookEvent, Intervention, ModelConfig};
 
-use crate::Host;
+use crate::{Host, parts::hooks::Matcher};
 
 const MAX_DEPTH: u8 = 5;
 
@@ -41,6 +41,10 @@ pub fn check(agent: &Agent, host: &dyn Host) -> Result<(), InvalidAgent> {
         };
         fault.map_or(Ok(()), |fault| Err(invalid(&format!("harness.interventions[{index}]"), fault)))?;
     }
+    for (index, hook) in config.hooks.iter().enumerate() {
+        check_hook(hook)
+            .map_err(|(key, problem)| invalid(&format!("harness.hooks[{index}].{key}"), problem))?;
+    }
     if config.limits.cost.is_some_and(|dollars| !(dollars > 0.0 && dollars.is_finite())) {
         return Err(invalid("harness.limits.cost", "must be above 0"));
     }
@@ -51,6 +55,22 @@ pub fn check(agent: &Agent, host: &dyn Host) -> Result<(), InvalidAgent> {
         return Err(invalid("harness.subagents.depth", format!("must be at most {MAX_DEPTH}")));
     }
     Ok(())
+}
+
+/// Gives the key that is wrong, and why.
+fn check_hook(hook: &Hook) -> Result<(), (&'static str, String)> {
+    if hook.command.trim().is_empty() {
+        return Err(("command", "it is empty".into()));
+    }
+    if hook.command.contains('\0') {
+        return Err(("command", "it holds a null character".into()));
+    }
+    match Matcher::parse(hook.matcher.as_deref().unwrap_or_default()) {
+        Err(error) => Err(("matcher", error.to_string())),
+        Ok(Matcher::Any) => Ok(()),
+        Ok(_) if hook.event.is_about_calls() || hook.event == HookEvent::SessionStart => Ok(()),
+        Ok(_) => Err(("matcher", format!("a `{}` hook always runs, so it takes none", hook.event))),
+    }
 }
 
 /// A model that the agent or its team can reach, and that has no price.
@@ -132,6 +152,7 @@ fn check_kind(agent: &Agent, host: &dyn Host) -> Result<(), InvalidAgent> {
         ("harness.subagents", config.subagents.as_ref().is_some_and(|subagents| subagents.depth > 0)),
         ("harness.context", config.context != ContextConfig::default()),
         ("harness.pause_after", !config.pause_after.is_empty()),
+        ("harness.hooks", !config.hooks.is_empty()),
         ("multiagent", agent.team.is_some()),
     ];
     let mut misfits = (for_programs.iter().filter(|_| !kind.is_program()))

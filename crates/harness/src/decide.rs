@@ -154,8 +154,8 @@ fn next(at: At<'_>) -> Option<Next> {
     if let Some(failure) = &thread.retry.failure {
         return Some(retry::after(at, failure));
     }
-    if let Some(message) = inputs::message(at) {
-        return Some(message);
+    if let Some(next) = at.ask_parts(|part| part.before_step(at, &[])).or_else(|| inputs::message(at)) {
+        return Some(next);
     }
     if !thread.owes_reply {
         return at.ask_parts(|part| part.turn_end(at));

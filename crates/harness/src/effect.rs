@@ -5,9 +5,9 @@ mod details;
 use std::sync::Arc;
 
 use reinsman_protocol::{
-    Aside, Builtin, Cost, ErrorKind, EventId, Fault, Files, HandId, MAIN_ENVIRONMENT, McpServer, ModelError,
-    ModelErrorKind, Object, Prompt, Purpose, Reply, Retry, ThreadId, Timestamp, ToolOutput, ToolSpec, Usage,
-    WebOptions, WebUse,
+    Aside, Builtin, Cost, ErrorKind, EventId, Fault, Files, HandId, HookOutput, HookRun, MAIN_ENVIRONMENT,
+    McpServer, ModelError, ModelErrorKind, Object, Prompt, Purpose, Reply, Retry, ThreadId, Timestamp,
+    ToolOutput, ToolSpec, Usage, WebOptions, WebUse,
 };
 
 pub(crate) use self::details::of;
@@ -20,6 +20,7 @@ pub enum Task {
     Aside { thread: ThreadId, question: Box<Question> },
     Call(EventId),
     Interrupt(EventId),
+    Hook(EventId),
     ListTools { server: String },
     Provision { name: String },
     Settle,
@@ -72,6 +73,7 @@ impl Task {
                 Outcome::Called { call, output: ToolOutput::error(message), used: None }
             }
             Self::Interrupt(call) => Outcome::Interrupted { call, printed: None },
+            Self::Hook(id) => Outcome::HookEnded { id, output: HookOutput::lost(message) },
             Self::ListTools { server } => {
                 let tools =
                     Err(fault
@@ -133,6 +135,12 @@ pub enum Effect {
         input: Object,
         /// A longer result will be cut before the model sees it.
         shown_bytes: Option<u64>,
+    },
+    /// Sends a hook to the hand that `run` names, which runs it once however often it is sent.
+    Hook {
+        id: EventId,
+        thread: ThreadId,
+        run: Box<HookRun>,
     },
     /// Stops a command that was sent to `hand`, and fetches what it has printed. It must not take long.
     Interrupt {
@@ -242,7 +250,11 @@ pub enum Outcome {
         call: EventId,
         printed: Option<String>,
     },
-    /// `sent` is false only if the call certainly did not leave this process.
+    HookEnded {
+        id: EventId,
+        output: HookOutput,
+    },
+    /// `sent` is false only if the call, or the hook, certainly did not leave this process.
     HandLost {
         call: EventId,
         hand: HandId,

@@ -199,10 +199,11 @@ impl Harness {
         std::mem::take(&mut self.unsaved)
     }
 
-    /// The calls that have been handed to a sandbox and have no result yet.
+    /// The calls and hooks that have been handed to a sandbox and have no result yet.
     pub fn calls_in_sandbox(&self) -> Vec<EventId> {
         let calls = self.state.threads.iter().flat_map(|thread| &thread.calls);
-        calls.filter(|call| call.hand().is_some()).map(|call| call.id).collect()
+        let hooks = self.state.threads.iter().flat_map(|thread| &thread.hooks.running).map(|hook| hook.id);
+        calls.filter(|call| call.hand().is_some()).map(|call| call.id).chain(hooks).collect()
     }
 
     fn can_put_off_saving(&self, tasks: &[Task]) -> bool {

@@ -76,6 +76,12 @@ pub(crate) trait Part: Saved + Send + Sync {
         None
     }
 
+    /// What must happen before the `ready` calls start or, with no call open, before the thread goes on. Calls that
+    /// are running go on meanwhile.
+    fn before_step(&self, at: At<'_>, ready: &[&OpenCall]) -> Option<Next> {
+        None
+    }
+
     /// Runs a call, if it is to one of this part's tools.
     fn run_tool(&self, at: At<'_>, call: &OpenCall) -> Option<Next> {
         None

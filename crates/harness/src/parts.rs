@@ -6,6 +6,7 @@ mod corrections;
 mod environment;
 mod fallback;
 mod guardrails;
+pub(crate) mod hooks;
 mod interventions;
 pub(crate) mod lazy_tools;
 mod memory;
@@ -45,6 +46,7 @@ fn new(name: PartName) -> Box<dyn Part> {
         PartName::UrlSources => Box::new(url_sources::UrlSources),
         PartName::Guardrails => Box::new(guardrails::Guardrails),
         PartName::Interventions => Box::<interventions::Interventions>::default(),
+        PartName::Hooks => Box::<hooks::Hooks>::default(),
         PartName::Repair => Box::new(repair::Repair),
         PartName::Context => Box::<context::Context>::default(),
         PartName::Outcomes => Box::new(outcomes::Outcomes),

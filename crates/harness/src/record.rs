@@ -1,14 +1,15 @@
 //! The events that say how a task ended, or that it died with its brain.
 
 use reinsman_protocol::{
-    Charge, Event, EventId, Failure, Fault, HandId, MAIN_ENVIRONMENT, ModelError, OutcomeResult, Place,
-    ReplyDetail, ToolOutput,
+    Charge, Event, EventId, Failure, Fault, HandId, HookEnd, HookExit, HookOutput, MAIN_ENVIRONMENT,
+    ModelError, OutcomeResult, Place, ReplyDetail, ToolOutput,
 };
 
 use crate::{
     Graded, Outcome,
     decide::{Draft, World, finished, give_up},
     part::At,
+    parts::hooks,
     state::{CallStage, OpenCall, State, Target},
 };
 
@@ -45,6 +46,10 @@ pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
                 None => interruption(call).into(),
             });
             vec![at.draft(call.result(finished(at, call, output)))]
+        }
+        Outcome::HookEnded { id, output } => {
+            let Some((thread, hook)) = world.state.hook(id) else { return Vec::new() };
+            hooks::ended(At { world, thread }, hook, output)
         }
         Outcome::HandLost { call, hand, sent } => hand_lost(world, call, hand, sent),
         Outcome::Listed { server, tools } => {
@@ -104,7 +109,7 @@ pub(crate) fn recovery(state: &State) -> Vec<Draft> {
     [Draft::new(primary.id, Event::Recovered)].into_iter().chain(closed).chain(lost).collect()
 }
 
-/// The ends of the thread's request, side work and evaluation, which an interrupt does not wait for.
+/// The ends of the thread's request, hook, side work and evaluation, which an interrupt does not wait for.
 pub(crate) fn cut_short(at: At<'_>) -> impl Iterator<Item = Event> {
     let unbilled = at.inbox.unbilled.get(&at.thread.id).copied().unwrap_or_default();
     let request = at.thread.request.as_ref().map(|request| {
@@ -121,7 +126,16 @@ pub(crate) fn cut_short(at: At<'_>) -> impl Iterator<Item = Event> {
     let Charge { tokens: usage, cost } = unbilled.evaluation;
     let evaluation =
         evaluation.map(|evaluation| Event::OutcomeEvaluationEnd { evaluation, usage, raw: cost });
-    [request, side_work, evaluation].into_iter().flatten()
+    let hook = at.thread.hooks.running.as_ref().map(|hook| {
+        let output = HookOutput { exit: HookExit::Interrupted, stdout: String::new(), stderr: String::new() };
+        Event::HookEnded(Box::new(HookEnd {
+            run: hook.id,
+            event: hook.run.hook.event,
+            output,
+            decision: None,
+        }))
+    });
+    [request, hook, side_work, evaluation].into_iter().flatten()
 }
 
 /// The end of a request whose reply will never be logged.
@@ -143,11 +157,21 @@ fn failed(request: EventId, error: &ModelError) -> Event {
 fn hand_lost(world: World<'_>, call: EventId, hand: HandId, sent: bool) -> Vec<Draft> {
     /// A sandbox that dies as soon as it starts would otherwise be started for ever.
     const MAX_LOSSES: u32 = 3;
+    // A brain that died may have sent it, whatever this one knows.
+    let can_be_sent_again =
+        |is_orphaned: bool| !sent && !is_orphaned && world.state.sandboxes.losses < MAX_LOSSES;
+    if let Some((thread, hook)) = world.state.hook(call) {
+        let at = At { world, thread };
+        let unsent = can_be_sent_again(hook.is_orphaned).then_some(hook.id);
+        let mut drafts = vec![at.draft(Event::SandboxLost { hand, unsent })];
+        if unsent.is_none() {
+            drafts.extend(hooks::ended(at, hook, HookOutput::lost("the sandbox was lost while it ran")));
+        }
+        return drafts;
+    }
     let Some((thread, call)) = world.state.call(call) else { return Vec::new() };
     let at = At { world, thread };
-    // A brain that died may have sent it, whatever this one knows.
-    let may_have_run = sent || matches!(call.stage, CallStage::Running { orphaned: true, .. });
-    if !may_have_run && world.state.sandboxes.losses < MAX_LOSSES {
+    if can_be_sent_again(matches!(call.stage, CallStage::Running { orphaned: true, .. })) {
         return vec![at.draft(Event::SandboxLost { hand, unsent: Some(call.id) })];
     }
     let output = ToolOutput::error(
@@ -170,7 +194,13 @@ fn no_sandbox(primary: At<'_>, name: &str, fault: Fault) -> Vec<Draft> {
     }
     // Nobody mends the user's machine in mid-turn, so the model is not paid to go on trying.
     if results.is_empty() || matches!(primary.state.session.place, Place::Directory(_)) {
-        return results.into_iter().chain(give_up(primary, fault)).collect();
+        // A hook of any thread may be what waits, and would only ask for the sandbox again.
+        let has_hooks = primary.state.threads.iter().any(|thread| !thread.agent.harness.hooks.is_empty());
+        let ending = match has_hooks {
+            true => vec![primary.draft(fault.into_final()), primary.draft(Event::TurnAbandoned)],
+            false => give_up(primary, fault),
+        };
+        return results.into_iter().chain(ending).collect();
     }
     [primary.draft(fault.into_final())].into_iter().chain(results).collect()
 }

@@ -6,7 +6,10 @@ use regex::{Regex, RegexBuilder};
 use reinsman_protocol::{Entry, Event, EventId, ThreadId, ToolOutput, Undone};
 use serde::Deserialize;
 
-use crate::{state::plain_text, text::abridged};
+use crate::{
+    state::{Thread, plain_text},
+    text::abridged,
+};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -26,6 +29,8 @@ pub struct Retrieval {
     thread: ThreadId,
     range: Range<u64>,
     undone: Undone,
+    /// The positions that hooks have kept from the model.
+    withheld: Vec<u64>,
     reference: Option<String>,
     /// The referenced call, once seen, so that its result is shown too.
     referenced: Option<EventId>,
@@ -46,7 +51,7 @@ impl PartialEq for Retrieval {
 impl Retrieval {
     pub(crate) fn new(
         query: Query,
-        thread: ThreadId,
+        thread: &Thread,
         undone: Undone,
         before: u64,
         max_bytes: usize,
@@ -61,9 +66,10 @@ impl Retrieval {
         let reference = query.reference;
         let offset = query.offset;
         Ok(Self {
-            thread,
+            thread: thread.id,
             range,
             undone,
+            withheld: thread.hooks.withheld.clone(),
             reference,
             referenced: None,
             pattern,
@@ -84,6 +90,7 @@ impl Retrieval {
     pub fn read(&mut self, entry: &Entry) {
         if entry.thread_id != self.thread
             || self.undone.contains(entry.position)
+            || self.withheld.contains(&entry.position)
             || self.is_full()
             || !self.is_referenced(entry)
         {

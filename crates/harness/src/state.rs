@@ -3,6 +3,7 @@
 mod call;
 mod file_location;
 mod files;
+mod hooks;
 mod named;
 mod news;
 mod outcomes;
@@ -26,6 +27,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
     call::{CallStage, OpenCall, Target},
+    hooks::{NewMessage, NewResult, RunningHook},
     outside::Outside,
     thread::{Loop, Parent, Thread},
     told::Head,
@@ -116,6 +118,7 @@ impl State {
     pub(crate) fn apply(&mut self, entry: &Entry) {
         let answered = entry.event.as_result().and_then(|(call, _)| self.call(call));
         let changes = answered.is_some_and(|(by, call)| call.has_started() && call.changes_files(&by.agent));
+        let changes = changes || matches!(entry.event, Event::HookEnded(_));
         let is_users = matches!(self.session.place, Place::Directory(_));
         let sign = match &entry.event {
             _ if changes => Sign::Change,
@@ -194,6 +197,8 @@ impl State {
                 self.set_status(self.status, self.last_at);
                 self.running_since = self.running_since.map(|_| entry.processed_at);
                 self.threads.iter_mut().flat_map(|thread| &mut thread.calls).for_each(OpenCall::orphan);
+                let hooks = self.threads.iter_mut().flat_map(|thread| &mut thread.hooks.running);
+                hooks.for_each(|hook| hook.is_orphaned = true);
             }
             Event::McpListed { server, tools } => {
                 let listing = self.mcp.entry(server.clone()).or_default();
@@ -287,6 +292,13 @@ impl State {
     pub(crate) fn call(&self, id: EventId) -> Option<(&Thread, &OpenCall)> {
         self.threads.iter().find_map(|thread| {
             thread.calls.iter().find(|call| call.id == id && !call.is_done()).map(|call| (thread, call))
+        })
+    }
+
+    /// A hook that is running, and its thread.
+    pub(crate) fn hook(&self, id: EventId) -> Option<(&Thread, &RunningHook)> {
+        self.threads.iter().find_map(|thread| {
+            thread.hooks.running.as_ref().filter(|hook| hook.id == id).map(|hook| (thread, hook))
         })
     }
 

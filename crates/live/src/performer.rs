@@ -190,6 +190,7 @@ impl Performer for SessionPerformer {
                 };
                 if tool.changes_files() { self.at_work(session, call, run).await } else { run.await }
             }
+            Effect::Hook { id, thread, run } => Box::pin(self.run_hook(session, id, thread, &run)).await,
             Effect::Interrupt { call, hand } => {
                 Outcome::Interrupted { call, printed: Box::pin(self.interrupt(call, hand)).await }
             }
@@ -276,6 +277,7 @@ impl Performer for SessionPerformer {
             Event::AgentToolResult { tool_use_id, .. } => {
                 self.hands().iter().for_each(|hand| hand.release(*tool_use_id))
             }
+            Event::HookEnded(end) => self.hands().iter().for_each(|hand| hand.release(end.run)),
             Event::SnapshotTaken { files: Ok(_), .. } => self.work.logged(),
             Event::ThreadTerminated(thread) => {
                 self.hands().iter().for_each(|hand| hand.close_shell(thread.session_thread_id))

@@ -286,6 +286,7 @@ impl<'a> Script<'a> {
                     started.insert(call, (hand, entry.thread_id));
                     last_start = Some(entry.position - 1);
                 }
+                Event::HookStarted(_) => last_start = Some(entry.position - 1),
                 Event::UserInterrupt { session_thread_id: named } => {
                     started.retain(|_, (_, thread)| named.is_some_and(|named| named != *thread));
                 }

@@ -7,8 +7,8 @@ use reinsman_egress::{CA_BUNDLE_INSIDE, Gate};
 use reinsman_harness::Outcome;
 use reinsman_outside::lend;
 use reinsman_protocol::{
-    Builtin, EventId, Fault, HandId, MAIN_ENVIRONMENT, Object, Place, Session, SessionId, ThreadId,
-    ToolOutput,
+    Builtin, EventId, Fault, HandId, HookOutput, HookRun, MAIN_ENVIRONMENT, Object, Place, Session,
+    SessionId, ThreadId, ToolOutput,
 };
 use reinsman_resources::relay::Relay;
 use reinsman_runtime::Previews;
@@ -165,6 +165,23 @@ impl SessionPerformer {
                 previews.show_output(call, &text);
             }
         }
+    }
+
+    /// What a hook changes counts as the agent's work.
+    pub(super) async fn run_hook(
+        &self,
+        session: &Session,
+        id: EventId,
+        thread: ThreadId,
+        run: &HookRun,
+    ) -> Outcome {
+        let lost = |sent| Outcome::HandLost { call: id, hand: run.hand, sent };
+        let Some(hand) = self.main_hand().filter(|held| held.id() == run.hand) else { return lost(false) };
+        let result = match self.work.begin(&self.live.services, session, Some(hand.clone())).await {
+            Ok(_call) => hand.run_hook(id, thread, run).await,
+            Err(why) => Ok(HookOutput::lost(format!("sandbox: {why}"))),
+        };
+        result.map_or_else(|Lost { sent }| lost(sent), |output| Outcome::HookEnded { id, output })
     }
 
     pub(super) async fn interrupt(&self, call: EventId, hand: Option<HandId>) -> Option<String> {

@@ -1,6 +1,7 @@
 //! The `harness` object: the same keys in the API, in `reinsman.toml` and in the library.
 
 mod context;
+mod hooks;
 mod outside;
 mod parts;
 mod subagents;
@@ -13,7 +14,7 @@ use std::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::{context::*, outside::*, parts::*, subagents::*};
+pub use self::{context::*, hooks::*, outside::*, parts::*, subagents::*};
 use crate::{Action, Builtin};
 
 /// Each part of the harness is a switch here. The default has context management and snapshots, and nothing else.
@@ -51,6 +52,9 @@ pub struct HarnessConfig {
     /// Asked about each call, in order.
     pub interventions: Vec<Intervention>,
     pub guardrails: Guardrails,
+    /// Commands that run in the sandbox at set points of a turn, in order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hooks: Vec<Hook>,
     /// A role's guardrails, on top of those above. An agent with one may not delegate.
     pub preset: Option<Preset>,
     /// Tried in order, for the rest of the turn, when the model cannot be reached.
@@ -82,6 +86,7 @@ impl Default for HarnessConfig {
             subagents: None,
             interventions: Vec::new(),
             guardrails: Guardrails::default(),
+            hooks: Vec::new(),
             preset: None,
             fallback_models: Vec::new(),
             companion_model: None,

@@ -3,13 +3,14 @@
 
 mod detail;
 mod entry;
+mod hook;
 mod stored;
 mod telling;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::{detail::*, entry::*, telling::*};
+pub use self::{detail::*, entry::*, hook::*, telling::*};
 use crate::{
     Block, Budget, Charge, Cost, EventId, Files, HandId, Move, OutcomeDefinition, OutcomeEvaluation,
     OutcomeId, Resource, Rewind, Session, SessionError, Spend, Thinking, ThreadId, Timestamp, ToolOutput,
@@ -155,7 +156,7 @@ events! {
     private "session.resources_changed" ResourcesChanged { resources: Vec<Resource> },
     /// A new brain found work under way.
     private "harness.recovered" Recovered,
-    /// A step could not be stored, so its turn ends.
+    /// The turn ends at once in every thread, as when a step could not be stored or a hook says so.
     private "harness.abandoned" TurnAbandoned,
     private "session.rewound" Rewound(Box<Rewind>),
     /// The files as they have been since position `covers`. The agent made the changes that lead to them from the
@@ -180,6 +181,9 @@ events! {
     private "tool.started" ToolStarted { call: EventId, hand: Option<HandId> },
     /// The result of a call that clients are not shown, or of a custom call that the client will not answer.
     private "tool.closed" ToolClosed { call: EventId, output: ToolOutput },
+    /// The intent to run a hook, on disk before it runs.
+    private "hook.started" HookStarted(Box<HookRun>),
+    private "hook.ended" HookEnded(Box<HookEnd>),
     /// What an MCP server offers, or `None` if it could not be asked.
     private "mcp.listed" McpListed { server: String, tools: Option<Vec<ToolSpec>> },
     private "web.used" WebUsed(WebUse),

@@ -205,7 +205,7 @@ impl Builder {
         };
         let hold = Hold::take(&data_dir, session.id)?;
         let kept_kind = (kept != Config::default()).then_some(session.agent.harness.kind);
-        let mut document = defaults.merge(kept).merge(config).resolve()?;
+        let mut document = Config::of_session(defaults, kept, config).resolve()?;
         document.machine.sources = sources;
         let was_native = !document.harness.kind.is_outside();
         changes.into_iter().for_each(|change| change(&mut document.harness));
@@ -213,6 +213,9 @@ impl Builder {
             document.harness.make_way_for_outside_harness();
         }
         check_kind(document.harness.kind, kept_kind, owner.sandbox.is_some())?;
+        if owner.sandbox.is_some() && !document.harness.hooks.is_empty() {
+            return Err(Error::invalid("harness.hooks: they cannot run in a sandbox of your own"));
+        }
         document.grant(&mut owner)?;
         if let Place::Directory(workdir) = &session.place {
             document.open_doors(&mut owner, workdir, &data_dir)?;

@@ -20,8 +20,8 @@ pub(crate) use self::document::Document;
 use crate::{Error, Result};
 
 /// The lists to which a later document adds. It replaces any other.
-const ADDING_LISTS: [&str; 6] =
-    ["allowed_hosts", "publish", "secrets", "interventions", "blocked_tools", "pause_after"];
+const ADDING_LISTS: [&str; 7] =
+    ["allowed_hosts", "publish", "secrets", "interventions", "blocked_tools", "pause_after", "hooks"];
 
 /// The same, where the last entry about a thing holds, so that a repeated one counts.
 const ORDERED_LISTS: [&str; 2] = ["env", "add_dirs"];
@@ -74,7 +74,7 @@ impl Config {
     /// This document with `later` laid over it, key by key.
     ///
     /// `allowed_hosts`, `publish`, `env`, `add_dirs`, `secrets`, `interventions`,
-    /// `blocked_tools` and `pause_after` add up.
+    /// `blocked_tools`, `pause_after` and `hooks` add up. An empty list of `hooks` removes the earlier ones.
     #[must_use]
     pub fn merge(mut self, later: Self) -> Self {
         merge(&mut self.0, later.0, 0);
@@ -86,6 +86,27 @@ impl Config {
     /// Ask before using a file that a cloned repository, or the agent itself, may have written.
     pub fn grants_beyond(&self, trusted: &Self) -> Result<Vec<String>> {
         Ok(consent::grants(&trusted.resolve()?, &self.resolve()?))
+    }
+
+    /// What a session has `kept` over the `defaults`, and `given` over both.
+    pub(crate) fn of_session(mut defaults: Self, mut kept: Self, given: Self) -> Self {
+        // The kept hooks came from such documents. Added to them, one that was edited since would run twice.
+        if given.has_hooks() {
+            kept.remove_hooks();
+        } else if kept.has_hooks() {
+            defaults.remove_hooks();
+        }
+        defaults.merge(kept).merge(given)
+    }
+
+    fn has_hooks(&self) -> bool {
+        self.0.get("harness").is_some_and(|harness| harness["hooks"].is_array())
+    }
+
+    fn remove_hooks(&mut self) {
+        if let Some(Value::Object(harness)) = self.0.get_mut("harness") {
+            harness.shift_remove("hooks");
+        }
     }
 
     /// A document of keys that are known to be right.
@@ -137,6 +158,10 @@ fn merge(base: &mut Object, later: Object, depth: u8) {
                 base.extend(later)
             }
             (Some(Value::Object(base)), Value::Object(later)) if depth < 2 => merge(base, later, depth + 1),
+            // An empty list is the way to have none.
+            (Some(Value::Array(base)), Value::Array(later)) if key == "hooks" && later.is_empty() => {
+                base.clear()
+            }
             (Some(Value::Array(base)), Value::Array(later)) if ADDING_LISTS.contains(&key.as_str()) => {
                 let known = std::collections::HashSet::<String>::from_iter(base.iter().map(Value::to_string));
                 base.extend(later.into_iter().filter(|item| !known.contains(&item.to_string())));

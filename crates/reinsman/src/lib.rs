@@ -47,8 +47,8 @@ pub use self::{
 /// The `harness` object, as [`Builder::harness`] changes it.
 pub mod harness {
     pub use reinsman_protocol::{
-        Axis, CommandLine, ContextConfig, GuardrailAction, Guardrails, HarnessConfig, HarnessKind,
-        Intervention, Limits, PausePoint, Preset, Retry, SharedContext, Strategy, Subagents,
+        Axis, CommandLine, ContextConfig, GuardrailAction, Guardrails, HarnessConfig, HarnessKind, Hook,
+        HookEvent, Intervention, Limits, PausePoint, Preset, Retry, SharedContext, Strategy, Subagents,
     };
 }
 

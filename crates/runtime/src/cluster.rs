@@ -34,7 +34,10 @@ impl Phase {
     pub(crate) fn allows(self, task: &Task, has_started: bool) -> bool {
         match (self, task) {
             (Self::Serving, _)
-            | (_, Task::Call(_) | Task::Interrupt(_) | Task::Snapshot { .. } | Task::Settle) => true,
+            | (
+                _,
+                Task::Call(_) | Task::Hook(_) | Task::Interrupt(_) | Task::Snapshot { .. } | Task::Settle,
+            ) => true,
             (Self::Leaving, _) | (_, Task::Sleep { .. } | Task::Grade { .. }) => false,
             (Self::Draining, Task::Reply { .. }) => has_started,
             (Self::Draining, _) => true,

@@ -2,8 +2,11 @@
 
 use std::{io, path::Path, sync::Arc, time::Duration};
 
-use reinsman_hand::{Call, CallOptions, Command, FileInfo, Listing, ToHand, frame};
-use reinsman_protocol::{Block, Builtin, EventId, HandId, Object, Source, ThreadId, ToolOutput};
+use reinsman_hand::{Call, CallOptions, Command, FileInfo, Listing, Script, ToHand, frame};
+use reinsman_protocol::{
+    Block, Builtin, EventId, HandId, HookEvent, HookExit, HookOutput, HookRun, Object, Source, ThreadId,
+    ToolOutput,
+};
 use tokio::io::AsyncReadExt;
 
 use crate::{
@@ -83,6 +86,36 @@ impl Hand {
             output
                 .content
                 .push(Block::text(format!("[sandbox: changes will be lost when it ends. {error}]")));
+        }
+        Ok(output)
+    }
+
+    /// Runs a hook's command. As with [`Self::execute`], the hand runs an id once.
+    pub async fn run_hook(&self, id: EventId, thread: ThreadId, run: &HookRun) -> Result<HookOutput, Lost> {
+        let link = &self.hold.link;
+        let script = Script {
+            id: id.bits(),
+            thread: thread.bits(),
+            command: run.hook.command.clone(),
+            input: format!("{}\n", serde_json::json!(run.input)),
+            timeout_seconds: run.hook.timeout_seconds(),
+            may_set_variables: run.hook.event == HookEvent::SessionStart,
+        };
+        let frame = match frame::message(&ToHand::Script(script)) {
+            Ok(frame) => frame,
+            Err(error) => return Ok(HookOutput::lost(format!("sandbox: {error}"))),
+        };
+        let output = match link.call(id.bits(), frame).await? {
+            reinsman_hand::Output::Ended { status, stdout, stderr } => {
+                HookOutput { exit: status.map_or(HookExit::TimedOut, HookExit::Status), stdout, stderr }
+            }
+            reinsman_hand::Output::Error(why) => HookOutput::lost(why),
+            _ => HookOutput::lost("sandbox: the answer is not that of a hook"),
+        };
+        match self.pull_work().await {
+            Err(_) if !link.is_connected() => return Err(Lost { sent: true }),
+            Err(error) => tracing::warn!("what a hook changed was not copied from its sandbox: {error}"),
+            Ok(()) => {}
         }
         Ok(output)
     }
@@ -192,11 +225,12 @@ impl Hand {
 }
 
 fn tool_output(output: reinsman_hand::Output) -> ToolOutput {
-    use reinsman_hand::Output::{Error, Image, Pdf, Text};
+    use reinsman_hand::Output::{Ended, Error, Image, Pdf, Text};
     let block = match output {
         Text(text) if text.trim().is_empty() => Block::text("(no output)"),
         Text(text) => Block::text(text),
         Error(text) => return ToolOutput::error(text),
+        Ended { .. } => return ToolOutput::error("sandbox: the answer is not that of a tool"),
         Image { media_type, base64 } => Block::Image { source: Source::Base64 { media_type, data: base64 } },
         Pdf { base64 } => {
             let source = Source::Base64 { media_type: "application/pdf".into(), data: base64 };

@@ -204,6 +204,7 @@ impl Hand {
                 }
                 ToHand::Ping => brain.send(&ToBrain::Pong),
                 ToHand::Call(call) => self.calls.start(self, call),
+                ToHand::Script(script) => self.calls.start_script(self, script),
                 ToHand::Interrupt(call) => self.calls.interrupt(self, call),
                 ToHand::Release(call) => self.calls.release(call),
                 ToHand::Retain(calls) => self.calls.retain(&calls),

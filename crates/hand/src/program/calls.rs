@@ -11,9 +11,9 @@ use std::{
 };
 
 use reinsman_builtin::Builtin;
-use reinsman_hand::{Call, Output, ToBrain, lock};
+use reinsman_hand::{Call, Output, Script, ToBrain, lock};
 
-use crate::{background, brain::Hand, context, git_guard, shell::Shell, tools};
+use crate::{background, brain::Hand, context, git_guard, script, shell::Shell, tools};
 
 /// How many released ids are remembered. Ids sort by time, so the oldest go first.
 const REMEMBERED: usize = 4096;
@@ -45,42 +45,53 @@ pub(crate) struct Responder {
 
 impl Calls {
     pub(crate) fn start(&self, hand: &'static Hand, call: Call) {
-        let responder = Responder { hand, id: call.id, cancelled: Arc::default() };
+        self.once(hand, call.id, call.thread, |responder| self.dispatch(call, responder));
+    }
+
+    pub(crate) fn start_script(&self, hand: &'static Hand, script: Script) {
+        self.once(hand, script.id, script.thread, |responder| {
+            in_background(responder, move |responder| script::run(&hand.setup, script, responder))
+        });
+    }
+
+    /// Calls `start` unless this id has been seen.
+    fn once(
+        &self,
+        hand: &'static Hand,
+        id: u128,
+        thread: u128,
+        start: impl FnOnce(Responder) -> io::Result<()>,
+    ) {
+        let responder = Responder { hand, id, cancelled: Arc::default() };
         let mut table = lock(&self.table);
-        let known = match table.held.get(&call.id) {
+        let known = match table.held.get(&id) {
             Some(CallState::Running { .. }) => return,
             Some(CallState::Done(output)) => Some(output.clone()),
-            None if table.released.contains(&call.id) => {
+            None if table.released.contains(&id) => {
                 Some(Output::Error("sandbox: this call has already run, and its result was released".into()))
             }
             None => {
                 let stage = CallState::Running {
-                    thread: call.thread,
+                    thread,
                     cancelled: responder.cancelled.clone(),
                     latest_output: String::new(),
                 };
-                table.held.insert(call.id, stage);
+                table.held.insert(id, stage);
                 None
             }
         };
         drop(table);
         if let Some(output) = known {
             responder.report(output);
-        } else if let Err(error) = self.dispatch(call, responder.clone()) {
+        } else if let Err(error) = start(responder.clone()) {
             responder.finish(Output::Error(error.to_string()));
         }
     }
 
     fn dispatch(&self, call: Call, responder: Responder) -> io::Result<()> {
         let setup = &responder.hand.setup;
-        let no_thread = |error| context("sandbox: too many processes are running to start this call", error);
         if call.tool != Builtin::Bash {
-            let work = move || {
-                let outcome = catch_unwind(AssertUnwindSafe(|| tools::run(setup, call, &responder)));
-                let outcome = outcome.unwrap_or_else(|_| Err(io::Error::other("sandbox: the tool crashed")));
-                responder.finish(outcome.unwrap_or_else(|error| Output::Error(error.to_string())));
-            };
-            return background(work).map(drop).map_err(no_thread);
+            return in_background(responder, move |responder| tools::run(setup, call, responder));
         }
         let input = tools::parse(call.input)?;
         match lock(&self.shells).entry(call.thread) {
@@ -140,6 +151,22 @@ impl Calls {
     }
 }
 
+fn in_background(
+    responder: Responder,
+    run: impl FnOnce(&Responder) -> io::Result<Output> + Send + 'static,
+) -> io::Result<()> {
+    let work = move || {
+        let outcome = catch_unwind(AssertUnwindSafe(|| run(&responder)));
+        let outcome = outcome.unwrap_or_else(|_| Err(io::Error::other("sandbox: the tool crashed")));
+        responder.finish(outcome.unwrap_or_else(|error| Output::Error(error.to_string())));
+    };
+    background(work).map(drop).map_err(no_thread)
+}
+
+fn no_thread(error: io::Error) -> io::Error {
+    context("sandbox: too many processes are running to start this call", error)
+}
+
 impl Responder {
     pub(crate) fn is_cancelled(&self) -> bool {
         self.cancelled.load(Ordering::SeqCst)
@@ -154,7 +181,7 @@ impl Responder {
     }
 
     pub(crate) fn finish(self, mut output: Output) {
-        if let Output::Text(text) | Output::Error(text) = &mut output {
+        if let Output::Text(text) | Output::Error(text) | Output::Ended { stderr: text, .. } = &mut output {
             for notice in git_guard::take_notices() {
                 let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
                 *text += &format!("{gap}[{notice}]");

@@ -12,6 +12,7 @@ mod git_guard;
 mod intercept;
 mod relay;
 mod requests;
+mod script;
 mod seen;
 mod shell;
 mod startup;

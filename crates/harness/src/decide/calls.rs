@@ -35,10 +35,16 @@ pub(super) fn advance(at: At<'_>) -> Next {
     }
     let mut event_ids =
         Vec::from_iter(open.iter().filter_map(|call| call.awaited(at.thread.id)).map(|awaited| awaited.call));
-    let mut tasks = Vec::new();
-    let mut is_busy = false;
+    let clients = open.iter().copied().filter(|call| call.is_run_by_client());
+    let ready = Vec::from_iter(due(&open).chain(clients).filter(|call| call.is_waiting()));
+    let (mut tasks, is_held) = match at.ask_parts(|part| part.before_step(at, &ready)) {
+        Some(Next::Wait(tasks)) => (tasks, true),
+        Some(next) => return next,
+        None => (Vec::new(), false),
+    };
+    let mut is_busy = is_held;
     let mut pause = None;
-    for call in due(&open) {
+    for call in due(&open).filter(|call| !(is_held && call.is_waiting())) {
         match run(at, call) {
             Next::Log(drafts) => return Next::Log(drafts),
             Next::Wait(more) => {

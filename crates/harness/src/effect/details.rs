@@ -44,6 +44,10 @@ pub(crate) fn of(world: World<'_>, task: &Task) -> Effect {
             Effect::Aside { thread, question: *question, retry: at(thread).thread.agent.harness.retry }
         }
         Task::Call(call) => of_call(world, call),
+        Task::Hook(id) => {
+            let (thread, hook) = world.state.hook(id).expect("a task names a running hook");
+            Effect::Hook { id, thread: thread.id, run: Box::new(hook.run.clone()) }
+        }
         Task::Interrupt(call) => {
             Effect::Interrupt { call, hand: world.state.call(call).and_then(|(_, open)| open.hand()) }
         }

@@ -76,7 +76,7 @@ impl Part for Context {
                 let max_bytes = (offload_bytes(at) / 2).max(256) as usize;
                 let before = at.thread.view.items.last().map_or(0, |reply| reply.position);
                 let retrieval =
-                    Box::new(Retrieval::new(query, at.thread.id, at.state.undone(), before, max_bytes)?);
+                    Box::new(Retrieval::new(query, at.thread, at.state.undone(), before, max_bytes)?);
                 Ok(Next::Wait(vec![Task::Retrieve { call: call.id, retrieval }]))
             })
         })

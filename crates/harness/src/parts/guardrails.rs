@@ -33,6 +33,15 @@ fn all(at: At<'_>) -> impl Iterator<Item = Rails> {
     at.config().preset.map(of_preset).into_iter().chain(configured).filter(|rails| *rails != Rails::default())
 }
 
+/// For text that reaches the model or the log by another way than a call's result.
+pub(super) fn hide_secrets(at: At<'_>, text: &mut String) {
+    if all(at).any(|rails| rails.secrets && rails.action != GuardrailAction::Warn)
+        && let Some(redacted) = redact_secrets(text)
+    {
+        *text = redacted.text;
+    }
+}
+
 impl Part for Guardrails {
     fn hides(&self, at: At<'_>, name: &str, _: &Offer) -> bool {
         at.config()

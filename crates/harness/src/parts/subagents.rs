@@ -17,7 +17,7 @@ use crate::{
     toolbox::tool_spec,
 };
 
-const TOOL: &str = "subagent";
+pub(super) const TOOL: &str = "subagent";
 
 /// The most threads that a session has at once.
 const MAX_THREADS: usize = 25;

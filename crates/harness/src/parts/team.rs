@@ -114,6 +114,9 @@ fn member(at: At<'_>, input: &Input) -> Result<Agent, String> {
     let mut agent = found.cloned().ok_or(format!("agent: there is no such agent; see {LIST}"))?;
     if agent.id != coordinator.id {
         agent.harness.interventions.splice(..0, coordinator.harness.interventions.iter().cloned());
+        let on_calls = coordinator.harness.hooks.iter().filter(|hook| hook.event.is_about_calls());
+        agent.harness.hooks.retain(|hook| !coordinator.harness.hooks.contains(hook));
+        agent.harness.hooks.splice(..0, on_calls.cloned());
     }
     Ok(Agent { team: None, ..agent })
 }

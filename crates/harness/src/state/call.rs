@@ -144,6 +144,11 @@ impl OpenCall {
             || matches!((&self.target, &self.stage), (Target::Mcp { .. }, CallStage::Running { .. }))
     }
 
+    /// Whether it may yet be started.
+    pub(crate) fn is_waiting(&self) -> bool {
+        matches!(self.stage, CallStage::Allowed | CallStage::AwaitingApproval)
+    }
+
     pub(crate) fn is_done(&self) -> bool {
         matches!(self.stage, CallStage::Done { .. })
     }

@@ -37,9 +37,9 @@ impl Sandboxes {
             Event::SessionIdle(_) | Event::Recovered => self.hands.clear(),
             Event::Rewound(_) => *self = Self::default(),
             Event::ToolStarted { hand: Some(hand), .. } => self.unsettled |= self.main() == Some(*hand),
-            Event::OutsideStarted { .. } => self.unsettled = true,
+            Event::OutsideStarted { .. } | Event::HookStarted(_) => self.unsettled = true,
             Event::SandboxSettled => self.unsettled = false,
-            Event::AgentToolResult { .. } => self.losses = 0,
+            Event::AgentToolResult { .. } | Event::HookEnded(_) => self.losses = 0,
             _ => {}
         }
     }

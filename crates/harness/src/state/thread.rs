@@ -9,7 +9,7 @@ use reinsman_protocol::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{CallStage, Item, OpenCall, Outside, Target, View, news, told::Told};
+use super::{CallStage, Item, OpenCall, Outside, Target, View, hooks::HookState, news, told::Told};
 use crate::{checkpoint, part::Part, parts, toolbox::Toolbox};
 
 #[derive(Serialize, Deserialize)]
@@ -43,13 +43,14 @@ pub(crate) struct Thread {
     pub request: Option<Request>,
     /// The calls of the last reply, until all have results.
     pub calls: Vec<OpenCall>,
+    pub hooks: HookState,
     pub retry: RetryState,
     pub agent_loop: Loop,
     /// Built on first use, from the agent, the parts and the MCP servers' listings.
     #[serde(skip)]
     pub toolbox: OnceLock<Toolbox>,
     /// Messages that came while a reply or its results were due, which nothing may stand between.
-    deferred: Vec<Item>,
+    pub(super) deferred: Vec<Item>,
     /// The hand that has its shell, by sandbox, unless the model knows that the shell is gone.
     pub shells: BTreeMap<String, HandId>,
 }
@@ -124,6 +125,7 @@ impl Thread {
             owes_reply: false,
             request: None,
             calls: Vec::new(),
+            hooks: HookState::default(),
             retry: RetryState::default(),
             toolbox: OnceLock::new(),
             deferred: Vec::new(),
@@ -132,6 +134,7 @@ impl Thread {
     }
 
     pub(super) fn apply(&mut self, entry: &Entry) {
+        self.apply_to_hooks(entry);
         self.deferred.extend(news::of(entry, self.parent.is_none()));
         match &entry.event {
             Event::UserMessage { .. } if self.stand_in.take().is_some() => self.forget_toolbox(),

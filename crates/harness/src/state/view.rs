@@ -5,7 +5,7 @@ mod weight;
 
 use std::{collections::HashSet, sync::Arc};
 
-use reinsman_protocol::{Block, Body, CallResult, EventId, Message, Notice, Part, Seal, Source};
+use reinsman_protocol::{Block, Body, CallResult, EventId, Message, Notice, Part, Seal, Source, ToolOutput};
 use serde::{Deserialize, Serialize};
 
 use self::weight::weight;
@@ -25,6 +25,8 @@ pub(crate) struct View {
 pub(crate) struct Item {
     /// Where in the log it begins.
     pub position: u64,
+    /// The position of its own event, which is earlier if it had to wait for a reply's results.
+    logged_at: u64,
     pub message: Arc<Message>,
     pub weight: u64,
     /// For results, where each one stands in the log.
@@ -85,6 +87,28 @@ impl View {
         self.items.push(item);
     }
 
+    /// Takes out the user's message of this position, which no request has had.
+    pub(super) fn remove_message(&mut self, position: u64) {
+        self.items.retain(|item| !(item.logged_at == position && item.is_from_user()));
+        self.reweigh();
+    }
+
+    /// Shows `text` for the result of this position, which no request has had.
+    pub(super) fn replace_result(&mut self, position: u64, text: &str) {
+        let Some(item) = self.items.iter_mut().rfind(|item| item.results_at.contains(&position)) else {
+            return;
+        };
+        let mut body = item.message.body.clone();
+        if let Body::Results(results) = &mut body {
+            let found = results.iter_mut().zip(&item.results_at).filter(|(_, at)| **at == position);
+            found.for_each(|(result, _)| result.output = ToolOutput::text(text));
+        }
+        repair(&mut body);
+        item.weight = weight(&body);
+        item.message = Message::new(body);
+        self.reweigh();
+    }
+
     /// The provider's id for a call if it is legal and new, or else one of ours.
     pub(super) fn claim_call_id(&mut self, provider_id: &str, event: EventId) -> String {
         let usable = provider_id.len() <= MAX_CALL_ID && is_legal_name(provider_id);
@@ -110,7 +134,14 @@ impl View {
 
 impl Item {
     fn new(position: u64, message: Arc<Message>, origin: Origin) -> Self {
-        Self { position, weight: weight(&message.body), message, results_at: Vec::new(), origin }
+        Self {
+            position,
+            logged_at: position,
+            weight: weight(&message.body),
+            message,
+            results_at: Vec::new(),
+            origin,
+        }
     }
 
     pub(super) fn from_user(position: u64, content: Vec<Block>) -> Self {

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use reinsman_protocol::*;
 use serde_json::json;
 
-use crate::rig::*;
+use crate::{hook_outputs, rig::*};
 
 #[test]
 fn a_session_cut_off_after_any_event_ends_well() {
@@ -28,7 +28,12 @@ fn a_session_cut_off_after_any_event_ends_well() {
             live(&mut second, &mut random, 0);
             check(&second, seed);
             for entry in stored {
-                if let Event::ToolStarted { call, hand: sent_to } = entry.event {
+                let started = match &entry.event {
+                    Event::ToolStarted { call, hand } => Some((*call, *hand)),
+                    Event::HookStarted(run) => Some((entry.id, Some(run.hand))),
+                    _ => None,
+                };
+                if let Some((call, sent_to)) = started {
                     let never_arrived = |entry: &Entry| matches!(entry.event, Event::SandboxLost { unsent: Some(id), .. } if id == call);
                     let is_safe = sent_to == Some(hand) || stored.iter().any(never_arrived);
                     assert!(
@@ -68,6 +73,7 @@ fn random_agent(random: &mut Rng) -> Agent {
         "context": { "window_tokens": random.choice([3_000, 200_000]), "strategy": random.choice(["auto", "recent", "reset"]) },
         "interventions": random.choice(interventions),
         "pause_after": random.choice([json!([]), json!([]), json!(["model", "tools"])]),
+        "hooks": if random.bool() { hook_outputs::one_of_each() } else { json!([]) },
         "fallback_models": ["other"],
         "subagents": {},
         "todos": true,
@@ -203,6 +209,7 @@ fn check(rig: &Rig, seed: u64) {
             open.insert(entry.id, entry.position);
         }
     }
+    hook_outputs::assert_each_runs_once(rig.log.iter());
     assert!(open.is_empty(), "seed {seed}: left open at {:?} in\n{}", open.values(), outline(rig));
     assert_eq!(HashSet::<EventId>::from_iter(rig.log.iter().map(|entry| entry.id)).len(), rig.log.len());
     assert_eq!(HashSet::<&EventId>::from_iter(&rig.executed).len(), rig.executed.len());

@@ -6,6 +6,7 @@ mod crashes;
 mod delegation;
 mod growth;
 mod history;
+mod hook_outputs;
 mod outcomes;
 mod parts;
 mod prefix;

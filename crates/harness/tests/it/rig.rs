@@ -10,7 +10,7 @@ use reinsman_harness::{Effect, Graded, Harness, Host, Outcome, Question, Surroun
 use reinsman_protocol::*;
 use serde_json::{Value, json};
 
-use crate::{prefix::assert_grows, validity::assert_valid};
+use crate::{hook_outputs, prefix::assert_grows, validity::assert_valid};
 
 pub(crate) type Script = Box<dyn FnMut(&Prompt) -> Result<Reply, ModelError>>;
 
@@ -32,7 +32,7 @@ pub(crate) struct Rig {
     pub prompt: Prompt,
     pub models: Vec<String>,
     pub questions: Vec<Question>,
-    /// The calls that reached the sandbox or an MCP server.
+    /// The calls and hooks that reached the sandbox or an MCP server.
     pub executed: Vec<EventId>,
     pub remembered: Vec<String>,
     /// Each thread's last request, and the length of the log then.
@@ -252,6 +252,16 @@ impl Rig {
             Effect::Execute { call, input, .. } | Effect::Mcp { call, input, .. } => {
                 self.executed.push(call);
                 called(call, ToolOutput::text((self.tool)(&input)))
+            }
+            Effect::Hook { id, run, .. } if run.hand != self.hand => {
+                Outcome::HandLost { call: id, hand: run.hand, sent: false }
+            }
+            Effect::Hook { id, .. } => {
+                self.executed.push(id);
+                Outcome::HookEnded {
+                    id,
+                    output: hook_outputs::random(&mut fastrand::Rng::with_seed(id.bits() as u64)),
+                }
             }
             Effect::Interrupt { call, .. } => Outcome::Interrupted { call, printed: Some("so far\n".into()) },
             Effect::Web { call, .. } => called(call, ToolOutput::text("a page")),

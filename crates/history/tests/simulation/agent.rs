@@ -5,16 +5,19 @@ use reinsman_harness::{SkillCard, Surroundings};
 use reinsman_protocol::*;
 use serde_json::{Value, json};
 
+use crate::hook_outputs;
+
 pub(crate) const EPOCH: Timestamp = Timestamp::from_micros(1_800_000_000_000_000);
 pub(crate) const ENDLESS_COMMAND: &str = "sleep infinity";
 
-pub(crate) fn session(id: SessionId, dice: &mut Rng) -> Session {
+pub(crate) fn session(id: SessionId, has_hooks: bool, dice: &mut Rng) -> Session {
     let harness = json!({
         "retry": { "attempts": 3, "initial_ms": 500 },
         "limits": { "turns": dice.u64(2..8) },
         "context": { "window_tokens": dice.choice([3_000, 200_000, 200_000]) },
         "interventions": dice.choice([json!([]), json!([]), json!(["ask"]), json!(["smart"])]),
         "pause_after": if dice.u8(..6) == 0 { json!(["model", "tools"]) } else { json!([]) },
+        "hooks": if has_hooks { hook_outputs::one_of_each() } else { json!([]) },
         "subagents": {},
         "memory": dice.u8(..4) == 0,
         "contract": true,

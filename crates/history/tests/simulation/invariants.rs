@@ -11,6 +11,7 @@ use reinsman_protocol::*;
 use crate::{
     database::Row,
     hands::Hands,
+    hook_outputs,
     prefix::{assert_grows, starts_with},
 };
 
@@ -67,6 +68,9 @@ pub(crate) fn the_log_is_whole(row: &Row) {
         }
     }
     assert!(open.is_empty(), "entries {:?} are left open", open.values());
+    hook_outputs::assert_each_runs_once(
+        row.log.iter().map(|it| &**it).filter(|it| !undone.contains(it.position)),
+    );
     let ids = BTreeSet::from_iter(row.log.iter().map(|entry| entry.id));
     assert_eq!(ids.len(), row.log.len(), "an id is logged twice");
     assert!(row.log.is_sorted_by_key(|entry| entry.processed_at), "time runs backwards");

@@ -8,6 +8,8 @@ mod client;
 mod database;
 mod follower;
 mod hands;
+#[path = "../../../harness/tests/it/hook_outputs.rs"]
+mod hook_outputs;
 mod invariants;
 mod machine;
 mod model;

@@ -11,7 +11,7 @@ use reinsman_store::Lease;
 use crate::{
     agent::{self, ENDLESS_COMMAND},
     hands::{Link, NEVER},
-    invariants,
+    hook_outputs, invariants,
     machine::Machine,
     model,
     process::Process,
@@ -33,6 +33,10 @@ impl Performer for Actor {
         if let Effect::Execute { call, .. } | Effect::Mcp { call, .. } = effect {
             invariants::may_run(world.state().database.row(session.id), call);
         }
+        if let Effect::Hook { id, .. } = effect {
+            let is_logged = world.state().database.row(session.id).log.iter().any(|entry| entry.id == id);
+            assert!(is_logged, "a hook runs before its intent is on disk");
+        }
         process.step(lane).await;
         let outcome = match effect {
             Effect::Reply { thread, request, prompt, .. } => {
@@ -43,6 +47,13 @@ impl Performer for Actor {
                 Outcome::Answered { thread, aside: model::answer(world, question) }
             }
             Effect::Execute { call, hand, input, .. } => self.execute(call, hand, &input).await,
+            Effect::Hook { id, run, .. } => match self.execute(id, run.hand, &Object::new()).await {
+                Outcome::Called { .. } => {
+                    world.mark(Mark::Hook);
+                    Outcome::HookEnded { id, output: hook_outputs::random(&mut world.state().dice) }
+                }
+                lost => lost,
+            },
             Effect::Interrupt { call, .. } => {
                 Outcome::Interrupted { call, printed: (world.roll(0..2) == 0).then(|| "so far".into()) }
             }
@@ -101,8 +112,10 @@ impl Performer for Actor {
 
     fn logged(&self, session: &Session, entry: &Entry) {
         invariants::is_on_disk(self.process.world.state().database.row(session.id), entry);
-        if let Event::AgentToolResult { tool_use_id, .. } = entry.event {
-            self.release(|call| call == tool_use_id);
+        match &entry.event {
+            Event::AgentToolResult { tool_use_id, .. } => self.release(|call| call == *tool_use_id),
+            Event::HookEnded(end) => self.release(|call| call == end.run),
+            _ => {}
         }
     }
 

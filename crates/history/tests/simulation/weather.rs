@@ -19,6 +19,7 @@ pub(crate) struct Weather {
     /// For each process, once.
     pub drains: u32,
     pub rewinds: bool,
+    pub hooks: bool,
     /// These logs are short, so a quarter of the schedules take checkpoints very often.
     pub checkpoint_interval: u64,
 }
@@ -45,6 +46,7 @@ impl Weather {
             processes: dice.usize(1..=MAX_PROCESSES),
             sessions: dice.usize(1..=MAX_SESSIONS),
             rewinds: dice.u8(..3) == 0,
+            hooks: seed % 5 == 1,
             checkpoint_interval: if seed % 4 == 1 { dice.u64(1..30) } else { u64::MAX },
         }
     }

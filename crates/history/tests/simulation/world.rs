@@ -69,7 +69,7 @@ macro_rules! marks {
 
 marks! {
     Await Crash Drain Pause Lapse StoreError FailedButLanded Fenced Unstorable HandDeath
-    Acknowledged Rewind Prompt Preview Call CallCollected Checkpoint
+    Acknowledged Rewind Prompt Preview Call CallCollected Checkpoint Hook
 }
 
 impl World {

@@ -52,6 +52,7 @@ parts! {
     UrlSources: any_loop, None;
     Guardrails: any_loop, Some(|config| config.guardrails = Guardrails::default());
     Interventions: any_loop, Some(|config| config.interventions.clear());
+    Hooks: native_loop, Some(|config| config.hooks.clear());
     Repair: native_loop, None;
     Context: native_loop, Some(|config| config.context.strategy = Strategy::Off);
     Outcomes: any_loop, None;

@@ -50,4 +50,6 @@ pub enum Nudge {
     Repetition,
     Todos,
     ShellEnded,
+    /// What one of the user's hooks has to say.
+    Hook,
 }

@@ -3,7 +3,8 @@
 use std::num::NonZeroU64;
 
 use reinsman_protocol::{
-    Access, Agent, Builtin, BuiltinConfig, HarnessConfig, Intervention, Object, Preset, Tool, Toolset,
+    Access, Agent, Builtin, BuiltinConfig, HarnessConfig, HookEvent, Intervention, Object, Preset, Tool,
+    Toolset,
 };
 use reinsman_runtime::Submissions;
 use serde::de::DeserializeOwned;
@@ -37,6 +38,7 @@ pub(crate) fn judge_like<T: Submission>(worker: &Agent) -> Agent {
     harness.companion_model = theirs.companion_model;
     harness.interventions = theirs.interventions;
     harness.guardrails = theirs.guardrails;
+    harness.hooks = theirs.hooks.into_iter().filter(|hook| hook.event == HookEvent::PreToolUse).collect();
     harness.preset = Some(T::PRESET);
     harness.repetition = true;
     harness.snapshots = false;

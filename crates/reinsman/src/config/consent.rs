@@ -40,6 +40,11 @@ pub(super) fn grants(trusted: &Document, wanted: &Document) -> Vec<String> {
     let machine = json!(wanted.machine);
     let changed = machine.as_object().into_iter().flatten().filter(|(key, value)| usual[key] != **value);
     grants.extend(changed.map(|(key, value)| format!("set machine.{key} to {value}")));
+    let (own, asked) = (&trusted.harness.hooks, &wanted.harness.hooks);
+    let new = asked.iter().filter(|hook| !own.contains(hook));
+    grants.extend(new.map(|hook| format!("run the {} hook {}", hook.event, json!(hook.command))));
+    let gone = own.iter().filter(|hook| !asked.contains(hook));
+    grants.extend(gone.map(|hook| format!("remove your {} hook {}", hook.event, json!(hook.command))));
     let harness = json!(wanted.harness);
     let loosened = loosened(&trusted.harness, &wanted.harness);
     grants.extend(loosened.map(|key| format!("change your harness.{key} to {}", harness[key])));

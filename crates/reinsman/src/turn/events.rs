@@ -1,6 +1,8 @@
 //! What a turn's caller is told of an entry in the log.
 
-use reinsman_protocol::{Charge, Entry, Event as Logged, Layer, RetryStatus, SessionId, Timestamp, text_of};
+use reinsman_protocol::{
+    Charge, Entry, Event as Logged, HookEvent, Layer, RetryStatus, SessionId, Timestamp, text_of,
+};
 
 use crate::{Call, Event};
 
@@ -16,6 +18,9 @@ pub(crate) fn event_of(entry: &Entry, session: SessionId, used: Charge) -> Optio
                 return None;
             }
             Event::Warning(error.fault.message.clone())
+        }
+        Logged::HookEnded(end) if end.event == HookEvent::Stop && end.decision.is_some() => {
+            Event::Warning("a Stop hook sent the agent back to work".into())
         }
         Logged::ModelSwitched { model } => Event::Warning(format!("model: going on with {model}")),
         Logged::ThreadRescheduled { retry_at, .. } => Event::Retrying(retry_at.since(Timestamp::now())),

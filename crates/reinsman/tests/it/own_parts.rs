@@ -66,6 +66,23 @@ async fn what_an_own_sandbox_did_to_the_directory_can_be_undone() {
     assert!(!file.exists());
 }
 
+#[tokio::test]
+async fn hooks_run_in_our_sandbox_and_are_refused_with_an_own_one() {
+    use reinsman::harness::{Hook, HookEvent};
+    let rig = Rig::new([say("Done.")]);
+    let file = rig.root.path().join("work/a");
+    let builder = || {
+        rig.builder().harness(|it| {
+            it.memory = false;
+            it.hooks.push(Hook::new(HookEvent::Stop, "touch a"));
+        })
+    };
+    let refusal = builder().sandbox(Touch(file.clone())).build().await.err().unwrap();
+    assert!(refusal.to_string().contains("harness.hooks"), "{refusal}");
+    builder().build().await.unwrap().run("go").await.unwrap();
+    assert!(file.exists());
+}
+
 /// A store that is written with nothing but what the library exports.
 struct Wrapped(Arc<dyn Store>);
 

@@ -17,6 +17,12 @@ pub(crate) fn check_session(session: &Session) -> Result<()> {
     if session.agent.with_team().any(|agent| agent.harness.kind.is_outside()) {
         return Err(Error::invalid("harness.kind", "must be `native` in a self-hosted environment"));
     }
+    if session.agent.with_team().any(|agent| !agent.harness.hooks.is_empty()) {
+        return Err(Error::invalid(
+            "harness.hooks",
+            "the worker of a self-hosted environment cannot run hooks",
+        ));
+    }
     if session.agent.harness.pause_after.contains(&PausePoint::Model) {
         return Err(Error::invalid(
             "harness.pause_after",

@@ -26,7 +26,7 @@ use rustix::{
 
 use super::capture::Capture;
 use crate::{
-    children,
+    children, script,
     tree::{self, StartTime},
 };
 
@@ -114,7 +114,12 @@ impl Bash {
         let mut exit_report = writers[0].try_clone()?;
         let on_exit = move |code| drop(exit_report.write_all(format!("exit {code}\n").as_bytes()));
         let child = children::spawn(&mut command, on_exit)?;
-        let unsent = PROLOGUE.bytes().collect();
+        let mut unsent: VecDeque<u8> = PROLOGUE.bytes().collect();
+        let variables = script::environment_file(setup);
+        if variables.is_file() {
+            let quoted = variables.to_string_lossy().replace('\'', r"'\''");
+            unsent.extend(format!("builtin . '{quoted}' </dev/null 200>&- 201>&-\n").bytes());
+        }
         Ok(Self { child, script, unsent, codes, output, _writers: writers })
     }
 
