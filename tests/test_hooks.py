@@ -51,6 +51,10 @@ def run(model, project, *hooks, flags=()):
     return cli(model, project, "run", "--model", MODEL, "--config", str(settings), *flags, "go")
 
 
+def resuming(done):
+    return ["--resume", re.search(r"sesn_\w+", done.stdout)[0]]
+
+
 def test_the_manuals_hooks_lint_each_edit_and_test_before_the_stop(model, project):
     page = (Path(__file__).parents[1] / "docs/hooks.md").read_text()
     (project / "reinsman.toml").write_text(re.search(r"```toml\n(.*?)```", page, re.S)[1])
@@ -69,14 +73,16 @@ def test_the_manuals_hooks_lint_each_edit_and_test_before_the_stop(model, projec
     done = cli(model, project, "run", "--model", MODEL, "--config", "reinsman.toml", *doors, "go")
     assert (done.returncode, done.stdout.strip()) == (0, "Now done."), done.stderr
     assert [turn.text.count("From the user's PostToolUse hook") for turn in model.turns] == [0, 1, 1, 1, 1]
-    assert "F401" in model.turns[1].text and "-1 != 3" in model.turns[3].text
+    assert "F401" in model.turns[1].text
+    assert "-1 != 3" in model.turns[3].text
 
 
 def test_each_event_gets_claude_codes_input_and_clients_see_no_new_kind(product, model):
     model.script = steps(calls(write("./a/../b.txt", "x"), ("bash", {"command": "echo hi"})), say("All done."))
     session = start(product, *(hook(event, 'cat >> "$CLAUDE_PROJECT_DIR/seen"') for event in EVENTS))
     assert session.turn("the task").type == "end_turn"
-    assert not [kind for kind in session.kinds() if "hook" in kind] and not session.errors()
+    assert not [kind for kind in session.kinds() if "hook" in kind]
+    assert not session.errors()
     seen = [json.loads(line) for line in session.run(model, "head -7 seen").splitlines()]
     assert [it["hook_event_name"] for it in seen] == [*EVENTS[:4], *EVENTS[2:]]
     assert {(it["session_id"], it["cwd"]) for it in seen} == {(session.id, "/workspace")}
@@ -138,8 +144,10 @@ def test_a_changed_input_goes_back_to_the_model_and_a_changed_output_replaces_th
     hide = answering("PostToolUse", updatedToolOutput={"stdout": "[hidden]", "stderr": ""}) | {"matcher": "Bash"}
     session = start(product, change, hide)
     session.turn()
-    assert "6 * 1111" in session.results()[0] and session.results()[1].strip() == "6666"
-    assert model.turns[2].results[-1] == "[hidden]" and "6666\\n" not in json.dumps(model.turns[3].body)
+    assert "6 * 1111" in session.results()[0]
+    assert session.results()[1].strip() == "6666"
+    assert model.turns[2].results[-1] == "[hidden]"
+    assert "6666\\n" not in json.dumps(model.turns[3].body)
     assert "6666" not in session.results()[2]
 
 
@@ -147,10 +155,12 @@ def test_a_blocked_message_never_reaches_the_model(product, model):
     check = hook("UserPromptSubmit", "if grep -q swordfish; then echo 'no passwords' >&2; exit 2; fi; echo 'it rains'")
     session = start(product, check)
     assert session.turn("it is swordfish").type == "retries_exhausted"
-    assert "no passwords" in warnings(session) and not model.turns
+    assert "no passwords" in warnings(session)
+    assert not model.turns
     model.script = steps(calls(("retrieve_context", {"pattern": "sword"})))
     assert session.turn("hello").type == "end_turn"
-    assert "it rains" in model.turns[0].text and "swordfish" not in json.dumps(model.turns[-1].body)
+    assert "it rains" in model.turns[0].text
+    assert "swordfish" not in json.dumps(model.turns[-1].body)
 
 
 def test_an_interrupt_stops_a_hook_and_the_message_is_checked_later(product, model):
@@ -162,16 +172,35 @@ def test_an_interrupt_stops_a_hook_and_the_message_is_checked_later(product, mod
     assert session.idle().type == "end_turn"
     wait_for(lambda: not product.runs("sleep 4321"), "the hook to be killed")
     assert session.turn("hello").type == "end_turn"
-    assert "hello" in model.turns[0].text and "swordfish" not in model.turns[0].text
+    assert "hello" in model.turns[0].text
+    assert "swordfish" not in model.turns[0].text
 
 
 def test_session_start_tells_the_model_sets_variables_and_knows_a_resumed_session(model, project):
     model.script = in_turn(bash("echo is-$STAGE"))
     script = """grep -o '"source":"[a-z]*"' >> sources; echo 'export STAGE=test' >> "$CLAUDE_ENV_FILE"; echo on-call"""
-    assert run(model, project, hook("SessionStart", script)).returncode == 0
-    assert "on-call" in model.turns[0].text and "is-test" in model.turns[1].results[0]
-    assert cli(model, project, "run", "--continue", "more").returncode == 0
+    first = run(model, project, hook("SessionStart", script), flags=["--json"])
+    assert "on-call" in model.turns[0].text
+    assert "is-test" in model.turns[1].results[0]
+    assert cli(model, project, "run", *resuming(first), "more").returncode == 0
     assert re.findall(r':"(\w+)"', (project / "sources").read_text()) == ["startup", "resume"]
+
+
+def test_session_start_tells_the_model_again_after_a_compaction(product, model):
+    session = start(product, hook("SessionStart", "echo mind-the-gap", matcher="compact"))
+    session.turn()
+    product.http.post(f"/v1/sessions/{session.id}/compact").raise_for_status()
+    wait_for(lambda: len(session.events("session.status_idle")) == 2, "the compaction")
+    session.turn()
+    assert ["mind-the-gap" in turn.text for turn in model.turns] == [False, True]
+
+
+def test_each_of_many_reads_in_one_reply_gets_its_hooks_once(product, model):
+    model.script = steps(calls(write("a", "x"), *[("read", {"file_path": "a"})] * 20))
+    session = start(product, *(hook(event, "true", matcher="Read") for event in ["PreToolUse", "PostToolUse"]))
+    assert session.turn(seconds=60).type == "end_turn"
+    runs = [(it["subject"], it["index"]) for it in logged(product, session, "hook.started")]
+    assert len(runs) == len(set(runs)) == 40
 
 
 def test_a_hook_that_fails_hangs_floods_or_leaves_a_job_blocks_nothing(product, model):
@@ -186,7 +215,8 @@ def test_a_hook_that_fails_hangs_floods_or_leaves_a_job_blocks_nothing(product, 
     assert session.turn().type == "end_turn"
     assert not session.events("agent.tool_result")[0].is_error
     assert all(it in warnings(session) for it in ["status 127", "timeout of 1 s", "sessionTitle"])
-    assert not product.runs("sleep 4322") and product.runs("sleep 4323")
+    assert not product.runs("sleep 4322")
+    assert product.runs("sleep 4323")
 
 
 @pytest.mark.parametrize("event", ["Stop", "PreToolUse"])
@@ -194,13 +224,15 @@ def test_a_hook_that_always_blocks_ends_the_turn_with_an_error(product, model, e
     model.script = lambda request: say("Done.") if event == "Stop" else bash(f"echo {request.step}")
     session = start(product, hook(event, "exit 2"))
     assert session.turn(seconds=60).type == "retries_exhausted"
-    assert len(model.turns) == 9 and f"{event} hook" in warnings(session)
+    assert len(model.turns) == 9
+    assert f"{event} hook" in warnings(session)
 
 
 def test_a_hook_can_end_the_turn(model, project):
     model.script = steps(bash("touch first"), bash("touch second"))
     done = run(model, project, hook("PostToolUse", """echo '{"continue": false, "stopReason": "the build broke"}'"""))
-    assert done.returncode == 1 and "the build broke" in done.stderr
+    assert done.returncode == 1
+    assert "the build broke" in done.stderr
     assert len(model.turns) == 1
 
 
@@ -225,7 +257,8 @@ def test_a_call_does_not_run_if_its_hook_was_lost_with_the_sandbox(product, mode
     wait_for(lambda: product.runs("sleep 4325"), "the hook")
     product.kill_sandboxes()
     assert session.idle().type == "end_turn"
-    assert "gave no result" in session.results()[0] and len(logged(product, session, "hook.started")) == 1
+    assert "gave no result" in session.results()[0]
+    assert len(logged(product, session, "hook.started")) == 1
 
 
 def test_what_hooks_change_is_listed_and_undone(model, project):
@@ -233,9 +266,11 @@ def test_what_hooks_change_is_listed_and_undone(model, project):
     model.script = in_turn(calls(("read", {"file_path": "kept.txt"})))
     done = run(model, project, *(hook(event, f"touch {event}.txt; echo {event} >> kept.txt") for event in EVENTS))
     assert (project / "kept.txt").read_text().split() == ["mine", *EVENTS]
-    assert "To undo" in done.stderr and "Stop.txt" in done.stderr
+    assert "To undo" in done.stderr
+    assert "Stop.txt" in done.stderr
     assert cli(model, project, "undo").returncode == 0
-    assert (project / "kept.txt").read_text() == "mine\n" and not list(project.glob("[A-Z]*.txt"))
+    assert (project / "kept.txt").read_text() == "mine\n"
+    assert not list(project.glob("[A-Z]*.txt"))
 
 
 def test_a_projects_file_needs_consent_to_add_or_remove_a_hook(model, project):
@@ -245,14 +280,17 @@ def test_a_projects_file_needs_consent_to_add_or_remove_a_hook(model, project):
     for listed, asked in [("{event = 'Stop', command = 'touch theirs'}", "run the Stop hook"), ("", "remove your")]:
         (project / "reinsman.toml").write_text(f"harness.hooks = [{listed}]")
         done = cli(model, project, "run", "--model", MODEL, "go")
-        assert done.returncode == 2 and asked in done.stderr and not model.turns
+        assert done.returncode == 2
+        assert asked in done.stderr
+        assert not model.turns
     assert run(model, project, hook("Stop", "touch named")).returncode == 0
-    assert (project / "mine").exists() and (project / "named").exists()
+    assert (project / "mine").exists()
+    assert (project / "named").exists()
 
 
 def test_a_resumed_session_runs_an_edited_hook_in_place_of_the_old(model, project):
-    run(model, project, hook("Stop", "echo old >> ran"))
-    run(model, project, hook("Stop", "echo new >> ran"), flags=["--continue"])
+    first = run(model, project, hook("Stop", "echo old >> ran"), flags=["--json"])
+    run(model, project, hook("Stop", "echo new >> ran"), flags=resuming(first))
     assert (project / "ran").read_text().split() == ["old", "new"]
 
 
