@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import datetime
+import enum
 import functools
 import importlib
 import json
@@ -180,12 +181,12 @@ def test_a_function_is_described_and_its_faults_go_to_the_model(reinsman, model)
     def convert(user: str, cents: Annotated[int, "Of a dollar."], to: "Literal['EUR', 'JPY'] | None" = None):
         """Converts money."""
         assert threading.current_thread() is threading.main_thread()
-        return {"user": user, "价格": 100 // cents, "to": to}
+        return {"user": user, "价格": 100 // cents, "to": to, "kind": enum.Enum("Kind", {"CASH": "cash"}).CASH}
 
     agent = reinsman.Agent(tools=[functools.partial(convert, user="ann")])
     inputs = [{"cents": 5}, {"cents": "five"}, {"cents": 5, "user": "bob"}, {"cents": 0}]
     good, mistyped, bound, raised = agent.run(does(*(["convert", it] for it in inputs))).text.split("|")
-    assert good == '{"user": "ann", "价格": 20, "to": null}'
+    assert good == '{"user": "ann", "价格": 20, "to": null, "kind": "cash"}'
     assert ("input/cents" in mistyped, "'user'" in bound, "ZeroDivisionError" in raised) == (True, True, True)
     assert schema_of(model, "convert")["description"] == "Converts money."
     assert schema_of(model, "convert")["input_schema"] == {

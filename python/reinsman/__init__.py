@@ -5,8 +5,9 @@
 This package starts the `reinsman` binary and passes messages to it. It decides nothing about what an agent does.
 """
 
+from typing import TYPE_CHECKING
+
 from ._agent import Agent
-from ._async_agent import AsyncAgent
 from ._tools import Tool, tool
 from ._values import (
     Answer,
@@ -25,6 +26,18 @@ from ._values import (
     Tokens,
     Usage,
 )
+
+if TYPE_CHECKING:
+    from ._async_agent import AsyncAgent
+else:
+    # asyncio is slow to import, and many programs do without it.
+    def __getattr__(name):
+        if name != "AsyncAgent":
+            raise AttributeError(f"module 'reinsman' has no attribute {name!r}")
+        from ._async_agent import AsyncAgent
+
+        return AsyncAgent
+
 
 __all__ = [
     "Agent",

@@ -23,7 +23,7 @@ class Agent(Base):
         return self._finish(self._turn(message("run", prompt, images), output))
 
     def resume(self, *, output: type[T] | Json | None = None) -> Answer[T]:
-        """Finishes the last turn, whatever stopped it. If it was finished, this is its answer."""
+        """Finishes the last turn, whatever stopped it. A finished one gives its answer, unless that is typed."""
         return self._finish(self._turn({"method": "resume"}, output))
 
     def stream(

@@ -25,7 +25,7 @@ class AsyncAgent(Base):
         return await self._finish(self._turn(message("run", prompt, images), output))
 
     async def resume(self, *, output: type[T] | Json | None = None) -> Answer[T]:
-        """Finishes the last turn, whatever stopped it. If it was finished, this is its answer."""
+        """Finishes the last turn, whatever stopped it. A finished one gives its answer, unless that is typed."""
         return await self._finish(self._turn({"method": "resume"}, output))
 
     def stream(

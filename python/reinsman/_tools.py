@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
 import functools
 import inspect
 import json
@@ -72,6 +73,8 @@ def reply_with_error(error: BaseException) -> Json:
 def _as_json(value: Any) -> object:
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json")
+    if isinstance(value, enum.Enum):
+        return value.value
     if dataclasses.is_dataclass(value):
         # A field that is hidden from `repr` is often a secret.
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.repr}

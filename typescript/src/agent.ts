@@ -72,7 +72,7 @@ export class Agent {
     return lastOf(this.#follow(message("run", prompt, options.images), options));
   }
 
-  /** Finishes the last turn, whatever stopped it. If it was finished, this is its answer. */
+  /** Finishes the last turn, whatever stopped it. A finished one gives its answer, unless that is typed. */
   async resume<Output>(options: Omit<TurnOptions<Output>, "images"> = {}): Promise<Answer<Output>> {
     checkKeys(options, ["output", "signal"]);
     return lastOf(this.#follow({ method: "resume" }, options));
