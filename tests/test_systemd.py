@@ -143,6 +143,21 @@ def test_in_a_delegated_scope_the_kernel_keeps_the_limits(debian, user, manager)
     assert [group for group in debian.groups() if not group.startswith(UNIT)] == []
 
 
+def test_an_ordinary_user_s_agent_commits_and_plants_nothing_in_git(debian):
+    debian.machine.run("git config --global user.name User; git config --global user.email user@example.com", "user")
+    commit = "echo a >a; git add a; git commit -qm first; git log --format=%an"
+    plant = "git config core.fsmonitor planted; echo planted >.git/hooks/pre-commit; true"
+    committed, _ = debian.run("user", "git init -q; echo $PWD >~/project;", commit, plant)
+    assert committed.strip() == "User"
+    assert debian.machine.run("cd $(cat project); grep -rl planted .git/config .git/hooks || true", "user") == ""
+
+
+def test_the_service_s_agent_has_a_root_of_its_own(service):
+    make = "mkdir /app; echo a >/app/a; echo b >/usr/local/b; echo c >/etc/c; cat /app/a /usr/local/b /etc/c"
+    assert service.call(service.session(), make).split() == ["a", "b", "c"]
+    service.machine.run("! ls -d /app && ! ls /usr/local/b && ! ls /etc/c")
+
+
 def test_the_service_s_sandboxes_are_limited_by_the_kernel_inside_its_unit(service):
     session, before = service.session(), service.groups()
     assert "status 137" in service.call(session, f"N=7; {HIDDEN_HOG}")
