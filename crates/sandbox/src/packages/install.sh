@@ -12,47 +12,39 @@ need() {
   exit 127
 }
 
-# A layer holds only what lies in /usr and /etc, so the archives are unpacked and not installed.
+# Installs into this sandbox's own root, so that the packages' scripts run, and takes what changed in /usr and /etc.
 with_apt() {
-  # The host's own apt, and not the one that sets itself up for an agent.
-  PATH=/usr/sbin:/usr/bin
-  mkdir -p /tmp/apt/{lists,archives}/partial /tmp/apt/{parts,tools} "$layer"/{etc,usr/{bin,sbin,lib,lib64}}
-  export APT_CONFIG=/tmp/apt/config
-  cat >$APT_CONFIG <<END
-Dir { State "/tmp/apt"; Cache "/tmp/apt"; Log "/tmp/apt"; Etc::Parts "/tmp/apt/parts"; };
-Dir::State::status "/var/lib/dpkg/status";
-Debug::NoLocking "true";
-APT::Sandbox::User "$USER";
-Acquire { Languages "none"; https::CaInfo "${SSL_CERT_FILE:-}"; };
-END
-  # The policy may block one of the host's sources that these packages do not need.
-  apt-get -qq update || true
-  apt-get -qq install --download-only --no-install-recommends --no-remove -- "$@"
+  mkdir -p /tmp/apt/{lists,archives}/partial "$layer"/{etc,usr/{bin,sbin,lib,lib64}}
   ln -s usr/{bin,sbin,lib,lib64} "$layer"
-  shopt -s nullglob
-  for archive in /tmp/apt/archives/*.deb; do
-    dpkg-deb --fsys-tarfile "$archive" |
-      tar -x -C "$layer" --keep-directory-symlink --no-same-owner --no-same-permissions
-  done
-  link_alternatives
+  # The host's own sources count, and not those that an agent gets.
+  touch /etc/apt/sources.list 2>/dev/null || true
+  local options=(--quiet --yes --no-install-recommends --no-remove -o Dir::Cache=/tmp/apt -o Dir::State::Lists=/tmp/apt/lists
+    -o Debug::NoLocking=true -o APT::Sandbox::User="$USER" -o Acquire::Languages=none
+    -o Acquire::https::CaInfo="${SSL_CERT_FILE:-}" -o APT::Keep-Downloaded-Packages=true)
+  # The policy may block one of the host's sources that these packages do not need.
+  /usr/bin/apt-get "${options[@]}" -qq update || true
+  /usr/bin/apt-get "${options[@]}" install --download-only -- "$@"
+  # The first use of apt changes files too.
+  if apt-mark showhold && touch /tmp/began && apt-get "${options[@]}" install -- "$@"; then
+    take_changes
+  else
+    # A script has failed, or this machine cannot give a sandbox a writable /usr. Most programs work without them.
+    shopt -s nullglob
+    for archive in /tmp/apt/archives/*.deb; do
+      dpkg-deb --fsys-tarfile "$archive" |
+        tar -x -C "$layer" --keep-directory-symlink --no-same-owner --no-same-permissions
+    done
+    [[ ! -e /tmp/began ]] || take_changes
+  fi
 }
 
-# Names such as `java` and `libblas.so.3` are made by a package's script. The packages are not in this
-# sandbox's system, so the scripts run on past their failures, and only their alternatives take effect.
-link_alternatives() {
-  cat >/tmp/apt/tools/update-alternatives <<'END'
-#!/bin/bash
-for (( ; $# >= 4; )); do
-  if [[ $1 == --install || $1 == --slave ]] && [[ ! -e $2 ]]; then ln -sfn "$4" "$LAYER$2"; fi
-  shift
-done
-END
-  chmod +x /tmp/apt/tools/update-alternatives
-  for archive in /tmp/apt/archives/*.deb; do
-    dpkg-deb --info "$archive" postinst >/tmp/apt/script 2>/dev/null || continue
-    grep -q update-alternatives /tmp/apt/script || continue
-    sed -i -E 's/^\s*set -e\w*$//' /tmp/apt/script
-    LAYER=$layer PATH=/tmp/apt/tools:$PATH timeout 30 bash /tmp/apt/script configure "" &>/dev/null || true
+take_changes() {
+  find /usr /etc -cnewer /tmp/began -readable -print0 -o -cnewer /tmp/began -type l -print0 >/tmp/changed || true
+  tar -c --null --no-recursion -T /tmp/changed 2>/dev/null |
+    tar -x -C "$layer" --keep-directory-symlink --no-same-owner --no-same-permissions
+  # A session has the host's /etc/alternatives, so names such as `java` must not lead through that.
+  find "$layer/usr" -lname '/etc/alternatives/*' -print0 | while read -rd '' link; do
+    ln -sfn "$(readlink "$(readlink "$link")")" "$link" || true
   done
 }
 

@@ -14,8 +14,7 @@ use crate::{Command, Config, Error, Mount};
 const DPKG_STATUS: &str = "/var/lib/dpkg/status";
 
 /// What apt needs to know of the host. Its `auth.conf` and its proxy settings are not among them.
-const APT_FILES: [&str; 8] = [
-    DPKG_STATUS,
+const APT_FILES: [&str; 7] = [
     "/etc/apt/keyrings",
     "/etc/apt/preferences",
     "/etc/apt/preferences.d",
