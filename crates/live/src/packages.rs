@@ -1,6 +1,6 @@
 //! An environment's packages.
 
-use reinsman_protocol::{EnvironmentConfig, Fault, Packages, Place, Session};
+use reinsman_protocol::{EnvironmentConfig, Fault, Networking, Packages, Place, Session};
 use reinsman_sandbox::{Installer, Spec};
 
 use super::{performer::SessionPerformer, sandbox};
@@ -14,6 +14,10 @@ impl SessionPerformer {
         spec: &mut Spec,
     ) -> Result<(), Fault> {
         let EnvironmentConfig { networking, packages } = self.live.environment(place).await?;
+        spec.may_download = !matches!(
+            &networking,
+            Networking::Limited { allowed_hosts, allow_package_managers: false, .. } if allowed_hosts.is_empty()
+        );
         if packages == Packages::default() {
             return Ok(());
         }

@@ -140,6 +140,8 @@ pub struct Spec {
     pub forwarded: Vec<SocketAddrV4>,
     /// Whether it shares package caches with the other such sandboxes in the same directory of the user's.
     pub keeps_caches: bool,
+    /// Whether apt may have a host to install from. For an ordinary user, the first such sandbox is slow to start.
+    pub may_download: bool,
     pub(crate) layers: Layers,
 }
 
@@ -154,6 +156,7 @@ impl Spec {
             tunnel: None,
             forwarded: Vec::new(),
             keeps_caches: false,
+            may_download: false,
             layers: Layers::default(),
         }
     }

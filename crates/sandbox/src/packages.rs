@@ -98,6 +98,7 @@ impl Sandboxes {
     async fn make(&self, claim: &Claim, recipe: Recipe, mut spec: Spec) -> Result<PathBuf, Error> {
         spec.session = claim.key;
         spec.workspace = Workspace::Own;
+        spec.may_download = true;
         // A crash may have left a draft.
         self.discard(spec.session).await?;
         let draft = self.session_dir(spec.session).join("layer");

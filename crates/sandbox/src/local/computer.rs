@@ -15,7 +15,7 @@ use super::{
     shared_files::{self, Entry, SharedFiles},
     view::{Source, Stack, USUAL_PATH, View},
 };
-use crate::{Error, Mount, packages::Layers};
+use crate::{Error, Mount, Spec};
 
 /// In a session's directory. It holds [`ROOT`] and [`WORK`], which an overlay needs on one mount.
 pub(super) const DIR: &str = "computer";
@@ -42,7 +42,7 @@ const LFS: &str = "[filter \"lfs\"]\n\tclean = git-lfs clean -- %f\n\tsmudge = g
 pub(super) fn build(
     view: &mut View,
     dir: &Path,
-    layers: &Layers,
+    Spec { layers, may_download, .. }: &Spec,
     accounts: &[(&str, String)],
     shared_files: &SharedFiles,
 ) -> Result<(), Error> {
@@ -90,7 +90,7 @@ pub(super) fn build(
     // A git that was built for another prefix would look elsewhere.
     view.set("GIT_CONFIG_SYSTEM", "/etc/gitconfig");
     let ours = shared_files.on_host(&ours);
-    let usr = folders::of_usr(shared_files)?.into_iter().chain(usr).collect();
+    let usr = folders::of_usr(shared_files, *may_download)?.into_iter().chain(usr).collect();
     let etc = Vec::from_iter(of_layer("etc"));
     for (name, base, below) in [("usr", "/usr".into(), usr), ("etc", ours.join("etc"), etc)] {
         let layers = [vec![ours.join(name)], below].concat();

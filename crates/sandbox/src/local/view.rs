@@ -218,7 +218,7 @@ impl View {
         git::guard(self, config, guard);
         user_home.iter().map(|home| &**home).chain([data]).for_each(|private| self.hide(private));
         if is_local && spec.workspace == Workspace::Own {
-            computer::build(self, dir, &spec.layers, &accounts, shared_files)?;
+            computer::build(self, dir, spec, &accounts, shared_files)?;
         } else if spec.workspace == Workspace::Own {
             computer::equip_remote(self, shared_files)?;
         }

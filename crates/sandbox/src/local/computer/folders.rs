@@ -19,11 +19,13 @@ use crate::{
 };
 
 /// The copy, unless this user owns `/usr`. It is brought up to date when the host's packages have changed.
-pub(super) fn of_usr(shared_files: &SharedFiles) -> io::Result<Option<PathBuf>> {
+/// Only apt needs the `whole` of it, which takes seconds to make.
+pub(super) fn of_usr(shared_files: &SharedFiles, whole: bool) -> io::Result<Option<PathBuf>> {
     if fs::metadata("/usr")?.uid() == getuid().as_raw() {
         return Ok(None);
     }
-    let copy = shared_files.dir.join("usr-folders");
+    let (name, depth) = if whole { ("usr-folders", usize::MAX) } else { ("usr-top-folders", 2) };
+    let copy = shared_files.dir.join(name);
     let changed = |path| fs::metadata(path).ok().map(|found| (found.ctime(), found.ctime_nsec()));
     let state = format!("{:?}", ["/var/lib/dpkg/status", "/usr/bin", "/usr/local/bin"].map(changed));
     let note = copy.with_extension("state");
@@ -34,7 +36,7 @@ pub(super) fn of_usr(shared_files: &SharedFiles) -> io::Result<Option<PathBuf>> 
         if !is_current() {
             let own = fs::metadata(&shared_files.dir)?;
             fs::create_dir_all(&copy)?;
-            mirror(Path::new("/usr"), &copy, (own.dev(), own.ino())).map_err(about(&copy))?;
+            mirror(Path::new("/usr"), &copy, depth, (own.dev(), own.ino())).map_err(about(&copy))?;
             fs::write(&note, &state)?;
         }
         // A child that another thread is starting may hold the file open a little longer.
@@ -44,7 +46,8 @@ pub(super) fn of_usr(shared_files: &SharedFiles) -> io::Result<Option<PathBuf>> 
 }
 
 /// `own` is the device and inode of the folder that the copy is in, which may itself lie in `/usr`.
-fn mirror(original: &Path, copy: &Path, own: (u64, u64)) -> io::Result<()> {
+fn mirror(original: &Path, copy: &Path, depth: usize, own: (u64, u64)) -> io::Result<()> {
+    let Some(depth) = depth.checked_sub(1) else { return Ok(()) };
     let (wanted, present) = (folders_in(original), folders_in(copy));
     present.difference(&wanted).try_for_each(|gone| erase(&copy.join(gone)))?;
     for name in &wanted {
@@ -53,7 +56,7 @@ fn mirror(original: &Path, copy: &Path, own: (u64, u64)) -> io::Result<()> {
             if !present.contains(name) {
                 fs::create_dir(copy.join(name))?;
             }
-            mirror(&original, &copy.join(name), own)?;
+            mirror(&original, &copy.join(name), depth, own)?;
         }
     }
     Ok(())
