@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import signal
+import socket
 import subprocess
 from contextlib import contextmanager
 
@@ -285,3 +287,13 @@ def test_bash_completes_commands_and_flags(model, project):
 def test_a_run_that_has_ended_leaves_no_lock_file(model, project):
     assert cli(model, project, "run", "--model", "claude-sonnet-5-5", "go").returncode == 0
     assert list((project.parent / "data/holds").iterdir()) == []
+
+
+def test_a_socket_of_the_user_s_in_the_directory_is_out_of_reach(model, project):
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(project / "an editor"))
+        server.listen()
+        model.script = in_turn(bash("/usr/bin/python3 -c 'import socket; socket.socket(1).connect(\"an editor\")'"))
+        assert cli(model, project, "run", "--model", "claude-sonnet-4-5", "go").returncode == 0
+    assert re.search("ConnectionRefusedError|PermissionError", model.turns[-1].results[-1])
+    assert (project / "an editor").is_socket()

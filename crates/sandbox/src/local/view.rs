@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     env, fs, io,
+    os::unix::fs::FileTypeExt,
     path::{Component, Path, PathBuf},
 };
 
@@ -205,6 +206,9 @@ impl View {
         if spec.keeps_caches && matches!(spec.workspace, Workspace::Directory(_)) {
             caches::keep(self, &home, data)?;
         }
+        if matches!(spec.workspace, Workspace::Directory(_)) {
+            self.cover_sockets(data, shared_files)?;
+        }
         installs::allow(self, &home, &spec.layers, shared_files)?;
         self.roots.push(home);
         spec.mounts.iter().try_for_each(|mount| self.add(mount))?;
@@ -317,6 +321,27 @@ impl View {
 
     pub(super) fn mount(&mut self, inside: impl Into<PathBuf>, source: Source) {
         self.layout.insert(inside.into(), source);
+    }
+
+    /// A socket in the user's directory leads to a program outside, such as their editor or a process manager.
+    fn cover_sockets(&mut self, data: &Path, shared_files: &SharedFiles) -> io::Result<()> {
+        let table = fs::read("/proc/net/unix").unwrap_or_default();
+        for line in String::from_utf8_lossy(&table).lines() {
+            // Seven columns come before the path, which is as the program gave it.
+            let path = (0..7).try_fold(line, |rest, _| Some(rest.trim_start().split_once(' ')?.1));
+            let may_be_inside =
+                |path: &&str| !path.starts_with(['/', '@']) || Path::new(path).starts_with(&self.workdir);
+            let real =
+                path.filter(may_be_inside).and_then(|path| self.workdir.join(path).canonicalize().ok());
+            let is_socket =
+                |real: &PathBuf| fs::metadata(real).is_ok_and(|found| found.file_type().is_socket());
+            if let Some(real) = real
+                .filter(|real| real.starts_with(&self.workdir) && is_socket(real) && !real.starts_with(data))
+            {
+                self.mount(real, Source::ReadOnly(shared_files.on_host(&shared_files.text("")?)));
+            }
+        }
+        Ok(())
     }
 
     /// Shows a file or directory of reinsman's own.
