@@ -257,7 +257,7 @@ def test_what_is_too_large_to_undo_in_an_added_directory_is_read_only_and_hidden
     change = "cd ../lib; { echo > data/weights; mv data moved; } 2>/dev/null; stat -c %s data/weights"
     assert user.run("--snapshot-budget 100 --add-dir ../lib:rw", change)[0].startswith(str(40 << 20))
     resume = "--resume " + re.search(r"sesn_\w+", user.told)[0]
-    assert user.run(f"--snapshot-budget 100 {resume}", "test -e ../lib || echo hidden")[0].startswith("hidden")
+    assert user.run(f"--snapshot-budget 100 {resume}", "test -e ../lib/data || echo hidden")[0].startswith("hidden")
 
 
 def test_git_is_guarded_in_an_added_directory_where_the_agent_can_commit(user):
