@@ -183,7 +183,7 @@ def test_nothing_changes_until_a_plan_is_accepted(model, project, window):
 def test_the_model_asks_and_takes_a_number_or_words(model, window):
     ask = {"question": "Which fruit?", "options": ["quince", "medlar"]}
     model.script = steps(Reply(calls=[Call("ask_user", ask)]), Reply(calls=[Call("ask_user", ask)]))
-    start(window, "--interventions", "ask", "choose")
+    start(window, "--interventions", "ask", "choose one")
     window.shows("  2. medlar\nYour answer?")
     window.enter("2")
     window.shows("Your answer?", 2)

@@ -286,7 +286,7 @@ def test_bash_completes_commands_and_flags(model, project):
 
 def test_a_run_that_has_ended_leaves_no_lock_file(model, project):
     assert cli(model, project, "run", "--model", "claude-sonnet-5-5", "go").returncode == 0
-    assert list((project.parent / "data/holds").iterdir()) == []
+    assert list((project.parent / "data/holds").rglob("sesn_*")) == []
 
 
 def test_a_socket_of_the_user_s_in_the_directory_is_out_of_reach(model, project):

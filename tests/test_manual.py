@@ -17,7 +17,9 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 
 # These never end, or need a cluster, another program or a model that can really work. Other tests run their like.
-ONLY_PARSED = re.compile(r"^reinsman( (serve|worker|migrate|eval|ablate|sprint) |$)|--sandbox |--harness |keys revoke")
+ONLY_PARSED = re.compile(
+    r"^reinsman( (serve|worker|migrate|eval|ablate|sprint|attach|console) |$)|--(detach|sandbox|harness) |keys revoke"
+)
 BLANKS = {"/backups/": "../", "$URL": "http://host", "…": "0" * 32, "$ENVIRONMENT": "env_" + "0" * 32}
 ONLY_COMPILED = re.compile(r"webhooks\.unwrap|work\.worker")
 

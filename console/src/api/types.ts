@@ -66,6 +66,8 @@ export interface Session extends Stored {
   status: string;
   agent: Agent;
   environment_id: string;
+  /** Where a session of the command line works. It can be steered here, and not changed. */
+  directory?: string;
   deployment_id?: string | null;
   budget: { max_list_cost: Money } | null;
   usage: { input_tokens: number; output_tokens: number; active_seconds: number; list_cost: Money };

@@ -18,7 +18,8 @@ import { statusOf, useTitle } from "./Sessions";
 import { restingStatus } from "./status";
 
 export function SessionHeading({ session, feed }: { session: Session; feed: Feed }) {
-  const { id, agent } = session;
+  const { id, agent, directory } = session;
+  const mayChange = !session.archived_at && !directory;
   const { total } = feed.story.usage;
   const path = `/sessions/${id}`;
   const exporting = useAction(() => download(`${path}/export`, { files: true }, `${id}.jsonl`));
@@ -29,9 +30,13 @@ export function SessionHeading({ session, feed }: { session: Session; feed: Feed
         badge={<Status of={feed.isLoaded && !session.archived_at ? liveStatus(feed) : statusOf(session)} />}
         about={
           <>
-            <Link href={`/agents/${agent.id}`}>
-              {agent.name} v{agent.version}
-            </Link>
+            {directory ? (
+              <code>{directory}</code>
+            ) : (
+              <Link href={`/agents/${agent.id}`}>
+                {agent.name} v{agent.version}
+              </Link>
+            )}
             <span className="minor">{agent.model.id}</span>
             {feed.isWhole && total.input > 0 && (
               <>
@@ -49,16 +54,18 @@ export function SessionHeading({ session, feed }: { session: Session; feed: Feed
         }
         actions={
           <>
-            {!session.archived_at && <Edit session={session} />}
+            {mayChange && <Edit session={session} />}
             <IconButton icon={Download} label="Export session" onClick={() => exporting.mutate()} />
-            {!session.archived_at && (
+            {mayChange && (
               <ArchiveButton path={path} noun="session">
                 It stays readable, and takes no more messages.
               </ArchiveButton>
             )}
-            <DeleteButton path={path} noun="session" goTo="/sessions">
-              Its log and its files are erased.
-            </DeleteButton>
+            {!directory && (
+              <DeleteButton path={path} noun="session" goTo="/sessions">
+                Its log and its files are erased.
+              </DeleteButton>
+            )}
           </>
         }
       />

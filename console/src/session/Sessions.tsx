@@ -51,7 +51,7 @@ function StatusCell({ session }: { session: Session }) {
   });
   const shown = status === "idle" ? restingStatus(data?.data[0]?.stop_reason) : status;
   // In a self-hosted environment, it may as well be a worker that it waits for.
-  const enabled = shown === "waiting_for_you";
+  const enabled = shown === "waiting_for_you" && !session.directory;
   const environment = useGet<Environment>(`/environments/${session.environment_id}`, {}, { enabled }).data;
   return <Status of={enabled && environment?.config.type === "self_hosted" ? "waiting" : shown} />;
 }

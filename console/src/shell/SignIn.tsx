@@ -2,6 +2,8 @@ import { call } from "../api/client";
 import { signIn } from "../api/key";
 import { Check, Input } from "../ui/Fields";
 import { Form, type Values } from "../ui/Form";
+import { Problem } from "../ui/States";
+import { linkError } from "./link";
 import { Brand } from "./Shell";
 
 export function SignIn() {
@@ -10,6 +12,7 @@ export function SignIn() {
       <Brand />
       <div className="card stack">
         <h1>Sign in</h1>
+        <Problem error={linkError} />
         <Form action="Sign in" submit={submit}>
           <Input label="API key" name="key" type="password" placeholder="rsk_…" required autoFocus />
           <Check label="Stay signed in on this browser" name="remember" />

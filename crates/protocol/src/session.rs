@@ -1,6 +1,6 @@
 //! A session as lists show it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -79,6 +79,16 @@ pub enum Place {
     Copy { of: SessionId },
     /// In a throw-away copy of someone's directory, which its sandbox sees in that directory's place.
     DirectoryCopy(PathBuf),
+}
+
+impl Place {
+    /// The user's directory in which, or in whose copy, the session works.
+    pub fn directory(&self) -> Option<&Path> {
+        match self {
+            Self::Directory(path) | Self::DirectoryCopy(path) => Some(path),
+            Self::Environment(_) | Self::Copy { .. } => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

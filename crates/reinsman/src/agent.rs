@@ -6,12 +6,12 @@ use std::{
     fs::{self, File, TryLockError},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, atomic::AtomicU64},
 };
 
 use reinsman_live::Live;
 use reinsman_protocol::{Session, SessionId};
-use reinsman_runtime::Sessions;
+use reinsman_runtime::{Mark, Sessions};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -37,7 +37,7 @@ struct Shared {
     /// The definition that the next turn runs with.
     session: Mutex<Session>,
     /// Locked by the turn under way. `None` once closed.
-    hold: tokio::sync::Mutex<Option<Hold>>,
+    hold: tokio::sync::Mutex<Option<Claim>>,
     /// The parent of every unfinished turn's token.
     cancel: Mutex<CancellationToken>,
     tokio: Handle,
@@ -50,6 +50,23 @@ pub(crate) struct Parts {
     pub listeners: Listeners,
     pub model_reason: Option<String>,
     pub steering: Steering,
+    /// How much of the log its turns have told of.
+    pub seen: AtomicU64,
+}
+
+impl Parts {
+    pub(crate) fn new(sessions: Sessions, live: Arc<Live>) -> Self {
+        let (tools, listeners, model_reason, steering, seen) = Default::default();
+        Self { sessions, live, tools, listeners, model_reason, steering, seen }
+    }
+
+    /// Refuses a guest what only the session's holder can do.
+    pub(crate) fn check_holder(&self, deed: &str) -> Result<()> {
+        match self.sessions.is_guest() {
+            true => Err(Error::Session(format!("only the process that holds the session can {deed}"))),
+            false => Ok(()),
+        }
+    }
 }
 
 impl Agent {
@@ -123,7 +140,7 @@ impl Agent {
     /// Dropping the last clone does the same in the background.
     pub async fn close(&self) {
         self.cancel();
-        if let Some(hold) = self.0.hold.lock().await.take() {
+        if let Some(Claim::Holder(hold)) = self.0.hold.lock().await.take() {
             hold.release(&self.0.parts).await;
         }
     }
@@ -145,6 +162,7 @@ impl Agent {
 
     /// Goes on with another model from the next turn.
     pub fn set_model(&self, name: impl Into<String>) -> Result<()> {
+        self.0.parts.check_holder("change its model")?;
         let mut session = lock(&self.0.session);
         let mut changed = session.agent.clone();
         changed.model.id = name.into();
@@ -153,7 +171,7 @@ impl Agent {
         Ok(())
     }
 
-    pub(crate) fn assemble(parts: Parts, session: Session, hold: Hold) -> Self {
+    pub(crate) fn assemble(parts: Parts, session: Session, hold: Claim) -> Self {
         Self(Arc::new(Shared {
             parts: Arc::new(parts),
             session: Mutex::new(session),
@@ -163,7 +181,7 @@ impl Agent {
         }))
     }
 
-    fn untyped(&self, opening: Opening) -> Turn<Answer> {
+    pub(crate) fn untyped(&self, opening: Opening) -> Turn<Answer> {
         self.start(|client| client.untyped(opening))
     }
 
@@ -203,14 +221,23 @@ impl Agent {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        if let Some(hold) = self.hold.get_mut().take() {
+        if let Some(Claim::Holder(hold)) = self.hold.get_mut().take() {
             let parts = self.parts.clone();
             self.tokio.spawn(async move { hold.release(&parts).await });
         }
     }
 }
 
-/// Being a session's only client. The lease does not say that: it is given up while a person or a tool is awaited.
+/// What an agent is to its session.
+pub(crate) enum Claim {
+    Holder(Hold),
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    Guest {
+        _mark: Option<Mark>,
+    },
+}
+
+/// Being the only one that drives a session. The lease does not say that: it is given up while a person or a tool is awaited.
 pub(crate) struct Hold {
     session: SessionId,
     path: PathBuf,
@@ -231,8 +258,9 @@ impl Hold {
                 Ok(()) => return Ok(Self { session, path, file }),
                 Err(TryLockError::Error(error)) => return Err(failed(error)),
                 Err(TryLockError::WouldBlock) => {
-                    let problem =
-                        format!("{session} is in use by another process or agent; end that one first");
+                    let problem = format!(
+                        "{session} is in use by another process or agent; end that one first, or join it with `reinsman attach`"
+                    );
                     return Err(Error::Session(problem));
                 }
             }

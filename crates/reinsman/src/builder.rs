@@ -15,14 +15,14 @@ use reinsman_protocol::{
     self as protocol, Access, Builtin, Edit, EffortConfig, HarnessConfig, HarnessKind, McpServer, McpToolset,
     ModelFacts, Object, Place, Session,
 };
-use reinsman_runtime::Runtime;
+use reinsman_runtime::{Marks, Role, Runtime};
 use reinsman_sandbox::Lifetime;
 use reinsman_store::{SqliteStore, Store, TenantName};
 use serde_json::json;
 
 use crate::{
     Agent, Config, Error, Result, Subject, Tool,
-    agent::{Hold, Parts},
+    agent::{Claim, Hold, Parts},
     config::Document,
     event::Listeners,
     history::IMPORTED,
@@ -247,12 +247,13 @@ impl Builder {
             model_reason = Some(choice.reason);
         }
         let live = Live::new(services, owner);
-        let sessions = Runtime::new(store, live.clone()).sessions_of(&TenantName::default());
+        let role = Role::Holder(Marks::of_holders(&data_dir));
+        let sessions = Runtime::in_role(role, store, live.clone()).sessions_of(&TenantName::default());
         sessions.check(&session.agent).map_err(Error::invalid)?;
         Ok(Agent::assemble(
-            Parts { sessions, live, tools, listeners, model_reason, steering: Default::default() },
+            Parts { tools, listeners, model_reason, ..Parts::new(sessions, live) },
             session,
-            hold,
+            Claim::Holder(hold),
         ))
     }
 }

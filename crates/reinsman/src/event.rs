@@ -1,7 +1,10 @@
 //! What a turn tells its caller on the way.
 
 use std::{
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -10,6 +13,7 @@ use reinsman_protocol::{EventId, ToolUse, Usage};
 use reinsman_runtime::{AwaitedCall, NOBODY_APPROVES};
 use serde_json::Value;
 use tokio::sync::{mpsc::UnboundedSender, oneshot};
+use tokio_util::sync::CancellationToken;
 
 use crate::lock;
 
@@ -120,6 +124,7 @@ impl Call {
 pub struct Approval {
     subject: Subject,
     answer: oneshot::Sender<Result<(), String>>,
+    over: CancellationToken,
 }
 
 /// What an [`Approval`] is about.
@@ -144,6 +149,17 @@ impl Approval {
         &self.subject
     }
 
+    /// Completes once no answer is needed any more: one was given, here or in another terminal or through the API,
+    /// or the turn was interrupted. Only the first answer counts.
+    pub fn settled(&self) -> impl Future<Output = ()> + Send + 'static {
+        self.over.clone().cancelled_owned()
+    }
+
+    /// Whether it is [`settled`](Self::settled) already.
+    pub fn is_settled(&self) -> bool {
+        self.over.is_cancelled()
+    }
+
     /// Says yes.
     pub fn allow(self) {
         self.answer.send(Ok(())).ok();
@@ -157,19 +173,27 @@ impl Approval {
 
 /// Where events go: to the turn under way, if there is one.
 #[derive(Clone, Default)]
-pub(crate) struct Listeners(Arc<Mutex<Option<UnboundedSender<Event>>>>);
+pub(crate) struct Listeners {
+    turn: Arc<Mutex<Option<UnboundedSender<Event>>>>,
+    leaves_approvals_open: Arc<AtomicBool>,
+}
 
 impl Listeners {
     pub(crate) fn set(&self, turn: Option<UnboundedSender<Event>>) {
-        *lock(&self.0) = turn;
+        *lock(&self.turn) = turn;
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn leave_approvals_open(&self) {
+        self.leaves_approvals_open.store(true, Ordering::SeqCst);
     }
 
     pub(crate) fn has_turn(&self) -> bool {
-        lock(&self.0).is_some()
+        lock(&self.turn).is_some()
     }
 
     pub(crate) fn tell(&self, event: Event) {
-        if let Some(turn) = &*lock(&self.0) {
+        if let Some(turn) = &*lock(&self.turn) {
             turn.send(event).ok();
         }
     }
@@ -181,8 +205,17 @@ impl Listeners {
 
     pub(crate) async fn ask(&self, subject: Subject) -> Result<(), String> {
         let (answer, answered) = oneshot::channel();
-        self.tell(Event::Approval(Approval { subject, answer }));
-        answered.await.unwrap_or_else(|_| Err(NOBODY_APPROVES.into()))
+        let (over, is_logged) = (CancellationToken::new(), matches!(subject, Subject::Call { .. }));
+        let _until_settled = over.clone().drop_guard();
+        self.tell(Event::Approval(Approval { subject, answer, over }));
+        match answered.await {
+            Ok(answer) => answer,
+            // Others can see only the questions that are in the log.
+            Err(_) if is_logged && self.leaves_approvals_open.load(Ordering::SeqCst) => {
+                std::future::pending().await
+            }
+            Err(_) => Err(NOBODY_APPROVES.into()),
+        }
     }
 
     pub(crate) fn report(&self, progress: Progress) {

@@ -2,6 +2,8 @@
 
 mod chat;
 mod history;
+mod remote;
+mod sharing;
 mod sprint;
 
 use std::path::{Path, PathBuf};
@@ -15,6 +17,8 @@ pub use self::{
         Standing, directory, is_conversation, model_names, past_events, skill_names, standing, starting_over,
     },
     history::History,
+    remote::Server,
+    sharing::{OthersTurns, carry_on, is_guest, is_live, join, join_server, last_turn, leave_approvals_open},
     sprint::{role_runner, sprint},
 };
 use crate::{Agent, Builder, Config, Error, Result, Turn};

@@ -1,17 +1,17 @@
 //! A client's side of a session: following its log until it is idle, and answering the calls that wait.
 
+mod answers;
 mod submissions;
 mod turn;
 
 use async_trait::async_trait;
-use reinsman_protocol::{
-    Awaited, Decision, Entry, Event, EventId, Input, Status, StopReason, ToolOutput, ToolUse, Undone,
-};
+use reinsman_protocol::{Entry, Event, EventId, Input, Status, StopReason, ToolOutput, ToolUse, Undone};
 use reinsman_store::{Error, Result, StoredSession};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 pub use self::{submissions::Submissions, turn::Turn};
-use crate::{Follower, SessionHandle, Update};
+use crate::{Follower, Mark, SessionHandle, Update};
 
 /// What a model is told of a call that nobody can be asked about.
 pub const NOBODY_APPROVES: &str = "it needs approval, and no one is there to give it.";
@@ -22,7 +22,7 @@ pub trait Client: Send {
     /// Something has happened. `turn` has taken it in already.
     fn update(&mut self, _update: &Update, _turn: &Turn) {}
 
-    /// May this call run? The model is told why not.
+    /// May this call run? The model is told why not. The future is dropped if someone else answers first.
     async fn approve(&mut self, _: &AwaitedCall) -> Result<(), String> {
         Err(NOBODY_APPROVES.into())
     }
@@ -54,6 +54,9 @@ pub struct Conversation {
     /// The position of the last message that has been read.
     last_message: u64,
     cancel: CancellationToken,
+    /// It has changed if another process has committed since this began.
+    changes_elsewhere: watch::Receiver<()>,
+    _live: Option<Mark>,
 }
 
 impl SessionHandle {
@@ -67,6 +70,8 @@ impl SessionHandle {
             length: from,
             last_message: 0,
             cancel,
+            changes_elsewhere: self.store().changes_elsewhere(),
+            _live: self.sessions().mark_live(self.id()),
         }
     }
 }
@@ -183,49 +188,6 @@ impl Conversation {
         self.session.store().scan(id, 0..self.length, read).await?;
         self.turn = turn;
         Ok(Undone::as_of(u64::MAX, &rewinds))
-    }
-
-    /// In order, and each answer on disk before the next call begins. The session is woken only after the last.
-    async fn answer_all(&mut self, awaited: &[Awaited], client: &mut dyn Client) -> Result<()> {
-        for (index, call) in awaited.iter().enumerate() {
-            let mut events = self.answer(call, client).await?;
-            // There is no need, or no use, to ask the model again.
-            if index + 1 == awaited.len() && self.submissions.as_ref().is_some_and(Submissions::is_settled) {
-                events.push(Event::INTERRUPT);
-            }
-            let queued = self.session.sending(events.into_iter().map(Input::new).collect());
-            self.session.store().commit(vec![queued]).await?;
-        }
-        Ok(())
-    }
-
-    async fn answer(&mut self, awaited: &Awaited, client: &mut dyn Client) -> Result<Vec<Event>> {
-        let entry = self.session.entry(awaited.call).await?.ok_or(Error::NotFound)?;
-        let call = AwaitedCall {
-            id: entry.id,
-            tool: entry.event.as_tool_use().ok_or(Error::NotFound)?.clone(),
-            by_subagent: entry.thread_id != self.session.id().primary_thread(),
-        };
-        let submissions = self.submissions.as_mut().filter(|it| awaited.result && it.tool == call.tool.name);
-        let mut events = Vec::new();
-        if awaited.confirmation {
-            // A submission changes nothing, so it needs no one's approval.
-            let deny_message = if submissions.is_some() { None } else { client.approve(&call).await.err() };
-            let result = if deny_message.is_some() { Decision::Deny } else { Decision::Allow };
-            events.push(Event::UserToolConfirmation { tool_use_id: call.id, result, deny_message });
-            if result == Decision::Deny {
-                return Ok(events);
-            }
-        }
-        if awaited.result {
-            let output = match submissions {
-                Some(_) if call.by_subagent => ToolOutput::error("A subagent answers in plain text."),
-                Some(submissions) => submissions.consider(call.id, &call.tool.input),
-                None => client.run(&call).await?,
-            };
-            events.push(Event::UserCustomToolResult { custom_tool_use_id: call.id, output });
-        }
-        Ok(events)
     }
 
     async fn queue(&self) -> Result<Vec<Input>> {

@@ -24,6 +24,7 @@ pub(crate) const STAY_AWAKE: Duration = Duration::from_secs(3);
 pub(crate) async fn run(runtime: &Runtime, session: SessionId, mailbox: &Mailbox) -> Result<()> {
     let shared = &runtime.0;
     while *shared.phase.borrow() == Phase::Serving
+        && runtime.may_drive(session).await?
         && runtime.is_our_turn(session).await?
         && let Some(lease) = shared.store.acquire(session).await?
     {

@@ -3,6 +3,7 @@
 //! It is given its store and its [`Effects`], the clock among them, so it can be simulated. It does not know why the
 //! harness decides what it does. Whoever uses a session does so through a [`SessionHandle`].
 
+mod arrivals;
 mod checkpoint;
 mod cluster;
 mod command;
@@ -13,7 +14,9 @@ mod effects;
 mod fold;
 mod follow;
 mod handle;
+mod mark;
 mod news;
+mod role;
 mod supervisor;
 mod tasks;
 
@@ -30,12 +33,15 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::{
+    arrivals::Arrivals,
     cluster::Node,
     command::{CommandError, LogWriter},
     conversation::{AwaitedCall, Client, Conversation, NOBODY_APPROVES, Submissions, Turn},
     effects::{Effects, Grader, Performer},
     follow::{Follower, Update},
     handle::{SessionHandle, Sessions},
+    mark::{Mark, Marks},
+    role::Role,
     tasks::{Meter, Previews},
 };
 use self::{cluster::Phase, follow::Followers, supervisor::Mailbox};
@@ -47,6 +53,7 @@ pub struct Runtime(Arc<Shared>);
 struct Shared {
     store: Arc<dyn Store>,
     effects: Arc<dyn Effects>,
+    role: Role,
     followers: Followers,
     grader: OnceLock<Arc<dyn Grader>>,
     /// The sessions that have a supervisor.
@@ -59,9 +66,14 @@ struct Shared {
 
 impl Runtime {
     pub fn new(store: Arc<dyn Store>, effects: Arc<dyn Effects>) -> Self {
+        Self::in_role(Role::Alone, store, effects)
+    }
+
+    pub fn in_role(role: Role, store: Arc<dyn Store>, effects: Arc<dyn Effects>) -> Self {
         Self(Arc::new(Shared {
             store,
             effects,
+            role,
             followers: Followers::default(),
             grader: OnceLock::new(),
             awake: Mutex::default(),

@@ -1,5 +1,7 @@
 //! The web console's files, built from `console/` at the repository's root. They hold no data, so they need no key.
 
+mod private;
+
 use std::{io, sync::LazyLock};
 
 use axum::{
@@ -16,6 +18,7 @@ use axum::{
 };
 use flate2::bufread::DeflateDecoder;
 
+pub use self::private::PrivateConsole;
 use crate::http;
 
 const ROOT: &str = "/console/";

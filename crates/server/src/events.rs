@@ -130,6 +130,7 @@ async fn enqueue<T: Serialize>(
     inputs: Vec<Input>,
     reply: T,
 ) -> Result<T> {
+    sessions::held::check_inputs(app, &stored.session, &inputs)?;
     let inputs = without_denied_results(session, inputs).await?;
     let needs_worker = stored.session.self_hosted.is_some() && inputs.iter().any(|it| it.event.starts_work());
     let mut writes = vec![session.sending(inputs)];

@@ -63,7 +63,7 @@ async fn fork(
 ) -> Result<ForkedSession> {
     let ForkParams { event_id: event, files } = body.read()?;
     let extent = extent(files);
-    let (parent, _) = sessions::open(&app, id).await?;
+    let (parent, _) = sessions::open_served(&app, id).await?;
     let event = match event {
         Some(event) => event,
         None => history::last_event(&parent).await?,
@@ -85,7 +85,7 @@ async fn rewind(
 ) -> Result<RewoundSession> {
     let RewindParams { event_id: event, files } = body.read()?;
     let extent = extent(files);
-    let (session, _) = sessions::open(&app, id).await?;
+    let (session, _) = sessions::open_served(&app, id).await?;
     let then = history::entry(&session, event).await?.processed_at;
     let (blob_sender, mut blobs) = tokio::sync::oneshot::channel();
     let outputs_and_receipt = {

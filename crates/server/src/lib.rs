@@ -40,7 +40,10 @@ use reinsman_store::{Error, Store, TenantName, Write};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-pub use self::keys::{Key, Keys};
+pub use self::{
+    console::PrivateConsole,
+    keys::{Key, Keys},
+};
 use self::{
     http::{Table, replies},
     tenants::{Limits, Tenants},

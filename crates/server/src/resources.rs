@@ -124,7 +124,7 @@ async fn change(app: &App, stored: StoredSession, mut writes: Vec<Write>) -> Res
 }
 
 async fn find_open(app: &App, id: SessionId) -> Result<StoredSession> {
-    let stored = sessions::find(app, id).await?;
+    let (_, stored) = sessions::open_served(app, id).await?;
     if stored.status == Status::Terminated {
         Err(Error::bad_request(Refusal::Terminated))
     } else {

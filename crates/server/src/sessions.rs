@@ -2,8 +2,10 @@
 
 pub(crate) mod create;
 mod extras;
+pub(crate) mod held;
 mod list;
 mod reply;
+mod state;
 mod update;
 
 use std::{collections::HashMap, time::Duration};
@@ -27,6 +29,9 @@ pub(crate) fn routes(table: &mut Table) {
     sessions.post("create", "", create::create);
     sessions.get("list", "", list::list);
     sessions.get("retrieve", "/{session_id}", retrieve);
+    sessions
+        .get("state", "/{session_id}/state", state::state)
+        .about("Show how a session stands, for `reinsman attach`");
     sessions.post("update", "/{session_id}", update::update);
     sessions.delete("delete", "/{session_id}", delete);
     sessions.post("archive", "/{session_id}/archive", archive);
@@ -46,12 +51,16 @@ impl From<BudgetParams> for Budget {
     }
 }
 
-/// A session that works on someone's directory is not served: a key must not give the run of their files.
 pub(crate) async fn open(app: &App, id: SessionId) -> Result<(SessionHandle, StoredSession)> {
     let found = app.sessions.find(id).await?;
-    found
-        .filter(|(_, it)| environment_of(&it.session).is_some())
-        .ok_or_else(|| Error::not_found("session", id))
+    found.filter(|(_, it)| held::is_visible(app, &it.session)).ok_or_else(|| Error::not_found("session", id))
+}
+
+/// For a route that changes more than a session's conversation.
+pub(crate) async fn open_served(app: &App, id: SessionId) -> Result<(SessionHandle, StoredSession)> {
+    let (session, stored) = open(app, id).await?;
+    held::check_served(&stored.session)?;
+    Ok((session, stored))
 }
 
 pub(crate) async fn find(app: &App, id: SessionId) -> Result<StoredSession> {
@@ -81,7 +90,7 @@ async fn retrieve(app: App, Id(id): Id<SessionId>) -> Result<SessionReply> {
 }
 
 async fn archive(app: App, Id(id): Id<SessionId>, commit: Commit) -> Result<SessionReply> {
-    let (session, mut stored) = open(&app, id).await?;
+    let (session, mut stored) = open_served(&app, id).await?;
     if stored.archived_at.is_some() {
         return commit.reply(Vec::new(), SessionReply::of(&stored)).await;
     }
@@ -92,7 +101,7 @@ async fn archive(app: App, Id(id): Id<SessionId>, commit: Commit) -> Result<Sess
 }
 
 async fn delete(app: App, Id(id): Id<SessionId>, commit: Commit) -> Result<DeletedSession> {
-    let (session, _) = open(&app, id).await?;
+    let (session, _) = open_served(&app, id).await?;
     commit.reply(vec![session.deletion()], DeletedSession { id }).await
 }
 

@@ -61,7 +61,7 @@ async fn archive(
     Id(id): Id<ThreadId>,
     commit: Commit,
 ) -> Result<ThreadReply> {
-    let (handle, stored) = sessions::open(&app, session).await?;
+    let (handle, stored) = sessions::open_served(&app, session).await?;
     let mut thread = find(&app, &stored, id).await?;
     if thread.status == Status::Terminated {
         return commit.reply(Vec::new(), thread.to_public(session)).await;

@@ -189,6 +189,9 @@ pub enum Error {
     Damaged(#[from] Damage),
     #[error("{0}")]
     InvalidUrl(String),
+    /// The server that has the session refused, or cannot be reached.
+    #[error("{0}")]
+    Remote(String),
     /// The disk or the database failed. Nothing was acknowledged.
     #[error("store: {0}")]
     Unavailable(String),

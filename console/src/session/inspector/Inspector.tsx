@@ -45,8 +45,8 @@ export function Inspector({ feed, session, entry, selection }: Props) {
         <div className="row wrap spread">
           <Segments label="View" options={VIEWS} value={view} onChange={setView} />
           <div className="row">
-            <Fork {...{ session, entry }} />
-            {!session.archived_at && <Rewind {...{ feed, entry }} onDone={close} />}
+            {!session.directory && <Fork {...{ session, entry }} />}
+            {!session.archived_at && !session.directory && <Rewind {...{ feed, entry }} onDone={close} />}
           </div>
         </div>
       </header>

@@ -62,6 +62,7 @@ impl Agent {
 
     /// It waits for any turn under way to end.
     async fn take_back(&self, wish: Wish, how: Undo) -> Result<Rewound> {
+        self.0.parts.check_holder("go back in it")?;
         let agent = self.clone();
         // A rewind that has begun must not be dropped half-way.
         let task = self.0.tokio.spawn(async move {

@@ -1,10 +1,10 @@
 //! The session's client for one turn: begins it from whatever state the session was left in, and runs its Rust tools.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering};
 
 use async_trait::async_trait;
-use reinsman_protocol::{Event as Logged, Place, Session, Status, StopReason, ToolOutput};
-use reinsman_runtime::{self as runtime, AwaitedCall, Conversation, Turn, Update};
+use reinsman_protocol::{Event as Logged, Place, Refusal, Session, Status, StopReason, ToolOutput};
+use reinsman_runtime::{self as runtime, AwaitedCall, Conversation, SessionHandle, Turn, Update};
 use reinsman_store::{self as store, Record, Write};
 use tokio_util::sync::CancellationToken;
 
@@ -15,6 +15,9 @@ pub(crate) enum Opening {
     Message(Prompt),
     Resume,
     Compact,
+    /// Sends nothing, and tells of the log from this position on.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    Follow(u64),
 }
 
 pub(crate) struct Client {
@@ -36,7 +39,13 @@ impl Client {
     pub(super) async fn finish(&mut self, conversation: &mut Conversation) -> Result<Answer> {
         loop {
             self.parts.steering.open(conversation.session.clone()).await;
-            let finished = conversation.finish_turn(self).await;
+            let (handle, session) = (conversation.session.clone(), self.session.clone());
+            let finished = tokio::select! {
+                finished = conversation.finish_turn(self) => finished,
+                abandoned = handle.until_abandoned(&session) => {
+                    return Err(abandoned.map_or_else(Error::from, |()| self.not_live()));
+                }
+            };
             let has_news = self.parts.steering.close().await;
             match finished {
                 Ok(_) if has_news => {}
@@ -57,7 +66,9 @@ impl Client {
             let handle = self.parts.sessions.create(&self.session, vec![prompt.into_message()?]).await?;
             return Ok(handle.converse(0, self.cancel.clone()));
         };
+        self.parts.seen.fetch_max(stored.length, Ordering::SeqCst);
         if let Place::Directory(directory) = &stored.session.place
+            && !self.parts.sessions.is_guest()
             && !directory.exists()
         {
             let fork = format!("reinsman sessions fork {} --no-files --dir DIR", stored.session.id);
@@ -66,8 +77,13 @@ impl Client {
                 directory.display()
             )));
         }
-        let mut conversation = handle.converse(stored.length, self.cancel.clone());
+        let from = if let Opening::Follow(from) = opening { from } else { stored.length };
+        let mut conversation = handle.converse(from, self.cancel.clone());
         let events = match opening {
+            Opening::Follow(_) => {
+                conversation.recall().await?;
+                return self.take_part(&handle).await.map(|()| conversation);
+            }
             // A new message stands in for the answers that were never given.
             Opening::Message(prompt) if !stored.summary.awaited.is_empty() => {
                 vec![Logged::INTERRUPT, prompt.into_message()?]
@@ -79,8 +95,33 @@ impl Client {
                 Vec::from_iter(way_on(&conversation.turn).filter(|_| stored.status == Status::Idle))
             }
         };
-        handle.send_with_agent(&self.session.agent, events).await?;
+        if !self.parts.sessions.is_guest() {
+            handle.send_with_agent(&self.session.agent, events).await?;
+        } else if !self.parts.sessions.is_live(&self.session) {
+            return Err(self.not_live());
+        } else if !events.is_empty() {
+            handle.send(events).await?;
+        }
         Ok(conversation)
+    }
+
+    /// A turn that someone else began runs with the holder's settings too, unless it is already under way.
+    async fn take_part(&self, handle: &SessionHandle) -> Result<()> {
+        if self.parts.sessions.is_guest() {
+            return Ok(());
+        }
+        match handle.send_with_agent(&self.session.agent, Vec::new()).await {
+            Err(store::Error::Refused(Refusal::Running)) => Ok(()),
+            sent => Ok(sent?),
+        }
+    }
+
+    fn not_live(&self) -> Error {
+        let ended = "the process that held the session has ended";
+        Error::Session(match self.session.place {
+            Place::Directory(_) => format!("{ended}. To go on: reinsman --resume {}", self.session.id),
+            _ => ended.into(),
+        })
     }
 }
 
@@ -97,6 +138,7 @@ impl runtime::Client for Client {
                 listeners.tell(Event::Output { call_id: call.to_string(), text: text.to_string() });
             }
             Update::Entry(entry) => {
+                self.parts.seen.fetch_max(entry.position + 1, Ordering::SeqCst);
                 if entry.is_listed(id) {
                     listeners.tell(Event::Logged(entry.to_public(id).into()));
                 }

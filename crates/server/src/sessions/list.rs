@@ -7,7 +7,7 @@ use reinsman_request::requests;
 use reinsman_store::{Order, Page, SessionQuery, StoredSession};
 use serde::{Deserialize, Serialize};
 
-use super::SessionReply;
+use super::{SessionReply, held};
 use crate::{
     App, deployments,
     documents::ArchiveQuery,
@@ -54,12 +54,12 @@ pub(super) async fn list(app: App, Query(query): Query<SessionsQuery>) -> Result
         memory_store: query.memory_store_id,
         statuses: query.statuses,
         include_archived: include_archived.unwrap_or(false),
+        include_directories: app.tenant.is_operator(),
         page,
-        ..SessionQuery::default()
     };
     let mut sessions = match query.deployment_id {
         Some(deployment) => deployments::sessions_of(&app, deployment, wanted).await?,
-        None => app.store().sessions(wanted).await?,
+        None => visible(&app, wanted).await?,
     };
 
     let ahead = cut(&mut sessions, limit);
@@ -76,4 +76,20 @@ pub(super) async fn list(app: App, Query(query): Query<SessionsQuery>) -> Result
         next_page: sessions.last().filter(|_| has_next).map(|last| link(last, false)),
         prev_page: sessions.first().filter(|_| has_previous).map(|first| link(first, true)),
     })
+}
+
+/// A full page of the sessions that the tenant may see.
+async fn visible(app: &App, mut query: SessionQuery) -> Result<Vec<StoredSession>> {
+    let mut found = Vec::new();
+    loop {
+        let page = app.store().sessions(query.clone()).await?;
+        let is_last = page.len() < query.page.limit;
+        query.page.after = page.last().map(|last| (last.session.created_at, last.session.id));
+        let before = found.len();
+        found.extend(page.into_iter().filter(|it| held::is_visible(app, &it.session)));
+        query.page.limit -= found.len() - before;
+        if is_last || query.page.limit == 0 {
+            return Ok(found);
+        }
+    }
 }

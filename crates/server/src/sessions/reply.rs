@@ -17,7 +17,11 @@ typed_replies! {
         status: Status,
         title: Option<String>,
         agent: SessionAgent,
-        environment_id: Option<EnvironmentId>,
+        /// The SDKs require one, so a session in a directory has an id that no environment has.
+        environment_id: EnvironmentId,
+        /// Where a session of the command line or the library works.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        directory: Option<String>,
         extra_environments: Vec<ExtraEnvironment>,
         metadata: Metadata,
         budget: Option<Budget>,
@@ -64,7 +68,8 @@ impl SessionReply {
             status: stored.status,
             title: session.title.clone(),
             agent: session.agent.to_public(),
-            environment_id: environment_of(session),
+            environment_id: environment_of(session).unwrap_or(EnvironmentId::from_bits(0)),
+            directory: session.place.directory().map(|path| path.to_string_lossy().into()),
             extra_environments: session.extra_environments.clone(),
             metadata: session.metadata.clone(),
             budget: session.budget,

@@ -8,8 +8,8 @@ use reinsman_resources::environments::Environment;
 use reinsman_store::StoredSession;
 
 use super::{
-    BudgetParams, SessionReply, check_budget, check_prices, check_team, environment_of, open, refuse_budget,
-    spend, wait_until_logged,
+    BudgetParams, SessionReply, check_budget, check_prices, check_team, environment_of, open_served,
+    refuse_budget, spend, wait_until_logged,
 };
 use crate::{
     App,
@@ -36,7 +36,7 @@ pub(super) async fn update(
     commit: Commit,
     body: Unread<SessionChange>,
 ) -> Result<SessionReply> {
-    let (handle, stored) = open(&app, id).await?;
+    let (handle, stored) = open_served(&app, id).await?;
     if stored.status == Status::Terminated {
         return Err(Error::bad_request(Refusal::Terminated));
     }

@@ -21,7 +21,7 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use reinsman::{Agent, Builder, Error, internal};
+use reinsman::{Agent, Answer, Builder, Error, Turn, internal};
 use tokio::sync::mpsc;
 
 use self::{
@@ -32,6 +32,7 @@ use self::{
     questions::Question,
 };
 use crate::{
+    detach,
     keyboard::Keyboard,
     options::Options,
     suggest,
@@ -67,6 +68,10 @@ struct Chat {
 /// Why the chat is done with a session.
 enum Ending {
     Leave,
+    /// It is left in mid-turn, and that turn goes on.
+    Detach(Turn<Answer>),
+    /// The process is asked to end, and its work with it.
+    Terminate,
     Clear,
     Resume(String),
 }
@@ -84,7 +89,13 @@ pub(crate) async fn run(Args { prompt, mut options, last }: Args, data_dir: &Pat
     let reason = agent.model_reason().map(|reason| format!(", because {reason}")).unwrap_or_default();
     hint(&format!("Using {}{reason}. /help lists the commands.", agent.model()));
     loop {
-        let ending = chat.converse(&agent).await;
+        let ending = match chat.converse(&agent).await {
+            Ok(Ending::Detach(turn)) => {
+                chat.close();
+                return detach::leave(&agent, turn, data_dir).await;
+            }
+            ending => ending,
+        };
         let id = agent.session_id();
         let is_stored = internal::standing(&agent).await.is_ok_and(|standing| standing.is_stored);
         agent.close().await;
@@ -92,7 +103,7 @@ pub(crate) async fn run(Args { prompt, mut options, last }: Args, data_dir: &Pat
             hint(&suggest::go_on(&format!("--resume {id}"), data_dir));
         }
         let wanted = match ending? {
-            Ending::Leave => break,
+            Ending::Leave | Ending::Detach(_) | Ending::Terminate => break,
             Ending::Clear => None,
             Ending::Resume(id) => Some(id),
         };
@@ -111,7 +122,21 @@ pub(crate) async fn run(Args { prompt, mut options, last }: Args, data_dir: &Pat
             },
         };
     }
-    chat.queue.iter().for_each(|entry| say(Tone::Wary, &format!("Not sent: {}", entry.typed)));
+    chat.close();
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The same chat on a session that another process holds.
+pub(crate) async fn join(agent: &Agent, data_dir: &Path) -> Result<ExitCode> {
+    let mut chat = Chat::open(data_dir)?;
+    hint(&format!("Joined {}. Ctrl-D leaves, and stops nothing.", agent.session_id()));
+    let ending = chat.converse(agent).await?;
+    chat.close();
+    if let Ending::Detach(turn) = ending {
+        return detach::leave(agent, turn, data_dir).await;
+    }
+    agent.close().await;
+    hint("You have left the session.");
     Ok(ExitCode::SUCCESS)
 }
 
@@ -127,6 +152,11 @@ impl Chat {
             model_asks,
             asked,
         })
+    }
+
+    /// Gives the terminal back.
+    fn close(self) {
+        self.queue.iter().for_each(|entry| say(Tone::Wary, &format!("Not sent: {}", entry.typed)));
     }
 
     async fn build(&self, builder: Builder) -> Result<Agent> {

@@ -36,8 +36,10 @@ pub(crate) enum Key {
     Paste(String),
     /// The window has another size.
     Resized,
-    /// The terminal is gone, or the process is asked to end.
+    /// The terminal is gone.
     Closed,
+    /// The process is asked to end.
+    Terminated,
 }
 
 /// Dropping it leaves the terminal as it was found.
@@ -58,7 +60,7 @@ pub(crate) struct Keyboard {
 impl Keyboard {
     pub(crate) fn open() -> io::Result<Self> {
         #[expect(unsafe_code, reason = "tokio has no safe way to wait on a terminal")]
-        // SAFETY: This process never closes or replaces its standard input.
+        // SAFETY: This process neither closes nor replaces its standard input while it has a keyboard.
         let input = unsafe { AsyncFd::register_with_interest(io::stdin(), Interest::READABLE) }?;
         let mut keyboard = Self {
             input,
@@ -90,7 +92,7 @@ impl Keyboard {
             tokio::select! {
                 biased;
                 _ = hangup.recv() => return Ok(Key::Closed),
-                _ = terminate.recv() => return Ok(Key::Closed),
+                _ = terminate.recv() => return Ok(Key::Terminated),
                 _ = self.interrupts.recv() => return Ok(Key::Control('c')),
                 _ = self.resizes.recv() => return Ok(Key::Resized),
                 ready = self.input.readable() => {

@@ -1,12 +1,16 @@
 //! The `reinsman` command. It turns flags into settings and events into text, and holds no other logic.
 
 mod allocator;
+mod attach;
 mod calls;
 mod changes;
 mod chat;
 #[cfg(feature = "server")]
+mod console;
+#[cfg(feature = "server")]
 mod copy;
 mod demo;
+mod detach;
 mod doctor;
 mod eval;
 mod history;
@@ -66,6 +70,11 @@ struct Cli {
 enum Command {
     /// Have an agent do one task in the current directory.
     Run(Box<run::Args>),
+    /// Join a session that works in the background, in another terminal or on a server.
+    Attach(attach::Args),
+    /// Show this directory's session in a browser, with no server and no key.
+    #[cfg(feature = "server")]
+    Console(console::Args),
     /// Take back what an agent last did to the files in this directory, and leave your own changes.
     Undo(undo::Args),
     /// Plan a goal, then work on it in the current directory until an evaluator and your checks pass it.
@@ -122,7 +131,13 @@ fn main() -> ExitCode {
         Some(Command::Serve(_) | Command::Worker(_)) => log.init(),
         _ => log.without_time().with_target(false).init(),
     }
-    let done = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|tokio| {
+    let may_detach = match &cli.command {
+        None => true,
+        Some(Command::Run(args)) => args.detach,
+        Some(_) => false,
+    };
+    let split = if may_detach { detach::split() } else { Ok(()) };
+    let done = split.and_then(|()| tokio::runtime::Runtime::new()).map_err(Into::into).and_then(|tokio| {
         let done = tokio.block_on(execute(cli));
         // A thread that is stuck in a read must not keep the process.
         tokio.shutdown_background();
@@ -140,6 +155,9 @@ async fn execute(cli: Cli) -> Result<ExitCode> {
     match cli.command {
         None => chat::run(cli.chat, &data_dir).await,
         Some(Command::Run(args)) => run::run(*args, &data_dir).await,
+        Some(Command::Attach(args)) => attach::run(args, &data_dir).await,
+        #[cfg(feature = "server")]
+        Some(Command::Console(args)) => console::run(args, &data_dir).await,
         Some(Command::Undo(args)) => undo::run(args, &data_dir).await,
         Some(Command::Sprint(args)) => sprint::run(*args, &data_dir).await,
         Some(Command::Eval(args)) => eval::run(*args, &data_dir).await,

@@ -37,7 +37,9 @@ pub(crate) async fn pick(
         terminal::show_passing(&shown, (0, display_width(&asked)));
         match keyboard.key().await? {
             Key::Plain(KeyCode::Enter) if !found.is_empty() => break Some(found[chosen]),
-            Key::Plain(KeyCode::Escape) | Key::Control('c' | 'd') | Key::Closed => break None,
+            Key::Plain(KeyCode::Escape) | Key::Control('c' | 'd') | Key::Closed | Key::Terminated => {
+                break None;
+            }
             Key::Plain(KeyCode::Up) | Key::Control('p') => chosen = chosen.saturating_sub(1),
             Key::Plain(KeyCode::Down) | Key::Control('n') => chosen += 1,
             Key::Plain(KeyCode::Backspace) | Key::Control('h') => _ = filter.pop(),

@@ -46,7 +46,7 @@ pub(crate) fn read() -> Result<String> {
 
 /// Whether another command that our shell started prints to us, however slowly.
 fn is_in_pipeline() -> bool {
-    let parent = std::os::unix::process::parent_id();
+    let parent = crate::detach::starter();
     let siblings = fs::read_to_string(format!("/proc/{parent}/task/{parent}/children")).unwrap_or_default();
     let Ok(input) = fs::read_link("/proc/self/fd/0") else { return false };
     let others = siblings.split_whitespace().filter(|sibling| sibling.parse() != Ok(std::process::id()));

@@ -14,7 +14,7 @@ use reinsman::{
 use serde_json::{Value, json};
 
 use crate::{
-    AT_A_LIMIT, INTERRUPTED, changes,
+    AT_A_LIMIT, INTERRUPTED, changes, detach,
     options::{Options, explain_model},
     piped, suggest,
     terminal::{self, hint},
@@ -34,6 +34,9 @@ pub(crate) struct Args {
     /// Have the agent give a result that fits this JSON Schema, and print that in place of the answer.
     #[arg(long, value_name = "FILE")]
     output_schema: Option<PathBuf>,
+    /// Print the session's id and return, and let the work go on. `reinsman attach` joins it.
+    #[arg(long, conflicts_with_all = ["json", "output_schema"])]
+    pub detach: bool,
     #[command(flatten)]
     options: Options,
     #[command(flatten)]
@@ -47,6 +50,10 @@ pub(crate) async fn run(mut args: Args, data_dir: &Path) -> Result<ExitCode> {
     let agent = for_one_turn(args.options.builder(data_dir).await?).personal_instructions().build().await?;
     check_sandbox(&agent, false).await?;
     explain_model(&agent);
+    if args.detach {
+        let start = || prompt.map_or_else(|| agent.resume(), |prompt| agent.run(prompt));
+        return detach::run(&agent, start, data_dir).await;
+    }
     let mut printed = Printed { is_json: args.json, prints_answer: !args.json, ..Printed::default() };
     let ended = match schema {
         None => {
@@ -67,12 +74,16 @@ pub(crate) async fn run(mut args: Args, data_dir: &Path) -> Result<ExitCode> {
         printed.finish(changes.as_deref())?;
         hint(&go_on(&agent, data_dir));
     }
-    Ok(match ended? {
+    Ok(exit_status(ended?))
+}
+
+pub(crate) fn exit_status(stop: Stop) -> ExitCode {
+    match stop {
         Stop::Done => ExitCode::SUCCESS,
         Stop::Limit(_) | Stop::Paused(_) => AT_A_LIMIT.into(),
         Stop::Cancelled => INTERRUPTED.into(),
         _ => ExitCode::FAILURE,
-    })
+    }
 }
 
 /// Starts a turn and shows it to its end.

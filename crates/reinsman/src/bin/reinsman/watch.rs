@@ -63,10 +63,17 @@ impl<'a, T> Watch<'a, T> {
     }
 
     async fn ask(&mut self, approval: Approval) -> io::Result<()> {
+        let settled = approval.settled();
         tokio::select! {
+            biased;
             // Cancelled while the question still stands, or the model would be told of a denial.
             () = self.interrupts.recv().map(|_| self.agent.cancel()) => draw("\n"),
             asked = self.screen.ask(approval) => return asked,
+            () = settled => {
+                draw("\n");
+                self.screen.say(Tone::Faint, "That was settled elsewhere.");
+                return Ok(());
+            }
         }
         self.interrupt();
         Ok(())

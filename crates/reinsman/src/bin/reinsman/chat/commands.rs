@@ -71,6 +71,9 @@ impl Conversation<'_> {
         if command.argument.is_empty() && !argument.is_empty() {
             bail!("/{} takes nothing after it", command.name);
         }
+        if internal::is_guest(agent) && ["plan", "clear", "resume"].contains(&command.name) {
+            bail!("/{} is only for the terminal that holds the session", command.name);
+        }
         match command.name {
             "plan" if argument.is_empty() => self.set_planning(!self.chat.planning.is_on()),
             "plan" => {

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Result, bail};
 use reinsman::{
     Agent, Answer, Event, Stop, Turn, Usage,
-    internal::{self, Standing},
+    internal::{self, OthersTurns, Standing},
 };
 use serde_json::Value;
 use tokio::time::{MissedTickBehavior, interval};
@@ -40,6 +40,7 @@ pub(super) struct Conversation<'a> {
     pub directory: PathBuf,
     pub screen: Screen,
     pub work: Option<Work>,
+    others: OthersTurns,
     /// Messages that were sent and are not in the log yet.
     pub unread: Vec<Unread>,
     pub questions: VecDeque<Question>,
@@ -84,6 +85,7 @@ impl<'a> Conversation<'a> {
             directory: internal::directory(agent).map_or_else(std::env::current_dir, Ok)?,
             screen: Screen::for_chat(),
             work: None,
+            others: OthersTurns::of(agent).await?,
             unread: Vec::new(),
             questions: VecDeque::new(),
             is_asking: false,
@@ -104,11 +106,11 @@ impl<'a> Conversation<'a> {
             if let Event::Logged(event) = &event
                 && event["type"] == "user.message"
             {
-                conversation.chat.planning.set(text_of(event).contains(plan::NOTE));
+                conversation.set_planning(text_of(event).contains(plan::NOTE));
             }
             conversation.show(event);
         }
-        if conversation.standing.is_unfinished {
+        if conversation.standing.is_unfinished && !internal::is_guest(agent) {
             say(Tone::Wary, "The last turn was cut off. /continue finishes it.");
         }
         Ok(conversation)
@@ -121,7 +123,7 @@ impl<'a> Conversation<'a> {
         loop {
             self.work_off_queue().await;
             if let Some(ending) = self.ending.take() {
-                return Ok(ending);
+                return Ok(self.end(ending));
             }
             self.put_question();
             if is_due && !self.chat.keyboard.has_more() {
@@ -141,9 +143,18 @@ impl<'a> Conversation<'a> {
                     }
                     None => self.finish().await,
                 },
+                turn = self.others.next(), if !is_working => self.start(turn, true),
                 Some(question) = self.chat.asked.recv() => self.questions.extend(is_working.then_some(question)),
             }
         }
+    }
+
+    /// Leaving lets a turn go on, with its open approvals.
+    fn end(mut self, ending: Ending) -> Ending {
+        let goes_on = matches!(ending, Ending::Leave) || internal::is_guest(self.agent);
+        let Some(work) = self.work.take_if(|work| goes_on && !work.is_interrupted) else { return ending };
+        internal::leave_approvals_open(self.agent);
+        Ending::Detach(work.turn)
     }
 
     pub(super) fn is_working(&self) -> bool {
@@ -167,7 +178,8 @@ impl<'a> Conversation<'a> {
     }
 
     pub(super) fn set_planning(&mut self, is_on: bool) {
-        self.chat.planning.set(is_on);
+        // Only the holder can keep the agent from changing things.
+        self.chat.planning.set(is_on && !internal::is_guest(self.agent));
         self.drop_questions(|question| matches!(question, Question::Plan));
     }
 
@@ -253,6 +265,7 @@ impl<'a> Conversation<'a> {
     }
 
     async fn follow(&mut self, event: Event) {
+        self.drop_questions(|it| matches!(it, Question::Approval(approval) if approval.is_settled()));
         match event {
             Event::Approval(approval)
                 if !self.chat.planning.is_on() && questions::is_settled(&approval, &self.always) =>

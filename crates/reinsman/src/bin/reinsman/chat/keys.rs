@@ -42,6 +42,7 @@ impl Conversation<'_> {
                 editor.remember(&dropped);
             }
             Key::Control('d') if editor.is_empty() => self.ending = Some(Ending::Leave),
+            Key::Terminated => self.ending = Some(Ending::Terminate),
             Key::Closed => self.ending = Some(Ending::Leave),
             Key::Control('l') => draw("\x1b[H\x1b[2J"),
             Key::Paste(text) => editor.press(Key::Paste(attachments::dropped_image(&text).unwrap_or(text))),

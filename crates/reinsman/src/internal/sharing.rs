@@ -1,0 +1,148 @@
+//! One session in several processes: joining another's, following the turns that others start, and going on alone.
+
+use std::{
+    path::Path,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use reinsman_live::{Live, Owner};
+use reinsman_protocol::{Input, SessionId, Status};
+use reinsman_runtime::{Arrivals, Mark, Marks, Role, Runtime};
+use reinsman_sandbox::Lifetime;
+use reinsman_store::{SqliteStore, Store, TenantName};
+
+use super::remote::{RemoteStore, Server};
+use crate::{
+    Agent, Answer, Error, Result, Turn,
+    agent::{Claim, Parts},
+    machine::Machine,
+    turn::Opening,
+};
+
+/// An agent on a session that another process of this machine holds. It sends, interrupts and approves, and leaves
+/// all work to the holder. A holder in the background stays for as long as one that `keeps_holder` is there.
+pub async fn join(data_dir: &Path, id: SessionId, keeps_holder: bool) -> Result<Agent> {
+    let mark = keeps_holder.then(|| Marks::of_guests(data_dir).put(id)).flatten();
+    let agent =
+        guest(Arc::new(SqliteStore::open(data_dir)?), Role::guest_in(data_dir), id, mark, data_dir).await?;
+    if agent.parts().1.place.directory().is_none() {
+        return Err(Error::Session(format!("{id} is a server's session; join it with --server URL")));
+    }
+    Ok(agent)
+}
+
+/// The same on a server's session, by default its newest.
+pub async fn join_server(server: Server, id: Option<SessionId>, data_dir: &Path) -> Result<Agent> {
+    let store = RemoteStore::open(server, id).await?;
+    let (id, watched) = (store.session_id(), store.clone());
+    guest(Arc::new(store), Role::Guest(Box::new(move |_| watched.is_live())), id, None, data_dir).await
+}
+
+async fn guest(
+    store: Arc<dyn Store>,
+    role: Role,
+    id: SessionId,
+    mark: Option<Mark>,
+    data_dir: &Path,
+) -> Result<Agent> {
+    let stored =
+        store.session(id).await?.ok_or_else(|| Error::Session(format!("there is no session {id}")))?;
+    let machine = Machine::default();
+    let (services, _) = machine.open(store.clone(), machine.models(data_dir)?, Lifetime::EndWithProcess)?;
+    let live = Live::new(services, Owner::default());
+    let sessions = Runtime::in_role(role, store, live.clone()).sessions_of(&TenantName::default());
+    let agent = Agent::assemble(Parts::new(sessions, live), stored.session, Claim::Guest { _mark: mark });
+    leave_approvals_open(&agent);
+    Ok(agent)
+}
+
+/// Whether the agent has joined a session that another process holds.
+pub fn is_guest(agent: &Agent) -> bool {
+    agent.parts().0.sessions.is_guest()
+}
+
+/// Whether some process would act on a message.
+pub fn is_live(agent: &Agent) -> bool {
+    let (parts, session) = agent.parts();
+    parts.sessions.is_live(&session)
+}
+
+/// From now on, a call whose approval is dropped unanswered waits for whoever comes.
+pub fn leave_approvals_open(agent: &Agent) {
+    agent.parts().0.listeners.leave_approvals_open();
+}
+
+/// The session's last turn from its message on, whoever began it. It starts nothing.
+pub async fn last_turn(agent: &Agent) -> Result<Turn<Answer>> {
+    let (parts, session) = agent.parts();
+    let messages =
+        parts.sessions.store().entries_of_kinds(session.id, &["user.message"], 0, i32::MAX as usize).await?;
+    let last = messages.iter().rfind(|entry| entry.thread_id == session.id.primary_thread());
+    Ok(agent.untyped(Opening::Follow(last.map_or(0, |entry| entry.position))))
+}
+
+/// The turns that other terminals and the API start. While this exists, a session that the agent holds is live
+/// between turns too.
+pub struct OthersTurns {
+    agent: Agent,
+    /// What was queued when this began.
+    left: Vec<Input>,
+    /// `None` until the session is stored.
+    arrivals: Option<Arrivals>,
+    /// A guest has come in mid-turn.
+    is_under_way: bool,
+    _live: Option<Mark>,
+}
+
+impl OthersTurns {
+    /// For a guest, the first may be under way already.
+    pub async fn of(agent: &Agent) -> Result<Self> {
+        let (parts, session) = agent.parts();
+        let (mut left, mut is_under_way) = (Vec::new(), false);
+        if let Some((_, stored)) = parts.sessions.find(session.id).await? {
+            left = parts.sessions.store().queued(session.id).await?;
+            parts.seen.fetch_max(stored.length, Ordering::SeqCst);
+            let has_work = matches!(stored.status, Status::Running | Status::Rescheduling)
+                || !stored.summary.awaited.is_empty();
+            is_under_way = has_work && parts.sessions.is_guest();
+        }
+        let _live = parts.sessions.mark_live(session.id);
+        Ok(Self { agent: agent.clone(), left, arrivals: None, is_under_way, _live })
+    }
+
+    /// Wait for this only while the agent has no turn of its own. It is safe to cancel.
+    pub async fn next(&mut self) -> Turn<Answer> {
+        // A store that fails is told of by the next turn.
+        while !std::mem::take(&mut self.is_under_way) && self.until_started().await.is_err() {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        self.agent.untyped(Opening::Follow(self.agent.parts().0.seen.load(Ordering::SeqCst)))
+    }
+
+    async fn until_started(&mut self) -> Result<()> {
+        let (parts, session) = self.agent.parts();
+        let arrivals = match &mut self.arrivals {
+            Some(arrivals) => arrivals,
+            none => none.insert(parts.sessions.get(session.id).await?.arrivals(&self.left)),
+        };
+        Ok(arrivals.next(parts.seen.load(Ordering::SeqCst)).await?)
+    }
+}
+
+/// Finishes `turn` with no one watching, and stays for further turns while a terminal is attached. Then it closes
+/// the agent.
+pub async fn carry_on<T: Send + 'static>(agent: &Agent, turn: Turn<T>, data_dir: &Path) {
+    leave_approvals_open(agent);
+    let others = OthersTurns::of(agent).await;
+    // How a turn ended is in the log, for whoever comes.
+    turn.await.ok();
+    let Ok(mut others) = others else { return agent.close().await };
+    let (guests, id) = (Marks::of_guests(data_dir), agent.parts().1.id);
+    while guests.has(id) {
+        if let Ok(turn) = tokio::time::timeout(Duration::from_millis(500), others.next()).await {
+            turn.await.ok();
+        }
+    }
+    agent.close().await;
+}
