@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from rig import Call, Reply, bash, cli, in_turn, say, steps, wait_for
+from rig import Call, Reply, bash, cli, free_port, in_turn, say, steps, wait_for
 from rig.window import window as open_window
 
 MODEL = ("--model", "claude-sonnet-4-5")
@@ -195,7 +195,7 @@ def test_the_model_asks_and_takes_a_number_or_words(model, window):
 def test_always_approves_that_kind_of_call_and_no_other(model, project, window):
     others = ["touch three; mkdir no", "touch $(mkdir no)", "touch three > no", "X=1 touch no"]
     model.script = steps(bash("touch one"), bash("touch two"), *map(bash, others))
-    start(window, "--interventions", "ask", "go")
+    start(window, "--interventions", "ask", "go on")
     window.shows("Always would allow `touch` in this chat.\nRun it?")
     window.enter("a")
     for asked, _ in enumerate(others, 2):
@@ -208,7 +208,7 @@ def test_always_approves_that_kind_of_call_and_no_other(model, project, window):
 
 def test_a_half_written_line_is_never_taken_for_an_answer(model, project, window):
     model.script = steps(bash(UNTIL_TOLD), bash("touch made"))
-    start(window, "--interventions", "ask", "go")
+    start(window, "--interventions", "ask", "go on")
     window.shows("Run it?")
     window.type("y\rdo it m")
     window.shows("> do it m")
@@ -323,3 +323,24 @@ def test_a_mistyped_command_gets_its_suggestion_and_a_sentence_is_a_prompt(model
     window.start("run the tests", *MODEL)
     window.shows(IDLE)
     assert "run the tests" in said(model.turns[0])
+
+
+def test_a_second_terminal_sees_the_end_of_a_command_that_began_before_it_came(model, project, window):
+    model.script = steps(bash(f"{UNTIL_TOLD}; seq 30"), say("Over."))
+    start(window, "--interventions", "ask", "do it")
+    window.shows("Run it?")
+    window.tmux("new-window", "-c", str(project), "exec sh")
+    window.start("attach")
+    window.shows("Run it?")
+    window.enter("y")
+    (project / "go").touch()
+    assert "  29\n  30\nOver." in window.shows("Over.")
+    window.tmux("last-window")
+    assert "That was settled elsewhere." in window.shows("Over.")
+
+
+def test_a_new_session_can_publish_the_same_port(window):
+    start(window, "--publish", f"{free_port()}:8000", "do it")
+    window.shows(IDLE)
+    window.enter("/clear")
+    window.shows("This is a new session.")

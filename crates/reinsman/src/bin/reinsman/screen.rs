@@ -58,6 +58,16 @@ impl Screen {
         Self { shows_answer: true, ..Self::new() }
     }
 
+    /// Calls that were shown before may still be open.
+    pub(crate) fn begin_turn(&mut self) {
+        *self = Self {
+            open_calls: std::mem::take(&mut self.open_calls),
+            last_call: std::mem::take(&mut self.last_call),
+            shows_answer: self.shows_answer,
+            ..Self::new()
+        };
+    }
+
     pub(crate) fn show(&mut self, event: Event) {
         match event {
             Event::Text(text) if self.is_live => {

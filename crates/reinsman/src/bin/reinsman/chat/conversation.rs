@@ -163,7 +163,7 @@ impl<'a> Conversation<'a> {
 
     pub(super) fn start(&mut self, turn: Turn<Answer>, answers: bool) {
         self.drop_questions(|_| true);
-        self.screen = Screen::for_chat();
+        self.screen.begin_turn();
         self.work = Some(Work { turn, is_interrupted: false, answers, goes_on: false });
     }
 
@@ -265,10 +265,10 @@ impl<'a> Conversation<'a> {
     }
 
     async fn follow(&mut self, event: Event) {
-        self.drop_questions(|it| matches!(it, Question::Approval(approval) if approval.is_settled()));
         match event {
             Event::Approval(approval)
-                if !self.chat.planning.is_on() && questions::is_settled(&approval, &self.always) =>
+                if !self.chat.planning.is_on()
+                    && questions::needs_no_one(&approval, &self.always, self.agent) =>
             {
                 approval.allow()
             }
@@ -285,10 +285,6 @@ impl<'a> Conversation<'a> {
         match &event {
             Event::Logged(event) => match event["type"].as_str().unwrap_or_default() {
                 "user.message" => self.note_read(&text_of(event)),
-                // Someone else has answered.
-                "user.tool_confirmation" => {
-                    self.drop_questions(|it| it.is_about(event["tool_use_id"].as_str().unwrap_or_default()))
-                }
                 "span.model_request_end" => {
                     let usage = serde_json::from_value::<Usage>(event["model_usage"].clone()).ok();
                     let tokens = usage.map(|usage| usage.total_tokens()).filter(|tokens| *tokens > 0);
@@ -296,7 +292,6 @@ impl<'a> Conversation<'a> {
                 }
                 _ => {}
             },
-            Event::Result { call_id, .. } => self.drop_questions(|it| it.is_about(call_id)),
             Event::Compacted => self.prompt_tokens = None,
             _ => {}
         }
@@ -349,6 +344,11 @@ impl<'a> Conversation<'a> {
 
     /// Not while a line is half written, whose rest would be taken for the answer.
     fn put_question(&mut self) {
+        let was_asking = self.is_asking;
+        self.drop_questions(Question::is_over);
+        if was_asking && !self.is_asking {
+            hint("That was settled elsewhere.");
+        }
         let is_free =
             self.chat.editor.is_empty() && !self.work.as_ref().is_some_and(|work| work.is_interrupted);
         if let Some(question) = self.questions.front().filter(|_| is_free && !self.chat.keyboard.has_more())

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use reinsman::{Approval, Subject, Tool};
+use reinsman::{Agent, Approval, Subject, Tool, internal};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::{mpsc, oneshot};
@@ -48,15 +48,21 @@ pub(super) fn ask_user(questions: mpsc::UnboundedSender<Question>) -> Tool {
     })
 }
 
-/// Whether the approval needs no one: the user said "always", or it is only for asking them something.
-pub(super) fn is_settled(approval: &Approval, always: &HashSet<String>) -> bool {
+/// The user has said "always", or the call is to this chat's own tool for asking them something.
+pub(super) fn needs_no_one(approval: &Approval, always: &HashSet<String>, agent: &Agent) -> bool {
     let Subject::Call { call, .. } = approval.subject() else { return false };
-    calls::name(call) == ASK_USER || always::kinds(call).iter().all(|kind| always.contains(kind))
+    let is_ours = calls::name(call) == ASK_USER && !internal::is_guest(agent);
+    is_ours || always::kinds(call).iter().all(|kind| always.contains(kind))
 }
 
 impl Question {
-    pub(super) fn is_about(&self, call_id: &str) -> bool {
-        matches!(self, Self::Approval(it) if matches!(it.subject(), Subject::Call { call, .. } if call.id == call_id))
+    /// Whether someone else has answered it, or the turn was interrupted.
+    pub(super) fn is_over(&self) -> bool {
+        match self {
+            Self::Approval(approval) => approval.is_settled(),
+            Self::OfModel(_, answer) => answer.is_closed(),
+            Self::Plan => false,
+        }
     }
 
     /// Writes all of it, above the input line.
