@@ -10,6 +10,7 @@ import pytest
 from rig import ASK_FIRST, INTERRUPT, Fault, Session, bash, binary, confirmation, say, steps, wait_for
 from rig.product import clean_env, kill_together, processes_of
 from rig.team import Team, writes
+from test_evals import task
 
 MODEL = ("--model", "claude-sonnet-4-5")
 ASK = ("--interventions", "ask")
@@ -210,6 +211,16 @@ def test_the_api_lists_a_sprints_sessions_and_steers_the_one_at_work(model, user
     generator.tell("and mind the quinces")
     (user.project / "go").touch()
     wait_for(lambda: any("mind the quinces" in request.text for request in model.turns), "the message to be read")
+
+
+def test_the_api_shows_an_evals_session(model, user, product):
+    task(user.project, "touch")
+    model.script = steps(bash("touch done"), say("Touched."))
+    assert user.run("eval", "suite", *MODEL, "--repeats", "1")[0] == 0
+    said = [
+        event for it in product.api.sessions.list() for event in Session(product.api, it.id).events("agent.message")
+    ]
+    assert [event.content[0].text for event in said] == ["Touched."]
 
 
 def test_attach_follows_a_servers_session_through_a_restart(model, user, product):
