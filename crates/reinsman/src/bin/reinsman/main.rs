@@ -1,5 +1,6 @@
 //! The `reinsman` command. It turns flags into settings and events into text, and holds no other logic.
 
+mod acp;
 mod allocator;
 mod attach;
 mod calls;
@@ -75,6 +76,8 @@ enum Command {
     /// Show this directory's session in a browser, with no server and no key.
     #[cfg(feature = "server")]
     Console(console::Args),
+    /// Serve an editor that speaks the Agent Client Protocol, on standard input and output.
+    Acp(Box<options::Options>),
     /// Take back what an agent last did to the files in this directory, and leave your own changes.
     Undo(undo::Args),
     /// Plan a goal, then work on it in the current directory until an evaluator and your checks pass it.
@@ -158,6 +161,7 @@ async fn execute(cli: Cli) -> Result<ExitCode> {
         Some(Command::Attach(args)) => attach::run(args, &data_dir).await,
         #[cfg(feature = "server")]
         Some(Command::Console(args)) => console::run(args, &data_dir).await,
+        Some(Command::Acp(options)) => acp::run(*options, &data_dir).await,
         Some(Command::Undo(args)) => undo::run(args, &data_dir).await,
         Some(Command::Sprint(args)) => sprint::run(*args, &data_dir).await,
         Some(Command::Eval(args)) => eval::run(*args, &data_dir).await,
