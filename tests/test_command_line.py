@@ -297,3 +297,13 @@ def test_a_socket_of_the_user_s_in_the_directory_is_out_of_reach(model, project)
         assert cli(model, project, "run", "--model", "claude-sonnet-4-5", "go").returncode == 0
     assert re.search("ConnectionRefusedError|PermissionError", model.turns[-1].results[-1])
     assert (project / "an editor").is_socket()
+
+
+def test_a_key_is_not_sent_in_the_clear_to_a_public_host(model, project):
+    # Were it sent, it would go to the scripted model, which stands in for a proxy.
+    env = clean_env(model, project.parent / "home")
+    env |= {"HTTP_PROXY": env["ANTHROPIC_BASE_URL"], "ANTHROPIC_BASE_URL": "http://203.0.113.7"}
+    command = [binary(), "run", "--model", "claude-sonnet-4-5", "go", "--data-dir", str(project.parent / "data")]
+    done = subprocess.run(command, cwd=project, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    assert (done.returncode, model.requests) == (1, [])
+    assert "ANTHROPIC_API_KEY would cross the internet unencrypted" in done.stderr

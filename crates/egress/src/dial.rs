@@ -14,6 +14,7 @@ use hyper_util::{
     client::proxy::matcher::{Intercept, Matcher},
     rt::TokioIo,
 };
+use reinsman_protocol::is_internal_address;
 use reinsman_store::TenantName;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -24,7 +25,7 @@ use crate::{
     Body, Error, Result,
     egress::Shared,
     full, grants,
-    hosts::{Host, Target, is_internal_address},
+    hosts::{Host, Target},
     lock,
     policy::Reach,
     revoke::PresentPolicy,

@@ -3,14 +3,10 @@
 use std::net::{IpAddr, SocketAddr};
 
 use ipnet::IpNet;
+use reinsman_protocol::is_internal_address;
 use reinsman_store::{Store, TenantGrants, TenantName};
 
-use crate::{
-    Error, REGISTRIES, Result,
-    dial::Route,
-    hosts::{Host, is_internal_address},
-    policy::Reach,
-};
+use crate::{Error, REGISTRIES, Result, dial::Route, hosts::Host, policy::Reach};
 
 /// An address or a network such as `10.0.0.0/8`, in the spelling in which it is granted.
 pub fn normal_network(text: &str) -> Option<String> {

@@ -35,7 +35,7 @@ pub use self::{
     egress::{Config, Egress},
     gate::{Ask, CA_BUNDLE_INSIDE, Gate, Local, PresentNetworking, Purpose, Rules, SandboxSetup},
     grants::normal_network,
-    hosts::{AllowedHost, InvalidAllowedHost, InvalidHost, check_host_pattern, is_internal_address},
+    hosts::{AllowedHost, InvalidAllowedHost, InvalidHost, check_host_pattern},
     policy::{REGISTRIES, RateLimit, allows_url},
     probe::CredentialValidation,
     secrets::Secret,

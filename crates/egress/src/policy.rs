@@ -2,9 +2,9 @@
 
 use std::{net::IpAddr, time::Instant};
 
-use reinsman_protocol::Networking;
+use reinsman_protocol::{Networking, is_internal_address, is_metadata_address};
 
-use crate::hosts::{AllowedHost, Host, Pattern, Target, is_internal_address, is_metadata_address};
+use crate::hosts::{AllowedHost, Host, Pattern, Target};
 
 /// What `allow_package_managers` adds to the allow-list.
 pub const REGISTRIES: &[&str] = &[

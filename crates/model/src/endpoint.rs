@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr, UdpSocket};
 
+use reinsman_protocol::is_internal_address;
 use reqwest::header::{HeaderMap, HeaderValue};
 use url::{Host, Url};
 
@@ -71,6 +72,12 @@ impl Endpoint {
             Provider::Bedrock | Provider::Ollama | Provider::LiteLlm | Provider::Local => false,
         };
         match given_key {
+            Some((variable, _)) if is_public_and_plain(&endpoint.base).await => {
+                return Err(rejected(format!(
+                    "{variable} would cross the internet unencrypted: make {} an https:// URL, or use a tunnel",
+                    endpoint.url_variable
+                )));
+            }
             Some((_, key)) => endpoint.authorize(key)?,
             None if needs_key => {
                 let provider = provider.prefix();
@@ -105,6 +112,12 @@ impl Endpoint {
         self.key = Some(key.to_owned());
         Ok(())
     }
+}
+
+async fn is_public_and_plain(url: &Url) -> bool {
+    let Some(host) = url.host().filter(|_| url.scheme() == "http") else { return false };
+    let found = tokio::net::lookup_host(format!("{host}:80")).await;
+    found.is_ok_and(|mut addresses| addresses.any(|address| !is_internal_address(address.ip())))
 }
 
 pub(crate) fn base_url(provider: Provider, settings: &Settings) -> Result<Url> {

@@ -1,5 +1,6 @@
 //! Ids, events and definitions that every part of reinsman shares. Nothing here does I/O.
 
+mod address;
 mod admission;
 mod agent;
 mod config;
@@ -23,6 +24,7 @@ mod url_sources;
 mod usage;
 mod work;
 
+pub use address::*;
 pub use admission::*;
 pub use agent::*;
 pub use config::*;

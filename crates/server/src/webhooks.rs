@@ -3,8 +3,7 @@
 mod deliver;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use reinsman_egress::is_internal_address;
-use reinsman_protocol::{Timestamp, WebhookId};
+use reinsman_protocol::{Timestamp, WebhookId, is_internal_address};
 use reinsman_request::{Invalid, List, Omittable, Text, Unread, ViaSerde, checked_texts, requests};
 use reinsman_resources::outbox::{self, EVENTS, State, Subscription};
 use reinsman_store::{Document, Kind, RecordQuery, Write};

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use futures::FutureExt;
 use reinsman_egress::*;
-use reinsman_protocol::Networking;
+use reinsman_protocol::{Networking, is_internal_address};
 use reinsman_store::Page;
 use tokio::{io::AsyncWriteExt, net::TcpStream};
 

@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use reinsman_protocol::is_internal_address;
 use tokio_postgres::{
     Config,
     config::{LoadBalanceHosts, TargetSessionAttrs},
@@ -67,10 +68,10 @@ pub(super) fn read(url: &str) -> Result<(Vec<Host>, Tls), String> {
         let is_strict_unasked = !is_socket
             && mode.is_none()
             && match address {
-                Some(address) => is_public(address),
-                None => {
-                    (&*name, port).to_socket_addrs().map_or(true, |mut all| all.any(|it| is_public(it.ip())))
-                }
+                Some(address) => !is_internal_address(address),
+                None => (&*name, port)
+                    .to_socket_addrs()
+                    .map_or(true, |mut all| all.any(|it| !is_internal_address(it.ip()))),
             };
         let usual = if is_strict_unasked { Mode::VerifyFull } else { Mode::Prefer };
         let mode = if is_socket { Mode::Disable } else { mode.unwrap_or(usual) };
@@ -119,14 +120,4 @@ fn shared_config(mut parameters: Parameters) -> Result<Config, String> {
     }
     config.target_session_attrs(TargetSessionAttrs::ReadWrite);
     Ok(config)
-}
-
-/// Whether the way to it may lead over the internet.
-fn is_public(address: IpAddr) -> bool {
-    match address.to_canonical() {
-        IpAddr::V4(v4) => {
-            !v4.is_private() && !matches!(v4.octets(), [0 | 127, ..] | [100, 64..=127, ..] | [169, 254, ..])
-        }
-        IpAddr::V6(v6) => matches!(v6.segments(), [0x2000..=0x3fff, ..]),
-    }
 }
