@@ -3,13 +3,16 @@
 import asyncio
 import base64
 import json
+import subprocess
+import sys
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import acp
 import pytest
 from acp import schema
 
-from rig import Call, Fault, Reply, bash, binary, cli, in_turn, say
+from rig import Call, Fault, Reply, Session, bash, binary, cli, confirmation, in_turn, say, steps, wait_for
 from rig.product import clean_env, kill_together, processes_of
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -198,3 +201,44 @@ def test_mistakes_are_errors_that_name_their_cause(in_editor, model):
                 await attempt
 
     in_editor(work)
+
+
+PROGRAM = """
+import sys, threading, reinsman
+agent = reinsman.Agent(model="claude-sonnet-4-5", data_dir=sys.argv[1], harness={"interventions": ["ask"]})
+print(agent.session_id(), flush=True)
+for event in agent.stream("go"):
+    if isinstance(event, reinsman.Approval):
+        threading.Event().wait()
+"""
+
+
+def test_one_session_goes_from_python_through_a_terminal_and_the_api_to_an_editor(in_editor, model, project, product):
+    model.script = steps(bash("echo first >> ran; sleep 600"), bash("echo second >> ran"), say("All done."))
+    env = clean_env(model, project.parent / "home")
+    place = {"cwd": project, "stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "text": True}
+    in_python = {"PYTHONPATH": str(Path(__file__).parents[1] / "python"), "REINSMAN_BINARY": binary()}
+    with subprocess.Popen([sys.executable, "-c", PROGRAM, product.data], env=env | in_python, **place) as program:
+        try:
+            session = Session(product.api, program.stdout.readline().strip())
+            wait_for(lambda: model.turns, "the first request")
+            command = [binary(), "attach", session.id, "--data-dir", product.data]
+            with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, **place) as terminal:
+                assert any("waits for approval" in line for line in terminal.stderr)
+                (call,) = session.events("session.status_idle")[-1].stop_reason.event_ids
+                session.send(confirmation(call))
+                wait_for(lambda: (project / "ran").exists() and (project / "ran").read_text(), "the command")
+                kill_together(
+                    [it for it in processes_of(product.data) if it.pid not in (terminal.pid, product.process.pid)]
+                )
+                assert terminal.wait(60) == 1
+        finally:
+            program.kill()
+
+    def finish(editor):
+        editor.choices = ["allow_once"]
+        return editor.say("Finish it.")
+
+    stop, editor = in_editor(finish, session=session.id)
+    assert (stop, editor.text(), (project / "ran").read_text()) == ("end_turn", "All done.", "first\nsecond\n")
+    assert session.answer() == "All done."

@@ -67,6 +67,9 @@ def test_a_result_is_checked_against_the_schema(model, project, schema):
     model.script = in_turn(submit({"n": 3}))
     last = json.loads(cli(model, project, *RUN, *schema, "--json", "count").stdout.splitlines()[-1])
     assert last["result"] == {"n": 3}
+    asked = len(model.requests)
+    assert cli(model, project, "run", *schema, "--resume", last["session_id"]).stdout == '{"n":3}\n'
+    assert len(model.requests) == asked
 
 
 def test_a_run_with_no_fitting_result_fails(model, project, schema):

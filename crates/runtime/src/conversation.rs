@@ -179,10 +179,16 @@ impl Conversation {
         let id = self.session.id();
         let mut rewinds = Vec::new();
         let mut turn = Turn::default();
+        let submissions = &mut self.submissions;
         let read = |entry: Entry| {
             rewinds.extend(entry.as_rewind());
             if !skipped.contains(entry.position) {
                 turn.read(&entry, id);
+                if let Some(submissions) =
+                    submissions.as_mut().filter(|_| entry.thread_id == id.primary_thread())
+                {
+                    submissions.read(&entry, &turn);
+                }
             }
         };
         self.session.store().scan(id, 0..self.length, read).await?;

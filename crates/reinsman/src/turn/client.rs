@@ -4,7 +4,9 @@ use std::sync::{Arc, atomic::Ordering};
 
 use async_trait::async_trait;
 use reinsman_protocol::{Event as Logged, Place, Refusal, Session, Status, StopReason, ToolOutput};
-use reinsman_runtime::{self as runtime, AwaitedCall, Conversation, SessionHandle, Turn, Update};
+use reinsman_runtime::{
+    self as runtime, AwaitedCall, Conversation, SessionHandle, Submissions, Turn, Update,
+};
 use reinsman_store::{self as store, Record, Write};
 use tokio_util::sync::CancellationToken;
 
@@ -32,7 +34,7 @@ impl Client {
     }
 
     pub(crate) async fn untyped(mut self, opening: Opening) -> Result<Answer> {
-        let mut conversation = self.open(opening).await?;
+        let mut conversation = self.open(opening, None).await?;
         self.finish(&mut conversation).await
     }
 
@@ -57,14 +59,20 @@ impl Client {
     }
 
     /// Sends what starts the turn, with this process's model, tools and rules in force.
-    pub(super) async fn open(&mut self, opening: Opening) -> Result<Conversation> {
+    pub(super) async fn open(
+        &mut self,
+        opening: Opening,
+        submissions: Option<Submissions>,
+    ) -> Result<Conversation> {
         let Some((handle, stored)) = self.parts.sessions.find(self.session.id).await? else {
             let Opening::Message(prompt) = opening else {
                 return Err(Error::Session("the session has no messages yet".into()));
             };
             self.session.title = prompt.title();
             let handle = self.parts.sessions.create(&self.session, vec![prompt.into_message()?]).await?;
-            return Ok(handle.converse(0, self.cancel.clone()));
+            let mut conversation = handle.converse(0, self.cancel.clone());
+            conversation.submissions = submissions;
+            return Ok(conversation);
         };
         self.parts.seen.fetch_max(stored.length, Ordering::SeqCst);
         if let Place::Directory(directory) = &stored.session.place
@@ -79,6 +87,7 @@ impl Client {
         }
         let from = if let Opening::Follow(from) = opening { from } else { stored.length };
         let mut conversation = handle.converse(from, self.cancel.clone());
+        conversation.submissions = submissions;
         let events = match opening {
             Opening::Follow(_) => {
                 conversation.recall().await?;
@@ -92,7 +101,11 @@ impl Client {
             Opening::Compact => vec![Logged::UserCompact],
             Opening::Resume => {
                 conversation.recall().await?;
-                Vec::from_iter(way_on(&conversation.turn).filter(|_| stored.status == Status::Idle))
+                let has_result =
+                    matches!(conversation.submissions.as_ref().and_then(Submissions::result), Some(Ok(_)));
+                Vec::from_iter(
+                    way_on(&conversation.turn).filter(|_| stored.status == Status::Idle && !has_result),
+                )
             }
         };
         if !self.parts.sessions.is_guest() {

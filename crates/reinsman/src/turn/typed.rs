@@ -48,8 +48,7 @@ impl Client {
         let check = read.clone();
         let submissions = Submissions::new(SUBMIT, move |input| check(input).map(drop));
         let reminder = submissions.reminder();
-        let mut conversation = self.open(opening).await?;
-        conversation.submissions = Some(submissions);
+        let mut conversation = self.open(opening, Some(submissions)).await?;
         let mut all = Answer::default();
         loop {
             let answer = self.finish(&mut conversation).await?;

@@ -52,6 +52,10 @@ impl Submissions {
     /// They are counted from the log, so a client that comes after a crash goes on with the same count.
     pub(super) fn read(&mut self, entry: &Entry, turn: &Turn) {
         match &entry.event {
+            Event::UserMessage { .. } if entry.event != self.reminder() => {
+                self.accepted = None;
+                self.faults.clear();
+            }
             Event::AgentCustomToolUse(call)
                 if call.name == self.tool && call.evaluated_permission != Permission::Deny =>
             {
