@@ -205,11 +205,11 @@ def test_mistakes_are_errors_that_name_their_cause(in_editor, model):
 
 PROGRAM = """
 import sys, threading, reinsman
-agent = reinsman.Agent(model="claude-sonnet-4-5", data_dir=sys.argv[1], harness={"interventions": ["ask"]})
+config = {"harness": {"interventions": ["ask"]}}
+never = lambda _: threading.Event().wait()
+agent = reinsman.Agent(model="claude-sonnet-4-5", data_dir=sys.argv[1], config=config, approve=never)
 print(agent.session_id(), flush=True)
-for event in agent.stream("go"):
-    if isinstance(event, reinsman.Approval):
-        threading.Event().wait()
+agent.run("go")
 """
 
 
@@ -217,7 +217,7 @@ def test_one_session_goes_from_python_through_a_terminal_and_the_api_to_an_edito
     model.script = steps(bash("echo first >> ran; sleep 600"), bash("echo second >> ran"), say("All done."))
     env = clean_env(model, project.parent / "home")
     place = {"cwd": project, "stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "text": True}
-    in_python = {"PYTHONPATH": str(Path(__file__).parents[1] / "python"), "REINSMAN_BINARY": binary()}
+    in_python = {"PYTHONPATH": str(Path(__file__).parents[1] / "python"), "REINSMAN_BIN": binary()}
     with subprocess.Popen([sys.executable, "-c", PROGRAM, product.data], env=env | in_python, **place) as program:
         try:
             session = Session(product.api, program.stdout.readline().strip())
