@@ -52,7 +52,8 @@ pub fn for_one_turn(mut builder: Builder) -> Builder {
 pub async fn check_sandbox(agent: &Agent, works_in_copies: bool) -> Result<()> {
     let (parts, session) = agent.parts();
     let directory = match &session.place {
-        Place::Directory(directory) if !works_in_copies => Some(&**directory),
+        // The turn itself says what to do about one that is gone.
+        Place::Directory(directory) if !works_in_copies && directory.exists() => Some(&**directory),
         _ => None,
     };
     parts
