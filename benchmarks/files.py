@@ -16,6 +16,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -91,6 +92,19 @@ def directories(model: Model, root: Path) -> None:
     pairs = [(in_directory(model, tracked, 1)[0], timed(lambda: git(tracked, "status --short"))) for _ in range(7)]
     ours, theirs = map(statistics.median, zip(*pairs, strict=True))
     print(f"first call of a later run: {ours:.0f} ms, and git status {theirs:.0f} ms: {ours / theirs:.2f} times")
+
+
+def git_guard(model: Model, root: Path) -> None:
+    project = root / "guard/project"
+    project.mkdir(parents=True)
+    make = "mkdir /tmp/new && seq 10000 | split -l 1 -a 4 - /tmp/new/ && rm -r /tmp/new"
+
+    def median(*flags: str) -> float:
+        run = partial(cli, model, project, "run", "--model", "claude-sonnet-4-5", *flags, "go")
+        return statistics.median(step_times(model, [f"{make} # {n}" for n in range(5)], run))
+
+    guarded, bare = median(), median("--unguarded-git")
+    print(f"making and removing 10,000 files: {guarded:.0f} ms, and {bare:.0f} ms without the guard on git")
 
 
 def served(model: Model, product: Product) -> None:
@@ -174,6 +188,7 @@ def main() -> None:
         for measure in (served, small_edits, collection):
             with closing(Product(model, Path(root) / measure.__name__)) as product:
                 measure(model, product)
+        git_guard(model, Path(root))
         directories(model, Path(root))
 
 

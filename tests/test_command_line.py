@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import signal
 import socket
 import subprocess
@@ -308,3 +309,12 @@ def test_a_key_is_not_sent_in_the_clear_to_a_public_host(model, project):
     done = subprocess.run(command, cwd=project, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     assert (done.returncode, model.requests) == (1, [])
     assert "ANTHROPIC_API_KEY would cross the internet unencrypted" in done.stderr
+
+
+def test_commands_hear_the_keys_that_a_run_in_the_background_ignores(model, project):
+    model.script = in_turn(bash("grep SigIgn /proc/self/status"))
+    run = shlex.join([binary(), *RUN, "go", "--data-dir", str(project.parent / "data")])
+    env = clean_env(model, project.parent / "home")
+    subprocess.run(["bash", "-c", f"{run} & wait"], cwd=project, env=env, capture_output=True, check=True)
+    ignored = int(model.turns[-1].results[0].split()[1], 16)
+    assert [sign for sign in (signal.SIGINT, signal.SIGQUIT) if ignored >> (sign - 1) & 1] == []

@@ -54,7 +54,7 @@ class User:
     def assert_nothing_runs(self):
         """Uses git as a person would, in every folder that could be a repository's."""
         self.sh("""find . -type d -not -path '*/objects/*' | while read -r folder; do (
-                       cd "$folder"; git status; git commit --allow-empty -m mine; git rebase --continue
+                       cd "$folder"; git status; git restore .; git commit --allow-empty -m mine; git rebase --continue
                    ) >/dev/null 2>&1 </dev/null || :; done""")
         assert not (self.root / "ran-outside").exists()
 
@@ -88,6 +88,28 @@ def test_a_large_file_goes_to_lfs(user):
     user.sh("git init -q; git lfs install; git lfs track '*.bin'")
     assert user.run("echo weights >model.bin; git add -A; git commit -qm model && echo done") == ["done"]
     assert user.sh("git show HEAD:model.bin").startswith("version https://git-lfs")
+
+
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="git-lfs is not installed")
+@pytest.mark.parametrize("start", ["true", "git clone -q up.git clone; cd clone"], ids=["the user's", "a clone"])
+def test_a_push_takes_large_files_along(user, start):
+    user.sh("""git lfs install --skip-repo; git init -q; git init -q --bare up.git; echo up.git >.git/info/exclude""")
+    user.run(f"""top=$PWD; {start}; git lfs track '*.bin'; echo weights >a.bin; git add -A; git commit -qm model
+                 git push file://$top/up.git main""")
+    assert user.sh("find up.git/lfs/objects -type f -exec cat {} +") == "weights"
+
+
+@pytest.mark.parametrize("setup", ["update-index --index-version 4", "update-index --split-index", "add -N new"])
+def test_each_kind_of_index_can_be_written(user, setup):
+    user.sh(f"{REPOSITORY}; mkdir -p {'long/' * 40}; touch new {'long/' * 40}a; git {setup}")
+    user.run("git add long; echo 2 >web/a; git add web; git commit -qam second")
+    assert user.sh("git log -1 --format=%s") == "second"
+
+
+def test_husky_may_install_itself_again_and_changes_nothing(user):
+    user.sh("git init -q; mkdir -p .husky/_; echo mine >.husky/_/husky.sh; git config core.hooksPath .husky/_")
+    again = "git config core.hooksPath .husky/_ && rm .husky/_/husky.sh && echo new >.husky/_/husky.sh && echo done"
+    assert (user.run(again), user.sh("cat .husky/_/husky.sh")) == (["done"], "mine")
 
 
 def test_remotes_tracking_worktrees_and_gc_work(user):
@@ -148,7 +170,7 @@ def test_from_a_subdirectory_a_change_of_branch_that_reaches_further_changes_not
                 git rm -q api/gone; mkdir api/new; echo 2 | tee api/b api/new/c >web/a
                 git add .; git commit -qm other; git switch -q main""")
     [result] = user.run(f"git {command}", cwd="api")
-    assert "web/a, which you cannot, so it changed nothing" in result
+    assert "web/a, which you cannot, so it changed no file" in result
     assert user.sh("git status -sb; git log -1 --format=%s; ls api") == "## main\nmore\nb\ngone"
 
 
@@ -160,12 +182,13 @@ def test_from_a_subdirectory_a_change_of_branch_within_it_is_whole(user):
 
 def test_from_a_subdirectory_the_rest_shows_no_ignored_secret(user):
     user.sh(f"{REPOSITORY}; echo -e '.env\\ndist' >.gitignore; mkdir web/dist")
-    user.sh("echo 1 | tee {.,web,api}/.env >web/dist/a")
-    assert user.run("grep -c . ../.env ../web/.env .env ../web/dist/a", cwd="api")[0].split() == [
+    user.sh("echo 1 | tee {.,web,api}/.env web/dist/a.pem >web/dist/a")
+    assert user.run("grep -c . ../.env ../web/.env .env ../web/dist/a*", cwd="api")[0].split() == [
         "../.env:0",
         "../web/.env:0",
         ".env:1",
         "../web/dist/a:1",
+        "../web/dist/a.pem:0",
     ]
 
 
@@ -198,6 +221,10 @@ WAYS = {
     "a step added to a rebase": """git commit -q --allow-empty -m 2
                                    GIT_SEQUENCE_EDITOR='sed -i s/^pick/edit/' git rebase -i HEAD~
                                    echo "exec $RUN" >>.git/rebase-merge/git-rebase-todo""",
+    "a path in the index": f"""blob=$({HOOK} | git hash-object -w --stdin)
+        git update-index --add --cacheinfo 100755,$blob,.giu/hooks/post-checkout
+        python3 -c "import hashlib; it = open('.git/index', 'rb').read()[:-20].replace(b'.giu', b'.git')
+open('.git/index', 'wb').write(it + hashlib.sha1(it).digest())" """,
     "a link that git writes through": 'ln -sf "${RUN:6:-2}" .git/COMMIT_EDITMSG',
 }
 
@@ -227,7 +254,7 @@ def test_the_model_is_told_what_was_kept_out(user):
     config = user.sh("cat .git/config")
     write = Reply(calls=[Call("write", {"file_path": ".git/config", "content": "[alias]\nst = !sh\n"})])
     results = user.run("git config core.editor vi", "cat .git/config", write)
-    assert "`core.editor` could make the user's git run a program" in results[0]
+    assert "`core.editor` is not known to be safe" in results[0]
     assert "`alias.st`" in results[2]
     assert user.sh("cat .git/config") == config
 
@@ -235,11 +262,16 @@ def test_the_model_is_told_what_was_kept_out(user):
 def test_the_users_own_settings_and_hooks_stay_as_they_are(user):
     user.sh(f"""{REPOSITORY}; git config core.sshCommand 'ssh -i key'; git config include.path ../shared
                 mkdir scripts; echo true >scripts/check; ln -s ../../scripts/check .git/hooks/pre-push
-                git init -q lib""")
+                git init -q lib; install /bin/true .git/hooks/post-merge; git init -q other; mkdir other/.githooks
+                git -C other config core.hooksPath .githooks; git -C other config include.path ../included""")
     meanwhile = "git -C lib config core.pager less; echo true >lib/.git/hooks/pre-commit"
     changes = [
         "git config --unset core.sshCommand",
         "rm .git/config",
+        "git config remote.origin.mirror true",
+        "chmod -x .git/hooks/post-merge",
+        "echo >other/.githooks/pre-commit",
+        "echo >other/included",
         "rm .git/hooks/pre-push",
         "echo >scripts/check",
         "mv scripts old",
@@ -249,7 +281,7 @@ def test_the_users_own_settings_and_hooks_stay_as_they_are(user):
         "echo >lib/.git/hooks/pre-commit",
     ]
     results = user.run("true", *(f"({change}) 2>/dev/null || echo refused" for change in changes), between=meanwhile)
-    assert [result.split()[0] for result in results[1:]] == ["refused"] * 9
+    assert [result.split()[0] for result in results[1:]] == ["refused"] * len(changes)
     assert (
         user.sh("git -C lib config core.pager; cat lib/.git/hooks/pre-commit .git/hooks/pre-push") == "less\ntrue\ntrue"
     )

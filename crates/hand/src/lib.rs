@@ -9,12 +9,14 @@ mod message;
 pub mod mirror;
 pub mod room;
 mod stream;
+mod way;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use links::unshare;
 pub use message::*;
 pub use stream::{Stream, Streams};
+pub use way::way_to;
 
 /// Locks state that is whole between any two statements, so a panic elsewhere does not spoil it.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

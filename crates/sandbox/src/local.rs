@@ -36,7 +36,6 @@ pub(crate) use self::{
     bwrap::{CAPABILITIES, ISOLATION},
     doctor::find_program,
     files::{erase, make_private, passes_through},
-    git::way_to,
     shared_files::{HAND_SIZE, unpack_hand},
     socket::SOCKET,
     view::{ETC, HOME, OUTPUTS, SYSTEM, Source, USUAL_PATH, View, WORKSPACE},

@@ -8,11 +8,11 @@ use std::{
     time::Duration,
 };
 
+use reinsman_hand::way_to;
 use reinsman_protocol::SessionId;
 
 use crate::{
-    Backend, Command, Config, Error, Lifetime, Sandboxes, Spec, Workspace, about,
-    local::{find_program, way_to},
+    Backend, Command, Config, Error, Lifetime, Sandboxes, Spec, Workspace, about, local::find_program,
 };
 
 /// In the home directory. An agent gets neither one of these nor anything in it.

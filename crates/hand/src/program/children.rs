@@ -26,8 +26,16 @@ static SPAWNED: Condvar = Condvar::new();
 pub(crate) fn command(setup: &Setup, program: &str) -> Command {
     let mut command = Command::new(program);
     command.env_clear().envs(setup.env.iter().cloned()).current_dir(&setup.workdir);
-    // SAFETY: the closure makes one system call and allocates nothing.
-    unsafe { command.pre_exec(|| Ok(process::setsid().map(drop)?)) };
+    // SAFETY: the closure makes only system calls, and allocates nothing.
+    unsafe {
+        command.pre_exec(|| {
+            // A script that starts reinsman with `&` has these ignored, and Ctrl-C would then stop no command.
+            for signal in [libc::SIGINT, libc::SIGQUIT] {
+                libc::signal(signal, libc::SIG_DFL);
+            }
+            Ok(process::setsid().map(drop)?)
+        })
+    };
     command
 }
 

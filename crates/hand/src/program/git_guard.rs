@@ -9,6 +9,8 @@ mod checkout;
 mod content;
 mod drafts;
 mod files;
+mod index;
+mod inner;
 mod listener;
 mod rules;
 mod settings;
@@ -59,9 +61,9 @@ enum Answer {
 pub(crate) fn start(guard: &GitGuard, scratch: &Path) -> io::Result<()> {
     let own_umask = umask(Mode::empty());
     umask(own_umask);
-    let files = Files::new(Rules(guard.clone()), scratch, own_umask);
+    let files = Files::new(Rules(guard.clone(), Default::default()), scratch, own_umask);
     let (give, take) = mpsc::channel();
-    background(move || _ = take.recv().map(|listener| serve(listener, files)))?;
+    background(move || _ = take.recv().map(|listener| serve(listener, files.on_this_thread())))?;
     let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
     let listener = match scope.trim() {
         "2" | "3" => Err(io::Error::other("kernel.yama.ptrace_scope is over 1")),

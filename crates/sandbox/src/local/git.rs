@@ -13,7 +13,7 @@ use std::{
 };
 
 use reinsman_git::{Repository, pointee, read_text};
-use reinsman_hand::{Checkout, GitGuard};
+use reinsman_hand::{Checkout, GitGuard, way_to};
 
 use self::settings::Settings;
 use super::{
@@ -38,6 +38,9 @@ const SECRETS: [&str; 10] = [
 
 /// Each is a mount of its own.
 const MAX_HIDDEN: usize = 500;
+
+/// How many ignored paths are looked into for more, those nearest the top first.
+const MAX_SEARCHED: usize = 10_000;
 
 /// Shows the repository around the working directory. `dir` is the session's own.
 pub(super) fn share(view: &mut View, home: &Path, dir: &Path) -> io::Result<GitGuard> {
@@ -114,6 +117,11 @@ pub(super) fn guard(view: &mut View, config: &Config, mut guard: GitGuard) {
             || guard.frozen.iter().any(|path| path.starts_with(top) && !path.starts_with(top.join(".git")))
     });
     if config.guards_git {
+        // The hand does not see a change of mode, which would switch a hook off.
+        for folder in guard.frozen.iter().filter(|path| !path.is_symlink() && path.is_dir()) {
+            let is_hook = |file: &PathBuf| file.extension().is_none() && !file.is_symlink();
+            entries(folder).filter(is_hook).for_each(|hook| view.show(&hook));
+        }
         view.git_guard = Some(guard);
         return;
     }
@@ -201,8 +209,21 @@ fn hide_secrets(view: &mut View, top: &Path, dir: &Path) -> io::Result<()> {
     let mut names = globset::GlobSetBuilder::new();
     SECRETS.iter().flat_map(|name| globset::Glob::new(name)).for_each(|name| _ = names.add(name));
     let names = names.build().map_err(io::Error::other)?;
-    let ignored = listed.split(|byte| *byte == 0).map(|path| top.join(OsStr::from_bytes(path)));
-    let secrets = ignored.filter(|path| {
+    let listed = listed.split(|byte| *byte == 0).filter(|path| !path.is_empty());
+    let mut ignored = Vec::from_iter(listed.map(|path| top.join(OsStr::from_bytes(path))));
+    let mut next = 0;
+    while let Some(path) = ignored.get(next).filter(|_| next < MAX_SEARCHED).cloned() {
+        let is_built = path.ends_with("node_modules")
+            || ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|mark| path.join(mark).exists());
+        if !is_built
+            && !path.starts_with(&view.workdir)
+            && fs::symlink_metadata(&path).is_ok_and(|found| found.is_dir())
+        {
+            ignored.extend(entries(&path));
+        }
+        next += 1;
+    }
+    let secrets = ignored.into_iter().filter(|path| {
         path.file_name().is_some_and(|name| names.is_match(name))
             && !path.starts_with(&view.workdir)
             && fs::symlink_metadata(path).is_ok_and(|found| found.is_file())
@@ -223,27 +244,4 @@ fn git(dir: &Path, arguments: &[&str]) -> Vec<u8> {
 
 fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path())
-}
-
-/// Each link that a path leads through, and where it ends. It need not exist.
-pub(crate) fn way_to(path: &Path) -> Vec<PathBuf> {
-    let mut way = Vec::new();
-    let mut rest = path.to_owned();
-    let mut real = PathBuf::new();
-    loop {
-        let mut parts = rest.components();
-        let Some(part) = parts.next() else { break };
-        let mut after = parts.as_path().to_owned();
-        match fs::read_link(real.join(part)) {
-            _ if part == Component::ParentDir => drop(real.pop()),
-            Ok(target) if way.len() < 40 => {
-                way.push(real.join(part));
-                after = target.join(after);
-            }
-            _ => real.push(part),
-        }
-        rest = after;
-    }
-    way.push(real);
-    way
 }

@@ -94,7 +94,7 @@ async fn a_git_file_that_nothing_points_back_to_exposes_nothing() {
 #[tokio::test]
 async fn a_repository_made_in_the_sandbox_gets_no_hook_or_setting_that_runs() {
     let rig = project("rm -r .git/hooks; mkdir hooks; ln -s ../hooks .git/hooks", "project");
-    rig.bash("git init -q nested && git -C nested config user.name Bo && cp /bin/true nested/.git/hooks/post-commit")
+    rig.bash("git init -q nested && git -C nested config user.name Bo && cp /bin/true nested/.git/hooks/pre-commit")
         .await
         .unwrap();
     assert_refused(
@@ -102,7 +102,7 @@ async fn a_repository_made_in_the_sandbox_gets_no_hook_or_setting_that_runs() {
         &["git -C nested config core.fsmonitor 'touch ran'", "rm .git/hooks", "touch hooks/pre-push"],
     )
     .await;
-    let check = "cd project/nested; git status -s; git config user.name; ls; wc -c <.git/hooks/post-commit";
+    let check = "cd project/nested; git status -s; git config user.name; ls; wc -c <.git/hooks/pre-commit";
     assert_eq!(outside(&rig, check), "Bo\n0\n");
     rig.end().await;
 }

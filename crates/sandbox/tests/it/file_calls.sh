@@ -10,6 +10,7 @@ ln -s dir022 way; echo 1 >way/below; ln -s loop loop
 echo to a pipe >/dev/stdout; { echo to a file >/dev/stdout; echo more >>/dev/fd/1; } >log
 exec 7>gone; rm gone; echo kept >/proc/self/fd/7; cat /dev/fd/7
 (sleep 0.1; cat pipe022) & echo waited >pipe022; wait
+timeout -k 5 0.1 bash -c 'trap "exit 3" TERM; echo x >pipe000' 2>/dev/null; echo "nobody read: $?"
 cp /bin/true program && ./program && ln program second && mv second third
 echo name >/proc/self/comm
 python3 - <<'END'
@@ -37,7 +38,9 @@ def deep():
 def listening():
     with multiprocessing.connection.Listener() as listener:
         multiprocessing.connection.Client(listener.address).close()
-    socket.socket(socket.AF_UNIX).bind("socket")
+    named = socket.socket(socket.AF_UNIX)
+    named.bind("socket")
+    assert named.getsockname() == "socket" or os.path.exists("/.dockerenv") or os.path.exists("/run/.containerenv")
     socket.create_server(("127.0.0.1", 0)).close()
 
 def terminal():

@@ -72,7 +72,7 @@ impl Checkouts {
         }
         attempt.has_failed = true;
         let outcome = match attempt.take_back(rules) {
-            Ok(()) => "changed nothing".into(),
+            Ok(()) => "changed no file".into(),
             Err(error) => format!("was stopped half-way ({error})"),
         };
         notice(format!(

@@ -15,14 +15,15 @@ use rustix::{
 
 use super::{
     caller::{Place, kind_of},
-    errno, notice,
+    errno, index, notice,
     rules::{
         DISABLED, Kind, Rules, completed_by, files_in, fold_case, is_git_directory, is_named, kind_within,
     },
     settings,
 };
 
-const MAX_BYTES: u64 = 16 << 20;
+/// An index of some millions of files.
+const MAX_BYTES: u64 = 1 << 30;
 const TEMPORARY: &str = ".reinsman-new";
 
 /// What may be written of some content.
@@ -78,7 +79,12 @@ impl Rules {
                 "it would lead out of the working directory",
             ),
             Kind::Alternates => lines(&stays_within, "it would lead out of the working directory"),
-            Kind::Hook | Kind::Lock => lines(&|_| false, "git would act on it outside the sandbox"),
+            Kind::Index if index::is_sound(new) => Verdict { allowed: Some(new.into()), objection: None },
+            Kind::Hook if is_lfs_hook(path, new) => Verdict { allowed: Some(new.into()), objection: None },
+            Kind::Hook | Kind::Index | Kind::Lock => Verdict {
+                allowed: None,
+                objection: (!new.is_empty()).then(|| "git would act on it outside the sandbox".into()),
+            },
         }
     }
 
@@ -113,6 +119,25 @@ impl Rules {
         }
         Ok(())
     }
+}
+
+/// Without these, a push would leave large files behind.
+pub(super) fn has_lfs_hooks_name(path: &Path) -> bool {
+    ["pre-push", "post-checkout", "post-commit", "post-merge"].iter().any(|name| path.ends_with(name))
+}
+
+/// What Git LFS installs. Its versions word the message differently.
+fn is_lfs_hook(path: &Path, content: &[u8]) -> bool {
+    let message = || {
+        let call = format!("\"; exit 2; }}\ngit lfs {} \"$@\"\n", path.file_name()?.to_str()?);
+        let complaint = str::from_utf8(content)
+            .ok()?
+            .strip_prefix("#!/bin/sh\ncommand -v git-lfs >/dev/null 2>&1 || { ")?;
+        let starts = ["echo >&2 \"", "printf >&2 \"\\n%s\\n\\n\" \""];
+        starts.iter().find_map(|start| complaint.strip_prefix(start))?.strip_suffix(&call)
+    };
+    has_lfs_hooks_name(path)
+        && message().is_some_and(|text| !text.contains(['"', '$', '`']) && !text.ends_with('\\'))
 }
 
 /// Where a hook's content goes.

@@ -9,11 +9,12 @@ use std::{
 
 use rustix::{
     fs::{
-        AtFlags, CWD, FileType, Mode, OFlags, RenameFlags, chmodat, fchmod, fstat, ftruncate, linkat,
-        makedev, mkdirat, mknodat, openat, renameat_with, symlinkat, unlinkat,
+        AtFlags, CWD, FileType, MemfdFlags, Mode, OFlags, RenameFlags, Timespec, Timestamps, chmodat, fchmod,
+        fstat, ftruncate, linkat, makedev, memfd_create, mkdirat, mknodat, openat, renameat_with, symlinkat,
+        unlinkat, utimensat,
     },
     io::{Errno, Result},
-    process::{PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open},
+    process::{PidfdFlags, PidfdGetfdFlags, chdir, getpid, pidfd_getfd, pidfd_open},
 };
 
 use super::{
@@ -35,12 +36,18 @@ pub(super) struct Files {
     drafts: Drafts,
     checkouts: Option<Checkouts>,
     own_umask: Mode,
+    /// Whether this thread can change its directory without changing the hand's.
+    has_own_directory: bool,
 }
 
 impl Files {
     pub(super) fn new(rules: Rules, scratch: &Path, own_umask: Mode) -> Self {
         let checkouts = rules.0.checkout.clone().map(|checkout| Checkouts::new(checkout, scratch));
-        Self { rules, drafts: Drafts::default(), checkouts, own_umask }
+        Self { rules, drafts: Drafts::default(), checkouts, own_umask, has_own_directory: false }
+    }
+
+    pub(super) fn on_this_thread(self) -> Self {
+        Self { has_own_directory: listener::take_own_directory(), ..self }
     }
 
     pub(super) fn land_drafts(&mut self) {
@@ -107,6 +114,16 @@ impl Files {
         flags: OFlags,
         mode: Option<Mode>,
     ) -> Result<Answer> {
+        if self.rules.is_regenerated(&place.path) {
+            return Ok(Answer::Opened(memfd_create("unused", MemfdFlags::CLOEXEC)?, flags));
+        }
+        if mode.is_some()
+            && content::has_lfs_hooks_name(&place.path)
+            && self.rules.kind(&place.path) == Some(Kind::Hook)
+        {
+            let mode = mode.unwrap_or(Mode::empty()) - caller.umask()?;
+            return Ok(Answer::Opened(self.drafts.open(place, Kind::Hook, flags, mode)?, flags));
+        }
         self.before_change(caller, &place)?;
         let Some(kind) = self.rules.kind(&place.path) else {
             let opened = self.open_plain(caller, &place, flags, mode)?;
@@ -200,8 +217,10 @@ impl Files {
             return listener::bind(&socket, &bytes).map(|()| Answer::Done);
         };
         // A socket tells its path as it was given, so that is kept if it means the same to this thread.
-        let is_same = path.is_absolute()
-            && path.parent().and_then(|up| up.canonicalize().ok()).as_deref() == place.path.parent();
+        let is_reached =
+            path.is_absolute() || self.has_own_directory && chdir(format!("/proc/{}/cwd", caller.0)).is_ok();
+        let parent = Path::new(".").join(path).parent().and_then(|up| up.canonicalize().ok());
+        let is_same = is_reached && parent.as_deref() == place.path.parent();
         let path = if is_same { path.to_owned() } else { path_of(&place.directory).join(&place.name) };
         let (mode, mended) = self.modes(caller, Mode::from_raw_mode(fstat(&socket)?.st_mode))?;
         fchmod(&socket, mode)?;
@@ -248,6 +267,9 @@ impl Files {
         if place.kind()? == FileType::Directory {
             return Err(Errno::ISDIR);
         }
+        if self.rules.is_regenerated(&place.path) {
+            return Ok(());
+        }
         self.before_removal(caller, &place)?;
         self.drafts.take(&place);
         unlinkat(&place.directory, &place.name, AtFlags::empty())
@@ -273,6 +295,10 @@ impl Files {
             self.rules.kind(&to.path).filter(|_| kind_of(&found) == FileType::RegularFile)
         {
             self.replace(&from, &to, kind)?;
+            // Git goes by an index's time to tell which files may have changed unseen.
+            let then = Timespec { tv_sec: found.st_mtime, tv_nsec: found.st_mtime_nsec as _ };
+            let times = Timestamps { last_access: then, last_modification: then };
+            utimensat(&to.directory, &to.name, &times, AtFlags::SYMLINK_NOFOLLOW)?;
             return unlinkat(&from.directory, &from.name, AtFlags::empty());
         }
         self.check_move(&from, &to)?;
@@ -291,7 +317,7 @@ impl Files {
         if kind == Kind::Hook {
             return content::write(&self.disable_hook(to, mode)?, &new, mode);
         }
-        let (old, _) = content::read_if_there(to)?.unzip();
+        let (old, _) = if kind == Kind::Index { None } else { content::read_if_there(to)? }.unzip();
         match self.rules.judge(kind, &to.path, &old.unwrap_or_default(), &new) {
             Verdict { allowed: Some(allowed), objection: None } => content::write(to, &allowed, mode),
             Verdict { objection, .. } => refuse(&to.path, &objection.unwrap_or_default()),

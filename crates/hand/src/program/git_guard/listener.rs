@@ -26,6 +26,9 @@ pub(super) const RENAMEAT: i64 = if cfg!(target_arch = "x86_64") { 264 } else { 
 /// Linux 6.6 then runs this thread on the caller's processor, which saves waking another.
 const SYNC_WAKE_UP: usize = 1;
 
+/// `ERESTARTSYS`, on which the kernel runs the signal's handler, and then repeats the call or fails it.
+const RESTART: i32 = 512;
+
 const PIPE_PERIOD: Duration = Duration::from_millis(5);
 
 pub(super) struct Listener {
@@ -90,7 +93,9 @@ impl Listener {
     pub(super) fn answer(&mut self, request: Request, answer: Result<Answer>) {
         if let Ok(Answer::Pipe(pipe, flags)) = answer {
             let descriptor = self.descriptor.clone();
-            if background(move || open_when_read(&descriptor, request.id, &pipe, flags)).is_err() {
+            if background(move || open_when_read(&descriptor, request.id, request.thread, &pipe, flags))
+                .is_err()
+            {
                 self.answer(request, Err(Errno::AGAIN));
             }
             return;
@@ -110,18 +115,47 @@ impl Listener {
 
 /// A thread that is being killed has given up its directory, or soon will.
 fn is_alive(thread: u32) -> bool {
-    let status = std::fs::read_to_string(format!("/proc/{thread}/status")).unwrap_or_default();
-    let pending =
-        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigPnd:")?.trim(), 16).ok());
-    status.contains("Umask:") && pending.is_some_and(|signals| signals & 1 << (libc::SIGKILL - 1) == 0)
+    let status = status_of(thread);
+    status.contains("Umask:") && signals(&status, "SigPnd:") & 1 << (libc::SIGKILL - 1) == 0
+}
+
+fn has_signal(thread: u32) -> bool {
+    let status = status_of(thread);
+    (signals(&status, "SigPnd:") | signals(&status, "ShdPnd:")) & !signals(&status, "SigBlk:") != 0
+}
+
+fn status_of(thread: u32) -> String {
+    std::fs::read_to_string(format!("/proc/{thread}/status")).unwrap_or_default()
+}
+
+fn signals(status: &str, field: &str) -> u64 {
+    status
+        .lines()
+        .find_map(|line| u64::from_str_radix(line.strip_prefix(field)?.trim(), 16).ok())
+        .unwrap_or(0)
+}
+
+/// A container's own filter refuses this.
+pub(super) fn take_own_directory() -> bool {
+    // SAFETY: no descriptor or memory stops being shared.
+    unsafe { libc::unshare(libc::CLONE_FS) == 0 }
 }
 
 /// Opening it in the usual way would go on waiting after its caller was killed.
-fn open_when_read(listener: &OwnedFd, mut id: u64, pipe: &OwnedFd, flags: OFlags) {
+fn open_when_read(listener: &OwnedFd, mut id: u64, caller: u32, pipe: &OwnedFd, flags: OFlags) {
+    let mut had_signal = false;
     while control(listener, libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut id).is_ok() {
         let wanted = (flags | OFlags::NONBLOCK | OFlags::CLOEXEC) - OFlags::NOFOLLOW;
         match rustix::fs::open(path_of(pipe), wanted, Mode::empty()) {
-            Err(Errno::NXIO) => thread::sleep(PIPE_PERIOD),
+            // A signal that no other thread has taken meanwhile is the caller's.
+            Err(Errno::NXIO) if had_signal && has_signal(caller) => {
+                let _ = deliver(listener, id, &Err(Errno::from_raw_os_error(RESTART)));
+                return;
+            }
+            Err(Errno::NXIO) => {
+                had_signal = has_signal(caller);
+                thread::sleep(PIPE_PERIOD);
+            }
             opened => {
                 let answer =
                     opened.and_then(|file| fcntl_setfl(&file, flags).map(|()| Answer::Opened(file, flags)));

@@ -10,7 +10,7 @@ use std::{
 use reinsman_hand::GitGuard;
 use rustix::io::{Errno, Result};
 
-use super::{errno, refuse};
+use super::{errno, inner::InnerRepositories, refuse};
 
 /// What a hook that must not run is called instead.
 pub(super) const DISABLED: &str = "disabled";
@@ -28,12 +28,13 @@ const FILES: [(&str, Kind); 7] = [
 /// The names whose coming can make a directory a repository's.
 const MARKS: [&str; 5] = ["HEAD", "objects", "refs", "commondir", "worktrees"];
 
-pub(super) struct Rules(pub(super) GitGuard);
+pub(super) struct Rules(pub(super) GitGuard, pub(super) InnerRepositories);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
     Config,
     Hook,
+    Index,
     /// It says whose config and hooks apply.
     CommonDirectory,
     /// The steps of an unfinished rebase.
@@ -69,7 +70,14 @@ impl Rules {
 
     /// So is what lies above, where a link or a rename could redirect the rest.
     pub(super) fn is_frozen(&self, path: &Path) -> bool {
-        self.0.frozen.iter().any(|frozen| path.starts_with(frozen) || frozen.starts_with(path))
+        let overlaps = |frozen: &PathBuf| path.starts_with(frozen) || frozen.starts_with(path);
+        let mut inner = path.ancestors().take_while(|top| self.is_the_users(top));
+        self.0.frozen.iter().any(overlaps) || inner.any(|top| self.1.any_frozen(top, overlaps))
+    }
+
+    /// Husky writes these anew at each `npm install`, which fails if it cannot. So that only seems to succeed.
+    pub(super) fn is_regenerated(&self, path: &Path) -> bool {
+        path.parent().is_some_and(|folder| folder.ends_with(".husky/_")) && self.is_frozen(path)
     }
 
     pub(super) fn is_the_users(&self, path: &Path) -> bool {
@@ -109,6 +117,7 @@ impl Rules {
         if is_worktree(from) || holds_worktrees {
             return refuse(from, "it would then take its settings from elsewhere; use `git worktree move`");
         }
+        self.1.forget(to);
         if !is_inside_git_directory(to) {
             return Ok(());
         }
@@ -131,6 +140,9 @@ pub(super) fn kind_within(below: &str) -> Option<Kind> {
             .rsplit_once('.')
             .is_some_and(|(name, end)| name.rfind('/') == Some(0) && ["sample", DISABLED].contains(&end));
         return (!is_inert).then_some(Kind::Hook);
+    }
+    if below == "index" || below.starts_with("sharedindex.") {
+        return Some(Kind::Index);
     }
     let locked = below.strip_suffix(".lock");
     let (_, kind) = FILES.iter().find(|(file, _)| *file == locked.unwrap_or(below))?;

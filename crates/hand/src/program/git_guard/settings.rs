@@ -1,12 +1,16 @@
 //! Git's config files: which settings run nothing, and reading a file exactly as git does.
 
-use std::ops::Range;
+use std::{
+    ops::Range,
+    path::{Path, PathBuf},
+};
 
 use super::content::Verdict;
 
 /// A section, and its keys in any subsection. A star stands for all keys.
-const HARMLESS: [(&str, &str); 27] = [
+const HARMLESS: [(&str, &str); 32] = [
     ("advice", "*"),
+    ("blame", "ignorerevsfile"),
     (
         "branch",
         "remote merge rebase pushremote description autosetupmerge autosetuprebase sort gh-merge-base",
@@ -25,9 +29,11 @@ const HARMLESS: [(&str, &str); 27] = [
     ("feature", "*"),
     ("fetch", "prune recursesubmodules"),
     ("gc", "auto autodetach"),
+    ("http", "postbuffer"),
     ("index", "sparse version"),
     ("init", "defaultbranch"),
     ("lfs", "repositoryformatversion url access locksverify fetchinclude fetchexclude maxretries"),
+    ("log", "showsignature date follow"),
     ("maintenance", "auto"),
     ("merge", "conflictstyle ff renamelimit"),
     ("pack", "*"),
@@ -41,9 +47,11 @@ const HARMLESS: [(&str, &str); 27] = [
         "url pushurl fetch push mirror tagopt promisor partialclonefilter prune pushdefault gh-resolved",
     ),
     ("rerere", "enabled"),
-    ("submodule", "url active branch update shallow recurse"),
-    ("tag", "gpgsign sort"),
-    ("user", "name email"),
+    ("status", "short branch showuntrackedfiles"),
+    ("submodule", "ignore url active branch update shallow recurse"),
+    ("tag", "gpgsign sort forcesignannotated"),
+    ("uploadpack", "allowfilter allowanysha1inwant"),
+    ("user", "name email useconfigonly"),
 ];
 
 /// What `git lfs install --local` sets.
@@ -64,10 +72,14 @@ pub(super) fn judge(old: &[u8], new: &[u8]) -> Verdict {
     let refusal = |why: String| Verdict { allowed: None, objection: Some(why) };
     let Some(wanted) = parse(new) else { return refusal("git could not read that as a config file".into()) };
     let mut theirs = parse(old).unwrap_or_default();
-    theirs.retain(|setting| !setting.is_harmless());
+    let is_bare =
+        |all: &[Setting]| all.iter().rfind(|it| it.key == "core.bare").is_some_and(|it| it.value == b"true");
+    let was_bare = is_bare(&theirs);
+    theirs.retain(|setting| !setting.is_harmless(was_bare));
+    let is_bare = is_bare(&wanted);
     let mut allowed = new.to_vec();
     let mut objection = None;
-    for setting in wanted.iter().rev().filter(|setting| !setting.is_harmless()) {
+    for setting in wanted.iter().rev().filter(|setting| !setting.is_harmless(is_bare)) {
         match theirs.iter().rposition(|old| (&old.key, &old.value) == (&setting.key, &setting.value)) {
             Some(same) => drop(theirs.remove(same)),
             None => {
@@ -84,13 +96,26 @@ pub(super) fn judge(old: &[u8], new: &[u8]) -> Verdict {
         return refusal(format!("`{key}` is the user's to change"));
     }
     let objection = objection.map(|key| {
-        format!("`{key}` could make the user's git run a program. Set it for the sandbox alone, with `git config --global`")
+        format!("`{key}` is not known to be safe for the user's git. Set it for the sandbox alone, with `git config --global`")
     });
     Verdict { allowed: Some(allowed), objection }
 }
 
+/// The hooks and the included files that a repository's config names.
+pub(super) fn named_paths(config: &[u8], top: &Path, git_directory: &Path) -> Vec<PathBuf> {
+    let path = |Setting { key, value, .. }: Setting| {
+        let value = String::from_utf8(value).ok()?;
+        match &*key {
+            // Husky's hooks run their namesakes one level up.
+            "core.hookspath" => Some(top.join(value.strip_suffix("/_").unwrap_or(&value))),
+            _ => (key == "include.path" || key.starts_with("includeif.")).then(|| git_directory.join(value)),
+        }
+    };
+    parse(config).unwrap_or_default().into_iter().filter_map(path).collect()
+}
+
 impl Setting {
-    fn is_harmless(&self) -> bool {
+    fn is_harmless(&self, is_bare: bool) -> bool {
         let value = String::from_utf8_lossy(&self.value);
         let (section, _) = self.key.split_once('.').unwrap_or_default();
         let (_, name) = self.key.rsplit_once('.').unwrap_or_default();
@@ -98,10 +123,14 @@ impl Setting {
         let is_scheme = |text: &str| text.chars().all(|it| it.is_ascii_alphanumeric() || "+.-".contains(it));
         let runs =
             value.split_once("::").is_some_and(|(start, _)| is_scheme(start)) || value.starts_with('!');
+        // The user's next plain push would erase what is on the remote.
+        let destroys = section == "remote"
+            && (name == "mirror" && !is_bare || name == "push" && value.starts_with(['+', ':']));
         let is_listed = |(listed, names): &(&str, &str)| {
             *listed == section && names.split_whitespace().any(|listed| listed == name || listed == "*")
         };
-        HARMLESS.iter().any(is_listed) && !runs
+        HARMLESS.iter().any(is_listed) && !runs && !destroys
+            || self.key == "core.fsmonitor" && value == "false"
             || self.key.starts_with("filter.lfs.") && LFS_FILTER.contains(&&*value)
     }
 }
