@@ -171,6 +171,18 @@ def test_the_api_steers_and_interrupts_a_live_session(model, user, product):
     assert user.run("attach")[0] == 130
 
 
+def test_a_steered_turn_is_undone_whole(model, user, product):
+    model.script = steps(bash(HELD), bash("touch second"), say("All done."))
+    session = Session(product.api, user.detach("go"))
+    user.wait_for_file("began")
+    session.tell("and mind the quinces")
+    (user.project / "go").touch()
+    user.wait_for_file("second")
+    user.run("attach")
+    wait_for(lambda: user.run("undo")[0] == 0, "the undo")
+    assert not any((user.project / name).exists() for name in ("began", "second"))
+
+
 def test_only_the_operator_sees_a_directorys_sessions_and_cannot_change_them(model, user, product):
     model.script = steps(bash("echo 1 > made"), say("All done."))
     assert user.run("run", *MODEL, "go")[0] == 0

@@ -1,5 +1,7 @@
 """`user.define_outcome`, through the SDK."""
 
+import glob
+
 import anthropic
 import pytest
 
@@ -110,7 +112,7 @@ def test_one_at_a_time_and_an_interrupt_makes_room(product, model):
     session.send(outcome())
     session.idle()
     assert results(session) == states(session) == ["interrupted", "satisfied"]
-    wait_for(lambda: len(list(product.data.glob("**/outputs/report"))) == 1, "the graders' copies to go")
+    wait_for(lambda: len(glob.glob(f"{product.data}/sandboxes/*/outputs/report")) == 1, "the graders' copies to go")
 
 
 def test_a_grader_goes_on_where_it_was_after_a_kill(product, model):

@@ -110,15 +110,15 @@ def test_an_approval_waits_through_a_restart(product, model):
     assert session.results()[0].strip() == "approved"
 
 
-def test_run_works_beside_a_server_that_does_not_serve_its_session(product, model, project):
+def test_run_works_beside_a_server_that_only_shows_its_session(product, model, project):
     model.script = steps(bash("echo here > made"))
     served = product.session(initial_events=[message()])
     served.idle()
     done = cli(model, project, "run", "--model", "claude-sonnet-4-5", "--json", "go", beside=product)
     assert (done.returncode, (project / "made").read_text()) == (0, "here\n")
     local = json.loads(done.stdout.splitlines()[0])["session_id"]
-    assert product.http.get(f"/v1/sessions/{local}").status_code == 404
-    assert [s.id for s in product.api.sessions.list()] == [served.id]
+    assert product.http.get(f"/v1/sessions/{local}").json()["directory"]
+    assert [s.id for s in product.api.sessions.list()] == [local, served.id]
     assert served.turn().type == "end_turn"
 
 

@@ -72,6 +72,19 @@ def test_a_result_is_checked_against_the_schema(model, project, schema):
     assert len(model.requests) == asked
 
 
+def test_a_checked_run_reports_all_its_work_also_after_a_reminder(model, project, schema):
+    model.script = in_turn(bash("touch made"), say("Forgot."), bash("touch more"), submit({"n": 1}))
+    last = json.loads(cli(model, project, *RUN, *schema, "--json", "count").stdout.splitlines()[-1])
+    assert (last["result"], [it["path"] for it in last["changed_files"]]) == ({"n": 1}, ["made", "more"])
+    assert cli(model, project, "attach").returncode == 0
+
+
+def test_a_finished_run_that_is_resumed_still_ends_with_its_answer(model, project):
+    model.script = in_turn(say("All done."))
+    cli(model, project, *RUN, "go")
+    assert json.loads(cli(model, project, "run", "--continue", "--json").stdout)["answer"] == "All done."
+
+
 def test_a_run_with_no_fitting_result_fails(model, project, schema):
     model.script = lambda _: submit({})
     done = cli(model, project, *RUN, *schema, "count")

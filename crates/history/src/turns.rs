@@ -5,7 +5,7 @@ use reinsman_runtime::SessionHandle;
 
 use crate::Result;
 
-/// A message of the user's, and all that followed until the next.
+/// A message of the user's, and all that followed until the agent had finished. Later messages may have joined it.
 #[derive(Clone, Debug)]
 pub struct PastTurn {
     pub prompt: String,
@@ -27,6 +27,8 @@ pub async fn turns(session: &SessionHandle) -> Result<Vec<PastTurn>> {
             Event::UserDefineOutcome(outcome) => Mark::Prompt(outcome.description),
             Event::SessionRunning | Event::ThreadRunning(_) => Mark::Start,
             Event::Rewound(_) => Mark::Rewind,
+            Event::UserInterrupt { .. } => Mark::End,
+            Event::SessionIdle(idle) if !idle.stop_reason.is_pause() => Mark::End,
             _ => Mark::Work,
         };
         marks.push((entry.position, entry.id, mark));
@@ -36,15 +38,20 @@ pub async fn turns(session: &SessionHandle) -> Result<Vec<PastTurn>> {
     marks.retain(|(position, ..)| !undone.contains(*position));
     let mut turns = Vec::<PastTurn>::new();
     let mut is_open = false;
+    let mut is_under_way = false;
     for [(_, before, _), (start, id, mark)] in marks.array_windows() {
         match (mark, turns.last_mut()) {
-            (Mark::Prompt(prompt), _) => {
+            (Mark::Prompt(prompt), _) if !(is_open && is_under_way) => {
                 turns.push(PastTurn { prompt: prompt.clone(), before: *before, after: *id, start: *start });
                 is_open = true;
+                is_under_way = true;
             }
             // What is logged around a rewind belongs to no turn.
             (Mark::Rewind, _) => is_open = false,
-            (Mark::Work, Some(turn)) if is_open => turn.after = *id,
+            (Mark::Prompt(_) | Mark::Work | Mark::End, Some(turn)) if is_open => {
+                turn.after = *id;
+                is_under_way &= !matches!(mark, Mark::End);
+            }
             _ => {}
         }
     }
@@ -56,4 +63,5 @@ enum Mark {
     Start,
     Rewind,
     Work,
+    End,
 }

@@ -75,6 +75,11 @@ pub async fn with_usual_model(trusted: Config, project: &Config, data_dir: &Path
     Ok(trusted.merge(Config::of(json!({ "model": usual.name }))))
 }
 
+/// Messages that wait in this process until a call has its answer.
+pub async fn held_messages(agent: &Agent) -> Vec<String> {
+    agent.parts().0.steering.held().await
+}
+
 /// The `machine` table.
 pub fn machine_of(config: &Config) -> Result<Machine> {
     Ok(config.resolve()?.machine)

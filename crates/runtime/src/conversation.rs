@@ -118,7 +118,8 @@ impl Conversation {
             while self.length < stored.length {
                 self.read_next(client).await?;
             }
-            let mut is_running = stored.summary.status != Status::Idle;
+            let mut is_running = stored.summary.status != Status::Idle
+                || self.turn.is_ending && stored.summary.awaited.is_empty();
             // A message stays in the queue while a call waits for its answer.
             let is_stuck = |input: &Input| input.event.starts_turn() && !stored.summary.awaited.is_empty();
             if !is_running && queue.iter().all(is_stuck) {

@@ -30,6 +30,17 @@ impl Steering {
         *self.0.lock().await = Some(Open { session, has_news: false, held: Vec::new() });
     }
 
+    /// The texts of the messages that only this process has.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn held(&self) -> Vec<String> {
+        let open = self.0.lock().await;
+        let text = |message: &Event| match message {
+            Event::UserMessage { content } => Some(reinsman_protocol::text_of(content)),
+            _ => None,
+        };
+        open.iter().flat_map(|open| &open.held).filter_map(text).collect()
+    }
+
     pub(super) async fn send_held(&self) {
         if let Some(open) = &mut *self.0.lock().await {
             open.send_held().await;

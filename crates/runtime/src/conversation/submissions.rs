@@ -45,6 +45,10 @@ impl Submissions {
         Event::message(format!("Finish by calling {}.", self.tool))
     }
 
+    pub(super) fn acceptance() -> ToolOutput {
+        ToolOutput::text("Accepted.")
+    }
+
     pub(super) fn is_settled(&self) -> bool {
         self.result().is_some()
     }
@@ -77,7 +81,7 @@ impl Submissions {
         match (self.check)(input) {
             Ok(()) => {
                 self.accepted.get_or_insert_with(|| input.clone());
-                ToolOutput::text("Accepted.")
+                Self::acceptance()
             }
             Err(fault) => {
                 let output = ToolOutput::error(format!("Correct this and submit again: {fault}"));

@@ -2,10 +2,16 @@
 
 use reinsman_protocol::{Charge, Entry, Event, RetryStatus, Said, SessionId, StopReason};
 
+use super::Submissions;
+
 #[derive(Default)]
 pub struct Turn {
     said: Said,
     is_under_way: bool,
+    /// A result has just been accepted, so the interrupt that follows cuts nothing short.
+    has_result: bool,
+    /// An interrupt has ended a wait for answers, and the session is about to say that it is idle.
+    pub(super) is_ending: bool,
     /// Whether the session has had a message at all.
     pub has_begun: bool,
     /// Why the session is idle, if it is.
@@ -31,17 +37,27 @@ impl Turn {
             }
             Event::UserInterrupt { .. } => {
                 self.is_under_way = false;
-                self.is_interrupted |= self.stop.as_ref().is_none_or(StopReason::is_pause);
+                self.is_ending = matches!(self.stop, Some(StopReason::RequiresAction { .. }));
+                self.is_interrupted |=
+                    !self.has_result && self.stop.as_ref().is_none_or(StopReason::is_pause);
             }
+            Event::UserCustomToolResult { output, .. } => {
+                self.has_result = *output == Submissions::acceptance()
+            }
+            Event::Rewound(_) => self.is_ending = false,
             Event::SessionRunning => self.stop = None,
             Event::SessionIdle(idle) => {
+                self.is_ending = false;
                 self.is_under_way &= idle.stop_reason.is_pause();
                 self.stop = Some(idle.stop_reason.clone());
             }
             Event::SessionError { error } if error.retry_status == RetryStatus::Exhausted => {
                 self.error.clone_from(&error.fault.message);
             }
-            event => self.used += event.charge().unwrap_or_default(),
+            event => {
+                self.has_result &= !matches!(event, Event::ModelRequestStart { .. });
+                self.used += event.charge().unwrap_or_default();
+            }
         }
     }
 

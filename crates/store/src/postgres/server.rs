@@ -66,7 +66,14 @@ impl Server {
         };
         let (one, other) = tokio::try_join!(self.reach(Arc::new(|_| {})), self.reach(Arc::new(|_| {})))?;
         let first = process(&one).await?;
-        if process(&one).await? != first || process(&other).await? == first {
+        let mut is_shared = false;
+        // One round can miss a pooler whose next connection to the database is only just being made.
+        for _ in 0..3 {
+            is_shared |= process(&one).await? != first
+                || process(&one).await? != first
+                || process(&other).await? == first;
+        }
+        if is_shared {
             let why = "it leads to a pooler in transaction or statement mode; use session mode, or the database itself";
             return Err(Error::InvalidUrl(why.into()));
         }

@@ -197,8 +197,12 @@ async fn ask(editor: Editor, session: SessionId, question: ToolCallUpdate, appro
         PermissionOption::new("reject", "Reject", PermissionOptionKind::RejectOnce),
     ];
     let asked = editor.send_request(RequestPermissionRequest::new(session.clone(), question, options));
+    let answer = tokio::select! {
+        answer = asked.block_task() => answer,
+        () = approval.settled() => return,
+    };
     let is_allowed = matches!(
-        asked.block_task().await.map(|response| response.outcome),
+        answer.map(|response| response.outcome),
         Ok(RequestPermissionOutcome::Selected(chosen)) if *chosen.option_id.0 == *ALLOW
     );
     // A call gets its status with its result, but a question about a host has none.

@@ -133,6 +133,9 @@ pub(crate) async fn join(agent: &Agent, data_dir: &Path) -> Result<ExitCode> {
     let ending = chat.converse(agent).await?;
     chat.close();
     if let Ending::Detach(turn) = ending {
+        for message in internal::held_messages(agent).await {
+            say(Tone::Wary, &format!("Not sent, since a call waits for its answer: {message}"));
+        }
         return detach::leave(agent, turn, data_dir).await;
     }
     agent.close().await;

@@ -230,7 +230,10 @@ fn parse() -> Cli {
 fn refuse_mistyped_command(is_valid_prompt: bool) {
     let Err(error) = Cli::command().try_get_matches() else { return };
     let Some(word) = error.get(ContextKind::InvalidSubcommand).map(ToString::to_string) else { return };
-    let is_like_command = error.get(ContextKind::SuggestedSubcommand).is_some();
+    // Clap's own suggestions would take `refactor` for `doctor`.
+    let is_near = |command: &clap::Command| strsim::damerau_levenshtein(command.get_name(), &word) <= 1;
+    let is_like_command =
+        Cli::command().get_subcommands().any(is_near) && !std::env::args_os().any(|it| it == "--");
     if !word.contains(char::is_whitespace) && (is_like_command || !is_valid_prompt || !terminal::can_ask()) {
         error.exit();
     }

@@ -55,6 +55,9 @@ pub(crate) async fn run(mut args: Args, data_dir: &Path) -> Result<ExitCode> {
         return detach::run(&agent, start, data_dir).await;
     }
     let mut printed = Printed { is_json: args.json, prints_answer: !args.json, ..Printed::default() };
+    // A reminder to give the result counts as a turn of its own.
+    let earlier =
+        if schema.is_some() { agent.turns().await.map_or(0, |turns| turns.len()) } else { usize::MAX };
     let ended = match schema {
         None => {
             let start = || prompt.map_or_else(|| agent.resume(), |prompt| agent.run(prompt));
@@ -70,11 +73,26 @@ pub(crate) async fn run(mut args: Args, data_dir: &Path) -> Result<ExitCode> {
     };
     agent.close().await;
     if !matches!(ended.as_ref().map_err(|error| error.downcast_ref()), Err(Some(Error::Invalid(_)))) {
-        let changes = changes::report(&agent, data_dir).await;
+        let changes = changes::report_after(&agent, data_dir, earlier).await;
+        if args.json && printed.last.is_none() && ended.is_ok() {
+            printed.last = last_idle(&agent).await?;
+        }
         printed.finish(changes.as_deref())?;
         hint(&go_on(&agent, data_dir));
     }
     Ok(exit_status(ended?))
+}
+
+/// How a turn ended that was finished before this run.
+async fn last_idle(agent: &Agent) -> Result<Option<Value>> {
+    let (events, _) = reinsman::internal::past_events(agent, 100).await?;
+    Ok(events.into_iter().rev().find_map(|event| match event {
+        Event::Logged(mut event) if event["type"] == "session.status_idle" => {
+            event["session_id"] = agent.session_id().into();
+            Some(event)
+        }
+        _ => None,
+    }))
 }
 
 pub(crate) fn exit_status(stop: Stop) -> ExitCode {
