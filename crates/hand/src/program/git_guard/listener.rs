@@ -3,8 +3,13 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+    fs::File,
     io, mem,
-    os::fd::{AsRawFd, FromRawFd, OwnedFd},
+    os::{
+        fd::{AsRawFd, FromRawFd, OwnedFd},
+        unix::fs::FileExt,
+    },
+    path::Path,
     sync::Arc,
     thread,
     time::Duration,
@@ -12,7 +17,7 @@ use std::{
 
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
-    fs::{Mode, OFlags, fcntl_setfl},
+    fs::{MemfdFlags, Mode, OFlags, fcntl_setfl, memfd_create},
     io::{Errno, Result},
 };
 use seccompiler::{SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompRule};
@@ -203,7 +208,22 @@ pub(super) fn read_memory(thread: u32, address: u64, buffer: &mut [u8]) -> Resul
     let there = libc::iovec { iov_base: address as *mut _, iov_len: buffer.len() };
     // SAFETY: only `buffer` is written, and the kernel checks the other address.
     let count = unsafe { libc::process_vm_readv(thread.cast_signed(), &here, 1, &there, 1, 0) };
-    usize::try_from(count).map_err(|_| errno(io::Error::last_os_error()))
+    match usize::try_from(count).map_err(|_| errno(io::Error::last_os_error())) {
+        // The filter of Docker before 23 refuses that call.
+        Err(Errno::PERM) => read_memory_as_file(thread, address, buffer).map_err(errno),
+        read => read,
+    }
+}
+
+fn read_memory_as_file(thread: u32, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
+    if !Path::new(&format!("/proc/self/task/{thread}")).exists() {
+        return File::open(format!("/proc/{thread}/mem"))?.read_at(buffer, address);
+    }
+    // Not even the hand can open its own.
+    let copy = File::from(memfd_create("memory", MemfdFlags::CLOEXEC)?);
+    // SAFETY: the kernel checks the address, and only reads there.
+    let count = unsafe { libc::write(copy.as_raw_fd(), address as *const _, buffer.len()) };
+    if count < 0 { Err(io::Error::last_os_error()) } else { copy.read_at(buffer, 0) }
 }
 
 /// Binds a socket of any family.
