@@ -373,7 +373,7 @@ def test_an_environment_and_a_vault_made_here_serve_a_session_made_here(console,
     console.open("/environments/new")
     console.fill({"Name": "narrow", "Allowed hosts": "https://example.com"})
     console.click("Create environment")
-    expect(console.page.get_by_role("alert")).to_contain_text("allowed_hosts[0]")
+    expect(console.page.get_by_role("alert")).to_contain_text("“https://example.com”")
     console.fill({"Allowed hosts": "example.com"})
     console.click("Create environment")
     expect(console.page.get_by_role("heading", level=1)).to_have_text("narrow")

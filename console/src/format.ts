@@ -55,3 +55,8 @@ export function outline(value: unknown, indent = ""): string {
     : Object.entries(value).map(([key, item]) => `${key}:${outline(item, inner)}`);
   return lines.map((line) => `\n${indent}${line}`).join("");
 }
+
+/** The lines of a text that are not blank, without their outer spaces. */
+export function lines(text: string) {
+  return text.split("\n").flatMap((line) => line.trim() || []);
+}

@@ -1,118 +1,168 @@
-import { useState } from "react";
-import type { AgentDefinition } from "../api/types";
+import { changes, isSame } from "../api/changes";
+import { get, post } from "../api/client";
+import { useDraft } from "../api/drafts";
+import { useAll } from "../api/queries";
+import type { Agent, AgentDefinition, Skill } from "../api/types";
 import { json, outline } from "../format";
 import { Diff } from "../text/Diff";
 import { Segments } from "../ui/Button";
-import { Input, Select, TextArea } from "../ui/Fields";
+import { Check, Group, Input, Select, TextArea } from "../ui/Fields";
 import { Form } from "../ui/Form";
+import { Fault } from "../ui/faults";
+import { useCreate } from "../ui/Lifecycle";
 import { Problem } from "../ui/States";
-import { accessTo, blankAgent, withAccess } from "./definition";
+import { accessTo, blankAgent, definitionOf, updateFrom, withAccess } from "./definition";
 import { ModelInput } from "./ModelInput";
+import { parse } from "./parse";
 
 const MODES = ["Form", "JSON"] as const;
 const BUILT_IN = ["bash", "read", "write", "edit", "glob", "grep", "web_fetch", "web_search"];
 const ACCESS = { always_allow: "Allow", always_ask: "Ask first", auto: "Let a model judge", off: "Off" };
 
-interface Props {
-  initial: AgentDefinition;
-  isNew?: boolean;
-  save: (definition: AgentDefinition) => Promise<unknown>;
+interface Values extends AgentDefinition {
+  version?: number;
+  /** The JSON as it was typed, with the last definition that could be read from it, and why it cannot be now. */
+  typed?: { text: string; read: AgentDefinition; fault?: string };
 }
 
-export function AgentForm({ initial, isNew, save }: Props) {
-  const [draft, setDraft] = useState(initial);
-  const [text, setText] = useState<string>();
-  const [fault, setFault] = useState<Error>();
-  const isChanged = json(draft) !== json(initial);
-  const setMode = (mode: string) => !fault && setText(mode === "JSON" ? json(draft) : undefined);
-  const editText = (text: string) => {
-    setText(text);
-    try {
-      setDraft(parse(text));
-      setFault(undefined);
-    } catch (error) {
-      setFault(error as Error);
-    }
-  };
+interface EditorProps {
+  values: Values;
+  edit: (fields: Partial<Values>) => void;
+}
+
+function checked(values: Values) {
+  if (values.typed?.fault) throw new Fault("Nothing was saved, since the JSON cannot be read.");
+  if (!values.name.trim()) throw new Fault("The agent needs a name.");
+  return { ...definitionOf(values), name: values.name.trim() };
+}
+
+export function NewAgentForm({ model }: { model: string }) {
+  return (
+    <div className="card narrow">
+      <Form action="Create agent" {...useCreate<Values>("/agents", blankAgent(model), checked)}>
+        {(values, edit) => <Editor draft="/agents" values={values} edit={edit} />}
+      </Form>
+    </div>
+  );
+}
+
+export function AgentForm({ agent }: { agent: Agent }) {
+  const path = `/agents/${agent.id}`;
+  const fieldsOf = (agent: Agent): Values => ({ ...definitionOf(agent), version: agent.version });
+  const textOf = (agent: AgentDefinition) => outline(definitionOf(agent)).trim();
   return (
     <div className="card narrow">
       <Form
-        action={isNew ? "Create agent" : "Save as a new version"}
-        submit={() => save(draft)}
-        disabled={!isChanged || !!fault}
+        action="Save as a new version"
+        draft={path}
+        initial={fieldsOf(agent)}
+        reread={async () => fieldsOf(await get(path))}
+        submit={(values, saved) => post(path, { ...updateFrom(saved, checked(values)), version: saved.version })}
       >
-        <div className="row spread wrap">
-          <Segments label="Editor" options={MODES} value={text === undefined ? "Form" : "JSON"} onChange={setMode} />
-          <small>MCP servers, custom tools, skills, teams and the harness are in the JSON.</small>
-        </div>
-        {text === undefined ? (
-          <Fields draft={draft} change={(fields) => setDraft({ ...draft, ...fields })} />
-        ) : (
-          <TextArea
-            label="Definition"
-            className="mono tall"
-            value={text}
-            onChange={(it) => editText(it.target.value)}
-          />
-        )}
-        <Problem error={fault} />
-        {!isNew && isChanged && (
-          <section className="pane" aria-label="Unsaved changes">
-            <header>Unsaved changes</header>
-            <Diff before={outline(initial).trim()} after={outline(draft).trim()} />
-          </section>
+        {(values, edit) => (
+          <>
+            <Editor draft={path} values={values} edit={edit} />
+            {textOf(agent) !== textOf(values) && (
+              <section className="pane" aria-label="Unsaved changes">
+                <header>Unsaved changes</header>
+                <Diff before={textOf(agent)} after={textOf(values)} />
+              </section>
+            )}
+          </>
         )}
       </Form>
     </div>
   );
 }
 
-/** Checks only what the form relies on. The server judges the rest. */
-function parse(text: string): AgentDefinition {
-  const given = JSON.parse(text);
-  const model = typeof given?.model === "string" ? { id: given.model } : given?.model;
-  if (typeof model?.id !== "string") throw new Error("The model must be a name, or an object with an id.");
-  if (!Array.isArray(given.tools) || !given.tools.every(Boolean))
-    throw new Error("The tools must be a list of objects.");
-  // An update keeps a field that is left out, though the diff would show it as removed.
-  return { ...blankAgent(model.id), ...given, model };
+function Editor({ draft, values, edit }: EditorProps & { draft: string }) {
+  const [chosen = "Form", choose] = useDraft<(typeof MODES)[number]>(`${draft} editor`);
+  const fault = values.typed?.fault;
+  const mode = fault ? "JSON" : chosen;
+  return (
+    <>
+      <div className="row spread wrap">
+        <Segments label="Editor" options={MODES} value={mode} onChange={(mode) => fault || choose(mode)} />
+        <small>MCP servers, custom tools, teams and the harness are in the JSON.</small>
+      </div>
+      {mode === "Form" ? <Fields values={values} edit={edit} /> : <JsonEditor values={values} edit={edit} />}
+      {fault && <Problem error={new Error(fault)} />}
+    </>
+  );
 }
 
-function Fields({ draft, change }: { draft: AgentDefinition; change: (fields: Partial<AgentDefinition>) => void }) {
-  const bound = (name: "description" | "system") => ({
-    value: draft[name] ?? "",
-    onChange: (event: { target: { value: string } }) => change({ [name]: event.target.value || null }),
-  });
+function JsonEditor({ values, edit }: EditorProps) {
+  const current = definitionOf(values);
+  // The text gives way when the definition has changed under it, unless it is in the middle of an edit.
+  const isKept = values.typed && (values.typed.fault || isSame(values.typed.read, current));
+  const { text, read } = (isKept && values.typed) || { text: json(current), read: current };
+  const type = (text: string) => {
+    try {
+      const next = parse(text);
+      edit({ ...changes({ ...read }, { ...next }), typed: { text, read: next } });
+    } catch (error) {
+      edit({ typed: { text, read, fault: (error as Error).message } });
+    }
+  };
+  return (
+    <TextArea
+      label="Definition"
+      name="typed"
+      path=""
+      className="mono tall"
+      value={text}
+      onChange={(event) => type(event.target.value)}
+    />
+  );
+}
+
+function Fields({ values, edit }: EditorProps) {
+  const { model, tools } = values;
   return (
     <>
       <div className="columns">
-        <Input label="Name" required value={draft.name} onChange={(it) => change({ name: it.target.value })} />
-        <ModelInput
-          value={draft.model.id}
-          onChange={(it) => change({ model: { ...draft.model, id: it.target.value } })}
-        />
+        <Input label="Name" name="name" required />
+        <ModelInput value={model.id} onChange={(event) => edit({ model: { ...model, id: event.target.value } })} />
       </div>
-      <Input label="Description" placeholder="Optional" {...bound("description")} />
-      <TextArea label="System prompt" className="roomy" {...bound("system")} />
-      <fieldset className="field">
-        <legend>Built-in tools</legend>
+      <Input label="Description" name="description" placeholder="Optional" />
+      <TextArea label="System prompt" name="system" className="roomy" />
+      <Group label="Built-in tools" name="tools">
         <div className="tools">
           {BUILT_IN.map((name) => (
             <Select
               key={name}
               label={name}
-              value={accessTo(name, draft.tools)}
-              onChange={(event) => change({ tools: withAccess(name, event.target.value, draft.tools) })}
-            >
-              {Object.entries(ACCESS).map(([value, text]) => (
-                <option key={value} value={value}>
-                  {text}
-                </option>
-              ))}
-            </Select>
+              options={ACCESS}
+              value={accessTo(name, tools)}
+              onChange={(event) => edit({ tools: withAccess(name, event.target.value, tools) })}
+            />
           ))}
         </div>
-      </fieldset>
+      </Group>
+      <Skills values={values} edit={edit} />
     </>
+  );
+}
+
+function Skills({ values: { skills }, edit }: EditorProps) {
+  const { data } = useAll<Skill>("/skills");
+  if (!data?.length) return null;
+  const toggle = (skill_id: string, isOn: boolean) =>
+    edit({
+      skills: isOn ? [...skills, { type: "custom", skill_id }] : skills.filter((it) => it.skill_id !== skill_id),
+    });
+  return (
+    <Group label="Skills" name="skills">
+      <div className="row wrap loose choices">
+        {data.map(({ id, display_name }) => (
+          <Check
+            key={id}
+            label={display_name}
+            checked={skills.some((it) => it.skill_id === id)}
+            onChange={(event) => toggle(id, event.target.checked)}
+          />
+        ))}
+      </div>
+    </Group>
   );
 }

@@ -30,7 +30,7 @@ export function ModelInput(props: ComponentProps<"input">) {
   );
   return (
     <>
-      <Input label="Model" list={list} required hint={models?.length === 0 && remedy} {...props} />
+      <Input label="Model" name="model" list={list} required hint={models?.length === 0 && remedy} {...props} />
       <datalist id={list}>
         {models?.map(({ id }) => (
           <option key={id} value={id} />

@@ -1,22 +1,41 @@
+import { changes } from "../api/changes";
 import type { AgentDefinition, Tool } from "../api/types";
 
 export const TOOLSET = "agent_toolset_20260401";
 
 export function blankAgent(model: string): AgentDefinition {
   const nothing = { mcp_servers: [], skills: [], multiagent: null, harness: null, metadata: {} };
-  return { name: "", description: null, model: { id: model }, system: null, tools: [{ type: TOOLSET }], ...nothing };
+  return { name: "", description: "", model: { id: model }, system: "", tools: [{ type: TOOLSET }], ...nothing };
 }
 
 /** The fields that an edit can change. */
 export function definitionOf(agent: AgentDefinition): AgentDefinition {
   const { name, description, model, system, tools, mcp_servers, skills, multiagent, harness, metadata } = agent;
-  return { name, description, model, system, tools, mcp_servers, skills, multiagent, harness, metadata };
+  return {
+    name,
+    description: description ?? "",
+    model,
+    system: system ?? "",
+    tools,
+    mcp_servers,
+    skills,
+    multiagent,
+    harness,
+    metadata,
+  };
 }
 
-/** The update that turns one definition into another. The API takes metadata as a patch. */
+/** The update that turns one definition into another. The API keeps an effort or a key of metadata unless it is null. */
 export function updateFrom(before: AgentDefinition, after: AgentDefinition) {
-  const erased = Object.fromEntries(Object.keys(before.metadata).map((key) => [key, null]));
-  return { ...after, metadata: { ...erased, ...after.metadata } };
+  const keys = Object.keys({ ...before.metadata, ...after.metadata });
+  const bodyOf = (agent: AgentDefinition) => ({
+    ...definitionOf(agent),
+    name: agent.name.trim(),
+    model: { effort: null, ...agent.model },
+    metadata: Object.fromEntries(keys.map((key) => [key, agent.metadata[key] ?? null])),
+  });
+  const [old, wanted] = [bodyOf(before), bodyOf(after)];
+  return { ...changes(old, wanted), metadata: changes(old.metadata, wanted.metadata) };
 }
 
 /** `off`, or the permission policy of a built-in tool. */

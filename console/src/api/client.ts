@@ -1,4 +1,5 @@
 import { words } from "../format";
+import { readDraft, writeDraft } from "./drafts";
 import { signOut, storedKey } from "./key";
 
 export type Params = Record<string, string | number | boolean | null | undefined>;
@@ -20,13 +21,14 @@ export class ApiError extends Error {
 interface Options {
   method?: string;
   params?: Params;
-  body?: unknown;
+  body?: string | FormData;
+  headers?: Record<string, string>;
   signal?: AbortSignal;
   key?: string;
 }
 
 /** Calls a route under `/v1`, and throws unless it succeeds. */
-export async function call(path: string, { method, params = {}, body, signal, key }: Options = {}) {
+export async function call(path: string, { method, params = {}, body, headers, signal, key }: Options = {}) {
   // An id may come from a link, and must not lead to another route.
   if (!/^[\w/]+$/.test(path)) throw new ApiError("The address does not hold a valid id.", 404);
   const given = Object.entries(params).filter(([, value]) => value != null && value !== "");
@@ -35,8 +37,8 @@ export async function call(path: string, { method, params = {}, body, signal, ke
     method,
     signal,
     cache: "no-store",
-    headers: { "x-api-key": key ?? storedKey() ?? "", "content-type": "application/json" },
-    body: body === undefined ? undefined : JSON.stringify(body),
+    headers: { "x-api-key": key ?? storedKey() ?? "", ...headers },
+    body,
   }).catch(() => {
     throw new ApiError("The server cannot be reached. Is reinsman serve running?", 0);
   });
@@ -52,12 +54,44 @@ export async function get<T>(path: string, params?: Params, signal?: AbortSignal
   return (await call(path, { params, signal })).json();
 }
 
-export async function post<T>(path: string, body: unknown = {}): Promise<T> {
-  return (await call(path, { method: "POST", body })).json();
+export async function post<T>(path: string, body: object = {}): Promise<T> {
+  return write("POST", path, body instanceof FormData ? body : JSON.stringify(body));
 }
 
 export async function remove(path: string) {
-  await call(path, { method: "DELETE" });
+  await write("DELETE", path);
+}
+
+/**
+ * A write whose reply was lost can be sent again, after a reload too, and takes effect once: the same request has
+ * the same `Idempotency-Key` until a write to that object has been answered.
+ */
+async function write<T>(method: string, path: string, body?: string | FormData): Promise<T> {
+  const name = `attempt ${path.split("/", 3).join("/")}`;
+  const attempt = readDraft<string>(name) ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
+  writeDraft(name, attempt);
+  const describe = (part: FormDataEntryValue) =>
+    typeof part === "string" ? part : [part.name, part.size, part.lastModified];
+  const content = body instanceof FormData ? [...body.values()].map(describe) : body;
+  const headers = {
+    "idempotency-key": `${attempt}-${hash(JSON.stringify([method, path, content]))}`,
+    ...(typeof body === "string" && { "content-type": "application/json" }),
+  };
+  try {
+    const reply = await (await call(path, { method, body, headers })).json();
+    writeDraft(name, undefined);
+    return reply;
+  } catch (error) {
+    if (error instanceof ApiError && error.status) throw error;
+    throw new ApiError("The server could not be reached, or its answer was lost. It is safe to try again.", 0);
+  }
+}
+
+/** FNV-1a. A page that came over plain HTTP has no `crypto.subtle`. */
+function hash(text: string) {
+  let sum = 0x811c9dc5;
+  for (let index = 0; index < text.length; index++) sum = Math.imul(sum ^ text.charCodeAt(index), 0x01000193);
+  return sum >>> 0;
 }
 
 /** Saves a reply as a file. A link could not carry the key. */

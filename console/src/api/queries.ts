@@ -1,4 +1,5 @@
 import { QueryClient, useInfiniteQuery, useMutation, useQuery } from "@tanstack/react-query";
+import { useRef } from "react";
 import { ApiError, get, type Params } from "./client";
 import { onKeyChange } from "./key";
 import type { Paged } from "./types";
@@ -60,7 +61,19 @@ export function useAll<T>(path: string) {
   });
 }
 
-/** A change, after which all that is on show is read again. */
+/** A change, which does not start again while it is under way. After it, all that is on show is read again. */
 export function useAction<Input = void>(act: (input: Input) => Promise<unknown>) {
-  return useMutation({ mutationFn: act, gcTime: 0, onSuccess: () => void cache.invalidateQueries() });
+  // `isPending` comes only with the next drawing, and a second click may come before that.
+  const isUnderWay = useRef(false);
+  const onSettled = () => {
+    isUnderWay.current = false;
+    void cache.invalidateQueries();
+  };
+  const action = useMutation({ mutationFn: act, gcTime: 0, onSettled });
+  const mutate: typeof action.mutate = (...input) => {
+    if (isUnderWay.current) return;
+    isUnderWay.current = true;
+    action.mutate(...input);
+  };
+  return { ...action, mutate };
 }

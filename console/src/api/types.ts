@@ -88,16 +88,27 @@ export interface Vault extends Stored {
   display_name: string;
 }
 
+export interface OauthRefresh {
+  token_endpoint: string;
+  client_id: string;
+  token_endpoint_auth: { type: string };
+  scope: string | null;
+}
+
 export interface Credential extends Stored {
   display_name: string | null;
   auth:
-    | { type: "static_bearer" | "mcp_oauth"; mcp_server_url: string }
+    | { type: "static_bearer" | "mcp_oauth"; mcp_server_url: string; refresh?: OauthRefresh | null }
     | {
         type: "environment_variable";
         secret_name: string;
         networking: Networking;
         injection_location: { header: boolean; body: boolean };
       };
+}
+
+export interface Skill extends Stored {
+  display_name: string;
 }
 
 export interface MemoryStore extends Stored {

@@ -1,6 +1,4 @@
-import { useLocation } from "wouter";
-import { post } from "../api/client";
-import { useGet } from "../api/queries";
+import { LIVE, useGet } from "../api/queries";
 import type { Environment } from "../api/types";
 import { Archived } from "../ui/Badge";
 import { ArchiveButton, DeleteButton } from "../ui/Lifecycle";
@@ -9,11 +7,9 @@ import { Loaded } from "../ui/States";
 import { EnvironmentForm } from "./EnvironmentForm";
 
 export function NewEnvironmentPage() {
-  const [, navigate] = useLocation();
-  const save = async (body: object) => navigate(`/environments/${(await post<Environment>("/environments", body)).id}`);
   return (
     <Page title="New environment">
-      <EnvironmentForm save={save} />
+      <EnvironmentForm />
     </Page>
   );
 }
@@ -21,7 +17,7 @@ export function NewEnvironmentPage() {
 export function EnvironmentPage({ id }: { id: string }) {
   const path = `/environments/${id}`;
   return (
-    <Loaded query={useGet<Environment>(path, {}, { gcTime: 0 })}>
+    <Loaded query={useGet<Environment>(path, {}, LIVE)}>
       {(environment) => (
         <Page
           title={environment.name}
@@ -30,17 +26,17 @@ export function EnvironmentPage({ id }: { id: string }) {
           actions={
             <>
               {!environment.archived_at && (
-                <ArchiveButton path={path} noun="environment">
+                <ArchiveButton path={path} noun="environment" name={environment.name}>
                   Its sessions go on, and no new one can use it.
                 </ArchiveButton>
               )}
-              <DeleteButton path={path} noun="environment" goTo="/environments">
+              <DeleteButton path={path} noun="environment" name={environment.name} goTo="/environments">
                 The environment is erased.
               </DeleteButton>
             </>
           }
         >
-          <EnvironmentForm environment={environment} save={(body) => post(path, body)} />
+          <EnvironmentForm environment={environment} />
         </Page>
       )}
     </Loaded>

@@ -1,12 +1,10 @@
 import { Plus } from "lucide-react";
-import { Link, useLocation } from "wouter";
-import { post } from "../api/client";
-import { useAll } from "../api/queries";
-import type { Agent, Environment, MemoryStore, Session, Vault } from "../api/types";
+import { ChooseOne, ChooseSome } from "../ui/Choose";
 import { FormButton } from "../ui/Dialog";
-import { Check, Input, Select } from "../ui/Fields";
-import type { Values } from "../ui/Form";
-import { Loaded } from "../ui/States";
+import { Input } from "../ui/Fields";
+import { useCreate } from "../ui/Lifecycle";
+
+const BLANK = { agent: "", environment_id: "", title: "", budget: "", vault_ids: [], stores: [] };
 
 export function budgetOf(dollars: string) {
   const amount = String(Math.round(Number(dollars) * 100));
@@ -14,66 +12,23 @@ export function budgetOf(dollars: string) {
 }
 
 export function NewSession({ agent }: { agent?: string }) {
-  const [, navigate] = useLocation();
-  const submit = async (values: Values) => {
-    const session = await post<Session>("/sessions", {
-      agent: agent ?? values.text("agent"),
-      environment_id: values.text("environment"),
-      title: values.text("title") || null,
-      vault_ids: values.all("vault"),
-      resources: values.all("memory").map((id) => ({ type: "memory_store", memory_store_id: id })),
-      budget: budgetOf(values.text("budget")),
-    });
-    navigate(`/sessions/${session.id}`);
-  };
+  const creating = useCreate("/sessions", BLANK, ({ title, budget, stores, ...chosen }) => ({
+    ...chosen,
+    agent: agent ?? chosen.agent,
+    title: title.trim() || null,
+    resources: stores.map((id) => ({ type: "memory_store", memory_store_id: id })),
+    budget: budgetOf(budget),
+  }));
   return (
-    <FormButton label="New session" action="Create session" icon={Plus} look="primary" submit={submit}>
-      {!agent && <One label="Agent" name="agent" path="/agents" autoFocus />}
-      <One label="Environment" name="environment" path="/environments" autoFocus={Boolean(agent)} />
+    <FormButton label="New session" action="Create session" icon={Plus} look="primary" {...creating}>
+      {!agent && <ChooseOne label="Agent" name="agent" list="/agents" autoFocus />}
+      <ChooseOne label="Environment" name="environment_id" list="/environments" autoFocus={Boolean(agent)} />
       <div className="columns">
         <Input label="Title" name="title" placeholder="Optional" />
         <Input label="Budget in dollars" name="budget" type="number" min="0.01" step="0.01" placeholder="No limit" />
       </div>
-      <Some label="Vaults" name="vault" path="/vaults" />
-      <Some label="Memory stores" name="memory" path="/memory_stores" />
+      <ChooseSome label="Vaults" name="vault_ids" list="/vaults" />
+      <ChooseSome label="Memory stores" name="stores" path="resources" list="/memory_stores" />
     </FormButton>
-  );
-}
-
-interface Props {
-  label: string;
-  name: string;
-  path: string;
-}
-
-function One({ path, ...select }: Props & { autoFocus: boolean }) {
-  const make = <Link href={`${path}/new`}>There is none yet. Create one.</Link>;
-  return (
-    <Loaded query={useAll<Agent | Environment>(path)}>
-      {(items) => (
-        <Select {...select} required hint={!items.length && make}>
-          {items.map((item) => (
-            <option key={item.id} value={item.id}>
-              {item.name}
-            </option>
-          ))}
-        </Select>
-      )}
-    </Loaded>
-  );
-}
-
-function Some({ label, name, path }: Props) {
-  const { data } = useAll<Vault | MemoryStore>(path);
-  if (!data?.length) return null;
-  return (
-    <fieldset className="field">
-      <legend>{label}</legend>
-      <div className="row wrap loose">
-        {data.map((item) => (
-          <Check key={item.id} name={name} value={item.id} label={"name" in item ? item.name : item.display_name} />
-        ))}
-      </div>
-    </fieldset>
   );
 }

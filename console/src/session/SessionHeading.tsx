@@ -1,6 +1,6 @@
 import { Download, Pencil } from "lucide-react";
 import { Link } from "wouter";
-import { download, post } from "../api/client";
+import { download } from "../api/client";
 import { useAction } from "../api/queries";
 import type { Session } from "../api/types";
 import { compact, dollars, percent } from "../format";
@@ -8,7 +8,7 @@ import { Status } from "../ui/Badge";
 import { IconButton } from "../ui/Button";
 import { FormButton } from "../ui/Dialog";
 import { Input } from "../ui/Fields";
-import type { Values } from "../ui/Form";
+import { editing } from "../ui/Form";
 import { ArchiveButton, DeleteButton } from "../ui/Lifecycle";
 import { Heading, Id } from "../ui/Page";
 import { Problem } from "../ui/States";
@@ -81,18 +81,20 @@ function liveStatus({ isConnected, story: { questions, status, stop } }: Feed) {
   return stop?.type === "requires_action" ? "waiting_for_a_worker" : restingStatus(stop);
 }
 
-function Edit({ session: { id, title, budget } }: { session: Session }) {
-  const before = budget ? String(Number(budget.max_list_cost.amount) / 100) : "";
-  const submit = (values: Values) =>
-    post(`/sessions/${id}`, {
-      title: values.text("title") || null,
-      // A budget that has been spent is refused, even if it is unchanged.
-      budget: values.text("budget") === before ? undefined : budgetOf(values.text("budget")),
-    });
+function Edit({ session }: { session: Session }) {
+  const form = editing(
+    `/sessions/${session.id}`,
+    session,
+    ({ title, budget }) => ({
+      title: title ?? "",
+      budget: budget ? String(Number(budget.max_list_cost.amount) / 100) : "",
+    }),
+    ({ title, budget }) => ({ title: title.trim() || null, budget: budgetOf(budget) }),
+  );
   return (
-    <FormButton label="Edit session" action="Save" icon={Pencil} look="icon" submit={submit}>
-      <Input label="Title" name="title" defaultValue={title ?? ""} />
-      {budget && <Input label="Budget in dollars" name="budget" type="number" step="0.01" defaultValue={before} />}
+    <FormButton label="Edit session" action="Save" icon={Pencil} look="icon" {...form}>
+      <Input label="Title" name="title" />
+      {session.budget && <Input label="Budget in dollars" name="budget" type="number" step="0.01" />}
     </FormButton>
   );
 }

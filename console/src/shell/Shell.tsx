@@ -29,7 +29,13 @@ export function Shell({ children }: { children: ReactNode }) {
         <div className="row">
           <Brand />
           <span className="menu-toggle">
-            <IconButton icon={Menu} label="Menu" aria-expanded={isMenuOpen} onClick={() => setMenuOpen(!isMenuOpen)} />
+            <IconButton
+              icon={Menu}
+              label="Menu"
+              repeats
+              aria-expanded={isMenuOpen}
+              onClick={() => setMenuOpen(!isMenuOpen)}
+            />
           </span>
         </div>
         <nav aria-label="Main">
@@ -50,7 +56,7 @@ export function Shell({ children }: { children: ReactNode }) {
           ))}
         </nav>
         <div className="row utilities">
-          <IconButton icon={THEME_ICONS[theme]} label={`Theme: ${theme}`} onClick={nextTheme} />
+          <IconButton icon={THEME_ICONS[theme]} label={`Theme: ${theme}`} repeats onClick={nextTheme} />
           <Shortcuts />
           <span className="grow" />
           <IconButton icon={LogOut} label="Sign out" onClick={signOut} />

@@ -1,7 +1,7 @@
 import { call } from "../api/client";
 import { signIn } from "../api/key";
 import { Check, Input } from "../ui/Fields";
-import { Form, type Values } from "../ui/Form";
+import { Form } from "../ui/Form";
 import { Problem } from "../ui/States";
 import { linkError } from "./link";
 import { Brand } from "./Shell";
@@ -13,7 +13,7 @@ export function SignIn() {
       <div className="card stack">
         <h1>Sign in</h1>
         <Problem error={linkError} />
-        <Form action="Sign in" submit={submit}>
+        <Form action="Sign in" initial={{ key: "", remember: false }} submit={submit}>
           <Input label="API key" name="key" type="password" placeholder="rsk_…" required autoFocus />
           <Check label="Stay signed in on this browser" name="remember" />
         </Form>
@@ -27,9 +27,9 @@ export function SignIn() {
   );
 }
 
-async function submit(values: Values) {
-  const key = values.text("key");
+async function submit(values: { key: string; remember: boolean }) {
+  const key = values.key.trim();
   if (!/^[ -~]+$/.test(key)) throw new Error("The API key is not valid");
   await call("/sessions", { params: { limit: 1 }, key });
-  signIn(key, values.has("remember"));
+  signIn(key, values.remember);
 }

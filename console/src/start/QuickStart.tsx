@@ -3,13 +3,15 @@ import { type ReactNode, useState } from "react";
 import { Link, useLocation } from "wouter";
 import { firstChoice, ModelInput, useModels } from "../agents/ModelInput";
 import { post } from "../api/client";
+import { useDraft } from "../api/drafts";
 import { userMessage } from "../api/entries";
 import { useAll } from "../api/queries";
 import type { Environment, Stored } from "../api/types";
 import { useFeed } from "../session/log/feed";
 import { Conversation } from "../session/transcript/Conversation";
 import { Source } from "../text/Source";
-import { CopyButton, Segments } from "../ui/Button";
+import { Button, CopyButton, Segments } from "../ui/Button";
+import { useEdits } from "../ui/edits";
 import { Input, Select, TextArea } from "../ui/Fields";
 import { Form } from "../ui/Form";
 import { Page } from "../ui/Page";
@@ -41,16 +43,17 @@ export function QuickStart() {
 }
 
 function Steps({ model, unusedName }: { model: string; unusedName: string }) {
-  const [plan, setPlan] = useState<Plan>({ ...SUGGESTED, model, environment: unusedName });
+  const suggested: Plan = { ...SUGGESTED, model, environment: unusedName };
+  // The ids of what the steps have made so far, and what they were given.
+  const [progress, setProgress] = useDraft<{ made: string[]; plan: Plan }>("/start progress");
+  const { made, plan: initial } = progress ?? { made: [], plan: suggested };
+  const plan = useEdits("/start", initial).values;
   const [language, setLanguage] = useState<Language>("Python");
-  // The ids of what the steps have made so far.
-  const [made, setMade] = useState<string[]>([]);
   const [agent, environment_id, session] = made;
-  const make = (path: string, body: object) => async () => setMade([...made, (await post<Stored>(path, body)).id]);
-  const bound = (name: keyof Plan) => ({
-    required: name !== "system",
-    value: plan[name],
-    onChange: (event: { target: { value: string } }) => setPlan({ ...plan, [name]: event.target.value }),
+  const making = (path: string, body: object) => ({
+    draft: "/start",
+    initial,
+    submit: async () => setProgress({ made: [...made, (await post<Stored>(path, body)).id], plan }),
   });
   const title = [...plan.message].slice(0, 80).join("");
   const task = { agent, environment_id, title, initial_events: [userMessage(plan.message)] };
@@ -66,12 +69,12 @@ function Steps({ model, unusedName }: { model: string; unusedName: string }) {
           title="Create an agent"
           result={<Link href={`/agents/${agent}`}>{plan.name}</Link>}
         >
-          <Form action="Create agent" submit={make("/agents", agentBody(plan))}>
+          <Form action="Create agent" {...making("/agents", agentBody(plan))}>
             <div className="columns">
-              <Input label="Name" {...bound("name")} />
-              <ModelInput {...bound("model")} />
+              <Input label="Name" name="name" required />
+              <ModelInput />
             </div>
-            <TextArea label="System prompt" {...bound("system")} />
+            <TextArea label="System prompt" name="system" />
           </Form>
         </Step>
         <Step
@@ -80,10 +83,10 @@ function Steps({ model, unusedName }: { model: string; unusedName: string }) {
           title="Give it an environment"
           result={<Link href={`/environments/${environment_id}`}>{plan.environment}</Link>}
         >
-          <Form action="Create environment" submit={make("/environments", environmentBody(plan))}>
+          <Form action="Create environment" {...making("/environments", environmentBody(plan))}>
             <div className="columns">
-              <Input label="Name" autoFocus {...bound("environment")} />
-              <Select label="Network" {...bound("network")}>
+              <Input label="Name" autoFocus name="environment" path="name" required />
+              <Select label="Network" name="network">
                 {Object.entries(NETWORKS).map(([value, { text }]) => (
                   <option key={value} value={value}>
                     {text}
@@ -99,11 +102,18 @@ function Steps({ model, unusedName }: { model: string; unusedName: string }) {
           title="Send it a task"
           result={<Link href={`/sessions/${session}`}>Open the session</Link>}
         >
-          <Form action="Start session" submit={make("/sessions", task)}>
-            <TextArea label="Task" autoFocus {...bound("message")} />
+          <Form action="Start session" {...making("/sessions", task)}>
+            <TextArea label="Task" autoFocus name="message" path="initial_events" required />
           </Form>
         </Step>
         {session && <FirstSession id={session} />}
+        {agent && (
+          <li>
+            <Button kind="quiet" onClick={() => setProgress(undefined)}>
+              Start again
+            </Button>
+          </li>
+        )}
       </ol>
       <section className="pane" aria-label="SDK code">
         <header className="row">

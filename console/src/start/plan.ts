@@ -19,11 +19,11 @@ export const NETWORKS: Record<string, { text: string; networking: object }> = {
 // The console sends these bodies, and its examples print them, so the two cannot differ.
 
 export function agentBody({ name, model, system }: Plan) {
-  return { name, model, system, tools: [{ type: TOOLSET }] };
+  return { name: name.trim(), model: model.trim(), system, tools: [{ type: TOOLSET }] };
 }
 
 export function environmentBody({ environment, network }: Plan) {
-  return { name: environment, config: { type: "cloud", networking: NETWORKS[network]?.networking } };
+  return { name: environment.trim(), config: { type: "cloud", networking: NETWORKS[network]?.networking } };
 }
 
 /** No two environments share a name. */

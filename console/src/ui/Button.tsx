@@ -1,11 +1,26 @@
 import { Check, Copy, type LucideIcon } from "lucide-react";
 import { type ComponentProps, useState } from "react";
 
-type Props = ComponentProps<"button"> & { icon?: LucideIcon; kind?: "primary" | "danger" | "quiet" };
+interface Props extends ComponentProps<"button"> {
+  icon?: LucideIcon;
+  kind?: "primary" | "danger" | "quiet";
+  /** Like `disabled`, but it keeps the keyboard's focus. */
+  isBusy?: boolean;
+  /** Each of several quick clicks counts. */
+  repeats?: boolean;
+}
 
-export function Button({ icon: Icon, kind, children, ...rest }: Props) {
+/** A double click or a held key presses it once, and does not press what then takes its place. */
+export function Button({ icon: Icon, kind, isBusy, repeats, onClick, children, ...rest }: Props) {
   return (
-    <button type="button" className={`button ${kind ?? ""}`} {...rest}>
+    <button
+      type="button"
+      className={`button ${kind ?? ""}`}
+      aria-disabled={isBusy || undefined}
+      onClick={(event) => (isBusy || (event.detail > 1 && !repeats) ? event.preventDefault() : onClick?.(event))}
+      onKeyDown={(event) => event.key === "Enter" && event.repeat && event.preventDefault()}
+      {...rest}
+    >
       {Icon && <Icon />}
       {children}
     </button>

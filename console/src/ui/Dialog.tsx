@@ -2,7 +2,7 @@ import { type LucideIcon, X } from "lucide-react";
 import { type ReactNode, useId, useLayoutEffect, useRef, useState } from "react";
 import { createPortal } from "react-dom";
 import { Button, IconButton } from "./Button";
-import { Form, type Values } from "./Form";
+import { Form, type FormProps } from "./Form";
 
 export function Dialog({ title, onClose, children }: { title: string; onClose: () => void; children: ReactNode }) {
   const dialog = useRef<HTMLDialogElement>(null);
@@ -10,7 +10,7 @@ export function Dialog({ title, onClose, children }: { title: string; onClose: (
   useLayoutEffect(() => {
     const opener = document.activeElement as HTMLElement | null;
     dialog.current?.showModal();
-    dialog.current?.querySelector<HTMLElement>("input, select, textarea")?.focus();
+    dialog.current?.querySelector<HTMLElement>(":is(input, select, textarea):enabled")?.focus();
     // The opener is inert until the dialog has left the page.
     return () => queueMicrotask(() => opener?.focus());
   }, []);
@@ -29,21 +29,17 @@ export function Dialog({ title, onClose, children }: { title: string; onClose: (
   );
 }
 
-interface Props {
+interface Props<T> extends Omit<FormProps<T>, "action" | "close"> {
   /** Of the button that opens it. */
   label: string;
   icon?: LucideIcon;
   look?: "primary" | "icon";
   title?: string;
   action?: string;
-  isDangerous?: boolean;
-  disabled?: boolean;
-  submit: (values: Values) => Promise<unknown>;
-  children: ReactNode;
 }
 
-/** A button that opens a form, which closes once it has been taken. */
-export function FormButton({ label, icon, look, title, action, isDangerous, disabled, submit, children }: Props) {
+/** A button that opens a form, which closes once it has been taken. Cancel ends its draft, and Escape keeps it. */
+export function FormButton<T extends object>({ label, icon, look, title, action, disabled, ...form }: Props<T>) {
   const [isOpen, setOpen] = useState(false);
   const opener = { disabled, onClick: () => setOpen(true) };
   const close = () => setOpen(false);
@@ -58,14 +54,7 @@ export function FormButton({ label, icon, look, title, action, isDangerous, disa
       )}
       {isOpen && (
         <Dialog title={title ?? label} onClose={close}>
-          <Form
-            action={action ?? label}
-            isDangerous={isDangerous}
-            submit={(it) => submit(it).then(close)}
-            cancel={close}
-          >
-            {children}
-          </Form>
+          <Form {...form} action={action ?? label} close={close} />
         </Dialog>
       )}
     </>

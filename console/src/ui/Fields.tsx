@@ -1,39 +1,143 @@
-import { type ComponentProps, type ReactNode, useId } from "react";
+// Inside a `Form`, a field with a `name` shows and edits the value of that name, and shows the error about it.
 
-interface Labelled {
+import { type ChangeEvent, type ComponentProps, type ReactNode, use, useId, useRef } from "react";
+import { plural } from "../format";
+import { FormContext } from "./Form";
+import type { Control } from "./faults";
+
+export interface Labelled {
   label: string;
   hint?: ReactNode;
+  name?: string;
+  /** Its path in the request's body, if that is not its name. */
+  path?: string;
+  /** What to say in place of an error of the API that holds the key. */
+  words?: Record<string, string>;
 }
 
-type Control = (ids: { id: string; "aria-describedby"?: string }) => ReactNode;
-
-function Field({ label, hint, children }: Labelled & { children: Control }) {
+/** The attributes that tie a control to its form, and the notes that go under it. */
+function useField({ hint, name, path, words = {} }: Labelled) {
   const id = useId();
+  const form = use(FormContext);
+  const said = name && form?.fault?.field === name ? form.fault.message : undefined;
+  const fault = said && (Object.entries(words).find(([part]) => said.includes(part))?.[1] ?? said);
+  const described = [fault && `${id}-fault`, hint && `${id}-hint`].filter(Boolean).join(" ") || undefined;
+  const notes = (
+    <>
+      {fault && (
+        <small id={`${id}-fault`} role="alert">
+          {fault}
+        </small>
+      )}
+      {hint && <small id={`${id}-hint`}>{hint}</small>}
+    </>
+  );
+  const own = { id, name, "data-path": path ?? name, "aria-describedby": described };
+  return { form, own, notes, isInvalid: Boolean(fault) };
+}
+
+function Field<Rest>({ of, children }: { of: Labelled & Rest; children: (props: Rest) => ReactNode }) {
+  const { label, name, hint, path, words, ...rest } = of;
+  const { form, own, notes, isInvalid } = useField({ label, name, hint, path, words });
+  const bound = form &&
+    name && {
+      value: form.values[name] ?? "",
+      onChange: (event: ChangeEvent<Control>) => form.edit({ [name]: event.target.value }),
+    };
   return (
     <div className="field">
-      <label htmlFor={id}>{label}</label>
-      {children({ id, "aria-describedby": hint ? `${id}-hint` : undefined })}
-      {hint && <small id={`${id}-hint`}>{hint}</small>}
+      <label htmlFor={own.id}>{label}</label>
+      {children({ ...own, "aria-invalid": isInvalid || undefined, ...bound, ...rest } as Rest)}
+      {notes}
     </div>
   );
 }
 
-export function Input({ label, hint, ...rest }: Labelled & ComponentProps<"input">) {
-  return <Field {...{ label, hint }}>{(ids) => <input spellCheck={false} {...ids} {...rest} />}</Field>;
+/** Several controls under one label. */
+export function Group({ children, ...labelled }: Labelled & { children: ReactNode }) {
+  const { own, notes } = useField(labelled);
+  return (
+    <fieldset className="field" tabIndex={-1} {...own}>
+      <legend>{labelled.label}</legend>
+      {children}
+      {notes}
+    </fieldset>
+  );
 }
 
-export function TextArea({ label, hint, ...rest }: Labelled & ComponentProps<"textarea">) {
-  return <Field {...{ label, hint }}>{(ids) => <textarea rows={3} spellCheck={false} {...ids} {...rest} />}</Field>;
+export function Input(props: Labelled & ComponentProps<"input">) {
+  return <Field<ComponentProps<"input">> of={props}>{(all) => <input spellCheck={false} {...all} />}</Field>;
 }
 
-export function Select({ label, hint, ...rest }: Labelled & ComponentProps<"select">) {
-  return <Field {...{ label, hint }}>{(ids) => <select {...ids} {...rest} />}</Field>;
+export function TextArea(props: Labelled & ComponentProps<"textarea">) {
+  return (
+    <Field<ComponentProps<"textarea">> of={props}>{(all) => <textarea rows={3} spellCheck={false} {...all} />}</Field>
+  );
 }
 
-export function Check({ label, ...rest }: { label: string } & ComponentProps<"input">) {
+/** `options` are texts by their values. */
+export function Select({
+  options,
+  ...props
+}: Labelled & ComponentProps<"select"> & { options?: Record<string, string> }) {
+  const children =
+    props.children ??
+    Object.entries(options ?? {}).map(([value, text]) => (
+      <option key={value} value={value}>
+        {text}
+      </option>
+    ));
+  return <Field<ComponentProps<"select">> of={props}>{(all) => <select {...all}>{children}</select>}</Field>;
+}
+
+/** Its value is kept exactly as it was pasted, and never reaches the browser's storage. */
+export function Secret({ name, ...rest }: Labelled & ComponentProps<"textarea"> & { name: string }) {
+  const form = use(FormContext);
+  const pasted = useRef("");
+  // A text area turns every line break into LF.
+  const exact = (text: string) => text.replace(pasted.current.replace(/\r\n?/g, "\n"), () => pasted.current);
+  const secret = String(form?.values[name] ?? "");
+  const size = secret.trim().split("\n").length;
+  const remarks = [
+    size > 1 && `It has ${plural(size, "line")}.`,
+    secret !== secret.trim() && "It begins or ends with a space or a line break, which is kept.",
+  ];
+  return (
+    <TextArea
+      name={name}
+      rows={1}
+      className="secret"
+      autoCapitalize="off"
+      hint={remarks.filter(Boolean).join(" ")}
+      onPaste={(event) => {
+        pasted.current = event.clipboardData.getData("text");
+      }}
+      onChange={(event) => form?.edit({ [name]: exact(event.target.value) }, true)}
+      onKeyDown={(event) => {
+        if (event.key !== "Enter" || event.shiftKey) return;
+        event.preventDefault();
+        if (!event.repeat) event.currentTarget.form?.requestSubmit();
+      }}
+      {...rest}
+    />
+  );
+}
+
+/** With a `value`, it is one of several that share a name, whose value is the list of those that are checked. */
+export function Check({ label, name, ...rest }: { label: string } & ComponentProps<"input">) {
+  const form = use(FormContext);
+  const held = name && form?.values[name];
+  const list = Array.isArray(held) ? held : undefined;
+  const others = list?.filter((it) => it !== rest.value);
+  const bound = form &&
+    name && {
+      checked: list ? list.includes(rest.value) : Boolean(held),
+      onChange: ({ target: { checked } }: ChangeEvent<HTMLInputElement>) =>
+        form.edit({ [name]: others ? (checked ? [...others, rest.value] : others) : checked }),
+    };
   return (
     <label className="check">
-      <input type="checkbox" {...rest} /> {label}
+      <input type="checkbox" name={name} {...bound} {...rest} /> {label}
     </label>
   );
 }

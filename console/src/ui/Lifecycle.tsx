@@ -1,32 +1,44 @@
 import { Archive, Trash2 } from "lucide-react";
-import { useState } from "react";
+import { type ReactNode, useState } from "react";
 import { useLocation } from "wouter";
 import { post, remove } from "../api/client";
 import { FormButton } from "./Dialog";
 import { Check } from "./Fields";
 
+/** The props of a form that makes an object at `path`, and then opens its page. */
+export function useCreate<T>(path: string, initial: T, bodyOf: (values: T) => object, page = path) {
+  const [, navigate] = useLocation();
+  const submit = async (values: T) => navigate(`${page}/${(await post<{ id: string }>(path, bodyOf(values))).id}`);
+  return { draft: path, initial, submit };
+}
+
 interface Props {
   path: string;
   noun: string;
+  /** Of the one that is meant. */
+  name?: string;
+  /** What depends on it. */
+  warning?: ReactNode;
   /** What follows from it. */
   children: string;
 }
 
-export function ArchiveButton({ path, noun, children }: Props) {
-  const submit = () => post(`${path}/archive`);
-  return (
-    <FormButton label={`Archive ${noun}`} action="Archive" icon={Archive} look="icon" isDangerous submit={submit}>
-      <p>{children} This cannot be undone.</p>
-    </FormButton>
-  );
+export function ArchiveButton(props: Props) {
+  return <Final verb="Archive" submit={() => post(`${props.path}/archive`)} {...props} />;
 }
 
-export function DeleteButton({ path, noun, goTo, children }: Props & { goTo?: string }) {
+export function DeleteButton({ goTo, ...props }: Props & { goTo?: string }) {
   const [, navigate] = useLocation();
-  const submit = () => remove(path).then(() => goTo && navigate(goTo));
+  return <Final verb="Delete" submit={() => remove(props.path).then(() => goTo && navigate(goTo))} {...props} />;
+}
+
+function Final(props: Props & { verb: "Archive" | "Delete"; submit: () => Promise<unknown> }) {
+  const { verb, noun, name, warning, submit, children } = props;
+  const [label, icon] = [`${verb} ${noun}`, verb === "Archive" ? Archive : Trash2];
   return (
-    <FormButton label={`Delete ${noun}`} action="Delete" icon={Trash2} look="icon" isDangerous submit={submit}>
+    <FormButton {...{ label, icon, submit }} title={name && `${label} “${name}”`} action={verb} look="icon" isDangerous>
       <p>{children} This cannot be undone.</p>
+      {warning}
     </FormButton>
   );
 }

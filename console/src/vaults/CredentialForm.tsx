@@ -1,10 +1,10 @@
 import { Pencil, Plus } from "lucide-react";
-import { useState } from "react";
 import { post } from "../api/client";
 import type { Credential } from "../api/types";
+import { lines } from "../format";
 import { FormButton } from "../ui/Dialog";
-import { Check, Input, Select, TextArea } from "../ui/Fields";
-import type { Values } from "../ui/Form";
+import { Check, Group, Input, Secret, Select, TextArea } from "../ui/Fields";
+import { editing } from "../ui/Form";
 
 export const KINDS = {
   environment_variable: "Environment variable",
@@ -12,124 +12,178 @@ export const KINDS = {
   mcp_oauth: "MCP OAuth token",
 };
 
-type Auth = Credential["auth"];
+const SECRET_FIELDS = { environment_variable: "secret_value", static_bearer: "token", mcp_oauth: "access_token" };
+const CLIENT_AUTHS = {
+  none: "It has no secret",
+  client_secret_basic: "A secret, in a header",
+  client_secret_post: "A secret, in the body",
+};
+const KEPT = "Leave it empty to keep it";
 
-/** Adds a credential, or edits one. */
-export function CredentialButton({ vault, credential }: { vault: string; credential?: Credential }) {
-  const submit = (values: Values) =>
-    post(`/vaults/${vault}/credentials${credential ? `/${credential.id}` : ""}`, {
-      display_name: values.text("label") || null,
-      auth: authOf(credential?.auth.type ?? values.text("type"), values),
-    });
-  const button = credential
-    ? ({ label: "Edit credential", icon: Pencil, look: "icon" } as const)
-    : ({ label: "Add credential", icon: Plus, look: "primary" } as const);
+type Values = ReturnType<typeof fieldsOf>;
+
+export function nameOf({ display_name, auth }: Credential) {
+  if (auth.type !== "environment_variable") return display_name || auth.mcp_server_url;
+  return display_name ? `${display_name} (${auth.secret_name})` : auth.secret_name;
+}
+
+function fieldsOf(credential?: Credential) {
+  const auth = credential?.auth;
+  const variable = auth?.type === "environment_variable" ? auth : undefined;
+  const server = auth?.type === "environment_variable" ? undefined : auth;
+  return {
+    type: auth?.type ?? "environment_variable",
+    label: credential?.display_name ?? "",
+    secret: "",
+    variable: variable?.secret_name ?? "",
+    hosts: variable?.networking.type === "limited" ? variable.networking.allowed_hosts.join("\n") : "",
+    anywhere: variable?.networking.type === "unrestricted",
+    header: variable?.injection_location.header ?? true,
+    body: variable?.injection_location.body ?? false,
+    url: server?.mcp_server_url ?? "",
+    refreshToken: "",
+    endpoint: server?.refresh?.token_endpoint ?? "",
+    client: server?.refresh?.client_id ?? "",
+    clientAuth: server?.refresh?.token_endpoint_auth.type ?? "none",
+    clientSecret: "",
+    scope: server?.refresh?.scope ?? "",
+  };
+}
+
+const refreshes = (it: Values) =>
+  Boolean(it.refreshToken || it.endpoint || it.client || it.scope || it.clientAuth !== "none");
+
+/** A secret that is empty is left out, so an edit keeps it. */
+function bodyOf(values: Values) {
+  const { type, clientAuth, header, body } = values;
+  const refresh = {
+    refresh_token: values.refreshToken || undefined,
+    token_endpoint: values.endpoint.trim(),
+    client_id: values.client.trim(),
+    token_endpoint_auth: {
+      type: clientAuth,
+      client_secret: (clientAuth !== "none" && values.clientSecret) || undefined,
+    },
+    scope: values.scope.trim(),
+  };
+  const mcp_server_url = values.url.trim();
+  const rest = {
+    static_bearer: { mcp_server_url },
+    mcp_oauth: { mcp_server_url, refresh: refreshes(values) ? refresh : undefined },
+    environment_variable: {
+      secret_name: values.variable.trim(),
+      networking: values.anywhere ? { type: "unrestricted" } : { type: "limited", allowed_hosts: lines(values.hosts) },
+      injection_location: { header, body },
+    },
+  };
+  const auth = { type, [SECRET_FIELDS[type]]: values.secret || undefined, ...rest[type] };
+  return { display_name: values.label.trim() || null, auth };
+}
+
+export function AddCredential({ vault }: { vault: string }) {
+  const path = `/vaults/${vault}/credentials`;
+  const form = { draft: path, initial: fieldsOf(), submit: (values: Values) => post(path, bodyOf(values)) };
   return (
-    <FormButton {...button} action="Save" submit={submit}>
-      <Fields credential={credential} />
+    <FormButton label="Add credential" icon={Plus} look="primary" action="Save" {...form}>
+      {(values) => <Fields values={values} />}
     </FormButton>
   );
 }
 
-/** A field that is empty or disabled is left out, so an edit keeps it. */
-function authOf(type: string, values: Values) {
-  const given = (name: string) => values.text(name) || undefined;
-  const [secret, mcp_server_url] = [given("secret"), given("url")];
-  if (type === "static_bearer") return { type, mcp_server_url, token: secret };
-  if (type === "mcp_oauth") {
-    const client_secret = given("client_secret");
-    const refresh = given("refresh_token") && {
-      refresh_token: given("refresh_token"),
-      token_endpoint: given("token_endpoint"),
-      client_id: given("client_id"),
-      token_endpoint_auth: { type: client_secret ? "client_secret_basic" : "none", client_secret },
-    };
-    return { type, mcp_server_url, access_token: secret, refresh };
-  }
-  return {
-    type,
-    secret_name: given("variable"),
-    secret_value: secret,
-    networking: values.has("anywhere")
-      ? { type: "unrestricted" }
-      : { type: "limited", allowed_hosts: values.lines("hosts") },
-    injection_location: { header: values.has("header"), body: values.has("body") },
-  };
+export function EditCredential({ path, credential }: { path: string; credential: Credential }) {
+  const form = editing(path, credential, fieldsOf, bodyOf, ["auth", "refresh", "injection_location"]);
+  const title = `Edit ${nameOf(credential)}`;
+  return (
+    <FormButton label="Edit credential" title={title} icon={Pencil} look="icon" action="Save" {...form}>
+      {(values) => <Fields values={values} saved={form.initial} />}
+    </FormButton>
+  );
 }
 
-function Fields({ credential }: { credential?: Credential }) {
-  const auth = credential?.auth;
-  const [type, setType] = useState<string>(auth?.type ?? "environment_variable");
-  const fixed = { required: true, disabled: Boolean(auth) };
-  const variable = auth?.type === "environment_variable" ? auth : undefined;
-  const url = auth?.type === "environment_variable" ? undefined : auth?.mcp_server_url;
+interface Props {
+  values: Values;
+  saved?: Values;
+}
+
+function Fields({ values, saved }: Props) {
+  const { type } = values;
+  const fixed = { required: true, disabled: Boolean(saved) };
+  const words = { "already has it": "Another credential in this vault already has it." };
   return (
     <>
       <div className="columns">
-        <Select label="Kind" name="type" value={type} {...fixed} onChange={(event) => setType(event.target.value)}>
-          {Object.entries(KINDS).map(([value, text]) => (
-            <option key={value} value={value}>
-              {text}
-            </option>
-          ))}
-        </Select>
-        <Input label="Label" name="label" placeholder="Optional" defaultValue={credential?.display_name ?? ""} />
+        <Select label="Kind" name="type" options={KINDS} {...fixed} />
+        <Input label="Label" name="label" path="display_name" placeholder="Optional" />
       </div>
       {type === "environment_variable" ? (
         <Input
-          key="variable"
           label="Variable"
           name="variable"
+          path="auth.secret_name"
           placeholder="GITHUB_TOKEN"
-          defaultValue={variable?.secret_name}
+          {...{ words }}
           {...fixed}
         />
       ) : (
-        <Input key="url" label="MCP server's URL" name="url" type="url" defaultValue={url} {...fixed} />
+        <Input label="MCP server's URL" name="url" path="auth.mcp_server_url" type="url" {...{ words }} {...fixed} />
       )}
-      <Secret label="Secret" name="secret" required={!auth} placeholder={auth && "Leave it empty to keep it"} />
-      {type === "environment_variable" && <Binding auth={variable} />}
-      {type === "mcp_oauth" && !auth && (
-        <div className="columns">
-          <Secret label="Refresh token" name="refresh_token" placeholder="Optional" />
-          <Input label="Token endpoint" name="token_endpoint" type="url" />
-          <Input label="Client id" name="client_id" />
-          <Secret label="Client secret" name="client_secret" placeholder="Optional" />
-        </div>
-      )}
+      <Secret label="Secret" name="secret" path={`auth.${SECRET_FIELDS[type]}`} {...secret(!saved)} />
+      {type === "environment_variable" && <Binding isAnywhere={values.anywhere} />}
+      {type === "mcp_oauth" && <Refresh values={values} saved={saved} />}
     </>
   );
 }
 
-/** Marked as new, so that a password manager does not fill in the console's own key. */
-function Secret(props: Parameters<typeof Input>[0]) {
-  return <Input type="password" autoComplete="new-password" {...props} />;
+const secret = (required: boolean) => ({ required, placeholder: required ? undefined : KEPT });
+
+function Refresh({ values, saved }: Props) {
+  const required = refreshes(values) || Boolean(saved?.endpoint);
+  // The secrets that are kept go to no other endpoint than the one they were given for.
+  const isNew = values.endpoint !== (saved?.endpoint ?? "") || !saved?.endpoint;
+  const token = required ? secret(isNew) : { placeholder: "Optional" };
+  return (
+    <div className="columns">
+      <Secret label="Refresh token" name="refreshToken" path="auth.refresh.refresh_token" {...token} />
+      <Input label="Token endpoint" name="endpoint" path="auth.refresh.token_endpoint" type="url" required={required} />
+      <Input label="Client id" name="client" path="auth.refresh.client_id" required={required} />
+      <Input label="Scope" name="scope" path="auth.refresh.scope" placeholder="Optional" />
+      <Select label="The client's proof" name="clientAuth" options={CLIENT_AUTHS} />
+      {values.clientAuth !== "none" && (
+        <Secret
+          label="Client secret"
+          name="clientSecret"
+          path="auth.refresh.token_endpoint_auth"
+          {...secret(isNew || saved?.clientAuth === "none")}
+        />
+      )}
+    </div>
+  );
 }
 
-function Binding({ auth }: { auth?: Extract<Auth, { type: "environment_variable" }> }) {
-  const [isAnywhere, setAnywhere] = useState(auth?.networking.type === "unrestricted");
-  const hosts = auth?.networking.type === "limited" ? auth.networking.allowed_hosts : [];
+function Binding({ isAnywhere }: { isAnywhere: boolean }) {
   return (
     <>
       <TextArea
         label="Hosts that get it"
         name="hosts"
+        path="auth.networking.allowed_hosts"
         className="mono"
         hint="One a line."
         required
         disabled={isAnywhere}
-        defaultValue={hosts.join("\n")}
       />
-      <Check
-        label="Any host that the environment allows"
-        name="anywhere"
-        checked={isAnywhere}
-        onChange={(event) => setAnywhere(event.target.checked)}
-      />
-      <div className="row wrap loose">
-        <Check label="Swap it in headers" name="header" defaultChecked={auth?.injection_location.header ?? true} />
-        <Check label="Swap it in bodies" name="body" defaultChecked={auth?.injection_location.body} />
-      </div>
+      <Check label="Any host that the environment allows" name="anywhere" />
+      <Group
+        label="Where it goes"
+        name="location"
+        path="auth.injection_location"
+        words={{ "": "Choose at least one." }}
+      >
+        <div className="row wrap loose">
+          <Check label="Swap it in headers" name="header" />
+          <Check label="Swap it in bodies" name="body" />
+        </div>
+      </Group>
     </>
   );
 }

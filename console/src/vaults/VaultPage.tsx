@@ -1,21 +1,21 @@
 import { KeyRound, Pencil } from "lucide-react";
-import { post } from "../api/client";
 import { useGet, useList } from "../api/queries";
 import type { Credential, Vault } from "../api/types";
 import { Ago, Archived } from "../ui/Badge";
 import { FormButton } from "../ui/Dialog";
 import { Input } from "../ui/Fields";
-import type { Values } from "../ui/Form";
+import { editing } from "../ui/Form";
 import { ArchiveButton, DeleteButton } from "../ui/Lifecycle";
 import { Id, Page } from "../ui/Page";
 import { Empty, Loaded } from "../ui/States";
 import { type Column, ListTable, Named } from "../ui/Table";
-import { CredentialButton, KINDS } from "./CredentialForm";
+import { AddCredential, EditCredential, KINDS, nameOf } from "./CredentialForm";
+import { bodyOf } from "./Vaults";
 
 export function VaultPage({ id }: { id: string }) {
   const path = `/vaults/${id}`;
   const credentials = useList<Credential>(`${path}/credentials`);
-  const rename = (values: Values) => post(path, { display_name: values.text("name") });
+  const renaming = (vault: Vault) => editing(path, vault, ({ display_name }) => ({ name: display_name }), bodyOf);
   const columns: Column<Credential>[] = [
     { name: "Credential", cell: (it) => <Named name={nameOf(it)} detail={KINDS[it.auth.type]} /> },
     { name: "Sent to", cell: destination },
@@ -25,8 +25,8 @@ export function VaultPage({ id }: { id: string }) {
       isNumber: true,
       cell: (it) => (
         <>
-          <CredentialButton vault={id} credential={it} />
-          <DeleteButton path={`${path}/credentials/${it.id}`} noun="credential">
+          <EditCredential path={`${path}/credentials/${it.id}`} credential={it} />
+          <DeleteButton path={`${path}/credentials/${it.id}`} noun="credential" name={nameOf(it)}>
             The secret is erased, and running sessions lose it at once.
           </DeleteButton>
         </>
@@ -49,18 +49,18 @@ export function VaultPage({ id }: { id: string }) {
             <>
               {!vault.archived_at && (
                 <>
-                  <FormButton label="Rename vault" action="Save" icon={Pencil} look="icon" submit={rename}>
-                    <Input label="Name" name="name" required defaultValue={vault.display_name} />
+                  <FormButton label="Rename vault" action="Save" icon={Pencil} look="icon" {...renaming(vault)}>
+                    <Input label="Name" name="name" path="display_name" required />
                   </FormButton>
-                  <ArchiveButton path={path} noun="vault">
+                  <ArchiveButton path={path} noun="vault" name={vault.display_name}>
                     Its secrets are erased, and its record stays.
                   </ArchiveButton>
                 </>
               )}
-              <DeleteButton path={path} noun="vault" goTo="/vaults">
+              <DeleteButton path={path} noun="vault" name={vault.display_name} goTo="/vaults">
                 The vault and all its secrets are erased.
               </DeleteButton>
-              {!vault.archived_at && <CredentialButton vault={id} />}
+              {!vault.archived_at && <AddCredential vault={id} />}
             </>
           }
         >
@@ -69,11 +69,6 @@ export function VaultPage({ id }: { id: string }) {
       )}
     </Loaded>
   );
-}
-
-function nameOf({ display_name, auth }: Credential) {
-  if (auth.type !== "environment_variable") return display_name || auth.mcp_server_url;
-  return display_name ? `${display_name} (${auth.secret_name})` : auth.secret_name;
 }
 
 function destination({ auth }: Credential) {

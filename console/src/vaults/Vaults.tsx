@@ -1,13 +1,10 @@
 import { KeyRound, Plus } from "lucide-react";
-import { useLocation } from "wouter";
-import { post } from "../api/client";
 import { useList } from "../api/queries";
 import type { Vault } from "../api/types";
 import { Ago, Archived } from "../ui/Badge";
 import { FormButton } from "../ui/Dialog";
 import { Input } from "../ui/Fields";
-import type { Values } from "../ui/Form";
-import { useArchivedFilter } from "../ui/Lifecycle";
+import { useArchivedFilter, useCreate } from "../ui/Lifecycle";
 import { Page } from "../ui/Page";
 import { Empty } from "../ui/States";
 import { type Column, ListTable, Named } from "../ui/Table";
@@ -20,18 +17,16 @@ const COLUMNS: Column<Vault>[] = [
   { name: "Created", isNumber: true, cell: (it) => <Ago at={it.created_at} /> },
 ];
 
+export const bodyOf = ({ name }: { name: string }) => ({ display_name: name.trim() });
+
 export function Vaults() {
-  const [, navigate] = useLocation();
   const [filter, filterBox] = useArchivedFilter();
-  const create = async (values: Values) => {
-    const vault = await post<Vault>("/vaults", { display_name: values.text("name") });
-    navigate(`/vaults/${vault.id}`);
-  };
+  const creating = useCreate("/vaults", { name: "" }, bodyOf);
   const actions = (
     <>
       {filterBox}
-      <FormButton label="New vault" action="Create vault" icon={Plus} look="primary" submit={create}>
-        <Input label="Name" name="name" required />
+      <FormButton label="New vault" action="Create vault" icon={Plus} look="primary" {...creating}>
+        <Input label="Name" name="name" path="display_name" required />
       </FormButton>
     </>
   );

@@ -7,11 +7,13 @@ import type { Session } from "../../api/types";
 import { Code } from "../../text/Code";
 import { Dialog, FormButton } from "../../ui/Dialog";
 import { Check } from "../../ui/Fields";
-import type { Values } from "../../ui/Form";
 import type { Feed } from "../log/feed";
 import { useTitle } from "../Sessions";
 
-const moment = (entry: Entry, values: Values) => ({ event_id: entry.id, files: values.has("files") });
+const WITH_FILES = { files: true };
+type Values = typeof WITH_FILES;
+
+const moment = (entry: Entry, values: Values) => ({ event_id: entry.id, files: values.files });
 
 export function Fork({ session, entry }: { session: Session; entry: Entry }) {
   const [, navigate] = useLocation();
@@ -26,9 +28,15 @@ export function Fork({ session, entry }: { session: Session; entry: Entry }) {
   };
   return (
     <>
-      <FormButton label="Fork" title={`Fork from event ${entry.position}`} icon={GitBranch} submit={submit}>
+      <FormButton
+        label="Fork"
+        title={`Fork from event ${entry.position}`}
+        icon={GitBranch}
+        initial={WITH_FILES}
+        submit={submit}
+      >
         <p>A new session goes on from just after this event. This one stays as it is.</p>
-        <Check label="Take the files as they were then" name="files" defaultChecked />
+        <Check label="Take the files as they were then" name="files" />
       </FormButton>
       {outside && (
         <Remains title="Forked" lines={outside.effects} onClose={() => navigate(`/sessions/${outside.fork}`)}>
@@ -50,12 +58,18 @@ export function Rewind({ feed, entry, onDone }: { feed: Feed; entry: Entry; onDo
   const disabled = feed.story.status !== "idle";
   return (
     <>
-      <FormButton label="Rewind" title={`Rewind to event ${entry.position}`} icon={Undo2} {...{ submit, disabled }}>
+      <FormButton
+        label="Rewind"
+        title={`Rewind to event ${entry.position}`}
+        icon={Undo2}
+        initial={WITH_FILES}
+        {...{ submit, disabled }}
+      >
         <p>
           This session goes back to just after this event. What followed stays in the log, so you can rewind to it
           again. What was done outside the sandbox stays done.
         </p>
-        <Check label="Put the files back as they were then" name="files" defaultChecked />
+        <Check label="Put the files back as they were then" name="files" />
       </FormButton>
       {notRestored && (
         <Remains title="Rewound" lines={notRestored} onClose={onDone}>

@@ -1,0 +1,54 @@
+// What is wrong with a form, in its own words. The API begins an error with the path of a field, as in
+// `auth.networking.allowed_hosts[1]: must be…`, and a control's `data-path` says which path it fills. An empty
+// one fills the whole body.
+
+import { lines, words } from "../format";
+
+export type Control = HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement;
+
+export class Fault extends Error {
+  constructor(
+    message: string,
+    /** The name of the field beside which it belongs, if there is one. */
+    readonly field?: string,
+  ) {
+    super(message);
+  }
+}
+
+const controls = (form: HTMLFormElement) => [...form.querySelectorAll<Control>("[data-path]")];
+
+export function labelOf(form: HTMLFormElement | null, name: string) {
+  const control = form?.querySelector<Control>(`[name="${name}"]`);
+  const label = control?.labels?.[0] ?? control?.querySelector("legend");
+  return label?.textContent.trim() ?? words(name);
+}
+
+/** Throws for the first control that is blank and must not be, or that the browser finds wrong. */
+export function checkControls(form: HTMLFormElement) {
+  for (const control of controls(form).filter((it) => it.willValidate)) {
+    const { name, required, value, validity, validationMessage } = control;
+    if (required && !value.trim()) throw new Fault(`${labelOf(form, name)} is needed.`, name);
+    if (!validity.valid) throw new Fault(validationMessage, name);
+  }
+}
+
+/** Moves an error of the API to the control that it is about. */
+export function faultOf(error: Error, form: HTMLFormElement): Fault {
+  if (error instanceof Fault) return error;
+  const message = error.message.replace(/^Another .* has that name/, "name: $&");
+  const [, path = "", problem = ""] = /^([a-z_][\w.[\]-]*): (.*)$/s.exec(message) ?? [];
+  const steps = (of = "") => `${of.replaceAll("[", ".")}.`;
+  const [control] = controls(form)
+    .filter((it) => (it.dataset.path ? steps(path).startsWith(steps(it.dataset.path)) : path))
+    .toSorted((one, other) => steps(other.dataset.path).length - steps(one.dataset.path).length);
+  if (!control) return new Fault(error.message);
+
+  // What is left of the path is a line of a list, or a place in JSON.
+  const rest = path.slice(control.dataset.path?.length);
+  const text = control instanceof HTMLTextAreaElement ? control.value : "";
+  const line = /^\[\d+]$/.test(rest) && lines(text)[Number(rest.slice(1, -1))];
+  const subject = /^\s*[[{]/.test(text) ? rest && `${path}:` : line && `“${line}”:`;
+  const sentence = subject ? `${subject} ${problem}` : problem.replace(/^[a-z]/, (it) => it.toUpperCase());
+  return new Fault(sentence.replace(/\.?$/, "."), control.name);
+}
