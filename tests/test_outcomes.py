@@ -5,7 +5,23 @@ import glob
 import anthropic
 import pytest
 
-from rig import ASK_FIRST, INTERRUPT, Fault, Session, bash, budget, confirmation, say, steps, until_idle, wait_for
+from rig import (
+    ASK_FIRST,
+    INTERRUPT,
+    Call,
+    Fault,
+    Reply,
+    Session,
+    bash,
+    budget,
+    confirmation,
+    say,
+    steps,
+    until_idle,
+    wait_for,
+)
+from rig.product import TOOLSET
+from rig.services import Host
 from rig.team import Team, reads, role, verdict
 
 REPORT = "/mnt/session/outputs/report"
@@ -137,6 +153,36 @@ def test_the_grader_has_the_workspace_and_the_uploads_and_asks_no_one(product, m
     session.send(confirmation(session.idle().event_ids[0]))
     session.idle()
     assert (results(session), graders(model)[1].results[0].split()) == (["satisfied"], ["built", "uploaded"])
+
+
+def asking_for(tool):
+    return {"tools": [TOOLSET | {"configs": [{"name": tool, "permission_policy": {"type": "always_ask"}}]}]}
+
+
+@pytest.mark.parametrize(
+    ("writer", "hosts", "reached"),
+    [
+        ({}, ["127.0.0.2"], ["/fetched", "/run"]),
+        ({}, [], []),
+        (asking_for("bash"), ["127.0.0.2"], ["/fetched"]),
+        (asking_for("web_fetch"), ["127.0.0.2"], ["/run"]),
+        ({"tools": [TOOLSET | {"configs": [{"name": "web_fetch", "url_sources": {}}]}]}, ["127.0.0.2"], ["/run"]),
+        ({"harness": {"interventions": ["ask"]}}, ["127.0.0.2"], []),
+    ],
+)
+def test_the_grader_reaches_what_the_writer_reaches_unchecked(product, model, writer, hosts, reached):
+    with Host() as host:
+        look = Reply(calls=[Call("web_fetch", {"url": f"{host.url}/fetched"}), *bash(f"curl -s {host.url}/run").calls])
+        model.script = Team(steps(say(f"See {host.url}/fetched")), steps(look, verdict(10)))
+        session = product.session(product.agent(**writer), product.environment(hosts))
+        session.send(outcome())
+        session.idle()
+    assert (results(session), [hit.path for hit in host.hits]) == (["satisfied"], reached)
+
+    def audited():
+        return any(it["allowed"] for it in product.http.get(f"/v1/sessions/{session.id}/egress").json()["data"])
+
+    assert wait_for(audited, "the audit trail") if reached else not audited()
 
 
 def test_grading_is_paid_from_the_sessions_budget(product, model):

@@ -130,7 +130,7 @@ impl Reader {
         session.agent.writable_directories = Vec::new();
         session.extra_environments = Vec::new();
         if !matches!(&session.place, Place::Directory(path) if shows_nothing_else(path)) {
-            session.place = Place::Copy { of: session.id };
+            session.place = Place::offline_copy(session.id);
         }
         let files = self.named.first().map(|(_, files)| files.clone());
         self.spool.rewind().map_err(HistoryError::failed)?;

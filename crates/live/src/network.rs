@@ -8,7 +8,7 @@ use futures::FutureExt;
 use reinsman_connectors::{Body, Http, HttpError, McpLaunch};
 use reinsman_egress::{Gate, PresentNetworking, Purpose};
 use reinsman_protocol::{
-    EnvironmentConfig, EnvironmentId, Fault, McpServer, Networking, Place, Resource, Session,
+    EnvironmentConfig, EnvironmentId, Fault, McpServer, Networking, Online, Place, Resource, Session,
 };
 use reinsman_resources::environments::Environment;
 use reinsman_sandbox::Tunnel;
@@ -42,16 +42,32 @@ impl SessionPerformer {
         rules.local = Some(self.live.outside_harnesses.model_endpoint(session.id));
         Ok(cached.insert((self.live.services.egress.gate(rules), made_from)).0.clone())
     }
+
+    pub(super) async fn sandbox_gate(&self, session: &Session) -> Result<Gate, Fault> {
+        let Place::Copy { online: Online::WebTools, .. } = session.place else {
+            return self.gate(session).await;
+        };
+        let rules = self.rules(session, self.live.sandbox_networking(session).await?).await?;
+        Ok(self.live.services.egress.gate(rules))
+    }
 }
 
 impl Live {
     pub(super) async fn networking(&self, session: &Session) -> Result<Networking, Fault> {
         let environment = match session.place {
             // Only the installer of its packages gets the original's network.
-            Place::Copy { .. } => only(Vec::new(), false),
+            Place::Copy { online: Online::Nothing, .. } => only(Vec::new(), false),
             _ => self.environment(&session.place).await?,
         };
         Ok(environment.networking)
+    }
+
+    /// What its commands may reach, which in a copy may be less than its web tools may.
+    pub(super) async fn sandbox_networking(&self, session: &Session) -> Result<Networking, Fault> {
+        match session.place {
+            Place::Copy { online: Online::WebTools, .. } => Ok(only(Vec::new(), false).networking),
+            _ => self.networking(session).await,
+        }
     }
 
     /// What a sandbox in this place has and may reach. A deleted environment allows nothing.
@@ -61,7 +77,7 @@ impl Live {
             Place::Directory(_) | Place::DirectoryCopy(_) => {
                 return Ok(only(self.owner.allowed_hosts.clone(), true));
             }
-            Place::Copy { of } => {
+            Place::Copy { of, .. } => {
                 let original = self.services.store.session(of).await?;
                 let Some(original) = original else { return Ok(only(Vec::new(), false)) };
                 return Box::pin(self.environment(&original.session.place)).await;
@@ -72,11 +88,20 @@ impl Live {
 
     /// Only an environment's networking can change while a sandbox runs.
     pub(super) fn present_networking(&self, place: &Place) -> Option<PresentNetworking> {
-        let Place::Environment(id) = *place else { return None };
-        let store = self.services.store.clone();
+        if !matches!(place, Place::Environment(_) | Place::Copy { online: Online::Everything, .. }) {
+            return None;
+        }
+        let (store, place) = (self.services.store.clone(), place.clone());
         Some(Arc::new(move || {
-            let store = store.clone();
-            async move { Some(stored_environment(&*store, id).await.ok()?.networking) }.boxed()
+            let (store, mut place) = (store.clone(), place.clone());
+            let present = async move {
+                if let Place::Copy { of, .. } = place {
+                    place = store.session(of).await.ok()??.session.place;
+                }
+                let Place::Environment(id) = place else { return None };
+                Some(stored_environment(&*store, id).await.ok()?.networking)
+            };
+            present.boxed()
         }))
     }
 

@@ -74,7 +74,7 @@ impl Services {
         let entries = log.read_all().await?;
         session.place = match session.place {
             Place::Directory(path) | Place::DirectoryCopy(path) => Place::DirectoryCopy(path),
-            Place::Environment(_) | Place::Copy { .. } => Place::Copy { of: session.id },
+            Place::Environment(_) | Place::Copy { .. } => Place::offline_copy(session.id),
         };
         session.id = SessionId::random();
         session.vault_ids = Vec::new();

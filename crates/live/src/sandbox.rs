@@ -40,7 +40,7 @@ impl Live {
         mounts: &[Mount],
     ) -> Result<Hand, Fault> {
         let lease = Lease { session: session.id, token: 1 };
-        let gate = SessionPerformer::new(self.clone(), lease).gate(session).await?;
+        let gate = SessionPerformer::new(self.clone(), lease).sandbox_gate(session).await?;
         let mut spec = spec(session.id, &session.place, gate).await?;
         self.open_doors(session, &mut spec)?;
         spec.env.extend_from_slice(env);
@@ -119,7 +119,7 @@ impl SessionPerformer {
                 (id, place, self.live.services.egress.gate(rules))
             }
             None if name == MAIN_ENVIRONMENT => {
-                (session.id, session.place.clone(), self.gate(session).await?)
+                (session.id, session.place.clone(), self.sandbox_gate(session).await?)
             }
             None => return Err(Fault::sandbox(format_args!("the session has no environment `{name}`"))),
         };

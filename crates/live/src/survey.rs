@@ -138,7 +138,7 @@ impl Live {
     }
 
     async fn confinement(&self, session: &Session) -> Option<Confinement> {
-        let (allowed_hosts, allows_registries) = match self.networking(session).await.ok()? {
+        let (allowed_hosts, allows_registries) = match self.sandbox_networking(session).await.ok()? {
             Networking::Unrestricted => (None, true),
             Networking::Limited { mut allowed_hosts, allow_package_managers, .. } => {
                 let has_all =

@@ -1,7 +1,9 @@
 //! The tenant that a session belongs to, whose grants bind its network and its models.
 
 use reinsman_egress::Rules;
-use reinsman_protocol::{Amount, Cost, Fault, ModelError, ModelErrorKind, Networking, Place, Session, Usage};
+use reinsman_protocol::{
+    Amount, Cost, Fault, ModelError, ModelErrorKind, Networking, Online, Place, Session, Usage,
+};
 use reinsman_store::{Error, TenantGrants, TenantName};
 
 use super::{Services, performer::SessionPerformer, spending::Payment};
@@ -36,7 +38,9 @@ impl SessionPerformer {
                 Place::Directory(_) | Place::DirectoryCopy(_) => Ok(TenantName::default()),
                 Place::Environment(_) => stored(session.id).await?.ok_or(Error::NotFound),
                 // The operator's replay of an export has no original here, and no network.
-                Place::Copy { of } => Ok(stored(of).await?.or(stored(session.id).await?).unwrap_or_default()),
+                Place::Copy { of, .. } => {
+                    Ok(stored(of).await?.or(stored(session.id).await?).unwrap_or_default())
+                }
             }
         };
         self.tenant.get_or_try_init(find).await
@@ -74,6 +78,11 @@ impl SessionPerformer {
 
     /// Rules with no secrets.
     pub(super) async fn rules(&self, session: &Session, networking: Networking) -> Result<Rules, Fault> {
-        Ok(Rules { tenant: self.tenant(session).await?.clone(), ..Rules::new(session.id, networking) })
+        // A grader is soon erased, so what it reaches goes into the audit trail of the session that it grades.
+        let audited = match session.place {
+            Place::Copy { of, online: Online::WebTools | Online::Everything } => of,
+            _ => session.id,
+        };
+        Ok(Rules { tenant: self.tenant(session).await?.clone(), ..Rules::new(audited, networking) })
     }
 }

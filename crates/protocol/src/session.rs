@@ -62,7 +62,7 @@ impl Session {
     ) -> Self {
         let agent = Agent { id: agent, ..Agent::new("unknown", "unknown") };
         let place =
-            if is_served { Place::Environment(EnvironmentId::from_bits(0)) } else { Place::Copy { of: id } };
+            if is_served { Place::Environment(EnvironmentId::from_bits(0)) } else { Place::offline_copy(id) };
         Self { id, created_at, title: Some(why), ..Self::new(agent, place) }
     }
 }
@@ -75,13 +75,38 @@ pub enum Place {
     Environment(EnvironmentId),
     /// In someone's directory, so it goes on only when they ask.
     Directory(PathBuf),
-    /// In a throw-away copy of a served session's files, with its packages but no network.
-    Copy { of: SessionId },
+    /// In a throw-away copy of a served session's files, with its packages but none of its secrets.
+    Copy {
+        of: SessionId,
+        #[serde(default, skip_serializing_if = "Online::is_nothing")]
+        online: Online,
+    },
     /// In a throw-away copy of someone's directory, which its sandbox sees in that directory's place.
     DirectoryCopy(PathBuf),
 }
 
+/// What in a copy of a session has that session's network.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Online {
+    #[default]
+    Nothing,
+    WebTools,
+    /// Its sandbox too.
+    Everything,
+}
+
+impl Online {
+    fn is_nothing(&self) -> bool {
+        *self == Self::Nothing
+    }
+}
+
 impl Place {
+    pub fn offline_copy(of: SessionId) -> Self {
+        Self::Copy { of, online: Online::Nothing }
+    }
+
     /// The user's directory in which, or in whose copy, the session works.
     pub fn directory(&self) -> Option<&Path> {
         match self {

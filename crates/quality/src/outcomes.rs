@@ -1,5 +1,7 @@
 //! Grades the outcomes of served sessions, each attempt in an evaluator's session of its own.
 
+mod web;
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -105,12 +107,14 @@ impl RoleRunner {
     }
 
     fn evaluator(&self, graded: &Session, evaluation: Evaluation, model: String) -> Session {
-        // There is no client to ask about a call, and with no network or secrets there is no need.
+        // There is no client to ask about a call, so it gets no secrets, and only the network that needs no asking.
         let mut like = Agent { id: graded.agent.id, ..Agent::new("", model) };
         like.model.serving = graded.agent.model.serving.unhurried();
         like.harness.retry = graded.agent.harness.retry;
         like.harness.context = graded.agent.harness.context;
-        let mut session = Session::new(judge_like::<Verdict>(&like), Place::Copy { of: graded.id });
+        let mut judge = judge_like::<Verdict>(&like);
+        let online = web::share(&graded.agent, &mut judge);
+        let mut session = Session::new(judge, Place::Copy { of: graded.id, online });
         session.id = evaluation.evaluator();
         session.metadata.insert("trace_id".into(), self.live.services().telemetry.trace_id(graded));
         // Repositories are in the workspace already.

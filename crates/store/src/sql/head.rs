@@ -55,7 +55,7 @@ impl NewSession {
         let tenant = match (scope, &session.place) {
             (Some(tenant), _) => Some(tenant.clone()),
             (None, Place::Environment(id)) => records::tenant_of(db, None, &id.to_string())?,
-            (None, Place::Copy { of }) => records::tenant_of(db, None, &of.to_string())?,
+            (None, Place::Copy { of, .. }) => records::tenant_of(db, None, &of.to_string())?,
             (None, _) => None,
         };
         let sql = "INSERT INTO sessions (id, workspace, created_at, updated_at, agent, agent_version, in_environment,

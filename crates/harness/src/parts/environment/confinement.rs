@@ -115,7 +115,7 @@ pub(super) fn network(at: At<'_>) -> Option<String> {
         (_, false) => format!("Web requests go through a proxy, which allows only: {}.", allowed.join(", ")),
     };
     let (hosts, registries) = match confinement.started_by {
-        // A copy's network is not its environment's.
+        // Nobody is there to allow a copy more.
         Starter::Server if is_copy(&at.state.session.place) => return Some(reach),
         Starter::Server => ("`allowed_hosts` in the environment's networking", "`allow_package_managers`"),
         Starter::Library => ("the setting `allowed_hosts`", "`allow_registries`"),

@@ -54,7 +54,7 @@ async fn what_is_written_for_all_joins_the_workspace_of_what_it_belongs_to() {
     let red = all.within(&named("red"));
     red.commit(vec![Write::Insert(Record::new("environment", environment, &0))]).await.unwrap();
     let served = Session { place: Place::Environment(environment), ..session() };
-    let copy = Session { place: Place::Copy { of: served.id }, ..session() };
+    let copy = Session { place: Place::offline_copy(served.id), ..session() };
     let (id, note) = (copy.id, Record::new("note", "n", &0).under(copy.id));
     let [served, copy] = [served, copy].map(Box::new).map(Write::CreateSession);
     all.commit(vec![served, copy, Write::Insert(note)]).await.unwrap();
