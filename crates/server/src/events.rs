@@ -31,6 +31,10 @@ pub(crate) fn routes(table: &mut Table) {
     session.post("events.send", "/events", send);
     session.get("events.list", "/events", list::list);
     session.get("events.stream", "/events/stream", stream::stream).header("Last-Event-ID");
+    session
+        .get("stream", "/stream", stream::stream)
+        .about("The same as events/stream")
+        .header("Last-Event-ID");
     session.post("compact", "/compact", compact).about("Summarise the conversation");
     session.post("resume", "/resume", resume).about("Go on from a pause");
     session.get("log", "/log", log).about("Read the raw log by position");

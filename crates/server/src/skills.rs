@@ -1,5 +1,6 @@
 //! Skills and their versions.
 
+mod old_shape;
 pub(crate) mod references;
 mod upload;
 
@@ -12,7 +13,10 @@ use reinsman_resources::{
 use reinsman_store::{Document, Kind, Order, Page, RecordQuery, Write};
 use serde::{Deserialize, Serialize};
 
-use self::upload::{SkillForm, SkillVersionForm, read_bundle, store_bundle};
+use self::{
+    old_shape::PresentShape,
+    upload::{SkillForm, SkillVersionForm, read_bundle, store_bundle},
+};
 use crate::{
     App,
     documents::{self, ApiResource, Deleted, Shown, Stored},
@@ -25,7 +29,7 @@ pub(crate) fn routes(table: &mut Table) {
     let mut skills = table.section("skills", "/v1/skills");
     skills.post("create", "", create);
     skills.get("list", "", list);
-    skills.get("retrieve", "/{skill_id}", documents::retrieve::<Skill>);
+    skills.get("retrieve", "/{skill_id}", retrieve);
     skills.delete("delete", "/{skill_id}", documents::delete::<Skill>);
 
     let mut versions = table.section("skills.versions", "/v1/skills/{skill_id}/versions");
@@ -79,7 +83,12 @@ impl ApiResource for Version {
     }
 }
 
-async fn create(app: App, commit: Commit, mut form: Form<SkillForm>) -> Result<Shown<Skill>> {
+async fn create(
+    app: App,
+    _: PresentShape,
+    commit: Commit,
+    mut form: Form<SkillForm>,
+) -> Result<Shown<Skill>> {
     let bundle = read_bundle(&mut form).await?;
     // The SDK sends a null as an empty field.
     let display_name = form.fields.display_name.map(|name| name.0).filter(|name| !name.is_empty());
@@ -95,8 +104,13 @@ async fn create(app: App, commit: Commit, mut form: Form<SkillForm>) -> Result<S
     app.services.blobs.or_discard([version.document.blob], reply).await
 }
 
+async fn retrieve(app: App, _: PresentShape, Id(id): Id) -> Result<Shown<Skill>> {
+    Ok(Stored::<Skill>::find(&app, &id).await?.shown())
+}
+
 async fn list(
     app: App,
+    _: PresentShape,
     Query(SkillQuery { source, rest }): Query<SkillQuery>,
 ) -> Result<Listing<Shown<Skill>>> {
     let wanted = RecordQuery::of(Skill::KIND).page(rest.newest_first()?);
@@ -106,6 +120,7 @@ async fn list(
 
 async fn add_version(
     app: App,
+    _: PresentShape,
     Id(id): Id,
     commit: Commit,
     mut form: Form<SkillVersionForm>,
@@ -135,6 +150,7 @@ async fn add_version(
 
 async fn list_versions(
     app: App,
+    _: PresentShape,
     Id(id): Id,
     Query(query): Query<PageQuery<1000>>,
 ) -> Result<Listing<Shown<Version>>> {
@@ -143,7 +159,7 @@ async fn list_versions(
     documents::shown_page(&app, RecordQuery::of(VERSION).under(id).page(page)).await
 }
 
-async fn retrieve_version(app: App, Id(skill): Id, Id(id): Id) -> Result<Shown<Version>> {
+async fn retrieve_version(app: App, _: PresentShape, Id(skill): Id, Id(id): Id) -> Result<Shown<Version>> {
     Ok(find_version(&app, &skill, &id).await?.shown())
 }
 

@@ -14,9 +14,13 @@ type PackageNames = Omittable<Option<List<String, 0, 200>>>;
 
 requests! {
     pub(super) enum ConfigParams {
-        Cloud { networking: Option<NetworkingParams>, packages: Option<PackagesParams> },
+        Cloud(CloudParams),
+        // The hosted service takes this name too.
+        AnthropicCloud(CloudParams),
         SelfHosted { relayed_mcp_servers: Omittable<Option<List<HttpUrl, 0, 100>>> },
     }
+
+    pub(super) struct CloudParams { networking: Option<NetworkingParams>, packages: Option<PackagesParams> }
 
     pub(super) enum NetworkingParams {
         Unrestricted {},
@@ -82,7 +86,8 @@ impl ConfigParams {
                 let relayed = &mut self_hosted.get_or_insert_default().relayed_mcp_servers;
                 relayed_mcp_servers.update(relayed, |urls| urls.unwrap_or_default().map(|url| url.0));
             }
-            Self::Cloud { networking, packages } => {
+            Self::Cloud(cloud) | Self::AnthropicCloud(cloud) => {
+                let CloudParams { networking, packages } = cloud;
                 *self_hosted = None;
                 if let Some(networking) = networking {
                     config.networking = networking.over(config.networking.clone());

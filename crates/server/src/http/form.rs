@@ -34,6 +34,8 @@ pub(crate) trait FormFields: Request {
     const MAX_FILES: usize;
     /// Of all the files together.
     const MAX_BYTES: usize;
+    /// Fields that it does not take, each with a better reason than that it is unknown.
+    const REFUSED: &[(&str, &str)] = &[];
 }
 
 pub(crate) struct Form<T> {
@@ -90,6 +92,9 @@ impl<T: FormFields> Form<T> {
                     ));
                 }
                 return Ok(Some(FormFile { field, reader: &mut self.reader }));
+            }
+            if let Some((_, why)) = T::REFUSED.iter().find(|(refused, _)| *refused == name) {
+                return Err(Error::invalid(&name, why));
             }
             let text = read_text(&name, field).await?;
             self.texts.push((name, text));

@@ -7,6 +7,7 @@ use reinsman_resources::{
     skills::{Bundle, MAX_BYTES, MAX_FILES, Version},
 };
 
+use super::old_shape;
 use crate::{
     App,
     http::{Error, Form, FormFields, Result},
@@ -28,6 +29,7 @@ checked_texts! {
 }
 
 impl FormFields for SkillForm {
+    const REFUSED: &[(&str, &str)] = &[("display_title", old_shape::REMEDY)];
     const FILE_FIELD: &str = "files";
     const MAX_FILES: usize = MAX_FILES;
     const MAX_BYTES: usize = MAX_BYTES;

@@ -102,7 +102,7 @@ impl Worker {
                     _ => false,
                 }
             }
-            ("GET", ["v1", "sessions", id] | ["v1", "sessions", id, "events", ..])
+            ("GET", ["v1", "sessions", id] | ["v1", "sessions", id, "events" | "stream", ..])
             | ("POST", ["v1", "sessions", id, "events"]) => {
                 let session = self.session(app, id.parse().ok()).await?;
                 let deleted =
