@@ -6,8 +6,8 @@ import anthropic
 import pytest
 from anthropic.types.beta import BetaInvalidConfigTypeChangeError, BetaInvalidMetadataError
 
-from rig import WEATHER, Call, Reply, steps, wait_for
-from rig.product import MODEL
+from rig import WEATHER, Call, Reply, in_turn, say, steps, wait_for
+from rig.product import MODEL, TOOLSET
 from rig.refused import REFUSED
 
 
@@ -45,6 +45,55 @@ def test_no_beta_is_needed_and_none_changes_a_reply(shared):
     agent = shared.agent()
     assert shared.api.agents.retrieve(agent.id, betas=["files-api-2025-04-14"]) == agent
     assert shared.api.agents.retrieve(agent.id, extra_headers={"anthropic-beta": anthropic.omit}) == agent
+
+
+def test_anthropic_cloud_is_cloud(shared):
+    networking = {"type": "limited", "allowed_hosts": ["example.com"]}
+    made = shared.api.environments.create(name="named", config={"type": "anthropic_cloud", "networking": networking})
+    changed = shared.api.environments.update(made.id, config={"type": "anthropic_cloud"})
+    assert (changed.config.type, changed.config.networking.allowed_hosts) == ("cloud", ["example.com"])
+
+
+def test_the_old_shape_of_skills_is_refused_with_the_versions_that_work(shared):
+    skills, old = shared.api.skills, ["skills-2025-10-02"]
+    files = [("one/SKILL.md", b"---\nname: one\ndescription: One\n---\n")]
+    titled = complaint(skills.create, files=files, extra_body={"display_title": "One"})
+    assert titled.startswith("display_title: ")
+    assert ("Python SDK 1.2.0" in titled, "TypeScript SDK 0.122.0" in titled) == (True, True)
+    made = skills.create(files=files, betas=old)
+    as_before = {"betas": old, "extra_headers": {"X-Stainless-Package-Version": "0.121.0"}}
+    assert "1.2.0" in complaint(skills.create, files=files, **as_before)
+    assert "1.2.0" in complaint(skills.versions.list, made.id, **as_before)
+    assert "1.2.0" in shared.http.get(f"/v1/skills/{made.id}", headers={"anthropic-beta": f"a, {old[0]}"}).text
+    assert [skill.id for skill in skills.list()] == [made.id]
+
+
+def test_the_stream_has_a_short_route_too(product):
+    session = product.session()
+    with product.http.stream("GET", f"/v1/sessions/{session.id}/stream") as reply:
+        session.tell()
+        assert any('"agent.message"' in line for line in reply.iter_lines())
+
+
+@pytest.mark.parametrize(("tools", "is_told"), [([TOOLSET], True), ([WEATHER], False)])
+def test_an_agent_that_can_write_is_told_where_outputs_go(product, model, tools, is_told):
+    product.session(product.agent(tools=tools)).turn()
+    assert ("/mnt/session/outputs" in model.turns[0].text) == is_told
+
+
+def test_a_turn_that_compaction_cannot_save_ends_with_that_error(product, model):
+    model.script = in_turn(say("words " * 2000), say("more " * 2000))
+    session = product.session()
+    session.turn()
+    session.turn()
+    model.window = 100
+    assert session.turn().type == "retries_exhausted"
+    assert (session.errors()[-1].type, session.errors()[-1].retry_status.type) == (
+        "compaction_limit_reached_error",
+        "exhausted",
+    )
+    model.window = 10**9
+    assert session.turn().type == "end_turn"
 
 
 def test_a_sessions_vaults_can_be_repeated_but_not_changed(shared):

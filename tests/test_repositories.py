@@ -38,7 +38,7 @@ def test_a_branch_is_cloned_once_to_a_path_that_no_shell_reads(product, model, r
         checkout = {"type": "branch", "name": "a/$(b);c"}
         session = cloning(product, host, checkout=checkout, mount_path="/workspace/-x/$(id) y")
         assert session.run(model, "git -C ./-x/* branch --show-current") == "a/$(b);c\n"
-        assert "Ships it" in model.turns[-1].text
+        assert "Ships it" in model.turns[0].text
         session.run(model, "rm -rf ./-x")
         product.kill_sandboxes()
         product.restart()
@@ -53,6 +53,15 @@ def test_a_clone_s_instructions_and_git_state_are_told_once(product, model, root
         session.run(model, "true")
     told = model.turns[-1].text
     assert [told.count(text) for text in ("Indent with tabs.", "On branch main.", "?? made")] == [1, 1, 1]
+
+
+def test_a_session_whose_sandbox_cannot_start_for_its_clone_still_answers(product, model, root):
+    (product.data / "sandboxes").mkdir(exist_ok=True)
+    with Host(git_host(root, TOKEN)) as host:
+        session = cloning(product, host)
+        (product.data / "sandboxes" / session.id).write_text("in the way of its directory")
+        assert (session.turn().type, session.answer()) == ("end_turn", "done")
+    assert (session.errors()[0].message[:8], host.hits) == ("sandbox:", [])
 
 
 @pytest.mark.parametrize("ref", ["refs/heads/main", "refs/pull/1/head"])

@@ -3,7 +3,21 @@
 import anthropic
 import pytest
 
-from rig import INTERRUPT, Call, Reply, bash, budget, in_turn, say, text_of, until_idle, wait_for
+from rig import (
+    ASK_FIRST,
+    INTERRUPT,
+    Call,
+    Reply,
+    bash,
+    budget,
+    confirmation,
+    in_turn,
+    say,
+    steps,
+    text_of,
+    until_idle,
+    wait_for,
+)
 
 FEATURES = "multiagent_20261001"
 
@@ -21,6 +35,90 @@ def delegating(product, model, work, **sent):
     )
     subagents = {"type": "enabled", "predefined_agents": [worker.id]}
     return product.session(product.agent(multiagent={"type": FEATURES, "subagents": subagents}))
+
+
+def call(name, **arguments):
+    return Reply(calls=[Call(name, arguments)])
+
+
+def waiting(product, model, work, tasks=("count",), tools=None, **fields):
+    """A session whose coordinator starts a worker on each task, and waits for them in the same reply."""
+    worker = product.agent(name="worker", **({"tools": tools} if tools else {}))
+    created = [Call("create_agent", {"agent": "any name", "task": task}) for task in tasks]
+    lead = steps(Reply(calls=[*created, Call("wait_for_agents", {})]))
+    model.script = lambda request: (lead if "list_agents" in request.tools else work)(request)
+    return product.session(product.agent(multiagent=coordinator(worker.id)), **fields)
+
+
+def reports(session):
+    return [text_of(event) for event in session.events("agent.thread_message_received")]
+
+
+def leads(model):
+    return [request for request in model.turns if "list_agents" in request.tools]
+
+
+def test_a_coordinator_waits_for_all_results_and_reads_them_in_one_request(product, model):
+    def work(request):
+        return call("submit_result", result="ships: 4" if "count ships" in request.text else "cars: 9")
+
+    session = waiting(product, model, work, ["count ships", "count cars"])
+    assert session.turn().type == "end_turn"
+    assert sorted(reports(session)) == ["cars: 9", "ships: 4"]
+    _, last = leads(model)
+    assert ("ships: 4" in last.text, "cars: 9" in last.text, len(model.turns)) == (True, True, 4)
+    assert (session.events("agent.tool_use"), "submit_result" in last.tools) == ([], False)
+
+
+@pytest.mark.parametrize(
+    ("replies", "received"),
+    [
+        ([call("send_to_parent", message="half"), say("whole")], ["half", "whole"]),
+        ([call("send_to_parent", message="whole"), Reply()], ["whole"]),
+        ([call("submit_result", result=" "), Reply("Here.", call("submit_result", result="whole").calls)], ["whole"]),
+    ],
+)
+def test_a_coordinator_gets_all_that_a_member_has_to_say_once(product, model, replies, received):
+    session = waiting(product, model, steps(*replies))
+    session.turn()
+    assert (reports(session), session.errors()) == (received, [])
+
+
+def test_a_member_that_has_submitted_its_result_takes_more_work(product, model):
+    session = waiting(product, model, steps(call("submit_result", result="first"), say("second")))
+    session.turn()
+    _, child = product.api.sessions.threads.list(session.id)
+    work, lead = model.script, in_turn(call("send_to_agent", thread_id=child.id, message="again"))
+    model.script = lambda request: (lead if "list_agents" in request.tools else work)(request)
+    session.turn()
+    assert reports(session) == ["first", "second"]
+
+
+def test_a_wait_outlasts_a_member_s_approval_and_a_kill(product, model):
+    session = waiting(product, model, steps(bash("echo 3"), say("three")), tools=[ASK_FIRST])
+    [asked] = session.turn().event_ids
+    product.restart()
+    session.send(confirmation(asked))
+    assert (session.idle().type, len(leads(model))) == ("end_turn", 2)
+    assert "three" in leads(model)[-1].text
+
+
+def test_a_wait_pauses_at_the_budget_and_goes_on_when_that_is_raised(product, model):
+    session = waiting(product, model, steps(bash("seq 9000"), bash("true"), say("three")), budget=budget(1))
+    assert session.turn().type == "budget_reached"
+    product.api.sessions.update(session.id, budget=budget(100))
+    wait_for(lambda: len(leads(model)) == 2, "the coordinator's second request")
+    assert "three" in leads(model)[-1].text
+
+
+def test_a_user_s_message_ends_a_wait(product, model):
+    session = waiting(product, model, lambda _: say("never", delay=600))
+    session.tell()
+    wait_for(lambda: len(model.turns) == 2, "the worker's request")
+    session.tell("How is it going?")
+    wait_for(lambda: "How is it going?" in leads(model)[-1].text, "the coordinator to hear the user")
+    session.send(INTERRUPT)
+    assert session.idle().type == "end_turn"
 
 
 def test_a_roster_is_pinned_when_it_is_saved(shared):

@@ -8,7 +8,8 @@ mod reply;
 mod retry;
 
 use reinsman_protocol::{
-    Event, EventId, Input, RequestDetail, Status, Stop, StopReason, ThreadId, Timestamp, ToolOutput,
+    Event, EventId, Input, MAIN_ENVIRONMENT, RequestDetail, Status, Stop, StopReason, ThreadId, Timestamp,
+    ToolOutput,
 };
 
 pub use self::retry::backoff;
@@ -195,7 +196,9 @@ fn look_around(at: At<'_>) -> Option<Next> {
     let servers = at.thread.agent.mcp_servers.iter().map(|server| server.name());
     let unasked = servers.filter(|server| at.state.mcp.get(*server).is_none_or(|listing| !listing.is_fresh));
     let mut tasks = Vec::from_iter(unasked.map(|server| Task::ListTools { server: server.to_owned() }));
-    if at.inbox.survey.is_due(at.state) {
+    if at.inbox.survey.awaits_clones(at.state, at.thread) {
+        tasks.push(Task::Provision { name: MAIN_ENVIRONMENT.into() });
+    } else if at.inbox.survey.is_due(at.state) {
         tasks.push(Task::Survey);
     }
     (!tasks.is_empty()).then_some(Next::Wait(tasks))

@@ -14,6 +14,11 @@ pub trait Host: Send + Sync {
     /// The session's working directory, as its sandbox sees it.
     fn workdir(&self, session: &Session) -> String;
 
+    /// Whether its sandboxes have mounts, such as the one for outputs.
+    fn can_mount(&self) -> bool {
+        true
+    }
+
     /// Whether another machine may take over at any moment, with only the snapshots that are logged.
     fn is_clustered(&self) -> bool {
         false

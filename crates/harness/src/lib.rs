@@ -145,7 +145,11 @@ impl Harness {
                         .provisioning
                         .take()
                         .is_some_and(|then| then != self.state.session.resources) => {}
-            outcome => self.log(record::outcome(self.world(now), outcome), now),
+            outcome => {
+                let lacks_sandbox = matches!(&outcome, Outcome::Provisioned { name, hand: Err(_), .. } if name == MAIN_ENVIRONMENT);
+                self.log(record::outcome(self.world(now), outcome), now);
+                self.inbox.survey.lacks_sandbox |= lacks_sandbox;
+            }
         }
     }
 

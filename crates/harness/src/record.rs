@@ -182,7 +182,7 @@ fn hand_lost(world: World<'_>, call: EventId, hand: HandId, sent: bool) -> Vec<D
 }
 
 /// Tells the client, and fails the calls that wait for the sandbox. The next call tries again. If no call waits, the
-/// turn itself does, and it fails.
+/// turn itself does, and it fails, unless the sandbox was wanted only for its repositories.
 fn no_sandbox(primary: At<'_>, name: &str, fault: Fault) -> Vec<Draft> {
     let output = ToolOutput::error(&fault.message);
     let mut results = Vec::new();
@@ -192,8 +192,10 @@ fn no_sandbox(primary: At<'_>, name: &str, fault: Fault) -> Vec<Draft> {
             .filter(|call| matches!((&call.target, &call.stage), (Target::Sandbox(_), CallStage::Allowed)));
         results.extend(waiting.map(|call| Draft::new(thread.id, call.result(output.clone()))));
     }
+    let is_for_clones = |thread| primary.inbox.survey.awaits_clones(primary.state, thread);
+    let turn_waits = results.is_empty() && !primary.state.threads.iter().any(is_for_clones);
     // Nobody mends the user's machine in mid-turn, so the model is not paid to go on trying.
-    if results.is_empty() || matches!(primary.state.session.place, Place::Directory(_)) {
+    if turn_waits || matches!(primary.state.session.place, Place::Directory(_)) {
         // A hook of any thread may be what waits, and would only ask for the sandbox again.
         let has_hooks = primary.state.threads.iter().any(|thread| !thread.agent.harness.hooks.is_empty());
         let ending = match has_hooks {

@@ -29,7 +29,7 @@ pub(crate) use self::{
     call::{CallStage, OpenCall, Target},
     hooks::{NewMessage, NewResult, RunningHook},
     outside::Outside,
-    thread::{Loop, Parent, Thread},
+    thread::{Loop, Parent, Reported, Thread},
     told::Head,
     view::{Item, Origin, View, plain_text},
 };

@@ -1,9 +1,14 @@
 //! What the parts show of the place where a session works. It is read afresh each turn, and only what
 //! a model is told of it is logged.
 
-use reinsman_protocol::{Agent, HandId, MAIN_ENVIRONMENT, Place, Preset, SkillRef, ThreadId};
+use reinsman_protocol::{
+    Agent, Builtin, HandId, MAIN_ENVIRONMENT, Place, Preset, ResourceSource, SkillRef, ThreadId,
+};
 
-use crate::{state::State, transcript};
+use crate::{
+    state::{State, Thread},
+    transcript,
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Surroundings {
@@ -131,6 +136,8 @@ pub struct Wanted {
 pub(crate) struct Survey {
     /// Whether all was read since it may last have changed.
     pub is_fresh: bool,
+    /// The main sandbox could not be started, so no request waits for it again.
+    pub lacks_sandbox: bool,
     /// How many of the touched paths have been looked at.
     searched: usize,
     under_way: Option<Extent>,
@@ -143,6 +150,15 @@ struct Extent {
 }
 
 impl Survey {
+    /// Whether a thread's next request waits for the session's repositories, whose skills and notes it must name.
+    pub(crate) fn awaits_clones(&self, state: &State, thread: &Thread) -> bool {
+        let mut sources = state.session.resources.iter().map(|resource| &resource.source);
+        !state.sandboxes.has_started
+            && !self.lacks_sandbox
+            && sources.any(|source| matches!(source, ResourceSource::GithubRepository { .. }))
+            && Builtin::ALL.into_iter().any(|tool| tool.runs_in_sandbox() && thread.agent.may_use(tool))
+    }
+
     pub(crate) fn is_due(&self, state: &State) -> bool {
         match self.is_fresh {
             true => self.searched < state.named.paths.len(),

@@ -249,6 +249,10 @@ impl Host for Live {
         }
     }
 
+    fn can_mount(&self) -> bool {
+        self.services.sandboxes.backend() != Backend::None
+    }
+
     fn is_clustered(&self) -> bool {
         self.services.node.is_some()
     }

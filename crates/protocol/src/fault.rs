@@ -39,6 +39,7 @@ pub enum ErrorKind {
     BillingError,
     MediaRejectedError,
     ToolUseLimitReachedError,
+    CompactionLimitReachedError,
     McpConnectionFailedError { mcp_server_name: String },
     McpAuthenticationFailedError { mcp_server_name: String },
     RepositoryAuthenticationError { repository_url: String },

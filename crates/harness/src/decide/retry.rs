@@ -19,6 +19,9 @@ pub(super) fn after(at: At<'_>, failure: &Failure) -> Next {
         ModelErrorKind::RateLimited => ErrorKind::ModelRateLimitedError,
         ModelErrorKind::Overloaded => ErrorKind::ModelOverloadedError,
         ModelErrorKind::Billing => ErrorKind::BillingError,
+        ModelErrorKind::TooLong { .. } if at.thread.is_just_compacted => {
+            ErrorKind::CompactionLimitReachedError
+        }
         _ => ErrorKind::ModelRequestFailedError,
     };
     let fault = Fault::from(failure).of_kind(kind);

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     decide::{Next, give_up},
     part::{At, Part},
+    state::Reported,
     tell,
 };
 
@@ -76,7 +77,8 @@ impl Part for Corrections {
         if finish.is_cut_off() {
             return Some(self.continue_reply(at, finish));
         }
-        let (flaw, advice) = if !self.has_text && !is_waiting_for_team(at) {
+        let may_be_silent = at.thread.reported != Reported::Nothing || is_waiting_for_team(at);
+        let (flaw, advice) = if !self.has_text && !may_be_silent {
             (
                 "ends its turn with an empty reply",
                 "Your reply was empty. Go on with the task, or give your answer.",
@@ -103,7 +105,11 @@ impl Part for Corrections {
 impl Corrections {
     fn continue_reply(&self, at: At<'_>, finish: Finish) -> Next {
         if self.cut_off > MAX_CONTINUATIONS {
-            return self.always_cut_off(at, finish, ErrorKind::ModelRequestFailedError);
+            let kind = match finish {
+                Finish::WindowFull if at.thread.is_just_compacted => ErrorKind::CompactionLimitReachedError,
+                _ => ErrorKind::ModelRequestFailedError,
+            };
+            return self.always_cut_off(at, finish, kind);
         }
         let advice = match self.has_text {
             true => "Go on from the exact point where it stopped, and repeat nothing.",

@@ -6,7 +6,7 @@ use reinsman_policy::Cedar;
 use reinsman_protocol::{Entry, Event, EventId, Intervention, Policy, Purpose, lock};
 use serde::{Deserialize, Serialize};
 
-use super::{context, lazy_tools, todos};
+use super::{context, lazy_tools, team, todos};
 use crate::{
     Ruling, Task,
     checkpoint::Pairs,
@@ -86,7 +86,8 @@ impl Interventions {
         by: &Intervention,
     ) -> Result<Ruling, Task> {
         let is_bookkeeping = call.offer.target == Target::Part
-            && [todos::TOOL, context::TOOL, lazy_tools::TOOL].contains(&call.offer.name.as_str());
+            && ([todos::TOOL, context::TOOL, lazy_tools::TOOL].contains(&call.offer.name.as_str())
+                || team::starts_no_work(&call.offer.name));
         let only_reads = matches!(call.offer.target, Target::Sandbox(tool) if !tool.changes_files());
         match by {
             Intervention::Cedar(policies) => {

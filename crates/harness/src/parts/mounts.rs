@@ -1,7 +1,8 @@
-//! Tells the model what the session has mounted, what could not be, and where else it can run calls.
+//! Tells the model what the session has mounted, what could not be, where outputs go, and where else it can run
+//! calls.
 
 use reinsman_protocol::{
-    Attachment, Block, Entry, Event, MemoryAccess, Resource, ResourceSource, ToolOutput,
+    Attachment, Block, Builtin, Entry, Event, MemoryAccess, Place, Resource, ResourceSource, ToolOutput,
 };
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +12,8 @@ use crate::{
     state::OpenCall,
     text::abridged,
 };
+
+const OUTPUTS: &str = "Files that you leave in /mnt/session/outputs go to the user.";
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Mounts {
@@ -42,15 +45,25 @@ impl Part for Mounts {
         // Files come last, since there may be too many to name.
         resources.sort_by_key(|resource| matches!(resource.source, ResourceSource::File { .. }));
         let lines = Vec::from_iter(resources.into_iter().map(describe));
-        let mut text = format!("In your sandbox:\n{}", abridged(&lines.join("\n"), 100_000));
-        if at.state.session.self_hosted.is_none() {
-            text += "\nFiles that you leave in /mnt/session/outputs go to the user.";
-        }
-        let sections =
-            (!lines.is_empty()).then_some(text).into_iter().chain(extras::describe(&at.state.session));
+        let has_mounts = !lines.is_empty();
+        let mounts =
+            has_mounts.then(|| format!("In your sandbox:\n{}", abridged(&lines.join("\n"), 100_000)));
+        let has_outputs = at.state.session.self_hosted.is_none()
+            && at.host.can_mount()
+            && (has_mounts || delivers_files(at));
+        let main = mounts.into_iter().chain(has_outputs.then(|| OUTPUTS.to_owned()));
+        let main = main.reduce(|first, second| format!("{first}\n{second}"));
+        let sections = main.into_iter().chain(extras::describe(&at.state.session));
         let text = sections.reduce(|first, second| format!("{first}\n\n{second}"))?;
         Some(Briefing { topic: "What is mounted".into(), text })
     }
+}
+
+/// Whether the thread can make files for a client of the API. A subagent hears from its parent where they go.
+fn delivers_files(at: At<'_>) -> bool {
+    matches!(at.state.session.place, Place::Environment(_))
+        && at.thread.parent.is_none_or(|parent| parent.call.is_none())
+        && Builtin::ALL.into_iter().any(|tool| tool.changes_files() && at.thread.agent.may_use(tool))
 }
 
 fn describe(resource: &Resource) -> String {

@@ -1,18 +1,23 @@
 //! A coordinator and its team: threads as for subagents, but they last, and answer with messages.
 
-use reinsman_protocol::{Agent, SharedContext, StopReason, ThreadId, ToolOutput, ToolSpec, text_of};
+mod reports;
+mod waiting;
+
+use reinsman_protocol::{Agent, SharedContext, ThreadId, ToolOutput, ToolSpec};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+pub(crate) use self::reports::{is_submission, report};
 use super::subagents::{send, spawn, thread_of};
 use crate::{
-    decide::{Draft, Next},
+    decide::Next,
     part::{At, Part},
     state::OpenCall,
     toolbox::tool_spec,
 };
 
 const LIST: &str = "list_agents";
+const CREATE: &str = "create_agent";
 const SEND: &str = "send_to_agent";
 
 #[derive(Serialize, Deserialize)]
@@ -27,42 +32,71 @@ struct Input {
     instructions: Option<String>,
 }
 
-/// Clients see a coordinator's messages, not the calls that send them.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Creation {
+    agent: String,
+    task: String,
+    instructions: Option<String>,
+}
+
+/// Clients see a team's messages, not the calls that send them.
 pub(crate) fn is_own(tool: &str) -> bool {
-    [LIST, SEND].contains(&tool)
+    [LIST, CREATE, SEND].contains(&tool) || starts_no_work(tool)
+}
+
+/// These do nothing that the end of a turn would not, so nobody need approve them.
+pub(super) fn starts_no_work(tool: &str) -> bool {
+    [waiting::WAIT, reports::SEND, reports::SUBMIT].contains(&tool)
 }
 
 impl Part for Team {
-    fn is_on(&self, agent: &Agent) -> bool {
-        agent.team.is_some() && agent.harness.preset.is_none()
-    }
-
     fn tools(&self, at: At<'_>) -> Vec<ToolSpec> {
-        let mut properties = json!({
-            "message": { "type": "string" },
-            "agent": { "type": "string", "description": "The name of the agent, to start a new thread with it." },
-            "thread_id": { "type": "string", "description": "A thread to go on with, which remembers its work." },
-        });
-        if at.thread.agent.team.as_ref().is_some_and(|team| team.inline_agents) {
-            let description =
-                "Makes a new agent like you, with these instructions added, under the name in `agent`.";
-            properties["instructions"] = json!({ "type": "string", "description": description });
-        }
-        let send = "Sends work to another agent, which shares your files but not your conversation. It returns at once; \
-                    the answer comes later as a message, so end your turn when you only have to wait.";
-        vec![
-            tool_spec(LIST, "Lists the agents that you can send work to, and their threads.", json!({}), &[]),
-            tool_spec(SEND, send, properties, &["message"]),
-        ]
+        let leading = is_coordinator(at).then(|| coordinators_tools(at));
+        leading.into_iter().chain(reports::coordinator(at).map(|_| reports::tools())).flatten().collect()
     }
 
     fn run_tool(&self, at: At<'_>, call: &OpenCall) -> Option<Next> {
         match call.tool.name.as_str() {
+            reports::SEND | reports::SUBMIT => reports::run(at, call),
+            _ if !is_coordinator(at) => None,
             LIST => Some(at.answer(call, [], ToolOutput::text(list(at)))),
+            CREATE => Some(at.with_input(call, |input| create(at, call, input))),
             SEND => Some(at.with_input(call, |input| send_work(at, call, input))),
+            waiting::WAIT => Some(at.with_input(call, |input| waiting::run(at, call, input))),
             _ => None,
         }
     }
+}
+
+fn is_coordinator(at: At<'_>) -> bool {
+    at.thread.agent.team.is_some() && at.config().preset.is_none()
+}
+
+fn coordinators_tools(at: At<'_>) -> Vec<ToolSpec> {
+    let text = |description| json!({ "type": "string", "description": description });
+    let mut to_create =
+        json!({ "agent": text("The name of the agent."), "task": text("All that it needs to know.") });
+    let mut to_send = json!({
+        "message": { "type": "string" },
+        "agent": text("The name of the agent, to start a new thread with it."),
+        "thread_id": text("A thread to go on with, which remembers its work."),
+    });
+    if at.thread.agent.team.as_ref().is_some_and(|team| team.inline_agents) {
+        let added =
+            text("Makes a new agent like you, with these instructions added, under the name in `agent`.");
+        to_create["instructions"] = added.clone();
+        to_send["instructions"] = added;
+    }
+    let create = "Starts an agent on a task, in a new thread. It is send_to_agent without a `thread_id`.";
+    let send = "Sends work to another agent, which shares your files but not your conversation. It returns at once; \
+                the answer comes later as a message, so end your turn when you only have to wait.";
+    vec![
+        tool_spec(LIST, "Lists the agents that you can send work to, and their threads.", json!({}), &[]),
+        tool_spec(SEND, send, to_send, &["message"]),
+        tool_spec(CREATE, create, to_create, &["agent", "task"]),
+        waiting::tool(),
+    ]
 }
 
 fn roster<'a>(at: At<'a>) -> impl Iterator<Item = &'a Agent> {
@@ -79,6 +113,19 @@ fn list(at: At<'_>) -> String {
     let threads = members
         .map(|thread| json!({ "thread_id": thread.id, "agent": thread.agent.name, "status": thread.status }));
     json!({ "agents": Vec::from_iter(agents), "threads": Vec::from_iter(threads) }).to_string()
+}
+
+/// Prompts for the hosted service count on any name standing for the only agent of a roster.
+fn create(
+    at: At<'_>,
+    call: &OpenCall,
+    Creation { agent, task, instructions }: Creation,
+) -> Result<Next, String> {
+    let agent = match Vec::from_iter(roster(at))[..] {
+        [only] if instructions.is_none() => only.name.clone(),
+        _ => agent,
+    };
+    send_work(at, call, Input { message: task, agent: Some(agent), thread_id: None, instructions })
 }
 
 fn send_work(at: At<'_>, call: &OpenCall, input: Input) -> Result<Next, String> {
@@ -119,12 +166,4 @@ fn member(at: At<'_>, input: &Input) -> Result<Agent, String> {
         agent.harness.hooks.splice(..0, on_calls.cloned());
     }
     Ok(Agent { team: None, ..agent })
-}
-
-/// The message with which a member that stops for good tells its coordinator how it went.
-pub(crate) fn report(at: At<'_>, reason: &StopReason) -> Vec<Draft> {
-    match at.thread.parent.filter(|parent| parent.call.is_none() && !reason.is_pause()) {
-        Some(parent) => send(at, parent.thread, "", text_of(&at.thread.report(reason).content)).into(),
-        None => Vec::new(),
-    }
 }

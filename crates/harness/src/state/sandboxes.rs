@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) struct Sandboxes {
     /// The hands that this run's calls go to, by name.
     pub hands: BTreeMap<String, HandId>,
+    /// `main` has been started, and so the repositories have been cloned or have failed to be.
+    pub has_started: bool,
     /// Calls have run in `main` since what they made was last collected.
     pub unsettled: bool,
     /// How often in a row a hand was gone before a call reached it.
@@ -26,7 +28,10 @@ impl Sandboxes {
 
     pub(super) fn apply(&mut self, event: &Event) {
         match event {
-            Event::SandboxReady { hand } => _ = self.hands.insert(MAIN_ENVIRONMENT.into(), *hand),
+            Event::SandboxReady { hand } => {
+                self.hands.insert(MAIN_ENVIRONMENT.into(), *hand);
+                self.has_started = true;
+            }
             Event::ExtraReady { name, hand } => _ = self.hands.insert(name.clone(), *hand),
             Event::SandboxLost { hand, unsent } => {
                 self.hands.retain(|_, current| current != hand);

@@ -36,6 +36,9 @@ pub(crate) struct Thread {
     pub has_outdated_opening: bool,
     pub view: View,
     pub said: Said,
+    /// The view has been compacted in this turn, and the model has made no message or call since.
+    pub is_just_compacted: bool,
+    pub reported: Reported,
     /// What `system.message` events have added to the system prompt.
     pub system_messages: Vec<String>,
     /// The view ends on something that the model has not answered.
@@ -77,6 +80,15 @@ pub(crate) struct Parent {
     pub thread: ThreadId,
     /// The call whose result is this thread's answer. Without one, it answers with messages.
     pub call: Option<EventId>,
+}
+
+/// What a member of a team has told its coordinator since it last heard from it.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Reported {
+    Nothing,
+    Something,
+    /// Its last reply submitted its result, which ends its turn.
+    Result,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -121,6 +133,8 @@ impl Thread {
             has_outdated_opening: false,
             view: View::default(),
             said: Said::default(),
+            is_just_compacted: false,
+            reported: Reported::Nothing,
             system_messages: Vec::new(),
             owes_reply: false,
             request: None,
@@ -226,12 +240,35 @@ impl Thread {
             _ => {}
         }
         self.said.read(&entry.event);
+        self.note_progress(&entry.event);
         if let Loop::Outside(outside) = &mut self.agent_loop {
             outside.apply(entry, &self.agent.harness);
         }
         self.catch_up_view();
         for part in &mut self.parts {
             part.observe(entry);
+        }
+    }
+
+    fn note_progress(&mut self, event: &Event) {
+        match event {
+            Event::ContextCompacted => self.is_just_compacted = true,
+            Event::ThreadMessageSent { to_session_thread_id: to, .. }
+                if self.parent.is_some_and(|parent| parent.thread == *to) =>
+            {
+                self.reported = Reported::Something
+            }
+            Event::ThreadMessageReceived { from_session_thread_id: from, .. }
+                if self.parent.is_some_and(|parent| parent.thread == *from) =>
+            {
+                (self.reported, self.is_just_compacted) = (Reported::Nothing, false)
+            }
+            Event::ModelRequestStart { .. } if self.reported == Reported::Result => {
+                self.reported = Reported::Something
+            }
+            Event::AgentMessage { .. } => self.is_just_compacted = false,
+            event if event.starts_turn() || event.as_tool_use().is_some() => self.is_just_compacted = false,
+            _ => {}
         }
     }
 
@@ -304,10 +341,14 @@ impl Thread {
         if self.request.is_some() || !self.calls.iter().all(OpenCall::is_done) {
             return;
         }
+        let has_submitted = self.calls.iter().any(parts::team::is_submission);
+        if has_submitted {
+            self.reported = Reported::Result;
+        }
         let (positions, results): (Vec<_>, Vec<_>) = self.calls.drain(..).filter_map(into_result).unzip();
         if !results.is_empty() {
             self.view.push_results(positions, results);
-            self.owes_reply = true;
+            self.owes_reply = !has_submitted;
         }
         for item in std::mem::take(&mut self.deferred) {
             if let Loop::Outside(outside) = &mut self.agent_loop {

@@ -54,7 +54,7 @@ fn a_system_message_joins_the_system_prompt_only_where_that_starts_anew() {
         rig.send(message("go")).unwrap();
         rig.then(Event::SystemMessage { content: vec![Block::text(text)] });
     };
-    let mut rig = Rig::new(agent(json!({})), in_turn([]));
+    let mut rig = Rig::new(Agent { tools: Vec::new(), ..agent(json!({})) }, in_turn([]));
     instruct(&mut rig, "Be brief.");
     instruct(&mut rig, "Use French.");
     assert_eq!((&*rig.prompt.system, times_shown(&rig, "Use French.")), ("Be brief.", 1));
