@@ -52,6 +52,11 @@ def test_effort_survives_only_while_the_model_stays(shared):
     assert shared.api.agents.update(agent.id, model="claude-haiku-4-5").model.effort is None
 
 
+def test_a_null_effort_clears_it(shared):
+    agent = shared.agent(model={"id": "claude-opus-4-6", "effort": "high"})
+    assert shared.api.agents.update(agent.id, model={"id": "claude-opus-4-6", "effort": None}).model.effort is None
+
+
 def test_a_stale_version_is_a_conflict_that_is_not_retried(shared):
     agent = shared.agent()
     shared.api.agents.update(agent.id, name="second")

@@ -4,41 +4,17 @@ import json
 import re
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
 import httpx2
-import pytest
 from playwright.sync_api import expect
 
-from rig import ASK_FIRST, QUICK, WEATHER, Call, Fault, Model, Reply, bash, cli, in_turn, message, say, steps
-from rig.browser import Console, chromium
+from rig import ASK_FIRST, QUICK, WEATHER, Call, Fault, Reply, bash, cli, in_turn, message, say, steps
 from rig.team import Team, writes
 from test_evals import task
 
 MODEL = "claude-sonnet-4-5"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def model():
-    # Playwright's event loop has this thread, and the model needs one of its own to start.
-    with ThreadPoolExecutor() as pool, closing(pool.submit(Model).result()) as model:
-        yield model
-
-
-@pytest.fixture
-def console(browser, product):
-    with closing(browser.new_context()) as context:
-        console = Console(context.new_page(), product)
-        yield console
-        assert console.faults == []
 
 
 def unfinished(text):
@@ -479,6 +455,9 @@ def test_every_page_fits_a_phone_and_says_when_it_has_nothing(console, product):
         "Environments",
         "Vaults",
         "Memory",
+        "Skills",
+        "Uploads",
+        "Webhooks",
         "Sprints",
         "Evals",
         "History",

@@ -10,9 +10,8 @@ from playwright.sync_api import expect
 
 from rig import bash, message, say, steps, wait_for
 from test_attach import ASK, MODEL, user
-from test_console import browser, model
 
-__all__ = ["browser", "model", "user"]
+__all__ = ["user"]
 
 
 def test_the_browser_opens_on_the_live_session_and_approves_its_call(browser, model, user):

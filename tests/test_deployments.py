@@ -64,6 +64,15 @@ def test_runs_and_their_sessions_are_listed_and_filtered(shared):
     assert api.deployments.update(deployment.id, name="renamed").status == "active"
 
 
+def test_a_schedule_can_be_tried_before_it_is_saved(shared):
+    def preview(expression):
+        return shared.http.get("/v1/deployments/schedule", params={"expression": expression, "timezone": "UTC"}).json()
+
+    made = deploy(shared, schedule=cron("0 0 29 2 *"))
+    assert preview("0 0 29 2 *") == shared.http.get(f"/v1/deployments/{made.id}").json()["schedule"]
+    assert preview("0 0 30 2 *")["error"]["message"] == "expression: names a time that never comes"
+
+
 def test_a_deployment_is_changed_paused_and_archived_with_its_agent(shared):
     deployments, made = shared.api.deployments, deploy(shared, schedule=cron("0 0 29 2 *"), metadata={"a": "1"})
     assert deployments.update(made.id, name=made.name) == deployments.retrieve(made.id) == made

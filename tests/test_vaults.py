@@ -64,6 +64,31 @@ def test_validation_refreshes_a_rejected_token(shared, granted, status):
     assert (found.status, TOKEN in found.model_dump_json()) == (status, False)
 
 
+def test_a_new_token_endpoint_gets_only_the_secrets_that_come_with_it(shared):
+    tools = mcp_server([SEARCH], lambda token: token == TOKEN)
+    with Host(lambda hit: as_json({"access_token": TOKEN}) if hit.path == "/new" else tools(hit)) as host:
+        vault = shared.api.vaults.create(display_name="vault").id
+        auth = {"type": "mcp_oauth", "access_token": "stale", "mcp_server_url": f"{host.url}/mcp"}
+        credential = shared.api.vaults.credentials.create(vault, auth=auth).id
+
+        def update(**refresh):
+            body = {"auth": {"type": "mcp_oauth", "refresh": refresh}}
+            return shared.http.post(f"/v1/vaults/{vault}/credentials/{credential}", json=body)
+
+        secret = {"type": "client_secret_post", "client_secret": "old-secret"}
+        old = {"token_endpoint": f"{host.url}/old", "client_id": "a", "token_endpoint_auth": secret}
+        update(**old, refresh_token="old-token").raise_for_status()
+        new = {"token_endpoint": f"{host.url}/new", "client_id": "b", "token_endpoint_auth": {"type": "none"}}
+        assert "refresh_token: is required" in update(**new).text
+        assert "token_endpoint: is required" in update(client_id="b").text
+        unproven = new | {"token_endpoint_auth": {"type": "client_secret_post"}, "refresh_token": "new-token"}
+        assert "client_secret: must have" in update(**unproven).text
+        update(**new, refresh_token="new-token").raise_for_status()
+        assert shared.api.vaults.credentials.mcp_oauth_validate(credential, vault_id=vault).status == "valid"
+    (sent,) = (hit.body for hit in host.hits if hit.path == "/new")
+    assert sent == b"grant_type=refresh_token&refresh_token=new-token&client_id=b"
+
+
 def searching(product, model, url, token):
     def script(request):
         named = [name for name in request.tools if "search" in name]

@@ -1,10 +1,10 @@
-import { Compass } from "lucide-react";
-import { Link, Redirect, Route, Router, Switch } from "wouter";
+import { Redirect, Route, Router, Switch } from "wouter";
 import { AgentPage, NewAgentPage } from "./agents/AgentPage";
 import { Agents } from "./agents/Agents";
 import { useKey } from "./api/key";
 import { useGet } from "./api/queries";
 import type { Paged, Session } from "./api/types";
+import { NewDeploymentPage } from "./deployments/DeploymentForm";
 import { DeploymentPage } from "./deployments/DeploymentPage";
 import { Deployments } from "./deployments/Deployments";
 import { EnvironmentPage, NewEnvironmentPage } from "./environments/EnvironmentPage";
@@ -20,10 +20,15 @@ import { SessionPage } from "./session/SessionPage";
 import { Sessions } from "./session/Sessions";
 import { Shell } from "./shell/Shell";
 import { SignIn } from "./shell/SignIn";
+import { SkillPage } from "./skills/SkillPage";
+import { Skills } from "./skills/Skills";
 import { QuickStart } from "./start/QuickStart";
-import { Empty, Loaded } from "./ui/States";
+import { Loaded, NoSuchPage } from "./ui/States";
+import { Uploads } from "./uploads/Uploads";
 import { VaultPage } from "./vaults/VaultPage";
 import { Vaults } from "./vaults/Vaults";
+import { NewWebhookPage, WebhookPage } from "./webhooks/WebhookPage";
+import { Webhooks } from "./webhooks/Webhooks";
 
 export function App() {
   if (!useKey()) return <SignIn />;
@@ -44,19 +49,24 @@ export function App() {
           <Route path="/vaults" component={Vaults} />
           <Route path="/vaults/:id">{({ id }) => <VaultPage key={id} id={id} />}</Route>
           <Route path="/memory" component={MemoryStores} />
-          <Route path="/memory/:id">{({ id }) => <MemoryStorePage key={id} id={id} />}</Route>
+          <Route path="/memory/:id/:memory?">
+            {({ id, memory }) => <MemoryStorePage key={id} id={id} memory={memory} />}
+          </Route>
+          <Route path="/uploads" component={Uploads} />
+          <Route path="/skills" component={Skills} />
+          <Route path="/skills/:id">{({ id }) => <SkillPage key={id} id={id} />}</Route>
+          <Route path="/webhooks" component={Webhooks} />
+          <Route path="/webhooks/new" component={NewWebhookPage} />
+          <Route path="/webhooks/:id">{({ id }) => <WebhookPage key={id} id={id} />}</Route>
           <Route path="/deployments" component={Deployments} />
-          <Route path="/deployments/:id">{({ id }) => <DeploymentPage key={id} id={id} />}</Route>
+          <Route path="/deployments/new" component={NewDeploymentPage} />
+          <Route path="/deployments/:id/:tab?">{({ id, tab }) => <DeploymentPage key={id} id={id} tab={tab} />}</Route>
           <Route path="/sprints" component={Sprints} />
           <Route path="/sprints/:id">{({ id }) => <SprintPage key={id} id={id} />}</Route>
           <Route path="/evals" component={Evals} />
           <Route path="/evals/:id">{({ id }) => <EvalPage key={id} id={id} />}</Route>
           <Route path="/history" component={History} />
-          <Route>
-            <Empty icon={Compass} title="There is no such page">
-              <Link href="/sessions">Go to the sessions</Link>
-            </Empty>
-          </Route>
+          <Route component={NoSuchPage} />
         </Switch>
       </Shell>
     </Router>

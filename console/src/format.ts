@@ -17,9 +17,11 @@ export function signed(value: number, show: (size: number) => string) {
   return (value > 0 ? "+" : value < 0 ? "−" : "") + show(Math.abs(value));
 }
 
+export const capital = (text: string) => text.charAt(0).toUpperCase() + text.slice(1);
+
 /** `not_passed` as "Not passed". */
 export function words(name: string) {
-  return name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
+  return capital(name.replaceAll("_", " "));
 }
 
 export function duration(ms: number) {

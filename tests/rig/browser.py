@@ -73,6 +73,30 @@ class Console:
         dialog.get_by_role("button", name=button, exact=True).click()
         expect(dialog).to_be_hidden()
 
+    def refuses(self, label: str, text: str) -> None:
+        """The field with this label has the focus, and this error beside it."""
+        field = self.page.get_by_label(label, exact=True)
+        expect(field.locator("..").get_by_role("alert")).to_contain_text(text)
+        expect(field).to_be_focused()
+
+    def lose_reply(self, path: str) -> None:
+        """The next write to this path of the API takes effect, and its reply never comes."""
+        # Playwright's own routes would send an upload without its file.
+        script = """path => {
+            const real = fetch;
+            window.fetch = async (url, options) => {
+                const reply = await real(url, options);
+                if (url !== path || !options.method) return reply;
+                window.fetch = real;
+                throw new TypeError("Failed to fetch");
+            };
+        }"""
+        self.page.evaluate(script, f"/v1{path}")
+
+    @property
+    def storage(self) -> str:
+        return str(self.page.evaluate("JSON.stringify([sessionStorage, localStorage])"))
+
     def say(self, text: str) -> None:
         self.fill({"Message": text})
         self.click("Send")

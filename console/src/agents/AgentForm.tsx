@@ -2,7 +2,7 @@ import { changes, isSame } from "../api/changes";
 import { get, post } from "../api/client";
 import { useDraft } from "../api/drafts";
 import { useAll } from "../api/queries";
-import type { Agent, AgentDefinition, Skill } from "../api/types";
+import type { Agent, AgentDefinition, Json, Skill } from "../api/types";
 import { json, outline } from "../format";
 import { Diff } from "../text/Diff";
 import { Segments } from "../ui/Button";
@@ -146,20 +146,26 @@ function Fields({ values, edit }: EditorProps) {
 
 function Skills({ values: { skills }, edit }: EditorProps) {
   const { data } = useAll<Skill>("/skills");
-  if (!data?.length) return null;
-  const toggle = (skill_id: string, isOn: boolean) =>
-    edit({
-      skills: isOn ? [...skills, { type: "custom", skill_id }] : skills.filter((it) => it.skill_id !== skill_id),
-    });
+  if (!data || data.length + skills.length === 0) return null;
+  const toggle = (skill: Json, isOn: boolean) =>
+    edit({ skills: isOn ? [...skills, skill] : skills.filter((it) => it.skill_id !== skill.skill_id) });
+  const gone = skills.filter((it) => !data.some(({ id }) => id === it.skill_id));
+  const offered = [
+    ...data.map(({ id, source, display_name }) => ({
+      label: display_name,
+      skill: { type: source.type, skill_id: id },
+    })),
+    ...gone.map((skill) => ({ label: `Deleted (${skill.skill_id})`, skill })),
+  ];
   return (
     <Group label="Skills" name="skills">
       <div className="row wrap loose choices">
-        {data.map(({ id, display_name }) => (
+        {offered.map(({ label, skill }, index) => (
           <Check
-            key={id}
-            label={display_name}
-            checked={skills.some((it) => it.skill_id === id)}
-            onChange={(event) => toggle(id, event.target.checked)}
+            key={index}
+            label={label}
+            checked={skills.some((it) => it.skill_id === skill.skill_id)}
+            onChange={(event) => toggle(skill, event.target.checked)}
           />
         ))}
       </div>

@@ -1,5 +1,6 @@
 import { LIVE, useGet } from "../api/queries";
 import type { Agent } from "../api/types";
+import { DeploymentsUsing } from "../deployments/needs";
 import { json } from "../format";
 import { NewSession } from "../session/NewSession";
 import { SessionTable } from "../session/Sessions";
@@ -7,7 +8,7 @@ import { Code } from "../text/Code";
 import { Archived, Badge } from "../ui/Badge";
 import { ArchiveButton } from "../ui/Lifecycle";
 import { Id, Page, Tabs } from "../ui/Page";
-import { Loaded } from "../ui/States";
+import { Loaded, NoSuchPage } from "../ui/States";
 import { AgentForm, NewAgentForm } from "./AgentForm";
 import { definitionOf } from "./definition";
 import { firstChoice, useModels } from "./ModelInput";
@@ -26,16 +27,19 @@ export function AgentPage({ id, tab = "definition" }: { id: string; tab?: string
   const tabs = ["Definition", "Versions", "Sessions"].map((name) => {
     return { name, href: `${path}/${name.toLowerCase()}`, isCurrent: name.toLowerCase() === tab };
   });
+  const query = useGet<Agent>(path, {}, LIVE);
+  if (!tabs.some((it) => it.isCurrent)) return <NoSuchPage />;
+  const warning = <DeploymentsUsing id={id}>These deployments are archived with it:</DeploymentsUsing>;
   const actions = (
     <>
-      <ArchiveButton path={path} noun="agent">
-        Its sessions go on, no new one can use it, and its deployments are archived too.
+      <ArchiveButton path={path} noun="agent" name={query.data?.name} warning={warning}>
+        Its sessions go on, and no new one can use it.
       </ArchiveButton>
       <NewSession agent={id} />
     </>
   );
   return (
-    <Loaded query={useGet<Agent>(path, {}, LIVE)}>
+    <Loaded query={query}>
       {(agent) => (
         <Page
           title={agent.name}

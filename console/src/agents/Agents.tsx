@@ -1,9 +1,9 @@
-import { Bot, Plus } from "lucide-react";
+import { Bot } from "lucide-react";
 import { Link } from "wouter";
 import { useList } from "../api/queries";
 import type { Agent } from "../api/types";
 import { Ago, Archived } from "../ui/Badge";
-import { useArchivedFilter } from "../ui/Lifecycle";
+import { NewLink, useArchivedFilter } from "../ui/Lifecycle";
 import { Page } from "../ui/Page";
 import { Empty } from "../ui/States";
 import { type Column, ListTable, Named } from "../ui/Table";
@@ -20,9 +20,7 @@ export function Agents() {
   const actions = (
     <>
       {filterBox}
-      <Link href="/agents/new" className="button primary">
-        <Plus /> New agent
-      </Link>
+      <NewLink href="/agents/new">New agent</NewLink>
     </>
   );
   const empty = (

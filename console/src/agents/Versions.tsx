@@ -1,5 +1,5 @@
 import { Undo2 } from "lucide-react";
-import { useState } from "react";
+import { useEffect, useState } from "react";
 import { post } from "../api/client";
 import { useAll } from "../api/queries";
 import type { Agent } from "../api/types";
@@ -14,6 +14,9 @@ const textOf = (agent?: Agent) => (agent ? outline(definitionOf(agent)).trim() :
 
 export function Versions({ agent }: { agent: Agent }) {
   const query = useAll<Agent>(`/agents/${agent.id}/versions`);
+  const { refetch } = query;
+  // Someone else may have added one.
+  useEffect(() => void (agent.version > 1 && refetch({ cancelRefetch: false })), [agent.version, refetch]);
   const [choice, choose] = useState<{ shown: number; against: number }>();
   const { shown, against } = choice ?? { shown: agent.version, against: agent.version - 1 };
   const find = (version: number) => query.data?.find((it) => it.version === version);
@@ -26,7 +29,7 @@ export function Versions({ agent }: { agent: Agent }) {
     <Loaded query={query}>
       {(versions) => (
         <div className="split">
-          <ul className="tree">
+          <ul className="tree bounded">
             {versions.map(({ version, updated_at }) => (
               <li key={version}>
                 <button

@@ -3,6 +3,11 @@ import type { AgentDefinition, Tool } from "../api/types";
 
 export const TOOLSET = "agent_toolset_20260401";
 
+/** What a form that chooses an agent and an environment says in place of the API's errors. */
+export const AGENT_FAULTS = {
+  allow_mcp_servers: "The environment blocks this agent's MCP servers. Check “The agent's MCP servers too” there.",
+};
+
 export function blankAgent(model: string): AgentDefinition {
   const nothing = { mcp_servers: [], skills: [], multiagent: null, harness: null, metadata: {} };
   return { name: "", description: "", model: { id: model }, system: "", tools: [{ type: TOOLSET }], ...nothing };

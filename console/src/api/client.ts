@@ -18,6 +18,8 @@ export class ApiError extends Error {
   }
 }
 
+export const isMissing = (error: unknown) => error instanceof ApiError && error.status === 404;
+
 interface Options {
   method?: string;
   params?: Params;
@@ -43,7 +45,7 @@ export async function call(path: string, { method, params = {}, body, headers, s
     throw new ApiError("The server cannot be reached. Is reinsman serve running?", 0);
   });
   if (response.ok) return response;
-  if (response.status === 401 && !key) signOut();
+  if (response.status === 401 && !key) signOut("You were signed out, since the server no longer takes your key.");
   const refusal = await response.json().catch(() => null);
   const message: string = refusal?.error?.message ?? `The server answered ${response.status}.`;
   // A first word gets its capital, unless it is a field's name.

@@ -14,7 +14,13 @@ export function signIn(key: string, remember: boolean) {
   notify();
 }
 
-export function signOut() {
+/** Why the last sign-out happened, unless the user asked for it. */
+export let signOutReason: string | undefined;
+
+export function signOut(reason?: string) {
+  // A request that was under way when the user signed out is refused too.
+  if (!storedKey()) return;
+  signOutReason = reason;
   sessionStorage.removeItem(NAME);
   localStorage.removeItem(NAME);
   notify();
@@ -33,5 +39,5 @@ function notify() {
   for (const listener of listeners) listener();
 }
 
-// Another tab signed in or out.
-addEventListener("storage", (event) => event.key === NAME && notify());
+// Another tab signed in or out, and this one has no key of its own.
+addEventListener("storage", (event) => event.key === NAME && !sessionStorage.getItem(NAME) && notify());

@@ -1,6 +1,6 @@
 import { QueryClient, useInfiniteQuery, useMutation, useQuery } from "@tanstack/react-query";
 import { useRef } from "react";
-import { ApiError, get, type Params } from "./client";
+import { ApiError, get, isMissing, type Params } from "./client";
 import { onKeyChange } from "./key";
 import type { Paged } from "./types";
 
@@ -19,13 +19,13 @@ export const cache = new QueryClient({
 onKeyChange(() => cache.clear());
 
 interface Freshness {
-  refetchInterval?: number;
+  refetchInterval?: number | ((query: { state: { error: Error | null } }) => number | false);
   staleTime?: number;
   gcTime?: number;
   enabled?: boolean;
 }
 
-export const LIVE: Freshness = { refetchInterval: 3000 };
+export const LIVE: Freshness = { refetchInterval: ({ state }) => !isMissing(state.error) && 3000 };
 
 export function useGet<T>(path: string, params: Params = {}, freshness: Freshness = {}) {
   return useQuery({ queryKey: [path, params], queryFn: ({ signal }) => get<T>(path, params, signal), ...freshness });
@@ -46,13 +46,13 @@ export function useList<T>(path: string, params: Params = {}, freshness: Freshne
 export type List<T> = ReturnType<typeof useList<T>>;
 
 /** A whole list, to choose from. */
-export function useAll<T>(path: string) {
+export function useAll<T>(path: string, params: Params = {}) {
   return useQuery({
-    queryKey: [path, "all"],
+    queryKey: [path, params, "all"],
     queryFn: async ({ signal }) => {
       const items: T[] = [];
       for (let page: string | null = ""; page !== null; ) {
-        const more: Paged<T> = await get(path, { limit: 100, page }, signal);
+        const more: Paged<T> = await get(path, { ...params, limit: 100, page }, signal);
         items.push(...more.data);
         page = more.next_page;
       }
@@ -62,7 +62,7 @@ export function useAll<T>(path: string) {
 }
 
 /** A change, which does not start again while it is under way. After it, all that is on show is read again. */
-export function useAction<Input = void>(act: (input: Input) => Promise<unknown>) {
+export function useAction<Input = void, Result = unknown>(act: (input: Input) => Promise<Result>) {
   // `isPending` comes only with the next drawing, and a second click may come before that.
   const isUnderWay = useRef(false);
   const onSettled = () => {

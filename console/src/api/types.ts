@@ -93,6 +93,7 @@ export interface OauthRefresh {
   client_id: string;
   token_endpoint_auth: { type: string };
   scope: string | null;
+  resource: string | null;
 }
 
 export interface Credential extends Stored {
@@ -107,8 +108,42 @@ export interface Credential extends Stored {
       };
 }
 
+export interface WorkerKey extends Stored {
+  name: string | null;
+  /** Only in the reply that makes it. */
+  key?: string;
+}
+
+export interface StoredFile extends Stored {
+  filename: string;
+  size_bytes: number;
+  downloadable: boolean;
+  expires_at: string | null;
+  scope: { id: string } | null;
+}
+
 export interface Skill extends Stored {
   display_name: string;
+  latest_version_id: string;
+  source: { type: string };
+}
+
+export interface SkillVersion extends Stored {
+  name: string;
+  description: string;
+}
+
+export interface Webhook extends Stored {
+  url: string;
+  name: string;
+  description: string;
+  enabled_events: string[];
+  allow_private_address: boolean;
+  state: "enabled" | "disabled";
+  disabled_reason: string;
+  failing_since: string | null;
+  /** Only in the reply that makes it. */
+  signing_secret?: string;
 }
 
 export interface MemoryStore extends Stored {
@@ -120,13 +155,30 @@ export interface Memory extends Stored {
   path: string;
   content: string | null;
   content_size_bytes: number;
+  content_sha256: string;
 }
 
 export interface MemoryVersion extends Stored {
+  memory_id: string;
   operation: string;
+  path: string | null;
   content: string | null;
   redacted_at: string | null;
   created_by: { session_id?: string };
+}
+
+export interface Schedule {
+  expression: string;
+  timezone: string;
+  last_run_at: string | null;
+  upcoming_runs_at: string[];
+}
+
+export interface Resource {
+  type: string;
+  memory_store_id?: string;
+  file_id?: string;
+  url?: string;
 }
 
 export interface Deployment extends Stored {
@@ -137,7 +189,10 @@ export interface Deployment extends Stored {
   agent: { id: string; version: number };
   environment_id: string;
   initial_events: Json[];
-  schedule: { expression: string; timezone: string; last_run_at: string | null; upcoming_runs_at: string[] } | null;
+  schedule: Schedule | null;
+  vault_ids: string[];
+  resources: Resource[];
+  budget: { max_list_cost: Money } | null;
 }
 
 export interface DeploymentRun extends Stored {

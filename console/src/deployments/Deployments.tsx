@@ -2,7 +2,7 @@ import { CalendarClock } from "lucide-react";
 import { useList } from "../api/queries";
 import type { Deployment } from "../api/types";
 import { Ago, Status } from "../ui/Badge";
-import { useArchivedFilter } from "../ui/Lifecycle";
+import { NewLink, useArchivedFilter } from "../ui/Lifecycle";
 import { Page } from "../ui/Page";
 import { Empty } from "../ui/States";
 import { type Column, ListTable, Named } from "../ui/Table";
@@ -24,14 +24,19 @@ const COLUMNS: Column<Deployment>[] = [
 export function Deployments() {
   const [filter, filterBox] = useArchivedFilter();
   const list = useList<Deployment>("/deployments", filter);
+  const actions = (
+    <>
+      {filterBox}
+      <NewLink href="/deployments/new">New deployment</NewLink>
+    </>
+  );
   const empty = (
     <Empty icon={CalendarClock} title="No deployments yet">
-      <p>Create one with the SDK, from an agent, an environment and a first message.</p>
-      <code>client.beta.deployments.create(…)</code>
+      <p>Make one from an agent, an environment and a first message.</p>
     </Empty>
   );
   return (
-    <Page title="Deployments" about="Sessions that begin on a schedule, or by one call." actions={filterBox}>
+    <Page title="Deployments" about="Sessions that begin on a schedule, or by one call." actions={actions}>
       <ListTable list={list} columns={COLUMNS} href={(it) => `/deployments/${it.id}`} empty={empty} />
     </Page>
   );

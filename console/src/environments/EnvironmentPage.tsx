@@ -1,10 +1,12 @@
 import { LIVE, useGet } from "../api/queries";
 import type { Environment } from "../api/types";
+import { DeploymentsUsing } from "../deployments/needs";
 import { Archived } from "../ui/Badge";
 import { ArchiveButton, DeleteButton } from "../ui/Lifecycle";
 import { Id, Page } from "../ui/Page";
 import { Loaded } from "../ui/States";
 import { EnvironmentForm } from "./EnvironmentForm";
+import { WorkerKeys } from "./WorkerKeys";
 
 export function NewEnvironmentPage() {
   return (
@@ -26,17 +28,29 @@ export function EnvironmentPage({ id }: { id: string }) {
           actions={
             <>
               {!environment.archived_at && (
-                <ArchiveButton path={path} noun="environment" name={environment.name}>
+                <ArchiveButton
+                  path={path}
+                  noun="environment"
+                  name={environment.name}
+                  warning={<DeploymentsUsing id={id} />}
+                >
                   Its sessions go on, and no new one can use it.
                 </ArchiveButton>
               )}
-              <DeleteButton path={path} noun="environment" name={environment.name} goTo="/environments">
-                The environment is erased.
+              <DeleteButton
+                path={path}
+                noun="environment"
+                name={environment.name}
+                warning={<DeploymentsUsing id={id} />}
+                goTo="/environments"
+              >
+                The environment is erased, and its sessions can reach no host from then on.
               </DeleteButton>
             </>
           }
         >
           <EnvironmentForm environment={environment} />
+          {environment.config.type === "self_hosted" && !environment.archived_at && <WorkerKeys environment={id} />}
         </Page>
       )}
     </Loaded>

@@ -1,10 +1,9 @@
-import { Box, Plus } from "lucide-react";
-import { Link } from "wouter";
+import { Box } from "lucide-react";
 import { useList } from "../api/queries";
 import type { Environment } from "../api/types";
 import { plural } from "../format";
 import { Ago, Archived } from "../ui/Badge";
-import { useArchivedFilter } from "../ui/Lifecycle";
+import { NewLink, useArchivedFilter } from "../ui/Lifecycle";
 import { Page } from "../ui/Page";
 import { Empty } from "../ui/States";
 import { type Column, ListTable, Named } from "../ui/Table";
@@ -36,9 +35,7 @@ export function Environments() {
   const actions = (
     <>
       {filterBox}
-      <Link href="/environments/new" className="button primary">
-        <Plus /> New environment
-      </Link>
+      <NewLink href="/environments/new">New environment</NewLink>
     </>
   );
   const empty = (

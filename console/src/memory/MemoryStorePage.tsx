@@ -1,51 +1,104 @@
-import { FileText, NotebookText } from "lucide-react";
-import { useState } from "react";
-import { Link } from "wouter";
-import { useGet, useList } from "../api/queries";
+import { FileText, FileX, NotebookText, Pencil, Plus } from "lucide-react";
+import { Redirect, useLocation } from "wouter";
+import { LIVE, useGet, useList } from "../api/queries";
 import type { Memory, MemoryStore, MemoryVersion } from "../api/types";
-import { bytes, words } from "../format";
-import { Code } from "../text/Code";
-import { Diff } from "../text/Diff";
-import { Ago, Archived } from "../ui/Badge";
-import { Id, Page, Section } from "../ui/Page";
+import { DeploymentsUsing } from "../deployments/needs";
+import { bytes } from "../format";
+import { Archived } from "../ui/Badge";
+import { FormButton } from "../ui/Dialog";
+import { editing } from "../ui/Form";
+import { ArchiveButton, DeleteButton, useCreate } from "../ui/Lifecycle";
+import { Id, Page } from "../ui/Page";
 import { Empty, Loaded } from "../ui/States";
 import { More } from "../ui/Table";
+import { MemoryFields, memoryBody, memoryFields, StoreFields, storeBody, storeFields } from "./fields";
+import { MemoryView } from "./MemoryView";
 
-export function MemoryStorePage({ id }: { id: string }) {
+export function MemoryStorePage({ id, memory }: { id: string; memory?: string }) {
+  const query = useGet<MemoryStore>(`/memory_stores/${id}`, {}, LIVE);
+  return <Loaded query={query}>{(store) => <View store={store} open={memory} />}</Loaded>;
+}
+
+interface Props {
+  store: MemoryStore;
+  /** The id of the memory on show. */
+  open?: string;
+}
+
+function View({ store, open }: Props) {
+  const { id, name, description, archived_at } = store;
   const path = `/memory_stores/${id}`;
-  const about = (store: MemoryStore) => (
+  const creating = useCreate(`${path}/memories`, memoryFields(), memoryBody, `/memory/${id}`);
+  const ending = { path, name, noun: "store", warning: <DeploymentsUsing id={id} /> };
+  const about = (
     <>
-      {store.description && <span>{store.description}</span>} <Id id={id} />
+      {description && <span>{description}</span>} <Id id={id} />
+    </>
+  );
+  const actions = (
+    <>
+      {!archived_at && (
+        <>
+          <FormButton
+            label="Edit store"
+            action="Save"
+            icon={Pencil}
+            look="icon"
+            {...editing(path, store, storeFields, storeBody)}
+          >
+            <StoreFields />
+          </FormButton>
+          <ArchiveButton {...ending}>
+            It stays readable, takes no more changes, and no new session can use it.
+          </ArchiveButton>
+        </>
+      )}
+      <DeleteButton {...ending} goTo="/memory">
+        The store is erased, with its memories and their history.
+      </DeleteButton>
+      {!archived_at && (
+        <FormButton label="New memory" action="Create memory" icon={Plus} look="primary" {...creating}>
+          <MemoryFields />
+        </FormButton>
+      )}
     </>
   );
   return (
-    <Loaded query={useGet<MemoryStore>(path)}>
-      {(store) => (
-        <Page title={store.name} badge={<Archived item={store} />} about={about(store)}>
-          <Memories store={path} />
-        </Page>
-      )}
-    </Loaded>
+    <Page title={name} badge={<Archived item={store} />} about={about} actions={actions}>
+      <Memories store={store} open={open} />
+    </Page>
   );
 }
 
-function Memories({ store }: { store: string }) {
-  const list = useList<Memory>(`${store}/memories`, { limit: 100 });
-  const [choice, choose] = useState<string>();
-  const open = choice ?? list.data?.[0]?.id;
+function Memories({ store, open }: Props) {
+  const [, navigate] = useLocation();
+  const path = `/memory_stores/${store.id}`;
+  const list = useList<Memory>(`${path}/memories`, { limit: 100 }, LIVE);
+  const deleted = useList<MemoryVersion>(`${path}/memory_versions`, { operation: "deleted", limit: 20 }, LIVE);
+  const href = (memory: string) => `/memory/${store.id}/${memory}`;
+  const opens = (memory: string) => ({ "aria-current": memory === open, onClick: () => navigate(href(memory)) });
+  const first = list.data && (list.data[0]?.id ?? deleted.data?.[0]?.memory_id);
+  if (!open && first) return <Redirect replace to={href(first)} />;
   return (
     <Loaded query={list}>
       {(memories) =>
         open ? (
           <div className="split">
-            <div className="tree">
+            <nav className="tree bounded" aria-label="Memories">
               {memories.map(({ id, path, content_size_bytes }) => (
-                <button key={id} type="button" title={path} aria-current={id === open} onClick={() => choose(id)}>
-                  <FileText /> <span className="grow clipped">{path}</span> <small>{bytes(content_size_bytes)}</small>
+                <button key={id} type="button" {...opens(id)}>
+                  <FileText /> <span className="grow">{path}</span> <small>{bytes(content_size_bytes)}</small>
                 </button>
               ))}
               <More list={list} />
-            </div>
+              {Boolean(deleted.data?.length) && <h3>Deleted</h3>}
+              {deleted.data?.map(({ id, memory_id, path }) => (
+                <button key={id} type="button" className="muted" {...opens(memory_id)}>
+                  <FileX /> <span className="grow">{path ?? "Redacted"}</span>
+                </button>
+              ))}
+              <More list={deleted} />
+            </nav>
             <MemoryView key={open} store={store} id={open} />
           </div>
         ) : (
@@ -53,57 +106,5 @@ function Memories({ store }: { store: string }) {
         )
       }
     </Loaded>
-  );
-}
-
-function MemoryView({ store, id }: { store: string; id: string }) {
-  const memory = useGet<Memory>(`${store}/memories/${id}`);
-  const history = useList<MemoryVersion>(`${store}/memory_versions`, { memory_id: id, view: "full", limit: 20 });
-  return (
-    <div className="stack roomy">
-      <Loaded query={memory}>
-        {({ path, content }) => (
-          <section className="pane" aria-label="Memory">
-            <header>
-              <code>{path}</code>
-            </header>
-            <Code text={content ?? ""} />
-          </section>
-        )}
-      </Loaded>
-      <Section title="History">
-        <Loaded query={history}>
-          {(versions) =>
-            // The last one that is loaded waits for its predecessor.
-            versions
-              .slice(0, history.hasNextPage ? -1 : undefined)
-              .map((version, index) => <Change key={version.id} version={version} before={versions[index + 1]} />)
-          }
-        </Loaded>
-        <More list={history} />
-      </Section>
-    </div>
-  );
-}
-
-function Change({ version, before }: { version: MemoryVersion; before?: MemoryVersion }) {
-  const session = version.created_by.session_id;
-  return (
-    <section className="pane">
-      <header className="row">
-        <span className="grow">
-          {words(version.operation)}{" "}
-          {session ? <Link href={`/sessions/${session}`}>by a session</Link> : "through the API"}
-        </span>
-        <small>
-          <Ago at={version.created_at} />
-        </small>
-      </header>
-      {version.redacted_at ? (
-        <p className="muted padded">This version was redacted.</p>
-      ) : (
-        <Diff before={before?.content ?? ""} after={version.content ?? ""} lines={20} />
-      )}
-    </section>
   );
 }

@@ -41,7 +41,7 @@ function TitleCell({ session }: { session: Session }) {
   return <Named name={useTitle(session)} detail={<code>{session.id}</code>} />;
 }
 
-function StatusCell({ session }: { session: Session }) {
+export function StatusCell({ session }: { session: Session }) {
   const status = statusOf(session);
   const { data } = useQuery({
     queryKey: ["last event", session.id, session.updated_at],

@@ -59,7 +59,7 @@ export function Shell({ children }: { children: ReactNode }) {
           <IconButton icon={THEME_ICONS[theme]} label={`Theme: ${theme}`} repeats onClick={nextTheme} />
           <Shortcuts />
           <span className="grow" />
-          <IconButton icon={LogOut} label="Sign out" onClick={signOut} />
+          <IconButton icon={LogOut} label="Sign out" onClick={() => signOut()} />
         </div>
       </header>
       <main ref={main} tabIndex={-1}>

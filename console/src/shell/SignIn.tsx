@@ -1,7 +1,8 @@
-import { call } from "../api/client";
-import { signIn } from "../api/key";
+import { type ApiError, call } from "../api/client";
+import { signIn, signOutReason } from "../api/key";
 import { Check, Input } from "../ui/Fields";
 import { Form } from "../ui/Form";
+import { Fault } from "../ui/faults";
 import { Problem } from "../ui/States";
 import { linkError } from "./link";
 import { Brand } from "./Shell";
@@ -12,7 +13,7 @@ export function SignIn() {
       <Brand />
       <div className="card stack">
         <h1>Sign in</h1>
-        <Problem error={linkError} />
+        <Problem error={signOutReason ? new Error(signOutReason) : linkError} />
         <Form action="Sign in" initial={{ key: "", remember: false }} submit={submit}>
           <Input label="API key" name="key" type="password" placeholder="rsk_…" required autoFocus />
           <Check label="Stay signed in on this browser" name="remember" />
@@ -29,7 +30,9 @@ export function SignIn() {
 
 async function submit(values: { key: string; remember: boolean }) {
   const key = values.key.trim();
-  if (!/^[ -~]+$/.test(key)) throw new Error("The API key is not valid");
-  await call("/sessions", { params: { limit: 1 }, key });
+  if (!/^[ -~]+$/.test(key)) throw new Fault("The API key is not valid.", "key");
+  await call("/sessions", { params: { limit: 1 }, key }).catch((error: ApiError) => {
+    throw error.status === 401 ? new Fault(`${error.message}.`, "key") : error;
+  });
   signIn(key, values.remember);
 }

@@ -1,13 +1,16 @@
 import {
+  BookOpen,
   Bot,
   Box,
   CalendarClock,
   ChartLine,
+  FileUp,
   FlaskConical,
   Goal,
   KeyRound,
   MessagesSquare,
   NotebookText,
+  Webhook,
   Zap,
 } from "lucide-react";
 
@@ -28,6 +31,9 @@ export const SECTIONS = [
       { href: "/environments", name: "Environments", icon: Box, key: "e" },
       { href: "/vaults", name: "Vaults", icon: KeyRound, key: "v" },
       { href: "/memory", name: "Memory", icon: NotebookText, key: "m" },
+      { href: "/skills", name: "Skills", icon: BookOpen, key: "i" },
+      { href: "/uploads", name: "Uploads", icon: FileUp, key: "u" },
+      { href: "/webhooks", name: "Webhooks", icon: Webhook, key: "w" },
     ],
   },
   {

@@ -1,7 +1,8 @@
 // Fields that choose among the objects of one of the API's lists.
 
-import { use, useEffect } from "react";
+import { type ComponentProps, use, useEffect } from "react";
 import { Link } from "wouter";
+import type { Params } from "../api/client";
 import { useAll } from "../api/queries";
 import { Check, Group, type Labelled, Select } from "./Fields";
 import { FormContext } from "./Form";
@@ -16,11 +17,11 @@ export interface Choice {
 
 export const nameOfChoice = (it: Choice) => it.name ?? it.display_name ?? it.filename ?? it.id;
 
-type Props = Labelled & { name: string; list: string };
+type Props = Labelled & { name: string; list: string; params?: Params };
 
 /** Its value is an id. It begins with the newest. */
-export function ChooseOne({ list, ...select }: Props & { autoFocus?: boolean }) {
-  const query = useAll<Choice>(list);
+export function ChooseOne({ list, params, ...select }: Props & ComponentProps<"select">) {
+  const query = useAll<Choice>(list, params);
   const form = use(FormContext);
   const chosen = form?.values[select.name] as string;
   const first = query.data?.[0]?.id;
@@ -36,8 +37,8 @@ export function ChooseOne({ list, ...select }: Props & { autoFocus?: boolean }) 
 }
 
 /** Its value is a list of ids. */
-export function ChooseSome({ list, ...group }: Props) {
-  const { data } = useAll<Choice>(list);
+export function ChooseSome({ list, params, ...group }: Props) {
+  const { data } = useAll<Choice>(list, params);
   const chosen = use(FormContext)?.values[group.name] as string[];
   const names = Object.entries(data ? namesOf(data, chosen) : {});
   if (!names.length) return null;

@@ -13,19 +13,21 @@ export interface Labelled {
   path?: string;
   /** What to say in place of an error of the API that holds the key. */
   words?: Record<string, string>;
+  /** What is known to be wrong before the form is sent. */
+  warning?: string | false;
 }
 
 /** The attributes that tie a control to its form, and the notes that go under it. */
-function useField({ hint, name, path, words = {} }: Labelled) {
+function useField({ hint, name, path, words = {}, warning }: Labelled) {
   const id = useId();
   const form = use(FormContext);
   const said = name && form?.fault?.field === name ? form.fault.message : undefined;
-  const fault = said && (Object.entries(words).find(([part]) => said.includes(part))?.[1] ?? said);
+  const fault = said ? (Object.entries(words).find(([part]) => said.includes(part))?.[1] ?? said) : warning;
   const described = [fault && `${id}-fault`, hint && `${id}-hint`].filter(Boolean).join(" ") || undefined;
   const notes = (
     <>
       {fault && (
-        <small id={`${id}-fault`} role="alert">
+        <small id={`${id}-fault`} className="fault" role={said && "alert"}>
           {fault}
         </small>
       )}
@@ -37,8 +39,8 @@ function useField({ hint, name, path, words = {} }: Labelled) {
 }
 
 function Field<Rest>({ of, children }: { of: Labelled & Rest; children: (props: Rest) => ReactNode }) {
-  const { label, name, hint, path, words, ...rest } = of;
-  const { form, own, notes, isInvalid } = useField({ label, name, hint, path, words });
+  const { label, name, hint, path, words, warning, ...rest } = of;
+  const { form, own, notes, isInvalid } = useField({ label, name, hint, path, words, warning });
   const bound = form &&
     name && {
       value: form.values[name] ?? "",
@@ -121,6 +123,14 @@ export function Secret({ name, ...rest }: Labelled & ComponentProps<"textarea"> 
       {...rest}
     />
   );
+}
+
+/** Its value is a list of files, which no storage can hold. */
+export function Files({ name, ...rest }: Labelled & ComponentProps<"input"> & { name: string }) {
+  const form = use(FormContext);
+  const choose = (event: ChangeEvent<HTMLInputElement>) =>
+    form?.edit({ [name]: [...(event.target.files ?? [])] }, true);
+  return <Input type="file" name={name} value={undefined} onChange={choose} {...rest} />;
 }
 
 /** With a `value`, it is one of several that share a name, whose value is the list of those that are checked. */

@@ -9,7 +9,7 @@ import { outline } from "../format";
 import { Diff } from "../text/Diff";
 import { Button } from "./Button";
 import { useEdits } from "./edits";
-import { type Control, checkControls, Fault, faultOf, labelOf } from "./faults";
+import { checkControls, controlNamed, Fault, faultOf, labelOf } from "./faults";
 import { Problem } from "./States";
 
 export interface FormProps<T> {
@@ -74,7 +74,7 @@ export function Form<T extends object>(props: FormProps<T>) {
     close?.();
   });
   const fault = (sending.error as Fault | null) ?? undefined;
-  useEffect(() => element.current?.querySelector<Control>(`[name="${fault?.field}"]`)?.focus(), [fault]);
+  useEffect(() => controlNamed(element.current, fault?.field)?.focus(), [fault]);
 
   const revise = (change: () => void) => {
     change();
@@ -82,8 +82,13 @@ export function Form<T extends object>(props: FormProps<T>) {
   };
   const isLocked = sending.isPending && (!reread || !!close);
   const edit = (fields: Partial<T>, isSecret?: boolean) => isLocked || revise(() => draft.edit(fields, isSecret));
+  // The button that does this leaves the page, and hands on the focus.
+  const resolve = (change: () => void) => {
+    revise(change);
+    element.current?.querySelector<HTMLElement>("[type=submit]")?.focus();
+  };
   const cancel = () => {
-    revise(draft.discard);
+    resolve(draft.discard);
     close?.();
   };
   const conflicts = reread && !sending.isPending ? draft.conflicts(initial) : [];
@@ -111,8 +116,8 @@ export function Form<T extends object>(props: FormProps<T>) {
         <section className="pane" aria-label="Conflict">
           <header className="row wrap note warn">
             <span className="grow">Someone else has changed this too. Theirs is marked − and yours +.</span>
-            <Button onClick={() => edit(pick(initial))}>Take theirs</Button>
-            <Button onClick={() => revise(() => draft.settle(initial))}>Keep mine</Button>
+            <Button onClick={() => resolve(() => draft.edit(pick(initial)))}>Take theirs</Button>
+            <Button onClick={() => resolve(() => draft.settle(initial))}>Keep mine</Button>
           </header>
           <Diff before={shown(initial)} after={shown(draft.values)} />
         </section>

@@ -1,6 +1,6 @@
-import { Archive, Trash2 } from "lucide-react";
+import { Archive, Plus, Trash2 } from "lucide-react";
 import { type ReactNode, useState } from "react";
-import { useLocation } from "wouter";
+import { Link, useLocation } from "wouter";
 import { post, remove } from "../api/client";
 import { FormButton } from "./Dialog";
 import { Check } from "./Fields";
@@ -12,6 +12,14 @@ export function useCreate<T>(path: string, initial: T, bodyOf: (values: T) => ob
   return { draft: path, initial, submit };
 }
 
+export function NewLink({ href, children }: { href: string; children: string }) {
+  return (
+    <Link href={href} className="button primary">
+      <Plus /> {children}
+    </Link>
+  );
+}
+
 interface Props {
   path: string;
   noun: string;
@@ -19,6 +27,7 @@ interface Props {
   name?: string;
   /** What depends on it. */
   warning?: ReactNode;
+  mayBeUndone?: boolean;
   /** What follows from it. */
   children: string;
 }
@@ -33,11 +42,13 @@ export function DeleteButton({ goTo, ...props }: Props & { goTo?: string }) {
 }
 
 function Final(props: Props & { verb: "Archive" | "Delete"; submit: () => Promise<unknown> }) {
-  const { verb, noun, name, warning, submit, children } = props;
+  const { verb, noun, name, warning, mayBeUndone, submit, children } = props;
   const [label, icon] = [`${verb} ${noun}`, verb === "Archive" ? Archive : Trash2];
   return (
     <FormButton {...{ label, icon, submit }} title={name && `${label} “${name}”`} action={verb} look="icon" isDangerous>
-      <p>{children} This cannot be undone.</p>
+      <p>
+        {children} {!mayBeUndone && "This cannot be undone."}
+      </p>
       {warning}
     </FormButton>
   );

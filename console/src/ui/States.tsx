@@ -1,6 +1,7 @@
-import { CircleAlert, LoaderCircle, type LucideIcon, TriangleAlert } from "lucide-react";
+import { CircleAlert, Compass, LoaderCircle, type LucideIcon, TriangleAlert } from "lucide-react";
 import type { ReactNode } from "react";
-import { ApiError } from "../api/client";
+import { Link } from "wouter";
+import { isMissing } from "../api/client";
 import { Button } from "./Button";
 
 export function Empty({ icon: Icon, title, children }: { icon: LucideIcon; title: string; children?: ReactNode }) {
@@ -10,6 +11,14 @@ export function Empty({ icon: Icon, title, children }: { icon: LucideIcon; title
       <h2>{title}</h2>
       {children && <div className="stack">{children}</div>}
     </div>
+  );
+}
+
+export function NoSuchPage() {
+  return (
+    <Empty icon={Compass} title="There is no such page">
+      <Link href="/sessions">Go to the sessions</Link>
+    </Empty>
   );
 }
 
@@ -43,13 +52,12 @@ interface Query<T> {
 /** What a query gave, or why there is nothing to show. */
 export function Loaded<T>({ query, children }: { query: Query<T>; children: (data: T) => ReactNode }) {
   const { data, error } = query;
-  if (data !== undefined) return children(data);
+  if (data !== undefined && !isMissing(error)) return children(data);
   if (!error) return <Waiting />;
-  const isMissing = error instanceof ApiError && error.status === 404;
   return (
-    <Empty icon={TriangleAlert} title={isMissing ? "Not found" : "This could not be loaded"}>
+    <Empty icon={TriangleAlert} title={isMissing(error) ? "Not found" : "This could not be loaded"}>
       <p role="alert">{error.message}</p>
-      {!isMissing && <Button onClick={() => query.refetch()}>Try again</Button>}
+      {!isMissing(error) && <Button onClick={() => query.refetch()}>Try again</Button>}
     </Empty>
   );
 }

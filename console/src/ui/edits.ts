@@ -12,6 +12,9 @@ interface Edit {
 
 type Edits = Record<string, Edit>;
 
+/** A token is often pasted as part of a URL. */
+const holdsSecret = ({ isSecret, value }: Edit) => isSecret || /https?:\/\/[^\s/"]+@/.test(JSON.stringify(value));
+
 /** A form's draft. It holds only the fields that were edited, so the others follow what is `saved`. */
 export function useEdits<T extends object>(name: string | undefined, saved: T) {
   const unnamed = useId();
@@ -21,7 +24,7 @@ export function useEdits<T extends object>(name: string | undefined, saved: T) {
   const field = (of: T, name: string) => (of as Json)[name];
   const rewrite = (change: (edits: [string, Edit][]) => [string, Edit][]) => {
     const next = change(Object.entries(readDraft<Edits>(draft) ?? {}));
-    const storable = name ? next.filter(([, edit]) => !edit.isSecret) : [];
+    const storable = name ? next.filter(([, edit]) => !holdsSecret(edit)) : [];
     writeDraft(draft, Object.fromEntries(next), storable.length ? Object.fromEntries(storable) : null);
   };
   const over = (base: T): T => ({

@@ -2,7 +2,7 @@
 // `auth.networking.allowed_hosts[1]: must be…`, and a control's `data-path` says which path it fills. An empty
 // one fills the whole body.
 
-import { lines, words } from "../format";
+import { capital, lines, words } from "../format";
 
 export type Control = HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement;
 
@@ -18,8 +18,11 @@ export class Fault extends Error {
 
 const controls = (form: HTMLFormElement) => [...form.querySelectorAll<Control>("[data-path]")];
 
+export const controlNamed = (form: HTMLFormElement | null, name = "") =>
+  form?.querySelector<Control>(`[name="${CSS.escape(name)}"]`);
+
 export function labelOf(form: HTMLFormElement | null, name: string) {
-  const control = form?.querySelector<Control>(`[name="${name}"]`);
+  const control = controlNamed(form, name);
   const label = control?.labels?.[0] ?? control?.querySelector("legend");
   return label?.textContent.trim() ?? words(name);
 }
@@ -28,7 +31,7 @@ export function labelOf(form: HTMLFormElement | null, name: string) {
 export function checkControls(form: HTMLFormElement) {
   for (const control of controls(form).filter((it) => it.willValidate)) {
     const { name, required, value, validity, validationMessage } = control;
-    if (required && !value.trim()) throw new Fault(`${labelOf(form, name)} is needed.`, name);
+    if (required && !value.trim()) throw new Fault("This cannot be left empty.", name);
     if (!validity.valid) throw new Fault(validationMessage, name);
   }
 }
@@ -42,13 +45,25 @@ export function faultOf(error: Error, form: HTMLFormElement): Fault {
   const [control] = controls(form)
     .filter((it) => (it.dataset.path ? steps(path).startsWith(steps(it.dataset.path)) : path))
     .toSorted((one, other) => steps(other.dataset.path).length - steps(one.dataset.path).length);
-  if (!control) return new Fault(error.message);
+  if (!control) return aboutChoice(error.message, form);
 
   // What is left of the path is a line of a list, or a place in JSON.
   const rest = path.slice(control.dataset.path?.length);
   const text = control instanceof HTMLTextAreaElement ? control.value : "";
   const line = /^\[\d+]$/.test(rest) && lines(text)[Number(rest.slice(1, -1))];
   const subject = /^\s*[[{]/.test(text) ? rest && `${path}:` : line && `“${line}”:`;
-  const sentence = subject ? `${subject} ${problem}` : problem.replace(/^[a-z]/, (it) => it.toUpperCase());
+  const sentence = subject ? `${subject} ${problem}` : capital(problem);
   return new Fault(sentence.replace(/\.?$/, "."), control.name);
+}
+
+/** An error with no path may name, by its id, an object that was chosen. */
+function aboutChoice(message: string, form: HTMLFormElement) {
+  const id = /\b[a-z]+_\w{16,}/.exec(message)?.[0];
+  const choice = id && form.querySelector<HTMLInputElement | HTMLOptionElement>(`:checked[value="${id}"]`);
+  if (!choice) return new Fault(message);
+  const [name, field] = "labels" in choice ? [choice.labels?.[0], choice] : [choice, choice.closest("select")];
+  return new Fault(
+    message.replace(id, () => `“${name?.textContent.trim()}”`),
+    field?.name,
+  );
 }

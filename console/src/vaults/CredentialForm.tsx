@@ -1,4 +1,5 @@
 import { Pencil, Plus } from "lucide-react";
+import { changes } from "../api/changes";
 import { post } from "../api/client";
 import type { Credential } from "../api/types";
 import { lines } from "../format";
@@ -47,11 +48,16 @@ function fieldsOf(credential?: Credential) {
     clientAuth: server?.refresh?.token_endpoint_auth.type ?? "none",
     clientSecret: "",
     scope: server?.refresh?.scope ?? "",
+    resource: server?.refresh?.resource ?? undefined,
   };
 }
 
 const refreshes = (it: Values) =>
   Boolean(it.refreshToken || it.endpoint || it.client || it.scope || it.clientAuth !== "none");
+
+/** The API takes another client only whole, so that no stored secret goes to a new endpoint. */
+const isNewClient = (values: Values, saved?: Values) =>
+  !saved?.endpoint || (["endpoint", "client", "clientAuth"] as const).some((it) => values[it].trim() !== saved[it]);
 
 /** A secret that is empty is left out, so an edit keeps it. */
 function bodyOf(values: Values) {
@@ -65,6 +71,7 @@ function bodyOf(values: Values) {
       client_secret: (clientAuth !== "none" && values.clientSecret) || undefined,
     },
     scope: values.scope.trim(),
+    resource: values.resource,
   };
   const mcp_server_url = values.url.trim();
   const rest = {
@@ -91,10 +98,14 @@ export function AddCredential({ vault }: { vault: string }) {
 }
 
 export function EditCredential({ path, credential }: { path: string; credential: Credential }) {
-  const form = editing(path, credential, fieldsOf, bodyOf, ["auth", "refresh", "injection_location"]);
+  const form = editing(path, credential, fieldsOf, bodyOf);
+  const submit = (values: Values, saved: Values) => {
+    const patches = ["auth", "injection_location", ...(isNewClient(values, saved) ? [] : ["refresh"])];
+    return post(path, changes(bodyOf(saved), bodyOf(values), patches));
+  };
   const title = `Edit ${nameOf(credential)}`;
   return (
-    <FormButton label="Edit credential" title={title} icon={Pencil} look="icon" action="Save" {...form}>
+    <FormButton label="Edit credential" title={title} icon={Pencil} look="icon" action="Save" {...form} submit={submit}>
       {(values) => <Fields values={values} saved={form.initial} />}
     </FormButton>
   );
@@ -138,8 +149,7 @@ const secret = (required: boolean) => ({ required, placeholder: required ? undef
 
 function Refresh({ values, saved }: Props) {
   const required = refreshes(values) || Boolean(saved?.endpoint);
-  // The secrets that are kept go to no other endpoint than the one they were given for.
-  const isNew = values.endpoint !== (saved?.endpoint ?? "") || !saved?.endpoint;
+  const isNew = isNewClient(values, saved);
   const token = required ? secret(isNew) : { placeholder: "Optional" };
   return (
     <div className="columns">
@@ -149,12 +159,7 @@ function Refresh({ values, saved }: Props) {
       <Input label="Scope" name="scope" path="auth.refresh.scope" placeholder="Optional" />
       <Select label="The client's proof" name="clientAuth" options={CLIENT_AUTHS} />
       {values.clientAuth !== "none" && (
-        <Secret
-          label="Client secret"
-          name="clientSecret"
-          path="auth.refresh.token_endpoint_auth"
-          {...secret(isNew || saved?.clientAuth === "none")}
-        />
+        <Secret label="Client secret" name="clientSecret" path="auth.refresh.token_endpoint_auth" {...secret(isNew)} />
       )}
     </div>
   );

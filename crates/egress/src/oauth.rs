@@ -79,7 +79,7 @@ pub(crate) async fn renew(gate: &Gate, stale: &Bearer) -> Result<Renewal> {
 
 async fn renew_once(gate: Gate, stale: Bearer) -> Result<Renewal> {
     let vault = &gate.0.shared.vault;
-    let mut admitted = None;
+    let mut admitted: Option<(String, Route)> = None;
     let mut refreshed = false;
     let mut first_revision = None;
     loop {
@@ -105,8 +105,9 @@ async fn renew_once(gate: Gate, stale: Bearer) -> Result<Renewal> {
             _ => {}
         }
         // Before the claim, since one session's policy must not fail the refresh for others.
-        let Some(route) = &admitted else {
-            admitted = Some(admit(&gate, &refresh).await?);
+        let Some((_, route)) = admitted.as_ref().filter(|(endpoint, _)| *endpoint == refresh.token_endpoint)
+        else {
+            admitted = Some((refresh.token_endpoint.clone(), admit(&gate, &refresh).await?));
             continue;
         };
         let _before_exit = gate.0.shared.refreshing.read().await;

@@ -30,6 +30,9 @@ pub(crate) fn routes(table: &mut Table) {
     let mut deployments = table.section("deployments", "/v1/deployments");
     deployments.post("create", "", create);
     deployments.get("list", "", list);
+    deployments
+        .get("preview_schedule", "/schedule", schedule::preview)
+        .about("Show when a schedule would run");
     deployments.get("retrieve", "/{deployment_id}", documents::retrieve::<Deployment>);
     deployments.post("update", "/{deployment_id}", update);
     deployments.post("archive", "/{deployment_id}/archive", archive);

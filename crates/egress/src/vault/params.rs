@@ -69,6 +69,10 @@ requests! {
     }
 
     struct RefreshChange {
+        /// With it, the whole of `refresh` is given anew.
+        token_endpoint: Option<String>,
+        client_id: Option<String>,
+        resource: Option<String>,
         refresh_token: Option<String>,
         scope: Option<String>,
         token_endpoint_auth: Option<ClientAuthParams>,
@@ -161,9 +165,7 @@ impl CredentialChange {
                 set(&mut tokens.token, access_token);
                 set(expires_at, new_expiry.0.map(expiry).transpose()?);
                 if let Some(change) = change {
-                    let absent =
-                        || VaultError::invalid("auth.refresh", "the credential was made without one");
-                    update_refresh(refresh.as_mut().ok_or_else(absent)?, tokens, change)?;
+                    update_refresh(refresh, tokens, change)?;
                 }
                 credential.refresh_progress.take_if(|progress| matches!(progress, Progress::Failed(_)));
             }
@@ -191,7 +193,27 @@ impl CredentialChange {
     }
 }
 
-fn update_refresh(refresh: &mut Refresh, tokens: &mut Tokens, change: RefreshChange) -> Result<()> {
+fn update_refresh(refresh: &mut Option<Refresh>, tokens: &mut Tokens, change: RefreshChange) -> Result<()> {
+    // No stored secret is kept for a new endpoint, or whoever may edit a credential could have them sent anywhere.
+    if let Some(token_endpoint) = change.token_endpoint {
+        let missing = |name: &str| {
+            VaultError::invalid(&format!("auth.refresh.{name}"), "is required with a token_endpoint")
+        };
+        let params = RefreshParams {
+            token_endpoint,
+            client_id: change.client_id.ok_or_else(|| missing("client_id"))?,
+            refresh_token: change.refresh_token.ok_or_else(|| missing("refresh_token"))?,
+            token_endpoint_auth: change.token_endpoint_auth.ok_or_else(|| missing("token_endpoint_auth"))?,
+            resource: change.resource,
+            scope: change.scope,
+        };
+        *refresh = Some(new_refresh(params, tokens));
+        return Ok(());
+    }
+    let is_same_client = change.client_id.is_none() && change.resource.is_none();
+    let refresh = refresh.as_mut().filter(|_| is_same_client).ok_or_else(|| {
+        VaultError::invalid("auth.refresh.token_endpoint", "is required to add a client or replace it")
+    })?;
     set(&mut tokens.refresh_token, change.refresh_token.map(Some));
     set(&mut refresh.scope, change.scope.map(|scope| Some(scope).filter(|scope| !scope.is_empty())));
     if let Some(client) = change.token_endpoint_auth {

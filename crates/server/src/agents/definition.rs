@@ -29,7 +29,7 @@ requests! {
 
     pub(super) struct ModelConfigParams {
         id: Text<1, 1024>,
-        effort: Option<TextOr<Effort, EffortConfig>>,
+        effort: Omittable<Option<TextOr<Effort, EffortConfig>>>,
         speed: Option<Speed>,
         inference_geo: Option<Region>,
     }
@@ -70,16 +70,19 @@ impl ToolSettings {
     }
 }
 
-/// The agent keeps its effort if its model stays the same.
+/// The agent keeps its effort if that is left out and its model stays the same.
 pub(super) fn set_model(agent: &mut Agent, model: Option<ModelParams>) {
     let ModelConfigParams { id: Text(id), effort, speed, inference_geo } = match model {
         None => return,
-        Some(TextOr::Text(id)) => ModelConfigParams { id, effort: None, speed: None, inference_geo: None },
+        Some(TextOr::Text(id)) => {
+            ModelConfigParams { id, effort: Omittable(None), speed: None, inference_geo: None }
+        }
         Some(TextOr::Object(config)) => config,
     };
-    let effort = match effort {
-        Some(TextOr::Text(level)) => Some(EffortConfig { level }),
-        Some(TextOr::Object(config)) => Some(config),
+    let effort = match effort.0 {
+        Some(Some(TextOr::Text(level))) => Some(EffortConfig { level }),
+        Some(Some(TextOr::Object(config))) => Some(config),
+        Some(None) => None,
         None => agent.model.effort.filter(|_| id == agent.model.id),
     };
     agent.model = ModelConfig { id, effort, serving: Serving { speed, inference_geo } };

@@ -6,10 +6,12 @@ use reinsman_protocol::Timestamp;
 use reinsman_request::{Invalid, Text, checked_texts, requests};
 use serde::{Deserialize, Serialize};
 
-use crate::http::typed_replies;
+use crate::http::{self, Query, typed_replies};
 
 requests! {
     pub(super) enum ScheduleParams { Cron { expression: Text<1, 256>, timezone: ZoneName } }
+
+    pub(super) struct ScheduleQuery { expression: Text<1, 256>, timezone: ZoneName }
 }
 
 checked_texts! {
@@ -38,18 +40,23 @@ impl TryFrom<ScheduleParams> for Schedule {
     type Error = Invalid;
 
     fn try_from(ScheduleParams::Cron { expression, timezone }: ScheduleParams) -> Result<Self, Invalid> {
-        const PATH: &str = "schedule.expression";
-        cron(&expression.0).map_err(|problem| Invalid::new(PATH, problem))?;
-        let schedule = Self { expression: expression.0, timezone: timezone.0 };
-        schedule
-            .after(Timestamp::now())
-            .next()
-            .ok_or_else(|| Invalid::new(PATH, "names a time that never comes"))?;
-        Ok(schedule)
+        Self::new(expression.0, timezone).map_err(|problem| Invalid::new("schedule.expression", problem))
     }
 }
 
+pub(super) async fn preview(Query(query): Query<ScheduleQuery>) -> http::Result<ScheduleReply> {
+    let schedule = Schedule::new(query.expression.0, query.timezone);
+    Ok(schedule.map_err(|problem| Invalid::new("expression", problem))?.into_reply(None, false))
+}
+
 impl Schedule {
+    fn new(expression: String, timezone: ZoneName) -> Result<Self, String> {
+        cron(&expression)?;
+        let schedule = Self { expression, timezone: timezone.0 };
+        schedule.after(Timestamp::now()).next().ok_or("names a time that never comes")?;
+        Ok(schedule)
+    }
+
     pub(super) fn into_reply(self, last_run_at: Option<Timestamp>, is_archived: bool) -> ScheduleReply {
         let upcoming_runs_at = self.after(Timestamp::now()).take(if is_archived { 0 } else { 5 }).collect();
         ScheduleReply { expression: self.expression, timezone: self.timezone, last_run_at, upcoming_runs_at }

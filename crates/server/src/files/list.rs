@@ -19,6 +19,8 @@ requests! {
         /// Goes with no other parameter but `scope_id`.
         ids: Vec<String>,
         scope_id: Option<String>,
+        /// Whether a file belongs to a session. An upload does not.
+        has_scope: Option<bool>,
         after_id: Option<String>,
         before_id: Option<String>,
         rest: PageQuery<1000>,
@@ -43,7 +45,7 @@ pub(super) async fn list(app: App, Query(query): Query<FileQuery>) -> Result<Fil
 }
 
 async fn paged(app: &App, query: FileQuery) -> Result<Listing<Record>> {
-    let FileQuery { scope_id, after_id, before_id, rest, .. } = query;
+    let FileQuery { scope_id, has_scope, after_id, before_id, rest, .. } = query;
     let mut page = rest.newest_first()?;
     let is_backwards = before_id.is_some();
     if let Some(id) = after_id.clone().or(before_id) {
@@ -55,13 +57,15 @@ async fn paged(app: &App, query: FileQuery) -> Result<Listing<Record>> {
         page.after = Some((Stored::<File>::find(app, &id).await?.record.created_at, id));
         page.order = if is_backwards { Order::OldestFirst } else { Order::NewestFirst };
     }
-    documents::page_of(app, RecordQuery { kind: FILE, parent: scope_id, page, ..RecordQuery::default() })
-        .await
+    let wanted = RecordQuery { kind: FILE, parent: scope_id, page, ..RecordQuery::default() };
+    let Some(has_scope) = has_scope else { return documents::page_of(app, wanted).await };
+    let found = documents::page_where(app, wanted, |file: &File| file.session.is_some() == has_scope).await?;
+    Ok(found.filter_map(|stored| Some(stored.record)))
 }
 
 async fn named(app: &App, query: FileQuery) -> Result<Listing<Record>> {
-    let FileQuery { ids, scope_id, after_id, before_id, rest } = query;
-    if after_id.or(before_id).is_some() || !rest.is_empty() {
+    let FileQuery { ids, scope_id, has_scope, after_id, before_id, rest } = query;
+    if after_id.or(before_id).is_some() || has_scope.is_some() || !rest.is_empty() {
         return Err(Error::invalid("ids", "goes with no other parameter but `scope_id`"));
     }
     let ids = BTreeSet::from_iter(ids);
