@@ -119,6 +119,19 @@ def test_attach_names_what_it_cannot_join(user, product):
     assert "is no URL" in user.run("attach", "--server", "nowhere", env={"REINSMAN_API_KEY": "x"})[2]
 
 
+def test_the_start_of_an_id_names_a_servers_session_if_no_other_shares_it(user, product):
+    first, second = product.session(), product.session()
+    first.turn()
+
+    def attach(name):
+        return user.run("attach", name, "--server", product.url, env={"REINSMAN_API_KEY": product.key})
+
+    assert attach(first.id[5:-2])[:2] == (0, "done\n")
+    status, _, errors = attach(first.id[:7])
+    assert (status, first.id in errors, second.id in errors) == (2, True, True)
+    assert "there is no session sesn_ffff" in attach("ffff")[2]
+
+
 def test_no_one_takes_over_from_a_holder_that_was_killed(model, user, product):
     model.script = steps(bash(HELD), say("All done."))
     session = Session(product.api, user.detach("go"))
@@ -171,14 +184,15 @@ def test_the_api_steers_and_interrupts_a_live_session(model, user, product):
     assert user.run("attach")[0] == 130
 
 
-def test_a_steered_turn_is_undone_whole(model, user, product):
+def test_a_steered_turn_is_shown_and_undone_whole(model, user, product):
     model.script = steps(bash(HELD), bash("touch second"), say("All done."))
     session = Session(product.api, user.detach("go"))
     user.wait_for_file("began")
     session.tell("and mind the quinces")
     (user.project / "go").touch()
     user.wait_for_file("second")
-    user.run("attach")
+    shown = user.run("attach")[2]
+    assert ("echo once" in shown, "touch second" in shown) == (True, True)
     wait_for(lambda: user.run("undo")[0] == 0, "the undo")
     assert not any((user.project / name).exists() for name in ("began", "second"))
 

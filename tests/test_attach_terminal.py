@@ -2,14 +2,15 @@
 
 import re
 import signal
+import threading
 from contextlib import ExitStack
 
 import pytest
 
-from rig import ASK_FIRST, Session, bash, confirmation, in_turn, say, steps, wait_for
+from rig import ASK_FIRST, Call, Reply, Session, bash, confirmation, in_turn, say, steps, wait_for
 from rig.product import processes_of
 from rig.window import Window
-from test_attach import ASK, HELD, MODEL, awaited_call, user
+from test_attach import ASK, HELD, MODEL, awaited_call, until_said, user
 
 __all__ = ["user"]
 
@@ -96,6 +97,51 @@ def test_an_approval_outlives_the_chat_and_the_first_of_two_terminals_answers_it
     first.shows("Stopped: interrupted")
     first.press("C-d")
     user.wait_until_alone()
+
+
+@pytest.mark.parametrize("is_served", [False, True])
+def test_a_message_that_is_typed_while_an_approval_waits_outlives_its_terminal(
+    model, user, product, terminal, is_served
+):
+    is_typed = threading.Event()
+    model.script = lambda request: is_typed.wait(60) and steps(bash("true"), say("All done."))(request)
+    if is_served:
+        session = product.session(product.agent(tools=[ASK_FIRST]))
+        session.tell()
+    else:
+        session = Session(product.api, user.detach(*ASK, "go"))
+    where = ["--server", product.url] * is_served
+    chat = terminal("attach", session.id[:-4], *where, env=f"export REINSMAN_API_KEY={product.key}")
+    chat.shows("Esc interrupts")
+    chat.type("mind the quinces")
+    chat.shows("> mind the quinces")
+    is_typed.set()
+    chat.shows("A question for you follows")
+    chat.type("\r\x04")
+    back_at_the_shell(chat)
+    wait_for(lambda: len(session.events("user.message")) == 2, "the message to be stored")
+    session.send(confirmation(awaited_call(session)))
+    wait_for(lambda: "mind the quinces" in model.turns[-1].text, "the message to be read")
+
+
+@pytest.mark.parametrize("has_left", [False, True])
+def test_an_attached_terminal_answers_the_models_question(model, user, product, terminal, has_left):
+    ask = {"question": "Which fruit?", "options": ["quince", "medlar"]}
+    model.script = steps(Reply(calls=[Call("ask_user", ask)]), say("All done."))
+    chat = terminal(*MODEL, *ASK, "do it")
+    chat.shows("Your answer?")
+    if has_left:
+        chat.press("C-d")
+        back_at_the_shell(chat)
+        until_said(user.start("attach"), "The model asks: Which fruit?")
+    where = ["--server", product.url] * has_left
+    other = terminal("attach", *where, env=f"export REINSMAN_API_KEY={product.key}")
+    other.shows("Your answer?")
+    other.enter("2")
+    assert QUESTION not in other.shows("All done.")
+    assert [request.results for request in model.turns] == [[], ["medlar"]]
+    if not has_left:
+        assert "settled elsewhere" in chat.shows("All done.")
 
 
 def test_a_chat_shows_a_turn_that_the_api_starts_and_runs_it_by_its_own_rules(model, user, product, terminal):

@@ -57,7 +57,7 @@ def test_json_has_the_public_events_and_sessions_show_repeats_them(model, projec
     model.script = steps(bash("true"), say("ok"))
     events = lines(cli(model, project, *RUN, "--json", "go").stdout)
     assert (events[0]["type"], events[-1]["type"]) == ("session.status_running", "session.status_idle")
-    assert [events[-1].pop(added) for added in ("answer", "changed_files", "cost_usd")][:2] == ["ok", []]
+    assert [events[-1].pop(it) for it in ("stop", "answer", "changed_files", "cost_usd")][:3] == ["done", "ok", []]
     assert lines(cli(model, project, "sessions", "show", events[0]["session_id"], "--json").stdout) == events
     assert (
         '> go\n\n• bash {"command":"true"}' in cli(model, project, "sessions", "show", events[0]["session_id"]).stdout

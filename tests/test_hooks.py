@@ -228,11 +228,16 @@ def test_a_hook_that_always_blocks_ends_the_turn_with_an_error(product, model, e
     assert f"{event} hook" in warnings(session)
 
 
+def test_a_run_says_once_why_a_hook_blocked_its_prompt(model, project):
+    done = run(model, project, hook("UserPromptSubmit", "echo not $((6 * 7)) >&2; exit 2"))
+    assert (done.returncode, done.stderr.count("not 42")) == (1, 1)
+
+
 def test_a_hook_can_end_the_turn(model, project):
     model.script = steps(bash("touch first"), bash("touch second"))
     done = run(model, project, hook("PostToolUse", """echo '{"continue": false, "stopReason": "the build broke"}'"""))
     assert done.returncode == 1
-    assert "the build broke" in done.stderr
+    assert done.stderr.count("ended the turn: the build broke") == 1
     assert len(model.turns) == 1
 
 

@@ -1,12 +1,14 @@
 """`reinsman run` in a script: piped text, the last event, and a checked result."""
 
 import json
+import os
 import shlex
+import signal
 import subprocess
 
 import pytest
 
-from rig import Call, Reply, bash, binary, cli, in_turn, say
+from rig import Call, Fault, Reply, bash, binary, cli, in_turn, say, wait_for
 from rig.product import clean_env
 
 RUN = ("run", "--model", "claude-sonnet-4-5")
@@ -41,10 +43,20 @@ def test_the_last_event_has_the_answer_the_files_and_the_cost(model, project):
     model.script = in_turn(bash("rm old; touch new"), say("All done."))
     events = [json.loads(line) for line in cli(model, project, *RUN, "--json", "go").stdout.splitlines()]
     last = events[-1]
-    assert (last["type"], last["answer"]) == ("session.status_idle", "All done.")
+    assert (last["type"], last["stop"], last["answer"]) == ("session.status_idle", "done", "All done.")
     assert last["changed_files"] == [{"path": "new", "change": "added"}, {"path": "old", "change": "removed"}]
     listed = json.loads(cli(model, project, "sessions", "list", "--json").stdout)
     assert 0.001 < last["cost_usd"] == listed["cost"] < 0.1
+
+
+def test_the_last_event_says_that_a_run_was_interrupted_or_failed(shell, model, project):
+    model.script = in_turn(bash("touch began; sleep 600"), Fault(400, "invalid_request_error"))
+    with shell("exec run --json go", stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, process_group=0) as run:
+        wait_for((project / "began").exists, "the command")
+        os.killpg(run.pid, signal.SIGINT)
+        last = json.loads(run.stdout.readlines()[-1])
+    assert (run.returncode, last["stop"], last["stop_reason"]) == (130, "cancelled", {"type": "end_turn"})
+    assert json.loads(cli(model, project, *RUN, "--json", "go").stdout.splitlines()[-1])["stop"] == "failed"
 
 
 def submit(result):
@@ -76,7 +88,10 @@ def test_a_checked_run_reports_all_its_work_also_after_a_reminder(model, project
     model.script = in_turn(bash("touch made"), say("Forgot."), bash("touch more"), submit({"n": 1}))
     last = json.loads(cli(model, project, *RUN, *schema, "--json", "count").stdout.splitlines()[-1])
     assert (last["result"], [it["path"] for it in last["changed_files"]]) == ({"n": 1}, ["made", "more"])
-    assert cli(model, project, "attach").returncode == 0
+    assert last["cost_usd"] == json.loads(cli(model, project, "sessions", "list", "--json").stdout)["cost"]
+    assert "touch made" in cli(model, project, "attach").stderr
+    assert cli(model, project, "undo").returncode == 0
+    assert not any((project / name).exists() for name in ("made", "more"))
 
 
 def test_a_finished_run_that_is_resumed_still_ends_with_its_answer(model, project):

@@ -1,7 +1,7 @@
 //! The moments that people most often go back to.
 
 use reinsman_protocol::{Entry, Event, EventId, Undone, text_of};
-use reinsman_runtime::SessionHandle;
+use reinsman_runtime::{Bound, SessionHandle, TurnBounds};
 
 use crate::Result;
 
@@ -22,46 +22,40 @@ pub async fn turns(session: &SessionHandle) -> Result<Vec<PastTurn>> {
     let mut rewinds = Vec::new();
     let note = |entry: Entry| {
         rewinds.extend(entry.as_rewind());
-        let mark = match entry.event {
-            Event::UserMessage { content } => Mark::Prompt(text_of(&content)),
-            Event::UserDefineOutcome(outcome) => Mark::Prompt(outcome.description),
-            Event::SessionRunning | Event::ThreadRunning(_) => Mark::Start,
-            Event::Rewound(_) => Mark::Rewind,
-            Event::UserInterrupt { .. } => Mark::End,
-            Event::SessionIdle(idle) if !idle.stop_reason.is_pause() => Mark::End,
-            _ => Mark::Work,
+        let is_start = matches!(entry.event, Event::SessionRunning | Event::ThreadRunning(_));
+        let bound = Bound::of(&entry);
+        let prompt = match entry.event {
+            Event::UserMessage { content } => text_of(&content),
+            Event::UserDefineOutcome(outcome) => outcome.description,
+            _ => String::new(),
         };
-        marks.push((entry.position, entry.id, mark));
+        marks.push(Mark { position: entry.position, id: entry.id, bound, prompt, is_start });
     };
     session.store().scan(session.id(), 0..u64::MAX, note).await?;
     let undone = Undone::as_of(u64::MAX, &rewinds);
-    marks.retain(|(position, ..)| !undone.contains(*position));
+    marks.retain(|mark| !undone.contains(mark.position));
     let mut turns = Vec::<PastTurn>::new();
-    let mut is_open = false;
-    let mut is_under_way = false;
-    for [(_, before, _), (start, id, mark)] in marks.array_windows() {
-        match (mark, turns.last_mut()) {
-            (Mark::Prompt(prompt), _) if !(is_open && is_under_way) => {
-                turns.push(PastTurn { prompt: prompt.clone(), before: *before, after: *id, start: *start });
-                is_open = true;
-                is_under_way = true;
-            }
+    let mut bounds = TurnBounds::default();
+    for [before, mark] in marks.array_windows() {
+        if bounds.begins_turn(mark.bound) {
+            let prompt = mark.prompt.clone();
+            turns.push(PastTurn { prompt, before: before.id, after: mark.id, start: mark.position });
+        } else if let Some(turn) = turns.last_mut()
             // What is logged around a rewind belongs to no turn.
-            (Mark::Rewind, _) => is_open = false,
-            (Mark::Prompt(_) | Mark::Work | Mark::End, Some(turn)) if is_open => {
-                turn.after = *id;
-                is_under_way &= !matches!(mark, Mark::End);
-            }
-            _ => {}
+            && bounds != TurnBounds::NoTurn
+            && !mark.is_start
+        {
+            turn.after = mark.id;
         }
     }
     Ok(turns)
 }
 
-enum Mark {
-    Prompt(String),
-    Start,
-    Rewind,
-    Work,
-    End,
+struct Mark {
+    position: u64,
+    id: EventId,
+    bound: Bound,
+    prompt: String,
+    /// It is one of the changes of status that come before a message.
+    is_start: bool,
 }

@@ -130,16 +130,35 @@ impl Summary {
         if self.status == Status::Idle && has_work { Status::Running } else { self.status }
     }
 
-    /// The part of [`Admission::check`] that the session's own state decides.
-    pub fn admits(&self, budget: Option<Budget>, queued: &[Input], inputs: &[Input]) -> Result<(), Refusal> {
-        if self.status == Status::Terminated {
-            return Err(Refusal::Terminated);
-        }
+    /// The calls that still wait once the `queued` inputs are logged.
+    pub fn awaited_after(&self, queued: &[Input]) -> Vec<Awaited> {
         let mut awaited = self.awaited.clone();
         for input in queued {
             // It was admitted against an earlier summary; if it is stale now, the harness drops it.
             answer(&mut awaited, &input.event).ok();
         }
+        awaited
+    }
+
+    /// The API's further rule, that an idle session takes no message before the answers to its calls. A store does
+    /// not ask this, since the harness can keep a message for later.
+    pub fn check_answers_come_first(&self, queued: &[Input], inputs: &[Input]) -> Result<(), Refusal> {
+        let mut awaited = self.awaited_after(queued);
+        for input in inputs {
+            answer(&mut awaited, &input.event)?;
+            if input.event.starts_turn() && self.status == Status::Idle && !awaited.is_empty() {
+                return Err(Refusal::Waiting(awaited.iter().map(|awaited| awaited.call).collect()));
+            }
+        }
+        Ok(())
+    }
+
+    /// The part of [`Admission::check`] that the session's own state decides.
+    pub fn admits(&self, budget: Option<Budget>, queued: &[Input], inputs: &[Input]) -> Result<(), Refusal> {
+        if self.status == Status::Terminated {
+            return Err(Refusal::Terminated);
+        }
+        let mut awaited = self.awaited_after(queued);
         let mut has_outcome = self.outcomes.last().is_some_and(|outcome| outcome.completed_at.is_none());
         for (index, input) in queued.iter().chain(inputs).enumerate() {
             has_outcome = match input.event {
@@ -154,9 +173,6 @@ impl Summary {
         for input in inputs {
             answer(&mut awaited, &input.event)?;
             match &input.event {
-                event if event.starts_turn() && self.status == Status::Idle && !awaited.is_empty() => {
-                    return Err(Refusal::Waiting(awaited.iter().map(|awaited| awaited.call).collect()));
-                }
                 event
                     if event.starts_turn() && budget.is_some_and(|budget| budget.is_reached(&self.spend)) =>
                 {

@@ -21,7 +21,7 @@ pub use self::{
     sharing::{OthersTurns, carry_on, is_guest, is_live, join, join_server, last_turn, leave_approvals_open},
     sprint::{role_runner, sprint},
 };
-use crate::{Agent, Builder, Config, Error, Result, Turn};
+use crate::{Agent, Builder, Config, Error, Result, Tool, Turn};
 pub use crate::{
     config::read_text,
     history::{file_changes, remark_on_path},
@@ -75,9 +75,11 @@ pub async fn with_usual_model(trusted: Config, project: &Config, data_dir: &Path
     Ok(trusted.merge(Config::of(json!({ "model": usual.name }))))
 }
 
-/// Messages that wait in this process until a call has its answer.
-pub async fn held_messages(agent: &Agent) -> Vec<String> {
-    agent.parts().0.steering.held().await
+/// A tool that asks a person. Its calls need no approval, are put again after a crash, and are put to every attached
+/// terminal that has the same tool. The first answer counts.
+pub fn question(mut tool: Tool) -> Tool {
+    tool.is_question = true;
+    tool
 }
 
 /// The `machine` table.

@@ -24,6 +24,7 @@ use serde_json::Value;
 #[derive(Clone)]
 pub struct Tool {
     pub(crate) definition: CustomTool,
+    pub(crate) is_question: bool,
     function: Arc<Function>,
 }
 
@@ -51,7 +52,7 @@ impl Tool {
             }
             .boxed()
         });
-        Self { definition: define::<Input>(name.into(), description.into()), function }
+        Self { definition: define::<Input>(name.into(), description.into()), is_question: false, function }
     }
 
     /// Like [`new`](Self::new), for an input that is known only by its JSON Schema, which must be of an object.

@@ -16,9 +16,11 @@ use reinsman_protocol::{Limit, PausePoint, Usage};
 use tokio::{sync::mpsc::UnboundedReceiver, task::JoinHandle};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+#[cfg(feature = "cli")]
+pub(crate) use self::events::event_of;
 pub(crate) use self::{
     client::{Client, Opening},
-    events::event_of,
+    events::Narrator,
     steering::Steering,
     typed::SUBMIT,
 };

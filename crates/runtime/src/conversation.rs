@@ -1,6 +1,7 @@
 //! A client's side of a session: following its log until it is idle, and answering the calls that wait.
 
 mod answers;
+mod bounds;
 mod submissions;
 mod turn;
 
@@ -10,7 +11,11 @@ use reinsman_store::{Error, Result, StoredSession};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-pub use self::{submissions::Submissions, turn::Turn};
+pub use self::{
+    bounds::{Bound, TurnBounds},
+    submissions::Submissions,
+    turn::Turn,
+};
 use crate::{Follower, Mark, SessionHandle, Update};
 
 /// What a model is told of a call that nobody can be asked about.
@@ -32,8 +37,10 @@ pub trait Client: Send {
         Ok(ToolOutput::error("harness: there is no such tool."))
     }
 
-    /// No call waits any more, so the session takes messages again. It has not yet been woken.
-    async fn calls_settled(&mut self) {}
+    /// Whether it can run this call as a guest too, which otherwise leaves custom tools to the holder.
+    async fn runs_as_guest(&mut self, _: &AwaitedCall) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 pub struct AwaitedCall {
@@ -103,7 +110,6 @@ impl Conversation {
             {
                 self.session.send(vec![Event::INTERRUPT]).await?;
             }
-            client.calls_settled().await;
         }
     }
 
@@ -114,7 +120,7 @@ impl Conversation {
         loop {
             // The queue first, since an input can only move from there into the log.
             let queue = self.queue().await?;
-            let stored = self.session.stored().await?;
+            let mut stored = self.session.stored().await?;
             while self.length < stored.length {
                 self.read_next(client).await?;
             }
@@ -123,6 +129,15 @@ impl Conversation {
             // A message stays in the queue while a call waits for its answer.
             let is_stuck = |input: &Input| input.event.starts_turn() && !stored.summary.awaited.is_empty();
             if !is_running && queue.iter().all(is_stuck) {
+                return Ok(stored);
+            }
+            // The holder has answers logged only once it has all, and a guest may give the rest.
+            if !is_running
+                && self.session.sessions().is_guest()
+                && let unanswered = stored.summary.awaited_after(&queue)
+                && !unanswered.is_empty()
+            {
+                stored.summary.awaited = unanswered;
                 return Ok(stored);
             }
             if !is_running && self.queue().await? != queue {

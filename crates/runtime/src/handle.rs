@@ -144,6 +144,16 @@ impl SessionHandle {
         Write::Enqueue { session: self.id, inputs }
     }
 
+    /// Refuses a message among `inputs` if calls wait for answers that do not come before it.
+    pub async fn check_answers_come_first(&self, inputs: &[Input]) -> Result<()> {
+        if !inputs.iter().any(|input| input.event.starts_turn()) {
+            return Ok(());
+        }
+        // The queue first, since an input can only move from there into the log.
+        let queue = self.store().queued(self.id).await?;
+        Ok(self.stored().await?.summary.check_answers_come_first(&queue, inputs)?)
+    }
+
     /// For a [`Sessions::commit`]. It is refused while the session runs.
     pub fn archiving(&self, at: Timestamp) -> Write {
         Write::ArchiveSession { session: self.id, at }

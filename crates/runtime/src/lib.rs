@@ -36,7 +36,9 @@ pub use self::{
     arrivals::Arrivals,
     cluster::Node,
     command::{CommandError, LogWriter},
-    conversation::{AwaitedCall, Client, Conversation, NOBODY_APPROVES, Submissions, Turn},
+    conversation::{
+        AwaitedCall, Bound, Client, Conversation, NOBODY_APPROVES, Submissions, Turn, TurnBounds,
+    },
     effects::{Effects, Grader, Performer},
     follow::{Follower, Update},
     handle::{SessionHandle, Sessions},

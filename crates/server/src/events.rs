@@ -80,7 +80,9 @@ async fn send(
     body: Unread<EventsParams>,
 ) -> Result<SentEvents> {
     let (session, stored) = sessions::open(&app, id).await?;
-    let mut inputs = body.read()?.into_inputs()?;
+    let params = body.read()?;
+    let while_calls_wait = params.while_calls_wait == Some(true);
+    let mut inputs = params.into_inputs()?;
     // The inputs are a copy of it, and it may be large.
     drop(body);
     work::check_inputs(&stored.session, &inputs, worker.as_ref())?;
@@ -91,6 +93,11 @@ async fn send(
     }
     attach_files(&app, &mut inputs).await?;
     let sent = SentEvents { data: inputs.iter().map(Input::to_public).collect() };
+    sessions::held::check_inputs(&app, &stored.session, &inputs)?;
+    let inputs = without_denied_results(&session, inputs).await?;
+    if !while_calls_wait && stored.status != Status::Terminated && !stored.summary.awaited.is_empty() {
+        session.check_answers_come_first(&inputs).await?;
+    }
     enqueue(&app, &session, &stored, commit, inputs, sent).await
 }
 
@@ -123,6 +130,7 @@ async fn send_command(
 ) -> Result<SentCommands> {
     let input = Input::new(event);
     let sent = SentCommand { id: input.id, processed_at: None, r#type: input.event.kind() };
+    sessions::held::check_inputs(app, &stored.session, std::slice::from_ref(&input))?;
     enqueue(app, session, stored, commit, vec![input], SentCommands { data: vec![sent] }).await
 }
 
@@ -134,8 +142,6 @@ async fn enqueue<T: Serialize>(
     inputs: Vec<Input>,
     reply: T,
 ) -> Result<T> {
-    sessions::held::check_inputs(app, &stored.session, &inputs)?;
-    let inputs = without_denied_results(session, inputs).await?;
     let needs_worker = stored.session.self_hosted.is_some() && inputs.iter().any(|it| it.event.starts_work());
     let mut writes = vec![session.sending(inputs)];
     if needs_worker {

@@ -67,10 +67,21 @@ fn answering_some_calls_says_again_which_are_left() {
     let mut rig = Rig::new(with_custom_tool(agent(json!({}))), in_turn([reply([weather(), weather()])]));
     rig.turn("go");
     let [first, second] = rig.awaited()[..] else { panic!("two calls wait") };
-    assert_eq!(rig.send(message("hello?")), Err(Refusal::Waiting(vec![first, second])));
     assert_eq!(rig.then(custom_result(second)), StopReason::RequiresAction { event_ids: vec![first] });
     assert_eq!(rig.count("session.status_running"), 1);
     assert_eq!(rig.then(custom_result(first)), StopReason::EndTurn);
+}
+
+#[test]
+fn a_message_waits_for_the_results_of_open_calls() {
+    let mut rig =
+        Rig::new(with_custom_tool(agent(json!({}))), in_turn([reply([call("weather", json!({}))])]));
+    rig.turn("go");
+    let [open] = rig.awaited()[..] else { panic!("one call waits") };
+    assert_eq!(rig.turn("hello?"), StopReason::RequiresAction { event_ids: vec![open] });
+    assert_eq!((rig.count("user.message"), rig.models.len()), (2, 1));
+    assert_eq!(rig.then(custom_result(open)), StopReason::EndTurn);
+    assert_eq!(rig.models.len(), 2);
 }
 
 #[test]

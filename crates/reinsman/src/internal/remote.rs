@@ -108,14 +108,17 @@ impl RemoteStore {
         let (route, body) = match &inputs[..] {
             [Input { event: Event::UserCompact, .. }] => ("compact", json!({})),
             [Input { event: Event::UserResume, .. }] => ("resume", json!({})),
-            _ => ("events", json!({ "events": Vec::from_iter(inputs.iter().map(|input| &input.event)) })),
+            _ => {
+                let events = Vec::from_iter(inputs.iter().map(|input| &input.event));
+                ("events", json!({ "events": events, "while_calls_wait": true }))
+            }
         };
         let Some(first) = inputs.first() else { return Ok(()) };
         let sent = self.0.server.post(&format!("/{id}/{route}"), &body, first.id).await;
         if sent.is_err() {
             // A refusal comes as words. The session's own rules say which it was.
             let state = self.state(id).await?;
-            if let Err(refusal @ Refusal::NoConfirmationAwaited(_)) =
+            if let Err(refusal @ (Refusal::NoConfirmationAwaited(_) | Refusal::NoResultAwaited(_))) =
                 state.summary.admits(None, &state.queued, &inputs)
             {
                 return Err(refusal.into());

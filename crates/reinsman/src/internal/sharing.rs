@@ -7,25 +7,27 @@ use std::{
 };
 
 use reinsman_live::{Live, Owner};
-use reinsman_protocol::{Input, SessionId, Status};
-use reinsman_runtime::{Arrivals, Mark, Marks, Role, Runtime};
+use reinsman_protocol::{Entry, Input, SessionId, Status};
+use reinsman_runtime::{Arrivals, Bound, Mark, Marks, Role, Runtime, TurnBounds};
 use reinsman_sandbox::Lifetime;
 use reinsman_store::{SqliteStore, Store, TenantName};
 
 use super::remote::{RemoteStore, Server};
 use crate::{
-    Agent, Answer, Error, Result, Turn,
+    Agent, Answer, Error, Result, Tool, Turn,
     agent::{Claim, Parts},
     machine::Machine,
     turn::Opening,
 };
 
-/// An agent on a session that another process of this machine holds. It sends, interrupts and approves, and leaves
-/// all work to the holder. A holder in the background stays for as long as one that `keeps_holder` is there.
-pub async fn join(data_dir: &Path, id: SessionId, keeps_holder: bool) -> Result<Agent> {
+/// An agent on a session that another process of this machine holds. It sends, interrupts, approves and
+/// answers `question`, and leaves all work to the holder. A holder in the background stays for as long as one that
+/// `keeps_holder` is there.
+pub async fn join(data_dir: &Path, id: SessionId, keeps_holder: bool, question: Tool) -> Result<Agent> {
     let mark = keeps_holder.then(|| Marks::of_guests(data_dir).put(id)).flatten();
     let agent =
-        guest(Arc::new(SqliteStore::open(data_dir)?), Role::guest_in(data_dir), id, mark, data_dir).await?;
+        guest(Arc::new(SqliteStore::open(data_dir)?), Role::guest_in(data_dir), id, mark, question, data_dir)
+            .await?;
     if agent.parts().1.place.directory().is_none() {
         return Err(Error::Session(format!("{id} is a server's session; join it with --server URL")));
     }
@@ -33,10 +35,16 @@ pub async fn join(data_dir: &Path, id: SessionId, keeps_holder: bool) -> Result<
 }
 
 /// The same on a server's session, by default its newest.
-pub async fn join_server(server: Server, id: Option<SessionId>, data_dir: &Path) -> Result<Agent> {
+pub async fn join_server(
+    server: Server,
+    id: Option<SessionId>,
+    question: Tool,
+    data_dir: &Path,
+) -> Result<Agent> {
     let store = RemoteStore::open(server, id).await?;
     let (id, watched) = (store.session_id(), store.clone());
-    guest(Arc::new(store), Role::Guest(Box::new(move |_| watched.is_live())), id, None, data_dir).await
+    guest(Arc::new(store), Role::Guest(Box::new(move |_| watched.is_live())), id, None, question, data_dir)
+        .await
 }
 
 async fn guest(
@@ -44,6 +52,7 @@ async fn guest(
     role: Role,
     id: SessionId,
     mark: Option<Mark>,
+    question: Tool,
     data_dir: &Path,
 ) -> Result<Agent> {
     let stored =
@@ -52,7 +61,8 @@ async fn guest(
     let (services, _) = machine.open(store.clone(), machine.models(data_dir)?, Lifetime::EndWithProcess)?;
     let live = Live::new(services, Owner::default());
     let sessions = Runtime::in_role(role, store, live.clone()).sessions_of(&TenantName::default());
-    let agent = Agent::assemble(Parts::new(sessions, live), stored.session, Claim::Guest { _mark: mark });
+    let parts = Parts { tools: vec![question], ..Parts::new(sessions, live) };
+    let agent = Agent::assemble(parts, stored.session, Claim::Guest { _mark: mark });
     leave_approvals_open(&agent);
     Ok(agent)
 }
@@ -73,13 +83,17 @@ pub fn leave_approvals_open(agent: &Agent) {
     agent.parts().0.listeners.leave_approvals_open();
 }
 
-/// The session's last turn from its message on, whoever began it. It starts nothing.
+/// The session's last turn from its first message on, whoever began it. It starts nothing.
 pub async fn last_turn(agent: &Agent) -> Result<Turn<Answer>> {
     let (parts, session) = agent.parts();
-    let messages =
-        parts.sessions.store().entries_of_kinds(session.id, &["user.message"], 0, i32::MAX as usize).await?;
-    let last = messages.iter().rfind(|entry| entry.thread_id == session.id.primary_thread());
-    Ok(agent.untyped(Opening::Follow(last.map_or(0, |entry| entry.position))))
+    let (mut bounds, mut start) = (TurnBounds::default(), 0);
+    let note = |entry: Entry| {
+        if bounds.begins_turn(Bound::of(&entry)) {
+            start = entry.position;
+        }
+    };
+    parts.sessions.store().scan(session.id, 0..u64::MAX, note).await?;
+    Ok(agent.untyped(Opening::Follow(start)))
 }
 
 /// The turns that other terminals and the API start. While this exists, a session that the agent holds is live

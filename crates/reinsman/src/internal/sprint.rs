@@ -11,12 +11,13 @@ use reinsman_quality::{
 use reinsman_runtime::AwaitedCall;
 use serde_json::json;
 
-use crate::{Agent, Error, Event, Turn, agent::Parts, event::Listeners, lock, turn::event_of};
+use crate::{Agent, Error, Event, Turn, agent::Parts, event::Listeners, lock, turn::Narrator};
 
 /// Starts the agent's sprint, or goes on with it. Its [`Progress`] comes as [`Event::Logged`].
 pub fn sprint(agent: &Agent, terms: Terms) -> Turn<Sprint> {
     agent.spawn(|parts, session, cancel| async move {
-        let relay = Relay { listeners: parts.listeners.clone(), used: Mutex::default() };
+        let relay =
+            Relay { listeners: parts.listeners.clone(), used: Mutex::default(), narrator: Mutex::default() };
         Ok(of(&parts).watched_by(relay).until(cancel).sprint(&session, terms).await?)
     })
 }
@@ -35,6 +36,7 @@ struct Relay {
     listeners: Listeners,
     /// By all the roles.
     used: Mutex<Charge>,
+    narrator: Mutex<Narrator>,
 }
 
 #[async_trait]
@@ -51,7 +53,7 @@ impl Watcher for Relay {
         }
         let mut used = lock(&self.used);
         *used += entry.event.charge().unwrap_or_default();
-        if let Some(event) = event_of(entry, session, *used) {
+        for event in lock(&self.narrator).read(entry, session, *used) {
             self.listeners.tell(event);
         }
     }

@@ -3,15 +3,17 @@
 use std::sync::{Arc, atomic::Ordering};
 
 use async_trait::async_trait;
-use reinsman_protocol::{Event as Logged, Place, Refusal, Session, Status, StopReason, ToolOutput};
+use reinsman_protocol::{
+    self as protocol, Event as Logged, Place, Refusal, Session, Status, StopReason, ToolOutput, ToolUse,
+};
 use reinsman_runtime::{
     self as runtime, AwaitedCall, Conversation, SessionHandle, Submissions, Turn, Update,
 };
 use reinsman_store::{self as store, Record, Write};
 use tokio_util::sync::CancellationToken;
 
-use super::event_of;
-use crate::{Answer, Error, Event, Prompt, Result, Stop, agent::Parts};
+use super::Narrator;
+use crate::{Answer, Error, Event, Prompt, Result, Stop, Tool, agent::Parts};
 
 pub(crate) enum Opening {
     Message(Prompt),
@@ -25,12 +27,13 @@ pub(crate) enum Opening {
 pub(crate) struct Client {
     parts: Arc<Parts>,
     cancel: CancellationToken,
+    narrator: Narrator,
     pub(super) session: Session,
 }
 
 impl Client {
     pub(crate) fn new(parts: Arc<Parts>, session: Session, cancel: CancellationToken) -> Self {
-        Self { parts, cancel, session }
+        Self { parts, cancel, narrator: Narrator::default(), session }
     }
 
     pub(crate) async fn untyped(mut self, opening: Opening) -> Result<Answer> {
@@ -94,7 +97,9 @@ impl Client {
                 return self.take_part(&handle).await.map(|()| conversation);
             }
             // A new message stands in for the answers that were never given.
-            Opening::Message(prompt) if !stored.summary.awaited.is_empty() => {
+            Opening::Message(prompt)
+                if !stored.summary.awaited.is_empty() && !self.parts.sessions.is_guest() =>
+            {
                 vec![Logged::INTERRUPT, prompt.into_message()?]
             }
             Opening::Message(prompt) => vec![prompt.into_message()?],
@@ -129,6 +134,23 @@ impl Client {
         }
     }
 
+    fn tool(&self, call: &ToolUse) -> Option<&Tool> {
+        self.parts
+            .tools
+            .iter()
+            .find(|tool| tool.definition.name == call.name && call.mcp_server_name.is_none())
+    }
+
+    /// Whether the call is to a question of ours. The session of a guest may have another tool of that name.
+    async fn is_question(&self, call: &ToolUse) -> store::Result<bool> {
+        let Some(Tool { definition, .. }) = self.tool(call).filter(|tool| tool.is_question) else {
+            return Ok(false);
+        };
+        let stored = self.parts.sessions.store().session(self.session.id).await?;
+        let ours = protocol::Tool::Custom(definition.clone());
+        Ok(stored.is_some_and(|stored| stored.session.agent.tools.contains(&ours)))
+    }
+
     fn not_live(&self) -> Error {
         let ended = "the process that held the session has ended";
         Error::Session(match self.session.place {
@@ -155,7 +177,7 @@ impl runtime::Client for Client {
                 if entry.is_listed(id) {
                     listeners.tell(Event::Logged(entry.to_public(id).into()));
                 }
-                if let Some(event) = event_of(entry, id, turn.used) {
+                for event in self.narrator.read(entry, id, turn.used) {
                     listeners.tell(event);
                 }
             }
@@ -164,17 +186,23 @@ impl runtime::Client for Client {
     }
 
     async fn approve(&mut self, call: &AwaitedCall) -> Result<(), String> {
-        self.parts.listeners.approve(call).await
+        match self.is_question(&call.tool).await {
+            Ok(true) => Ok(()),
+            _ => self.parts.listeners.approve(call).await,
+        }
     }
 
-    async fn calls_settled(&mut self) {
-        self.parts.steering.send_held().await;
+    async fn runs_as_guest(&mut self, call: &AwaitedCall) -> store::Result<bool> {
+        self.is_question(&call.tool).await
     }
 
     /// The intent is on disk before the call runs, so that the next process knows not to run it.
     async fn run(&mut self, AwaitedCall { id, tool: call, .. }: &AwaitedCall) -> store::Result<ToolOutput> {
+        let tool = self.tool(call);
+        if let Some(question) = tool.filter(|tool| tool.is_question) {
+            return Ok(question.call(call.input.clone()).await);
+        }
         let intent = Record::new("begun_call", id, &call.name).under(self.session.id);
-        let tool = self.parts.tools.iter().find(|tool| tool.definition.name == call.name);
         Ok(match (self.parts.sessions.commit(vec![Write::Insert(intent)]).await, tool) {
             (Ok(()), Some(tool)) => tool.call(call.input.clone()).await,
             (Ok(()), None) => ToolOutput::error("harness: this tool is no longer there."),

@@ -49,15 +49,12 @@ impl Client {
         let submissions = Submissions::new(SUBMIT, move |input| check(input).map(drop));
         let reminder = submissions.reminder();
         let mut conversation = self.open(opening, Some(submissions)).await?;
-        let mut all = Answer::default();
         loop {
             let answer = self.finish(&mut conversation).await?;
-            all.tokens += answer.tokens;
-            all.cost += answer.cost;
             match conversation.submissions.as_ref().and_then(Submissions::result) {
                 Some(result) => {
                     let submission = result.map_err(String::from).and_then(read).map_err(Error::NoResult)?;
-                    return Ok((submission.result, Answer { text: answer.text, ..all }));
+                    return Ok((submission.result, answer));
                 }
                 None if answer.stop != Stop::Done => return Err(Error::Stopped(answer.stop)),
                 None => conversation.session.send(vec![reminder.clone()]).await?,

@@ -23,11 +23,18 @@ impl Conversation {
         Ok(())
     }
 
-    /// A guest has no tools, so it only approves. Then it waits for the holder to go on.
+    /// A guest approves, and runs few tools or none. Then it waits for the holder to go on.
     async fn answer_as_guest(&mut self, awaited: &[Awaited], client: &mut dyn Client) -> Result<()> {
-        for awaited in awaited.iter().filter(|it| it.confirmation) {
+        for awaited in awaited.iter().filter(|it| it.confirmation || !it.from_worker) {
             let call = self.call(awaited).await?;
-            self.confirm(&call, client).await?;
+            let is_denied = awaited.confirmation && self.confirm(&call, client).await? == Some(false);
+            if !is_denied
+                && awaited.result
+                && client.runs_as_guest(&call).await?
+                && let Some(result) = self.run(&call, client).await?
+            {
+                self.queue_answer(vec![result]).await?;
+            }
         }
         self.read_next(client).await.map(drop)
     }
@@ -52,11 +59,8 @@ impl Conversation {
             };
             let Some(is_allowed) = is_allowed else { return Ok(false) };
             if is_allowed && awaited.result {
-                let any_result = result(call.id, ToolOutput::text(""));
-                let Some(output) = self.unless_answered(any_result, client.run(&call)).await? else {
-                    return Ok(false);
-                };
-                events.push(result(call.id, output?));
+                let Some(result) = self.run(&call, client).await? else { return Ok(false) };
+                events.push(result);
             }
         }
         // There is no need, or no use, to ask the model again.
@@ -72,6 +76,12 @@ impl Conversation {
         let Some(verdict) = asked.await? else { return Ok(None) };
         let is_allowed = verdict.is_ok();
         Ok(self.queue_answer(vec![confirmation(call.id, verdict)]).await?.then_some(is_allowed))
+    }
+
+    /// The event with the client's result, or `None` if someone else was quicker.
+    async fn run(&mut self, call: &AwaitedCall, client: &mut dyn Client) -> Result<Option<Event>> {
+        let output = self.unless_answered(result(call.id, ToolOutput::text("")), client.run(call)).await?;
+        Ok(output.transpose()?.map(|output| result(call.id, output)))
     }
 
     /// Does `work`, but drops it once the session would no longer take `answer`.

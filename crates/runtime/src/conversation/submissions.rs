@@ -1,11 +1,15 @@
 //! A model's attempts to give a structured result, by calling a custom tool.
 
-use reinsman_protocol::{CustomTool, Entry, Event, EventId, Object, Permission, StopReason, ToolOutput};
+use reinsman_protocol::{
+    CustomTool, Entry, Event, EventId, Object, Permission, StopReason, ToolOutput, text_of,
+};
 
 use super::Turn;
 
 /// How often a model may submit something invalid, or end its turn with nothing.
 const CHANCES: usize = 3;
+
+const REMINDER: &str = "Finish by calling ";
 
 /// Says, for the model, what is wrong with a submission.
 type Check = Box<dyn Fn(&Object) -> Result<(), String> + Send + Sync>;
@@ -42,7 +46,15 @@ impl Submissions {
 
     /// The message for a model that has ended its turn with no result.
     pub fn reminder(&self) -> Event {
-        Event::message(format!("Finish by calling {}.", self.tool))
+        Event::message(format!("{REMINDER}{}.", self.tool))
+    }
+
+    /// The name of every such tool begins with `submit_`.
+    pub(super) fn is_reminder(event: &Event) -> bool {
+        let Event::UserMessage { content } = event else { return false };
+        let text = text_of(content);
+        let tool = text.strip_prefix(REMINDER).and_then(|rest| rest.strip_suffix('.'));
+        tool.is_some_and(|tool| tool.starts_with("submit_") && !tool.contains(' '))
     }
 
     pub(super) fn acceptance() -> ToolOutput {

@@ -2,12 +2,12 @@
 
 use reinsman_protocol::{Charge, Entry, Event, RetryStatus, Said, SessionId, StopReason};
 
-use super::Submissions;
+use super::{Bound, Submissions, TurnBounds};
 
 #[derive(Default)]
 pub struct Turn {
     said: Said,
-    is_under_way: bool,
+    bounds: TurnBounds,
     /// A result has just been accepted, so the interrupt that follows cuts nothing short.
     has_result: bool,
     /// An interrupt has ended a wait for answers, and the session is about to say that it is idle.
@@ -29,14 +29,14 @@ impl Turn {
         if entry.thread_id == session.primary_thread() {
             self.said.read(&entry.event);
         }
+        let bound = Bound::of(entry);
+        let begins = self.bounds.begins_turn(bound);
+        if begins || bound == Bound::Reminder {
+            let used = if begins { Charge::default() } else { self.used };
+            *self = Self { has_begun: true, bounds: self.bounds, used, ..Self::default() };
+        }
         match &entry.event {
-            // One that comes while the model works joins its turn.
-            Event::UserMessage { .. } if self.is_under_way => {}
-            Event::UserMessage { .. } => {
-                *self = Self { has_begun: true, is_under_way: true, ..Self::default() }
-            }
             Event::UserInterrupt { .. } => {
-                self.is_under_way = false;
                 self.is_ending = matches!(self.stop, Some(StopReason::RequiresAction { .. }));
                 self.is_interrupted |=
                     !self.has_result && self.stop.as_ref().is_none_or(StopReason::is_pause);
@@ -48,7 +48,6 @@ impl Turn {
             Event::SessionRunning => self.stop = None,
             Event::SessionIdle(idle) => {
                 self.is_ending = false;
-                self.is_under_way &= idle.stop_reason.is_pause();
                 self.stop = Some(idle.stop_reason.clone());
             }
             Event::SessionError { error } if error.retry_status == RetryStatus::Exhausted => {

@@ -11,7 +11,11 @@ use super::content::{MAX_BLOCKS, MessageBlock, ResultBlock, TextBlock};
 pub(crate) const MAX_INITIAL: usize = 50;
 
 requests! {
-    pub(super) struct EventsParams { events: List<SentEvent, 1, 1000> }
+    pub(super) struct EventsParams {
+        events: List<SentEvent, 1, 1000>,
+        /// Take a message although calls wait for their answers. The model gets it after their results.
+        pub(super) while_calls_wait: Option<bool>,
+    }
 
     enum SentEvent {
         #[name = "user.message"]

@@ -50,13 +50,14 @@ pub(crate) fn check_inputs(app: &App, session: &Session, inputs: &[Input]) -> Re
             Event::UserMessage { .. }
                 | Event::UserInterrupt { .. }
                 | Event::UserToolConfirmation { .. }
+                | Event::UserCustomToolResult { .. }
                 | Event::UserCompact
                 | Event::UserResume
         )
     };
     match inputs.iter().find(|input| session.place.directory().is_some() && !steers(&input.event)) {
         Some(input) => Err(Error::bad_request(format!(
-            "{id} works in a directory, so it takes messages, interrupts and confirmations, but no {}",
+            "{id} works in a directory, so it takes messages, interrupts and answers to calls, but no {}",
             input.event.kind()
         ))),
         None => Ok(()),

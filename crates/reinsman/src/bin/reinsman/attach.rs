@@ -17,11 +17,13 @@ use reinsman_protocol::SessionId;
 use reinsman_runtime::Marks;
 
 use crate::{
-    calls, changes, chat, run,
+    calls, changes,
+    chat::{self, AskUser},
+    run,
     screen::{FRAME, Screen},
     suggest,
     terminal::{self, Tone, hint},
-    which_session,
+    which_session::{self, SessionName},
 };
 
 #[derive(clap::Args)]
@@ -36,30 +38,31 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
     let is_local = args.server.is_none();
     let can_chat = terminal::can_ask() && io::stdout().is_terminal();
+    let ask_user = AskUser::new();
     let agent = match args.server {
         Some(url) => {
             let key = env::var("REINSMAN_API_KEY").ok().filter(|key| !key.trim().is_empty());
             let key =
                 key.ok_or_else(|| Error::Invalid("--server needs its key in REINSMAN_API_KEY".into()))?;
-            internal::join_server(
-                Server::new(&url, &key)?,
-                args.id.as_deref().map(parse).transpose()?,
-                data_dir,
-            )
-            .await?
+            let server = Server::new(&url, &key)?;
+            let id = match args.id.as_deref() {
+                Some(name) => Some(SessionName::read(name)?.resolve_on(&server).await?),
+                None => None,
+            };
+            internal::join_server(server, id, ask_user.tool.clone(), data_dir).await?
         }
         None => {
             let history = History::open(&Machine::default(), data_dir)?;
             let Some(id) = chosen(&history, args.id.as_deref(), data_dir).await? else {
                 bail!(Error::Session("no session has worked in this directory; name one by its id".into()));
             };
-            internal::join(data_dir, id, can_chat).await?
+            internal::join(data_dir, id, can_chat, ask_user.tool.clone()).await?
         }
     };
     if can_chat && internal::is_live(&agent) {
-        return chat::join(&agent, data_dir).await;
+        return chat::join(&agent, ask_user, data_dir).await;
     }
-    let stop = follow(&agent, is_local).await?;
+    let stop = follow(&agent, ask_user, is_local).await?;
     if is_local {
         changes::report(&agent, data_dir).await;
         let command = if stays_live(&agent).await { "attach" } else { "--resume" };
@@ -82,15 +85,17 @@ pub(crate) async fn chosen(
     Ok(sessions.iter().find(|&&id| holders.has(id)).or(sessions.first()).copied())
 }
 
-fn parse(id: &str) -> Result<SessionId, Error> {
-    id.parse().map_err(|why| Error::Invalid(format!("{id:?}: {why}")))
-}
-
 /// Shows the last turn to its end, and prints its answer. Ctrl-C ends only this process.
-async fn follow(agent: &Agent, is_local: bool) -> Result<Stop> {
+async fn follow(agent: &Agent, mut ask_user: AskUser, is_local: bool) -> Result<Stop> {
     let (mut turn, mut screen) = (internal::last_turn(agent).await?, Screen::new());
     let mut is_answer_shown = false;
     loop {
+        if let Some(question) = ask_user.pass_on() {
+            screen.say(
+                Tone::Wary,
+                format!("The model asks: {question}\nAnswer with `reinsman attach` on a terminal."),
+            );
+        }
         match tokio::time::timeout(FRAME, turn.event()).await {
             Ok(None) => break,
             Ok(Some(Event::Approval(approval))) => {

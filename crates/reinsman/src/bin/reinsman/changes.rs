@@ -14,14 +14,8 @@ use crate::{
 
 /// Lists and returns what the agent changed in the last turn. A failure to tell is no failure of that turn.
 pub(crate) async fn report(agent: &Agent, data_dir: &Path) -> Option<Vec<Change>> {
-    report_after(agent, data_dir, usize::MAX).await
-}
-
-/// The same for all turns but the first `earlier`, or for the last if there is no other.
-pub(crate) async fn report_after(agent: &Agent, data_dir: &Path, earlier: usize) -> Option<Vec<Change>> {
     let listed = async {
-        let turns = agent.turns().await?;
-        let Some(turn) = turns.get(earlier).or(turns.last()) else { return Ok(Vec::new()) };
+        let Some(turn) = agent.turns().await?.pop() else { return Ok(Vec::new()) };
         let changes = agent.own_changes(&turn.before).await?;
         if !changes.is_empty() {
             list("Changed", &changes);

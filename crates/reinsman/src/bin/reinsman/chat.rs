@@ -22,14 +22,13 @@ use std::{
 
 use anyhow::{Result, bail};
 use reinsman::{Agent, Answer, Builder, Error, Turn, internal};
-use tokio::sync::mpsc;
 
+pub(crate) use self::questions::AskUser;
 use self::{
     conversation::Conversation,
     editor::{Editor, Entry},
     history::History,
     plan::Planning,
-    questions::Question,
 };
 use crate::{
     detach,
@@ -61,8 +60,7 @@ struct Chat {
     /// What was entered and is not yet sent or obeyed, in order.
     queue: VecDeque<Entry>,
     planning: Planning,
-    model_asks: mpsc::UnboundedSender<Question>,
-    asked: mpsc::UnboundedReceiver<Question>,
+    ask_user: AskUser,
 }
 
 /// Why the chat is done with a session.
@@ -83,11 +81,11 @@ pub(crate) async fn run(Args { prompt, mut options, last }: Args, data_dir: &Pat
     last.settle(&mut options, data_dir).await?;
     let builder = options.builder(data_dir).await?;
     options.resume = None;
-    let mut chat = Chat::open(data_dir)?;
+    let mut chat = Chat::open(data_dir, AskUser::new())?;
     chat.queue.extend(prompt.filter(|prompt| !prompt.trim().is_empty()).map(|prompt| Entry::given(&prompt)));
     let mut agent = chat.build(builder).await?;
     let reason = agent.model_reason().map(|reason| format!(", because {reason}")).unwrap_or_default();
-    hint(&format!("Using {}{reason}. /help lists the commands.", agent.model()));
+    hint(&format!("Using {}{reason}.\n/help lists the commands.", agent.model()));
     loop {
         let ending = match chat.converse(&agent).await {
             Ok(Ending::Detach(turn)) => {
@@ -127,15 +125,12 @@ pub(crate) async fn run(Args { prompt, mut options, last }: Args, data_dir: &Pat
 }
 
 /// The same chat on a session that another process holds.
-pub(crate) async fn join(agent: &Agent, data_dir: &Path) -> Result<ExitCode> {
-    let mut chat = Chat::open(data_dir)?;
+pub(crate) async fn join(agent: &Agent, ask_user: AskUser, data_dir: &Path) -> Result<ExitCode> {
+    let mut chat = Chat::open(data_dir, ask_user)?;
     hint(&format!("Joined {}. Ctrl-D leaves, and stops nothing.", agent.session_id()));
     let ending = chat.converse(agent).await?;
     chat.close();
     if let Ending::Detach(turn) = ending {
-        for message in internal::held_messages(agent).await {
-            say(Tone::Wary, &format!("Not sent, since a call waits for its answer: {message}"));
-        }
         return detach::leave(agent, turn, data_dir).await;
     }
     agent.close().await;
@@ -144,16 +139,14 @@ pub(crate) async fn join(agent: &Agent, data_dir: &Path) -> Result<ExitCode> {
 }
 
 impl Chat {
-    fn open(data_dir: &Path) -> Result<Self> {
-        let (model_asks, asked) = mpsc::unbounded_channel();
+    fn open(data_dir: &Path, ask_user: AskUser) -> Result<Self> {
         Ok(Self {
             data_dir: data_dir.into(),
             keyboard: Keyboard::open()?,
             editor: Editor::new(History::load(data_dir.join("history"))),
             queue: VecDeque::new(),
             planning: Planning::default(),
-            model_asks,
-            asked,
+            ask_user,
         })
     }
 
@@ -164,7 +157,7 @@ impl Chat {
 
     async fn build(&self, builder: Builder) -> Result<Agent> {
         let planning = self.planning.clone();
-        let builder = builder.tool(questions::ask_user(self.model_asks.clone()));
+        let builder = builder.tool(self.ask_user.tool.clone());
         let agent =
             builder.intervention(move |tool, _| planning.rule(tool)).personal_instructions().build().await?;
         internal::check_sandbox(&agent, false).await?;

@@ -48,7 +48,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let prompt = recording.prompt.clone();
     if let Some(root) = args.first_half {
         let agent = builder(recording, &root).build().await?;
-        watch(&agent, &root.join("data"), || agent.run(prompt), false, false).await?;
+        watch(&agent, &root.join("data"), || agent.run(prompt), false).await?;
         return Ok(ExitCode::FAILURE);
     }
     let root = tempfile::tempdir()?;
@@ -65,7 +65,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let stored = SqliteStore::open(&root.path().join("data"))?.sessions(query).await?.pop();
     let id = stored.context("the session was not stored")?.session.id;
     let agent = builder(recording, root.path()).session(id.to_string()).build().await?;
-    let stop = watch(&agent, &root.path().join("data"), || agent.resume(), false, true).await;
+    let stop = watch(&agent, &root.path().join("data"), || agent.resume(), true).await;
     agent.close().await;
     ensure!(stop? == Stop::Done, "the demo was stopped");
     for turn in agent.turns().await? {

@@ -1,4 +1,4 @@
-//! `reinsman run`, and showing a turn, which the chat does too.
+//! `reinsman run`, and showing a turn, which the demo does too.
 
 use std::{
     io::{self, IsTerminal},
@@ -55,9 +55,6 @@ pub(crate) async fn run(mut args: Args, data_dir: &Path) -> Result<ExitCode> {
         return detach::run(&agent, start, data_dir).await;
     }
     let mut printed = Printed { is_json: args.json, prints_answer: !args.json, ..Printed::default() };
-    // A reminder to give the result counts as a turn of its own.
-    let earlier =
-        if schema.is_some() { agent.turns().await.map_or(0, |turns| turns.len()) } else { usize::MAX };
     let ended = match schema {
         None => {
             let start = || prompt.map_or_else(|| agent.resume(), |prompt| agent.run(prompt));
@@ -73,11 +70,11 @@ pub(crate) async fn run(mut args: Args, data_dir: &Path) -> Result<ExitCode> {
     };
     agent.close().await;
     if !matches!(ended.as_ref().map_err(|error| error.downcast_ref()), Err(Some(Error::Invalid(_)))) {
-        let changes = changes::report_after(&agent, data_dir, earlier).await;
+        let changes = changes::report(&agent, data_dir).await;
         if args.json && printed.last.is_none() && ended.is_ok() {
             printed.last = last_idle(&agent).await?;
         }
-        printed.finish(changes.as_deref())?;
+        printed.finish(changes.as_deref(), ended.as_ref().ok().copied())?;
         hint(&go_on(&agent, data_dir));
     }
     Ok(exit_status(ended?))
@@ -104,17 +101,26 @@ pub(crate) fn exit_status(stop: Stop) -> ExitCode {
     }
 }
 
+/// As scripts and the packages get it.
+pub(crate) fn stop_name(stop: Stop) -> &'static str {
+    match stop {
+        Stop::Done => "done",
+        Stop::Limit(_) => "limit",
+        Stop::Paused(_) => "paused",
+        Stop::Cancelled => "cancelled",
+        _ => "refused",
+    }
+}
+
 /// Starts a turn and shows it to its end.
 pub(crate) async fn watch(
     agent: &Agent,
     data_dir: &Path,
     start: impl FnOnce() -> Turn<Answer>,
-    prints_events: bool,
     prints_answer: bool,
 ) -> Result<Stop> {
-    let mut printed = Printed { is_json: prints_events, prints_answer, ..Printed::default() };
-    let stop = follow(agent, data_dir, start, |answer| (None, answer), &mut printed).await;
-    printed.finish(None).and(stop)
+    let mut printed = Printed { prints_answer, ..Printed::default() };
+    follow(agent, data_dir, start, |answer| (None, answer), &mut printed).await
 }
 
 /// What goes to standard output.
@@ -139,8 +145,10 @@ impl Printed {
         Ok(())
     }
 
-    fn finish(self, changes: Option<&[Change]>) -> Result<()> {
+    /// There is no `stop` if the run failed.
+    fn finish(self, changes: Option<&[Change]>, stop: Option<Stop>) -> Result<()> {
         let Some(mut event) = self.last else { return Ok(()) };
+        event["stop"] = json!(stop.map_or("failed", stop_name));
         event["answer"] = json!(self.answer);
         event["changed_files"] =
             json!(changes.map(|changes| Vec::from_iter(changes.iter().map(changes::as_json))));

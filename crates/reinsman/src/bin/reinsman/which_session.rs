@@ -5,7 +5,10 @@ use std::{cmp::Reverse, env, future::ready, path::Path, str::FromStr};
 use anyhow::{Context, Result, bail};
 use clap::Arg;
 use futures::TryStreamExt;
-use reinsman::{Error, internal::is_conversation};
+use reinsman::{
+    Error,
+    internal::{Server, is_conversation},
+};
 use reinsman_protocol::{Place, SessionId, Timestamp};
 use reinsman_store::{SessionQuery, SqliteStore, Store, StoredSession};
 
@@ -40,11 +43,30 @@ impl SessionName {
         if let Ok(id) = start.parse() {
             return Ok(id);
         }
-        match &stored(data_dir, |it| it.session.id.to_string().starts_with(start)).await?[..] {
+        let found = stored(data_dir, |it| it.session.id.to_string().starts_with(start)).await?;
+        self.only(&Vec::from_iter(found.iter().map(|it| (it.session.id, title(it)))))
+    }
+
+    pub(crate) async fn resolve_on(&self, server: &Server) -> Result<SessionId> {
+        match self.0.parse() {
+            Ok(id) => Ok(id),
+            Err(_) => self.only(&server.sessions_beginning(&self.0).await?),
+        }
+    }
+
+    pub(crate) fn read(name: &str) -> Result<Self, Error> {
+        name.parse().map_err(|why| Error::Invalid(format!("{name:?}: {why}")))
+    }
+
+    /// `found` are the sessions that begin with it, and their titles.
+    fn only(&self, found: &[(SessionId, String)]) -> Result<SessionId> {
+        let Self(start) = self;
+        match found {
             [] => bail!(Error::Session(format!("there is no session {start}…"))),
-            [only] => Ok(only.session.id),
+            [(only, _)] => Ok(*only),
             several => {
-                let named = several.iter().take(10).map(|it| format!("\n  {}  {}", it.session.id, title(it)));
+                let named =
+                    several.iter().take(10).map(|(id, title)| format!("\n  {id}  {}", clipped(title, 60)));
                 let (count, named) = (several.len(), String::from_iter(named));
                 bail!(Error::Invalid(format!(
                     "{count} sessions begin with {start}; give more of the id:{named}"
@@ -89,10 +111,7 @@ const NO_LIST: &str =
     "no list can be shown here: give a session's id, as `reinsman sessions list` shows them";
 
 pub(crate) async fn named(name: &str, data_dir: &Path) -> Result<SessionId> {
-    name.parse::<SessionName>()
-        .map_err(|why| Error::Invalid(format!("{name:?}: {why}")))?
-        .resolve(data_dir)
-        .await
+    SessionName::read(name)?.resolve(data_dir).await
 }
 
 pub(crate) async fn pick_in(

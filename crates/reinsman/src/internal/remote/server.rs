@@ -11,7 +11,7 @@ use std::{
 use reinsman_protocol::{EventId, SessionId};
 use reinsman_store::{Error, Result};
 use reqwest::{Client, RequestBuilder, Response, StatusCode, Url, header::HeaderValue, redirect::Policy};
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
@@ -28,6 +28,18 @@ pub struct Server {
     client: Client,
     url: String,
     has_answered: Arc<AtomicBool>,
+}
+
+#[derive(Deserialize)]
+struct SessionList {
+    data: Vec<ListedSession>,
+    next_page: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct ListedSession {
+    id: SessionId,
+    title: Option<String>,
 }
 
 impl Server {
@@ -55,6 +67,18 @@ impl Server {
         let client =
             client.connect_timeout(SILENCE).read_timeout(SILENCE).build().map_err(crate::Error::invalid)?;
         Ok(Self { client, url: url.trim_end_matches('/').into(), has_answered: Arc::default() })
+    }
+
+    /// The sessions whose id begins with `start`, and their titles.
+    pub async fn sessions_beginning(&self, start: &str) -> crate::Result<Vec<(SessionId, String)>> {
+        let (mut found, mut from) = (Vec::new(), String::new());
+        loop {
+            let page: SessionList = self.get(&format!("?limit=100&include_archived=true{from}")).await?;
+            let fitting = page.data.into_iter().filter(|it| it.id.to_string().starts_with(start));
+            found.extend(fitting.map(|it| (it.id, it.title.unwrap_or_default())));
+            let Some(next) = page.next_page else { return Ok(found) };
+            from = format!("&page={next}");
+        }
     }
 
     pub(super) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {

@@ -67,6 +67,8 @@ pub(super) struct Work {
     answers: bool,
     /// Whether a message was waiting when it was interrupted.
     goes_on: bool,
+    /// A message is on its way to the disk, or waits a moment for the turn to begin or end. Leaving waits for that.
+    is_sending: bool,
 }
 
 pub(super) struct Unread {
@@ -122,7 +124,8 @@ impl<'a> Conversation<'a> {
         let mut is_due = true;
         loop {
             self.work_off_queue().await;
-            if let Some(ending) = self.ending.take() {
+            let is_sending = self.work.as_ref().is_some_and(|work| work.is_sending && !work.is_interrupted);
+            if let Some(ending) = self.ending.take_if(|it| !(is_sending && matches!(it, Ending::Leave))) {
                 return Ok(self.end(ending));
             }
             self.put_question();
@@ -144,7 +147,7 @@ impl<'a> Conversation<'a> {
                     None => self.finish().await,
                 },
                 turn = self.others.next(), if !is_working => self.start(turn, true),
-                Some(question) = self.chat.asked.recv() => self.questions.extend(is_working.then_some(question)),
+                Some(question) = self.chat.ask_user.next() => self.questions.extend(is_working.then_some(question)),
             }
         }
     }
@@ -164,7 +167,7 @@ impl<'a> Conversation<'a> {
     pub(super) fn start(&mut self, turn: Turn<Answer>, answers: bool) {
         self.drop_questions(|_| true);
         self.screen.begin_turn();
-        self.work = Some(Work { turn, is_interrupted: false, answers, goes_on: false });
+        self.work = Some(Work { turn, is_interrupted: false, answers, goes_on: false, is_sending: false });
     }
 
     pub(super) fn interrupt(&mut self) {
@@ -189,7 +192,7 @@ impl<'a> Conversation<'a> {
 
     /// Does what was entered, in order, up to the first thing that has to wait.
     async fn work_off_queue(&mut self) {
-        while self.ending.is_none()
+        while matches!(self.ending, None | Some(Ending::Leave))
             && let Some(entry) = self.chat.queue.pop_front()
         {
             match self.take_up(&entry).await {
@@ -253,22 +256,29 @@ impl<'a> Conversation<'a> {
         if !self.is_working() {
             echo(&entry.typed, &remarks);
             self.start(self.agent.run(prompt), true);
+            self.set_sending(true);
             self.unread.push(Unread { text, shown: None });
         } else if self.agent.steer(prompt).await? {
+            self.set_sending(false);
             self.unread.push(Unread { text, shown: Some((entry.typed.clone(), remarks)) });
         } else {
             // The turn has not quite begun, or is all but over.
+            self.set_sending(true);
             return Ok(false);
         }
         self.notes.clear();
         Ok(true)
     }
 
+    fn set_sending(&mut self, is_sending: bool) {
+        self.work.iter_mut().for_each(|work| work.is_sending = is_sending);
+    }
+
     async fn follow(&mut self, event: Event) {
+        self.set_sending(false);
         match event {
             Event::Approval(approval)
-                if !self.chat.planning.is_on()
-                    && questions::needs_no_one(&approval, &self.always, self.agent) =>
+                if !self.chat.planning.is_on() && questions::is_always_allowed(&approval, &self.always) =>
             {
                 approval.allow()
             }
@@ -309,7 +319,7 @@ impl<'a> Conversation<'a> {
     }
 
     async fn finish(&mut self) {
-        let Some(Work { turn, is_interrupted, answers, goes_on }) = self.work.take() else { return };
+        let Some(Work { turn, is_interrupted, answers, goes_on, .. }) = self.work.take() else { return };
         self.drop_questions(|_| true);
         if is_interrupted {
             self.screen.keep_unfinished();

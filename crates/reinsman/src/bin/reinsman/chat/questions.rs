@@ -1,8 +1,8 @@
 //! What the user is asked in the chat: to approve a call, to answer the model, or to accept a plan.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, convert::Infallible, future::pending};
 
-use reinsman::{Agent, Approval, Subject, Tool, internal};
+use reinsman::{Approval, Subject, Tool, internal};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::{mpsc, oneshot};
@@ -13,7 +13,11 @@ use crate::{
     terminal::{self, Tone, clipped, is_no, is_yes, say},
 };
 
-const ASK_USER: &str = "ask_user";
+/// The tool with which the model asks the user something, and the questions that it has been given.
+pub(crate) struct AskUser {
+    pub tool: Tool,
+    asked: mpsc::UnboundedReceiver<Question>,
+}
 
 pub(super) enum Question {
     Approval(Approval),
@@ -38,21 +42,43 @@ pub(super) enum Answered {
     Message,
 }
 
-pub(super) fn ask_user(questions: mpsc::UnboundedSender<Question>) -> Tool {
-    let about = "Asks the user a question, and waits for the answer. Use it for a choice that is theirs to make \
-                 and that changes what you do, and not for what you can find out yourself.";
-    Tool::new(ASK_USER, about, move |asked: Asked| {
-        let (answer, answered) = oneshot::channel();
-        questions.send(Question::OfModel(asked, answer)).ok();
-        async { answered.await.map_err(|_| "The user gave no answer.") }
-    })
+impl AskUser {
+    pub(crate) fn new() -> Self {
+        let about = "Asks the user a question, and waits for the answer. Use it for a choice that is theirs to make \
+                     and that changes what you do, and not for what you can find out yourself.";
+        let (questions, asked) = mpsc::unbounded_channel();
+        let tool = Tool::new("ask_user", about, move |asked: Asked| {
+            let (answer, answered) = oneshot::channel();
+            questions.send(Question::OfModel(asked, answer)).ok();
+            async {
+                match answered.await {
+                    Ok(answer) => Ok::<_, Infallible>(answer),
+                    // This terminal has left, and the question waits for whoever comes.
+                    Err(_) => pending().await,
+                }
+            }
+        });
+        Self { tool: internal::question(tool), asked }
+    }
+
+    /// It is safe to cancel.
+    pub(super) async fn next(&mut self) -> Option<Question> {
+        self.asked.recv().await
+    }
+
+    /// The words of a question that has come, which is left for others to answer.
+    pub(crate) fn pass_on(&mut self) -> Option<String> {
+        match self.asked.try_recv() {
+            Ok(Question::OfModel(asked, _)) => Some(asked.question),
+            _ => None,
+        }
+    }
 }
 
-/// The user has said "always", or the call is to this chat's own tool for asking them something.
-pub(super) fn needs_no_one(approval: &Approval, always: &HashSet<String>, agent: &Agent) -> bool {
+/// Whether the user has said "always" to this kind of call.
+pub(super) fn is_always_allowed(approval: &Approval, always: &HashSet<String>) -> bool {
     let Subject::Call { call, .. } = approval.subject() else { return false };
-    let is_ours = calls::name(call) == ASK_USER && !internal::is_guest(agent);
-    is_ours || always::kinds(call).iter().all(|kind| always.contains(kind))
+    always::kinds(call).iter().all(|kind| always.contains(kind))
 }
 
 impl Question {

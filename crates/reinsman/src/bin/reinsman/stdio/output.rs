@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
-use reinsman::{Answer, Call, Change, Error, Event, Rewound, Stop, Subject};
+use reinsman::{Answer, Call, Change, Error, Event, Rewound, Subject};
 use serde_json::{Value, json};
+
+use crate::run::stop_name;
 
 pub(super) fn event(event: &Event) -> Option<Value> {
     let notice = |kind: &str, text: String| json!({ "type": "notice", "kind": kind, "text": text });
@@ -44,16 +46,6 @@ pub(super) fn subject(subject: &Subject) -> Value {
 
 pub(super) fn answer((output, Answer { text, stop, tokens, cost, .. }): (Value, Answer)) -> Value {
     json!({ "type": "answer", "text": text, "output": output, "stop": stop_name(stop), "tokens": tokens, "cost": cost })
-}
-
-fn stop_name(stop: Stop) -> &'static str {
-    match stop {
-        Stop::Done => "done",
-        Stop::Limit(_) => "limit",
-        Stop::Paused(_) => "paused",
-        Stop::Cancelled => "cancelled",
-        _ => "refused",
-    }
 }
 
 pub(super) fn rewound(Rewound { changes, not_restored, remarks, outside_effects, .. }: Rewound) -> Value {
