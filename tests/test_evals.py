@@ -245,7 +245,7 @@ def test_ablate_tries_its_dead_weight_together(model, project):
 def test_ablate_shows_its_cost_first_and_obeys_a_budget(model, project):
     task(project, "one", checks=["true"])
     dry = cli(model, project, "ablate", "suite", "-m", MODEL, "--repeats", "4", "--dry-run")
-    assert re.search(r"up to 40 runs, about \$\d", dry.stderr)
+    assert re.search(r"up to 48 runs, about \$\d", dry.stderr)
     assert (dry.returncode, model.requests) == (0, [])
     flags = ("--repeats", "4", "--parts", "todos", "--jobs", "1")
     status, report = evaluate(model, project, *flags, "--budget", "0.02", command="ablate")

@@ -135,7 +135,7 @@ def test_a_roster_is_pinned_when_it_is_saved(shared):
 
 def test_the_newer_shape_is_merged_level_by_level(shared):
     worker, lead = shared.agent(), shared.agent(multiagent={"type": FEATURES})
-    assert (lead.multiagent.subagents.inline_agents.type, lead.multiagent.workflows.type) == ("enabled", "disabled")
+    assert (lead.multiagent.subagents.inline_agents.type, lead.multiagent.workflows.type) == ("enabled", "enabled")
 
     def update(**subagents):
         return shared.api.agents.update(lead.id, multiagent={"type": FEATURES, "subagents": subagents}).multiagent
@@ -157,7 +157,7 @@ def test_a_roster_that_cannot_work_is_refused(shared):
         (coordinator(shared.agent(multiagent=coordinator(worker.id)).id), "one level"),
         (coordinator({"type": "advisor", "model": "claude-opus-4-6"}), "advisors"),
         ({"type": FEATURES, "advisor": {"type": "enabled", "model": "claude-opus-4-6"}}, "advisors"),
-        ({"type": FEATURES, "workflows": {"type": "enabled"}}, "workflows"),
+        ({"type": FEATURES, "workflows": nobody}, "workflows.predefined_agents: must name an agent"),
         ({"type": FEATURES, "subagents": nobody}, "must name an agent"),
     ]:
         with pytest.raises(anthropic.BadRequestError, match=problem):

@@ -22,7 +22,6 @@ REFUSED: dict[str, tuple[str, Json, str]] = {
         "multiagent.agents[0].type",
     ),
     "advisor.type=enabled": ("agents", _features(advisor={**ADVISOR, "type": "enabled"}), "multiagent.advisor.type"),
-    "workflows.type=enabled": ("agents", _features(workflows={"type": "enabled"}), "multiagent.workflows.type"),
     "scope=account": ("environments", {"scope": "account"}, "scope"),
     "async_tools.type=enabled": ("sessions", {"async_tools": {"type": "enabled"}}, "async_tools.type"),
     "content.type=redacted": (

@@ -33,6 +33,20 @@ pub fn check(agent: &Agent, host: &dyn Host) -> Result<(), InvalidAgent> {
         ));
     }
     check_serving(agent, host)?;
+    let in_javascript = [
+        ("harness.scripts", config.scripts),
+        ("harness.workflows", config.workflows),
+        ("multiagent.workflows", agent.team.as_ref().is_some_and(|team| team.workflows.is_some())),
+    ];
+    if let Some((field, _)) = in_javascript.iter().find(|(_, is_set)| *is_set && !host.has_script_engine()) {
+        return Err(invalid(field, "this build of reinsman lacks the feature `scripts`"));
+    }
+    if config.workflows && agent.team.as_ref().is_some_and(|team| team.workflows.is_some()) {
+        return Err(invalid(
+            "harness.workflows",
+            "`multiagent.workflows` is enabled already; use one of them",
+        ));
+    }
     for (index, intervention) in config.interventions.iter().enumerate() {
         let fault = match intervention {
             Intervention::Cedar(policies) => Cedar::parse(policies).err().map(|error| error.to_string()),
@@ -150,6 +164,8 @@ fn check_kind(agent: &Agent, host: &dyn Host) -> Result<(), InvalidAgent> {
         ("harness.todos", config.todos),
         ("harness.memory", config.memory),
         ("harness.subagents", config.subagents.as_ref().is_some_and(|subagents| subagents.depth > 0)),
+        ("harness.scripts", config.scripts),
+        ("harness.workflows", config.workflows),
         ("harness.context", config.context != ContextConfig::default()),
         ("harness.pause_after", !config.pause_after.is_empty()),
         ("harness.hooks", !config.hooks.is_empty()),

@@ -13,11 +13,11 @@ use reinsman_protocol::{
 };
 
 pub use self::retry::backoff;
-pub(crate) use self::{calls::finished, limits::reached as limit_reached, retry::give_up};
+pub(crate) use self::{calls::finished, limits::reached as limit_reached, reply::announce, retry::give_up};
 use crate::{
     Host, Inbox, Task,
     part::At,
-    parts::team,
+    parts::{team, workflows},
     prompt, record,
     state::{Loop, State},
     tell::{self, NewTools},
@@ -63,26 +63,32 @@ pub(crate) enum Next {
 pub(crate) fn decide(world: World<'_>) -> Step {
     let state = world.state;
     let any_thread = |status| state.threads.iter().any(|thread| thread.status == status);
-    let is_active = any_thread(Status::Running) || any_thread(Status::Rescheduling);
+    let is_running = any_thread(Status::Running) || state.workflows.iter().any(|run| run.is_step_due());
+    let is_active = is_running || any_thread(Status::Rescheduling);
     // A run that has ended says so before the next input starts another.
     let is_ending = state.owes_idle && !is_active;
     let world = if is_ending { World { queue: &[], ..world } } else { world };
     if let Some(drafts) = inputs::urgent(world) {
         return Step::Log(drafts);
     }
+    let primary = At { world, thread: state.primary() };
     let mut tasks = Vec::from_iter(snapshot(state));
+    for run in &state.workflows {
+        match workflows::step(primary, run) {
+            Step::Log(drafts) => return Step::Log(drafts),
+            Step::Wait(more) => tasks.extend(more),
+        }
+    }
     for thread in &state.threads {
         match step(At { world, thread }) {
             Step::Log(drafts) => return Step::Log(drafts),
             Step::Wait(more) => tasks.extend(more),
         }
     }
-    let primary = At { world, thread: state.primary() };
     match state.status {
+        Status::Idle if is_running => Step::Log(vec![primary.draft(Event::SessionRunning)]),
         status if is_ending || (status != Status::Idle && !is_active) => go_idle(world),
-        Status::Running if !any_thread(Status::Running) => {
-            Step::Log(vec![primary.draft(Event::SessionRescheduled)])
-        }
+        Status::Running if !is_running => Step::Log(vec![primary.draft(Event::SessionRescheduled)]),
         _ => Step::Wait(tasks),
     }
 }
@@ -205,7 +211,7 @@ fn look_around(at: At<'_>) -> Option<Next> {
 }
 
 /// Ends a turn at once. Its tasks are cancelled by no longer being asked for.
-fn halt(at: At<'_>, reason: &StopReason) -> Vec<Draft> {
+pub(crate) fn halt(at: At<'_>, reason: &StopReason) -> Vec<Draft> {
     let open = at.thread.calls.iter().filter(|call| !call.is_done());
     let calls = open.map(|call| call.result(ToolOutput::error(record::interruption(call))));
     record::cut_short(at)
@@ -215,10 +221,11 @@ fn halt(at: At<'_>, reason: &StopReason) -> Vec<Draft> {
         .collect()
 }
 
-/// A subagent whose call has its result, or whose parent is gone.
+/// A subagent whose call has its result, or whose parent or run is gone.
 fn is_unwanted(at: At<'_>) -> bool {
     at.thread.parent.is_some_and(|parent| match parent.call {
         Some(call) => at.state.call(call).is_none(),
+        None if let Some(run) = parent.run => at.state.workflows.iter().all(|open| open.id != run),
         None => at.state.thread(parent.thread).is_none(),
     })
 }
@@ -248,12 +255,13 @@ fn go_idle(world: World<'_>) -> Step {
     }
     let event_ids = Vec::from_iter(state.summary().awaited.iter().map(|awaited| awaited.call));
     let paused = state.threads.iter().find(|thread| thread.is_paused()).unwrap_or(state.primary());
+    let primary = At { world, thread: state.primary() };
     let stop_reason = match &paused.stopped {
         Some(pause @ StopReason::Paused { .. }) => pause.clone(),
         _ if !event_ids.is_empty() => StopReason::RequiresAction { event_ids },
+        _ if let Some(limit) = workflows::paused_at(primary) => StopReason::BudgetReached { limit },
         stopped => stopped.clone().unwrap_or(StopReason::EndTurn),
     };
     let usage = Event::SessionUsage { usage: state.spend_at(world.now), budget: state.session.budget };
-    let primary = At { world, thread: state.primary() };
     Step::Log(vec![primary.draft(usage), primary.draft(Event::SessionIdle(Stop { stop_reason }))])
 }

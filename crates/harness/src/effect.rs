@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use reinsman_protocol::{
     Aside, Builtin, Cost, ErrorKind, EventId, Fault, Files, HandId, HookOutput, HookRun, MAIN_ENVIRONMENT,
-    McpServer, ModelError, ModelErrorKind, Object, Prompt, Purpose, Reply, Retry, ThreadId, Timestamp,
-    ToolOutput, ToolSpec, Usage, WebOptions, WebUse,
+    McpServer, ModelError, ModelErrorKind, Object, Prompt, Purpose, Reply, Retry, ScriptJob, ScriptProgress,
+    ScriptStep, ThreadId, Timestamp, ToolOutput, ToolSpec, Usage, WebOptions, WebUse,
 };
 
 pub(crate) use self::details::of;
@@ -30,6 +30,7 @@ pub enum Task {
     Grade { evaluation: EventId },
     Retrieve { call: EventId, retrieval: Box<Retrieval> },
     Remember { thread: ThreadId, notes: Vec<String> },
+    Script { script: EventId, steps: usize },
     Sleep { until: Timestamp },
     Receive,
 }
@@ -87,6 +88,11 @@ impl Task {
             }
             Self::Restore => Outcome::Restored { error: Some(fault) },
             Self::Grade { .. } => Outcome::Graded(Graded::failed(message)),
+            Self::Script { script, .. } => Outcome::Stepped(ScriptStep {
+                script,
+                answers: Vec::new(),
+                made: ScriptProgress::failed(message),
+            }),
             Self::Sleep { .. } => Outcome::Slept,
             Self::Receive => Outcome::Received(Arc::new(Received {
                 id: EventId::from_bits(0),
@@ -189,6 +195,8 @@ pub enum Effect {
         thread: ThreadId,
         notes: Vec<String>,
     },
+    /// Runs a script until it waits again. Doing so twice does no harm.
+    Script(ScriptJob),
     Sleep {
         until: Timestamp,
     },
@@ -287,6 +295,7 @@ pub enum Outcome {
         thread: ThreadId,
         notes: Result<Vec<String>, Fault>,
     },
+    Stepped(ScriptStep),
     Slept,
     Received(Arc<Received>),
 }

@@ -29,6 +29,11 @@ pub trait Host: Send + Sync {
         false
     }
 
+    /// Whether the host can run a model's JavaScript.
+    fn has_script_engine(&self) -> bool {
+        true
+    }
+
     /// The rulings of the host's own interventions on a call, asked after the agent's.
     fn intervene(&self, _tool: &str, _input: &Object) -> Vec<Ruling> {
         Vec::new()

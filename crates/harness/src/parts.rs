@@ -15,11 +15,13 @@ mod outcomes;
 mod pauses;
 mod repair;
 mod repetition;
+pub(crate) mod scripts;
 mod skills;
 mod subagents;
 pub(crate) mod team;
 mod todos;
 mod url_sources;
+pub(crate) mod workflows;
 
 use reinsman_protocol::PartName;
 
@@ -43,6 +45,8 @@ fn new(name: PartName) -> Box<dyn Part> {
         PartName::LazyTools => Box::<lazy_tools::LazyTools>::default(),
         PartName::Subagents => Box::<subagents::Subagents>::default(),
         PartName::Team => Box::new(team::Team),
+        PartName::Scripts => Box::new(scripts::Scripts),
+        PartName::Workflows => Box::new(workflows::Workflows),
         PartName::UrlSources => Box::new(url_sources::UrlSources),
         PartName::Guardrails => Box::new(guardrails::Guardrails),
         PartName::Interventions => Box::<interventions::Interventions>::default(),

@@ -19,6 +19,7 @@ const STOPPED_MIDWAY: &str = "The turn was interrupted. This call was stopped an
 pub(crate) fn interruption(call: &OpenCall) -> &'static str {
     match call.stage {
         CallStage::Running { .. } => STOPPED_MIDWAY,
+        _ if call.script.as_ref().is_some_and(|script| script.taken > 0) => STOPPED_MIDWAY,
         _ => "The turn was interrupted before this call had a result.",
     }
 }
@@ -94,6 +95,10 @@ pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
             Vec::from_iter(evaluation.map(|evaluation| {
                 primary.draft(Event::OutcomeEvaluationEnd { evaluation, usage, raw: cost })
             }))
+        }
+        Outcome::Stepped(step) => {
+            let thread = world.state.call(step.script).map_or(primary.thread, |(thread, _)| thread);
+            vec![Draft::new(thread.id, Event::ScriptStepped(Box::new(step)))]
         }
         Outcome::Surveyed(_) | Outcome::Received(_) | Outcome::Slept => Vec::new(),
     }

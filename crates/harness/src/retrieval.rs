@@ -136,6 +136,9 @@ fn describe(event: &Event) -> Option<(&'static str, String)> {
             ("user", plain_text(content))
         }
         Event::AgentMessage { content } => ("agent", plain_text(content)),
+        Event::ScriptStepped(step) => {
+            ("result", step.made.end.clone()?.ok().filter(|text| !text.is_empty())?)
+        }
         _ if let Some(call) = event.as_tool_use() => {
             ("call", format!("{} {}", call.name, serde_json::json!(call.input)))
         }

@@ -9,10 +9,12 @@ mod news;
 mod outcomes;
 mod outside;
 mod sandboxes;
+mod script;
 mod thread;
 mod told;
 mod urls;
 mod view;
+mod workflows;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -22,6 +24,7 @@ use std::{
 use reinsman_protocol::{
     Charge, Entry, Event, EventId, Layer, Permission, Place, RetryStatus, Session, SessionError,
     SessionUpdate, Spend, Status, StopReason, Summary, ThreadDetail, ThreadId, Timestamp, ToolSpec, Undone,
+    WorkflowRunId,
 };
 use serde::{Deserialize, Serialize};
 
@@ -29,9 +32,11 @@ pub(crate) use self::{
     call::{CallStage, OpenCall, Target},
     hooks::{NewMessage, NewResult, RunningHook},
     outside::Outside,
+    script::Script,
     thread::{Loop, Parent, Reported, Thread},
     told::Head,
     view::{Item, Origin, View, plain_text},
+    workflows::{Run, RunStatus},
 };
 
 pub use self::file_location::FileLocation;
@@ -58,6 +63,8 @@ pub(crate) struct State {
     pub turn: Tally,
     /// The primary one comes first.
     pub threads: Vec<Thread>,
+    /// The runs that have not ended.
+    pub workflows: Vec<Run>,
     pub sandboxes: Sandboxes,
     pub files: FileState,
     pub file_location: FileLocation,
@@ -102,6 +109,7 @@ impl State {
             spend: Spend::default(),
             running_since: None,
             turn: Tally::default(),
+            workflows: Vec::new(),
             sandboxes: Sandboxes::default(),
             files: FileState::default(),
             file_location: FileLocation::default(),
@@ -150,6 +158,7 @@ impl State {
         {
             self.named.note_call(entry.thread_id, call);
         }
+        self.apply_to_workflows(entry);
         self.sandboxes.apply(&entry.event);
         self.spend.count(&entry.event);
         self.turn.used += entry.event.charge().unwrap_or_default();
@@ -160,12 +169,13 @@ impl State {
                 self.running_since = None;
                 self.threads.iter_mut().for_each(|thread| thread.halt_at_once(StopReason::EndTurn));
             }
+            Event::UserStopWorkflows => self.threads[0].halt_at_once(StopReason::EndTurn),
             Event::TurnAbandoned => {
                 self.threads.iter_mut().for_each(|thread| thread.halt_at_once(StopReason::RetriesExhausted));
             }
             Event::UserInterrupt { session_thread_id: named } => {
                 let threads = self.threads.iter_mut();
-                threads.filter(|thread| named.is_none_or(|id| id == thread.id)).for_each(Thread::interrupt);
+                threads.filter(|thread| thread.is_reached_by(*named)).for_each(Thread::interrupt);
             }
             Event::ModelRequestEnd { raw, .. } => self.turn.replies += u64::from(raw.finish.is_some()),
             Event::SessionError { error: SessionError { fault, retry_status: RetryStatus::Retrying } }
@@ -181,7 +191,9 @@ impl State {
                 self.mcp.values_mut().for_each(|listing| listing.is_fresh = false);
             }
             Event::ThreadIdle { .. } => self.owes_idle = true,
-            Event::ThreadCreated { thread, raw } => self.spawn(entry, thread.session_thread_id, raw),
+            Event::ThreadCreated { thread, workflow_run_id, raw } => {
+                self.spawn(entry, thread.session_thread_id, *workflow_run_id, raw)
+            }
             Event::ThreadTerminated(ended) => {
                 self.threads.retain(|thread| thread.id != ended.session_thread_id || thread.parent.is_none());
             }
@@ -233,9 +245,9 @@ impl State {
         self.last_at = entry.processed_at;
     }
 
-    fn spawn(&mut self, entry: &Entry, id: ThreadId, detail: &ThreadDetail) {
+    fn spawn(&mut self, entry: &Entry, id: ThreadId, run: Option<WorkflowRunId>, detail: &ThreadDetail) {
         let Some(parent) = self.thread(entry.thread_id) else { return };
-        let link = Parent { thread: parent.id, call: detail.call };
+        let link = Parent { thread: parent.id, call: detail.call, run };
         let mut child = Thread::new(id, detail.agent.clone(), Some(link));
         child.system_messages.clone_from(&parent.system_messages);
         if let Some(shared) = transcript::shared(&parent.view, detail.context) {
@@ -312,6 +324,7 @@ impl State {
             awaited: calls.flatten().collect(),
             outcomes: self.outcomes.all.clone(),
             home: self.file_location.home(),
+            has_open_workflows: !self.workflows.is_empty(),
         }
     }
 }

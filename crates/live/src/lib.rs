@@ -18,6 +18,8 @@ mod protect;
 mod replay;
 mod restored;
 mod sandbox;
+#[cfg(feature = "scripts")]
+mod scripts;
 mod served;
 mod spending;
 mod survey;
@@ -235,6 +237,10 @@ impl Host for Live {
 
     fn can_search(&self, model: &str, place: &Place) -> bool {
         self.has_search_engine(model, place)
+    }
+
+    fn has_script_engine(&self) -> bool {
+        cfg!(feature = "scripts")
     }
 
     fn workdir(&self, session: &Session) -> String {

@@ -106,8 +106,7 @@ impl Live {
     }
 
     fn mcp_urls(&self, session: &Session) -> Vec<String> {
-        let team = session.agent.team.iter().flat_map(|team| &team.agents);
-        let servers = [&session.agent].into_iter().chain(team).flat_map(|agent| &agent.mcp_servers);
+        let servers = session.agent.with_team().flat_map(|agent| &agent.mcp_servers);
         let urls = servers.filter_map(|server| match server {
             McpServer::Url { url, .. } => Some(url.clone()),
             McpServer::Local { name } => match &self.owner.mcp_servers.get(name)?.as_ref().ok()?.launch {

@@ -40,6 +40,8 @@ pub(super) struct SessionPerformer {
     /// The turn of the outside harness that it last heard.
     pub outside: Mutex<Option<EventId>>,
     pub work: Work,
+    #[cfg(feature = "scripts")]
+    pub scripts: reinsman_script::Scripts,
     /// The last snapshot, which the next is shared as a change to.
     shared: Mutex<Option<Files>>,
 }
@@ -56,6 +58,8 @@ impl SessionPerformer {
             remote_servers: Mutex::default(),
             outside: Mutex::default(),
             work: Work::default(),
+            #[cfg(feature = "scripts")]
+            scripts: Default::default(),
             shared: Mutex::default(),
         }
     }
@@ -251,6 +255,11 @@ impl Performer for SessionPerformer {
                 Outcome::Restored { error }
             }
             Effect::Grade(_) => Outcome::Graded(Graded::failed("harness: this process has no grader")),
+            #[cfg(feature = "scripts")]
+            Effect::Script(job) => Box::pin(self.step_script(job)).await,
+            #[cfg(not(feature = "scripts"))]
+            Effect::Script(job) => reinsman_harness::Task::Script { script: job.script, steps: job.steps }
+                .failed(Fault::harness("this build of reinsman lacks the feature `scripts`")),
             Effect::Sleep { until } => {
                 tokio::time::sleep(until.since(Timestamp::now())).await;
                 Outcome::Slept
@@ -273,6 +282,8 @@ impl Performer for SessionPerformer {
     fn logged(&self, session: &Session, entry: &Entry) {
         self.live.services.telemetry.observe(session, entry);
         self.live.outside_harnesses.follow(session.id, &entry.event);
+        #[cfg(feature = "scripts")]
+        self.scripts.follow(entry);
         match &entry.event {
             Event::AgentToolResult { tool_use_id, .. } => {
                 self.hands().iter().for_each(|hand| hand.release(*tool_use_id))

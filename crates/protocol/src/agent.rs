@@ -67,9 +67,9 @@ impl Agent {
         self.web_options(Builtin::WebFetch)?.url_sources.as_deref()
     }
 
-    /// This agent, then the members of its team.
+    /// This agent, then the members of its team, and the agents that its workflows may start.
     pub fn with_team(&self) -> impl Iterator<Item = &Self> {
-        [self].into_iter().chain(self.team.iter().flat_map(|team| &team.agents))
+        [self].into_iter().chain(self.team.iter().flat_map(Team::all_agents))
     }
 }
 
@@ -285,6 +285,30 @@ pub struct Team {
     pub inline_agents: bool,
     #[serde(default)]
     pub form: TeamForm,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workflows: Option<WorkflowAgents>,
+}
+
+impl Team {
+    pub fn has_subagents(&self) -> bool {
+        self.inline_agents || !self.agents.is_empty()
+    }
+
+    pub fn all_agents(&self) -> impl Iterator<Item = &Agent> {
+        self.agents.iter().chain(self.workflows.iter().flat_map(|workflows| &workflows.agents))
+    }
+
+    pub fn all_agents_mut(&mut self) -> impl Iterator<Item = &mut Agent> {
+        self.agents.iter_mut().chain(self.workflows.iter_mut().flat_map(|workflows| &mut workflows.agents))
+    }
+}
+
+/// The agents that a workflow may start.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct WorkflowAgents {
+    pub agents: Vec<Agent>,
+    /// Whether its program may also describe an agent.
+    pub inline_agents: bool,
 }
 
 /// In which of the API's two shapes a team was given, and so is shown.

@@ -49,6 +49,10 @@ pub struct HarnessConfig {
     pub memory: bool,
     /// Offer `subagent`.
     pub subagents: Option<Subagents>,
+    /// Offer `run_script`, with which the model calls its tools from JavaScript.
+    pub scripts: bool,
+    /// Offer `run_workflow`, with which the model starts many agents from JavaScript. `multiagent` can do so too.
+    pub workflows: bool,
     /// Asked about each call, in order.
     pub interventions: Vec<Intervention>,
     pub guardrails: Guardrails,
@@ -84,6 +88,8 @@ impl Default for HarnessConfig {
             skills: false,
             memory: false,
             subagents: None,
+            scripts: false,
+            workflows: false,
             interventions: Vec::new(),
             guardrails: Guardrails::default(),
             hooks: Vec::new(),
@@ -107,6 +113,8 @@ impl HarnessConfig {
             skills: true,
             memory: true,
             subagents: Some(Subagents::default()),
+            scripts: true,
+            workflows: true,
             ..Self::default()
         }
     }
@@ -131,6 +139,8 @@ impl HarnessConfig {
         self.todos = false;
         self.memory = false;
         self.subagents = None;
+        self.scripts = false;
+        self.workflows = false;
     }
 }
 

@@ -6,15 +6,16 @@ mod entry;
 mod hook;
 mod stored;
 mod telling;
+mod workflow;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::{detail::*, entry::*, hook::*, telling::*};
+pub use self::{detail::*, entry::*, hook::*, telling::*, workflow::*};
 use crate::{
     Block, Budget, Charge, Cost, EventId, Files, HandId, Move, OutcomeDefinition, OutcomeEvaluation,
-    OutcomeId, Resource, Rewind, Session, SessionError, Spend, Thinking, ThreadId, Timestamp, ToolOutput,
-    ToolSpec, Usage,
+    OutcomeId, PhaseId, Resource, Rewind, ScriptStep, Session, SessionError, Spend, Thinking, ThreadId,
+    Timestamp, ToolOutput, ToolSpec, Usage, WorkflowRunId,
 };
 
 macro_rules! events {
@@ -142,6 +143,8 @@ events! {
     public "session.thread_created" ThreadCreated {
         #[serde(flatten)]
         thread: ThreadRef,
+        #[serde(default)]
+        workflow_run_id: Option<WorkflowRunId>,
         raw: Box<ThreadDetail>,
     },
     /// Also an input, by which a client archives an idle thread.
@@ -149,6 +152,27 @@ events! {
     public "session.error" SessionError { error: SessionError },
     public "session.usage" SessionUsage { usage: Spend, budget: Option<Budget> },
     public "session.updated" SessionUpdated(Box<SessionUpdate>),
+
+    public "workflow_run.created" WorkflowCreated(Box<WorkflowRun>),
+    public "workflow_run.status_running" WorkflowRunning { workflow_run_id: WorkflowRunId },
+    public "workflow_run.status_idle" WorkflowIdle { workflow_run_id: WorkflowRunId },
+    public "workflow_run.phase_started" PhaseStarted {
+        workflow_run_id: WorkflowRunId,
+        workflow_run_phase_id: PhaseId,
+    },
+    public "workflow_run.phase_ended" PhaseEnded {
+        workflow_run_id: WorkflowRunId,
+        workflow_run_phase_id: PhaseId,
+        phase_started_id: EventId,
+    },
+    /// It names no run if a start was refused.
+    public "workflow_run.error" WorkflowFailed { workflow_run_id: Option<WorkflowRunId>, error: WorkflowError },
+    public "workflow_run.status_ended" WorkflowEnded {
+        workflow_run_id: WorkflowRunId,
+        result: WorkflowResult,
+        /// What the model is told, unless it has stopped the run itself.
+        raw: Option<String>,
+    },
 
     /// Position 0 of every log.
     private "session.created" SessionCreated { session: Box<Session> },
@@ -201,6 +225,11 @@ events! {
     private "user.resume" UserResume,
     /// A call that clients are not shown, such as a coordinator's to its team.
     private "tool.called" ToolCalled(ToolUse),
+    private "script.stepped" ScriptStepped(Box<ScriptStep>),
+    /// The agent lets a run go on that an interrupt has paused.
+    private "workflow_run.continued" WorkflowContinued { workflow_run_id: WorkflowRunId },
+    /// An input: stop all runs, and start no turn.
+    private "user.stop_workflows" UserStopWorkflows,
     private "tools.loaded" ToolsLoaded { names: Vec<String> },
     private "todos.written" TodosWritten { todos: Vec<Todo> },
     private "memory.saved" MemorySaved {

@@ -102,6 +102,8 @@ ids! {
     WorkId "work_"
     WebhookId "whep_"
     WebhookEventId "whe_"
+    WorkflowRunId "wrun_"
+    PhaseId "wrph_"
 }
 
 fn parse(prefix: &'static str, text: &str) -> Result<u128, InvalidId> {
@@ -128,5 +130,17 @@ impl EventId {
     /// The id of the event for one part of this model request's reply, known while it still streams.
     pub const fn part(self, index: usize) -> Self {
         Self(self.0.wrapping_add(index as u128 + 1))
+    }
+
+    /// The id for one of the things that this call's script asks for, the same after a crash.
+    pub const fn of_script(self, number: u32) -> Self {
+        Self(self.0.wrapping_add((number as u128 + 1) << 32))
+    }
+}
+
+impl WorkflowRunId {
+    /// The call that started the run, by which its script is known.
+    pub const fn script(self) -> EventId {
+        EventId(self.0)
     }
 }

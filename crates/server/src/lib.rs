@@ -29,6 +29,7 @@ mod values;
 mod vaults;
 mod webhooks;
 mod work;
+mod workflows;
 
 use std::{io, sync::Arc, time::Duration};
 

@@ -94,6 +94,7 @@ async fn archive(app: App, Id(id): Id<SessionId>, commit: Commit) -> Result<Sess
     if stored.archived_at.is_some() {
         return commit.reply(Vec::new(), SessionReply::of(&stored)).await;
     }
+    crate::workflows::stop_all(&session, &stored).await?;
     let at = *stored.archived_at.insert(Timestamp::now());
     stored.status = Status::Terminated;
     stored.updated_at = stored.updated_at.max(at);

@@ -10,7 +10,7 @@ use self::fold::{Thread, ThreadReply, fold};
 use crate::{
     App,
     http::{Commit, Error, Id, Listing, PageQuery, Query, Result, Table, select},
-    sessions,
+    sessions, workflows,
 };
 
 pub(crate) fn routes(table: &mut Table) {
@@ -68,6 +68,11 @@ async fn archive(
     }
     if id == session.primary_thread() {
         return Err(Error::bad_request("the primary thread ends with its session; archive that"));
+    }
+    if thread.workflow_run_id.is_some() {
+        return Err(workflows::refusal(
+            "the thread belongs to an open workflow run, and is archived with it",
+        ));
     }
     if thread.status != Status::Idle || thread.is_paused {
         return Err(Error::bad_request("the thread is in the middle of its work; interrupt it first"));

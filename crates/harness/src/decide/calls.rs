@@ -6,6 +6,7 @@ use super::Next;
 use crate::{
     Task,
     part::At,
+    parts::scripts,
     state::{CallStage, OpenCall, Target},
 };
 
@@ -63,9 +64,16 @@ pub(super) fn advance(at: At<'_>) -> Next {
 }
 
 /// The calls whose turn it is. A client's and an outside harness's own are not in line: they run them themselves.
+/// A script's calls form a second line, while the script stands at the head of the first.
 fn due<'a>(open: &[&'a OpenCall]) -> impl Iterator<Item = &'a OpenCall> {
     let is_in_line = |call: &&OpenCall| !call.is_run_by_client() && !matches!(call.target, Target::Outside);
-    let mut line = open.iter().copied().filter(is_in_line).peekable();
+    let line =
+        |by_script| open.iter().copied().filter(is_in_line).filter(move |it| it.is_by_script() == by_script);
+    head(line(false)).chain(head(line(true)))
+}
+
+fn head<'a>(line: impl Iterator<Item = &'a OpenCall>) -> impl Iterator<Item = &'a OpenCall> {
+    let mut line = line.peekable();
     let first = line.peek().map(|call| kind(call));
     let width = if first == Some(Kind::Change) { 1 } else { MAX_AT_ONCE };
     let together = line.take_while(move |call| Some(kind(call)) == first).take(width);
@@ -78,6 +86,7 @@ fn kind(call: &OpenCall) -> Kind {
         Target::Sandbox(_) | Target::Web(_) | Target::Mcp { .. } | Target::Client | Target::Outside => {
             Kind::Change
         }
+        Target::Part if call.tool.name == scripts::TOOL => Kind::Change,
         Target::Part => Kind::Own,
     }
 }
@@ -111,6 +120,8 @@ pub(crate) fn finished(at: At<'_>, call: &OpenCall, mut output: ToolOutput) -> T
     for part in at.thread.parts() {
         part.after_tool(at, call, &mut output);
     }
-    output.content.extend(call.tool.raw.guidance.iter().map(|advice| Block::text(format!("\n[{advice}]"))));
+    // A script would take advice for data, so the model gets it with what the script prints.
+    let guidance = call.tool.raw.guidance.iter().filter(|_| !call.is_by_script());
+    output.content.extend(guidance.map(|advice| Block::text(format!("\n[{advice}]"))));
     output
 }

@@ -49,7 +49,7 @@ fn take(world: World<'_>, input: &Input) -> Vec<Draft> {
     let mut drafts = Vec::new();
     match &mut taken.event {
         Event::UserInterrupt { session_thread_id: named } => {
-            for thread in state.threads.iter().filter(|thread| named.is_none_or(|id| id == thread.id)) {
+            for thread in state.threads.iter().filter(|thread| thread.is_reached_by(*named)) {
                 let at = At { world, thread };
                 drafts.extend(record::cut_short(at).map(|event| at.draft(event)));
             }

@@ -12,7 +12,7 @@ use crate::{
     extras,
     outside::tools as outside_harnesses,
     part::{At, Proposal},
-    parts::{lazy_tools, team},
+    parts::{lazy_tools, team, workflows},
     state::Target,
     text::abridged,
 };
@@ -74,7 +74,7 @@ pub(super) fn record(at: At<'_>, request: EventId, reply: &Reply) -> Next {
 }
 
 /// The event that announces a call, or the task that its verdict waits for.
-pub(super) fn announce(
+pub(crate) fn announce(
     at: At<'_>,
     id: EventId,
     call: &Call,
@@ -125,6 +125,9 @@ pub(super) fn announce(
         }
         Target::Client => Event::AgentCustomToolUse(tool),
         Target::Part if team::is_own(&tool.name) && tool.evaluated_permission != Permission::Ask => {
+            Event::ToolCalled(tool)
+        }
+        Target::Part if workflows::is_own(&tool.name) && tool.evaluated_permission != Permission::Ask => {
             Event::ToolCalled(tool)
         }
         Target::Sandbox(_) if at.state.session.self_hosted.is_some() => {

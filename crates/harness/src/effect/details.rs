@@ -1,6 +1,6 @@
 //! From a task to all that is needed to perform it.
 
-use reinsman_protocol::{EventId, McpServer, OutcomeDefinition};
+use reinsman_protocol::{EventId, McpServer, OutcomeDefinition, ScriptJob};
 
 use super::{Effect, Grading, Task, WebRequest};
 use crate::{
@@ -71,8 +71,18 @@ pub(crate) fn of(world: World<'_>, task: &Task) -> Effect {
         Task::Survey => Effect::Survey(world.inbox.survey.wanted(world.state)),
         Task::Retrieve { call, retrieval } => Effect::Retrieve { call, retrieval },
         Task::Remember { thread, notes } => Effect::Remember { thread, notes },
+        Task::Script { script, .. } => Effect::Script(script_job(world, script)),
         Task::Sleep { until } => Effect::Sleep { until },
     }
+}
+
+fn script_job(world: World<'_>, id: EventId) -> ScriptJob {
+    if let Some(run) = world.state.workflows.iter().find(|run| run.id.script() == id) {
+        return run.script.job(id, run.next_answers());
+    }
+    let (thread, call) = world.state.call(id).expect("a task names an open script");
+    let script = call.script.as_ref().expect("only a call with a program is run as one");
+    script.job(id, thread.calls.iter().filter_map(|call| call.answer_to(id)).collect())
 }
 
 fn of_call(world: World<'_>, call: EventId) -> Effect {
@@ -80,7 +90,7 @@ fn of_call(world: World<'_>, call: EventId) -> Effect {
     let input = open.tool.input.clone();
     match (&open.target, &open.stage) {
         (&Target::Sandbox(tool), &CallStage::Running { hand: Some(hand), .. }) => {
-            let shown_bytes = context::shown_bytes(At { world, thread });
+            let shown_bytes = context::shown_bytes(At { world, thread }).filter(|_| !open.is_by_script());
             Effect::Execute { call, thread: thread.id, hand, tool, input, shown_bytes }
         }
         (&Target::Web(tool), _) => {

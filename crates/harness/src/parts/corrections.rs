@@ -137,4 +137,5 @@ fn is_waiting_for_team(at: At<'_>) -> bool {
     let mut members =
         at.state.threads.iter().filter(|it| it.parent.is_some_and(|parent| parent.thread == at.thread.id));
     members.any(|member| member.status != Status::Idle || member.owes_reply)
+        || at.thread.parent.is_none() && at.state.has_running_workflow()
 }

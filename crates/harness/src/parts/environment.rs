@@ -69,12 +69,12 @@ fn place(at: At<'_>) -> Briefing {
 }
 
 fn role(at: At<'_>) -> Option<String> {
-    let subagent = at.thread.parent.map(|parent| match parent.call {
-        Some(_) => {
+    let subagent = at.thread.parent.map(|parent| match parent.answers_by_message() {
+        false => {
             "You are a subagent. Your task comes from another agent, which gets only your last message: put all \
              that it needs there. Nobody can answer a question, and other agents may be changing the same files."
         }
-        None => "You are a member of a team. Your messages come from its coordinator, not from the user.",
+        true => "You are a member of a team. Your messages come from its coordinator, not from the user.",
     });
     let preset = at.config().preset.and_then(|preset| match preset {
         Preset::Planner => {

@@ -69,7 +69,11 @@ impl Part for Hooks {
         // Their answers will wake the coordinator, whose work is not done before.
         let is_team_busy =
             || at.state.threads[1..].iter().any(|it| it.status != Status::Idle || it.owes_reply);
-        if at.thread.parent.is_some() || !at.thread.hooks.has_replied || is_team_busy() {
+        if at.thread.parent.is_some()
+            || !at.thread.hooks.has_replied
+            || is_team_busy()
+            || at.state.has_running_workflow()
+        {
             return None;
         }
         let fields = &|| input::of_stop(at);

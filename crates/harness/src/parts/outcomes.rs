@@ -29,7 +29,9 @@ impl Part for Outcomes {
             });
         }
         // Their answers will wake the coordinator, whose work is not done before.
-        if at.state.threads[1..].iter().any(|member| member.status != Status::Idle || member.owes_reply) {
+        if at.state.threads[1..].iter().any(|member| member.status != Status::Idle || member.owes_reply)
+            || !at.state.workflows.is_empty()
+        {
             return None;
         }
         Some(match limit_reached(at).filter(|limit| limit.is_money()) {

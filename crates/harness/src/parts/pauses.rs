@@ -28,7 +28,9 @@ impl Part for Pauses {
     fn observe(&mut self, entry: &Entry) {
         match &entry.event {
             Event::UserResume | Event::UserMessage { .. } | Event::ModelRequestStart { .. } => self.0 = None,
-            event if event.as_tool_use().is_some() => self.0 = Some(PausePoint::Model),
+            event if event.as_tool_use().is_some_and(|call| call.raw.script.is_none()) => {
+                self.0 = Some(PausePoint::Model)
+            }
             // A denied call gets its result before the pause that follows the model.
             event if event.as_result().is_some() => self.0 = self.0.or(Some(PausePoint::Tools)),
             _ => {}

@@ -1,6 +1,6 @@
 //! `subagent`: a call whose result is the answer of a thread of its own.
 
-mod axes;
+pub(super) mod axes;
 
 use std::collections::HashSet;
 
@@ -93,12 +93,13 @@ pub(super) fn spawn(
     answers: Option<EventId>,
     context: SharedContext,
 ) -> Result<Vec<Draft>, String> {
-    if at.state.threads.len() >= MAX_THREADS {
+    if at.state.threads.iter().filter(|thread| thread.workflow_run().is_none()).count() >= MAX_THREADS {
         return Err(format!("a session may have at most {MAX_THREADS} threads at once"));
     }
     let thread = ThreadRef { session_thread_id: thread_of(call), agent_name: agent.name.clone() };
     Ok(vec![at.draft(Event::ThreadCreated {
         thread,
+        workflow_run_id: None,
         raw: Box::new(ThreadDetail { agent, call: answers, context }),
     })])
 }

@@ -70,7 +70,7 @@ impl Part for Team {
 }
 
 fn is_coordinator(at: At<'_>) -> bool {
-    at.thread.agent.team.is_some() && at.config().preset.is_none()
+    at.thread.agent.team.as_ref().is_some_and(|team| team.has_subagents()) && at.config().preset.is_none()
 }
 
 fn coordinators_tools(at: At<'_>) -> Vec<ToolSpec> {
@@ -104,7 +104,7 @@ fn roster<'a>(at: At<'a>) -> impl Iterator<Item = &'a Agent> {
 }
 
 fn is_member(at: At<'_>, thread: &crate::state::Thread) -> bool {
-    thread.parent.is_some_and(|parent| parent.thread == at.thread.id && parent.call.is_none())
+    thread.parent.is_some_and(|parent| parent.thread == at.thread.id && parent.answers_by_message())
 }
 
 fn list(at: At<'_>) -> String {
@@ -146,7 +146,6 @@ fn send_work(at: At<'_>, call: &OpenCall, input: Input) -> Result<Next, String> 
     Ok(Next::Log(drafts))
 }
 
-/// A member has its own tools, and the coordinator's rules on top of its own.
 fn member(at: At<'_>, input: &Input) -> Result<Agent, String> {
     let coordinator = &at.thread.agent;
     let name = input.agent.as_deref().ok_or("give `agent` or `thread_id`")?;
@@ -158,12 +157,16 @@ fn member(at: At<'_>, input: &Input) -> Result<Agent, String> {
         return Ok(Agent { name: name.into(), version: 0, system, team: None, ..coordinator.clone() });
     }
     let found = roster(at).find(|agent| agent.name == name || agent.id.to_string() == name);
-    let mut agent = found.cloned().ok_or(format!("agent: there is no such agent; see {LIST}"))?;
+    Ok(under(coordinator, found.cloned().ok_or(format!("agent: there is no such agent; see {LIST}"))?))
+}
+
+/// A member has its own tools, and the coordinator's rules on top of its own.
+pub(super) fn under(coordinator: &Agent, mut agent: Agent) -> Agent {
     if agent.id != coordinator.id {
         agent.harness.interventions.splice(..0, coordinator.harness.interventions.iter().cloned());
         let on_calls = coordinator.harness.hooks.iter().filter(|hook| hook.event.is_about_calls());
         agent.harness.hooks.retain(|hook| !coordinator.harness.hooks.contains(hook));
         agent.harness.hooks.splice(..0, on_calls.cloned());
     }
-    Ok(Agent { team: None, ..agent })
+    Agent { team: None, ..agent }
 }

@@ -2,10 +2,11 @@
 
 use reinsman_protocol::{
     Agent, Awaited, Builtin, Call, Decision, Entry, Event, EventId, HandId, MAIN_ENVIRONMENT, McpServer,
-    Object, Permission, ThreadId, ToolOutput, ToolUse,
+    Object, Permission, ScriptAnswer, ThreadId, ToolOutput, ToolUse,
 };
 use serde::{Deserialize, Serialize};
 
+use super::{Script, plain_text};
 use crate::text::legal_name;
 
 #[derive(Serialize, Deserialize)]
@@ -16,6 +17,8 @@ pub(crate) struct OpenCall {
     pub tool: ToolUse,
     pub target: Target,
     pub stage: CallStage,
+    /// The program that it brought, if it is a call of `run_script` or `run_workflow`.
+    pub script: Option<Box<Script>>,
     /// Clients are shown neither the call nor its result.
     is_hidden: bool,
 }
@@ -76,6 +79,10 @@ impl OpenCall {
             id: entry.id,
             shown_id,
             tool: tool.clone(),
+            script: (target == Target::Part)
+                .then(|| Script::of(tool, entry.position))
+                .flatten()
+                .map(Box::new),
             target,
             stage,
             is_hidden: !entry.event.is_public(),
@@ -85,6 +92,18 @@ impl OpenCall {
     /// The name by which the model knows the tool.
     pub(crate) fn called_as(&self) -> &str {
         self.tool.raw.called_as.as_deref().unwrap_or(&self.tool.name)
+    }
+
+    pub(crate) fn is_by_script(&self) -> bool {
+        self.tool.raw.script.is_some()
+    }
+
+    /// What that script is told, if it made this call and the call is done.
+    pub(crate) fn answer_to(&self, script: EventId) -> Option<ScriptAnswer> {
+        let number = self.tool.raw.script.filter(|made| made.script == script)?.number;
+        let CallStage::Done { output, .. } = &self.stage else { return None };
+        let text = plain_text(&output.content);
+        Some(ScriptAnswer { number, result: if output.is_error { Err(text) } else { Ok(Some(text)) } })
     }
 
     /// The call as the model is shown it.

@@ -31,6 +31,7 @@ pub(super) fn of(entry: &Entry, is_primary: bool) -> Option<Item> {
             };
             note(format!("The grader is not satisfied:\n{}\n\n{ask}", evaluation.explanation))
         }
+        Event::WorkflowEnded { raw: Some(report), .. } => note(report.clone()),
         Event::Rewound(rewind) if !rewind.outside_effects.is_empty() => note(format!(
             "[An attempt that was undone here had effects that remain: {}.]",
             rewind.outside_effects.join("; ")

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::OnceLock};
 use reinsman_protocol::{
     Agent, Builtin, CallResult, Entry, Event, EventId, Failure, Finish, HandId, MAIN_ENVIRONMENT,
     ModelErrorKind, Nudge, Part as ReplyPart, PartName, Reply, ReplyDetail, Said, Status, StopReason,
-    Subject, ThreadId, ThreadRef, Timestamp, ToolOutput, ToolUse, Usage, text_of,
+    Subject, ThreadId, ThreadRef, Timestamp, ToolOutput, ToolUse, Usage, WorkflowRunId, text_of,
 };
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +29,8 @@ pub(crate) struct Thread {
     pub halt: Option<StopReason>,
     /// The halt is a user's interrupt, which waits to hear what its commands had printed.
     is_interrupted: bool,
+    /// An interrupt has ended its last turn.
+    pub was_interrupted: bool,
     pub told: Told,
     /// The smallest window that the provider of its own model has named in a refusal.
     pub named_window: Option<u64>,
@@ -80,6 +82,14 @@ pub(crate) struct Parent {
     pub thread: ThreadId,
     /// The call whose result is this thread's answer. Without one, it answers with messages.
     pub call: Option<EventId>,
+    /// The run that gets its answer, in place of both.
+    pub run: Option<WorkflowRunId>,
+}
+
+impl Parent {
+    pub(crate) fn answers_by_message(self) -> bool {
+        self.call.is_none() && self.run.is_none()
+    }
 }
 
 /// What a member of a team has told its coordinator since it last heard from it.
@@ -128,6 +138,7 @@ impl Thread {
             stopped: None,
             halt: None,
             is_interrupted: false,
+            was_interrupted: false,
             told: Told::default(),
             named_window: None,
             has_outdated_opening: false,
@@ -166,6 +177,7 @@ impl Thread {
                 self.retry = RetryState::default();
                 self.forget_toolbox();
             }
+            Event::ScriptStepped(step) => self.step_script(entry.position, step),
             Event::ToolsLoaded { .. } => self.forget_toolbox(),
             Event::SystemMessage { content } => self.system_messages.push(text_of(content)),
             Event::OutsideStarted { .. } => self.told.request_sent(),
@@ -223,7 +235,7 @@ impl Thread {
                 self.status = Status::Idle;
                 self.stopped = Some(stop.stop_reason.clone());
                 self.halt = None;
-                self.is_interrupted = false;
+                self.was_interrupted = std::mem::take(&mut self.is_interrupted);
                 self.retry = RetryState::default();
                 self.owes_reply &= self.is_paused();
             }
@@ -284,6 +296,9 @@ impl Thread {
     }
 
     fn open_call(&mut self, entry: &Entry, tool: &ToolUse) {
+        if let Some(made) = tool.raw.script {
+            return self.open_script_call(OpenCall::new(entry, tool, String::new()), made.script);
+        }
         let call = OpenCall::new(entry, tool, self.view.claim_call_id(&tool.raw.provider_id, entry.id));
         self.add_to_reply(entry, ReplyPart::Call(call.as_made()));
         self.calls.push(call);
@@ -450,12 +465,24 @@ impl Thread {
         ToolOutput::error(format!("The subagent stopped early: {why}. {}", said.unwrap_or_default()))
     }
 
+    pub(crate) fn workflow_run(&self) -> Option<WorkflowRunId> {
+        self.parent?.run
+    }
+
+    /// Whether an interrupt that names this thread, or none, stops it. A client cannot stop one of a run's by id.
+    pub(crate) fn is_reached_by(&self, named: Option<ThreadId>) -> bool {
+        named.is_none_or(|id| id == self.id && self.workflow_run().is_none())
+    }
+
     pub(crate) fn reference(&self) -> ThreadRef {
         ThreadRef { session_thread_id: self.id, agent_name: self.agent.name.clone() }
     }
 }
 
 fn into_result(call: OpenCall) -> Option<(u64, CallResult)> {
+    if call.is_by_script() {
+        return None;
+    }
     let name = call.shown_name();
     let CallStage::Done { output, position } = call.stage else { return None };
     Some((position, CallResult::new(call.shown_id, name, output)))

@@ -293,6 +293,7 @@ impl Rig {
                 Outcome::Graded(Graded { verdict: verdict.ok_or("no answer".into()), ..Graded::failed("") })
             }
             Effect::Receive { .. } => unreachable!("the rig has no outside harness"),
+            Effect::Script(_) => unreachable!("the rig has no script engine"),
             Effect::Sleep { until } => {
                 self.now = self.now.max(until);
                 Outcome::Slept

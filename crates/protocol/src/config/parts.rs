@@ -49,6 +49,8 @@ parts! {
     LazyTools: native_loop, Some(|config| config.context.lazy_tools = false);
     Subagents: native_loop, Some(|config| config.subagents.iter_mut().for_each(|subagents| subagents.depth = 0));
     Team: native_loop, None;
+    Scripts: native_loop, Some(|config| config.scripts = false);
+    Workflows: native_loop, Some(|config| config.workflows = false);
     UrlSources: any_loop, None;
     Guardrails: any_loop, Some(|config| config.guardrails = Guardrails::default());
     Interventions: any_loop, Some(|config| config.interventions.clear());

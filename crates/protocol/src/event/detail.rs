@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{
-    Agent, Budget, Cost, EventId, Finish, Metadata, ModelError, ModelErrorKind, Object, PausePoint, Seal,
-    Session, SharedContext, Speed, ThreadId, Usage,
+    Agent, Budget, Cost, EventId, Finish, Metadata, ModelError, ModelErrorKind, Object, PausePoint,
+    ScriptCall, Seal, Session, SharedContext, Speed, ThreadId, Usage,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -92,6 +92,9 @@ pub struct CallDetail {
     /// The name of the extra environment that it runs in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub extra: Option<String>,
+    /// Set if a script made the call. Its result goes to the script, and the model sees neither.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub script: Option<ScriptCall>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -74,7 +74,7 @@ pub enum Multiagent<A> {
     Features {
         subagents: TeamSubagents<A>,
         advisor: Switch,
-        workflows: Switch,
+        workflows: TeamSubagents<A>,
     },
 }
 
@@ -97,7 +97,11 @@ pub enum Switch {
 impl Agent {
     pub fn to_public(&self) -> SessionAgent {
         let multiagent = self.team.as_ref().map(|team| {
-            Multiagent::new(team.form, team.agents.iter().map(Self::to_public).collect(), team.inline_agents)
+            let shown = |agents: &[Self]| agents.iter().map(Self::to_public).collect();
+            let workflows = team.workflows.as_ref().map_or(TeamSubagents::Disabled, |workflows| {
+                TeamSubagents::new(shown(&workflows.agents), workflows.inline_agents)
+            });
+            Multiagent::new(team.form, shown(&team.agents), team.inline_agents, workflows)
         });
         let definition = self.public_definition();
         SessionAgent { r#type: "agent", id: self.id, version: self.version, definition, multiagent }
@@ -153,16 +157,21 @@ impl From<Tool> for AgentTool {
 }
 
 impl<A> Multiagent<A> {
-    pub fn new(form: TeamForm, agents: Vec<A>, inline_agents: bool) -> Self {
+    pub fn new(form: TeamForm, agents: Vec<A>, inline_agents: bool, workflows: TeamSubagents<A>) -> Self {
         if form == TeamForm::Coordinator {
             return Self::Coordinator { agents };
         }
-        let subagents = if inline_agents || !agents.is_empty() {
-            let inline_agents = if inline_agents { Switch::Enabled } else { Switch::Disabled };
-            TeamSubagents::Enabled { inline_agents, predefined_agents: agents }
-        } else {
-            TeamSubagents::Disabled
-        };
-        Self::Features { subagents, advisor: Switch::Disabled, workflows: Switch::Disabled }
+        let subagents = TeamSubagents::new(agents, inline_agents);
+        Self::Features { subagents, advisor: Switch::Disabled, workflows }
+    }
+}
+
+impl<A> TeamSubagents<A> {
+    pub fn new(agents: Vec<A>, inline_agents: bool) -> Self {
+        if !inline_agents && agents.is_empty() {
+            return Self::Disabled;
+        }
+        let inline_agents = if inline_agents { Switch::Enabled } else { Switch::Disabled };
+        Self::Enabled { inline_agents, predefined_agents: agents }
     }
 }

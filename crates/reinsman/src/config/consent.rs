@@ -79,6 +79,7 @@ fn loosened(trusted: &HarnessConfig, wanted: &HarnessConfig) -> impl Iterator<It
             trusted.interventions.is_empty() || trusted.companion_model == wanted.companion_model,
         ),
         ("snapshots", wanted.snapshots || !trusted.snapshots),
+        ("workflows", trusted.workflows || !wanted.workflows),
         ("preset", trusted.preset.is_none() || trusted.preset == wanted.preset),
         (
             "subagents",

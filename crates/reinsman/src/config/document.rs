@@ -48,6 +48,9 @@ pub(crate) struct Document {
 
 impl Default for Document {
     fn default() -> Self {
+        let mut harness = HarnessConfig::whole();
+        harness.scripts &= cfg!(feature = "scripts");
+        harness.workflows &= cfg!(feature = "scripts");
         Self {
             schema: None,
             model: None,
@@ -60,7 +63,7 @@ impl Default for Document {
             add_dirs: Vec::new(),
             secrets: Vec::new(),
             mcp_servers: BTreeMap::new(),
-            harness: HarnessConfig::whole(),
+            harness,
             machine: Machine::default(),
         }
     }

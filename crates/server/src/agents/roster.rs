@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use reinsman_protocol::{Agent, AgentId, Multiagent, Team, TeamForm};
+use reinsman_protocol::{Agent, AgentId, Multiagent, Team, TeamForm, TeamSubagents, WorkflowAgents};
 use reinsman_request::{Invalid, List, Omittable, TextOr, requests, unsupported};
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +22,7 @@ requests! {
         Features {
             subagents: Omittable<Option<SubagentsParams>>,
             _advisor: Option<AdvisorParams>,
-            _workflows: Option<WorkflowsParams>,
+            workflows: Omittable<Option<SubagentsParams>>,
         },
     }
 
@@ -44,18 +44,24 @@ requests! {
     pub(super) enum SwitchParams { Enabled {}, Disabled {} }
 
     pub(super) enum AdvisorParams { Enabled(Advisors), Disabled {} }
-
-    pub(super) enum WorkflowsParams { Enabled(Workflows), Disabled {} }
 }
 
 unsupported!(pub(super) Advisors, "advisors");
-unsupported!(pub(super) Workflows, "workflows");
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Roster {
     form: TeamForm,
+    #[serde(flatten)]
+    subagents: Members,
+    /// An agent that was saved before there were workflows was shown them as disabled, and keeps that.
+    #[serde(default)]
+    workflows: Members,
+}
+
+/// The agents of one feature, which is disabled if there are none.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Members {
     members: Vec<Member>,
-    /// With this off and no members, subagents are disabled.
     inline_agents: bool,
 }
 
@@ -76,41 +82,78 @@ impl MultiagentParams {
         match self {
             Self::Coordinator { agents } => {
                 let members = agents.map(|member| Member::new(member, own));
-                Ok(Roster { form: TeamForm::Coordinator, members, inline_agents: false })
+                let subagents = Members { members, inline_agents: false };
+                Ok(Roster { form: TeamForm::Coordinator, subagents, workflows: Members::default() })
             }
-            Self::Features { subagents, .. } => match subagents.0 {
-                None => Ok(before),
-                Some(None) => Ok(Roster::DEFAULT),
-                Some(Some(subagents)) => before.with_subagents(subagents, own),
-            },
+            Self::Features { subagents, workflows, .. } => Ok(Roster {
+                subagents: before.subagents.merged(subagents, own).map_err(|it| it.within("subagents"))?,
+                workflows: before.workflows.merged(workflows, own).map_err(|it| it.within("workflows"))?,
+                ..before
+            }),
         }
     }
 }
 
 impl Roster {
-    const DEFAULT: Self = Self { form: TeamForm::Features, members: Vec::new(), inline_agents: true };
+    const DEFAULT: Self =
+        Self { form: TeamForm::Features, subagents: Members::DEFAULT, workflows: Members::DEFAULT };
 
-    fn with_subagents(self, subagents: SubagentsParams, own: AgentId) -> Result<Self, Invalid> {
-        let SubagentsParams::Enabled { inline_agents, predefined_agents } = subagents else {
-            return Ok(Self { inline_agents: false, ..Self::DEFAULT });
+    /// Checks the members that were just read, and gives each its version.
+    pub(super) async fn pin(&mut self, app: &App, own: AgentId) -> Result<()> {
+        self.subagents.pin(app, own).await?;
+        self.workflows.pin(app, own).await
+    }
+
+    /// The team of a session whose agent, with its overrides, is `coordinator`.
+    pub(super) async fn resolve(&self, app: &App, coordinator: &Agent) -> Result<Option<Team>> {
+        let agents = self.workflows.resolve(app, coordinator).await?;
+        let workflows = WorkflowAgents { agents, inline_agents: self.workflows.inline_agents };
+        let team = Team {
+            agents: self.subagents.resolve(app, coordinator).await?,
+            inline_agents: self.subagents.inline_agents,
+            form: self.form,
+            workflows: (!self.workflows.is_empty()).then_some(workflows),
         };
-        let mut roster = if self.is_empty() { Self::DEFAULT } else { self };
-        inline_agents.update(&mut roster.inline_agents, |it| !matches!(it, Some(SwitchParams::Disabled {})));
+        Ok((team.has_subagents() || team.workflows.is_some()).then_some(team))
+    }
+
+    pub(super) fn to_public(&self, own_version: u32) -> Multiagent<AgentReference> {
+        let Self { form, subagents, workflows } = self;
+        let workflows = TeamSubagents::new(workflows.references(own_version), workflows.inline_agents);
+        Multiagent::new(*form, subagents.references(own_version), subagents.inline_agents, workflows)
+    }
+}
+
+impl Members {
+    const DEFAULT: Self = Self { members: Vec::new(), inline_agents: true };
+
+    fn merged(self, change: Omittable<Option<SubagentsParams>>, own: AgentId) -> Result<Self, Invalid> {
+        let (inline_agents, predefined_agents) = match change.0 {
+            None => return Ok(self),
+            Some(None) => return Ok(Self::DEFAULT),
+            Some(Some(SubagentsParams::Disabled {})) => return Ok(Self::default()),
+            Some(Some(SubagentsParams::Enabled { inline_agents, predefined_agents })) => {
+                (inline_agents, predefined_agents)
+            }
+        };
+        let mut merged = if self.is_empty() { Self::DEFAULT } else { self };
+        inline_agents.update(&mut merged.inline_agents, |it| !matches!(it, Some(SwitchParams::Disabled {})));
         predefined_agents
-            .update(&mut roster.members, |it| it.unwrap_or_default().map(|it| Member::new(it, own)));
-        if roster.is_empty() {
-            let problem = "must name an agent when `inline_agents` is disabled";
-            return Err(Invalid::new("subagents.predefined_agents", problem));
+            .update(&mut merged.members, |it| it.unwrap_or_default().map(|it| Member::new(it, own)));
+        if merged.is_empty() {
+            return Err(Invalid::new(
+                "predefined_agents",
+                "must name an agent when `inline_agents` is disabled",
+            ));
         }
-        Ok(roster)
+        Ok(merged)
     }
 
     fn is_empty(&self) -> bool {
         self.members.is_empty() && !self.inline_agents
     }
 
-    /// Checks the members that were just read, and gives each its version.
-    pub(super) async fn pin(&mut self, app: &App, own: AgentId) -> Result<()> {
+    async fn pin(&mut self, app: &App, own: AgentId) -> Result<()> {
         let refuse = |id: &str, problem| Err(Error::invalid("multiagent", format_args!("{id} {problem}")));
         let mut seen = std::collections::HashSet::new();
         for member in &mut self.members {
@@ -137,8 +180,7 @@ impl Roster {
         Ok(())
     }
 
-    /// The team of a session whose agent, with its overrides, is `coordinator`.
-    pub(super) async fn resolve(&self, app: &App, coordinator: &Agent) -> Result<Option<Team>> {
+    async fn resolve(&self, app: &App, coordinator: &Agent) -> Result<Vec<Agent>> {
         let mut agents = Vec::new();
         for member in &self.members {
             agents.push(if member.version.is_some() {
@@ -147,15 +189,15 @@ impl Roster {
                 coordinator.clone()
             });
         }
-        Ok((!self.is_empty()).then_some(Team { agents, inline_agents: self.inline_agents, form: self.form }))
+        Ok(agents)
     }
 
-    pub(super) fn to_public(&self, own_version: u32) -> Multiagent<AgentReference> {
+    fn references(&self, own_version: u32) -> Vec<AgentReference> {
         let reference = |member: &Member| AgentReference {
             id: member.id.clone(),
             version: member.version.or(NonZeroU32::new(own_version)),
         };
-        Multiagent::new(self.form, self.members.iter().map(reference).collect(), self.inline_agents)
+        self.members.iter().map(reference).collect()
     }
 }
 

@@ -84,6 +84,9 @@ async fn check(app: &App, stored: &StoredSession, new: &Session) -> Result<()> {
     if new.agent == old.agent {
         return Ok(());
     }
+    if stored.summary.has_open_workflows {
+        return Err(crate::workflows::refusal("the agent cannot change while a workflow run is open"));
+    }
     check_prices(app, new)?;
     crate::tenants::check_models(app, &new.agent).await?;
     check_team(&new.agent)?;

@@ -25,7 +25,7 @@ impl From<SkillReferenceParams> for SkillRef {
 pub(crate) async fn pin(app: &App, agent: &mut Agent) -> Result<()> {
     let mut mounted = HashMap::new();
     let members =
-        agent.team.iter_mut().flat_map(|team| &mut team.agents).flat_map(|member| &mut member.skills);
+        agent.team.iter_mut().flat_map(|team| team.all_agents_mut()).flat_map(|member| &mut member.skills);
     for skill in Vec::from_iter(agent.skills.iter_mut().chain(members)) {
         check_origin(app, skill).await?;
         let found = find_version(app, &skill.skill_id, &skill.version).await?;

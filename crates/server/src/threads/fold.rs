@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use reinsman_protocol::{
     Agent, AgentDefinition, AgentId, Amount, Entry, Event, SessionId, SessionUsage, Spend, Status, ThreadId,
-    Timestamp,
+    Timestamp, WorkflowRunId,
 };
 use reinsman_store::StoredSession;
 
@@ -23,8 +23,7 @@ typed_replies! {
         id: ThreadId,
         session_id: SessionId,
         parent_thread_id: Option<ThreadId>,
-        /// Always null, since there are no workflows.
-        workflow_run_id: (),
+        workflow_run_id: Option<WorkflowRunId>,
         agent: ThreadAgent,
         status: Status,
         stats: Stats,
@@ -47,6 +46,7 @@ replies! {
 pub(super) struct Thread {
     id: ThreadId,
     parent: Option<ThreadId>,
+    pub(super) workflow_run_id: Option<WorkflowRunId>,
     pub(super) agent: Agent,
     /// Whether a model described its agent.
     is_inline: bool,
@@ -66,10 +66,13 @@ pub(super) async fn fold(app: &App, stored: &StoredSession) -> Result<HashMap<Th
     let primary = Thread::new(session.id.primary_thread(), session.agent.clone(), 0, session.created_at);
     let mut threads = HashMap::from([(primary.id, primary)]);
     let mut apply = |entry: Entry| {
-        if let Event::ThreadCreated { thread, raw } = entry.event {
+        if let Event::ThreadCreated { thread, workflow_run_id, raw } = entry.event {
             let is_inline = raw.call.is_some() || raw.agent.version == 0;
             let child = Thread::new(thread.session_thread_id, raw.agent, entry.position, entry.processed_at);
-            threads.insert(child.id, Thread { parent: Some(entry.thread_id), is_inline, ..child });
+            threads.insert(
+                child.id,
+                Thread { parent: Some(entry.thread_id), workflow_run_id, is_inline, ..child },
+            );
         } else if let Some(thread) = threads.get_mut(&entry.thread_id) {
             thread.apply(&entry);
         }
@@ -94,6 +97,7 @@ impl Thread {
         Self {
             id,
             parent: None,
+            workflow_run_id: None,
             agent,
             is_inline: false,
             status: Status::Idle,
@@ -148,7 +152,7 @@ impl Thread {
             id: self.id,
             session_id: session,
             parent_thread_id: self.parent,
-            workflow_run_id: (),
+            workflow_run_id: self.workflow_run_id,
             agent,
             status: self.status,
             stats: Stats {

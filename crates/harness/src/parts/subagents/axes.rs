@@ -12,7 +12,7 @@ use crate::part::At;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Input {
+pub(crate) struct Input {
     pub task: String,
     instructions: Option<String>,
     tools: Option<Vec<String>>,
@@ -22,7 +22,7 @@ pub(super) struct Input {
 }
 
 /// The properties of the tool's input: the task, and the axes that the model has a say in.
-pub(super) fn schema(config: &Subagents) -> Value {
+pub(crate) fn schema(config: &Subagents) -> Value {
     fn item<T, Item: Serialize>(axis: &Axis<T, Item>, open: Value) -> Option<Value> {
         match axis {
             Axis::Open => Some(open),
@@ -44,10 +44,10 @@ pub(super) fn schema(config: &Subagents) -> Value {
     properties.into_iter().filter_map(|(name, schema)| Some((name, schema?))).collect()
 }
 
-pub(super) fn child(at: At<'_>, config: &Subagents, input: &Input) -> Result<(Agent, SharedContext), String> {
+pub(crate) fn child(at: At<'_>, config: &Subagents, input: &Input) -> Result<(Agent, SharedContext), String> {
     let mut agent = Agent { name: super::TOOL.into(), team: None, ..at.thread.agent.clone() };
     agent.harness.subagents = Some(config.clone()).map(|mut deeper| {
-        deeper.depth -= 1;
+        deeper.depth = deeper.depth.saturating_sub(1);
         deeper
     });
     if let Some(instructions) = one("instructions", &config.instructions, &input.instructions)? {

@@ -29,7 +29,7 @@ struct Submission {
 
 /// `None` unless the thread is a member of a team.
 pub(super) fn coordinator(at: At<'_>) -> Option<ThreadId> {
-    at.thread.parent.filter(|parent| parent.call.is_none()).map(|parent| parent.thread)
+    at.thread.parent.filter(|parent| parent.answers_by_message()).map(|parent| parent.thread)
 }
 
 pub(super) fn tools() -> Vec<ToolSpec> {

@@ -12,7 +12,7 @@ pub(crate) type Line = (Tone, String);
 
 /// The tool and the gist of its input.
 pub(crate) fn headline(call: &Call, width: usize) -> String {
-    let telling = ["command", "pattern", "file_path", "url", "query", "task", "question"];
+    let telling = ["command", "pattern", "file_path", "url", "query", "task", "question", "script"];
     let gist = match telling.iter().find_map(|key| call.input[key].as_str()) {
         Some(gist) => gist.trim().to_owned(),
         None if call.tool == "todo_write" => String::new(),
