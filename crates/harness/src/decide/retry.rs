@@ -56,7 +56,8 @@ fn asked_wait(failure: &Failure) -> Option<Duration> {
 }
 
 /// How long to wait after `failures` failed attempts, or `None` to give up. The wait is between half of
-/// the doubled delay and all of it, and never shorter than the provider asked.
+/// the doubled delay and all of it. If the provider asked for one, sessions are spread over up to as long again, so that
+/// they do not all come back at once.
 pub fn backoff(retry: Retry, failures: u32, failure: &Failure, seed: u64) -> Option<Duration> {
     use ModelErrorKind::{MalformedCall, Overloaded, RateLimited, Transient};
     let may_pass = matches!(failure.kind, RateLimited | Overloaded | Transient | MalformedCall);
@@ -67,7 +68,10 @@ pub fn backoff(retry: Retry, failures: u32, failure: &Failure, seed: u64) -> Opt
     let ceiling = doubled.min(retry.max_ms.into());
     let mut random = fastrand::Rng::with_seed(seed);
     match asked_wait(failure) {
-        Some(asked) => (asked <= MAX_ASKED_WAIT).then(|| asked.mul_f64(1.0 + random.f64() / 10.0)),
+        Some(asked) => {
+            let spread = asked.min(Duration::from_millis(ceiling)).max(asked / 10);
+            (asked <= MAX_ASKED_WAIT).then(|| asked + spread.mul_f64(random.f64()))
+        }
         None => Some(Duration::from_millis(random.u64(ceiling / 2..=ceiling))),
     }
 }

@@ -1,6 +1,6 @@
 //! The loop: calls, inputs, limits and retries.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use reinsman_harness::{Outcome, Task, backoff};
 use reinsman_protocol::*;
@@ -196,6 +196,10 @@ fn waits_double_with_jitter_up_to_their_cap() {
         assert!(waits.iter().all(|wait| (ceiling / 2..=ceiling).contains(wait)) && waits[0] != waits[1]);
     }
     assert_eq!(wait(6, 0), None);
+    let asked = Failure { retry_after_ms: Some(2_000), ..failure.clone() };
+    let waits = Vec::from_iter((0..50).flat_map(|seed| backoff(Retry::default(), 1, &asked, seed)));
+    let quarters = BTreeSet::from_iter(waits.iter().map(|wait| wait.as_millis() / 500));
+    assert_eq!(quarters, BTreeSet::from([4, 5, 6, 7]));
 }
 
 #[test]
