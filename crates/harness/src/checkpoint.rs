@@ -1,6 +1,6 @@
 //! The fold as text, so that waking a long session replays only the end of its log.
 //!
-//! The text is no stored format: it means something only to the build that wrote it.
+//! The text is no stored format: it means something only to builds that fold as the one that wrote it.
 
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::value::{RawValue, to_raw_value};

@@ -32,8 +32,7 @@ use std::{
     collections::{BTreeMap, HashMap},
     io,
     path::PathBuf,
-    sync::{Arc, LazyLock, Mutex},
-    time::UNIX_EPOCH,
+    sync::{Arc, Mutex},
 };
 
 use async_trait::async_trait;
@@ -295,12 +294,7 @@ impl Effects for Live {
     }
 
     fn build(&self) -> Option<&str> {
-        static BUILD: LazyLock<Option<String>> = LazyLock::new(|| {
-            let program = std::fs::metadata("/proc/self/exe").ok()?;
-            let built = program.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
-            Some(format!("{}-{}-{}", env!("CARGO_PKG_VERSION"), program.len(), built.as_nanos()))
-        });
-        BUILD.as_deref()
+        Some(env!("FOLD_DIGEST"))
     }
 
     async fn owed_for(

@@ -16,7 +16,7 @@ pub trait Effects: Host {
     /// A seed for the ids of one waking.
     fn seed(&self) -> u64;
 
-    /// What tells this build from others, which may fold the same log to another state.
+    /// What tells this build from those that may fold the same log to another state.
     fn build(&self) -> Option<&str>;
 
     /// A log gets a checkpoint each time that it has grown by this many entries.
