@@ -201,7 +201,7 @@ def _message(request: Request, reply: Reply) -> Json:
     }
 
 
-def _messages_frames(request: Request, reply: Reply) -> list[Json]:
+def messages_frames(request: Request, reply: Reply) -> list[Json]:
     whole = _message(request, reply)
     opening: Json = {**whole, "content": [], "stop_reason": None, "usage": {**whole["usage"], "output_tokens": 1}}
     frames: list[Json] = [{"type": "message_start", "message": opening}, {"type": "ping"}]
@@ -323,7 +323,7 @@ class Model:
         if reply.delay:
             await asyncio.sleep(reply.delay)
         if chat or request.body.get("stream"):
-            frames = (reply.frames or list)((_chat_frames if chat else _messages_frames)(request, reply))
+            frames = (reply.frames or list)((_chat_frames if chat else messages_frames)(request, reply))
             kind = "text/event-stream"
             payload = "".join(("" if chat else f"event: {f['type']}\n") + f"data: {json.dumps(f)}\n\n" for f in frames)
             payload += "data: [DONE]\n\n" if chat and not reply.hang else ""
