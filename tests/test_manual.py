@@ -25,7 +25,9 @@ ONLY_COMPILED = re.compile(r"webhooks\.unwrap|work\.worker")
 
 
 def examples(language):
-    blocks = ((page, re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)) for page in PAGES)
+    # The tutorial's build on each other, so it has a test of its own.
+    pages = (page for page in PAGES if page.stem != "tutorial")
+    blocks = ((page, re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)) for page in pages)
     return [pytest.param(block, id=f"{page.stem}-{n}") for page, found in blocks for n, block in enumerate(found)]
 
 
