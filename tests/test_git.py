@@ -1,6 +1,8 @@
 """Git under `run`: it works as it does for the user, and nothing that the agent writes runs outside."""
 
+import errno
 import shutil
+import socket
 import subprocess
 
 import pytest
@@ -36,7 +38,7 @@ class User:
 
         def script(request):
             if between and request.step == 1:
-                self.sh(between)
+                between() if callable(between) else self.sh(between)
             return replies(request)
 
         self.model.script = script
@@ -81,6 +83,34 @@ def test_the_users_credentials_stay_outside(user):
     [listed] = user.run("git commit -q --allow-empty -m first && git config --list")
     assert "user.name=Ann" in listed
     assert "s3cret" not in listed
+
+
+def test_a_token_in_the_repositorys_own_config_stays_outside(user):
+    user.sh(f"""{REPOSITORY}; git remote add origin https://ann:s3cret@example.com/a.git
+                git config http.https://example.com/.extraHeader 'Authorization: s3cret'; git branch other
+                git init -q --bare .git/modules/libs/a; git -C .git/modules/libs/a config github.token s3cret""")
+    look = "git remote get-url origin; grep -r s3cret .git"
+    first = f"git switch -qc mine --track other; git config branch.mine.merge; {look}"
+    results = user.run(first, look, look, between="git config branch.other.remote origin")
+    assert results[0].startswith("refs/heads/other\nhttps://example.com/a.git")
+    assert "your change ends with the sandbox" in results[0]
+    assert results[2].startswith("https://example.com/a.git")
+    assert "s3cret" not in "".join(results)
+    assert user.sh("grep -c s3cret .git/config") == "2"
+
+
+def test_a_socket_that_the_user_opens_later_is_out_of_reach(user):
+    connect = """python3 -c 'import socket, sys
+mine = socket.socket(1); mine.bind("mine"); mine.listen(); socket.socket(1).connect("mine"); print("mine")
+for path in "theirs", "/tmp/link": print(socket.socket(1).connect_ex(path))'"""
+    with socket.socket(socket.AF_UNIX) as server:
+
+        def listen():
+            server.bind(str(user.project / "theirs"))
+            server.listen()
+
+        _, tried = user.run("ln -s $PWD/theirs /tmp/link", connect, between=listen)
+    assert tried.split()[:3] == ["mine", str(errno.EACCES), str(errno.EACCES)]
 
 
 @pytest.mark.skipif(not shutil.which("git-lfs"), reason="git-lfs is not installed")

@@ -1,9 +1,11 @@
 """`reinsman undo`: the agent's changes go, and everyone else's stay."""
 
 import os
+import random
 import re
 import shlex
 import subprocess
+import threading
 import time
 
 import pytest
@@ -104,6 +106,71 @@ def test_what_the_user_changes_during_a_run_is_neither_listed_nor_undone(user, p
     ]
 
 
+def meanwhile(project, script):
+    """Gives a command that waits, and has the user run `script` in the middle of it."""
+
+    def act():
+        with open(project / "gate", "w"):
+            sh(project, script)
+
+    os.mkfifo(project / "gate")
+    threading.Thread(target=act, daemon=True).start()
+    return "cat gate"
+
+
+def test_what_the_user_saves_while_a_command_runs_is_theirs(user, project):
+    sh(project, "git init -q; mkdir -p old/{empty,full} moved; seq 9 | tee both saved mode old/full/a >moved/a")
+    theirs = "sed -i s/9/user/ both; echo user >saved; rm -r old; touch mine new/mine; git add saved; git commit -qm u"
+    wait = meanwhile(project, theirs)
+    told = user.run("sed -i s/1/agent/ both", f"mkdir new; {wait}; touch new/made; chmod +x mode; mv moved there")
+    assert listed(told) == ["M both", "M mode", "D moved/a", "A new/made", "A there/a"]
+    user.reinsman("undo")
+    assert sh(project, "ls . new | xargs") == ".: both gate mine mode moved new saved new: mine"
+    assert sh(project, "test ! -x mode; sed -n '1p;$p' both; cat saved; git log --format=%s") == "1\nuser\nuser\nu"
+
+
+def changes(dice, who):
+    """Commands on paths that have the writer's name, in folders that both use. Some will fail."""
+    kinds = ["echo $RANDOM >>{0}", "sed -i s/1/x/ {0}", "rm -r {0}", "mv -T {0} {1}", "cp -aT {0} {1}"]
+    kinds += [f"ln -sT no-{who} {{0}}", "mkdir -p {0}/in && seq 3 >{0}/in/file", "truncate -s 1 {0}"]
+    kinds += ["chmod 700 {0}", "mkdir {0}", "rmdir {0}"] if who == "agent" else ["ln {0} {1}"]
+    paths = [f"{folder}/{who}{n}" for folder in (".", "a", "a/b") for n in range(2)]
+    commands = (dice.choice(kinds).format(*dice.sample(paths, 2)) for _ in range(12))
+    return f"(set +e; {'; '.join(commands)}; true) 2>/dev/null"
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_whatever_both_do_during_one_command_undo_leaves_just_the_user_s(user, project, seed):
+    def state(who):
+        theirs = f"find . -path '*{who}*'"
+        return sh(project, f"({theirs} -printf '%p %y %m %l\\n'; {theirs} -type f -exec cksum {{}} +) | sort")
+
+    dice = random.Random(seed)
+    sh(project, "mkdir -p a/b a/{agent,user}0; seq 9 | tee {.,a/b}/{agent,user}{0,1} a/{agent,user}0/file")
+    before = state("agent")
+    wait = meanwhile(project, changes(dice, "user"))
+    user.run(changes(dice, "agent"), f"{changes(dice, 'agent')}; {wait}; {changes(dice, 'agent')}")
+    left = state("user")
+    user.reinsman("undo")
+    assert (state("agent"), state("user")) == (before, left)
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        ("exec 7>>logs/a", "echo more >&7"),
+        ("exec 7>>logs/a; mv logs away", "echo more >&7; mv away logs"),
+        ("ln logs/a other", "echo more >>other; rm other"),
+        ("ln logs/a other; exec 7<other; rm other", "echo more >>/dev/fd/7"),
+    ],
+)
+def test_a_write_is_the_agent_s_however_it_reaches_the_file(user, project, first, later):
+    sh(project, "mkdir logs; echo old >logs/a")
+    assert listed(user.run(first, "true", "true", later)) == ["M logs/a"]
+    user.reinsman("undo")
+    assert sh(project, "cat logs/a") == "old"
+
+
 def test_what_a_background_job_writes_is_the_agent_s(user, project):
     def let_the_job_write():
         time.sleep(0.1)
@@ -167,11 +234,11 @@ def test_a_run_that_was_killed_in_a_command_is_undone_up_to_the_kill(user, model
     model.script = in_turn(bash("rm kept; touch made; sleep 605"))
     run = user.start(*RUN, "go")
     wait_for((project / "made").exists, "the command")
-    time.sleep(0.1)
+    sh(project, "touch before-the-kill; sleep 0.1")
     user.kill(run)
     sh(project, "sleep 0.02; echo new > mine; touch later")
     assert listed(user.reinsman("undo")) == ["A kept", "D made"]
-    assert sh(project, "ls; cat mine").split() == ["kept", "later", "mine", "new"]
+    assert sh(project, "ls; cat mine").split() == ["before-the-kill", "kept", "later", "mine", "new"]
     assert listed(user.run("true; touch next")) == ["A next"]
 
 

@@ -16,7 +16,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use links::unshare;
 pub use message::*;
 pub use stream::{Stream, Streams};
-pub use way::way_to;
+pub use way::{real_path, way_to};
 
 /// Locks state that is whole between any two statements, so a panic elsewhere does not spoil it.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -2,8 +2,13 @@
 
 use std::{
     fs,
-    path::{Component, Path, PathBuf},
+    path::{self, Component, Path, PathBuf},
 };
+
+/// Without links, as far as it exists.
+pub fn real_path(path: &Path) -> PathBuf {
+    way_to(&path::absolute(path).unwrap_or_default()).pop().unwrap_or_default()
+}
 
 /// Each link that a path leads through, and where it ends. It need not exist.
 pub fn way_to(path: &Path) -> Vec<PathBuf> {

@@ -25,6 +25,7 @@ pub trait Memory: Send + Sync {
 const DIRECTORY: &str = ".agent/memory";
 /// Where new notes go. Its folder hides itself from git, and the project's own notes are only read.
 pub const NEW_NOTES: &str = ".agent/memory/local/notes.md";
+const RULES: &str = ".gitignore";
 const MAX_FILES: usize = 200;
 const MAX_FILE_BYTES: usize = 1 << 20;
 /// The most that is recalled for one turn. A memory smaller than this is recalled whole.
@@ -43,6 +44,10 @@ impl SessionPerformer {
         if !sandboxes.backend().is_local() {
             // Otherwise a sandbox that an earlier brain left would be ended for this.
             self.find_hand(session, MAIN_ENVIRONMENT).await;
+        }
+        if self.work.has_begun() {
+            let notes = self.live.workspace(session).canonicalize()?.join(NEW_NOTES);
+            [notes.with_file_name(RULES), notes].iter().try_for_each(|file| self.work.touch(file))?;
         }
         sandboxes.change_files(session.id, memory.remember(notes)).await?
     }
@@ -95,7 +100,7 @@ fn append(root: &Path, mut notes: Vec<String>) -> io::Result<()> {
     let path = Path::new(NEW_NOTES);
     path.parent().map_or(Ok(()), |folder| files.0.create_dir_all(folder))?;
     let open = |path: &Path| files.open(path, OpenOptions::new().append(true).create(true));
-    let mut rules = open(&path.with_file_name(".gitignore"))?;
+    let mut rules = open(&path.with_file_name(RULES))?;
     if rules.metadata()?.len() == 0 {
         rules.write_all(b"*\n")?;
     }

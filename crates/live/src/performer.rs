@@ -19,7 +19,7 @@ use reinsman_protocol::{
 };
 use reinsman_runtime::{Performer, Previews};
 use reinsman_sandbox::{CallOptions, Hand};
-use reinsman_snapshot::Look;
+use reinsman_snapshot::{Look, Touches};
 use reinsman_store::{Lease, TenantName};
 use tokio::sync::OnceCell;
 
@@ -48,6 +48,8 @@ pub(super) struct SessionPerformer {
 
 impl SessionPerformer {
     pub(super) fn new(live: Arc<Live>, lease: Lease) -> Self {
+        let touches =
+            live.services.sandboxes.touches_of(lease.session).filter(|_| live.owner.sandbox.is_none());
         Self {
             live,
             lease,
@@ -57,7 +59,7 @@ impl SessionPerformer {
             gate: CachedGate::default(),
             remote_servers: Mutex::default(),
             outside: Mutex::default(),
-            work: Work::default(),
+            work: Work::new(touches.map(Touches::new)),
             #[cfg(feature = "scripts")]
             scripts: Default::default(),
             shared: Mutex::default(),

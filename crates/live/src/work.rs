@@ -2,6 +2,7 @@
 
 use std::{
     io,
+    path::Path,
     sync::{
         Arc, Mutex, OnceLock,
         atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
@@ -10,7 +11,7 @@ use std::{
 
 use reinsman_protocol::{Files, Place, Session};
 use reinsman_sandbox::Hand;
-use reinsman_snapshot::{Look, Recorder};
+use reinsman_snapshot::{Look, Recorder, Since, Touches};
 use tokio::runtime::Handle;
 
 use crate::{
@@ -20,12 +21,14 @@ use crate::{
 };
 
 /// For a session in someone's directory that has snapshots.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct Work(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
     recorders: OnceLock<Mutex<Vec<(String, Recorder)>>>,
+    /// Unless its sandboxes cannot tell which paths they write to.
+    touches: Mutex<Option<Touches>>,
     calls: AtomicUsize,
     /// Whether there has been a call since the session last rested, so that its turn ends with a snapshot.
     has_begun: AtomicBool,
@@ -37,6 +40,10 @@ struct Shared {
 pub(crate) struct Call(Work);
 
 impl Work {
+    pub(crate) fn new(touches: Option<Touches>) -> Self {
+        Self(Arc::new(Shared { touches: touches.into(), ..Shared::default() }))
+    }
+
     pub(crate) fn is_recorded(session: &Session) -> bool {
         matches!(session.place, Place::Directory(_)) && session.agent.harness.snapshots
     }
@@ -54,7 +61,7 @@ impl Work {
         self.0.calls.fetch_add(1, SeqCst);
         self.0.has_begun.store(true, SeqCst);
         let call = Call(self.clone());
-        self.each(services, session, hand, |recorder, had_jobs| recorder.begin(had_jobs))
+        self.each(services, session, hand, |recorder, now, had_jobs| recorder.begin(now, had_jobs))
             .await
             .map_err(unsaved)?;
         Ok(Some(call))
@@ -69,8 +76,8 @@ impl Work {
         look: Look,
     ) -> io::Result<(Files, Option<Files>)> {
         let work = self.clone();
-        let end = move |recorder: &mut Recorder, had_jobs: &dyn Fn() -> bool| {
-            recorder.end(look, had_jobs, || work.0.calls.load(SeqCst) > 0)
+        let end = move |recorder: &mut Recorder, now, had_jobs: &dyn Fn() -> bool| {
+            recorder.end(look, now, had_jobs, || work.0.calls.load(SeqCst) > 0)
         };
         let activity = async { hand.as_ref()?.activity().await };
         let (taken, activity) = tokio::join!(self.each(services, session, hand.clone(), end), activity);
@@ -79,6 +86,11 @@ impl Work {
         let has_others = taken.iter().any(|(_, span)| span.by_others);
         let by_others = has_others.then(|| taken.iter().map(|(root, it)| (root, it.before)).collect());
         Ok((taken.iter().map(|(root, it)| (root, it.after)).collect(), by_others))
+    }
+
+    /// This process is about to write a file for the agent.
+    pub(crate) fn touch(&self, file: &Path) -> io::Result<()> {
+        lock(&self.0.touches).iter().try_for_each(|touches| touches.add(file))
     }
 
     pub(crate) fn has_begun(&self) -> bool {
@@ -98,7 +110,9 @@ impl Work {
         services: &Services,
         session: &Session,
         hand: Option<Hand>,
-        step: impl Fn(&mut Recorder, &dyn Fn() -> bool) -> reinsman_snapshot::Result<T> + Send + 'static,
+        step: impl Fn(&mut Recorder, Option<Since>, &dyn Fn() -> bool) -> reinsman_snapshot::Result<T>
+        + Send
+        + 'static,
     ) -> io::Result<Vec<(String, T)>> {
         self.0.recorders.get_or_init(|| {
             let folders = folders(&services.sandboxes, session).into_iter();
@@ -113,9 +127,10 @@ impl Work {
                     .is_some_and(|(then, hand)| tokio.block_on(hand.activity()) != Some(then))
             };
             let mut recorders = lock(shared.recorders.get().expect("they were just made"));
+            let now = lock(&shared.touches).as_mut().and_then(Touches::since_now);
             recorders
                 .iter_mut()
-                .map(|(root, recorder)| Ok((root.clone(), step(recorder, &had_jobs)?)))
+                .map(|(root, recorder)| Ok((root.clone(), step(recorder, now.clone(), &had_jobs)?)))
                 .collect()
         })
         .await
@@ -124,7 +139,10 @@ impl Work {
     /// Between turns, the directory is the user's.
     pub(crate) fn rest(&self) {
         *lock(&self.0.activity) = None;
-        self.0.has_begun.store(false, SeqCst);
+        if self.0.has_begun.swap(false, SeqCst) {
+            // A snapshot that is still under way must not hold up the driver.
+            self.0.touches.try_lock().iter().flat_map(|touches| &**touches).for_each(Touches::trim);
+        }
     }
 }
 

@@ -233,6 +233,6 @@ fn parse_all<T: FromStr<Err: Display>>(texts: &[String]) -> Result<Vec<T>> {
 
 /// The folder of the user's own settings.
 pub fn config_dir() -> Option<PathBuf> {
-    let named = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(named.or_else(|| Some(env::home_dir()?.join(".config")))?.join("reinsman"))
+    let folder = reinsman_sandbox::config_home(&env::home_dir().unwrap_or_default());
+    folder.is_absolute().then(|| folder.join("reinsman"))
 }

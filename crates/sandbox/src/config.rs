@@ -1,6 +1,13 @@
 //! What all sandboxes of a process share, and what one session asks for.
 
-use std::{fmt, net::SocketAddrV4, path::PathBuf, str::FromStr, sync::Arc, time::Duration};
+use std::{
+    env, fmt,
+    net::SocketAddrV4,
+    path::{Path, PathBuf},
+    str::FromStr,
+    sync::Arc,
+    time::Duration,
+};
 
 use reinsman_protocol::SessionId;
 
@@ -19,6 +26,12 @@ pub struct Config {
     pub guards_git: bool,
     /// The files and directories that reinsman takes its settings from, which no sandbox may change.
     pub settings: Vec<PathBuf>,
+}
+
+/// Where the programs of the user with this home keep their settings.
+pub fn config_home(home: &Path) -> PathBuf {
+    let named = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    named.unwrap_or_else(|| home.join(".config"))
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -129,6 +142,8 @@ pub enum Lifetime {
 #[derive(Clone)]
 pub struct Spec {
     pub session: SessionId,
+    /// The session among whose [touches](crate::Sandboxes::touches_of) it lists the paths that it writes to.
+    pub works_for: SessionId,
     pub workspace: Workspace,
     pub env: Vec<(String, String)>,
     pub mounts: Vec<Mount>,
@@ -149,6 +164,7 @@ impl Spec {
     pub fn new(session: SessionId, workspace: Workspace) -> Self {
         Self {
             session,
+            works_for: session,
             workspace,
             env: Vec::new(),
             mounts: Vec::new(),

@@ -17,12 +17,14 @@ mod stream;
 
 use std::io;
 
-pub use config::{Backend, Config, Lifetime, Mount, Placement, Spec, Tunnel, Workspace};
+pub use config::{Backend, Config, Lifetime, Mount, Placement, Spec, Tunnel, Workspace, config_home};
 pub use hand::{Hand, Lost};
 pub use local::{Finding, GitReport, diagnose, repository_top};
 pub use packages::Installer;
 pub use process::{Output, Process};
-pub use reinsman_hand::{CallOptions, Command, FileInfo, Limits, Listing, room::spare_bytes, unshare};
+pub use reinsman_hand::{
+    CallOptions, Command, FileInfo, Limits, Listing, real_path, room::spare_bytes, unshare,
+};
 pub use sandboxes::Sandboxes;
 pub use stream::{Connection, Pipe};
 

@@ -18,13 +18,13 @@ use std::{
     fs::{self, File},
     io,
     os::{fd::OwnedFd, unix::net::UnixStream},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::Stdio,
     sync::Arc,
     time::Duration,
 };
 
-use reinsman_hand::{Carrier, Setup};
+use reinsman_hand::{Carrier, GitGuard, Setup};
 use reinsman_protocol::{HandId, SessionId};
 use tokio::{
     process::{Child, Command},
@@ -77,6 +77,11 @@ impl Launcher {
 
     pub(crate) fn session_dir(&self, session: SessionId) -> PathBuf {
         self.root().join(session.to_string())
+    }
+
+    pub(crate) fn touches_of(&self, session: SessionId) -> Option<PathBuf> {
+        let is_guarded = self.config.backend == Backend::Bwrap && self.config.guards_git;
+        is_guarded.then(|| self.session_dir(session).join("hand.touches"))
     }
 
     pub(crate) fn root(&self) -> PathBuf {
@@ -159,12 +164,20 @@ impl Launcher {
         let carrier = if backend == Backend::None { Carrier::Streams } else { Carrier::Descriptor };
         let (listener, stream) = socket::listen(&dir)?;
         let log = File::create(dir.join(LOG)).map_err(about(&dir))?;
+        let touches = match self.touches_of(spec.works_for).filter(|_| view.git_guard.is_some()) {
+            Some(file) => append_to(&file)?,
+            None => None,
+        };
+        let git_guard = view.git_guard.map(|guard| GitGuard { lists_touches: touches.is_some(), ..guard });
         let cgroup = Cgroup::create(id, limits);
         let mut command = Command::new(&hand);
         command.arg("enter").args(cgroup.iter().flat_map(Cgroup::doors)).arg("--").args(program).arg("serve");
         // A group of its own keeps the terminal's Ctrl-C away.
         command.env_clear().current_dir("/").process_group(0);
-        command.stdin(OwnedFd::from(listener)).stdout(Stdio::null()).stderr(log);
+        command
+            .stdin(OwnedFd::from(listener))
+            .stdout(touches.map_or_else(Stdio::null, Stdio::from))
+            .stderr(log);
         let child = files::spawn(&mut command).map_err(about(&hand))?;
         let setup = Setup {
             id: id.bits(),
@@ -180,10 +193,19 @@ impl Launcher {
             tunnel: spec.tunnel.as_ref().map(|_| carrier),
             forwarded: spec.forwarded.clone(),
             startup,
-            git_guard: view.git_guard,
+            git_guard,
         };
         Ok((Started { child, cgroup, _caches: view.caches, dir }, stream, setup))
     }
+}
+
+/// `None` for a list of touches that has been given up, and so is read-only.
+fn append_to(touches: &Path) -> io::Result<Option<File>> {
+    touches.parent().map_or(Ok(()), files::make_private)?;
+    if touches.metadata().is_ok_and(|found| found.permissions().readonly()) {
+        return Ok(None);
+    }
+    File::options().append(true).create(true).open(touches).map(Some).map_err(about(touches))
 }
 
 impl Started {

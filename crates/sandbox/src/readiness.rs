@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use reinsman_hand::way_to;
+use reinsman_hand::real_path;
 use reinsman_protocol::SessionId;
 
 use crate::{
@@ -65,21 +65,21 @@ impl Sandboxes {
 /// Refuses a directory that holds far more than a project.
 pub(crate) fn check_directory(config: &Config, directory: &Path) -> Result<(), Error> {
     let directory = directory.canonicalize().map_err(about(directory))?;
-    let real = |path: &Path| way_to(path).pop().unwrap_or_default();
-    let home = env::home_dir().map(|home| real(&home)).filter(|home| home.parent().is_some());
-    let in_home = |name: &str| home.as_ref().map(|home| real(&home.join(name)));
+    let home = env::home_dir().map(|home| real_path(&home)).filter(|home| home.parent().is_some());
+    let in_home = |name: &str| home.as_ref().map(|home| real_path(&home.join(name)));
     let holds = |name| in_home(name).is_some_and(|path| path.starts_with(&directory));
-    let what = if holds("") || directory.parent().is_none() || directory.starts_with(real(&config.data_dir)) {
-        "the home or data directory"
-    } else if config.settings.iter().any(|settings| directory.starts_with(real(settings))) {
-        "reinsman's own settings"
-    } else if in_home(".config").as_ref() == Some(&directory)
-        || KEYS.into_iter().filter_map(in_home).any(|keys| directory.starts_with(keys))
-    {
-        "your keys"
-    } else {
-        return Ok(());
-    };
+    let what =
+        if holds("") || directory.parent().is_none() || directory.starts_with(real_path(&config.data_dir)) {
+            "the home or data directory"
+        } else if config.settings.iter().any(|settings| directory.starts_with(real_path(settings))) {
+            "reinsman's own settings"
+        } else if in_home(".config").as_ref() == Some(&directory)
+            || KEYS.into_iter().filter_map(in_home).any(|keys| directory.starts_with(keys))
+        {
+            "your keys"
+        } else {
+            return Ok(());
+        };
     Err(Error::Refused(format!(
         "working in {} would expose {what}; change to a project's directory",
         directory.display()

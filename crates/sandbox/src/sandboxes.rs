@@ -170,6 +170,11 @@ impl Sandboxes {
         self.0.launcher.session_dir(session)
     }
 
+    /// The file in which the session's sandboxes list the paths of the user's that they write to, if they can.
+    pub fn touches_of(&self, session: SessionId) -> Option<PathBuf> {
+        self.0.launcher.touches_of(session)
+    }
+
     /// The sandboxes of the session's extra environments that have files here.
     pub fn extras_of(&self, session: SessionId) -> Vec<SessionId> {
         session.extra_sandboxes().filter(|&extra| self.session_dir(extra).exists()).collect()

@@ -225,7 +225,7 @@ impl Database {
         };
         let latest = files("latest").filter(is_recent).filter_map(|file| Latest::read(&file.path()));
         let marked =
-            files("marks").filter_map(|file| Mark::read(&file.path())).flat_map(|(starts, _)| starts);
+            files("marks").filter_map(|file| Mark::read(&file.path())).flat_map(|(starts, ..)| starts);
         latest.map(|latest| latest.id).chain(marked)
     }
 

@@ -22,6 +22,7 @@ mod revert;
 mod scan;
 mod share;
 mod take;
+mod touches;
 mod transfer;
 mod tree;
 mod walk;
@@ -41,6 +42,7 @@ pub use self::{
     revert::{Branch, Manner, Plan, Span},
     share::Omit,
     take::Look,
+    touches::{Since, Touches},
     transfer::Stored,
     tree::{Content, Entry, ObjectId, Reason, SnapshotId},
     walk::Seen,

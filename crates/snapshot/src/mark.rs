@@ -1,7 +1,7 @@
 //! What is known of a worker's changes after its process was killed.
 //!
-//! While there are changes that no log has, a file says since which snapshot, and then lists the paths that the journal
-//! has heard of. The journal keeps its time of modification up to date, so that is the time of the kill.
+//! While there are changes that no log has, a file says since which snapshot and where in the list of touches, and then
+//! lists the paths that the journal has heard of. The journal keeps its time of modification up to date, so that is the time of the kill.
 
 use std::{
     collections::HashSet,
@@ -12,12 +12,12 @@ use std::{
 };
 
 use crate::{
-    Entry, ObjectId, Result, SnapshotId, Snapshots,
+    Entry, ObjectId, Result, Since, SnapshotId, Snapshots, Span,
     journal::BEAT,
     objects::{Database, Objects, nanoseconds},
     repository::is_git_dir,
     take::open_small,
-    tree::{Tree, alike, as_path, side_by_side},
+    tree::{Tree, alike, as_bytes, as_path, side_by_side},
 };
 
 pub(crate) struct Mark {
@@ -31,6 +31,7 @@ pub struct KilledWork {
     pub before: SnapshotId,
     /// The files that it changed, and someone else did again after the kill.
     pub contested: Vec<PathBuf>,
+    pub(crate) since: Since,
 }
 
 impl Mark {
@@ -39,21 +40,31 @@ impl Mark {
     }
 
     /// The second snapshot stands in for the first, if a collection takes that.
-    pub(crate) fn set(&mut self, starts: Option<[SnapshotId; 2]>) -> io::Result<&File> {
+    pub(crate) fn set(
+        &mut self,
+        starts: Option<[SnapshotId; 2]>,
+        since: Option<&Since>,
+    ) -> io::Result<&File> {
         let file = self.file.take().map_or_else(|| open_small(&self.path, true), Ok)?;
         let file = self.file.insert(file);
         file.set_len(0)?;
         self.is_set = starts.is_some();
-        starts.iter().try_for_each(|starts| file.write_all(starts.map(|id| id.0).as_flattened()))?;
+        if let Some([first, second]) = starts {
+            let (offset, list) = since.map_or((0, &[][..]), |since| (since.offset, as_bytes(&since.file)));
+            file.write_all(&[&first.0[..], &second.0, &offset.to_le_bytes(), list, &[0]].concat())?;
+        }
         Ok(file)
     }
 
-    /// The snapshots, and the list of paths.
-    pub(crate) fn read(path: &Path) -> Option<([SnapshotId; 2], Vec<u8>)> {
+    /// The snapshots, the place among the touches, and the list of paths. A place that is unknown names no file.
+    pub(crate) fn read(path: &Path) -> Option<([SnapshotId; 2], Since, Vec<u8>)> {
         let bytes = fs::read(path).ok()?;
         let (first, rest) = bytes.split_first_chunk()?;
-        let (second, paths) = rest.split_first_chunk()?;
-        Some(([ObjectId(*first), ObjectId(*second)], paths.to_vec()))
+        let (second, rest) = rest.split_first_chunk()?;
+        let (offset, rest) = rest.split_first_chunk()?;
+        let (file, paths) = rest.split_at(rest.iter().position(|&byte| byte == 0)?);
+        let since = Since { file: as_path(file).into(), offset: u64::from_le_bytes(*offset) };
+        Some(([ObjectId(*first), ObjectId(*second)], since, paths[1..].to_vec()))
     }
 }
 
@@ -82,18 +93,20 @@ impl Snapshots {
                 [&mark.path, directory].map(|path| fs::metadata(path).and_then(|it| it.modified()).ok());
             Some((Mark::read(&mark.path)?, nanoseconds(times[0]?), nanoseconds(times[1]?)))
         };
-        let Some(((starts, paths), killed_at, top_changed)) = tree.directory().and_then(read) else {
+        let Some(directory) = tree.directory() else { return Ok(None) };
+        let Some(((starts, since, paths), killed_at, top_changed)) = read(directory) else { return Ok(None) };
+        let Some(before) = starts.into_iter().find(|&start| objects.tree(start).is_ok()) else {
             return Ok(None);
         };
-        let Some(old) = starts.into_iter().find_map(|start| objects.top(start).ok()) else { return Ok(None) };
-        let new = objects.listing(tree.top)?;
+        let before = self.with_untouched(directory, Span { before, after: found }, &since)?;
+        let [old, new] = [objects.top(before)?, objects.listing(tree.top)?];
         let heard =
             paths.split_inclusive(|&byte| byte == 0).map(|path| as_path(&path[..path.len() - 1])).collect();
         let mut sorting = Sorting { objects, heard, killed_at, takes_contested, contested: Vec::new() };
         let entries = sorting.by_others(Path::new(""), [&old, &new], top_changed, false)?;
         let Sorting { mut objects, contested, .. } = sorting;
         let top = objects.add_folder(&entries, false)?;
-        Ok(Some(KilledWork { before: objects.save_tree(Tree { top, ..tree }, "")?, contested }))
+        Ok(Some(KilledWork { before: objects.save_tree(Tree { top, ..tree }, "")?, contested, since }))
     }
 
     /// That work is in a log now.

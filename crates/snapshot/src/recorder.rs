@@ -1,9 +1,10 @@
-//! Tells one worker's changes to a directory from everyone else's: they are those made while it was at work.
+//! Tells one worker's changes to a directory from everyone else's: they are those made while it was at work, to
+//! the paths that it [touched](crate::Touches) if those are known.
 
 use std::{fs::File, io::Write, os::unix::fs::FileExt, sync::Arc, time::SystemTime};
 
 use crate::{
-    Directory, Look, ObjectId, Result, Scope, SnapshotId, Snapshots, Span, about, lock, mark::Mark,
+    Directory, Look, ObjectId, Result, Scope, Since, SnapshotId, Snapshots, Span, about, lock, mark::Mark,
     take::open_small,
 };
 
@@ -17,6 +18,8 @@ pub struct Recorder {
     /// Where the workers in the directory say what they have changed, and how much of that has been read.
     claims: Option<(File, u64)>,
     last: Option<SnapshotId>,
+    /// Where the paths that were touched after the last snapshot begin.
+    since_last: Option<Since>,
     by_others: Option<SnapshotId>,
     work: Option<Work>,
 }
@@ -29,8 +32,10 @@ pub struct Recorded {
     pub by_others: bool,
 }
 
+#[derive(Clone)]
 struct Work {
     start: SnapshotId,
+    since: Option<Since>,
     clock: Arc<File>,
 }
 
@@ -43,6 +48,7 @@ impl Snapshots {
             directory,
             claims: None,
             last: None,
+            since_last: None,
             by_others: None,
             work: None,
         }
@@ -61,22 +67,33 @@ impl Snapshots {
 impl Recorder {
     /// The worker is about to make changes. `was_at_work` is asked if there are any since its last snapshot.
     /// Gives the snapshot that it took, unless the worker is at work already.
-    pub fn begin(&mut self, was_at_work: impl FnOnce() -> bool) -> Result<Option<SnapshotId>> {
+    pub fn begin(
+        &mut self,
+        now: Option<Since>,
+        was_at_work: impl FnOnce() -> bool,
+    ) -> Result<Option<SnapshotId>> {
         if self.work.is_some() {
             return Ok(None);
         }
         let found = self.snapshots.take(&self.directory, Look::Quick)?;
-        let start = match self.last {
-            Some(last) if last == found || was_at_work() => last,
+        let (start, since) = match self.last {
+            Some(last) if last == found => (last, now),
+            Some(last) if was_at_work() => (last, self.since_last.clone()),
             last => {
                 let killed = || self.snapshots.killed_work(&self.directory.owner, found, false);
-                let start = if last.is_none() { killed()?.map_or(found, |work| work.before) } else { found };
+                let (start, since) = match last.is_none().then(killed).transpose()?.flatten() {
+                    Some(killed) => (killed.before, now.and(Some(killed.since))),
+                    None => (found, now),
+                };
                 self.by_others.get_or_insert(start);
                 self.unread_claims();
-                start
+                (start, since)
             }
         };
-        let clock = self.mark.set(Some([start, self.last.unwrap_or(start)])).and_then(File::try_clone);
+        let clock = self
+            .mark
+            .set(Some([start, self.last.unwrap_or(start)]), since.as_ref())
+            .and_then(File::try_clone);
         let clock = Arc::new(clock.map_err(about(&self.mark.path))?);
         let watch = self.snapshots.0.watches.find(&self.directory.path).unwrap_or_default();
         match &lock(&watch).journal {
@@ -84,7 +101,7 @@ impl Recorder {
             // Then any file that is found changed after a kill may be the worker's.
             None => (&*clock).write_all(&[0]).unwrap_or(()),
         }
-        self.work = Some(Work { start, clock });
+        self.work = Some(Work { start, since, clock });
         Ok(Some(found))
     }
 
@@ -92,13 +109,14 @@ impl Recorder {
     pub fn end(
         &mut self,
         look: Look,
+        now: Option<Since>,
         was_at_work: impl FnOnce() -> bool,
         goes_on: impl FnOnce() -> bool,
     ) -> Result<Recorded> {
-        let found = self.begin(was_at_work)?.filter(|_| look == Look::Quick);
+        let found = self.begin(now.clone(), was_at_work)?.filter(|_| look == Look::Quick);
         let goes_on = goes_on();
         let after = found.map_or_else(|| self.snapshots.take(&self.directory, look), Ok)?;
-        let mut work = self.work.take().expect("it has begun");
+        let mut work = self.work.clone().expect("it has begun");
         work.clock.set_modified(SystemTime::now()).ok();
         // Where two were at work at once, a change is that of the one who finished first.
         let me = ObjectId::of(self.directory.owner.as_bytes());
@@ -109,20 +127,26 @@ impl Recorder {
                 work.start = replayed.map_or(work.start, |plan| plan.target);
             }
         }
+        if let Some(since) = &work.since {
+            let span = Span { before: work.start, after };
+            work.start = self.snapshots.with_untouched(&self.directory.path, span, since)?;
+        }
         if work.start != start {
             self.by_others = Some(work.start);
         }
         self.snapshots.claim(&self.directory, Span { before: work.start, after });
         self.last = Some(after);
+        self.since_last.clone_from(&now);
         let before = self.by_others.unwrap_or(work.start);
-        self.work = goes_on.then_some(Work { start: after, ..work });
+        self.work = goes_on.then_some(Work { start: after, since: now, ..work });
         Ok(Recorded { before, after, by_others: self.by_others.is_some() })
     }
 
     /// The last snapshot is in a log.
     pub fn logged(&mut self) {
         self.by_others = None;
-        self.mark.set(self.work.as_ref().map(|work| [work.start; 2])).ok();
+        let work = self.work.as_ref();
+        self.mark.set(work.map(|work| [work.start; 2]), work.and_then(|work| work.since.as_ref())).ok();
     }
 
     fn unread_claims(&mut self) -> Vec<Claim> {

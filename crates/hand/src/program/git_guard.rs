@@ -14,6 +14,8 @@ mod inner;
 mod listener;
 mod rules;
 mod settings;
+mod sockets;
+mod touches;
 
 use std::{
     collections::BTreeSet,
@@ -29,7 +31,7 @@ use std::{
 
 use reinsman_hand::{GitGuard, lock};
 use rustix::{
-    fs::{AtFlags, Mode, OFlags, RenameFlags},
+    fs::{AtFlags, CWD, Mode, OFlags, RenameFlags, StatxAttributes, StatxFlags, statx},
     io::{Errno, Result},
     process::umask,
 };
@@ -39,6 +41,7 @@ use self::{
     files::Files,
     listener::{Listener, Request},
     rules::Rules,
+    sockets::{Address, Connection},
 };
 use crate::background;
 
@@ -53,6 +56,8 @@ enum Answer {
     Opened(OwnedFd, OFlags),
     /// A named pipe, to be opened once it has a reader.
     Pipe(OwnedFd, OFlags),
+    /// It has yet to be made, which may take a while.
+    Connection(Connection),
     /// The kernel makes the call. That is safe only if nothing in the caller's memory could make it harmful.
     Continue,
 }
@@ -61,6 +66,9 @@ enum Answer {
 pub(crate) fn start(guard: &GitGuard, scratch: &Path) -> io::Result<()> {
     let own_umask = umask(Mode::empty());
     umask(own_umask);
+    if guard.lists_touches {
+        touches::start(&guard.trees)?;
+    }
     let files = Files::new(Rules(guard.clone(), Default::default()), scratch, own_umask);
     let (give, take) = mpsc::channel();
     background(move || _ = take.recv().map(|listener| serve(listener, files.on_this_thread())))?;
@@ -76,6 +84,13 @@ pub(crate) fn start(guard: &GitGuard, scratch: &Path) -> io::Result<()> {
         ))
     })?;
     give.send(listener).map_err(io::Error::other)
+}
+
+/// Whether a credential has come into sight. The mount that covers a file goes when the user replaces that.
+pub(crate) fn is_uncovered(guard: &GitGuard) -> bool {
+    let mut found =
+        guard.covered.iter().flat_map(|path| statx(CWD, path, AtFlags::empty(), StatxFlags::empty()));
+    found.any(|found| !found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
 }
 
 /// What was kept from git since the last result.
@@ -108,8 +123,9 @@ fn serve(mut listener: Listener, mut files: Files) {
         let request = listener.next(files.patience());
         // Whatever starts after a file was written, such as git, finds it in place.
         files.land_drafts();
-        if let Some(request) = request {
-            let answer = perform(&mut files, &request);
+        let answer = request.map(|request| (perform(&mut files, &request), request));
+        touches::repeat();
+        if let Some((answer, request)) = answer {
             HAS_DRAFTS.store(files.patience().is_some(), Ordering::SeqCst);
             listener.answer(request, answer);
         }
@@ -124,7 +140,8 @@ fn perform(files: &mut Files, request: &Request) -> Result<Answer> {
         // They only wait for drafts to land, and for this thread to close its copy of a new program.
         libc::SYS_execve | libc::SYS_execveat | libc::SYS_exit_group => return Ok(Answer::Continue),
         libc::SYS_openat => return files.open(caller, a, b, OFlags::from_bits_retain(c as u32), mode(d)),
-        libc::SYS_bind => return files.bind(caller, a, b, c),
+        libc::SYS_bind => return files.bind(caller, a, &Address::read(caller, b, c)?),
+        libc::SYS_connect => return files.sockets.connect(caller, a, Address::read(caller, b, c)?),
         libc::SYS_truncate => files.truncate(caller, a, b),
         libc::SYS_mkdirat => files.make_directory(caller, caller.place(a, b)?, mode(c)),
         libc::SYS_mknodat => files.make_node(caller, caller.place(a, b)?, c as u32),
@@ -147,7 +164,7 @@ fn perform(files: &mut Files, request: &Request) -> Result<Answer> {
 fn with_directories(&Request { call, arguments, .. }: &Request) -> (i64, [u64; 6]) {
     #[cfg(target_arch = "x86_64")]
     {
-        const HERE: u64 = libc::AT_FDCWD as u64;
+        use caller::HERE;
         const CREATE: u64 = (libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC) as u64;
         let [a, b, c, ..] = arguments;
         match call {

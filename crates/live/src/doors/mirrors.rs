@@ -14,6 +14,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use reinsman_sandbox::config_home;
 use url::Url;
 
 use crate::workspace::Files;
@@ -51,7 +52,7 @@ impl Mirrors {
         let mut mirrors = Self::default();
         let Some(home) = env::home_dir() else { return mirrors };
         let named = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
-        let config = named("XDG_CONFIG_HOME").unwrap_or(home.join(".config"));
+        let config = config_home(&home);
 
         let npmrc = named("NPM_CONFIG_USERCONFIG").or(named("npm_config_userconfig"));
         let npm = formats::npm(&mut mirrors, &read(&npmrc.unwrap_or(home.join(".npmrc"))), known);

@@ -105,6 +105,7 @@ impl Launcher {
             sandbox::spec(id, &session.place, self.gate.clone()).await.map_err(io::Error::other)?;
         view.home.iter().try_for_each(|home| live.open_doors_to_server(&mut spec, home))?;
         spec.mounts.extend(view.mounts);
+        spec.works_for = session.id;
         match (view.project, &session.place) {
             (Project::Copied | Project::Hidden, _) => spec.workspace = Workspace::CopyOf(view.top),
             (_, Place::Directory(directory)) => {

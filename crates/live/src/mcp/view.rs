@@ -9,7 +9,7 @@ use std::{
 };
 
 use reinsman_connectors::McpCommand;
-use reinsman_sandbox::{Command, Mount};
+use reinsman_sandbox::{Command, Mount, config_home};
 
 use super::{
     copy,
@@ -84,8 +84,7 @@ impl ServerView {
         let (inside, outside): (Vec<_>, Vec<_>) = named.into_iter().partition(|it| is_within(&it.path, &top));
 
         let home = env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or("/home/agent".into());
-        let settings =
-            env::var_os("XDG_CONFIG_HOME").map_or(home.join(".config"), PathBuf::from).join("reinsman");
+        let settings = config_home(&home).join("reinsman");
         let private = vec![settings, home.join(".local/share"), data_dir.canonicalize()?];
         let mut places = Places { home, top: top.clone(), private, state: PathBuf::new() };
         // Whatever it is shown outside the project may be private, except a script that has no `.env`.

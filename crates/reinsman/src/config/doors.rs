@@ -8,6 +8,7 @@ use std::{
 };
 
 use reinsman_live::{AddedDirectory, Mirrors, Owner, Port};
+use reinsman_sandbox::real_path;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -152,11 +153,11 @@ fn fault_of(path: &Path, is_writable: bool, workdir: &Path, data_dir: &Path) -> 
     let overlaps = |other: PathBuf| other.starts_with(path) || path.starts_with(other);
     let faults = [
         (
-            env::home_dir().is_some_and(|home| real(&home).starts_with(path)),
+            env::home_dir().is_some_and(|home| real_path(&home).starts_with(path)),
             "that would expose your home directory",
         ),
-        (overlaps(real(data_dir)), "that would expose reinsman's data directory"),
-        (config_dir().is_some_and(|dir| overlaps(real(&dir))), "that would expose reinsman's settings"),
+        (overlaps(real_path(data_dir)), "that would expose reinsman's data directory"),
+        (config_dir().is_some_and(|dir| overlaps(real_path(&dir))), "that would expose reinsman's settings"),
         (path.starts_with(workdir), "the sandbox has it already, in the working directory"),
         (
             is_writable && workdir.starts_with(path),
@@ -170,10 +171,4 @@ fn fault_of(path: &Path, is_writable: bool, workdir: &Path, data_dir: &Path) -> 
         ),
     ];
     faults.into_iter().find_map(|(applies, fault)| applies.then_some(fault))
-}
-
-/// Without links, as far as it exists.
-fn real(path: &Path) -> PathBuf {
-    let resolve = |known: &Path| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?));
-    path.ancestors().find_map(resolve).unwrap_or(path.into())
 }

@@ -1,5 +1,6 @@
 //! Lets a sandbox work in the user's repository as they would, and tells the hand what to guard there.
 
+pub(super) mod credentials;
 mod settings;
 pub(crate) mod state;
 
@@ -46,7 +47,8 @@ const MAX_SEARCHED: usize = 10_000;
 pub(super) fn share(view: &mut View, home: &Path, dir: &Path) -> io::Result<GitGuard> {
     let repository = Repository::open_to(&view.workdir);
     let settings = introduce(view, repository.as_ref(), home, dir)?;
-    let mut guard = GitGuard::default();
+    let project = repository.as_ref().map_or(&view.workdir, |repository| &repository.top);
+    let mut guard = GitGuard { project: Some(project.clone()), ..GitGuard::default() };
     if let Some(Repository { top, gitdir, common }) = &repository {
         guard.checkout = Some(Checkout {
             top: top.clone(),

@@ -210,7 +210,7 @@ impl View {
             self.cover_sockets(data, shared_files)?;
         }
         installs::allow(self, &home, &spec.layers, shared_files)?;
-        self.roots.push(home);
+        self.roots.push(home.clone());
         spec.mounts.iter().try_for_each(|mount| self.add(mount))?;
         for path in spec.protected.iter().filter(|path| !path.ancestors().any(Path::is_symlink)) {
             // One in a directory that was added to an earlier sandbox must not come into sight.
@@ -220,6 +220,10 @@ impl View {
             }
         }
         git::guard(self, config, guard);
+        if spec.workspace != Workspace::Own {
+            let added = spec.mounts.iter().filter(|it| it.host == it.inside).map(|it| it.host.clone());
+            git::credentials::cover(self, &Vec::from_iter(added.chain([self.workdir.clone()])), &home, dir)?;
+        }
         user_home.iter().map(|home| &**home).chain([data]).for_each(|private| self.hide(private));
         if is_local && spec.workspace == Workspace::Own {
             computer::build(self, dir, spec, &accounts, shared_files)?;
@@ -323,7 +327,7 @@ impl View {
         self.layout.insert(inside.into(), source);
     }
 
-    /// A socket in the user's directory leads to a program outside, such as their editor or a process manager.
+    /// The hand's guard keeps a sandbox from the user's sockets. This does so for datagrams, and where there is no guard.
     fn cover_sockets(&mut self, data: &Path, shared_files: &SharedFiles) -> io::Result<()> {
         let table = fs::read("/proc/net/unix").unwrap_or_default();
         for line in String::from_utf8_lossy(&table).lines() {

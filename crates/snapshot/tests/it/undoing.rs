@@ -75,7 +75,7 @@ fn after_a_kill_the_worker_s_changes_are_told_from_later_ones() {
     let mut rig = Rig::new(Scope::Users);
     rig.sh("touch both removed");
     let mut recorder = rig.snapshots.recorder(rig.directory.clone());
-    recorder.begin(|| false).unwrap();
+    recorder.begin(None, || false).unwrap();
     rig.sh("echo 1 > both; mkdir new; sleep 0.2; touch new/a; sleep 0.1");
     drop(recorder);
     rig.reopen();
@@ -91,9 +91,9 @@ fn another_worker_s_changes_are_not_this_one_s() {
     let rig = Rig::new(Scope::Users);
     let mut slow = rig.snapshots.recorder(rig.directory.clone());
     let mut quick = rig.snapshots.recorder(Directory { owner: "other".into(), ..rig.directory.clone() });
-    slow.begin(|| false).unwrap();
+    slow.begin(None, || false).unwrap();
     rig.write("slow", "");
-    quick.begin(|| false).unwrap();
+    quick.begin(None, || false).unwrap();
     rig.write("quick", "");
     assert_eq!(rig.changes(end(&mut quick)), ["Added quick"]);
     assert_eq!(rig.changes(end(&mut slow)), ["Added slow"]);
@@ -104,13 +104,14 @@ fn an_undo_is_not_the_work_of_someone_whose_command_is_running() {
     let rig = Rig::new(Scope::Users);
     let span = rig.span("touch made");
     let mut other = rig.snapshots.recorder(Directory { owner: "other".into(), ..rig.directory.clone() });
-    other.begin(|| false).unwrap();
+    other.begin(None, || false).unwrap();
     rig.undo(&[span], Manner::Gentle);
     assert_eq!(rig.changes(end(&mut other)), [""; 0]);
 }
 
 fn end(recorder: &mut Recorder) -> Span {
-    let Recorded { before, after, .. } = recorder.end(Look::Quick, || false, || false).expect("a snapshot");
+    let Recorded { before, after, .. } =
+        recorder.end(Look::Quick, None, || false, || false).expect("a snapshot");
     recorder.logged();
     Span { before, after }
 }
@@ -182,7 +183,7 @@ fn no_byte_of_the_agent_s_or_the_user_s_is_lost_among_kills_and_undos() {
             let mut spans = Vec::new();
             for _call in 0..3 {
                 (0..story.random.u8(..3)).for_each(|_| story.change("user"));
-                recorder.begin(|| false).unwrap();
+                recorder.begin(None, || false).unwrap();
                 (0..3).for_each(|_| story.change("agent"));
                 if story.random.u8(..4) == 0 {
                     // A kill in the middle of the call. File times come from a coarse clock.

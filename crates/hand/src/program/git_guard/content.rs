@@ -2,7 +2,7 @@
 
 use std::{
     ffi::OsStr,
-    fs::File,
+    fs::{self, File},
     io::{Read, Write},
     os::unix::ffi::OsStrExt,
     path::{Component, Path},
@@ -14,12 +14,12 @@ use rustix::{
 };
 
 use super::{
-    caller::{Place, kind_of},
+    caller::{Place, kind_of, path_of},
     errno, index, notice,
     rules::{
         DISABLED, Kind, Rules, completed_by, files_in, fold_case, is_git_directory, is_named, kind_within,
     },
-    settings,
+    settings, touches,
 };
 
 /// An index of some millions of files.
@@ -166,16 +166,35 @@ pub(super) fn read_all(file: impl Read) -> Result<Vec<u8>> {
 }
 
 /// Puts a new file in place at once, of which nobody has a descriptor.
-pub(super) fn write(Place { directory, name, .. }: &Place, content: &[u8], mode: Mode) -> Result<()> {
+pub(super) fn write(
+    place @ Place { directory, name, path }: &Place,
+    content: &[u8],
+    mode: Mode,
+) -> Result<()> {
+    [path, &path.with_file_name(TEMPORARY)].into_iter().for_each(|path| touches::add(path));
     let _ = unlinkat(directory, TEMPORARY, AtFlags::empty());
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     let mut file = File::from(openat(directory, TEMPORARY, flags, mode)?);
     let written = file.write_all(content).map_err(errno).and_then(|()| fchmod(&file, mode));
     let placed = written.and_then(|()| renameat(directory, TEMPORARY, directory, name));
-    placed.inspect_err(|_| _ = unlinkat(directory, TEMPORARY, AtFlags::empty()))
+    match placed.inspect_err(|_| _ = unlinkat(directory, TEMPORARY, AtFlags::empty())) {
+        Err(Errno::BUSY) => write_cover(place, content),
+        placed => placed,
+    }
+}
+
+/// Changes the copy that is mounted on a file.
+fn write_cover(place: &Place, content: &[u8]) -> Result<()> {
+    fs::write(path_of(&place.hold()?), content).map_err(errno)?;
+    notice(format!(
+        "{} holds a credential, so your copy lacks that, and your change ends with the sandbox",
+        place.path.display()
+    ));
+    Ok(())
 }
 
 /// Makes an empty file, unless someone else just did.
-pub(super) fn create(Place { directory, name, .. }: &Place, mode: Mode) -> Result<()> {
+pub(super) fn create(Place { directory, name, path }: &Place, mode: Mode) -> Result<()> {
+    touches::add(path);
     openat(directory, name, OFlags::RDONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC, mode).map(drop)
 }

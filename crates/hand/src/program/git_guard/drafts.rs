@@ -16,6 +16,7 @@ use super::{
     content::{self, Verdict},
     errno, notice,
     rules::{Kind, Rules},
+    touches,
 };
 
 const MOST: usize = 256;
@@ -83,6 +84,7 @@ impl Drafts {
             if is_closed && let Some(why) = &draft.judged.1 {
                 notice(format!("{} was not written as it was given: {why}", draft.place.path.display()));
                 if draft.was_empty && draft.place.stat().is_ok_and(|found| found.st_size == 0) {
+                    touches::add(&draft.place.path);
                     let _ = unlinkat(&draft.place.directory, &draft.place.name, AtFlags::empty());
                 }
             }

@@ -1,7 +1,6 @@
 //! Makes each stopped call in its caller's place, as far as the rules allow.
 
 use std::{
-    ffi::OsStr,
     os::{fd::OwnedFd, unix::ffi::OsStrExt},
     path::Path,
     time::Duration,
@@ -14,26 +13,28 @@ use rustix::{
         unlinkat, utimensat,
     },
     io::{Errno, Result},
-    process::{PidfdFlags, PidfdGetfdFlags, chdir, getpid, pidfd_getfd, pidfd_open},
+    process::chdir,
 };
 
 use super::{
     Answer,
-    caller::{Caller, Place, Target, kind_of, path_of},
+    caller::{Caller, HERE, Place, Target, kind_of, path_of},
     checkout::Checkouts,
     content::{self, Verdict},
     drafts::Drafts,
     listener, notice, refuse,
     rules::{Kind, Rules, is_git_directory, is_inside_git_directory, is_named, refuse_link},
+    sockets::{Address, Sockets},
+    touches,
 };
 
-const HERE: u64 = libc::AT_FDCWD as u64;
 const NO_LINKS: &str =
     "git would act on it outside the sandbox, so it can only be a plain file with one name";
 
 pub(super) struct Files {
     rules: Rules,
     drafts: Drafts,
+    pub(super) sockets: Sockets,
     checkouts: Option<Checkouts>,
     own_umask: Mode,
     /// Whether this thread can change its directory without changing the hand's.
@@ -43,7 +44,8 @@ pub(super) struct Files {
 impl Files {
     pub(super) fn new(rules: Rules, scratch: &Path, own_umask: Mode) -> Self {
         let checkouts = rules.0.checkout.clone().map(|checkout| Checkouts::new(checkout, scratch));
-        Self { rules, drafts: Drafts::default(), checkouts, own_umask, has_own_directory: false }
+        let sockets = Sockets::new(rules.0.project.clone());
+        Self { rules, drafts: Drafts::default(), sockets, checkouts, own_umask, has_own_directory: false }
     }
 
     pub(super) fn on_this_thread(self) -> Self {
@@ -82,7 +84,7 @@ impl Files {
         };
         let (place, found) = match target {
             Target::Named(place, found) => (place, found),
-            Target::Unnamed(file) => return reopen(caller, file, flags),
+            Target::Unnamed(file) => return note_unnamed(&file).and_then(|()| reopen(caller, file, flags)),
         };
         match found {
             Some(_) if flags.contains(OFlags::CREATE | OFlags::EXCL) => Err(Errno::EXIST),
@@ -94,15 +96,7 @@ impl Files {
             Some(FileType::RegularFile) => self.open_regular(caller, place, flags, None),
             None if flags.contains(OFlags::CREATE) => self.open_regular(caller, place, flags, Some(mode)),
             None => Err(place.stat().err().unwrap_or(Errno::NOENT)),
-            Some(_) => {
-                let file = openat(
-                    &place.directory,
-                    &place.name,
-                    OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
-                    Mode::empty(),
-                )?;
-                reopen(caller, file, flags)
-            }
+            Some(_) => reopen(caller, place.hold()?, flags),
         }
     }
 
@@ -125,6 +119,9 @@ impl Files {
             return Ok(Answer::Opened(self.drafts.open(place, Kind::Hook, flags, mode)?, flags));
         }
         self.before_change(caller, &place)?;
+        if mode.is_none() && self.rules.is_the_users(&place.path) && place.stat()?.st_nlink > 1 {
+            touches::give_up();
+        }
         let Some(kind) = self.rules.kind(&place.path) else {
             let opened = self.open_plain(caller, &place, flags, mode)?;
             self.checkouts.iter_mut().for_each(|checkouts| checkouts.note_created(caller, &place.path));
@@ -139,6 +136,7 @@ impl Files {
         }
         if kind == Kind::Hook {
             let disabled = self.disable_hook(&place, masked)?;
+            touches::add(&disabled.path);
             return self.open_plain(caller, &disabled, (flags | OFlags::CREATE) - OFlags::EXCL, Some(masked));
         }
         Ok(Answer::Opened(self.drafts.open(place, kind, flags, masked)?, flags))
@@ -188,33 +186,16 @@ impl Files {
     }
 
     /// A socket can pass for a repository's `refs` or `objects`.
-    pub(super) fn bind(
-        &mut self,
-        caller: Caller,
-        descriptor: u64,
-        address: u64,
-        length: u64,
-    ) -> Result<Answer> {
-        let mut bytes =
-            vec![0; usize::try_from(length as i32).ok().filter(|length| *length <= 128).ok_or(Errno::INVAL)?];
-        if listener::read_memory(caller.0, address, &mut bytes)? < bytes.len() {
-            return Err(Errno::FAULT);
-        }
-        let unix = (libc::AF_UNIX as u16).to_ne_bytes();
-        let path = bytes.strip_prefix(&unix).and_then(|path| path.split(|byte| *byte == 0).next());
-        let path = path.filter(|path| !path.is_empty()).map(|path| Path::new(OsStr::from_bytes(path)));
+    pub(super) fn bind(&mut self, caller: Caller, descriptor: u64, address: &Address) -> Result<Answer> {
+        let path = address.path();
         let place = path.map(|path| caller.place_of(HERE, path)).transpose()?;
         if let Some(place) = &place {
             self.before_making(caller, place)
                 .map_err(|error| if error == Errno::EXIST { Errno::ADDRINUSE } else { error })?;
         }
-        let socket = match caller.socket(descriptor) {
-            // A container's own filter does not let descriptors be taken.
-            Err(Errno::PERM | Errno::NOSYS) if !may_take_descriptors() => return Ok(Answer::Continue),
-            socket => socket?,
-        };
+        let Some(socket) = caller.socket(descriptor)? else { return Ok(Answer::Continue) };
         let (Some(place), Some(path)) = (&place, path) else {
-            return listener::bind(&socket, &bytes).map(|()| Answer::Done);
+            return listener::bind(&socket, &address.0).map(|()| Answer::Done);
         };
         // A socket tells its path as it was given, so that is kept if it means the same to this thread.
         let is_reached =
@@ -224,7 +205,8 @@ impl Files {
         let path = if is_same { path.to_owned() } else { path_of(&place.directory).join(&place.name) };
         let (mode, mended) = self.modes(caller, Mode::from_raw_mode(fstat(&socket)?.st_mode))?;
         fchmod(&socket, mode)?;
-        listener::bind(&socket, &[&unix, path.as_os_str().as_bytes()].concat())?;
+        listener::bind(&socket, &Address::of(&path).0)?;
+        self.sockets.note_bound(place)?;
         mend(place, mended).map(|()| Answer::Done)
     }
 
@@ -288,6 +270,9 @@ impl Files {
         }
         self.before_change(caller, &to)?;
         self.before_removal(caller, &from)?;
+        if kind_of(&found) == FileType::Directory || flags.contains(RenameFlags::EXCHANGE) {
+            [&from, &to].iter().for_each(|place| touches::add_whole(&place.path));
+        }
         if flags.contains(RenameFlags::EXCHANGE) {
             self.rules.check_removal(&to.path)?;
             self.check_move(&to, &from)?;
@@ -375,6 +360,7 @@ impl Files {
     }
 
     fn note(&mut self, caller: Caller, place: &Place) -> Result<()> {
+        touches::add(&place.path);
         self.checkouts
             .iter_mut()
             .try_for_each(|checkouts| checkouts.before_change(&self.rules, caller, &place.path))
@@ -400,6 +386,15 @@ fn check_link(place: &Place) -> Result<()> {
     }
 }
 
+/// A file that has lost the name by which it was opened may have another, which cannot be found.
+fn note_unnamed(file: &OwnedFd) -> Result<()> {
+    let found = fstat(file)?;
+    if kind_of(&found) == FileType::RegularFile && found.st_nlink > 0 {
+        touches::give_up();
+    }
+    Ok(())
+}
+
 /// Opens a device, a pipe or a file that has no name.
 fn reopen(caller: Caller, file: OwnedFd, flags: OFlags) -> Result<Answer> {
     let found = fstat(&file)?;
@@ -414,10 +409,4 @@ fn reopen(caller: Caller, file: OwnedFd, flags: OFlags) -> Result<Answer> {
     };
     let own = (flags | OFlags::NOCTTY | OFlags::CLOEXEC) - OFlags::NOFOLLOW - OFlags::CREATE;
     Ok(Answer::Opened(rustix::fs::open(path, own, Mode::empty())?, flags))
-}
-
-fn may_take_descriptors() -> bool {
-    pidfd_open(getpid(), PidfdFlags::empty())
-        .and_then(|own| pidfd_getfd(own, 0, PidfdGetfdFlags::empty()))
-        .is_ok()
 }

@@ -2,9 +2,10 @@
 
 use std::{
     collections::BTreeSet,
-    env,
     path::{Path, PathBuf},
 };
+
+use crate::config_home;
 
 /// A section, and its keys in any subsection. They hold no credential, and need no terminal, key or network.
 const HARMLESS: [(&str, &str); 24] = [
@@ -55,7 +56,16 @@ struct Setting {
 
 impl Settings {
     pub(super) fn read(dir: &Path, home: &Path) -> Self {
-        let listing = super::git(dir, &["config", "--list", "--show-origin", "--null"]);
+        Self::list(dir, &[], home)
+    }
+
+    /// Without those of the files that it includes.
+    pub(super) fn of_file(file: &Path, home: &Path) -> Self {
+        Self::list(&file.with_file_name(""), &["--file", &file.to_string_lossy()], home)
+    }
+
+    fn list(dir: &Path, source: &[&str], home: &Path) -> Self {
+        let listing = super::git(dir, &[&["config", "--list", "--show-origin", "--null"], source].concat());
         let listing = String::from_utf8_lossy(&listing);
         let fields = Vec::from_iter(listing.split('\0'));
         let setting = |[origin, entry]: &[&str; 2]| {
@@ -71,7 +81,7 @@ impl Settings {
         let includes =
             self.all.iter().filter(|it| it.key == "include.path" || it.key.starts_with("includeif."));
         let included = includes.map(|it| it.file.with_file_name("").join(self.expand(&it.value)));
-        let usual = [self.home.join(".gitconfig"), self.config_dir().join("git/config")];
+        let usual = [self.home.join(".gitconfig"), config_home(&self.home).join("git/config")];
         self.all
             .iter()
             .map(|it| it.file.clone())
@@ -95,19 +105,16 @@ impl Settings {
 
     /// As a config file.
     pub(super) fn harmless(&self) -> String {
-        let mut text = String::new();
-        for Setting { key, value, .. } in &self.all {
-            let Some(((section, _), (_, name))) = key.split_once('.').zip(key.rsplit_once('.')) else {
-                continue;
-            };
+        let mut text = self.written(|key, value| {
+            let ((section, _), (_, name)) = key.split_once('.').zip(key.rsplit_once('.'))?;
             let is_listed = |(listed, names): &(&str, &str)| {
                 *listed == section && names.split_whitespace().any(|listed| listed == name || listed == "*")
             };
             // An alias for a shell command could hold anything.
-            if HARMLESS.iter().any(is_listed) || section == "alias" && !value.starts_with(['!', '-']) {
-                text += &entry(key, value);
-            }
-        }
+            let is_harmless =
+                HARMLESS.iter().any(is_listed) || section == "alias" && !value.starts_with(['!', '-']);
+            is_harmless.then(|| (key.into(), value.into()))
+        });
         text.extend(
             self.rules()
                 .map(|(key, path)| entry(key, &path.canonicalize().unwrap_or(path).to_string_lossy())),
@@ -115,16 +122,17 @@ impl Settings {
         text
     }
 
+    /// As a config file, with the key and the value that `change` gives for each.
+    pub(super) fn written(&self, change: impl Fn(&str, &str) -> Option<(String, String)>) -> String {
+        let changed = self.all.iter().filter_map(|setting| change(&setting.key, &setting.value));
+        changed.map(|(key, value)| entry(&key, &value)).collect()
+    }
+
     fn rules(&self) -> impl Iterator<Item = (&str, PathBuf)> {
-        let usual = self.config_dir();
+        let usual = config_home(&self.home);
         RULES.into_iter().map(move |(key, name)| {
             (key, self.last(key).map_or_else(|| usual.join(name), |it| self.expand(it)))
         })
-    }
-
-    fn config_dir(&self) -> PathBuf {
-        let named = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-        named.unwrap_or_else(|| self.home.join(".config"))
     }
 
     fn last(&self, key: &str) -> Option<&str> {
