@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,6 +15,10 @@ from .product import Product
 
 CALLS = pytest.StashKey[dict[str, sdk.Use]]()
 DESELECTED = pytest.StashKey[bool]()
+# The files that the SDK's coverage does not depend on.
+REST = re.compile(
+    "test_(attach|bindings|chat|command_line|console|doors|editors|evals|git|hooks|sprints|tutorial|undo)"
+)
 
 
 class Traffic:
@@ -38,6 +43,10 @@ class Traffic:
 TRAFFIC = Traffic()
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--half", choices=["sdk", "rest"], help="run one of two halves, which can run side by side")
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.stash[CALLS] = sdk.record_calls()
     Product.observers.append(TRAFFIC.observe)
@@ -48,7 +57,9 @@ def pytest_deselected(items: list[pytest.Item]) -> None:
         item.config.stash[DESELECTED] = True
 
 
-def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Function]) -> None:
+    if half := config.getoption("half"):
+        items[:] = [item for item in items if bool(REST.match(item.path.name)) == (half == "rest")]
     items.sort(key=lambda item: "sdk_calls" in item.fixturenames)
 
 
