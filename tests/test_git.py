@@ -1,5 +1,6 @@
 """Git under `run`: it works as it does for the user, and nothing that the agent writes runs outside."""
 
+import ctypes
 import errno
 import shutil
 import socket
@@ -88,7 +89,10 @@ def test_the_users_credentials_stay_outside(user):
 def test_a_token_in_the_repositorys_own_config_stays_outside(user):
     user.sh(f"""{REPOSITORY}; git remote add origin https://ann:s3cret@example.com/a.git
                 git config http.https://example.com/.extraHeader 'Authorization: s3cret'; git branch other
-                git init -q --bare .git/modules/libs/a; git -C .git/modules/libs/a config github.token s3cret""")
+                git init -q --bare .git/modules/libs/a; git -C .git/modules/libs/a config github.token s3cret
+                git config include.path more; git config -f .git/more http.proxy ann:s3cret@proxy:8080
+                git config -f .git/config.worktree credential.helper '!echo password=s3cret'
+                """)
     look = "git remote get-url origin; grep -r s3cret .git"
     first = f"git switch -qc mine --track other; git config branch.mine.merge; {look}"
     results = user.run(first, look, look, between="git config branch.other.remote origin")
@@ -99,6 +103,7 @@ def test_a_token_in_the_repositorys_own_config_stays_outside(user):
     assert user.sh("grep -c s3cret .git/config") == "2"
 
 
+@pytest.mark.skipif(ctypes.CDLL(None).syscall(444, None, 0, 1) < 9, reason="this kernel's Landlock is too old")
 def test_a_socket_that_the_user_opens_later_is_out_of_reach(user):
     connect = """python3 -c 'import socket, sys
 mine = socket.socket(1); mine.bind("mine"); mine.listen(); socket.socket(1).connect("mine"); print("mine")

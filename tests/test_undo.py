@@ -129,6 +129,20 @@ def test_what_the_user_saves_while_a_command_runs_is_theirs(user, project):
     assert sh(project, "test ! -x mode; sed -n '1p;$p' both; cat saved; git log --format=%s") == "1\nuser\nuser\nu"
 
 
+def test_the_index_stays_with_a_commit_that_the_user_makes_while_a_command_runs(user, project):
+    sh(project, "git init -q; touch a b; git add .; git commit -qm first")
+    wait = meanwhile(project, "echo user >a; git commit -qam mine")
+    user.run(f"touch b made; git status; {wait}")
+    user.reinsman("undo")
+    assert sh(project, "git status --short; cat a") == "user"
+
+
+def test_a_file_that_the_user_keeps_open_is_theirs_again_once_the_agent_has_closed_it(user, project):
+    with (project / "database").open("w"):
+        told = user.run(": <>database", "true", meanwhile(project, "echo user >>database") + "; touch made")
+    assert listed(told) == ["A made"]
+
+
 def changes(dice, who):
     """Commands on paths that have the writer's name, in folders that both use. Some will fail."""
     kinds = ["echo $RANDOM >>{0}", "sed -i s/1/x/ {0}", "rm -r {0}", "mv -T {0} {1}", "cp -aT {0} {1}"]

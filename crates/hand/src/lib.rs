@@ -9,6 +9,7 @@ mod message;
 pub mod mirror;
 pub mod room;
 mod stream;
+pub mod touches;
 mod way;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -84,8 +84,6 @@ pub struct GitGuard {
     pub checkout: Option<Checkout>,
     /// Whether the hand's standard output is a file that takes each path in `trees` that is written to.
     pub lists_touches: bool,
-    /// Here the sandbox may connect only to sockets of its own.
-    pub project: Option<PathBuf>,
     /// Files of settings that hold a credential, on each of which a copy without it is mounted.
     pub covered: Vec<PathBuf>,
 }

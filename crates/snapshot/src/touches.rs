@@ -1,26 +1,20 @@
-//! The list of paths that a worker's sandboxes have written to. What changes anywhere else is someone else's doing.
-//!
-//! It is a file of absolute paths, each ended by a NUL. A slash at the end takes in all that lies beneath. A sandbox adds
-//! a path before and after it opens it to write, makes it, moves it or removes it. It does not see a change of mode, or
-//! the removal of an empty folder. If it cannot name a file, as one with other hard links, it makes the list read-only.
+//! Reads the [list of the paths](reinsman_hand::touches) that a worker's sandboxes have written to. What changes
+//! anywhere else is someone else's doing.
 
 use std::{
     collections::BTreeSet,
     fs::{self, File},
     io::{self, BufRead, BufReader, Seek, SeekFrom, Write},
-    os::fd::AsRawFd,
     path::{Path, PathBuf},
 };
 
-use rustix::{
-    fs::{FallocateFlags, Mode, OFlags, fallocate},
-    io::Errno,
-};
+use reinsman_hand::touches::{SHARED, WHOLE, has_writer};
+use rustix::fs::{FallocateFlags, fallocate};
 
 use crate::{
     Entry, Result, SnapshotId, Snapshots, Span, about,
     objects::Objects,
-    tree::{Tree, alike, as_bytes, as_path, side_by_side},
+    tree::{Tree, alike, as_bytes, as_path, named, side_by_side},
 };
 
 pub struct Touches {
@@ -47,7 +41,8 @@ impl Touches {
         let first = || rustix::fs::seek(&file, rustix::fs::SeekFrom::Data(0)).unwrap_or(0);
         let (paths, offset) = read(&file, self.read.unwrap_or_else(first)).ok()?;
         let mut still_open = Vec::new();
-        paths.iter().filter(|path| !path.is_empty()).for_each(|path| find_open(path, &mut still_open));
+        let own = paths.iter().filter(|path| !path.is_empty() && !path.starts_with(SHARED));
+        own.for_each(|path| find_open(path, &mut still_open));
         (&file).write_all(&still_open).ok()?;
         self.read = Some(offset);
         Some(Since { file: self.file.clone(), offset })
@@ -88,30 +83,14 @@ fn read(file: &File, mut offset: u64) -> io::Result<(BTreeSet<Vec<u8>>, u64)> {
 
 /// Lists the files that a path of the list stands for, if they can still be written without being opened again.
 fn find_open(listed: &[u8], found: &mut Vec<u8>) {
-    let mut pending = vec![as_path(listed.strip_suffix(b"/").unwrap_or(listed)).to_owned()];
+    let mut pending = vec![as_path(listed.strip_suffix(WHOLE).unwrap_or(listed)).to_owned()];
     while let Some(path) = pending.pop() {
         let Ok(metadata) = path.symlink_metadata() else { continue };
-        if metadata.is_dir() && listed.ends_with(b"/") {
+        if metadata.is_dir() && listed.ends_with(WHOLE) {
             pending.extend(fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path()));
-        } else if metadata.is_file() && may_have_writer(&path) {
+        } else if metadata.is_file() && has_writer(&path).unwrap_or(true) {
             found.extend(as_bytes(&path).iter().chain(&[0]));
         }
-    }
-}
-
-/// The kernel grants a lease for reading only while nobody has the file open to write, or mapped so.
-#[allow(unsafe_code)] // No library here wraps leases.
-fn may_have_writer(path: &Path) -> bool {
-    const F_SETSIG: libc::c_int = 10;
-    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let file = match rustix::fs::open(path, flags, Mode::empty()) {
-        Ok(file) => file,
-        Err(error) => return error != Errno::NOENT,
-    };
-    // SAFETY: both take a number. A writer who comes before the file is closed causes a signal that does nothing.
-    unsafe {
-        libc::fcntl(file.as_raw_fd(), F_SETSIG, libc::SIGURG) != 0
-            || libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_RDLCK) != 0
     }
 }
 
@@ -140,7 +119,8 @@ impl Touched {
     fn read(since: &Since) -> Option<Self> {
         let (paths, _) = read(&open(&since.file)?, since.offset).ok()?;
         let is_trimmed = paths.contains(&b""[..]);
-        (!is_trimmed).then(|| Self(paths.iter().map(|path| path.to_ascii_lowercase()).collect()))
+        let paths = paths.iter().map(|path| path.strip_prefix(SHARED).unwrap_or(path).to_ascii_lowercase());
+        (!is_trimmed).then(|| Self(paths.collect()))
     }
 
     /// `old` with the changes towards `new` that were not the worker's, if there are any.
@@ -158,7 +138,17 @@ impl Touched {
                 false => self.entry(objects, &folder.join(name), old, new)?,
             });
         }
-        Ok((entries != old).then_some(entries))
+        if entries == old {
+            return Ok(None);
+        }
+        // Even `git status` writes the index. To take that back after someone's commit would stage its reversal.
+        if let (Some(_), Some(index)) = (named(new, "HEAD"), named(new, "index")) {
+            entries
+                .iter_mut()
+                .filter(|entry| entry.name == index.name)
+                .for_each(|entry| *entry = index.clone());
+        }
+        Ok(Some(entries))
     }
 
     fn entry(
@@ -170,7 +160,7 @@ impl Touched {
     ) -> Result<Option<Entry>> {
         let mut key = as_bytes(path).to_ascii_lowercase();
         let is_touched = self.0.contains(&key);
-        key.push(b'/');
+        key.extend(WHOLE);
         // A change of mode can make something unreadable.
         if self.0.contains(&key) || [old, new].iter().flatten().any(|entry| entry.is_unreadable()) {
             return Ok(old.cloned());

@@ -13,7 +13,7 @@ use std::{
 use reinsman_builtin::Builtin;
 use reinsman_hand::{Call, Output, Script, ToBrain, lock};
 
-use crate::{background, brain::Hand, children, context, git_guard, script, shell::Shell, tools};
+use crate::{background, brain::Hand, context, git_guard, script, shell::Shell, tools};
 
 /// How many released ids are remembered. Ids sort by time, so the oldest go first.
 const REMEMBERED: usize = 4096;
@@ -62,10 +62,7 @@ impl Calls {
         thread: u128,
         start: impl FnOnce(Responder) -> io::Result<()>,
     ) {
-        if hand.setup.git_guard.as_ref().is_some_and(git_guard::is_uncovered) {
-            // The next sandbox covers it again.
-            children::exit();
-        }
+        hand.setup.git_guard.iter().for_each(git_guard::end_if_uncovered);
         let responder = Responder { hand, id, cancelled: Arc::default() };
         let mut table = lock(&self.table);
         let known = match table.held.get(&id) {

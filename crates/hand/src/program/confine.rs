@@ -1,7 +1,10 @@
 //! Keeps commands away from the hand, and from parts of the kernel that no ordinary program needs.
 
-use std::{collections::BTreeMap, io};
+use std::{collections::BTreeMap, error::Error, io};
 
+use landlock::{
+    AccessFs, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset, RulesetAttr, RulesetCreatedAttr,
+};
 use rustix::process::{self, DumpableBehavior, Signal};
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
@@ -35,6 +38,23 @@ pub(crate) fn protect_self() -> io::Result<()> {
         filter_system_calls().map_err(|error| io::Error::other(format!("seccomp: {error}")))?;
     }
     Ok(())
+}
+
+/// From Linux 7.1, this thread and all that it starts can then reach no named socket that was made outside.
+pub(crate) fn keep_to_own_sockets() {
+    let restrict = || {
+        // Any ruleset forbids moving a file to another directory, unless it allows that by name.
+        let moves = PathBeneath::new(PathFd::new("/")?, AccessFs::Refer);
+        let rules = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+        rules
+            .handle_access(AccessFs::ResolveUnix | AccessFs::Refer)?
+            .create()?
+            .add_rule(moves)?
+            .restrict_self()?;
+        Ok::<_, Box<dyn Error>>(())
+    };
+    // An older kernel is left with the covers on the sockets that were there at the start.
+    restrict().ok();
 }
 
 fn filter_system_calls() -> Result<(), seccompiler::Error> {

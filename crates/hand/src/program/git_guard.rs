@@ -14,7 +14,6 @@ mod inner;
 mod listener;
 mod rules;
 mod settings;
-mod sockets;
 mod touches;
 
 use std::{
@@ -27,6 +26,8 @@ use std::{
         atomic::{AtomicBool, Ordering},
         mpsc,
     },
+    thread,
+    time::Duration,
 };
 
 use reinsman_hand::{GitGuard, lock};
@@ -41,9 +42,8 @@ use self::{
     files::Files,
     listener::{Listener, Request},
     rules::Rules,
-    sockets::{Address, Connection},
 };
-use crate::background;
+use crate::{background, children, confine};
 
 /// The most refusals that one result names.
 const MAX_NOTICES: usize = 5;
@@ -56,8 +56,6 @@ enum Answer {
     Opened(OwnedFd, OFlags),
     /// A named pipe, to be opened once it has a reader.
     Pipe(OwnedFd, OFlags),
-    /// It has yet to be made, which may take a while.
-    Connection(Connection),
     /// The kernel makes the call. That is safe only if nothing in the caller's memory could make it harmful.
     Continue,
 }
@@ -66,10 +64,21 @@ enum Answer {
 pub(crate) fn start(guard: &GitGuard, scratch: &Path) -> io::Result<()> {
     let own_umask = umask(Mode::empty());
     umask(own_umask);
+    confine::keep_to_own_sockets();
     if guard.lists_touches {
         touches::start(&guard.trees)?;
     }
     let files = Files::new(Rules(guard.clone(), Default::default()), scratch, own_umask);
+    if !guard.covered.is_empty() {
+        // For a sandbox that gets no calls, such as an MCP server's.
+        let guard = guard.clone();
+        background(move || {
+            loop {
+                thread::sleep(Duration::from_millis(50));
+                end_if_uncovered(&guard);
+            }
+        })?;
+    }
     let (give, take) = mpsc::channel();
     background(move || _ = take.recv().map(|listener| serve(listener, files.on_this_thread())))?;
     let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
@@ -86,11 +95,13 @@ pub(crate) fn start(guard: &GitGuard, scratch: &Path) -> io::Result<()> {
     give.send(listener).map_err(io::Error::other)
 }
 
-/// Whether a credential has come into sight. The mount that covers a file goes when the user replaces that.
-pub(crate) fn is_uncovered(guard: &GitGuard) -> bool {
+/// The mount that covers a credential goes when the user replaces its file. The next sandbox covers it again.
+pub(crate) fn end_if_uncovered(guard: &GitGuard) {
     let mut found =
         guard.covered.iter().flat_map(|path| statx(CWD, path, AtFlags::empty(), StatxFlags::empty()));
-    found.any(|found| !found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+    if found.any(|found| !found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT)) {
+        children::exit();
+    }
 }
 
 /// What was kept from git since the last result.
@@ -140,8 +151,7 @@ fn perform(files: &mut Files, request: &Request) -> Result<Answer> {
         // They only wait for drafts to land, and for this thread to close its copy of a new program.
         libc::SYS_execve | libc::SYS_execveat | libc::SYS_exit_group => return Ok(Answer::Continue),
         libc::SYS_openat => return files.open(caller, a, b, OFlags::from_bits_retain(c as u32), mode(d)),
-        libc::SYS_bind => return files.bind(caller, a, &Address::read(caller, b, c)?),
-        libc::SYS_connect => return files.sockets.connect(caller, a, Address::read(caller, b, c)?),
+        libc::SYS_bind => return files.bind(caller, a, b, c),
         libc::SYS_truncate => files.truncate(caller, a, b),
         libc::SYS_mkdirat => files.make_directory(caller, caller.place(a, b)?, mode(c)),
         libc::SYS_mknodat => files.make_node(caller, caller.place(a, b)?, c as u32),
@@ -164,7 +174,7 @@ fn perform(files: &mut Files, request: &Request) -> Result<Answer> {
 fn with_directories(&Request { call, arguments, .. }: &Request) -> (i64, [u64; 6]) {
     #[cfg(target_arch = "x86_64")]
     {
-        use caller::HERE;
+        const HERE: u64 = libc::AT_FDCWD as u64;
         const CREATE: u64 = (libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC) as u64;
         let [a, b, c, ..] = arguments;
         match call {

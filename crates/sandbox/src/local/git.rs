@@ -47,8 +47,7 @@ const MAX_SEARCHED: usize = 10_000;
 pub(super) fn share(view: &mut View, home: &Path, dir: &Path) -> io::Result<GitGuard> {
     let repository = Repository::open_to(&view.workdir);
     let settings = introduce(view, repository.as_ref(), home, dir)?;
-    let project = repository.as_ref().map_or(&view.workdir, |repository| &repository.top);
-    let mut guard = GitGuard { project: Some(project.clone()), ..GitGuard::default() };
+    let mut guard = GitGuard::default();
     if let Some(Repository { top, gitdir, common }) = &repository {
         guard.checkout = Some(Checkout {
             top: top.clone(),

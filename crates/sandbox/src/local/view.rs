@@ -327,7 +327,7 @@ impl View {
         self.layout.insert(inside.into(), source);
     }
 
-    /// The hand's guard keeps a sandbox from the user's sockets. This does so for datagrams, and where there is no guard.
+    /// A socket in the user's directory leads to a program outside, such as their editor or a process manager.
     fn cover_sockets(&mut self, data: &Path, shared_files: &SharedFiles) -> io::Result<()> {
         let table = fs::read("/proc/net/unix").unwrap_or_default();
         for line in String::from_utf8_lossy(&table).lines() {

@@ -17,13 +17,10 @@ use rustix::{
         openat2, readlinkat, statat,
     },
     io::{Errno, Result},
-    process::{Pid, PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open},
+    process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open},
 };
 
 use super::{errno, listener::read_memory};
-
-/// In the place of a directory's descriptor, the working directory.
-pub(super) const HERE: u64 = libc::AT_FDCWD as u64;
 
 const MAX_LINKS: u32 = 40;
 const PATH_MAX: usize = libc::PATH_MAX as usize;
@@ -123,16 +120,9 @@ impl Caller {
         Ok(format!("/dev/pts/{}", rustix::fs::minor(device)).into())
     }
 
-    /// `None` in a container whose own filter does not let descriptors be taken.
-    pub(super) fn socket(self, descriptor: u64) -> Result<Option<OwnedFd>> {
-        let take = |process, descriptor| {
-            pidfd_getfd(pidfd_open(process, PidfdFlags::empty())?, descriptor, PidfdGetfdFlags::empty())
-        };
+    pub(super) fn socket(self, descriptor: u64) -> Result<OwnedFd> {
         let process = Pid::from_raw(self.status("Tgid:", 10)?.cast_signed()).ok_or(Errno::SRCH)?;
-        match take(process, descriptor as i32) {
-            Err(Errno::PERM | Errno::NOSYS) if take(getpid(), 0).is_err() => Ok(None),
-            socket => socket.map(Some),
-        }
+        pidfd_getfd(pidfd_open(process, PidfdFlags::empty())?, descriptor as i32, PidfdGetfdFlags::empty())
     }
 
     fn status(self, field: &str, radix: u32) -> Result<u32> {
@@ -220,11 +210,6 @@ impl Place {
         let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
         let directory = rustix::fs::open(parent, DIRECTORY, Mode::empty())?;
         Ok(Self { directory, name: name.into(), path: path.into() })
-    }
-
-    /// A descriptor of what is there, with which nothing can be read or written.
-    pub(super) fn hold(&self) -> Result<OwnedFd> {
-        openat(&self.directory, &self.name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
     }
 
     pub(super) fn kind(&self) -> Result<FileType> {

@@ -2,7 +2,7 @@
 
 use std::{
     ffi::OsStr,
-    fs::{self, File},
+    fs::File,
     io::{Read, Write},
     os::unix::ffi::OsStrExt,
     path::{Component, Path},
@@ -14,7 +14,7 @@ use rustix::{
 };
 
 use super::{
-    caller::{Place, kind_of, path_of},
+    caller::{Place, kind_of},
     errno, index, notice,
     rules::{
         DISABLED, Kind, Rules, completed_by, files_in, fold_case, is_git_directory, is_named, kind_within,
@@ -185,7 +185,10 @@ pub(super) fn write(
 
 /// Changes the copy that is mounted on a file.
 fn write_cover(place: &Place, content: &[u8]) -> Result<()> {
-    fs::write(path_of(&place.hold()?), content).map_err(errno)?;
+    let flags = OFlags::WRONLY | OFlags::TRUNC | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    File::from(openat(&place.directory, &place.name, flags, Mode::empty())?)
+        .write_all(content)
+        .map_err(errno)?;
     notice(format!(
         "{} holds a credential, so your copy lacks that, and your change ends with the sandbox",
         place.path.display()

@@ -1,6 +1,7 @@
 //! Makes each stopped call in its caller's place, as far as the rules allow.
 
 use std::{
+    ffi::OsStr,
     os::{fd::OwnedFd, unix::ffi::OsStrExt},
     path::Path,
     time::Duration,
@@ -13,28 +14,27 @@ use rustix::{
         unlinkat, utimensat,
     },
     io::{Errno, Result},
-    process::chdir,
+    process::{PidfdFlags, PidfdGetfdFlags, chdir, getpid, pidfd_getfd, pidfd_open},
 };
 
 use super::{
     Answer,
-    caller::{Caller, HERE, Place, Target, kind_of, path_of},
+    caller::{Caller, Place, Target, kind_of, path_of},
     checkout::Checkouts,
     content::{self, Verdict},
     drafts::Drafts,
     listener, notice, refuse,
     rules::{Kind, Rules, is_git_directory, is_inside_git_directory, is_named, refuse_link},
-    sockets::{Address, Sockets},
     touches,
 };
 
+const HERE: u64 = libc::AT_FDCWD as u64;
 const NO_LINKS: &str =
     "git would act on it outside the sandbox, so it can only be a plain file with one name";
 
 pub(super) struct Files {
     rules: Rules,
     drafts: Drafts,
-    pub(super) sockets: Sockets,
     checkouts: Option<Checkouts>,
     own_umask: Mode,
     /// Whether this thread can change its directory without changing the hand's.
@@ -44,8 +44,7 @@ pub(super) struct Files {
 impl Files {
     pub(super) fn new(rules: Rules, scratch: &Path, own_umask: Mode) -> Self {
         let checkouts = rules.0.checkout.clone().map(|checkout| Checkouts::new(checkout, scratch));
-        let sockets = Sockets::new(rules.0.project.clone());
-        Self { rules, drafts: Drafts::default(), sockets, checkouts, own_umask, has_own_directory: false }
+        Self { rules, drafts: Drafts::default(), checkouts, own_umask, has_own_directory: false }
     }
 
     pub(super) fn on_this_thread(self) -> Self {
@@ -84,7 +83,7 @@ impl Files {
         };
         let (place, found) = match target {
             Target::Named(place, found) => (place, found),
-            Target::Unnamed(file) => return note_unnamed(&file).and_then(|()| reopen(caller, file, flags)),
+            Target::Unnamed(file) => return reopen(caller, file, flags),
         };
         match found {
             Some(_) if flags.contains(OFlags::CREATE | OFlags::EXCL) => Err(Errno::EXIST),
@@ -96,7 +95,15 @@ impl Files {
             Some(FileType::RegularFile) => self.open_regular(caller, place, flags, None),
             None if flags.contains(OFlags::CREATE) => self.open_regular(caller, place, flags, Some(mode)),
             None => Err(place.stat().err().unwrap_or(Errno::NOENT)),
-            Some(_) => reopen(caller, place.hold()?, flags),
+            Some(_) => {
+                let file = openat(
+                    &place.directory,
+                    &place.name,
+                    OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+                    Mode::empty(),
+                )?;
+                reopen(caller, file, flags)
+            }
         }
     }
 
@@ -118,10 +125,12 @@ impl Files {
             let mode = mode.unwrap_or(Mode::empty()) - caller.umask()?;
             return Ok(Answer::Opened(self.drafts.open(place, Kind::Hook, flags, mode)?, flags));
         }
-        self.before_change(caller, &place)?;
-        if mode.is_none() && self.rules.is_the_users(&place.path) && place.stat()?.st_nlink > 1 {
-            touches::give_up();
+        if mode.is_some() {
+            touches::add(&place.path)
+        } else {
+            touches::add_reopened(&place.path)
         }
+        self.check_change(caller, &place)?;
         let Some(kind) = self.rules.kind(&place.path) else {
             let opened = self.open_plain(caller, &place, flags, mode)?;
             self.checkouts.iter_mut().for_each(|checkouts| checkouts.note_created(caller, &place.path));
@@ -166,6 +175,7 @@ impl Files {
         if place.stat().is_ok() {
             return Err(Errno::EXIST);
         }
+        touches::add(&place.path);
         self.note(caller, &place)?;
         self.rules.before_coming(&place.path)?;
         let (mode, mended) = self.modes(caller, mode)?;
@@ -186,16 +196,33 @@ impl Files {
     }
 
     /// A socket can pass for a repository's `refs` or `objects`.
-    pub(super) fn bind(&mut self, caller: Caller, descriptor: u64, address: &Address) -> Result<Answer> {
-        let path = address.path();
+    pub(super) fn bind(
+        &mut self,
+        caller: Caller,
+        descriptor: u64,
+        address: u64,
+        length: u64,
+    ) -> Result<Answer> {
+        let mut bytes =
+            vec![0; usize::try_from(length as i32).ok().filter(|length| *length <= 128).ok_or(Errno::INVAL)?];
+        if listener::read_memory(caller.0, address, &mut bytes)? < bytes.len() {
+            return Err(Errno::FAULT);
+        }
+        let unix = (libc::AF_UNIX as u16).to_ne_bytes();
+        let path = bytes.strip_prefix(&unix).and_then(|path| path.split(|byte| *byte == 0).next());
+        let path = path.filter(|path| !path.is_empty()).map(|path| Path::new(OsStr::from_bytes(path)));
         let place = path.map(|path| caller.place_of(HERE, path)).transpose()?;
         if let Some(place) = &place {
             self.before_making(caller, place)
                 .map_err(|error| if error == Errno::EXIST { Errno::ADDRINUSE } else { error })?;
         }
-        let Some(socket) = caller.socket(descriptor)? else { return Ok(Answer::Continue) };
+        let socket = match caller.socket(descriptor) {
+            // A container's own filter does not let descriptors be taken.
+            Err(Errno::PERM | Errno::NOSYS) if !may_take_descriptors() => return Ok(Answer::Continue),
+            socket => socket?,
+        };
         let (Some(place), Some(path)) = (&place, path) else {
-            return listener::bind(&socket, &address.0).map(|()| Answer::Done);
+            return listener::bind(&socket, &bytes).map(|()| Answer::Done);
         };
         // A socket tells its path as it was given, so that is kept if it means the same to this thread.
         let is_reached =
@@ -205,8 +232,7 @@ impl Files {
         let path = if is_same { path.to_owned() } else { path_of(&place.directory).join(&place.name) };
         let (mode, mended) = self.modes(caller, Mode::from_raw_mode(fstat(&socket)?.st_mode))?;
         fchmod(&socket, mode)?;
-        listener::bind(&socket, &Address::of(&path).0)?;
-        self.sockets.note_bound(place)?;
+        listener::bind(&socket, &[&unix, path.as_os_str().as_bytes()].concat())?;
         mend(place, mended).map(|()| Answer::Done)
     }
 
@@ -349,18 +375,23 @@ impl Files {
     }
 
     fn before_change(&mut self, caller: Caller, place: &Place) -> Result<()> {
+        touches::add(&place.path);
+        self.check_change(caller, place)
+    }
+
+    fn check_change(&mut self, caller: Caller, place: &Place) -> Result<()> {
         self.note(caller, place)?;
         self.rules.check_change(&place.path)?;
         self.rules.before_coming(&place.path)
     }
 
     fn before_removal(&mut self, caller: Caller, place: &Place) -> Result<()> {
+        touches::add(&place.path);
         self.note(caller, place)?;
         self.rules.check_removal(&place.path)
     }
 
     fn note(&mut self, caller: Caller, place: &Place) -> Result<()> {
-        touches::add(&place.path);
         self.checkouts
             .iter_mut()
             .try_for_each(|checkouts| checkouts.before_change(&self.rules, caller, &place.path))
@@ -386,18 +417,13 @@ fn check_link(place: &Place) -> Result<()> {
     }
 }
 
-/// A file that has lost the name by which it was opened may have another, which cannot be found.
-fn note_unnamed(file: &OwnedFd) -> Result<()> {
-    let found = fstat(file)?;
-    if kind_of(&found) == FileType::RegularFile && found.st_nlink > 0 {
-        touches::give_up();
-    }
-    Ok(())
-}
-
 /// Opens a device, a pipe or a file that has no name.
 fn reopen(caller: Caller, file: OwnedFd, flags: OFlags) -> Result<Answer> {
     let found = fstat(&file)?;
+    // It has lost the name by which it was first opened, and has another.
+    if kind_of(&found) == FileType::RegularFile && found.st_nlink > 0 {
+        touches::give_up();
+    }
     let path = match kind_of(&found) {
         FileType::Fifo if flags & OFlags::RWMODE != OFlags::RDWR && !flags.contains(OFlags::NONBLOCK) => {
             return Ok(Answer::Pipe(file, flags));
@@ -409,4 +435,10 @@ fn reopen(caller: Caller, file: OwnedFd, flags: OFlags) -> Result<Answer> {
     };
     let own = (flags | OFlags::NOCTTY | OFlags::CLOEXEC) - OFlags::NOFOLLOW - OFlags::CREATE;
     Ok(Answer::Opened(rustix::fs::open(path, own, Mode::empty())?, flags))
+}
+
+fn may_take_descriptors() -> bool {
+    pidfd_open(getpid(), PidfdFlags::empty())
+        .and_then(|own| pidfd_getfd(own, 0, PidfdGetfdFlags::empty()))
+        .is_ok()
 }

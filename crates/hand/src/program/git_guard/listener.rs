@@ -17,7 +17,7 @@ use std::{
 
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
-    fs::{MemfdFlags, Mode, OFlags, fcntl_getfl, fcntl_setfl, memfd_create},
+    fs::{MemfdFlags, Mode, OFlags, fcntl_setfl, memfd_create},
     io::{Errno, Result},
 };
 use seccompiler::{SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompRule};
@@ -96,26 +96,15 @@ impl Listener {
     }
 
     pub(super) fn answer(&mut self, request: Request, answer: Result<Answer>) {
-        let descriptor = self.descriptor.clone();
-        let Request { id, thread, .. } = request;
-        let may_wait =
-            |socket: &OwnedFd| !fcntl_getfl(socket).is_ok_and(|flags| flags.contains(OFlags::NONBLOCK));
-        let answer = match answer {
-            Ok(Answer::Pipe(pipe, flags)) => {
-                if background(move || open_when_read(&descriptor, id, thread, &pipe, flags)).is_ok() {
-                    return;
-                }
-                Err(Errno::AGAIN)
+        if let Ok(Answer::Pipe(pipe, flags)) = answer {
+            let descriptor = self.descriptor.clone();
+            if background(move || open_when_read(&descriptor, request.id, request.thread, &pipe, flags))
+                .is_err()
+            {
+                self.answer(request, Err(Errno::AGAIN));
             }
-            Ok(Answer::Connection(connection)) if may_wait(&connection.socket) => {
-                if background(move || _ = deliver(&descriptor, id, &connection.make())).is_ok() {
-                    return;
-                }
-                Err(Errno::AGAIN)
-            }
-            Ok(Answer::Connection(connection)) => connection.make(),
-            answer => answer,
-        };
+            return;
+        }
         match deliver(&self.descriptor, request.id, &answer) {
             Ok(()) => {}
             Err(Errno::NOENT | Errno::SRCH) => {
@@ -194,7 +183,7 @@ fn deliver(listener: &OwnedFd, id: u64, answer: &Result<Answer>) -> Result<()> {
             };
             return control(listener, libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut descriptor);
         }
-        Ok(Answer::Done | Answer::Connection(_)) => (0, 0),
+        Ok(Answer::Done) => (0, 0),
         Ok(Answer::Continue) => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
         Err(error) => (-error.raw_os_error(), 0),
     };
@@ -246,15 +235,6 @@ pub(super) fn bind(socket: &OwnedFd, address: &[u8]) -> Result<()> {
     }
 }
 
-/// Connects a socket of any family.
-pub(super) fn connect(socket: &OwnedFd, address: &[u8]) -> Result<()> {
-    // SAFETY: the kernel copies that many bytes.
-    match unsafe { libc::connect(socket.as_raw_fd(), address.as_ptr().cast(), address.len() as u32) } {
-        -1 => Err(errno(io::Error::last_os_error())),
-        _ => Ok(()),
-    }
-}
-
 /// Installs the two plain filters, and returns the one that notifies.
 fn filters() -> std::result::Result<seccompiler::BpfProgram, seccompiler::Error> {
     let argument =
@@ -272,7 +252,6 @@ fn filters() -> std::result::Result<seccompiler::BpfProgram, seccompiler::Error>
     const WRITES: [i32; 4] = [libc::O_WRONLY, libc::O_RDWR, libc::O_CREAT, libc::O_TRUNC];
     let always = [
         libc::SYS_bind,
-        libc::SYS_connect,
         libc::SYS_execve,
         libc::SYS_execveat,
         libc::SYS_exit_group,

@@ -1,18 +1,23 @@
-//! Lists the paths of the user's that the sandbox writes to, so that its changes can be told from theirs. The crate
-//! `snapshot` reads the list, and describes its form.
+//! Writes the [list of touches](reinsman_hand::touches), by which the sandbox's changes are told from the user's.
 
 use std::{
     fs::{File, Permissions},
     io::{self, Write},
     os::{
         fd::AsFd,
-        unix::{ffi::OsStrExt, fs::PermissionsExt},
+        unix::{
+            ffi::OsStrExt,
+            fs::{MetadataExt, PermissionsExt},
+        },
     },
     path::{Path, PathBuf},
     sync::Mutex,
 };
 
-use reinsman_hand::lock;
+use reinsman_hand::{
+    lock,
+    touches::{SHARED, WHOLE, has_writer},
+};
 
 static LIST: Mutex<Option<List>> = Mutex::new(None);
 
@@ -33,21 +38,29 @@ pub(super) fn start(trees: &[PathBuf]) -> io::Result<()> {
 
 /// Call it before the change.
 pub(super) fn add(path: &Path) {
-    add_ending_in(path, b"\0");
+    with_list(path, |list| list.add(b"", path, b""));
 }
 
 /// The same for a path with all that lies beneath it.
 pub(super) fn add_whole(path: &Path) {
-    add_ending_in(path, b"/\0");
+    with_list(path, |list| list.add(b"", path, WHOLE));
 }
 
-fn add_ending_in(path: &Path, end: &[u8]) {
+/// The same for opening a file that is there.
+pub(super) fn add_reopened(file: &Path) {
+    with_list(file, |list| {
+        if file.symlink_metadata().is_ok_and(|found| found.nlink() > 1) {
+            list.give_up();
+        }
+        list.add(if has_writer(file).unwrap_or(false) { SHARED } else { b"" }, file, b"");
+    });
+}
+
+fn with_list(path: &Path, work: impl FnOnce(&mut List)) {
     if let Some(list) = &mut *lock(&LIST)
         && list.trees.iter().any(|tree| path.starts_with(tree))
     {
-        let entry = [path.as_os_str().as_bytes(), end].concat();
-        list.write(&entry);
-        list.latest.extend(entry);
+        work(list);
     }
 }
 
@@ -65,6 +78,12 @@ pub(super) fn give_up() {
 }
 
 impl List {
+    fn add(&mut self, before: &[u8], path: &Path, after: &[u8]) {
+        let entry = [before, path.as_os_str().as_bytes(), after, &[0]].concat();
+        self.write(&entry);
+        self.latest.extend(entry);
+    }
+
     fn write(&self, entries: &[u8]) {
         if (&self.file).write_all(entries).is_err() {
             self.give_up();

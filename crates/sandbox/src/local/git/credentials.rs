@@ -1,11 +1,13 @@
 //! A repository's own config may hold a token, as after a clone in CI. The sandbox then sees a copy without it.
 
 use std::{
+    collections::BTreeSet,
     fs, io,
     path::{Path, PathBuf},
 };
 
 use reinsman_git::{Repository, read_text};
+use reinsman_hand::real_path;
 
 use super::{
     super::view::{Source, View},
@@ -14,8 +16,8 @@ use super::{
 };
 use crate::about;
 
-/// In the name of a setting that is a credential, or a command that gives one.
-const SECRET_NAMES: [&str; 5] = ["extraheader", "helper", "password", "smtppass", "token"];
+/// In the name of a setting that is a credential.
+const SECRET_NAMES: [&str; 4] = ["extraheader", "password", "smtppass", "token"];
 
 /// A URL's user of this length is a token.
 const TOKEN_LENGTH: usize = 30;
@@ -23,24 +25,20 @@ const TOKEN_LENGTH: usize = 30;
 /// Covers such files in the repositories of `directories`. `dir` is the session's own.
 pub(crate) fn cover(view: &mut View, directories: &[PathBuf], home: &Path, dir: &Path) -> io::Result<()> {
     let repositories = directories.iter().filter_map(|directory| Repository::open_to(directory));
-    let configs = repositories.flat_map(|repository| configs(repository.common));
-    for (index, config) in configs.filter(|config| may_hold_one(config)).enumerate() {
-        let Some((inside, Source::Writable(host) | Source::ReadOnly(host))) = view.mount_of(&config) else {
-            continue;
-        };
-        let seen = host.join(config.strip_prefix(inside).unwrap_or(&config));
-        let settings = Settings::of_file(&config, home);
-        let public = settings.written(|key, value| {
-            let name = key.rsplit('.').next().unwrap_or(key);
-            let is_secret = SECRET_NAMES.iter().any(|secret| name.contains(secret))
-                && (name != "helper" || value.starts_with('!'));
-            (!is_secret).then(|| (without_password(key), without_password(value)))
-        });
-        let whole = settings.written(|key, value| Some((key.into(), value.into())));
-        if public == whole || !seen.canonicalize().is_ok_and(|real| real == seen) {
+    let mut pending = Vec::from_iter(repositories.flat_map(|repository| configs(repository.common)));
+    let mut known = BTreeSet::new();
+    while let Some(config) = pending.pop() {
+        if !(known.insert(config.clone()) && may_lead_to_one(&config) && is_in_sight(view, &config)) {
             continue;
         }
-        let copy = dir.join(format!("hand.config{index}"));
+        let settings = Settings::of_file(&config, &view.workdir, home);
+        pending.extend(settings.files().iter().map(|included| real_path(included)));
+        let public = settings.written(without_secret);
+        // What git could not read is not known to be harmless.
+        if !public.is_empty() && public == settings.written(|key, value| Some((key.into(), value.into()))) {
+            continue;
+        }
+        let copy = dir.join(format!("hand.config{}", known.len()));
         fs::write(&copy, public).map_err(about(&copy))?;
         match &mut view.git_guard {
             Some(guard) => {
@@ -54,24 +52,41 @@ pub(crate) fn cover(view: &mut View, directories: &[PathBuf], home: &Path, dir: 
     Ok(())
 }
 
-/// That of a git directory, and those of its submodules.
+/// Whether the sandbox has this file, or a copy of it, with no link on the way.
+fn is_in_sight(view: &View, file: &Path) -> bool {
+    let Some((inside, Source::Writable(host) | Source::ReadOnly(host))) = view.mount_of(file) else {
+        return false;
+    };
+    let seen = host.join(file.strip_prefix(inside).unwrap_or(file));
+    seen.canonicalize().is_ok_and(|real| real == seen)
+}
+
+/// Those of a git directory, of its worktrees and of its submodules. They need not exist.
 fn configs(common: PathBuf) -> Vec<PathBuf> {
     let (mut found, mut pending) = (Vec::new(), vec![common]);
     while let Some(folder) = pending.pop() {
-        let config = folder.join("config");
+        found.extend(["config", "config.worktree"].map(|name| folder.join(name)));
         // A submodule's name may have slashes.
-        let below = if config.is_file() { folder.join("modules") } else { folder };
-        found.extend(config.is_file().then_some(config));
-        pending.extend(entries(&below).filter(|path| path.symlink_metadata().is_ok_and(|it| it.is_dir())));
+        let below = if folder.join("HEAD").is_file() { &["modules", "worktrees"][..] } else { &[""] };
+        let inner = below.iter().flat_map(|name| entries(&folder.join(name)));
+        pending.extend(inner.filter(|path| path.symlink_metadata().is_ok_and(|it| it.is_dir())));
     }
     found
 }
 
 /// Saves running git for most repositories.
-fn may_hold_one(config: &Path) -> bool {
+fn may_lead_to_one(config: &Path) -> bool {
     let text = read_text(config).unwrap_or_default().to_lowercase();
-    SECRET_NAMES.iter().any(|name| text.contains(name))
+    SECRET_NAMES.iter().chain(&["include", "proxy"]).any(|name| text.contains(name))
         || text.lines().any(|line| without_password(line) != line)
+}
+
+fn without_secret(key: &str, value: &str) -> Option<(String, String)> {
+    let name = key.rsplit('.').next().unwrap_or(key);
+    let is_secret = SECRET_NAMES.iter().any(|secret| name.contains(secret))
+        || name == "helper" && value.contains("password=")
+        || name == "proxy" && value.contains('@');
+    (!is_secret).then(|| (without_password(key), without_password(value)))
 }
 
 fn without_password(text: &str) -> String {

@@ -56,16 +56,17 @@ struct Setting {
 
 impl Settings {
     pub(super) fn read(dir: &Path, home: &Path) -> Self {
-        Self::list(dir, &[], home)
+        Self::list(dir, &["config"], home)
     }
 
     /// Without those of the files that it includes.
-    pub(super) fn of_file(file: &Path, home: &Path) -> Self {
-        Self::list(&file.with_file_name(""), &["--file", &file.to_string_lossy()], home)
+    pub(super) fn of_file(file: &Path, dir: &Path, home: &Path) -> Self {
+        // With no repository, git has none to find fault with.
+        Self::list(dir, &["--git-dir=/dev/null", "config", "--file", &file.to_string_lossy()], home)
     }
 
-    fn list(dir: &Path, source: &[&str], home: &Path) -> Self {
-        let listing = super::git(dir, &[&["config", "--list", "--show-origin", "--null"], source].concat());
+    fn list(dir: &Path, command: &[&str], home: &Path) -> Self {
+        let listing = super::git(dir, &[command, &["--list", "--show-origin", "--null"]].concat());
         let listing = String::from_utf8_lossy(&listing);
         let fields = Vec::from_iter(listing.split('\0'));
         let setting = |[origin, entry]: &[&str; 2]| {
