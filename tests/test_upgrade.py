@@ -49,6 +49,14 @@ def test_everything_reads_as_it_did(version, upgraded):
         assert_has(upgraded.http.get(f"/v1/{route}").raise_for_status().json(), reply, route)
 
 
+def test_old_sessions_are_found_by_their_first_message_and_by_why_they_are_idle(upgraded):
+    def titles(**query):
+        return [it.title for it in upgraded.api.sessions.list(extra_query=query)]
+
+    assert "idle" in titles(search="THE FIRST TURN")
+    assert titles(idle_reasons="requires_action") == titles(search="waiting") == ["waiting"]
+
+
 def test_a_session_goes_on_with_its_past_files_mounts_and_secret(upgraded, model):
     titled(upgraded, "running").idle()
     session = titled(upgraded, "idle")

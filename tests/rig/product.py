@@ -124,7 +124,7 @@ class Product:
         # Nothing here speaks TLS, and loading the roots would take longer than most cases.
         return httpx2.Client(verify=False, event_hooks={"response": list(self.observers)}, **options)
 
-    def start(self) -> None:
+    def start(self, seconds: float = 60) -> None:
         command = [binary(), "serve", "--listen", f"127.0.0.1:{self.port}", "--data-dir", str(self.data), *self.flags]
         self.started = time.perf_counter()
         with (self.root / "server.log").open("ab") as log:
@@ -132,7 +132,7 @@ class Product:
                 command, env=self.env, cwd=self.root, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
         try:
-            wait_for(self._healthy, "the server to answer", seconds=60, every=0.005)
+            wait_for(self._healthy, "the server to answer", seconds=seconds, every=0.005)
         except BaseException:
             self.close()
             raise

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use reinsman_harness::Harness;
-use reinsman_protocol::{Entry, Event, EventId, Files, Place, Rewind, Session, SessionId, Unrestored};
+use reinsman_protocol::{
+    Entry, Event, EventId, Files, Headline, Place, Rewind, Session, SessionId, Unrestored,
+};
 use reinsman_runtime::Sessions;
 use reinsman_store::{Store, StoredSession, Write};
 
@@ -93,10 +95,12 @@ impl Recording {
         first.event = Event::SessionCreated { session: Box::new(session.clone()) };
         let mut harness = Harness::new(&first, effects.clone(), effects.seed()).expect("it was just written");
         let mut staged = None;
+        let mut headline = Headline::default();
         let mut last_entries = loop {
             for entry in &mut page {
                 entry.move_thread(origin, first.thread_id);
                 adapt(&mut entry.event, &session);
+                headline.read(&entry.event);
                 if undone.contains(entry.position) { harness.skip(entry) } else { harness.replay(entry) }
             }
             let entries = Vec::from_iter(page.into_iter().map(Arc::new));
@@ -128,6 +132,7 @@ impl Recording {
             length: harness.length(),
             updated_at: last_entries.last().map_or(session.created_at, |last| last.processed_at),
             archived_at: None,
+            headline: Headline { idle_reason: None, ..headline },
             session,
         };
         Ok(Fork { stored, files, outside_effects, last_entries, _staged: staged })

@@ -129,6 +129,7 @@ impl Reader {
         session.agent.team = None;
         session.agent.writable_directories = Vec::new();
         session.extra_environments = Vec::new();
+        session.forked_from = None;
         if !matches!(&session.place, Place::Directory(path) if shows_nothing_else(path)) {
             session.place = Place::offline_copy(session.id);
         }

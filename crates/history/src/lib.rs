@@ -29,7 +29,7 @@ pub use self::{
     fork::Fork,
     late::LateFiles,
     packs::Packs,
-    prompt::{PastRequest, prompt_at},
+    prompt::{PastRequest, prompt_after, prompt_at},
     recording::{Pages, Recording},
     rewind::{Rewound, rewind, rewind_with},
     snapshots::{Difference, Pieces, SnapshotStore, read, roots, unrestored},

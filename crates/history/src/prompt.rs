@@ -22,3 +22,11 @@ pub async fn prompt_at(session: &SessionHandle, request: EventId) -> Result<Past
     let (prompt, is_exact) = harness.prompt(start.thread_id).ok_or(HistoryError::NotARequest(request))?;
     Ok(PastRequest { model: raw.model, prompt, is_exact })
 }
+
+/// What the main thread's model would be shown if it were asked just after `event`, with nothing new to read.
+pub async fn prompt_after(session: &SessionHandle, event: EventId) -> Result<PastRequest> {
+    let harness = session.fold(entry(session, event).await?.position + 1).await?;
+    let (prompt, is_exact) =
+        harness.prompt(session.id().primary_thread()).expect("the main thread never ends");
+    Ok(PastRequest { model: harness.session().agent.model.id.clone(), prompt, is_exact })
+}

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use reinsman_protocol::{Entry, EventId, Files, Session, SessionId, Undone};
+use reinsman_protocol::{Entry, EventId, Files, ForkPoint, Session, SessionId, Undone};
 use reinsman_runtime::SessionHandle;
 use reinsman_store::{self as store, Store};
 
@@ -49,8 +49,9 @@ impl Recording {
             Extent::Everything => files_as_of(parent, &then).await?.files()?,
             Extent::Conversation => None,
         };
+        let forked_from = Some(ForkPoint { session_id: parent.id(), event_id: event });
         Ok(Self {
-            session: (**then.session()).clone(),
+            session: Session { forked_from, ..(**then.session()).clone() },
             files,
             undone: then.undone(),
             log: Pages::stored(parent, position + 1),

@@ -153,7 +153,9 @@ impl Draft {
         }
         let before = handle.stored().await?;
         let updated_at = before.updated_at.max(now);
-        let stored = StoredSession { summary: then.summary(), length: then.length(), updated_at, ..before };
+        let mut stored =
+            StoredSession { summary: then.summary(), length: then.length(), updated_at, ..before };
+        entries.iter().for_each(|entry| stored.headline.read(&entry.event));
         let rewound =
             Rewound { stored, undo, files: found.zip(files), not_restored: Vec::new(), outside_effects };
         Ok(Self { entries, harness: then, rewound })

@@ -31,6 +31,15 @@ pub struct Session {
     pub self_hosted: Option<SelfHosted>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub extra_environments: Vec<ExtraEnvironment>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forked_from: Option<ForkPoint>,
+}
+
+/// The session that a fork was made of, and the last event that it took.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ForkPoint {
+    pub session_id: SessionId,
+    pub event_id: EventId,
 }
 
 impl Session {
@@ -48,6 +57,7 @@ impl Session {
             deployment: None,
             self_hosted: None,
             extra_environments: Vec::new(),
+            forked_from: None,
         }
     }
 
@@ -105,6 +115,10 @@ impl Online {
 impl Place {
     pub fn offline_copy(of: SessionId) -> Self {
         Self::Copy { of, online: Online::Nothing }
+    }
+
+    pub fn environment(&self) -> Option<EnvironmentId> {
+        if let Self::Environment(id) = self { Some(*id) } else { None }
     }
 
     /// The user's directory in which, or in whose copy, the session works.

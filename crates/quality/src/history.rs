@@ -2,6 +2,7 @@
 
 mod report;
 
+use futures::TryStreamExt;
 use reinsman_protocol::Timestamp;
 use reinsman_store::{Kind, Page, Record, RecordQuery, Result, Store};
 use schemars::JsonSchema;
@@ -38,6 +39,29 @@ impl Run {
     pub async fn record(&self, store: &dyn Store, id: impl std::fmt::Display) -> Result<()> {
         store.commit(vec![store.putting(Record::new(RUN, format!("{RUN}_{id}"), self)).await?]).await
     }
+}
+
+/// The runs of one task by one model, from the start of `page` on. With each comes the time at which it was recorded,
+/// and the id of its sprint or its session.
+pub async fn runs_of(
+    store: &dyn Store,
+    (task, model, source): (&str, &str, Source),
+    page: Page<(Timestamp, String)>,
+) -> Result<Vec<((Timestamp, String), Run)>> {
+    let prefix = format!("{RUN}_");
+    let limit = page.limit;
+    let after = page.after.clone().map(|(at, id)| (at, format!("{prefix}{id}")));
+    let mut records = store.walk_records(RecordQuery::of(RUN).page(Page { after, ..page }));
+    let mut found = Vec::new();
+    while found.len() < limit
+        && let Some(record) = records.try_next().await?
+    {
+        let run = record.parse::<Run>()?;
+        if run.task == task && run.model == model && run.source == source {
+            found.push(((record.created_at, record.id.trim_start_matches(&prefix).to_owned()), run));
+        }
+    }
+    Ok(found)
 }
 
 /// The runs recorded since then, oldest first.

@@ -20,6 +20,7 @@ type Result<T> = std::result::Result<T, Invalid>;
 read_by_serde!(bool, u64, NonZeroU32, NonZeroU64, String, PathBuf, protocol::Object, protocol::Timestamp);
 read_by_serde!(
     protocol::AgentId,
+    protocol::EnvironmentId,
     protocol::EventId,
     protocol::FileId,
     protocol::SessionId,
@@ -35,6 +36,7 @@ read_by_serde!(
     protocol::Effort,
     protocol::EffortConfig,
     protocol::HarnessConfig,
+    protocol::IdleReason,
     protocol::MemoryAccess,
     protocol::Region,
     protocol::SkillOrigin,

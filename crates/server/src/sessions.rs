@@ -10,9 +10,7 @@ mod update;
 
 use std::{collections::HashMap, time::Duration};
 
-use reinsman_protocol::{
-    Agent, Amount, Budget, EnvironmentId, EventId, Place, Session, SessionId, Spend, Status, Timestamp,
-};
+use reinsman_protocol::{Agent, Amount, Budget, EventId, Session, SessionId, Spend, Status, Timestamp};
 use reinsman_request::requests;
 use reinsman_runtime::{SessionHandle, Update};
 use reinsman_store::StoredSession;
@@ -112,13 +110,6 @@ fn spend(stored: &StoredSession) -> Spend {
     spend.active +=
         stored.summary.running_since.map(|since| Timestamp::now().since(since)).unwrap_or_default();
     spend
-}
-
-fn environment_of(session: &Session) -> Option<EnvironmentId> {
-    match session.place {
-        Place::Environment(id) => Some(id),
-        Place::Directory(_) | Place::Copy { .. } | Place::DirectoryCopy(_) => None,
-    }
 }
 
 /// Refuses a budget that could not be counted, or that leaves nothing to spend.

@@ -21,7 +21,9 @@ use std::{ops::Range, sync::Arc};
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
-use reinsman_protocol::{Entry, EventId, Input, Refusal, Session, SessionId, Status, Summary, Timestamp};
+use reinsman_protocol::{
+    Entry, EventId, Headline, IdleReason, Input, Refusal, Session, SessionId, Status, Summary, Timestamp,
+};
 use tokio::sync::{broadcast, watch};
 
 pub use self::{
@@ -162,6 +164,13 @@ pub struct StoredSession {
     pub length: u64,
     pub updated_at: Timestamp,
     pub archived_at: Option<Timestamp>,
+    pub headline: Headline,
+}
+
+impl StoredSession {
+    pub fn idle_reason(&self) -> Option<IdleReason> {
+        self.headline.idle_reason.filter(|_| self.status == Status::Idle)
+    }
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

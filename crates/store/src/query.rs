@@ -1,8 +1,10 @@
 //! What lists ask for. Each pages by key, so that its cost does not grow with the store.
 
-use reinsman_protocol::{AgentId, SessionId, Status, ThreadId, Timestamp};
+use reinsman_protocol::{
+    AgentId, EnvironmentId, IdleReason, Session, SessionId, Status, ThreadId, Timestamp,
+};
 
-use crate::Kind;
+use crate::{Kind, StoredSession};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Order {
@@ -57,7 +59,51 @@ pub struct SessionQuery {
     pub include_archived: bool,
     /// Whether to list the sessions that work on a directory too.
     pub include_directories: bool,
+    pub filter: SessionFilter,
     pub page: Page<(Timestamp, SessionId)>,
+}
+
+/// What no index answers. A list looks at one narrow row for each session that this passes over.
+#[derive(Clone, Debug, Default)]
+pub struct SessionFilter {
+    /// Each of its words must be part of the id, the title, the agent's name, the directory or the first message.
+    pub search: String,
+    pub environment: Option<EnvironmentId>,
+    /// Whether they work in an environment, and not on a directory.
+    pub is_served: Option<bool>,
+    /// Empty for all.
+    pub idle_reasons: Vec<IdleReason>,
+}
+
+impl SessionFilter {
+    /// For a session that has been read already.
+    pub fn admits(&self, stored: &StoredSession) -> bool {
+        let environment = stored.session.place.environment();
+        let message = stored.headline.first_message.as_deref().unwrap_or_default();
+        let text = format!("{} {}", name_words(&stored.session), searchable(message));
+        self.words().iter().all(|word| text.contains(word.as_str()))
+            && self.environment.is_none_or(|id| environment == Some(id))
+            && self.is_served.is_none_or(|is_served| is_served == environment.is_some())
+            && (self.idle_reasons.is_empty()
+                || stored.idle_reason().is_some_and(|reason| self.idle_reasons.contains(&reason)))
+    }
+
+    pub(crate) fn words(&self) -> Vec<String> {
+        searchable(&self.search).split_whitespace().map(str::to_owned).collect()
+    }
+}
+
+pub(crate) fn name_words(session: &Session) -> String {
+    let title = session.title.as_deref().unwrap_or_default();
+    let directory = session.place.directory().map(|path| path.to_string_lossy()).unwrap_or_default();
+    searchable(&format!("{} {title} {} {directory}", session.id, session.agent.name))
+}
+
+/// Case is folded here, since the engines differ in it. A letter at a time, so that part of a word folds as the
+/// whole does. PostgreSQL refuses text with a NUL.
+pub(crate) fn searchable(text: &str) -> String {
+    let letters = text.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase);
+    letters.map(|it| if it.is_control() { ' ' } else { it }).collect()
 }
 
 #[derive(Clone, Debug, Default)]

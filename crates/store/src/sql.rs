@@ -4,6 +4,7 @@ mod changes;
 mod codec;
 mod db;
 mod head;
+mod headlines;
 mod hidden;
 mod log;
 mod readers;
@@ -21,6 +22,7 @@ use tokio::sync::{broadcast, watch};
 use self::db::Scope;
 pub(crate) use self::{
     db::{Db, Row, Value, Visit, values},
+    headlines::fill_missing as fill_missing_headlines,
     readers::Readers,
     writer::{Committer, Job, Joined, Writer, apply_group},
 };

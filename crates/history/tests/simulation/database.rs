@@ -100,6 +100,7 @@ impl Row {
             length: self.log.len() as u64,
             updated_at: self.log[self.log.len() - 1].processed_at,
             archived_at: None,
+            headline: Default::default(),
         }
     }
 }

@@ -183,6 +183,7 @@ impl Store for RemoteStore {
             length,
             updated_at,
             archived_at,
+            headline: Default::default(),
         }))
     }
 

@@ -92,5 +92,6 @@ fn is_wanted(stored: &StoredSession, query: &SessionQuery) -> bool {
     query.agent.is_none_or(|(id, version)| agent.id == id && version.is_none_or(|it| it == agent.version))
         && query.memory_store.as_ref().is_none_or(has_store)
         && (query.statuses.is_empty() || query.statuses.contains(&stored.status))
+        && query.filter.admits(stored)
         && (query.include_archived || stored.archived_at.is_none())
 }

@@ -15,8 +15,10 @@ use crate::{
 
 requests! {
     pub(super) struct PromptQuery {
-        /// That of a `span.model_request_start`.
+        /// That of a `span.model_request_start`, unless `after` is true.
         event_id: EventId,
+        /// Shows what the main thread's model would be asked just after the event.
+        after: Option<bool>,
     }
 }
 
@@ -57,7 +59,10 @@ pub(super) async fn prompt(
     Query(query): Query<PromptQuery>,
 ) -> Result<Prompt> {
     let (session, _) = sessions::open(&app, id).await?;
-    let past = reinsman_history::prompt_at(&session, query.event_id).await?;
+    let past = match query.after {
+        Some(true) => reinsman_history::prompt_after(&session, query.event_id).await?,
+        _ => reinsman_history::prompt_at(&session, query.event_id).await?,
+    };
     Ok(Prompt {
         model: past.model,
         effort: past.prompt.effort,

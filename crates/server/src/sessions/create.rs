@@ -113,6 +113,7 @@ pub(crate) async fn prepare(
         status: summary.status_with(&inputs),
         updated_at: session.created_at,
         archived_at: None,
+        headline: Default::default(),
         revision: 0,
         length: 1,
         summary,

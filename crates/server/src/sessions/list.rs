@@ -2,9 +2,9 @@
 
 use std::num::NonZeroU32;
 
-use reinsman_protocol::{AgentId, SessionId, Status, Timestamp};
-use reinsman_request::requests;
-use reinsman_store::{Order, Page, SessionQuery, StoredSession};
+use reinsman_protocol::{AgentId, EnvironmentId, IdleReason, SessionId, Status, Timestamp};
+use reinsman_request::{Text, requests};
+use reinsman_store::{Order, Page, SessionFilter, SessionQuery, StoredSession};
 use serde::{Deserialize, Serialize};
 
 use super::{SessionReply, held};
@@ -12,6 +12,7 @@ use crate::{
     App, deployments,
     documents::ArchiveQuery,
     http::{Error, Query, Result, cursor, cut, replies},
+    values::optional_text,
 };
 
 requests! {
@@ -22,6 +23,12 @@ requests! {
         deployment_id: Option<String>,
         memory_store_id: Option<String>,
         statuses: Vec<Status>,
+        /// Words that must all be in the id, the title, the agent's name, the directory or `first_message`.
+        search: Option<Text<0, 200>>,
+        environment_id: Option<EnvironmentId>,
+        /// Whether they have a `directory`.
+        in_directory: Option<bool>,
+        idle_reasons: Vec<IdleReason>,
         rest: ArchiveQuery,
     }
 }
@@ -55,6 +62,12 @@ pub(super) async fn list(app: App, Query(query): Query<SessionsQuery>) -> Result
         statuses: query.statuses,
         include_archived: include_archived.unwrap_or(false),
         include_directories: app.tenant.is_operator(),
+        filter: SessionFilter {
+            search: optional_text(query.search).unwrap_or_default(),
+            environment: query.environment_id,
+            is_served: query.in_directory.map(|it| !it),
+            idle_reasons: query.idle_reasons,
+        },
         page,
     };
     let mut sessions = match query.deployment_id {

@@ -1,12 +1,13 @@
 //! A session as the API shows it.
 
 use reinsman_protocol::{
-    Budget, DeploymentId, EnvironmentId, Event, ExtraEnvironment, Input, Metadata, OutcomeId, OutcomeResult,
-    OutcomeState, Resource, SessionAgent, SessionId, SessionUsage, Status, Switch, Timestamp, VaultId,
+    Budget, DeploymentId, EnvironmentId, Event, ExtraEnvironment, ForkPoint, IdleReason, Input, Metadata,
+    OutcomeId, OutcomeResult, OutcomeState, Resource, SessionAgent, SessionId, SessionUsage, Status, Switch,
+    Timestamp, VaultId,
 };
 use reinsman_store::StoredSession;
 
-use super::{environment_of, spend};
+use super::spend;
 use crate::http::{replies, typed_replies};
 
 typed_replies! {
@@ -15,7 +16,12 @@ typed_replies! {
     pub(crate) struct SessionReply {
         id: SessionId,
         status: Status,
+        /// Why it is idle, other than that its turn is over.
+        idle_reason: Option<IdleReason>,
         title: Option<String>,
+        /// The start of the first message in its log, on one line.
+        first_message: Option<String>,
+        forked_from: Option<ForkPoint>,
         agent: SessionAgent,
         /// The SDKs require one, so a session in a directory has an id that no environment has.
         environment_id: EnvironmentId,
@@ -66,9 +72,12 @@ impl SessionReply {
         Self {
             id: session.id,
             status: stored.status,
+            idle_reason: stored.idle_reason(),
             title: session.title.clone(),
+            first_message: stored.headline.first_message.clone(),
+            forked_from: session.forked_from,
             agent: session.agent.to_public(),
-            environment_id: environment_of(session).unwrap_or(EnvironmentId::from_bits(0)),
+            environment_id: session.place.environment().unwrap_or(EnvironmentId::from_bits(0)),
             directory: session.place.directory().map(|path| path.to_string_lossy().into()),
             extra_environments: session.extra_environments.clone(),
             metadata: session.metadata.clone(),

@@ -8,8 +8,8 @@ use reinsman_resources::environments::Environment;
 use reinsman_store::StoredSession;
 
 use super::{
-    BudgetParams, SessionReply, check_budget, check_prices, check_team, environment_of, open_served,
-    refuse_budget, spend, wait_until_logged,
+    BudgetParams, SessionReply, check_budget, check_prices, check_team, open_served, refuse_budget, spend,
+    wait_until_logged,
 };
 use crate::{
     App,
@@ -91,7 +91,7 @@ async fn check(app: &App, stored: &StoredSession, new: &Session) -> Result<()> {
     crate::tenants::check_models(app, &new.agent).await?;
     check_team(&new.agent)?;
     if new.agent.mcp_servers != old.agent.mcp_servers
-        && let Some(id) = environment_of(new)
+        && let Some(id) = new.place.environment()
         && let Some(environment) = app.store().document::<Environment>(&id.to_string()).await?
     {
         environments::check_reach(&environment, &new.agent.mcp_servers)?;

@@ -9,7 +9,7 @@ use super::{
     Db,
     codec::encode,
     db::{Scope, Statement},
-    hidden,
+    headlines, hidden,
     log::{self, EntryRow, InputRow, Key},
     records,
     sessions::{ARCHIVED, damaged_definition, status_name, status_named},
@@ -79,8 +79,13 @@ impl NewSession {
             body.len() + created.size(),
         ];
         let key = db.first(sql, row, |row| row.get(0).map(Key))?.ok_or(Error::Duplicate("session"))?;
+        let has_log = staged.is_some();
         let key = staged.map_or(Ok(key), |staged| staged.give_to(db, key))?;
         db.run("INSERT INTO definitions VALUES (?, ?)", values![key.0, body])?;
+        headlines::define(db, key, session)?;
+        if has_log {
+            headlines::catch_up(db, key)?;
+        }
         for attachment in session.resources.iter().filter_map(Resource::as_memory_store) {
             let sql = "INSERT INTO attachments VALUES (?, ?) ON CONFLICT DO NOTHING";
             db.run(sql, values![key.0, &attachment.memory_store_id])?;
@@ -129,6 +134,7 @@ impl<'a> Head<'a> {
         let sql = "UPDATE sessions SET revision = revision + 1, budget = ?, updated_at = ? WHERE key = ?";
         let at = Timestamp::now().following(self.updated_at);
         self.db.run(sql, values![&encode(&session.budget)?, at, self.key.0])?;
+        headlines::define(self.db, self.key, session)?;
         self.db.run("UPDATE definitions SET body = ? WHERE key = ?", values![body, self.key.0])
     }
 
@@ -141,6 +147,7 @@ impl<'a> Head<'a> {
 
     pub(super) fn delete(&self) -> Result<()> {
         self.refuse_if_running()?;
+        self.db.run("DELETE FROM headlines WHERE key = ?", values![self.key.0])?;
         self.db.run("DELETE FROM definitions WHERE key = ?", values![self.key.0])?;
         self.db.run("DELETE FROM attachments WHERE key = ?", values![self.key.0])?;
         hidden::hide_and_erase(self.db, self.key)?;
@@ -185,6 +192,9 @@ impl<'a> Head<'a> {
         let sql = "UPDATE sessions SET length = length + ?, bytes = bytes + ?, summary = ?, updated_at = ?
                    WHERE key = ?";
         self.db.run(sql, values![entries.len(), bytes, &encode(summary)?, at, self.key.0])?;
+        for change in entries.iter().filter_map(|entry| entry.headline.as_ref()) {
+            headlines::apply(self.db, self.key, change)?;
+        }
         self.update_status(summary, &queue)
     }
 

@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use reinsman_protocol::{Entry, EventId, Input, SessionId, ThreadId, Timestamp};
+use reinsman_protocol::{Entry, EventId, HeadlineChange, Input, SessionId, ThreadId, Timestamp};
 
 use super::{
     Db, Row, Value,
@@ -43,6 +43,7 @@ impl Key {
 pub(super) struct EntryRow {
     pub(super) position: u64,
     pub(super) processed_at: Timestamp,
+    pub(super) headline: Option<HeadlineChange>,
     id: EventId,
     thread: ThreadId,
     kind: &'static str,
@@ -59,6 +60,7 @@ impl EntryRow {
         Ok(Self {
             position: entry.position,
             processed_at: entry.processed_at,
+            headline: HeadlineChange::of(&entry.event),
             id: entry.id,
             thread: entry.thread_id,
             kind: entry.event.kind(),
@@ -99,7 +101,7 @@ pub(super) fn check_positions(length: u64, entries: &[EntryRow]) -> Result<()> {
 
 /// Adds `entries`, and takes the inputs among them out of the `queue`. Returns the outlines of those left.
 pub(super) fn append(db: &dyn Db, key: Key, entries: &[EntryRow], queue: Vec<Waiting>) -> Result<Vec<Input>> {
-    for &EntryRow { position, id, thread, processed_at, kind, public, listed, ref body } in entries {
+    for &EntryRow { position, id, thread, processed_at, kind, public, listed, ref body, .. } in entries {
         let row =
             values![key.slot(position), id.bits(), thread.bits(), processed_at, kind, public, listed, body];
         db.run("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)?;

@@ -7,6 +7,7 @@ use reinsman_protocol::{Session, SessionId, Status, Summary, Timestamp};
 use super::{
     Db, Owners, Row,
     db::{Scope, Statement},
+    headlines::{self, Conditions},
     log::{self, Key, Log},
     values,
 };
@@ -47,8 +48,9 @@ pub(super) fn damaged_definition(session: SessionId, why: &str) -> Damage {
 /// The definition and the summary only repeat the log, so a session is found without them.
 pub(super) fn get(db: &dyn Db, scope: Scope<'_>, id: SessionId) -> Result<Option<StoredSession>> {
     let sql = "SELECT body, workspace, revision, summary, length, updated_at, archived_at,
-                      CASE WHEN has_queue THEN key END, shelf, created_at, agent, in_environment
-               FROM sessions LEFT JOIN definitions USING (key) WHERE id = ?";
+                      CASE WHEN has_queue THEN key END, shelf, created_at, agent, in_environment,
+                      first_message, idle_reason
+               FROM sessions LEFT JOIN definitions USING (key) LEFT JOIN headlines USING (key) WHERE id = ?";
     let found = Statement::new(sql, values![id.bits()]).within(scope).first(db, |row| {
         let created_at = row.get(9)?;
         let session = match row.decode::<Session>(0)? {
@@ -74,6 +76,7 @@ pub(super) fn get(db: &dyn Db, scope: Scope<'_>, id: SessionId) -> Result<Option
             length: row.get(4)?,
             updated_at: row.get(5)?,
             archived_at: row.get(6)?,
+            headline: headlines::read(row, 12)?,
         };
         Ok((stored, row.get::<Option<i64>>(7)?))
     })?;
@@ -87,28 +90,41 @@ pub(super) fn get(db: &dyn Db, scope: Scope<'_>, id: SessionId) -> Result<Option
 
 /// Takes a page of each status that the query covers and merges them, so that no row is read to be skipped.
 pub(super) fn list(db: &dyn Db, scope: Scope<'_>, query: &SessionQuery) -> Result<Vec<StoredSession>> {
-    let SessionQuery { agent, memory_store, statuses, include_archived, include_directories, page } = query;
+    let SessionQuery { agent, memory_store, statuses, include_archived, include_directories, filter, page } =
+        query;
     let source = match (memory_store, agent) {
-        (Some(_), _) => "attachments CROSS JOIN sessions WHERE attachments.key = sessions.key AND",
-        (None, None) => "sessions INDEXED BY sessions_by_shelf WHERE",
-        (None, Some((_, None))) => "sessions INDEXED BY sessions_by_agent WHERE",
-        (None, Some((_, Some(_)))) => "sessions INDEXED BY sessions_by_version WHERE",
+        (Some(_), _) => "attachments CROSS JOIN sessions",
+        (None, None) => "sessions INDEXED BY sessions_by_shelf",
+        (None, Some((_, None))) => "sessions INDEXED BY sessions_by_agent",
+        (None, Some((_, Some(_)))) => "sessions INDEXED BY sessions_by_version",
     };
-    let sql =
-        format!("SELECT created_at, id FROM {source} workspace = ? AND in_environment = ? AND shelf = ?");
+    let conditions = Conditions::of(filter);
+    let joined = if conditions.is_some() { "CROSS JOIN headlines" } else { "" };
+    let sql = format!(
+        "SELECT created_at, id FROM {source} {joined} WHERE workspace = ? AND in_environment = ? AND shelf = ?"
+    );
     let names = STATUS_NAMES.iter().filter(|(name, status)| {
-        (*include_archived || *name != ARCHIVED) && (statuses.is_empty() || statuses.contains(status))
+        (*include_archived || *name != ARCHIVED)
+            && (statuses.is_empty() || statuses.contains(status))
+            && (filter.idle_reasons.is_empty() || *status == Status::Idle)
     });
-    let places: &[bool] = if *include_directories { &[true, false] } else { &[true] };
+    let is_wanted = |is_served: &bool| {
+        (*is_served || *include_directories) && filter.is_served.is_none_or(|it| it == *is_served)
+    };
+    let places = Vec::from_iter([true, false].into_iter().filter(is_wanted));
 
     let mut found: Vec<(Timestamp, SessionId)> = Vec::new();
     for tenant in scope.map_or_else(|| tenants(db), |only| Ok(vec![only.clone()]))? {
         for ((name, _), place) in names.clone().flat_map(|name| places.iter().map(move |it| (name, it))) {
             let statement = Statement::new(&sql, values![&tenant, *place, *name])
-                .and("memory_store = ?", memory_store.as_ref())
+                .and("attachments.key = sessions.key AND memory_store = ?", memory_store.as_ref())
                 .and("agent = ?", agent.map(|(id, _)| id.bits()))
-                .and("agent_version = ?", agent.and_then(|(_, version)| version))
-                .page(page, |id| id.bits().into());
+                .and("agent_version = ?", agent.and_then(|(_, version)| version));
+            let statement = match &conditions {
+                Some(conditions) => conditions.add_to(statement),
+                None => statement,
+            };
+            let statement = statement.page(page, |id| id.bits().into());
             // A row whose id is damaged cannot be named, and must not spoil the list.
             let rows = statement.all(db, |row| Ok(row.get(0).ok().zip(row.get(1).ok())))?;
             found.extend(rows.into_iter().flatten());

@@ -7,9 +7,10 @@ use crate::{BlobId, Blobs, Error, Result};
 
 /// Each table, its number of columns, those of them that hold JSON, and what gives a row's session.
 /// Both schemas have the same columns in the same order.
-const TABLES: [(&str, usize, &[usize], Option<&str>); 6] = [
+const TABLES: [(&str, usize, &[usize], Option<&str>); 7] = [
     ("sessions", 19, &[17, 18], Some("key")),
     ("definitions", 2, &[1], None),
+    ("headlines", 6, &[], None),
     ("attachments", 2, &[], None),
     ("entries", 8, &[7], Some("slot >> 32")),
     ("inputs", 3, &[1, 2], Some("slot >> 32")),

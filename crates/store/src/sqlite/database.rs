@@ -13,10 +13,12 @@ use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 use crate::{
     Error, Result,
     disk::{self, failed_at},
+    sql::fill_missing_headlines,
 };
 
 /// A database at version N has had the first N. A released migration is never edited.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/0001_start.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("migrations/0001_start.sql"), include_str!("migrations/0002_headlines.sql")];
 
 /// How long a write waits for one in another process: about half a minute in all.
 const BUSY_PAUSE: Duration = Duration::from_micros(500);
@@ -100,6 +102,7 @@ impl Database {
         if !missing.is_empty() {
             let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
             missing.iter().try_for_each(|migration| transaction.execute_batch(migration))?;
+            fill_missing_headlines(&*transaction)?;
             transaction.pragma_update(None, "user_version", MIGRATIONS.len())?;
             transaction.commit()?;
         }

@@ -1,5 +1,5 @@
 use reinsman_protocol::{AgentId, Attachment, MemoryAccess, Resource, ResourceId, ResourceSource};
-use reinsman_store::{Order, Page, SessionQuery, StoredSession};
+use reinsman_store::{Order, Page, SessionFilter, SessionQuery, StoredSession};
 
 use super::Site;
 use crate::*;
@@ -18,6 +18,7 @@ async fn paging_through_any_filter_gives_what_a_scan_would() {
             session.place = Place::Directory("/project".into());
         }
         session.resources.extend(["one", "two"].into_iter().filter(|_| random.bool()).map(attached));
+        session.title = random.choice([None, Some("Größe 100%".into()), Some("grow 1000".into())]).flatten();
         let id = session.id;
         let mut writes = vec![Write::CreateSession(Box::new(session))];
         match random.u8(..3) {
@@ -38,6 +39,11 @@ async fn paging_through_any_filter_gives_what_a_scan_would() {
             statuses: statuses.into_iter().filter(|_| random.bool()).collect(),
             include_archived: random.bool(),
             include_directories: random.bool(),
+            filter: SessionFilter {
+                search: ["", "", "GRÖSSE", "100%", "gr 100", "g_o", "/project"][random.usize(..7)].into(),
+                is_served: random.bool().then(|| random.bool()),
+                ..SessionFilter::default()
+            },
             page: Page {
                 order: if random.bool() { Order::OldestFirst } else { Order::NewestFirst },
                 after: None,
@@ -78,6 +84,7 @@ fn matches(query: &SessionQuery, stored: &StoredSession) -> bool {
         && (query.statuses.is_empty() || query.statuses.contains(&stored.status))
         && (query.include_archived || stored.archived_at.is_none())
         && (query.include_directories || matches!(place, Place::Environment(_)))
+        && query.filter.admits(stored)
         && query.page.since.is_none_or(|since| since <= *created_at)
         && query.page.until.is_none_or(|until| *created_at <= until)
 }
