@@ -60,8 +60,8 @@ def test_calls_wait_for_an_approval_a_denial_or_a_result(console, model, product
     expect(console.region("Approval")).to_contain_text("echo first")
     assert session.results() == []
     console.follow("Sessions")
-    expect(console.page.get_by_role("row", name="Untitled")).to_contain_text("Waiting for you")
-    console.follow("Untitled")
+    expect(console.page.get_by_role("row", name="go")).to_contain_text("Waiting for you")
+    console.follow("go")
     console.click("Allow")
     expect(console.region("Approval")).to_contain_text("touch second")
     console.fill({"Why not, if you deny it": "not that file"})
@@ -93,7 +93,7 @@ def test_a_paused_session_resumes_and_can_be_renamed_exported_and_archived(conso
     session.turn()
     console.open("/sessions")
     console.shows("Paused")
-    console.follow("Untitled")
+    console.follow("go")
     console.click("Resume")
     console.shows("Went on.", "Idle")
     console.click("Edit session")
@@ -266,7 +266,7 @@ def test_a_session_shows_its_time_usage_threads_changes_and_egress(console, mode
     console.follow("Egress")
     console.shows(model.url.removeprefix("http://"), "Blocked")
     console.follow("Threads")
-    console.follow("Begun by")
+    console.follow("count the pears")
     expect(console.rows).to_contain_text(["count the pears", "Seven pears."])
 
 

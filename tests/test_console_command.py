@@ -38,9 +38,7 @@ def test_the_browser_opens_on_the_live_session_and_approves_its_call(browser, mo
         expect(page.get_by_role("main")).to_contain_text(str(user.project))
 
         user.run("attach")
-        page.get_by_label("Message", exact=True).fill("more")
-        page.get_by_role("button", name="Send", exact=True).click()
-        expect(page.get_by_role("alert")).to_contain_text("is not live")
+        expect(page.get_by_role("main")).to_contain_text("is not live")
 
         other = context.new_page()
         other.goto(link)

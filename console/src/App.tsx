@@ -14,8 +14,10 @@ import { MemoryStores } from "./memory/MemoryStores";
 import { EvalPage } from "./quality/EvalPage";
 import { Evals } from "./quality/Evals";
 import { History } from "./quality/History";
+import { HistoryRuns } from "./quality/HistoryRuns";
 import { SprintPage } from "./quality/SprintPage";
 import { Sprints } from "./quality/Sprints";
+import { ComparePage } from "./session/compare/ComparePage";
 import { SessionPage } from "./session/SessionPage";
 import { Sessions } from "./session/Sessions";
 import { Shell } from "./shell/Shell";
@@ -39,6 +41,7 @@ export function App() {
           <Route path="/" component={Home} />
           <Route path="/start" component={QuickStart} />
           <Route path="/sessions" component={Sessions} />
+          <Route path="/sessions/compare" component={ComparePage} />
           <Route path="/sessions/:id/:tab?">{({ id, tab }) => <SessionPage key={id} id={id} tab={tab} />}</Route>
           <Route path="/agents" component={Agents} />
           <Route path="/agents/new" component={NewAgentPage} />
@@ -64,8 +67,9 @@ export function App() {
           <Route path="/sprints" component={Sprints} />
           <Route path="/sprints/:id">{({ id }) => <SprintPage key={id} id={id} />}</Route>
           <Route path="/evals" component={Evals} />
-          <Route path="/evals/:id">{({ id }) => <EvalPage key={id} id={id} />}</Route>
+          <Route path="/evals/:id/:tab?">{({ id, tab }) => <EvalPage key={id} id={id} tab={tab} />}</Route>
           <Route path="/history" component={History} />
+          <Route path="/history/runs" component={HistoryRuns} />
           <Route component={NoSuchPage} />
         </Switch>
       </Shell>

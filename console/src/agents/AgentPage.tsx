@@ -3,7 +3,7 @@ import type { Agent } from "../api/types";
 import { DeploymentsUsing } from "../deployments/needs";
 import { json } from "../format";
 import { NewSession } from "../session/NewSession";
-import { SessionTable } from "../session/Sessions";
+import { SessionTable } from "../session/SessionTable";
 import { Code } from "../text/Code";
 import { Archived, Badge } from "../ui/Badge";
 import { ArchiveButton } from "../ui/Lifecycle";

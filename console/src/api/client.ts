@@ -2,7 +2,7 @@ import { words } from "../format";
 import { readDraft, writeDraft } from "./drafts";
 import { signOut, storedKey } from "./key";
 
-export type Params = Record<string, string | number | boolean | null | undefined>;
+export type Params = Record<string, string | string[] | number | boolean | null | undefined>;
 
 export class ApiError extends Error {
   constructor(
@@ -34,7 +34,7 @@ export async function call(path: string, { method, params = {}, body, headers, s
   // An id may come from a link, and must not lead to another route.
   if (!/^[\w/]+$/.test(path)) throw new ApiError("The address does not hold a valid id.", 404);
   const given = Object.entries(params).filter(([, value]) => value != null && value !== "");
-  const query = new URLSearchParams(given.map(([name, value]) => [name, String(value)]));
+  const query = new URLSearchParams(given.flatMap(([name, value]) => [value].flat().map((it) => [name, String(it)])));
   const response = await fetch(`/v1${path}${query.size ? `?${query}` : ""}`, {
     method,
     signal,

@@ -25,8 +25,6 @@ export interface Tokens {
 export interface StopReason {
   type: string;
   limit?: string;
-  /** Outside the raw log, a pause is `requires_action` with this. */
-  paused_after?: string;
 }
 
 export interface ToolUse {
@@ -35,7 +33,8 @@ export interface ToolUse {
   mcp_server_name?: string;
   input: Json;
   evaluated_permission: "allow" | "ask" | "deny";
-  raw: { reason?: string };
+  /** `extra` names the extra environment that it runs in. */
+  raw: { reason?: string; extra?: string };
 }
 
 /** Each `cost` is in billionths of a dollar. */
@@ -44,6 +43,7 @@ type Event =
   | { type: "session.created"; session: { agent: { name: string } } }
   | { type: "user.message" | "system.message" | "agent.message"; content: Block[] }
   | { type: "agent.thinking"; raw: { text: string } }
+  | { type: "session.updated" | "workspace.snapshot" }
   | { type: "user.interrupt" | "agent.thread_context_compacted" | "harness.recovered" | "sandbox.lost" }
   | { type: "user.tool_confirmation"; tool_use_id: string; result: "allow" | "deny" }
   | ({ type: "agent.tool_result" | "user.tool_result"; tool_use_id: string } & Output)
@@ -70,16 +70,9 @@ type Event =
     }
   | { type: "session.status_running" | "session.status_rescheduled" }
   | { type: "session.status_idle"; stop_reason: StopReason }
-  | {
-      type:
-        | "session.thread_created"
-        | "session.thread_status_running"
-        | "session.thread_status_rescheduled"
-        | "session.thread_status_idle"
-        | "session.thread_status_terminated";
-      session_thread_id: string;
-      agent_name: string;
-    }
+  | { type: "session.thread_created"; session_thread_id: string; agent_name: string; raw: { call: string | null } }
+  | { type: "session.thread_status_running" | "session.thread_status_rescheduled" | "session.thread_status_terminated" }
+  | { type: "session.thread_status_idle"; stop_reason: StopReason }
   | { type: "session.error"; error: { message: string; retry_status: { type: string } } }
   | { type: "session.rewound"; to: number; outside_effects: string[] }
   | { type: "model.switched"; model: string };

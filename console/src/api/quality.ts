@@ -8,6 +8,8 @@ export interface Attempt {
   score: number;
   passed: boolean;
   fault: string | null;
+  generator: string;
+  evaluator: string;
   checks: { command: string; passed: boolean; output: string }[];
   verdict: {
     score: number;
@@ -30,6 +32,7 @@ export interface Sprint extends Stored {
   best_attempt: number | null;
   cost: number;
   contract: { steps: string[]; criteria: string[] } | null;
+  planners: string[];
   attempts: Attempt[];
 }
 
@@ -49,8 +52,10 @@ export interface Score {
 
 export interface Finding {
   without: string[];
+  score: Score;
   change: { pass_rate: Interval; tokens: Interval | null };
   verdict: "earns_its_keep" | "dead_weight" | "too_few_runs" | "suite_too_hard";
+  by?: "pass_rate" | "spending";
   repeats_needed?: number | null;
 }
 
@@ -67,6 +72,11 @@ export interface Trial {
   repeat: number;
   outcome: "passed" | "failed" | "error";
   reason: string | null;
+  score: number | null;
+  session_id: string | null;
+  tokens: number;
+  cost: number;
+  seconds: number;
 }
 
 export interface Report extends Stored {
@@ -91,4 +101,14 @@ export interface HistoryGroup {
   trend: number | null;
   cost: number;
   scores: number[];
+}
+
+export interface HistoryRun {
+  /** That of the sprint, or of an eval run's session. */
+  id: string;
+  created_at: string;
+  score: number;
+  passed: boolean;
+  attempts: number;
+  cost: number;
 }

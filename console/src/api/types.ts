@@ -63,7 +63,10 @@ export interface Money {
 
 export interface Session extends Stored {
   title: string | null;
+  first_message: string | null;
+  forked_from: { session_id: string; event_id: string } | null;
   status: string;
+  idle_reason: string | null;
   agent: Agent;
   environment_id: string;
   /** Where a session of the command line works. It can be steered here, and not changed. */

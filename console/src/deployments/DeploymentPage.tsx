@@ -4,7 +4,7 @@ import { isMissing, post } from "../api/client";
 import { LIVE, useAction, useGet, useList } from "../api/queries";
 import type { Deployment, DeploymentRun, Session } from "../api/types";
 import { cents, date, words } from "../format";
-import { StatusCell } from "../session/Sessions";
+import { StatusCell } from "../session/SessionTable";
 import { Code } from "../text/Code";
 import { Badge, Status } from "../ui/Badge";
 import { Button } from "../ui/Button";

@@ -1,23 +1,24 @@
 import { ChartLine, Lightbulb } from "lucide-react";
-import { useMemo, useState } from "react";
 import type { HistoryGroup } from "../api/quality";
 import { useGet } from "../api/queries";
 import { Sparkline } from "../charts/Sparkline";
 import { count, dollars, percent, signed } from "../format";
+import { useFilters } from "../session/useFilters";
+import { useKeptPlace } from "../session/useKeptPlace";
 import { Segments } from "../ui/Button";
 import { Page } from "../ui/Page";
 import { Empty, Loaded } from "../ui/States";
 import { type Column, Named, Table } from "../ui/Table";
 
 const PERIODS = ["7 days", "30 days", "All"] as const;
-const DAY = 86_400_000;
+const HOUR = 3_600_000;
 
 const COLUMNS: Column<HistoryGroup>[] = [
   { name: "Task", cell: (it) => <Named name={it.task} detail={`${it.model}, ${it.source}`} /> },
-  { name: "Latest scores", cell: (it) => <Sparkline scores={it.scores} /> },
-  { name: "Runs", isNumber: true, isMinor: true, cell: (it) => count(it.runs) },
-  { name: "Passed", isNumber: true, isMinor: true, cell: (it) => percent(it.pass_rate) },
-  { name: "Mean", isNumber: true, isMinor: true, cell: (it) => it.mean.toFixed(1) },
+  { name: "Latest scores", isMinor: true, cell: (it) => <Sparkline scores={it.scores} /> },
+  { name: "Runs", isNumber: true, cell: (it) => count(it.runs) },
+  { name: "Passed", isNumber: true, cell: (it) => percent(it.pass_rate) },
+  { name: "Mean", isNumber: true, cell: (it) => it.mean.toFixed(1) },
   {
     name: "Trend",
     isNumber: true,
@@ -28,9 +29,13 @@ const COLUMNS: Column<HistoryGroup>[] = [
 ];
 
 export function History() {
-  const [period, setPeriod] = useState<(typeof PERIODS)[number]>("All");
-  const days = Number.parseInt(period, 10);
-  const since = useMemo(() => (days ? new Date(Date.now() - days * DAY).toISOString() : null), [days]);
+  const [filters, set] = useFilters("days");
+  const days = Number.parseInt(filters.days, 10);
+  const period = PERIODS.find((it) => it === `${days} days`) ?? "All";
+  const setPeriod = (it: string) => set({ days: it.replace(/\D/g, "") });
+  useKeptPlace();
+  // To the hour, so that coming back finds the same page.
+  const since = period === "All" ? "" : new Date((Math.floor(Date.now() / HOUR) - days * 24) * HOUR).toISOString();
   const history = useGet<{ groups: HistoryGroup[]; advice: string[] }>("/history", { "created_at[gte]": since });
   return (
     <Page
@@ -47,7 +52,13 @@ export function History() {
               </p>
             ))}
             {groups.length ? (
-              <Table items={groups} columns={COLUMNS} />
+              <Table
+                items={groups}
+                columns={COLUMNS}
+                href={({ task, model, source }) =>
+                  `/history/runs?${new URLSearchParams({ task, model, source, since })}`
+                }
+              />
             ) : (
               <div className="card">
                 <Empty icon={ChartLine} title="No results in this period">

@@ -1,14 +1,18 @@
 import { CircleCheck, CircleX } from "lucide-react";
 import type { ReactNode } from "react";
+import { Link } from "wouter";
 import type { Attempt, Sprint } from "../api/quality";
 import { LIVE, useGet } from "../api/queries";
 import { Columns } from "../charts/Columns";
 import { dollars } from "../format";
-import { Code } from "../text/Code";
+import { usePair } from "../session/compare/usePair";
+import { useKeptPlace } from "../session/useKeptPlace";
+import { Code, withoutColours } from "../text/Code";
 import { Markdown } from "../text/Markdown";
 import { Badge, Status } from "../ui/Badge";
 import { Figures, Id, Page, Section } from "../ui/Page";
 import { Loaded } from "../ui/States";
+import { statusOf } from "./Sprints";
 
 const LONGEST_TITLE = 60;
 
@@ -18,13 +22,16 @@ export function SprintPage({ id }: { id: string }) {
 
 function View({ sprint }: { sprint: Sprint }) {
   const { attempts, contract, pass_threshold: threshold } = sprint;
+  const pair = usePair();
+  const planner = sprint.planners.at(-1);
+  useKeptPlace();
   const judged = attempts.filter((attempt) => attempt.stage === "done");
   const columns = judged.map(({ number, score, passed }) => ({
     label: `#${number}`,
     title: `Attempt ${number} scored ${score.toFixed(1)}`,
     parts: [score],
     tone: passed ? ("good" as const) : undefined,
-    onClick: () => document.getElementById(`attempt-${number}`)?.scrollIntoView(),
+    onClick: () => document.getElementById(`attempt-${number}`)?.focus(),
   }));
   const about = (
     <>
@@ -32,7 +39,7 @@ function View({ sprint }: { sprint: Sprint }) {
     </>
   );
   return (
-    <Page title={sprint.goal} badge={<Status of={sprint.status} />} about={about}>
+    <Page title={sprint.goal} badge={<Status of={statusOf(sprint)} />} about={about}>
       {sprint.goal.length > LONGEST_TITLE && <Code text={sprint.goal} lines={6} look="plain" />}
       {sprint.reason && <p className="note warn">{sprint.reason}</p>}
       <Figures
@@ -47,7 +54,7 @@ function View({ sprint }: { sprint: Sprint }) {
         <Section title="Score by attempt">
           <Columns columns={columns} top={10} show={String} mark={{ value: threshold, label: "Passes" }} />
         </Section>
-        <Section title="Contract">
+        <Section title="Contract" aside={planner && <Link href={`/sessions/${planner}`}>Planner's transcript</Link>}>
           <div className="card prose grow">
             {contract ? (
               <>
@@ -63,8 +70,11 @@ function View({ sprint }: { sprint: Sprint }) {
         </Section>
       </div>
       {attempts.toReversed().map((attempt) => (
-        <AttemptView key={attempt.number} attempt={attempt} isBest={attempt.number === sprint.best_attempt} />
+        <AttemptView key={attempt.number} attempt={attempt} isBest={attempt.number === sprint.best_attempt}>
+          {attempts.length > 1 && pair.box(attempt.generator, `attempt ${attempt.number}`, "Compare")}
+        </AttemptView>
       ))}
+      {pair.bar}
     </Page>
   );
 }
@@ -76,10 +86,10 @@ const items = (texts: string[]) =>
     </li>
   ));
 
-function AttemptView({ attempt, isBest }: { attempt: Attempt; isBest: boolean }) {
+function AttemptView({ attempt, isBest, children }: { attempt: Attempt; isBest: boolean; children: ReactNode }) {
   const { number, stage, passed, score, verdict, checks, fault } = attempt;
   return (
-    <section className="card stack" id={`attempt-${number}`}>
+    <section className="card stack" id={`attempt-${number}`} tabIndex={-1} aria-label={`Attempt ${number}`}>
       <header className="row">
         <h2>Attempt {number}</h2>
         <Status of={stage !== "done" ? stage : passed ? "passed" : "not_passed"} />
@@ -87,13 +97,20 @@ function AttemptView({ attempt, isBest }: { attempt: Attempt; isBest: boolean })
         <span className="grow" />
         {stage === "done" && <b>{score.toFixed(1)}</b>}
       </header>
+      <div className="row wrap loose">
+        <Link href={`/sessions/${attempt.generator}`}>Generator's transcript</Link>
+        {(stage === "evaluating" || stage === "done") && (
+          <Link href={`/sessions/${attempt.evaluator}`}>Evaluator's transcript</Link>
+        )}
+        {children}
+      </div>
       {(verdict?.blocker ?? fault) && <p className="note bad">{verdict?.blocker ?? fault}</p>}
       {verdict && <Markdown text={verdict.feedback} />}
       <ul className="checklist">
         {checks.map((check, index) => (
           <Finding key={index} isMet={check.passed}>
             <code>{check.command}</code>
-            {!check.passed && check.output && <Code text={check.output} lines={8} look="boxed" />}
+            {!check.passed && check.output && <Code text={withoutColours(check.output)} lines={8} look="boxed" />}
           </Finding>
         ))}
         {verdict?.criteria.map(({ criterion, met, evidence }, index) => (

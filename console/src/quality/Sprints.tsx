@@ -10,9 +10,12 @@ import { type Column, ListTable, Named } from "../ui/Table";
 
 const scoresOf = (sprint: Sprint) => sprint.attempts.filter((it) => it.stage === "done").map((it) => it.score);
 
+/** One whose process was killed is stored as running too. */
+export const statusOf = ({ status }: Sprint) => (status === "running" ? "unfinished" : status);
+
 const COLUMNS: Column<Sprint>[] = [
   { name: "Goal", cell: (it) => <Named name={it.goal} detail={it.generator_model} /> },
-  { name: "Status", cell: (it) => <Status of={it.status} /> },
+  { name: "Status", cell: (it) => <Status of={statusOf(it)} /> },
   { name: "Attempts", isMinor: true, cell: (it) => <Sparkline scores={scoresOf(it)} /> },
   { name: "Best", isNumber: true, cell: (it) => it.score?.toFixed(1) ?? "–" },
   { name: "Cost", isNumber: true, isMinor: true, cell: (it) => dollars(it.cost) },

@@ -1,9 +1,11 @@
 import { Download, Pencil } from "lucide-react";
+import type { ReactNode } from "react";
 import { Link } from "wouter";
-import { download } from "../api/client";
-import { useAction } from "../api/queries";
+import { ApiError, download } from "../api/client";
+import { useGet } from "../api/queries";
 import type { Session } from "../api/types";
 import { compact, dollars, percent } from "../format";
+import { visible } from "../text/Code";
 import { Status } from "../ui/Badge";
 import { IconButton } from "../ui/Button";
 import { FormButton } from "../ui/Dialog";
@@ -12,31 +14,27 @@ import { editing } from "../ui/Form";
 import { ArchiveButton, DeleteButton } from "../ui/Lifecycle";
 import { Heading, Id } from "../ui/Page";
 import { Problem } from "../ui/States";
+import { compareLink } from "./compare/usePair";
 import type { Feed } from "./log/feed";
 import { budgetOf } from "./NewSession";
-import { statusOf, useTitle } from "./Sessions";
-import { restingStatus } from "./status";
+import { useTitle } from "./title";
+import { useSessionAction } from "./useSessionAction";
 
 export function SessionHeading({ session, feed }: { session: Session; feed: Feed }) {
   const { id, agent, directory } = session;
+  const title = visible(useTitle(session));
   const mayChange = !session.archived_at && !directory;
   const { total } = feed.story.usage;
   const path = `/sessions/${id}`;
-  const exporting = useAction(() => download(`${path}/export`, { files: true }, `${id}.jsonl`));
+  const exporting = useSessionAction(feed, () => download(`${path}/export`, { files: true }, `${id}.jsonl`));
   return (
     <>
       <Heading
-        title={useTitle(session)}
-        badge={<Status of={feed.isLoaded && !session.archived_at ? liveStatus(feed) : statusOf(session)} />}
+        title={title}
+        badge={feed.isLoaded && <Status of={feed.status} />}
         about={
           <>
-            {directory ? (
-              <code>{directory}</code>
-            ) : (
-              <Link href={`/agents/${agent.id}`}>
-                {agent.name} v{agent.version}
-              </Link>
-            )}
+            <Origins session={session} />
             <span className="minor">{agent.model.id}</span>
             {feed.isWhole && total.input > 0 && (
               <>
@@ -46,7 +44,7 @@ export function SessionHeading({ session, feed }: { session: Session; feed: Feed
                 <span className="minor">
                   <b>{percent(total.cacheHits)}</b> cached
                 </span>
-                <b>{dollars(total.dollars)}</b>
+                <b className="minor">{dollars(total.dollars)}</b>
               </>
             )}
             <Id id={id} />
@@ -55,7 +53,12 @@ export function SessionHeading({ session, feed }: { session: Session; feed: Feed
         actions={
           <>
             {mayChange && <Edit session={session} />}
-            <IconButton icon={Download} label="Export session" onClick={() => exporting.mutate()} />
+            <IconButton
+              icon={Download}
+              label="Export session"
+              isBusy={exporting.isPending}
+              onClick={() => exporting.mutate()}
+            />
             {mayChange && (
               <ArchiveButton path={path} noun="session">
                 It stays readable, and takes no more messages.
@@ -74,11 +77,56 @@ export function SessionHeading({ session, feed }: { session: Session; feed: Feed
   );
 }
 
-function liveStatus({ isConnected, story: { questions, status, stop } }: Feed) {
-  if (!isConnected) return "reconnecting";
-  if (questions.length) return "waiting_for_you";
-  if (status !== "idle") return status;
-  return stop?.type === "requires_action" ? "waiting_for_a_worker" : restingStatus(stop);
+/** Where it works, and what it came from. */
+function Origins({
+  session: { id, agent, directory, environment_id, deployment_id, forked_from },
+}: {
+  session: Session;
+}) {
+  return (
+    <>
+      {directory ? (
+        <code>{visible(directory)}</code>
+      ) : (
+        <>
+          <Link href={`/agents/${agent.id}`}>
+            {agent.name} v{agent.version}
+          </Link>
+          <Origin noun="Environment" path={`/environments/${environment_id}`} />
+        </>
+      )}
+      {deployment_id && <Origin noun="Deployment" path={`/deployments/${deployment_id}`} />}
+      {forked_from && (
+        <Origin noun="Fork of" path={`/sessions/${forked_from.session_id}`} search={`?event=${forked_from.event_id}`}>
+          <Link href={compareLink(forked_from.session_id, id)}>Compare</Link>
+        </Origin>
+      )}
+    </>
+  );
+}
+
+function Origin({
+  noun,
+  path,
+  search = "",
+  children,
+}: {
+  noun: string;
+  path: string;
+  search?: string;
+  children?: ReactNode;
+}) {
+  const { data, error } = useGet<Partial<Session> & { name?: string }>(path);
+  if (error instanceof ApiError && error.status === 404) return <span>{noun} (deleted)</span>;
+  if (!data) return null;
+  return (
+    <>
+      <Link href={path + search} className="clipped origin">
+        {noun} {visible(data.name ?? data.title ?? data.first_message ?? "an untitled session")}
+      </Link>
+      {children}
+    </>
+  );
 }
 
 function Edit({ session }: { session: Session }) {

@@ -1,4 +1,5 @@
 import { TriangleAlert } from "lucide-react";
+import { useEffect } from "react";
 import { Link, useSearchParams } from "wouter";
 import { LIVE, useGet } from "../api/queries";
 import type { Session } from "../api/types";
@@ -20,8 +21,12 @@ import { UsageView } from "./views/UsageView";
 const TABS = ["Transcript", "Timeline", "Usage", "Threads", "Files", "Egress", "Log"];
 
 export function SessionPage({ id, tab = "transcript" }: { id: string; tab?: string }) {
-  const session = useGet<Session>(`/sessions/${id}`, {}, LIVE);
   const feed = useFeed(id);
+  const session = useGet<Session>(`/sessions/${id}`, {}, { ...LIVE, enabled: !feed.error });
+  const archivedAt = session.data?.archived_at;
+  useEffect(() => {
+    if (archivedAt) feed.reread();
+  }, [feed, archivedAt]);
   const selection = useSelection();
   const selected = feed.story.entry(selection.event);
   if (feed.error) {
@@ -67,11 +72,11 @@ function View({ tab, feed, session }: { tab: string; feed: Feed; session: Sessio
   if (!(needsOnlyTheEnd ? feed.isLoaded : feed.isWhole)) return <Waiting>{progressOf(feed)}</Waiting>;
   switch (tab) {
     case "timeline":
-      return <Timeline {...{ story, selection }} />;
+      return <Timeline {...{ feed, selection }} />;
     case "usage":
       return <UsageView {...{ story, selection, session }} />;
     case "threads":
-      return <Threads {...{ story, id }} />;
+      return <Threads feed={feed} />;
     case "files":
       return <Files {...{ story, id }} />;
     case "egress":
@@ -80,7 +85,7 @@ function View({ tab, feed, session }: { tab: string; feed: Feed; session: Sessio
       return <RawLog {...{ story, selection }} />;
     default: {
       const thread = search.get("thread") ?? story.entry(selection.event)?.thread_id;
-      return <Conversation {...{ feed, selection, thread }} isArchived={session.archived_at !== null} />;
+      return <Conversation {...{ feed, selection, thread }} />;
     }
   }
 }

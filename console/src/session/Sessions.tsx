@@ -1,87 +1,106 @@
-import { useQuery } from "@tanstack/react-query";
-import { MessagesSquare } from "lucide-react";
-import { Link, useSearchParams } from "wouter";
-import { get, type Params } from "../api/client";
-import type { StopReason } from "../api/entries";
-import { LIVE, useGet, useList } from "../api/queries";
-import type { Deployment, Environment, Paged, Session } from "../api/types";
-import { cents, compact, duration } from "../format";
-import { Ago, Status } from "../ui/Badge";
+import { useEffect, useEffectEvent, useState } from "react";
+import type { Params } from "../api/client";
+import { useGet } from "../api/queries";
+import type { Paged } from "../api/types";
+import { useKeys } from "../shell/useKeys";
 import { Segments } from "../ui/Button";
-import { useArchivedFilter } from "../ui/Lifecycle";
+import { Check } from "../ui/Fields";
 import { Page } from "../ui/Page";
-import { Empty } from "../ui/States";
-import { type Column, ListTable, Named } from "../ui/Table";
+import { Filter } from "./Filter";
 import { NewSession } from "./NewSession";
-import { restingStatus } from "./status";
+import { SessionTable } from "./SessionTable";
+import { useFilters } from "./useFilters";
+import { useKeptPlace } from "./useKeptPlace";
 
-const LAST_STOP = { "types[]": "session.status_idle", order: "desc", limit: 1 };
-const FILTERS = ["All", "Running", "Idle"] as const;
-
-export const statusOf = (session: Session) => (session.archived_at ? "archived" : session.status);
-
-/** A deployment gives its sessions no title. */
-export function useTitle({ title, deployment_id }: Session) {
-  const enabled = !title && Boolean(deployment_id);
-  const deployment = useGet<Deployment>(`/deployments/${deployment_id}`, {}, { enabled }).data;
-  return title || (deployment ? `Run of ${deployment.name}` : "Untitled session");
-}
-
-const COLUMNS: Column<Session>[] = [
-  { name: "Session", cell: (it) => <TitleCell session={it} /> },
-  { name: "Status", cell: (it) => <StatusCell session={it} /> },
-  { name: "Agent", isMinor: true, cell: ({ agent }) => <Named name={agent.name} detail={agent.model.id} /> },
-  { name: "Tokens out", isNumber: true, isMinor: true, cell: (it) => compact(it.usage.output_tokens) },
-  { name: "Active", isNumber: true, isMinor: true, cell: (it) => duration(it.usage.active_seconds * 1000) },
-  { name: "Cost", isNumber: true, isMinor: true, cell: (it) => cents(it.usage.list_cost.amount) },
-  { name: "Updated", isNumber: true, isMinor: true, cell: (it) => <Ago at={it.updated_at} /> },
-];
-
-function TitleCell({ session }: { session: Session }) {
-  return <Named name={useTitle(session)} detail={<code>{session.id}</code>} />;
-}
-
-export function StatusCell({ session }: { session: Session }) {
-  const status = statusOf(session);
-  const { data } = useQuery({
-    queryKey: ["last event", session.id, session.updated_at],
-    queryFn: () => get<Paged<{ stop_reason?: StopReason }>>(`/sessions/${session.id}/events`, LAST_STOP),
-    enabled: status === "idle",
-    staleTime: "static",
-  });
-  const shown = status === "idle" ? restingStatus(data?.data[0]?.stop_reason) : status;
-  // In a self-hosted environment, it may as well be a worker that it waits for.
-  const enabled = shown === "waiting_for_you" && !session.directory;
-  const environment = useGet<Environment>(`/environments/${session.environment_id}`, {}, { enabled }).data;
-  return <Status of={enabled && environment?.config.type === "self_hosted" ? "waiting" : shown} />;
-}
+const STATUSES: Record<string, Params> = {
+  All: {},
+  Running: { "statuses[]": ["running", "rescheduling"] },
+  Waiting: { "idle_reasons[]": ["requires_action", "paused", "budget_reached"] },
+  Failed: { "idle_reasons[]": "retries_exhausted" },
+  Idle: { "statuses[]": "idle" },
+};
+const IN_DIRECTORY = "directory";
+const TYPING_PAUSE_MS = 200;
 
 export function Sessions() {
-  const [search, setSearch] = useSearchParams();
-  const filter = FILTERS.find((it) => it.toLowerCase() === search.get("status")) ?? "All";
-  const [archived, archivedBox] = useArchivedFilter();
-  const setFilter = (it: string) => setSearch(it === "All" ? {} : { status: it.toLowerCase() });
+  const [filters, set] = useFilters("search", "status", "agent", "place", "order", "archived");
+  const { search, agent, place, order, archived } = filters;
+  const status = Object.keys(STATUSES).find((it) => it.toLowerCase() === filters.status) ?? "All";
+  const agents = useNewest("/agents");
+  const places = [[IN_DIRECTORY, "In a directory"] as const, ...useNewest("/environments")];
+  useKeptPlace();
+  const filter = {
+    ...STATUSES[status],
+    ...(place === IN_DIRECTORY ? { in_directory: true } : { environment_id: place }),
+    search: search.trim(),
+    agent_id: agent,
+    order,
+    include_archived: Boolean(archived),
+  };
   return (
     <Page title="Sessions" about="Each is one conversation with an agent, and its files." actions={<NewSession />}>
-      <div className="row spread">
-        <Segments label="Status" options={FILTERS} value={filter} onChange={setFilter} />
-        {archivedBox}
-      </div>
-      <SessionTable filter={{ ...archived, "statuses[]": filter === "All" ? null : filter.toLowerCase() }} />
+      <search className="filters">
+        <Search text={search} onChange={(search) => set({ search })} />
+        <Filter label="Agent" any="Any agent" options={agents} value={agent} onChange={(agent) => set({ agent })} />
+        <Filter label="Place" any="Anywhere" options={places} value={place} onChange={(place) => set({ place })} />
+        <Filter
+          label="Order"
+          any="Newest first"
+          options={[["asc", "Oldest first"]]}
+          value={order}
+          onChange={(order) => set({ order })}
+        />
+        <div className="row wrap spread">
+          <Segments
+            label="Status"
+            options={Object.keys(STATUSES)}
+            value={status}
+            onChange={(it) => set({ status: it === "All" ? "" : it.toLowerCase() })}
+          />
+          <Check
+            label="Show archived"
+            checked={Boolean(archived)}
+            onChange={(event) => set({ archived: event.target.checked ? "true" : "" })}
+          />
+        </div>
+      </search>
+      <SessionTable filter={filter} />
     </Page>
   );
 }
 
-export function SessionTable({ filter }: { filter: Params }) {
-  const list = useList<Session>("/sessions", filter, LIVE);
-  const empty = Object.values(filter).some(Boolean) ? (
-    <Empty icon={MessagesSquare} title="No session matches" />
-  ) : (
-    <Empty icon={MessagesSquare} title="No sessions yet">
-      <p>
-        The <Link href="/start">quick start</Link> runs a first agent in three steps.
-      </p>
-    </Empty>
+/** One page of them, since some clients make one for each session. */
+function useNewest(path: string) {
+  const page = useGet<Paged<{ id: string; name: string }>>(path, { limit: 100 }).data;
+  return page?.data.map((it) => [it.id, it.name] as const) ?? [];
+}
+
+/** It tells of what was typed at each pause. */
+function Search({ text, onChange }: { text: string; onChange: (text: string) => void }) {
+  const [typed, setTyped] = useState<string>();
+  const [box, setBox] = useState<HTMLInputElement | null>(null);
+  const tell = useEffectEvent((typed: string) => {
+    onChange(typed);
+    setTyped(undefined);
+  });
+  useEffect(() => {
+    if (typed === undefined) return;
+    const timer = setTimeout(() => tell(typed), TYPING_PAUSE_MS);
+    return () => clearTimeout(timer);
+  }, [typed]);
+  useKeys((key) => {
+    if (key === "/") box?.focus();
+    return key === "/";
+  });
+  return (
+    <input
+      ref={setBox}
+      type="search"
+      aria-label="Search the sessions"
+      placeholder="Search by title, first message, directory or id"
+      maxLength={200}
+      value={typed ?? text}
+      onChange={(event) => setTyped(event.target.value)}
+    />
   );
-  return <ListTable list={list} columns={COLUMNS} href={(it) => `/sessions/${it.id}`} empty={empty} />;
 }

@@ -1,9 +1,9 @@
-import type { StopReason } from "../api/entries";
+const STOPS: Record<string, string> = {
+  requires_action: "waiting",
+  paused: "paused",
+  budget_reached: "at_a_limit",
+  retries_exhausted: "failed",
+};
 
-/** The API calls a session idle however it stopped. This says more, if there is more to say. */
-export function restingStatus(stop: StopReason | undefined) {
-  if (stop?.type === "paused" || stop?.paused_after) return "paused";
-  if (stop?.type === "requires_action") return "waiting_for_you";
-  if (stop?.type === "budget_reached") return "at_a_limit";
-  return stop?.type === "retries_exhausted" ? "failed" : "idle";
-}
+/** The API calls a session or a thread idle however it stopped. This says more, if there is more to say. */
+export const stopStatus = (reason: string | null | undefined) => STOPS[reason ?? ""] ?? "idle";

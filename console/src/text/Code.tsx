@@ -11,6 +11,12 @@ export function visible(text: string) {
   return text.replace(UNSEEN, (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
 }
 
+/** For a program's output. In what is to be run or approved, the codes are spelled out. */
+export function withoutColours(text: string) {
+  // biome-ignore lint/suspicious/noControlCharactersInRegex: each such code begins with one.
+  return text.replace(/\x1b(\[[\d;:]*[mK]|\(B)/g, "");
+}
+
 /** Text as it is, cut to so many `lines` until the reader asks for all. */
 export function Code({ text, lines = 200, look = "" }: { text: string; lines?: number; look?: string }) {
   const [isWhole, setWhole] = useState(false);

@@ -11,7 +11,7 @@ const ENTITIES: Record<string, string> = { "&amp;": "&", "&lt;": "<", "&gt;": ">
 
 export const Markdown = memo(({ text }: { text: string }) => {
   const tokens = lex(text);
-  return tokens ? <div className="prose">{draw(tokens, 0)}</div> : <Code text={text} look="plain" />;
+  return tokens ? <div className="prose">{draw(tokens, 0)}</div> : <Code text={text} lines={Infinity} look="plain" />;
 });
 
 function lex(text: string) {

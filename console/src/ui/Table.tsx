@@ -80,10 +80,18 @@ export function More<T>({ list }: { list: List<T> }) {
   );
 }
 
+interface NamedProps {
+  name: string;
+  detail?: ReactNode;
+  badge?: ReactNode;
+  /** Each of the two may take a few lines before it is cut. */
+  wraps?: boolean;
+}
+
 /** A name with a line about it. */
-export function Named({ name, detail, badge }: { name: string; detail?: ReactNode; badge?: ReactNode }) {
+export function Named({ name, detail, badge, wraps }: NamedProps) {
   return (
-    <span className="named">
+    <span className={wraps ? "named wraps" : "named"}>
       <span className="row">
         <strong title={name}>{name}</strong> {badge}
       </span>

@@ -8,7 +8,6 @@ import { Code } from "../../text/Code";
 import { Dialog, FormButton } from "../../ui/Dialog";
 import { Check } from "../../ui/Fields";
 import type { Feed } from "../log/feed";
-import { useTitle } from "../Sessions";
 
 const WITH_FILES = { files: true };
 type Values = typeof WITH_FILES;
@@ -17,12 +16,10 @@ const moment = (entry: Entry, values: Values) => ({ event_id: entry.id, files: v
 
 export function Fork({ session, entry }: { session: Session; entry: Entry }) {
   const [, navigate] = useLocation();
-  const title = useTitle(session);
   const [outside, setOutside] = useState<{ fork: string; effects: string[] }>();
   const submit = async (values: Values) => {
     const path = `/sessions/${session.id}/fork`;
     const fork = await post<Session & { outside_effects: string[] }>(path, moment(entry, values));
-    await post(`/sessions/${fork.id}`, { title: [...`Fork of ${title}`].slice(0, 2048).join("") });
     if (fork.outside_effects.length) setOutside({ fork: fork.id, effects: fork.outside_effects });
     else navigate(`/sessions/${fork.id}`);
   };
@@ -47,11 +44,17 @@ export function Fork({ session, entry }: { session: Session; entry: Entry }) {
   );
 }
 
-export function Rewind({ feed, entry, onDone }: { feed: Feed; entry: Entry; onDone: () => void }) {
+export function Rewind({ feed, entry }: { feed: Feed; entry: Entry }) {
+  const [, navigate] = useLocation();
+  // The transcript ends by telling of it.
+  const onDone = () => {
+    navigate(`/sessions/${feed.id}`);
+    feed.showEnd();
+  };
   const [notRestored, setNotRestored] = useState<string[]>();
   const submit = async (values: Values) => {
     const rewound = await post<{ not_restored: string[] }>(`/sessions/${feed.id}/rewind`, moment(entry, values));
-    feed.refresh();
+    feed.reread();
     if (rewound.not_restored.length) setNotRestored(rewound.not_restored);
     else onDone();
   };

@@ -1,5 +1,5 @@
 import { X } from "lucide-react";
-import { useState } from "react";
+import { useEffect, useRef, useState } from "react";
 import type { Entry } from "../../api/entries";
 import type { Session } from "../../api/types";
 import { clock, json } from "../../format";
@@ -26,27 +26,38 @@ interface Props {
 /** The session as it was at one entry, and the ways back to it. */
 export function Inspector({ feed, session, entry, selection }: Props) {
   const [view, setView] = useState<(typeof VIEWS)[number]>("Model saw");
+  const moment = feed.story.completed(entry);
   const close = () => selection.select(null);
+  const aside = useRef<HTMLElement>(null);
+  // The keyboard goes on from here while it is open, and afterwards from where it was.
+  useEffect(() => {
+    const opener = document.activeElement as HTMLElement | null;
+    aside.current?.focus();
+    return () => {
+      if (document.activeElement !== document.body) return;
+      (opener?.isConnected ? opener : document.querySelector("main"))?.focus({ preventScroll: true });
+    };
+  }, []);
   useKeys((key) => {
     if (key === "Escape") close();
     return key === "Escape";
   });
   return (
-    <aside className="inspector" aria-label="Event">
+    <aside ref={aside} tabIndex={-1} className="inspector" aria-label="Event">
       <header className="stack tight">
         <div className="row">
           <h2>Event {entry.position}</h2>
           <small className="grow clipped">
             <code>{entry.type}</code> at {clock(entry.processed_at)}
           </small>
-          {feed.story.isUndone(entry.position) && <Badge tone="warn">Undone</Badge>}
+          {feed.story.rewinds.isUndone(entry) && <Badge tone="warn">Undone</Badge>}
           <IconButton icon={X} label="Close the event" onClick={close} />
         </div>
         <div className="row wrap spread">
           <Segments label="View" options={VIEWS} value={view} onChange={setView} />
           <div className="row">
-            {!session.directory && <Fork {...{ session, entry }} />}
-            {!session.archived_at && !session.directory && <Rewind {...{ feed, entry }} onDone={close} />}
+            {!session.directory && <Fork session={session} entry={moment} />}
+            {!session.archived_at && !session.directory && <Rewind feed={feed} entry={moment} />}
           </div>
         </div>
       </header>

@@ -22,20 +22,33 @@ interface Request {
   is_exact: boolean;
 }
 
-/** The request that wrote the entry, or else the first that could see it. */
+/** The request that wrote the entry, or else the first that saw it. */
 function requestOf(story: Story, entry: Entry) {
   if (entry.type === "span.model_request_start") return entry;
   const isReply = /^(agent\.(message|thinking|\w*tool_use)|span\.model_request_end|tool\.called)$/.test(entry.type);
-  return (isReply ? undefined : story.requestNear(entry, 1)) ?? story.requestNear(entry, -1);
+  if (isReply) return story.requestNear(entry, -1);
+  if (entry.type === "session.rewound") return undefined;
+  const isOfMain = entry.thread_id === story.threads.main?.id;
+  return story.requestAfter(entry) ?? (isOfMain ? undefined : story.requestNear(entry, -1));
 }
 
 export function Prompt({ feed, entry, selection }: { feed: Feed; entry: Entry; selection: Selection }) {
   const { story } = feed;
   const request = requestOf(story, entry);
-  if (!request) return <Empty icon={Eye} title="The model has not been asked yet" />;
+  if (!request && entry.thread_id !== story.threads.main?.id) {
+    return <Empty icon={Eye} title="The model has not been asked yet" />;
+  }
+  if (!request) {
+    return (
+      <>
+        <p className="muted">What the model sees when the session goes on from this event</p>
+        <RequestView key={entry.id} session={feed.id} event={entry.id} after />
+      </>
+    );
+  }
   const spend = story.usage.steps.findLast((step) => step.request === request.id)?.spend;
   const [previous, next] = [story.requestNear(request, -1), story.requestNear(request, 1)];
-  const goTo = (to?: Entry) => ({ disabled: !to, onClick: () => to && selection.select(to.id) });
+  const goTo = (to?: Entry) => ({ disabled: !to, repeats: true, onClick: () => to && selection.select(to.id) });
   return (
     <>
       <div className="row">
@@ -51,8 +64,8 @@ export function Prompt({ feed, entry, selection }: { feed: Feed; entry: Entry; s
   );
 }
 
-function RequestView({ session, event }: { session: string; event: string }) {
-  const request = useGet<Request>(`/sessions/${session}/prompt`, { event_id: event }, { gcTime: 10_000 });
+function RequestView({ session, event, after }: { session: string; event: string; after?: boolean }) {
+  const request = useGet<Request>(`/sessions/${session}/prompt`, { event_id: event, after }, { gcTime: 10_000 });
   const [shown, setShown] = useState(MESSAGES_AT_ONCE);
   return (
     <Loaded query={request}>

@@ -1,5 +1,6 @@
-import type { Entry, Output, Place, ToolUse } from "../../api/entries";
+import { type Entry, type Output, type Place, type ToolUse, textOf } from "../../api/entries";
 import type { Json } from "../../api/types";
+import type { Rewinds } from "./rewinds";
 
 export interface Call {
   use: ToolUse & Place;
@@ -34,6 +35,11 @@ export function need({ use, decision, result }: Call) {
   return use.type === "agent.custom_tool_use" ? "result" : undefined;
 }
 
+/** The harness ends the result with this when an interrupt, a rewind or a fork cuts a call short. */
+export function wasInterrupted({ result }: Call) {
+  return Boolean(result?.is_error && /^\[?The turn was interrupted\b.*$/m.test(textOf(result.content).slice(-200)));
+}
+
 /** A call's input in a line. */
 export function gist(input: Json) {
   const main = input.command ?? input.file_path ?? input.pattern ?? input.url ?? input.query ?? input.task;
@@ -41,32 +47,55 @@ export function gist(input: Json) {
   return text.slice(0, 300);
 }
 
+interface Parts {
+  use: ToolUse & Place;
+  /** Its decisions, starts and results. A rewind into the call gives it another of each. */
+  later: Entry[];
+}
+
 /** Pairs each call with what became of it. */
 export class Calls {
-  readonly open = new Set<Call>();
+  count = 0;
+  private readonly unanswered = new Set<Parts>();
   /** By the id of any entry that is part of the call. */
-  private readonly byEntry = new Map<string, Call>();
+  private readonly byEntry = new Map<string, Parts>();
 
-  of(id: string) {
-    return this.byEntry.get(id);
+  constructor(private readonly rewinds: Rewinds) {}
+
+  of(id: string | null | undefined) {
+    const parts = this.byEntry.get(id ?? "");
+    return parts && this.resolve(parts);
+  }
+
+  get open() {
+    return [...this.unanswered].map((parts) => this.resolve(parts));
   }
 
   apply(entry: Entry) {
-    const amend = (id: string, change: Partial<Call>) => {
-      const call = this.of(id);
-      if (!call) return;
-      this.byEntry.set(entry.id, Object.assign(call, change));
-      if (call.result) this.open.delete(call);
-    };
     const answer = asResult(entry);
-    if (answer) amend(answer[0], { result: answer[1] });
-    else if (entry.type === "tool.started") amend(entry.call, { started: entry });
-    else if (entry.type === "user.tool_confirmation") amend(entry.tool_use_id, { decision: entry.result });
-    else if (entry.type === "session.rewound") this.open.clear();
-    else if (isToolUse(entry)) {
-      const call = { use: entry };
-      this.byEntry.set(entry.id, call);
-      this.open.add(call);
+    const id = entry.type === "tool.started" ? entry.call : "tool_use_id" in entry ? entry.tool_use_id : answer?.[0];
+    const parts = this.byEntry.get(id ?? "");
+    if (parts) {
+      parts.later.push(entry);
+      this.byEntry.set(entry.id, parts);
+      if (answer) this.unanswered.delete(parts);
+    } else if (isToolUse(entry)) {
+      const parts = { use: entry, later: [] };
+      this.byEntry.set(entry.id, parts);
+      this.unanswered.add(parts);
+      this.count += 1;
+    } else if (entry.type === "session.rewound") this.unanswered.clear();
+  }
+
+  /** A call that stands has the parts that stand. One that is undone shows how it first went. */
+  private resolve({ use, later }: Parts) {
+    const call: Call = { use };
+    for (const entry of this.rewinds.isUndone(use) ? later : later.filter((it) => !this.rewinds.isUndone(it))) {
+      if (entry.type === "tool.started") call.started = entry;
+      if (entry.type === "user.tool_confirmation") call.decision ??= entry.result;
+      call.result = asResult(entry)?.[1];
+      if (call.result) break;
     }
+    return call;
   }
 }

@@ -5,9 +5,10 @@
 // end at once, and its history is read meanwhile.
 
 import { useEffect, useMemo, useSyncExternalStore } from "react";
-import { ApiError, post } from "../../api/client";
-import type { Block } from "../../api/entries";
+import { ApiError, get, post } from "../../api/client";
+import { stopStatus } from "../status";
 import { openStory, readPages } from "./pages";
+import { isLeft, readQueue, type Sent, type State } from "./state";
 import { Story } from "./story";
 import { type Frame, listen } from "./stream";
 
@@ -15,12 +16,6 @@ import { type Frame, listen } from "./stream";
 const POLL_MS = 1000;
 const IDLE_POLL_MS = 3000;
 const LONGEST_RETRY_MS = 4000;
-
-interface Sent {
-  id: string;
-  type: string;
-  content?: Block[];
-}
 
 export class Feed {
   story = new Story();
@@ -33,10 +28,14 @@ export class Feed {
   error?: Error;
   /** Messages that are being written, by the id that each will have. */
   readonly drafts = new Map<string, { text: string; isOver: boolean }>();
-  /** What was sent from here and is not yet in the log. */
+  /** What was sent and is not yet in the log. */
   queued: Sent[] = [];
+  state?: State;
+  /** Counts the times that the transcript was told to show its end. */
+  jumps = 0;
   version = 0;
   private readonly listeners = new Set<() => void>();
+  private stateReadAt = Number.NEGATIVE_INFINITY;
   private isDrawDue = false;
   private isBehind = false;
   private isReadingHistory = false;
@@ -49,6 +48,25 @@ export class Feed {
     return this.isLoaded && !this.story.skipped;
   }
 
+  get isArchived() {
+    return this.state?.status === "terminated";
+  }
+
+  /** Whether nothing will happen, whatever the log was waiting for. */
+  get isOver() {
+    return this.isArchived || (this.state !== undefined && isLeft(this.state));
+  }
+
+  get status() {
+    const { questions, status, stop } = this.story;
+    if (this.isArchived) return "archived";
+    if (!this.isConnected) return "reconnecting";
+    if (status !== "idle" && this.isOver) return "cut_off";
+    if (questions.length) return "waiting_for_you";
+    if (status !== "idle") return status;
+    return stop?.type === "requires_action" ? "waiting_for_a_worker" : stopStatus(stop?.type);
+  }
+
   subscribe = (listener: () => void) => {
     this.listeners.add(listener);
     return () => void this.listeners.delete(listener);
@@ -56,12 +74,23 @@ export class Feed {
 
   async send(event: object) {
     const { data } = await post<{ data: Sent[] }>(`/sessions/${this.id}/events`, { events: [event] });
-    this.queued.push(...data);
+    this.noteQueued(data);
     this.changed();
     this.refresh();
   }
 
-  refresh() {
+  showEnd() {
+    this.jumps += 1;
+    this.changed();
+  }
+
+  /** After a change that the log does not tell of, such as archiving. */
+  reread() {
+    this.stateReadAt = Number.NEGATIVE_INFINITY;
+    this.refresh();
+  }
+
+  private refresh() {
     this.isBehind = true;
     this.wake();
   }
@@ -121,7 +150,9 @@ export class Feed {
   }
 
   private async read(signal: AbortSignal) {
-    if (!this.story.end) this.story = await openStory(this.id, signal);
+    // The state is read first and shown last, so that it is never ahead of the story.
+    const state = await this.readState(signal);
+    if (!this.story.end) this.story = await openStory(this.id, state.length, signal);
     const over = [...this.drafts].filter(([, draft]) => draft.isOver);
     for await (const page of readPages(this.id, this.story.end, Infinity, signal)) {
       this.story.add(page);
@@ -129,8 +160,26 @@ export class Feed {
     }
     for (const [id] of over) this.drafts.delete(id);
     this.queued = this.queued.filter(({ id }) => !this.story.entry(id));
+    this.state = state;
     this.isLoaded = true;
     if (this.story.skipped && !this.isReadingHistory) void this.readHistory(signal);
+  }
+
+  private async readState(signal: AbortSignal) {
+    if (this.state && performance.now() - this.stateReadAt < POLL_MS) return this.state;
+    this.stateReadAt = performance.now();
+    const state = await get<State>(`/sessions/${this.id}/state`, {}, signal);
+    this.noteQueued(await readQueue(this.id, state, (id) => this.knows(id), signal));
+    return state;
+  }
+
+  private knows(id: string) {
+    return this.queued.some((it) => it.id === id) || this.story.entry(id) !== undefined;
+  }
+
+  /** A message that was sent again has the same id. */
+  private noteQueued(events: Sent[]) {
+    this.queued.push(...events.filter(({ id }) => !this.knows(id)));
   }
 
   /** After a failure, the next `read` has it go on. */

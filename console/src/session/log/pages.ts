@@ -3,7 +3,7 @@ import type { Entry } from "../../api/entries";
 import { Story } from "./story";
 
 const PAGE = 5000;
-const TAIL = 200;
+const TAIL = 400;
 
 /** The entries from one position up to another. `next_from` is set if they were too large for one reply. */
 function readPage(session: string, from: number, to: number, signal: AbortSignal) {
@@ -21,19 +21,10 @@ export async function* readPages(session: string, from: number, to: number, sign
 }
 
 /** A story to read on from: an empty one, or of a long log one that skips to near its end. */
-export async function openStory(session: string, signal: AbortSignal) {
-  const entryAt = async (position: number) => (await readPage(session, position, position + 1, signal)).data;
-  // The API gives no length, so it is searched for.
-  let [inside, outside] = [0, 2 * TAIL];
-  while ((await entryAt(outside)).length) [inside, outside] = [outside, 4 * outside];
+export async function openStory(session: string, length: number, signal: AbortSignal) {
   const story = new Story();
-  if (!inside) return story;
-  while (outside - inside > TAIL) {
-    const middle = Math.floor((inside + outside) / 2);
-    if ((await entryAt(middle)).length) inside = middle;
-    else outside = middle;
-  }
-  story.add(await entryAt(0));
-  story.skipTo(inside - TAIL);
+  if (length <= 2 * TAIL) return story;
+  story.add((await readPage(session, 0, 1, signal)).data);
+  story.skipTo(length - TAIL);
   return story;
 }

@@ -9,8 +9,9 @@ export interface Span {
   kind: SpanKind;
   name: string;
   detail?: string;
-  /** The id of the entry that began it. */
+  /** Of the entry that began it. */
   id: string;
+  position: number;
   start: number;
   end?: number;
 }
@@ -37,13 +38,16 @@ export class Spans {
   }
 
   apply(entry: Entry, calls: Calls) {
+    // A rewind or a fork may come long after the entry before it, and nothing ran in between.
+    if (entry.type === "session.rewound") return this.endTurn();
+    if (entry.type === "harness.recovered") this.noteRestart(entry);
     const at = Date.parse(entry.processed_at);
     this.now += at - (this.lastInTurn ?? at);
     if (this.lastInTurn !== undefined || entry.type === "session.status_running") this.lastInTurn = at;
 
     const begin = (key: string, kind: SpanKind, name: string, detail?: string) => {
       if (this.open.has(key)) return;
-      const span = { kind, name, detail, id: entry.id, start: this.now };
+      const span = { kind, name, detail, id: entry.id, position: entry.position, start: this.now };
       this.all.push(span);
       this.open.set(key, span);
     };
@@ -66,14 +70,25 @@ export class Spans {
         return this.end(WAIT);
       case "session.status_idle":
         if (isMidTurn(entry.stop_reason)) return begin(WAIT, "wait", "Waiting for the client");
-        for (const key of this.open.keys()) this.end(key);
-        this.lastInTurn = undefined;
-        return;
+        return this.endTurn();
       default: {
         const answer = asResult(entry);
         return answer && this.end(answer[0]);
       }
     }
+  }
+
+  /** The log does not say when the server stopped, so all the time since its last entry counts as waiting. */
+  private noteRestart({ id, position, processed_at }: Entry) {
+    for (const [key, span] of this.open) if (span.kind === "model") this.end(key);
+    if (this.lastInTurn === undefined) return;
+    const end = this.now + Date.parse(processed_at) - this.lastInTurn;
+    this.all.push({ kind: "wait", name: "Until the restart", id, position, start: this.now, end });
+  }
+
+  private endTurn() {
+    for (const key of this.open.keys()) this.end(key);
+    this.lastInTurn = undefined;
   }
 
   private end(key: string) {

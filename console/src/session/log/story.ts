@@ -1,59 +1,29 @@
 import type { Entry, StopReason } from "../../api/entries";
-import { Calls, isToolUse, need } from "./calls";
+import { Calls, need } from "./calls";
+import { Rewinds } from "./rewinds";
 import { Spans } from "./spans";
+import { Threads } from "./threads";
 import { Usage } from "./usage";
-
-export interface Thread {
-  id: string;
-  name: string;
-  parent?: string;
-  status: string;
-  /** The entries that its transcript has a row for. */
-  rows: Entry[];
-}
-
-const TOLD = new Set<Entry["type"]>([
-  "user.message",
-  "user.interrupt",
-  "user.define_outcome",
-  "system.message",
-  "agent.message",
-  "agent.thinking",
-  "agent.thread_context_compacted",
-  "agent.thread_message_sent",
-  "agent.thread_message_received",
-  "span.outcome_evaluation_end",
-  "session.thread_created",
-  "session.error",
-  "session.rewound",
-  "harness.recovered",
-  "sandbox.lost",
-  "model.switched",
-]);
-
-const THREAD_STATUS: Partial<Record<Entry["type"], string>> = {
-  "session.thread_status_running": "running",
-  "session.thread_status_rescheduled": "rescheduling",
-  "session.thread_status_idle": "idle",
-  "session.thread_status_terminated": "terminated",
-};
 
 /** All that the console shows of a session, folded from its log. An entry costs the same however long that is. */
 export class Story {
   readonly entries: Entry[] = [];
-  /** The primary one first. */
-  readonly threads = new Map<string, Thread>();
-  readonly calls = new Calls();
+  readonly rewinds = new Rewinds();
+  readonly calls = new Calls(this.rewinds);
+  readonly threads = new Threads(this.calls, this.rewinds);
   readonly spans = new Spans();
   readonly usage = new Usage();
   status: "idle" | "running" | "rescheduling" = "idle";
   stop?: StopReason;
+  /** Counts the entries after which the server may take what it refused before. */
+  turningPoints = 0;
+  /** Whether the files have been looked at since the last message. */
+  hasSnapshot = false;
   /** The position of the entry that comes next. */
   end = 0;
   /** How many entries it lacks. */
   skipped = 0;
   private readonly byId = new Map<string, Entry>();
-  private readonly rewinds: { at: number; to: number }[] = [];
 
   /** Passes over any entry that is not the next. */
   add(entries: Entry[]) {
@@ -71,14 +41,18 @@ export class Story {
     this.end += 1;
     this.entries.push(entry);
     this.byId.set(entry.id, entry);
+    this.rewinds.apply(entry);
     this.calls.apply(entry);
+    this.threads.apply(entry);
     this.spans.apply(entry, this.calls);
     this.usage.apply(entry);
-    this.applyToThreads(entry);
-    if (entry.type === "session.rewound") this.rewinds.unshift({ at: entry.position, to: entry.to });
-    if (entry.type === "session.status_running") [this.status, this.stop] = ["running", undefined];
-    if (entry.type === "session.status_rescheduled") this.status = "rescheduling";
-    if (entry.type === "session.status_idle") [this.status, this.stop] = ["idle", entry.stop_reason];
+    const { type } = entry;
+    if (type === "session.status_running") [this.status, this.stop] = ["running", undefined];
+    if (type === "session.status_rescheduled") this.status = "rescheduling";
+    if (type === "session.status_idle") [this.status, this.stop] = ["idle", entry.stop_reason];
+    if (type === "session.rewound") [this.status, this.stop] = ["idle", undefined];
+    if (type === "session.status_idle" || type === "session.updated") this.turningPoints += 1;
+    if (type === "user.message" || type === "workspace.snapshot") this.hasSnapshot = type !== "user.message";
   }
 
   entry(id: string | null | undefined) {
@@ -86,24 +60,20 @@ export class Story {
   }
 
   /** The id that a row stands for. A call's is that of its result, so that the files and a fork have what it did. */
-  momentOf(row: Entry) {
+  momentOf(row: Pick<Entry, "id">) {
     return this.calls.of(row.id)?.result?.id ?? row.id;
+  }
+
+  /** Where to go back to for an entry. The last part of a reply takes the request's end along, with its tokens. */
+  completed(entry: Entry) {
+    const next = this.entries[entry.position + 1];
+    const endsReply = next?.type === "span.model_request_end" && next.thread_id === entry.thread_id;
+    return endsReply && entry.type.startsWith("agent.") ? next : entry;
   }
 
   /** The calls that cannot go on without a client. */
   get questions() {
-    return [...this.calls.open].filter(need);
-  }
-
-  /** A rewind may itself be undone, which brings back what it undid. */
-  isUndone(position: number) {
-    let reached = Number.POSITIVE_INFINITY;
-    for (const { at, to } of this.rewinds) {
-      if (at > reached) continue;
-      if (to < position && position < at) return true;
-      reached = to;
-    }
-    return false;
+    return this.calls.open.filter(need);
   }
 
   /** The nearest model request of the entry's thread, before or after it. */
@@ -114,20 +84,10 @@ export class Story {
     }
   }
 
-  private applyToThreads(entry: Entry) {
-    const add = (id: string, name: string, parent?: string) =>
-      this.threads.set(id, { id, name, parent, status: "idle", rows: [] });
-    if (entry.type === "session.created") add(entry.thread_id, entry.session.agent.name);
-    if (entry.type === "session.thread_created") add(entry.session_thread_id, entry.agent_name, entry.thread_id);
-    const thread = this.threads.get(entry.thread_id);
-    if (!thread) return;
-    thread.status = THREAD_STATUS[entry.type] ?? thread.status;
-    // A rewind logs another just before itself, which goes nowhere and keeps the files for an undo.
-    const last = thread.rows.at(-1);
-    const isPair = last?.type === entry.type && last.processed_at === entry.processed_at;
-    if (entry.type === "session.rewound" && isPair) thread.rows.pop();
-    const isOddStop =
-      entry.type === "session.status_idle" && !["end_turn", "requires_action"].includes(entry.stop_reason.type);
-    if (TOLD.has(entry.type) || isToolUse(entry) || isOddStop) thread.rows.push(entry);
+  /** The request that first saw the entry. There is none if a rewind came before it. */
+  requestAfter(entry: Entry) {
+    const request = this.requestNear(entry, 1);
+    const between = this.entries.slice(entry.position + 1, request?.position ?? 0);
+    return between.some((it) => it.type === "session.rewound") ? undefined : request;
   }
 }

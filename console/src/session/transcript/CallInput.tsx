@@ -3,6 +3,9 @@ import type { ToolUse } from "../../api/entries";
 import { json } from "../../format";
 import { Code } from "../../text/Code";
 import { Diff } from "../../text/Diff";
+import type { Call } from "../log/calls";
+import type { Feed } from "../log/feed";
+import { Overwrite } from "./Overwrite";
 
 const TODO_ICONS = new Map<string, LucideIcon>([
   ["completed", CircleCheck],
@@ -12,8 +15,16 @@ const TODO_ICONS = new Map<string, LucideIcon>([
 /** Its name, unless it is a custom or an MCP tool, which may mean anything by it. */
 export const builtin = (use: ToolUse) => (use.type === "agent.tool_use" || use.type === "tool.called" ? use.name : "");
 
-/** With `isWhole`, all of the input is shown, as someone who must approve it needs. */
-export function CallInput({ use, lines, isWhole }: { use: ToolUse; lines: number; isWhole?: boolean }) {
+interface Props {
+  feed: Feed;
+  call: Call;
+  lines: number;
+  /** All of the input is shown, as someone who must approve it needs. */
+  isWhole?: boolean;
+}
+
+export function CallInput({ feed, call, lines, isWhole }: Props) {
+  const { use } = call;
   const { file_path, ...others } = use.input;
   const fields = isWhole ? use.input : others;
   const rest = (...shown: string[]) => {
@@ -31,12 +42,19 @@ export function CallInput({ use, lines, isWhole }: { use: ToolUse; lines: number
       </>
     );
   }
-  const change = tool === "write" ? ["", content] : tool === "edit" ? [before, after] : [];
-  if (typeof change[0] === "string" && typeof change[1] === "string") {
+  if (tool === "write" && typeof content === "string") {
     return (
       <>
-        {rest("content", "old_string", "new_string")}
-        <Diff before={change[0]} after={change[1]} lines={lines} />
+        {rest("content")}
+        <Overwrite {...{ feed, call, content, lines }} />
+      </>
+    );
+  }
+  if (tool === "edit" && typeof before === "string" && typeof after === "string") {
+    return (
+      <>
+        {rest("old_string", "new_string")}
+        <Diff {...{ before, after, lines }} />
       </>
     );
   }

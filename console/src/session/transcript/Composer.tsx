@@ -1,24 +1,23 @@
 import { ArrowUp, CircleStop, Play } from "lucide-react";
-import { type KeyboardEvent, useEffect, useRef, useState } from "react";
+import { useEffect, useRef } from "react";
 import { post } from "../../api/client";
+import { readDraft, useDraft } from "../../api/drafts";
 import { userMessage } from "../../api/entries";
-import { useAction } from "../../api/queries";
 import { useKeys } from "../../shell/useKeys";
 import { Button } from "../../ui/Button";
 import { Problem } from "../../ui/States";
 import type { Feed } from "../log/feed";
+import { useSessionAction } from "../useSessionAction";
+import { TextBox } from "./TextBox";
 
-/** What has been typed and not sent, by session. It outlasts a look at another view. */
-const unsent = new Map<string, string>();
-
-export function Composer({ feed, hint }: { feed: Feed; hint: string }) {
+export function Composer({ feed, hint, onSent }: { feed: Feed; hint: string; onSent: () => void }) {
   const { status, stop, questions, usage } = feed.story;
-  const [text, setText] = useState(unsent.get(feed.id) ?? "");
+  const draft = `message ${feed.id}`;
+  const [text = "", setText] = useDraft<string>(draft);
   const box = useRef<HTMLTextAreaElement>(null);
-  const acting = useAction((act: () => Promise<unknown>) => act());
   const isBlocked = stop?.type === "requires_action";
   const blocker = questions.length ? "Answer first" : "Waiting for a worker";
-  const canSend = text.trim() !== "" && !isBlocked && !acting.isPending;
+  const canSend = text.trim() !== "" && !isBlocked;
   const isNew = !usage.steps.length && status === "idle";
   useEffect(() => {
     if (isNew) box.current?.focus();
@@ -28,47 +27,57 @@ export function Composer({ feed, hint }: { feed: Feed; hint: string }) {
     return key === "/";
   });
 
+  // The draft stays until the server has the message, and what was typed meanwhile stays after that.
+  const sending = useSessionAction(feed, async (sent: string) => {
+    await feed.send(userMessage(sent));
+    const now = readDraft<string>(draft) ?? "";
+    if (now.startsWith(sent)) setText(now.slice(sent.length) || undefined);
+    onSent();
+  });
+  const steering = useSessionAction(feed, (act: () => Promise<unknown>) => act());
+  // Each of these buttons leaves the page or is disabled once it has acted.
+  const press = (act: () => unknown) => () => {
+    box.current?.focus();
+    act();
+  };
+  const send = () => canSend && sending.mutate(text);
+  const resume = () => steering.mutate(() => post(`/sessions/${feed.id}/resume`));
+  const interrupt = () => steering.mutate(() => feed.send({ type: "user.interrupt" }));
   const edit = (text: string) => {
-    unsent.set(feed.id, text);
-    setText(text);
-  };
-  const send = () => {
-    if (!canSend) return;
-    edit("");
-    const putBack = () => edit(text + (unsent.get(feed.id) ?? ""));
-    acting.mutate(() => feed.send(userMessage(text)), { onError: putBack });
-  };
-  const onKeyDown = (event: KeyboardEvent) => {
-    if (event.key === "Escape") box.current?.blur();
-    if (event.key !== "Enter" || event.shiftKey || event.nativeEvent.isComposing) return;
-    event.preventDefault();
-    send();
+    setText(text || undefined);
+    if (sending.error) sending.reset();
   };
 
   return (
     <>
-      <Problem error={acting.error} />
+      <Problem error={sending.error ?? steering.error} />
       <div className="composer">
-        <textarea
+        <TextBox
           ref={box}
-          rows={1}
-          aria-label="Message"
+          label="Message"
           placeholder={isBlocked ? blocker : hint}
           value={text}
-          onChange={(event) => edit(event.target.value)}
-          onKeyDown={onKeyDown}
+          onEdit={edit}
+          onEnter={send}
         />
         {stop?.type === "paused" && (
-          <Button icon={Play} onClick={() => acting.mutate(() => post(`/sessions/${feed.id}/resume`))}>
+          <Button icon={Play} isBusy={steering.isPending} onClick={press(resume)}>
             Resume
           </Button>
         )}
         {(status !== "idle" || isBlocked) && (
-          <Button icon={CircleStop} onClick={() => acting.mutate(() => feed.send({ type: "user.interrupt" }))}>
+          <Button icon={CircleStop} isBusy={steering.isPending} onClick={press(interrupt)}>
             Interrupt
           </Button>
         )}
-        <Button icon={ArrowUp} className="button primary icon" aria-label="Send" disabled={!canSend} onClick={send} />
+        <Button
+          icon={ArrowUp}
+          className="button primary icon"
+          aria-label="Send"
+          disabled={!canSend}
+          isBusy={sending.isPending}
+          onClick={press(send)}
+        />
       </div>
     </>
   );

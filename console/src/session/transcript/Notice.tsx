@@ -15,6 +15,7 @@ import { Link } from "wouter";
 import { type Entry, type StopReason, textOf } from "../../api/entries";
 import { words } from "../../format";
 import { Code } from "../../text/Code";
+import type { Feed } from "../log/feed";
 
 interface Wording {
   icon?: LucideIcon;
@@ -24,8 +25,8 @@ interface Wording {
 }
 
 /** A row for what is neither a message nor a call. */
-export function Notice({ entry, session }: { entry: Entry; session: string }) {
-  const { icon: Icon = Info, tone = "", title, detail } = wording(entry, session);
+export function Notice({ entry, feed }: { entry: Entry; feed: Feed }) {
+  const { icon: Icon = Info, tone = "", title, detail } = wording(entry, feed);
   return (
     <div className={`notice ${tone}`}>
       <Icon />
@@ -37,7 +38,7 @@ export function Notice({ entry, session }: { entry: Entry; session: string }) {
   );
 }
 
-function wording(entry: Entry, session: string): Wording {
+function wording(entry: Entry, feed: Feed): Wording {
   switch (entry.type) {
     case "user.interrupt":
       return { icon: CircleStop, title: "Interrupted" };
@@ -60,7 +61,7 @@ function wording(entry: Entry, session: string): Wording {
       return { icon: MoveLeft, title, detail: textOf(entry.content) };
     }
     case "session.thread_created": {
-      const href = `/sessions/${session}?thread=${entry.session_thread_id}`;
+      const href = `/sessions/${feed.id}?thread=${entry.session_thread_id}`;
       return { icon: Split, title: <Link href={href}>Began a thread for {entry.agent_name}</Link> };
     }
     case "session.error": {

@@ -1,5 +1,6 @@
 import { Brain, ChevronRight, PanelRightOpen } from "lucide-react";
-import type { Entry } from "../../api/entries";
+import type { ReactNode } from "react";
+import type { Block, Entry } from "../../api/entries";
 import { clock } from "../../format";
 import { Blocks } from "../../text/Blocks";
 import { Code } from "../../text/Code";
@@ -16,7 +17,7 @@ interface Props extends Folding {
 
 export function Row({ isSelected, onInspect, ...props }: Props & { isSelected: boolean; onInspect: () => void }) {
   const { entry, feed } = props;
-  const isUndone = feed.story.isUndone(entry.position);
+  const isUndone = feed.story.rewinds.isUndone(entry);
   return (
     <article className="turn" aria-current={isSelected} data-undone={isUndone || undefined}>
       <Body {...props} />
@@ -30,16 +31,21 @@ export function Row({ isSelected, onInspect, ...props }: Props & { isSelected: b
   );
 }
 
+export function Bubble({ content, children }: { content: Block[]; children?: ReactNode }) {
+  return (
+    <div className="bubble">
+      <Blocks content={content} text={(text) => <Code text={text} lines={30} look="plain" />} />
+      {children}
+    </div>
+  );
+}
+
 function Body({ feed, entry, isOpen, setOpen }: Props) {
   const call = feed.story.calls.of(entry.id);
-  if (call) return <ToolCall {...{ call, isOpen, setOpen }} />;
+  if (call) return <ToolCall {...{ feed, call, isOpen, setOpen }} />;
   switch (entry.type) {
     case "user.message":
-      return (
-        <div className="bubble">
-          <Blocks content={entry.content} text={(text) => <Code text={text} lines={30} look="plain" />} />
-        </div>
-      );
+      return <Bubble content={entry.content} />;
     case "agent.message":
       return (
         <div className="said">
@@ -56,6 +62,6 @@ function Body({ feed, entry, isOpen, setOpen }: Props) {
         </div>
       );
     default:
-      return <Notice entry={entry} session={feed.id} />;
+      return <Notice entry={entry} feed={feed} />;
   }
 }

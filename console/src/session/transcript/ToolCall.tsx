@@ -14,10 +14,11 @@ import {
 import type { ToolUse } from "../../api/entries";
 import { duration } from "../../format";
 import { Blocks } from "../../text/Blocks";
-import { Code, visible } from "../../text/Code";
-import { Badge } from "../../ui/Badge";
+import { Code, visible, withoutColours } from "../../text/Code";
+import { Badge, Status } from "../../ui/Badge";
 import { Spinner } from "../../ui/States";
-import { type Call, gist, need } from "../log/calls";
+import { type Call, gist, need, wasInterrupted } from "../log/calls";
+import type { Feed } from "../log/feed";
 import { builtin, CallInput } from "./CallInput";
 
 export interface Folding {
@@ -45,7 +46,7 @@ const WRITERS = ["write", "edit", "todo_write"];
 
 export const nameOf = (use: ToolUse) => (use.mcp_server_name ? `${use.mcp_server_name} · ${use.name}` : use.name);
 
-export function ToolCall({ call, isOpen: choice, setOpen }: Folding & { call: Call }) {
+export function ToolCall({ feed, call, isOpen: choice, setOpen }: Folding & { feed: Feed; call: Call }) {
   const { use, result } = call;
   const tool = builtin(use);
   const Icon = ICONS.get(tool) ?? Wrench;
@@ -57,29 +58,38 @@ export function ToolCall({ call, isOpen: choice, setOpen }: Folding & { call: Ca
       <button type="button" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
         <Icon />
         <b>{nameOf(use)}</b>
-        <code>{visible(summary)}</code>
-        <Progress call={call} />
+        <code className={isOpen && (isAllInSummary || "file_path" in use.input) ? "whole" : ""}>
+          {visible(summary)}
+        </code>
+        <Progress call={call} isOver={feed.isOver} isArchived={feed.isArchived} />
         <ChevronRight className="chevron" />
       </button>
-      {isOpen && !isAllInSummary && <CallInput use={use} lines={14} />}
+      {isOpen && !isAllInSummary && <CallInput {...{ feed, call }} lines={14} />}
       {isOpen && result && (result.is_error || !WRITERS.includes(tool)) && (
-        <Blocks content={result.content} text={(text) => <Code text={text} lines={8} look="output" />} />
+        <Blocks
+          content={result.content}
+          text={(text) => <Code text={withoutColours(text)} lines={8} look="output" />}
+        />
       )}
     </div>
   );
 }
 
-function Progress({ call }: { call: Call }) {
+function Progress({ call, isOver, isArchived }: { call: Call; isOver: boolean; isArchived: boolean }) {
   const { use, decision, started, result } = call;
   const wanted = need(call);
+  if (wanted && isArchived) return <Badge>Never answered</Badge>;
   if (wanted) return <Badge tone="warn">{wanted === "approval" ? "Needs approval" : "Needs a result"}</Badge>;
   if (decision === "deny" || use.evaluated_permission === "deny") return <Badge tone="bad">Denied</Badge>;
-  if (!result) return <Spinner />;
+  if (!result) return isOver ? <Badge>No result</Badge> : <Spinner />;
   return (
     <>
       {decision && <Badge tone="good">Approved</Badge>}
-      {result.is_error && <Badge tone="bad">Failed</Badge>}
-      {started && <small>{duration(Date.parse(result.processed_at) - Date.parse(started.processed_at))}</small>}
+      {result.is_error && <Status of={wasInterrupted(call) ? "interrupted" : "failed"} />}
+      {/* A rewind closes a call long after it stopped. */}
+      {started && !wasInterrupted(call) && (
+        <small>{duration(Date.parse(result.processed_at) - Date.parse(started.processed_at))}</small>
+      )}
     </>
   );
 }

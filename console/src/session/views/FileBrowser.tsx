@@ -1,15 +1,12 @@
-import { useQuery } from "@tanstack/react-query";
-import { ChevronRight, Download, File, Folder, Link2 } from "lucide-react";
-import { useState } from "react";
-import { call, download } from "../../api/client";
-import { useAction, useGet } from "../../api/queries";
+import { ChevronRight, File, Folder, Link2 } from "lucide-react";
+import { useEffect, useRef, useState } from "react";
+import { useGet } from "../../api/queries";
 import { bytes, lastName, plural } from "../../format";
 import { Code, ShowAll, visible } from "../../text/Code";
-import { IconButton } from "../../ui/Button";
-import { Loaded, Problem } from "../../ui/States";
+import { Loaded } from "../../ui/States";
+import { type FileAt, OUTPUTS, useFile } from "../useFile";
+import { FileView, NoText } from "./FileView";
 
-const OUTPUTS = "/mnt/session/outputs";
-const LARGEST_SHOWN = 2_000_000;
 const ENTRIES_AT_FIRST = 200;
 
 interface Item {
@@ -27,22 +24,22 @@ interface Moment {
 
 /** A session's files as of an event. The open file stays open as the event changes. */
 export function FileBrowser(moment: Moment) {
-  const [open, setOpen] = useState<Item>();
-  const shared = { ...moment, open: open?.path, onOpen: setOpen };
+  const [open, setOpen] = useState<string>();
+  const shared = { ...moment, open, onOpen: setOpen };
   return (
     <>
-      <div className="tree">
+      <div className="tree files">
         <h3>/workspace</h3>
         <Directory {...shared} path="" />
         <h3>{OUTPUTS}</h3>
         <Directory {...shared} path={OUTPUTS} />
       </div>
-      {open && <Content {...moment} key={open.path} file={open} />}
+      {open && <Content key={open} file={{ ...moment, path: open }} />}
     </>
   );
 }
 
-type Listing = Moment & { open?: string; onOpen: (file: Item) => void };
+type Listing = Moment & { open?: string; onOpen: (path: string) => void };
 
 function Directory({ path, ...listing }: Listing & { path: string }) {
   const items = useGet<{ data: Item[] }>(`/sessions/${listing.session}/tree`, { event_id: listing.event, path });
@@ -70,7 +67,7 @@ function Directory({ path, ...listing }: Listing & { path: string }) {
 
 function Node({ item, ...listing }: Listing & { item: Item }) {
   const [isOpen, setOpen] = useState(false);
-  const name = <span className="grow clipped">{visible(lastName(item.path))}</span>;
+  const name = <span className="grow">{visible(lastName(item.path))}</span>;
   if (item.type === "directory") {
     return (
       <li>
@@ -87,7 +84,7 @@ function Node({ item, ...listing }: Listing & { item: Item }) {
         type="button"
         disabled={item.type !== "file"}
         aria-current={item.path === listing.open}
-        onClick={() => listing.onOpen(item)}
+        onClick={() => listing.onOpen(item.path)}
       >
         {item.type === "link" ? <Link2 /> : <File />} {name}
         <small>{item.target ?? item.reason ?? bytes(item.size_bytes ?? 0)}</small>
@@ -96,29 +93,19 @@ function Node({ item, ...listing }: Listing & { item: Item }) {
   );
 }
 
-function Content({ session, event, file }: Moment & { file: Item }) {
-  const [route, params] = [`/sessions/${session}/tree/content`, { event_id: event, path: file.path }];
-  const saving = useAction(() => download(route, params, lastName(file.path)));
-  const text = useQuery({
-    queryKey: [route, params],
-    queryFn: async ({ signal }) => {
-      if ((file.size_bytes ?? 0) > LARGEST_SHOWN) return null;
-      const text = await (await call(route, { params, signal })).text();
-      return text.includes("\0") ? null : text;
-    },
-  });
+function Content({ file }: { file: FileAt }) {
+  const content = useFile(file);
+  const box = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    if (!content.isPending) box.current?.scrollIntoView({ block: "nearest" });
+  }, [content.isPending]);
   return (
-    <section className="pane" aria-label="File">
-      <header className="row">
-        <code className="grow clipped">{visible(file.path)}</code>
-        <IconButton icon={Download} label="Download" onClick={() => saving.mutate()} />
-      </header>
-      <Problem error={saving.error} />
-      <Loaded query={text}>
-        {(text) =>
-          text === null ? <p className="muted padded">Download it to see it.</p> : <Code text={text} lines={500} />
-        }
-      </Loaded>
-    </section>
+    <div ref={box}>
+      <FileView label="File" file={file}>
+        <Loaded query={content}>
+          {(it) => (it.kind === "text" ? <Code text={it.text} lines={500} /> : <NoText kind={it.kind} />)}
+        </Loaded>
+      </FileView>
+    </div>
   );
 }

@@ -3,13 +3,14 @@ import { FileDiff } from "lucide-react";
 import { useState } from "react";
 import { useGet } from "../../api/queries";
 import { plural } from "../../format";
-import { visible } from "../../text/Code";
-import { DiffLines, linesOf } from "../../text/Diff";
+import { Diff, DiffLines, linesOf } from "../../text/Diff";
 import { Status } from "../../ui/Badge";
 import { Button, Segments } from "../../ui/Button";
-import { Empty, Loaded } from "../../ui/States";
+import { Empty, Loaded, Problem, Waiting } from "../../ui/States";
 import type { Story } from "../log/story";
+import { type FileAt, useFile } from "../useFile";
 import { FileBrowser } from "./FileBrowser";
+import { FileView, NoText } from "./FileView";
 
 const VIEWS = ["Changes", "All files"] as const;
 const FILES_AT_ONCE = 50;
@@ -25,16 +26,17 @@ export function Files({ id, story }: { id: string; story: Story }) {
   const last = story.entries.at(-1);
   const [held, hold] = useState(last);
   if (story.status === "idle" && held !== last) hold(last);
-  if (!held) return null;
+  const first = story.entries[0];
+  if (!first || !held) return null;
   return (
     <div className="scrolls stack">
-      <div className="row">
+      <div className="row wrap">
         <Segments label="Files" options={VIEWS} value={view} onChange={setView} />
         <span className="grow muted">As of event {held.position}</span>
         {held !== last && <Button onClick={() => hold(last)}>Show the latest</Button>}
       </div>
       {view === "Changes" ? (
-        <Changes id={id} to={held.id} />
+        <Changes id={id} from={first.id} to={held.id} />
       ) : (
         <div className="split">
           <FileBrowser session={id} event={held.id} />
@@ -44,7 +46,7 @@ export function Files({ id, story }: { id: string; story: Story }) {
   );
 }
 
-function Changes({ id, to }: { id: string; to: string }) {
+function Changes({ id, from, to }: { id: string; from: string; to: string }) {
   const difference = useGet<Difference>(`/sessions/${id}/diff`, { to, patch: true });
   const [shown, setShown] = useState(FILES_AT_ONCE);
   return (
@@ -55,14 +57,17 @@ function Changes({ id, to }: { id: string; to: string }) {
         if (!files.length) return <Empty icon={FileDiff} title="No file has changed" />;
         return (
           <>
-            {files.slice(0, shown).map(({ path, change }) => (
-              <section key={path} className="pane" aria-label={path}>
-                <header className="row">
-                  <code className="grow clipped">{visible(path)}</code> <Status of={change} />
-                </header>
-                {hunks.has(path) && <DiffLines all={hunks.get(path) ?? []} lines={60} />}
-              </section>
-            ))}
+            {files.slice(0, shown).map(({ path, change }) => {
+              const at = (event: string) => ({ session: id, event, path });
+              const before = change === "added" ? undefined : at(from);
+              const after = change === "removed" ? undefined : at(to);
+              const lines = hunks.get(path);
+              return (
+                <FileView key={path} label={path} file={after ?? at(from)} badge={<Status of={change} />}>
+                  {lines ? <DiffLines all={lines} lines={60} /> : <Unpatched {...{ before, after }} />}
+                </FileView>
+              );
+            })}
             {files.length > shown && (
               <Button onClick={() => setShown(shown * 2)}>Show more of {plural(files.length - shown, "file")}</Button>
             )}
@@ -71,6 +76,20 @@ function Changes({ id, to }: { id: string; to: string }) {
       }}
     </Loaded>
   );
+}
+
+/** For what the patch leaves out: outputs, and files that are binary, empty or the same but for their mode. */
+function Unpatched({ before, after }: { before?: FileAt; after?: FileAt }) {
+  const none = { session: "", event: "", path: "" };
+  const sides = [useFile(before ?? none, Boolean(before)), useFile(after ?? none, Boolean(after))];
+  if (sides.some((it) => it.isLoading)) return <Waiting />;
+  const error = sides.find((it) => it.error)?.error;
+  if (error) return <Problem error={error} />;
+  const other = sides.findLast((it) => it.data && it.data.kind !== "text")?.data;
+  if (other && other.kind !== "text") return <NoText kind={other.kind} />;
+  const [old = "", now = ""] = sides.map(({ data }) => (data?.kind === "text" ? data.text : ""));
+  if (old !== now) return <Diff before={old} after={now} lines={60} />;
+  return <p className="muted padded">{before && after ? "Its text is the same." : "It is empty."}</p>;
 }
 
 function hunksByPath(patch: string) {

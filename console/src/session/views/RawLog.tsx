@@ -39,7 +39,7 @@ export function RawLog({ story, selection }: { story: Story; selection: Selectio
               type="button"
               className="line log-line"
               aria-current={entry === selected}
-              data-undone={story.isUndone(entry.position) || undefined}
+              data-undone={story.rewinds.isUndone(entry) || undefined}
               onClick={() => selection.select(entry.id)}
             >
               <small>{entry.position}</small>
@@ -58,8 +58,11 @@ export function RawLog({ story, selection }: { story: Story; selection: Selectio
 function useMatches(entries: Entry[], wanted: string) {
   const search = useMemo(() => ({ wanted, searched: 0, found: [] as Entry[] }), [wanted]);
   if (!wanted) return entries;
+  // It may be a piece of the JSON, or of a text in it, where quotes and backslashes are escaped.
+  const forms = [wanted, JSON.stringify(wanted).slice(1, -1)];
   for (const entry of entries.slice(search.searched)) {
-    if (JSON.stringify(entry).toLowerCase().includes(wanted)) search.found.push(entry);
+    const text = JSON.stringify(entry).toLowerCase();
+    if (forms.some((form) => text.includes(form))) search.found.push(entry);
   }
   search.searched = entries.length;
   return search.found;

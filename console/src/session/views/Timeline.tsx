@@ -4,21 +4,22 @@ import { duration, percent } from "../../format";
 import { visible } from "../../text/Code";
 import { Empty } from "../../ui/States";
 import { VirtualList } from "../../ui/VirtualList";
+import type { Feed } from "../log/feed";
 import { SPAN_KINDS, type SpanKind, stretches } from "../log/spans";
-import type { Story } from "../log/story";
 import type { Selection } from "../selection";
 import { useStepKeys } from "../useStepKeys";
 
 const NAMES: Record<SpanKind, string> = { model: "Model", tool: "Tools", wait: "Waiting" };
 const SLOTS = 1000;
 
-export function Timeline({ story, selection }: { story: Story; selection: Selection }) {
+export function Timeline({ feed: { story, isOver }, selection }: { feed: Feed; selection: Selection }) {
   const spans = story.spans.all;
-  const present = story.spans.present();
+  const present = isOver ? story.spans.now : story.spans.present();
   const whole = Math.max(present, 1);
-  const id = story.calls.of(selection.event ?? "")?.started?.id ?? selection.event;
+  const id = story.calls.of(selection.event)?.started?.id ?? selection.event;
   const current = id ? spans.findLastIndex((span) => span.id === id) : -1;
-  useStepKeys(spans, current, (span) => selection.select(span.id));
+  const choose = (span: { id: string }) => selection.select(story.momentOf(span));
+  useStepKeys(spans, current, choose);
   // The steps in view fill the width, however long the session is.
   const [[first, last], setInView] = useState([0, 0]);
   const from = spans[first]?.start ?? 0;
@@ -27,7 +28,7 @@ export function Timeline({ story, selection }: { story: Story; selection: Select
   const isZoomed = first > 0 || last < spans.length - 1;
   const helper = (id: string) => {
     const thread = story.threads.get(story.entry(id)?.thread_id ?? "");
-    return thread?.parent && <span className="muted">{thread.name} › </span>;
+    return thread?.parent && <span className="muted">{visible(thread.task?.slice(0, 20) ?? thread.name)} › </span>;
   };
   if (!spans.length) return <Empty icon={Timer} title="The agent has not worked yet" />;
   return (
@@ -67,12 +68,13 @@ export function Timeline({ story, selection }: { story: Story; selection: Select
         </div>
       )}
       <VirtualList label="Steps" items={spans} rowHeight={30} reveal={current} onView={setInView}>
-        {({ kind, name, detail, start, end = present, id: own }) => (
+        {({ kind, name, detail, start, end = present, id: own, position }) => (
           <button
             type="button"
             className={`line span-line ${kind}`}
             aria-current={own === id}
-            onClick={() => selection.select(own)}
+            data-undone={story.rewinds.isUndone({ position }) || undefined}
+            onClick={() => choose({ id: own })}
           >
             <span className="clipped">
               {helper(own)}
