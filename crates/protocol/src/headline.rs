@@ -19,6 +19,7 @@ pub struct Headline {
 /// Why a session is idle, other than that its turn is over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "SessionIdleReason")]
 pub enum IdleReason {
     RequiresAction,
     Paused,
