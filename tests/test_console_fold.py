@@ -11,9 +11,7 @@ from playwright.sync_api import expect
 
 from rig import INTERRUPT, WEATHER, Call, Fault, Reply, Session, confirmation, result, say, wait_for
 from rig.product import TOOLSET
-from test_console import browser, console, model, unfinished
-
-__all__ = ["browser", "console", "model"]
+from test_console import unfinished
 
 MOVES = 16
 ASK_FOR_GLOB = {**TOOLSET, "configs": [{"name": "glob", "permission_policy": {"type": "always_ask"}}]}
@@ -52,7 +50,7 @@ class History:
 
     def turn(self):
         calls = [Reply(next(self.marks), [self.call(), self.call()]) for _ in range(self.random.randrange(3))]
-        self.replies = calls + [Fault(400, "invalid_request_error")] * (self.random.random() < 0.3)
+        self.replies = calls + [Fault(403, "permission_error")] * (self.random.random() < 0.3)
         self.session.tell(next(self.marks))
 
     def cut_short(self):

@@ -6,11 +6,9 @@ from playwright.sync_api import expect
 
 from rig import bash, cli, say, steps
 from rig.team import Team, writes
-from test_console import MODEL, browser, console, model
+from test_console import MODEL
 from test_console_sessions import PHONE, listed
 from test_evals import task
-
-__all__ = ["browser", "console", "model"]
 
 WEAK = "claude-haiku-4-5"
 

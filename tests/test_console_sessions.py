@@ -8,9 +8,9 @@ from playwright.sync_api import expect
 from rig import ASK_FIRST, QUICK, WEATHER, Call, Fault, Reply, bash, budget, cli, in_turn, say, steps, wait_for
 from rig.product import TOOLSET
 from test_attach import MODEL, user
-from test_console import browser, console, model, unfinished, write
+from test_console import unfinished, write
 
-__all__ = ["browser", "console", "model", "user"]
+__all__ = ["user"]
 
 ASK_TO_WRITE = {**TOOLSET, "configs": [{"name": "write", "permission_policy": {"type": "always_ask"}}]}
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -116,11 +116,7 @@ def test_a_message_is_kept_until_it_is_taken_runs_once_and_shows_while_queued(co
     console.page.reload()
     expect(box).to_have_value("second")
 
-    def lose_reply(route):
-        route.fetch()
-        route.abort()
-
-    console.page.route("**/events", lose_reply, times=1)
+    console.lose_reply(f"/sessions/{session.id}/events")
     box.press("Enter")
     expect(console.page.get_by_role("alert")).to_contain_text("safe to try again")
     box.press("Enter")

@@ -72,6 +72,11 @@ pub(super) fn catch_up(db: &dyn Db, key: Key) -> Result<()> {
 
 /// Gives a row to each session that an older version made. It must be called in a transaction.
 pub(crate) fn fill_missing(db: &dyn Db) -> Result<()> {
+    // Counting takes far less time than finding out which.
+    let any = "SELECT (SELECT count(*) FROM definitions) > (SELECT count(*) FROM headlines)";
+    if !Statement::new(any, &[]).found(db, |row| row.get::<bool>(0))? {
+        return Ok(());
+    }
     let sql = format!(
         "SELECT key, id, body, {} FROM definitions JOIN sessions USING (key)
          WHERE key > ? AND NOT EXISTS (SELECT 1 FROM headlines WHERE headlines.key = definitions.key)
