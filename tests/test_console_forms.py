@@ -67,7 +67,8 @@ def test_a_write_acts_once_through_a_double_click_a_lost_reply_and_a_restart(con
 
 def test_a_save_sends_only_the_edit_and_a_conflict_keeps_the_draft(console, product):
     environments = product.api.environments
-    made = environments.create(name="open", config={"type": "cloud", "networking": {"type": "unrestricted"}})
+    config = {"type": "cloud", "networking": {"type": "unrestricted"}}
+    made = environments.create(name="open", config=config, metadata={"constructor": "old", "type": "a\nb"})
     console.open(f"/environments/{made.id}")
     console.fill({"Description": "Mine"})
     environments.update(made.id, config={"type": "cloud", "networking": {"type": "limited"}})
@@ -86,6 +87,19 @@ def test_a_save_sends_only_the_edit_and_a_conflict_keeps_the_draft(console, prod
         console.click("Save")
         console.shows("Saved.")
         assert environments.retrieve(made.id).description == f"{kept}: {choice}"
+
+    console.click("Remove Metadata, row 1")
+    console.click("Add metadata")
+    console.page.keyboard.type("type")
+    field(console, "Value").last.fill("new")
+    console.click("Save")
+    expect(console.page.get_by_role("alert")).to_have_text("Another row has this key.")
+    field(console, "Key").last.fill("team")
+    with console.page.expect_request(lambda it: it.method == "POST") as sent:
+        console.click("Save")
+    assert sent.value.post_data_json == {"metadata": {"constructor": None, "team": "new"}}
+    console.shows("Saved.")
+    assert environments.retrieve(made.id).metadata == {"team": "new", "type": "a\nb"}
 
 
 def test_a_draft_outlasts_navigation_a_reload_and_a_slow_save_and_ends_at_sign_out(console, product):
@@ -124,7 +138,7 @@ def test_a_draft_outlasts_navigation_a_reload_and_a_slow_save_and_ends_at_sign_o
 
 def test_an_agents_json_is_kept_when_it_is_wrong_and_any_version_is_restored(console, product):
     agent = product.agent(model="claude-opus-4-6")
-    product.api.agents.update(agent.id, model={"id": "claude-opus-4-6", "effort": "high"})
+    product.api.agents.update(agent.id, model={"id": "claude-opus-4-6", "effort": "high"}, metadata={"a": "b"})
     console.open(f"/agents/{agent.id}")
     console.click("JSON")
     definition = json.loads(field(console, "Definition").input_value())
@@ -144,7 +158,7 @@ def test_an_agents_json_is_kept_when_it_is_wrong_and_any_version_is_restored(con
     console.click("Restore")
     console.confirm("Restore")
     restored = product.api.agents.retrieve(agent.id)
-    assert (restored.version, restored.model.effort) == (3, None)
+    assert (restored.version, restored.model.effort, restored.metadata) == (3, None, {})
     console.visit(f"/agents/{agent.id}/nowhere")
     console.shows("There is no such page")
 
@@ -217,11 +231,13 @@ def test_an_oauth_client_is_never_dropped_and_can_be_added_and_replaced(console,
         console.fill({"MCP server's URL": f"{host.url}/mcp", "Secret": "hush", "Client id": "one"})
         console.click("Save")
         console.refuses("Refresh token", "cannot be left empty")
-        console.fill({"Client id": ""})
+        console.fill({"Client id": "", "Secret expires": "2999-01-02T03:04"})
         console.confirm("Save")
+        (credential,) = product.api.vaults.credentials.list(vault.id)
+        assert credential.auth.expires_at == datetime(2999, 1, 2, 3, 4).astimezone()
         for client in ("one", "two"):
             console.click("Edit credential")
-            console.fill({"Token endpoint": f"{host.url}/{client}", "Client id": client})
+            console.fill({"Token endpoint": f"{host.url}/{client}", "Client id": client, "Resource": client})
             console.click("Save")
             console.refuses("Refresh token", "cannot be left empty")
             console.fill({"Refresh token": f"for-{client}"})
@@ -229,7 +245,7 @@ def test_an_oauth_client_is_never_dropped_and_can_be_added_and_replaced(console,
         console.click("Try credential")
         console.shows("its server refused it")
     refreshes = [(hit.path, hit.body) for hit in host.hits if hit.path != "/mcp"]
-    assert refreshes == [("/two", b"grant_type=refresh_token&refresh_token=for-two&client_id=two")]
+    assert refreshes == [("/two", b"grant_type=refresh_token&refresh_token=for-two&client_id=two&resource=two")]
 
 
 def test_a_deployment_is_made_changed_and_archived_and_says_what_it_lacks(console, model, product):
@@ -237,7 +253,7 @@ def test_a_deployment_is_made_changed_and_archived_and_says_what_it_lacks(consol
     product.agent()
     spare, environment = product.environment(), product.environment()
     vault = product.api.vaults.create(display_name="CI")
-    product.api.memory_stores.create(name="notes")
+    store = product.api.memory_stores.create(name="notes")
     console.open("/deployments")
     console.follow("New deployment")
     console.fill({"Name": "leap", "Message": "Triage", "Schedule": "0 6 30 2 *", "Time zone": "Asia/Tokyo"})
@@ -268,19 +284,31 @@ def test_a_deployment_is_made_changed_and_archived_and_says_what_it_lacks(consol
     product.api.deployments.update(made.id, environment_id=spare.id, resources=resources)
     console.visit(f"/deployments/{made.id}/settings")
     console.fill({"Schedule": ""})
-    field(console, "notes").check()
+    console.click("Add a memory store")
+    field(console, "Access").select_option("Read only")
+    console.fill({"Instructions": "Look here first."})
     console.click("Save")
     console.shows("Give the repositories' tokens again")
-    console.fill({"Git repositories": "https://me:hush@git.test/a.git"})
+    field(console, "The repositories with no token above need none").check()
+    console.fill({"Repository's URL": "https://me:hush@git.test/a.git"})
     assert "hush" not in console.storage
     console.click("Save")
-    console.refuses("Git repositories", "give a token below")
-    console.fill({"Git repositories": repository["url"], f"Token for {repository['url']}": "hush"})
+    console.refuses("Repository's URL", "A token goes in “Token”.")
+    console.fill({"Repository's URL": repository["url"], "Token": "hush", "Branch or full commit id": "next"})
     assert "hush" not in console.storage
     console.click("Save")
     console.shows("Saved.")
     changed = product.http.get(f"/v1/deployments/{made.id}").json()
-    assert (changed["schedule"], changed["resources"][0], len(changed["resources"])) == (None, repository, 2)
+    assert changed["schedule"] is None
+    assert changed["resources"] == [
+        repository | {"checkout": {"type": "branch", "name": "next"}},
+        {
+            "type": "memory_store",
+            "memory_store_id": store.id,
+            "access": "read_only",
+            "instructions": "Look here first.",
+        },
+    ]
     console.click("Archive deployment")
     console.confirm("Archive")
     console.shows("Archived")
@@ -365,12 +393,43 @@ def test_an_upload_and_a_skill_made_here_reach_a_session(console, model, product
     console.click(SAVE_AGENT)
     console.shows("Version 2")
     console.click("New session")
-    field(console, "table.csv").check()
+    console.click("Add an upload")
+    console.fill({"Mount path": "../first.csv"})
+    console.click("Create session")
+    console.refuses("Mount path", "Must be a path")
+    console.fill({"Mount path": "first.csv"})
+    console.click("Add a repository")
+    console.fill({"Repository's URL": f"{product.url}/a.git", "Branch or full commit id": "a" * 40})
+    console.page.get_by_text("More settings").click()
+    console.fill({"Changes to the agent, as JSON": '{"system": "Count pears."}'})
     console.confirm("Create session")
-    model.script = steps(bash("cat /mnt/session/uploads/*"))
+    (session,) = product.api.sessions.list()
+    assert session.resources[1].checkout.sha == "a" * 40
+    console.follow("Resources")
+    console.click("Replace token")
+    console.page.keyboard.type("hush")
+    console.confirm("Save")
+    assert product.api.sessions.retrieve(session.id).resources[1].updated_at > session.resources[1].updated_at
+    button(console, "Delete resource").last.click()
+    console.confirm("Delete")
+    console.click("Add an upload")
+    console.fill({"Mount path": "second.csv"})
+    console.confirm("Add")
+    console.follow("Transcript")
+    model.script = steps(bash("cd /mnt/session/uploads; paste -d+ first.csv second.csv"))
     console.say("go")
-    console.shows("pears,7")
+    console.shows("pears,7+pears,7")
+    assert "Count pears." in json.dumps(model.turns[0].body)
     assert "Second." in json.dumps(model.turns[0].body)
+
+    with console.page.expect_download() as exported:
+        console.click("Export session")
+    console.visit("/sessions")
+    console.click("Import session")
+    field(console, "Exported session").set_input_files(exported.value.path())
+    console.confirm("Import")
+    console.shows("pears,7+pears,7")
+    assert session.id not in console.page.url
 
     console.page.goto(skill)
     console.click("Delete skill")

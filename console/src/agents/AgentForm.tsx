@@ -1,17 +1,18 @@
-import { changes, isSame } from "../api/changes";
+import { differences, isSame } from "../api/changes";
 import { get, post } from "../api/client";
 import { useDraft } from "../api/drafts";
 import { useAll } from "../api/queries";
 import type { Agent, AgentDefinition, Json, Skill } from "../api/types";
-import { json, outline } from "../format";
+import { json } from "../format";
 import { Diff } from "../text/Diff";
 import { Segments } from "../ui/Button";
 import { Check, Group, Input, Select, TextArea } from "../ui/Fields";
 import { Form } from "../ui/Form";
 import { Fault } from "../ui/faults";
 import { useCreate } from "../ui/Lifecycle";
+import { MetadataField, metadataOf, type Pair, pairsOf } from "../ui/Metadata";
 import { Problem } from "../ui/States";
-import { accessTo, blankAgent, definitionOf, updateFrom, withAccess } from "./definition";
+import { accessTo, blankAgent, definitionOf, textOf, updateFrom, withAccess } from "./definition";
 import { ModelInput } from "./ModelInput";
 import { parse } from "./parse";
 
@@ -19,7 +20,8 @@ const MODES = ["Form", "JSON"] as const;
 const BUILT_IN = ["bash", "read", "write", "edit", "glob", "grep", "web_fetch", "web_search"];
 const ACCESS = { always_allow: "Allow", always_ask: "Ask first", auto: "Let a model judge", off: "Off" };
 
-interface Values extends AgentDefinition {
+interface Values extends Omit<AgentDefinition, "metadata"> {
+  metadata: Pair[];
   version?: number;
   /** The JSON as it was typed, with the last definition that could be read from it, and why it cannot be now. */
   typed?: { text: string; read: AgentDefinition; fault?: string };
@@ -30,16 +32,19 @@ interface EditorProps {
   edit: (fields: Partial<Values>) => void;
 }
 
+const valuesOf = (agent: AgentDefinition) => ({ ...definitionOf(agent), metadata: pairsOf(agent.metadata) });
+const definedBy = (values: Values) => definitionOf({ ...values, metadata: metadataOf(values.metadata) });
+
 function checked(values: Values) {
   if (values.typed?.fault) throw new Fault("Nothing was saved, since the JSON cannot be read.");
   if (!values.name.trim()) throw new Fault("The agent needs a name.");
-  return { ...definitionOf(values), name: values.name.trim() };
+  return { ...definedBy(values), name: values.name.trim() };
 }
 
 export function NewAgentForm({ model }: { model: string }) {
   return (
     <div className="card narrow">
-      <Form action="Create agent" {...useCreate<Values>("/agents", blankAgent(model), checked)}>
+      <Form action="Create agent" {...useCreate<Values>("/agents", valuesOf(blankAgent(model)), checked)}>
         {(values, edit) => <Editor draft="/agents" values={values} edit={edit} />}
       </Form>
     </div>
@@ -48,8 +53,7 @@ export function NewAgentForm({ model }: { model: string }) {
 
 export function AgentForm({ agent }: { agent: Agent }) {
   const path = `/agents/${agent.id}`;
-  const fieldsOf = (agent: Agent): Values => ({ ...definitionOf(agent), version: agent.version });
-  const textOf = (agent: AgentDefinition) => outline(definitionOf(agent)).trim();
+  const fieldsOf = (agent: Agent): Values => ({ ...valuesOf(agent), version: agent.version });
   return (
     <div className="card narrow">
       <Form
@@ -57,15 +61,17 @@ export function AgentForm({ agent }: { agent: Agent }) {
         draft={path}
         initial={fieldsOf(agent)}
         reread={async () => fieldsOf(await get(path))}
-        submit={(values, saved) => post(path, { ...updateFrom(saved, checked(values)), version: saved.version })}
+        submit={(values, saved) =>
+          post(path, { ...updateFrom(definedBy(saved), checked(values)), version: saved.version })
+        }
       >
         {(values, edit) => (
           <>
             <Editor draft={path} values={values} edit={edit} />
-            {textOf(agent) !== textOf(values) && (
+            {textOf(agent) !== textOf(definedBy(values)) && (
               <section className="pane" aria-label="Unsaved changes">
                 <header>Unsaved changes</header>
-                <Diff before={textOf(agent)} after={textOf(values)} />
+                <Diff before={textOf(agent)} after={textOf(definedBy(values))} />
               </section>
             )}
           </>
@@ -92,14 +98,14 @@ function Editor({ draft, values, edit }: EditorProps & { draft: string }) {
 }
 
 function JsonEditor({ values, edit }: EditorProps) {
-  const current = definitionOf(values);
+  const current = definedBy(values);
   // The text gives way when the definition has changed under it, unless it is in the middle of an edit.
   const isKept = values.typed && (values.typed.fault || isSame(values.typed.read, current));
   const { text, read } = (isKept && values.typed) || { text: json(current), read: current };
   const type = (text: string) => {
     try {
       const next = parse(text);
-      edit({ ...changes({ ...read }, { ...next }), typed: { text, read: next } });
+      edit({ ...differences(valuesOf(read), valuesOf(next)), typed: { text, read: next } });
     } catch (error) {
       edit({ typed: { text, read, fault: (error as Error).message } });
     }
@@ -140,6 +146,7 @@ function Fields({ values, edit }: EditorProps) {
         </div>
       </Group>
       <Skills values={values} edit={edit} />
+      <MetadataField />
     </>
   );
 }

@@ -3,14 +3,11 @@ import { useEffect, useState } from "react";
 import { post } from "../api/client";
 import { useAll } from "../api/queries";
 import type { Agent } from "../api/types";
-import { outline } from "../format";
 import { Diff } from "../text/Diff";
 import { Ago } from "../ui/Badge";
 import { FormButton } from "../ui/Dialog";
 import { Loaded } from "../ui/States";
-import { definitionOf, updateFrom } from "./definition";
-
-const textOf = (agent?: Agent) => (agent ? outline(definitionOf(agent)).trim() : "");
+import { textOf, updateFrom } from "./definition";
 
 export function Versions({ agent }: { agent: Agent }) {
   const query = useAll<Agent>(`/agents/${agent.id}/versions`);
@@ -21,7 +18,7 @@ export function Versions({ agent }: { agent: Agent }) {
   const { shown, against } = choice ?? { shown: agent.version, against: agent.version - 1 };
   const find = (version: number) => query.data?.find((it) => it.version === version);
   const restore = async () => {
-    const update = updateFrom(agent, definitionOf(find(shown) ?? agent));
+    const update = updateFrom(agent, find(shown) ?? agent);
     await post(`/agents/${agent.id}`, { ...update, version: agent.version });
     choose(undefined);
   };

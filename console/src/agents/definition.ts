@@ -1,5 +1,6 @@
 import { changes } from "../api/changes";
 import type { AgentDefinition, Tool } from "../api/types";
+import { outline } from "../format";
 
 export const TOOLSET = "agent_toolset_20260401";
 
@@ -30,17 +31,13 @@ export function definitionOf(agent: AgentDefinition): AgentDefinition {
   };
 }
 
-/** The update that turns one definition into another. The API keeps an effort or a key of metadata unless it is null. */
+/** For a diff. */
+export const textOf = (agent?: AgentDefinition) => (agent ? outline(definitionOf(agent)).trim() : "");
+
+/** The update that turns one definition into another. The API keeps an effort unless it is null. */
 export function updateFrom(before: AgentDefinition, after: AgentDefinition) {
-  const keys = Object.keys({ ...before.metadata, ...after.metadata });
-  const bodyOf = (agent: AgentDefinition) => ({
-    ...definitionOf(agent),
-    name: agent.name.trim(),
-    model: { effort: null, ...agent.model },
-    metadata: Object.fromEntries(keys.map((key) => [key, agent.metadata[key] ?? null])),
-  });
-  const [old, wanted] = [bodyOf(before), bodyOf(after)];
-  return { ...changes(old, wanted), metadata: changes(old.metadata, wanted.metadata) };
+  const bodyOf = (agent: AgentDefinition) => ({ ...definitionOf(agent), model: { effort: null, ...agent.model } });
+  return changes(bodyOf(before), bodyOf(after));
 }
 
 /** `off`, or the permission policy of a built-in tool. */

@@ -20,10 +20,12 @@ export class ApiError extends Error {
 
 export const isMissing = (error: unknown) => error instanceof ApiError && error.status === 404;
 
+type Body = string | FormData | File;
+
 interface Options {
   method?: string;
   params?: Params;
-  body?: string | FormData;
+  body?: Body;
   headers?: Record<string, string>;
   signal?: AbortSignal;
   key?: string;
@@ -56,8 +58,8 @@ export async function get<T>(path: string, params?: Params, signal?: AbortSignal
   return (await call(path, { params, signal })).json();
 }
 
-export async function post<T>(path: string, body: object = {}): Promise<T> {
-  return write("POST", path, body instanceof FormData ? body : JSON.stringify(body));
+export async function post<T>(path: string, body: object = {}, params?: Params): Promise<T> {
+  return write("POST", path, body instanceof FormData || body instanceof File ? body : JSON.stringify(body), params);
 }
 
 export async function remove(path: string) {
@@ -68,19 +70,18 @@ export async function remove(path: string) {
  * A write whose reply was lost can be sent again, after a reload too, and takes effect once: the same request has
  * the same `Idempotency-Key` until a write to that object has been answered.
  */
-async function write<T>(method: string, path: string, body?: string | FormData): Promise<T> {
+async function write<T>(method: string, path: string, body?: Body, params?: Params): Promise<T> {
   const name = `attempt ${path.split("/", 3).join("/")}`;
   const attempt = readDraft<string>(name) ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
   writeDraft(name, attempt);
-  const describe = (part: FormDataEntryValue) =>
-    typeof part === "string" ? part : [part.name, part.size, part.lastModified];
-  const content = body instanceof FormData ? [...body.values()].map(describe) : body;
+  const describe = (part?: string | File) => (part instanceof File ? [part.name, part.size, part.lastModified] : part);
+  const content = body instanceof FormData ? [...body.values()].map(describe) : describe(body);
   const headers = {
-    "idempotency-key": `${attempt}-${hash(JSON.stringify([method, path, content]))}`,
+    "idempotency-key": `${attempt}-${hash(JSON.stringify([method, path, params, content]))}`,
     ...(typeof body === "string" && { "content-type": "application/json" }),
   };
   try {
-    const reply = await (await call(path, { method, body, headers })).json();
+    const reply = await (await call(path, { method, params, body, headers })).json();
     writeDraft(name, undefined);
     return reply;
   } catch (error) {

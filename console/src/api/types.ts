@@ -2,6 +2,8 @@
 
 export type Json = Record<string, unknown>;
 
+export type Metadata = Record<string, string>;
+
 export interface Paged<T> {
   data: T[];
   next_page: string | null;
@@ -35,7 +37,7 @@ export interface AgentDefinition {
   skills: Json[];
   multiagent: Json | null;
   harness: Json | null;
-  metadata: Record<string, string>;
+  metadata: Metadata;
 }
 
 export interface Agent extends Stored, AgentDefinition {
@@ -49,6 +51,7 @@ export type Networking =
 export const PACKAGE_MANAGERS = ["apt", "pip", "npm", "cargo", "gem", "go"] as const;
 
 export interface Environment extends Stored {
+  metadata: Metadata;
   name: string;
   description: string | null;
   config:
@@ -59,6 +62,10 @@ export interface Environment extends Stored {
 export interface Money {
   /** In cents. */
   amount: string;
+}
+
+export interface Budget {
+  max_list_cost: Money;
 }
 
 export interface Session extends Stored {
@@ -72,7 +79,9 @@ export interface Session extends Stored {
   /** Where a session of the command line works. It can be steered here, and not changed. */
   directory?: string;
   deployment_id?: string | null;
-  budget: { max_list_cost: Money } | null;
+  budget: Budget | null;
+  resources: Mounted[];
+  metadata: Metadata;
   usage: { input_tokens: number; output_tokens: number; active_seconds: number; list_cost: Money };
 }
 
@@ -88,6 +97,7 @@ export interface EgressEntry {
 }
 
 export interface Vault extends Stored {
+  metadata: Metadata;
   display_name: string;
 }
 
@@ -100,9 +110,15 @@ export interface OauthRefresh {
 }
 
 export interface Credential extends Stored {
+  metadata: Metadata;
   display_name: string | null;
   auth:
-    | { type: "static_bearer" | "mcp_oauth"; mcp_server_url: string; refresh?: OauthRefresh | null }
+    | {
+        type: "static_bearer" | "mcp_oauth";
+        mcp_server_url: string;
+        expires_at?: string | null;
+        refresh?: OauthRefresh | null;
+      }
     | {
         type: "environment_variable";
         secret_name: string;
@@ -150,6 +166,7 @@ export interface Webhook extends Stored {
 }
 
 export interface MemoryStore extends Stored {
+  metadata: Metadata;
   name: string;
   description: string;
 }
@@ -178,13 +195,26 @@ export interface Schedule {
 }
 
 export interface Resource {
-  type: string;
+  type: "file" | "github_repository" | "memory_store";
   memory_store_id?: string;
   file_id?: string;
   url?: string;
+  mount_path?: string | null;
+  checkout?: { name?: string; sha?: string } | null;
+  access?: "read_write" | "read_only" | null;
+  instructions?: string | null;
+}
+
+/** A resource of a session. */
+export interface Mounted extends Resource {
+  id: string;
+  mount_path: string;
+  /** Of a memory store. */
+  name?: string;
 }
 
 export interface Deployment extends Stored {
+  metadata: Metadata;
   name: string;
   description: string | null;
   status: string;
@@ -195,7 +225,7 @@ export interface Deployment extends Stored {
   schedule: Schedule | null;
   vault_ids: string[];
   resources: Resource[];
-  budget: { max_list_cost: Money } | null;
+  budget: Budget | null;
 }
 
 export interface DeploymentRun extends Stored {

@@ -1,16 +1,18 @@
-import { AGENT_FAULTS } from "../agents/definition";
+import { ChooseAgent, ChooseVersion } from "../agents/AgentChoice";
 import { userMessage } from "../api/entries";
-import { useAll, useGet } from "../api/queries";
-import type { Agent, Deployment, Stored } from "../api/types";
-import { json, lines } from "../format";
+import { useAll } from "../api/queries";
+import type { Deployment, Stored } from "../api/types";
+import { json } from "../format";
+import { ResourceFields } from "../resources/fields";
+import { BudgetField } from "../ui/Budget";
 import { ChooseOne, ChooseSome } from "../ui/Choose";
-import { Check, Group, Input, Secret, Select, TextArea } from "../ui/Fields";
+import { Check, Group, Input, Select, TextArea } from "../ui/Fields";
 import { editing, Form } from "../ui/Form";
 import { Fault } from "../ui/faults";
 import { useCreate } from "../ui/Lifecycle";
+import { MetadataField } from "../ui/Metadata";
 import { Page } from "../ui/Page";
-import { UPLOADS } from "../uploads/Uploads";
-import { bodyOf, fieldsOf, losesTokens, type Values, withResourceFaults } from "./fields";
+import { bodyOf, fieldsOf, losesTokens, type Values } from "./fields";
 import { ScheduleFields } from "./Schedule";
 
 const OPENINGS = { message: "A message", events: "Events, as JSON" };
@@ -22,7 +24,7 @@ export function NewDeploymentPage() {
   return (
     <Page title="New deployment">
       <div className="card narrow">
-        <Form action="Create deployment" {...creating} submit={withResourceFaults(creating.submit)}>
+        <Form action="Create deployment" {...creating}>
           {(values, edit) => <Fields values={values} edit={edit} />}
         </Form>
       </div>
@@ -39,45 +41,27 @@ export function DeploymentForm({ deployment }: { deployment: Deployment }) {
   };
   return (
     <div className="card narrow">
-      <Form action="Save" {...form} submit={withResourceFaults(submit)}>
-        {(values, edit) => (
-          <>
-            <Fields values={values} edit={edit} />
-            {losesTokens(values, form.initial) && (
-              <Group label="This change erases the tokens that were saved" name="tokens">
-                <Check label="The repositories with no token above need none" name="arePublic" />
-              </Group>
-            )}
-          </>
-        )}
+      <Form action="Save" {...form} submit={submit}>
+        {(values, edit) => <Fields values={values} edit={edit} saved={form.initial} />}
       </Form>
     </div>
   );
 }
 
-function Fields({ values, edit }: { values: Values; edit: (fields: Partial<Values>) => void }) {
-  const newest = useGet<Agent>(`/agents/${values.agent}`, {}, { enabled: Boolean(values.agent) }).data?.version ?? 0;
-  const versions = Array.from({ length: newest }, (_, index) => newest - index);
+interface Props {
+  values: Values;
+  edit: (fields: Partial<Values>) => void;
+  saved?: Values;
+}
+
+function Fields({ values, edit, saved }: Props) {
   return (
     <>
       <div className="columns">
         <Input label="Name" name="name" required />
         <Input label="Description" name="description" placeholder="Optional" />
-        <ChooseOne
-          label="Agent"
-          name="agent"
-          list="/agents"
-          words={AGENT_FAULTS}
-          onChange={(event) => edit({ agent: event.target.value, version: "" })}
-        />
-        <Select label="The agent's version" name="version" path="agent.version">
-          <option value="">The newest when this is saved</option>
-          {versions.map((version) => (
-            <option key={version} value={version}>
-              Version {version}
-            </option>
-          ))}
-        </Select>
+        <ChooseAgent />
+        <ChooseVersion agent={values.agent} />
         <ChooseOne label="Environment" name="environment_id" list="/environments" />
         <Select
           label="Each session begins with"
@@ -94,21 +78,15 @@ function Fields({ values, edit }: { values: Values; edit: (fields: Partial<Value
         <TextArea label="Events" name="events" path="initial_events" className="mono" required />
       )}
       <ScheduleFields expression={values.expression} timezone={values.timezone} />
-      <Input
-        label="Budget of each session, in dollars"
-        name="budget"
-        type="number"
-        min="0.01"
-        step="0.01"
-        placeholder="No limit"
-      />
+      <BudgetField label="Budget of each session, in dollars" />
       <ChooseSome label="Vaults" name="vault_ids" list="/vaults" />
-      <ChooseSome label="Memory stores" name="stores" list="/memory_stores" />
-      <ChooseSome label="Uploads" name="files" list="/files" params={UPLOADS} />
-      <TextArea label="Git repositories" name="repositories" className="mono" hint="One URL a line." />
-      {[...new Set(lines(values.repositories))].map((url) => (
-        <Secret key={url} label={`Token for ${url}`} name={`token ${url}`} placeholder="Optional" />
-      ))}
+      <ResourceFields />
+      {saved && losesTokens(values, saved) && (
+        <Group label="This change erases the tokens that were saved" name="tokens">
+          <Check label="The repositories with no token above need none" name="arePublic" />
+        </Group>
+      )}
+      <MetadataField />
     </>
   );
 }

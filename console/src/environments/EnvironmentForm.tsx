@@ -3,6 +3,7 @@ import { lines } from "../format";
 import { Check, Group, Input, Select, TextArea } from "../ui/Fields";
 import { editing, Form } from "../ui/Form";
 import { useCreate } from "../ui/Lifecycle";
+import { MetadataField, metadataOf, pairsOf } from "../ui/Metadata";
 
 const PLACES = { cloud: "In this server's sandboxes", self_hosted: "On a worker of your own" };
 const NETWORKS = { limited: "Only the hosts below", unrestricted: "Any public host" };
@@ -26,6 +27,7 @@ function fieldsOf(environment?: Environment) {
     hosts: limits?.allowed_hosts.join("\n") ?? "",
     registries: limits?.allow_package_managers ?? false,
     mcp: limits?.allow_mcp_servers ?? false,
+    metadata: pairsOf(environment?.metadata),
     ...byManager((manager) => cloud?.packages[manager]?.join("\n") ?? ""),
   };
 }
@@ -40,6 +42,7 @@ function bodyOf(values: Values) {
   return {
     name: values.name.trim(),
     description: values.description.trim() || null,
+    metadata: metadataOf(values.metadata),
     config: { type, ...(type === "cloud" ? sandbox : { relayed_mcp_servers: lines(values.relayed) }) },
   };
 }
@@ -71,6 +74,8 @@ export function EnvironmentForm({ environment }: { environment?: Environment }) 
                 hint="One URL a line."
               />
             )}
+            {/* The API drops an environment's key whose value is empty. */}
+            <MetadataField needsValues />
           </fieldset>
         )}
       </Form>

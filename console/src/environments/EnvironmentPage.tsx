@@ -17,42 +17,25 @@ export function NewEnvironmentPage() {
 }
 
 export function EnvironmentPage({ id }: { id: string }) {
-  const path = `/environments/${id}`;
+  const query = useGet<Environment>(`/environments/${id}`, {}, LIVE);
+  return <Loaded query={query}>{(it) => <View environment={it} />}</Loaded>;
+}
+
+function View({ environment }: { environment: Environment }) {
+  const { id, name, archived_at, config } = environment;
+  const ending = { path: `/environments/${id}`, name, noun: "environment", warning: <DeploymentsUsing id={id} /> };
+  const actions = (
+    <>
+      {!archived_at && <ArchiveButton {...ending}>Its sessions go on, and no new one can use it.</ArchiveButton>}
+      <DeleteButton {...ending} goTo="/environments">
+        The environment is erased, and its sessions can reach no host from then on.
+      </DeleteButton>
+    </>
+  );
   return (
-    <Loaded query={useGet<Environment>(path, {}, LIVE)}>
-      {(environment) => (
-        <Page
-          title={environment.name}
-          badge={<Archived item={environment} />}
-          about={<Id id={id} />}
-          actions={
-            <>
-              {!environment.archived_at && (
-                <ArchiveButton
-                  path={path}
-                  noun="environment"
-                  name={environment.name}
-                  warning={<DeploymentsUsing id={id} />}
-                >
-                  Its sessions go on, and no new one can use it.
-                </ArchiveButton>
-              )}
-              <DeleteButton
-                path={path}
-                noun="environment"
-                name={environment.name}
-                warning={<DeploymentsUsing id={id} />}
-                goTo="/environments"
-              >
-                The environment is erased, and its sessions can reach no host from then on.
-              </DeleteButton>
-            </>
-          }
-        >
-          <EnvironmentForm environment={environment} />
-          {environment.config.type === "self_hosted" && !environment.archived_at && <WorkerKeys environment={id} />}
-        </Page>
-      )}
-    </Loaded>
+    <Page title={name} badge={<Archived item={environment} />} about={<Id id={id} />} actions={actions}>
+      <EnvironmentForm environment={environment} />
+      {config.type === "self_hosted" && !archived_at && <WorkerKeys environment={id} />}
+    </Page>
   );
 }

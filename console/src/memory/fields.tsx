@@ -2,14 +2,16 @@
 
 import type { Memory, MemoryStore } from "../api/types";
 import { Input, TextArea } from "../ui/Fields";
+import { MetadataField, metadataOf, pairsOf } from "../ui/Metadata";
 
 export const storeFields = (store?: MemoryStore) => ({
   name: store?.name ?? "",
   description: store?.description ?? "",
+  metadata: pairsOf(store?.metadata),
 });
 
-export function storeBody({ name, description }: ReturnType<typeof storeFields>) {
-  return { name: name.trim(), description: description.trim() };
+export function storeBody({ name, description, metadata }: ReturnType<typeof storeFields>) {
+  return { name: name.trim(), description: description.trim(), metadata: metadataOf(metadata) };
 }
 
 export function StoreFields() {
@@ -17,6 +19,7 @@ export function StoreFields() {
     <>
       <Input label="Name" name="name" required />
       <TextArea label="Description" name="description" placeholder="Optional" hint="Agents read it." />
+      <MetadataField />
     </>
   );
 }

@@ -1,4 +1,4 @@
-import { Download, Pencil } from "lucide-react";
+import { Download } from "lucide-react";
 import type { ReactNode } from "react";
 import { Link } from "wouter";
 import { ApiError, download } from "../api/client";
@@ -8,15 +8,12 @@ import { compact, dollars, percent } from "../format";
 import { visible } from "../text/Code";
 import { Status } from "../ui/Badge";
 import { IconButton } from "../ui/Button";
-import { FormButton } from "../ui/Dialog";
-import { Input } from "../ui/Fields";
-import { editing } from "../ui/Form";
 import { ArchiveButton, DeleteButton } from "../ui/Lifecycle";
 import { Heading, Id } from "../ui/Page";
 import { Problem } from "../ui/States";
 import { compareLink } from "./compare/usePair";
+import { CompactSession, EditSession } from "./EditSession";
 import type { Feed } from "./log/feed";
-import { budgetOf } from "./NewSession";
 import { useTitle } from "./title";
 import { useSessionAction } from "./useSessionAction";
 
@@ -52,7 +49,8 @@ export function SessionHeading({ session, feed }: { session: Session; feed: Feed
         }
         actions={
           <>
-            {mayChange && <Edit session={session} />}
+            {mayChange && <EditSession session={session} />}
+            {mayChange && <CompactSession path={path} />}
             <IconButton
               icon={Download}
               label="Export session"
@@ -126,23 +124,5 @@ function Origin({
       </Link>
       {children}
     </>
-  );
-}
-
-function Edit({ session }: { session: Session }) {
-  const form = editing(
-    `/sessions/${session.id}`,
-    session,
-    ({ title, budget }) => ({
-      title: title ?? "",
-      budget: budget ? String(Number(budget.max_list_cost.amount) / 100) : "",
-    }),
-    ({ title, budget }) => ({ title: title.trim() || null, budget: budgetOf(budget) }),
-  );
-  return (
-    <FormButton label="Edit session" action="Save" icon={Pencil} look="icon" {...form}>
-      <Input label="Title" name="title" />
-      {session.budget && <Input label="Budget in dollars" name="budget" type="number" step="0.01" />}
-    </FormButton>
   );
 }

@@ -3,6 +3,7 @@ import { useEffect } from "react";
 import { Link, useSearchParams } from "wouter";
 import { LIVE, useGet } from "../api/queries";
 import type { Session } from "../api/types";
+import { SessionResources } from "../resources/SessionResources";
 import { Boundary } from "../ui/Boundary";
 import { Tabs } from "../ui/Page";
 import { Empty, Loaded, Waiting } from "../ui/States";
@@ -18,7 +19,7 @@ import { Threads } from "./views/Threads";
 import { Timeline } from "./views/Timeline";
 import { UsageView } from "./views/UsageView";
 
-const TABS = ["Transcript", "Timeline", "Usage", "Threads", "Files", "Egress", "Log"];
+const TABS = ["Transcript", "Timeline", "Usage", "Threads", "Files", "Resources", "Egress", "Log"];
 
 export function SessionPage({ id, tab = "transcript" }: { id: string; tab?: string }) {
   const feed = useFeed(id);
@@ -79,6 +80,8 @@ function View({ tab, feed, session }: { tab: string; feed: Feed; session: Sessio
       return <Threads feed={feed} />;
     case "files":
       return <Files {...{ story, id }} />;
+    case "resources":
+      return <SessionResources session={session} />;
     case "egress":
       return <Egress id={id} />;
     case "log":

@@ -7,6 +7,7 @@ import { Segments } from "../ui/Button";
 import { Check } from "../ui/Fields";
 import { Page } from "../ui/Page";
 import { Filter } from "./Filter";
+import { ImportSession } from "./ImportSession";
 import { NewSession } from "./NewSession";
 import { SessionTable } from "./SessionTable";
 import { useFilters } from "./useFilters";
@@ -38,7 +39,16 @@ export function Sessions() {
     include_archived: Boolean(archived),
   };
   return (
-    <Page title="Sessions" about="Each is one conversation with an agent, and its files." actions={<NewSession />}>
+    <Page
+      title="Sessions"
+      about="Each is one conversation with an agent, and its files."
+      actions={
+        <>
+          <ImportSession />
+          <NewSession />
+        </>
+      }
+    >
       <search className="filters">
         <Search text={search} onChange={(search) => set({ search })} />
         <Filter label="Agent" any="Any agent" options={agents} value={agent} onChange={(agent) => set({ agent })} />

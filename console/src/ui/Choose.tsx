@@ -6,7 +6,6 @@ import type { Params } from "../api/client";
 import { useAll } from "../api/queries";
 import { Check, Group, type Labelled, Select } from "./Fields";
 import { FormContext } from "./Form";
-import { Loaded } from "./States";
 
 export interface Choice {
   id: string;
@@ -17,28 +16,31 @@ export interface Choice {
 
 export const nameOfChoice = (it: Choice) => it.name ?? it.display_name ?? it.filename ?? it.id;
 
-type Props = Labelled & { name: string; list: string; params?: Params };
+type Props = Labelled & { name: string; list: string };
 
-/** Its value is an id. It begins with the newest. */
-export function ChooseOne({ list, params, ...select }: Props & ComponentProps<"select">) {
-  const query = useAll<Choice>(list, params);
+/** Its value is an id. It begins with the newest. `madeAt` is the page on which one is made. */
+export function ChooseOne({
+  list,
+  params,
+  madeAt,
+  ...select
+}: Props & ComponentProps<"select"> & { params?: Params; madeAt?: string }) {
+  const { data, error } = useAll<Choice>(list, params);
   const form = use(FormContext);
   const chosen = form?.values[select.name] as string;
-  const first = query.data?.[0]?.id;
+  const first = data?.[0]?.id;
   useEffect(() => {
     if (!chosen && first) form?.edit({ [select.name]: first });
   });
-  const make = <Link href={`${list}/new`}>There is none yet. Create one.</Link>;
-  return (
-    <Loaded query={query}>
-      {(items) => <Select required hint={!items.length && make} options={namesOf(items, [chosen])} {...select} />}
-    </Loaded>
-  );
+  const hint = data?.length === 0 && <Link href={madeAt ?? `${list}/new`}>There is none yet. Create one.</Link>;
+  // It is there while the list loads, so that it can take the focus.
+  const options = data ? namesOf(data, [chosen]) : { [chosen]: "Loading…" };
+  return <Select required hint={hint} warning={error?.message} options={options} {...select} />;
 }
 
 /** Its value is a list of ids. */
-export function ChooseSome({ list, params, ...group }: Props) {
-  const { data } = useAll<Choice>(list, params);
+export function ChooseSome({ list, ...group }: Props) {
+  const { data } = useAll<Choice>(list);
   const chosen = use(FormContext)?.values[group.name] as string[];
   const names = Object.entries(data ? namesOf(data, chosen) : {});
   if (!names.length) return null;

@@ -1,6 +1,6 @@
 // Inside a `Form`, a field with a `name` shows and edits the value of that name, and shows the error about it.
 
-import { type ChangeEvent, type ComponentProps, type ReactNode, use, useId, useRef } from "react";
+import { type ChangeEvent, type ComponentProps, type ReactNode, use, useId, useRef, useState } from "react";
 import { plural } from "../format";
 import { FormContext } from "./Form";
 import type { Control } from "./faults";
@@ -64,6 +64,18 @@ export function Group({ children, ...labelled }: Labelled & { children: ReactNod
       {children}
       {notes}
     </fieldset>
+  );
+}
+
+/** Fields that are seldom needed. They begin in view if one of those in `names` holds something. */
+export function MoreFields({ names = [], children }: { names?: string[]; children: ReactNode }) {
+  const form = use(FormContext);
+  const [isOpen] = useState(names.some((name) => String(form?.values[name] ?? "")));
+  return (
+    <details className="more-fields" open={isOpen}>
+      <summary>More settings</summary>
+      <div className="stack">{children}</div>
+    </details>
   );
 }
 

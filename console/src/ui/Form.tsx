@@ -74,7 +74,11 @@ export function Form<T extends object>(props: FormProps<T>) {
     close?.();
   });
   const fault = (sending.error as Fault | null) ?? undefined;
-  useEffect(() => controlNamed(element.current, fault?.field)?.focus(), [fault]);
+  useEffect(() => {
+    const control = controlNamed(element.current, fault?.field);
+    control?.closest("details")?.setAttribute("open", "");
+    control?.focus();
+  }, [fault]);
 
   const revise = (change: () => void) => {
     change();

@@ -2,6 +2,7 @@
 // `auth.networking.allowed_hosts[1]: must be…`, and a control's `data-path` says which path it fills. An empty
 // one fills the whole body.
 
+import { isObject } from "../api/changes";
 import { capital, lines, words } from "../format";
 
 export type Control = HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement;
@@ -36,11 +37,25 @@ export function checkControls(form: HTMLFormElement) {
   }
 }
 
+function parseJson<T>(text: string, field: string, fits: (value: unknown) => value is T, shape: string): T {
+  try {
+    const value = JSON.parse(text);
+    if (fits(value)) return value;
+  } catch (error) {
+    throw new Fault((error as Error).message, field);
+  }
+  throw new Fault(`This must be ${shape}.`, field);
+}
+
+export const parseObject = (text: string, field: string) => parseJson(text, field, isObject, "an object");
+export const parseList = (text: string, field: string) =>
+  parseJson(text.trim() || "[]", field, Array.isArray, "a list");
+
 /** Moves an error of the API to the control that it is about. */
 export function faultOf(error: Error, form: HTMLFormElement): Fault {
   if (error instanceof Fault) return error;
   const message = error.message.replace(/^Another .* has that name/, "name: $&");
-  const [, path = "", problem = ""] = /^([a-z_][\w.[\]-]*): (.*)$/s.exec(message) ?? [];
+  const [, path = "", problem = ""] = /^(metadata\..*?|[a-z_][\w.[\]-]*): (.*)$/s.exec(message) ?? [];
   const steps = (of = "") => `${of.replaceAll("[", ".")}.`;
   const [control] = controls(form)
     .filter((it) => (it.dataset.path ? steps(path).startsWith(steps(it.dataset.path)) : path))

@@ -15,9 +15,6 @@ import { Page } from "../ui/Page";
 import { Empty, Problem } from "../ui/States";
 import { type Column, ListTable, Named } from "../ui/Table";
 
-/** Leaves the files of sessions out of the list of files. */
-export const UPLOADS = { has_scope: false };
-
 const VIEWS = ["Uploads", "Sessions' files"] as const;
 const LIFETIMES = { 0: "Until it is deleted", 86400: "A day", 604800: "A week", 7776000: "90 days" };
 const BLANK = { file: [] as File[], seconds: "0" };

@@ -6,6 +6,7 @@ import { lines } from "../format";
 import { FormButton } from "../ui/Dialog";
 import { Check, Group, Input, Secret, Select, TextArea } from "../ui/Fields";
 import { editing } from "../ui/Form";
+import { MetadataField, metadataOf, pairsOf } from "../ui/Metadata";
 
 export const KINDS = {
   environment_variable: "Environment variable",
@@ -28,6 +29,12 @@ export function nameOf({ display_name, auth }: Credential) {
   return display_name ? `${display_name} (${auth.secret_name})` : auth.secret_name;
 }
 
+/** As a `datetime-local` input holds it. */
+function localTime(at: string) {
+  const time = new Date(at);
+  return new Date(time.getTime() - time.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
+}
+
 function fieldsOf(credential?: Credential) {
   const auth = credential?.auth;
   const variable = auth?.type === "environment_variable" ? auth : undefined;
@@ -48,16 +55,19 @@ function fieldsOf(credential?: Credential) {
     clientAuth: server?.refresh?.token_endpoint_auth.type ?? "none",
     clientSecret: "",
     scope: server?.refresh?.scope ?? "",
-    resource: server?.refresh?.resource ?? undefined,
+    resource: server?.refresh?.resource ?? "",
+    expiry: server?.expires_at ? localTime(server.expires_at) : "",
+    metadata: pairsOf(credential?.metadata),
   };
 }
 
 const refreshes = (it: Values) =>
-  Boolean(it.refreshToken || it.endpoint || it.client || it.scope || it.clientAuth !== "none");
+  Boolean(it.refreshToken || it.endpoint || it.client || it.scope || it.resource || it.clientAuth !== "none");
 
 /** The API takes another client only whole, so that no stored secret goes to a new endpoint. */
 const isNewClient = (values: Values, saved?: Values) =>
-  !saved?.endpoint || (["endpoint", "client", "clientAuth"] as const).some((it) => values[it].trim() !== saved[it]);
+  !saved?.endpoint ||
+  (["endpoint", "client", "clientAuth", "resource"] as const).some((it) => values[it].trim() !== saved[it]);
 
 /** A secret that is empty is left out, so an edit keeps it. */
 function bodyOf(values: Values) {
@@ -71,12 +81,13 @@ function bodyOf(values: Values) {
       client_secret: (clientAuth !== "none" && values.clientSecret) || undefined,
     },
     scope: values.scope.trim(),
-    resource: values.resource,
+    resource: values.resource.trim() || undefined,
   };
   const mcp_server_url = values.url.trim();
+  const expires_at = values.expiry ? new Date(values.expiry).toISOString() : null;
   const rest = {
     static_bearer: { mcp_server_url },
-    mcp_oauth: { mcp_server_url, refresh: refreshes(values) ? refresh : undefined },
+    mcp_oauth: { mcp_server_url, expires_at, refresh: refreshes(values) ? refresh : undefined },
     environment_variable: {
       secret_name: values.variable.trim(),
       networking: values.anywhere ? { type: "unrestricted" } : { type: "limited", allowed_hosts: lines(values.hosts) },
@@ -84,7 +95,7 @@ function bodyOf(values: Values) {
     },
   };
   const auth = { type, [SECRET_FIELDS[type]]: values.secret || undefined, ...rest[type] };
-  return { display_name: values.label.trim() || null, auth };
+  return { display_name: values.label.trim() || null, auth, metadata: metadataOf(values.metadata) };
 }
 
 export function AddCredential({ vault }: { vault: string }) {
@@ -141,6 +152,7 @@ function Fields({ values, saved }: Props) {
       <Secret label="Secret" name="secret" path={`auth.${SECRET_FIELDS[type]}`} {...secret(!saved)} />
       {type === "environment_variable" && <Binding isAnywhere={values.anywhere} />}
       {type === "mcp_oauth" && <Refresh values={values} saved={saved} />}
+      <MetadataField />
     </>
   );
 }
@@ -153,10 +165,12 @@ function Refresh({ values, saved }: Props) {
   const token = required ? secret(isNew) : { placeholder: "Optional" };
   return (
     <div className="columns">
+      <Input label="Secret expires" name="expiry" path="auth.expires_at" type="datetime-local" max="9999-12-31T23:59" />
       <Secret label="Refresh token" name="refreshToken" path="auth.refresh.refresh_token" {...token} />
       <Input label="Token endpoint" name="endpoint" path="auth.refresh.token_endpoint" type="url" required={required} />
       <Input label="Client id" name="client" path="auth.refresh.client_id" required={required} />
       <Input label="Scope" name="scope" path="auth.refresh.scope" placeholder="Optional" />
+      <Input label="Resource" name="resource" path="auth.refresh.resource" placeholder="Optional" />
       <Select label="The client's proof" name="clientAuth" options={CLIENT_AUTHS} />
       {values.clientAuth !== "none" && (
         <Secret label="Client secret" name="clientSecret" path="auth.refresh.token_endpoint_auth" {...secret(isNew)} />

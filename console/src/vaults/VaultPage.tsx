@@ -7,14 +7,13 @@ import { clock } from "../format";
 import { Ago, Archived } from "../ui/Badge";
 import { IconButton } from "../ui/Button";
 import { FormButton } from "../ui/Dialog";
-import { Input } from "../ui/Fields";
 import { editing } from "../ui/Form";
 import { ArchiveButton, DeleteButton, useArchivedFilter } from "../ui/Lifecycle";
 import { Id, Page, Section } from "../ui/Page";
 import { Empty, Loaded, Problem } from "../ui/States";
 import { type Column, ListTable, Named } from "../ui/Table";
 import { AddCredential, EditCredential, KINDS, nameOf } from "./CredentialForm";
-import { bodyOf } from "./Vaults";
+import { bodyOf, fieldsOf, VaultFields } from "./fields";
 
 const VERDICTS = {
   valid: { tone: "good", text: "its server took it" },
@@ -29,14 +28,14 @@ export function VaultPage({ id }: { id: string }) {
 function View({ vault }: { vault: Vault }) {
   const { id, display_name: name, archived_at } = vault;
   const path = `/vaults/${id}`;
-  const renaming = editing(path, vault, (it) => ({ name: it.display_name }), bodyOf);
+  const form = editing(path, vault, fieldsOf, bodyOf);
   const ending = { path, name, noun: "vault", warning: <DeploymentsUsing id={id} /> };
   const actions = (
     <>
       {!archived_at && (
         <>
-          <FormButton label="Rename vault" action="Save" icon={Pencil} look="icon" {...renaming}>
-            <Input label="Name" name="name" path="display_name" required />
+          <FormButton label="Edit vault" action="Save" icon={Pencil} look="icon" {...form}>
+            <VaultFields />
           </FormButton>
           <ArchiveButton {...ending}>Its secrets are erased, and its record stays.</ArchiveButton>
         </>

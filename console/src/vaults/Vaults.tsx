@@ -3,11 +3,11 @@ import { useList } from "../api/queries";
 import type { Vault } from "../api/types";
 import { Ago, Archived } from "../ui/Badge";
 import { FormButton } from "../ui/Dialog";
-import { Input } from "../ui/Fields";
 import { useArchivedFilter, useCreate } from "../ui/Lifecycle";
 import { Page } from "../ui/Page";
 import { Empty } from "../ui/States";
 import { type Column, ListTable, Named } from "../ui/Table";
+import { bodyOf, fieldsOf, VaultFields } from "./fields";
 
 const COLUMNS: Column<Vault>[] = [
   {
@@ -17,16 +17,14 @@ const COLUMNS: Column<Vault>[] = [
   { name: "Created", isNumber: true, cell: (it) => <Ago at={it.created_at} /> },
 ];
 
-export const bodyOf = ({ name }: { name: string }) => ({ display_name: name.trim() });
-
 export function Vaults() {
   const [filter, filterBox] = useArchivedFilter();
-  const creating = useCreate("/vaults", { name: "" }, bodyOf);
+  const creating = useCreate("/vaults", fieldsOf(), bodyOf);
   const actions = (
     <>
       {filterBox}
       <FormButton label="New vault" action="Create vault" icon={Plus} look="primary" {...creating}>
-        <Input label="Name" name="name" path="display_name" required />
+        <VaultFields />
       </FormButton>
     </>
   );

@@ -1,6 +1,7 @@
 import { compact, count, dollars } from "../../format";
 import { visible } from "../../text/Code";
 import { Status } from "../../ui/Badge";
+import { ArchiveButton } from "../../ui/Lifecycle";
 import { type Column, Named, Table } from "../../ui/Table";
 import type { Feed } from "../log/feed";
 import type { Thread } from "../log/threads";
@@ -28,6 +29,14 @@ export function Threads({ feed }: { feed: Feed }) {
     { name: "Tokens out", isNumber: true, isMinor: true, cell: (it) => compact(spend(it).output) },
     { name: "Cost", isNumber: true, cell: (it) => dollars(spend(it).dollars) },
   ];
+  const mayEnd = (it: Thread) => it.parent && !feed.isOver && statusOf(it) === "idle";
+  const archive = (it: Thread) =>
+    mayEnd(it) && (
+      <ArchiveButton path={`/sessions/${id}/threads/${it.id}`} noun="thread" name={it.name}>
+        It stays readable, and takes no more messages.
+      </ArchiveButton>
+    );
+  if ([...story.threads.values()].some(mayEnd)) columns.push({ name: "Actions", isNumber: true, cell: archive });
   return (
     <div className="scrolls stack">
       <Table items={[...story.threads.values()]} columns={columns} href={(it) => `/sessions/${id}?thread=${it.id}`} />
