@@ -26,8 +26,8 @@ fn main() {
     let (out, target, level) =
         (PathBuf::from(variable("OUT_DIR")), variable("TARGET"), variable("OPT_LEVEL"));
 
-    // Optimising QuickJS takes a minute, which a build for tests is not worth.
-    let is_release = level != "0";
+    // Optimising QuickJS takes a minute, which only a release is worth.
+    let is_release = !["0", "1"].contains(&level.as_str());
     // Beside the outer build's profiles, so that a lint and a test share one engine.
     let is_root =
         |dir: &&Path| ["CACHEDIR.TAG", ".rustc_info.json"].iter().any(|mark| dir.join(mark).exists());
@@ -46,7 +46,8 @@ fn main() {
     };
     cargo.envs(profile.map(|(key, value)| (format!("CARGO_PROFILE_RELEASE_{key}"), value)));
     cargo.env("CARGO_TARGET_DIR", &build).env("CARGO_BUILD_BUILD_DIR", &build);
-    cargo.env("CARGO_ENCODED_RUSTFLAGS", "");
+    // Static, since packaging sees only the libraries that the outer program needs.
+    cargo.env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static");
     assert!(cargo.status().expect("cargo runs").success(), "the engine did not build");
 
     let program = build.join(target).join("release/reinsman-engine");
