@@ -5,20 +5,22 @@ use reinsman_harness::{SkillCard, Surroundings};
 use reinsman_protocol::*;
 use serde_json::{Value, json};
 
-use crate::hook_outputs;
+use crate::{hook_outputs, weather::Weather};
 
 pub(crate) const EPOCH: Timestamp = Timestamp::from_micros(1_800_000_000_000_000);
 pub(crate) const ENDLESS_COMMAND: &str = "sleep infinity";
 
-pub(crate) fn session(id: SessionId, has_hooks: bool, dice: &mut Rng) -> Session {
+pub(crate) fn session(id: SessionId, weather: &Weather, dice: &mut Rng) -> Session {
     let harness = json!({
         "retry": { "attempts": 3, "initial_ms": 500 },
-        "limits": { "turns": dice.u64(2..8) },
+        "limits": { "turns": dice.u64(2..8) * if weather.scripts { 3 } else { 1 } },
         "context": { "window_tokens": dice.choice([3_000, 200_000, 200_000]) },
         "interventions": dice.choice([json!([]), json!([]), json!(["ask"]), json!(["smart"])]),
         "pause_after": if dice.u8(..6) == 0 { json!(["model", "tools"]) } else { json!([]) },
-        "hooks": if has_hooks { hook_outputs::one_of_each() } else { json!([]) },
+        "hooks": if weather.hooks { hook_outputs::one_of_each() } else { json!([]) },
         "subagents": {},
+        "scripts": weather.scripts,
+        "workflows": weather.scripts,
         "memory": dice.u8(..4) == 0,
         "contract": true,
         "environment": true,

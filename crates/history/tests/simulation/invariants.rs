@@ -13,6 +13,7 @@ use crate::{
     hands::Hands,
     hook_outputs,
     prefix::{assert_grows, starts_with},
+    scripts,
 };
 
 pub(crate) fn is_on_disk(row: &Row, entry: &Entry) {
@@ -71,6 +72,7 @@ pub(crate) fn the_log_is_whole(row: &Row) {
     hook_outputs::assert_each_runs_once(
         row.log.iter().map(|it| &**it).filter(|it| !undone.contains(it.position)),
     );
+    scripts::each_is_answered_once(row.log.iter().map(|it| &**it).filter(|it| !undone.contains(it.position)));
     let ids = BTreeSet::from_iter(row.log.iter().map(|entry| entry.id));
     assert_eq!(ids.len(), row.log.len(), "an id is logged twice");
     assert!(row.log.is_sorted_by_key(|entry| entry.processed_at), "time runs backwards");

@@ -18,6 +18,7 @@ mod performer;
 mod prefix;
 mod process;
 mod schedule;
+mod scripts;
 mod server;
 mod store;
 #[path = "../../../harness/tests/it/validity.rs"]

@@ -9,6 +9,7 @@ use crate::{
     agent,
     database::UNSTORABLE,
     process::Process,
+    scripts,
     validity::assert_valid,
     world::{Mark, World},
 };
@@ -28,7 +29,7 @@ pub(crate) async fn reply(
         if state.is_calm {
             Ok(Reply::new(vec![Part::Text("done".into())]))
         } else {
-            improvise(&mut state.dice)
+            improvise(world.weather.scripts, &mut state.dice)
         }
     }?;
     for (index, part) in reply.parts.iter().enumerate() {
@@ -44,7 +45,7 @@ pub(crate) async fn reply(
     Ok(reply)
 }
 
-fn improvise(dice: &mut Rng) -> Result<Reply, ModelError> {
+fn improvise(has_scripts: bool, dice: &mut Rng) -> Result<Reply, ModelError> {
     use ModelErrorKind::*;
     let faults = [Overloaded, Overloaded, Rejected, Invalid, MalformedCall, TooLong { window: None }];
     let (text, calls) = match dice.u8(..40) {
@@ -56,8 +57,9 @@ fn improvise(dice: &mut Rng) -> Result<Reply, ModelError> {
         7..18 => (format!("done {}", dice.u16(..)), 0),
         _ => (format!("step {}", dice.u16(..)), dice.usize(1..3)),
     };
-    let mut reply =
-        Reply::new([Part::Text(text)].into_iter().chain((0..calls).map(|_| agent::call(dice))).collect());
+    let calls =
+        (0..calls).map(|_| if has_scripts && dice.bool() { scripts::call(dice) } else { agent::call(dice) });
+    let mut reply = Reply::new([Part::Text(text)].into_iter().chain(calls).collect());
     reply.finish = if dice.u8(..12) == 0 { Finish::MaxTokens } else { Finish::Complete };
     Ok(reply)
 }

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use reinsman_harness::{Effect, FileLocation, Graded, Outcome};
 use reinsman_protocol::*;
 use reinsman_runtime::{Effects, Performer, Previews};
+use reinsman_script::Scripts;
 use reinsman_store::Lease;
 
 use crate::{
@@ -15,6 +16,7 @@ use crate::{
     machine::Machine,
     model,
     process::Process,
+    scripts,
     world::{Mark, lock},
 };
 
@@ -23,6 +25,7 @@ pub(crate) struct Actor {
     process: Arc<Process>,
     lease: Lease,
     link: Mutex<Option<Link>>,
+    scripts: Scripts,
 }
 
 #[async_trait]
@@ -86,6 +89,7 @@ impl Performer for Actor {
                 let verdict = Ok((world.roll(0..2) == 0, "It was read.".into()));
                 Outcome::Graded(Graded { verdict, ..Graded::failed("") })
             }
+            Effect::Script(job) => Outcome::Stepped(scripts::step(world, &self.scripts, session.id, job)),
             Effect::Sleep { until } => {
                 world
                     .wait_until(lane, world.now() + until.since(self.machine.now()).as_millis() as u64)
@@ -112,6 +116,7 @@ impl Performer for Actor {
 
     fn logged(&self, session: &Session, entry: &Entry) {
         invariants::is_on_disk(self.process.world.state().database.row(session.id), entry);
+        self.scripts.follow(entry);
         match &entry.event {
             Event::AgentToolResult { tool_use_id, .. } => self.release(|call| call == *tool_use_id),
             Event::HookEnded(end) => self.release(|call| call == end.run),
@@ -126,7 +131,13 @@ impl Performer for Actor {
 
 impl Actor {
     pub(crate) fn new(machine: Arc<Machine>, lease: Lease) -> Self {
-        Self { process: machine.process.clone(), machine, lease, link: Mutex::default() }
+        Self {
+            process: machine.process.clone(),
+            machine,
+            lease,
+            link: Mutex::default(),
+            scripts: Scripts::default(),
+        }
     }
 
     async fn execute(&self, call: EventId, hand: HandId, input: &Object) -> Outcome {

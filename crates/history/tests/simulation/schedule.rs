@@ -57,7 +57,7 @@ async fn play(world: &Arc<World>) {
     let (mut clients, mut streams) = (Vec::new(), Vec::new());
     for id in (1..=world.weather.sessions).map(|number| SessionId::from_bits(number as u128)) {
         let (session, seen) =
-            (agent::session(id, world.weather.hooks, &mut world.state().dice), Arc::<AtomicU64>::default());
+            (agent::session(id, &world.weather, &mut world.state().dice), Arc::<AtomicU64>::default());
         world.state().database.create(session);
         tokio::spawn(follower::follow(world.clone(), id, seen.clone()));
         clients.push(Client::new(world.clone(), id));

@@ -20,6 +20,7 @@ pub(crate) struct Weather {
     pub drains: u32,
     pub rewinds: bool,
     pub hooks: bool,
+    pub scripts: bool,
     /// These logs are short, so a quarter of the schedules take checkpoints very often.
     pub checkpoint_interval: u64,
 }
@@ -47,6 +48,7 @@ impl Weather {
             sessions: dice.usize(1..=MAX_SESSIONS),
             rewinds: dice.u8(..3) == 0,
             hooks: seed % 5 == 1,
+            scripts: matches!(seed % 7, 1 | 2),
             checkpoint_interval: if seed % 4 == 1 { dice.u64(1..30) } else { u64::MAX },
         }
     }

@@ -69,7 +69,7 @@ macro_rules! marks {
 
 marks! {
     Await Crash Drain Pause Lapse StoreError FailedButLanded Fenced Unstorable HandDeath
-    Acknowledged Rewind Prompt Preview Call CallCollected Checkpoint Hook
+    Acknowledged Rewind Prompt Preview Call CallCollected Checkpoint Hook ScriptStep ScriptRecovered
 }
 
 impl World {
