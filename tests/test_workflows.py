@@ -178,6 +178,7 @@ def test_an_interrupt_pauses_a_run_until_the_agent_continues_or_stops_it(product
         assert (session.idle().type, story(session)[-1]) == ("end_turn", "status_idle")
         wait_for(lambda: not product.runs("sleep 99"), "the command to end")
         assert session.run(model, "echo $(cat done)").strip() == done
+        assert "interrupt has paused the workflow" in model.turns[-1].text
         direct(model, manage("list"), manage(next_move), work=work)
         session.tell()
     session.idle()
@@ -287,10 +288,10 @@ def test_a_rewind_or_a_fork_into_a_run_stops_it(product, model):
 
 def test_run_waits_for_a_workflow_and_prints_the_answer_that_follows(model, project):
     def work(request):
-        return echo(request) if request.step else bash(f"touch {job(request)}")
+        return echo(request) if request.step else bash(f"sleep 1; touch {job(request)}")
 
     source = "phase('Touch'); return await pipeline(['a', 'b'], name => agent(`job ${name}`))"
-    lead = in_turn(workflow(source, name="touching"), say("waiting"))
+    lead = in_turn(bash("touch first"), workflow(source, name="touching"), say("waiting", delay=0.3))
 
     def answer(request):
         if "run_workflow" not in request.tools:

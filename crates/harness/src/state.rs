@@ -133,7 +133,16 @@ impl State {
             Event::OutsideEnded { .. } => Sign::Change,
             Event::SessionRunning if self.status == Status::Idle => Sign::RunStarts,
             Event::ThreadIdle { stop, .. }
-                if is_users && entry.thread_id == self.primary().id && !stop.stop_reason.is_pause() =>
+                if is_users
+                    && entry.thread_id == self.primary().id
+                    && !stop.stop_reason.is_pause()
+                    && self.runs_at_work() == 0 =>
+            {
+                Sign::TurnEnds
+            }
+            // The turn lasts as long as a workflow does, whose agents still need the sandbox.
+            Event::WorkflowIdle { .. }
+                if is_users && self.runs_at_work() == 1 && self.primary().has_ended_turn() =>
             {
                 Sign::TurnEnds
             }

@@ -15,7 +15,7 @@ use serde_json::json;
 pub(crate) use self::run::{paused_at, step};
 use crate::{
     decide::Next,
-    part::{At, Part},
+    part::{At, Briefing, Part},
     state::{OpenCall, Run, RunStatus, Script},
     toolbox::tool_spec,
 };
@@ -81,8 +81,21 @@ impl Part for Workflows {
             json!({ "action": { "type": "string", "enum": ["list", "stop", "continue"] }, "id": string });
         vec![
             tool_spec(RUN, &run, start, &["script"]),
-            tool_spec(MANAGE, "Manages open workflows. An interrupt pauses them.", manage, &["action"]),
+            tool_spec(MANAGE, "Manages open workflows.", manage, &["action"]),
         ]
+    }
+
+    /// Or else it would wait for a result that never comes.
+    fn briefings(&self, at: At<'_>) -> Vec<Briefing> {
+        let held = at.state.workflows.iter().filter(|run| run.is_held && at.thread.parent.is_none());
+        let briefing = |run: &Run| Briefing {
+            topic: format!("The pause of {}", run.id),
+            text: format!(
+                "The user's interrupt has paused the workflow {:?}. Continue or stop it with {MANAGE}, as the user wishes.",
+                run.name
+            ),
+        };
+        held.map(briefing).collect()
     }
 
     fn run_tool(&self, at: At<'_>, call: &OpenCall) -> Option<Next> {

@@ -444,6 +444,11 @@ impl Thread {
         self.stopped.as_ref().is_some_and(StopReason::is_pause)
     }
 
+    /// Idle, with nothing to go on with.
+    pub(crate) fn has_ended_turn(&self) -> bool {
+        self.status == Status::Idle && !self.owes_reply && !self.is_paused()
+    }
+
     /// The parts that its agent has switched on.
     pub(crate) fn parts(&self) -> impl Iterator<Item = &dyn Part> {
         let fitting = PartName::ALL

@@ -73,6 +73,10 @@ impl State {
         self.workflows.iter().any(|run| !run.is_held)
     }
 
+    pub(super) fn runs_at_work(&self) -> usize {
+        self.workflows.iter().filter(|run| run.status != RunStatus::Idle).count()
+    }
+
     /// The script, which has taken its first step, passes from its call to the run.
     fn open_run(&mut self, created: &WorkflowRun) {
         let id = created.workflow_run_id;

@@ -66,10 +66,7 @@ fn go_on(at: At<'_>, run: &Run, is_at_limit: bool) -> Option<Vec<Draft>> {
     if let Some(Err(why)) = &script.end {
         return Some(fail(at, run, WorkflowErrorKind::Program, why));
     }
-    let has_stopped = |thread: &&Thread| {
-        thread.status == Status::Idle && !thread.owes_reply && !thread.is_paused() && thread.halt.is_none()
-    };
-    for thread in threads(at, run).filter(has_stopped) {
+    for thread in threads(at, run).filter(|thread| thread.has_ended_turn() && thread.halt.is_none()) {
         if !is_cut_short(thread) {
             return Some(vec![Draft::new(thread.id, Event::ThreadTerminated(thread.reference()))]);
         } else if !is_at_limit {
