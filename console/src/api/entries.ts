@@ -37,6 +37,11 @@ export interface ToolUse {
   raw: { reason?: string; extra?: string };
 }
 
+interface Titled {
+  name: string;
+  description: string | null;
+}
+
 /** Each `cost` is in billionths of a dollar. */
 type Event =
   | ToolUse
@@ -70,9 +75,24 @@ type Event =
     }
   | { type: "session.status_running" | "session.status_rescheduled" }
   | { type: "session.status_idle"; stop_reason: StopReason }
-  | { type: "session.thread_created"; session_thread_id: string; agent_name: string; raw: { call: string | null } }
+  | {
+      type: "session.thread_created";
+      session_thread_id: string;
+      agent_name: string;
+      workflow_run_id?: string | null;
+      raw: { call: string | null };
+    }
   | { type: "session.thread_status_running" | "session.thread_status_rescheduled" | "session.thread_status_terminated" }
   | { type: "session.thread_status_idle"; stop_reason: StopReason }
+  | ({ type: "workflow_run.created"; workflow_run_id: string; phases: (Titled & { id: string })[] } & Titled)
+  | { type: "workflow_run.status_running" | "workflow_run.status_idle"; workflow_run_id: string }
+  | { type: "workflow_run.phase_started"; workflow_run_id: string; workflow_run_phase_id: string }
+  | {
+      type: "workflow_run.status_ended";
+      workflow_run_id: string;
+      result: { type: "completed" | "stopped" | "error" };
+      raw: string | null;
+    }
   | { type: "session.error"; error: { message: string; retry_status: { type: string } } }
   | { type: "session.rewound"; to: number; outside_effects: string[] }
   | { type: "model.switched"; model: string };

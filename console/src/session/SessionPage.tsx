@@ -18,8 +18,9 @@ import { RawLog } from "./views/RawLog";
 import { Threads } from "./views/Threads";
 import { Timeline } from "./views/Timeline";
 import { UsageView } from "./views/UsageView";
+import { Workflows } from "./views/Workflows";
 
-const TABS = ["Transcript", "Timeline", "Usage", "Threads", "Files", "Resources", "Egress", "Log"];
+const TABS = ["Transcript", "Timeline", "Usage", "Threads", "Workflows", "Files", "Resources", "Egress", "Log"];
 
 export function SessionPage({ id, tab = "transcript" }: { id: string; tab?: string }) {
   const feed = useFeed(id);
@@ -39,7 +40,7 @@ export function SessionPage({ id, tab = "transcript" }: { id: string; tab?: stri
     );
   }
   const threads = feed.story.threads.size;
-  const tabs = TABS.map((name) => ({
+  const tabs = TABS.filter((name) => name !== "Workflows" || feed.story.runs.size > 0).map((name) => ({
     name,
     href: `/sessions/${id}/${name.toLowerCase()}${selected ? `?event=${selected.id}` : ""}`,
     isCurrent: name.toLowerCase() === tab,
@@ -78,6 +79,8 @@ function View({ tab, feed, session }: { tab: string; feed: Feed; session: Sessio
       return <UsageView {...{ story, selection, session }} />;
     case "threads":
       return <Threads feed={feed} />;
+    case "workflows":
+      return <Workflows feed={feed} />;
     case "files":
       return <Files {...{ story, id }} />;
     case "resources":

@@ -29,12 +29,14 @@ const TONES: Record<string, Tone> = {
   errors: "bad",
 };
 
+export const toneOf = (status: string) => TONES[status];
+
 export function Badge({ tone, children }: { tone?: Tone; children: ReactNode }) {
   return <span className={`badge ${tone ?? ""}`}>{children}</span>;
 }
 
 export function Status({ of }: { of: string }) {
-  return <Badge tone={TONES[of]}>{words(of)}</Badge>;
+  return <Badge tone={toneOf(of)}>{words(of)}</Badge>;
 }
 
 export function Archived({ item }: { item: { archived_at: string | null } }) {

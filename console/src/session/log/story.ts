@@ -1,6 +1,7 @@
 import type { Entry, StopReason } from "../../api/entries";
 import { Calls, need } from "./calls";
 import { Rewinds } from "./rewinds";
+import { Runs } from "./runs";
 import { Spans } from "./spans";
 import { Threads } from "./threads";
 import { Usage } from "./usage";
@@ -11,6 +12,7 @@ export class Story {
   readonly rewinds = new Rewinds();
   readonly calls = new Calls(this.rewinds);
   readonly threads = new Threads(this.calls, this.rewinds);
+  readonly runs = new Runs(this.threads, this.rewinds);
   readonly spans = new Spans();
   readonly usage = new Usage();
   status: "idle" | "running" | "rescheduling" = "idle";
@@ -44,6 +46,7 @@ export class Story {
     this.rewinds.apply(entry);
     this.calls.apply(entry);
     this.threads.apply(entry);
+    this.runs.apply(entry);
     this.spans.apply(entry, this.calls);
     this.usage.apply(entry);
     const { type } = entry;

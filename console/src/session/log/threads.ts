@@ -34,6 +34,8 @@ const TOLD = new Set<Entry["type"]>([
   "harness.recovered",
   "sandbox.lost",
   "model.switched",
+  "workflow_run.created",
+  "workflow_run.status_ended",
 ]);
 
 const LONGEST_TASK = 200;
@@ -68,6 +70,8 @@ export class Threads extends Map<string, Thread> {
     const last = thread.rows.at(-1);
     const isPair = last?.type === entry.type && last.processed_at === entry.processed_at;
     if (entry.type === "session.rewound" && isPair) thread.rows.pop();
+    // A run may have a thousand, which its own view shows.
+    if (entry.type === "session.thread_created" && entry.workflow_run_id) return;
     const isOddStop = entry.type === "session.status_idle" && isOdd(entry.stop_reason);
     if (TOLD.has(entry.type) || isToolUse(entry) || isOddStop) thread.rows.push(entry);
   }

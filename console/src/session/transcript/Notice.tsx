@@ -64,6 +64,18 @@ function wording(entry: Entry, feed: Feed): Wording {
       const href = `/sessions/${feed.id}?thread=${entry.session_thread_id}`;
       return { icon: Split, title: <Link href={href}>Began a thread for {entry.agent_name}</Link> };
     }
+    case "workflow_run.created":
+      return {
+        icon: Split,
+        title: <Link href={`/sessions/${feed.id}/workflows`}>Began the workflow {entry.name}</Link>,
+      };
+    case "workflow_run.status_ended":
+      return {
+        icon: MoveLeft,
+        tone: entry.result.type === "error" ? "bad" : undefined,
+        title: "A workflow ended",
+        detail: entry.raw ?? undefined,
+      };
     case "session.error": {
       const goesOn = entry.error.retry_status.type === "retrying";
       const title = goesOn ? "A problem, but the turn goes on" : "Failed";
