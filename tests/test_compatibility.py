@@ -27,11 +27,9 @@ def test_what_is_not_supported_is_refused_by_name(shared, resource, fields, path
     assert complaint(getattr(shared.api, resource).create, **good[resource] | fields).startswith(f"{path}: ")
 
 
-@pytest.mark.parametrize("resource", ["dreams", "tunnels"])
-def test_so_are_whole_resources(shared, resource):
-    methods = getattr(shared.api, resource)
-    assert f"does not support {resource}" in complaint(methods.list)
-    assert f"does not support {resource}" in complaint(methods.archive, "any")
+def test_so_are_tunnels(shared):
+    assert "does not support tunnels" in complaint(shared.api.tunnels.list)
+    assert "does not support tunnels" in complaint(shared.api.tunnels.archive, "any")
 
 
 def test_a_workspace_that_is_named_must_be_that_of_the_key(shared):

@@ -12,7 +12,9 @@ import anthropic
 from anthropic._base_client import BasePage
 from anthropic._resource import SyncAPIResource
 
-BETA = "agents environments sessions vaults files skills memory_stores deployments deployment_runs webhooks models"
+BETA = (
+    "agents environments sessions vaults files skills memory_stores dreams deployments deployment_runs webhooks models"
+)
 RESOURCES = [*(f"beta.{name}" for name in BETA.split()), "files", "skills", "models"]
 # Options of the client, which are no part of the API.
 OPTIONS = {"extra_headers", "extra_query", "extra_body", "timeout"}

@@ -180,5 +180,5 @@ test("errors have the SDK's classes, a request id and the field", async () => {
   await assert.rejects(api.agents.update(agent.id, { version: 2, name: "b" }), Anthropic.ConflictError);
   await assert.rejects(api.sessions.events.stream("sesn_none"), Anthropic.NotFoundError);
   await assert.rejects(client.withOptions({ apiKey: "wrong" }).beta.agents.list(), Anthropic.AuthenticationError);
-  await assert.rejects(api.dreams.list(), /does not support dreams/);
+  await assert.rejects(api.tunnels.list(), /does not support tunnels/);
 });

@@ -1,6 +1,8 @@
 //! Memory stores. A memory is a small record that names its newest version, and a version's text is a
 //! record of its own, so that lists read no text and redaction erases it.
 
+mod copy;
+
 use std::collections::HashMap;
 
 use icu_normalizer::ComposingNormalizerBorrowed;
@@ -9,6 +11,7 @@ use reinsman_store::{self as store, Document, Kind, Record, Store, Write};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::copy::StoreCopy;
 use super::new_id;
 
 pub const STORE: Kind = "memory_store";
@@ -173,24 +176,35 @@ impl<'a> Editor<'a> {
             Operation::Deleted => count.saturating_sub(1),
         }
         .into();
-        let has_text = operation != Operation::Deleted;
-        let version = Version {
-            memory_id: record.id.clone(),
-            operation,
-            path: Some(memory.path),
-            content_sha256: has_text.then_some(memory.content_sha256),
-            content_size_bytes: has_text.then_some(memory.content_size_bytes),
-            created_by: self.author,
-            redacted_at: None,
-            redacted_by: None,
-        };
-        let version = Record::new(VERSION, memory.memory_version_id, &version).under(&self.record.id);
-        // Versions are archived from the start, which lets those of one memory share a key.
-        let created_at = record.updated_at;
-        let archived_at = Some(record.updated_at);
-        let version = Record { created_at, archived_at, ..version.keyed(&record.id) };
+        let version = version(&self.record.id, operation, record, memory, self.author);
         Ok(vec![Write::Replace(self.record), Write::Insert(version)])
     }
+}
+
+/// The version in which `author` made the memory in `record` what it is.
+fn version(
+    memory_store: &str,
+    operation: Operation,
+    record: &Record,
+    memory: Memory,
+    author: Author,
+) -> Record {
+    let has_text = operation != Operation::Deleted;
+    let version = Version {
+        memory_id: record.id.clone(),
+        operation,
+        path: Some(memory.path),
+        content_sha256: has_text.then_some(memory.content_sha256),
+        content_size_bytes: has_text.then_some(memory.content_size_bytes),
+        created_by: author,
+        redacted_at: None,
+        redacted_by: None,
+    };
+    let version = Record::new(VERSION, memory.memory_version_id, &version).under(memory_store);
+    // Versions are archived from the start, which lets those of one memory share a key.
+    let created_at = record.updated_at;
+    let archived_at = Some(record.updated_at);
+    Record { created_at, archived_at, ..version.keyed(&record.id) }
 }
 
 /// The key of a memory's record. A store's memories are one range of keys, in the order of their paths.

@@ -8,6 +8,7 @@ mod cleanup;
 mod console;
 mod deployments;
 mod documents;
+mod dreams;
 mod due;
 mod environments;
 mod evals;
@@ -66,6 +67,7 @@ pub async fn serve(
     tokio::spawn(closing.clone().run_until_cancelled_owned(cleanup::run(tenants.clone())));
     tokio::spawn(closing.clone().run_until_cancelled_owned(deployments::run_schedules(tenants.clone())));
     tokio::spawn(closing.clone().run_until_cancelled_owned(webhooks::deliver_all(tenants.clone())));
+    tokio::spawn(closing.clone().run_until_cancelled_owned(dreams::run_all(tenants.clone())));
     tokio::select! {
         () = http::listen(listener, routes(tenants), closing.clone()) => Ok(()),
         () = async {
@@ -127,6 +129,7 @@ fn keyed_routes() -> Table {
     files::routes(&mut table);
     skills::routes(&mut table);
     memory_stores::routes(&mut table);
+    dreams::routes(&mut table);
     vaults::routes(&mut table);
     evals::routes(&mut table);
     sprints::routes(&mut table);

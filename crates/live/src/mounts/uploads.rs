@@ -11,8 +11,15 @@ use std::{
 use reinsman_protocol::{Place, ResourceSource};
 use reinsman_sandbox::{Backend, Mount};
 
-use super::{Mounts, blocking};
+use super::{Mounts, Services, blocking};
 use reinsman_resources::files::{FILE, File, UPLOADS};
+
+impl Services {
+    /// Whether its sandboxes can be given files.
+    pub fn can_mount(&self) -> bool {
+        self.sandboxes.backend() != Backend::None
+    }
+}
 
 impl Mounts<'_> {
     /// A served sandbox has the directory even if it is empty, since a file may be added while it lives.
@@ -28,7 +35,7 @@ impl Mounts<'_> {
                 None => self.complain(format!("{} is missing: {file_id} was deleted", resource.mount_path)),
             }
         }
-        let can_mount = self.services.sandboxes.backend() != Backend::None;
+        let can_mount = self.services.can_mount();
         if blobs.is_empty() && !(can_mount && matches!(self.session.place, Place::Environment(_))) {
             return Ok(None);
         }

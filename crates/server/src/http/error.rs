@@ -193,7 +193,7 @@ pub(crate) async fn identify(request: Request, next: Next) -> impl IntoResponse 
 
 pub(crate) async fn no_such_route(uri: Uri) -> Error {
     match uri.path().strip_prefix("/v1/").and_then(|rest| rest.split('/').next()) {
-        Some(resource @ ("dreams" | "tunnels")) => Invalid::unsupported(uri.path(), resource).into(),
+        Some(resource @ "tunnels") => Invalid::unsupported(uri.path(), resource).into(),
         _ => Error::not_found("route", uri.path()),
     }
 }
