@@ -155,8 +155,6 @@ def test_a_roster_that_cannot_work_is_refused(shared):
         (coordinator(worker.id, {"type": "agent", "id": worker.id}), "twice"),
         (coordinator(archived.id), "archived"),
         (coordinator(shared.agent(multiagent=coordinator(worker.id)).id), "one level"),
-        (coordinator({"type": "advisor", "model": "claude-opus-4-6"}), "advisors"),
-        ({"type": FEATURES, "advisor": {"type": "enabled", "model": "claude-opus-4-6"}}, "advisors"),
         ({"type": FEATURES, "workflows": nobody}, "workflows.predefined_agents: must name an agent"),
         ({"type": FEATURES, "subagents": nobody}, "must name an agent"),
     ]:

@@ -166,6 +166,7 @@ fn check_kind(agent: &Agent, host: &dyn Host) -> Result<(), InvalidAgent> {
         ("harness.subagents", config.subagents.as_ref().is_some_and(|subagents| subagents.depth > 0)),
         ("harness.scripts", config.scripts),
         ("harness.workflows", config.workflows),
+        ("harness.advisor", config.advisor.is_some()),
         ("harness.context", config.context != ContextConfig::default()),
         ("harness.pause_after", !config.pause_after.is_empty()),
         ("harness.hooks", !config.hooks.is_empty()),

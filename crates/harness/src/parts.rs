@@ -1,5 +1,6 @@
 //! The code of each part that [`PartName`] lists.
 
+pub(crate) mod advisor;
 pub(crate) mod context;
 mod contract;
 mod corrections;
@@ -47,6 +48,7 @@ fn new(name: PartName) -> Box<dyn Part> {
         PartName::Team => Box::new(team::Team),
         PartName::Scripts => Box::new(scripts::Scripts),
         PartName::Workflows => Box::new(workflows::Workflows),
+        PartName::Advisor => Box::<advisor::Advisor>::default(),
         PartName::UrlSources => Box::new(url_sources::UrlSources),
         PartName::Guardrails => Box::new(guardrails::Guardrails),
         PartName::Interventions => Box::<interventions::Interventions>::default(),

@@ -53,6 +53,9 @@ pub struct HarnessConfig {
     pub scripts: bool,
     /// Offer `run_workflow`, with which the model starts many agents from JavaScript. `multiagent` can do so too.
     pub workflows: bool,
+    /// A second model, of any provider, that the agent can consult with `advisor`. It is shown the conversation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub advisor: Option<String>,
     /// Asked about each call, in order.
     pub interventions: Vec<Intervention>,
     pub guardrails: Guardrails,
@@ -90,6 +93,7 @@ impl Default for HarnessConfig {
             subagents: None,
             scripts: false,
             workflows: false,
+            advisor: None,
             interventions: Vec::new(),
             guardrails: Guardrails::default(),
             hooks: Vec::new(),
@@ -129,7 +133,9 @@ impl HarnessConfig {
         };
         let fallbacks = self.fallback_models.iter().map(|model| ("harness.fallback_models", model));
         let companion = self.companion_model.iter().map(|model| ("harness.companion_model", model));
-        fallbacks.chain(companion).chain(for_subagents.iter().map(|model| ("harness.subagents.model", model)))
+        let advisor = self.advisor.iter().map(|model| ("harness.advisor", model));
+        let for_subagents = for_subagents.iter().map(|model| ("harness.subagents.model", model));
+        fallbacks.chain(companion).chain(advisor).chain(for_subagents)
     }
 
     /// Switches off the parts of [`whole`](Self::whole) for which an outside harness has its own.

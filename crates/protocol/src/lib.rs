@@ -2,6 +2,7 @@
 
 mod address;
 mod admission;
+mod advisor;
 mod agent;
 mod config;
 mod content;
@@ -28,6 +29,7 @@ mod work;
 
 pub use address::*;
 pub use admission::*;
+pub use advisor::*;
 pub use agent::*;
 pub use config::*;
 pub use content::*;

@@ -1,5 +1,6 @@
 //! Agents. Each change makes a version, and every version stays readable.
 
+mod advisor;
 pub(crate) mod definition;
 mod roster;
 mod tools;
@@ -117,6 +118,7 @@ pub(crate) async fn resolve(
     }
     if let Some(roster) = multiagent {
         agent.team = roster.resolve(app, &agent).await?;
+        agent.harness.advisor = agent.harness.advisor.or(roster.advisor);
         // An override may have given it a harness that leads no team.
         app.sessions.check(&agent).map_err(Error::bad_request)?;
     }
@@ -203,6 +205,9 @@ impl SavedAgent {
         let Some(roster) = &mut self.multiagent else { return Ok(()) };
         if self.agent.harness.kind.is_outside() {
             return Err(Error::invalid("multiagent", "a coordinator must have the native harness"));
+        }
+        if let Some(model) = &roster.advisor {
+            advisor::check(app, &self.agent, model).await?;
         }
         roster.pin(app, self.agent.id).await
     }

@@ -12,7 +12,7 @@ use crate::{
     extras,
     outside::tools as outside_harnesses,
     part::{At, Proposal},
-    parts::{lazy_tools, team, workflows},
+    parts::{advisor, lazy_tools, team, workflows},
     state::Target,
     text::abridged,
 };
@@ -124,10 +124,7 @@ pub(crate) fn announce(
             Event::AgentMcpToolUse(ToolUse { mcp_server_name: Some(server.clone()), ..tool })
         }
         Target::Client => Event::AgentCustomToolUse(tool),
-        Target::Part if team::is_own(&tool.name) && tool.evaluated_permission != Permission::Ask => {
-            Event::ToolCalled(tool)
-        }
-        Target::Part if workflows::is_own(&tool.name) && tool.evaluated_permission != Permission::Ask => {
+        Target::Part if is_hidden(&tool.name) && tool.evaluated_permission != Permission::Ask => {
             Event::ToolCalled(tool)
         }
         Target::Sandbox(_) if at.state.session.self_hosted.is_some() => {
@@ -136,6 +133,11 @@ pub(crate) fn announce(
         }
         Target::Sandbox(_) | Target::Web(_) | Target::Part | Target::Outside => Event::AgentToolUse(tool),
     })
+}
+
+/// The API shows what these tools do, and not the calls to them.
+fn is_hidden(tool: &str) -> bool {
+    team::is_own(tool) || workflows::is_own(tool) || tool == advisor::TOOL
 }
 
 /// The log has a tool's own name, and notes what the model called it.

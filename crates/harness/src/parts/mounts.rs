@@ -23,6 +23,10 @@ pub(super) struct Mounts {
 }
 
 impl Part for Mounts {
+    fn is_on(&self, agent: &reinsman_protocol::Agent) -> bool {
+        !agent.is_advisor()
+    }
+
     fn observe(&mut self, entry: &Entry) {
         match &entry.event {
             Event::SessionError { error } => return self.latest_errors.push(error.fault.message.clone()),

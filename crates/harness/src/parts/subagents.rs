@@ -93,7 +93,8 @@ pub(super) fn spawn(
     answers: Option<EventId>,
     context: SharedContext,
 ) -> Result<Vec<Draft>, String> {
-    if at.state.threads.iter().filter(|thread| thread.workflow_run().is_none()).count() >= MAX_THREADS {
+    let counted = at.state.threads.iter().filter(|it| it.workflow_run().is_none() && !it.agent.is_advisor());
+    if counted.count() >= MAX_THREADS {
         return Err(format!("a session may have at most {MAX_THREADS} threads at once"));
     }
     let thread = ThreadRef { session_thread_id: thread_of(call), agent_name: agent.name.clone() };

@@ -160,7 +160,9 @@ impl Thread {
 
     pub(super) fn apply(&mut self, entry: &Entry) {
         self.apply_to_hooks(entry);
-        self.deferred.extend(news::of(entry, self.parent.is_none()));
+        if !parts::advisor::is_advice(self, &entry.event) {
+            self.deferred.extend(news::of(entry, self.parent.is_none()));
+        }
         match &entry.event {
             Event::UserMessage { .. } if self.stand_in.take().is_some() => self.forget_toolbox(),
             Event::FilesMoved(moved) if let Some(loss) = &moved.loss => {

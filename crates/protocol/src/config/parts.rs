@@ -51,6 +51,7 @@ parts! {
     Team: native_loop, None;
     Scripts: native_loop, Some(|config| config.scripts = false);
     Workflows: native_loop, Some(|config| config.workflows = false);
+    Advisor: native_loop, Some(|config| config.advisor = None);
     UrlSources: any_loop, None;
     Guardrails: any_loop, Some(|config| config.guardrails = Guardrails::default());
     Interventions: any_loop, Some(|config| config.interventions.clear());

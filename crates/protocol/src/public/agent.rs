@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Access, Agent, AgentId, Builtin, BuiltinConfig, CustomTool, HarnessConfig, McpServer, McpToolset,
-    ModelConfig, SkillRef, TeamForm, Tool, UrlSources,
+    Access, AdvisorEntry, Agent, AgentId, Builtin, BuiltinConfig, CustomTool, HarnessConfig, McpServer,
+    McpToolset, ModelConfig, RosterEntry, SkillRef, TeamAdvisor, TeamForm, Tool, UrlSources,
 };
 
 /// An agent as a session has it, with its team written out.
@@ -68,12 +68,12 @@ struct BuiltinTool {
 #[schemars(rename = "{A}Multiagent")]
 pub enum Multiagent<A> {
     Coordinator {
-        agents: Vec<A>,
+        agents: Vec<RosterEntry<A>>,
     },
     #[serde(rename = "multiagent_20261001")]
     Features {
         subagents: TeamSubagents<A>,
-        advisor: Switch,
+        advisor: TeamAdvisor,
         workflows: TeamSubagents<A>,
     },
 }
@@ -102,6 +102,7 @@ impl Agent {
                 TeamSubagents::new(shown(&workflows.agents), workflows.inline_agents)
             });
             Multiagent::new(team.form, shown(&team.agents), team.inline_agents, workflows)
+                .with_advisor(self.harness.advisor.clone())
         });
         let definition = self.public_definition();
         SessionAgent { r#type: "agent", id: self.id, version: self.version, definition, multiagent }
@@ -159,10 +160,20 @@ impl From<Tool> for AgentTool {
 impl<A> Multiagent<A> {
     pub fn new(form: TeamForm, agents: Vec<A>, inline_agents: bool, workflows: TeamSubagents<A>) -> Self {
         if form == TeamForm::Coordinator {
-            return Self::Coordinator { agents };
+            return Self::Coordinator { agents: agents.into_iter().map(RosterEntry::Member).collect() };
         }
         let subagents = TeamSubagents::new(agents, inline_agents);
-        Self::Features { subagents, advisor: Switch::Disabled, workflows }
+        Self::Features { subagents, advisor: TeamAdvisor::Disabled, workflows }
+    }
+
+    #[must_use]
+    pub fn with_advisor(mut self, model: Option<String>) -> Self {
+        let Some(model) = model else { return self };
+        match &mut self {
+            Self::Coordinator { agents } => agents.push(RosterEntry::Other(AdvisorEntry::Advisor { model })),
+            Self::Features { advisor, .. } => *advisor = TeamAdvisor::Enabled { model },
+        }
+        self
     }
 }
 

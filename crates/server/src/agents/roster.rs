@@ -2,11 +2,14 @@
 
 use std::num::NonZeroU32;
 
-use reinsman_protocol::{Agent, AgentId, Multiagent, Team, TeamForm, TeamSubagents, WorkflowAgents};
-use reinsman_request::{Invalid, List, Omittable, TextOr, requests, unsupported};
+use reinsman_protocol::{ADVISOR, Agent, AgentId, Multiagent, Team, TeamForm, TeamSubagents, WorkflowAgents};
+use reinsman_request::{Invalid, List, Omittable, TextOr, requests};
 use serde::{Deserialize, Serialize};
 
-use super::{AgentReference, SavedAgent};
+use super::{
+    AgentReference, SavedAgent,
+    advisor::{AdvisorModel, AdvisorParams},
+};
 use crate::{
     App,
     documents::Stored,
@@ -21,7 +24,7 @@ requests! {
         #[name = "multiagent_20261001"]
         Features {
             subagents: Omittable<Option<SubagentsParams>>,
-            _advisor: Option<AdvisorParams>,
+            advisor: Omittable<Option<AdvisorParams>>,
             workflows: Omittable<Option<SubagentsParams>>,
         },
     }
@@ -38,15 +41,11 @@ requests! {
         Agent { id: String, version: Option<NonZeroU32> },
         #[name = "self"]
         Itself {},
-        Advisor(Advisors),
+        Advisor(AdvisorModel),
     }
 
     pub(super) enum SwitchParams { Enabled {}, Disabled {} }
-
-    pub(super) enum AdvisorParams { Enabled(Advisors), Disabled {} }
 }
-
-unsupported!(pub(super) Advisors, "advisors");
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Roster {
@@ -56,6 +55,9 @@ pub(super) struct Roster {
     /// An agent that was saved before there were workflows was shown them as disabled, and keeps that.
     #[serde(default)]
     workflows: Members,
+    /// Its model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) advisor: Option<String>,
 }
 
 /// The agents of one feature, which is disabled if there are none.
@@ -81,27 +83,41 @@ impl MultiagentParams {
         let before = before.filter(|before| before.form == TeamForm::Features).unwrap_or(Roster::DEFAULT);
         match self {
             Self::Coordinator { agents } => {
-                let members = agents.map(|member| Member::new(member, own));
+                let (mut members, mut advisor) = (Vec::new(), None);
+                for entry in agents.0 {
+                    match entry {
+                        TextOr::Object(MemberParams::Advisor(named)) if advisor.is_none() => {
+                            advisor = Some(named.model.0)
+                        }
+                        member => members.push(Member::new(member, own).map_err(|it| it.within("agents"))?),
+                    }
+                }
                 let subagents = Members { members, inline_agents: false };
-                Ok(Roster { form: TeamForm::Coordinator, subagents, workflows: Members::default() })
+                Ok(Roster { form: TeamForm::Coordinator, subagents, workflows: Members::default(), advisor })
             }
-            Self::Features { subagents, workflows, .. } => Ok(Roster {
+            Self::Features { subagents, advisor, workflows } => Ok(Roster {
                 subagents: before.subagents.merged(subagents, own).map_err(|it| it.within("subagents"))?,
                 workflows: before.workflows.merged(workflows, own).map_err(|it| it.within("workflows"))?,
-                ..before
+                advisor: advisor.0.map_or(before.advisor, |advisor| advisor?.into_model()),
+                form: before.form,
             }),
         }
     }
 }
 
 impl Roster {
-    const DEFAULT: Self =
-        Self { form: TeamForm::Features, subagents: Members::DEFAULT, workflows: Members::DEFAULT };
+    const DEFAULT: Self = Self {
+        form: TeamForm::Features,
+        subagents: Members::DEFAULT,
+        workflows: Members::DEFAULT,
+        advisor: None,
+    };
 
     /// Checks the members that were just read, and gives each its version.
     pub(super) async fn pin(&mut self, app: &App, own: AgentId) -> Result<()> {
-        self.subagents.pin(app, own).await?;
-        self.workflows.pin(app, own).await
+        let kept_name = self.advisor.as_ref().map(|_| ADVISOR);
+        self.subagents.pin(app, own, kept_name).await?;
+        self.workflows.pin(app, own, kept_name).await
     }
 
     /// The team of a session whose agent, with its overrides, is `coordinator`.
@@ -114,13 +130,14 @@ impl Roster {
             form: self.form,
             workflows: (!self.workflows.is_empty()).then_some(workflows),
         };
-        Ok((team.has_subagents() || team.workflows.is_some()).then_some(team))
+        Ok((team.has_subagents() || team.workflows.is_some() || self.advisor.is_some()).then_some(team))
     }
 
     pub(super) fn to_public(&self, own_version: u32) -> Multiagent<AgentReference> {
-        let Self { form, subagents, workflows } = self;
+        let Self { form, subagents, workflows, advisor } = self;
         let workflows = TeamSubagents::new(workflows.references(own_version), workflows.inline_agents);
         Multiagent::new(*form, subagents.references(own_version), subagents.inline_agents, workflows)
+            .with_advisor(advisor.clone())
     }
 }
 
@@ -138,8 +155,11 @@ impl Members {
         };
         let mut merged = if self.is_empty() { Self::DEFAULT } else { self };
         inline_agents.update(&mut merged.inline_agents, |it| !matches!(it, Some(SwitchParams::Disabled {})));
-        predefined_agents
-            .update(&mut merged.members, |it| it.unwrap_or_default().map(|it| Member::new(it, own)));
+        if let Some(agents) = predefined_agents.0 {
+            let members = agents.unwrap_or_default().0.into_iter().map(|it| Member::new(it, own));
+            merged.members =
+                members.collect::<Result<_, Invalid>>().map_err(|it| it.within("predefined_agents"))?;
+        }
         if merged.is_empty() {
             return Err(Invalid::new(
                 "predefined_agents",
@@ -153,7 +173,7 @@ impl Members {
         self.members.is_empty() && !self.inline_agents
     }
 
-    async fn pin(&mut self, app: &App, own: AgentId) -> Result<()> {
+    async fn pin(&mut self, app: &App, own: AgentId, kept_name: Option<&str>) -> Result<()> {
         let refuse = |id: &str, problem| Err(Error::invalid("multiagent", format_args!("{id} {problem}")));
         let mut seen = std::collections::HashSet::new();
         for member in &mut self.members {
@@ -169,6 +189,9 @@ impl Members {
                 continue;
             }
             let found = member.find(app).await?;
+            if kept_name == Some(found.agent.name.as_str()) {
+                return refuse(&member.id, "has the name that is kept for the advisor");
+            }
             if found.multiagent.is_some() {
                 return refuse(&member.id, "has a `multiagent` of its own, and teams are one level deep");
             }
@@ -202,13 +225,18 @@ impl Members {
 }
 
 impl Member {
-    fn new(params: TextOr<String, MemberParams>, own: AgentId) -> Self {
+    fn new(params: TextOr<String, MemberParams>, own: AgentId) -> Result<Self, Invalid> {
         let (id, version) = match params {
             TextOr::Text(id) => (id, None),
             TextOr::Object(MemberParams::Agent { id, version }) => (id, version),
             TextOr::Object(MemberParams::Itself {}) => (own.to_string(), None),
+            TextOr::Object(MemberParams::Advisor(_)) => {
+                let problem =
+                    "there is one advisor at most: among a `coordinator`'s `agents`, or else in `advisor`";
+                return Err(Invalid::new("", problem));
+            }
         };
-        Self { id, version, is_new: true }
+        Ok(Self { id, version, is_new: true })
     }
 
     async fn find(&self, app: &App) -> Result<SavedAgent> {

@@ -40,6 +40,7 @@ replies! {
         Agent { id: AgentId, version: u32, #[serde(flatten)] definition: AgentDefinition },
         /// One that a model described.
         Inline { #[serde(flatten)] definition: AgentDefinition },
+        Advisor { model: String },
     }
 }
 
@@ -142,6 +143,7 @@ impl Thread {
         let spend = self.spend_at(end);
         let definition = self.agent.public_definition();
         let agent = match self.is_inline {
+            _ if self.agent.is_advisor() => ThreadAgent::Advisor { model: self.agent.model.id.clone() },
             true => ThreadAgent::Inline { definition },
             false => ThreadAgent::Agent { id: self.agent.id, version: self.agent.version, definition },
         };
