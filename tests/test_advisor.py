@@ -94,8 +94,8 @@ def test_one_that_cannot_work_is_refused(shared):
     ]:
         with pytest.raises(anthropic.BadRequestError, match=problem):
             shared.agent(multiagent=multiagent)
-    with pytest.raises(anthropic.BadRequestError, match="no price is known for openai-chat/wise"):
-        advised(shared, "openai-chat/wise", budget=budget(100))
+    with pytest.raises(anthropic.BadRequestError, match="no price is known for claude-unlisted"):
+        advised(shared, "claude-unlisted", budget=budget(100))
 
 
 @pytest.mark.parametrize(

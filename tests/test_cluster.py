@@ -11,6 +11,7 @@ import chaos
 from rig import INTERRUPT, Product, Session, bash, in_turn, say, steps, text_of, until_idle, wait_for
 from rig.cluster import S3, Cluster, Postgres
 from rig.model import Call, Reply
+from test_dreams import TIDIED, TIDY, Past
 from test_teams import team
 
 
@@ -279,3 +280,18 @@ def test_a_workspace_s_spend_on_one_node_counts_on_the_others(cluster, model):
     paid, late = len(model.requests), team(second, "red").session()
     late.turn()
     assert ([error.type for error in late.errors()], len(model.requests)) == (["billing_error"], paid)
+
+
+def test_a_dream_starts_once_and_ends_on_another_node_when_its_own_is_lost(cluster, model):
+    first, second = cluster.node(), cluster.node()
+    past = Past(second, model)
+    model.script = steps(say("Reading.", delay=600))
+    dream = first.api.dreams.create(model="claude-sonnet-4-5", inputs=past.inputs())
+    wait_for(lambda: len(model.turns) == 2, "the dream's request")
+    model.script = steps(bash(TIDY))
+    past.api = cluster.node().api
+    past.dreams = past.api.dreams
+    first.close()
+    second.close()
+    assert past.notes(past.ended(dream).outputs[0].memory_store_id) == TIDIED
+    assert len(list(past.api.memory_stores.list())) == 2

@@ -6,8 +6,9 @@ from datetime import timedelta
 import anthropic
 import pytest
 
-from rig import Fault, Product, bash, in_turn, say, steps, wait_for
+from rig import INTERRUPT, Fault, Product, bash, in_turn, say, steps, wait_for
 from rig.product import MODEL
+from test_teams import team
 
 NOTES = {"/a.md": "likes quinces\n", "/old/b.md": "likes quinces too\n"}
 TIDY = "cd /mnt/memory/store && rm -r old && echo tidied >> a.md"
@@ -177,6 +178,18 @@ def test_a_dream_that_cannot_work_is_refused(product, past):
         assert (
             product.http.post("/v1/dreams", json={"model": MODEL, "inputs": inputs}, headers=other).status_code == 404
         )
+
+
+def test_a_dream_waits_until_its_workspace_may_run_a_session(product, model):
+    past = Past(team(product, "red", "--running-sessions", "1"), model)
+    model.script = in_turn(say("Busy.", delay=600), bash(TIDY))
+    past.session.tell()
+    waiting, canceled = past.dream(), past.dream()
+    wait_for(lambda: past.dreams.retrieve(waiting.id).updated_at != waiting.updated_at, "an attempt to start")
+    assert (past.dreams.retrieve(waiting.id).status, past.dreams.cancel(canceled.id).outputs) == ("pending", [])
+    past.session.send(INTERRUPT)
+    assert past.notes(past.ended(waiting).outputs[0].memory_store_id) == TIDIED
+    assert (len(list(past.api.memory_stores.list())), list(product.api.memory_stores.list())) == (2, [])
 
 
 def test_a_server_without_a_sandbox_refuses_a_dream(model, tmp_path):

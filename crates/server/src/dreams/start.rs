@@ -65,7 +65,7 @@ pub(super) async fn start(job: &Job) -> Result<()> {
         Err(error) if error.status() == 429 => {
             return job.go_on(dream, Vec::new(), Duration::from_secs(5)).await;
         }
-        Err(error) if error.status() == 403 || is_overdue && !error.is_stale() => {
+        Err(error) if error.status() == 403 || is_overdue => {
             DreamError::new(error.code().unwrap_or("internal_error"), &error)
         }
         Err(error) => return Err(error),
