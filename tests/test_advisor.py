@@ -140,6 +140,14 @@ def test_it_is_asked_again_after_a_kill_and_once_in_a_reply(product, model):
     assert (first, "once in a reply" in second, len(session.events("session.thread_created"))) == (ADVICE, True, 1)
 
 
+def test_a_script_can_consult_it_once_too(product, model):
+    program = "for (const it of await Promise.allSettled([tools.advisor({}), tools.advisor({})])) console.log(it.value)"
+    model.script = script(steps(Reply(calls=[Call("run_script", {"script": program})])), say(ADVICE))
+    product.session(product.agent({"scripts": True, "advisor": WISE})).turn()
+    assert (model.turns[-1].results, len(asked(model))) == ([f"{ADVICE}\nundefined\n"], 1)
+    assert model.turns[-1].text.count(ADVICE) == 1
+
+
 def test_a_long_conversation_is_cut_to_what_it_can_take(product, model):
     model.script = script(steps(CONSULT), say(ADVICE))
     advised(product, "openai-chat/wise").turn("start " + "word " * 90_000 + "end")

@@ -14,9 +14,8 @@ use super::{
     subagents::{send, thread_of},
 };
 use crate::{
-    Ruling, Task,
     decide::{Draft, Next},
-    part::{At, Part, Proposal},
+    part::{At, Part},
     prompt,
     state::{OpenCall, Target, Thread},
     text::abridged,
@@ -60,7 +59,7 @@ impl Part for Advisor {
 
     fn observe(&mut self, entry: &Entry) {
         match &entry.event {
-            Event::ThreadCreated { thread, raw } if raw.agent.is_advisor() => {
+            Event::ThreadCreated { thread, raw, .. } if raw.agent.is_advisor() => {
                 self.consulted.insert(thread.session_thread_id, None);
             }
             Event::ThreadMessageReceived { content, from_session_thread_id: from, .. } => {
@@ -79,19 +78,15 @@ impl Part for Advisor {
         Vec::from_iter(at.thread.parent.is_none().then(|| tool_spec(TOOL, description, json!({}), &[])))
     }
 
-    fn before_tool(&self, _: At<'_>, call: &Proposal<'_>) -> Result<Vec<Ruling>, Task> {
-        let is_again = call.offer.target == Target::Part
-            && call.offer.name == TOOL
-            && call.earlier.iter().any(|name| name == call.name);
-        let why =
-            "harness: the advisor is consulted once in a reply, since it would be shown the same again.";
-        Ok(Vec::from_iter(is_again.then(|| Ruling::Deny(why.into()))))
-    }
-
     fn run_tool(&self, at: At<'_>, call: &OpenCall) -> Option<Next> {
         let model = at.config().advisor.as_deref().filter(|_| call.tool.name == TOOL)?;
         let Some(advice) = self.consulted.get(&thread_of(call)) else {
-            return Some(Next::Log(consult(at, call, model)));
+            let again =
+                "harness: the advisor is consulted once in a reply, since it would be shown the same again.";
+            return Some(match self.consulted.is_empty() {
+                true => Next::Log(consult(at, call, model)),
+                false => at.answer(call, [], ToolOutput::error(again)),
+            });
         };
         let thread = at.state.thread(thread_of(call));
         let why = match thread.and_then(|thread| thread.stopped.as_ref()) {
