@@ -112,7 +112,7 @@ fn random_model(seed: u64, mut replies: usize) -> impl FnMut(&Prompt) -> Result<
 }
 
 fn random_part(random: &mut Rng) -> Part {
-    match random.u8(..16) {
+    match random.u8(..20) {
         0 => Part::Text(" ".into()),
         1 => Part::Text("words ".repeat(random.usize(1..900))),
         2 => Part::Thinking(Thinking::new("hm", None)),
@@ -131,6 +131,10 @@ fn random_part(random: &mut Rng) -> Part {
         11 => call("retrieve_context", json!({ "pattern": "words" })),
         12 => call("todo_write", json!({ "todos": [{ "content": "test", "status": "pending" }] })),
         13 => Part::Text("<tool_call>".into()),
+        14 => call("create_agent", json!({ "agent": "worker", "task": "help" })),
+        15 => call("wait_for_agents", json!({})),
+        16 => call("send_to_parent", json!({ "message": "so far" })),
+        17 => call("submit_result", json!({ "result": "all" })),
         _ => bash(&"x".repeat(random.usize(1..3_000))),
     }
 }
