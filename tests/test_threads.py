@@ -111,6 +111,17 @@ def test_a_wait_pauses_at_the_budget_and_goes_on_when_that_is_raised(product, mo
     assert "three" in leads(model)[-1].text
 
 
+def test_a_rule_on_send_to_agent_binds_create_agent(product, model):
+    model.script = steps(call("create_agent", agent="any name", task="count"))
+    policy = """permit(principal, action, resource);
+        forbid(principal, action == Action::"send_to_agent", resource) when { context.input.agent == "worker" };"""
+    team = coordinator(product.agent(name="worker").id)
+    session = product.session(product.agent({"interventions": [{"cedar": policy}]}, multiagent=team))
+    session.turn()
+    assert (session.events("session.thread_created"), "denied" in model.turns[1].results[0]) == ([], True)
+    assert model.turns[1].body["messages"][1]["content"][0]["input"] == {"agent": "any name", "task": "count"}
+
+
 def test_a_user_s_message_ends_a_wait(product, model):
     session = waiting(product, model, lambda _: say("never", delay=600))
     session.tell()

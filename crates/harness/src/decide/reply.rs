@@ -117,8 +117,11 @@ pub(crate) fn announce(
     if let Err(why) = read_arguments(at, call, &offer.target, &mut tool) {
         return refused(tool, why);
     }
-    let input = &tool.input.clone();
-    judge(at, &Proposal { id, name: &call.name, input, offer, earlier }, &mut tool)?;
+    if offer.target == Target::Part {
+        team::resolve_alias(at, &mut tool);
+    }
+    let (name, input) = (&tool.judged_name().to_owned(), &tool.input.clone());
+    judge(at, &Proposal { id, name, input, offer, earlier }, &mut tool)?;
     Ok(match &offer.target {
         Target::Mcp { server } => {
             Event::AgentMcpToolUse(ToolUse { mcp_server_name: Some(server.clone()), ..tool })

@@ -3,7 +3,7 @@
 mod reports;
 mod waiting;
 
-use reinsman_protocol::{Agent, SharedContext, ThreadId, ToolOutput, ToolSpec};
+use reinsman_protocol::{Agent, SharedContext, ThreadId, ToolOutput, ToolSpec, ToolUse};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -32,14 +32,6 @@ struct Input {
     instructions: Option<String>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Creation {
-    agent: String,
-    task: String,
-    instructions: Option<String>,
-}
-
 /// Clients see a team's messages, not the calls that send them.
 pub(crate) fn is_own(tool: &str) -> bool {
     [LIST, CREATE, SEND].contains(&tool) || starts_no_work(tool)
@@ -61,7 +53,8 @@ impl Part for Team {
             reports::SEND | reports::SUBMIT => reports::run(at, call),
             _ if !is_coordinator(at) => None,
             LIST => Some(at.answer(call, [], ToolOutput::text(list(at)))),
-            CREATE => Some(at.with_input(call, |input| create(at, call, input))),
+            // With a task, it has become a call of `send_to_agent`.
+            CREATE => Some(at.answer(call, [], ToolOutput::error("harness: missing field `task`"))),
             SEND => Some(at.with_input(call, |input| send_work(at, call, input))),
             waiting::WAIT => Some(at.with_input(call, |input| waiting::run(at, call, input))),
             _ => None,
@@ -115,17 +108,24 @@ fn list(at: At<'_>) -> String {
     json!({ "agents": Vec::from_iter(agents), "threads": Vec::from_iter(threads) }).to_string()
 }
 
-/// Prompts for the hosted service count on any name standing for the only agent of a roster.
-fn create(
-    at: At<'_>,
-    call: &OpenCall,
-    Creation { agent, task, instructions }: Creation,
-) -> Result<Next, String> {
-    let agent = match Vec::from_iter(roster(at))[..] {
-        [only] if instructions.is_none() => only.name.clone(),
-        _ => agent,
-    };
-    send_work(at, call, Input { message: task, agent: Some(agent), thread_id: None, instructions })
+/// Turns a call of `create_agent` into one of `send_to_agent`, so that no rule on the one is passed by the other.
+pub(crate) fn resolve_alias(at: At<'_>, tool: &mut ToolUse) {
+    if tool.name != CREATE || !tool.input.contains_key("task") {
+        return;
+    }
+    tool.raw.written_input.get_or_insert_with(|| tool.input.clone());
+    tool.raw.called_as.get_or_insert_with(|| CREATE.into());
+    tool.raw.is_alias = true;
+    tool.name = SEND.into();
+    if let Some(task) = tool.input.remove("task") {
+        tool.input.insert("message".into(), task);
+    }
+    // Prompts for the hosted service count on any name standing for the only agent of a roster.
+    if let [only] = Vec::from_iter(roster(at))[..]
+        && !tool.input.contains_key("instructions")
+    {
+        tool.input.insert("agent".into(), only.name.clone().into());
+    }
 }
 
 fn send_work(at: At<'_>, call: &OpenCall, input: Input) -> Result<Next, String> {

@@ -38,7 +38,8 @@ pub struct ToolUse {
 impl ToolUse {
     /// The name by which rules know the tool: the model's for one of ours, and ours for an outside harness's.
     pub fn judged_name(&self) -> &str {
-        self.raw.called_as.as_ref().filter(|_| !self.raw.by_outside_harness).unwrap_or(&self.name)
+        let is_known_by_it = !self.raw.by_outside_harness && !self.raw.is_alias;
+        self.raw.called_as.as_ref().filter(|_| is_known_by_it).unwrap_or(&self.name)
     }
 }
 
@@ -66,6 +67,9 @@ pub struct CallDetail {
     /// The name that the model used, where it is not the tool's own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub called_as: Option<String>,
+    /// `called_as` is only a second name for the tool.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_alias: bool,
     /// The tool through which the model called it, with its name and input as the arguments.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub called_through: Option<String>,
