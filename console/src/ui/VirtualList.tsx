@@ -1,4 +1,4 @@
-import { useVirtualizer } from "@tanstack/react-virtual";
+import { elementScroll, useVirtualizer } from "@tanstack/react-virtual";
 import { ArrowDown } from "lucide-react";
 import { type ReactNode, useCallback, useEffect, useEffectEvent, useLayoutEffect, useRef, useState } from "react";
 import { Boundary } from "./Boundary";
@@ -37,6 +37,11 @@ export function VirtualList<T extends { id: string }>(props: Props<T>) {
     // Together these keep the reader's place when earlier rows arrive.
     getItemKey: useCallback((index: number) => items[index]?.id ?? index, [items]),
     anchorTo: follows ? "end" : "start",
+    // It scrolls back when a row above turns out shorter than was guessed. That is not the reader leaving the end.
+    scrollToFn: (...scroll) => {
+      elementScroll(...scroll);
+      lastTop.current = scroller.current?.scrollTop ?? 0;
+    },
     overscan: 8,
     useFlushSync: false,
   });
@@ -49,7 +54,10 @@ export function VirtualList<T extends { id: string }>(props: Props<T>) {
     const list = scroller.current;
     if (!list || !follows) return;
     if (reveal < 0 && isAtEnd(list)) isPinned.current = true;
-    if (isPinned.current) list.scrollTo(0, list.scrollHeight);
+    if (isPinned.current) {
+      list.scrollTo(0, list.scrollHeight);
+      lastTop.current = list.scrollTop;
+    }
     setAway(!isAtEnd(list));
   };
   const onScroll = (list: HTMLElement) => {
