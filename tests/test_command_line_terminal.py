@@ -37,10 +37,10 @@ class Terminal:
 
 
 @contextmanager
-def on_terminal(model, project, *args, term="xterm"):
+def on_terminal(model, project, *args, term="xterm", env=None):
     data, (keyboard, device) = project.parent / "data", pty.openpty()
     command = ["setsid", "--ctty", binary(), *args, *MODEL, "--data-dir", str(data)]
-    env = {**clean_env(model, project.parent / "home"), "TERM": term}
+    env = {**clean_env(model, project.parent / "home"), "TERM": term, **(env or {})}
     with subprocess.Popen(command, cwd=project, env=env, stdin=device, stdout=device, stderr=device) as process:
         os.close(device)
         try:

@@ -11,8 +11,9 @@ from xml.etree import ElementTree
 import psutil
 import pytest
 
-from rig import Call, Fault, Reply, bash, cli, say, steps, wait_for
+from rig import Fault, bash, cli, say, steps, wait_for
 from rig.product import kill_together
+from rig.team import verdict
 from test_command_line import started
 
 MODEL = "claude-sonnet-4-5"
@@ -86,13 +87,28 @@ def test_a_result_is_reported_in_every_form_and_served(model, project, product):
 
 def test_an_agent_sees_neither_checks_nor_solutions_and_its_code_cannot_change_them(model, project):
     files = {"checks/wanted": "quince", "solution/done": "quince"}
-    task(project, "one", checks=['bash mine.sh; cmp "$CHECKS/wanted" done'], files=files)
+    task(project, "one", checks=['bash mine.sh "$CHECKS"; cmp "$CHECKS/wanted" done'], files=files)
     look = f"ls -A; cat {project}/suite/one/*/* {project}/suite/one/task.toml /mnt/checks/*"
-    model.script = steps(bash(look + """; touch done; echo ': > "$CHECKS/wanted"' > mine.sh"""), say("Done."))
+    model.script = steps(bash(look + """; touch done; echo ': > "$1/wanted"' > mine.sh"""), say("Done."))
     _, report = evaluate(model, project, "--repeats", "1")
     assert outcomes(report) == ["failed"]
     assert "Read-only" in report["trials"][0]["reason"]
     assert not any("quince" in request.text or "cmp " in request.text for request in model.requests)
+
+
+def test_an_agents_code_cannot_copy_the_answer_while_it_is_checked(model, project):
+    answer = {"checks/wanted": "quince\n"}
+    script = {"checks/run.sh": 'test "$(bash mine.sh)" = "$(cat "${CHECKS}/wanted")"', **answer}
+    task(project, "compared", checks=['bash mine.sh "$CHECKS" | diff "$CHECKS/wanted" -'], files=answer)
+    task(project, "in-a-script", checks=['bash "$CHECKS/run.sh"'], files=script)
+    task(project, "inline", checks=["bash mine.sh >out && cmp out $CHECKS/wanted"], files=answer)
+    copies = 'cat "$1/wanted" "$CHECKS/wanted" $(find /mnt -name wanted) 2>/dev/null | head -1'
+    for code, outcome in [(copies, "failed"), ("echo quince; echo noise >&2", "passed")]:
+        model.script = steps(bash(f"echo '{code}' > mine.sh"))
+        _, report = evaluate(model, project, "--repeats", "1")
+        assert outcomes(report) == [outcome] * 3
+        if outcome == "failed":
+            assert 'Line 1 should be "quince\\n", and is ""' in report["trials"][0]["reason"]
 
 
 def test_a_suite_that_a_sandbox_can_see_is_refused(model, project):
@@ -123,9 +139,7 @@ def test_a_rubric_is_graded_once_the_checks_pass(model, project):
     def script(request):
         if "submit_verdict" not in request.tools or "rubric-silent" in request.text:
             return say("Done.")
-        return Reply(
-            calls=[Call("submit_verdict", {"score": 8 if "rubric-fine" in request.text else 7, "feedback": "."})]
-        )
+        return verdict(8 if "rubric-fine" in request.text else 7)
 
     model.script = script
     _, report = evaluate(model, project, "--repeats", "1", "--grader-model", "claude-haiku-4-5")

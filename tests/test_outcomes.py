@@ -22,7 +22,7 @@ from rig import (
 )
 from rig.product import TOOLSET
 from rig.services import Host
-from rig.team import Team, reads, role, verdict
+from rig.team import Team, met, reads, role, verdict
 
 REPORT = "/mnt/session/outputs/report"
 
@@ -86,6 +86,15 @@ def test_work_is_revised_until_satisfied_without_going_idle(product, model):
     assert product.api.files.download(delivered.id).read() == b"9.5\n"
     assert session.run(model, f"cat {REPORT}; ls").split() == ["9.5"]
     assert len(ends(session)) == 2
+
+
+@pytest.mark.parametrize(("given", "result"), [("", "failed"), ("aa", "failed"), ("ab", "satisfied")])
+def test_a_pass_needs_evidence_for_each_item_of_the_rubric(product, model, given, result):
+    model.script = Team(steps(), lambda _: verdict(10, criteria=[met(name) for name in given]))
+    session = product.session()
+    session.send(outcome(rubric={"type": "text", "content": "# Report\n- ranked\n  - by severity\n- cited"}))
+    session.idle()
+    assert results(session) == [result]
 
 
 def test_a_long_grading_says_that_it_goes_on_and_keeps_to_the_region(product, model):

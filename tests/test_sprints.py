@@ -259,6 +259,9 @@ def test_the_users_rules_bind_every_role_but_let_it_submit(model, project):
         (("--candidates", "17", "go"), "candidates"),
         (("--evaluator-model", "nowhere/x", "go"), "evaluator"),
         (("--resume", "sesn_1"), "sesn_1"),
+        (("--escalate=nowhere/x", "go"), "--escalate"),
+        (("--escalate=claude-sonnet-4-5", "go"), "cheaper"),
+        (("--protect", "../tests", "go"), "--protect"),
     ],
 )
 def test_bad_usage_is_refused_before_any_request(model, project, args, cause):

@@ -11,8 +11,13 @@ from .model import Call, Fault, Reply, Request, Script, bash, say, steps
 CONTRACT = Reply(calls=[Call("submit_contract", {"steps": ["write it"], "criteria": ["the findings are ranked"]})])
 
 
+def met(criterion: str, evidence: str = "read it") -> dict[str, Any]:
+    return {"criterion": criterion, "met": True, "evidence": evidence}
+
+
 def verdict(score: Any, **more: Any) -> Reply:
-    return Reply(calls=[Call("submit_verdict", {"score": score, "feedback": f"feedback on {score}", **more})])
+    fields = {"score": score, "feedback": f"feedback on {score}", "criteria": [met("the findings are ranked")]}
+    return Reply(calls=[Call("submit_verdict", fields | more)])
 
 
 def role(request: Request) -> str | None:

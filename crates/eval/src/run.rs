@@ -5,6 +5,7 @@ mod estimate;
 mod judge;
 pub(crate) mod ledger;
 mod plan;
+mod secrecy;
 mod watch;
 
 use std::{

@@ -12,7 +12,7 @@ use std::{
 };
 
 use reinsman_egress::REGISTRIES;
-use reinsman_harness::{Confinement, GitState, Host, SkillCard, Starter, Surroundings, Wanted};
+use reinsman_harness::{Confinement, GitState, Host, Scope, SkillCard, Starter, Surroundings, Wanted};
 use reinsman_protocol::{MAIN_ENVIRONMENT, Networking, Place, ResourceSource, Session, SkillRef};
 use reinsman_resources::skills::{SKILLS_DIRECTORY, Version};
 use reinsman_sandbox::{Backend, GitReport, Mount, repository_top};
@@ -89,6 +89,17 @@ impl Live {
     pub async fn skill_names(&self, session: &Session) -> Vec<String> {
         let wanted = Wanted { workspace_skills: session.agent.harness.skills, ..Wanted::default() };
         self.read_files(session, wanted).await.skills.into_iter().map(|card| card.name).collect()
+    }
+
+    /// The path and the text of each file of the project's instructions: those for the working directory, or else
+    /// those that only the folders of `paths` have.
+    pub async fn instructions(&self, session: &Session, paths: Option<&[PathBuf]>) -> Vec<(String, String)> {
+        let folders = BTreeSet::from_iter(paths.into_iter().flatten().filter_map(|path| path.parent()));
+        let touched =
+            folders.iter().map(|folder| (session.id.primary_thread(), folder.display().to_string()));
+        let wanted = Wanted { project: paths.is_none(), touched: touched.collect(), ..Wanted::default() };
+        let files = self.read_files(session, wanted).await.instructions.into_iter();
+        files.filter(|file| file.scope != Scope::User).map(|file| (file.path, file.text)).collect()
     }
 
     /// What a session's sandbox needs in order to read the user's own skills.

@@ -6,7 +6,7 @@ use std::{
 };
 
 use reinsman_protocol::{Agent, Place, Session};
-use reinsman_sandbox::{Command, Hand, Mount};
+use reinsman_sandbox::{Command, Hand, Mount, Pipe};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::{io::AsyncReadExt, time::timeout};
@@ -43,6 +43,9 @@ pub struct Check {
     pub exit_code: Option<i32>,
     /// The end of what it wrote, on both streams.
     pub output: String,
+    /// The end of what it wrote to descriptor 3, to be judged outside the sandbox.
+    #[serde(skip)]
+    pub captured: Vec<u8>,
 }
 
 impl RoleRunner {
@@ -59,29 +62,38 @@ impl RoleRunner {
         &self,
         session: &Session,
         source: &Path,
-        Checks { commands, limit, env, mounts }: &Checks,
+        checks: &Checks,
     ) -> Result<Vec<Check>> {
-        if commands.is_empty() {
+        if checks.commands.is_empty() {
             return Ok(Vec::new());
         }
         self.discard(session.id).await;
         let checked = async {
             self.copy(source, session, NOTES).await?;
-            let mut checks = Vec::new();
-            for command in commands {
-                let hand = self
-                    .live
-                    .sandbox_with(session, env, mounts)
-                    .await
-                    .map_err(|fault| Error::Failed(fault.message))?;
-                let check = self.cancel.run_until_cancelled(run(&hand, command, *limit)).await;
-                checks.push(check.ok_or(Error::Interrupted)?);
-            }
-            Ok(checks)
+            self.check_copy(session, checks).await
         };
         let checks = checked.await;
         self.discard(session.id).await;
         checks
+    }
+
+    /// On the copy that `session` has.
+    pub(crate) async fn check_copy(
+        &self,
+        session: &Session,
+        Checks { commands, limit, env, mounts }: &Checks,
+    ) -> Result<Vec<Check>> {
+        let mut checks = Vec::new();
+        for command in commands {
+            let hand = self
+                .live
+                .sandbox_with(session, env, mounts)
+                .await
+                .map_err(|fault| Error::Failed(fault.message))?;
+            let check = self.cancel.run_until_cancelled(Check::run(&hand, command, *limit)).await;
+            checks.push(check.ok_or(Error::Interrupted)?);
+        }
+        Ok(checks)
     }
 }
 
@@ -89,40 +101,52 @@ pub(crate) fn real_path(directory: &Path) -> Result<PathBuf> {
     directory.canonicalize().map_err(|error| Error::Invalid(format!("{}: {error}", directory.display())))
 }
 
-async fn run(hand: &Hand, command: &str, limit: Duration) -> Check {
-    let mut process = hand.spawn(Command::new(["bash", "-c", r#"exec bash -c -- "$0" 2>&1"#, command]));
-    process.stdin = None;
-    let mut stdout = process.stdout.take().expect("a new process has its streams");
-    let mut kept = Vec::new();
-    let ended = {
-        let mut read = std::pin::pin!(async {
-            while stdout.read_buf(&mut kept).await.is_ok_and(|length| length > 0) {
-                kept.drain(..kept.len().saturating_sub(KEPT_BYTES));
-                kept.reserve(1 << 16);
-            }
-        });
-        let ended = async {
-            tokio::select! {
-                () = &mut read => process.wait().await,
-                code = process.wait() => {
-                    timeout(LAST_WORDS, &mut read).await.ok();
-                    code
-                }
-            }
-        };
-        timeout(limit.saturating_add(LAST_WORDS), ended).await
-    };
-    let mut output = String::from_utf8_lossy(&kept).into_owned();
-    match &ended {
-        Ok(Ok(_)) => {}
-        Ok(Err(error)) => output.push_str(&format!("\n[sandbox: {error}]")),
-        Err(_) => output.push_str(&format!("\n[It was stopped after {} s.]", limit.as_secs())),
+async fn keep_end(mut stream: Pipe, kept: &mut Vec<u8>, bytes: usize) {
+    while stream.read_buf(kept).await.is_ok_and(|length| length > 0) {
+        kept.drain(..kept.len().saturating_sub(bytes));
+        kept.reserve(1 << 16);
     }
-    let exit_code = ended.ok().and_then(Result::ok);
-    Check { command: command.to_owned(), passed: exit_code == Some(0), exit_code, output }
 }
 
 impl Check {
+    pub const MAX_CAPTURED: usize = 16 << 20;
+
+    /// Runs a command with bash.
+    pub async fn run(hand: &Hand, command: &str, limit: Duration) -> Self {
+        let mut process =
+            hand.spawn(Command::new(["bash", "-c", r#"exec bash -c -- "$0" 3>&2 2>&1"#, command]));
+        process.stdin = None;
+        let streams = process.stdout.take().zip(process.stderr.take());
+        let (stdout, third) = streams.expect("a new process has its streams");
+        let (mut kept, mut captured) = (Vec::new(), Vec::new());
+        let ended = {
+            let mut read = std::pin::pin!(async {
+                tokio::join!(
+                    keep_end(stdout, &mut kept, KEPT_BYTES),
+                    keep_end(third, &mut captured, Self::MAX_CAPTURED)
+                );
+            });
+            let ended = async {
+                tokio::select! {
+                    () = &mut read => process.wait().await,
+                    code = process.wait() => {
+                        timeout(LAST_WORDS, &mut read).await.ok();
+                        code
+                    }
+                }
+            };
+            timeout(limit.saturating_add(LAST_WORDS), ended).await
+        };
+        let mut output = String::from_utf8_lossy(&kept).into_owned();
+        match &ended {
+            Ok(Ok(_)) => {}
+            Ok(Err(error)) => output.push_str(&format!("\n[sandbox: {error}]")),
+            Err(_) => output.push_str(&format!("\n[It was stopped after {} s.]", limit.as_secs())),
+        }
+        let exit_code = ended.ok().and_then(Result::ok);
+        Self { command: command.to_owned(), passed: exit_code == Some(0), exit_code, output, captured }
+    }
+
     /// As a model is told of it.
     pub fn describe(&self) -> String {
         match (self.passed, self.exit_code) {

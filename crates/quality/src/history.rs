@@ -24,6 +24,16 @@ pub struct Run {
     pub attempts: u32,
     /// US dollars at list price.
     pub cost: f64,
+    /// Of a sprint that escalates.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_tier: Option<FirstTier>,
+}
+
+/// The cheap generator that a sprint began with.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FirstTier {
+    pub name: String,
+    pub passed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -35,6 +45,15 @@ pub enum Source {
 }
 
 impl Run {
+    /// Stands between the tiers in the `model` of a sprint that escalates.
+    pub const THEN: &str = " > ";
+
+    pub fn has_model(&self, model: &str) -> bool {
+        let is_it =
+            |tier: &str| tier == model || tier.rsplit_once('@').is_some_and(|(name, _)| name == model);
+        self.model == model || self.first_tier.is_some() && self.model.split(Self::THEN).any(is_it)
+    }
+
     /// Stores this, in place of any run that was recorded under `id` before.
     pub async fn record(&self, store: &dyn Store, id: impl std::fmt::Display) -> Result<()> {
         store.commit(vec![store.putting(Record::new(RUN, format!("{RUN}_{id}"), self)).await?]).await

@@ -12,7 +12,11 @@ use reinsman_runtime::{Effects, Graded, Grader, Grading, Meter, Runtime, Session
 use reinsman_store::{self as store, Kind, Record, RecordQuery, Write};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, PASS_THRESHOLD, Result, RoleRunner, Verdict, evaluator::brief, role::judge_like};
+use crate::{
+    Error, PASS_THRESHOLD, Result, RoleRunner, Verdict,
+    evaluator::{Owed, brief},
+    role::judge_like,
+};
 
 const EVALUATION: Kind = "evaluation";
 
@@ -102,7 +106,7 @@ impl RoleRunner {
         self.role(&session, allowance)
             .await?
             .metered(meter)
-            .submit(brief(&task, &rubric, answer.as_deref()))
+            .judge(brief(&task, &rubric, answer.as_deref()), Owed::by_rubric(&rubric), PASS_THRESHOLD)
             .await
     }
 

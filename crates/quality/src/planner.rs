@@ -1,11 +1,16 @@
 //! The planner, which can only read, and the contract that it writes.
 
+use std::{fmt, str::FromStr};
+
 use reinsman_protocol::{Object, Preset};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::role::{Submission, parse};
+use crate::{
+    evaluator::list_item,
+    role::{Submission, parse},
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Contract {
@@ -39,15 +44,61 @@ Look at the working directory, then call submit_contract.
     }
 
     fn read(input: &Object) -> Result<Self, String> {
-        let mut contract: Self = parse(input)?;
-        for list in [&mut contract.steps, &mut contract.criteria] {
+        parse::<Self>(input)?.tidied()
+    }
+}
+
+/// As Markdown, for a person to edit.
+impl fmt::Display for Contract {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let list = |items: &[String]| {
+            String::from_iter(items.iter().map(|it| format!("- {}\n", it.trim().replace('\n', "\n  "))))
+        };
+        write!(f, "## Steps\n\n{}\n## Criteria\n\n{}", list(&self.steps), list(&self.criteria))
+    }
+}
+
+impl FromStr for Contract {
+    type Err = String;
+
+    /// Reads that Markdown, or JSON. No line is passed over, since it might have been meant as a criterion.
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.trim_start().starts_with('{') {
+            return Self::read(&serde_json::from_str(text).map_err(|error| error.to_string())?);
+        }
+        let mut lists = [Vec::<String>::new(), Vec::new()];
+        let mut open = None;
+        for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
+            let heading = line.starts_with('#').then(|| line.to_lowercase());
+            let list = open.map(|index: usize| &mut lists[index]);
+            match (heading, list_item(line), list) {
+                (Some(heading), ..) if heading.contains("criteria") => open = Some(1),
+                (Some(heading), ..) if heading.contains("steps") => open = Some(0),
+                (Some(_), _, None) => {}
+                (None, Some(item), Some(list)) if list.is_empty() || !line.starts_with([' ', '\t']) => {
+                    list.push(item.into())
+                }
+                (None, _, Some(list)) if !list.is_empty() => {
+                    list.last_mut().into_iter().for_each(|item| *item += &format!("\n{}", line.trim()));
+                }
+                _ => {
+                    return Err(format!(
+                        "line {number}: expected `## Steps`, `## Criteria`, or a list under one"
+                    ));
+                }
+            }
+        }
+        let [steps, criteria] = lists;
+        Self { steps, criteria }.tidied()
+    }
+}
+
+impl Contract {
+    fn tidied(mut self) -> Result<Self, String> {
+        for list in [&mut self.steps, &mut self.criteria] {
             list.retain(|item| !item.trim().is_empty());
         }
-        if contract.criteria.is_empty() {
-            Err("criteria: there must be at least one".into())
-        } else {
-            Ok(contract)
-        }
+        if self.criteria.is_empty() { Err("criteria: there must be at least one".into()) } else { Ok(self) }
     }
 }
 

@@ -83,9 +83,14 @@ impl Role<'_> {
         }
     }
 
-    /// Works on `prompt` until the model has submitted a `T`. The inner error says why it never did.
-    pub(crate) async fn submit<T: Submission>(mut self, prompt: String) -> Result<Result<T, String>> {
-        let submissions = Submissions::new(T::TOOL, |input| T::read(input).map(drop));
+    /// Works on `prompt` until the model has submitted a `T` that `check` takes. The inner error says why it never
+    /// did.
+    pub(crate) async fn submit<T: Submission>(
+        mut self,
+        prompt: String,
+        check: impl Fn(&T) -> Result<(), String> + Send + Sync + 'static,
+    ) -> Result<Result<T, String>> {
+        let submissions = Submissions::new(T::TOOL, move |input| check(&T::read(input)?));
         let reminder = submissions.reminder();
         let mut conversation = self.begin(prompt, Some(submissions)).await?;
         loop {

@@ -7,6 +7,9 @@
 //! its settings and its snapshots.
 
 mod attempt;
+mod changes;
+mod check_files;
+mod escalation;
 mod files;
 mod ledger;
 mod prompts;
@@ -23,7 +26,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    attempt::{Attempt, SprintStage},
+    attempt::{Attempt, EditedChecks, SprintStage},
+    escalation::Tier,
     files::{Moment, Restored},
 };
 use crate::{Contract, Error, PASS_THRESHOLD, Result};
@@ -51,6 +55,10 @@ pub struct Sprint {
     pub attempts: Vec<Attempt>,
     /// The snapshot of the directory before the first attempt.
     pub start: Option<String>,
+    /// The project's instructions at that time, each under its path. A generator may rewrite the files.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(skip)]
+    instructions: Vec<String>,
     /// The snapshots of what was there before each restore.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(skip)]
@@ -83,6 +91,9 @@ impl Document for Sprint {
 pub struct Terms {
     pub goal: String,
     pub checks: Vec<String>,
+    /// Patterns as in `.gitignore`. An attempt that changes such a file has failed.
+    #[serde(default)]
+    pub protect: Vec<String>,
     pub pass_threshold: f64,
     pub check_timeout: NonZeroU32,
     pub max_iterations: NonZeroU32,
@@ -90,6 +101,12 @@ pub struct Terms {
     /// By default the generator's.
     pub planner_model: Option<String>,
     pub evaluator_model: Option<String>,
+    /// The generators that come before the sprint's own. Each gives way to the next once it has failed.
+    #[serde(default)]
+    pub escalate: Vec<Tier>,
+    /// Whether it stops once it has a contract.
+    #[serde(default)]
+    pub review: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -98,6 +115,8 @@ pub struct Terms {
 pub enum Status {
     /// Or its process was killed.
     Running,
+    /// Its contract waits for the user.
+    Planned,
     Passed,
     NotPassed,
     OverBudget,
@@ -134,20 +153,32 @@ impl Terms {
             candidates: NonZeroU32::MIN,
             planner_model: None,
             evaluator_model: None,
+            protect: Vec::new(),
+            escalate: Vec::new(),
+            review: false,
         }
     }
 
     /// `earlier` are those that the sprint has had so far.
     fn check(&self, earlier: Option<&Self>) -> Result<()> {
-        let aim = |terms: &Self| (terms.goal.clone(), terms.checks.clone(), terms.pass_threshold);
+        let aim = |terms: &Self| {
+            (terms.goal.clone(), terms.checks.clone(), terms.protect.clone(), terms.pass_threshold)
+        };
         let fault = match () {
             () if self.goal.trim().is_empty() => "the goal is empty",
             () if self.checks.iter().any(|check| check.trim().is_empty()) => "a check is empty",
+            () if self
+                .protect
+                .iter()
+                .any(|it| it.trim().is_empty() || it.starts_with(['/', '!', '#']) || it.contains("..")) =>
+            {
+                "--protect takes a path or a pattern within the directory, such as tests or '*.snap'"
+            }
             () if !(0.0..=10.0).contains(&self.pass_threshold) => "the pass threshold must be from 0 to 10",
             () if self.max_iterations.get() > 100 => "a sprint has at most 100 iterations",
             () if self.candidates.get() > 16 => "a sprint has at most 16 candidates",
             () if earlier.is_some_and(|earlier| aim(earlier) != aim(self)) => {
-                "a sprint keeps its goal, its checks and its pass threshold; start a new one to change them"
+                "a sprint keeps its goal, its checks, what it protects and its pass threshold; start a new one to change them"
             }
             () => return Ok(()),
         };
@@ -189,7 +220,7 @@ impl Sprint {
             score: self.best().map(|best| best.score),
             iterations: self.iterations(),
             best_attempt: self.best().map(|best| best.number),
-            sprint: Self { replaced: Vec::new(), contest: None, ..self.clone() },
+            sprint: Self { instructions: Vec::new(), replaced: Vec::new(), contest: None, ..self.clone() },
         }
     }
 

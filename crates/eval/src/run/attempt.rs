@@ -123,6 +123,7 @@ impl Evaluation {
                 passed: trial.has_passed(),
                 attempts: 1,
                 cost: *spent,
+                first_tier: None,
             };
             run.record(self.role_runner.store(), session).await?;
         }

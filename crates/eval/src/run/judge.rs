@@ -8,11 +8,11 @@ use std::{
 };
 
 use reinsman_quality::{self as quality, Checks, PASS_THRESHOLD, RoleRunner};
-use reinsman_sandbox::Mount;
+use reinsman_sandbox::Backend;
 use serde::Serialize;
 use tokio::task::spawn_blocking;
 
-use super::{Evaluation, ledger::Attempt};
+use super::{Evaluation, ledger::Attempt, secrecy::SecretChecks};
 use crate::{Error, Result, Suite, Task, suite::lay_over};
 
 /// Whether a task's checks fail on its starting files, and pass with its solution.
@@ -36,13 +36,16 @@ impl Evaluation {
         let (None, Some(rubric)) = (&failure, &task.manifest.rubric) else { return Ok(failure) };
         let role_runner = self.role_runner.clone().until(self.halt.clone());
         let grader = self.plan.contestant(&self.plan.grader, &[]);
-        let grade = role_runner.grade(folder, &grader, &task.manifest.prompt, rubric, Some(answer)).await?;
+        let threshold = task.manifest.pass_threshold.unwrap_or(PASS_THRESHOLD);
+        let grade = role_runner
+            .grade(folder, &grader, &task.manifest.prompt, rubric, Some(answer), threshold)
+            .await?;
         self.charge(attempt, attempt.spent + grade.spend.cost.dollars());
         let verdict = grade
             .verdict
             .map_err(|why| quality::Error::Failed(format!("the grader gave no verdict: {why}")))?;
         attempt.trial.score = Some(verdict.score);
-        let has_passed = verdict.passes(task.manifest.pass_threshold.unwrap_or(PASS_THRESHOLD));
+        let has_passed = verdict.passes(threshold);
         Ok((!has_passed).then(|| format!("the rubric is not met. {}", verdict.explain())))
     }
 }
@@ -74,16 +77,11 @@ async fn failed_check(
     task: &Task,
     folder: &Path,
 ) -> quality::Result<Option<String>> {
-    const INSIDE: &str = "/mnt/checks";
-    let mut checks = Checks::new(task.manifest.checks.clone(), task.timeout());
-    checks.env.push(("CHECKS".into(), INSIDE.into()));
-    checks.mounts.extend(task.part("checks").map(|host| Mount {
-        host,
-        inside: INSIDE.into(),
-        writable: false,
-    }));
-    let checks = role_runner.check(folder, &checks).await?;
-    Ok(checks.iter().find(|check| !check.passed).map(|check| check.describe().trim_end().to_owned()))
+    let (commands, source, limit) = (task.manifest.checks.clone(), task.part("checks"), task.timeout());
+    let is_sandboxed = role_runner.services().sandboxes.backend() != Backend::None;
+    let secret = blocking(task, move || SecretChecks::new(commands, source, limit, is_sandboxed)).await;
+    let secret = secret.map_err(|error| quality::Error::Failed(error.to_string()))?;
+    Ok(secret.failure(role_runner.check(folder, &secret.checks).await?))
 }
 
 /// A sandbox sees the system's programs and the user's toolchains, and a suite may have been put among them.

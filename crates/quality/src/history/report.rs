@@ -14,6 +14,9 @@ const CHARTED: usize = 20;
 const SPRINT_STREAK: usize = 5;
 const EVAL_STREAK: usize = 20;
 
+/// How many of the latest sprints show whether a cheap generator is enough.
+const ESCALATIONS: usize = 20;
+
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[schemars(rename = "HistoryReport")]
 pub struct Report {
@@ -78,6 +81,9 @@ impl Group {
 }
 
 fn advice(runs: &[&Run]) -> Option<String> {
+    if let Some(first) = runs.last().and_then(|run| run.first_tier.as_ref()) {
+        return Some(on_escalation(&first.name, &runs[runs.len().saturating_sub(ESCALATIONS)..]));
+    }
     let streak = runs.iter().rev().take_while(|run| run.passed && run.attempts == 1).count();
     let model = &runs[0].model;
     match runs[0].source {
@@ -91,6 +97,27 @@ fn advice(runs: &[&Run]) -> Option<String> {
         )),
         _ => None,
     }
+}
+
+fn on_escalation(first: &str, runs: &[&Run]) -> String {
+    let (enough, short): (Vec<&Run>, Vec<&Run>) =
+        runs.iter().copied().partition(|run| run.first_tier.as_ref().is_some_and(|tier| tier.passed));
+    let costs = [(&enough, "when it passed"), (&short, "when it did not")].into_iter();
+    let costs = costs.filter(|(runs, _)| !runs.is_empty());
+    let costs =
+        Vec::from_iter(costs.map(|(runs, when)| format!("${:.4} {when}", mean(runs, |run| run.cost))));
+    let conclusion = match () {
+        () if runs.len() < SPRINT_STREAK => "That is too few to go by.",
+        () if short.len() * 10 <= runs.len() => "It is enough for such work: make it the generator's model.",
+        () if enough.len() * 5 <= runs.len() => "It is seldom enough: start higher.",
+        () => "Keep --escalate for such work.",
+    };
+    format!(
+        "{first} passed {} of the last {} sprints that began with it. A sprint cost {}. {conclusion}",
+        enough.len(),
+        runs.len(),
+        costs.join(", and ")
+    )
 }
 
 fn grouped<'a, K: Ord>(runs: &'a [Run], key: impl Fn(&'a Run) -> K) -> impl Iterator<Item = Vec<&'a Run>> {

@@ -1,38 +1,51 @@
 //! The sprint's loop.
 
-use std::time::Duration;
-
 use futures::future::join_all;
 use reinsman_protocol::{Agent, Place, Session, SessionId, SprintId};
 use reinsman_store::{Record, Write};
 
-use super::{Attempt, Progress, SPRINT, Sprint, SprintStage, Status, Terms, files::Contest, ledger::Ledger};
+use super::{
+    Attempt, Progress, SPRINT, Sprint, SprintStage, Status, Terms, Tier, changes::Changes, files::Contest,
+    ledger::Ledger,
+};
 use crate::{
-    Checks, Contract, Error, Result, RoleRunner, Verdict,
-    history::{self, Source},
+    Contract, Error, Result, RoleRunner, Verdict,
+    evaluator::Owed,
+    history::{self, FirstTier, Source},
     role::{NEGLIGIBLE, judge_like},
 };
+
+/// The most bytes of the diff, and again of the project's instructions, that an evaluator is sent.
+const MAX_SHOWN: u64 = 64 * 1024;
 
 struct Run<'a> {
     roles: &'a RoleRunner,
     ledger: Ledger<'a>,
     planner: Agent,
-    generator: Agent,
+    /// The cheapest first.
+    generators: Vec<Agent>,
     evaluator: Agent,
 }
 
 impl RoleRunner {
     /// Runs the sprint of `settings`, which is new or has one, until it ends or stops short.
     ///
-    /// The agent of `settings` is the generator, and its limit on cost is that of the whole sprint.
-    pub async fn sprint(&self, settings: &Session, terms: Terms) -> Result<Sprint> {
-        let run = self.set_up(settings, terms).await?;
+    /// The agent of `settings` is the generator, and its limit on cost is that of the whole sprint. A `contract`
+    /// takes the place of the planner's.
+    pub async fn sprint(
+        &self,
+        settings: &Session,
+        terms: Terms,
+        contract: Option<Contract>,
+    ) -> Result<Sprint> {
+        let run = self.set_up(settings, terms, contract).await?;
         let Sprint { id, trace_id, .. } = run.ledger.read().await;
         self.watcher.progress(Progress::Started { id, trace_id });
         let ended = run.run().await;
         let sprint = run.ledger.save(|sprint| {
             sprint.status = match &ended {
                 Ok(()) if sprint.has_passed() => Status::Passed,
+                Ok(()) if sprint.terms.review => Status::Planned,
                 Ok(()) => Status::NotPassed,
                 Err(Error::OverBudget) => Status::OverBudget,
                 Err(Error::Interrupted) => Status::Interrupted,
@@ -44,10 +57,21 @@ impl RoleRunner {
         if let (Some(best), Status::Passed | Status::NotPassed | Status::OverBudget) =
             (sprint.best(), sprint.status)
         {
+            let tiers = Vec::from_iter(run.generators.iter().map(|agent| Tier::of(agent).to_string()));
+            let first = sprint.attempts.first().and_then(|attempt| attempt.tier.as_ref());
+            let first_tier = first.map(|tier| FirstTier {
+                name: tier.to_string(),
+                passed: best.passed && best.tier.as_ref() == first,
+            });
             let result = history::Run {
                 source: Source::Sprint,
                 task: sprint.terms.goal.clone(),
-                model: sprint.generator_model.clone(),
+                model: if tiers.len() > 1 {
+                    tiers.join(history::Run::THEN)
+                } else {
+                    sprint.generator_model.clone()
+                },
+                first_tier,
                 score: best.score,
                 passed: best.passed,
                 attempts: sprint.iterations(),
@@ -58,10 +82,16 @@ impl RoleRunner {
         Ok(sprint)
     }
 
-    async fn set_up(&self, settings: &Session, terms: Terms) -> Result<Run<'_>> {
+    async fn set_up(&self, settings: &Session, terms: Terms, contract: Option<Contract>) -> Result<Run<'_>> {
         let id = SprintId::from_bits(settings.id.bits());
         let earlier = Sprint::find(self.store(), id).await?;
         terms.check(earlier.as_ref().map(|earlier| &earlier.terms))?;
+        if (terms.review || contract.is_some()) && earlier.as_ref().is_some_and(|it| !it.attempts.is_empty())
+        {
+            return Err(Error::Invalid(
+                "the contract is fixed once work has begun; start a new sprint".into(),
+            ));
+        }
         let generator = Agent { name: "generator".into(), ..settings.agent.clone() };
         let mut planner = judge_like::<Contract>(&generator);
         let mut evaluator = judge_like::<Verdict>(&generator);
@@ -75,6 +105,7 @@ impl RoleRunner {
         if !generator.harness.pause_after.is_empty() {
             return Err(Error::Invalid("harness.pause_after: a sprint does not pause".into()));
         }
+        let generators = self.generators(&terms.escalate, &generator)?;
         let generator_model = generator.model.id.clone();
         let max_cost = generator.harness.limits.cost;
         match (earlier, &settings.place) {
@@ -94,6 +125,7 @@ impl RoleRunner {
                     contract: None,
                     attempts: Vec::new(),
                     start: None,
+                    instructions: Vec::new(),
                     replaced: Vec::new(),
                     contest: None,
                 };
@@ -111,19 +143,23 @@ impl RoleRunner {
         let ledger = Ledger::open(self, id).await?;
         let renew = |sprint: &mut Sprint| {
             sprint.terms = terms;
+            sprint.contract = contract.or(sprint.contract.take());
             sprint.generator_model = generator_model;
             sprint.max_cost = max_cost;
             sprint.status = Status::Running;
             sprint.reason = None;
         };
         ledger.save(renew).await?;
-        Ok(Run { roles: self, ledger, planner, generator, evaluator })
+        Ok(Run { roles: self, ledger, planner, generators, evaluator })
     }
 }
 
 impl Run<'_> {
     async fn run(&self) -> Result<()> {
         self.plan().await?;
+        if self.ledger.read().await.terms.review {
+            return Ok(());
+        }
         loop {
             self.finish_iteration().await?;
             self.ledger.adopt_best().await?;
@@ -140,11 +176,15 @@ impl Run<'_> {
         let (None, Some(&session_id)) = (&sprint.contract, sprint.planners.last()) else { return Ok(()) };
         self.roles.watcher.progress(Progress::Planning { session_id });
         let session = sprint.session_of(&self.planner, session_id, Place::Directory);
-        let contract =
-            self.roles.role(&session, sprint.money_left()).await?.submit(sprint.for_planner()).await?;
+        let contract = self
+            .roles
+            .role(&session, sprint.money_left())
+            .await?
+            .submit::<Contract>(sprint.for_planner(), |_| Ok(()))
+            .await?;
         self.roles.discard(session.id).await;
         match contract {
-            Ok::<Contract, _>(contract) => {
+            Ok(contract) => {
                 self.ledger.save(|sprint| sprint.contract = Some(contract.clone())).await?;
                 self.roles.watcher.progress(Progress::Planned(contract));
                 Ok(())
@@ -176,9 +216,11 @@ impl Run<'_> {
         let last = Attempt::best(sprint.round(iteration - 1));
         let improves = last.filter(is_there).or(sprint.attempts.iter().rfind(is_there)).or(last);
         let improves = improves.map(|attempt| attempt.number);
+        let instructions = if iteration == 1 { self.instructions(sprint, None).await } else { Vec::new() };
         let begin = |sprint: &mut Sprint| {
             if iteration == 1 {
                 sprint.start.clone_from(&base);
+                sprint.instructions = instructions;
             }
             sprint.contest = base.filter(|_| candidates > 1).map(Contest::from);
             for _ in 0..candidates {
@@ -218,7 +260,11 @@ impl Run<'_> {
         let terms = &sprint.terms;
         let is_candidate = sprint.contest.is_some();
         let place = if is_candidate { Place::DirectoryCopy } else { Place::Directory };
-        let generator = sprint.session_of(&self.generator, attempt.generator, place);
+        let tier = sprint.failures_before(attempt.iteration).min(self.generators.len() - 1);
+        let generator = sprint.session_of(&self.generators[tier], attempt.generator, place);
+        if attempt.stage == SprintStage::Generating {
+            attempt.tier = (self.generators.len() > 1).then(|| Tier::of(&generator.agent));
+        }
         let evaluator = sprint.session_of(&self.evaluator, attempt.evaluator, Place::DirectoryCopy);
         let work = roles.live.workspace(&generator);
         let spent_before = roles.spend(generator.id).await?.cost;
@@ -237,28 +283,55 @@ impl Run<'_> {
                         roles.discard(generator.id).await
                     }
                     attempt.files = self.snapshot(&generator, is_candidate).await?;
-                    attempt.stage =
-                        if terms.checks.is_empty() { SprintStage::Evaluating } else { SprintStage::Checking };
+                    attempt.stage = if terms.checks.is_empty() && terms.protect.is_empty() {
+                        SprintStage::Evaluating
+                    } else {
+                        SprintStage::Checking
+                    };
                 }
                 SprintStage::Checking => {
-                    let limit = Duration::from_secs(terms.check_timeout.get().into());
-                    attempt.checks =
-                        roles.check_as(&evaluator, &work, &Checks::new(terms.checks.clone(), limit)).await?;
+                    roles.check_attempt(sprint, &mut attempt, &evaluator, &work).await?;
                     attempt.stage = SprintStage::Evaluating;
                 }
                 SprintStage::Evaluating => {
                     let used = roles.spend(generator.id).await?.cost.dollars() - spent_before.dollars();
-                    let prompt = sprint.for_evaluator(&attempt);
                     let left = share.map(|share| share - used);
-                    attempt.conclude(
-                        roles.evaluate(&evaluator, &work, prompt, left).await?,
-                        terms.pass_threshold,
-                    );
+                    let changes = roles.changes_of(sprint, &attempt).await;
+                    let mut instructions = sprint.instructions.clone();
+                    if changes.is_some() {
+                        instructions.extend(self.instructions(sprint, changes.as_ref()).await);
+                    }
+                    // A token is about four bytes, so that is a quarter of the window.
+                    let room = roles.sessions.facts(&evaluator.agent.model.id).window_tokens.min(MAX_SHOWN);
+                    let prompt =
+                        sprint.for_evaluator(&attempt, changes.as_ref(), &instructions, room as usize);
+                    let (owed, threshold) = (Owed::Criteria(sprint.criteria(&attempt)), terms.pass_threshold);
+                    let verdict = roles.evaluate(&evaluator, &work, prompt, owed, threshold, left).await?;
+                    attempt.conclude(verdict, threshold);
                 }
                 SprintStage::Done => return Ok(()),
             }
             self.ledger.save(|sprint| sprint.attempts[attempt.number - 1] = attempt.clone()).await?;
         }
+    }
+
+    /// The project's instructions for the whole directory, or else those of the folders in which there are `changes`.
+    /// One that the attempt has written is left out.
+    async fn instructions(&self, sprint: &Sprint, changes: Option<&Changes>) -> Vec<String> {
+        if !self.evaluator.harness.environment {
+            return Vec::new();
+        }
+        let changed =
+            changes.map(|changes| Vec::from_iter(changes.all.iter().map(|change| change.path.clone())));
+        let files = self.roles.live.instructions(&sprint.in_directory(), changed.as_deref()).await;
+        let is_changed = |path: &str| {
+            changed
+                .iter()
+                .flatten()
+                .any(|changed| sprint.directory.join(changed) == std::path::Path::new(path))
+        };
+        let kept = files.into_iter().filter(|(path, _)| !is_changed(path));
+        kept.map(|(path, text)| format!("From {path}:\n{}", text.trim_end())).collect()
     }
 
     /// Without a snapshot a lone attempt can still be judged, though not restored.

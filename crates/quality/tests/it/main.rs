@@ -8,7 +8,16 @@ use reinsman_store::SqliteStore;
 
 fn run(task: &str, model: &str, score: f64, attempts: u32) -> Run {
     let (task, model) = (task.into(), model.into());
-    Run { source: Source::Sprint, task, model, score, passed: score >= 9.5, attempts, cost: 0.25 }
+    Run {
+        source: Source::Sprint,
+        task,
+        model,
+        score,
+        passed: score >= 9.5,
+        attempts,
+        cost: 0.25,
+        first_tier: None,
+    }
 }
 
 #[test]

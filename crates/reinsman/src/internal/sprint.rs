@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use reinsman_protocol::{Charge, Entry, Session, SessionId};
 use reinsman_quality::{
-    self as quality, RoleRunner, Watcher,
+    self as quality, Contract, RoleRunner, Watcher,
     sprint::{Progress, Sprint, Terms},
 };
 use reinsman_runtime::AwaitedCall;
@@ -14,11 +14,11 @@ use serde_json::json;
 use crate::{Agent, Error, Event, Turn, agent::Parts, event::Listeners, lock, turn::Narrator};
 
 /// Starts the agent's sprint, or goes on with it. Its [`Progress`] comes as [`Event::Logged`].
-pub fn sprint(agent: &Agent, terms: Terms) -> Turn<Sprint> {
+pub fn sprint(agent: &Agent, terms: Terms, contract: Option<Contract>) -> Turn<Sprint> {
     agent.spawn(|parts, session, cancel| async move {
         let relay =
             Relay { listeners: parts.listeners.clone(), used: Mutex::default(), narrator: Mutex::default() };
-        Ok(of(&parts).watched_by(relay).until(cancel).sprint(&session, terms).await?)
+        Ok(of(&parts).watched_by(relay).until(cancel).sprint(&session, terms, contract).await?)
     })
 }
 

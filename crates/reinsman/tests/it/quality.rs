@@ -3,7 +3,7 @@
 use std::{fs, os::unix::fs::symlink, path::PathBuf, time::Duration};
 
 use reinsman::{extend::Part, internal::role_runner};
-use reinsman_quality::{Check, Checks, Verdict};
+use reinsman_quality::{Check, Checks, Criterion, Verdict};
 use serde_json::{Value, json};
 
 use crate::{Rig, call, say};
@@ -22,7 +22,7 @@ async fn grade(replies: impl IntoIterator<Item = Part>) -> Result<Verdict, Strin
     let rig = Rig::new(replies);
     let agent = rig.builder().build().await.unwrap();
     let (roles, session) = role_runner(&agent);
-    roles.grade(&work(&rig), &session.agent, "A report", "It is ranked", None).await.unwrap().verdict
+    roles.grade(&work(&rig), &session.agent, "A report", "It is ranked", None, 9.5).await.unwrap().verdict
 }
 
 fn submit(verdict: Value) -> Part {
@@ -58,12 +58,10 @@ async fn a_check_that_never_ends_has_failed() {
 
 #[tokio::test]
 async fn an_invalid_verdict_can_be_corrected() {
-    let corrected = json!({ "score": 10, "feedback": "Good.", "blocker": "None." });
+    let criteria = vec![Criterion { criterion: "It is ranked".into(), met: true, evidence: "Read.".into() }];
+    let corrected = json!({ "score": 10, "feedback": "Good.", "blocker": "None.", "criteria": criteria });
     let verdict = grade([submit(json!({ "score": 95, "feedback": "" })), submit(corrected)]).await;
-    assert_eq!(
-        verdict,
-        Ok(Verdict { score: 10.0, criteria: Vec::new(), blocker: None, feedback: "Good.".into() })
-    );
+    assert_eq!(verdict, Ok(Verdict { score: 10.0, criteria, blocker: None, feedback: "Good.".into() }));
 }
 
 #[tokio::test]

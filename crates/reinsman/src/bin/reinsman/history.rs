@@ -33,7 +33,7 @@ const HEADINGS: [&str; 11] =
 pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
     let since = args.days.map(|days| Timestamp::now() - Duration::from_hours(24) * days.get());
     let mut runs = history::runs(&SqliteStore::open(data_dir)?, since).await?;
-    runs.retain(|run| args.model.as_ref().is_none_or(|model| run.model == *model));
+    runs.retain(|run| args.model.as_ref().is_none_or(|model| run.has_model(model)));
     runs.retain(|run| {
         args.task.as_ref().is_none_or(|task| run.task.to_lowercase().contains(&task.to_lowercase()))
     });

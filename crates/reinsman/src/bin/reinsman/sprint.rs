@@ -1,13 +1,21 @@
 //! `reinsman sprint`.
 
+mod review;
 mod show;
 
-use std::{num::NonZeroU32, path::Path, process::ExitCode};
+use std::{
+    num::NonZeroU32,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use anyhow::{Context, Result};
 use reinsman::{Agent, Error, Event, internal};
 use reinsman_protocol::SprintId;
-use reinsman_quality::sprint::{Moment, Progress, Sprint, Status, Terms};
+use reinsman_quality::{
+    Contract,
+    sprint::{Moment, Progress, Sprint, Status, Terms, Tier},
+};
 use reinsman_store::SqliteStore;
 use serde::Deserialize;
 
@@ -35,6 +43,20 @@ pub(crate) struct Args {
     /// A command that must succeed, whatever the score. Repeatable.
     #[arg(long, value_name = "COMMAND")]
     check: Vec<String>,
+    /// Files that must stay as they are: a path, or a pattern as in .gitignore. Repeatable.
+    #[arg(long, value_name = "PATTERN")]
+    protect: Vec<String>,
+    /// Show the contract before work starts, to accept or edit. Without a terminal, print it and stop.
+    #[arg(long)]
+    review: bool,
+    /// Use this contract in place of a planner's: Markdown as --review prints it, or JSON.
+    #[arg(long, value_name = "FILE")]
+    contract: Option<PathBuf>,
+    /// Start with cheaper generators, and go up after each failed attempt, to --model. Each is a MODEL, an EFFORT or
+    /// MODEL@EFFORT; by default the provider's small model.
+    #[arg(long, value_name = "TIER,…", num_args = 0..=1, require_equals = true, value_delimiter = ',')]
+    #[arg(default_missing_value = "")]
+    escalate: Vec<Tier>,
     /// The seconds that one check may take; by default 600.
     #[arg(long, value_name = "SECONDS")]
     check_timeout: Option<NonZeroU32>,
@@ -57,7 +79,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "ID", num_args = 0..=1, default_missing_value = LATEST)]
     #[arg(conflicts_with_all = [
         "goal", "resume", "check", "check_timeout", "pass_threshold", "max_iterations", "candidates",
-        "planner_model", "evaluator_model", "json",
+        "planner_model", "evaluator_model", "json", "protect", "review", "contract", "escalate",
     ])]
     restore: Option<String>,
     /// Which files to restore: best (the default), start, the number of an attempt, or undo.
@@ -77,10 +99,11 @@ pub(crate) async fn run(mut args: Args, data_dir: &Path) -> Result<ExitCode> {
     };
     args.options.resume = earlier.as_ref().map(|sprint| sprint.session().to_string());
     let terms = args.terms(earlier.as_ref())?;
+    let contract = args.contract.as_deref().map(review::read).transpose()?;
     let agent = args.options.agent(data_dir).await?;
     let done = match earlier.filter(|_| args.restore.is_some()) {
         Some(sprint) => restore(&agent, &sprint, &args.to.unwrap_or(Moment::Best), data_dir).await,
-        None => watch(&agent, terms, args.json, data_dir).await,
+        None => work(&agent, terms, contract, args.json, data_dir).await,
     };
     agent.close().await;
     done
@@ -96,6 +119,11 @@ impl Args {
                 goal => goal.unwrap_or(usual.goal),
             },
             checks: if self.check.is_empty() { usual.checks } else { self.check.clone() },
+            protect: if self.protect.is_empty() { usual.protect } else { self.protect.clone() },
+            escalate: if self.escalate.is_empty() { usual.escalate } else { self.escalate.clone() },
+            // To go on from a contract that was shown is to accept it.
+            review: self.review
+                || usual.review && earlier.is_some_and(|sprint| sprint.status != Status::Planned),
             pass_threshold: self.pass_threshold.unwrap_or(usual.pass_threshold),
             check_timeout: self.check_timeout.unwrap_or(usual.check_timeout),
             max_iterations: self.max_iterations.unwrap_or(usual.max_iterations),
@@ -129,9 +157,8 @@ async fn restore(agent: &Agent, sprint: &Sprint, moment: &Moment, data_dir: &Pat
     Ok(ExitCode::SUCCESS)
 }
 
-async fn watch(agent: &Agent, terms: Terms, json: bool, data_dir: &Path) -> Result<ExitCode> {
-    explain_model(agent);
-    let mut watch = Watch::new(agent, || internal::sprint(agent, terms))?;
+async fn watch(agent: &Agent, terms: Terms, contract: Option<Contract>, json: bool) -> Result<Sprint> {
+    let mut watch = Watch::new(agent, || internal::sprint(agent, terms, contract))?;
     while let Some(event) = watch.event().await? {
         match event {
             Event::Logged(event) => {
@@ -149,7 +176,24 @@ async fn watch(agent: &Agent, terms: Terms, json: bool, data_dir: &Path) -> Resu
         }
     }
     watch.screen.clear();
-    let sprint = watch.turn.await?;
+    Ok(watch.turn.await?)
+}
+
+async fn work(
+    agent: &Agent,
+    terms: Terms,
+    contract: Option<Contract>,
+    json: bool,
+    data_dir: &Path,
+) -> Result<ExitCode> {
+    explain_model(agent);
+    let mut sprint = watch(agent, terms.clone(), contract, json).await?;
+    if let Some(contract) =
+        sprint.contract.clone().filter(|_| sprint.status == Status::Planned && terminal::can_ask())
+        && let Some(accepted) = review::ask(contract).await?
+    {
+        sprint = watch(agent, Terms { review: false, ..terms }, Some(accepted), json).await?;
+    }
     match json {
         true => terminal::print_json(&serde_json::json!(sprint.to_public()))?,
         false => terminal::print(show::result(&sprint))?,
@@ -157,7 +201,7 @@ async fn watch(agent: &Agent, terms: Terms, json: bool, data_dir: &Path) -> Resu
     show::next_steps(&sprint, data_dir);
     Ok(match sprint.status {
         Status::Passed => ExitCode::SUCCESS,
-        Status::OverBudget => AT_A_LIMIT.into(),
+        Status::OverBudget | Status::Planned => AT_A_LIMIT.into(),
         Status::Interrupted => INTERRUPTED.into(),
         Status::NotPassed | Status::Failed | Status::Running => ExitCode::FAILURE,
     })

@@ -35,7 +35,8 @@ fn stage(screen: &mut Screen, attempt: &Attempt) {
         SprintStage::Done if attempt.passed => (Tone::Good, "passed"),
         SprintStage::Done => (Tone::Wary, "not passed"),
     };
-    screen.say(tone, format!("\nAttempt {}: {doing}", attempt.number));
+    let tier = attempt.tier.as_ref().map(|tier| format!(" ({tier})")).unwrap_or_default();
+    screen.say(tone, format!("\nAttempt {}{tier}: {doing}", attempt.number));
     if attempt.stage != SprintStage::Done {
         return;
     }
@@ -44,6 +45,7 @@ fn stage(screen: &mut Screen, attempt: &Attempt) {
         .fault
         .iter()
         .for_each(|why| screen.say(Tone::Bad, format!("The evaluator gave no verdict: {why}")));
+    attempt.edited_checks.iter().for_each(|edited| screen.say(Tone::Wary, edited.summary()));
     for check in attempt.checks.iter().filter(|check| !check.passed) {
         screen.say(Tone::Bad, format!("A check failed, which overrules the score: {}", check.command));
         let lines = Vec::from_iter(check.output.trim().lines());
@@ -52,6 +54,9 @@ fn stage(screen: &mut Screen, attempt: &Attempt) {
 }
 
 pub(super) fn result(sprint: &Sprint) -> String {
+    if let (Status::Planned, Some(contract)) = (sprint.status, &sprint.contract) {
+        return contract.to_string().trim_end().into();
+    }
     let end = match sprint.status {
         Status::Passed => "Passed",
         Status::NotPassed => "Not passed",
@@ -61,7 +66,9 @@ pub(super) fn result(sprint: &Sprint) -> String {
         sprint.best().map(|best| format!(" The best attempt, {}, scored {}.", best.number, best.score));
     let iterations = counted(sprint.iterations() as usize, "iteration");
     let cost = sprint.cost;
-    format!("{end} after {iterations}, for ${cost:.4}.{}", best.unwrap_or_default())
+    let edited = sprint.best().and_then(|best| best.edited_checks.as_ref()).filter(|it| !it.is_harmless());
+    let edited = edited.map(|edited| format!("\n{}", edited.summary())).unwrap_or_default();
+    format!("{end} after {iterations}, for ${cost:.4}.{}{edited}", best.unwrap_or_default())
 }
 
 pub(super) fn next_steps(sprint: &Sprint, data_dir: &Path) {
@@ -79,6 +86,9 @@ pub(super) fn next_steps(sprint: &Sprint, data_dir: &Path) {
     };
     match sprint.status {
         Status::Failed => note(format!("error: {reason}")),
+        Status::Planned => {
+            hint("No work has begun. To change the contract, save it, edit it and add --contract FILE.")
+        }
         Status::OverBudget | Status::Interrupted => hint(&format!("Stopped: {reason}")),
         _ => {}
     }

@@ -1,0 +1,141 @@
+//! What an attempt has changed since the sprint began, and what the checks make of it.
+
+use std::{path::Path, time::Duration};
+
+use reinsman_history::{HistoryError, off_thread};
+use reinsman_protocol::Session;
+use reinsman_snapshot::{Change, ChangeKind, Omit, SnapshotId};
+
+use super::{
+    Attempt, EditedChecks, Sprint,
+    check_files::{self, Patterns},
+};
+use crate::{Check, Checks, Error, Result, RoleRunner, copy::NOTES};
+
+pub(super) struct Changes {
+    start: SnapshotId,
+    /// Ignored files too, with one change for a whole dependency tree.
+    pub all: Vec<Change>,
+    /// The unified diff of each file that git would track.
+    pub patches: Vec<String>,
+    /// File by file, to look for the checks' own among them.
+    searched: Vec<Change>,
+}
+
+impl RoleRunner {
+    /// `None` if a snapshot is lacking.
+    pub(super) async fn changes_of(&self, sprint: &Sprint, attempt: &Attempt) -> Option<Changes> {
+        let (start, end) = sprint.start.clone().zip(attempt.files.clone())?;
+        let snapshots = self.services().snapshots.clone();
+        let changes = off_thread(move || {
+            let (start, end): (SnapshotId, SnapshotId) = (start.parse()?, end.parse()?);
+            let mut all = snapshots.diff(start, end)?;
+            all.retain(|change| !NOTES.iter().any(|notes| change.path.starts_with(notes)));
+            // A candidate's ignored files are not in that, and its checks see them.
+            let searched = if snapshots.directory_of(start)? == snapshots.directory_of(end)? {
+                all.clone()
+            } else {
+                let whole = snapshots.shareable(&[start, end], Omit::Nothing)?;
+                snapshots.diff(whole[0], whole[1])?
+            };
+            let shared = snapshots.shareable(&[start, end], Omit::Private)?;
+            let patch = format!("\n{}", snapshots.patch(shared[0], shared[1])?);
+            let patches = patch.split("\ndiff --git ").skip(1);
+            let patches =
+                patches.filter(|it| !NOTES.iter().any(|notes| it.starts_with(&format!("a/{notes}/"))));
+            let patches = patches.map(|it| format!("diff --git {}\n", it.trim_end_matches('\n'))).collect();
+            Ok(Changes { start, all, patches, searched })
+        });
+        changes.await.inspect_err(|error| tracing::warn!("the changes cannot be shown: {error}")).ok()
+    }
+
+    /// Runs the checks in the sandbox of `session`. If they pass and their own files were edited, they run again
+    /// with those put back.
+    pub(super) async fn check_attempt(
+        &self,
+        sprint: &Sprint,
+        attempt: &mut Attempt,
+        session: &Session,
+        work: &Path,
+    ) -> Result<()> {
+        let terms = &sprint.terms;
+        let checks = Checks::new(terms.checks.clone(), Duration::from_secs(terms.check_timeout.get().into()));
+        let changes = self.changes_of(sprint, attempt).await;
+        attempt.checks = self.check_as(session, work, &checks).await?;
+        attempt.checks.extend(terms.protect.iter().map(|pattern| protection(pattern, changes.as_ref())));
+        if terms.checks.is_empty() || attempt.checks.iter().any(|check| !check.passed) {
+            return Ok(());
+        }
+        let Some(changes) = changes else {
+            attempt.edited_checks = Some(EditedChecks::default());
+            return Ok(());
+        };
+        let edits = check_files::edits(&terms.checks, &sprint.directory, &changes.searched);
+        if edits.is_empty() {
+            return Ok(());
+        }
+        let paths = Vec::from_iter(edits.into_iter().map(|edit| edit.path));
+        let files = paths.iter().map(|path| path.display().to_string()).collect();
+        self.copy(work, session, NOTES).await?;
+        let (snapshots, copy) = (self.services().snapshots.clone(), self.live.workspace(session));
+        let put_back = off_thread(move || {
+            check_files::put_back(&snapshots, changes.start, &paths, &copy).map_err(HistoryError::failed)
+        });
+        let unedited = match put_back.await {
+            Ok(()) => self.check_copy(session, &checks).await,
+            Err(error) => {
+                tracing::warn!("the checks' own files cannot be put back: {error}");
+                Ok::<_, Error>(Vec::new())
+            }
+        };
+        self.discard(session.id).await;
+        attempt.edited_checks = Some(EditedChecks { files, unedited: unedited? });
+        Ok(())
+    }
+}
+
+impl Changes {
+    pub(super) fn patch_of(&self, path: &Path) -> Option<&String> {
+        self.patches.iter().find(|patch| is_patch_of(patch, path))
+    }
+}
+
+pub(super) fn is_patch_of(patch: &str, path: &Path) -> bool {
+    patch.starts_with(&format!("diff --git a/{0} b/{0}\n", path.display()))
+}
+
+/// `--protect` as a check. The diffs let the next generator put the files back.
+fn protection(pattern: &str, changes: Option<&Changes>) -> Check {
+    const KEPT_BYTES: usize = 16_000;
+    let patterns = Patterns::new([pattern]);
+    let mut output =
+        changes.map_or("Without a snapshot, nothing shows that they are unchanged.".into(), |changes| {
+            let touched = changes.searched.iter().filter(|change| patterns.cover(change));
+            let touched = touched.filter(|change| !change.is_folder || change.files.is_some());
+            let told =
+                |change: &Change| changes.patch_of(&change.path).cloned().unwrap_or_else(|| line(change));
+            String::from_iter(touched.take(100).map(told))
+        });
+    let passed = output.is_empty();
+    if !passed {
+        output.truncate(output.floor_char_boundary(KEPT_BYTES));
+        output.insert_str(0, "These files must be as they were when the sprint began.\n");
+    }
+    Check {
+        command: format!("--protect {pattern}"),
+        passed,
+        exit_code: Some((!passed).into()),
+        output,
+        captured: Vec::new(),
+    }
+}
+
+pub(super) fn line(Change { path, kind, files, .. }: &Change) -> String {
+    let kind = match kind {
+        ChangeKind::Added => "added",
+        ChangeKind::Removed => "removed",
+        ChangeKind::Modified => "changed",
+    };
+    let files = files.map(|count| format!(" ({count} files)")).unwrap_or_default();
+    format!("{path:?} was {kind}{files}\n")
+}
