@@ -45,6 +45,8 @@ pub struct Settings {
     pub harness: HarnessConfig,
     /// `None` if no task has a rubric.
     pub grader_model: Option<String>,
+    /// That of the containers of Harbor's tasks.
+    pub task_network: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -2,6 +2,7 @@
 
 mod attempt;
 mod estimate;
+mod harbor;
 mod judge;
 pub(crate) mod ledger;
 mod plan;

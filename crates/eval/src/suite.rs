@@ -1,16 +1,20 @@
 //! A suite on disk: a folder of tasks, each a folder with a `task.toml`.
 
+pub(crate) mod harbor;
 mod tree;
 
 use std::{
     fs, io,
     num::NonZeroU32,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
 use serde::{Deserialize, Serialize};
+use tokio::sync::OnceCell;
 
+use self::harbor::{HarborTask, INSTRUCTION};
 pub(crate) use self::tree::lay_over;
 use crate::{Error, Result};
 
@@ -31,9 +35,13 @@ pub struct Task {
     pub fingerprint: String,
     pub(crate) folder: PathBuf,
     pub(crate) manifest: Manifest,
+    /// For a task of Harbor's, whose manifest has only the prompt and the time.
+    pub(crate) harbor: Option<HarborTask>,
+    /// Whether its image could be built, once this process has tried.
+    pub(crate) built: Arc<OnceCell<Result<(), String>>>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Manifest {
     pub prompt: String,
@@ -58,16 +66,47 @@ impl Suite {
         }
         Ok(Self { name: name_of(&root), tasks: folders.into_iter().map(Task::load).collect::<Result<_>>()? })
     }
+
+    /// Whether any task runs in a sandbox of ours, and not in a container of its own.
+    pub fn needs_sandbox(&self) -> bool {
+        self.tasks.iter().any(|task| task.harbor.is_none())
+    }
 }
 
 impl Task {
     fn load(folder: PathBuf) -> Result<Self> {
         let path = folder.join(MANIFEST);
-        let manifest = Manifest::parse(&read_text(&path).map_err(about(&path))?).map_err(about(&path))?;
-        let mut task = Self { name: name_of(&folder), fingerprint: String::new(), folder, manifest };
+        let text = read_text(&path).map_err(about(&path))?;
+        let is_ours = toml::from_str::<toml::Table>(&text).is_ok_and(|keys| keys.contains_key("prompt"));
+        let harbor = !is_ours && (folder.join(INSTRUCTION).exists() || folder.join("steps").is_dir());
+        let harbor = harbor.then(|| HarborTask::parse(&text, &folder)).transpose().map_err(about(&path))?;
+        let manifest = match &harbor {
+            Some(harbor) => Manifest {
+                prompt: harbor.instruction.clone(),
+                timeout_seconds: harbor
+                    .agent
+                    .timeout_sec
+                    .and_then(|time| NonZeroU32::new(time.0.as_secs_f64().ceil() as u32)),
+                ..Manifest::default()
+            },
+            None => Manifest::parse(&text).map_err(about(&path))?,
+        };
+        let mut task = Self {
+            name: name_of(&folder),
+            fingerprint: String::new(),
+            folder,
+            manifest,
+            harbor,
+            built: Arc::default(),
+        };
         let mut hasher = blake3::Hasher::new();
         hasher.update(serde_json::json!(task.manifest).to_string().as_bytes());
-        for name in ["files", "checks"] {
+        let mut parts = ["files", "checks"];
+        if task.harbor.is_some() {
+            hasher.update(text.as_bytes());
+            parts = ["environment", "tests"];
+        }
+        for name in parts {
             let Some(part) = task.part(name) else { continue };
             let real = |path: &Path| path.canonicalize().map_err(about(path));
             if real(&task.folder)?.starts_with(real(&part)?) {
@@ -79,7 +118,7 @@ impl Task {
         Ok(task)
     }
 
-    /// The folder `files`, `checks` or `solution`, if the task has it.
+    /// A folder such as `files`, `checks` or `solution`, if the task has it.
     pub(crate) fn part(&self, name: &str) -> Option<PathBuf> {
         Some(self.folder.join(name)).filter(|path| path.symlink_metadata().is_ok())
     }

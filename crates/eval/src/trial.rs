@@ -25,7 +25,7 @@ pub struct Trial {
     pub outcome: TrialResult,
     /// Why it did not pass.
     pub reason: Option<String>,
-    /// The grader's, if the task has a rubric and the checks passed.
+    /// The grader's, if the task has a rubric and the checks passed. For a Harbor task, ten times its reward.
     pub score: Option<f64>,
     pub session_id: Option<SessionId>,
     /// The agent's alone, without the grader's.

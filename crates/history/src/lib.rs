@@ -2,6 +2,7 @@
 //!
 //! All of it works through a session's handle. It knows nothing of sandboxes or models.
 
+mod atif;
 mod collect;
 mod export;
 mod fork;
@@ -26,6 +27,7 @@ use reinsman_runtime::{CommandError, SessionHandle};
 use reinsman_store as store;
 
 pub use self::{
+    atif::trajectory,
     fork::Fork,
     late::LateFiles,
     packs::Packs,

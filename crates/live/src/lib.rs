@@ -2,6 +2,7 @@
 
 mod agent_times;
 mod arrival;
+mod container;
 mod departure;
 mod doors;
 mod files;
@@ -243,6 +244,9 @@ impl Host for Live {
     }
 
     fn workdir(&self, session: &Session) -> String {
+        if let Some(workdir) = self.services.sandboxes.lent_to(session.id).and_then(|it| it.workdir) {
+            return workdir;
+        }
         match &session.place {
             Place::DirectoryCopy(_) | Place::Environment(_) | Place::Copy { .. }
                 if self.services.sandboxes.backend() == Backend::None && session.self_hosted.is_none() =>

@@ -44,7 +44,8 @@ impl SessionPerformer {
         // What is true of our sandbox need not be of another's.
         if wanted.place && session.self_hosted.is_none() && live.owner.sandbox.is_none() {
             found.platform = Some(format!("{OS} {ARCH}"));
-            found.confinement = live.confinement(session).await;
+            let is_ours = live.services.sandboxes.lent_to(session.id).is_none();
+            found.confinement = live.confinement(session).await.filter(|_| is_ours);
         }
         if let Some(hand) = wanted.hand.filter(|_| live.owner.sandbox.is_none()) {
             let present = match self.main_hand() {

@@ -55,6 +55,10 @@ impl RoleRunner {
         &self.sessions
     }
 
+    pub fn live(&self) -> &Live {
+        &self.live
+    }
+
     pub fn services(&self) -> &Services {
         self.live.services()
     }

@@ -25,6 +25,7 @@ pub use process::{Output, Process};
 pub use reinsman_hand::{
     CallOptions, Command, FileInfo, Limits, Listing, real_path, room::spare_bytes, unshare,
 };
+pub use remote::{Blueprint, Container};
 pub use sandboxes::Sandboxes;
 pub use stream::{Connection, Pipe};
 

@@ -215,6 +215,11 @@ impl Link {
         if !self.inherited.load(Relaxed) && lock(&self.calls).as_ref().is_none_or(HashMap::is_empty) {
             return self.end().await;
         }
+        self.leave().await;
+    }
+
+    /// Hangs up, and lets the hand go on.
+    pub(crate) async fn leave(&self) {
         let _ = self.stop.try_send(Ending::Parted);
         self.ended().await;
     }

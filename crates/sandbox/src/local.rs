@@ -38,7 +38,7 @@ pub(crate) use self::{
     files::{erase, make_private, passes_through},
     shared_files::{HAND_SIZE, unpack_hand},
     socket::SOCKET,
-    view::{ETC, HOME, OUTPUTS, SYSTEM, Source, USUAL_PATH, View, WORKSPACE},
+    view::{ENV, ETC, HOME, OUTPUTS, SYSTEM, Source, USUAL_PATH, View, WORKSPACE},
 };
 use self::{cgroup::Cgroup, shared_files::SharedFiles};
 pub use self::{

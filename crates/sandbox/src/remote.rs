@@ -3,6 +3,7 @@
 //! An [`Engine`] is only a way to start the hand and to run a command beside it. That command is the hand's
 //! relay, whose standard streams are then the one connection.
 
+mod borrowed;
 mod container;
 mod kubernetes;
 mod program;
@@ -19,6 +20,7 @@ use reinsman_hand::{Carrier, RELAY_MARK, Setup, Startup, ToHand, lock};
 use reinsman_protocol::{HandId, SessionId};
 use tokio::{process::Command, task::spawn_blocking, time::sleep};
 
+pub use self::borrowed::{Blueprint, Container};
 pub(crate) use self::kubernetes::check_network;
 use self::{program::Program, relay::Relay};
 use crate::{

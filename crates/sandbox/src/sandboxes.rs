@@ -12,7 +12,7 @@ use reinsman_protocol::SessionId;
 use tokio::sync::OwnedMutexGuard;
 
 use crate::{
-    Backend, Config, Error, Hand, Pipe, Spec, Tunnel,
+    Backend, Config, Container, Error, Hand, Pipe, Spec, Tunnel,
     link::{Hold, Link},
     local::Launcher,
     mirror::{self, Job},
@@ -30,6 +30,8 @@ struct Shared {
     remote: Option<remote::Launcher>,
     layers: Cache,
     slots: Mutex<HashMap<SessionId, Arc<Slot>>>,
+    /// The containers that some sessions have in place of a sandbox.
+    lent: Mutex<HashMap<SessionId, Container>>,
 }
 
 type Slot = tokio::sync::Mutex<Option<Arc<Link>>>;
@@ -48,7 +50,13 @@ impl Sandboxes {
         let launcher = Launcher::new(config)?;
         let remote = remote::Launcher::new(&launcher);
         let layers = Cache::new(&launcher.config.data_dir, launcher.root());
-        Ok(Self(Arc::new(Shared { launcher, remote, layers, slots: Mutex::default() })))
+        Ok(Self(Arc::new(Shared {
+            launcher,
+            remote,
+            layers,
+            slots: Mutex::default(),
+            lent: Mutex::default(),
+        })))
     }
 
     /// The session's live hand, or else a new one. `token` is the fencing token of the caller's lease.
@@ -69,15 +77,25 @@ impl Sandboxes {
                     Err(_) => link.ended().await,
                 }
             }
-            let link = match &slot.sandboxes.0.remote {
-                Some(remote) => remote.launch(spec, token).await,
-                None => slot.sandboxes.0.launcher.launch(spec, token).await,
+            let link = match (slot.sandboxes.lent_to(spec.session), &slot.sandboxes.0.remote) {
+                (Some(container), _) => container.launch(token).await,
+                (None, Some(remote)) => remote.launch(spec, token).await,
+                (None, None) => slot.sandboxes.0.launcher.launch(spec, token).await,
             };
             let link = link.inspect_err(|_| slot.sandboxes.forget_proof())?;
             slot.sandboxes.layers().collect_if_due();
             Hand::hold(slot.install(link), token)
         })
         .await
+    }
+
+    /// Has the session's hands start in `container`, until it is discarded. Closing one leaves its processes running.
+    pub fn lend(&self, session: SessionId, container: Container) {
+        lock(&self.0.lent).insert(session, container);
+    }
+
+    pub fn lent_to(&self, session: SessionId) -> Option<Container> {
+        lock(&self.0.lent).get(&session).cloned()
     }
 
     /// The session's live hand. This never provisions one.
@@ -119,9 +137,13 @@ impl Sandboxes {
     /// Ends the session's hand and its processes. Its files stay.
     pub async fn close(&self, session: SessionId) {
         let mut slot = self.slot(session).await;
-        if let Some(link) = slot.seize().await {
-            save_files(&link).await;
-            link.end().await;
+        match slot.seize().await {
+            Some(link) if self.lent_to(session).is_some() => link.leave().await,
+            Some(link) => {
+                save_files(&link).await;
+                link.end().await;
+            }
+            None => {}
         }
     }
 
@@ -136,6 +158,7 @@ impl Sandboxes {
     /// Ends the session's hand and erases [`Self::session_dir`]. A user's directory is never touched.
     pub async fn discard(&self, session: SessionId) -> Result<(), Error> {
         let mut slot = self.slot(session).await;
+        lock(&self.0.lent).remove(&session);
         finish(async move {
             let removed = match (slot.seize().await, &slot.sandboxes.0.remote) {
                 (Some(link), _) => {
@@ -218,7 +241,9 @@ impl Sandboxes {
                 () = link.ended() => {}
                 () = link.idle_for(linger) => {
                     let _seat = self.slot(session).await;
-                    if link.is_idle_for(linger) {
+                    if link.is_idle_for(linger) && self.lent_to(session).is_some() {
+                        link.leave().await;
+                    } else if link.is_idle_for(linger) {
                         save_files(&link).await;
                         link.retire().await;
                     }

@@ -7,12 +7,13 @@ use std::{
     time::Duration,
 };
 
+use reinsman_protocol::SessionId;
 use reinsman_quality::{self as quality, Checks, PASS_THRESHOLD, RoleRunner};
 use reinsman_sandbox::Backend;
 use serde::Serialize;
 use tokio::task::spawn_blocking;
 
-use super::{Evaluation, ledger::Attempt, secrecy::SecretChecks};
+use super::{Evaluation, Plan, harbor::TaskContainer, ledger::Attempt, secrecy::SecretChecks};
 use crate::{Error, Result, Suite, Task, suite::lay_over};
 
 /// Whether a task's checks fail on its starting files, and pass with its solution.
@@ -30,8 +31,15 @@ impl Evaluation {
         task: &Task,
         attempt: &mut Attempt,
         folder: &Path,
+        container: Option<&TaskContainer<'_>>,
         answer: &str,
     ) -> quality::Result<Option<String>> {
+        if let Some(container) = container {
+            let reward = self.halt.run_until_cancelled(container.test()).await;
+            let reward = reward.ok_or(quality::Error::Interrupted)?.map_err(quality::Error::Failed)?;
+            attempt.trial.score = Some(10.0 * reward.value);
+            return Ok(reward.fault);
+        }
         let failure = failed_check(&self.role_runner, task, folder).await?;
         let (None, Some(rubric)) = (&failure, &task.manifest.rubric) else { return Ok(failure) };
         let role_runner = self.role_runner.clone().until(self.halt.clone());
@@ -51,8 +59,22 @@ impl Evaluation {
 }
 
 /// Asks no model.
-pub async fn prove(role_runner: &RoleRunner, task: &Task) -> Result<Proof> {
+pub async fn prove(role_runner: &RoleRunner, plan: &Plan, task: &Task) -> Result<Proof> {
     let fails_with = async |parts: &[&str]| {
+        if let Some(container) = TaskContainer::of(task, SessionId::random(), role_runner) {
+            let tested = async {
+                container.start(plan).await?;
+                if parts.contains(&"solution") {
+                    container.solve().await?;
+                }
+                container.test().await
+            };
+            let reward = tested.await;
+            container.remove().await;
+            return reward
+                .map(|reward| reward.fault)
+                .map_err(|why| unavailable(format!("{}: {why}", task.name)));
+        }
         let parts = Vec::from_iter(parts.iter().filter_map(|name| task.part(name)));
         let folder = blocking(task, move || {
             let folder = tempfile::tempdir()?;
@@ -60,7 +82,7 @@ pub async fn prove(role_runner: &RoleRunner, task: &Task) -> Result<Proof> {
         });
         failed_check(role_runner, task, folder.await?.path()).await.map_err(unavailable)
     };
-    let fault = if task.manifest.checks.is_empty() {
+    let fault = if task.manifest.checks.is_empty() && task.harbor.is_none() {
         Some("it has no checks".into())
     } else if fails_with(&["files"]).await?.is_none() {
         Some("it passes untouched".into())
@@ -86,7 +108,11 @@ async fn failed_check(
 
 /// A sandbox sees the system's programs and the user's toolchains, and a suite may have been put among them.
 pub(super) async fn is_visible(role_runner: &RoleRunner, suite: &Suite) -> Result<bool> {
-    let folders = suite.tasks.iter().filter_map(|task| task.folder.canonicalize().ok());
+    let folders = suite
+        .tasks
+        .iter()
+        .filter(|task| task.harbor.is_none())
+        .filter_map(|task| task.folder.canonicalize().ok());
     let one_of_each_place =
         BTreeMap::from_iter(folders.map(|folder| (folder.parent().map(Path::to_owned), folder)));
     let probes = one_of_each_place

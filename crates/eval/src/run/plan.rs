@@ -27,6 +27,8 @@ pub struct Plan {
     pub budget: Option<f64>,
     pub ablation: Option<Ablation>,
     pub baseline: Option<Report>,
+    /// The engine's network for the Harbor tasks that want one.
+    pub task_network: Option<String>,
 }
 
 impl Plan {
@@ -128,7 +130,14 @@ impl Plan {
                 .map(|task| (task.name.clone(), task.fingerprint.clone()))
                 .collect(),
             repeats: self.repeats,
-            settings: Settings { effort, system, mcp_servers, harness, grader_model },
+            settings: Settings {
+                effort,
+                system,
+                mcp_servers,
+                harness,
+                grader_model,
+                task_network: self.task_network.clone(),
+            },
             ablation: self.ablation.clone(),
             ..Report::default()
         }

@@ -54,7 +54,7 @@ pub(crate) const OUTPUTS: &str = "/mnt/session/outputs";
 pub(crate) const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// Nothing may wait for a person.
-const ENV: [(&str, &str); 9] = [
+pub(crate) const ENV: [(&str, &str); 9] = [
     ("PATH", USUAL_PATH),
     ("LANG", "C.UTF-8"),
     ("TERM", "dumb"),

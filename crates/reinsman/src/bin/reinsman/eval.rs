@@ -65,7 +65,8 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
 }
 
 async fn prove_all(role_runner: &RoleRunner, plan: &Plan, prints_json: bool) -> Result<ExitCode> {
-    let proofs = stream::iter(&plan.suite.tasks).map(|task| prove(role_runner, task));
+    plan.check_containers(role_runner)?;
+    let proofs = stream::iter(&plan.suite.tasks).map(|task| prove(role_runner, plan, task));
     let proofs: Vec<_> = proofs.buffered(plan.jobs.get()).try_collect().await?;
     for proof in &proofs {
         match &proof.fault {

@@ -9,6 +9,7 @@ mod chat;
 #[cfg(feature = "server")]
 mod console;
 #[cfg(feature = "server")]
+mod container;
 mod copy;
 mod demo;
 mod detach;

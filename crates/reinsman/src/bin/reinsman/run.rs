@@ -14,7 +14,7 @@ use reinsman::{
 use serde_json::{Value, json};
 
 use crate::{
-    AT_A_LIMIT, INTERRUPTED, changes, detach,
+    AT_A_LIMIT, INTERRUPTED, changes, container, detach,
     options::{Options, explain_model},
     piped, suggest,
     terminal::{self, hint},
@@ -37,6 +37,9 @@ pub(crate) struct Args {
     /// Print the session's id and return, and let the work go on. `reinsman attach` joins it.
     #[arg(long, conflicts_with_all = ["json", "output_schema"])]
     pub detach: bool,
+    /// Work in this running Docker or Podman container, in place of a sandbox and this directory. There is no undo.
+    #[arg(long, value_name = "[USER@]NAME[:DIR]", conflicts_with_all = ["detach", "resume", "continues"])]
+    container: Option<String>,
     #[command(flatten)]
     options: Options,
     #[command(flatten)]
@@ -47,8 +50,14 @@ pub(crate) async fn run(mut args: Args, data_dir: &Path) -> Result<ExitCode> {
     args.last.settle(&mut args.options, data_dir).await?;
     let schema = args.output_schema.as_deref().map(read_schema).transpose()?;
     let prompt = args.prompt.map(piped::into_prompt).transpose()?;
-    let agent = for_one_turn(args.options.builder(data_dir).await?).personal_instructions().build().await?;
-    check_sandbox(&agent, false).await?;
+    let builder = for_one_turn(args.options.builder(data_dir).await?);
+    let (agent, stand_in) = match &args.container {
+        Some(place) => container::agent(builder, place).await.map(|(agent, dir)| (agent, Some(dir)))?,
+        None => (builder.personal_instructions().build().await?, None),
+    };
+    if stand_in.is_none() {
+        check_sandbox(&agent, false).await?;
+    }
     explain_model(&agent);
     if args.detach {
         let start = || prompt.map_or_else(|| agent.resume(), |prompt| agent.run(prompt));
@@ -75,7 +84,9 @@ pub(crate) async fn run(mut args: Args, data_dir: &Path) -> Result<ExitCode> {
             printed.last = last_idle(&agent).await?;
         }
         printed.finish(changes.as_deref(), ended.as_ref().ok().copied())?;
-        hint(&go_on(&agent, data_dir));
+        if stand_in.is_none() {
+            hint(&go_on(&agent, data_dir));
+        }
     }
     Ok(exit_status(ended?))
 }

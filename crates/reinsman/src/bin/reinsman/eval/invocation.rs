@@ -45,6 +45,9 @@ pub(super) struct Common {
     /// The model that grades rubrics; by default that of --model.
     #[arg(long, value_name = "MODEL")]
     grader_model: Option<String>,
+    /// The Docker network for Harbor tasks that ask for one, such as bridge or none.
+    #[arg(long, value_name = "NAME")]
+    task_network: Option<String>,
     /// Show the estimated cost, and stop.
     #[arg(long, conflicts_with = "json")]
     dry_run: bool,
@@ -82,11 +85,13 @@ impl Common {
         let resume = self.options.resume.take();
         // A result must not depend on whose instructions and skills happen to be on the machine.
         let agent = self.options.builder(data_dir).await?.build().await?;
-        reinsman::internal::check_sandbox(&agent, true).await?;
+        if suite.needs_sandbox() {
+            reinsman::internal::check_sandbox(&agent, true).await?;
+        }
         let (role_runner, session) = internal::role_runner(&agent);
         let models = vec![agent.model()];
         let grader = agent.model();
-        let Self { jobs, budget, json, dry_run, grader_model, .. } = self;
+        let Self { jobs, budget, json, dry_run, grader_model, task_network, .. } = self;
         let plan = Plan {
             suite,
             agent: session.agent,
@@ -97,6 +102,7 @@ impl Common {
             budget,
             ablation: None,
             baseline: None,
+            task_network,
         };
         let invocation = Invocation {
             role_runner,
@@ -131,8 +137,11 @@ impl Invocation {
         if self.is_dry {
             return Ok(ExitCode::SUCCESS);
         }
-        self.check_secrecy(&evaluation).await?;
         let plan = evaluation.plan();
+        plan.check_containers(&self.role_runner)?;
+        if plan.suite.needs_sandbox() {
+            self.check_secrecy(&evaluation).await?;
+        }
         let is_free = estimates.iter().all(|it| it.runs == 0 || it.cost == Some(0.0));
         let must_ask = plan.ablation.is_some() && plan.budget.is_none() && !is_free && terminal::can_ask();
         if must_ask && !terminal::is_yes(&terminal::ask("There is no --budget. Go on? [y/N]").await?) {

@@ -13,7 +13,7 @@ use reinsman::{
     Undo,
     internal::{History, file_changes, machine_of},
 };
-use reinsman_history::{Extent, Wish, last_event};
+use reinsman_history::{Extent, Wish, last_event, trajectory};
 use reinsman_protocol::{EventId, Place, Session, SessionId};
 use serde_json::json;
 
@@ -65,12 +65,14 @@ pub(crate) enum Command {
         #[arg(long)]
         no_files: bool,
     },
-    /// Print a session as JSON Lines.
+    /// Print a session as JSON Lines, or as a trajectory.
     Export {
         id: SessionName,
         /// Include the snapshots of its files.
         #[arg(long)]
         files: bool,
+        #[arg(long, value_enum, default_value_t = Format::Jsonl)]
+        format: Format,
     },
     /// Make a session of an export, and print its id.
     Import {
@@ -92,6 +94,14 @@ pub(crate) enum Command {
     },
     /// Erase the snapshots that were too recent to go with their deleted sessions.
     Tidy,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(crate) enum Format {
+    /// The whole log, which `sessions import` reads.
+    Jsonl,
+    /// One document in the trajectory format of Harbor.
+    Atif,
 }
 
 pub(super) async fn run(command: Command, data_dir: &Path) -> Result<ExitCode> {
@@ -128,7 +138,13 @@ pub(super) async fn run(command: Command, data_dir: &Path) -> Result<ExitCode> {
             let dir = dir.unwrap_or_else(|| directory_for_fork(&place, no_files));
             announce(&history.fork(id, event, Extent::with_files(!no_files), &dir).await?, data_dir)?;
         }
-        Command::Export { id, files } => {
+        Command::Export { files: true, format: Format::Atif, .. } => {
+            return Err(reinsman::Error::Invalid("--files: a trajectory holds no files".into()).into());
+        }
+        Command::Export { id, format: Format::Atif, .. } => {
+            print_json(&trajectory(&history.find(id.resolve(data_dir).await?).await?.0).await?)?
+        }
+        Command::Export { id, files, format: Format::Jsonl } => {
             let mut lines = history
                 .services
                 .snapshot_store()
