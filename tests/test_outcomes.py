@@ -148,7 +148,7 @@ def test_a_grader_goes_on_where_it_was_after_a_kill(product, model):
     session.idle()
     assert (results(session), len(session.events("span.outcome_evaluation_start"))) == (["satisfied"], 1)
     assert [r.step for r in graders(model)] == [0, 1, 1]
-    wait_for(lambda: len(list(product.data.glob("**/outputs/report"))) == 1, "the grader's copy to go")
+    wait_for(lambda: len(glob.glob(f"{product.data}/sandboxes/*/outputs/report")) == 1, "the grader's copy to go")
 
 
 @pytest.mark.parametrize("snapshots", [True, False])
@@ -205,7 +205,7 @@ def test_grading_is_paid_from_the_sessions_budget(product, model):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_rubric_may_be_a_file_and_an_outcome_may_open_the_session(product, model, encoding):
-    model.script = Team(steps(say("Forty-two.")), steps(verdict(10)))
+    model.script = Team(steps(say("Forty-two.")), steps(verdict(10, criteria=[met("один"), met("два")])))
     upload = product.api.files.upload(file=("rubric.md", "- один\r\n- два".encode(encoding), "text/markdown"))
     opening = [outcome(rubric={"type": "file", "file_id": upload.id})]
     made = product.api.sessions.create(

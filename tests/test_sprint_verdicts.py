@@ -33,6 +33,7 @@ def brief(model):
         ([met("add adds"), met("it is tidy")], False),
         ([met("add adds"), met("it has a docstring", " N/A ")], False),
         ([met("add adds"), met("it has a docstring") | {"met": False}], False),
+        ([met("add"), met("docstring")], True),
         ([met("2. Documented"), met("Add adds")], True),
     ],
 )

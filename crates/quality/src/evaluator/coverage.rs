@@ -63,16 +63,21 @@ pub(crate) fn list_item(line: &str) -> Option<&str> {
     (is_number || ["-", "*", "+", "•"].contains(&mark)).then(|| text.trim())
 }
 
-/// The one of `wanted` that an entry is about. Models drop punctuation, add the number, or give that alone.
+/// The one of `wanted` that an entry is about. Models drop punctuation, give the number, or keep only a word or two.
 fn named_by<'a>(name: &str, wanted: &'a [String]) -> Option<&'a String> {
     let spoken = words(name);
     let quoted = wanted.iter().filter(|criterion| spoken.contains(*criterion));
-    quoted.max_by_key(|criterion| criterion.len()).or_else(|| {
+    let numbered = || {
         let name = name.trim().to_lowercase();
         let name = name.trim_start_matches("criterion").trim_start_matches([' ', '#']);
         let number: usize = name.split(['.', ')', ':']).next()?.trim().parse().ok()?;
         wanted.get(number.checked_sub(1)?)
-    })
+    };
+    let shortened = || {
+        let mut fitting = wanted.iter().filter(|criterion| criterion.contains(&spoken));
+        fitting.next().filter(|_| fitting.next().is_none())
+    };
+    quoted.max_by_key(|criterion| criterion.len()).or_else(numbered).or_else(shortened)
 }
 
 /// In lower case, each with a space on both sides. Signs that can tell two criteria apart are words too.

@@ -1,10 +1,14 @@
 //! What an attempt has changed since the sprint began, and what the checks make of it.
 
-use std::{path::Path, time::Duration};
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use reinsman_history::{HistoryError, off_thread};
 use reinsman_protocol::Session;
-use reinsman_snapshot::{Change, ChangeKind, Omit, SnapshotId};
+use reinsman_snapshot::{Change, ChangeKind, Content, Omit, SnapshotId, Snapshots};
 
 use super::{
     Attempt, EditedChecks, Sprint,
@@ -18,7 +22,7 @@ pub(super) struct Changes {
     pub all: Vec<Change>,
     /// The unified diff of each file that git would track.
     pub patches: Vec<String>,
-    /// File by file, to look for the checks' own among them.
+    /// Those among which the checks' own files are looked for.
     searched: Vec<Change>,
 }
 
@@ -31,13 +35,10 @@ impl RoleRunner {
             let (start, end): (SnapshotId, SnapshotId) = (start.parse()?, end.parse()?);
             let mut all = snapshots.diff(start, end)?;
             all.retain(|change| !NOTES.iter().any(|notes| change.path.starts_with(notes)));
-            // A candidate's ignored files are not in that, and its checks see them.
-            let searched = if snapshots.directory_of(start)? == snapshots.directory_of(end)? {
-                all.clone()
-            } else {
-                let whole = snapshots.shareable(&[start, end], Omit::Nothing)?;
-                snapshots.diff(whole[0], whole[1])?
-            };
+            let mut searched = all.clone();
+            if snapshots.directory_of(start)? != snapshots.directory_of(end)? {
+                searched.extend(ignored_changes(&snapshots, [start, end], &all)?);
+            }
             let shared = snapshots.shareable(&[start, end], Omit::Private)?;
             let patch = format!("\n{}", snapshots.patch(shared[0], shared[1])?);
             let patches = patch.split("\ndiff --git ").skip(1);
@@ -92,6 +93,36 @@ impl RoleRunner {
         attempt.edited_checks = Some(EditedChecks { files, unedited: unedited? });
         Ok(())
     }
+}
+
+/// What a candidate has changed beyond `known`. A diff of two directories has no ignored files, but checks see them.
+fn ignored_changes(
+    snapshots: &Snapshots,
+    ids: [SnapshotId; 2],
+    known: &[Change],
+) -> reinsman_snapshot::Result<Vec<Change>> {
+    let known = HashSet::<_>::from_iter(known.iter().map(|change| &change.path));
+    let [old, new] = ids.map(|id| {
+        let leaves = snapshots.leaves(id)?.into_iter().filter(|(path, entry)| {
+            matches!(entry.content, Content::File(_) | Content::Link(_))
+                && !known.contains(path)
+                && !path.iter().any(|name| name == ".git")
+        });
+        Ok::<_, reinsman_snapshot::Error>(BTreeMap::from_iter(
+            leaves.map(|(path, entry)| (path, entry.content)),
+        ))
+    });
+    let (old, new) = (old?, new?);
+    let change = |path: &PathBuf| {
+        let kind = match (old.get(path), new.get(path)) {
+            (None, _) => ChangeKind::Added,
+            (_, None) => ChangeKind::Removed,
+            (old, new) if old != new => ChangeKind::Modified,
+            _ => return None,
+        };
+        Some(Change { path: path.clone(), kind, is_folder: false, files: None, is_kept: true })
+    };
+    Ok(old.keys().chain(new.keys().filter(|path| !old.contains_key(*path))).filter_map(change).collect())
 }
 
 impl Changes {
