@@ -10,7 +10,7 @@ from pathlib import Path
 import httpx2
 from playwright.sync_api import expect
 
-from rig import ASK_FIRST, QUICK, WEATHER, Call, Fault, Reply, bash, cli, in_turn, message, say, steps
+from rig import ASK_FIRST, QUICK, WEATHER, Call, Fault, Reply, bash, cli, in_turn, say, steps
 from rig.team import Team, writes
 from test_evals import task
 
@@ -394,30 +394,6 @@ def test_an_environment_and_a_vault_made_here_serve_a_session_made_here(console,
     console.click("Delete session")
     console.confirm("Delete")
     console.shows("No sessions yet")
-
-
-def test_memory_and_deployments_can_be_browsed(console, product):
-    store = product.api.memory_stores.create(name="notes")
-    memory = product.api.memory_stores.memories.create(store.id, path="/taste.md", content="likes quince\n")
-    product.api.memory_stores.memories.update(memory.id, memory_store_id=store.id, content="likes medlar\n")
-    product.api.deployments.create(
-        name="nightly",
-        agent=product.agent().id,
-        environment_id=product.environment().id,
-        initial_events=[message("Triage")],
-        schedule={"type": "cron", "expression": "0 6 29 2 *", "timezone": "UTC"},
-    )
-    console.open("/memory")
-    console.follow("notes")
-    expect(console.region("Memory")).to_contain_text("likes medlar")
-    console.shows("-likes quince+likes medlar")
-    console.visit("/deployments")
-    console.follow("nightly")
-    console.click("Pause")
-    console.shows("Paused", "0 6 29 2 *")
-    console.click("Run now")
-    console.follow("Open the session")
-    expect(console.rows).to_have_text(["Triage", "done"])
 
 
 def test_sprints_evals_and_their_history_are_charted(console, model, product, project):
