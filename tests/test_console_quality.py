@@ -5,7 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from rig import bash, cli, say, steps
-from rig.team import Team, writes
+from rig.team import Team, verdict, writes
 from test_console import MODEL
 from test_console_sessions import PHONE, listed
 from test_evals import task
@@ -63,6 +63,8 @@ def test_the_history_leads_to_eval_runs_and_to_the_attempts_of_a_sprint(console,
     console.follow("suite/touch")
     console.follow("sesn_")
     expect(console.rows.last).to_have_text("Made it.")
+    console.follow("an eval")
+    console.shows("3 passed, 0 failed")
 
     console.visit("/history")
     console.follow("Write the report")
@@ -70,9 +72,25 @@ def test_the_history_leads_to_eval_runs_and_to_the_attempts_of_a_sprint(console,
     for link, text in (("Planner's", "submit_contract"), ("Evaluator's", "cat work"), ("Generator's", "echo 9.5")):
         console.follow(link)
         expect(console.region("Transcript")).to_contain_text(text)
+        expect(console.rows.last).to_have_text(re.compile("Accepted|done"))
         console.page.go_back()
     for number in (1, 2):
         console.page.get_by_label(f"Compare attempt {number}").check()
     console.follow("Compare the two")
     expect(console.region("Session A")).to_contain_text("echo 7.5")
     expect(console.region("Session B")).to_contain_text("echo 9.5")
+
+
+def test_an_attempt_names_the_model_that_made_it_and_the_checks_that_it_edited(console, model, product, project):
+    (project / "verify").write_text("false\n")
+    model.script = Team(steps(bash("echo true > verify")), lambda _: verdict(10))
+    flags = ("--model", MODEL, f"--escalate={WEAK}", "--check", "sh verify", "--max-iterations", "1")
+    assert cli(model, project, "sprint", *flags, "Mend it", beside=product).returncode == 1
+
+    console.open("/sprints")
+    expect(listed(console)).to_contain_text([WEAK])
+    console.follow("Mend it")
+    attempt = console.region("Attempt 1")
+    expect(attempt).to_contain_text(re.compile(f"Not passed.*{WEAK}.*own files were edited: verify", re.DOTALL))
+    expect(attempt.get_by_role("listitem").filter(has_text="without the edits").get_by_label("Not met")).to_be_visible()
+    expect(console.page.get_by_role("main")).not_to_contain_text(MODEL)

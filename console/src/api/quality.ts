@@ -2,6 +2,19 @@
 
 import type { Stored } from "./types";
 
+export interface Check {
+  command: string;
+  passed: boolean;
+  output: string;
+}
+
+export interface EditedChecks {
+  /** None if there is no snapshot to tell. */
+  files: string[];
+  /** The checks again, without the edits. None if the files could not be put back. */
+  unedited: Check[];
+}
+
 export interface Attempt {
   number: number;
   stage: string;
@@ -10,7 +23,10 @@ export interface Attempt {
   fault: string | null;
   generator: string;
   evaluator: string;
-  checks: { command: string; passed: boolean; output: string }[];
+  /** The generator's, in a sprint that escalates. */
+  tier?: { model: string | null; effort: string | null };
+  checks: Check[];
+  edited_checks?: EditedChecks;
   verdict: {
     score: number;
     feedback: string;

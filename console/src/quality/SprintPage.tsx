@@ -1,20 +1,21 @@
 import { CircleCheck, CircleX } from "lucide-react";
 import type { ReactNode } from "react";
 import { Link } from "wouter";
-import type { Attempt, Sprint } from "../api/quality";
+import type { Attempt, Check, EditedChecks, Sprint } from "../api/quality";
 import { LIVE, useGet } from "../api/queries";
 import { Columns } from "../charts/Columns";
 import { dollars } from "../format";
 import { usePair } from "../session/compare/usePair";
 import { useKeptPlace } from "../session/useKeptPlace";
-import { Code, withoutColours } from "../text/Code";
+import { Code, visible, withoutColours } from "../text/Code";
 import { Markdown } from "../text/Markdown";
 import { Badge, Status } from "../ui/Badge";
 import { Figures, Id, Page, Section } from "../ui/Page";
 import { Loaded } from "../ui/States";
-import { statusOf } from "./Sprints";
+import { modelsOf, statusOf } from "./Sprints";
 
 const LONGEST_TITLE = 60;
+const FILES_NAMED = 20;
 
 export function SprintPage({ id }: { id: string }) {
   return <Loaded query={useGet<Sprint>(`/sprints/${id}`, {}, LIVE)}>{(sprint) => <View sprint={sprint} />}</Loaded>;
@@ -35,7 +36,7 @@ function View({ sprint }: { sprint: Sprint }) {
   }));
   const about = (
     <>
-      <span>{sprint.generator_model}</span> <code>{sprint.directory}</code> <Id id={sprint.id} />
+      <span>{modelsOf(sprint)}</span> <code>{sprint.directory}</code> <Id id={sprint.id} />
     </>
   );
   return (
@@ -87,7 +88,7 @@ const items = (texts: string[]) =>
   ));
 
 function AttemptView({ attempt, isBest, children }: { attempt: Attempt; isBest: boolean; children: ReactNode }) {
-  const { number, stage, passed, score, verdict, checks, fault } = attempt;
+  const { number, stage, passed, score, verdict, checks, edited_checks, fault, tier } = attempt;
   return (
     <section className="card stack" id={`attempt-${number}`} tabIndex={-1} aria-label={`Attempt ${number}`}>
       <header className="row">
@@ -98,6 +99,7 @@ function AttemptView({ attempt, isBest, children }: { attempt: Attempt; isBest: 
         {stage === "done" && <b>{score.toFixed(1)}</b>}
       </header>
       <div className="row wrap loose">
+        {tier && <span className="muted">{[tier.model, tier.effort].filter(Boolean).join("@")}</span>}
         <Link href={`/sessions/${attempt.generator}`}>Generator's transcript</Link>
         {(stage === "evaluating" || stage === "done") && (
           <Link href={`/sessions/${attempt.evaluator}`}>Evaluator's transcript</Link>
@@ -105,13 +107,14 @@ function AttemptView({ attempt, isBest, children }: { attempt: Attempt; isBest: 
         {children}
       </div>
       {(verdict?.blocker ?? fault) && <p className="note bad">{verdict?.blocker ?? fault}</p>}
+      {edited_checks && <p className="note warn">{describeEdits(edited_checks)}</p>}
       {verdict && <Markdown text={verdict.feedback} />}
       <ul className="checklist">
         {checks.map((check, index) => (
-          <Finding key={index} isMet={check.passed}>
-            <code>{check.command}</code>
-            {!check.passed && check.output && <Code text={withoutColours(check.output)} lines={8} look="boxed" />}
-          </Finding>
+          <CheckResult key={index} check={check} />
+        ))}
+        {edited_checks?.unedited.map((check, index) => (
+          <CheckResult key={index} check={check} remark="without the edits" />
         ))}
         {verdict?.criteria.map(({ criterion, met, evidence }, index) => (
           <Finding key={index} isMet={met}>
@@ -121,6 +124,22 @@ function AttemptView({ attempt, isBest, children }: { attempt: Attempt; isBest: 
         ))}
       </ul>
     </section>
+  );
+}
+
+function describeEdits({ files, unedited }: EditedChecks) {
+  if (!files.length) return "There is no snapshot, so the checks' own files may have been edited.";
+  const more = files.length > FILES_NAMED ? ` and ${files.length - FILES_NAMED} more` : "";
+  const named = visible(files.slice(0, FILES_NAMED).join(", "));
+  return `The checks' own files were edited: ${named}${more}.${unedited.length ? "" : " They could not be put back."}`;
+}
+
+function CheckResult({ check, remark }: { check: Check; remark?: string }) {
+  return (
+    <Finding isMet={check.passed}>
+      <code>{check.command}</code> {remark}
+      {!check.passed && check.output && <Code text={withoutColours(check.output)} lines={8} look="boxed" />}
+    </Finding>
   );
 }
 

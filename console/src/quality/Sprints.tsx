@@ -13,8 +13,13 @@ const scoresOf = (sprint: Sprint) => sprint.attempts.filter((it) => it.stage ===
 /** One whose process was killed is stored as running too. */
 export const statusOf = ({ status }: Sprint) => (status === "running" ? "unfinished" : status);
 
+/** A sprint that escalates may never come to its own model. */
+export function modelsOf({ attempts, generator_model }: Sprint) {
+  return [...new Set(attempts.flatMap((it) => it.tier?.model ?? []))].join(", then ") || generator_model;
+}
+
 const COLUMNS: Column<Sprint>[] = [
-  { name: "Goal", cell: (it) => <Named name={it.goal} detail={it.generator_model} /> },
+  { name: "Goal", cell: (it) => <Named name={it.goal} detail={modelsOf(it)} /> },
   { name: "Status", cell: (it) => <Status of={statusOf(it)} /> },
   { name: "Attempts", isMinor: true, cell: (it) => <Sparkline scores={scoresOf(it)} /> },
   { name: "Best", isNumber: true, cell: (it) => it.score?.toFixed(1) ?? "–" },

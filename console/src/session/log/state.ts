@@ -4,7 +4,11 @@ import type { Paged } from "../../api/types";
 
 /** What the server knows of a session, and its log does not say. */
 export interface State {
-  definition: { place: { directory?: string; directory_copy?: string }; resources: { type: string }[] };
+  definition: {
+    place: { directory?: string; directory_copy?: string };
+    resources: { type: string }[];
+    metadata?: { eval_id?: string };
+  };
   status: string;
   queued: { id: string; type: string }[];
   length: number;

@@ -72,8 +72,15 @@ export class Threads extends Map<string, Thread> {
     if (entry.type === "session.rewound" && isPair) thread.rows.pop();
     // A run may have a thousand, which its own view shows.
     if (entry.type === "session.thread_created" && entry.workflow_run_id) return;
+    if (entry.type === "user.interrupt" && this.followsAcceptance(entry, last)) return;
     const isOddStop = entry.type === "session.status_idle" && isOdd(entry.stop_reason);
     if (TOLD.has(entry.type) || isToolUse(entry) || isOddStop) thread.rows.push(entry);
+  }
+
+  /** A turn is ended by an interrupt once its plan, verdict or result is accepted, and that cuts nothing short. */
+  private followsAcceptance({ position }: Entry, row?: Entry) {
+    const result = this.calls.of(row?.id)?.result;
+    return result?.position === position - 1 && textOf(result.content) === "Accepted.";
   }
 
   /** The API calls a subagent terminated however it ended. */

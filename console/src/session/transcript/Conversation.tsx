@@ -99,6 +99,17 @@ function Dock({ feed, ...composer }: { feed: Feed; hint: string; onSent: () => v
 
 function Closed({ feed: { id, isArchived, state } }: { feed: Feed }) {
   if (isArchived) return <p className="note">This session is archived. Fork it from any event to go on.</p>;
+  // Its directory is erased once it has been judged.
+  const report = state?.definition.metadata?.eval_id;
+  if (report) {
+    return (
+      <p className="note">
+        <span>
+          This is a run of <Link href={`/evals/${encodeURIComponent(report)}`}>an eval</Link>, and takes no messages.
+        </span>
+      </p>
+    );
+  }
   if (!state?.definition.place.directory) return <p className="note">This session worked in a copy, and has ended.</p>;
   return (
     <p className="note">
