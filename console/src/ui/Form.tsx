@@ -62,7 +62,7 @@ export function Form<T extends object>(props: FormProps<T>) {
     try {
       checkControls(form);
       const saved = (await reread?.()) ?? initial;
-      if (draft.conflicts(saved).length) throw new Fault("Nothing was saved. Choose whose change to keep.");
+      if (reread && draft.conflicts(saved).length) throw new Fault("Nothing was saved. Choose whose change to keep.");
       await submit(draft.over(saved), saved);
     } catch (error) {
       throw faultOf(error as Error, form);
