@@ -49,7 +49,8 @@ type Event =
   | { type: "user.message" | "system.message" | "agent.message"; content: Block[] }
   | { type: "agent.thinking"; raw: { text: string } }
   | { type: "session.updated" | "workspace.snapshot" }
-  | { type: "user.interrupt" | "agent.thread_context_compacted" | "harness.recovered" | "sandbox.lost" }
+  | { type: "user.interrupt"; session_thread_id?: string }
+  | { type: "agent.thread_context_compacted" | "harness.recovered" | "sandbox.lost" }
   | { type: "user.tool_confirmation"; tool_use_id: string; result: "allow" | "deny" }
   | ({ type: "agent.tool_result" | "user.tool_result"; tool_use_id: string } & Output)
   | ({ type: "agent.mcp_tool_result"; mcp_tool_use_id: string } & Output)

@@ -13,6 +13,8 @@ export interface Thread {
   start: Entry;
   /** Those that changed its status. */
   changes: Entry[];
+  /** Those that interrupted it alone. */
+  interrupts: Entry[];
   /** The entries that its transcript has a row for. */
   rows: Entry[];
 }
@@ -57,9 +59,10 @@ export class Threads extends Map<string, Thread> {
 
   apply(entry: Entry) {
     const add = (id: string, name: string, parent?: string) =>
-      this.set(id, { id, name, parent, start: entry, changes: [], rows: [] });
+      this.set(id, { id, name, parent, start: entry, changes: [], interrupts: [], rows: [] });
     if (entry.type === "session.created") add(entry.thread_id, entry.session.agent.name);
     if (entry.type === "session.thread_created") add(entry.session_thread_id, entry.agent_name, entry.thread_id);
+    if (entry.type === "user.interrupt") this.get(entry.session_thread_id ?? "")?.interrupts.push(entry);
     const thread = this.get(entry.thread_id);
     if (!thread) return;
     if (entry.type.startsWith("session.thread_status_")) thread.changes.push(entry);
@@ -84,7 +87,7 @@ export class Threads extends Map<string, Thread> {
   }
 
   /** The API calls a subagent terminated however it ended. */
-  statusOf({ start, changes }: Thread) {
+  statusOf({ start, changes, interrupts }: Thread) {
     if (this.rewinds.isUndone(start)) return "undone";
     const standing = changes.filter((it) => !this.rewinds.isUndone(it));
     const hasEnded = standing.at(-1)?.type === "session.thread_status_terminated";
@@ -93,6 +96,9 @@ export class Threads extends Map<string, Thread> {
     if (last?.type === "session.thread_status_rescheduled") return "rescheduling";
     const status = stopStatus(last?.type === "session.thread_status_idle" ? last.stop_reason.type : undefined);
     if (!hasEnded || status !== "idle") return status;
+    const began = standing.findLast((it) => it.type === "session.thread_status_running") ?? start;
+    const isInLastTurn = ({ position }: Entry) => position > began.position && position < (last?.position ?? 0);
+    if (interrupts.some((it) => isInLastTurn(it) && !this.rewinds.isUndone(it))) return "interrupted";
     const call = start.type === "session.thread_created" ? this.calls.of(start.raw.call) : undefined;
     return call && wasInterrupted(call) ? "interrupted" : "finished";
   }

@@ -40,8 +40,10 @@ export function Notice({ entry, feed }: { entry: Entry; feed: Feed }) {
 
 function wording(entry: Entry, feed: Feed): Wording {
   switch (entry.type) {
-    case "user.interrupt":
-      return { icon: CircleStop, title: "Interrupted" };
+    case "user.interrupt": {
+      const named = feed.story.threads.get(entry.session_thread_id ?? "");
+      return { icon: CircleStop, title: named?.parent ? `Interrupted the thread of ${named.name}` : "Interrupted" };
+    }
     case "system.message":
       return { title: "System message", detail: textOf(entry.content) };
     case "user.define_outcome":
