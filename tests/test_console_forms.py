@@ -7,6 +7,7 @@ from datetime import datetime
 from playwright.sync_api import expect
 
 from rig import Fault, bash, in_turn, message, steps, wait_for
+from rig.product import MODEL
 from rig.services import Host
 
 SAVE_AGENT = "Save as a new version"
@@ -515,3 +516,30 @@ def test_an_environment_and_its_workers_key_are_made_by_keyboard_alone(console, 
     keyboard.press("Enter")
     console.shows("No keys yet")
     assert product.http.get(poll, headers={"x-api-key": key}).status_code == 401
+
+
+def test_a_dream_is_started_canceled_and_archived(console, product, model):
+    store = product.api.memory_stores.create(name="notes")
+    past = product.session(title="Fruit")
+    model.script = in_turn(bash("sleep 600"))
+    console.open("/dreams/new")
+    expect(field(console, "Memory store")).to_have_value(store.id)
+    console.fill({"Model": MODEL, "Instructions": "Keep the quinces."})
+    console.click("Start dream")
+    console.shows("Choose at least one session")
+    console.page.get_by_label("Fruit").check()
+    field(console, "Write the result to").select_option("The store itself")
+    console.click("Start dream")
+    console.shows("Dream of notes", "Running", "In the store itself", "Open the session", "Keep the quinces.")
+    (dream,) = product.api.dreams.list()
+    assert (dream.inputs[1].session_ids, dream.outputs[0].memory_store_id) == ([past.id], store.id)
+
+    console.click("Cancel dream")
+    console.confirm("Cancel dream")
+    console.shows("Canceled")
+    console.click("Archive dream")
+    console.confirm("Archive")
+    console.follow("Dreams")
+    console.shows("No dreams yet")
+    field(console, "Show archived").check()
+    console.shows("Dream of notes", "Canceled")

@@ -7,6 +7,9 @@ import type { Paged, Session } from "./api/types";
 import { NewDeploymentPage } from "./deployments/DeploymentForm";
 import { DeploymentPage } from "./deployments/DeploymentPage";
 import { Deployments } from "./deployments/Deployments";
+import { DreamPage } from "./dreams/DreamPage";
+import { Dreams } from "./dreams/Dreams";
+import { NewDreamPage } from "./dreams/NewDreamPage";
 import { EnvironmentPage, NewEnvironmentPage } from "./environments/EnvironmentPage";
 import { Environments } from "./environments/Environments";
 import { MemoryStorePage } from "./memory/MemoryStorePage";
@@ -55,6 +58,9 @@ export function App() {
           <Route path="/memory/:id/:memory?">
             {({ id, memory }) => <MemoryStorePage key={id} id={id} memory={memory} />}
           </Route>
+          <Route path="/dreams" component={Dreams} />
+          <Route path="/dreams/new" component={NewDreamPage} />
+          <Route path="/dreams/:id">{({ id }) => <DreamPage key={id} id={id} />}</Route>
           <Route path="/uploads" component={Uploads} />
           <Route path="/skills" component={Skills} />
           <Route path="/skills/:id">{({ id }) => <SkillPage key={id} id={id} />}</Route>

@@ -233,3 +233,15 @@ export interface DeploymentRun extends Stored {
   trigger_context: { type: string };
   error: { type: string; message: string } | null;
 }
+
+export interface Dream extends Stored {
+  status: string;
+  inputs: { memory_store_id?: string; session_ids?: string[] }[];
+  outputs: { memory_store_id: string }[];
+  model: { id: string };
+  instructions: string | null;
+  session_id: string | null;
+  error: { type: string; message: string } | null;
+  usage: Record<`${"input" | "output" | "cache_read_input" | "cache_creation_input"}_tokens`, number>;
+  ended_at: string | null;
+}

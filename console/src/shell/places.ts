@@ -9,6 +9,7 @@ import {
   Goal,
   KeyRound,
   MessagesSquare,
+  MoonStar,
   NotebookText,
   Webhook,
   Zap,
@@ -22,6 +23,7 @@ export const SECTIONS = [
       { href: "/start", name: "Quick start", icon: Zap, key: "q" },
       { href: "/sessions", name: "Sessions", icon: MessagesSquare, key: "s" },
       { href: "/deployments", name: "Deployments", icon: CalendarClock, key: "d" },
+      { href: "/dreams", name: "Dreams", icon: MoonStar, key: "r" },
     ],
   },
   {

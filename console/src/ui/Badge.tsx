@@ -18,6 +18,7 @@ const TONES: Record<string, Tone> = {
   active: "good",
   passed: "good",
   finished: "good",
+  completed: "good",
   satisfied: "good",
   allowed: "good",
   added: "good",
