@@ -196,3 +196,13 @@ def test_a_session_with_a_script_is_exported_replayed_and_imported(model, projec
 def test_scripts_are_off_until_asked_for(product, model):
     product.session().turn()
     assert not {"run_script", "run_workflow"} & set(model.turns[-1].tools)
+
+
+def test_a_script_cannot_fill_the_server_s_memory_or_its_log(product, model):
+    wide = "await tools.nothing({a: Array(2e5).fill(0)})"
+    long = "const a = 'x'.repeat(9e6); for (;;) await tools.nothing({a}).catch(() => {})"
+    start(product, model, wide, long).idle(60)
+    values, size = model.turns[-1].results
+    assert "more than 100000 values" in values
+    assert "more than 32 MiB in all" in size
+    assert "It had made 3 calls" in size

@@ -302,3 +302,16 @@ def test_run_waits_for_a_workflow_and_prints_the_answer_that_follows(model, proj
     done = cli(model, project, "run", "--model", "claude-sonnet-4-5", "go")
     assert (done.returncode, done.stdout.strip()) == (0, "both are there"), done.stderr
     assert {"a", "b"} <= {path.name for path in project.iterdir()}
+
+
+@pytest.mark.parametrize("setting", ["subagents.depth = 0", 'guardrails.blocked_tools = ["subagent"]'])
+def test_no_workflow_is_offered_where_subagents_are_forbidden(model, project, setting):
+    (project / "agent.toml").write_text(f"[harness]\n{setting}")
+    assert cli(model, project, "run", "--model", "claude-sonnet-4-5", "--config", "agent.toml", "go").returncode == 0
+    assert {"run_script", "run_workflow"} & set(model.turns[0].tools) == {"run_script"}
+
+
+def test_a_model_that_starts_the_same_broken_workflow_again_and_again_is_stopped(model, project):
+    model.script = in_turn(*(Reply(calls=[Call("run_workflow", {"script": "let = = 1"})]) for _ in range(20)))
+    assert cli(model, project, "run", "--model", "claude-sonnet-4-5", "go").returncode == 3
+    assert len(model.turns) < 12

@@ -29,6 +29,10 @@ static EMBEDDED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/reinsman-engi
 const MAX_SECONDS: u64 = 5;
 const MAX_MIB: u64 = 64;
 const MAX_REPORT_MIB: u64 = 16;
+/// What it asks for in its whole life, all of which is logged.
+const MAX_REPORTED_MIB: usize = 32;
+/// In one report. Each takes far more memory here than as text.
+const MAX_VALUES: usize = 100_000;
 /// Well below what a log can be read back with.
 const MAX_NESTING: usize = 64;
 /// Only an engine that has stopped without using the processor takes this long.
@@ -40,6 +44,7 @@ pub(crate) struct Engine {
     process: Child,
     input: ChildStdin,
     output: BufReader<ChildStdout>,
+    reported: usize,
 }
 
 impl Engine {
@@ -56,6 +61,13 @@ impl Engine {
         let line = format!("{}\n", json!(message));
         let report =
             timeout(PATIENCE, self.exchange(&line)).await.map_err(|_| "its engine stopped answering")??;
+        self.reported += report.len();
+        if self.reported > MAX_REPORTED_MIB << 20 {
+            return Err(format!("it asked for more than {MAX_REPORTED_MIB} MiB in all"));
+        }
+        if count_values(&report) > MAX_VALUES {
+            return Err(format!("it asked for more than {MAX_VALUES} values at once"));
+        }
         let made: ScriptProgress = serde_json::from_slice(&report)
             .map_err(|error| format!("its requests cannot be read: {error}"))?;
         let is_too_deep = |request: &ScriptRequest| match request {
@@ -94,7 +106,7 @@ impl Engine {
         let mut process = command.process_group(0).kill_on_drop(true).spawn()?;
         let input = process.stdin.take().expect("it was piped");
         let output = BufReader::new(process.stdout.take().expect("it was piped"));
-        Ok(Self { process, input, output })
+        Ok(Self { process, input, output, reported: 0 })
     }
 }
 
@@ -122,6 +134,20 @@ fn why_it_ended(status: ExitStatus) -> String {
     } else {
         format!("its engine ended ({status})")
     }
+}
+
+/// About how many some JSON has, without parsing it.
+fn count_values(json: &[u8]) -> usize {
+    let (mut count, mut is_text, mut bytes) = (0, false, json.iter());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => is_text = !is_text,
+            b',' | b'[' | b'{' if !is_text => count += 1,
+            _ => {}
+        }
+    }
+    count
 }
 
 fn nesting(value: &Value) -> usize {

@@ -66,7 +66,7 @@ impl Part for Guardrails {
         Ok(rulings.collect())
     }
 
-    fn after_tool(&self, at: At<'_>, _: &OpenCall, output: &mut ToolOutput) {
+    fn after_tool(&self, at: At<'_>, call: &OpenCall, output: &mut ToolOutput) {
         let Some(rails) = all(at).find(|rails| rails.secrets) else { return };
         let mut kinds = Vec::new();
         for block in &mut output.content {
@@ -76,7 +76,8 @@ impl Part for Guardrails {
                 *block = Block::text(redacted.text);
             }
         }
-        if !kinds.is_empty() {
+        // A script would take the warning for data. What it prints is checked in its turn.
+        if !kinds.is_empty() && !call.is_by_script() {
             let warning = format!(
                 "\n[Guardrail warning: this output held a secret ({}). Do not pass it on.]",
                 kinds.join(", ")

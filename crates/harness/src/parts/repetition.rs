@@ -5,7 +5,7 @@ use std::{
     hash::{DefaultHasher, Hash, Hasher},
 };
 
-use reinsman_protocol::{Agent, Entry, Event, Limit, Nudge, StopReason, Subject};
+use reinsman_protocol::{Agent, Entry, Event, EventId, Limit, Nudge, StopReason, Subject};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -31,6 +31,8 @@ pub(super) struct Repetition {
     streak: u32,
     /// Once is enough for a streak, since the nudge stays in view.
     is_nudged: bool,
+    /// The call that last started a workflow. Its result differs each time, since it names the run.
+    workflow: Option<EventId>,
 }
 
 impl Repetition {
@@ -67,7 +69,11 @@ impl Part for Repetition {
                 self.is_nudged = true;
             }
             event if let Some(call) = event.as_tool_use() => self.add((&call.name, &call.input)),
-            event if let Some((_, output)) = event.as_result() => {
+            Event::WorkflowCreated(run) => self.workflow = Some(run.workflow_run_id.script()),
+            event
+                if let Some((call, output)) = event.as_result()
+                    && Some(call) != self.workflow =>
+            {
                 let texts = output.content.iter().map(|block| block.as_text());
                 self.add(Vec::from_iter(texts.filter(|text| !text.is_some_and(|text| text.contains(NUDGE)))));
             }

@@ -4,7 +4,7 @@
 //! and when all of those are done it is given their results.
 
 use reinsman_protocol::{
-    Agent, Call, Finish, ScriptCall, ScriptProgram, ScriptRequest, StopReason, ToolOutput, ToolSpec,
+    Agent, Call, Finish, Limit, ScriptCall, ScriptProgram, ScriptRequest, StopReason, ToolOutput, ToolSpec,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -57,7 +57,10 @@ impl Part for Scripts {
 
 fn advance(at: At<'_>, call: &OpenCall, script: &Script) -> Next {
     let fail = |why: &str| {
-        let text = format!("{}The script failed: {}", script.printed, abridged(why, 4_000));
+        let mut text = format!("{}The script failed: {}", script.printed, abridged(why, 4_000));
+        if script.taken > 1 {
+            text += &format!("\nIt had made {} calls, whose effects remain.", script.taken);
+        }
         at.answer(call, [], ToolOutput::error(text))
     };
     let round = Vec::from_iter(at.thread.calls.iter().filter(|call| call.is_by_script()));
@@ -75,10 +78,10 @@ fn advance(at: At<'_>, call: &OpenCall, script: &Script) -> Next {
         }
         None => {}
     }
-    // Calls can cost money, and no request to the model stands between the rounds.
+    // Calls can cost money and tokens, and no request to the model stands between the rounds.
     if round.is_empty()
         && script.taken > 0
-        && let Some(limit) = limit_reached(at).filter(|limit| limit.is_money())
+        && let Some(limit) = limit_reached(at).filter(|limit| *limit != Limit::Turns)
     {
         return Next::Stop(StopReason::BudgetReached { limit });
     }

@@ -6,8 +6,8 @@ mod run;
 use std::{num::NonZeroU64, time::Duration};
 
 use reinsman_protocol::{
-    Agent, Event, PhaseId, ToolOutput, ToolSpec, WorkflowDetail, WorkflowError, WorkflowErrorKind,
-    WorkflowPhase, WorkflowResult, WorkflowRun, WorkflowRunId,
+    Agent, Event, HarnessConfig, PhaseId, ToolOutput, ToolSpec, WorkflowDetail, WorkflowError,
+    WorkflowErrorKind, WorkflowPhase, WorkflowResult, WorkflowRun, WorkflowRunId,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -16,6 +16,7 @@ pub(crate) use self::run::{paused_at, step};
 use crate::{
     decide::Next,
     part::{At, Briefing, Part},
+    parts::subagents,
     state::{OpenCall, Run, RunStatus, Script},
     toolbox::tool_spec,
 };
@@ -58,10 +59,17 @@ pub(crate) fn is_own(tool: &str) -> bool {
     [RUN, MANAGE].contains(&tool)
 }
 
+/// A workflow's agents are subagents by another name.
+fn forbids_subagents(harness: &HarnessConfig) -> bool {
+    let mut blocked = harness.guardrails.blocked_tools.iter();
+    harness.subagents.as_ref().is_some_and(|it| it.depth == 0) || blocked.any(|tool| tool == subagents::TOOL)
+}
+
 impl Part for Workflows {
     fn is_on(&self, agent: &Agent) -> bool {
         let is_in_team = agent.team.as_ref().is_some_and(|team| team.workflows.is_some());
-        (agent.harness.workflows || is_in_team) && agent.harness.preset.is_none()
+        (agent.harness.workflows && !forbids_subagents(&agent.harness) || is_in_team)
+            && agent.harness.preset.is_none()
     }
 
     fn tools(&self, at: At<'_>) -> Vec<ToolSpec> {
