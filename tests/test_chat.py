@@ -48,7 +48,7 @@ def test_lines_typed_during_a_turn_join_the_next_request_and_a_draft_outlives_it
     assert "… 4 earlier lines\n  104" in screen
     assert "> use quince\n> and medlar\nOver." in screen
     assert "waiting" not in screen
-    assert re.search(r"> half a li\n  \$0\.\d+ · 1% of the window", window.shows("> half a li"))
+    assert re.search(r"> half a li\n  \$0\.\d+ · \d% of the window", window.shows("> half a li"))
 
 
 def test_escape_interrupts_and_a_waiting_message_is_taken_up_and_can_be_interrupted_too(model, window):

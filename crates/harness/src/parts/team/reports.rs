@@ -71,7 +71,7 @@ pub(crate) fn report(at: At<'_>, reason: &StopReason) -> Vec<Draft> {
         Reported::Something => at.thread.said.last_words().is_none(),
         Reported::Result => true,
     };
-    let is_due = !reason.is_pause() && !(has_said_all && *reason == StopReason::EndTurn);
+    let is_due = !(reason.is_pause() || has_said_all && *reason == StopReason::EndTurn);
     match coordinator(at).filter(|_| is_due) {
         Some(to) => send(at, to, "", text_of(&at.thread.report(reason).content)).into(),
         None => Vec::new(),
