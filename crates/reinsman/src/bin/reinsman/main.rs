@@ -8,8 +8,8 @@ mod changes;
 mod chat;
 #[cfg(feature = "server")]
 mod console;
-#[cfg(feature = "server")]
 mod container;
+#[cfg(feature = "server")]
 mod copy;
 mod demo;
 mod detach;
