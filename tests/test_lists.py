@@ -6,7 +6,8 @@ from contextlib import closing
 import anthropic
 import pytest
 
-from rig import Call, Model, Product, Reply, say, sdk
+from rig import Call, Model, Product, Reply, say, sdk, wait_for
+from rig.product import MODEL
 from rig.services import Host
 from rig.world import World
 
@@ -32,6 +33,11 @@ def populate(product, url):
         world.forget(*children, "file_id", "memory_id", "deployment_id")
     assert all([world.version, other.skill_id, other.vault_id, other.memory_store_id])
     product.api.agents.update(world.agent_id, name="renamed")
+    store = {"type": "memory_store", "memory_store_id": other.memory_store_id}
+    inputs = [store, {"type": "sessions", "session_ids": [world.session_id]}]
+    for dream in [product.api.dreams.create(model=MODEL, inputs=inputs) for _ in range(2)]:
+        # Each adds to other lists until it ends.
+        wait_for(lambda dream=dream: product.api.dreams.retrieve(dream.id).ended_at, "the dream", 60)
     return world
 
 

@@ -17,7 +17,8 @@ CALLS = pytest.StashKey[dict[str, sdk.Use]]()
 DESELECTED = pytest.StashKey[bool]()
 # The files that the SDK's coverage does not depend on.
 REST = re.compile(
-    "test_(attach|bindings|chat|command_line|console|doors|editors|evals|git|hooks|sprints|tutorial|undo)"
+    "test_(attach|bindings|bucket|chat|command_line|console|database_url|doors|editors|evals|git|hooks|sprint|tutorial"
+    "|undo)"
 )
 
 
