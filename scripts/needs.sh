@@ -64,7 +64,7 @@ need_cluster() {
 need_image() {
   [ ! -f "$1/image.tar" ] || return 0
   need 'command -v debootstrap' debootstrap debootstrap debootstrap
-  as_root debootstrap --variant=minbase --include=ca-certificates,curl,git,python3-pip bookworm "$1/rootfs" >/dev/null
+  as_root debootstrap --variant=minbase --include=ca-certificates,curl,git,git-lfs,python3-pip bookworm "$1/rootfs" >/dev/null
   as_root python3 tests/backends/pack_image.py "$1/rootfs" "$1/image.tar"
   as_root rm -rf "$1/rootfs"
 }
