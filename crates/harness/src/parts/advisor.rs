@@ -91,7 +91,7 @@ impl Part for Advisor {
         let thread = at.state.thread(thread_of(call));
         let why = match thread.and_then(|thread| thread.stopped.as_ref()) {
             Some(reason) if reason.is_pause() => return Some(Next::Stop(reason.clone())),
-            None if thread.is_some_and(|thread| thread.status != Status::Idle || thread.owes_reply) => {
+            None if thread.is_some_and(|thread| thread.is_busy()) => {
                 return Some(Next::Wait(Vec::new()));
             }
             Some(StopReason::RetriesExhausted) => "its model failed",

@@ -3,9 +3,7 @@
 
 mod written_call;
 
-use reinsman_protocol::{
-    Entry, ErrorKind, Event, Failure, Fault, Finish, ModelErrorKind, Nudge, Status, Subject,
-};
+use reinsman_protocol::{Entry, ErrorKind, Event, Failure, Fault, Finish, ModelErrorKind, Nudge, Subject};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -136,6 +134,5 @@ impl Corrections {
 fn is_waiting_for_team(at: At<'_>) -> bool {
     let mut members =
         at.state.threads.iter().filter(|it| it.parent.is_some_and(|parent| parent.thread == at.thread.id));
-    members.any(|member| member.status != Status::Idle || member.owes_reply)
-        || at.thread.parent.is_none() && at.state.has_running_workflow()
+    members.any(|member| member.is_busy()) || at.thread.parent.is_none() && at.state.has_running_workflow()
 }

@@ -7,7 +7,7 @@ mod verdict;
 use std::{collections::HashMap, sync::Mutex};
 
 use reinsman_protocol::{
-    Agent, Event, EventId, Fault, Hook, HookEvent, HookRun, MAIN_ENVIRONMENT, Object, Status, lock,
+    Agent, Event, EventId, Fault, Hook, HookEvent, HookRun, MAIN_ENVIRONMENT, Object, lock,
 };
 use serde::{Deserialize, Serialize};
 
@@ -67,8 +67,7 @@ impl Part for Hooks {
 
     fn turn_end(&self, at: At<'_>) -> Option<Next> {
         // Their answers will wake the coordinator, whose work is not done before.
-        let is_team_busy =
-            || at.state.threads[1..].iter().any(|it| it.status != Status::Idle || it.owes_reply);
+        let is_team_busy = || at.state.threads[1..].iter().any(|it| it.is_busy());
         if at.thread.parent.is_some()
             || !at.thread.hooks.has_replied
             || is_team_busy()

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reinsman_protocol::{Event, Status, StopReason};
+use reinsman_protocol::{Event, StopReason};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -29,9 +29,7 @@ impl Part for Outcomes {
             });
         }
         // Their answers will wake the coordinator, whose work is not done before.
-        if at.state.threads[1..].iter().any(|member| member.status != Status::Idle || member.owes_reply)
-            || !at.state.workflows.is_empty()
-        {
+        if at.state.threads[1..].iter().any(|member| member.is_busy()) || !at.state.workflows.is_empty() {
             return None;
         }
         Some(match limit_reached(at).filter(|limit| limit.is_money()) {

@@ -446,9 +446,14 @@ impl Thread {
         self.stopped.as_ref().is_some_and(StopReason::is_pause)
     }
 
+    /// At work, or about to be.
+    pub(crate) fn is_busy(&self) -> bool {
+        self.status != Status::Idle || self.owes_reply
+    }
+
     /// Idle, with nothing to go on with.
     pub(crate) fn has_ended_turn(&self) -> bool {
-        self.status == Status::Idle && !self.owes_reply && !self.is_paused()
+        !self.is_busy() && !self.is_paused()
     }
 
     /// The parts that its agent has switched on.
