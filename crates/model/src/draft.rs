@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use reinsman_protocol::{
-    Call, Charge, Delta, Finish, ModelError, Object, Part, Reply, Seal, Serving, Thinking, Usage,
+    Call, Charge, Delta, Finish, ModelError, Object, Part, Reply, Seal, Serving, Thinking, Usage, json_depth,
 };
 use serde_json::Value;
 
@@ -154,7 +154,7 @@ impl<'a> Draft<'a> {
 
     /// Counts data towards the reply's size, unless it is too deep to be kept.
     pub(crate) fn admit(&mut self, data: &Value) -> bool {
-        let fits = json::depth(data) <= MAX_ARGUMENT_DEPTH;
+        let fits = json_depth(data) <= MAX_ARGUMENT_DEPTH;
         self.bytes += if fits { data.to_string().len() } else { 0 };
         fits
     }
@@ -246,7 +246,7 @@ pub(crate) fn arguments(text: &str) -> Option<Object> {
     if text.trim().is_empty() {
         return Some(Default::default());
     }
-    match json::parse(text.as_bytes()).filter(|value| json::depth(value) <= MAX_ARGUMENT_DEPTH)? {
+    match json::parse(text.as_bytes()).filter(|value| json_depth(value) <= MAX_ARGUMENT_DEPTH)? {
         Value::Object(input) => Some(input),
         _ => None,
     }

@@ -9,13 +9,13 @@ use std::{
     time::Duration,
 };
 
-use reinsman_protocol::{ScriptProgram, ScriptProgress, ScriptRequest};
+use reinsman_protocol::{ScriptProgram, ScriptProgress, ScriptRequest, json_depth, json_excess};
 use rustix::{
     fs::{MemfdFlags, memfd_create},
     process::Signal,
 };
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     process::{Child, ChildStdin, ChildStdout, Command},
@@ -65,14 +65,14 @@ impl Engine {
         if self.reported > MAX_REPORTED_MIB << 20 {
             return Err(format!("it asked for more than {MAX_REPORTED_MIB} MiB in all"));
         }
-        if count_values(&report) > MAX_VALUES {
+        if json_excess(&report, usize::MAX, MAX_VALUES).is_some() {
             return Err(format!("it asked for more than {MAX_VALUES} values at once"));
         }
         let made: ScriptProgress = serde_json::from_slice(&report)
             .map_err(|error| format!("its requests cannot be read: {error}"))?;
         let is_too_deep = |request: &ScriptRequest| match request {
             ScriptRequest::Call { input: object, .. } | ScriptRequest::Agent { options: object, .. } => {
-                object.values().any(|value| nesting(value) >= MAX_NESTING)
+                object.values().any(|value| json_depth(value) >= MAX_NESTING)
             }
             ScriptRequest::Phase { .. } => false,
         };
@@ -133,27 +133,5 @@ fn why_it_ended(status: ExitStatus) -> String {
         format!("it used its {MAX_MIB} MiB of memory")
     } else {
         format!("its engine ended ({status})")
-    }
-}
-
-/// About how many some JSON has, without parsing it.
-fn count_values(json: &[u8]) -> usize {
-    let (mut count, mut is_text, mut bytes) = (0, false, json.iter());
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'\\' => _ = bytes.next(),
-            b'"' => is_text = !is_text,
-            b',' | b'[' | b'{' if !is_text => count += 1,
-            _ => {}
-        }
-    }
-    count
-}
-
-fn nesting(value: &Value) -> usize {
-    match value {
-        Value::Array(items) => 1 + items.iter().map(nesting).max().unwrap_or(0),
-        Value::Object(fields) => 1 + fields.values().map(nesting).max().unwrap_or(0),
-        _ => 0,
     }
 }

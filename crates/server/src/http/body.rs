@@ -7,6 +7,7 @@ use axum::{
     http::StatusCode,
 };
 use futures::StreamExt;
+use reinsman_protocol::{JsonExcess, json_excess};
 use serde_json::Value;
 
 use super::{Argument, Content, Error, Incoming, Result, binary_schema};
@@ -64,31 +65,13 @@ pub(crate) fn too_large(limit: usize) -> Error {
 
 /// Measures the text before anything is built from it.
 fn check_shape(json: &[u8]) -> Result<()> {
-    let mut depth = 0_usize;
-    let mut values = 0;
-    let mut in_string = false;
-    let mut bytes = json.iter();
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'"' => in_string = !in_string,
-            b'\\' if in_string => {
-                bytes.next();
-            }
-            _ if in_string => continue,
-            b'[' | b'{' => {
-                depth += 1;
-                values += 1;
-            }
-            b']' | b'}' => depth = depth.saturating_sub(1),
-            b',' => values += 1,
-            _ => {}
+    match json_excess(json, MAX_DEPTH, MAX_VALUES) {
+        Some(JsonExcess::Depth) => {
+            Err(Error::invalid("body", format_args!("nested more than {MAX_DEPTH} levels deep")))
         }
-        if depth > MAX_DEPTH {
-            return Err(Error::invalid("body", format_args!("nested more than {MAX_DEPTH} levels deep")));
+        Some(JsonExcess::Values) => {
+            Err(Error::invalid("body", format_args!("holds more than {MAX_VALUES} values")))
         }
-        if values > MAX_VALUES {
-            return Err(Error::invalid("body", format_args!("holds more than {MAX_VALUES} values")));
-        }
+        None => Ok(()),
     }
-    Ok(())
 }
