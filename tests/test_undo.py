@@ -143,11 +143,54 @@ def test_a_file_that_the_user_keeps_open_is_theirs_again_once_the_agent_has_clos
     assert listed(told) == ["A made"]
 
 
+THEIRS = ["echo user >>d/f", "sed -i s/9/user/ d/f", "printf u 1<>d/f", "chmod 600 d/f", "mv spare d/f"]
+
+
+@pytest.mark.parametrize("theirs", THEIRS)
+@pytest.mark.parametrize("command", ["{agent}; {wait}", "{wait}; {agent}", "{agent}; {wait}; {agent}"])
+def test_a_file_that_both_change_during_one_command_clashes(user, project, theirs, command):
+    sh(project, "mkdir d; seq 9 >d/f; seq 5 >spare")
+    user.run("touch made; " + command.format(agent="echo agent >>d/f; sleep 0", wait=meanwhile(project, theirs)))
+    mixed = sh(project, "cat d/f")
+    assert "\n  d/f\n" in user.reinsman("undo", status=1)
+    user.reinsman("undo", "--keep-mine")
+    assert (sh(project, "cat d/f"), (project / "made").exists()) == (mixed, False)
+
+
+@pytest.mark.parametrize(
+    ("command", "theirs"),
+    [("{}; mv d e", "echo user >>d/f"), ("{}; mv d e", "echo user >d/new"), ("mv d e; {}", "echo user >>e/f")],
+)
+def test_what_the_user_writes_in_a_folder_that_the_command_moves_clashes(user, project, command, theirs):
+    sh(project, "mkdir d; touch d/f d/other")
+    user.run(command.format(meanwhile(project, theirs)))
+    assert len(re.findall(r"^  e/", user.reinsman("undo", status=1), re.MULTILINE)) == 1
+    user.reinsman("undo", "--keep-mine")
+    assert sh(project, "ls d | xargs; cat e/*") == "f other\nuser"
+
+
+def test_a_clash_within_one_command_can_be_overwritten_and_redone(user, project):
+    sh(project, "echo old >f")
+    user.run("echo agent >>f; " + meanwhile(project, "echo user >>f"))
+    user.reinsman("undo", "--overwrite")
+    assert sh(project, "cat f") == "old"
+    user.reinsman("undo", "--redo")
+    assert sh(project, "cat f") == "old\nagent\nuser"
+
+
+def test_times_and_modes_that_the_agent_sets_after_a_write_are_no_clash(user, project):
+    sh(project, "echo old >f")
+    later = """sleep 0.02; python3 -c 'import os; os.utime("f"); os.fchmod(os.open("f", 0), 0o700)'"""
+    user.run(f"{later}; echo agent >>f; {later}; ln f g; rm g; echo agent >>f; {later}")
+    user.reinsman("undo")
+    assert sh(project, "test ! -x f; cat f") == "old"
+
+
 def changes(dice, who):
     """Commands on paths that have the writer's name, in folders that both use. Some will fail."""
     kinds = ["echo $RANDOM >>{0}", "sed -i s/1/x/ {0}", "rm -r {0}", "mv -T {0} {1}", "cp -aT {0} {1}"]
     kinds += [f"ln -sT no-{who} {{0}}", "mkdir -p {0}/in && seq 3 >{0}/in/file", "truncate -s 1 {0}"]
-    kinds += ["chmod 700 {0}", "mkdir {0}", "rmdir {0}"] if who == "agent" else ["ln {0} {1}"]
+    kinds += ["chmod 700 {0}", "mkdir {0}", "rmdir {0}", "ln {0} {1}", "touch -c {0}"]
     paths = [f"{folder}/{who}{n}" for folder in (".", "a", "a/b") for n in range(2)]
     commands = (dice.choice(kinds).format(*dice.sample(paths, 2)) for _ in range(12))
     return f"(set +e; {'; '.join(commands)}; true) 2>/dev/null"

@@ -1,17 +1,105 @@
 //! The list in which a sandbox names the paths of the user's that it writes to.
 //!
-//! It is a file of absolute paths, each ended by a NUL. The hand adds a path before and after it is opened to write,
-//! made, moved or removed. It does not see a change of mode, or the removal of an empty folder. If it cannot name a
-//! file, as one with other hard links, it makes the list read-only.
+//! It is a file of [`Touch`]es, each ended by a NUL. If the hand cannot name a change, it makes the list read-only.
 
-use std::{io, os::fd::AsRawFd, path::Path};
+use std::{
+    ffi::OsStr,
+    fs::Metadata,
+    io::{self, Write},
+    os::{
+        fd::AsRawFd,
+        unix::{ffi::OsStrExt, fs::MetadataExt},
+    },
+    path::Path,
+};
 
 use rustix::fs::{Mode, OFlags};
 
-/// After a path: all that lies beneath it is meant too.
-pub const WHOLE: &[u8] = b"/";
-/// Before a path: the file had a writer already, so its staying open says nothing of the sandbox.
-pub const SHARED: &[u8] = b"!";
+pub struct Touch<'a> {
+    pub act: Act,
+    pub state: State,
+    pub path: &'a Path,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Act {
+    /// The path is about to be written, made, moved or removed. The state is the one in which it was found.
+    Begins = b'<',
+    /// It may still be changing.
+    GoesOn = b'~',
+    /// The sandbox is done with it, and has left it in this state.
+    Ends = b'>',
+    /// A program outside has the file open to write too.
+    Shares = b'!',
+    /// The file with the state's inode may be written under any name, from now on.
+    WritesLinked = b'=',
+    SetsMode = b'm',
+    SetsTime = b't',
+}
+
+/// Tells one version of a file from another. It is all zeros where there is nothing, or a folder.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct State {
+    pub inode: u64,
+    pub size: u64,
+    pub mode: u32,
+    /// In nanoseconds, as is the next.
+    pub modified: i64,
+    pub changed: i64,
+}
+
+impl<'a> Touch<'a> {
+    pub fn new(act: Act, path: &'a Path) -> Self {
+        Self { act, state: State::default(), path }
+    }
+
+    pub fn append_to(&self, list: &mut Vec<u8>) {
+        let State { inode, size, mode, modified, changed } = self.state;
+        let _ = write!(list, "{}{inode} {size} {mode} {modified} {changed} ", self.act as u8 as char);
+        list.extend(self.path.as_os_str().as_bytes());
+        list.push(0);
+    }
+
+    /// Takes one without its NUL.
+    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
+        use Act::*;
+        let (act, rest) = bytes.split_first()?;
+        let acts = [Begins, GoesOn, Ends, Shares, WritesLinked, SetsMode, SetsTime];
+        let mut fields = rest.splitn(6, |byte| *byte == b' ');
+        let mut text = || str::from_utf8(fields.next()?).ok();
+        let state = State {
+            inode: text()?.parse().ok()?,
+            size: text()?.parse().ok()?,
+            mode: text()?.parse().ok()?,
+            modified: text()?.parse().ok()?,
+            changed: text()?.parse().ok()?,
+        };
+        let act = acts.into_iter().find(|known| *known as u8 == *act)?;
+        Some(Self { act, state, path: OsStr::from_bytes(fields.next()?).as_ref() })
+    }
+}
+
+impl State {
+    pub fn of(found: &Metadata) -> Self {
+        if found.is_dir() {
+            return Self::default();
+        }
+        let time = |seconds: i64, rest| seconds.saturating_mul(1_000_000_000).saturating_add(rest);
+        let (size, mode) = if found.is_file() { (found.len(), found.mode() & 0o777) } else { (0, 0) };
+        Self {
+            inode: found.ino(),
+            size,
+            mode,
+            modified: time(found.mtime(), found.mtime_nsec()),
+            changed: time(found.ctime(), found.ctime_nsec()),
+        }
+    }
+
+    pub fn is_there(&self) -> bool {
+        *self != Self::default()
+    }
+}
 
 /// The kernel grants a lease for reading only while nobody has the file open to write, or mapped so.
 #[allow(unsafe_code)] // No library here wraps leases.

@@ -56,7 +56,7 @@ pub enum HistoryError {
     SnapshotsOff,
     #[error("there is nothing to {0}")]
     NothingTo(&'static str),
-    #[error("nothing was changed, because these files have later changes that cannot be merged: {0:?}")]
+    #[error("nothing was changed, because these files have other changes too, which cannot be merged: {0:?}")]
     Clash(Vec<PathBuf>),
     /// The rest of the rewind is done.
     #[error(

@@ -303,7 +303,7 @@ fn plan(
         OnClash::Refuse if !clashes.is_empty() => return Err(HistoryError::Clash(clashes)),
         OnClash::KeepMine => taken_back.not_restored.extend(clashes.into_iter().map(|path| Unrestored {
             path,
-            why: "it was changed again later".into(),
+            why: "it was changed by others too".into(),
             is_failure: false,
         })),
         OnClash::Refuse | OnClash::Overwrite => {}

@@ -13,8 +13,8 @@ pub enum Error {
     /// The session does not exist, is a server's, or is held by another agent.
     #[error("{0}")]
     Session(String),
-    /// An undo changed nothing, because these files have later changes that cannot be merged with it.
-    #[error("nothing was changed, because these files have later changes that cannot be merged: {0:?}")]
+    /// An undo changed nothing, because these files have other changes too, which cannot be merged with it.
+    #[error("nothing was changed, because these files have other changes too, which cannot be merged: {0:?}")]
     Clash(Vec<std::path::PathBuf>),
     /// The model could not be reached, even by trying again.
     #[error("{0}")]

@@ -55,7 +55,7 @@ struct Extent {
 impl Check<'_> {
     fn snapshot(&mut self, id: SnapshotId) -> Result<()> {
         let tree = match decode(&self.get(id)?)? {
-            Root::Tree(tree) => tree,
+            Root::Tree(tree) | Root::Contested(tree, _) => tree,
             Root::Flat(pages) => {
                 for &page in &pages {
                     let entries: Vec<FlatEntry> = decode(&self.get(page)?)?;

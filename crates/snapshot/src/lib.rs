@@ -5,6 +5,7 @@
 //! strangers, so no link is ever followed. Every call blocks.
 
 mod adopt;
+mod authors;
 mod beneath;
 mod blob;
 mod collect;

@@ -106,7 +106,9 @@ impl Snapshots {
         let entries = sorting.by_others(Path::new(""), [&old, &new], top_changed, false)?;
         let Sorting { mut objects, contested, .. } = sorting;
         let top = objects.add_folder(&entries, false)?;
-        Ok(Some(KilledWork { before: objects.save_tree(Tree { top, ..tree }, "")?, contested, since }))
+        let before_the_kill = objects.contested(before)?;
+        let before = objects.save_contested(Tree { top, ..tree }, before_the_kill)?;
+        Ok(Some(KilledWork { before, contested, since }))
     }
 
     /// That work is in a log now.

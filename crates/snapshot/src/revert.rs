@@ -1,6 +1,9 @@
 //! Works out what a directory holds once some changes are taken back and all others stay. No file is touched.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
 
 pub use crate::repository::Branch;
 use crate::{
@@ -8,7 +11,7 @@ use crate::{
     objects::Objects,
     patch::MAX_TEXT_BYTES,
     repository::is_git_dir,
-    tree::{Tree, alike, side_by_side},
+    tree::{Tree, alike, as_bytes, side_by_side},
 };
 
 /// The changes from one snapshot to another.
@@ -32,7 +35,7 @@ pub enum Manner {
 pub struct Plan {
     /// What the directory is to hold.
     pub target: SnapshotId,
-    /// The paths whose later changes cannot be merged.
+    /// The paths whose other changes cannot be merged.
     pub clashes: Vec<PathBuf>,
     pub unrestored: Vec<Unrestored>,
     pub branches: Vec<Branch>,
@@ -49,6 +52,8 @@ pub(crate) struct Reversal<'a> {
     /// Whether what is not kept may be the only copy of something.
     spares_unkept: bool,
     pub is_in_git: bool,
+    /// Where the span holds someone else's changes too.
+    contested: HashSet<Vec<u8>>,
     clashes: Vec<PathBuf>,
     unrestored: Vec<Unrestored>,
     pub branches: Vec<Branch>,
@@ -82,6 +87,7 @@ impl<'a> Reversal<'a> {
             is_literal,
             spares_unkept: manner == Manner::Exact,
             is_in_git: false,
+            contested: HashSet::new(),
             clashes: Vec::new(),
             unrestored: Vec::new(),
             branches: Vec::new(),
@@ -96,10 +102,16 @@ impl<'a> Reversal<'a> {
             let [before, after] = self.objects.as_seen_from(present.directory(), trees.each_ref())?;
             // It may only have been moved.
             self.spares_unkept |= self.objects.lacks_unkept(&before, &after)?;
-            sides.push((before, after));
+            let is_sorted = !self.is_literal && self.manner != Manner::Exact;
+            sides.push((
+                before,
+                after,
+                if is_sorted { self.objects.contested(span.before)? } else { Vec::new() },
+            ));
         }
         let mut now = self.objects.listing(present.top)?;
-        for (before, after) in sides {
+        for (before, after, contested) in sides {
+            self.contested = contested.into_iter().collect();
             now = self.listings(Path::new(""), [&before, &after, &now])?;
         }
         let top = self.objects.add_folder(&now, false)?;
@@ -150,7 +162,8 @@ impl<'a> Reversal<'a> {
             }
             _ => {}
         }
-        let is_as_left = self.objects.same(now, after)?;
+        let is_contested = !self.is_in_git && self.contested.contains(as_bytes(path));
+        let is_as_left = !is_contested && self.objects.same(now, after)?;
         if !is_as_left {
             match now {
                 // A restoration that is cut off may have removed it to make room.
@@ -162,7 +175,9 @@ impl<'a> Reversal<'a> {
                     );
                     return Ok(None);
                 }
-                Some(now) if let Some(merged) = self.merge(three, now)? => return Ok(Some(merged)),
+                Some(now) if !is_contested && let Some(merged) = self.merge(three, now)? => {
+                    return Ok(Some(merged));
+                }
                 Some(_) if self.is_in_git => return Ok(now.cloned()),
                 Some(_) => {
                     self.clashes.push(path.to_owned());

@@ -33,7 +33,7 @@ impl Snapshots {
     ) -> Result<Vec<ObjectId>> {
         let mut objects = self.0.objects()?;
         let base = match base.and_then(|base| decode(&objects.get(base).ok()?).ok()) {
-            Some(Root::Tree(tree)) => Some(tree.top),
+            Some(Root::Tree(tree) | Root::Contested(tree, _)) => Some(tree.top),
             _ => None,
         };
         let mut walk = Walk::new(&mut objects, seen);

@@ -33,6 +33,8 @@ pub(crate) enum Root {
     /// Release 0.1 stored one list of all paths, in pages.
     Flat(Vec<ObjectId>),
     Tree(Tree),
+    /// The start of a worker's changes, and the paths at which someone else's are mixed in with them.
+    Contested(Tree, Vec<Vec<u8>>),
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -227,7 +229,7 @@ impl Objects<'_> {
             return Err(Error::Gone(id));
         }
         match decode(&self.get(id)?)? {
-            Root::Tree(tree) => Ok(tree),
+            Root::Tree(tree) | Root::Contested(tree, _) => Ok(tree),
             Root::Flat(pages) => self.convert(id, &pages),
         }
     }
@@ -240,7 +242,19 @@ impl Objects<'_> {
 
     /// Makes a snapshot of what was added, and returns once it is on disk.
     pub(crate) fn save_tree(&mut self, tree: Tree, owner: &str) -> Result<SnapshotId> {
-        let id = self.add_tree(tree)?;
+        self.save_root(&Root::Tree(tree), owner)
+    }
+
+    pub(crate) fn save_contested(&mut self, tree: Tree, paths: Vec<Vec<u8>>) -> Result<SnapshotId> {
+        self.save_root(&if paths.is_empty() { Root::Tree(tree) } else { Root::Contested(tree, paths) }, "")
+    }
+
+    pub(crate) fn contested(&mut self, id: SnapshotId) -> Result<Vec<Vec<u8>>> {
+        Ok(if let Root::Contested(_, paths) = decode(&self.get(id)?)? { paths } else { Vec::new() })
+    }
+
+    fn save_root(&mut self, root: &Root, owner: &str) -> Result<SnapshotId> {
+        let id = self.add(&encode(root))?;
         if self.has_unsaved() || !self.hold(id)? {
             self.commit(&[id], owner)?;
         }

@@ -38,7 +38,7 @@ impl<'a, 'b> Walk<'a, 'b> {
     pub(crate) fn snapshot(&mut self, id: SnapshotId, base: Option<Folder>) -> Result<()> {
         self.object(id);
         match self.read(|objects| decode(&objects.get(id)?))? {
-            Some(Root::Tree(tree)) => self.folder(tree.top, base),
+            Some(Root::Tree(tree) | Root::Contested(tree, _)) => self.folder(tree.top, base),
             Some(Root::Flat(pages)) => pages.into_iter().try_for_each(|page| self.page(page)),
             None => Ok(()),
         }

@@ -30,15 +30,15 @@ use std::{
     time::Duration,
 };
 
-use reinsman_hand::{GitGuard, lock};
+use reinsman_hand::{GitGuard, lock, touches::Act};
 use rustix::{
-    fs::{AtFlags, CWD, Mode, OFlags, RenameFlags, StatxAttributes, StatxFlags, statx},
+    fs::{AtFlags, CWD, FileType, Mode, OFlags, RenameFlags, StatxAttributes, StatxFlags, statx},
     io::{Errno, Result},
     process::umask,
 };
 
 use self::{
-    caller::Caller,
+    caller::{Caller, Target},
     files::Files,
     listener::{Listener, Request},
     rules::Rules,
@@ -47,6 +47,9 @@ use crate::{background, children, confine};
 
 /// The most refusals that one result names.
 const MAX_NOTICES: usize = 5;
+
+/// In the place of a directory's descriptor, the working directory.
+const HERE: u64 = libc::AT_FDCWD as u64;
 
 static HAS_DRAFTS: AtomicBool = AtomicBool::new(false);
 static NOTICES: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
@@ -84,7 +87,7 @@ pub(crate) fn start(guard: &GitGuard, scratch: &Path) -> io::Result<()> {
     let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
     let listener = match scope.trim() {
         "2" | "3" => Err(io::Error::other("kernel.yama.ptrace_scope is over 1")),
-        _ => Listener::install(),
+        _ => Listener::install(guard.lists_touches),
     };
     let listener = listener.map_err(|error| {
         io::Error::other(format!(
@@ -131,9 +134,10 @@ fn errno(error: io::Error) -> Errno {
 
 fn serve(mut listener: Listener, mut files: Files) {
     loop {
-        let request = listener.next(files.patience());
+        let request = listener.next(files.patience().into_iter().chain(touches::patience()).min());
         // Whatever starts after a file was written, such as git, finds it in place.
         files.land_drafts();
+        touches::end_closed(request.as_ref().is_some_and(|request| request.call == libc::SYS_execve));
         let answer = request.map(|request| (perform(&mut files, &request), request));
         touches::repeat();
         if let Some((answer, request)) = answer {
@@ -156,7 +160,16 @@ fn perform(files: &mut Files, request: &Request) -> Result<Answer> {
         libc::SYS_mkdirat => files.make_directory(caller, caller.place(a, b)?, mode(c)),
         libc::SYS_mknodat => files.make_node(caller, caller.place(a, b)?, c as u32),
         libc::SYS_symlinkat => files.symlink(caller, &caller.path(a)?, caller.place(b, c)?),
+        libc::SYS_unlinkat if c as i32 == libc::AT_REMOVEDIR => {
+            // Removing an empty directory does no harm.
+            caller.place(a, b).iter().for_each(|place| touches::add(&place.path));
+            return Ok(Answer::Continue);
+        }
         libc::SYS_unlinkat => files.unlink(caller, caller.place(a, b)?),
+        libc::SYS_fchmodat | listener::FCHMODAT2 | listener::SETXATTRAT => {
+            return Ok(list_setting(Act::SetsMode, caller, a, b));
+        }
+        libc::SYS_utimensat => return Ok(list_setting(Act::SetsTime, caller, a, b)),
         libc::SYS_linkat => {
             let from = caller.source_of_link(a, b, AtFlags::from_bits_retain(e as u32))?;
             files.link(caller, from, caller.place(c, d)?)
@@ -170,11 +183,27 @@ fn perform(files: &mut Files, request: &Request) -> Result<Answer> {
     done.map(|()| Answer::Done)
 }
 
-/// An older call as the newest one that does the same.
+/// With no path, the call concerns the descriptor itself.
+fn list_setting(act: Act, caller: Caller, directory: u64, path: u64) -> Answer {
+    let path = Some(path).filter(|path| *path != 0).and_then(|path| caller.path(path).ok());
+    let path = path.filter(|path| !path.as_os_str().is_empty());
+    let path = path.unwrap_or_else(|| format!("/proc/{}/fd/{}", caller.0, directory as i32).into());
+    if let Ok(place) = caller.place_of(directory, &path) {
+        // Whether it follows a link or not, one of these is meant.
+        touches::add_setting(act, &place.path);
+        if place.kind() == Ok(FileType::Symlink)
+            && let Ok(Target::Named(place, _)) = caller.follow(place)
+        {
+            touches::add_setting(act, &place.path);
+        }
+    }
+    Answer::Continue
+}
+
+/// A call as the newest one that does the same, as far as it matters here.
 fn with_directories(&Request { call, arguments, .. }: &Request) -> (i64, [u64; 6]) {
     #[cfg(target_arch = "x86_64")]
     {
-        const HERE: u64 = libc::AT_FDCWD as u64;
         const CREATE: u64 = (libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC) as u64;
         let [a, b, c, ..] = arguments;
         match call {
@@ -184,11 +213,19 @@ fn with_directories(&Request { call, arguments, .. }: &Request) -> (i64, [u64; 6
             libc::SYS_mknod => return (libc::SYS_mknodat, [HERE, a, b, c, 0, 0]),
             libc::SYS_symlink => return (libc::SYS_symlinkat, [a, HERE, b, 0, 0, 0]),
             libc::SYS_unlink => return (libc::SYS_unlinkat, [HERE, a, 0, 0, 0, 0]),
+            libc::SYS_rmdir => return (libc::SYS_unlinkat, [HERE, a, libc::AT_REMOVEDIR as u64, 0, 0, 0]),
+            libc::SYS_chmod => return (libc::SYS_fchmodat, [HERE, a, 0, 0, 0, 0]),
             libc::SYS_link => return (libc::SYS_linkat, [HERE, a, HERE, b, 0, 0]),
             libc::SYS_rename => return (libc::SYS_renameat2, [HERE, a, HERE, b, 0, 0]),
             _ => {}
         }
     }
     let [a, b, c, d, ..] = arguments;
-    if call == listener::RENAMEAT { (libc::SYS_renameat2, [a, b, c, d, 0, 0]) } else { (call, arguments) }
+    match call {
+        listener::RENAMEAT => (libc::SYS_renameat2, [a, b, c, d, 0, 0]),
+        // An access control list is an attribute, and sets the mode too.
+        libc::SYS_setxattr | libc::SYS_lsetxattr => (libc::SYS_fchmodat, [HERE, a, 0, 0, 0, 0]),
+        libc::SYS_fchmod | libc::SYS_fsetxattr => (libc::SYS_fchmodat, [a, 0, 0, 0, 0, 0]),
+        _ => (call, arguments),
+    }
 }

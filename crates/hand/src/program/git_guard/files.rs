@@ -18,7 +18,7 @@ use rustix::{
 };
 
 use super::{
-    Answer,
+    Answer, HERE,
     caller::{Caller, Place, Target, kind_of, path_of},
     checkout::Checkouts,
     content::{self, Verdict},
@@ -28,7 +28,6 @@ use super::{
     touches,
 };
 
-const HERE: u64 = libc::AT_FDCWD as u64;
 const NO_LINKS: &str =
     "git would act on it outside the sandbox, so it can only be a plain file with one name";
 
@@ -296,10 +295,13 @@ impl Files {
         }
         self.before_change(caller, &to)?;
         self.before_removal(caller, &from)?;
-        if kind_of(&found) == FileType::Directory || flags.contains(RenameFlags::EXCHANGE) {
-            [&from, &to].iter().for_each(|place| touches::add_whole(&place.path));
+        if kind_of(&found) == FileType::Directory {
+            touches::add_moved(&from.path, &to.path);
         }
         if flags.contains(RenameFlags::EXCHANGE) {
+            if to.kind()? == FileType::Directory {
+                touches::add_moved(&to.path, &from.path);
+            }
             self.rules.check_removal(&to.path)?;
             self.check_move(&to, &from)?;
         } else if let Some(kind) =
@@ -422,7 +424,7 @@ fn reopen(caller: Caller, file: OwnedFd, flags: OFlags) -> Result<Answer> {
     let found = fstat(&file)?;
     // It has lost the name by which it was first opened, and has another.
     if kind_of(&found) == FileType::RegularFile && found.st_nlink > 0 {
-        touches::give_up();
+        touches::add_linked(found.st_ino);
     }
     let path = match kind_of(&found) {
         FileType::Fifo if flags & OFlags::RWMODE != OFlags::RDWR && !flags.contains(OFlags::NONBLOCK) => {

@@ -25,8 +25,10 @@ use seccompiler::{SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompConditio
 use super::{Answer, caller::path_of, errno};
 use crate::{background, confine};
 
-/// The C library's bindings lack it on some processors that have it.
+// The C library's bindings lack these on some processors that have them.
 pub(super) const RENAMEAT: i64 = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
+pub(super) const FCHMODAT2: i64 = 452;
+pub(super) const SETXATTRAT: i64 = 463;
 
 /// Linux 6.6 then runs this thread on the caller's processor, which saves waking another.
 const SYNC_WAKE_UP: usize = 1;
@@ -50,8 +52,8 @@ pub(super) struct Request {
 }
 
 impl Listener {
-    pub(super) fn install() -> io::Result<Self> {
-        let program = filters().map_err(io::Error::other)?;
+    pub(super) fn install(lists_touches: bool) -> io::Result<Self> {
+        let program = filters(lists_touches).map_err(io::Error::other)?;
         let program =
             libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut().cast() };
         let install = |flags: libc::c_ulong| {
@@ -236,7 +238,7 @@ pub(super) fn bind(socket: &OwnedFd, address: &[u8]) -> Result<()> {
 }
 
 /// Installs the two plain filters, and returns the one that notifies.
-fn filters() -> std::result::Result<seccompiler::BpfProgram, seccompiler::Error> {
+fn filters(lists_touches: bool) -> std::result::Result<seccompiler::BpfProgram, seccompiler::Error> {
     let argument =
         |index, test, value: i32| SeccompCondition::new(index, SeccompCmpArgLen::Dword, test, value as u64);
     let has_any = |index, flags: &[i32]| {
@@ -265,7 +267,6 @@ fn filters() -> std::result::Result<seccompiler::BpfProgram, seccompiler::Error>
     ];
     let mut rules = BTreeMap::from(always.map(|call| (call, Vec::new())));
     rules.insert(libc::SYS_openat, has_any(2, &WRITES)?);
-    // Removing an empty directory does no harm.
     rules.insert(libc::SYS_unlinkat, vec![SeccompRule::new(vec![argument(2, SeccompCmpOp::Eq, 0)?])?]);
     #[cfg(target_arch = "x86_64")]
     {
@@ -273,6 +274,26 @@ fn filters() -> std::result::Result<seccompiler::BpfProgram, seccompiler::Error>
         let older = [SYS_creat, SYS_link, SYS_mkdir, SYS_mknod, SYS_rename, SYS_symlink, SYS_unlink];
         rules.extend(older.map(|call| (call, Vec::new())));
         rules.insert(libc::SYS_open, has_any(1, &WRITES)?);
+    }
+    if lists_touches {
+        let harmless = [
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_chmod,
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_rmdir,
+            libc::SYS_fchmod,
+            libc::SYS_fchmodat,
+            libc::SYS_fsetxattr,
+            libc::SYS_lsetxattr,
+            libc::SYS_setxattr,
+            libc::SYS_unlinkat,
+            FCHMODAT2,
+            SETXATTRAT,
+        ];
+        rules.extend(harmless.map(|call| (call, Vec::new())));
+        // Without a path, it is nearly always for a file that is open to write.
+        let has_path = SeccompCondition::new(1, SeccompCmpArgLen::Qword, SeccompCmpOp::Ne, 0)?;
+        rules.insert(libc::SYS_utimensat, vec![SeccompRule::new(vec![has_path])?]);
     }
     // The library has no action that notifies, so another stands in.
     let mut program = confine::compile(rules, SeccompAction::Trace(0))?;

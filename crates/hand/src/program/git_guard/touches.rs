@@ -1,95 +1,183 @@
 //! Writes the [list of touches](reinsman_hand::touches), by which the sandbox's changes are told from the user's.
 
 use std::{
-    fs::{File, Permissions},
+    collections::{BTreeSet, HashMap},
+    fs::{self, File, Permissions},
     io::{self, Write},
     os::{
         fd::AsFd,
-        unix::{
-            ffi::OsStrExt,
-            fs::{MetadataExt, PermissionsExt},
-        },
+        unix::fs::{MetadataExt, PermissionsExt},
     },
     path::{Path, PathBuf},
     sync::Mutex,
+    time::{Duration, Instant},
 };
 
 use reinsman_hand::{
     lock,
-    touches::{SHARED, WHOLE, has_writer},
+    touches::{Act, State, Touch, has_writer},
 };
+
+/// The least and the most time between two looks at a file that stays open.
+const WAITS: [Duration; 2] = [Duration::from_millis(1), Duration::from_millis(100)];
 
 static LIST: Mutex<Option<List>> = Mutex::new(None);
 
 struct List {
     file: File,
     trees: Vec<PathBuf>,
-    /// What was listed for the call under way.
-    latest: Vec<u8>,
+    /// What is to be listed once the call under way is made.
+    afterwards: Vec<u8>,
+    /// The paths that may still be changing, and since when.
+    open: HashMap<PathBuf, Instant>,
+    /// When each of those is to be looked at.
+    due: BTreeSet<(Instant, PathBuf)>,
 }
 
 /// Takes the standard output, which no command must inherit.
 pub(super) fn start(trees: &[PathBuf]) -> io::Result<()> {
     let file = io::stdout().as_fd().try_clone_to_owned()?.into();
     rustix::stdio::dup2_stdout(File::options().write(true).open("/dev/null")?)?;
-    *lock(&LIST) = Some(List { file, trees: trees.into(), latest: Vec::new() });
+    let (open, due) = Default::default();
+    *lock(&LIST) = Some(List { file, trees: trees.into(), afterwards: Vec::new(), open, due });
     Ok(())
 }
 
 /// Call it before the change.
 pub(super) fn add(path: &Path) {
-    with_list(path, |list| list.add(b"", path, b""));
+    with_list(path, |list| list.begin(path));
 }
 
-/// The same for a path with all that lies beneath it.
-pub(super) fn add_whole(path: &Path) {
-    with_list(path, |list| list.add(b"", path, WHOLE));
+/// The same for all that lies in a folder that is about to move.
+pub(super) fn add_moved(from: &Path, to: &Path) {
+    if !lock(&LIST).as_ref().is_some_and(|list| list.covers(from) || list.covers(to)) {
+        return;
+    }
+    let mut pending = vec![PathBuf::new()];
+    while let Some(folder) = pending.pop() {
+        let Ok(entries) = fs::read_dir(from.join(&folder)).and_then(Iterator::collect::<io::Result<Vec<_>>>)
+        else {
+            return lock(&LIST).iter().for_each(List::give_up);
+        };
+        for entry in entries {
+            let below = folder.join(entry.file_name());
+            [from, to].iter().for_each(|top| add(&top.join(&below)));
+            pending.extend(entry.file_type().is_ok_and(|kind| kind.is_dir()).then_some(below));
+        }
+    }
 }
 
 /// The same for opening a file that is there.
 pub(super) fn add_reopened(file: &Path) {
     with_list(file, |list| {
-        if file.symlink_metadata().is_ok_and(|found| found.nlink() > 1) {
-            list.give_up();
+        if let Some(found) = file.symlink_metadata().ok().filter(|found| found.nlink() > 1) {
+            list.add_linked(found.ino());
+        } else if !list.open.contains_key(file) && has_writer(file).unwrap_or(false) {
+            list.add(&Touch::new(Act::Shares, file));
         }
-        list.add(if has_writer(file).unwrap_or(false) { SHARED } else { b"" }, file, b"");
+        list.begin(file);
+    });
+}
+
+/// The same for a file whose names are not known.
+pub(super) fn add_linked(inode: u64) {
+    lock(&LIST).iter().for_each(|list| list.add_linked(inode));
+}
+
+/// For a change of mode or time.
+pub(super) fn add_setting(act: Act, path: &Path) {
+    with_list(path, |list| {
+        list.add(&Touch::new(act, path));
+        Touch::new(act, path).append_to(&mut list.afterwards);
     });
 }
 
 fn with_list(path: &Path, work: impl FnOnce(&mut List)) {
-    if let Some(list) = &mut *lock(&LIST)
-        && list.trees.iter().any(|tree| path.starts_with(tree))
-    {
-        work(list);
-    }
+    lock(&LIST).as_mut().filter(|list| list.covers(path)).map(work);
 }
 
 /// Call it after the changes. The brain may have read the list in between, and found nothing open yet.
 pub(super) fn repeat() {
     if let Some(list) = &mut *lock(&LIST) {
-        let latest = std::mem::take(&mut list.latest);
-        list.write(&latest);
+        let afterwards = std::mem::take(&mut list.afterwards);
+        list.write(&afterwards);
     }
 }
 
-/// A change cannot be listed, as when a file has other names. So the brain must take any for the sandbox's.
-pub(super) fn give_up() {
-    lock(&LIST).iter().for_each(List::give_up);
+/// Lists how the sandbox has left the files that it has closed. Any later change to them is someone else's.
+pub(super) fn end_closed(looks_at_all: bool) {
+    let Some(list) = &mut *lock(&LIST) else { return };
+    let now = Instant::now();
+    let later = if looks_at_all { BTreeSet::new() } else { list.due.split_off(&(now, PathBuf::new())) };
+    let mut ends = Vec::new();
+    for (_, path) in std::mem::replace(&mut list.due, later) {
+        let is_open = match path.symlink_metadata() {
+            Ok(found) if found.is_file() => has_writer(&path),
+            _ => Ok(false),
+        };
+        match is_open {
+            Ok(true) => {
+                let wait = now.duration_since(list.open[&path]).clamp(WAITS[0], WAITS[1]);
+                list.due.insert((now + wait, path));
+                continue;
+            }
+            Ok(false) => Touch { act: Act::Ends, state: state_of(&path), path: &path }.append_to(&mut ends),
+            Err(_) => {}
+        }
+        list.open.remove(&path);
+    }
+    list.write(&ends);
+}
+
+/// How long [`end_closed`] may wait.
+pub(super) fn patience() -> Option<Duration> {
+    let (due, _) = *lock(&LIST).as_ref()?.due.first()?;
+    Some(due.saturating_duration_since(Instant::now()).max(WAITS[0]))
+}
+
+fn state_of(path: &Path) -> State {
+    path.symlink_metadata().map(|found| State::of(&found)).unwrap_or_default()
 }
 
 impl List {
-    fn add(&mut self, before: &[u8], path: &Path, after: &[u8]) {
-        let entry = [before, path.as_os_str().as_bytes(), after, &[0]].concat();
-        self.write(&entry);
-        self.latest.extend(entry);
+    fn covers(&self, path: &Path) -> bool {
+        self.trees.iter().any(|tree| path.starts_with(tree))
     }
 
-    fn write(&self, entries: &[u8]) {
-        if (&self.file).write_all(entries).is_err() {
+    fn begin(&mut self, path: &Path) {
+        let goes_on = Touch::new(Act::GoesOn, path);
+        if self.open.contains_key(path) {
+            self.add(&goes_on);
+        } else {
+            self.add(&Touch { act: Act::Begins, state: state_of(path), path });
+            let now = Instant::now();
+            self.open.insert(path.into(), now);
+            self.due.insert((now, path.into()));
+        }
+        goes_on.append_to(&mut self.afterwards);
+    }
+
+    fn add_linked(&self, inode: u64) {
+        self.add(&Touch {
+            act: Act::WritesLinked,
+            state: State { inode, ..State::default() },
+            path: "".as_ref(),
+        });
+    }
+
+    fn add(&self, touch: &Touch<'_>) {
+        let mut bytes = Vec::new();
+        touch.append_to(&mut bytes);
+        self.write(&bytes);
+    }
+
+    fn write(&self, touches: &[u8]) {
+        if (&self.file).write_all(touches).is_err() {
             self.give_up();
         }
     }
 
+    /// The brain must then take any change for the sandbox's.
     fn give_up(&self) {
         let _ = self.file.set_permissions(Permissions::from_mode(0o400));
     }

@@ -87,7 +87,7 @@ impl Deed {
     }
 }
 
-/// Where files have later changes that cannot be merged, it asks on a terminal and refuses elsewhere.
+/// Where files have other changes that cannot be merged, it asks on a terminal and refuses elsewhere.
 pub(crate) async fn settling_clashes(
     how: Undo,
     take_back: impl AsyncFn(Undo) -> reinsman::Result<Rewound>,
@@ -96,7 +96,7 @@ pub(crate) async fn settling_clashes(
         Err(Error::Clash(paths)) => paths,
         done => return Ok(done?),
     };
-    say(Tone::Wary, "These files were changed again later, in ways that cannot be merged:");
+    say(Tone::Wary, "These files were changed by others too, in ways that cannot be merged:");
     paths.iter().for_each(|path| say(Tone::Wary, &format!("  {}", changes::name(path))));
     if how.dry_run || !terminal::can_ask() {
         bail!(
