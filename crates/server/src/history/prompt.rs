@@ -1,9 +1,7 @@
 //! What a model was shown at one step, in no provider's dialect.
 
-use std::sync::Arc;
-
 use reinsman_protocol::{
-    Block, Body, CallResult, Effort, EventId, Message, Notice, Object, Part, SessionId, ToolSpec, text_of,
+    Block, Body, CallResult, Effort, EventId, Message, Notice, Object, Part, SessionId, ToolSpec,
 };
 use reinsman_request::requests;
 
@@ -29,7 +27,6 @@ replies! {
         system: String,
         tools: Vec<ToolSpec>,
         messages: Vec<PromptMessage>,
-        reminder: Option<String>,
         is_exact: bool,
     }
 
@@ -69,19 +66,8 @@ pub(super) async fn prompt(
         system: past.prompt.system.to_string(),
         tools: past.prompt.tools.to_vec(),
         messages: past.prompt.messages.iter().map(|it| message(it)).collect(),
-        reminder: reminder(&past.prompt.messages),
         is_exact: past.is_exact,
     })
-}
-
-/// What the harness has added since the last reply.
-fn reminder(messages: &[Arc<Message>]) -> Option<String> {
-    let last_reply = messages.iter().rposition(|message| matches!(message.body, Body::Assistant(_)));
-    let texts = messages[last_reply.unwrap_or(0)..].iter().filter_map(|message| match &message.body {
-        Body::User(blocks) if message.notice.is_some() => Some(text_of(blocks)),
-        _ => None,
-    });
-    texts.reduce(|earlier, later| format!("{earlier}\n\n{later}"))
 }
 
 fn message(message: &Message) -> PromptMessage {
