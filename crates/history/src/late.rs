@@ -22,10 +22,7 @@ impl LateFiles {
     }
 
     pub async fn save(&self, store: &dyn Store, session: SessionId) -> Result<()> {
-        let write = match store.record(LATE, &session.to_string()).await? {
-            Some(record) => Write::Replace(record.with_body(self)),
-            None => Write::Insert(Record::new(LATE, session, self).under(session)),
-        };
+        let write = store.putting(Record::new(LATE, session, self).under(session)).await?;
         // That record is read again only when the log has grown.
         let named = store.record(NAMED, &session.to_string()).await?;
         let outdated = named.map(|Record { kind, id, .. }| Write::Remove { kind, id });

@@ -12,8 +12,10 @@ use reinsman_hand::real_path;
 use reinsman_protocol::SessionId;
 
 use crate::{
-    Backend, Command, Config, Error, Lifetime, Sandboxes, Spec, Workspace, about, local::find_program,
+    Backend, Command, Config, Error, Hand, Lifetime, Sandboxes, Spec, Workspace, about, local::find_program,
 };
+
+pub(crate) const CHECK_TIME: Duration = Duration::from_secs(10);
 
 /// In the home directory. An agent gets neither one of these nor anything in it.
 const KEYS: [&str; 5] = [".ssh", ".gnupg", ".aws", ".kube", ".password-store"];
@@ -32,19 +34,8 @@ impl Sandboxes {
         {
             return Ok(());
         }
-        let trial = Self::new(Config { lifetime: Lifetime::EndWithProcess, ..config.clone() })?;
-        let spec = Spec::new(
-            SessionId::random(),
-            directory.map_or(Workspace::Own, |it| Workspace::Directory(it.into())),
-        );
-        let tried = async {
-            let hand = trial.open(&spec, 0).await?;
-            match hand.run(Command::new(["bash", "-c", "true"]), Duration::from_secs(10)).await?.code {
-                0 => Ok(()),
-                code => Err(Error::Refused(format!("bash failed in it with code {code}"))),
-            }
-        };
-        tried.await.and(trial.discard(spec.session).await)?;
+        let workspace = directory.map_or(Workspace::Own, |it| Workspace::Directory(it.into()));
+        try_sandbox(config, workspace, async |_| Ok(())).await?;
         // A server and a run may share the directory. Without the file, the next check only takes longer.
         let last = fs::read_to_string(self.proof()).unwrap_or_default();
         let _ =
@@ -60,6 +51,26 @@ impl Sandboxes {
     fn proof(&self) -> PathBuf {
         self.data_dir().join("sandbox-works")
     }
+}
+
+/// Starts a real sandbox, runs a shell and then `look` in it, and erases it.
+pub(crate) async fn try_sandbox<T>(
+    config: &Config,
+    workspace: Workspace,
+    look: impl AsyncFnOnce(&Hand) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let sandboxes = Sandboxes::new(Config { lifetime: Lifetime::EndWithProcess, ..config.clone() })?;
+    let spec = Spec::new(SessionId::random(), workspace);
+    let tried = async {
+        let hand = sandboxes.open(&spec, 0).await?;
+        match hand.run(Command::new(["bash", "-c", "true"]), CHECK_TIME).await?.code {
+            0 => look(&hand).await,
+            code => Err(Error::Refused(format!("bash failed in it with code {code}"))),
+        }
+    };
+    let tried = tried.await;
+    let discarded = sandboxes.discard(spec.session).await;
+    tried.and_then(|found| discarded.and(Ok(found)))
 }
 
 /// Refuses a directory that holds far more than a project.

@@ -13,15 +13,6 @@ mod reply;
 mod route;
 
 pub(crate) use self::{
-    arguments::*,
-    body::{JsonLines, next_chunk, too_large},
-    commit::*,
-    download::*,
-    drain::*,
-    error::*,
-    form::*,
-    listen::*,
-    paging::*,
-    reply::*,
-    route::*,
+    arguments::*, body::JsonLines, commit::*, download::*, drain::*, error::*, form::*, listen::*, paging::*,
+    reply::*, route::*,
 };

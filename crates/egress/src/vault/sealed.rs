@@ -139,10 +139,7 @@ impl Vault {
 
     async fn put(&self, kind: Kind, id: String, parent: String, secret: &impl Serialize) -> Result<Write> {
         let body = self.sealed_body(&id, secret)?;
-        Ok(match self.store.record(kind, &id).await? {
-            Some(record) => Write::Replace(record.with_body(&body)),
-            None => Write::Insert(Record::new(kind, id, &body).under(parent)),
-        })
+        Ok(self.store.putting(Record::new(kind, id, &body).under(parent)).await?)
     }
 
     fn sealed_body(&self, id: &str, secret: &impl Serialize) -> Result<Value> {

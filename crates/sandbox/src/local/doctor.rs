@@ -3,18 +3,18 @@
 use std::{
     env, fs,
     path::{Path, PathBuf},
-    time::Duration,
 };
 
-use reinsman_protocol::{HandId, SessionId};
+use reinsman_protocol::HandId;
 
 use super::{bwrap, cgroup::Cgroup, files::passes_through};
 use crate::{
-    Backend, Command, Config, Error, Hand, Lifetime, Sandboxes, Spec, Workspace, remote::check_network,
+    Backend, Command, Config, Error, Hand, Workspace,
+    readiness::{CHECK_TIME, try_sandbox},
+    remote::check_network,
 };
 
 const UBUNTUS_PROFILE: &str = "bwrap-userns-restrict";
-const CHECK_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
@@ -26,7 +26,8 @@ pub struct Finding {
 
 /// Starts a real sandbox, runs a shell in it and erases it.
 pub async fn diagnose(config: &Config) -> Vec<Finding> {
-    let tried = try_sandbox(config).await;
+    let tried =
+        try_sandbox(config, Workspace::Own, async |hand| check_backend(config.backend, hand).await).await;
     let placement = &config.placement;
     let (ok, detail, remedy) = match (&tried, config.backend) {
         (Ok(_), Backend::Bwrap) => (true, "bubblewrap isolates commands".into(), None),
@@ -66,22 +67,13 @@ fn enforcer(config: &Config) -> &'static str {
     }
 }
 
-/// With what it finds that depends on the machine or the cluster.
-async fn try_sandbox(config: &Config) -> Result<Option<Finding>, Error> {
-    let sandboxes = Sandboxes::new(Config { lifetime: Lifetime::EndWithProcess, ..config.clone() })?;
-    let spec = Spec::new(SessionId::random(), Workspace::Own);
-    let tried = async {
-        let hand = sandboxes.open(&spec, 0).await?;
-        match hand.run(Command::new(["bash", "-c", "true"]), CHECK_TIME).await?.code {
-            0 if config.backend == Backend::Kubernetes => Ok(Some(check_network(&hand).await)),
-            0 if config.backend == Backend::Bwrap => check_startup(&hand).await,
-            0 => Ok(None),
-            code => Err(Error::Refused(format!("bash failed in it with code {code}"))),
-        }
-    };
-    let tried = tried.await;
-    let discarded = sandboxes.discard(spec.session).await;
-    tried.and_then(|finding| discarded.and(Ok(finding)))
+/// What depends on the machine or the cluster.
+async fn check_backend(backend: Backend, hand: &Hand) -> Result<Option<Finding>, Error> {
+    match backend {
+        Backend::Kubernetes => Ok(Some(check_network(hand).await)),
+        Backend::Bwrap => check_startup(hand).await,
+        _ => Ok(None),
+    }
 }
 
 pub(super) fn absent() -> Error {

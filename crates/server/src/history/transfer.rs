@@ -1,21 +1,15 @@
 //! Sessions leaving and coming as JSON Lines.
 
-use std::io;
-
-use axum::{
-    body::{Body, HttpBody},
-    http::StatusCode,
-};
+use axum::body::Body;
 use reinsman_history::Extent;
 use reinsman_live::Records;
 use reinsman_protocol::SessionId;
 use reinsman_request::requests;
-use tokio::io::{AsyncSeekExt, AsyncWriteExt};
 
 use super::ForkedSession;
 use crate::{
     App,
-    http::{Commit, Download, Error, Id, JsonLines, Query, Result, next_chunk, too_large},
+    http::{Commit, Download, Id, JsonLines, Query, Result},
     sessions,
 };
 
@@ -44,13 +38,13 @@ pub(super) async fn import(
     app: App,
     commit: Commit,
     Query(query): Query<ImportQuery>,
-    JsonLines(body): JsonLines,
+    body: JsonLines,
 ) -> Result<ForkedSession> {
     let extent = super::extent(query.files);
     let agent = crate::agents::resolve(&app, &query.agent_id, None, None).await?;
     let mut session = sessions::create::define(&app, agent, &query.environment_id).await?;
     let snapshots = app.services.snapshot_store();
-    let recording = snapshots.read_export(to_temporary_file(body).await?, extent).await?;
+    let recording = snapshots.read_export(body.into_temporary_file(MAX_BYTES).await?, extent).await?;
     session.title = recording.title();
     let id = session.id;
     let mut records = Records::default();
@@ -66,23 +60,4 @@ pub(super) async fn import(
         packs.share_all(id).await?;
     }
     Ok(reply)
-}
-
-async fn to_temporary_file(body: Body) -> Result<std::fs::File> {
-    let failed = |error: io::Error| Error::new(StatusCode::INTERNAL_SERVER_ERROR, format!("server: {error}"));
-    if body.size_hint().lower() > MAX_BYTES as u64 {
-        return Err(too_large(MAX_BYTES));
-    }
-    let mut file = tokio::fs::File::from_std(tempfile::tempfile().map_err(failed)?);
-    let mut chunks = body.into_data_stream();
-    let mut size = 0;
-    while let Some(chunk) = next_chunk(&mut chunks).await? {
-        size += chunk.len();
-        if size > MAX_BYTES {
-            return Err(too_large(MAX_BYTES));
-        }
-        file.write_all(&chunk).await.map_err(failed)?;
-    }
-    file.flush().await.and(file.rewind().await).map_err(failed)?;
-    Ok(file.into_std().await)
 }
