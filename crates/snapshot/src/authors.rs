@@ -44,7 +44,8 @@ struct Authors {
     /// The inodes that were written under any name.
     linked: HashSet<u64>,
     histories: HashMap<PathBuf, History>,
-    /// The worker's files, before and after the span. Nothing sure is known of one that is not kept.
+    /// The worker's files, before and after the span. Nothing sure is known of one that is not kept, or
+    /// that has several names.
     changed: HashMap<PathBuf, Option<[State; 2]>>,
 }
 
@@ -125,6 +126,7 @@ impl Authors {
         let either = |test: &dyn Fn(&Entry) -> bool| [old, new].into_iter().flatten().any(test);
         // A change of mode further up can make something unreadable.
         if either(&Entry::is_unreadable) || either(&|entry| self.linked.contains(&entry.stamp.inode)) {
+            self.changed.insert(path.into(), None);
             return Ok(old.cloned());
         }
         let mut key = key_of(path);
@@ -139,7 +141,10 @@ impl Authors {
                 let folder = Entry { mode: mode(old, new), ..old.clone() };
                 (folder.clone(), Some(folder))
             }
-            [None, Some(new)] if is_written => (new.clone(), old.cloned()),
+            [None, Some(new)] if is_written => {
+                self.changed.extend(old.map(|_| (path.into(), None)));
+                (new.clone(), old.cloned())
+            }
             [None, Some(new)] if is_written_within => return self.refilled(objects, path, new).map(Some),
             [Some(old), None] if new.is_none() && (is_written || is_written_within) => {
                 (old.clone(), Some(old.clone()))
@@ -177,7 +182,9 @@ impl Authors {
         let mut inodes = HashSet::new();
         for (path, history) in &self.histories {
             let is_removed = history.last.is_some_and(|last| !last.is_there());
-            let ends = self.changed.get(path).copied().unwrap_or(is_removed.then(Default::default));
+            // No snapshot has what came and went in between.
+            let is_passing = is_removed && path.ancestors().all(|path| !self.changed.contains_key(path));
+            let ends = self.changed.get(path).copied().flatten().or(is_passing.then(Default::default));
             let Some([old, new]) = ends else { continue };
             let first = history.first.map(|found| [old, found]);
             let pauses =

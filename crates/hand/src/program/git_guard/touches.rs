@@ -70,9 +70,7 @@ pub(super) fn add_moved(from: &Path, to: &Path) {
 /// The same for opening a file that is there.
 pub(super) fn add_reopened(file: &Path) {
     with_list(file, |list| {
-        if let Some(found) = file.symlink_metadata().ok().filter(|found| found.nlink() > 1) {
-            list.add_linked(found.ino());
-        } else if !list.open.contains_key(file) && has_writer(file).unwrap_or(false) {
+        if !list.add_if_linked(file) && !list.open.contains_key(file) && has_writer(file).unwrap_or(false) {
             list.add(&Touch::new(Act::Shares, file));
         }
         list.begin(file);
@@ -87,6 +85,7 @@ pub(super) fn add_linked(inode: u64) {
 /// For a change of mode or time.
 pub(super) fn add_setting(act: Act, path: &Path) {
     with_list(path, |list| {
+        list.add_if_linked(path);
         list.add(&Touch::new(act, path));
         Touch::new(act, path).append_to(&mut list.afterwards);
     });
@@ -155,6 +154,12 @@ impl List {
             self.due.insert((now, path.into()));
         }
         goes_on.append_to(&mut self.afterwards);
+    }
+
+    /// A change to a file shows under each of its names.
+    fn add_if_linked(&self, path: &Path) -> bool {
+        let linked = path.symlink_metadata().ok().filter(|found| !found.is_dir() && found.nlink() > 1);
+        linked.inspect(|found| self.add_linked(found.ino())).is_some()
     }
 
     fn add_linked(&self, inode: u64) {
