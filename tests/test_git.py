@@ -4,6 +4,7 @@ import ctypes
 import errno
 import shutil
 import socket
+import struct
 import subprocess
 
 import pytest
@@ -32,7 +33,7 @@ class User:
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout.strip()
 
-    def start(self, *steps, cwd=".", flags=(), between=None):
+    def start(self, *steps, cwd=".", flags=(), between=None, **more):
         """`between` is the user's own, run after the first step. A step can use `$RUN`, which leaves a mark."""
         prelude = f"RUN='touch {self.env['MARK']} #'; "
         replies = in_turn(*(bash(prelude + it) if isinstance(it, str) else it for it in steps), say("Done."))
@@ -45,7 +46,13 @@ class User:
         self.model.script = script
         command = [binary(), *RUN, *flags, "--data-dir", str(self.root / "data")]
         return subprocess.Popen(
-            command, cwd=self.project / cwd, env=self.env, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+            command,
+            cwd=self.project / cwd,
+            env=self.env,
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+            **more,
         )
 
     def run(self, *steps, status=0, **how):
@@ -103,19 +110,37 @@ def test_a_token_in_the_repositorys_own_config_stays_outside(user):
     assert user.sh("grep -c s3cret .git/config") == "2"
 
 
-@pytest.mark.skipif(ctypes.CDLL(None).syscall(444, None, 0, 1) < 9, reason="this kernel's Landlock is too old")
-def test_a_socket_that_the_user_opens_later_is_out_of_reach(user):
+def hide_landlock():
+    """Makes this process and its children take the kernel for one without Landlock."""
+    load_call, if_equal, give = 0x20, 0x15, 0x06
+    steps = [
+        (load_call, 0, 0, 0),
+        (if_equal, 0, 1, 444),
+        (give, 0, 0, 0x50000 | errno.ENOSYS),
+        (give, 0, 0, 0x7FFF0000),
+    ]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+    prctl, no_new_privileges, set_seccomp = ctypes.CDLL(None).prctl, 38, 22
+    assert prctl(no_new_privileges, 1, 0, 0, 0) == 0
+    assert prctl(set_seccomp, 2, struct.pack("HP", len(steps), ctypes.addressof(code))) == 0
+
+
+@pytest.mark.parametrize("kernel", [None, hide_landlock])
+def test_a_socket_that_the_user_opens_later_is_out_of_reach(user, kernel):
     connect = """python3 -c 'import socket, sys
 mine = socket.socket(1); mine.bind("mine"); mine.listen(); socket.socket(1).connect("mine"); print("mine")
-for path in "theirs", "/tmp/link": print(socket.socket(1).connect_ex(path))'"""
+for path in "theirs", "/tmp/link": print(socket.socket(1).connect_ex(path))
+web = socket.create_server(("127.0.0.1", 0)); address = web.getsockname()
+socket.create_connection(address).send(b"a"); socket.create_connection(address, timeout=9).send(b"b")
+print(web.accept()[0].recv(1) + web.accept()[0].recv(1)); web.close(); print(socket.socket().connect_ex(address))'"""
     with socket.socket(socket.AF_UNIX) as server:
 
         def listen():
             server.bind(str(user.project / "theirs"))
             server.listen()
 
-        _, tried = user.run("ln -s $PWD/theirs /tmp/link", connect, between=listen)
-    assert tried.split()[:3] == ["mine", str(errno.EACCES), str(errno.EACCES)]
+        _, tried = user.run("ln -s $PWD/theirs /tmp/link", connect, between=listen, preexec_fn=kernel)
+    assert tried.split()[:5] == ["mine", str(errno.EACCES), str(errno.EACCES), "b'ab'", str(errno.ECONNREFUSED)]
 
 
 @pytest.mark.skipif(not shutil.which("git-lfs"), reason="git-lfs is not installed")

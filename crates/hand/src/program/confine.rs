@@ -41,20 +41,16 @@ pub(crate) fn protect_self() -> io::Result<()> {
 }
 
 /// From Linux 7.1, this thread and all that it starts can then reach no named socket that was made outside.
-pub(crate) fn keep_to_own_sockets() {
-    let restrict = || {
-        // Any ruleset forbids moving a file to another directory, unless it allows that by name.
-        let moves = PathBeneath::new(PathFd::new("/")?, AccessFs::Refer);
-        let rules = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
-        rules
-            .handle_access(AccessFs::ResolveUnix | AccessFs::Refer)?
-            .create()?
-            .add_rule(moves)?
-            .restrict_self()?;
-        Ok::<_, Box<dyn Error>>(())
-    };
-    // An older kernel is left with the covers on the sockets that were there at the start.
-    restrict().ok();
+pub(crate) fn keep_to_own_sockets() -> Result<(), Box<dyn Error>> {
+    // Any ruleset forbids moving a file to another directory, unless it allows that by name.
+    let moves = PathBeneath::new(PathFd::new("/")?, AccessFs::Refer);
+    let rules = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+    rules
+        .handle_access(AccessFs::ResolveUnix | AccessFs::Refer)?
+        .create()?
+        .add_rule(moves)?
+        .restrict_self()?;
+    Ok(())
 }
 
 fn filter_system_calls() -> Result<(), seccompiler::Error> {

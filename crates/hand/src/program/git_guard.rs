@@ -14,6 +14,7 @@ mod inner;
 mod listener;
 mod rules;
 mod settings;
+mod sockets;
 mod touches;
 
 use std::{
@@ -40,8 +41,9 @@ use rustix::{
 use self::{
     caller::{Caller, Target},
     files::Files,
-    listener::{Listener, Request},
+    listener::{Extras, Listener, Request},
     rules::Rules,
+    sockets::{Address, Connection},
 };
 use crate::{background, children, confine};
 
@@ -59,6 +61,8 @@ enum Answer {
     Opened(OwnedFd, OFlags),
     /// A named pipe, to be opened once it has a reader.
     Pipe(OwnedFd, OFlags),
+    /// It has yet to be made, which may take a while.
+    Connection(Connection),
     /// The kernel makes the call. That is safe only if nothing in the caller's memory could make it harmful.
     Continue,
 }
@@ -67,7 +71,7 @@ enum Answer {
 pub(crate) fn start(guard: &GitGuard, scratch: &Path) -> io::Result<()> {
     let own_umask = umask(Mode::empty());
     umask(own_umask);
-    confine::keep_to_own_sockets();
+    let connections = confine::keep_to_own_sockets().is_err() && sockets::can_be_taken();
     if guard.lists_touches {
         touches::start(&guard.trees)?;
     }
@@ -87,7 +91,7 @@ pub(crate) fn start(guard: &GitGuard, scratch: &Path) -> io::Result<()> {
     let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
     let listener = match scope.trim() {
         "2" | "3" => Err(io::Error::other("kernel.yama.ptrace_scope is over 1")),
-        _ => Listener::install(guard.lists_touches),
+        _ => Listener::install(Extras { touches: guard.lists_touches, connections }),
     };
     let listener = listener.map_err(|error| {
         io::Error::other(format!(
@@ -155,7 +159,8 @@ fn perform(files: &mut Files, request: &Request) -> Result<Answer> {
         // They only wait for drafts to land, and for this thread to close its copy of a new program.
         libc::SYS_execve | libc::SYS_execveat | libc::SYS_exit_group => return Ok(Answer::Continue),
         libc::SYS_openat => return files.open(caller, a, b, OFlags::from_bits_retain(c as u32), mode(d)),
-        libc::SYS_bind => return files.bind(caller, a, b, c),
+        libc::SYS_bind => return files.bind(caller, a, &Address::read(caller, b, c)?),
+        libc::SYS_connect => return files.sockets.connect(caller, a, Address::read(caller, b, c)?),
         libc::SYS_truncate => files.truncate(caller, a, b),
         libc::SYS_mkdirat => files.make_directory(caller, caller.place(a, b)?, mode(c)),
         libc::SYS_mknodat => files.make_node(caller, caller.place(a, b)?, c as u32),

@@ -212,6 +212,11 @@ impl Place {
         Ok(Self { directory, name: name.into(), path: path.into() })
     }
 
+    /// A descriptor of what is there, with which nothing can be read or written.
+    pub(super) fn hold(&self) -> Result<OwnedFd> {
+        openat(&self.directory, &self.name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
+    }
+
     pub(super) fn kind(&self) -> Result<FileType> {
         self.stat().map(|found| kind_of(&found))
     }

@@ -1,7 +1,6 @@
 //! Makes each stopped call in its caller's place, as far as the rules allow.
 
 use std::{
-    ffi::OsStr,
     os::{fd::OwnedFd, unix::ffi::OsStrExt},
     path::Path,
     time::Duration,
@@ -14,7 +13,7 @@ use rustix::{
         unlinkat, utimensat,
     },
     io::{Errno, Result},
-    process::{PidfdFlags, PidfdGetfdFlags, chdir, getpid, pidfd_getfd, pidfd_open},
+    process::chdir,
 };
 
 use super::{
@@ -25,6 +24,7 @@ use super::{
     drafts::Drafts,
     listener, notice, refuse,
     rules::{Kind, Rules, is_git_directory, is_inside_git_directory, is_named, refuse_link},
+    sockets::{self, Address, Sockets},
     touches,
 };
 
@@ -34,6 +34,7 @@ const NO_LINKS: &str =
 pub(super) struct Files {
     rules: Rules,
     drafts: Drafts,
+    pub(super) sockets: Sockets,
     checkouts: Option<Checkouts>,
     own_umask: Mode,
     /// Whether this thread can change its directory without changing the hand's.
@@ -43,7 +44,8 @@ pub(super) struct Files {
 impl Files {
     pub(super) fn new(rules: Rules, scratch: &Path, own_umask: Mode) -> Self {
         let checkouts = rules.0.checkout.clone().map(|checkout| Checkouts::new(checkout, scratch));
-        Self { rules, drafts: Drafts::default(), checkouts, own_umask, has_own_directory: false }
+        let sockets = Sockets::new(&rules.0);
+        Self { rules, drafts: Drafts::default(), sockets, checkouts, own_umask, has_own_directory: false }
     }
 
     pub(super) fn on_this_thread(self) -> Self {
@@ -94,15 +96,7 @@ impl Files {
             Some(FileType::RegularFile) => self.open_regular(caller, place, flags, None),
             None if flags.contains(OFlags::CREATE) => self.open_regular(caller, place, flags, Some(mode)),
             None => Err(place.stat().err().unwrap_or(Errno::NOENT)),
-            Some(_) => {
-                let file = openat(
-                    &place.directory,
-                    &place.name,
-                    OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
-                    Mode::empty(),
-                )?;
-                reopen(caller, file, flags)
-            }
+            Some(_) => reopen(caller, place.hold()?, flags),
         }
     }
 
@@ -195,33 +189,19 @@ impl Files {
     }
 
     /// A socket can pass for a repository's `refs` or `objects`.
-    pub(super) fn bind(
-        &mut self,
-        caller: Caller,
-        descriptor: u64,
-        address: u64,
-        length: u64,
-    ) -> Result<Answer> {
-        let mut bytes =
-            vec![0; usize::try_from(length as i32).ok().filter(|length| *length <= 128).ok_or(Errno::INVAL)?];
-        if listener::read_memory(caller.0, address, &mut bytes)? < bytes.len() {
-            return Err(Errno::FAULT);
-        }
-        let unix = (libc::AF_UNIX as u16).to_ne_bytes();
-        let path = bytes.strip_prefix(&unix).and_then(|path| path.split(|byte| *byte == 0).next());
-        let path = path.filter(|path| !path.is_empty()).map(|path| Path::new(OsStr::from_bytes(path)));
+    pub(super) fn bind(&mut self, caller: Caller, descriptor: u64, address: &Address) -> Result<Answer> {
+        let path = address.path();
         let place = path.map(|path| caller.place_of(HERE, path)).transpose()?;
         if let Some(place) = &place {
             self.before_making(caller, place)
                 .map_err(|error| if error == Errno::EXIST { Errno::ADDRINUSE } else { error })?;
         }
         let socket = match caller.socket(descriptor) {
-            // A container's own filter does not let descriptors be taken.
-            Err(Errno::PERM | Errno::NOSYS) if !may_take_descriptors() => return Ok(Answer::Continue),
+            Err(Errno::PERM | Errno::NOSYS) if !sockets::can_be_taken() => return Ok(Answer::Continue),
             socket => socket?,
         };
         let (Some(place), Some(path)) = (&place, path) else {
-            return listener::bind(&socket, &bytes).map(|()| Answer::Done);
+            return listener::bind(&socket, &address.0).map(|()| Answer::Done);
         };
         // A socket tells its path as it was given, so that is kept if it means the same to this thread.
         let is_reached =
@@ -231,7 +211,8 @@ impl Files {
         let path = if is_same { path.to_owned() } else { path_of(&place.directory).join(&place.name) };
         let (mode, mended) = self.modes(caller, Mode::from_raw_mode(fstat(&socket)?.st_mode))?;
         fchmod(&socket, mode)?;
-        listener::bind(&socket, &[&unix, path.as_os_str().as_bytes()].concat())?;
+        listener::bind(&socket, &Address::of(&path).0)?;
+        self.sockets.note_bound(place)?;
         mend(place, mended).map(|()| Answer::Done)
     }
 
@@ -437,10 +418,4 @@ fn reopen(caller: Caller, file: OwnedFd, flags: OFlags) -> Result<Answer> {
     };
     let own = (flags | OFlags::NOCTTY | OFlags::CLOEXEC) - OFlags::NOFOLLOW - OFlags::CREATE;
     Ok(Answer::Opened(rustix::fs::open(path, own, Mode::empty())?, flags))
-}
-
-fn may_take_descriptors() -> bool {
-    pidfd_open(getpid(), PidfdFlags::empty())
-        .and_then(|own| pidfd_getfd(own, 0, PidfdGetfdFlags::empty()))
-        .is_ok()
 }

@@ -44,6 +44,13 @@ pub(super) struct Listener {
     undelivered: HashMap<u32, (Request, Result<Answer>)>,
 }
 
+/// Which calls are stopped beyond those that could leave something for git.
+#[derive(Clone, Copy)]
+pub(super) struct Extras {
+    pub(super) touches: bool,
+    pub(super) connections: bool,
+}
+
 pub(super) struct Request {
     id: u64,
     pub(super) thread: u32,
@@ -52,8 +59,8 @@ pub(super) struct Request {
 }
 
 impl Listener {
-    pub(super) fn install(lists_touches: bool) -> io::Result<Self> {
-        let program = filters(lists_touches).map_err(io::Error::other)?;
+    pub(super) fn install(extras: Extras) -> io::Result<Self> {
+        let program = filters(extras).map_err(io::Error::other)?;
         let program =
             libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut().cast() };
         let install = |flags: libc::c_ulong| {
@@ -98,15 +105,24 @@ impl Listener {
     }
 
     pub(super) fn answer(&mut self, request: Request, answer: Result<Answer>) {
-        if let Ok(Answer::Pipe(pipe, flags)) = answer {
-            let descriptor = self.descriptor.clone();
-            if background(move || open_when_read(&descriptor, request.id, request.thread, &pipe, flags))
-                .is_err()
-            {
-                self.answer(request, Err(Errno::AGAIN));
+        let descriptor = self.descriptor.clone();
+        let Request { id, thread, .. } = request;
+        let answer = match answer {
+            Ok(Answer::Pipe(pipe, flags)) => {
+                if background(move || open_when_read(&descriptor, id, thread, &pipe, flags)).is_ok() {
+                    return;
+                }
+                Err(Errno::AGAIN)
             }
-            return;
-        }
+            Ok(Answer::Connection(connection)) if connection.may_wait() => {
+                if background(move || _ = deliver(&descriptor, id, &connection.make())).is_ok() {
+                    return;
+                }
+                Err(Errno::AGAIN)
+            }
+            Ok(Answer::Connection(connection)) => connection.make(),
+            answer => answer,
+        };
         match deliver(&self.descriptor, request.id, &answer) {
             Ok(()) => {}
             Err(Errno::NOENT | Errno::SRCH) => {
@@ -185,7 +201,7 @@ fn deliver(listener: &OwnedFd, id: u64, answer: &Result<Answer>) -> Result<()> {
             };
             return control(listener, libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut descriptor);
         }
-        Ok(Answer::Done) => (0, 0),
+        Ok(Answer::Done | Answer::Connection(_)) => (0, 0),
         Ok(Answer::Continue) => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
         Err(error) => (-error.raw_os_error(), 0),
     };
@@ -237,8 +253,17 @@ pub(super) fn bind(socket: &OwnedFd, address: &[u8]) -> Result<()> {
     }
 }
 
+/// Connects a socket of any family.
+pub(super) fn connect(socket: &OwnedFd, address: &[u8]) -> Result<()> {
+    // SAFETY: the kernel copies that many bytes.
+    match unsafe { libc::connect(socket.as_raw_fd(), address.as_ptr().cast(), address.len() as u32) } {
+        -1 => Err(errno(io::Error::last_os_error())),
+        _ => Ok(()),
+    }
+}
+
 /// Installs the two plain filters, and returns the one that notifies.
-fn filters(lists_touches: bool) -> std::result::Result<seccompiler::BpfProgram, seccompiler::Error> {
+fn filters(extras: Extras) -> std::result::Result<seccompiler::BpfProgram, seccompiler::Error> {
     let argument =
         |index, test, value: i32| SeccompCondition::new(index, SeccompCmpArgLen::Dword, test, value as u64);
     let has_any = |index, flags: &[i32]| {
@@ -275,7 +300,8 @@ fn filters(lists_touches: bool) -> std::result::Result<seccompiler::BpfProgram, 
         rules.extend(older.map(|call| (call, Vec::new())));
         rules.insert(libc::SYS_open, has_any(1, &WRITES)?);
     }
-    if lists_touches {
+    rules.extend(extras.connections.then_some((libc::SYS_connect, Vec::new())));
+    if extras.touches {
         let harmless = [
             #[cfg(target_arch = "x86_64")]
             libc::SYS_chmod,
