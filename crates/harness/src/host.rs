@@ -64,7 +64,7 @@ pub enum Ruling {
 pub struct ContextView<'a> {
     pub messages: Vec<ViewMessage<'a>>,
     /// The bytes that the messages may weigh together.
-    pub capacity: u64,
+    pub room: u64,
 }
 
 #[derive(Debug)]

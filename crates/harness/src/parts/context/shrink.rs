@@ -77,7 +77,7 @@ fn by_host(at: At<'_>, capacity: u64) -> Option<Edit> {
         body: &item.message.body,
         weight: item.weight,
     });
-    at.host.shrink(&ContextView { messages: messages.collect(), capacity }).filter(|edit| match edit {
+    at.host.shrink(&ContextView { messages: messages.collect(), room: capacity }).filter(|edit| match edit {
         Edit::Drop { before, .. } | Edit::Condense { before, .. } => can_drop(view, *before),
         edit => view.weight_after(edit) < view.weight,
     })
