@@ -79,6 +79,15 @@ def test_an_agent_that_can_write_is_told_where_outputs_go(product, model, tools,
     assert ("/mnt/session/outputs" in model.turns[0].text) == is_told
 
 
+def test_an_upload_can_be_copied_to_mnt_user_and_changed_there(product, model):
+    upload = product.api.files.upload(file=("calc.py", b"one\n"))
+    session = product.session(resources=[{"type": "file", "file_id": upload.id, "mount_path": "calc.py"}])
+    work = "cd /mnt/user && cp ../session/uploads/calc.py . && echo two >> calc.py && cp calc.py ../session/outputs"
+    session.run(model, work)
+    (output,) = [file for file in product.api.files.list(scope_id=session.id) if file.downloadable]
+    assert product.api.files.download(output.id).read() == b"one\ntwo\n"
+
+
 def test_a_turn_that_compaction_cannot_save_ends_with_that_error(product, model):
     model.script = in_turn(say("words " * 2000), say("more " * 2000))
     session = product.session()

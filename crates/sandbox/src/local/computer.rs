@@ -50,6 +50,10 @@ pub(super) fn build(
     let root = kept.join(ROOT);
     make_private(&root)?;
     open_up(&root)?;
+    // Prompts for the hosted service expect this folder. A `/mnt` that is there already could be the agent's link.
+    if fs::create_dir(root.join("mnt")).is_ok() {
+        fs::create_dir(root.join("mnt/user"))?;
+    }
     view.mount("/", Source::Writable(root));
     view.mount("/run", Source::Memory);
     view.mount(HAND, Source::Link(Path::new(shared_files::INSIDE).join(shared_files::HAND)));
