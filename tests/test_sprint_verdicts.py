@@ -160,6 +160,14 @@ def test_a_sprint_goes_up_one_tier_after_each_failure(model, project):
     assert "claude-haiku-5-5@low passed 0 of the last 1 " in history(model, project)["advice"][0]
 
 
+def test_the_tiers_may_end_with_the_sprints_own_model_but_not_start_with_it(model, project):
+    model.script = Team(writes(2, 10))
+    own = ("sprint", "go", "-m", "claude-sonnet-5-5")
+    assert "name a cheaper model" in cli(model, project, *own, "--escalate=claude-sonnet-5-5").stderr
+    assert cli(model, project, *own, "--escalate=claude-haiku-5-5,claude-sonnet-5-5").returncode == 0
+    assert [r.body["model"] for r in openings(model, "generator")] == ["claude-haiku-5-5", "claude-sonnet-5-5"]
+
+
 def test_history_says_when_the_cheap_model_is_enough(model, project):
     model.script = Team(steps(), lambda _: verdict(10))
     for _ in range(5):

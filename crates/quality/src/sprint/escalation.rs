@@ -61,6 +61,13 @@ impl RoleRunner {
             small if small != last.model.id => Tier { model: Some(small), effort: None },
             _ => Tier { model: None, effort: Some(Effort::Low) },
         };
+        // A list may spell out where it ends.
+        let tiers = match tiers {
+            [cheaper @ .., end] if !cheaper.is_empty() && Tier::of(&end.over(last)) == Tier::of(last) => {
+                cheaper
+            }
+            _ => tiers,
+        };
         let mut generators = Vec::new();
         for tier in tiers {
             let agent = if *tier == Tier::default() { &usual } else { tier }.over(last);
