@@ -154,7 +154,7 @@ def test_a_dream_that_cannot_work_is_refused(product, past):
     archived = past.api.memory_stores.archive(past.api.memory_stores.create(name="old").id).id
     for fields, status, problem in [
         ({"inputs": [store, store]}, 400, "one `memory_store` and one `sessions`"),
-        ({"inputs": [store]}, 400, "inputs"),
+        ({"inputs": [store]}, 400, "inputs: must have exactly 2 items"),
         ({"inputs": past.inputs(past.session.id, past.session.id)}, 400, "twice"),
         ({"inputs": past.inputs("sesn_none")}, 404, "sesn_none"),
         ({"inputs": [{**store, "memory_store_id": archived}, sessions]}, 400, "archived"),

@@ -102,7 +102,8 @@ fn check_size(size: usize, min: usize, max: usize, unit: &str) -> Result<(), Inv
     if (min..=max).contains(&size) {
         return Ok(());
     }
-    Err(Invalid::new("", format_args!("must have {min} to {max} {unit}")))
+    let amount = if min == max { format!("exactly {min}") } else { format!("{min} to {max}") };
+    Err(Invalid::new("", format_args!("must have {amount} {unit}")))
 }
 
 impl<T: Request> Request for Box<T> {
