@@ -4,6 +4,7 @@ mod checkpoint;
 mod committer;
 mod connection;
 mod database;
+mod headroom;
 mod owners;
 
 use std::{path::Path, sync::Arc, time::Duration};

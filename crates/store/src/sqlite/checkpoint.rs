@@ -14,11 +14,16 @@ const STRIDE: i32 = 1000;
 /// length the writer itself copies what little is left. That is half a stride after a copy began.
 const LONGEST: i32 = 4 * STRIDE + STRIDE / 2;
 
-/// The thread ends when `writer` is closed.
-pub(super) fn in_background(writer: &mut Connection, database: Database) -> Result<Joined> {
+/// The thread ends when `writer` is closed. `on_commit` is told the log's length in pages.
+pub(super) fn in_background(
+    writer: &mut Connection,
+    database: Database,
+    on_commit: impl Fn(i32) + Send + 'static,
+) -> Result<Joined> {
     let (wake, woken) = mpsc::sync_channel(1);
     let mut strides = 0;
     writer.wal_hook(Some(move |log: &mut rusqlite::hooks::Wal, pages: i32| {
+        on_commit(pages);
         if pages >= LONGEST {
             // The commit is on disk already, and must not be reported as failed.
             log.checkpoint().ok();

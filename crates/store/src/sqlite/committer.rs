@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 
-use super::{checkpoint, database::Database};
+use super::{checkpoint, database::Database, headroom::Headroom};
 use crate::{
     News, Result,
     news::Subscribers,
@@ -15,6 +15,7 @@ pub(super) struct SoleCommitter {
     db: Connection,
     // After `db`, whose end tells the thread to finish.
     _checkpointer: Joined,
+    headroom: Headroom,
     /// It changes with every commit but this connection's own.
     data_version: i64,
     looked_at: Instant,
@@ -25,8 +26,9 @@ impl SoleCommitter {
     pub(super) fn new(mut db: Connection, database: Database, subscribers: Subscribers) -> Result<Self> {
         let data_version = data_version(&db)?;
         let looked_at = Instant::now();
-        let _checkpointer = checkpoint::in_background(&mut db, database)?;
-        Ok(Self { db, _checkpointer, data_version, looked_at, subscribers })
+        let headroom = Headroom::in_log(database.open_write_ahead_log()?);
+        let _checkpointer = checkpoint::in_background(&mut db, database, headroom.follower())?;
+        Ok(Self { db, _checkpointer, headroom, data_version, looked_at, subscribers })
     }
 }
 
@@ -36,6 +38,8 @@ impl Committer for SoleCommitter {
 
     fn commit(&mut self, group: &mut [Box<dyn Job>]) -> Result<()> {
         self.db.run("BEGIN IMMEDIATE", &[])?;
+        // On a full disk, the commit itself says whether there is room.
+        self.headroom.keep().ok();
         let committed = apply_group(&self.db, group).and_then(|()| self.db.commit());
         if !self.db.is_autocommit() {
             self.db.run("ROLLBACK", &[]).ok();

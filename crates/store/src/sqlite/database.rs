@@ -37,6 +37,13 @@ impl Database {
         Self { file: dir.join("reinsman.db"), dir }
     }
 
+    /// It lies beside the real file, if that has been linked here.
+    pub(super) fn open_write_ahead_log(&self) -> Result<File> {
+        let mut log = self.file.canonicalize().map_err(failed_at(&self.file))?.into_os_string();
+        log.push("-wal");
+        File::options().append(true).open(&log).map_err(failed_at(log.as_ref()))
+    }
+
     pub(super) fn exists(&self) -> bool {
         self.file.exists()
     }
