@@ -29,11 +29,19 @@ struct Shared {
     recorders: OnceLock<Mutex<Vec<(String, Recorder)>>>,
     /// Unless its sandboxes cannot tell which paths they write to.
     touches: Mutex<Option<Touches>>,
+    has_list: bool,
     calls: AtomicUsize,
     /// Whether there has been a call since the session last rested, so that its turn ends with a snapshot.
     has_begun: AtomicBool,
-    /// The sandbox's activity at the last snapshot.
-    activity: Mutex<Option<u64>>,
+    /// How far the sandbox had come at the turn's last snapshot.
+    progress: Mutex<Option<Progress>>,
+}
+
+#[derive(Clone)]
+enum Progress {
+    Listed(Since),
+    /// Its [activity](Hand::activity), for a sandbox that lists no paths.
+    Counted(u64),
 }
 
 /// A call that may change files is running for as long as this is held.
@@ -41,7 +49,7 @@ pub(crate) struct Call(Work);
 
 impl Work {
     pub(crate) fn new(touches: Option<Touches>) -> Self {
-        Self(Arc::new(Shared { touches: touches.into(), ..Shared::default() }))
+        Self(Arc::new(Shared { has_list: touches.is_some(), touches: touches.into(), ..Shared::default() }))
     }
 
     pub(crate) fn is_recorded(session: &Session) -> bool {
@@ -79,10 +87,10 @@ impl Work {
         let end = move |recorder: &mut Recorder, now, had_jobs: &dyn Fn() -> bool| {
             recorder.end(look, now, had_jobs, || work.0.calls.load(SeqCst) > 0)
         };
-        let activity = async { hand.as_ref()?.activity().await };
+        let activity = async { hand.as_ref().filter(|_| !self.0.has_list)?.activity().await };
         let (taken, activity) = tokio::join!(self.each(services, session, hand.clone(), end), activity);
-        *lock(&self.0.activity) = activity;
-        let taken = taken?;
+        let (taken, now) = taken?;
+        *lock(&self.0.progress) = now.map(Progress::Listed).or(activity.map(Progress::Counted));
         let has_others = taken.iter().any(|(_, span)| span.by_others);
         let by_others = has_others.then(|| taken.iter().map(|(root, it)| (root, it.before)).collect());
         Ok((taken.iter().map(|(root, it)| (root, it.after)).collect(), by_others))
@@ -113,32 +121,33 @@ impl Work {
         step: impl Fn(&mut Recorder, Option<Since>, &dyn Fn() -> bool) -> reinsman_snapshot::Result<T>
         + Send
         + 'static,
-    ) -> io::Result<Vec<(String, T)>> {
+    ) -> io::Result<(Vec<(String, T)>, Option<Since>)> {
         self.0.recorders.get_or_init(|| {
             let folders = folders(&services.sandboxes, session).into_iter();
             Mutex::new(folders.map(|it| (it.root, services.snapshots.recorder(it.directory))).collect())
         });
         let shared = self.0.clone();
-        let then = *lock(&shared.activity);
+        let then = lock(&shared.progress).clone();
         let tokio = Handle::current();
         off_thread(move || {
-            let had_jobs = || {
-                then.zip(hand.as_ref())
-                    .is_some_and(|(then, hand)| tokio.block_on(hand.activity()) != Some(then))
+            let had_jobs = || match (&then, &hand) {
+                (Some(Progress::Listed(since)), _) => since.has_changes(),
+                (Some(Progress::Counted(then)), Some(hand)) => tokio.block_on(hand.activity()) != Some(*then),
+                _ => false,
             };
             let mut recorders = lock(shared.recorders.get().expect("they were just made"));
             let now = lock(&shared.touches).as_mut().and_then(Touches::since_now);
-            recorders
+            let steps = recorders
                 .iter_mut()
-                .map(|(root, recorder)| Ok((root.clone(), step(recorder, now.clone(), &had_jobs)?)))
-                .collect()
+                .map(|(root, recorder)| Ok((root.clone(), step(recorder, now.clone(), &had_jobs)?)));
+            Ok((steps.collect::<reinsman_snapshot::Result<_>>()?, now))
         })
         .await
     }
 
     /// Between turns, the directory is the user's.
     pub(crate) fn rest(&self) {
-        *lock(&self.0.activity) = None;
+        *lock(&self.0.progress) = None;
         if self.0.has_begun.swap(false, SeqCst) {
             // A snapshot that is still under way must not hold up the driver.
             self.0.touches.try_lock().iter().flat_map(|touches| &**touches).for_each(Touches::trim);

@@ -71,6 +71,13 @@ impl Touches {
 }
 
 impl Since {
+    /// Whether the worker may have changed anything from here on.
+    pub fn has_changes(&self) -> bool {
+        let mut has_any = false;
+        self.read(|touch| has_any |= !matches!(touch.act, Act::Ends | Act::Shares | Act::WritesLinked));
+        has_any
+    }
+
     /// Says whether the list is whole from here on.
     pub(crate) fn read(&self, mut take: impl FnMut(Touch<'_>)) -> bool {
         let mut is_whole = true;
