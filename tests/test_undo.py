@@ -5,8 +5,10 @@ import random
 import re
 import shlex
 import subprocess
+import tempfile
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
@@ -141,6 +143,18 @@ def test_a_file_that_the_user_keeps_open_is_theirs_again_once_the_agent_has_clos
     with (project / "database").open("w"):
         told = user.run(": <>database", "true", meanwhile(project, "echo user >>database") + "; touch made")
     assert listed(told) == ["A made"]
+
+
+def test_a_project_in_var_tmp_is_guarded_and_undone(model):
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as root:
+        project = Path(root, "project")
+        project.mkdir()
+        (project / "reinsman.toml").touch()
+        user = User(model, project)
+        assert listed(user.run("pwd -P >made; touch /var/tmp/scratch; rm reinsman.toml")) == ["A made"]
+        assert sh(project, "cat made") == str(project)
+        user.reinsman("undo")
+        assert os.listdir(project) == []
 
 
 THEIRS = ["echo user >>d/f", "sed -i s/9/user/ d/f", "printf u 1<>d/f", "chmod 600 d/f", "mv spare d/f"]

@@ -69,6 +69,12 @@ enum Answer {
 
 /// Guards this thread, and all threads and processes that it starts from now on.
 pub(crate) fn start(guard: &GitGuard, scratch: &Path) -> io::Result<()> {
+    // No rule would match the paths in it.
+    if let Some(tree) = guard.trees.iter().find(|tree| tree.canonicalize().is_ok_and(|real| real != **tree)) {
+        let why =
+            format!("{} cannot be guarded, since the sandbox has a link on the way to it", tree.display());
+        return Err(io::Error::other(why));
+    }
     let own_umask = umask(Mode::empty());
     umask(own_umask);
     let connections = confine::keep_to_own_sockets().is_err() && sockets::can_be_taken();

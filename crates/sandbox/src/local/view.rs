@@ -167,7 +167,9 @@ impl View {
         }
         self.scratch = "/tmp".into();
         self.mount("/tmp", own("tmp")?);
-        self.mount("/var/tmp", Source::Link("../tmp".into()));
+        // The user's directory may lie there, and must keep its path.
+        let may_hold_workspace = is_local && spec.workspace != Workspace::Own;
+        self.mount("/var/tmp", if may_hold_workspace { own("tmp")? } else { Source::Link("../tmp".into()) });
         let home = match &user_home {
             Some(home) if spec.workspace != Workspace::Own => home.clone(),
             _ => HOME.into(),
