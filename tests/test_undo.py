@@ -154,7 +154,7 @@ def test_a_project_in_var_tmp_is_guarded_and_undone(model):
         assert listed(user.run("pwd -P >made; touch /var/tmp/scratch; rm reinsman.toml")) == ["A made"]
         assert sh(project, "cat made") == str(project)
         user.reinsman("undo")
-        assert os.listdir(project) == []
+        assert os.listdir(project) == ["reinsman.toml"]
 
 
 THEIRS = ["echo user >>d/f", "sed -i s/9/user/ d/f", "printf u 1<>d/f", "chmod 600 d/f", "mv spare d/f"]
