@@ -40,6 +40,14 @@ const input = {{ type: "object", properties: {{ a: {{ type: "integer" }}, b: {{ 
 await new Agent({{ model: "{MODEL}", tools: [tool(({{ a, b }}) => a + b, {{ name: "add", input }})] }}).run("go");"""
 
 
+def build_packages(folder: Path) -> Path:
+    shutil.copytree(ROOT / "python/reinsman", folder / "reinsman")
+    shutil.copy(ROOT / "typescript/package.json", folder)
+    compiler = ROOT / "typescript/node_modules/.bin/tsc"
+    subprocess.run([compiler, "--project", ROOT / "typescript", "--outDir", folder / "dist"], check=True)
+    return folder
+
+
 def once(command: list[str], packages: Path) -> float:
     with tempfile.TemporaryDirectory() as root, closing(Model()) as model:
         env = clean_env(model, Path(root, "home")) | {"REINSMAN_BIN": binary(), "PYTHONPATH": str(packages)}
@@ -52,11 +60,7 @@ def once(command: list[str], packages: Path) -> float:
 def main() -> None:
     python = os.environ.get("PEER_PYTHON", sys.executable)
     with tempfile.TemporaryDirectory() as folder:
-        packages = Path(folder)
-        shutil.copytree(ROOT / "python/reinsman", packages / "reinsman")
-        shutil.copy(ROOT / "typescript/package.json", packages)
-        compiler = ROOT / "typescript/node_modules/.bin/tsc"
-        subprocess.run([compiler, "--project", ROOT / "typescript", "--outDir", packages / "dist"], check=True)
+        packages = build_packages(Path(folder))
         commands = {name: [python, "-c", program] for name, program in PROGRAMS.items()}
         commands["typescript"] = ["node", "--input-type=module", "--eval", TYPESCRIPT, str(packages / "dist/index.js")]
         # The first round fills caches. All take turns, so that a busy moment does not fall on one.

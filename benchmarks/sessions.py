@@ -30,21 +30,22 @@ QUERIES: dict[str, dict[str, str]] = {
 }
 
 
-def copies(new_id: str) -> str:
+def copies(new_id: str, last: int = 1, total: int = SESSIONS) -> str:
+    """Copies the session with the `last` key."""
     return f"""
         DROP TABLE headlines;
-        WITH RECURSIVE numbers(n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM numbers WHERE n < {SESSIONS})
+        WITH RECURSIVE numbers(n) AS (SELECT {last + 1} UNION ALL SELECT n + 1 FROM numbers WHERE n < {total})
         INSERT INTO sessions
         SELECT n, {new_id}, workspace, created_at + n, updated_at + n, archived_at, agent, agent_version,
                in_environment, shelf, unfinished, has_queue, revision, length, bytes, 0, NULL, budget, summary
-        FROM sessions, numbers WHERE key = 1;
+        FROM sessions, numbers WHERE key = {last};
         INSERT INTO definitions
-        SELECT sessions.key, body FROM sessions, definitions WHERE sessions.key > 1 AND definitions.key = 1;
+        SELECT sessions.key, body FROM sessions, definitions WHERE sessions.key > {last} AND definitions.key = {last};
         INSERT INTO entries
-        SELECT slot + ((key - 1) << 32), entries.id, thread, processed_at, type, public, listed,
+        SELECT slot + ((key - {last}) << 32), entries.id, thread, processed_at, type, public, listed,
                replace(body, 'NUMBER', CAST(key AS TEXT))
         FROM sessions, (SELECT * FROM entries WHERE type IN ('user.message', 'session.status_idle')) AS entries
-        WHERE key > 1;
+        WHERE key > {last} AND slot >> 32 = {last};
     """
 
 

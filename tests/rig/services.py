@@ -132,8 +132,10 @@ def git_host(root: Path, token: str) -> Callable[[Hit], Answer]:
     return answer
 
 
-def mcp_server(tools: list[dict[str, Any]], accepts: Callable[[str], bool]) -> Callable[[Hit], Answer]:
-    """Streamable HTTP, one tool a page. A call answers with the tool's name and its arguments."""
+def mcp_server(
+    tools: list[dict[str, Any]], accepts: Callable[[str], bool], page_size: int = 1
+) -> Callable[[Hit], Answer]:
+    """Streamable HTTP. A call answers with the tool's name and its arguments."""
 
     def answer(hit: Hit) -> Answer:
         if not accepts(hit.headers.get("authorization", "").removeprefix("Bearer ")):
@@ -152,9 +154,9 @@ def mcp_server(tools: list[dict[str, Any]], accepts: Callable[[str], bool]) -> C
                 "serverInfo": {"name": "rig", "version": "1"},
             }
         elif message["method"] == "tools/list":
-            page = int(params.get("cursor") or 0)
-            more = {"nextCursor": str(page + 1)} if page + 1 < len(tools) else {}
-            reply["result"] = {"tools": [tools[page]], **more}
+            start = int(params.get("cursor") or 0)
+            more = {"nextCursor": str(start + page_size)} if start + page_size < len(tools) else {}
+            reply["result"] = {"tools": tools[start : start + page_size], **more}
         elif message["method"] == "tools/call":
             text = f"{params['name']} got {json.dumps(params.get('arguments'))}"
             reply["result"] = {"content": [{"type": "text", "text": text}]}
