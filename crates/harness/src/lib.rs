@@ -24,6 +24,7 @@ mod state;
 mod surroundings;
 mod tell;
 mod text;
+mod tool_list;
 mod toolbox;
 mod transcript;
 

@@ -19,7 +19,7 @@ pub(crate) fn without_messages(at: At<'_>) -> Prompt {
     let head = at.thread.told.head.clone().unwrap_or_else(|| Head::of(&frame(at)));
     let mut prompt = Prompt::default();
     prompt.system = head.system;
-    prompt.tools = head.tools;
+    prompt.tools = head.tools.specs;
     prompt.thread = Some(at.thread.id);
     prompt.effort = agent.model.effort.map(|effort| effort.level);
     prompt.max_output_tokens = agent.harness.reply_tokens.map(u64::from);

@@ -18,8 +18,7 @@ pub(crate) enum NewTools {
 /// The events that tell the model what has changed since it was last told; `None` if nothing has.
 pub(crate) fn changes(at: At<'_>, new_tools: NewTools) -> Option<Next> {
     let told = &at.thread.told;
-    let is_known = |tool: &&ToolSpec| told.tools.get(&tool.name) == Some(*tool);
-    let tools = Vec::from_iter(at.toolbox().specs.iter().filter(|tool| !is_known(tool)).cloned());
+    let tools = told.unknown(&at.toolbox().specs);
     let instructions = differences(prompt::instructions(at), &told.instructions);
     if needs_frame(at, &tools, new_tools) || (!told.is_sent && !instructions.is_empty()) {
         return Some(at.log([Event::PromptFramed(Box::new(prompt::frame(at)))]));
@@ -58,12 +57,12 @@ fn needs_frame(at: At<'_>, unknown: &[ToolSpec], new_tools: NewTools) -> bool {
         return true;
     }
     // A tool that is gone can stay listed, since a call to it gets an error. So a server's outage costs no cache.
-    let has_stale_tools = || told.tools.keys().any(|name| toolbox.find(name).is_none());
+    let has_stale_tools = || told.tools().keys().any(|name| toolbox.find(name).is_none());
     if !told.is_sent || told.has_new_agent || new_tools == NewTools::NeedFrame {
         return !unknown.is_empty() || has_stale_tools();
     }
     let can_be_added = |tool: &ToolSpec| {
-        !told.tools.contains_key(&tool.name)
+        !told.tools().contains_key(tool.name.as_str())
             && (at.facts().adds_tools || lazy_tools::can_dispatch(at, &tool.name))
     };
     !unknown.iter().all(can_be_added)

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use reinsman_protocol::{Access, Builtin, Policy, Tool, ToolSpec};
 use serde_json::{Value, json};
 
-use crate::{extras, part::At, state::Target, text::legal_name};
+use crate::{extras, part::At, state::Target, text::legal_name, tool_list::ToolList};
 
 pub(crate) struct Toolbox {
     pub specs: Arc<[ToolSpec]>,
@@ -65,7 +65,7 @@ impl Toolbox {
         let is_hidden =
             |spec: &ToolSpec| at.thread.parts().any(|part| part.hides(at, &spec.name, &offers[&spec.name]));
         let (hidden, specs): (Vec<_>, Vec<_>) = specs.into_iter().partition(is_hidden);
-        Self { specs: specs.into(), hidden, offers }
+        Self { specs: ToolList::of(&specs).specs, hidden, offers }
     }
 
     pub(crate) fn find(&self, called_as: &str) -> Option<&Offer> {

@@ -1,6 +1,9 @@
 //! What a thread's model has been told by the harness, and still has in view.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use reinsman_protocol::{Agent, Frame, Notice, Subject, Telling, ToolSpec};
 use serde::{Deserialize, Serialize};
@@ -8,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::Item;
 use crate::{
     text::{digest, paragraphs},
-    toolbox,
+    tool_list::ToolList,
 };
 
 #[derive(Default, Serialize, Deserialize)]
@@ -24,8 +27,8 @@ pub(crate) struct Told {
     /// The digest of each topic's latest text.
     pub instructions: BTreeMap<String, String>,
     pub briefings: BTreeMap<String, String>,
-    /// Those of the frame and those added since, by name.
-    pub tools: BTreeMap<String, ToolSpec>,
+    /// Since the frame.
+    added_tools: Vec<ToolSpec>,
     /// Some were added in a way that not every provider has.
     pub has_provider_added_tools: bool,
 }
@@ -33,27 +36,20 @@ pub(crate) struct Told {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Head {
     pub system: Arc<str>,
-    pub tools: Arc<[ToolSpec]>,
-    weight: u64,
+    pub tools: ToolList,
 }
 
 impl Head {
     pub(crate) fn of(frame: &Frame) -> Self {
         let system = paragraphs(frame.instructions.iter().map(|instruction| instruction.text.as_str()));
-        let weight = system.len() as u64 + toolbox::weight(&frame.tools);
-        Self { system: system.into(), tools: frame.tools.as_slice().into(), weight }
+        Self { system: system.into(), tools: ToolList::of(&frame.tools) }
     }
 }
 
 impl Told {
     pub(super) fn framed(frame: &Frame) -> Self {
         let instructions = frame.instructions.iter().map(|it| (it.topic.clone(), digest(&it.text)));
-        Self {
-            head: Some(Head::of(frame)),
-            instructions: instructions.collect(),
-            tools: frame.tools.iter().map(|tool| (tool.name.clone(), tool.clone())).collect(),
-            ..Self::default()
-        }
+        Self { head: Some(Head::of(frame)), instructions: instructions.collect(), ..Self::default() }
     }
 
     /// Takes note of a telling, and returns its message unless that is part of the opening.
@@ -69,7 +65,7 @@ impl Told {
                 Notice::Instruction
             }
             Subject::Tools { tools, is_adding } => {
-                self.tools.extend(tools.iter().map(|tool| (tool.name.clone(), tool.clone())));
+                self.added_tools.extend_from_slice(tools);
                 self.has_provider_added_tools |= is_adding;
                 if *is_adding { Notice::Tools(tools.clone()) } else { Notice::Reminder }
             }
@@ -94,9 +90,25 @@ impl Told {
         }
     }
 
+    /// Those of the frame and those added since, by name.
+    pub(crate) fn tools(&self) -> HashMap<&str, &ToolSpec> {
+        let framed = self.head.iter().flat_map(|head| &*head.tools.specs);
+        framed.chain(&self.added_tools).map(|tool| (tool.name.as_str(), tool)).collect()
+    }
+
+    /// Those of `tools` that the model does not know as they are now.
+    pub(crate) fn unknown(&self, tools: &[ToolSpec]) -> Vec<ToolSpec> {
+        let known = self.tools();
+        // Most are the very same, which spares a walk through their schemas.
+        let is_known = |tool: &ToolSpec| {
+            known.get(tool.name.as_str()).is_some_and(|&told| std::ptr::eq(told, tool) || told == tool)
+        };
+        tools.iter().filter(|tool| !is_known(tool)).cloned().collect()
+    }
+
     /// Roughly the bytes that a request has before its conversation.
     pub(crate) fn weight(&self) -> u64 {
-        self.head.as_ref().map_or(0, |head| head.weight)
+        self.head.as_ref().map_or(0, |head| head.system.len() as u64 + head.tools.weight)
             + self.opening.iter().map(|item| item.weight).sum::<u64>()
     }
 }

@@ -36,6 +36,9 @@ pub(super) fn block_weight(block: &Block) -> u64 {
 }
 
 pub(super) fn text_weight(text: &str) -> u64 {
-    let escaped = text.bytes().filter(|byte| matches!(byte, ..0x20 | b'"' | b'\\')).count();
+    // Sums that fit in a byte are taken many at a time.
+    let count =
+        |run: &[u8]| run.iter().map(|byte| u8::from(matches!(byte, ..0x20 | b'"' | b'\\'))).sum::<u8>();
+    let escaped: usize = text.as_bytes().chunks(128).map(|run| usize::from(count(run))).sum();
     (text.len() + escaped) as u64
 }
