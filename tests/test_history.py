@@ -264,15 +264,16 @@ def test_a_long_session_wakes_and_goes_back_the_same_with_or_without_its_checkpo
         *(Reply(calls=[Call("glob", {"pattern": f"{n}-{m}"}) for m in range(20)]) for n in range(20))
     )
     session.turn("banana")
-    before = model.turns[-1].results
+    before, past_checkpoint = model.turns[-1].results, session.events()[-1].id
     session.turn("cherry")
     assert checkpoints(spoiled) == 1
     assert shown() == ["apple", "banana", "cherry"]
     assert model.turns[-1].results == before
-    undo = post(product, session, "rewind", event_id=moment).json()["undo_event_id"]
-    assert shown() == shown() == ["apple"]
-    post(product, session, "rewind", event_id=undo).raise_for_status()
-    assert shown() == shown() == ["apple", "banana", "cherry"]
+    for event, words in [(past_checkpoint, ["apple", "banana"]), (moment, ["apple"])]:
+        undo = post(product, session, "rewind", event_id=event).json()["undo_event_id"]
+        assert shown() == shown() == words
+        post(product, session, "rewind", event_id=undo).raise_for_status()
+        assert shown() == shown() == ["apple", "banana", "cherry"]
     product.api.sessions.delete(session.id)
     assert checkpoints({}) == 0
 

@@ -103,6 +103,12 @@ impl Undone {
         self.0.iter().any(|stretch| stretch.contains(&position))
     }
 
+    /// What of it lies among the log's first `length` entries.
+    pub fn within(&self, length: u64) -> Self {
+        let clipped = self.0.iter().map(|stretch| stretch.start..stretch.end.min(length));
+        Self(clipped.filter(|stretch| !stretch.is_empty()).collect())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

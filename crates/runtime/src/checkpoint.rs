@@ -18,13 +18,13 @@ struct Checkpoint {
 }
 
 impl Shared {
-    /// Whether `harness` has jumped to a checkpoint within the log's first `length` entries.
-    pub(crate) async fn resume(&self, harness: &mut Harness, length: u64) -> Result<bool> {
-        let record = self.store.record(KIND, &id(harness.session().id)).await?;
+    /// The state at a checkpoint within the log's first `length` entries.
+    pub(crate) async fn checkpoint(&self, session: SessionId, length: u64) -> Result<Option<String>> {
+        let record = self.store.record(KIND, &id(session)).await?;
         let found = record.and_then(|record| record.parse::<Checkpoint>().ok());
         let usable =
             found.filter(|found| self.effects.build() == Some(&found.build) && found.length <= length);
-        Ok(usable.is_some_and(|checkpoint| harness.resume(&checkpoint.state)))
+        Ok(usable.map(|checkpoint| checkpoint.state))
     }
 
     /// Stores one if it is due. It needs no lease, since what a log begins with never changes.

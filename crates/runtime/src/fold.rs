@@ -12,17 +12,24 @@ impl Shared {
         let short = self.effects.checkpoint_interval();
         let mut undone = Undone::default();
         let mut harness = self.fold_on(None, session, length.min(short), &undone).await?;
+        let mut resumed = None;
         if harness.length() == short {
-            if self.resume(&mut harness, length).await? {
+            if let Some(checkpoint) = self.checkpoint(session, length).await?
+                && harness.resume(&checkpoint)
+            {
                 undone = harness.undone();
+                resumed = Some((checkpoint, harness.length()));
             }
             harness = self.fold_on(Some(harness), session, length, &undone).await?;
         }
         // Only a first reading shows what has been rewound.
-        match harness.undone() {
-            found if found == undone => Ok(harness),
-            found => self.fold_on(None, session, harness.length(), &found).await,
+        let (found, length) = (harness.undone(), harness.length());
+        if found == undone {
+            return Ok(harness);
         }
+        let is_resumed = resumed
+            .is_some_and(|(checkpoint, end)| found.within(end) == undone && harness.resume(&checkpoint));
+        self.fold_on(is_resumed.then_some(harness), session, length, &found).await
     }
 
     async fn fold_on(
