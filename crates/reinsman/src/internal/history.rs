@@ -12,7 +12,7 @@ use reinsman_live::{Live, Owner, Services};
 use reinsman_protocol::{self as protocol, EventId, Place, Session, SessionId};
 use reinsman_runtime::{Runtime, SessionHandle};
 use reinsman_sandbox::Lifetime;
-use reinsman_store::{SessionQuery, SqliteStore, TenantName};
+use reinsman_store::{SessionFilter, SessionQuery, SqliteStore, TenantName};
 
 use crate::{
     Error, Result, Rewound, Undo,
@@ -58,10 +58,12 @@ impl History {
     /// The sessions that work in `directory` or in a folder above it, the one used last first.
     pub async fn sessions_around(&self, directory: &Path) -> Result<Vec<SessionId>> {
         let mut found = Vec::new();
-        let mut sessions = self
-            .services
-            .store
-            .walk_sessions(SessionQuery { include_directories: true, ..SessionQuery::default() });
+        let filter = SessionFilter { is_served: Some(false), ..SessionFilter::default() };
+        let mut sessions = self.services.store.walk_sessions(SessionQuery {
+            include_directories: true,
+            filter,
+            ..SessionQuery::default()
+        });
         while let Some(stored) = sessions.try_next().await? {
             if matches!(&stored.session.place, Place::Directory(path) if directory.starts_with(path)) {
                 found.push((stored.updated_at, stored.session.id));

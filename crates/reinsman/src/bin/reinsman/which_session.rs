@@ -10,7 +10,7 @@ use reinsman::{
     internal::{Server, is_conversation},
 };
 use reinsman_protocol::{Place, SessionId, Timestamp};
-use reinsman_store::{SessionQuery, SqliteStore, Store, StoredSession};
+use reinsman_store::{SessionFilter, SessionQuery, SqliteStore, Store, StoredSession};
 
 use crate::{
     keyboard::Keyboard,
@@ -43,7 +43,8 @@ impl SessionName {
         if let Ok(id) = start.parse() {
             return Ok(id);
         }
-        let found = stored(data_dir, |it| it.session.id.to_string().starts_with(start)).await?;
+        let filter = SessionFilter { search: start.clone(), ..SessionFilter::default() };
+        let found = stored(data_dir, filter, |it| it.session.id.to_string().starts_with(start)).await?;
         self.only(&Vec::from_iter(found.iter().map(|it| (it.session.id, title(it)))))
     }
 
@@ -131,17 +132,24 @@ pub(crate) async fn pick_in(
 async fn in_directory(directory: &Path, data_dir: &Path) -> Result<Vec<StoredSession>> {
     let is_here =
         |it: &StoredSession| matches!(&it.session.place, Place::Directory(path) if path == directory);
-    let sessions = stored(data_dir, |it| is_here(it) && is_conversation(&it.session)).await?;
+    let search = directory.to_string_lossy().into();
+    let filter = SessionFilter { search, is_served: Some(false), ..SessionFilter::default() };
+    let sessions = stored(data_dir, filter, |it| is_here(it) && is_conversation(&it.session)).await?;
     if sessions.is_empty() {
         bail!(Error::Session(format!("there is no session in {} to go on with", directory.display())));
     }
     Ok(sessions)
 }
 
-/// The one used last comes first.
-async fn stored(data_dir: &Path, is_wanted: impl Fn(&StoredSession) -> bool) -> Result<Vec<StoredSession>> {
+/// The one used last comes first. Those that `filter` passes over are not read.
+async fn stored(
+    data_dir: &Path,
+    filter: SessionFilter,
+    is_wanted: impl Fn(&StoredSession) -> bool,
+) -> Result<Vec<StoredSession>> {
     let store: &dyn Store = &SqliteStore::open(data_dir)?;
-    let query = SessionQuery { include_archived: true, include_directories: true, ..SessionQuery::default() };
+    let query =
+        SessionQuery { include_archived: true, include_directories: true, filter, ..SessionQuery::default() };
     let mut found: Vec<_> =
         store.walk_sessions(query).try_filter(|it| ready(is_wanted(it))).try_collect().await?;
     found.sort_by_key(|it| Reverse(it.updated_at));

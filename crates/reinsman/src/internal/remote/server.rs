@@ -73,7 +73,8 @@ impl Server {
     pub async fn sessions_beginning(&self, start: &str) -> crate::Result<Vec<(SessionId, String)>> {
         let (mut found, mut from) = (Vec::new(), String::new());
         loop {
-            let page: SessionList = self.get(&format!("?limit=100&include_archived=true{from}")).await?;
+            let page: SessionList =
+                self.get(&format!("?limit=100&include_archived=true&search={start}{from}")).await?;
             let fitting = page.data.into_iter().filter(|it| it.id.to_string().starts_with(start));
             found.extend(fitting.map(|it| (it.id, it.title.unwrap_or_default())));
             let Some(next) = page.next_page else { return Ok(found) };
