@@ -77,6 +77,19 @@ def threads(product, session):
     return list(product.api.sessions.threads.list(session.id, limit=1000))[1:]
 
 
+def test_many_threads_are_the_same_in_pages_as_at_once(product, model):
+    source = "return (await pipeline([...Array(40).keys()], (n) => agent(`Job ${n}`))).length"
+    direct(model, workflow(source), work=lambda _: say("done"))
+    session, api = product.session(product.agent(QUICK, multiagent=FEATURES)), product.api.sessions.threads
+    session.turn()
+    fork = product.http.post(f"/v1/sessions/{session.id}/fork", json={}).json()["id"]
+    for each in (session.id, fork):
+        whole, paged = ([(it.id, it.status, it.usage) for it in api.list(each, limit=n)] for n in (1000, 7))
+        assert (len(whole), paged) == (41, whole)
+        one = api.retrieve(whole[3][0], session_id=each)
+        assert (one.id, one.status, one.usage) == whole[3]
+
+
 def test_a_run_has_the_events_and_threads_of_the_api(product, model):
     page = (Path(__file__).parents[1] / "docs/workflows.md").read_text()
     source = re.search(r"```js\n(.*?)```", page, re.S)[1]

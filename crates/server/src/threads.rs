@@ -43,10 +43,19 @@ async fn list(
 ) -> Result<Listing<ThreadReply>> {
     let ThreadsQuery { statuses, rest } = query;
     let page = rest.oldest_first()?;
-    let threads = fold(&app, &sessions::find(&app, id).await?).await?.into_values();
+    let stored = sessions::find(&app, id).await?;
     let key = |thread: &Thread| (thread.created_at, thread.position);
+    let is_wanted = |thread: &Thread| {
+        (statuses.is_empty() || statuses.contains(&thread.status)) && page.after < Some(key(thread))
+    };
+    // In a fork, the primary thread is younger than those that were copied.
+    let past_primary = page.after.filter(|&after| after >= (stored.session.created_at, 0));
+    let start = past_primary.map_or(0, |(_, position)| position.saturating_add(1));
+    let fill_page = |threads: &[Thread]| {
+        threads.iter().take_while(|it| it.has_ended()).filter(|it| is_wanted(it)).count() > page.limit
+    };
     let threads =
-        select(&page, threads.filter(|it| statuses.is_empty() || statuses.contains(&it.status)), key);
+        select(&page, fold(&app, &stored, start, fill_page).await?.into_iter().filter(is_wanted), key);
     Listing::new(threads, page.order, page.limit, key).try_map(|thread| Ok(thread.to_public(id)))
 }
 
@@ -63,7 +72,7 @@ async fn archive(
 ) -> Result<ThreadReply> {
     let (handle, stored) = sessions::open_served(&app, session).await?;
     let mut thread = find(&app, &stored, id).await?;
-    if thread.status == Status::Terminated {
+    if thread.has_ended() {
         return commit.reply(Vec::new(), thread.to_public(session)).await;
     }
     if id == session.primary_thread() {
@@ -87,7 +96,8 @@ async fn archive(
 }
 
 async fn find(app: &App, stored: &StoredSession, id: ThreadId) -> Result<Thread> {
-    fold(app, stored).await?.remove(&id).ok_or_else(|| missing(id))
+    let has_ended = |threads: &[Thread]| threads.iter().any(|it| it.id == id && it.has_ended());
+    fold(app, stored, 0, has_ended).await?.into_iter().find(|it| it.id == id).ok_or_else(|| missing(id))
 }
 
 fn missing(id: ThreadId) -> Error {

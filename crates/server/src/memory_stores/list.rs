@@ -1,5 +1,7 @@
 //! A store's memories, in the order of their paths.
 
+use std::collections::VecDeque;
+
 use reinsman_request::{Number, requests, words};
 use reinsman_resources::memories::{MEMORY, Memory, MemoryStore, key, past_directory};
 use reinsman_store::{Order, Page};
@@ -53,9 +55,15 @@ pub(super) async fn list(
     let mut from = page.after.unwrap_or_default().max(prefix.clone());
     let end = key(&store, &past_directory(directory));
     let mut data = Vec::new();
-    while let Some(record) =
-        app.store().records_by_key(MEMORY, key(&store, &from)..end.clone(), 1).await?.pop()
-    {
+    // A directory that is shown as one item is skipped in the index, and not read.
+    let at_once = if depth == 1 { 1 } else { view.limit(page.limit) + 1 };
+    let mut unlisted = VecDeque::new();
+    loop {
+        if unlisted.is_empty() {
+            unlisted =
+                app.store().records_by_key(MEMORY, key(&store, &from)..end.clone(), at_once).await?.into();
+        }
+        let Some(record) = unlisted.pop_front() else { return Ok(Listing { data, next_page: None }) };
         if data.len() == view.limit(page.limit) {
             return Ok(Listing { data, next_page: Some(cursor(page.order, from)) });
         }
@@ -72,5 +80,4 @@ pub(super) async fn list(
             }
         }
     }
-    Ok(Listing { data, next_page: None })
 }

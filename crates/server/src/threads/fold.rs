@@ -45,7 +45,7 @@ replies! {
 }
 
 pub(super) struct Thread {
-    id: ThreadId,
+    pub(super) id: ThreadId,
     parent: Option<ThreadId>,
     pub(super) workflow_run_id: Option<WorkflowRunId>,
     pub(super) agent: Agent,
@@ -62,33 +62,39 @@ pub(super) struct Thread {
     updated_at: Timestamp,
 }
 
-pub(super) async fn fold(app: &App, stored: &StoredSession) -> Result<HashMap<ThreadId, Thread>> {
+/// The threads that were made from position `start` on, oldest first. A thread that has ended changes no more, so
+/// the rest of the log is not read once these are `enough`.
+pub(super) async fn fold(
+    app: &App,
+    stored: &StoredSession,
+    start: u64,
+    enough: impl Fn(&[Thread]) -> bool,
+) -> Result<Vec<Thread>> {
     let session = &stored.session;
     let primary = Thread::new(session.id.primary_thread(), session.agent.clone(), 0, session.created_at);
-    let mut threads = HashMap::from([(primary.id, primary)]);
-    let mut apply = |entry: Entry| {
-        if let Event::ThreadCreated { thread, workflow_run_id, raw } = entry.event {
-            let is_inline = raw.call.is_some() || raw.agent.version == 0;
-            let child = Thread::new(thread.session_thread_id, raw.agent, entry.position, entry.processed_at);
-            threads.insert(
-                child.id,
-                Thread { parent: Some(entry.thread_id), workflow_run_id, is_inline, ..child },
-            );
-        } else if let Some(thread) = threads.get_mut(&entry.thread_id) {
-            thread.apply(&entry);
-        }
-    };
+    let mut threads = Vec::from_iter((start == 0).then_some(primary));
+    let mut indexes = HashMap::<_, _>::from_iter(threads.iter().map(|primary| (primary.id, 0)));
     let of_threads =
         Event::KINDS.iter().map(|(kind, _)| kind).filter(|kind| kind.starts_with("session.thread_"));
     let kinds = Vec::from_iter(of_threads.chain(Event::CHARGED_KINDS).copied());
-    let mut next = Some(1);
-    while let Some(from) = next {
+    let mut next = Some(start);
+    while let Some(from) = next.filter(|_| !enough(&threads)) {
         let page = app.store().entries_of_kinds(session.id, &kinds, from, PAGE).await?;
         next = page.get(PAGE - 1).map(|last| last.position + 1);
-        page.into_iter().for_each(&mut apply);
+        for entry in page {
+            if let Event::ThreadCreated { thread, workflow_run_id, raw } = entry.event {
+                let is_inline = raw.call.is_some() || raw.agent.version == 0;
+                let child =
+                    Thread::new(thread.session_thread_id, raw.agent, entry.position, entry.processed_at);
+                indexes.insert(child.id, threads.len());
+                threads.push(Thread { parent: Some(entry.thread_id), workflow_run_id, is_inline, ..child });
+            } else if let Some(&index) = indexes.get(&entry.thread_id) {
+                threads[index].apply(&entry);
+            }
+        }
     }
     if let Some(at) = stored.archived_at {
-        threads.values_mut().for_each(|thread| thread.set_status(Status::Terminated, at));
+        threads.iter_mut().for_each(|thread| thread.set_status(Status::Terminated, at));
     }
     Ok(threads)
 }
@@ -124,8 +130,12 @@ impl Thread {
         }
     }
 
+    pub(super) fn has_ended(&self) -> bool {
+        self.status == Status::Terminated
+    }
+
     pub(super) fn set_status(&mut self, status: Status, at: Timestamp) {
-        if self.status != Status::Terminated {
+        if !self.has_ended() {
             self.spend = self.spend_at(at);
             self.status = status;
             self.updated_at = at;
@@ -138,7 +148,7 @@ impl Thread {
     }
 
     pub(super) fn to_public(&self, session: SessionId) -> ThreadReply {
-        let archived_at = (self.status == Status::Terminated).then_some(self.updated_at);
+        let archived_at = self.has_ended().then_some(self.updated_at);
         let end = archived_at.unwrap_or_else(Timestamp::now);
         let spend = self.spend_at(end);
         let definition = self.agent.public_definition();
