@@ -5,12 +5,10 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use futures::{FutureExt, StreamExt};
+use futures::{TryStreamExt, stream::TryChunksError};
 use reinsman_protocol::{EventId, Place, SessionId, Timestamp};
 use reinsman_snapshot::{SnapshotId, Worth};
-use reinsman_store::{
-    self as store, DELETED_SESSION, Kind, Record, RecordQuery, SessionQuery, StoredSession, Write,
-};
+use reinsman_store::{DELETED_SESSION, Kind, Record, RecordQuery, SessionQuery, StoredSession, Write};
 use serde::{Deserialize, Serialize};
 
 use crate::{LateFiles, Result, SnapshotStore, Timeline, off_thread, roots};
@@ -24,6 +22,8 @@ const GRACE: Duration = Duration::from_secs(3600);
 
 /// How long the last work in someone's directory can be undone, whatever the budget.
 const UNDO_KEPT_FOR: Duration = Duration::from_secs(3600);
+
+const SESSIONS_AT_ONCE: usize = 256;
 
 #[derive(Serialize, Deserialize)]
 struct Named {
@@ -103,46 +103,56 @@ impl SnapshotStore {
         let mut all = HashMap::new();
         let query =
             SessionQuery { include_archived: true, include_directories: true, ..SessionQuery::default() };
-        // Their writes share an fsync.
-        let named_by =
-            |stored: store::Result<StoredSession>| async move { self.named_by(&stored?).await }.boxed();
-        let mut named = self.store.walk_sessions(query).map(named_by).buffered(256);
-        while let Some(named) = named.next().await {
-            for (id, worth) in named? {
-                all.entry(id).and_modify(|known| *known = worth.max(*known)).or_insert(worth);
+        let mut pages = self.store.walk_sessions(query).try_chunks(SESSIONS_AT_ONCE);
+        while let Some(sessions) = pages.try_next().await.map_err(|TryChunksError(_, error)| error)? {
+            let ids = sessions.iter().map(|stored| stored.session.id.to_string()).collect();
+            let records = self.store.records_by_id(NAMED, ids).await?;
+            let mut records = HashMap::<_, _>::from_iter(records.into_iter().map(|it| (it.id.clone(), it)));
+            let mut writes = Vec::new();
+            for stored in &sessions {
+                let (named, write) =
+                    self.named_by(stored, records.remove(&stored.session.id.to_string())).await?;
+                writes.extend(write);
+                for (id, worth) in
+                    named.worths.iter().filter_map(|(id, worth)| Some((id.parse().ok()?, *worth)))
+                {
+                    all.entry(id).and_modify(|known| *known = worth.max(*known)).or_insert(worth);
+                }
+            }
+            // They only save time, and the disk may be full.
+            if !writes.is_empty() {
+                self.store.commit(writes).await.ok();
             }
         }
         Ok(all)
     }
 
-    async fn named_by(&self, stored: &StoredSession) -> Result<Vec<(SnapshotId, Worth)>> {
+    /// With it comes the write that brings the session's `record` up to date, if that is needed.
+    async fn named_by(
+        &self,
+        stored: &StoredSession,
+        record: Option<Record>,
+    ) -> Result<(Named, Option<Write>)> {
         let id = stored.session.id;
         let is_users = matches!(stored.session.place, Place::Directory(_));
         let keeps_undo = is_users && Timestamp::now().since(stored.updated_at) < UNDO_KEPT_FOR;
-        let record = self.store.record(NAMED, &id.to_string()).await?;
         // A damaged record is made again.
         let named = record.as_ref().and_then(|record| record.parse::<Named>().ok());
         if let Some(named) =
             named.filter(|named| (named.length, named.keeps_undo) == (stored.length, keeps_undo))
         {
-            return Ok(named
-                .worths
-                .iter()
-                .filter_map(|(id, worth)| Some((id.parse().ok()?, *worth)))
-                .collect());
+            return Ok((named, None));
         }
         let mut worths = Timeline::of(&*self.store, id).await?.worths(!is_users, keeps_undo);
         if let Some(late) = LateFiles::of(&*self.store, id).await? {
             worths.extend(roots(&late.files)?.into_iter().map(|(_, id)| (id, Worth::Needed)));
         }
-        let listed = worths.iter().map(|(id, worth)| (id.to_string(), *worth)).collect();
-        let named = Named { length: stored.length, keeps_undo, worths: listed };
+        let worths = worths.iter().map(|(id, worth)| (id.to_string(), *worth)).collect();
+        let named = Named { length: stored.length, keeps_undo, worths };
         let write = match record {
             Some(record) => Write::Replace(record.with_body(&named)),
             None => Write::Insert(Record::new(NAMED, id, &named).under(id)),
         };
-        // It only saves time, and the disk may be full.
-        self.store.commit(vec![write]).await.ok();
-        Ok(worths.into_iter().collect())
+        Ok((named, Some(write)))
     }
 }

@@ -15,8 +15,9 @@ use crate::{
     outside_effects, timeline::files_as_of,
 };
 
-const PAGE_ENTRIES: u64 = 512;
-const PAGE_BYTES: u64 = 1 << 20;
+/// A page is copied in one transaction, which other sessions wait for.
+const PAGE_ENTRIES: u64 = 256;
+const PAGE_BYTES: u64 = 256 << 10;
 
 /// The snapshots that it names are in this machine's store.
 pub struct Recording {

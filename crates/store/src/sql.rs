@@ -3,6 +3,7 @@
 mod changes;
 mod codec;
 mod db;
+mod family;
 mod head;
 mod headlines;
 mod hidden;
@@ -108,18 +109,17 @@ impl SqlStore {
 impl Store for SqlStore {
     async fn commit(&self, writes: Vec<Write>) -> Result<()> {
         let session = writes.iter().find_map(Write::session);
-        let may_leave_some =
-            writes.iter().any(|it| matches!(it, Write::DeleteSession(_) | Write::DiscardStaged(_)));
         let erases = self.engine.reserve.as_ref().is_some_and(|reserve| reserve.admits(&writes));
         // Encoding happens here, so that a writer spends its time on the disk.
         let changes = writes.into_iter().map(changes::prepare).collect::<Result<Vec<_>>>()?;
         let owners = self.engine.owners.clone();
-        self.write_with_reserve(session, erases, move |db, scope| {
-            changes::apply(db, scope, owners.us(), &changes)
-        })
-        .await?;
-        if may_leave_some && let Err(error) = self.erase_leftovers().await {
-            tracing::warn!("{error} (the rest of a deleted log is erased later)");
+        let has_left_some = self
+            .write_with_reserve(session, erases, move |db, scope| {
+                changes::apply(db, scope, owners.us(), &changes)
+            })
+            .await?;
+        if has_left_some && let Err(error) = self.erase_leftovers().await {
+            tracing::warn!("{error} (the rest of what was deleted is erased later)");
         }
         Ok(())
     }
@@ -233,10 +233,14 @@ impl Store for SqlStore {
         const PAUSE: Duration = Duration::from_millis(1);
         loop {
             let owners = self.engine.owners.clone();
-            let Some(id) = self.read(move |db, _| hidden::leftovers(db, &*owners)).await?.pop() else {
+            if let Some((tenant, note)) = self.read(|db, _| family::any_orphans(db)).await? {
+                self.write_with_reserve(None, true, move |db, _| family::erase_step(db, &tenant, &note))
+                    .await?;
+            } else if let Some(id) = self.read(move |db, _| hidden::leftovers(db, &*owners)).await?.pop() {
+                self.write(Some(id), move |db, _| hidden::erase_step(db, id)).await?;
+            } else {
                 return Ok(());
-            };
-            self.write(Some(id), move |db, _| hidden::erase_step(db, id)).await?;
+            }
             tokio::time::sleep(PAUSE).await;
         }
     }

@@ -37,7 +37,8 @@ pub enum Write {
     Insert(Record),
     /// Replaces the record if it is still at the `revision` that it was read with.
     Replace(Record),
-    /// Erases the record and every record under it.
+    /// Erases the record and every record under it. If those are many, most go in small transactions after this
+    /// one, and before the commit returns.
     Remove { kind: Kind, id: String },
     /// Erases a few of the oldest records made before `before`, so that a caller can tidy as it goes.
     Expire { kind: Kind, before: Timestamp },

@@ -1,45 +1,68 @@
 //! A new store with the memories that another has at one moment, and none of their earlier versions.
 
-use reinsman_store::{Error, Record, Result, Store, Write};
+use reinsman_store::{Error, Kind, Record, Result, Store, Write};
 
 use super::{Author, MEMORY, Memory, MemoryStore, Operation, TEXT, below, key, text_id, texts, version};
 use crate::new_id;
 
-/// How many texts are read at once.
-const BATCH: usize = 128;
+/// How many memories are copied in one transaction, which other sessions wait for.
+const BATCH: usize = 64;
+
+/// It has the new store's id, and so stands in as the parent of the memories until the store is made.
+const DRAFT: Kind = "memory_store_draft";
 
 /// The memories to be copied. Their texts are not read yet.
-pub struct StoreCopy(Vec<Memory>);
+pub struct StoreCopy {
+    id: String,
+    memories: Vec<Memory>,
+}
 
 impl StoreCopy {
     pub async fn of(store: &dyn Store, memory_store: &str) -> Result<Self> {
         let records = below(store, MEMORY, memory_store, usize::MAX).await?;
-        records.iter().map(Record::parse).collect::<Result<_>>().map(Self)
+        let memories = records.iter().map(Record::parse).collect::<Result<_>>()?;
+        Ok(Self { id: new_id("memstore"), memories })
+    }
+
+    /// Of the new store.
+    pub fn id(&self) -> &str {
+        &self.id
     }
 
     pub fn bytes(&self) -> usize {
-        self.0.iter().map(|memory| memory.content_size_bytes).sum()
+        self.memories.iter().map(|memory| memory.content_size_bytes).sum()
     }
 
-    /// The new store's id, and the writes that make it. [`Error::Stale`] if a text has been erased meanwhile.
-    pub async fn named_like(
-        self,
+    /// Copies the memories, and gives the writes that make their store. Until those are committed, nothing shows
+    /// the copies, and they go with the record `owner`. [`Error::Stale`] if a text has been erased meanwhile.
+    pub async fn stage(
+        &self,
         store: &dyn Store,
+        owner: &str,
         original: MemoryStore,
         author: Author,
-    ) -> Result<(String, Vec<Write>)> {
-        let id = new_id("memstore");
-        let mut records = vec![Record::of(&id, &MemoryStore { memories: self.0.len(), ..original })];
-        for memories in self.0.chunks(BATCH) {
+    ) -> Result<Vec<Write>> {
+        let id = &self.id;
+        let draft = Record::new(DRAFT, id, &());
+        store.commit(vec![Write::Insert(draft.clone().under(owner))]).await?;
+        for memories in self.memories.chunks(BATCH) {
             let versions = Vec::from_iter(memories.iter().map(|memory| memory.memory_version_id.as_str()));
+            let mut writes = Vec::new();
             for (memory, text) in memories.iter().zip(texts(store, &versions).await?) {
                 let memory = Memory { memory_version_id: new_id("memver"), ..memory.clone() };
-                let record = Record::of(new_id("mem"), &memory).under(&id).keyed(key(&id, &memory.path));
+                let record = Record::of(new_id("mem"), &memory).under(id).keyed(key(id, &memory.path));
                 let text = Record::new(TEXT, text_id(&memory.memory_version_id), &text.ok_or(Error::Stale)?);
-                let version = version(&id, Operation::Created, &record, memory, author.clone());
-                records.extend([version, record, text.under(&id)]);
+                let version = version(id, Operation::Created, &record, memory, author.clone());
+                writes.extend([version, record, text.under(id)].map(Write::Insert));
             }
+            store.commit(writes).await?;
         }
-        Ok((id, records.into_iter().map(Write::Insert).collect()))
+        let made = Record::of(id, &MemoryStore { memories: self.memories.len(), ..original });
+        Ok(vec![Write::Insert(made), Write::Replace(draft.under(id))])
+    }
+
+    /// Erases what was staged, unless the store has been made. What is left if this fails goes with its owner.
+    pub async fn discard(self, store: &dyn Store) {
+        store.commit(vec![Write::Remove { kind: DRAFT, id: self.id }]).await.ok();
     }
 }

@@ -38,7 +38,7 @@ pub(super) async fn claim(app: &App, dream: &Stored<Dream>) -> Result<Record> {
 pub(super) struct Job {
     pub(super) app: App,
     pub(super) dream: Stored<Dream>,
-    record: Record,
+    pub(super) record: Record,
 }
 
 async fn take_step(app: App, record: Record) -> Result<()> {

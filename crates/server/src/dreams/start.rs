@@ -1,4 +1,4 @@
-//! Starting a dream. The copy of the store, the transcripts and the session are one transaction.
+//! Starting a dream. The copy of the store, the transcripts and the session appear in one transaction.
 
 use std::{num::NonZeroU64, time::Duration};
 
@@ -15,7 +15,7 @@ use reinsman_store::{Record, Write};
 use super::{Dream, DreamError, DreamOutput, DreamStatus, job::Job, transcript};
 use crate::{App, documents::Stored, http::Result, resources::ResourceWrites, sessions};
 
-/// Far more than a model could read, and little enough for one transaction.
+/// Far more than a model could read.
 const MAX_STORE_MIB: usize = 32;
 
 const MAX_REPLIES: NonZeroU64 = NonZeroU64::new(1000).unwrap();
@@ -55,7 +55,11 @@ pub(super) fn agent(dream: &Dream) -> Agent {
 
 pub(super) async fn start(job: &Job) -> Result<()> {
     let mut pending = ResourceWrites::default();
-    let started = try_to_start(job, &mut pending).await;
+    let mut staged = None;
+    let started = try_to_start(job, &mut pending, &mut staged).await;
+    if let Some(copy) = staged.filter(|_| !matches!(started, Ok(None))) {
+        copy.discard(job.app.store()).await;
+    }
     let mut dream = job.dream.document.clone();
     let is_overdue = Timestamp::now().since(job.dream.record.created_at) > RETRY_FOR;
     let failure = match job.app.services.blobs.or_discard(pending.blobs, started).await {
@@ -75,7 +79,11 @@ pub(super) async fn start(job: &Job) -> Result<()> {
 }
 
 /// Gives the reason if it never can.
-async fn try_to_start(job: &Job, pending: &mut ResourceWrites) -> Result<Option<DreamError>> {
+async fn try_to_start(
+    job: &Job,
+    pending: &mut ResourceWrites,
+    staged: &mut Option<StoreCopy>,
+) -> Result<Option<DreamError>> {
     if let Some(loss) = job.loss().await? {
         return Ok(Some(loss));
     }
@@ -93,9 +101,9 @@ async fn try_to_start(job: &Job, pending: &mut ResourceWrites) -> Result<Option<
                 return Ok(Some(DreamError::new("input_memory_store_too_large", problem)));
             }
             let author = Author::Session { session_id: session.id };
-            let (id, writes) = copy.named_like(app.store(), input.clone(), author).await?;
-            pending.writes.extend(writes);
-            id
+            let copy = staged.insert(copy);
+            pending.writes.extend(copy.stage(app.store(), &job.record.id, input.clone(), author).await?);
+            copy.id().to_owned()
         }
     };
     let attachment = Attachment {

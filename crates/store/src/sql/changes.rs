@@ -23,6 +23,7 @@ pub(super) struct Transaction<'a> {
     scope: Scope<'a>,
     process: &'a str,
     inserter: Inserter<'a>,
+    has_left_some: bool,
 }
 
 impl<'a> Transaction<'a> {
@@ -31,10 +32,12 @@ impl<'a> Transaction<'a> {
     }
 }
 
-pub(super) fn apply(db: &dyn Db, scope: Scope<'_>, process: &str, changes: &[Change]) -> Result<()> {
-    let mut transaction = Transaction { db, scope, process, inserter: Inserter::new(db, scope) };
+/// Says whether it may have left something to be erased in further steps.
+pub(super) fn apply(db: &dyn Db, scope: Scope<'_>, process: &str, changes: &[Change]) -> Result<bool> {
+    let mut transaction =
+        Transaction { db, scope, process, inserter: Inserter::new(db, scope), has_left_some: false };
     changes.iter().try_for_each(|change| change(&mut transaction))?;
-    transaction.inserter.check_parents()
+    transaction.inserter.check_parents().and(Ok(transaction.has_left_some))
 }
 
 pub(super) fn prepare(write: Write) -> Result<Change> {
@@ -47,7 +50,10 @@ pub(super) fn prepare(write: Write) -> Result<Change> {
             let rows = rows_of(session, &entries)?;
             Box::new(move |within| hidden::stage(within.db, within.process, session, &rows))
         }
-        Write::DiscardStaged(session) => Box::new(move |within| hidden::discard(within.db, session)),
+        Write::DiscardStaged(session) => Box::new(move |within| {
+            within.has_left_some = true;
+            hidden::discard(within.db, session)
+        }),
         Write::CopySession { session, entries, summary } => {
             let id = session.id;
             let rows = rows_of(id, &entries)?;
@@ -62,7 +68,10 @@ pub(super) fn prepare(write: Write) -> Result<Change> {
             Box::new(move |within| within.head(session.id)?.update(&session, &body, revision))
         }
         Write::ArchiveSession { session, at } => Box::new(move |within| within.head(session)?.archive(at)),
-        Write::DeleteSession(session) => Box::new(move |within| within.head(session)?.delete()),
+        Write::DeleteSession(session) => Box::new(move |within| {
+            within.has_left_some = true;
+            within.head(session)?.delete()
+        }),
         Write::Enqueue { session, inputs } => {
             let rows = inputs.into_iter().map(InputRow::encode).collect::<Result<Vec<_>>>()?;
             Box::new(move |within| within.head(session)?.enqueue(&rows))
@@ -79,9 +88,10 @@ pub(super) fn prepare(write: Write) -> Result<Change> {
             let body = encode(&record.body)?;
             Box::new(move |within| records::replace(within.db, within.scope, &record, &body))
         }
-        Write::Remove { kind, id } => {
-            Box::new(move |within| records::remove(within.db, within.scope, kind, &id))
-        }
+        Write::Remove { kind, id } => Box::new(move |within| {
+            within.has_left_some |= records::remove(within.db, within.scope, kind, &id)?;
+            Ok(())
+        }),
         Write::Expire { kind, before } => {
             Box::new(move |within| records::expire(within.db, within.scope, kind, before))
         }

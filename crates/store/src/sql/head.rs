@@ -9,7 +9,7 @@ use super::{
     Db,
     codec::encode,
     db::{Scope, Statement},
-    headlines, hidden,
+    family, headlines, hidden,
     log::{self, EntryRow, InputRow, Key},
     records,
     sessions::{ARCHIVED, damaged_definition, status_name, status_named},
@@ -151,7 +151,7 @@ impl<'a> Head<'a> {
         self.db.run("DELETE FROM definitions WHERE key = ?", values![self.key.0])?;
         self.db.run("DELETE FROM attachments WHERE key = ?", values![self.key.0])?;
         hidden::hide_and_erase(self.db, self.key)?;
-        records::remove_under(self.db, &self.tenant, &self.session.to_string())?;
+        family::remove_under(self.db, &self.tenant, &self.session.to_string())?;
         records::note(self.db, &self.tenant, DELETED_SESSION, &self.session.to_string())
     }
 

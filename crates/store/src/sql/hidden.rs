@@ -19,7 +19,7 @@ use crate::Result;
 pub(super) const KEYS: &str = "SELECT key FROM sessions WHERE workspace = ''";
 
 const ROWS_A_STEP: usize = 1024;
-const BYTES_A_STEP: u64 = 1 << 20;
+const BYTES_A_STEP: u64 = 256 << 10;
 
 /// A process that lives on may have failed to discard its copy, as on a full disk.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);

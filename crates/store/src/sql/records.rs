@@ -7,7 +7,7 @@ use reinsman_protocol::{SessionId, Timestamp};
 use super::{
     Db, Row, Value,
     db::{Scope, Statement},
-    values,
+    family, values,
 };
 use crate::{
     Error, Kind, Record, RecordQuery, Result, TenantName,
@@ -183,38 +183,22 @@ fn write(db: &dyn Db, sql: &str, tenant: &TenantName, record: &Record, body: &st
     if db.run_if_unique(sql, row)? { Ok(()) } else { Err(Error::Duplicate(kind)) }
 }
 
-pub(super) fn remove(db: &dyn Db, scope: Scope<'_>, kind: Kind, id: &str) -> Result<()> {
+/// Says whether it has left orphans.
+pub(super) fn remove(db: &dyn Db, scope: Scope<'_>, kind: Kind, id: &str) -> Result<bool> {
     let sql = "DELETE FROM records INDEXED BY records_by_id WHERE id = ? AND kind = ?";
     let erasing =
         Statement::new(sql, values![id, kind]).within(scope).then("RETURNING workspace, blob, parent", &[]);
     let erased: Vec<(TenantName, Option<String>, Option<String>)> =
         erasing.all(db, |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
+    let mut has_left_orphans = false;
     for (tenant, blob, parent) in &erased {
         give_up(db, tenant, blob.as_deref())?;
         // One that has its parent's id has only siblings under that id.
         if parent.as_deref() != Some(id) {
-            remove_under(db, tenant, id)?;
+            has_left_orphans |= family::remove_under(db, tenant, id)?;
         }
     }
-    if erased.is_empty() { Err(Error::NotFound) } else { Ok(()) }
-}
-
-pub(super) fn remove_under(db: &dyn Db, tenant: &TenantName, parent: &str) -> Result<()> {
-    const FAMILY: &str = "WITH RECURSIVE family (id) AS (
-        SELECT id FROM records INDEXED BY records_by_parent WHERE parent = ?1 AND workspace = ?2
-        UNION SELECT records.id FROM family JOIN records INDEXED BY records_by_parent
-              ON records.parent = family.id AND workspace = ?2
-    )";
-    const MEMBERS: &str =
-        "FROM records INDEXED BY records_by_id WHERE id IN (SELECT id FROM family) AND workspace = ?2";
-    // Locking waits for whoever is adding to the family, so that the next statement sees what they added.
-    let named = values![parent, tenant];
-    if db.all(&format!("{FAMILY} SELECT 1 {MEMBERS} FOR UPDATE"), named, |_| Ok(()))?.is_empty() {
-        return Ok(());
-    }
-    let sql = format!("{FAMILY} DELETE {MEMBERS} AND parent IS NOT NULL RETURNING blob");
-    let blobs = db.all(&sql, named, |row| row.get::<Option<String>>(0))?;
-    blobs.iter().try_for_each(|blob| give_up(db, tenant, blob.as_deref()))
+    if erased.is_empty() { Err(Error::NotFound) } else { Ok(has_left_orphans) }
 }
 
 pub(super) fn expire(db: &dyn Db, scope: Scope<'_>, kind: Kind, before: Timestamp) -> Result<()> {
@@ -224,7 +208,7 @@ pub(super) fn expire(db: &dyn Db, scope: Scope<'_>, kind: Kind, before: Timestam
     for (id, tenant) in oldest.all(db, |row| Ok((row.get::<String>(0)?, row.get(1)?)))? {
         match remove(db, Some(&tenant), kind, &id) {
             // It was under one that expired before it.
-            Ok(()) | Err(Error::NotFound) => {}
+            Ok(_) | Err(Error::NotFound) => {}
             Err(error) => return Err(error),
         }
     }
@@ -232,7 +216,7 @@ pub(super) fn expire(db: &dyn Db, scope: Scope<'_>, kind: Kind, before: Timestam
 }
 
 /// Notes a blob for [`Blobs::sweep`](crate::Blobs::sweep), unless some record still has it.
-fn give_up(db: &dyn Db, tenant: &TenantName, blob: Option<&str>) -> Result<()> {
+pub(super) fn give_up(db: &dyn Db, tenant: &TenantName, blob: Option<&str>) -> Result<()> {
     let Some(blob) = blob else { return Ok(()) };
     if db
         .first("SELECT 1 FROM records WHERE blob = ? LIMIT 1 FOR KEY SHARE", values![blob], |_| Ok(()))?

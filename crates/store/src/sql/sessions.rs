@@ -82,6 +82,8 @@ pub(super) fn get(db: &dyn Db, scope: Scope<'_>, id: SessionId) -> Result<Option
     })?;
     let Some((mut stored, queue)) = found else { return Ok(None) };
     if stored.archived_at.is_none() {
+        // The queue changes only the status of a session that is idle.
+        let queue = queue.filter(|_| stored.summary.status == Status::Idle);
         let waiting = queue.map(|key| log::waiting(db, id, Key(key))).transpose()?.unwrap_or_default();
         stored.status = stored.summary.status_with(&Vec::from_iter(waiting.into_iter().map(|it| it.outline)));
     }
