@@ -17,12 +17,15 @@ pub enum Action {
     /// Those under `path`.
     SearchesFiles,
     /// From the brain, and not from a sandbox.
-    ReadsWeb,
+    FetchesPage,
+    /// From the brain too.
+    SearchesWeb,
 }
 
 macro_rules! tools {
     ($($tool:ident $name:literal {
         action: $action:ident,
+        called_in_hooks: $hook_name:literal,
         called_elsewhere: $other_names:expr,
         description: $description:literal,
         properties: $properties:tt,
@@ -43,6 +46,11 @@ macro_rules! tools {
 
             pub const fn action(self) -> Action {
                 match self { $(Self::$tool => Action::$action,)* }
+            }
+
+            /// Its name in Claude Code, for which most hooks are written.
+            pub const fn called_in_hooks(self) -> &'static str {
+                match self { $(Self::$tool => $hook_name,)* }
             }
 
             /// The names of other harnesses' tools that do the same job, in lower case and without underscores.
@@ -70,6 +78,7 @@ macro_rules! tools {
 tools! {
     Bash "bash" {
         action: RunsCommand,
+        called_in_hooks: "Bash",
         called_elsewhere: ["bash", "shell", "powershell", "monitor", "runshellcommand"],
         description: "Runs a command in a lasting bash shell: the directory and variables carry over. Standard input is \
             closed. Put what must keep running in the background with `&`; what it prints comes with later results.",
@@ -87,6 +96,7 @@ tools! {
     }
     Read "read" {
         action: ReadsFile,
+        called_in_hooks: "Read",
         called_elsewhere: ["read", "readfile"],
         description: "Reads a text file, a notebook, an image or a PDF.",
         properties: {
@@ -102,6 +112,7 @@ tools! {
     }
     Write "write" {
         action: WritesFile,
+        called_in_hooks: "Write",
         called_elsewhere: ["write", "writefile"],
         description: "Writes a whole file, making its directories.",
         properties: { "file_path": { "type": "string" }, "content": { "type": "string" } },
@@ -109,6 +120,7 @@ tools! {
     }
     Edit "edit" {
         action: WritesFile,
+        called_in_hooks: "Edit",
         called_elsewhere: ["edit", "editfile", "multiedit", "notebookedit", "patch", "applypatch"],
         description: "Replaces exact text in a file. It must occur once, unless `replace_all` is set.",
         properties: {
@@ -121,6 +133,7 @@ tools! {
     }
     Glob "glob" {
         action: ListsFiles,
+        called_in_hooks: "Glob",
         called_elsewhere: ["glob"],
         description: "Lists the files under `path` that match a pattern such as `**/*.rs`, newest first.",
         properties: {
@@ -132,6 +145,7 @@ tools! {
     }
     Grep "grep" {
         action: SearchesFiles,
+        called_in_hooks: "Grep",
         called_elsewhere: ["grep"],
         description: "Finds the lines that match a regular expression in the files under `path`.",
         properties: {
@@ -144,7 +158,8 @@ tools! {
         required: ["pattern"],
     }
     WebFetch "web_fetch" {
-        action: ReadsWeb,
+        action: FetchesPage,
+        called_in_hooks: "WebFetch",
         called_elsewhere: ["webfetch"],
         description: "Fetches a web page or a PDF as text.",
         properties: {
@@ -154,7 +169,8 @@ tools! {
         required: ["url"],
     }
     WebSearch "web_search" {
-        action: ReadsWeb,
+        action: SearchesWeb,
+        called_in_hooks: "WebSearch",
         called_elsewhere: ["websearch"],
         description: "Searches the web.",
         properties: { "query": { "type": "string" } },
@@ -176,11 +192,15 @@ impl Builtin {
     pub const fn changes_files(self) -> bool {
         match self.action() {
             Action::RunsCommand | Action::WritesFile => true,
-            Action::ReadsFile | Action::ListsFiles | Action::SearchesFiles | Action::ReadsWeb => false,
+            Action::ReadsFile
+            | Action::ListsFiles
+            | Action::SearchesFiles
+            | Action::FetchesPage
+            | Action::SearchesWeb => false,
         }
     }
 
     pub const fn runs_in_sandbox(self) -> bool {
-        !matches!(self.action(), Action::ReadsWeb)
+        !matches!(self.action(), Action::FetchesPage | Action::SearchesWeb)
     }
 }

@@ -1,7 +1,9 @@
 //! Finds what is wrong with an agent before a session is made of it.
 
 use reinsman_policy::Cedar;
-use reinsman_protocol::{Agent, ContextConfig, HarnessKind, Hook, HookEvent, Intervention, ModelConfig};
+use reinsman_protocol::{
+    Agent, ContextConfig, HarnessConfig, HarnessKind, Hook, HookEvent, Intervention, ModelConfig, PartName,
+};
 
 use crate::{Host, parts::hooks::Matcher};
 
@@ -160,22 +162,26 @@ fn check_kind(agent: &Agent, host: &dyn Host) -> Result<(), InvalidAgent> {
     }
     let for_programs = [("harness.command", words.is_some()), ("harness.env", !config.env.is_empty())];
     let for_native = [
-        ("harness.contract", config.contract),
-        ("harness.todos", config.todos),
         ("harness.memory", config.memory),
-        ("harness.subagents", config.subagents.as_ref().is_some_and(|subagents| subagents.depth > 0)),
-        ("harness.scripts", config.scripts),
-        ("harness.workflows", config.workflows),
-        ("harness.advisor", config.advisor.is_some()),
         ("harness.context", config.context != ContextConfig::default()),
         ("harness.pause_after", !config.pause_after.is_empty()),
-        ("harness.hooks", !config.hooks.is_empty()),
         ("multiagent", agent.team.is_some()),
     ];
     let mut misfits = (for_programs.iter().filter(|_| !kind.is_program()))
         .chain(for_native.iter().filter(|_| kind.is_outside()));
-    match misfits.find(|(_, is_set)| *is_set) {
-        Some((field, _)) => Err(invalid(field, format!("it does not apply to a harness of kind `{kind}`"))),
+    let misfit =
+        native_part_asked_for(config).filter(|_| kind.is_outside()).map(|part| format!("harness.{part}"));
+    match misfit.as_deref().or_else(|| misfits.find(|(_, is_set)| *is_set).map(|(field, _)| *field)) {
+        Some(field) => Err(invalid(field, format!("it does not apply to a harness of kind `{kind}`"))),
         None => Ok(()),
     }
+}
+
+/// A part that only the native loop has. One that is on by default was not asked for.
+fn native_part_asked_for(config: &HarnessConfig) -> Option<PartName> {
+    PartName::with_switch().find(|part| {
+        !part.serves_any_loop()
+            && part.is_switched_on(config)
+            && !part.is_switched_on(&HarnessConfig::default())
+    })
 }

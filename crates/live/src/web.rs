@@ -7,7 +7,7 @@ use reinsman_egress::{AllowedHost, Gate, Purpose, REGISTRIES};
 use reinsman_harness::{Host, WebRequest};
 use reinsman_model::{SearchAccount, SearchEngine};
 use reinsman_protocol::{
-    Block, Builtin, Charge, Networking, Place, Serving, Session, ToolOutput, WebOptions, WebUse,
+    Action, Block, Charge, Networking, Place, Serving, Session, ToolOutput, WebOptions, WebUse,
 };
 use reinsman_runtime::Meter;
 
@@ -51,15 +51,14 @@ impl SessionPerformer {
     ) -> (ToolOutput, WebUse) {
         match self.gate(session).await {
             Err(fault) => (ToolOutput::error(fault.message), WebUse::default()),
-            Ok(gate) => match request.tool {
-                Builtin::WebFetch => self.fetch(gate, session, request, meter).await,
-                Builtin::WebSearch => self.search(gate, session, request).await,
-                Builtin::Bash
-                | Builtin::Read
-                | Builtin::Write
-                | Builtin::Edit
-                | Builtin::Glob
-                | Builtin::Grep => {
+            Ok(gate) => match request.tool.action() {
+                Action::FetchesPage => self.fetch(gate, session, request, meter).await,
+                Action::SearchesWeb => self.search(gate, session, request).await,
+                Action::RunsCommand
+                | Action::ReadsFile
+                | Action::WritesFile
+                | Action::ListsFiles
+                | Action::SearchesFiles => {
                     unreachable!("these run in a sandbox")
                 }
             },

@@ -37,7 +37,7 @@ pub(crate) fn named_by(tool: &str, input: &Object, workdir: &str) -> Vec<String>
         }
         Some(Action::SearchesFiles) => vec![searched()],
         Some(Action::ListsFiles) => vec![resolve(&searched(), &argument("pattern").unwrap_or_default())],
-        Some(Action::RunsCommand | Action::ReadsWeb) | None => Vec::new(),
+        Some(Action::RunsCommand | Action::FetchesPage | Action::SearchesWeb) | None => Vec::new(),
     }
 }
 

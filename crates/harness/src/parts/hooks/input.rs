@@ -74,14 +74,7 @@ pub(super) fn text_of_response(response: &Value) -> String {
 pub(super) fn tool_names(tool: &ToolUse) -> Vec<&str> {
     let ours = tool.judged_name();
     let theirs: &[&str] = match builtin(tool) {
-        Some(Builtin::Bash) => &["Bash"],
-        Some(Builtin::Read) => &["Read"],
-        Some(Builtin::Write) => &["Write"],
-        Some(Builtin::Edit) => &["Edit"],
-        Some(Builtin::Glob) => &["Glob"],
-        Some(Builtin::Grep) => &["Grep"],
-        Some(Builtin::WebFetch) => &["WebFetch"],
-        Some(Builtin::WebSearch) => &["WebSearch"],
+        Some(builtin) => &[builtin.called_in_hooks()],
         None if ours == todos::TOOL => &["TodoWrite"],
         None if ours == subagents::TOOL => &["Agent", "Task"],
         None => &[],

@@ -4,6 +4,7 @@ use std::{collections::HashMap, fs, mem, path::PathBuf};
 
 use agent_client_protocol::v1::schema::*;
 use reinsman::{Agent, Approval, Call, Event, Subject, internal::directory};
+use reinsman_protocol::{Action, Builtin};
 
 use crate::calls;
 
@@ -99,13 +100,13 @@ impl Updates {
 
     fn call(&self, call: &Call) -> ToolCall {
         let text = |key| call.input[key].as_str();
-        let kind = match calls::name(call).as_str() {
-            "read" => ToolKind::Read,
-            "write" | "edit" => ToolKind::Edit,
-            "glob" | "grep" => ToolKind::Search,
-            "bash" => ToolKind::Execute,
-            "web_fetch" | "web_search" => ToolKind::Fetch,
-            _ => ToolKind::Other,
+        let kind = match Builtin::named(&calls::name(call)).map(Builtin::action) {
+            Some(Action::ReadsFile) => ToolKind::Read,
+            Some(Action::WritesFile) => ToolKind::Edit,
+            Some(Action::ListsFiles | Action::SearchesFiles) => ToolKind::Search,
+            Some(Action::RunsCommand) => ToolKind::Execute,
+            Some(Action::FetchesPage | Action::SearchesWeb) => ToolKind::Fetch,
+            None => ToolKind::Other,
         };
         let path = text("file_path").filter(|_| call.server.is_none()).map(|path| self.directory.join(path));
         let diff = path.as_ref().filter(|_| kind == ToolKind::Edit).and_then(|path| match text("content") {
