@@ -144,10 +144,10 @@ impl Launcher {
         let dir = self.session_dir(spec.session);
         files::make_private(&dir)?;
         note_users(&dir, &spec.layers)?;
-        View::new(&self.config, spec, &dir, &SharedFiles::open(self.shelf_dir())?)
+        View::new(&self.config, spec, &dir, &SharedFiles::open(self.shared_files_dir())?)
     }
 
-    fn shelf_dir(&self) -> PathBuf {
+    fn shared_files_dir(&self) -> PathBuf {
         self.root().join("shelf")
     }
 
@@ -156,7 +156,7 @@ impl Launcher {
         let id = HandId::random();
         let dir = self.session_dir(spec.session);
         let view = self.view(spec)?;
-        let hand = self.shelf_dir().join(shared_files::HAND);
+        let hand = self.shared_files_dir().join(shared_files::HAND);
         let (program, startup) = match backend {
             Backend::None => (vec![hand.clone().into()], None),
             _ => bwrap::plan(&view).map(|(program, startup)| (program, Some(startup)))?,

@@ -240,7 +240,7 @@ impl Sandboxes {
             tokio::select! {
                 () = link.ended() => {}
                 () = link.idle_for(linger) => {
-                    let _seat = self.slot(session).await;
+                    let _slot = self.slot(session).await;
                     if link.is_idle_for(linger) && self.lent_to(session).is_some() {
                         link.leave().await;
                     } else if link.is_idle_for(linger) {
