@@ -39,6 +39,12 @@ impl Metrics {
         match event {
             Event::Recovered => self.recoveries += 1,
             Event::SessionError { error } => self.errors[error.fault.layer as usize] += 1,
+            // The log does not say which model was at work.
+            Event::AsideStopped { usage, cost } => {
+                let tally = tally(&mut self.models, "other");
+                tally.usage += *usage;
+                tally.cost += *cost;
+            }
             Event::WebUsed(used) => {
                 self.web.usage += used.usage;
                 self.web.cost += used.cost;

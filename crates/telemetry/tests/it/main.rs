@@ -66,6 +66,19 @@ fn a_turn_is_counted_and_timed() {
 }
 
 #[test]
+fn side_work_that_was_interrupted_is_counted() {
+    let (telemetry, session) = (Telemetry::default(), session());
+    let cost = serde_json::from_value(7.into()).unwrap();
+    show(
+        &telemetry,
+        &session,
+        [Event::SessionRunning, Event::AsideStopped { usage: Usage::new(9, 0), cost }],
+    );
+    assert_has(&telemetry, r#"tokens_total{model="other",type="input"} 9"#);
+    assert_has(&telemetry, &format!(r#"cost_dollars_total{{model="other"}} {}"#, cost.dollars()));
+}
+
+#[test]
 fn models_beyond_the_limit_share_a_label() {
     let (telemetry, session) = (Telemetry::default(), session());
     (0..100).for_each(|number| show(&telemetry, &session, turn(&session, &format!("model-{number}"))));
