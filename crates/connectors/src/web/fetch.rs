@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use encoding_rs::{Encoding, UTF_8};
+use html5gum::{Token, Tokenizer};
 use http::{Method, StatusCode, header};
 use mime::Mime;
 use reinsman_protocol::{Block, Object, ToolOutput, WebOptions};
@@ -112,13 +113,13 @@ impl Page {
         if media == "application/pdf" || self.body.starts_with(b"%PDF-") {
             return content::pdf(&self.body).map_err(cannot);
         }
-        let charset =
-            self.media.get_param(mime::CHARSET).and_then(|it| Encoding::for_label(it.as_str().as_bytes()));
+        let is_html = matches!(media, "text/html" | "application/xhtml+xml");
+        let charset = encoding_of(&self.media).or_else(|| is_html.then(|| encoding_in_meta(&self.body))?);
         let (text, ..) = charset.unwrap_or(UTF_8).decode(&self.body);
-        let mut text = match media {
-            "text/html" | "application/xhtml+xml" => markdown::of(&text, &self.url, limit),
-            _ if text.contains('\0') => return Err(cannot("it is binary")),
-            _ => text.into_owned(),
+        let mut text = match is_html {
+            true => markdown::of(&text, &self.url, limit),
+            false if text.contains('\0') => return Err(cannot("it is binary")),
+            false => text.into_owned(),
         };
         if text.trim().is_empty() {
             text = "The page has no text.".into();
@@ -128,4 +129,26 @@ impl Page {
         }
         Ok(Block::text(text))
     }
+}
+
+/// The encoding that a page names in a `<meta>` of its first KiB, where browsers look for it.
+fn encoding_in_meta(html: &[u8]) -> Option<&'static Encoding> {
+    Tokenizer::new(&html[..html.len().min(1024)]).flatten().find_map(|token| {
+        let Token::StartTag(tag) = token else { return None };
+        let attribute =
+            |name: &str| tag.attributes.get(name.as_bytes()).map(|it| String::from_utf8_lossy(it));
+        if tag.name.as_slice() != b"meta" {
+            return None;
+        }
+        let named = match attribute("charset") {
+            Some(label) => Encoding::for_label(label.as_bytes()),
+            None => encoding_of(&attribute("content")?.parse().ok()?),
+        };
+        // A tag that could be read as ASCII is not in UTF-16, whatever it says.
+        named.map(Encoding::output_encoding)
+    })
+}
+
+fn encoding_of(media: &Mime) -> Option<&'static Encoding> {
+    Encoding::for_label(media.get_param(mime::CHARSET)?.as_str().as_bytes())
 }

@@ -78,6 +78,17 @@ async fn each_kind_of_content_gets_its_kind_of_block() {
 }
 
 #[tokio::test]
+async fn a_page_may_name_its_own_encoding() {
+    let japanese = |meta: &str| [meta.as_bytes(), b"\x93\xfa\x96\x7b"].concat();
+    assert_eq!(markdown(japanese("<META charset=shift_jis>")).await, "日本");
+    let older = r#"<meta http-equiv="Content-Type" content="text/html; charset=Shift_JIS">"#;
+    assert_eq!(markdown(japanese(older)).await, "日本");
+    assert_eq!(markdown("<meta charset=utf-16>日本").await, "日本");
+    let overruled = served("text/html; charset=utf-8", "<meta charset=shift_jis>日本").await;
+    assert_eq!(overruled, ToolOutput::text("日本"));
+}
+
+#[tokio::test]
 async fn text_is_cut_at_the_token_limit() {
     let mock = Mock::new(|_| reply(200, &[], "語".repeat(100)));
     let output = fetch(&mock, json!({"max_content_tokens": 2}), "http://a.test").await;
