@@ -27,14 +27,7 @@ use crate::{
 
 const OUR_MODEL: &str = "claude-sonnet-4-6";
 
-static STOCK: LazyLock<Stock> = LazyLock::new(|| {
-    let lines = include_str!("../stock/log.jsonl");
-    let kinds = HashSet::<_>::from_iter(
-        lines.lines().map(|line| serde_json::from_str::<Event>(line).unwrap().kind()),
-    );
-    assert_eq!(kinds.len() + 1, Event::KINDS.len(), "the stock needs each kind of event but the first");
-    Stock::new(lines)
-});
+static STOCK: LazyLock<Stock> = LazyLock::new(|| Stock::new(include_str!("../stock/log.jsonl")));
 static LIVE: LazyLock<Arc<Live>> = LazyLock::new(|| Live::new(SERVICES.clone(), Owner::default()));
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new(SERVICES.store.clone(), LIVE.clone()));
 

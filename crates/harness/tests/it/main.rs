@@ -4,6 +4,7 @@ mod arguments;
 mod context;
 mod crashes;
 mod delegation;
+mod fuzz_stock;
 mod growth;
 mod history;
 mod hook_outputs;
