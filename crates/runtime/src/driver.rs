@@ -89,6 +89,8 @@ async fn drive(runtime: &Runtime, lease: Lease, mailbox: &Mailbox) -> Result<()>
             entries.iter().for_each(|entry| performer.logged(harness.session(), entry));
             saved = harness.length();
         }
+        // They may be large, and the wait below may be long.
+        drop(entries);
         tasks.start(&wanted, &harness, now);
         *lock(&mailbox.meters) = tasks.meters();
         shared.keep_checkpoint(&mut harness).await;
