@@ -42,7 +42,7 @@ pub use self::{
 #[async_trait]
 pub trait Store: Send + Sync {
     /// Applies all of `writes` or none, and returns once they are on disk. Once polled, it goes ahead even
-    /// if its future is dropped.
+    /// if its future is dropped, unless it only stages entries.
     async fn commit(&self, writes: Vec<Write>) -> Result<()>;
 
     /// Takes the right to append to a session, unless a live process has it. Any earlier lease is fenced off.

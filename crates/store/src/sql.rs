@@ -111,7 +111,15 @@ impl Store for SqlStore {
         let session = writes.iter().find_map(Write::session);
         let erases = self.engine.reserve.as_ref().is_some_and(|reserve| reserve.admits(&writes));
         // Encoding happens here, so that a writer spends its time on the disk.
-        let changes = writes.into_iter().map(changes::prepare).collect::<Result<Vec<_>>>()?;
+        let only_stages = matches!(writes[..], [Write::StageEntries { .. }]);
+        let prepare = || writes.into_iter().map(changes::prepare).collect::<Result<Vec<_>>>();
+        let changes = match only_stages {
+            // A few long copies at once would take up every thread that runs sessions.
+            true => tokio::task::spawn_blocking(prepare)
+                .await
+                .map_err(|error| Error::Unavailable(format!("a copy did not finish: {error}")))??,
+            false => prepare()?,
+        };
         let owners = self.engine.owners.clone();
         let has_left_some = self
             .write_with_reserve(session, erases, move |db, scope| {

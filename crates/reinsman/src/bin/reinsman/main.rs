@@ -141,7 +141,7 @@ fn main() -> ExitCode {
         Some(_) => false,
     };
     let split = if may_detach { detach::split() } else { Ok(()) };
-    let done = split.and_then(|()| tokio::runtime::Runtime::new()).map_err(Into::into).and_then(|tokio| {
+    let done = split.and_then(|()| new_runtime()).map_err(Into::into).and_then(|tokio| {
         let done = tokio.block_on(execute(cli));
         // A thread that is stuck in a read must not keep the process.
         tokio.shutdown_background();
@@ -152,6 +152,13 @@ fn main() -> ExitCode {
         let is_bad_usage = matches!(error.downcast_ref(), Some(Error::Invalid(_)));
         if is_bad_usage { BAD_USAGE.into() } else { ExitCode::FAILURE }
     })
+}
+
+fn new_runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    // While all threads are busy, sockets are looked at only after this many polls. At the usual 61, a few long
+    // jobs would make every other session wait.
+    const POLLS: u32 = 8;
+    tokio::runtime::Builder::new_multi_thread().event_interval(POLLS).enable_all().build()
 }
 
 async fn execute(cli: Cli) -> Result<ExitCode> {

@@ -57,6 +57,27 @@ async fn a_record_goes_with_its_parent_and_cannot_come_after_it() {
 }
 
 #[tokio::test]
+async fn a_large_family_is_erased_in_steps_even_if_that_is_cut_short() {
+    let site = Site::new();
+    let store = site.connect();
+    for parent in ["a", "b"] {
+        let children = (0..600).map(|number| note(&format!("{parent}{number}"), number).under(parent));
+        let others = [note(parent, 0), Record::new("alike", parent, &0).under(parent)];
+        let grandchild = note(&format!("{parent}-grandchild"), 0).under(format!("{parent}599"));
+        insert(&*store, others.into_iter().chain(children).chain([grandchild])).await.unwrap();
+    }
+    let removal = |id: &str| vec![Write::Remove { kind: "note", id: id.into() }];
+    store.commit(removal("a")).await.unwrap();
+    assert_eq!(site.count("records"), 603);
+
+    futures::FutureExt::now_or_never(store.commit(removal("b")));
+    drop(store);
+    assert!((1..603).contains(&site.count("records")), "one transaction erased all or nothing");
+    site.connect().erase_leftovers().await.unwrap();
+    assert_eq!(site.count("records"), 0);
+}
+
+#[tokio::test]
 async fn a_record_with_its_session_s_id_goes_alone() {
     let site = Site::new();
     let store = &*site.connect();
