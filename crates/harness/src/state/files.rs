@@ -55,6 +55,10 @@ impl FileState {
                 self.is_last &= self.unsaved.is_some();
                 self.has_failed = files.is_err();
             }
+            // Release 0.1 went idle with no snapshot for the end of the turn. One taken now would be of a later day.
+            (_, Event::SessionIdle(_)) if self.unsaved > Some(self.steady_since) => {
+                (self.unsaved, self.is_last) = (None, false)
+            }
             (_, Event::UserMessage { .. }) => self.has_failed = false,
             (_, Event::Rewound(rewind)) => {
                 let to_restore = rewind.files.clone().map(|files| (files, rewind.found.clone()));
