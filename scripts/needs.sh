@@ -52,9 +52,13 @@ need_python() {
   need 'python3 -c "import ensurepip"' 'python3 python3-venv' python3 python
 }
 
+need_postgres() {
+  need 'command -v initdb || ls /usr/lib/postgresql/*/bin/initdb' postgresql postgresql-server postgresql
+}
+
 # need_cluster TOOLS: PostgreSQL, and SeaweedFS for S3.
 need_cluster() {
-  need 'command -v initdb || ls /usr/lib/postgresql/*/bin/initdb' postgresql postgresql-server postgresql
+  need_postgres
   need 'command -v curl' curl curl curl
   need 'command -v unshare' util-linux util-linux util-linux
   need_conda "$1/seaweedfs" weed seaweedfs

@@ -9,16 +9,10 @@ import pytest
 
 import chaos
 from rig import INTERRUPT, Product, Session, bash, in_turn, say, steps, text_of, until_idle, wait_for
-from rig.cluster import S3, Cluster, Postgres
+from rig.cluster import S3, Cluster
 from rig.model import Call, Reply
 from test_dreams import TIDIED, TIDY, Past
 from test_teams import team
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    with closing(Postgres("fsync=off")) as postgres:
-        yield postgres
 
 
 @pytest.fixture(scope="module")

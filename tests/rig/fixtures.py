@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from .cluster import Postgres
 from .model import Model
 from .product import Product
 
@@ -38,6 +39,12 @@ def shared(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Product]:
     """One server for a module's cases that script no model and mind no neighbours."""
     with closing(Model()) as model, closing(Product(model, tmp_path_factory.mktemp("shared"))) as product:
         yield product
+
+
+@pytest.fixture(scope="module")
+def postgres() -> Iterator[Postgres]:
+    with closing(Postgres("fsync=off")) as postgres:
+        yield postgres
 
 
 @pytest.fixture(scope="module")
