@@ -35,10 +35,37 @@ pub(super) fn block_weight(block: &Block) -> u64 {
     }
 }
 
+/// JSON escapes a control, a quote and a backslash. A fold weighs all text, so this takes eight bytes at a time.
 pub(super) fn text_weight(text: &str) -> u64 {
-    // Sums that fit in a byte are taken many at a time.
-    let count =
-        |run: &[u8]| run.iter().map(|byte| u8::from(matches!(byte, ..0x20 | b'"' | b'\\'))).sum::<u8>();
-    let escaped: usize = text.as_bytes().chunks(128).map(|run| usize::from(count(run))).sum();
-    (text.len() + escaped) as u64
+    const ONES: u64 = u64::from_ne_bytes([1; 8]);
+    const LOW_BITS: u64 = ONES * 0x7f;
+    // It sets the top bit of each byte that is zero, and no other.
+    let zeros = |word: u64| !(((word & LOW_BITS) + LOW_BITS) | word | LOW_BITS);
+    let (words, rest) = text.as_bytes().as_chunks::<8>();
+    let mut last = [b' '; 8];
+    last[..rest.len()].copy_from_slice(rest);
+    let mut weight = text.len() as u64;
+    for word in words.iter().chain([&last]) {
+        let word = u64::from_ne_bytes(*word);
+        let [quotes, backslashes] = [ONES * u64::from(b'"'), ONES * u64::from(b'\\')];
+        let escaped = zeros(word & (ONES * 0xe0)) | zeros(word ^ quotes) | zeros(word ^ backslashes);
+        weight += u64::from(escaped.count_ones());
+    }
+    weight
+}
+
+#[cfg(test)]
+mod tests {
+    use super::text_weight;
+
+    #[test]
+    fn an_escaped_byte_weighs_twice_wherever_it_stands() {
+        for (letter, before) in
+            ('\0'..'\u{800}').flat_map(|letter| (0..10).map(move |before| (letter, before)))
+        {
+            let text = format!("{}{letter}!", "a".repeat(before));
+            let is_escaped = matches!(letter, ..' ' | '"' | '\\');
+            assert_eq!(text_weight(&text), text.len() as u64 + u64::from(is_escaped), "{text:?}");
+        }
+    }
 }
