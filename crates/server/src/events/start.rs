@@ -16,9 +16,11 @@ const TOGETHER: Duration = Duration::from_secs(1);
 
 /// The first position of a stream that was opened when the session was as `stored`.
 pub(super) async fn position(session: &SessionHandle, stored: &StoredSession) -> Result<u64> {
+    if stored.status == Status::Idle && !has_just_run(session, stored.length).await? {
+        return Ok(stored.length);
+    }
     let since_idle = after_last_idle(session, stored.length).await?;
     let latest_turn = match stored.status {
-        Status::Idle if !has_just_run(session, stored.length).await? => return Ok(stored.length),
         Status::Idle => after_last_idle(session, since_idle.saturating_sub(1)).await?,
         _ if is_interrupted(session, since_idle).await? => since_idle,
         _ => return Ok(since_idle),
