@@ -28,7 +28,8 @@ pub fn is_release() -> bool {
 /// writes `reinsman-NAME.embedded` in `OUT_DIR`, which a build for size packs with zstd.
 pub fn build(name: &str, profile: &[(&str, &str)], flags: &[&str]) -> Vec<u8> {
     let source = PathBuf::from(variable("CARGO_MANIFEST_DIR")).with_file_name(name);
-    println!("cargo::rerun-if-changed={}", source.display());
+    // A relative path still holds when the tree is moved or copied with its target directory.
+    println!("cargo::rerun-if-changed=../{name}");
     let (out, target) = (PathBuf::from(variable("OUT_DIR")), variable("TARGET"));
     assert!(target.contains("linux"), "reinsman needs Linux, and the target is {target}");
 
