@@ -2,7 +2,8 @@
 //! writes a line that says what the script did. `prelude.js` has the meaning of the lines.
 //!
 //! It is a process of its own, so a script that breaks the interpreter has only this process, which can do nothing but
-//! compute and use its two pipes. Its arguments are the seconds of processor time and the MiB that a script may use.
+//! compute and use its two pipes. Its arguments are the seconds of processor time and the MiB that a script may use,
+//! and the status with which to end if the script has left no memory to report with.
 
 mod confine;
 
@@ -22,12 +23,12 @@ use rquickjs::{
 type Language = (Date, Eval, RegExpCompiler, RegExp, Json, Proxy, MapSet, TypedArrays, Promise);
 
 const STACK_BYTES: usize = 2 << 20;
-/// The status with which it ends if the script has left no memory to report with.
-const OUT_OF_MEMORY: i32 = 3;
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let limits = env::args().skip(1).map(|limit| limit.parse()).collect::<Result<Vec<u64>, _>>()?;
-    let [seconds, mebibytes] = limits[..] else { return Err("give the seconds and the MiB".into()) };
+    let numbers = env::args().skip(1).map(|number| number.parse()).collect::<Result<Vec<u64>, _>>()?;
+    let [seconds, mebibytes, out_of_memory] = numbers[..] else {
+        return Err("give the seconds, the MiB and a status".into());
+    };
     let runtime = Runtime::new()?;
     runtime.set_memory_limit(usize::try_from(mebibytes << 20)?);
     runtime.set_max_stack_size(STACK_BYTES);
@@ -45,7 +46,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     for line in io::stdin().lines() {
         let line = line?;
         let report = context.with(|js| step(&js, &prelude.clone().restore(&js)?, line));
-        let Ok(report) = report else { process::exit(OUT_OF_MEMORY) };
+        let Ok(report) = report else { process::exit(out_of_memory.try_into()?) };
         writeln!(io::stdout(), "{report}")?;
     }
     // There is no use in freeing the script's objects one by one.

@@ -37,7 +37,7 @@ const MAX_VALUES: usize = 100_000;
 const MAX_NESTING: usize = 64;
 /// Only an engine that has stopped without using the processor takes this long.
 const PATIENCE: Duration = Duration::from_secs(300);
-/// The engine's status when it had no memory left to report with.
+/// The status with which the engine is told to end if it has no memory left to report with.
 const OUT_OF_MEMORY: i32 = 3;
 
 pub(crate) struct Engine {
@@ -100,6 +100,7 @@ impl Engine {
     fn spawn() -> io::Result<Self> {
         let mut command = Command::new(format!("/proc/self/fd/{}", executable()?.as_raw_fd()));
         command.arg0("reinsman-engine").args([MAX_SECONDS, MAX_MIB].map(|limit| limit.to_string()));
+        command.arg(OUT_OF_MEMORY.to_string());
         command.env_clear().env("TZ", "UTC0").current_dir("/");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         // A group of its own keeps the terminal's Ctrl-C away.
