@@ -5,13 +5,10 @@ Everything runs on loopback, and only processes that this program started are si
 
 from __future__ import annotations
 
-import argparse
 import json
 import os
 import random
-import shutil
 import signal
-import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +20,7 @@ from typing import Any
 
 from rig import Model, Product, Reply, Request, bash, message, say, wait_for
 from rig.cluster import S3, Cluster, Postgres, sql
+from rig.long_run import folder_kept_on_failure, seeded_parser
 from rig.services import Host
 
 LEASE_SECONDS = 3
@@ -202,18 +200,15 @@ def run(
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = seeded_parser(__doc__)
     parser.add_argument("--sessions", type=int, default=200)
     parser.add_argument("--seconds", type=float, default=300)
     parser.add_argument("--pace", type=float, default=10, help="the mean seconds of a model's reply")
-    parser.add_argument("--seed", type=int, default=random.randrange(10**6))
-    args, root = parser.parse_args(), Path(tempfile.mkdtemp(prefix="chaos"))
-    print(f"seed {args.seed}; if this fails, the nodes' logs are in {root}", flush=True)
-    with closing(Postgres()) as postgres, closing(S3()) as s3:
+    args = parser.parse_args()
+    with folder_kept_on_failure("chaos", args.seed) as root, closing(Postgres()) as postgres, closing(S3()) as s3:
         report, slowest_takeover = run(root, postgres, s3, args.sessions, args.seconds, args.pace, args.seed)
-    print(report)
-    assert slowest_takeover <= LEASE_SECONDS + 2, "a takeover took longer than the lease and two seconds"
-    shutil.rmtree(root)
+        print(report)
+        assert slowest_takeover <= LEASE_SECONDS + 2, "a takeover took longer than the lease and two seconds"
 
 
 if __name__ == "__main__":

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import argparse
 import json
 import os
 import random
 import re
-import shutil
 import sqlite3
-import tempfile
 import threading
 import time
 from collections import Counter
@@ -22,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from rig import INTERRUPT, Model, Product, Reply, Request, bash, message, say, wait_for
+from rig.long_run import folder_kept_on_failure, seeded_parser
 from rig.services import Host
 
 PATIENCE_SECONDS = 300
@@ -195,14 +193,12 @@ def run(root: Path, kills: int, users: int, seed: int) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = seeded_parser(__doc__)
     parser.add_argument("--kills", type=int, default=1000)
     parser.add_argument("--users", type=int, default=8)
-    parser.add_argument("--seed", type=int, default=random.randrange(10**6))
-    args, root = parser.parse_args(), Path(tempfile.mkdtemp(prefix="kills"))
-    print(f"seed {args.seed}; if this fails, the server's data and log are in {root}", flush=True)
-    print(run(root, args.kills, args.users, args.seed))
-    shutil.rmtree(root)
+    args = parser.parse_args()
+    with folder_kept_on_failure("kills", args.seed) as root:
+        print(run(root, args.kills, args.users, args.seed))
 
 
 if __name__ == "__main__":

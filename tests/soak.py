@@ -5,9 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import re
-import shutil
 import statistics
-import tempfile
 import time
 from contextlib import ExitStack, closing
 from dataclasses import astuple, dataclass, fields
@@ -16,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from rig import INTERRUPT, Call, Model, Product, Reply, Session, bash, in_turn, message, say, until_idle, wait_for
+from rig.long_run import folder_kept_on_failure
 from rig.model import Fault
 from rig.services import Host
 
@@ -191,11 +190,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=3600)
     parser.add_argument("--pause", type=float, default=2, help="the seconds between two errands")
-    args, root = parser.parse_args(), Path(tempfile.mkdtemp(prefix="soak"))
-    print(f"if this fails, the server's data and log are in {root}", flush=True)
-    run(root, args.seconds, args.pause)
+    args = parser.parse_args()
+    with folder_kept_on_failure("soak") as root:
+        run(root, args.seconds, args.pause)
     print("nothing leaked, and memory stayed within its bound")
-    shutil.rmtree(root)
 
 
 if __name__ == "__main__":

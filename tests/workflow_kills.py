@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import argparse
 import random
 import re
-import shutil
-import tempfile
 import time
 from collections import Counter
 from contextlib import closing, suppress
@@ -15,6 +12,7 @@ from pathlib import Path
 import psutil
 
 from rig import Call, Model, Product, Reply, Request, bash, say, wait_for
+from rig.long_run import folder_kept_on_failure, seeded_parser
 
 PATIENCE_SECONDS = 1800
 PROGRAM = """
@@ -88,14 +86,12 @@ def run(root: Path, count: int, kills: int, dice: random.Random) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = seeded_parser(__doc__)
     parser.add_argument("--agents", type=int, default=1000)
     parser.add_argument("--kills", type=int, default=20)
-    parser.add_argument("--seed", type=int, default=random.randrange(10**6))
-    args, root = parser.parse_args(), Path(tempfile.mkdtemp(prefix="workflow-kills"))
-    print(f"seed {args.seed}; if this fails, the server's data and log are in {root}", flush=True)
-    print(run(root, args.agents, args.kills, random.Random(args.seed)))
-    shutil.rmtree(root)
+    args = parser.parse_args()
+    with folder_kept_on_failure("workflow-kills", args.seed) as root:
+        print(run(root, args.agents, args.kills, random.Random(args.seed)))
 
 
 if __name__ == "__main__":
