@@ -114,7 +114,7 @@ def test_an_interrupt_ends_it_and_the_turn_unless_it_names_its_thread(product, m
     model.script = script(steps(CONSULT), SLOW)
     session = advised(product)
     session.tell()
-    wait_for(lambda: asked(model), "the consultation")
+    wait_for(lambda: asked(model) and session.events("session.thread_created"), "the consultation")
     _, child = product.api.sessions.threads.list(session.id)
     session.send({**INTERRUPT, "session_thread_id": child.id} if is_named else INTERRUPT)
     assert (session.idle().type, len(model.turns)) == ("end_turn", 1 + is_named)
