@@ -184,8 +184,15 @@ def test_a_dream_waits_until_its_workspace_may_run_a_session(product, model):
     past = Past(team(product, "red", "--running-sessions", "1"), model)
     model.script = in_turn(say("Busy.", delay=600), bash(TIDY))
     past.session.tell()
+
+    def blobs():
+        return {path: path.stat().st_mtime_ns for path in product.data.glob("blobs/**/")}
+
+    past.api.files.upload(file=("a.txt", b"so that there is a folder of blobs"))
+    before = blobs()
     waiting, canceled = past.dream(), past.dream()
     wait_for(lambda: past.dreams.retrieve(waiting.id).updated_at != waiting.updated_at, "an attempt to start")
+    assert blobs() == before != {}
     assert (past.dreams.retrieve(waiting.id).status, past.dreams.cancel(canceled.id).outputs) == ("pending", [])
     past.session.send(INTERRUPT)
     assert past.notes(past.ended(waiting).outputs[0].memory_store_id) == TIDIED

@@ -4,13 +4,13 @@ use std::{num::NonZeroU64, time::Duration};
 
 use reinsman_protocol::{
     Access, Agent, Attachment, Builtin, BuiltinConfig, EnvironmentId, Event, FileId, Input, MemoryAccess,
-    Place, Resource, ResourceId, ResourceSource, Session, SessionId, Timestamp, Tool, Toolset,
+    Place, Resource, ResourceId, ResourceSource, Session, SessionId, Status, Timestamp, Tool, Toolset,
 };
 use reinsman_resources::{
     files::{self, File, UPLOADS},
     memories::{Author, MemoryStore, StoreCopy},
 };
-use reinsman_store::{Record, Write};
+use reinsman_store::{Page, Record, SessionQuery, Store, TenantLimits, Write};
 
 use super::{Dream, DreamError, DreamOutput, DreamStatus, job::Job, transcript};
 use crate::{App, documents::Stored, http::Result, resources::ResourceWrites, sessions};
@@ -22,6 +22,8 @@ const MAX_REPLIES: NonZeroU64 = NonZeroU64::new(1000).unwrap();
 
 /// For this long, a fault of the server's own is waited out.
 const RETRY_FOR: Duration = Duration::from_mins(5);
+
+const LOOK_FOR_ROOM_EVERY: Duration = Duration::from_secs(5);
 
 const STORE: &str = "/mnt/memory/store";
 
@@ -54,20 +56,23 @@ pub(super) fn agent(dream: &Dream) -> Agent {
 }
 
 pub(super) async fn start(job: &Job) -> Result<()> {
+    let mut dream = job.dream.document.clone();
+    if is_workspace_full(job.app.store()).await.unwrap_or(false) && job.loss().await?.is_none() {
+        return job.go_on(dream, Vec::new(), LOOK_FOR_ROOM_EVERY).await;
+    }
     let mut pending = ResourceWrites::default();
     let mut staged = None;
     let started = try_to_start(job, &mut pending, &mut staged).await;
     if let Some(copy) = staged.filter(|_| !matches!(started, Ok(None))) {
         copy.discard(job.app.store()).await;
     }
-    let mut dream = job.dream.document.clone();
     let is_overdue = Timestamp::now().since(job.dream.record.created_at) > RETRY_FOR;
     let failure = match job.app.services.blobs.or_discard(pending.blobs, started).await {
         Ok(None) => return Ok(()),
         Ok(Some(failure)) => failure,
-        // The workspace runs as many sessions as it may, so the dream waits its turn.
+        // Another session has taken the last place meanwhile.
         Err(error) if error.status() == 429 => {
-            return job.go_on(dream, Vec::new(), Duration::from_secs(5)).await;
+            return job.go_on(dream, Vec::new(), LOOK_FOR_ROOM_EVERY).await;
         }
         Err(error) if error.status() == 403 || is_overdue => {
             DreamError::new(error.code().unwrap_or("internal_error"), &error)
@@ -76,6 +81,15 @@ pub(super) async fn start(job: &Job) -> Result<()> {
     };
     dream.fail(failure);
     job.finish(dream, Vec::new()).await
+}
+
+/// The commit has the last word on that. This look spares a dream that waits the copying that comes before.
+async fn is_workspace_full(store: &dyn Store) -> Result<bool> {
+    let Some(limit) = TenantLimits::of(store).await?.running_sessions else { return Ok(false) };
+    let (statuses, limit) = (vec![Status::Running, Status::Rescheduling], limit.get() as usize);
+    let running =
+        SessionQuery { statuses, page: Page { limit, ..Page::default() }, ..SessionQuery::default() };
+    Ok(store.sessions(running).await?.len() == limit)
 }
 
 /// Gives the reason if it never can.
