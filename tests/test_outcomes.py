@@ -15,6 +15,7 @@ from rig import (
     bash,
     budget,
     confirmation,
+    in_turn,
     say,
     steps,
     until_idle,
@@ -86,6 +87,18 @@ def test_work_is_revised_until_satisfied_without_going_idle(product, model):
     assert product.api.files.download(delivered.id).read() == b"9.5\n"
     assert session.run(model, f"cat {REPORT}; ls").split() == ["9.5"]
     assert len(ends(session)) == 2
+
+
+@pytest.mark.parametrize("has_worked_before", [False, True])
+def test_the_grader_is_shown_what_has_changed_since_the_outcome_was_defined(product, model, has_worked_before):
+    session = product.session()
+    if has_worked_before:
+        session.run(model, "echo pear > earlier; echo apple > fruit")
+    model.script = Team(in_turn(bash(f"echo medlar > fruit; echo ranked > {REPORT}")), lambda _: verdict(10))
+    session.send(outcome())
+    wait_for(lambda: results(session), "the verdict")
+    shown = [words in graders(model)[0].text for words in ("+medlar", "+ranked", "-apple", "earlier")]
+    assert shown == [True, True, has_worked_before, False]
 
 
 @pytest.mark.parametrize(("given", "result"), [("", "failed"), ("aa", "failed"), ("ab", "satisfied")])

@@ -84,6 +84,17 @@ def test_a_result_is_checked_against_the_schema(model, project, schema):
     assert len(model.requests) == asked
 
 
+def test_a_script_can_submit_the_result_which_ends_it(model, project, schema):
+    source = """
+        const fault = await tools.submit_result({result: {n: 0}}).catch(String);
+        await tools.submit_result({result: {n: fault.includes("input/result/n") ? 2 : 1}});
+        await tools.bash({command: "touch late"});
+    """
+    model.script = in_turn(Reply(calls=[Call("run_script", {"script": source})]))
+    done = cli(model, project, *RUN, *schema, "count")
+    assert (done.returncode, done.stdout, len(model.turns), (project / "late").exists()) == (0, '{"n":2}\n', 1, False)
+
+
 def test_a_checked_run_reports_all_its_work_also_after_a_reminder(model, project, schema):
     model.script = in_turn(bash("touch made"), say("Forgot."), bash("touch more"), submit({"n": 1}))
     last = json.loads(cli(model, project, *RUN, *schema, "--json", "count").stdout.splitlines()[-1])

@@ -104,7 +104,7 @@ class Usage:
 class Notice:
     """Something that a person may want to be told."""
 
-    kind: Literal["warning", "retrying", "compacted", "remembered", "downloading", "starting"]
+    kind: Literal["warning", "retrying", "phase", "compacted", "remembered", "downloading", "starting"]
     text: str
 
 

@@ -62,7 +62,7 @@ export type Event =
   /** Something that a person may want to be told. */
   | {
       type: "notice";
-      kind: "warning" | "retrying" | "compacted" | "remembered" | "downloading" | "starting";
+      kind: "warning" | "retrying" | "phase" | "compacted" | "remembered" | "downloading" | "starting";
       text: string;
     }
   /** An event that has reached the disk, as the HTTP API shows it. */

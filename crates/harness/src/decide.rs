@@ -13,7 +13,12 @@ use reinsman_protocol::{
 };
 
 pub use self::retry::backoff;
-pub(crate) use self::{calls::finished, limits::reached as limit_reached, reply::announce, retry::give_up};
+pub(crate) use self::{
+    calls::finished,
+    limits::reached as limit_reached,
+    reply::{announce, announce_own},
+    retry::give_up,
+};
 use crate::{
     Host, Inbox, Task,
     part::At,
@@ -182,6 +187,9 @@ fn reason_to_stop(at: At<'_>) -> Option<StopReason> {
 }
 
 fn start_request(at: At<'_>) -> Next {
+    if limits::has_given_out_all_turns(at) {
+        return Next::Wait(Vec::new());
+    }
     let raw = RequestDetail { model: at.model().to_owned(), weight: prompt::weight(at) };
     at.log([Event::ModelRequestStart { raw }])
 }

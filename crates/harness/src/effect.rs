@@ -207,6 +207,8 @@ pub enum Effect {
 pub struct Grading {
     /// The same after a restart.
     pub evaluation: EventId,
+    /// The event that defined the outcome.
+    pub definition: EventId,
     pub description: String,
     pub rubric: String,
     /// The agent's last message, for work that is only an answer.

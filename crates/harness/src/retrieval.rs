@@ -132,6 +132,9 @@ impl Retrieval {
 
 fn describe(event: &Event) -> Option<(&'static str, String)> {
     Some(match event {
+        Event::ThreadMessageReceived { content, from_agent_name: Some(_), .. } => {
+            ("another agent", plain_text(content))
+        }
         Event::UserMessage { content } | Event::ThreadMessageReceived { content, .. } => {
             ("user", plain_text(content))
         }

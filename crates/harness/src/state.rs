@@ -36,7 +36,7 @@ pub(crate) use self::{
     thread::{Loop, Parent, Reported, Thread},
     told::Head,
     view::{Item, Origin, View, plain_text},
-    workflows::{Run, RunStatus},
+    workflows::{Run, RunStatus, Start},
 };
 
 pub use self::file_location::FileLocation;

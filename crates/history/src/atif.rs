@@ -81,6 +81,7 @@ impl Thread {
             }
             Event::SystemMessage { content } => self.steps.push(step("system", &text(content))),
             Event::ModelTold(telling) => self.steps.push(step("system", &telling.text)),
+            Event::WorkflowEnded { raw: Some(report), .. } => self.steps.push(step("system", report)),
             Event::OutcomeEvaluationEnd { evaluation, .. } => {
                 self.steps.push(step("system", &evaluation.explanation))
             }

@@ -34,7 +34,7 @@ pub use self::{
     prompt::{PastRequest, prompt_after, prompt_at},
     recording::{Pages, Recording},
     rewind::{Rewound, rewind, rewind_with},
-    snapshots::{Difference, Pieces, SnapshotStore, read, roots, unrestored},
+    snapshots::{Difference, Pieces, SnapshotStore, files_between, read, roots, unrestored},
     timeline::{FilesAt, Timeline, files_at, latest_files},
     turns::{PastTurn, turns},
     undo::{OnClash, TakenBack, Wish},

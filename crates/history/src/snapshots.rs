@@ -49,12 +49,8 @@ impl SnapshotStore {
         to: Option<EventId>,
         with_patch: bool,
     ) -> Result<Difference> {
-        let from = match from {
-            Some(_) => files_at(session, from).await?,
-            None => files_as_of(session, &session.fold(1).await?).await?.files()?,
-        };
-        match from.zip(files_at(session, to).await?) {
-            Some((from, to)) => self.difference(from, to, with_patch).await,
+        match files_between(session, from, to).await? {
+            Some([from, to]) => self.difference(from, to, with_patch).await,
             None => Ok(Difference::default()),
         }
     }
@@ -147,6 +143,19 @@ impl SnapshotStore {
         })
         .await
     }
+}
+
+/// The files at `from`, or else the start, and at `to`, or else the end. `None` unless it has some at both.
+pub async fn files_between(
+    session: &SessionHandle,
+    from: Option<EventId>,
+    to: Option<EventId>,
+) -> Result<Option<[Files; 2]>> {
+    let from = match from {
+        Some(_) => files_at(session, from).await?,
+        None => files_as_of(session, &session.fold(1).await?).await?.files()?,
+    };
+    Ok(from.zip(files_at(session, to).await?).map(Into::into))
 }
 
 /// `None` if the snapshot has no such regular file.

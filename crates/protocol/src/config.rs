@@ -123,6 +123,19 @@ impl HarnessConfig {
         }
     }
 
+    #[doc(hidden)]
+    pub fn offers_subagents(&self) -> bool {
+        self.preset.is_none() && self.subagents.as_ref().is_some_and(|it| it.depth > 0)
+    }
+
+    /// A workflow's agents are subagents by another name, so it has none where those are forbidden.
+    #[doc(hidden)]
+    pub fn offers_workflows(&self) -> bool {
+        let is_blocked = self.guardrails.blocked_tools.iter().any(|tool| tool == Subagents::TOOL);
+        let is_forbidden = is_blocked || self.subagents.as_ref().is_some_and(|it| it.depth == 0);
+        self.workflows && self.preset.is_none() && !is_forbidden
+    }
+
     /// The models that it names beside the agent's own, each with its key.
     #[doc(hidden)]
     pub fn other_models(&self) -> impl Iterator<Item = (&'static str, &String)> {

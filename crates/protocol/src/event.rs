@@ -159,6 +159,9 @@ events! {
     public "workflow_run.phase_started" PhaseStarted {
         workflow_run_id: WorkflowRunId,
         workflow_run_phase_id: PhaseId,
+        /// The phase's name.
+        #[serde(default)]
+        raw: String,
     },
     public "workflow_run.phase_ended" PhaseEnded {
         workflow_run_id: WorkflowRunId,
@@ -280,6 +283,15 @@ impl Event {
         "web.used",
         "span.outcome_evaluation_end",
     ];
+
+    pub fn thread_created(
+        id: ThreadId,
+        workflow_run_id: Option<WorkflowRunId>,
+        detail: ThreadDetail,
+    ) -> Self {
+        let thread = ThreadRef { session_thread_id: id, agent_name: detail.agent.name.clone() };
+        Self::ThreadCreated { thread, workflow_run_id, raw: Box::new(detail) }
+    }
 
     /// Whether this input gives the agent something new to do.
     pub fn starts_turn(&self) -> bool {

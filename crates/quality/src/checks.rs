@@ -9,7 +9,10 @@ use reinsman_protocol::{Agent, Place, Session};
 use reinsman_sandbox::{Command, Hand, Mount, Pipe};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tokio::{io::AsyncReadExt, time::timeout};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    time::timeout,
+};
 
 use crate::{Error, Result, RoleRunner, copy::NOTES};
 
@@ -113,9 +116,10 @@ impl Check {
 
     /// Runs a command with bash.
     pub async fn run(hand: &Hand, command: &str, limit: Duration) -> Self {
+        // As an argument, it would show the code that it runs what is expected, in the list of processes.
         let mut process =
-            hand.spawn(Command::new(["bash", "-c", r#"exec bash -c -- "$0" 3>&2 2>&1"#, command]));
-        process.stdin = None;
+            hand.spawn(Command::new(["bash", "-c", r#"exec 3>&2 2>&1; eval "$(cat || echo exit 127)""#]));
+        let stdin = process.stdin.take();
         let streams = process.stdout.take().zip(process.stderr.take());
         let (stdout, third) = streams.expect("a new process has its streams");
         let (mut kept, mut captured) = (Vec::new(), Vec::new());
@@ -127,6 +131,10 @@ impl Check {
                 );
             });
             let ended = async {
+                if let Some(mut stdin) = stdin {
+                    // It fails only if bash has ended, and its status says more.
+                    stdin.write_all(command.as_bytes()).await.ok();
+                }
                 tokio::select! {
                     () = &mut read => process.wait().await,
                     code = process.wait() => {

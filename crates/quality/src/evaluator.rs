@@ -14,6 +14,7 @@ use crate::{
     Error, Result, RoleRunner,
     checks::real_path,
     copy::NOTES,
+    diff::fenced,
     role::{Role, Submission, judge_like, parse},
 };
 
@@ -187,7 +188,8 @@ impl RoleRunner {
 }
 
 pub(crate) fn brief(task: &str, rubric: &str, answer: Option<&str>) -> String {
-    let answer =
-        answer.map(|answer| format!("\n\n## The agent's answer, which you must not take on trust\n{answer}"));
+    let answer = answer.map(|answer| {
+        format!("\n\n## The agent's answer, which you must not take on trust\n{}", fenced("", answer))
+    });
     format!("## Task\n{task}\n\n## Rubric\n{rubric}{}", answer.unwrap_or_default())
 }

@@ -4,6 +4,7 @@
 
 mod checks;
 mod copy;
+mod diff;
 mod evaluator;
 pub mod history;
 mod outcomes;

@@ -75,7 +75,7 @@ impl RoleRunner {
         &self,
         graded: &Session,
         evaluation: Evaluation,
-        Grading { description, rubric, answer, model, .. }: Grading,
+        Grading { definition, description, rubric, answer, model, .. }: Grading,
         meter: Meter,
     ) -> Result<Result<Verdict, String>> {
         let session = self.evaluator(graded, evaluation, model);
@@ -100,7 +100,10 @@ impl RoleRunner {
         let left =
             graded.budget.map(|Budget::Limit { max_list_cost }| max_list_cost.0.dollars() - spent.dollars());
         let allowance = left.into_iter().chain(graded.agent.harness.limits.cost).reduce(f64::min);
-        let task = format!("{description}\n\nThe work is in /mnt/session/outputs and /workspace.");
+        let span = [definition, evaluation.start].map(Some);
+        let changes = self.describe_changes(graded.id, span, &session.agent.model.id).await;
+        let task =
+            format!("{description}\n\nThe work is in /mnt/session/outputs and /workspace.\n\n{changes}");
         let evaluator = self.sessions.get(session.id).await?;
         meter.include(move || evaluator.unlogged_charge());
         self.role(&session, allowance)

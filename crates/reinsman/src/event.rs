@@ -59,6 +59,8 @@ pub enum Event {
     Warning(String),
     /// The model will be asked again after this long.
     Retrying(Duration),
+    /// A workflow has begun the phase with this name.
+    Phase(String),
     /// The conversation was made smaller.
     Compacted,
     /// These notes were kept for later sessions.

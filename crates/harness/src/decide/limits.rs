@@ -24,3 +24,11 @@ pub(crate) fn reached(at: At<'_>) -> Option<Limit> {
     ];
     checks.into_iter().find_map(|(limit, is_reached)| is_reached.then_some(limit))
 }
+
+/// Whether other threads' requests will use up the turns, unless one of them fails.
+pub(super) fn has_given_out_all_turns(at: At<'_>) -> bool {
+    at.state.session.agent.harness.limits.turns.is_some_and(|cap| {
+        let under_way = at.state.threads.iter().filter(|thread| thread.request.is_some()).count();
+        at.state.turn.replies + under_way as u64 >= cap.get()
+    })
+}

@@ -1,8 +1,8 @@
 //! Turns a model's reply into events, once each of its calls has a verdict.
 
 use reinsman_protocol::{
-    Block, Call, CallDetail, Evaluation, Event, EventId, Finish, Judgement, Part, Permission, Policy, Reply,
-    ReplyDetail, ToolUse,
+    Block, Call, CallDetail, Evaluation, Event, EventId, Finish, HookEvent, Judgement, Object, Part,
+    Permission, Policy, Reply, ReplyDetail, ScriptCall, ToolUse,
 };
 
 use super::{Draft, Next};
@@ -15,6 +15,7 @@ use crate::{
     parts::{advisor, lazy_tools, team, workflows},
     state::Target,
     text::abridged,
+    toolbox::Offer,
 };
 
 /// The most calls of one reply that are run.
@@ -81,19 +82,7 @@ pub(crate) fn announce(
     finish: Finish,
     earlier: &[String],
 ) -> Result<Event, Task> {
-    let mut tool = ToolUse {
-        name: call.name.clone(),
-        mcp_server_name: None,
-        input: call.input.clone(),
-        evaluated_permission: Permission::Deny,
-        evaluation: None,
-        raw: CallDetail {
-            provider_id: call.id.clone(),
-            malformed: call.malformed.clone(),
-            seal: call.seal.clone(),
-            ..CallDetail::default()
-        },
-    };
+    let mut tool = unjudged(call);
     // A refused call is announced as a built-in one, since a client would run a custom one.
     let refused = |mut tool: ToolUse, why| {
         tool.raw.reason = Some(why);
@@ -127,6 +116,7 @@ pub(crate) fn announce(
             Event::AgentMcpToolUse(ToolUse { mcp_server_name: Some(server.clone()), ..tool })
         }
         Target::Client => Event::AgentCustomToolUse(tool),
+        Target::Part if workflows::is_own(&tool.name) => hidden_unless_asked(at, tool),
         Target::Part if is_hidden(&tool.name) && tool.evaluated_permission != Permission::Ask => {
             Event::ToolCalled(tool)
         }
@@ -138,9 +128,49 @@ pub(crate) fn announce(
     })
 }
 
+/// The same for a call that the harness makes for a program, to a tool of its own that the thread need not have.
+pub(crate) fn announce_own(
+    at: At<'_>,
+    id: EventId,
+    name: &str,
+    input: &Object,
+    made: ScriptCall,
+) -> Result<Event, Task> {
+    let mut tool = unjudged(&Call::new("", name, input.clone()));
+    tool.raw.script = Some(made);
+    let offer = &Offer { name: name.into(), target: Target::Part, policy: Policy::AlwaysAllow };
+    judge(at, &Proposal { id, name, input, offer, earlier: &[] }, &mut tool)?;
+    Ok(hidden_unless_asked(at, tool))
+}
+
+/// A client must see a call that it may have to approve, which a hook decides only later.
+fn hidden_unless_asked(at: At<'_>, tool: ToolUse) -> Event {
+    let has_hook = at.config().hooks.iter().any(|hook| hook.event == HookEvent::PreToolUse);
+    match has_hook || tool.evaluated_permission == Permission::Ask {
+        true => Event::AgentToolUse(tool),
+        false => Event::ToolCalled(tool),
+    }
+}
+
+fn unjudged(call: &Call) -> ToolUse {
+    ToolUse {
+        name: call.name.clone(),
+        mcp_server_name: None,
+        input: call.input.clone(),
+        evaluated_permission: Permission::Deny,
+        evaluation: None,
+        raw: CallDetail {
+            provider_id: call.id.clone(),
+            malformed: call.malformed.clone(),
+            seal: call.seal.clone(),
+            ..CallDetail::default()
+        },
+    }
+}
+
 /// The API shows what these tools do, and not the calls to them.
 fn is_hidden(tool: &str) -> bool {
-    team::is_own(tool) || workflows::is_own(tool) || tool == advisor::TOOL
+    team::is_own(tool) || tool == advisor::TOOL
 }
 
 /// The log has a tool's own name, and notes what the model called it.

@@ -66,7 +66,15 @@ pub(crate) fn of(world: World<'_>, task: &Task) -> Effect {
             let primary = at(world.state.primary().id);
             let answer = primary.thread.said.last_words();
             let model = primary.model().to_owned();
-            Effect::Grade(Grading { evaluation, description, rubric: rubric.text().into(), answer, model })
+            let definition = open.defined_by;
+            Effect::Grade(Grading {
+                evaluation,
+                definition,
+                description,
+                rubric: rubric.text().into(),
+                answer,
+                model,
+            })
         }
         Task::Survey => Effect::Survey(world.inbox.survey.wanted(world.state)),
         Task::Retrieve { call, retrieval } => Effect::Retrieve { call, retrieval },

@@ -4,7 +4,7 @@ use std::{collections::HashMap, num::NonZeroU32};
 
 use reinsman_protocol::{
     ADVISOR, Agent, Entry, Event, SharedContext, Status, StopReason, Strategy, ThreadDetail, ThreadId,
-    ThreadRef, ToolOutput, ToolSpec, text_of,
+    ToolOutput, ToolSpec, text_of,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -117,14 +117,10 @@ fn consult(at: At<'_>, call: &OpenCall, model: &str) -> Vec<Draft> {
     agent.harness.retry = at.config().retry;
     agent.harness.retry.attempts = agent.harness.retry.attempts.min(MAX_ATTEMPTS);
     let id = thread_of(call);
-    let created = Event::ThreadCreated {
-        thread: ThreadRef { session_thread_id: id, agent_name: ADVISOR.into() },
-        workflow_run_id: None,
-        raw: Box::new(ThreadDetail { agent, call: Some(call.id), context: SharedContext::None }),
-    };
+    let detail = ThreadDetail { agent, call: Some(call.id), context: SharedContext::None };
     // Clients are not told that the agent sent anything.
     let [_, received] = send(at, id, ADVISOR, brief(at, model));
-    vec![at.draft(created), received]
+    vec![at.draft(Event::thread_created(id, None, detail)), received]
 }
 
 /// What the advisor is shown. It takes about half of its window at most.

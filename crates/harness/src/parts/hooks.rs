@@ -16,7 +16,7 @@ use crate::{
     Task,
     decide::{Next, give_up},
     part::{At, Part},
-    state::OpenCall,
+    state::{NewResult, OpenCall},
 };
 
 /// How often in a row hooks may keep a turn from ending, or keep a reply's calls from running.
@@ -66,6 +66,9 @@ impl Part for Hooks {
     }
 
     fn turn_end(&self, at: At<'_>) -> Option<Next> {
+        if let Some(answer) = at.thread.hooks.answer.as_ref().filter(|_| at.thread.hooks.has_replied) {
+            return self.after_result(at, answer);
+        }
         // Their answers will wake the coordinator, whose work is not done before.
         let is_team_busy = || at.state.threads[1..].iter().any(|it| it.is_busy());
         if at.thread.parent.is_some()
@@ -113,15 +116,17 @@ impl Hooks {
     }
 
     fn after_results(&self, at: At<'_>) -> Option<Next> {
-        at.thread.hooks.results.iter().find_map(|result| {
-            let occasion = Occasion {
-                event: HookEvent::PostToolUse,
-                subject: Some(result.call),
-                names: input::tool_names(&result.tool),
-                fields: &|| input::of_result(at, result),
-            };
-            self.next_hook(at, &occasion)
-        })
+        at.thread.hooks.results.iter().find_map(|result| self.after_result(at, result))
+    }
+
+    fn after_result(&self, at: At<'_>, result: &NewResult) -> Option<Next> {
+        let occasion = Occasion {
+            event: HookEvent::PostToolUse,
+            subject: Some(result.call),
+            names: input::tool_names(&result.tool),
+            fields: &|| input::of_result(at, result),
+        };
+        self.next_hook(at, &occasion)
     }
 
     fn before_calls(&self, at: At<'_>, ready: &[&OpenCall]) -> Option<Next> {

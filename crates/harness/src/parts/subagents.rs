@@ -6,7 +6,7 @@ use std::collections::HashSet;
 
 use reinsman_protocol::{
     Agent, Block, Entry, Event, EventId, SharedContext, Status, StopReason, ThreadDetail, ThreadId,
-    ThreadRef, ToolOutput, ToolSpec,
+    ToolOutput, ToolSpec,
 };
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +17,7 @@ use crate::{
     toolbox::tool_spec,
 };
 
-pub(super) const TOOL: &str = "subagent";
+pub(super) const TOOL: &str = reinsman_protocol::Subagents::TOOL;
 
 /// The most threads that a session has at once.
 const MAX_THREADS: usize = 25;
@@ -28,8 +28,7 @@ pub(super) struct Subagents(HashSet<EventId>);
 
 impl Part for Subagents {
     fn is_on(&self, agent: &Agent) -> bool {
-        agent.harness.preset.is_none()
-            && agent.harness.subagents.as_ref().is_some_and(|config| config.depth > 0)
+        agent.harness.offers_subagents()
     }
 
     fn observe(&mut self, entry: &Entry) {
@@ -97,12 +96,8 @@ pub(super) fn spawn(
     if counted.count() >= MAX_THREADS {
         return Err(format!("a session may have at most {MAX_THREADS} threads at once"));
     }
-    let thread = ThreadRef { session_thread_id: thread_of(call), agent_name: agent.name.clone() };
-    Ok(vec![at.draft(Event::ThreadCreated {
-        thread,
-        workflow_run_id: None,
-        raw: Box::new(ThreadDetail { agent, call: answers, context }),
-    })])
+    let detail = ThreadDetail { agent, call: answers, context };
+    Ok(vec![at.draft(Event::thread_created(thread_of(call), None, detail))])
 }
 
 /// A message from this thread to another, as each of them logs it. The primary agent goes unnamed.

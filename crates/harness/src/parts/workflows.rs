@@ -2,12 +2,13 @@
 
 mod agents;
 mod run;
+mod start;
 
 use std::{num::NonZeroU64, time::Duration};
 
 use reinsman_protocol::{
-    Agent, Event, HarnessConfig, PhaseId, ToolOutput, ToolSpec, WorkflowDetail, WorkflowError,
-    WorkflowErrorKind, WorkflowPhase, WorkflowResult, WorkflowRun, WorkflowRunId,
+    Agent, Event, PhaseId, ToolOutput, ToolSpec, WorkflowDetail, WorkflowError, WorkflowErrorKind,
+    WorkflowPhase, WorkflowResult, WorkflowRun, WorkflowRunId,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -16,7 +17,6 @@ pub(crate) use self::run::{paused_at, step};
 use crate::{
     decide::Next,
     part::{At, Briefing, Part},
-    parts::subagents,
     state::{OpenCall, Run, RunStatus, Script},
     toolbox::tool_spec,
 };
@@ -59,21 +59,16 @@ pub(crate) fn is_own(tool: &str) -> bool {
     [RUN, MANAGE].contains(&tool)
 }
 
-/// A workflow's agents are subagents by another name.
-fn forbids_subagents(harness: &HarnessConfig) -> bool {
-    let mut blocked = harness.guardrails.blocked_tools.iter();
-    harness.subagents.as_ref().is_some_and(|it| it.depth == 0) || blocked.any(|tool| tool == subagents::TOOL)
+fn is_offered(at: At<'_>) -> bool {
+    let Agent { team, harness, .. } = &at.thread.agent;
+    let is_in_team = harness.preset.is_none() && team.as_ref().is_some_and(|team| team.workflows.is_some());
+    at.thread.parent.is_none() && (harness.offers_workflows() || is_in_team)
 }
 
+/// It is on in every thread, since those of a run's agents begin here.
 impl Part for Workflows {
-    fn is_on(&self, agent: &Agent) -> bool {
-        let is_in_team = agent.team.as_ref().is_some_and(|team| team.workflows.is_some());
-        (agent.harness.workflows && !forbids_subagents(&agent.harness) || is_in_team)
-            && agent.harness.preset.is_none()
-    }
-
     fn tools(&self, at: At<'_>) -> Vec<ToolSpec> {
-        if at.thread.parent.is_some() {
+        if !is_offered(at) {
             return Vec::new();
         }
         let run = format!(
@@ -106,8 +101,13 @@ impl Part for Workflows {
         held.map(briefing).collect()
     }
 
+    fn before_step(&self, at: At<'_>, _: &[&OpenCall]) -> Option<Next> {
+        start::hold(at)
+    }
+
     fn run_tool(&self, at: At<'_>, call: &OpenCall) -> Option<Next> {
         match call.tool.name.as_str() {
+            _ if !is_offered(at) => start::run(at, call),
             RUN => Some(at.with_input(call, |input| start(at, call, input))),
             MANAGE => Some(at.with_input(call, |input| manage(at, call, input))),
             _ => None,

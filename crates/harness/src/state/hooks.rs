@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use reinsman_protocol::{
     Entry, Event, EventId, HandId, HookDecision, HookEnd, HookEvent, HookExit, HookRun, Permission,
-    ToolOutput, ToolUse,
+    ToolOutput, ToolUse, Withheld,
 };
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +17,8 @@ pub(crate) struct HookState {
     /// What the model has yet to see. A message stays here past an interrupt, so none gets by unchecked.
     pub messages: Vec<NewMessage>,
     pub results: Vec<NewResult>,
+    /// In a run's thread, its answer so far, as the result of the call that started it.
+    pub answer: Option<NewResult>,
     /// The hooks that have run since the last request, by their subject and their place in the list.
     pub ran: BTreeSet<(Option<EventId>, usize)>,
     pub has_made_request: bool,
@@ -104,6 +106,7 @@ impl Thread {
                     has_made_request: true,
                     blocked_stops: hooks.blocked_stops,
                     withheld: std::mem::take(&mut hooks.withheld),
+                    answer: hooks.answer.take(),
                     hand: hooks.hand,
                     hand_at_request: hooks.hand,
                     blocked_replies: hooks.blocked_replies(),
@@ -129,7 +132,11 @@ impl Thread {
                     && let Some(call) = self.calls.iter().find(|call| call.id == id && !call.is_done())
                 {
                     let text = plain_text(&output.content);
-                    hooks.results.push(NewResult { call: id, position, tool: call.tool.clone(), text });
+                    let result = NewResult { call: id, position, tool: call.tool.clone(), text };
+                    match self.is_started_by(&call.tool) {
+                        true => self.hooks.answer = Some(result),
+                        false => self.hooks.results.push(result),
+                    }
                 }
             }
             _ => {}
@@ -157,27 +164,35 @@ impl Thread {
                 call.tool.evaluated_permission = Permission::Ask;
                 call.stage = CallStage::AwaitingApproval;
             }
-            (HookEvent::UserPromptSubmit, Some(HookDecision::Block { .. }), _) => {
+            (HookEvent::Stop, Some(HookDecision::Block { .. }), _) => self.hooks.blocked_stops += 1,
+            _ => {}
+        }
+        match end.withheld() {
+            Some(Withheld::Message) => {
                 let blocked = self.hooks.messages.extract_if(.., |message| is_subject(message.id)).next();
                 let Some(NewMessage { position, .. }) = blocked else { return };
                 self.hooks.withheld.push(position);
                 self.deferred.retain(|item| item.position != position);
                 self.view.remove_message(position);
             }
-            (HookEvent::PostToolUse, Some(HookDecision::Replace { text }), _) => {
+            Some(Withheld::Result { replacement })
+                if let Some(answer) = self.hooks.answer.as_mut().filter(|it| is_subject(it.call)) =>
+            {
+                answer.text = replacement.into();
+            }
+            Some(Withheld::Result { replacement }) => {
                 let Some(result) = self.hooks.results.iter_mut().find(|it| is_subject(it.call)) else {
                     return;
                 };
-                result.text.clone_from(text);
+                result.text = replacement.into();
                 self.hooks.withheld.push(result.position);
-                self.view.replace_result(result.position, text);
+                self.view.replace_result(result.position, replacement);
                 if let Some(call) = self.calls.iter_mut().find(|call| is_subject(call.id)) {
                     call.stage =
-                        CallStage::Done { output: ToolOutput::text(text), position: result.position };
+                        CallStage::Done { output: ToolOutput::text(replacement), position: result.position };
                 }
             }
-            (HookEvent::Stop, Some(HookDecision::Block { .. }), _) => self.hooks.blocked_stops += 1,
-            _ => {}
+            None => {}
         }
     }
 }

@@ -2,18 +2,24 @@
 
 use reinsman_protocol::{Block, Entry, Event, OutcomeDefinition, OutcomeResult};
 
-use super::Item;
+use super::{Item, plain_text};
+use crate::text::quoted;
 
 pub(super) fn of(entry: &Entry, is_primary: bool) -> Option<Item> {
     let from_user = |content| Item::from_user(entry.position, content);
     let note = |text| Item::note(entry.position, text);
     Some(match &entry.event {
         Event::UserMessage { content } => from_user(content.clone()),
-        Event::ThreadMessageReceived { content, from_session_thread_id: from, from_agent_name } => {
-            let sender = from_agent_name.as_ref().filter(|_| is_primary);
-            let heading = sender.map(|name| Block::text(format!("Message from {name} (thread {from}):")));
-            from_user(heading.into_iter().chain(content.clone()).collect())
-        }
+        Event::ThreadMessageReceived {
+            content,
+            from_session_thread_id: from,
+            from_agent_name: Some(name),
+        } if is_primary => note(format!(
+            "Message from {name} (thread {from}). {}",
+            quoted("agent-message", &plain_text(content))
+        )),
+        // To any other thread, whoever gives it its task is the user.
+        Event::ThreadMessageReceived { content, .. } => from_user(content.clone()),
         Event::UserDefineOutcome(OutcomeDefinition { description, rubric, .. }) => {
             from_user(vec![Block::text(format!(
                 "{description}\n\nLeave what you deliver in /mnt/session/outputs. When you end your turn, the work \

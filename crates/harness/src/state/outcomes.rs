@@ -18,6 +18,7 @@ pub(crate) struct Outcomes {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct OpenOutcome {
     pub definition: OutcomeDefinition,
+    pub defined_by: EventId,
     pub iteration: u32,
     /// The event that started the evaluation under way.
     pub evaluation: Option<EventId>,
@@ -44,6 +45,7 @@ impl Outcomes {
                 });
                 self.open = Some(OpenOutcome {
                     definition: definition.clone(),
+                    defined_by: entry.id,
                     iteration: 0,
                     evaluation: None,
                     announced_at: at,

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{OpenCall, Thread};
 use crate::{
     Task,
-    parts::{scripts, workflows},
+    parts::{scripts, team, workflows},
 };
 
 /// The engine keeps to less, unless a script has broken it.
@@ -110,6 +110,8 @@ impl Thread {
         let Some(script) = self.script_mut(step.script) else { return };
         script.apply(position, step);
         let is_its = |tool: &ToolUse| tool.raw.script.is_some_and(|made| made.script == step.script);
+        self.has_script_submitted |=
+            self.calls.iter().any(|call| is_its(&call.tool) && team::is_submission(call));
         self.calls.retain(|call| !(call.is_done() && is_its(&call.tool)));
         self.hooks.results.retain(|result| !is_its(&result.tool));
     }

@@ -41,6 +41,8 @@ pub(crate) struct Thread {
     /// The view has been compacted in this turn, and the model has made no message or call since.
     pub is_just_compacted: bool,
     pub reported: Reported,
+    /// A script of the last reply has submitted its result, by a call that is over.
+    pub(super) has_script_submitted: bool,
     /// What `system.message` events have added to the system prompt.
     pub system_messages: Vec<String>,
     /// The view ends on something that the model has not answered.
@@ -146,6 +148,7 @@ impl Thread {
             said: Said::default(),
             is_just_compacted: false,
             reported: Reported::Nothing,
+            has_script_submitted: false,
             system_messages: Vec::new(),
             owes_reply: false,
             request: None,
@@ -254,6 +257,9 @@ impl Thread {
             _ => {}
         }
         self.said.read(&entry.event);
+        if let (Event::ModelRequestEnd { .. }, Some(answer)) = (&entry.event, &mut self.hooks.answer) {
+            answer.text = self.said.last_words().unwrap_or_default();
+        }
         self.note_progress(&entry.event);
         if let Loop::Outside(outside) = &mut self.agent_loop {
             outside.apply(entry, &self.agent.harness);
@@ -358,7 +364,8 @@ impl Thread {
         if self.request.is_some() || !self.calls.iter().all(OpenCall::is_done) {
             return;
         }
-        let has_submitted = self.calls.iter().any(parts::team::is_submission);
+        let has_submitted = std::mem::take(&mut self.has_script_submitted)
+            || self.calls.iter().any(parts::team::is_submission);
         if has_submitted {
             self.reported = Reported::Result;
         }

@@ -70,7 +70,11 @@ impl PartName {
     }
 
     pub fn is_switched_on(self, config: &HarnessConfig) -> bool {
-        Self::all_off(&[self], config) != *config
+        match self {
+            Self::Subagents => config.offers_subagents(),
+            Self::Workflows => config.offers_workflows(),
+            _ => Self::all_off(&[self], config) != *config,
+        }
     }
 
     /// `config` with these parts switched off.

@@ -18,6 +18,11 @@ pub struct Subagents {
     pub context: Axis<SharedContext>,
 }
 
+impl Subagents {
+    #[doc(hidden)]
+    pub const TOOL: &str = "subagent";
+}
+
 impl Default for Subagents {
     fn default() -> Self {
         Self {

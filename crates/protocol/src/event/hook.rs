@@ -27,6 +27,24 @@ pub struct HookEnd {
     pub decision: Option<HookDecision>,
 }
 
+/// What a hook has kept from the model. It is the subject of its run.
+pub enum Withheld<'a> {
+    Message,
+    Result { replacement: &'a str },
+}
+
+impl HookEnd {
+    pub fn withheld(&self) -> Option<Withheld<'_>> {
+        match (self.event, self.decision.as_ref()?) {
+            (HookEvent::UserPromptSubmit, HookDecision::Block { .. }) => Some(Withheld::Message),
+            (HookEvent::PostToolUse, HookDecision::Replace { text }) => {
+                Some(Withheld::Result { replacement: text })
+            }
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct HookOutput {
     pub exit: HookExit,

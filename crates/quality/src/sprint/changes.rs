@@ -8,20 +8,21 @@ use std::{
 
 use reinsman_history::{HistoryError, off_thread};
 use reinsman_protocol::Session;
-use reinsman_snapshot::{Change, ChangeKind, Content, Omit, SnapshotId, Snapshots};
+use reinsman_snapshot::{Change, ChangeKind, Content, SnapshotId, Snapshots};
 
 use super::{
     Attempt, EditedChecks, Sprint,
     check_files::{self, Patterns},
 };
-use crate::{Check, Checks, Error, Result, RoleRunner, copy::NOTES};
+use crate::{
+    Check, Checks, Error, Result, RoleRunner,
+    copy::NOTES,
+    diff::{Diff, line},
+};
 
 pub(super) struct Changes {
     start: SnapshotId,
-    /// Ignored files too, with one change for a whole dependency tree.
-    pub all: Vec<Change>,
-    /// The unified diff of each file that git would track.
-    pub patches: Vec<String>,
+    pub diff: Diff,
     /// Those among which the checks' own files are looked for.
     searched: Vec<Change>,
 }
@@ -33,19 +34,12 @@ impl RoleRunner {
         let snapshots = self.services().snapshots.clone();
         let changes = off_thread(move || {
             let (start, end): (SnapshotId, SnapshotId) = (start.parse()?, end.parse()?);
-            let mut all = snapshots.diff(start, end)?;
-            all.retain(|change| !NOTES.iter().any(|notes| change.path.starts_with(notes)));
-            let mut searched = all.clone();
+            let diff = Diff::between(&snapshots, start, end)?;
+            let mut searched = diff.all.clone();
             if snapshots.directory_of(start)? != snapshots.directory_of(end)? {
-                searched.extend(ignored_changes(&snapshots, [start, end], &all)?);
+                searched.extend(ignored_changes(&snapshots, [start, end], &diff.all)?);
             }
-            let shared = snapshots.shareable(&[start, end], Omit::Private)?;
-            let patch = format!("\n{}", snapshots.patch(shared[0], shared[1])?);
-            let patches = patch.split("\ndiff --git ").skip(1);
-            let patches =
-                patches.filter(|it| !NOTES.iter().any(|notes| it.starts_with(&format!("a/{notes}/"))));
-            let patches = patches.map(|it| format!("diff --git {}\n", it.trim_end_matches('\n'))).collect();
-            Ok(Changes { start, all, patches, searched })
+            Ok(Changes { start, diff, searched })
         });
         changes.await.inspect_err(|error| tracing::warn!("the changes cannot be shown: {error}")).ok()
     }
@@ -125,16 +119,6 @@ fn ignored_changes(
     Ok(old.keys().chain(new.keys().filter(|path| !old.contains_key(*path))).filter_map(change).collect())
 }
 
-impl Changes {
-    pub(super) fn patch_of(&self, path: &Path) -> Option<&String> {
-        self.patches.iter().find(|patch| is_patch_of(patch, path))
-    }
-}
-
-pub(super) fn is_patch_of(patch: &str, path: &Path) -> bool {
-    patch.starts_with(&format!("diff --git a/{0} b/{0}\n", path.display()))
-}
-
 /// `--protect` as a check. The diffs let the next generator put the files back.
 fn protection(pattern: &str, changes: Option<&Changes>) -> Check {
     const KEPT_BYTES: usize = 16_000;
@@ -143,8 +127,9 @@ fn protection(pattern: &str, changes: Option<&Changes>) -> Check {
         changes.map_or("Without a snapshot, nothing shows that they are unchanged.".into(), |changes| {
             let touched = changes.searched.iter().filter(|change| patterns.cover(change));
             let touched = touched.filter(|change| !change.is_folder || change.files.is_some());
-            let told =
-                |change: &Change| changes.patch_of(&change.path).cloned().unwrap_or_else(|| line(change));
+            let told = |change: &Change| {
+                changes.diff.patch_of(&change.path).cloned().unwrap_or_else(|| line(change))
+            };
             String::from_iter(touched.take(100).map(told))
         });
     let passed = output.is_empty();
@@ -159,14 +144,4 @@ fn protection(pattern: &str, changes: Option<&Changes>) -> Check {
         output,
         captured: Vec::new(),
     }
-}
-
-pub(super) fn line(Change { path, kind, files, .. }: &Change) -> String {
-    let kind = match kind {
-        ChangeKind::Added => "added",
-        ChangeKind::Removed => "removed",
-        ChangeKind::Modified => "changed",
-    };
-    let files = files.map(|count| format!(" ({count} files)")).unwrap_or_default();
-    format!("{path:?} was {kind}{files}\n")
 }

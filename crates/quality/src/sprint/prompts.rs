@@ -1,13 +1,7 @@
 //! What each role of a sprint is told.
 
-use super::{
-    Attempt, EditedChecks, Sprint,
-    changes::{Changes, is_patch_of, line},
-};
-use crate::{Check, planner::section};
-
-/// The most paths that are named in one place.
-const MAX_NAMED: usize = 100;
+use super::{Attempt, EditedChecks, Sprint, changes::Changes};
+use crate::{Check, diff, planner::section};
 
 impl Sprint {
     pub(super) fn for_planner(&self) -> String {
@@ -72,10 +66,9 @@ impl Sprint {
             &Vec::from_iter(attempt.checks.iter().map(Check::describe)),
         );
         prompt.extend(attempt.edited_checks.iter().map(|edited| format!("\n{}", edited.describe())));
-        prompt.push_str("\n## What was changed\n");
-        prompt
-            + &changes
-                .map_or("There is no snapshot to compare it with.\n".into(), |it| diff(it, attempt, room))
+        let edited = attempt.edited_checks.as_ref().map_or(&[][..], |edited| &edited.files);
+        let diff = changes.map_or(diff::NO_SNAPSHOT.into(), |it| it.diff.describe(edited, room));
+        format!("{prompt}\n{}\n{diff}", diff::HEADING)
     }
 
     /// The contract's, and one more where the checks may have been made to pass.
@@ -84,28 +77,4 @@ impl Sprint {
         let agreed = self.contract.iter().flat_map(|contract| contract.criteria.clone());
         agreed.chain(doubtful.map(|_| EditedChecks::CRITERION.into())).collect()
     }
-}
-
-/// The checks' own files come first and then the smallest, so that no large file crowds another out.
-fn diff(changes: &Changes, attempt: &Attempt, mut room: usize) -> String {
-    let edited =
-        Vec::from_iter(attempt.edited_checks.iter().flat_map(|edited| &edited.files).take(MAX_NAMED));
-    let mut patches = Vec::from_iter(changes.patches.iter().map(String::as_str));
-    patches
-        .sort_by_cached_key(|patch| (!edited.iter().any(|it| is_patch_of(patch, it.as_ref())), patch.len()));
-    patches.retain(|patch| room.checked_sub(patch.len()).map(|left| room = left).is_some());
-    let mut others = changes.all.iter().filter(|change| {
-        (!change.is_folder || change.files.is_some())
-            && !patches.iter().any(|it| is_patch_of(it, &change.path))
-    });
-    let mut named = String::from_iter(others.by_ref().take(MAX_NAMED).map(line));
-    named.extend(others.next().map(|_| "There are more.\n"));
-    let patch = patches.concat();
-    // No line of the work can end this block.
-    let fence = "`".repeat(patch.split(|letter| letter != '`').map(str::len).fold(2, usize::max) + 1);
-    let mut text = if patch.is_empty() { patch } else { format!("{fence}diff\n{patch}{fence}\n") };
-    text.extend(
-        (!named.is_empty()).then(|| format!("These are not shown, so read those that matter:\n{named}")),
-    );
-    if text.is_empty() { "Nothing.\n".into() } else { text }
 }

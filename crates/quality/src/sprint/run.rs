@@ -15,9 +15,6 @@ use crate::{
     role::{NEGLIGIBLE, judge_like},
 };
 
-/// The most bytes of the diff, and again of the project's instructions, that an evaluator is sent.
-const MAX_SHOWN: u64 = 64 * 1024;
-
 struct Run<'a> {
     roles: &'a RoleRunner,
     ledger: Ledger<'a>,
@@ -301,10 +298,8 @@ impl Run<'_> {
                     if changes.is_some() {
                         instructions.extend(self.instructions(sprint, changes.as_ref()).await);
                     }
-                    // A token is about four bytes, so that is a quarter of the window.
-                    let room = roles.sessions.facts(&evaluator.agent.model.id).window_tokens.min(MAX_SHOWN);
-                    let prompt =
-                        sprint.for_evaluator(&attempt, changes.as_ref(), &instructions, room as usize);
+                    let room = roles.room_for(&evaluator.agent.model.id);
+                    let prompt = sprint.for_evaluator(&attempt, changes.as_ref(), &instructions, room);
                     let (owed, threshold) = (Owed::Criteria(sprint.criteria(&attempt)), terms.pass_threshold);
                     let verdict = roles.evaluate(&evaluator, &work, prompt, owed, threshold, left).await?;
                     attempt.conclude(verdict, threshold);
@@ -322,7 +317,7 @@ impl Run<'_> {
             return Vec::new();
         }
         let changed =
-            changes.map(|changes| Vec::from_iter(changes.all.iter().map(|change| change.path.clone())));
+            changes.map(|changes| Vec::from_iter(changes.diff.all.iter().map(|change| change.path.clone())));
         let files = self.roles.live.instructions(&sprint.in_directory(), changed.as_deref()).await;
         let is_changed = |path: &str| {
             changed

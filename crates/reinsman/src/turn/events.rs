@@ -47,6 +47,7 @@ pub(crate) fn event_of(entry: &Entry, session: SessionId, used: Charge) -> Optio
         Logged::ModelSwitched { model } => Event::Warning(format!("model: going on with {model}")),
         Logged::ThreadRescheduled { retry_at, .. } => Event::Retrying(retry_at.since(Timestamp::now())),
         Logged::WorkflowFailed { error, .. } => Event::Warning(format!("workflow: {}", error.message)),
+        Logged::PhaseStarted { raw: name, .. } => Event::Phase(name.clone()),
         Logged::ContextCompacted => Event::Compacted,
         Logged::MemorySaved { notes } if !notes.is_empty() => Event::Remembered(notes.clone()),
         event if event.charge().is_some() => Event::Usage { tokens: used.tokens, cost: used.cost.dollars() },

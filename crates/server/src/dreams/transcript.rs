@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use reinsman_protocol::{Entry, Event, EventId, HookDecision, HookEvent, Undone, text_of};
+use reinsman_protocol::{Entry, Event, EventId, Undone, Withheld, abridged, text_of};
 use reinsman_store::{Result, Store, StoredSession};
 use serde_json::json;
 
@@ -31,10 +31,10 @@ pub(super) async fn of(store: &dyn Store, stored: &StoredSession) -> Result<Stri
             // What a hook kept from the session's model is kept from this one too.
             Event::HookEnded(end) => {
                 let subject = hooks.remove(&end.run).flatten();
-                let shown = match (end.event, &end.decision) {
-                    (HookEvent::UserPromptSubmit, Some(HookDecision::Block { .. })) => String::new(),
-                    (_, Some(HookDecision::Replace { text })) => line("result", text, MAX_TOOL_BYTES),
-                    _ => return,
+                let shown = match end.withheld() {
+                    Some(Withheld::Message) => String::new(),
+                    Some(Withheld::Result { replacement }) => line("result", replacement, MAX_TOOL_BYTES),
+                    None => return,
                 };
                 if let Some(step) = steps.iter_mut().rfind(|step| Some(step.subject) == subject) {
                     step.text = shown;
@@ -70,6 +70,7 @@ fn describe(entry: &Entry) -> Option<String> {
         Event::UserInterrupt { .. } => message("user", "(interrupted the agent)"),
         Event::AgentMessage { content } => message("agent", &text_of(content)),
         Event::ThreadMessageReceived { content, .. } => message("another agent", &text_of(content)),
+        Event::WorkflowEnded { raw: Some(report), .. } => message("workflow", report),
         Event::OutcomeEvaluationEnd { evaluation, .. } => message("grader", &evaluation.explanation),
         event if let Some(call) = event.as_tool_use() => {
             line("call", &format!("{} {}", call.name, json!(call.input)), MAX_TOOL_BYTES)
@@ -83,14 +84,5 @@ fn describe(entry: &Entry) -> Option<String> {
 
 /// Its later lines are indented, so that no text can pass for a step of someone else's.
 fn line(who: &str, text: &str, most: usize) -> String {
-    let text = text.trim();
-    let kept = match text.len() > most {
-        true => {
-            let (head, tail) =
-                (text.floor_char_boundary(most / 2), text.ceil_char_boundary(text.len() - most / 2));
-            format!("{} […] {}", &text[..head], &text[tail..])
-        }
-        false => text.into(),
-    };
-    format!("[{who}] {}\n\n", kept.replace('\n', "\n  "))
+    format!("[{who}] {}\n\n", abridged(text.trim(), most).replace('\n', "\n  "))
 }

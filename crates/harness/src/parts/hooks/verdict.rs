@@ -69,6 +69,11 @@ pub(crate) fn ended(
         }
         HookEvent::PostToolUse => {
             for_model = join(block, for_model);
+            // A program gets the answer of a run's agent, so no model is there to be told.
+            if at.thread.hooks.answer.as_ref().is_some_and(|answer| Some(answer.call) == run.subject) {
+                for_user
+                    .extend(for_model.take().map(|remark| format!("says of an agent's answer: {remark}")));
+            }
             decision = replacement.map(|text| HookDecision::Replace { text });
         }
         HookEvent::UserPromptSubmit if let Some(reason) = block.clone().or(halt.clone()) => {

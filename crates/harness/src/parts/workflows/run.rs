@@ -1,8 +1,8 @@
 //! What an open run does next. It goes on beside the primary thread, in whose log its events are.
 
 use reinsman_protocol::{
-    Block, Event, Limit, Object, ScriptProgram, ScriptRequest, Status, StopReason, ThreadId, ThreadRef,
-    WorkflowError, WorkflowErrorKind, WorkflowResult,
+    Block, Event, Limit, Object, ScriptProgram, ScriptRequest, Status, StopReason, ThreadId, WorkflowError,
+    WorkflowErrorKind, WorkflowResult,
 };
 
 use super::agents;
@@ -11,11 +11,12 @@ use crate::{
     decide::{Draft, Step, halt, limit_reached},
     part::At,
     parts::context,
-    state::{Run, RunStatus, Thread},
-    text::abridged,
+    state::{Run, RunStatus, Start, Thread},
+    text::{abridged, quoted},
 };
 
 const MAX_AT_WORK: usize = 64;
+const OUTPUT: &str = "workflow-output";
 const GO_ON: &str = "You were paused. Go on with your task.";
 
 pub(crate) fn step(at: At<'_>, run: &Run) -> Step {
@@ -67,7 +68,8 @@ fn go_on(at: At<'_>, run: &Run, is_at_limit: bool) -> Option<Vec<Draft>> {
         return Some(fail(at, run, WorkflowErrorKind::Program, why));
     }
     for thread in threads(at, run).filter(|thread| thread.has_ended_turn() && thread.halt.is_none()) {
-        if !is_cut_short(thread) {
+        let is_denied = run.threads.get(&thread.id).is_some_and(|it| matches!(it.start, Start::Denied(_)));
+        if is_denied || !is_cut_short(thread) {
             return Some(vec![Draft::new(thread.id, Event::ThreadTerminated(thread.reference()))]);
         } else if !is_at_limit {
             return Some(vec![tell(at, thread.id, GO_ON)]);
@@ -76,8 +78,12 @@ fn go_on(at: At<'_>, run: &Run, is_at_limit: bool) -> Option<Vec<Draft>> {
     let broken = || fail(at, run, WorkflowErrorKind::Program, "Its engine broke the rules.");
     match (script.waiting.front(), &script.end) {
         (Some(&ScriptRequest::Phase { index }), _) => {
-            Some(run.phases.get(index).map_or_else(broken, |&phase| {
-                let started = Event::PhaseStarted { workflow_run_id: run.id, workflow_run_phase_id: phase };
+            Some(run.phases.get(index).map_or_else(broken, |phase| {
+                let started = Event::PhaseStarted {
+                    workflow_run_id: run.id,
+                    workflow_run_phase_id: phase.id,
+                    raw: phase.name.clone(),
+                };
                 end_phase(run).into_iter().chain([started]).map(|event| at.draft(event)).collect()
             }))
         }
@@ -102,9 +108,7 @@ fn start_agent(at: At<'_>, run: &Run, prompt: &str, options: &Object) -> Vec<Dra
         Err(why) => return fail(at, run, WorkflowErrorKind::Program, &format!("agent(): {why}")),
     };
     let id = ThreadId::from_bits(run.id.script().of_script(run.script.taken).bits());
-    let thread = ThreadRef { session_thread_id: id, agent_name: detail.agent.name.clone() };
-    let created = Event::ThreadCreated { thread, workflow_run_id: Some(run.id), raw: Box::new(detail) };
-    vec![at.draft(created), tell(at, id, prompt)]
+    vec![at.draft(Event::thread_created(id, Some(run.id), detail)), tell(at, id, prompt)]
 }
 
 /// Only the thread's own log has it.
@@ -119,11 +123,11 @@ fn complete(at: At<'_>, run: &Run, returned: &str) -> Vec<Draft> {
     let told =
         match context::shown_bytes(at).map(|bytes| bytes as usize).filter(|bytes| returned.len() > *bytes) {
             _ if returned.is_empty() => "has ended, and returned nothing.".into(),
-            None => format!("has ended. It returned:\n{returned}"),
+            None => format!("has ended, and returned what follows. {}", quoted(OUTPUT, returned)),
             Some(bytes) => format!(
-                "has ended. It returned this, which retrieve_context has whole at position {}:\n{}",
+                "has ended, and returned what follows, which retrieve_context has whole at position {}. {}",
                 run.script.stepped_at,
-                abridged(returned, bytes)
+                quoted(OUTPUT, &abridged(returned, bytes))
             ),
         };
     end(at, run, WorkflowResult::Completed, Some(report(run, &told)))
@@ -135,17 +139,17 @@ fn fail(at: At<'_>, run: &Run, kind: WorkflowErrorKind, why: &str) -> Vec<Draft>
         WorkflowErrorKind::Program => "The workflow's program threw an error or broke a rule.",
         _ => why,
     };
-    let mut told =
-        format!("has failed, after starting {} agents. {}", run.script.taken, abridged(why, 4_000));
+    let mut cause = abridged(why, 4_000);
     if !run.script.printed.is_empty() {
-        told += &format!("\nIt had printed:\n{}", abridged(&run.script.printed, 4_000));
+        cause += &format!("\nIt had printed:\n{}", abridged(&run.script.printed, 4_000));
     }
+    let told = format!("has failed, after starting {} agents. {}", run.script.taken, quoted(OUTPUT, &cause));
     let error = WorkflowError { kind, message: message.into() };
     end(at, run, WorkflowResult::Error { error }, Some(report(run, &told)))
 }
 
 fn report(run: &Run, what: &str) -> String {
-    format!("The workflow {:?} ({}) {what}", run.name, run.id)
+    format!("[From the harness] The workflow {:?} ({}) {what}", run.name, run.id)
 }
 
 /// Stops and archives the run's threads, and closes it.

@@ -99,6 +99,10 @@ impl Screen {
             Event::Retrying(wait) => {
                 self.say(Tone::Faint, format!("Trying again in {:.1} s.", wait.as_secs_f64()))
             }
+            Event::Phase(name) => {
+                self.flush();
+                self.say(Tone::Strong, format!("Phase: {}", clipped(&name, 100)));
+            }
             Event::Compacted => self.say(Tone::Faint, "The conversation was compacted."),
             Event::Remembered(notes) => {
                 self.say(Tone::Faint, format!("Noted for later sessions, in {NEW_NOTES}:"));

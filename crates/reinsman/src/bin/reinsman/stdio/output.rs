@@ -21,6 +21,7 @@ pub(super) fn event(event: &Event) -> Option<Value> {
         Event::Logged(event) => json!({ "type": "logged", "event": event }),
         Event::Warning(text) => notice("warning", text.clone()),
         Event::Retrying(wait) => notice("retrying", format!("Trying again in {:.1} s.", wait.as_secs_f64())),
+        Event::Phase(name) => notice("phase", name.clone()),
         Event::Compacted => notice("compacted", "The conversation was compacted.".into()),
         Event::Remembered(notes) => notice("remembered", notes.join("\n")),
         Event::Downloading { file, done, total, .. } => {
