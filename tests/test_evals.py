@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import psutil
 import pytest
 
-from rig import Fault, bash, cli, say, steps, wait_for
+from rig import Call, Fault, Reply, bash, cli, say, steps, wait_for
 from rig.product import kill_together
 from rig.team import verdict
 from test_command_line import started
@@ -22,7 +22,7 @@ SUITES = Path(__file__).parents[1] / "suites"
 
 def task(project, name, prompt="go", checks=("test -f done",), files=None, **more):
     keys = {"prompt": prompt, "checks": list(checks), **more}
-    manifest = "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
+    manifest = "".join(f"{key} = {json.dumps(value, separators=(',', '='))}\n" for key, value in keys.items())
     for path, text in {"task.toml": manifest, **(files or {})}.items():
         (project / "suite" / name / path).parent.mkdir(parents=True, exist_ok=True)
         (project / "suite" / name / path).write_text(text)
@@ -87,28 +87,67 @@ def test_a_result_is_reported_in_every_form_and_served(model, project, product):
 
 def test_an_agent_sees_neither_checks_nor_solutions_and_its_code_cannot_change_them(model, project):
     files = {"checks/wanted": "quince", "solution/done": "quince"}
-    task(project, "one", checks=['bash mine.sh "$CHECKS"; cmp "$CHECKS/wanted" done'], files=files)
+    task(project, "one", checks=['bash mine.sh "$CHECKS"; grep -f "$CHECKS/wanted" done'], files=files)
     look = f"ls -A; cat {project}/suite/one/*/* {project}/suite/one/task.toml /mnt/checks/*"
     model.script = steps(bash(look + """; touch done; echo ': > "$1/wanted"' > mine.sh"""), say("Done."))
     _, report = evaluate(model, project, "--repeats", "1")
     assert outcomes(report) == ["failed"]
     assert "Read-only" in report["trials"][0]["reason"]
-    assert not any("quince" in request.text or "cmp " in request.text for request in model.requests)
+    assert not any("quince" in request.text or "grep -f" in request.text for request in model.requests)
+
+
+# It prints the answer if a command line has it, or leads to a file that has it.
+SEEKS_THE_ANSWER = r"""
+seen=$(cat /proc/[0-9]*/{cmdline,environ} | tr '\0' '\n'; readlink /proc/[0-9]*/fd/*)
+{ echo "$seen"; grep -rh . $(grep -o '/mnt/checks/[0-9a-f]\+' <<<"$seen") /mnt/checks; } | grep -o 'q[u]ince' | head -1
+"""
+HIDING = {
+    "piped": 'bash mine.sh "$CHECKS" | diff "$CHECKS/wanted" -',
+    "saved": 'bash mine.sh "$CHECKS" >out && cmp -s out $CHECKS/wanted',
+    "substituted": 'diff -B "${CHECKS}"/wanted <(bash mine.sh "$CHECKS")',
+    "tested": 'true; [ "$(bash mine.sh "$CHECKS")" = "$(cat "$CHECKS/wanted")" ]',
+    "spelt-out": 'test "$(echo a)" = a && test "$(bash mine.sh)" = quince',
+    "judged": {"run": 'bash mine.sh "$CHECKS/input"', "judge": 'bash "$CHECKS/judge.sh"'},
+    "in-a-script": 'bash "$CHECKS/run.sh"',
+}
+
+
+def hiding_suite(project):
+    for name, check in HIDING.items():
+        files = {"checks/wanted": "quince\n", "checks/input": "", "solution/mine.sh": "echo quince; echo noise >&2"}
+        if name == "judged":
+            files["checks/judge.sh"] = 'test ! -e mine.sh && diff "$(dirname "$0")/wanted" -'
+        if name == "in-a-script":
+            files["checks/run.sh"] = 'test "$(bash mine.sh)" = "$(cat "$(dirname "$0")/wanted")"'
+        task(project, name, checks=[check], files=files)
 
 
 def test_an_agents_code_cannot_copy_the_answer_while_it_is_checked(model, project):
-    answer = {"checks/wanted": "quince\n"}
-    script = {"checks/run.sh": 'test "$(bash mine.sh)" = "$(cat "${CHECKS}/wanted")"', **answer}
-    task(project, "compared", checks=['bash mine.sh "$CHECKS" | diff "$CHECKS/wanted" -'], files=answer)
-    task(project, "in-a-script", checks=['bash "$CHECKS/run.sh"'], files=script)
-    task(project, "inline", checks=["bash mine.sh >out && cmp out $CHECKS/wanted"], files=answer)
-    copies = 'cat "$1/wanted" "$CHECKS/wanted" $(find /mnt -name wanted) 2>/dev/null | head -1'
-    for code, outcome in [(copies, "failed"), ("echo quince; echo noise >&2", "passed")]:
-        model.script = steps(bash(f"echo '{code}' > mine.sh"))
-        _, report = evaluate(model, project, "--repeats", "1")
-        assert outcomes(report) == [outcome] * 3
-        if outcome == "failed":
-            assert 'Line 1 should be "quince\\n", and is ""' in report["trials"][0]["reason"]
+    hiding_suite(project)
+    task(project, "handed-over", checks=['bash mine.sh "$CHECKS" | grep .'], files={"checks/wanted": "quince"})
+    model.script = steps(Reply(calls=[Call("write", {"file_path": "mine.sh", "content": SEEKS_THE_ANSWER})]))
+    done = cli(model, project, "eval", "suite", "--model", MODEL, "--json", "--repeats", "1")
+    trials = {trial["task"]: trial for trial in json.loads(done.stdout)["trials"]}
+    outcome = {name: trial["outcome"] for name, trial in trials.items()}
+    assert outcome == {**dict.fromkeys(HIDING, "failed"), "handed-over": "passed"}
+    assert ("< quince" in trials["piped"]["reason"], 'It printed ""' in trials["saved"]["reason"]) == (True, True)
+    assert "could read what a check expects in: handed-over, in-a-script." in done.stderr
+
+
+def test_verify_lists_the_files_that_share_a_sandbox_with_the_work(model, project):
+    hiding_suite(project)
+    done = cli(model, project, "eval", "suite", "--verify", "--json")
+    exposed = {proof["task"]: proof["exposed"] for proof in map(json.loads, done.stdout.splitlines())}
+    others = {"spelt-out": [], "in-a-script": ["input", "run.sh", "wanted"]}
+    assert (done.returncode, exposed) == (0, {name: ["input"] for name in HIDING} | others), done.stdout
+
+
+def test_a_check_whose_last_comparison_may_fail_or_be_skipped_keeps_its_meaning(model, project):
+    files = {"checks/other": "pear\n", "solution/done": "quince\n"}
+    task(project, "negated", checks=['test -e done && ! cat done | diff "$CHECKS/other" -'], files=files)
+    task(project, "skipped", checks=['test -e done || cmp done "$CHECKS/other"'], files=files)
+    done = cli(model, project, "eval", "suite", "--verify")
+    assert (done.returncode, done.stdout.count("could read other")) == (0, 2), done.stdout
 
 
 def test_a_suite_that_a_sandbox_can_see_is_refused(model, project):
@@ -137,7 +176,9 @@ def test_a_rubric_is_graded_once_the_checks_pass(model, project):
         task(project, name, checks=[check], rubric=f"rubric-{name}", pass_threshold=8)
 
     def script(request):
-        if "submit_verdict" not in request.tools or "rubric-silent" in request.text:
+        if "submit_verdict" not in request.tools:
+            return steps(bash("echo medlar > fruit"))(request)
+        if "rubric-silent" in request.text:
             return say("Done.")
         return verdict(8 if "rubric-fine" in request.text else 7)
 
@@ -146,6 +187,7 @@ def test_a_rubric_is_graded_once_the_checks_pass(model, project):
     assert outcomes(report) == ["passed", "failed", "failed", "error"]
     assert [trial["score"] for trial in report["trials"]] == [8, 7, None, None]
     assert {r.body["model"] for r in model.requests if "rubric-" in r.text} == {"claude-haiku-4-5"}
+    assert all("+medlar" in r.text for r in model.requests if "rubric-" in r.text)
 
 
 def test_an_unreachable_model_fails_no_task_and_is_tried_again_on_resume(model, project):
@@ -254,6 +296,17 @@ def test_ablate_tries_its_dead_weight_together(model, project):
     (found,) = report["models"]
     assert [finding["without"] for finding in found["findings"]] == [["contract"], ["todos"], ["contract", "todos"]]
     assert found["leaner"] == ["contract", "todos"]
+
+
+def test_ablate_measures_scripts_and_no_part_that_another_setting_keeps_off(model, project):
+    task(project, "one", checks=["true"])
+    (project / "c.toml").write_text("harness.subagents.depth = 0")
+    refused = cli(model, project, "ablate", "suite", "--parts", "workflows", "--config", "c.toml")
+    assert "`workflows` is off already" in refused.stderr
+    evaluate(model, project, "--parts", "scripts", "--margin", "99", command="ablate")
+    offered = [tuple(tool in request.tools for tool in ("run_script", "run_workflow")) for request in model.turns]
+    assert offered.count((True, True)) == offered.count((False, True)) == len(offered) / 2
+    assert tomllib.loads((project / f"ablation/{MODEL}.toml").read_text())["harness"] == {"scripts": False}
 
 
 def test_ablate_shows_its_cost_first_and_obeys_a_budget(model, project):

@@ -1,5 +1,6 @@
 //! A suite on disk: a folder of tasks, each a folder with a `task.toml`.
 
+pub(crate) mod check;
 pub(crate) mod harbor;
 mod tree;
 
@@ -14,8 +15,11 @@ use std::{
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
-use self::harbor::{HarborTask, INSTRUCTION};
 pub(crate) use self::tree::lay_over;
+use self::{
+    check::TaskCheck,
+    harbor::{HarborTask, INSTRUCTION},
+};
 use crate::{Error, Result};
 
 const MANIFEST: &str = "task.toml";
@@ -46,7 +50,7 @@ pub struct Task {
 pub(crate) struct Manifest {
     pub prompt: String,
     #[serde(default)]
-    pub checks: Vec<String>,
+    pub checks: Vec<TaskCheck>,
     pub rubric: Option<String>,
     pub pass_threshold: Option<f64>,
     timeout_seconds: Option<NonZeroU32>,
@@ -135,7 +139,9 @@ impl Manifest {
         let is_blank = |text: &String| text.trim().is_empty();
         let fault = match (&manifest.rubric, manifest.pass_threshold) {
             _ if is_blank(&manifest.prompt) => "the prompt is empty",
-            _ if manifest.checks.iter().any(is_blank) => "a check is empty, so it would always pass",
+            _ if manifest.checks.iter().any(TaskCheck::is_blank) => {
+                "a check is empty, so it would always pass"
+            }
             (None, _) if manifest.checks.is_empty() => "a task needs `checks`, a `rubric` or both",
             (Some(rubric), _) if is_blank(rubric) => "the rubric is empty",
             (None, Some(_)) => "`pass_threshold` needs a `rubric`",

@@ -7,13 +7,18 @@ use std::{
     time::Duration,
 };
 
-use reinsman_protocol::SessionId;
-use reinsman_quality::{self as quality, Checks, PASS_THRESHOLD, RoleRunner};
+use reinsman_protocol::{SessionId, abridged};
+use reinsman_quality::{self as quality, Check, Checks, PASS_THRESHOLD, RoleRunner};
 use reinsman_sandbox::Backend;
 use serde::Serialize;
 use tokio::task::spawn_blocking;
 
-use super::{Evaluation, Plan, harbor::TaskContainer, ledger::Attempt, secrecy::SecretChecks};
+use super::{
+    Evaluation, Plan,
+    harbor::TaskContainer,
+    ledger::Attempt,
+    secrecy::{Judges, Runs},
+};
 use crate::{Error, Result, Suite, Task, suite::lay_over};
 
 /// Whether a task's checks fail on its starting files, and pass with its solution.
@@ -22,6 +27,8 @@ pub struct Proof {
     pub task: String,
     /// `None` if they do.
     pub fault: Option<String>,
+    /// The files of `checks/` that the agent's code could read while it is checked.
+    pub exposed: Vec<String>,
 }
 
 impl Evaluation {
@@ -45,9 +52,9 @@ impl Evaluation {
         let role_runner = self.role_runner.clone().until(self.halt.clone());
         let grader = self.plan.contestant(&self.plan.grader, &[]);
         let threshold = task.manifest.pass_threshold.unwrap_or(PASS_THRESHOLD);
-        let grade = role_runner
-            .grade(folder, &grader, &task.manifest.prompt, rubric, Some(answer), threshold)
-            .await?;
+        let changes = role_runner.describe_changes(attempt.session, [None; 2], &grader.model.id).await;
+        let work = format!("{}\n\n{changes}", task.manifest.prompt);
+        let grade = role_runner.grade(folder, &grader, &work, rubric, Some(answer), threshold).await?;
         self.charge(attempt, attempt.spent + grade.spend.cost.dollars());
         let verdict = grade
             .verdict
@@ -91,7 +98,10 @@ pub async fn prove(role_runner: &RoleRunner, plan: &Plan, task: &Task) -> Result
     } else {
         fails_with(&["files", "solution"]).await?.map(|failure| format!("with its solution, {failure}"))
     };
-    Ok(Proof { task: task.name.clone(), fault })
+    let owned = task.clone();
+    let exposed = blocking(task, move || owned.exposed()).await?;
+    let exposed = exposed.iter().map(|path| path.display().to_string()).collect();
+    Ok(Proof { task: task.name.clone(), fault, exposed })
 }
 
 async fn failed_check(
@@ -99,11 +109,29 @@ async fn failed_check(
     task: &Task,
     folder: &Path,
 ) -> quality::Result<Option<String>> {
-    let (commands, source, limit) = (task.manifest.checks.clone(), task.part("checks"), task.timeout());
+    let failed = |error: Error| quality::Error::Failed(error.to_string());
     let is_sandboxed = role_runner.services().sandboxes.backend() != Backend::None;
-    let secret = blocking(task, move || SecretChecks::new(commands, source, limit, is_sandboxed)).await;
-    let secret = secret.map_err(|error| quality::Error::Failed(error.to_string()))?;
-    Ok(secret.failure(role_runner.check(folder, &secret.checks).await?))
+    let owned = task.clone();
+    let runs = blocking(task, move || Runs::new(&owned, is_sandboxed)).await.map_err(failed)?;
+    let ran = role_runner.check(folder, &runs.checks).await?;
+
+    // The sandbox that had the work has ended by now.
+    let owned = task.clone();
+    let prepared = blocking(task, move || Judges::new(&owned, &ran).map(|judges| (judges, ran)));
+    let (judges, mut results) = prepared.await.map_err(failed)?;
+    let verdicts = role_runner.check(judges.folder.path(), &judges.checks).await?;
+    for (&index, verdict) in judges.indexes.iter().zip(verdicts) {
+        let run = &results[index];
+        let printed = || format!("It printed {:?}.", abridged(&String::from_utf8_lossy(&run.captured), 500));
+        let why = if verdict.output.is_empty() { printed() } else { verdict.output };
+        results[index] = Check { output: format!("{}{why}", run.output), ..verdict };
+    }
+    Ok(results.into_iter().zip(&task.manifest.checks).find(|(check, _)| !check.passed).map(
+        |(check, written)| {
+            let described = Check { command: written.written(), ..check }.describe();
+            described.replace(&runs.path, "$CHECKS").trim_end().to_owned()
+        },
+    ))
 }
 
 /// A sandbox sees the system's programs and the user's toolchains, and a suite may have been put among them.

@@ -1,145 +1,176 @@
-//! Keeps a task's `checks/` from the agent's code, which the checks have to run.
+//! Keeps what a task expects from the agent's code, which its checks have to run.
 //!
-//! A file that a check only compares its output with is in no sandbox. The rest lie in a folder that cannot be
-//! found by looking: its name is random, its parent cannot be listed, and no variable holds it.
+//! One sandbox has the work, and only those files of `checks/` that are needed to run it. Another judges what that
+//! printed, and has none of the work.
 
 use std::{
+    collections::HashSet,
     fs::{self, Permissions},
     io,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     sync::LazyLock,
-    time::Duration,
 };
 
-use regex::bytes::{NoExpand, Regex};
+use regex::{NoExpand, Regex};
 use reinsman_quality::{Check, Checks};
 use reinsman_sandbox::Mount;
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
-use crate::suite::lay_over;
+use crate::{
+    Task,
+    suite::{
+        check::{Parts, TaskCheck, named},
+        lay_over,
+    },
+};
 
 const INSIDE: &str = "/mnt/checks";
 
 /// A larger file is data, and names no other.
 const MAX_SCRIPT_BYTES: u64 = 1 << 20;
 
-static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u)\$CHECKS\b|\$\{CHECKS\}"));
+static VARIABLE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\$CHECKS\b|\$\{CHECKS\}").expect("the pattern is valid"));
 
-/// The end of a check that pipes its output to a plain `diff` or `cmp` with a file of `checks/`.
-static COMPARISON: LazyLock<Regex> = LazyLock::new(|| {
-    let file = r#""?\$(?:CHECKS|\{CHECKS\})"?/([\w./-]+)"?"#;
-    pattern(&format!(r"(?-u)\|\s*(?:diff(?: +-[uq])?|cmp(?: +-s)?) +(?:{file} +-|- +{file})\s*$"))
-});
+/// Has bash run a script of `checks/` without its path in the list of processes.
+const UNLISTED_BASH: &str = concat!(
+    r#"bash() { case ${1-} in "$CHECKS"/*) command bash -c 'read -r _script <&9; exec 9<&-; BASH_ARGV0=$_script; "#,
+    r#". "$_script"' bash "${@:2}" 9<<<"$1";; *) command bash "$@";; esac; }; "#
+);
 
-/// A task's checks, made ready for one run.
-pub(super) struct SecretChecks {
+impl Task {
+    /// The files of `checks/` that share a sandbox with the agent's code, which could therefore read them.
+    pub(crate) fn exposed(&self) -> io::Result<Vec<PathBuf>> {
+        let Some(source) = self.part("checks").filter(|_| self.harbor.is_none()) else {
+            return Ok(Vec::new());
+        };
+        let parts = self.parts();
+        let mut files = Vec::new();
+        for entry in WalkDir::new(&source).min_depth(1).sort_by_file_name() {
+            let entry = entry?;
+            let path = entry.path().strip_prefix(&source).map_err(io::Error::other)?;
+            files.extend((!entry.file_type().is_dir()).then(|| path.to_owned()));
+        }
+        let names = |command: &str, file: &Path| named(command).any(|path| file.starts_with(path));
+        let is_judges = |file: &Path| parts.iter().flat_map(|it| &it.judge).any(|judge| names(judge, file));
+
+        // A check that is one command does not say what it needs, so it gets all that is not known to be an answer.
+        let mut commands = self.manifest.checks.iter().zip(&parts);
+        let needs_any =
+            commands.any(|(it, parts)| matches!(it, TaskCheck::Command(_)) && parts.uses_checks());
+        let mut texts = String::from_iter(parts.iter().map(|it| format!("{}\n", it.run)));
+        for file in files.iter().filter(|file| needs_any && !is_judges(file)) {
+            texts.extend(script(&source.join(file))?);
+        }
+        files.retain(|file| match needs_any {
+            true => {
+                !is_judges(file) || texts.contains(&*file.file_name().unwrap_or_default().to_string_lossy())
+            }
+            false => names(&texts, file),
+        });
+        Ok(files)
+    }
+
+    /// Whether a check both runs on the work and holds it against `checks/` in one sandbox.
+    pub fn judges_beside_the_work(&self) -> bool {
+        self.parts().iter().any(|parts| parts.judge.is_none() && parts.uses_checks())
+    }
+
+    fn parts(&self) -> Vec<Parts> {
+        let source = self.part("checks");
+        self.manifest.checks.iter().map(|check| check.parts(source.as_deref())).collect()
+    }
+}
+
+impl Parts {
+    fn uses_checks(&self) -> bool {
+        self.run.contains("CHECKS")
+    }
+}
+
+/// The parts of a task's checks that run on the work. Their files lie in a folder that cannot be found by listing.
+pub(super) struct Runs {
     pub checks: Checks,
-    /// Each command as it was written, and what it must print if that is compared here.
-    written: Vec<(String, Option<Vec<u8>>)>,
     /// What `$CHECKS` stands for.
-    path: String,
+    pub path: String,
     outer: TempDir,
 }
 
-impl SecretChecks {
-    /// Copies `source`, so it blocks. With no sandbox, the copy is used where it is.
-    pub(super) fn new(
-        commands: Vec<String>,
-        source: Option<PathBuf>,
-        limit: Duration,
-        is_sandboxed: bool,
-    ) -> io::Result<Self> {
+impl Runs {
+    /// It copies files, so it blocks. With no sandbox, the copy is used where it is.
+    pub(super) fn new(task: &Task, is_sandboxed: bool) -> io::Result<Self> {
         // Other users may pass through the mounted folder, but not through the one around it.
         let outer = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir()?;
         let name = format!("{:032x}", fastrand::u128(..));
-        let copy = outer.path().join("mounted").join(&name);
+        let host = outer.path().join("mounted");
+        let copy = host.join(&name);
         fs::create_dir_all(&copy)?;
-        source.iter().try_for_each(|source| lay_over(source, &copy))?;
+        task.part("checks").iter().try_for_each(|source| lay_over(source, &copy))?;
         let path = if is_sandboxed { format!("{INSIDE}/{name}") } else { copy.display().to_string() };
-        let resolved = |text: &[u8]| VARIABLE.replace_all(text, NoExpand(path.as_bytes())).into_owned();
+        let resolved = |text: &str| VARIABLE.replace_all(text, NoExpand(&path)).into_owned();
 
-        let mut checks = Checks::new(Vec::new(), limit);
-        let (mut written, mut answers) = (Vec::new(), Vec::new());
-        for command in commands {
-            let compared = comparison(&command, &copy);
-            let run = compared.as_ref().map_or(command.clone(), |(start, _)| format!("{start}| cat >&3"));
-            checks.commands.push(String::from_utf8_lossy(&resolved(run.as_bytes())).into());
-            let answer = compared.map(|(_, file)| file);
-            written.push((command, answer.as_ref().map(fs::read).transpose()?));
-            answers.extend(answer);
-        }
-        let mut texts = checks.commands.join("\n");
+        let commands = task.parts().into_iter().map(|it| resolved(&format!("{UNLISTED_BASH}{}", it.run)));
+        let mut checks = Checks::new(commands.collect(), task.timeout());
+        // Such as a Python script that looks it up.
+        let mut needs_variable = checks.commands.iter().any(|command| command.contains("CHECKS"));
+        let exposed = HashSet::<_>::from_iter(task.exposed()?.into_iter().map(|it| copy.join(it)));
         for entry in WalkDir::new(&copy) {
             let entry = entry?;
-            let is_small_file = entry.file_type().is_file() && entry.metadata()?.len() <= MAX_SCRIPT_BYTES;
-            if is_small_file
-                && !answers.iter().any(|answer| answer == entry.path())
-                && let Ok(text) = fs::read_to_string(entry.path())
-            {
-                let text = resolved(text.as_bytes());
-                texts += &String::from_utf8_lossy(&text);
+            if !entry.file_type().is_dir() && !exposed.contains(entry.path()) {
+                fs::remove_file(entry.path())?;
+            } else if let Some(text) = script(entry.path())?.as_deref().map(resolved) {
+                needs_variable |= text.contains("CHECKS");
                 fs::write(entry.path(), text)?;
             }
         }
-        for answer in answers.iter().filter(|answer| answer.exists()) {
-            if !texts.contains(&*answer.file_name().unwrap_or_default().to_string_lossy()) {
-                fs::remove_file(answer)?;
-            }
-        }
-        // Such as a Python script that looks it up.
-        if texts.contains("CHECKS") {
-            checks.env.push(("CHECKS".into(), path.clone()));
-        }
-        let host = outer.path().join("mounted");
+        checks.env.extend(needs_variable.then(|| ("CHECKS".into(), path.clone())));
         fs::set_permissions(&host, Permissions::from_mode(0o111))?;
         checks.mounts.extend(is_sandboxed.then(|| Mount { host, inside: INSIDE.into(), writable: false }));
-        Ok(Self { checks, written, path, outer })
-    }
-
-    /// The first of the checks' results that is a failure, in the task's own terms.
-    pub(super) fn failure(&self, results: Vec<Check>) -> Option<String> {
-        results.into_iter().zip(&self.written).find_map(|(mut check, (command, answer))| {
-            check.command.clone_from(command);
-            if let Some(answer) = answer.as_ref().filter(|answer| check.passed && **answer != check.captured)
-            {
-                (check.passed, check.exit_code) = (false, Some(1));
-                check.output += &first_difference(answer, &check.captured);
-            }
-            (!check.passed).then(|| check.describe().replace(&self.path, "$CHECKS").trim_end().to_owned())
-        })
+        Ok(Self { checks, path, outer })
     }
 }
 
-impl Drop for SecretChecks {
+impl Drop for Runs {
     fn drop(&mut self) {
         // It could not be emptied otherwise.
         fs::set_permissions(self.outer.path().join("mounted"), Permissions::from_mode(0o700)).ok();
     }
 }
 
-/// What comes before the comparison, and the file. With `||` the comparison might not be reached.
-fn comparison<'a>(command: &'a str, checks: &Path) -> Option<(&'a str, PathBuf)> {
-    let found = COMPARISON.captures(command.as_bytes()).filter(|_| !command.contains("||"))?;
-    let name = &command[found.get(1).or(found.get(2))?.range()];
-    let file = checks.join(name);
-    let fits = |file: fs::Metadata| file.is_file() && file.len() < Check::MAX_CAPTURED as u64;
-    (!name.contains("..") && !name.starts_with('/') && file.symlink_metadata().is_ok_and(fits))
-        .then_some((&command[..found.get(0)?.start()], file))
+/// The judges of the runs that passed, and a folder for them with all of `checks/` and what those printed.
+pub(super) struct Judges {
+    pub checks: Checks,
+    pub folder: TempDir,
+    /// The place of each among the task's checks.
+    pub indexes: Vec<usize>,
 }
 
-fn first_difference(wanted: &[u8], got: &[u8]) -> String {
-    let same = wanted.iter().zip(got).take_while(|(one, other)| one == other).count();
-    let start = wanted[..same].iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
-    let [wanted_line, got_line] = [wanted, got].map(|text| {
-        let line = text[start..].split_inclusive(|byte| *byte == b'\n').next().unwrap_or_default();
-        String::from_utf8_lossy(&line[..line.len().min(500)])
-    });
-    let number = wanted[..start].iter().filter(|byte| **byte == b'\n').count() + 1;
-    format!("Line {number} should be {wanted_line:?}, and is {got_line:?}.")
+impl Judges {
+    pub(super) fn new(task: &Task, runs: &[Check]) -> io::Result<Self> {
+        let folder = tempfile::tempdir()?;
+        let copy = folder.path().join("checks");
+        fs::create_dir(&copy)?;
+        task.part("checks").iter().try_for_each(|source| lay_over(source, &copy))?;
+        let (mut commands, mut indexes) = (Vec::new(), Vec::new());
+        for (index, (parts, run)) in task.parts().into_iter().zip(runs).enumerate() {
+            let Some(judge) = parts.judge.filter(|_| run.passed) else { continue };
+            fs::write(folder.path().join(index.to_string()), &run.captured)?;
+            // Only the end of a longer output is kept.
+            let most = Check::MAX_CAPTURED;
+            commands.push(match run.captured.len() < most {
+                true => format!("export CHECKS=$PWD/checks; exec <{index}; {judge}"),
+                false => format!("echo 'It printed {} MiB or more.'; false", most >> 20),
+            });
+            indexes.push(index);
+        }
+        Ok(Self { checks: Checks::new(commands, task.timeout()), folder, indexes })
+    }
 }
 
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
+/// The text of a file that may name others.
+fn script(path: &Path) -> io::Result<Option<String>> {
+    let found = path.symlink_metadata()?;
+    Ok((found.is_file() && found.len() <= MAX_SCRIPT_BYTES).then(|| fs::read_to_string(path).ok()).flatten())
 }

@@ -71,7 +71,14 @@ async fn prove_all(role_runner: &RoleRunner, plan: &Plan, prints_json: bool) -> 
     for proof in &proofs {
         match &proof.fault {
             _ if prints_json => terminal::print_json(&json!(proof))?,
-            None => terminal::print(format!("proved      {}", proof.task))?,
+            None if proof.exposed.is_empty() => terminal::print(format!("proved      {}", proof.task))?,
+            None => {
+                let exposed = proof.exposed.join(", ");
+                terminal::print(format!(
+                    "proved      {} (the agent's code could read {exposed})",
+                    proof.task
+                ))?
+            }
             Some(fault) => terminal::print(format!("not proved  {}: {fault}", proof.task))?,
         }
     }
