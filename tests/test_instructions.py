@@ -208,6 +208,8 @@ HEADERS = {
     "colons over two lines": "---\nname: ship\ndescription: Ships it.\n  Use for: tags\n---\n",
     "no name, a mark and CRLF": '\ufeff---\r\ndescription: "Ships it. Use for: tags"\r\n---\r\n',
     "a name of two words": "---\nname: Ship It\ndescription: 'Ships it. Use for: tags'\n---\n",
+    "an alias": "---\nx: {description: no, y: [&it 'Ships it. Use for: tags']}\ndescription: *it\n---\n",
+    "a null name": "---\nname: ~\ndescription: |\n  Ships it. Use for: tags\n---\n",
     "foreign keys": "---\nargument-hint: [a] [b]\ndescription: >-\n  Ships it.\n  Use for: tags\nx: {y: 1}\n---\n",
 }
 

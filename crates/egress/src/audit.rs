@@ -103,7 +103,7 @@ impl Audit {
 
     pub(crate) async fn flush(self: &Arc<Self>) {
         // In a task of its own, so that a caller who gives up loses no entries.
-        tokio::spawn(self.clone().write_pending()).await.ok();
+        reinsman_task::spawn(self.clone().write_pending()).await.ok();
     }
 
     fn push(self: Arc<Self>, session: SessionId, entry: AuditEntry) {

@@ -286,7 +286,7 @@ async fn dial(target: &Target, addresses: Vec<SocketAddr>) -> Result<TcpStream> 
 async fn handshake(io: Io) -> Result<SendRequest<Body>> {
     let handshake = Builder::new().preserve_header_case(true).handshake(TokioIo::new(io)).await;
     let (sender, connection) = handshake.map_err(|error| Error::failed("cannot speak HTTP", &error))?;
-    tokio::spawn(connection.with_upgrades());
+    reinsman_task::spawn(connection.with_upgrades());
     Ok(sender)
 }
 

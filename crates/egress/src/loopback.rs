@@ -36,7 +36,7 @@ pub(crate) async fn is_served(hosts: Vec<Host>, port: u16) -> bool {
             own == port && (address.is_unspecified() || hosts.contains(&Host::Address(address)))
         })
     };
-    tokio::task::spawn_blocking(look).await.unwrap_or(false)
+    reinsman_task::spawn_blocking(look).await.unwrap_or(false)
 }
 
 /// The kernel lists them before all other sockets.

@@ -73,7 +73,7 @@ struct Grant {
 /// Gets a token to use in place of `stale`.
 pub(crate) async fn renew(gate: &Gate, stale: &Bearer) -> Result<Renewal> {
     // In a task of its own: were the caller to give up half-way, the only copy of the new tokens would be lost.
-    let task = tokio::spawn(renew_once(gate.clone(), stale.clone()));
+    let task = reinsman_task::spawn(renew_once(gate.clone(), stale.clone()));
     task.await.map_err(|error| Error::failed("the token's refresh was cut short", &error))?
 }
 

@@ -88,7 +88,7 @@ impl PresentPolicy {
         let mut state = lock(&self.state);
         state.open.push(Open { target: route.target.clone(), address, ended: ended.clone() });
         if !std::mem::replace(&mut state.is_watched, true) {
-            tokio::spawn(self.clone().watch());
+            reinsman_task::spawn(self.clone().watch());
         }
         Box::new(Revocable {
             io,

@@ -52,7 +52,7 @@ impl SnapshotStore {
         let snapshots = self.clone();
         let log = Pages::stored(session, length);
         let (sender, lines) = channel(16);
-        tokio::spawn(async move {
+        reinsman_task::spawn(async move {
             if let Err(error) = snapshots.write_export(log, length, files, copies, &sender).await {
                 sender.send(Err(error)).await.ok();
             }

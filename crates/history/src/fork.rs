@@ -63,7 +63,7 @@ impl Drop for Staged {
         let store = self.store.clone();
         let discard = vec![Write::DiscardStaged(self.session)];
         // What is left if this fails, or never runs, goes with the store's other leftovers.
-        tokio::spawn(async move { store.commit(discard).await.ok() });
+        reinsman_task::spawn(async move { store.commit(discard).await.ok() });
     }
 }
 

@@ -242,7 +242,7 @@ impl Reader {
             }
             _ => self.rewinds.extend(entry.as_rewind()),
         }
-        serde_json::to_writer(&mut self.spool, &entry).map_err(said)?;
+        self.spool.write_all(&serde_json::to_vec(&entry).map_err(said)?).map_err(said)?;
         self.spool.write_all(b"\n").map_err(said)
     }
 

@@ -172,5 +172,5 @@ fn change_named_files(event: &mut Event, why_gone: &str, mut change: impl FnMut(
 }
 
 pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(HistoryError::failed)?
+    reinsman_task::spawn_blocking(work).await.map_err(HistoryError::failed)?
 }

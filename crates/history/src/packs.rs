@@ -205,7 +205,7 @@ impl Packs<'_> {
     ) -> Result<T> {
         let snapshots = self.snapshots.clone();
         let done =
-            tokio::task::spawn_blocking(move || work(&snapshots).map_err(|error| error.to_string())).await;
+            reinsman_task::spawn_blocking(move || work(&snapshots).map_err(|error| error.to_string())).await;
         done.map_err(|error| error.to_string()).flatten().map_err(Error::Unavailable)
     }
 }

@@ -139,7 +139,7 @@ fn read_page(lines: &mut BufReader<File>) -> std::io::Result<Vec<Entry>> {
     let mut bytes = 0;
     for line in lines.lines().take(PAGE_ENTRIES as usize) {
         let line = line?;
-        page.push(serde_json::from_str(&line)?);
+        page.push(Entry::from_stored(&line)?);
         bytes += line.len() as u64;
         if bytes >= PAGE_BYTES {
             break;

@@ -162,7 +162,7 @@ pub async fn files_between(
 pub async fn read(snapshots: Snapshots, id: SnapshotId, path: PathBuf) -> Result<Option<Pieces>> {
     let (sender, mut pieces) = channel(16);
     let (began, has_begun) = tokio::sync::oneshot::channel();
-    tokio::task::spawn_blocking(move || {
+    drop(reinsman_task::spawn_blocking(move || {
         let mut began = Some(began);
         let read = snapshots.read(id, &path, |piece| {
             began.take().map(|began| began.send(Ok(())));
@@ -173,7 +173,7 @@ pub async fn read(snapshots: Snapshots, id: SnapshotId, path: PathBuf) -> Result
             (None, Err(error)) => _ = sender.blocking_send(Err(io::Error::other(error))),
             (None, Ok(())) => {}
         }
-    });
+    }));
     match has_begun.await.map_err(HistoryError::failed)? {
         Err(snapshot::Error::NoSuchFile(_)) => Ok(None),
         begun => Ok(begun.map(|()| Some(poll_fn(move |context| pieces.poll_recv(context)).boxed()))?),

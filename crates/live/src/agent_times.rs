@@ -10,7 +10,7 @@ use std::{
     sync::Mutex,
 };
 
-use reinsman_protocol::{Timestamp, lock};
+use reinsman_protocol::{Timestamp, from_json, lock};
 use reinsman_sandbox::{Spec, Workspace, repository_top};
 use serde::{Deserialize, Serialize};
 
@@ -103,7 +103,7 @@ impl AgentTimes {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
             lines => lines?,
         };
-        let periods = lines.split(|byte| *byte == b'\n').flat_map(serde_json::from_slice::<Period>);
+        let periods = lines.split(|byte| *byte == b'\n').flat_map(from_json::<Period>);
         let near = periods.filter(|it| it.directory.starts_with(around) || around.starts_with(&it.directory));
         let latest: HashMap<_, _> = near.map(|it| ((it.process, it.start), it)).collect();
         let settled = latest.into_values().map(|period| {

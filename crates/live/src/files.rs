@@ -119,5 +119,5 @@ impl Live {
 pub(crate) async fn off_thread<T: Send + 'static>(
     work: impl FnOnce() -> snapshot::Result<T> + Send + 'static,
 ) -> io::Result<T> {
-    tokio::task::spawn_blocking(work).await?.map_err(io::Error::other)
+    reinsman_task::spawn_blocking(work).await?.map_err(io::Error::other)
 }

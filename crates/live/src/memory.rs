@@ -63,12 +63,12 @@ impl Memory for Markdown {
         let request = request.to_owned();
         let recall =
             move || Files::at(&root).map(|files| most_relevant(read(&files), &request)).unwrap_or_default();
-        Ok(tokio::task::spawn_blocking(recall).await?)
+        Ok(reinsman_task::spawn_blocking(recall).await?)
     }
 
     async fn remember(&self, notes: Vec<String>) -> io::Result<()> {
         let root = self.0.clone();
-        tokio::task::spawn_blocking(move || append(&root, notes)).await?
+        reinsman_task::spawn_blocking(move || append(&root, notes)).await?
     }
 }
 

@@ -107,5 +107,5 @@ impl From<&FileInfo> for Stamp {
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
-    tokio::task::spawn_blocking(work).await?
+    reinsman_task::spawn_blocking(work).await?
 }

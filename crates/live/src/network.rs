@@ -132,7 +132,7 @@ fn only(allowed_hosts: Vec<String>, allow_mcp_servers: bool) -> EnvironmentConfi
 pub(super) fn tunnel(gate: Gate) -> Tunnel {
     Arc::new(move |connection| {
         let gate = gate.clone();
-        tokio::spawn(async move { gate.serve(connection).await });
+        reinsman_task::spawn(async move { gate.serve(connection).await });
     })
 }
 

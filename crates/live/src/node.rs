@@ -84,7 +84,7 @@ impl NodeFiles {
     /// Those whose files are here.
     pub(crate) async fn sessions(&self) -> Vec<SessionId> {
         let files = self.clone();
-        let list = tokio::task::spawn_blocking(move || {
+        let list = reinsman_task::spawn_blocking(move || {
             let any = files.sandboxes.session_dir(SessionId::random());
             let entries = any.parent().into_iter().flat_map(fs::read_dir).flatten().flatten();
             let sessions = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());

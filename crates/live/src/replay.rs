@@ -217,7 +217,7 @@ impl Replayer<'_> {
         let hand = self.stand_in(recorded).await?;
         let thread = entry.thread_id;
         let input = call.input.clone();
-        let task = tokio::spawn(async move { hand.execute(id, thread, tool, &input).await });
+        let task = reinsman_task::spawn(async move { hand.execute(id, thread, tool, &input).await });
         self.running.insert(id, AbortOnDropHandle::new(task));
         Ok(())
     }

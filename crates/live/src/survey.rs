@@ -16,7 +16,7 @@ use reinsman_harness::{Confinement, GitState, Host, Scope, SkillCard, Starter, S
 use reinsman_protocol::{MAIN_ENVIRONMENT, Networking, Place, ResourceSource, Session, SkillRef};
 use reinsman_resources::skills::{SKILLS_DIRECTORY, Version};
 use reinsman_sandbox::{Backend, GitReport, Mount, repository_top};
-use tokio::task::spawn_blocking;
+use reinsman_task::spawn_blocking;
 
 pub use self::personal::PersonalFolders;
 use self::visible::Visible;

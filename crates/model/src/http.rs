@@ -33,7 +33,7 @@ impl Http {
         }
         let full = async || {
             let settings = self.settings.clone();
-            let built = tokio::task::spawn_blocking(move || build(with_proxies_and_roots(&settings)?));
+            let built = reinsman_task::spawn_blocking(move || build(with_proxies_and_roots(&settings)?));
             built.await.map_err(|error| transient(error.to_string()))?
         };
         self.full.get_or_try_init(full).await

@@ -249,7 +249,7 @@ impl Remote {
                 while let Some(data) = if binary { frames.next(&mut input) } else { events.next(&mut input) }?
                 {
                     if feed(&data, draft)? == Flow::End {
-                        tokio::spawn(drain(response));
+                        reinsman_task::spawn(drain(response));
                         return Ok(());
                     }
                 }

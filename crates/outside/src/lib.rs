@@ -106,7 +106,7 @@ impl OutsideHarnesses {
             HarnessKind::Acp => acp::turn(launcher()?, line.clone(), opening).boxed(),
             _ => own::turn(own, line.clone(), opening).boxed(),
         };
-        let work = tokio::spawn(async move {
+        let work = reinsman_task::spawn(async move {
             let last_message = match AssertUnwindSafe(work).catch_unwind().await {
                 Ok(Ok(())) => OutsideMessage::Done,
                 Ok(Err(Unfinished::Lost)) => OutsideMessage::Lost,
@@ -134,7 +134,7 @@ impl OutsideHarnesses {
             Event::SessionRunning if let Some(outside) = self.of(session) => *lock(&outside.dismissal) = None,
             Event::SessionIdle(_) if let Some(outside) = self.of(session) => {
                 let outside_harnesses = self.clone();
-                *lock(&outside.dismissal) = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+                *lock(&outside.dismissal) = Some(AbortOnDropHandle::new(reinsman_task::spawn(async move {
                     tokio::time::sleep(PATIENCE).await;
                     outside_harnesses.dismiss(session);
                 })));

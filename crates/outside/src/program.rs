@@ -58,7 +58,7 @@ impl Launcher {
             name: words.first().cloned().unwrap_or_default(),
             process,
             lines: FramedRead::new(stdout, codec),
-            errors: AbortOnDropHandle::new(tokio::spawn(tail(stderr))),
+            errors: AbortOnDropHandle::new(reinsman_task::spawn(tail(stderr))),
         })
     }
 }

@@ -20,7 +20,7 @@ use crate::{
 
 macro_rules! events {
     ($($(#[$doc:meta])* $audience:ident $kind:literal $name:ident $({ $($fields:tt)* })? $(($inner:ty))?,)*) => {
-        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
         #[serde(tag = "type")]
         pub enum Event {
             $($(#[$doc])* #[serde(rename = $kind)] $name $({ $($fields)* })? $(($inner))?,)*

@@ -1,6 +1,23 @@
-//! How deep and how wide JSON from outside is.
+//! Reading JSON from outside, and how deep and how wide it is.
 
+use std::fmt::Display;
+
+use serde::{Deserialize, de::Error};
 use serde_json::Value;
+
+/// As `serde_json::from_slice`, by way of text: each kind of reader adds its own copy of a type's code to the binary.
+pub fn from_json<'a, T: Deserialize<'a>>(json: &'a [u8]) -> serde_json::Result<T> {
+    serde_json::from_str(str::from_utf8(json).map_err(Error::custom)?)
+}
+
+/// The message of an error in one line of JSON, for someone who never saw that line.
+pub fn without_place(error: &dyn Display) -> String {
+    let message = error.to_string();
+    match message.rsplit_once(" at line 1 column ") {
+        Some((what, column)) if column.parse::<usize>().is_ok() => what.into(),
+        _ => message,
+    }
+}
 
 /// The limit that some JSON passes first.
 pub enum JsonExcess {

@@ -26,7 +26,7 @@ impl RoleRunner {
         }
         self.discard(session.id).await;
         let data_dir = self.live.services().sandboxes.data_dir().to_owned();
-        let copied = tokio::task::spawn_blocking(move || {
+        let copied = reinsman_task::spawn_blocking(move || {
             // A crash must not leave half a copy under the name of a whole one.
             let partial = to.with_extension("partial");
             DirBuilder::new().recursive(true).mode(0o700).create(&partial)?;

@@ -44,7 +44,7 @@ pub async fn grade_outcomes(runtime: &Runtime, live: Arc<Live>) -> Result<()> {
         if let Some(evaluation) = record.parse_or_skip::<Evaluation>()
             && let Some((evaluator, _)) = runtime.find(evaluation.evaluator()).await?
         {
-            tokio::spawn(
+            reinsman_task::spawn(
                 RoleRunner::new(evaluator.sessions().clone(), live.clone()).erase_when_over(evaluation),
             );
         }
@@ -94,7 +94,7 @@ impl RoleRunner {
                 Write::Insert(Record::new(EVALUATION, evaluation.start, &evaluation).under(session.id));
             self.sessions.commit(vec![made.write(), noted]).await?;
         }
-        tokio::spawn(self.clone().erase_when_over(evaluation));
+        reinsman_task::spawn(self.clone().erase_when_over(evaluation));
         let mut spent = self.spend(graded.id).await?.list_cost();
         spent += self.spend(session.id).await?.cost;
         let left =

@@ -11,10 +11,15 @@ use std::{
     path::Path,
 };
 
-use reinsman_protocol::{HarnessKind, Object};
+use reinsman_protocol::{HarnessKind, Object, without_place};
 use rustix::fs::OFlags;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::{Value, json};
+use serde_path_to_error::Segment;
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue},
+};
 
 pub(crate) use self::document::Document;
 use crate::{Error, Result};
@@ -47,16 +52,21 @@ impl Config {
 
     /// Parses TOML. An error names the line and the key.
     pub fn from_toml(text: &str) -> Result<Self> {
-        // The parser's own rendering quotes the line, which may hold a secret.
-        let fault = |key: String, error: &toml::de::Error| {
-            let before = text.bytes().take(error.span().map_or(0, |span| span.start));
-            let line = before.filter(|byte| *byte == b'\n').count() + 1;
-            Error::invalid(format!("{key}{} at line {line}", error.message()))
+        let fault = |what: String, offset: usize| {
+            let line = text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
+            Error::invalid(format!("{what} at line {line}"))
         };
-        let parser = toml::Deserializer::parse(text).map_err(|error| fault(String::new(), &error))?;
-        serde_path_to_error::deserialize::<_, Document>(parser)
-            .map_err(|error| fault(format!("{}: ", error.path()), error.inner()))?;
-        Self::checked(toml::from_str(text).map_err(|error| fault(String::new(), &error))?)
+        // The parser's own rendering quotes the line, which may hold a secret.
+        let unreadable =
+            |error: toml::de::Error| fault(error.message().into(), error.span().map_or(0, |span| span.start));
+        let table = DeTable::parse(text).map_err(unreadable)?;
+        let whole = Spanned::new(table.span(), DeValue::Table(table.get_ref().clone()));
+        if let Some(offset) = not_finite(&whole) {
+            return Err(fault("expected a finite number".into(), offset));
+        }
+        let keys = Object::deserialize(toml::Deserializer::from(table)).map_err(unreadable)?;
+        read_keys(&keys).map_err(|error| fault(without_place(&error), offset_of(error.path(), &whole)))?;
+        Self::checked(keys)
     }
 
     /// Parses JSON. An error names the line and the key.
@@ -122,11 +132,7 @@ impl Config {
             usual.harness.make_way_for_outside_harness();
         }
         let whole = Self::of(json!(usual)).merge(self.clone());
-        // By way of text, since each kind of reader adds its own copy of every type's code to the binary.
-        read_document(&Value::Object(whole.0).to_string()).map_err(|error| {
-            let place = format!(" at line 1 column {}", error.inner().column());
-            Error::invalid(error.to_string().trim_end_matches(&place))
-        })
+        read_keys(&whole.0).map_err(|error| Error::invalid(without_place(&error)))
     }
 
     fn checked(keys: Object) -> Result<Self> {
@@ -148,6 +154,38 @@ impl<'de> Deserialize<'de> for Config {
 
 fn read_document(json: &str) -> Result<Document, serde_path_to_error::Error<serde_json::Error>> {
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json))
+}
+
+/// By way of text, since each kind of reader adds its own copy of every type's code to the binary.
+fn read_keys(keys: &Object) -> Result<Document, serde_path_to_error::Error<serde_json::Error>> {
+    read_document(&json!(keys).to_string())
+}
+
+/// Where in its text the value at `path` starts, or else the nearest one around it.
+fn offset_of(path: &serde_path_to_error::Path, whole: &Spanned<DeValue<'_>>) -> usize {
+    let mut value = whole;
+    for segment in path {
+        let inner = match segment {
+            Segment::Seq { index } => value.get_ref().get(*index),
+            Segment::Map { key } | Segment::Enum { variant: key } => value.get_ref().get(key.as_str()),
+            Segment::Unknown => None,
+        };
+        let Some(inner) = inner else { break };
+        value = inner;
+    }
+    value.span().start
+}
+
+/// The offset of an `inf` or a `nan`, which as JSON would be null, and so pass for a key that is not set.
+fn not_finite(value: &Spanned<DeValue<'_>>) -> Option<usize> {
+    match value.get_ref() {
+        DeValue::Float(number) if !number.as_str().parse().is_ok_and(f64::is_finite) => {
+            Some(value.span().start)
+        }
+        DeValue::Array(items) => items.iter().find_map(not_finite),
+        DeValue::Table(table) => table.values().find_map(not_finite),
+        _ => None,
+    }
 }
 
 fn merge(base: &mut Object, later: Object, depth: u8) {

@@ -1,6 +1,8 @@
 //! The header of a `SKILL.md`.
 
-use serde::Deserialize;
+use std::collections::HashMap;
+
+use granit_parser::{Event, Parser, ScalarStyle};
 
 pub const MAX_NAME: usize = 64;
 pub const MAX_DESCRIPTION: usize = 1024;
@@ -14,13 +16,11 @@ pub struct SkillFile {
     pub body: String,
 }
 
-/// The keys that mean something here. Other tools have more.
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-struct Header {
-    name: Option<String>,
-    description: Option<String>,
-    disable_model_invocation: Option<String>,
+#[derive(Clone)]
+enum Node {
+    Text(String),
+    Null,
+    Collection,
 }
 
 /// Why a skill cannot be read.
@@ -41,19 +41,19 @@ pub fn parse(text: &str) -> Result<SkillFile, InvalidSkill> {
     if yaml.len() > MAX_HEADER {
         return Err(InvalidSkill(format!("its header is longer than {MAX_HEADER} bytes")));
     }
-    let header = serde_saphyr::from_str(&yaml).unwrap_or_else(|_| Header {
-        name: loose_value(&yaml, "name"),
-        description: loose_value(&yaml, "description"),
-        disable_model_invocation: loose_value(&yaml, "disable-model-invocation"),
-    });
+    let value = |key| match find(&yaml, key) {
+        Some(Node::Text(text)) => Some(text),
+        Some(Node::Null) => None,
+        Some(Node::Collection) | None => loose_value(&yaml, key),
+    };
     let one_line = |text: String| Vec::from_iter(text.split_whitespace()).join(" ");
     // A skill is withheld unless the value plainly says otherwise.
     let is_on =
         |value: String| !["", "false", "no", "off", "0"].contains(&value.trim().to_lowercase().as_str());
     Ok(SkillFile {
-        name: header.name.map(one_line),
-        description: header.description.map(one_line).unwrap_or_default(),
-        is_for_user_only: header.disable_model_invocation.is_some_and(is_on),
+        name: value("name").map(one_line),
+        description: value("description").map(one_line).unwrap_or_default(),
+        is_for_user_only: value("disable-model-invocation").is_some_and(is_on),
         body: lines[end + 1..].join("\n").trim().to_owned(),
     })
 }
@@ -76,5 +76,45 @@ fn loose_value(header: &str, key: &str) -> Option<String> {
     let first = lines.find_map(|line| line.strip_prefix(key)?.trim_start().strip_prefix(':'))?;
     let more = lines.take_while(|line| line.is_empty() || line.starts_with([' ', '\t']));
     let value = Vec::from_iter([first.trim_start()].into_iter().chain(more)).join("\n");
-    Some(serde_saphyr::from_str(&value).unwrap_or(value))
+    match find(&format!("{key}: {value}"), key) {
+        Some(Node::Text(text)) => Some(text),
+        _ => Some(value),
+    }
+}
+
+/// The value of a key at the top, if the text is a YAML mapping.
+fn find(yaml: &str, key: &str) -> Option<Node> {
+    let (mut depth, mut keys_and_values, mut anchored) = (0, Vec::new(), HashMap::new());
+    for event in Parser::new_from_str(yaml) {
+        let (node, level) = match event.ok()?.0 {
+            Event::Scalar { value, style, anchor_id, .. } => {
+                let is_null = matches!(style, ScalarStyle::Plain { .. })
+                    && ["", "~", "null", "Null", "NULL"].contains(&&*value);
+                let node = if is_null { Node::Null } else { Node::Text(value.into()) };
+                anchored.insert(anchor_id, node.clone());
+                (node, depth)
+            }
+            Event::Alias { anchor_id, .. } if depth == 1 => {
+                (anchored.get(&anchor_id).cloned().unwrap_or(Node::Collection), depth)
+            }
+            Event::SequenceStart { .. } if depth == 0 => return None,
+            Event::SequenceStart { .. } | Event::MappingStart { .. } => {
+                depth += 1;
+                (Node::Collection, depth - 1)
+            }
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
+                depth -= 1;
+                continue;
+            }
+            _ => continue,
+        };
+        match level {
+            0 if !matches!(node, Node::Collection) => return None,
+            1 => keys_and_values.push(node),
+            _ => {}
+        }
+    }
+    let entry =
+        keys_and_values.chunks_exact(2).find(|entry| matches!(&entry[0], Node::Text(name) if name == key));
+    Some(entry.map_or(Node::Null, |entry| entry[1].clone()))
 }

@@ -78,6 +78,6 @@ impl Drop for Withdrawal {
     fn drop(&mut self) {
         let store = self.0.clone();
         let id = std::mem::take(&mut self.1);
-        tokio::spawn(async move { store.commit(vec![Write::Remove { kind: RELAY, id }]).await });
+        reinsman_task::spawn(async move { store.commit(vec![Write::Remove { kind: RELAY, id }]).await });
     }
 }

@@ -54,7 +54,7 @@ impl Runtime {
         let mailbox = awake.entry(session).or_default();
         put(mailbox);
         if is_new {
-            tokio::spawn(self.clone().supervise(session, mailbox.clone()));
+            reinsman_task::spawn(self.clone().supervise(session, mailbox.clone()));
         } else {
             mailbox.changed.notify_one();
         }

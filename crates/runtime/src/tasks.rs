@@ -80,7 +80,7 @@ impl Tasks {
             let meter = Meter::default();
             let previews = Previews { number, sender: sender.clone(), begun: None, meter: meter.clone() };
             let runtime = self.runtime.clone();
-            let handle = tokio::spawn(async move {
+            let handle = reinsman_task::spawn(async move {
                 let outcome = AssertUnwindSafe(perform(&runtime, &*performer, &session, effect, previews))
                     .catch_unwind()
                     .await;

@@ -125,7 +125,7 @@ impl Link {
             ended: CancellationToken::new(),
         });
         let this = link.clone();
-        tokio::spawn(async move {
+        reinsman_task::spawn(async move {
             let _ended = this.ended.clone().drop_guard();
             let ending = tokio::select! {
                 Err(error) = this.listen(transport.reader) => this.judge(&error),

@@ -26,9 +26,9 @@ use std::{
 
 use reinsman_hand::{Carrier, GitGuard, Setup};
 use reinsman_protocol::{HandId, SessionId};
+use reinsman_task::spawn_blocking;
 use tokio::{
     process::{Child, Command},
-    task::spawn_blocking,
     time::timeout,
 };
 
@@ -215,7 +215,7 @@ impl Started {
         }
         match timeout(EXIT_TIME, self.child.wait()).await {
             Ok(_) => self.reap().await,
-            Err(_) => drop(tokio::spawn(self.reap())),
+            Err(_) => drop(reinsman_task::spawn(self.reap())),
         }
     }
 

@@ -12,7 +12,8 @@ use std::{
 };
 
 use reinsman_hand::{Step, Stream, ToHand, Transfer, lock, mirror::Replica};
-use tokio::{task::spawn_blocking, time::timeout};
+use reinsman_task::spawn_blocking;
+use tokio::time::timeout;
 
 use crate::{
     Mount, Spec,

@@ -80,7 +80,7 @@ impl Sandboxes {
         let workshop = Self::new(Config { lifetime: Lifetime::EndWithProcess, ..self.config().clone() })?;
         let (mut done, outcome) = oneshot::channel();
         // A task of its own clears up even if the caller gives up.
-        tokio::spawn(async move {
+        reinsman_task::spawn(async move {
             let made = tokio::select! {
                 made = workshop.make(&claim, recipe, installer.spec) => Some(made),
                 () = done.closed() => None,

@@ -18,7 +18,8 @@ use std::{
 use async_trait::async_trait;
 use reinsman_hand::{Carrier, RELAY_MARK, Setup, Startup, ToHand, lock};
 use reinsman_protocol::{HandId, SessionId};
-use tokio::{process::Command, task::spawn_blocking, time::sleep};
+use reinsman_task::spawn_blocking;
+use tokio::{process::Command, time::sleep};
 
 pub use self::borrowed::{Blueprint, Container};
 pub(crate) use self::kubernetes::check_network;
@@ -242,7 +243,7 @@ impl Launcher {
                     tracing::warn!("{name} was not removed: {error}");
                 }
                 // Its input is closed. Killed at once, it might not pass that on to the hand.
-                tokio::spawn(async move { tokio::time::timeout(PATIENCE, relay.wait()).await });
+                reinsman_task::spawn(async move { tokio::time::timeout(PATIENCE, relay.wait()).await });
             })
         }
     }
@@ -257,7 +258,7 @@ impl Launcher {
         if last.is_none_or(|last| last.elapsed() > COLLECT_EVERY) {
             *last = Some(Instant::now());
             let engine = self.engine.clone();
-            tokio::spawn(async move {
+            reinsman_task::spawn(async move {
                 engine
                     .collect()
                     .await

@@ -280,7 +280,7 @@ impl HandSlot {
     }
 
     fn install(&mut self, link: Arc<Link>) -> Arc<Link> {
-        tokio::spawn(self.sandboxes.clone().keep(self.session, link.clone()));
+        reinsman_task::spawn(self.sandboxes.clone().keep(self.session, link.clone()));
         self.link.insert(link).clone()
     }
 
@@ -314,5 +314,5 @@ async fn save_files(link: &Arc<Link>) {
 async fn finish<T: Send + 'static>(
     work: impl Future<Output = Result<T, Error>> + Send + 'static,
 ) -> Result<T, Error> {
-    tokio::spawn(work).await.map_err(io::Error::other)?
+    reinsman_task::spawn(work).await.map_err(io::Error::other)?
 }

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use reinsman_protocol::{ScriptProgram, ScriptProgress, ScriptRequest, json_depth, json_excess};
+use reinsman_protocol::{ScriptProgram, ScriptProgress, ScriptRequest, from_json, json_depth, json_excess};
 use rustix::{
     fs::{MemfdFlags, memfd_create},
     process::Signal,
@@ -68,8 +68,8 @@ impl Engine {
         if json_excess(&report, usize::MAX, MAX_VALUES).is_some() {
             return Err(format!("it asked for more than {MAX_VALUES} values at once"));
         }
-        let made: ScriptProgress = serde_json::from_slice(&report)
-            .map_err(|error| format!("its requests cannot be read: {error}"))?;
+        let made: ScriptProgress =
+            from_json(&report).map_err(|error| format!("its requests cannot be read: {error}"))?;
         let is_too_deep = |request: &ScriptRequest| match request {
             ScriptRequest::Call { input: object, .. } | ScriptRequest::Agent { options: object, .. } => {
                 object.values().any(|value| json_depth(value) >= MAX_NESTING)

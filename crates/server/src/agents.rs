@@ -28,7 +28,7 @@ use crate::{
 pub(crate) const KIND: Kind = "agent";
 const VERSION: Kind = "agent_version";
 
-pub(crate) fn routes(table: &mut Table) {
+pub(crate) fn routes(table: &mut impl Table) {
     let mut agents = table.section("agents", "/v1/agents");
     agents.post("create", "", create);
     agents.get("list", "", documents::list::<SavedAgent>);

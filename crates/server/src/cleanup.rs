@@ -16,7 +16,7 @@ const EVERY: Duration = Duration::from_secs(60);
 pub(crate) async fn run(tenants: Tenants) {
     let services = tenants.services();
     let blobs = services.blobs.clone();
-    tokio::task::spawn_blocking(move || blobs.remove_abandoned());
+    drop(reinsman_task::spawn_blocking(move || blobs.remove_abandoned()));
     loop {
         if let Err(error) = files::expire(&*services.store).await {
             tracing::warn!("expired files were not erased: {error}");

@@ -2,7 +2,7 @@
 
 mod private;
 
-use std::{io, sync::LazyLock};
+use std::sync::LazyLock;
 
 use axum::{
     Router,
@@ -16,10 +16,9 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
     routing::get,
 };
-use flate2::bufread::DeflateDecoder;
 
 pub use self::private::PrivateConsole;
-use crate::http;
+use crate::{http, packed::unpack};
 
 const ROOT: &str = "/console/";
 
@@ -52,14 +51,12 @@ static ASSETS: LazyLock<[Asset; 5]> = LazyLock::new(|| {
         content,
         etag: format!("\"{}\"", blake3::hash(content)),
     };
-    let packed = include_bytes!(concat!(env!("OUT_DIR"), "/console.js.deflate"));
-    let script = io::read_to_string(DeflateDecoder::new(&packed[..])).expect("the build packed it");
     [
         asset("index.html", "text/html; charset=utf-8", include_bytes!("../console/index.html")),
-        asset("console.js", "text/javascript; charset=utf-8", script.leak().as_bytes()),
-        asset("console.css", "text/css; charset=utf-8", include_bytes!("../console/console.css")),
+        asset("console.js", "text/javascript; charset=utf-8", unpack!("console.js").leak().as_bytes()),
+        asset("console.css", "text/css; charset=utf-8", unpack!("console.css").leak().as_bytes()),
         asset("icon.svg", "image/svg+xml", include_bytes!("../console/icon.svg")),
-        asset("licenses.txt", "text/plain; charset=utf-8", include_bytes!("../console/licenses.txt")),
+        asset("licenses.txt", "text/plain; charset=utf-8", unpack!("licenses.txt").leak().as_bytes()),
     ]
 });
 

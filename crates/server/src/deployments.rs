@@ -26,7 +26,7 @@ use crate::{
     values::non_empty_text,
 };
 
-pub(crate) fn routes(table: &mut Table) {
+pub(crate) fn routes(table: &mut impl Table) {
     let mut deployments = table.section("deployments", "/v1/deployments");
     deployments.post("create", "", create);
     deployments.get("list", "", list);

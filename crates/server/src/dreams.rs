@@ -20,7 +20,7 @@ use crate::{
     sessions, tenants,
 };
 
-pub(crate) fn routes(table: &mut Table) {
+pub(crate) fn routes(table: &mut impl Table) {
     let mut dreams = table.section("dreams", "/v1/dreams");
     dreams.post("create", "", create);
     dreams.get("list", "", list);

@@ -36,7 +36,7 @@ where
         for record in due.unwrap_or_default() {
             if busy.len() < at_once && busy.insert(record.id.clone()) {
                 let id = record.id.clone();
-                let task = tokio::spawn(handle(tenants.app(&record.tenant), record));
+                let task = reinsman_task::spawn(handle(tenants.app(&record.tenant), record));
                 running.push(async move {
                     match task.await {
                         Ok(Ok(())) => return id,

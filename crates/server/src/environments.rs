@@ -16,7 +16,7 @@ use crate::{
     values::optional_text,
 };
 
-pub(crate) fn routes(table: &mut Table) {
+pub(crate) fn routes(table: &mut impl Table) {
     let mut environments = table.section("environments", "/v1/environments");
     environments.post("create", "", create);
     environments.get("list", "", documents::list::<Environment>);

@@ -8,7 +8,7 @@ use crate::{
     http::{Id, Result, Table},
 };
 
-pub(crate) fn routes(table: &mut Table) {
+pub(crate) fn routes(table: &mut impl Table) {
     let mut evals = table.section("evals", "/v1/evals");
     evals.get("list", "", documents::list::<Report>).about("List the reports of `eval` and `ablate`");
     evals.get("retrieve", "/{eval_id}", retrieve).about("Show a report with its trials");

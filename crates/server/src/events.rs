@@ -26,7 +26,7 @@ use crate::{
     work::{self, Worker},
 };
 
-pub(crate) fn routes(table: &mut Table) {
+pub(crate) fn routes(table: &mut impl Table) {
     let mut session = table.section("sessions", "/v1/sessions/{session_id}");
     session.post("events.send", "/events", send);
     session.get("events.list", "/events", list::list);

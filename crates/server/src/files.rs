@@ -17,7 +17,7 @@ use crate::{
 /// A record under a file, whose `created_at` is when the file expires.
 const EXPIRY: Kind = "file_expiry";
 
-pub(crate) fn routes(table: &mut Table) {
+pub(crate) fn routes(table: &mut impl Table) {
     let mut files = table.section("files", "/v1/files");
     files.post("upload", "", upload::upload);
     files.get("list", "", list::list);

@@ -17,7 +17,7 @@ use crate::{
     sessions::{self, SessionReply},
 };
 
-pub(crate) fn routes(table: &mut Table) {
+pub(crate) fn routes(table: &mut impl Table) {
     let mut session = table.section("sessions", "/v1/sessions/{session_id}");
     session.post("fork", "/fork", fork).about("Make a new session from the history and files as of an event");
     session.post("rewind", "/rewind", rewind).about("Go back to an event");

@@ -20,6 +20,7 @@ mod keys;
 mod memory_stores;
 mod models;
 mod openapi;
+mod packed;
 mod resources;
 mod sessions;
 mod skills;
@@ -45,9 +46,10 @@ use tokio_util::sync::CancellationToken;
 pub use self::{
     console::PrivateConsole,
     keys::{Key, Keys},
+    openapi::describe_api,
 };
 use self::{
-    http::{Table, replies},
+    http::{Routes, Table, replies},
     tenants::{Limits, Tenants},
 };
 
@@ -64,10 +66,12 @@ pub async fn serve(
 ) -> io::Result<()> {
     let closing = CancellationToken::new();
     let tenants = Tenants::new(runtime, services, keys, closing.clone());
-    tokio::spawn(closing.clone().run_until_cancelled_owned(cleanup::run(tenants.clone())));
-    tokio::spawn(closing.clone().run_until_cancelled_owned(deployments::run_schedules(tenants.clone())));
-    tokio::spawn(closing.clone().run_until_cancelled_owned(webhooks::deliver_all(tenants.clone())));
-    tokio::spawn(closing.clone().run_until_cancelled_owned(dreams::run_all(tenants.clone())));
+    reinsman_task::spawn(closing.clone().run_until_cancelled_owned(cleanup::run(tenants.clone())));
+    reinsman_task::spawn(
+        closing.clone().run_until_cancelled_owned(deployments::run_schedules(tenants.clone())),
+    );
+    reinsman_task::spawn(closing.clone().run_until_cancelled_owned(webhooks::deliver_all(tenants.clone())));
+    reinsman_task::spawn(closing.clone().run_until_cancelled_owned(dreams::run_all(tenants.clone())));
     tokio::select! {
         () = http::listen(listener, routes(tenants), closing.clone()) => Ok(()),
         () = async {
@@ -80,7 +84,7 @@ pub async fn serve(
 
 /// What needs no key.
 fn routes(tenants: Tenants) -> Router {
-    open_routes()
+    open_routes::<Routes>()
         .into_router()
         .method_not_allowed_fallback(http::no_such_method)
         .with_state(tenants.app(&TenantName::default()))
@@ -93,7 +97,7 @@ fn routes(tenants: Tenants) -> Router {
 
 /// What a key opens. Each tenant has these routes with an `app` of its own.
 fn api(app: App) -> Router {
-    keyed_routes()
+    keyed_routes::<Routes>()
         .into_router()
         .fallback(http::no_such_route)
         .method_not_allowed_fallback(http::no_such_method)
@@ -101,8 +105,8 @@ fn api(app: App) -> Router {
         .with_state(app)
 }
 
-fn open_routes() -> Table {
-    let mut table = Table::default();
+fn open_routes<T: Table + Default>() -> T {
+    let mut table = T::default();
     let mut server = table.section("server", "");
     server.get("health", "/healthz", health);
     server.get("openapi", "/openapi.json", openapi::serve);
@@ -117,8 +121,8 @@ async fn health() -> http::Result<Health> {
     Ok(Health { status: "ok" })
 }
 
-fn keyed_routes() -> Table {
-    let mut table = Table::default();
+fn keyed_routes<T: Table + Default>() -> T {
+    let mut table = T::default();
     agents::routes(&mut table);
     environments::routes(&mut table);
     sessions::routes(&mut table);

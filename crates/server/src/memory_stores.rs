@@ -22,7 +22,7 @@ use crate::{
 /// With their text, fewer fit on a page.
 const FULL_PAGE: usize = 20;
 
-pub(crate) fn routes(table: &mut Table) {
+pub(crate) fn routes(table: &mut impl Table) {
     let mut stores = table.section("memory_stores", "/v1/memory_stores");
     stores.post("create", "", create);
     stores.get("list", "", documents::list::<MemoryStore>);

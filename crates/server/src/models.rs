@@ -9,7 +9,7 @@ use crate::{
     http::{Error, Id, ListEnds, Query, Result, Table, USUAL_LIMIT, replies, typed_replies},
 };
 
-pub(crate) fn routes(table: &mut Table) {
+pub(crate) fn routes(table: &mut impl Table) {
     let mut models = table.section("models", "/v1/models");
     models.get("list", "", list);
     models.get("retrieve", "/{*model_id}", retrieve);

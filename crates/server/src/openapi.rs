@@ -1,4 +1,7 @@
 //! `/openapi.json`, made from the table of routes and the types in their handlers' signatures.
+//!
+//! The code that makes it would take a megabyte of the binary. So the server gives the crate's `openapi.json`, which
+//! a test keeps the same as [`describe_api`].
 
 use std::sync::LazyLock;
 
@@ -8,26 +11,38 @@ use schemars::{SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Value, json};
 
 use crate::{
-    http::{Content, Describe, ErrorReply, Operation, Reply, Result, Signature},
+    http::{Content, Describe, ErrorReply, Handler, Operation, Reply, Result, Signature, Table},
+    packed::unpack,
     tenants::TENANT_HEADER,
 };
 
 pub(crate) async fn serve() -> Result<&'static Object> {
-    static DOCUMENT: LazyLock<Value> = LazyLock::new(document);
-    Ok(DOCUMENT.as_object().expect("the document is an object"))
+    static DOCUMENT: LazyLock<Object> =
+        LazyLock::new(|| serde_json::from_str(&unpack!("openapi.json")).expect("the document is an object"));
+    Ok(&DOCUMENT)
 }
 
-fn document() -> Value {
+#[derive(Default)]
+struct Signatures(Vec<(Operation, Signature)>);
+
+impl Table for Signatures {
+    fn add<A, H: Handler<A>>(&mut self, operation: Operation, _: H) -> &mut Operation {
+        &mut self.0.push_mut((operation, H::SIGNATURE)).0
+    }
+}
+
+/// The API's description in OpenAPI 3.1.
+pub fn describe_api() -> Value {
     let settings =
         SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
     let mut types = settings.into_generator();
     let mut paths = json!({});
-    let open = crate::open_routes().0.into_iter().map(|route| (route.operation, false));
-    let keyed = crate::keyed_routes().0.into_iter().map(|route| (route.operation, true));
-    for (operation, needs_key) in keyed.chain(open) {
+    let open = crate::open_routes::<Signatures>().0.into_iter().map(|route| (route, false));
+    let keyed = crate::keyed_routes::<Signatures>().0.into_iter().map(|route| (route, true));
+    for ((operation, signature), needs_key) in keyed.chain(open) {
         let path = operation.path.replace("{*", "{");
         let method = operation.method.as_str().to_lowercase();
-        paths[path][method] = describe(&operation, needs_key, &mut types);
+        paths[path][method] = describe(&operation, signature, needs_key, &mut types);
     }
     let error = content(ErrorReply::CONTENT, &mut types);
     json!({
@@ -51,9 +66,15 @@ fn document() -> Value {
     })
 }
 
-fn describe(operation: &Operation, needs_key: bool, types: &mut SchemaGenerator) -> Value {
-    let Operation { id, method, path, summary, header, signature: Signature { query, body, reply } } =
-        operation;
+fn describe(
+    operation: &Operation,
+    signature: Signature,
+    needs_key: bool,
+    types: &mut SchemaGenerator,
+) -> Value {
+    let Operation { id, method, path, summary, header, reply_type } = operation;
+    let Signature { query, body, reply } = signature;
+    let reply = Content { media_type: reply_type.unwrap_or(reply.media_type), ..reply };
     let in_path = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
     let in_path = in_path.map(|name| parameter("path", name.trim_start_matches('*'), true, text()));
     let headers =
@@ -65,14 +86,14 @@ fn describe(operation: &Operation, needs_key: bool, types: &mut SchemaGenerator)
         "tags": [id.split('.').next()],
         "parameters": Vec::from_iter(in_path.chain(in_query).chain(headers)),
         "responses": {
-            "200": { "description": "Done.", "content": content(*reply, types) },
+            "200": { "description": "Done.", "content": content(reply, types) },
             "default": { "$ref": "#/components/responses/Error" },
         },
     });
     if let Some(summary) = summary {
         described["summary"] = json!(summary);
     }
-    if let Some(body) = *body {
+    if let Some(body) = body {
         described["requestBody"] = json!({ "required": true, "content": content(body, types) });
     }
     if !needs_key {

@@ -18,7 +18,7 @@ use crate::{
     sessions,
 };
 
-pub(crate) fn routes(table: &mut Table) {
+pub(crate) fn routes(table: &mut impl Table) {
     let mut resources = table.section("sessions.resources", "/v1/sessions/{session_id}/resources");
     resources.post("add", "", add);
     resources.get("list", "", list);

@@ -22,7 +22,7 @@ use crate::{
     skills,
 };
 
-pub(crate) fn routes(table: &mut Table) {
+pub(crate) fn routes(table: &mut impl Table) {
     let mut sessions = table.section("sessions", "/v1/sessions");
     sessions.post("create", "", create::create);
     sessions.get("list", "", list::list);

@@ -25,7 +25,7 @@ use crate::{
 
 const LATEST: &str = "latest";
 
-pub(crate) fn routes(table: &mut Table) {
+pub(crate) fn routes(table: &mut impl Table) {
     let mut skills = table.section("skills", "/v1/skills");
     skills.post("create", "", create);
     skills.get("list", "", list);

@@ -14,7 +14,7 @@ use crate::{
     http::{Listing, PageQuery, Query, Result, Table, replies},
 };
 
-pub(crate) fn routes(table: &mut Table) {
+pub(crate) fn routes(table: &mut impl Table) {
     let mut sprints = table.section("sprints", "/v1/sprints");
     sprints.get("list", "", documents::list::<Sprint>).about("List the sprints of `reinsman sprint`");
     sprints.get("retrieve", "/{sprint_id}", documents::retrieve::<Sprint>);

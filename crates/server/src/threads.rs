@@ -13,7 +13,7 @@ use crate::{
     sessions, workflows,
 };
 
-pub(crate) fn routes(table: &mut Table) {
+pub(crate) fn routes(table: &mut impl Table) {
     let mut threads = table.section("sessions.threads", "/v1/sessions/{session_id}/threads");
     threads.get("list", "", list);
     threads.get("retrieve", "/{thread_id}", retrieve);

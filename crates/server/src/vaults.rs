@@ -17,7 +17,7 @@ use crate::{
     sessions,
 };
 
-pub(crate) fn routes(table: &mut Table) {
+pub(crate) fn routes(table: &mut impl Table) {
     let mut vaults = table.section("vaults", "/v1/vaults");
     vaults.post("create", "", create);
     vaults.get("list", "", documents::list::<Labels>);

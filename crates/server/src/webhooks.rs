@@ -22,7 +22,7 @@ use crate::{
 /// Each of them adds to the transaction of every event that it wants.
 const MAX_ENDPOINTS: usize = 32;
 
-pub(crate) fn routes(table: &mut Table) {
+pub(crate) fn routes(table: &mut impl Table) {
     let mut webhooks = table.section("webhooks", "/v1/webhooks");
     webhooks.post("create", "", create);
     webhooks.get("list", "", documents::list::<Endpoint>);

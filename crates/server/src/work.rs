@@ -32,7 +32,7 @@ use crate::{
 /// How long a worker may be silent, unless it asks for another time.
 const TTL: Duration = Duration::from_secs(300);
 
-pub(crate) fn routes(table: &mut Table) {
+pub(crate) fn routes(table: &mut impl Table) {
     let mut keys = table.section("environments.keys", "/v1/environments/{environment_id}/keys");
     keys.post("create", "", keys::create).about("Make a key for a worker");
     keys.get("list", "", keys::list);

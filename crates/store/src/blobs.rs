@@ -236,7 +236,7 @@ impl Blobs {
         }
         let dir = self.dir.clone();
         let path = self.path(id);
-        let published = tokio::task::spawn_blocking(move || {
+        let published = reinsman_task::spawn_blocking(move || {
             fs::rename(&draft.0, &path)?;
             disk::sync_name(&path)?;
             disk::sync_name(&dir)

@@ -30,7 +30,7 @@ impl SqlStore {
     /// from for the time of a `lease`, others take its sessions.
     pub async fn connect(url: &str, lease: Duration) -> Result<Self> {
         let url = url.to_owned();
-        let joined = tokio::task::spawn_blocking(move || join(&url, lease)).await;
+        let joined = reinsman_task::spawn_blocking(move || join(&url, lease)).await;
         joined.map_err(|error| Error::Unavailable(format!("could not connect: {error}")))?.map(Self::on)
     }
 }

@@ -115,7 +115,7 @@ impl Store for SqlStore {
         let prepare = || writes.into_iter().map(changes::prepare).collect::<Result<Vec<_>>>();
         let changes = match only_stages {
             // A few long copies at once would take up every thread that runs sessions.
-            true => tokio::task::spawn_blocking(prepare)
+            true => reinsman_task::spawn_blocking(prepare)
                 .await
                 .map_err(|error| Error::Unavailable(format!("a copy did not finish: {error}")))??,
             false => prepare()?,

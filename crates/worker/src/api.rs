@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::{Method, Request, StatusCode};
 use http_body_util::BodyExt;
 use reinsman_egress::{Egress, Gate, Purpose, Rules};
-use reinsman_protocol::{Networking, SessionId};
+use reinsman_protocol::{Networking, SessionId, from_json};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -33,11 +33,11 @@ impl Api {
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        Ok(serde_json::from_slice(&self.send(Method::GET, path, Bytes::new()).await?)?)
+        Ok(from_json(&self.send(Method::GET, path, Bytes::new()).await?)?)
     }
 
     pub(crate) async fn post<T: DeserializeOwned>(&self, path: &str, body: Value) -> Result<T> {
-        Ok(serde_json::from_slice(&self.send(Method::POST, path, body.to_string().into()).await?)?)
+        Ok(from_json(&self.send(Method::POST, path, body.to_string().into()).await?)?)
     }
 
     pub(crate) async fn send(&self, method: Method, path: &str, body: Bytes) -> Result<Bytes> {
@@ -75,7 +75,7 @@ impl Api {
 }
 
 fn refusal(status: StatusCode, body: &[u8]) -> Error {
-    let body: Value = serde_json::from_slice(body).unwrap_or_default();
+    let body: Value = from_json(body).unwrap_or_default();
     let message = body["error"]["message"].as_str().unwrap_or("its reply is not the API's");
     let code = body["error"]["details"]["error_code"].as_str().map(str::to_owned);
     Error::Refused { status: status.as_u16(), code, message: message.into() }

@@ -90,9 +90,9 @@ impl Assignment {
             running.retain(|id, _| ids.contains(id) && !is_interrupted(*id));
             self.keep_only(&ids, is_at_rest).await;
             for order in orders.iter().filter(|order| !is_interrupted(order.id)).cloned() {
-                running
-                    .entry(order.id)
-                    .or_insert_with(|| AbortOnDropHandle::new(tokio::spawn(self.clone().obey(order))));
+                running.entry(order.id).or_insert_with(|| {
+                    AbortOnDropHandle::new(reinsman_task::spawn(self.clone().obey(order)))
+                });
             }
             if !(was_at_rest && is_at_rest) {
                 busy_at = Instant::now();

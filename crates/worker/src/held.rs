@@ -8,7 +8,7 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use reinsman_protocol::{HandId, SessionId, WorkId};
+use reinsman_protocol::{HandId, SessionId, WorkId, from_json};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -25,7 +25,7 @@ impl Item {
     /// From the API's work object, as a poll returns it.
     pub(crate) fn read(work: Value) -> Result<Self> {
         let secret = BASE64_URL_SAFE_NO_PAD.decode(work["secret"].as_str().unwrap_or_default());
-        let secret: Value = serde_json::from_slice(&secret.unwrap_or_default())?;
+        let secret: Value = from_json(&secret.unwrap_or_default())?;
         Ok(Self {
             id: Deserialize::deserialize(&work["id"])?,
             session: Deserialize::deserialize(&work["data"]["id"])?,
@@ -59,7 +59,7 @@ impl HeldItems {
     pub(crate) fn held(&self) -> io::Result<Vec<Item>> {
         let paths = self.items.read_dir()?.flatten().map(|entry| entry.path());
         let paths = paths.filter(|path| path.extension().is_some_and(|it| it == "json"));
-        Ok(paths.filter_map(|path| serde_json::from_slice(&fs::read(path).ok()?).ok()).collect())
+        Ok(paths.filter_map(|path| from_json(&fs::read(path).ok()?).ok()).collect())
     }
 
     pub(crate) fn hold(&self, item: &Item) -> io::Result<()> {

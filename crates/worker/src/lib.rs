@@ -76,9 +76,9 @@ pub async fn run(config: Config, services: Services, on_accepted: impl FnOnce())
     api.get::<Value>(&format!("/v1/environments/{}/work/stats", config.environment)).await?;
     on_accepted();
     let worker = Arc::new(Worker { config, services, held_items, api, crowded: Notify::new() });
-    let _tidying = AbortOnDropHandle::new(tokio::spawn(worker.clone().keep_tidy()));
+    let _tidying = AbortOnDropHandle::new(reinsman_task::spawn(worker.clone().keep_tidy()));
     let begin = |item: Item| {
-        (item.session, AbortOnDropHandle::new(tokio::spawn(assignment::work(worker.clone(), item))))
+        (item.session, AbortOnDropHandle::new(reinsman_task::spawn(assignment::work(worker.clone(), item))))
     };
     let mut assignments: HashMap<_, _> = worker.held_items.held()?.into_iter().map(begin).collect();
     loop {

@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use http::Method;
 use reinsman_live::mirror::{Base, Change, Head, MemoryLink, Mirror, NewBase, Unchanged};
-use reinsman_protocol::MemoryAccess;
+use reinsman_protocol::{MemoryAccess, from_json};
 use reinsman_resources::is_plain_path;
 use reinsman_sandbox::{Hand, Mount};
 use serde::Deserialize;
@@ -65,8 +65,7 @@ impl MemoryStores {
                 inside: mount_path,
                 writable: access == MemoryAccess::ReadWrite,
             };
-            let bases =
-                serde_json::from_slice(&fs::read(bases_file(&mount)).unwrap_or_default()).unwrap_or_default();
+            let bases = from_json(&fs::read(bases_file(&mount)).unwrap_or_default()).unwrap_or_default();
             let link = ApiLink { api: api.clone(), id, bases, heads: None, is_fresh: false };
             let mut mirror = Mirror { link, mount, problems: Vec::new() };
             mirror.make_directory().await?;

@@ -51,7 +51,7 @@ pub(crate) async fn fetch(api: &Api, agent: &Value, skills_directory: &Path) -> 
                 unpack(&archive, &files)?;
                 fs::rename(files.join(name), host)
             };
-            tokio::task::spawn_blocking(install).await.map_err(io::Error::other)??;
+            reinsman_task::spawn_blocking(install).await.map_err(io::Error::other)??;
         }
     }
     Ok(mounts)

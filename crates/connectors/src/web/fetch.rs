@@ -55,7 +55,7 @@ async fn fetch(http: &dyn Http, options: &WebOptions, input: &Object) -> Result<
     let limit = tokens.saturating_mul(BYTES_A_TOKEN).min(MAX_BODY_BYTES as u64) as usize;
     // A large page takes too long to convert on a thread that serves other sessions.
     let block =
-        tokio::task::spawn_blocking(move || page.read(limit)).await.map_err(|error| error.to_string())?;
+        reinsman_task::spawn_blocking(move || page.read(limit)).await.map_err(|error| error.to_string())?;
     if !status.is_success() {
         let said = block.as_ref().ok().and_then(Block::as_text).unwrap_or_default();
         return Err(format!("url_not_accessible: {}", net::refusal(status, said.as_bytes())));

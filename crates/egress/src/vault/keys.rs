@@ -61,7 +61,7 @@ impl Keys {
             let (nonce, msg) = bytes.split_first_chunk::<24>()?;
             let text =
                 key.cipher.decrypt(&XNonce::from(*nonce), Payload { msg, aad: record.as_bytes() }).ok()?;
-            serde_json::from_slice(&text).ok()
+            reinsman_protocol::from_json(&text).ok()
         };
         open().ok_or_else(damaged)
     }

@@ -10,8 +10,8 @@ use std::{
 use reinsman_protocol::{SessionId, abridged};
 use reinsman_quality::{self as quality, Check, Checks, PASS_THRESHOLD, RoleRunner};
 use reinsman_sandbox::Backend;
+use reinsman_task::spawn_blocking;
 use serde::Serialize;
-use tokio::task::spawn_blocking;
 
 use super::{
     Evaluation, Plan,

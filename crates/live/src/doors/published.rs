@@ -98,7 +98,7 @@ async fn serve(
         };
         let Some(sandbox) = *lock(&sandbox) else { continue };
         let sandboxes = sandboxes.clone();
-        tokio::spawn(async move {
+        reinsman_task::spawn(async move {
             let mut server = sandboxes.connect(sandbox, port).await?;
             client.set_nodelay(true).ok()?;
             copy_bidirectional(&mut client, &mut server).await.ok()

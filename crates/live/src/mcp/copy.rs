@@ -25,7 +25,7 @@ pub(super) fn refresh(top: &Path, copy: &Path, named: &[PathBuf], data_dir: &Pat
     let times = AgentTimes::read(data_dir, top)?;
     // When each file that was copied had last been changed.
     let mut copied: BTreeMap<PathBuf, i64> =
-        fs::read(&list).ok().and_then(|text| serde_json::from_slice(&text).ok()).unwrap_or_default();
+        fs::read(&list).ok().and_then(|text| reinsman_protocol::from_json(&text).ok()).unwrap_or_default();
     // The server may have left links in it.
     let target = Dir::open_ambient_dir(copy, ambient_authority())?;
     copied.retain(|path, _| {

@@ -13,10 +13,10 @@ use reinsman_connectors::{McpClient, McpCommand, parse_env_file};
 use reinsman_egress::Gate;
 use reinsman_protocol::{Place, Session, SessionId};
 use reinsman_sandbox::{Backend, Command, Mount, Pipe, Process, Workspace};
+use reinsman_task::spawn_blocking;
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader, ReadBuf},
     sync::watch,
-    task::spawn_blocking,
     time::timeout,
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -193,7 +193,7 @@ fn attend(mut process: Process, mut secrets: Vec<String>, reporter: watch::Sende
     secrets =
         secrets.iter().flat_map(|secret| secret.lines()).filter(|it| it.len() >= 4).map(Into::into).collect();
     secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-    tokio::spawn(async move {
+    reinsman_task::spawn(async move {
         let note = |line: &str| {
             let line =
                 secrets.iter().fold(line.trim_end().to_owned(), |line, secret| line.replace(secret, "***"));

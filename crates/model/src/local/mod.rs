@@ -157,7 +157,7 @@ impl Local {
 }
 
 async fn trained_window(file: PathBuf) -> Option<u64> {
-    tokio::task::spawn_blocking(move || gguf::trained_window(&file)).await.ok()?
+    reinsman_task::spawn_blocking(move || gguf::trained_window(&file)).await.ok()?
 }
 
 fn existing(path: &Path, settings: &Settings) -> Result<PathBuf> {

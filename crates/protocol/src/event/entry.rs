@@ -1,11 +1,11 @@
 //! An event with its place in a log, and one that still waits for a place.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::{Event, EventId, Permission, Session, SessionId, ThreadId, Timestamp};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Entry {
     /// Dense, from 0.
     pub position: u64,
@@ -69,7 +69,7 @@ impl Entry {
 }
 
 /// A client's event, acknowledged and on disk. It keeps its id when the harness moves it into the log.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Input {
     pub id: EventId,
     #[serde(flatten)]

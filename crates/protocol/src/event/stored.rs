@@ -1,45 +1,100 @@
-//! Reading entries back in one pass, which is most of the work of waking a session.
+//! Reading events back in one pass, which is most of the work of waking a session.
 //!
-//! The derived `Deserialize` takes fields in any order, and so copies each entry aside until it has met the `type`.
+//! A derived `Deserialize` takes fields in any order, and so copies each event aside until it has met the `type`. It
+//! would also put a second reader of every kind of event into the binary.
 
-use std::fmt;
+use std::{fmt, marker::PhantomData};
 
 use serde::{
     Deserialize, Deserializer,
     de::{
-        DeserializeSeed, EnumAccess, Error, MapAccess, Unexpected, VariantAccess, Visitor,
+        DeserializeSeed, EnumAccess, Error, IgnoredAny, MapAccess, Unexpected, VariantAccess, Visitor,
         value::{BorrowedStrDeserializer, EnumAccessDeserializer, MapAccessDeserializer},
     },
 };
+use serde_json::Value;
 
-use super::{ByKind, Entry};
+use super::{ByKind, Entry, Event, Input};
+use crate::{Object, without_place};
 
-impl Entry {
-    /// Reads JSON whose fields are in the order in which `Serialize` writes them.
-    pub fn from_stored(json: &str) -> serde_json::Result<Self> {
-        let mut reader = serde_json::Deserializer::from_str(json);
-        let entry = reader.deserialize_map(InOrder)?;
-        reader.end().and(Ok(entry))
+trait InOrder: Sized {
+    /// The fields that [`read`](Self::read) expects first.
+    const FIRST: &[&str];
+
+    fn read<'de, A: MapAccess<'de>>(fields: A) -> Result<Self, A::Error>;
+}
+
+impl InOrder for Event {
+    const FIRST: &[&str] = &["type"];
+
+    fn read<'de, A: MapAccess<'de>>(mut fields: A) -> Result<Self, A::Error> {
+        let kind = next(&mut fields, "type")?;
+        ByKind::deserialize(EnumAccessDeserializer::new(Rest { kind, fields }))
     }
 }
 
-struct InOrder;
+impl InOrder for Input {
+    const FIRST: &[&str] = &["id", "type"];
 
-impl<'de> Visitor<'de> for InOrder {
-    type Value = Entry;
+    fn read<'de, A: MapAccess<'de>>(mut fields: A) -> Result<Self, A::Error> {
+        Ok(Self { id: next(&mut fields, "id")?, event: Event::read(fields)? })
+    }
+}
+
+impl InOrder for Entry {
+    const FIRST: &[&str] = &["position", "id", "thread_id", "processed_at", "type"];
+
+    fn read<'de, A: MapAccess<'de>>(mut fields: A) -> Result<Self, A::Error> {
+        Ok(Self {
+            position: next(&mut fields, "position")?,
+            id: next(&mut fields, "id")?,
+            thread_id: next(&mut fields, "thread_id")?,
+            processed_at: next(&mut fields, "processed_at")?,
+            event: Event::read(fields)?,
+        })
+    }
+}
+
+macro_rules! readers {
+    ($($type:ty),*) => {$(
+        impl $type {
+            /// Reads JSON whose fields are in the order in which `Serialize` writes them.
+            pub fn from_stored(json: &str) -> serde_json::Result<Self> {
+                let mut reader = serde_json::Deserializer::from_str(json);
+                let read = reader.deserialize_map(Fields(PhantomData))?;
+                reader.end().and(Ok(read))
+            }
+        }
+
+        /// Takes the fields in any order.
+        impl<'de> Deserialize<'de> for $type {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let json = put_first(Self::FIRST, Object::deserialize(deserializer)?);
+                Self::from_stored(&json).map_err(|error| Error::custom(without_place(&error)))
+            }
+        }
+    )*};
+}
+
+readers!(Entry, Event, Input);
+
+fn put_first(names: &[&str], mut fields: Object) -> String {
+    let mut ordered = Object::from_iter(names.iter().filter_map(|name| fields.shift_remove_entry(*name)));
+    ordered.append(&mut fields);
+    serde_json::to_string(&Value::Object(ordered)).expect("a JSON value can be written")
+}
+
+struct Fields<T>(PhantomData<T>);
+
+impl<'de, T: InOrder> Visitor<'de> for Fields<T> {
+    type Value = T;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an entry")
+        f.write_str("an event")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Entry, A::Error> {
-        let position = next(&mut fields, "position")?;
-        let id = next(&mut fields, "id")?;
-        let thread_id = next(&mut fields, "thread_id")?;
-        let processed_at = next(&mut fields, "processed_at")?;
-        let kind = next(&mut fields, "type")?;
-        let event = ByKind::deserialize(EnumAccessDeserializer::new(Rest { kind, fields }))?;
-        Ok(Entry { position, id, thread_id, processed_at, event })
+    fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<T, A::Error> {
+        T::read(fields)
     }
 }
 
@@ -69,7 +124,7 @@ impl<'de, A: MapAccess<'de>> VariantAccess<'de> for Rest<'de, A> {
     type Error = A::Error;
 
     fn unit_variant(self) -> Result<(), A::Error> {
-        Ok(())
+        IgnoredAny.visit_map(self.fields).map(drop)
     }
 
     fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, A::Error> {

@@ -75,7 +75,7 @@ impl RemoteStore {
                 changes.send_replace(());
             }
         };
-        let _listener = AbortOnDropHandle::new(tokio::spawn(server.clone().listen(id, tell)));
+        let _listener = AbortOnDropHandle::new(reinsman_task::spawn(server.clone().listen(id, tell)));
         let (is_live, calls) = Default::default();
         Ok(Self(Arc::new(Shared { server, id, is_live, calls, news, changes, _listener })))
     }

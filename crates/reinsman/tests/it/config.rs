@@ -24,6 +24,8 @@ fn an_error_names_the_key_and_the_line() {
     for (parsed, key, line) in [
         (Config::from_toml("model = 'x'\n[harness.limits]\nturnz = 3"), "turnz", "line 3"),
         (Config::from_toml("\n[harness.limits]\n\nturns = 0"), "harness.limits.turns", "line 4"),
+        (Config::from_toml("\nharness.limits.turns = inf"), "finite", "line 2"),
+        (Config::from_toml("env = [\n'A',\n1]"), "env[1]", "line 3"),
         (Config::from_toml("model = 'x'\nmodel = 'y'"), "duplicate", "line 2"),
         (Config::from_json("{\n\"harness\": {\n\"todos\": 1}}"), "harness.todos", "line 3"),
         (Config::from_toml("harness.guardrails = []"), "harness.guardrails", "not a list"),

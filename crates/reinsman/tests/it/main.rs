@@ -3,6 +3,8 @@
 mod config;
 mod doors;
 mod history;
+#[cfg(feature = "server")]
+mod openapi;
 mod own_harness;
 mod own_parts;
 #[cfg(feature = "cli")]

@@ -15,7 +15,7 @@ use std::{
 
 use reinsman_hand::lock;
 use reinsman_protocol::SessionId;
-use tokio::task::spawn_blocking;
+use reinsman_task::spawn_blocking;
 
 use super::Layers;
 use crate::{
@@ -86,10 +86,10 @@ impl Cache {
             *last = Some(Instant::now());
             let dir = self.dir.clone();
             let sandboxes = self.sandboxes.clone();
-            spawn_blocking(move || {
+            drop(spawn_blocking(move || {
                 collect(&dir, &sandboxes)
                     .inspect_err(|error| tracing::warn!("cannot remove old layers: {error}"))
-            });
+            }));
         }
     }
 }

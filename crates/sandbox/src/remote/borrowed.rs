@@ -135,7 +135,7 @@ impl Container {
         };
         let (transport, mut child) = relay.greet(&greeting(token, Some(&setup))?, true).await?;
         Ok(Link::start(transport, token, None, None, move |_| async move {
-            tokio::spawn(async move { timeout(PATIENCE, child.wait()).await });
+            reinsman_task::spawn(async move { timeout(PATIENCE, child.wait()).await });
         }))
     }
 

@@ -38,7 +38,7 @@ impl Relay {
             unreachable!("all three are piped")
         };
         let mut reader = BufReader::new(reader);
-        let complaints = tokio::spawn(complaints(errors));
+        let complaints = reinsman_task::spawn(complaints(errors));
         let opening = async { tokio::try_join!(writer.write_all(input), first_line(&mut reader)) };
         match timeout(OPEN_TIME, opening).await {
             Ok(Ok(((), relayed))) => Ok(relayed.map(|Relayed { env }| Self { env, child, reader, writer })),

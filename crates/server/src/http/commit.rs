@@ -136,7 +136,7 @@ pub(crate) async fn exactly_once(State(app): State<App>, request: Request, next:
     if request.method().is_safe() {
         return Ok(next.run(request).await);
     }
-    let task = tokio::spawn(REQUEST.scope(REQUEST.get(), run_or_replay(app, request, next)));
+    let task = reinsman_task::spawn(REQUEST.scope(REQUEST.get(), run_or_replay(app, request, next)));
     task.await.map_err(|_| Error::new(StatusCode::INTERNAL_SERVER_ERROR, "server: the request failed"))?
 }
 

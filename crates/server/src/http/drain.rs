@@ -29,7 +29,7 @@ impl Drop for Drained {
         if !self.0.is_end_stream() {
             let mut rest = mem::take(&mut self.0).into_data_stream();
             let discard = async move { while let Some(Ok(_)) = rest.next().await {} };
-            tokio::spawn(tokio::time::timeout(LONGEST_DRAIN, discard));
+            reinsman_task::spawn(tokio::time::timeout(LONGEST_DRAIN, discard));
         }
     }
 }

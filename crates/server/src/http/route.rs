@@ -18,18 +18,28 @@ use crate::App;
 
 pub(crate) const JSON: &str = "application/json";
 
+/// What routes are added to. The server's own, [`Routes`], keeps no description, so that none is in the binary.
+pub(crate) trait Table: Sized {
+    fn add<A, H: Handler<A>>(&mut self, operation: Operation, handler: H) -> &mut Operation;
+
+    fn section(&mut self, id: &'static str, path: &'static str) -> Section<'_, Self> {
+        Section { table: self, id, path }
+    }
+}
+
 #[derive(Default)]
-pub(crate) struct Table(pub(crate) Vec<Route>);
+pub(crate) struct Routes(Vec<Route>);
 
 /// Adds routes whose ids and paths go on from those of one resource.
-pub(crate) struct Section<'a> {
-    table: &'a mut Table,
+pub(crate) struct Section<'a, T> {
+    table: &'a mut T,
     id: &'static str,
     path: &'static str,
 }
 
-pub(crate) struct Route {
-    pub(crate) operation: Operation,
+struct Route {
+    operation: Operation,
+    body_type: Option<&'static str>,
     handler: AnyHandler,
 }
 
@@ -44,7 +54,8 @@ pub(crate) struct Operation {
     pub(crate) path: String,
     pub(crate) summary: Option<&'static str>,
     pub(crate) header: Option<&'static str>,
-    pub(crate) signature: Signature,
+    /// In place of the media type that the handler's reply names.
+    pub(crate) reply_type: Option<&'static str>,
 }
 
 pub(crate) struct Signature {
@@ -103,11 +114,16 @@ fn respond<R: Reply>(reply: BoxFuture<'static, Result<R>>) -> PendingResponse {
     Box::pin(async { Ok(reply.await?.into_response()) })
 }
 
-impl Table {
-    pub(crate) fn section(&mut self, id: &'static str, path: &'static str) -> Section<'_> {
-        Section { table: self, id, path }
+impl Table for Routes {
+    fn add<A, H: Handler<A>>(&mut self, operation: Operation, handler: H) -> &mut Operation {
+        let body_type =
+            const { if let Some(body) = H::SIGNATURE.body { Some(body.media_type) } else { None } };
+        let handler = Box::new(move |request: &mut Incoming| handler.call(request));
+        &mut self.0.push_mut(Route { operation, body_type, handler }).operation
     }
+}
 
+impl Routes {
     pub(crate) fn into_router(self) -> Router<App> {
         self.0.into_iter().map(Arc::new).fold(Router::new(), |router, route| {
             let path = route.operation.path.clone();
@@ -118,7 +134,7 @@ impl Table {
     }
 }
 
-impl Section<'_> {
+impl<T: Table> Section<'_, T> {
     pub(crate) fn get<A>(&mut self, id: &str, path: &str, handler: impl Handler<A>) -> &mut Operation {
         self.add(id, Method::GET, path, handler)
     }
@@ -131,12 +147,13 @@ impl Section<'_> {
         self.add(id, Method::DELETE, path, handler)
     }
 
-    fn add<A, H: Handler<A>>(&mut self, id: &str, method: Method, path: &str, handler: H) -> &mut Operation {
-        let id = format!("{}.{id}", self.id);
-        let path = format!("{}{path}", self.path);
-        let operation = Operation { id, method, path, summary: None, header: None, signature: H::SIGNATURE };
-        let route = Route { operation, handler: Box::new(move |request| handler.call(request)) };
-        &mut self.table.0.push_mut(route).operation
+    fn add<A>(&mut self, id: &str, method: Method, path: &str, handler: impl Handler<A>) -> &mut Operation {
+        self.table.add(self.operation(id, method, path), handler)
+    }
+
+    fn operation(&self, id: &str, method: Method, path: &str) -> Operation {
+        let (id, path) = (format!("{}.{id}", self.id), format!("{}{path}", self.path));
+        Operation { id, method, path, summary: None, header: None, reply_type: None }
     }
 }
 
@@ -153,14 +170,14 @@ impl Operation {
 
     /// For a download whose media type is always the same.
     pub(crate) fn media_type(&mut self, media_type: &'static str) {
-        self.signature.reply.media_type = media_type;
+        self.reply_type = Some(media_type);
     }
 }
 
 impl Route {
     /// A handler whose write is stale runs again, until nobody else has written between its read and its write.
     async fn answer(self: Arc<Self>, app: App, request: Request) -> Result<Response> {
-        let media_type = self.operation.signature.body.map(|body| body.media_type);
+        let media_type = self.body_type;
         let mut request = Incoming::read(app, request, media_type == Some(JSON)).await?;
         // Any other body is read as it arrives, and so only once.
         let may_repeat = media_type.is_none_or(|media_type| media_type == JSON);

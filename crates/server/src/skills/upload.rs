@@ -50,7 +50,7 @@ pub(super) async fn read_bundle(form: &mut Form<impl FormFields>) -> Result<Bund
         }
         files.push((path.to_owned(), file.bytes().await?));
     }
-    let bundle = tokio::task::spawn_blocking(|| Bundle::new(files).map_err(|why| why.to_string())).await;
+    let bundle = reinsman_task::spawn_blocking(|| Bundle::new(files).map_err(|why| why.to_string())).await;
     let bundle = bundle.unwrap_or_else(|_| Err("the archive cannot be read".into()));
     bundle.map_err(|problem| Error::invalid("files", problem))
 }

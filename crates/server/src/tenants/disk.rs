@@ -83,7 +83,7 @@ impl Meter {
         if !must_be_fresh && (is_measuring || self.folders.borrow().good_until > Some(Instant::now())) {
             return Ok(());
         }
-        let task = tokio::spawn(measure_folders(services.clone(), self.folders.clone()));
+        let task = reinsman_task::spawn(measure_folders(services.clone(), self.folders.clone()));
         let task = self.measuring.insert(AbortOnDropHandle::new(task));
         if let Ok(ended) = timeout(if must_be_fresh { Duration::MAX } else { PATIENCE }, task).await {
             ended.map_err(cut_short)??;

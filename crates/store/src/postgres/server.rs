@@ -124,7 +124,7 @@ impl Server {
             (Err(error), _) => return Err(describe(&error)),
         };
         let hear = hear.clone();
-        tokio::spawn(async move {
+        reinsman_task::spawn(async move {
             let mut messages = stream::poll_fn(|context| connection.poll_message(context));
             while let Some(Ok(message)) = messages.next().await {
                 if let AsyncMessage::Notification(notification) = message {

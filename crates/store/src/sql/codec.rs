@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use reinsman_protocol::{AgentId, Entry, EventId, SessionId, Timestamp};
+use reinsman_protocol::{AgentId, Entry, EventId, Input, SessionId, Timestamp};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Row, Value};
@@ -15,6 +15,10 @@ pub(super) fn encode<T: Serialize + DeserializeOwned>(value: &T) -> Result<Strin
 
 pub(super) fn encode_entry(entry: &Entry) -> Result<String> {
     encode_for(Entry::from_stored, entry)
+}
+
+pub(super) fn encode_input(input: &Input) -> Result<String> {
+    encode_for(Input::from_stored, input)
 }
 
 fn encode_for<T: Serialize>(read: fn(&str) -> serde_json::Result<T>, value: &T) -> Result<String> {

@@ -6,7 +6,7 @@ use reinsman_protocol::{Entry, EventId, HeadlineChange, Input, SessionId, Thread
 
 use super::{
     Db, Row, Value,
-    codec::{encode, encode_entry},
+    codec::{encode_entry, encode_input},
     db::Statement,
     values,
 };
@@ -82,7 +82,7 @@ pub(super) struct InputRow {
 
 impl InputRow {
     pub(super) fn encode(input: Input) -> Result<Self> {
-        let body = encode(&input)?;
+        let body = encode_input(&input)?;
         Ok(Self { outline: input.outline(), body })
     }
 }
@@ -120,7 +120,7 @@ pub(super) fn append(db: &dyn Db, key: Key, entries: &[EntryRow], queue: Vec<Wai
 /// `last` is the slot of the last input that waits already.
 pub(super) fn enqueue(db: &dyn Db, key: Key, last: Option<i64>, inputs: &[InputRow]) -> Result<()> {
     for (slot, InputRow { outline, body }) in (last.map_or(key.slot(0), |last| last + 1)..).zip(inputs) {
-        db.run("INSERT INTO inputs VALUES (?, ?, ?)", values![slot, &encode(outline)?, body])?;
+        db.run("INSERT INTO inputs VALUES (?, ?, ?)", values![slot, &encode_input(outline)?, body])?;
     }
     Ok(())
 }
@@ -190,8 +190,8 @@ pub(super) fn queued(db: &dyn Db, session: SessionId, key: Key) -> Result<Vec<In
 }
 
 fn input(session: SessionId, row: &dyn Row) -> Result<Input> {
-    let outline = row.decode::<Input>(1)?;
-    let why = match row.decode::<Input>(2)? {
+    let outline = row.decode_with(1, Input::from_stored)?;
+    let why = match row.decode_with(2, Input::from_stored)? {
         // An input leaves the queue by the id in its outline.
         Ok(input) => return Ok(Input { id: outline.map_or(input.id, |outline| outline.id), ..input }),
         Err(why) => format!("an event that waited in its queue is lost; send it again ({why})"),
@@ -210,7 +210,8 @@ pub(super) fn queued_bytes(db: &dyn Db, key: Key) -> Result<u64> {
 
 pub(super) fn waiting(db: &dyn Db, session: SessionId, key: Key) -> Result<Vec<Waiting>> {
     let sql = "SELECT slot, outline FROM inputs WHERE slot >= ? AND slot < ? ORDER BY slot";
-    let outlines = db.all(sql, &key.slots(), |row| Ok((row.get::<i64>(0)?, row.decode::<Input>(1)?)))?;
+    let outlines =
+        db.all(sql, &key.slots(), |row| Ok((row.get::<i64>(0)?, row.decode_with(1, Input::from_stored)?)))?;
     let from_body = |slot: i64| {
         let sql = "SELECT slot, outline, body FROM inputs WHERE slot = ?";
         Statement::new(sql, values![slot]).found(db, |row| input(session, row)).map(Input::outline)

@@ -49,7 +49,7 @@ impl Readers {
         let deadline = Instant::now() + self.patience;
         let turn = self.turns.clone().acquire_owned().await.expect("the semaphore is never closed");
         let pool = self.pool.clone();
-        let read = tokio::task::spawn_blocking(move || {
+        let read = reinsman_task::spawn_blocking(move || {
             let _turn = turn;
             loop {
                 match pool.attempt(&work) {

@@ -28,7 +28,7 @@ impl SqlStore {
         let source = self.engine.clone();
         let target = empty.engine.clone();
         let tokio = Handle::current();
-        let copy = tokio::task::spawn_blocking(move || {
+        let copy = reinsman_task::spawn_blocking(move || {
             let source = source.readers.connect()?;
             let target = target.readers.connect()?;
             source.begin_reading()?;

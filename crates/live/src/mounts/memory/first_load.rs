@@ -76,7 +76,7 @@ pub(super) fn sync_in_background(directory: &Path) {
     let (Ok(file), Some(parent)) = (File::open(&mark), directory.parent().map(Path::to_owned)) else {
         return;
     };
-    tokio::spawn(async move {
+    reinsman_task::spawn(async move {
         tokio::time::sleep(HEAD_START).await;
         blocking(move || {
             rustix::fs::syncfs(file)?;

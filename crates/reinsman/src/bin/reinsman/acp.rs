@@ -98,7 +98,7 @@ fn answer_later<T: acp::JsonRpcResponse + Send>(
     responder: Responder<T>,
     work: impl Future<Output = anyhow::Result<T>> + Send + 'static,
 ) -> acp::Result<()> {
-    tokio::spawn(async move {
+    reinsman_task::spawn(async move {
         let failure = |error: anyhow::Error| {
             let is_invalid = matches!(error.downcast_ref(), Some(reinsman::Error::Invalid(_)));
             let kind =
@@ -170,7 +170,12 @@ impl Server {
             while let Some(event) = turn.event().await {
                 if let Event::Approval(approval) = event {
                     // A cancelled turn ends whether or not the editor ever answers.
-                    tokio::spawn(ask(editor.clone(), id.clone(), updates.question(&approval), approval));
+                    reinsman_task::spawn(ask(
+                        editor.clone(),
+                        id.clone(),
+                        updates.question(&approval),
+                        approval,
+                    ));
                 } else if let Some(update) = updates.of(event) {
                     editor.send_notification(SessionNotification::new(id.clone(), update))?;
                 }

@@ -49,7 +49,7 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
     let services = history.services;
     let live = Live::new(services.clone(), Owner::default());
     let runtime = Runtime::in_role(Role::guest_in(data_dir), services.store.clone(), live);
-    let mut serving = tokio::spawn(console.clone().serve(listener, runtime, services));
+    let mut serving = reinsman_task::spawn(console.clone().serve(listener, runtime, services));
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let mut lines = lines_entered();
     loop {

@@ -70,8 +70,8 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
     let role = Role::Server(Marks::of_holders(data_dir));
     let runtime = Runtime::in_role(role, services.store.clone(), live.clone());
     reinsman_quality::grade_outcomes(&runtime, live).await?;
-    tokio::spawn(runtime.clone().finish_orphans());
-    tokio::spawn(services.clone().keep_node_tidy(runtime.clone()));
+    reinsman_task::spawn(runtime.clone().finish_orphans());
+    reinsman_task::spawn(services.clone().keep_node_tidy(runtime.clone()));
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     // On one machine, stopping is a crash with manners: the log and the hands carry running sessions over to the next start.
@@ -87,7 +87,7 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
 /// The server starts all the same, since sessions on workers need none of its own.
 async fn warn_if_no_sandbox(sandboxes: Sandboxes) {
     let is_local = sandboxes.backend().is_local();
-    let check = tokio::spawn(async move {
+    let check = reinsman_task::spawn(async move {
         if let Err(error) = sandboxes.check(None).await {
             tracing::error!("no sandbox can start, so tool calls will fail: {error}");
         }

@@ -135,7 +135,7 @@ pub(crate) async fn ask(question: &str) -> io::Result<String> {
     tcflush(io::stdin(), QueueSelector::IFlush)?;
     draw(&format!("{} ", harmless(question)));
     let wait_for_line = || poll(&mut [PollFd::new(&io::stdin(), PollFlags::IN)], None);
-    tokio::task::spawn_blocking(move || rustix::io::retry_on_intr(wait_for_line)).await??;
+    reinsman_task::spawn_blocking(move || rustix::io::retry_on_intr(wait_for_line)).await??;
     let mut line = [0; 4096];
     let length = rustix::io::read(io::stdin(), &mut line)?;
     Ok(String::from_utf8_lossy(&line[..length]).trim().to_owned())

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use reinsman_protocol::{EventId, SessionId};
+use reinsman_protocol::{EventId, SessionId, from_json};
 use reinsman_store::{Error, Result};
 use reqwest::{Client, RequestBuilder, Response, StatusCode, Url, header::HeaderValue, redirect::Policy};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -84,7 +84,7 @@ impl Server {
 
     pub(super) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
         let body = self.request(|| self.client.get(self.url_of(path))).await?;
-        serde_json::from_slice(&body).map_err(|why| {
+        from_json(&body).map_err(|why| {
             Error::Remote(format!("{} is no reinsman server of this version: {why}", self.url))
         })
     }
@@ -124,7 +124,7 @@ impl Server {
                 }
                 Ok((StatusCode::NOT_FOUND, _)) => return Err(Error::NotFound),
                 Ok((status, body)) => {
-                    let refusal = serde_json::from_slice::<Value>(&body).unwrap_or_default();
+                    let refusal = from_json::<Value>(&body).unwrap_or_default();
                     let words =
                         refusal["error"]["message"].as_str().map_or_else(|| status.to_string(), Into::into);
                     (words, matches!(status.as_u16(), 429 | 502..=504))

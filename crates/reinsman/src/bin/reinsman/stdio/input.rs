@@ -101,10 +101,8 @@ impl Request {
 }
 
 pub(super) fn parse<T: DeserializeOwned>(line: &[u8]) -> Result<T> {
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(line)).map_err(|error| {
-        let place = format!(" at line 1 column {}", error.inner().column());
-        Error::Invalid(error.to_string().trim_end_matches(&place).into())
-    })
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(line))
+        .map_err(|error| Error::Invalid(reinsman_protocol::without_place(&error)))
 }
 
 pub(super) struct Input(mpsc::UnboundedReceiver<Option<Vec<u8>>>);
