@@ -79,7 +79,7 @@ def test_a_script_has_no_world_of_its_own_and_its_mistakes_are_named(product, mo
         "let = = 1": "SyntaxError",
         "async function main() { await tools.glob({pattern: '*'}); throw new Error('late') } main()": "Error: late",
         "await new Promise(() => {})": "nothing will settle",
-        "await tools.nothing({})": "there is no tool `nothing`",
+        "\nawait tools.nothing({})": r"there is no tool `nothing`.*\(line 2\)$",
         "await tools.bash('ls')": "must be an object",
         "await tools.run_script({script: ''})": "do not nest",
         "console.log('\\ud800 \\\\ud800 é')": r"^\ufffd \\ud800 é",

@@ -66,7 +66,9 @@
     // The brain ends the script once it is told of one too many.
     if (asked > program.most_requests) throw new RangeError("too many requests");
     requests.push(parse(stringify(made)));
-    return new Promise((resolve, reject) => open.set(asked++, { resolve, reject }));
+    // An error has the line at which it was made.
+    const error = new Error();
+    return new Promise((resolve, reject) => open.set(asked++, { resolve, reject, error }));
   }
 
   /** @param {unknown} value @param {string} what */
@@ -178,9 +180,9 @@
         return void run().catch(fail);
       }
       for (const { number, result } of parse(line)) {
-        const { resolve, reject } = open.get(number);
+        const { resolve, reject, error } = open.get(number);
         open.delete(number);
-        "Ok" in result ? resolve(result.Ok) : reject(new Error(result.Err));
+        "Ok" in result ? resolve(result.Ok) : reject(Object.assign(error, { message: result.Err }));
       }
     },
     report() {
