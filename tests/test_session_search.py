@@ -6,9 +6,6 @@ import pytest
 
 from rig import ASK_FIRST, Call, Fault, Product, Reply, bash, in_turn, message
 from rig.cluster import sql
-from test_cluster import postgres
-
-__all__ = ["postgres"]
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
