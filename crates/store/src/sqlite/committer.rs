@@ -38,7 +38,7 @@ impl Committer for SoleCommitter {
 
     fn commit(&mut self, group: &mut [Box<dyn Job>]) -> Result<()> {
         self.db.run("BEGIN IMMEDIATE", &[])?;
-        // On a full disk, the commit itself says whether there is room.
+        // It only saves time.
         self.headroom.keep().ok();
         let committed = apply_group(&self.db, group).and_then(|()| self.db.commit());
         if !self.db.is_autocommit() {

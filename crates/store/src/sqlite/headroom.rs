@@ -10,6 +10,10 @@ use std::{
     },
 };
 
+use rustix::fs::fstatvfs;
+
+/// With less room than this, the disk is left to what needs it, such as the reserve.
+const AMPLE_BYTES: u64 = 1 << 30;
 /// A page with its header.
 const FRAME_BYTES: u64 = 4096 + 24;
 /// More are written once fewer than these are left, which is enough for a usual commit.
@@ -35,7 +39,10 @@ impl Headroom {
 
     /// Call it only within a transaction that writes, so that no other process extends the log meanwhile.
     pub(super) fn keep(&mut self) -> io::Result<()> {
-        if self.log.seek(SeekFrom::End(0))? < (self.frames.load(Relaxed) + FEWEST_FRAMES) * FRAME_BYTES {
+        let needed = (self.frames.load(Relaxed) + FEWEST_FRAMES) * FRAME_BYTES;
+        if self.log.seek(SeekFrom::End(0))? < needed
+            && fstatvfs(&self.log).is_ok_and(|disk| disk.f_bavail * disk.f_frsize >= AMPLE_BYTES)
+        {
             self.log.write_all(&vec![0; ADDED_FRAMES * FRAME_BYTES as usize])?;
         }
         Ok(())
