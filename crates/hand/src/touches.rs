@@ -54,6 +54,10 @@ impl<'a> Touch<'a> {
         Self { act, state: State::default(), path }
     }
 
+    pub fn linked(inode: u64) -> Self {
+        Self { act: Act::WritesLinked, state: State { inode, ..State::default() }, path: "".as_ref() }
+    }
+
     pub fn append_to(&self, list: &mut Vec<u8>) {
         let State { inode, size, mode, modified, changed } = self.state;
         let _ = write!(list, "{}{inode} {size} {mode} {modified} {changed} ", self.act as u8 as char);

@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use reinsman_hand::touches::{Act, State, Touch, has_writer};
+use reinsman_hand::touches::{Act, Touch, has_writer};
 use rustix::fs::{FallocateFlags, fallocate};
 
 pub struct Touches {
@@ -46,10 +46,7 @@ impl Touches {
         for path in open.difference(&shared).filter(|path| is_open(path)) {
             Touch::new(Act::GoesOn, path).append_to(&mut again);
         }
-        for inode in linked {
-            let state = State { inode, ..State::default() };
-            Touch { act: Act::WritesLinked, state, path: "".as_ref() }.append_to(&mut again);
-        }
+        linked.into_iter().for_each(|inode| Touch::linked(inode).append_to(&mut again));
         let offset = offset.and_then(|offset| (&file).write_all(&again).map(|()| offset)).ok()?;
         self.read = Some(offset);
         Some(Since { file: self.file.clone(), offset })

@@ -79,7 +79,7 @@ pub(super) fn add_reopened(file: &Path) {
 
 /// The same for a file whose names are not known.
 pub(super) fn add_linked(inode: u64) {
-    lock(&LIST).iter().for_each(|list| list.add_linked(inode));
+    lock(&LIST).iter().for_each(|list| list.add(&Touch::linked(inode)));
 }
 
 /// For a change of mode or time.
@@ -159,15 +159,7 @@ impl List {
     /// A change to a file shows under each of its names.
     fn add_if_linked(&self, path: &Path) -> bool {
         let linked = path.symlink_metadata().ok().filter(|found| !found.is_dir() && found.nlink() > 1);
-        linked.inspect(|found| self.add_linked(found.ino())).is_some()
-    }
-
-    fn add_linked(&self, inode: u64) {
-        self.add(&Touch {
-            act: Act::WritesLinked,
-            state: State { inode, ..State::default() },
-            path: "".as_ref(),
-        });
+        linked.inspect(|found| self.add(&Touch::linked(found.ino()))).is_some()
     }
 
     fn add(&self, touch: &Touch<'_>) {
