@@ -192,6 +192,13 @@ def test_a_clash_within_one_command_can_be_overwritten_and_redone(user, project)
     assert sh(project, "cat f") == "old\nagent\nuser"
 
 
+def test_a_file_of_the_users_that_gets_the_inode_of_a_removed_hard_link_stays(user, project):
+    linked = "echo a >x; ln x y; echo b >>y; rm x y"
+    user.run(f"touch made; {linked}; " + meanwhile(project, "for n in {1..20}; do echo $n >mine$n; done"))
+    user.reinsman("undo")
+    assert sh(project, "test ! -e made; cat mine* | wc -l") == "20"
+
+
 def test_times_and_modes_that_the_agent_sets_after_a_write_are_no_clash(user, project):
     sh(project, "echo old >f")
     later = """sleep 0.02; python3 -c 'import os; os.utime("f"); os.fchmod(os.open("f", 0), 0o700)'"""

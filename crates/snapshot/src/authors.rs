@@ -124,8 +124,10 @@ impl Authors {
         new: Option<&Entry>,
     ) -> Result<Option<Entry>> {
         let either = |test: &dyn Fn(&Entry) -> bool| [old, new].into_iter().flatten().any(test);
+        // A new file with one name may only have got the inode of one that is gone.
+        let mut linked = old.into_iter().chain(new.filter(|new| new.stamp.is_linked));
         // A change of mode further up can make something unreadable.
-        if either(&Entry::is_unreadable) || either(&|entry| self.linked.contains(&entry.stamp.inode)) {
+        if either(&Entry::is_unreadable) || linked.any(|entry| self.linked.contains(&entry.stamp.inode)) {
             self.changed.insert(path.into(), None);
             return Ok(old.cloned());
         }
