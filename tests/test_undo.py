@@ -199,6 +199,30 @@ def test_a_file_of_the_users_that_gets_the_inode_of_a_removed_hard_link_stays(us
     assert sh(project, "test ! -e made; cat mine* | wc -l") == "20"
 
 
+@pytest.mark.parametrize("theirs", ["echo user >>f", "echo user >>g", "chmod 600 f"])
+@pytest.mark.parametrize("command", ["{agent}; {wait}", "{wait}; {agent}", "{agent}; {wait}; echo agent >>f"])
+def test_a_file_with_two_names_that_both_change_during_one_command_clashes(user, project, theirs, command):
+    sh(project, "seq 9 >f; ln f g")
+    user.run(command.format(agent="echo agent >>g; sleep 0", wait=meanwhile(project, theirs)))
+    mixed = sh(project, "cat f; stat -c %a f")
+    assert "\n  f\n" in user.reinsman("undo", status=1)
+    user.reinsman("undo", "--keep-mine")
+    assert sh(project, "cat f; stat -c %a f") == mixed
+
+
+def test_a_name_that_the_user_replaces_after_the_agent_wrote_under_another_clashes(user, project):
+    sh(project, "seq 9 >f; ln f g")
+    user.run("echo agent >>g; " + meanwhile(project, "sed -i s/9/user/ f"))
+    assert "\n  f\n" in user.reinsman("undo", status=1)
+
+
+def test_a_file_with_two_names_is_the_user_s_again_in_a_later_command(user, project):
+    sh(project, "seq 9 >f; ln f g")
+    user.run("printf a 1<>g; chmod +x f; printf b 1<>f", meanwhile(project, "echo user >>f"))
+    user.reinsman("undo")
+    assert sh(project, "test ! -x g; sed -n '1p;$p' f; sed -n '1p;$p' g").split() == ["1", "user"] * 2
+
+
 def test_times_and_modes_that_the_agent_sets_after_a_write_are_no_clash(user, project):
     sh(project, "echo old >f")
     later = """sleep 0.02; python3 -c 'import os; os.utime("f"); os.fchmod(os.open("f", 0), 0o700)'"""
@@ -239,6 +263,8 @@ def test_whatever_both_do_during_one_command_undo_leaves_just_the_user_s(user, p
         ("exec 7>>logs/a", "echo more >&7"),
         ("exec 7>>logs/a; mv logs away", "echo more >&7; mv away logs"),
         ("ln logs/a other", "echo more >>other; rm other"),
+        ("ln logs/a other; exec 7>>other; rm other", "echo more >&7; exec 7>&-"),
+        ("ln logs/a other; exec 7>>other", "echo more >&7; exec 7>&-; rm other"),
         ("ln logs/a other; exec 7<other; rm other", "echo more >>/dev/fd/7"),
     ],
 )

@@ -32,7 +32,7 @@ pub enum Act {
     Ends = b'>',
     /// A program outside has the file open to write too.
     Shares = b'!',
-    /// The file with the state's inode may be written under any name, from now on.
+    /// A file with other names is about to be changed. The state is the one in which it was found.
     WritesLinked = b'=',
     SetsMode = b'm',
     SetsTime = b't',
@@ -52,10 +52,6 @@ pub struct State {
 impl<'a> Touch<'a> {
     pub fn new(act: Act, path: &'a Path) -> Self {
         Self { act, state: State::default(), path }
-    }
-
-    pub fn linked(inode: u64) -> Self {
-        Self { act: Act::WritesLinked, state: State { inode, ..State::default() }, path: "".as_ref() }
     }
 
     pub fn append_to(&self, list: &mut Vec<u8>) {

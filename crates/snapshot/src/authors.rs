@@ -1,6 +1,9 @@
 //! Sorts the changes of a span by the worker's [touches](crate::Touches). What it did not touch is someone else's
 //! doing. What it did touch is contested if a version of that came about while it was not writing.
 
+mod history;
+mod links;
+
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
     path::{Path, PathBuf},
@@ -8,6 +11,7 @@ use std::{
 
 use reinsman_hand::touches::{Act, State, Touch};
 
+use self::{history::History, links::LinkedFiles};
 use crate::{
     Entry, Result, Since, SnapshotId, Snapshots, Span, about,
     objects::Objects,
@@ -20,6 +24,9 @@ impl Snapshots {
         let mut authors = Authors::default();
         if span.before == span.after || !since.read(|touch| authors.add(&touch)) {
             return Ok(span.before);
+        }
+        if !authors.linked.is_empty() {
+            since.read(|touch| authors.linked.follow(&touch));
         }
         let mut objects = self.0.objects()?;
         let tree = objects.tree(span.after)?;
@@ -41,27 +48,10 @@ struct Authors {
     /// lower case.
     written: BTreeSet<Vec<u8>>,
     given_mode: BTreeSet<Vec<u8>>,
-    /// The inodes that were written under any name.
-    linked: HashSet<u64>,
+    linked: LinkedFiles,
     histories: HashMap<PathBuf, History>,
-    /// The worker's files, before and after the span. Nothing sure is known of one that is not kept, or
-    /// that has several names.
+    /// The worker's files, before and after the span. Nothing sure is known of one that is not kept.
     changed: HashMap<PathBuf, Option<[State; 2]>>,
-}
-
-/// What the worker saw of one path.
-#[derive(Default)]
-struct History {
-    has_begun: bool,
-    /// How it first found it.
-    first: Option<State>,
-    /// How it left it, and then found it again.
-    pauses: Vec<[State; 2]>,
-    /// How it left it in the end, unless it is still at it.
-    last: Option<State>,
-    is_shared: bool,
-    sets_mode: bool,
-    sets_time: bool,
 }
 
 impl Authors {
@@ -70,16 +60,11 @@ impl Authors {
         match act {
             Act::Begins | Act::GoesOn => {
                 self.written.insert(key_of(path));
-                let found = (act == Act::Begins).then_some(state);
-                if !std::mem::replace(&mut history.has_begun, true) {
-                    history.first = found;
-                }
-                let pause = history.last.take().zip(found).filter(|(left, found)| left != found);
-                history.pauses.extend(pause.map(<[State; 2]>::from));
+                history.begin((act == Act::Begins).then_some(state));
             }
-            Act::Ends => history.last = history.has_begun.then_some(state),
+            Act::Ends => history.end(state),
             Act::Shares => history.is_shared = true,
-            Act::WritesLinked => _ = self.linked.insert(state.inode),
+            Act::WritesLinked => self.linked.insert(state.inode),
             Act::SetsMode => {
                 history.sets_mode = true;
                 self.given_mode.insert(key_of(path));
@@ -124,15 +109,14 @@ impl Authors {
         new: Option<&Entry>,
     ) -> Result<Option<Entry>> {
         let either = |test: &dyn Fn(&Entry) -> bool| [old, new].into_iter().flatten().any(test);
-        // A new file with one name may only have got the inode of one that is gone.
-        let mut linked = old.into_iter().chain(new.filter(|new| new.stamp.is_linked));
         // A change of mode further up can make something unreadable.
-        if either(&Entry::is_unreadable) || linked.any(|entry| self.linked.contains(&entry.stamp.inode)) {
+        if either(&Entry::is_unreadable) {
             self.changed.insert(path.into(), None);
             return Ok(old.cloned());
         }
         let mut key = key_of(path);
-        let is_written = self.written.contains(&key);
+        let is_written = self.written.contains(&key)
+            || old.is_some_and(|old| !old.is_folder() && self.linked.contains(old.stamp.inode));
         let has_own_mode = is_written || self.given_mode.contains(&key);
         key.push(b'/');
         let is_written_within =
@@ -188,10 +172,10 @@ impl Authors {
             let is_passing = is_removed && path.ancestors().all(|path| !self.changed.contains_key(path));
             let ends = self.changed.get(path).copied().flatten().or(is_passing.then(Default::default));
             let Some([old, new]) = ends else { continue };
-            let first = history.first.map(|found| [old, found]);
-            let pauses =
-                first.iter().chain(&history.pauses).copied().chain(history.last.map(|left| [left, new]));
-            let theirs = Vec::from_iter(pauses.filter(|pause| history.was_changed(*pause)));
+            let is_judged_by_inode =
+                |[then, now]: &[State; 2]| then.inode == now.inode && self.linked.contains(now.inode);
+            let theirs = history.by_others([Some(old), Some(new)]).filter(|it| !is_judged_by_inode(it));
+            let theirs = Vec::from_iter(theirs);
             inodes
                 .extend(theirs.iter().map(|[_, found]| found).filter(|it| it.is_there()).map(|it| it.inode));
             // To bring back what the worker removed takes nothing from anyone.
@@ -199,21 +183,15 @@ impl Authors {
                 paths.insert(path);
             }
         }
-        let is_moved = |ends: &Option<[State; 2]>| ends.is_some_and(|[_, new]| inodes.contains(&new.inode));
-        paths.extend(self.changed.iter().filter(|(_, ends)| is_moved(ends)).map(|(path, _)| path));
+        for (path, [old, new]) in self.changed.iter().filter_map(|(path, ends)| Some((path, (*ends)?))) {
+            // The worker wrote to it under another name, and someone else has replaced or removed this one.
+            let is_replaced = old.inode != new.inode && !self.written.contains(&key_of(path));
+            if is_replaced || inodes.contains(&new.inode) || self.linked.is_contested([old, new]) {
+                paths.insert(path);
+            }
+        }
         let paths = paths.into_iter().filter_map(|path| path.strip_prefix(directory).ok());
         paths.map(|path| as_bytes(path).to_vec()).collect()
-    }
-}
-
-impl History {
-    /// Whether someone else changed it between two moments, in which the worker did not write to it.
-    fn was_changed(&self, [then, now]: [State; 2]) -> bool {
-        let differs = (now.inode, now.size) != (then.inode, then.size)
-            || (now.modified > then.modified.max(then.changed) && !self.sets_time)
-            || (now.mode != then.mode && !self.sets_mode);
-        // A snapshot takes a while, and may hold a later state than the list begins with.
-        differs && (now.changed >= then.changed || !now.is_there())
     }
 }
 

@@ -113,10 +113,16 @@ impl Recorder {
         was_at_work: impl FnOnce() -> bool,
         goes_on: impl FnOnce() -> bool,
     ) -> Result<Recorded> {
-        let found = self.begin(now.clone(), was_at_work)?.filter(|_| look == Look::Quick);
-        let goes_on = goes_on();
-        let after = found.map_or_else(|| self.snapshots.take(&self.directory, look), Ok)?;
+        let found = self.begin(now.clone(), was_at_work)?;
         let mut work = self.work.clone().expect("it has begun");
+        let goes_on = goes_on();
+        let after = match look {
+            Look::Quick if work.since.as_ref().is_some_and(Since::has_linked) => {
+                self.snapshots.take(&self.directory, Look::Thorough)?
+            }
+            Look::Quick if let Some(found) = found => found,
+            _ => self.snapshots.take(&self.directory, look)?,
+        };
         work.clock.set_modified(SystemTime::now()).ok();
         // Where two were at work at once, a change is that of the one who finished first.
         let me = ObjectId::of(self.directory.owner.as_bytes());

@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use reinsman_hand::touches::{Act, Touch, has_writer};
+use reinsman_hand::touches::{Act, State, Touch, has_writer};
 use rustix::fs::{FallocateFlags, fallocate};
 
 pub struct Touches {
@@ -32,21 +32,22 @@ impl Touches {
     pub fn since_now(&mut self) -> Option<Since> {
         let file = open(&self.file)?;
         let first = || rustix::fs::seek(&file, rustix::fs::SeekFrom::Data(0)).unwrap_or(0);
-        let [mut open, mut shared] = [(); 2].map(|()| BTreeSet::<PathBuf>::new());
-        let mut linked = BTreeSet::new();
+        let [mut open, mut shared, mut linked] = [(); 3].map(|()| BTreeSet::<PathBuf>::new());
         let offset = read(&file, self.read.unwrap_or_else(first), |touch| match touch {
             Some(Touch { act: Act::Begins | Act::GoesOn, path, .. }) => _ = open.insert(path.into()),
             Some(Touch { act: Act::Ends, path, .. }) => _ = open.remove(path),
             // Its staying open says nothing of the sandbox.
             Some(Touch { act: Act::Shares, path, .. }) => _ = shared.insert(path.into()),
-            Some(Touch { act: Act::WritesLinked, state, .. }) => _ = linked.insert(state.inode),
+            Some(Touch { act: Act::WritesLinked, path, .. }) => _ = linked.insert(path.into()),
             _ => {}
         });
         let mut again = Vec::new();
         for path in open.difference(&shared).filter(|path| is_open(path)) {
+            if let Some(found) = linked.get(path).and_then(|path| path.symlink_metadata().ok()) {
+                Touch { act: Act::WritesLinked, state: State::of(&found), path }.append_to(&mut again);
+            }
             Touch::new(Act::GoesOn, path).append_to(&mut again);
         }
-        linked.into_iter().for_each(|inode| Touch::linked(inode).append_to(&mut again));
         let offset = offset.and_then(|offset| (&file).write_all(&again).map(|()| offset)).ok()?;
         self.read = Some(offset);
         Some(Since { file: self.file.clone(), offset })
@@ -71,7 +72,14 @@ impl Since {
     /// Whether the worker may have changed anything from here on.
     pub fn has_changes(&self) -> bool {
         let mut has_any = false;
-        self.read(|touch| has_any |= !matches!(touch.act, Act::Ends | Act::Shares | Act::WritesLinked));
+        self.read(|touch| has_any |= !matches!(touch.act, Act::Ends | Act::Shares));
+        has_any
+    }
+
+    /// Whether it has written to a file with other names, of which no journal hears.
+    pub(crate) fn has_linked(&self) -> bool {
+        let mut has_any = false;
+        self.read(|touch| has_any |= touch.act == Act::WritesLinked);
         has_any
     }
 

@@ -403,9 +403,8 @@ fn check_link(place: &Place) -> Result<()> {
 /// Opens a device, a pipe or a file that has no name.
 fn reopen(caller: Caller, file: OwnedFd, flags: OFlags) -> Result<Answer> {
     let found = fstat(&file)?;
-    // It has lost the name by which it was first opened, and has another.
     if kind_of(&found) == FileType::RegularFile && found.st_nlink > 0 {
-        touches::add_linked(found.st_ino);
+        touches::add_unnamed(&file);
     }
     let path = match kind_of(&found) {
         FileType::Fifo if flags & OFlags::RWMODE != OFlags::RDWR && !flags.contains(OFlags::NONBLOCK) => {

@@ -5,7 +5,7 @@ use std::{
     fs::{self, File, Permissions},
     io::{self, Write},
     os::{
-        fd::AsFd,
+        fd::{AsFd, OwnedFd},
         unix::fs::{MetadataExt, PermissionsExt},
     },
     path::{Path, PathBuf},
@@ -17,6 +17,8 @@ use reinsman_hand::{
     lock,
     touches::{Act, State, Touch, has_writer},
 };
+
+use super::caller::path_of;
 
 /// The least and the most time between two looks at a file that stays open.
 const WAITS: [Duration; 2] = [Duration::from_millis(1), Duration::from_millis(100)];
@@ -45,48 +47,95 @@ pub(super) fn start(trees: &[PathBuf]) -> io::Result<()> {
 
 /// Call it before the change.
 pub(super) fn add(path: &Path) {
-    with_list(path, |list| list.begin(path));
+    let mut is_open = false;
+    with_list(path, |list| {
+        is_open = list.open.contains_key(path);
+        list.begin(path);
+    });
+    // A file that loses this name can still be written to, and then changes under its others.
+    if is_open
+        && let Ok(found) = path.symlink_metadata()
+        && found.is_file()
+        && found.nlink() > 1
+        && has_writer(path).unwrap_or(false)
+    {
+        add_each_name(found.ino(), found.nlink());
+    }
 }
 
 /// The same for all that lies in a folder that is about to move.
 pub(super) fn add_moved(from: &Path, to: &Path) {
-    if !lock(&LIST).as_ref().is_some_and(|list| list.covers(from) || list.covers(to)) {
-        return;
-    }
-    let mut pending = vec![PathBuf::new()];
-    while let Some(folder) = pending.pop() {
-        let Ok(entries) = fs::read_dir(from.join(&folder)).and_then(Iterator::collect::<io::Result<Vec<_>>>)
-        else {
-            return lock(&LIST).iter().for_each(List::give_up);
-        };
-        for entry in entries {
-            let below = folder.join(entry.file_name());
-            [from, to].iter().for_each(|top| add(&top.join(&below)));
-            pending.extend(entry.file_type().is_ok_and(|kind| kind.is_dir()).then_some(below));
-        }
+    if lock(&LIST).as_ref().is_some_and(|list| list.covers(from) || list.covers(to)) {
+        walk(from, |below| [from, to].iter().for_each(|top| add(&top.join(below))));
     }
 }
 
 /// The same for opening a file that is there.
 pub(super) fn add_reopened(file: &Path) {
     with_list(file, |list| {
-        if !list.add_if_linked(file) && !list.open.contains_key(file) && has_writer(file).unwrap_or(false) {
-            list.add(&Touch::new(Act::Shares, file));
+        let linked = list.add_if_linked(file);
+        let is_open = |inode| list.open.keys().any(|path| state_of(path).inode == inode);
+        if !list.open.contains_key(file)
+            && has_writer(file).unwrap_or(false)
+            && !linked.is_some_and(|state| is_open(state.inode))
+        {
+            list.add(&Touch { act: Act::Shares, state: state_of(file), path: file });
         }
         list.begin(file);
     });
 }
 
-/// The same for a file whose names are not known.
-pub(super) fn add_linked(inode: u64) {
-    lock(&LIST).iter().for_each(|list| list.add(&Touch::linked(inode)));
+/// The same for a file that has lost the name by which it was opened, and has another.
+pub(super) fn add_unnamed(file: &OwnedFd) {
+    let lost = fs::read_link(path_of(file)).unwrap_or_default();
+    let is_listed = lock(&LIST).as_ref().is_some_and(|list| list.covers(&lost));
+    if let Some(found) = fs::metadata(path_of(file)).ok().filter(|_| is_listed) {
+        add_each_name(found.ino(), found.nlink());
+    }
+}
+
+fn add_each_name(inode: u64, count: u64) {
+    let known = |list: &List| (Vec::from_iter(list.open.keys().cloned()), list.trees.clone());
+    let (mut names, trees) = lock(&LIST).as_ref().map(known).unwrap_or_default();
+    let is_one = |path: &PathBuf| state_of(path).inode == inode;
+    names.retain(is_one);
+    if (names.len() as u64) < count {
+        for tree in trees {
+            walk(&tree, |below| names.extend(Some(tree.join(below)).filter(is_one)));
+        }
+    }
+    for path in names {
+        with_list(&path, |list| {
+            list.add(&Touch { act: Act::WritesLinked, state: state_of(&path), path: &path });
+            list.begin(&path);
+        });
+    }
+}
+
+/// Gives the relative path of all that lies in a folder.
+fn walk(top: &Path, mut take: impl FnMut(&Path)) {
+    let mut pending = vec![PathBuf::new()];
+    while let Some(folder) = pending.pop() {
+        let Ok(entries) = fs::read_dir(top.join(&folder)).and_then(Iterator::collect::<io::Result<Vec<_>>>)
+        else {
+            return lock(&LIST).iter().for_each(List::give_up);
+        };
+        for entry in entries {
+            let below = folder.join(entry.file_name());
+            take(&below);
+            pending.extend(entry.file_type().is_ok_and(|kind| kind.is_dir()).then_some(below));
+        }
+    }
 }
 
 /// For a change of mode or time.
 pub(super) fn add_setting(act: Act, path: &Path) {
     with_list(path, |list| {
-        list.add_if_linked(path);
-        list.add(&Touch::new(act, path));
+        let linked = list.add_if_linked(path);
+        list.add(&Touch { act, state: linked.unwrap_or_default(), path });
+        if let Some(state) = linked.filter(|_| !list.open.contains_key(path)) {
+            list.add(&Touch { act: Act::Ends, state, path });
+        }
         Touch::new(act, path).append_to(&mut list.afterwards);
     });
 }
@@ -157,9 +206,11 @@ impl List {
     }
 
     /// A change to a file shows under each of its names.
-    fn add_if_linked(&self, path: &Path) -> bool {
-        let linked = path.symlink_metadata().ok().filter(|found| !found.is_dir() && found.nlink() > 1);
-        linked.inspect(|found| self.add(&Touch::linked(found.ino()))).is_some()
+    fn add_if_linked(&self, path: &Path) -> Option<State> {
+        let found = path.symlink_metadata().ok().filter(|found| !found.is_dir() && found.nlink() > 1)?;
+        let state = State::of(&found);
+        self.add(&Touch { act: Act::WritesLinked, state, path });
+        Some(state)
     }
 
     fn add(&self, touch: &Touch<'_>) {
