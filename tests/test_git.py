@@ -143,6 +143,17 @@ print(web.accept()[0].recv(1) + web.accept()[0].recv(1)); web.close(); print(soc
     assert tried.split()[:5] == ["mine", str(errno.EACCES), str(errno.EACCES), "b'ab'", str(errno.ECONNREFUSED)]
 
 
+@pytest.mark.parametrize("kernel", [None, hide_landlock])
+def test_no_datagram_reaches_a_socket_that_the_user_opens_later(user, kernel):
+    makers = ["socket(1, 2)", "socket(1, 3)", "socketpair(1, 2)[0]"]
+    sends = [f"""python3 -c 'import socket; socket.{it}.sendto(b"a", "theirs")'""" for it in makers]
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as server:
+        results = user.run("true", *sends, between=lambda: server.bind(f"{user.project}/theirs"), preexec_fn=kernel)
+        assert all("PermissionError" in result for result in results[1:])
+        with pytest.raises(BlockingIOError):
+            server.recv(1, socket.MSG_DONTWAIT)
+
+
 @pytest.mark.skipif(not shutil.which("git-lfs"), reason="git-lfs is not installed")
 def test_a_large_file_goes_to_lfs(user):
     user.sh("git init -q; git lfs install; git lfs track '*.bin'")
@@ -170,6 +181,14 @@ def test_husky_may_install_itself_again_and_changes_nothing(user):
     user.sh("git init -q; mkdir -p .husky/_; echo mine >.husky/_/husky.sh; git config core.hooksPath .husky/_")
     again = "git config core.hooksPath .husky/_ && rm .husky/_/husky.sh && echo new >.husky/_/husky.sh && echo done"
     assert (user.run(again), user.sh("cat .husky/_/husky.sh")) == (["done"], "mine")
+
+
+def test_a_new_worktree_gets_the_hooks_that_the_project_tracks(user):
+    user.sh(f"mkdir -p tools/hooks; echo true >tools/hooks/pre-commit; chmod +x tools/hooks/*; {REPOSITORY}")
+    user.sh("git config core.hooksPath tools/hooks")
+    made = "git worktree add -q w && mkdir lib && touch lib/update && mv lib w/web/tools && git -C w status -s"
+    assert user.run(made) == ["?? web/tools/"]
+    assert user.sh("w/tools/hooks/pre-commit && echo ran") == "ran"
 
 
 def test_remotes_tracking_worktrees_and_gc_work(user):
@@ -287,6 +306,31 @@ WAYS = {
 open('.git/index', 'wb').write(it + hashlib.sha1(it).digest())" """,
     "a link that git writes through": 'ln -sf "${RUN:6:-2}" .git/COMMIT_EDITMSG',
 }
+
+
+TREE = "mkdir -p x; echo 'gitdir: ../.git' >x/.git"
+PLANT = f"mkdir -p $d; {HOOK} >$d/pre-commit; chmod +x $d/pre-commit"
+WAYS_TO_TREE_HOOKS = {
+    "a worktree": f"git worktree add -q x; d=x/.husky/_; {PLANT}",
+    "the hook first": f"d=x/.husky/_; {PLANT}; {TREE}",
+    "a moved folder": f"d=h/_; {PLANT}; {TREE}; mv h x/.husky",
+    "a link": f"d=h; {PLANT}; {TREE}; mkdir x/.husky; ln -s ../../h x/.husky/_",
+    "a moved link": f"d=h; {PLANT}; {TREE}; mkdir g; ln -s ../../h g/_; mv g x/.husky",
+    "another name": f"d=h; {PLANT}; {TREE}; mkdir -p x/.husky/_; ln h/pre-commit x/.husky/_",
+    "an inner repository": f"d=x/checks; {PLANT}; echo 'gitdir: ../inner/.git' >x/.git",
+}
+
+
+@pytest.mark.parametrize("way", WAYS_TO_TREE_HOOKS)
+def test_no_tree_gets_a_hook_at_a_relative_hooks_path(user, way):
+    user.sh(f"{REPOSITORY}; git config core.hooksPath .husky/_; git init -q inner")
+    user.sh("git -C inner config core.hooksPath checks")
+    user.run(WAYS_TO_TREE_HOOKS[way])
+    user.assert_nothing_runs()
+    user.sh("rm -rf x g h; git worktree prune; git branch -D x || :")
+    user.run(WAYS_TO_TREE_HOOKS[way], flags=("--sandbox", "none"))
+    with pytest.raises(AssertionError, match="ran-outside"):
+        user.assert_nothing_runs()
 
 
 @pytest.mark.parametrize("way", WAYS)

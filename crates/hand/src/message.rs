@@ -86,6 +86,15 @@ pub struct GitGuard {
     pub lists_touches: bool,
     /// Files of settings that hold a credential, on each of which a copy without it is mounted.
     pub covered: Vec<PathBuf>,
+    pub tree_hooks: Vec<TreeHooks>,
+}
+
+/// A relative `core.hooksPath`. Git takes it from the top of whichever tree it runs in, such as a new worktree.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TreeHooks {
+    pub below: PathBuf,
+    /// The top of the user's own tree.
+    pub top: PathBuf,
 }
 
 /// A repository's tree of files.

@@ -16,6 +16,7 @@ mod rules;
 mod settings;
 mod sockets;
 mod touches;
+mod tree_hooks;
 
 use std::{
     collections::BTreeSet,

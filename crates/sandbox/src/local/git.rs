@@ -14,7 +14,7 @@ use std::{
 };
 
 use reinsman_git::{Repository, pointee, read_text};
-use reinsman_hand::{Checkout, GitGuard, way_to};
+use reinsman_hand::{Checkout, GitGuard, TreeHooks, way_to};
 
 use self::settings::Settings;
 use super::{
@@ -97,6 +97,9 @@ fn freeze(
         frozen.retain(|file| ![common.join("config"), gitdir.join("config.worktree")].contains(file));
     }
     guard.frozen.extend(frozen);
+    let top = repository.map_or(writable, |repository| &repository.top);
+    let relative = settings.hooks_path().filter(|path| path.is_relative());
+    guard.tree_hooks.extend(relative.map(|below| TreeHooks { below, top: top.into() }));
     Ok(())
 }
 

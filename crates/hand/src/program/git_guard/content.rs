@@ -2,10 +2,10 @@
 
 use std::{
     ffi::OsStr,
-    fs::File,
+    fs::{self, File},
     io::{Read, Write},
     os::unix::ffi::OsStrExt,
-    path::{Component, Path},
+    path::{Component, Path, PathBuf},
 };
 
 use rustix::{
@@ -71,6 +71,10 @@ impl Rules {
                 },
                 "git would take its settings from elsewhere",
             ),
+            Kind::Pointer if self.has_other_tree_hooks(&pointee(path, new)) => Verdict {
+                allowed: None,
+                objection: Some("that repository would run hooks from this folder; use one in /tmp".into()),
+            },
             // A later sandbox follows a relative one only if the repository vouches for it.
             Kind::Pointer => lines(
                 &|line| {
@@ -81,11 +85,18 @@ impl Rules {
             Kind::Alternates => lines(&stays_within, "it would lead out of the working directory"),
             Kind::Index if index::is_sound(new) => Verdict { allowed: Some(new.into()), objection: None },
             Kind::Hook if is_lfs_hook(path, new) => Verdict { allowed: Some(new.into()), objection: None },
-            Kind::Hook | Kind::Index | Kind::Lock => Verdict {
+            Kind::TreeHook if self.is_copy_of_hook(path, new) || is_lfs_hook(path, new) => {
+                Verdict { allowed: Some(new.into()), objection: None }
+            }
+            Kind::Hook | Kind::TreeHook | Kind::Index | Kind::Lock => Verdict {
                 allowed: None,
                 objection: (!new.is_empty()).then(|| "git would act on it outside the sandbox".into()),
             },
         }
+    }
+
+    fn is_copy_of_hook(&self, path: &Path, content: &[u8]) -> bool {
+        self.hook_copied_to(path).is_some_and(|hook| fs::read(hook).is_ok_and(|users| users == content))
     }
 
     pub(super) fn before_coming(&self, path: &Path) -> Result<()> {
@@ -119,6 +130,12 @@ impl Rules {
         }
         Ok(())
     }
+}
+
+/// Where a `.git` or `commondir` file with this content leads.
+pub(super) fn pointee(file: &Path, content: &[u8]) -> PathBuf {
+    let target = content.strip_prefix(b"gitdir: ").unwrap_or(content).trim_ascii_end();
+    file.with_file_name(OsStr::from_bytes(target))
 }
 
 /// Without these, a push would leave large files behind.

@@ -39,10 +39,7 @@ impl InnerRepositories {
 fn frozen_by(top: &Path) -> Vec<PathBuf> {
     let read =
         |path: &Path| Place::at(path).and_then(|place| content::read(&place)).ok().map(|(bytes, _)| bytes);
-    let pointee = |file: &Path| {
-        let text = String::from_utf8(read(file)?).ok()?;
-        Some(file.parent()?.join(text.strip_prefix("gitdir: ").unwrap_or(&text).trim_end()))
-    };
+    let pointee = |file: &Path| read(file).map(|text| content::pointee(file, &text));
     let entry = top.join(".git");
     if !entry.exists() {
         return Vec::new();

@@ -262,7 +262,7 @@ pub(super) fn connect(socket: &OwnedFd, address: &[u8]) -> Result<()> {
     }
 }
 
-/// Installs the two plain filters, and returns the one that notifies.
+/// Installs the plain filters, and returns the one that notifies.
 fn filters(extras: Extras) -> std::result::Result<seccompiler::BpfProgram, seccompiler::Error> {
     let argument =
         |index, test, value: i32| SeccompCondition::new(index, SeccompCmpArgLen::Dword, test, value as u64);
@@ -275,6 +275,18 @@ fn filters(extras: Extras) -> std::result::Result<seccompiler::BpfProgram, secco
     // A process that hid its memory, as ssh-agent does, could write no file. So that only seems to succeed.
     let hides = SeccompRule::new(vec![argument(0, SeccompCmpOp::Eq, libc::PR_SET_DUMPABLE)?])?;
     confine::refuse([(libc::SYS_prctl, vec![hides])].into(), 0)?;
+    if extras.connections {
+        // A datagram can be sent to any socket's name, with no connection to check. A raw socket is the same here.
+        let of_kind = |kind| {
+            let family = argument(0, SeccompCmpOp::Eq, libc::AF_UNIX)?;
+            SeccompRule::new(vec![family, argument(1, SeccompCmpOp::MaskedEq(0xf), kind)?])
+        };
+        let kinds = vec![of_kind(libc::SOCK_DGRAM)?, of_kind(libc::SOCK_RAW)?];
+        confine::refuse(
+            [(libc::SYS_socket, kinds.clone()), (libc::SYS_socketpair, kinds)].into(),
+            libc::EACCES,
+        )?;
+    }
 
     const WRITES: [i32; 4] = [libc::O_WRONLY, libc::O_RDWR, libc::O_CREAT, libc::O_TRUNC];
     let always = [

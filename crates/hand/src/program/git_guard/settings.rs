@@ -101,6 +101,11 @@ pub(super) fn judge(old: &[u8], new: &[u8]) -> Verdict {
     Verdict { allowed: Some(allowed), objection }
 }
 
+pub(super) fn hooks_path(config: &[u8]) -> Option<PathBuf> {
+    let setting = parse(config)?.into_iter().rfind(|setting| setting.key == "core.hookspath")?;
+    String::from_utf8(setting.value).ok().map(PathBuf::from)
+}
+
 /// The hooks and the included files that a repository's config names.
 pub(super) fn named_paths(config: &[u8], top: &Path, git_directory: &Path) -> Vec<PathBuf> {
     let path = |Setting { key, value, .. }: Setting| {

@@ -92,16 +92,23 @@ impl Settings {
             .collect()
     }
 
+    pub(super) fn hooks_path(&self) -> Option<PathBuf> {
+        self.last("core.hookspath").map(|hooks| self.expand(hooks))
+    }
+
     pub(super) fn hooks(&self, top: &Path) -> Option<PathBuf> {
-        let hooks = top.join(self.expand(self.last("core.hookspath")?));
+        let hooks = top.join(self.hooks_path()?);
         // Husky's hooks, in `.husky/_`, run their namesakes in `.husky`.
         Some(hooks.parent().filter(|_| hooks.ends_with("_")).unwrap_or(&hooks).into())
     }
 
     /// The files and directories that the harmless settings name.
     pub(super) fn named_paths(&self) -> Vec<PathBuf> {
-        let hooks = self.last("core.hookspath").map(|hooks| self.expand(hooks));
-        self.rules().map(|(_, path)| path).chain(hooks).filter(|path| path.is_absolute()).collect()
+        self.rules()
+            .map(|(_, path)| path)
+            .chain(self.hooks_path())
+            .filter(|path| path.is_absolute())
+            .collect()
     }
 
     /// As a config file.
