@@ -35,6 +35,19 @@ def test_an_interrupted_request_is_counted_once_in_its_span_its_thread_and_its_s
     assert listed.usage.list_cost.amount == "30"
 
 
+@pytest.mark.parametrize("is_side_work", [False, True])
+def test_a_request_under_way_at_a_kill_is_counted(product, model, is_side_work):
+    replies = [Reply(calls=[Call("bash", {"command": "true"})])] * is_side_work + [never_ends()]
+    model.script = lambda _: replies.pop(0) if replies else say("done")
+    session = product.session(product.agent({"interventions": ["smart"]}))
+    session.tell()
+    wait_for(lambda: "usage.reported" in product.http.get(f"/v1/sessions/{session.id}/log").text, "the report")
+    product.kill()
+    product.start()
+    session.idle()
+    assert BILLED < session.retrieve().usage.input_tokens < 2 * BILLED
+
+
 def test_interrupted_side_work_is_counted_with_the_reply_that_waited_for_it(product, model):
     model.script = lambda request: Reply(calls=[Call("bash", {"command": "true"})]) if request.tools else never_ends()
     session = product.session(product.agent({"interventions": ["smart"]}))

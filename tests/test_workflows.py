@@ -2,6 +2,7 @@
 
 import json
 import re
+import re
 from contextlib import closing
 from pathlib import Path
 
@@ -382,6 +383,9 @@ def test_run_waits_for_a_workflow_and_prints_the_answer_that_follows(model, proj
     assert (done.returncode, done.stdout.strip()) == (0, "both are there"), done.stderr
     assert "Phase: Touch\n" in done.stderr
     assert {"a", "b"} <= {path.name for path in project.iterdir()}
+    session = cli(model, project, "sessions", "list").stdout.split("sesn_")[1].split()[0]
+    shown = re.findall(r"^\[(.*?)[]:]", cli(model, project, "sessions", "show", f"sesn_{session}").stdout, re.MULTILINE)
+    assert shown == ["workflow", "phase", "agent", "agent", "workflow completed"]
 
 
 @pytest.mark.parametrize("setting", ["subagents.depth = 0", 'guardrails.blocked_tools = ["subagent"]'])

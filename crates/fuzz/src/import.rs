@@ -9,7 +9,7 @@ use std::{
 
 use base64::prelude::*;
 use libfuzzer_sys::arbitrary::Result;
-use reinsman_harness::{Effect, Harness, Outcome};
+use reinsman_harness::{Effect, Harness, TaskResult};
 use reinsman_history::{Extent, Recording};
 use reinsman_live::{Live, Owner};
 use reinsman_protocol::*;
@@ -146,14 +146,18 @@ fn take_a_turn(mut harness: Harness) {
                 assert_valid(&prompt);
                 assert_eq!(model, OUR_MODEL, "the export has chosen the model");
                 is_answered = true;
-                Outcome::Replied { thread, request, reply: Ok(Reply::new(vec![Part::Text("done".into())])) }
+                TaskResult::Replied {
+                    thread,
+                    request,
+                    reply: Ok(Reply::new(vec![ReplyPart::Text("done".into())])),
+                }
             }
             Effect::Execute { .. } | Effect::Hook { .. } | Effect::Mcp { .. } | Effect::Web { .. } => {
                 panic!("the export makes a call run")
             }
             Effect::Sleep { until } => {
                 now = until;
-                Outcome::Slept
+                TaskResult::Slept
             }
             _ => task.failed(reinsman_protocol::Fault::harness("it is not there")),
         };

@@ -96,7 +96,7 @@ fn ask(model: &str, answer: Vec<u8>) -> Result<Reply, ModelError> {
     };
     let reply = TOKIO.block_on(async { models.get(model).await.unwrap().reply(&prompt, &mut note).await })?;
     let texts = reply.parts.iter().enumerate().filter_map(|(index, part)| match part {
-        Part::Text(text) if !text.is_empty() => Some((index, text.clone())),
+        ReplyPart::Text(text) if !text.is_empty() => Some((index, text.clone())),
         _ => None,
     });
     assert_eq!(previews, texts.collect(), "the previews do not add up to the reply");
@@ -104,10 +104,10 @@ fn ask(model: &str, answer: Vec<u8>) -> Result<Reply, ModelError> {
 }
 
 /// An entry of the log has room to spare around it.
-fn can_be_logged(part: &Part) {
+fn can_be_logged(part: &ReplyPart) {
     let inner = match part {
-        Part::Call(call) => serde_json::json!([call.input, call.seal]),
-        Part::Thinking(thinking) => serde_json::json!(thinking),
+        ReplyPart::Call(call) => serde_json::json!([call.input, call.seal]),
+        ReplyPart::Thinking(thinking) => serde_json::json!(thinking),
         _ => return,
     };
     let nested = format!("{}{inner}{}", "[".repeat(16), "]".repeat(16));

@@ -37,7 +37,7 @@ pub enum Task {
 
 impl Task {
     /// Whether it may start while the entries that led to it are still on their way to disk: doing it twice does no
-    /// harm, and its outcome is not looked at until they are there.
+    /// harm, and its result is not looked at until they are there.
     pub fn may_start_early(&self) -> bool {
         matches!(self, Self::Reply { .. } | Self::Provision { .. } | Self::Survey | Self::Snapshot { .. })
     }
@@ -46,18 +46,18 @@ impl Task {
         matches!(self, Self::Provision { name } if name == MAIN_ENVIRONMENT)
     }
 
-    /// The outcome of this task if performing it broke down altogether.
-    pub fn failed(self, fault: Fault) -> Outcome {
+    /// The result of this task if performing it broke down altogether.
+    pub fn failed(self, fault: Fault) -> TaskResult {
         let message = fault.message.clone();
         match self {
-            Self::Reply { thread, request } => Outcome::Replied {
+            Self::Reply { thread, request } => TaskResult::Replied {
                 thread,
                 request,
                 reply: Err(ModelError::new(ModelErrorKind::Transient, message)),
             },
             Self::Aside { thread, question } => {
                 let Question { purpose, model, .. } = *question;
-                Outcome::Answered {
+                TaskResult::Answered {
                     thread,
                     aside: Aside {
                         purpose,
@@ -68,33 +68,35 @@ impl Task {
                     },
                 }
             }
-            Self::Survey => Outcome::Surveyed(Surroundings::default()),
-            Self::Remember { thread, .. } => Outcome::Remembered { thread, notes: Err(fault) },
+            Self::Survey => TaskResult::Surveyed(Surroundings::default()),
+            Self::Remember { thread, .. } => TaskResult::Remembered { thread, notes: Err(fault) },
             Self::Call(call) | Self::Retrieve { call, .. } => {
-                Outcome::Called { call, output: ToolOutput::error(message), used: None }
+                TaskResult::Called { call, output: ToolOutput::error(message), used: None }
             }
-            Self::Interrupt(call) => Outcome::Interrupted { call, printed: None },
-            Self::Hook(id) => Outcome::HookEnded { id, output: HookOutput::lost(message) },
+            Self::Interrupt(call) => TaskResult::Interrupted { call, printed: None },
+            Self::Hook(id) => TaskResult::HookEnded { id, output: HookOutput::lost(message) },
             Self::ListTools { server } => {
                 let tools =
                     Err(fault
                         .of_kind(ErrorKind::McpConnectionFailedError { mcp_server_name: server.clone() }));
-                Outcome::Listed { server, tools }
+                TaskResult::Listed { server, tools }
             }
-            Self::Provision { name } => Outcome::Provisioned { name, hand: Err(fault), errors: Vec::new() },
-            Self::Settle => Outcome::Settled { errors: vec![fault] },
+            Self::Provision { name } => {
+                TaskResult::Provisioned { name, hand: Err(fault), errors: Vec::new() }
+            }
+            Self::Settle => TaskResult::Settled { errors: vec![fault] },
             Self::Snapshot { covers, .. } => {
-                Outcome::Snapshotted { covers, files: Err(message), by_others: None }
+                TaskResult::Snapshotted { covers, files: Err(message), by_others: None }
             }
-            Self::Restore => Outcome::Restored { error: Some(fault) },
-            Self::Grade { .. } => Outcome::Graded(Graded::failed(message)),
-            Self::Script { script, .. } => Outcome::Stepped(ScriptStep {
+            Self::Restore => TaskResult::Restored { error: Some(fault) },
+            Self::Grade { .. } => TaskResult::Graded(Graded::failed(message)),
+            Self::Script { script, .. } => TaskResult::Stepped(ScriptStep {
                 script,
                 answers: Vec::new(),
                 made: ScriptProgress::failed(message),
             }),
-            Self::Sleep { .. } => Outcome::Slept,
-            Self::Receive => Outcome::Received(Arc::new(Received {
+            Self::Sleep { .. } => TaskResult::Slept,
+            Self::Receive => TaskResult::Received(Arc::new(Received {
                 id: EventId::from_bits(0),
                 message: OutsideMessage::Failed(fault),
             })),
@@ -241,7 +243,7 @@ pub struct WebRequest {
 }
 
 #[derive(Debug)]
-pub enum Outcome {
+pub enum TaskResult {
     Replied {
         thread: ThreadId,
         request: EventId,

@@ -1,7 +1,7 @@
 //! The brain, as pure functions: fold the log into state, and decide the next step from that state.
 //!
 //! Nothing here does I/O or reads a clock. The runtime logs what [`Harness::advance`] decides, keeps
-//! the [`Task`]s that it asks for running, and brings back their [`Outcome`]s. Since tasks are read off
+//! the [`Task`]s that it asks for running, and brings back their [`TaskResult`]s. Since tasks are read off
 //! the state, a new harness asks for the same ones after a crash, and an interrupt cancels them just
 //! by changing the state.
 
@@ -32,13 +32,13 @@ use std::{collections::HashMap, sync::Arc};
 
 use reinsman_protocol::{
     Charge, Entry, Event, EventId, Input, MAIN_ENVIRONMENT, Reply, Resource, Session, SessionUpdate, Status,
-    Summary, ThreadId, Timestamp,
+    Summary, ThreadId, Timestamp, Unfinished,
 };
 
 pub use self::{
     check::{InvalidAgent, check, unpriced_model},
     decide::backoff,
-    effect::{Effect, Graded, Grading, Outcome, Question, Task, WebRequest},
+    effect::{Effect, Graded, Grading, Question, Task, TaskResult, WebRequest},
     host::{ContextView, Host, Ruling, ViewMessage},
     outside::{Opening, OutsideAnswer, OutsideMessage, Received, Runner},
     retrieval::Retrieval,
@@ -81,9 +81,9 @@ struct Inbox {
 
 #[derive(Clone, Copy, Default)]
 struct Unbilled {
-    request: Charge,
+    own: Unfinished,
+    /// A grader is a session, which keeps its own count through a crash.
     evaluation: Charge,
-    side_work: Charge,
 }
 
 impl Harness {
@@ -115,10 +115,10 @@ impl Harness {
         unbilled.clear();
         for (task, charge) in charges {
             match task {
-                Task::Reply { thread, .. } => unbilled.entry(*thread).or_default().request += charge,
-                Task::Aside { thread, .. } => unbilled.entry(*thread).or_default().side_work += charge,
+                Task::Reply { thread, .. } => unbilled.entry(*thread).or_default().own.request += charge,
+                Task::Aside { thread, .. } => unbilled.entry(*thread).or_default().own.side_work += charge,
                 Task::Call(call) if let Some((thread, _)) = self.state.call(*call) => {
-                    unbilled.entry(thread.id).or_default().side_work += charge;
+                    unbilled.entry(thread.id).or_default().own.side_work += charge;
                 }
                 Task::Grade { .. } => {
                     unbilled.entry(self.state.primary().id).or_default().evaluation += charge
@@ -128,27 +128,35 @@ impl Harness {
         }
     }
 
+    /// Logs those charges, so that they count after a crash too. Once for a piece of work is enough, since its
+    /// prompt is most of its cost. Says whether there were any.
+    pub fn log_charges(&mut self, now: Timestamp) -> bool {
+        let length = self.length();
+        self.log(record::unfinished(self.world(now)), now);
+        self.length() > length
+    }
+
     /// Records how a task ended.
-    pub fn complete(&mut self, outcome: Outcome, now: Timestamp) {
-        match outcome {
-            Outcome::Replied { request, reply: Ok(reply), .. } => {
+    pub fn complete(&mut self, result: TaskResult, now: Timestamp) {
+        match result {
+            TaskResult::Replied { request, reply: Ok(reply), .. } => {
                 drop(self.inbox.replies.insert(request, reply))
             }
-            Outcome::Received(received) => self.inbox.outside = LastMessage::of(received),
-            Outcome::Surveyed(found) => {
+            TaskResult::Received(received) => self.inbox.outside = LastMessage::of(received),
+            TaskResult::Surveyed(found) => {
                 self.inbox.survey.finish(&self.state, &mut self.inbox.surroundings, found)
             }
             // They changed meanwhile, so it is done again.
-            Outcome::Provisioned { name, .. }
+            TaskResult::Provisioned { name, .. }
                 if name == MAIN_ENVIRONMENT
                     && self
                         .inbox
                         .provisioning
                         .take()
                         .is_some_and(|then| then != self.state.session.resources) => {}
-            outcome => {
-                let lacks_sandbox = matches!(&outcome, Outcome::Provisioned { name, hand: Err(_), .. } if name == MAIN_ENVIRONMENT);
-                self.log(record::outcome(self.world(now), outcome), now);
+            result => {
+                let lacks_sandbox = matches!(&result, TaskResult::Provisioned { name, hand: Err(_), .. } if name == MAIN_ENVIRONMENT);
+                self.log(record::task_result(self.world(now), result), now);
                 self.inbox.survey.lacks_sandbox |= lacks_sandbox;
             }
         }
@@ -239,7 +247,7 @@ impl Harness {
                     reply = self.inbox.replies.remove(request);
                 }
                 Event::AsideStopped { .. } => {
-                    self.inbox.unbilled.entry(thread).or_default().side_work = Charge::default();
+                    self.inbox.unbilled.entry(thread).or_default().own.side_work = Charge::default();
                 }
                 event if event.starts_turn() => self.inbox.survey.is_fresh = false,
                 // A repository that was just cloned may bring skills and notes.

@@ -10,7 +10,7 @@ pub(crate) mod tools;
 use std::{collections::HashMap, sync::Arc};
 
 use reinsman_protocol::{
-    Block, Call, Entry, Event, EventId, Fault, ModelError, Part, Prompt, Reply, ToolOutput, ToolSpec,
+    Block, Call, Entry, Event, EventId, Fault, ModelError, Prompt, Reply, ReplyPart, ToolOutput, ToolSpec,
 };
 
 use crate::state::Thread;
@@ -22,7 +22,7 @@ pub enum OutsideMessage {
     /// Asks the model for something that only the outside harness reads.
     Request(Prompt),
     /// Text or thinking that came of no step.
-    Said(Part),
+    Said(ReplyPart),
     /// A call that came of no step. Its id must be new, and one that providers accept.
     Call(Call, Runner),
     /// The result of such a call, by its id.

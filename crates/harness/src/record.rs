@@ -2,11 +2,11 @@
 
 use reinsman_protocol::{
     Charge, Event, EventId, Failure, Fault, HandId, HookEnd, HookExit, HookOutput, MAIN_ENVIRONMENT,
-    ModelError, OutcomeResult, Place, ReplyDetail, ToolOutput,
+    ModelError, OutcomeResult, Place, ReplyDetail, ToolOutput, Unfinished,
 };
 
 use crate::{
-    Graded, Outcome,
+    Graded, TaskResult,
     decide::{Draft, World, finished, give_up},
     part::At,
     parts::hooks,
@@ -24,22 +24,22 @@ pub(crate) fn interruption(call: &OpenCall) -> &'static str {
     }
 }
 
-pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
+pub(crate) fn task_result(world: World<'_>, result: TaskResult) -> Vec<Draft> {
     let primary = At { world, thread: world.state.primary() };
     let errors = |faults: Vec<Fault>| faults.into_iter().map(|fault| primary.draft(fault.into_final()));
-    match outcome {
-        Outcome::Replied { thread, request, reply } => {
+    match result {
+        TaskResult::Replied { thread, request, reply } => {
             Vec::from_iter(reply.err().map(|error| Draft::new(thread, failed(request, &error))))
         }
-        Outcome::Answered { thread, aside } => vec![Draft::new(thread, Event::AsideAnswered(aside))],
-        Outcome::Called { call, output, used } => {
+        TaskResult::Answered { thread, aside } => vec![Draft::new(thread, Event::AsideAnswered(aside))],
+        TaskResult::Called { call, output, used } => {
             let Some((thread, call)) = world.state.call(call) else { return Vec::new() };
             let at = At { world, thread };
             let events =
                 used.map(Event::WebUsed).into_iter().chain([call.result(finished(at, call, output))]);
             events.map(|event| at.draft(event)).collect()
         }
-        Outcome::Interrupted { call, printed } => {
+        TaskResult::Interrupted { call, printed } => {
             let Some((thread, call)) = world.state.call(call) else { return Vec::new() };
             let at = At { world, thread };
             let output = ToolOutput::error(match printed {
@@ -48,12 +48,12 @@ pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
             });
             vec![at.draft(call.result(finished(at, call, output)))]
         }
-        Outcome::HookEnded { id, output } => {
+        TaskResult::HookEnded { id, output } => {
             let Some((thread, hook)) = world.state.hook(id) else { return Vec::new() };
             hooks::ended(At { world, thread }, hook, output)
         }
-        Outcome::HandLost { call, hand, sent } => hand_lost(world, call, hand, sent),
-        Outcome::Listed { server, tools } => {
+        TaskResult::HandLost { call, hand, sent } => hand_lost(world, call, hand, sent),
+        TaskResult::Listed { server, tools } => {
             let (tools, failure) = match tools {
                 Ok(tools) => (tools, None),
                 Err(error) => (Vec::new(), Some(error)),
@@ -62,7 +62,7 @@ pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
             let listed = primary.draft(Event::McpListed { server, tools: is_news.then_some(tools) });
             errors(Vec::from_iter(failure)).chain([listed]).collect()
         }
-        Outcome::Provisioned { name, hand: Ok(hand), errors: problems } => {
+        TaskResult::Provisioned { name, hand: Ok(hand), errors: problems } => {
             let ready = match name == MAIN_ENVIRONMENT {
                 true => Event::SandboxReady { hand },
                 false => Event::ExtraReady { name, hand },
@@ -70,21 +70,21 @@ pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
             errors(problems).chain([primary.draft(ready)]).collect()
         }
 
-        Outcome::Provisioned { name, hand: Err(fault), .. } => no_sandbox(primary, &name, fault),
-        Outcome::Settled { errors: problems } => {
+        TaskResult::Provisioned { name, hand: Err(fault), .. } => no_sandbox(primary, &name, fault),
+        TaskResult::Settled { errors: problems } => {
             errors(problems).chain([primary.draft(Event::SandboxSettled)]).collect()
         }
-        Outcome::Remembered { thread, notes } => {
+        TaskResult::Remembered { thread, notes } => {
             let event = Event::MemorySaved { notes: notes.clone().unwrap_or_default() };
             errors(Vec::from_iter(notes.err())).chain([Draft::new(thread, event)]).collect()
         }
-        Outcome::Snapshotted { covers, files, by_others } => {
+        TaskResult::Snapshotted { covers, files, by_others } => {
             vec![primary.draft(Event::SnapshotTaken { covers, files, by_others })]
         }
-        Outcome::Restored { error } => {
+        TaskResult::Restored { error } => {
             errors(Vec::from_iter(error)).chain([primary.draft(Event::FilesRestored)]).collect()
         }
-        Outcome::Graded(Graded { verdict, usage, cost }) => {
+        TaskResult::Graded(Graded { verdict, usage, cost }) => {
             let (result, explanation) = match verdict {
                 Ok((true, explanation)) => (OutcomeResult::Satisfied, explanation),
                 Ok((false, explanation)) => (OutcomeResult::NeedsRevision, explanation),
@@ -96,19 +96,21 @@ pub(crate) fn outcome(world: World<'_>, outcome: Outcome) -> Vec<Draft> {
                 primary.draft(Event::OutcomeEvaluationEnd { evaluation, usage, raw: cost })
             }))
         }
-        Outcome::Stepped(step) => {
+        TaskResult::Stepped(step) => {
             let thread = world.state.call(step.script).map_or(primary.thread, |(thread, _)| thread);
             vec![Draft::new(thread.id, Event::ScriptStepped(Box::new(step)))]
         }
-        Outcome::Surveyed(_) | Outcome::Received(_) | Outcome::Slept => Vec::new(),
+        TaskResult::Surveyed(_) | TaskResult::Received(_) | TaskResult::Slept => Vec::new(),
     }
 }
 
 /// A request that was under way is closed, so that it starts again at once.
 pub(crate) fn recovery(state: &State) -> Vec<Draft> {
     let primary = state.primary();
-    let closed = state.threads.iter().filter_map(|thread| {
-        Some(Draft::new(thread.id, abandoned(thread.request.as_ref()?.id, Charge::default(), true)))
+    let closed = state.threads.iter().flat_map(|thread| {
+        let Unfinished { request: used, side_work } = thread.unfinished;
+        let request = thread.request.as_ref().map(|request| abandoned(request.id, used, true));
+        request.into_iter().chain(stopped(side_work)).map(|event| Draft::new(thread.id, event))
     });
     let lost = primary.outside_turn().map(|_| Draft::new(primary.id, Event::OutsideEnded { lost: true }));
     [Draft::new(primary.id, Event::Recovered)].into_iter().chain(closed).chain(lost).collect()
@@ -119,13 +121,11 @@ pub(crate) fn cut_short(at: At<'_>) -> impl Iterator<Item = Event> {
     let unbilled = at.inbox.unbilled.get(&at.thread.id).copied().unwrap_or_default();
     let request = at.thread.request.as_ref().map(|request| {
         let being_judged = at.inbox.replies.get(&request.id);
-        let charge =
-            being_judged.map_or(unbilled.request, |reply| Charge { tokens: reply.usage, cost: reply.cost });
+        let charge = being_judged
+            .map_or(unbilled.own.request, |reply| Charge { tokens: reply.usage, cost: reply.cost });
         abandoned(request.id, charge, false)
     });
-    let side_work = Some(unbilled.side_work)
-        .filter(|charge| *charge != Charge::default())
-        .map(|Charge { tokens, cost }| Event::AsideStopped { usage: tokens, cost });
+    let side_work = stopped(unbilled.own.side_work);
     let outcome = at.state.outcomes.open.as_ref().filter(|_| at.thread.parent.is_none());
     let evaluation = outcome.and_then(|open| open.evaluated(OutcomeResult::Interrupted, String::new()));
     let Charge { tokens: usage, cost } = unbilled.evaluation;
@@ -141,6 +141,22 @@ pub(crate) fn cut_short(at: At<'_>) -> impl Iterator<Item = Event> {
         }))
     });
     [request, hook, side_work, evaluation].into_iter().flatten()
+}
+
+/// A report for each thread that has begun to use a model since its last.
+pub(crate) fn unfinished(world: World<'_>) -> Vec<Draft> {
+    let reports = world.state.threads.iter().filter_map(|thread| {
+        let (now, logged) = (world.inbox.unbilled.get(&thread.id)?.own, thread.unfinished);
+        let is_news = |now: Charge, logged: Charge| logged == Charge::default() && now != logged;
+        (is_news(now.request, logged.request) || is_news(now.side_work, logged.side_work))
+            .then(|| Draft::new(thread.id, Event::UsageReported(Box::new(now))))
+    });
+    reports.collect()
+}
+
+fn stopped(side_work: Charge) -> Option<Event> {
+    let Charge { tokens: usage, cost } = side_work;
+    (side_work != Charge::default()).then_some(Event::AsideStopped { usage, cost })
 }
 
 /// The end of a request whose reply will never be logged.

@@ -135,7 +135,7 @@ fn describe(event: &Event) -> Option<(&'static str, String)> {
         Event::ThreadMessageReceived { content, from_agent_name: Some(_), .. } => {
             ("another agent", plain_text(content))
         }
-        Event::UserMessage { content } | Event::ThreadMessageReceived { content, .. } => {
+        Event::UserMessage { content, .. } | Event::ThreadMessageReceived { content, .. } => {
             ("user", plain_text(content))
         }
         Event::AgentMessage { content } => ("agent", plain_text(content)),

@@ -1,6 +1,6 @@
 //! A view as plain text, for a model that reads the conversation rather than takes part in it.
 
-use reinsman_protocol::{Body, Part, SharedContext, text_of};
+use reinsman_protocol::{Body, ReplyPart, SharedContext, text_of};
 
 use crate::{
     state::{Item, Origin, View, plain_text},
@@ -27,8 +27,8 @@ fn pieces(item: &Item, with_tools: bool) -> Vec<String> {
         Body::User(content) if item.origin == Origin::Note => vec![format!("[note] {}", plain_text(content))],
         Body::User(content) => vec![format!("[user] {}", plain_text(content))],
         Body::Assistant(parts) => Vec::from_iter(parts.iter().filter_map(|part| match part {
-            Part::Text(text) => Some(format!("[agent] {text}")),
-            Part::Call(call) if with_tools => {
+            ReplyPart::Text(text) => Some(format!("[agent] {text}")),
+            ReplyPart::Call(call) if with_tools => {
                 Some(format!("[call] {} {}", call.name, serde_json::json!(call.input)))
             }
             _ => None,

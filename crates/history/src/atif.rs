@@ -71,7 +71,7 @@ impl Thread {
         self.used += entry.event.charge().unwrap_or_default();
         let step = |source, message: &str| json!({ "timestamp": entry.processed_at, "source": source, "message": message });
         match &entry.event {
-            Event::UserMessage { content } | Event::ThreadMessageReceived { content, .. } => {
+            Event::UserMessage { content, .. } | Event::ThreadMessageReceived { content, .. } => {
                 self.steps.push(step("user", &text(content)));
             }
             Event::UserDefineOutcome(outcome) => {

@@ -25,7 +25,7 @@ pub async fn turns(session: &SessionHandle) -> Result<Vec<PastTurn>> {
         let is_start = matches!(entry.event, Event::SessionRunning | Event::ThreadRunning(_));
         let bound = Bound::of(&entry);
         let prompt = match entry.event {
-            Event::UserMessage { content } => text_of(&content),
+            Event::UserMessage { content, .. } => text_of(&content),
             Event::UserDefineOutcome(outcome) => outcome.description,
             _ => String::new(),
         };

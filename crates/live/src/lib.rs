@@ -42,7 +42,7 @@ use reinsman_egress::{Ask, Egress, Secret};
 use reinsman_harness::{ContextView, Host, Ruling};
 use reinsman_history::SnapshotStore;
 use reinsman_model::{Model, Models};
-use reinsman_outside::{Harness, OutsideHarnesses};
+use reinsman_outside::{OutsideHarnesses, OwnHarness};
 use reinsman_protocol::{
     Edit, Entry, Files, HandId, ModelError, ModelFacts, Object, Place, Session, SessionId, Timestamp,
     Unrestored, lock,
@@ -119,7 +119,7 @@ pub struct Owner {
     pub interventions: Vec<Intervene>,
     pub shrink: Option<Shrink>,
     /// For `kind: own`.
-    pub harness: Option<Arc<dyn Harness>>,
+    pub harness: Option<Arc<dyn OwnHarness>>,
     /// Where their own instructions and skills are, if sessions are to have them.
     pub personal: Option<PersonalFolders>,
     /// Whether they allow things with flags, and not in a program.

@@ -9,7 +9,8 @@ use std::{
 use async_trait::async_trait;
 use reinsman_connectors::McpClient;
 use reinsman_harness::{
-    Effect, FileLocation, Graded, Host, Opening, Outcome, OutsideAnswer, OutsideMessage, Received, Retrieval,
+    Effect, FileLocation, Graded, Host, Opening, OutsideAnswer, OutsideMessage, Received, Retrieval,
+    TaskResult,
 };
 use reinsman_history::latest_files;
 use reinsman_outside::Setup;
@@ -75,11 +76,16 @@ impl SessionPerformer {
     }
 
     /// Runs a call that may change files.
-    async fn at_work(&self, session: &Session, call: EventId, run: impl Future<Output = Outcome>) -> Outcome {
+    async fn at_work(
+        &self,
+        session: &Session,
+        call: EventId,
+        run: impl Future<Output = TaskResult>,
+    ) -> TaskResult {
         match Box::pin(self.work.begin(&self.live.services, session, self.main_hand())).await {
             Ok(_call) => run.await,
             Err(why) => {
-                Outcome::Called { call, output: ToolOutput::error(format!("sandbox: {why}")), used: None }
+                TaskResult::Called { call, output: ToolOutput::error(format!("sandbox: {why}")), used: None }
             }
         }
     }
@@ -161,8 +167,8 @@ impl SessionPerformer {
 
 #[async_trait]
 impl Performer for SessionPerformer {
-    async fn perform(&self, session: &Session, effect: Effect, mut previews: Previews) -> Outcome {
-        let called = |call, output| Outcome::Called { call, output, used: None };
+    async fn perform(&self, session: &Session, effect: Effect, mut previews: Previews) -> TaskResult {
+        let called = |call, output| TaskResult::Called { call, output, used: None };
         let meter = previews.meter.clone();
         // The rarer effects are boxed, so that a session that waits on a model holds no room for them.
         match effect {
@@ -174,9 +180,9 @@ impl Performer for SessionPerformer {
                         }
                     })
                     .await;
-                Outcome::Replied { thread, request, reply }
+                TaskResult::Replied { thread, request, reply }
             }
-            Effect::Aside { thread, question, retry } => Outcome::Answered {
+            Effect::Aside { thread, question, retry } => TaskResult::Answered {
                 thread,
                 aside: Box::pin(self.answer(session, question, retry, &meter)).await,
             },
@@ -190,7 +196,7 @@ impl Performer for SessionPerformer {
                 let run = async {
                     tokio::select! {
                         biased;
-                        outcome = run => outcome,
+                        result = run => result,
                         never = self.show_output(call, hand, &previews), if is_shown => match never {},
                     }
                 };
@@ -198,11 +204,11 @@ impl Performer for SessionPerformer {
             }
             Effect::Hook { id, thread, run } => Box::pin(self.run_hook(session, id, thread, &run)).await,
             Effect::Interrupt { call, hand } => {
-                Outcome::Interrupted { call, printed: Box::pin(self.interrupt(call, hand)).await }
+                TaskResult::Interrupted { call, printed: Box::pin(self.interrupt(call, hand)).await }
             }
             Effect::Web { call, request } => {
                 let (output, used) = Box::pin(self.use_web(session, request, &meter)).await;
-                Outcome::Called { call, output, used: Some(used) }
+                TaskResult::Called { call, output, used: Some(used) }
             }
             Effect::Mcp { call, server, tool, input } => {
                 let run =
@@ -215,16 +221,16 @@ impl Performer for SessionPerformer {
             }
             Effect::ListTools { server } => {
                 let tools = Box::pin(self.list_tools(session, &server)).await;
-                Outcome::Listed { server: server.name().to_owned(), tools }
+                TaskResult::Listed { server: server.name().to_owned(), tools }
             }
             Effect::Receive { turn, opening, answer } => {
-                Outcome::Received(Box::pin(self.receive(session, turn, opening, answer)).await)
+                TaskResult::Received(Box::pin(self.receive(session, turn, opening, answer)).await)
             }
             Effect::Provision { name } => Box::pin(self.provision(session, name)).await,
-            Effect::Settle => Outcome::Settled { errors: Box::pin(self.settle(session)).await },
+            Effect::Settle => TaskResult::Settled { errors: Box::pin(self.settle(session)).await },
             Effect::Survey(wanted) => {
                 Box::pin(self.inquire(session)).await;
-                Outcome::Surveyed(Box::pin(self.survey(session, wanted)).await)
+                TaskResult::Surveyed(Box::pin(self.survey(session, wanted)).await)
             }
             Effect::Retrieve { call, retrieval } => called(call, self.retrieve(*retrieval).await),
             Effect::Remember { thread, notes } => {
@@ -237,15 +243,15 @@ impl Performer for SessionPerformer {
                 };
                 let saved = Box::pin(self.remember(session, notes.clone())).await;
                 let saved = saved.map_err(|why| Fault::harness(format_args!("memory was not saved: {why}")));
-                Outcome::Remembered { thread, notes: saved.and(Ok(notes)) }
+                TaskResult::Remembered { thread, notes: saved.and(Ok(notes)) }
             }
             Effect::Snapshot { covers, is_last } => match Box::pin(self.snapshot(session, is_last)).await {
                 Ok((files, by_others)) => {
-                    Outcome::Snapshotted { covers, files: Ok(files), by_others: by_others.map(Box::new) }
+                    TaskResult::Snapshotted { covers, files: Ok(files), by_others: by_others.map(Box::new) }
                 }
                 Err(why) => {
                     tracing::warn!("no snapshot was taken: {why}");
-                    Outcome::Snapshotted { covers, files: Err(why.to_string()), by_others: None }
+                    TaskResult::Snapshotted { covers, files: Err(why.to_string()), by_others: None }
                 }
             },
             Effect::Restore { files, found } => {
@@ -254,9 +260,9 @@ impl Performer for SessionPerformer {
                     restored.map_or_else(|error| Some(error.to_string()), |left| Unrestored::summary(&left));
                 let error =
                     failed.map(|why| Fault::sandbox(format_args!("the files were not all restored: {why}")));
-                Outcome::Restored { error }
+                TaskResult::Restored { error }
             }
-            Effect::Grade(_) => Outcome::Graded(Graded::failed("harness: this process has no grader")),
+            Effect::Grade(_) => TaskResult::Graded(Graded::failed("harness: this process has no grader")),
             #[cfg(feature = "scripts")]
             Effect::Script(job) => Box::pin(self.step_script(job)).await,
             #[cfg(not(feature = "scripts"))]
@@ -264,7 +270,7 @@ impl Performer for SessionPerformer {
                 .failed(Fault::harness("this build of reinsman lacks the feature `scripts`")),
             Effect::Sleep { until } => {
                 tokio::time::sleep(until.since(Timestamp::now())).await;
-                Outcome::Slept
+                TaskResult::Slept
             }
         }
     }

@@ -4,7 +4,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use reinsman_egress::{CA_BUNDLE_INSIDE, Gate};
-use reinsman_harness::Outcome;
+use reinsman_harness::TaskResult;
 use reinsman_outside::lend;
 use reinsman_protocol::{
     Builtin, EventId, Fault, HandId, HookOutput, HookRun, MAIN_ENVIRONMENT, Object, Place, Session,
@@ -50,9 +50,9 @@ impl Live {
 }
 
 impl SessionPerformer {
-    pub(super) async fn provision(&self, session: &Session, name: String) -> Outcome {
+    pub(super) async fn provision(&self, session: &Session, name: String) -> TaskResult {
         if self.live.owner.sandbox.is_some() {
-            return Outcome::Provisioned { name, hand: Ok(self.own_hand), errors: Vec::new() };
+            return TaskResult::Provisioned { name, hand: Ok(self.own_hand), errors: Vec::new() };
         }
         let mut mounts = Mounts::of(&self.live.services, session);
         let hand = self.open(session, &name, &mut mounts).await;
@@ -62,7 +62,7 @@ impl SessionPerformer {
                 mounts.fill(hand).await;
             }
         }
-        Outcome::Provisioned { name, hand: hand.map(|hand| hand.id()), errors: mounts.into_errors() }
+        TaskResult::Provisioned { name, hand: hand.map(|hand| hand.id()), errors: mounts.into_errors() }
     }
 
     /// Only `main` has the session's resources.
@@ -140,7 +140,7 @@ impl SessionPerformer {
         tool: Builtin,
         input: &Object,
         options: CallOptions,
-    ) -> Outcome {
+    ) -> TaskResult {
         let result = match (&self.live.owner.sandbox, self.hands().into_iter().find(|held| held.id() == hand))
         {
             (Some(own), _) if hand == self.own_hand => Ok(own.execute(tool.name(), input).await),
@@ -149,8 +149,8 @@ impl SessionPerformer {
             (None, None) => Err(Lost { sent: false }),
         };
         match result {
-            Ok(output) => Outcome::Called { call, output, used: None },
-            Err(Lost { sent }) => Outcome::HandLost { call, hand, sent },
+            Ok(output) => TaskResult::Called { call, output, used: None },
+            Err(Lost { sent }) => TaskResult::HandLost { call, hand, sent },
         }
     }
 
@@ -174,14 +174,14 @@ impl SessionPerformer {
         id: EventId,
         thread: ThreadId,
         run: &HookRun,
-    ) -> Outcome {
-        let lost = |sent| Outcome::HandLost { call: id, hand: run.hand, sent };
+    ) -> TaskResult {
+        let lost = |sent| TaskResult::HandLost { call: id, hand: run.hand, sent };
         let Some(hand) = self.main_hand().filter(|held| held.id() == run.hand) else { return lost(false) };
         let result = match self.work.begin(&self.live.services, session, Some(hand.clone())).await {
             Ok(_call) => hand.run_hook(id, thread, run).await,
             Err(why) => Ok(HookOutput::lost(format!("sandbox: {why}"))),
         };
-        result.map_or_else(|Lost { sent }| lost(sent), |output| Outcome::HookEnded { id, output })
+        result.map_or_else(|Lost { sent }| lost(sent), |output| TaskResult::HookEnded { id, output })
     }
 
     pub(super) async fn interrupt(&self, call: EventId, hand: Option<HandId>) -> Option<String> {

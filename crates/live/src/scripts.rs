@@ -1,6 +1,6 @@
 //! Takes a script's step, with its earlier ones from the log if its engine was lost.
 
-use reinsman_harness::Outcome;
+use reinsman_harness::TaskResult;
 use reinsman_protocol::{Event, EventId, ScriptJob, ScriptStep};
 use reinsman_store::Result;
 
@@ -10,10 +10,10 @@ const PAGE: usize = 256;
 
 impl SessionPerformer {
     /// A store that fails is waited for, since the script could not go on without it anyway.
-    pub(super) async fn step_script(&self, job: ScriptJob) -> Outcome {
+    pub(super) async fn step_script(&self, job: ScriptJob) -> TaskResult {
         loop {
             match self.scripts.step(job.clone(), self.logged_steps(job.script, job.since)).await {
-                Ok(step) => return Outcome::Stepped(step),
+                Ok(step) => return TaskResult::Stepped(step),
                 Err(error) => tracing::warn!("a script of {} is held up: {error}", self.lease.session),
             }
             tokio::time::sleep(std::time::Duration::from_secs(1)).await;

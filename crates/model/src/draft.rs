@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use reinsman_protocol::{
-    Call, Charge, Delta, Finish, ModelError, Object, Part, Reply, Seal, Serving, Thinking, Usage, json_depth,
+    Call, Charge, Delta, Finish, ModelError, Object, Reply, ReplyPart, Seal, Serving, Thinking, Usage,
+    json_depth,
 };
 use serde_json::Value;
 
@@ -226,17 +227,17 @@ impl<'a> Draft<'a> {
 }
 
 impl Piece {
-    fn into_part(self, author: &str, cut_off: bool) -> Part {
+    fn into_part(self, author: &str, cut_off: bool) -> ReplyPart {
         let seal = self.seal.map(|data| Seal::new(author, data));
         match self.kind {
-            Kind::Text => Part::Text(self.text),
-            Kind::Thinking => Part::Thinking(Thinking::new(self.text, seal)),
+            Kind::Text => ReplyPart::Text(self.text),
+            Kind::Thinking => ReplyPart::Thinking(Thinking::new(self.text, seal)),
             Kind::Call => {
                 let input = if cut_off { None } else { arguments(&self.text) };
                 let malformed = input.is_none().then_some(self.text);
                 let mut call = Call::new(self.id, self.name, input.unwrap_or_default()).with_seal(seal);
                 call.malformed = malformed;
-                Part::Call(call)
+                ReplyPart::Call(call)
             }
         }
     }

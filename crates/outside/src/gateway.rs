@@ -12,7 +12,7 @@ use http::{Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Limited};
 use reinsman_egress::{Body, full};
 use reinsman_harness::{OutsideAnswer, OutsideMessage};
-use reinsman_protocol::{self as protocol, ModelErrorKind, Part, Prompt};
+use reinsman_protocol::{self as protocol, ModelErrorKind, Prompt, ReplyPart};
 use serde_json::{Value, json};
 use tokio::sync::{OwnedMutexGuard, oneshot};
 
@@ -117,7 +117,7 @@ impl Gateway {
         lock(&self.asked).remove(&hash);
         if is_step && let Ok(reply) = &answer.reply {
             let theirs = reply.parts.iter().filter_map(|part| match part {
-                Part::Call(call) if !answer.closed.contains_key(&call.id) => Some(call.id.clone()),
+                ReplyPart::Call(call) if !answer.closed.contains_key(&call.id) => Some(call.id.clone()),
                 _ => None,
             });
             lock(&self.released).get_or_insert_default().extend(theirs);

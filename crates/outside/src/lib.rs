@@ -26,7 +26,7 @@ use reinsman_sandbox::Hand;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
-pub use self::own::{Harness, HarnessTurn};
+pub use self::own::{HarnessTurn, OwnHarness};
 use self::{gateway::Gateway, program::Launcher};
 
 /// How long an outside harness waits in a paused session. After that, the next one is handed what it waited for.
@@ -66,7 +66,7 @@ pub struct Setup<'a> {
     pub hand: Option<Hand>,
     pub workdir: String,
     /// For `kind: own`.
-    pub own: Option<Arc<dyn Harness>>,
+    pub own: Option<Arc<dyn OwnHarness>>,
 }
 
 impl OutsideHarnesses {

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use reinsman_protocol::{
-    Block, Body, Call, CallResult, Effort, EventId, Finish, Lenient, Message, Part, Prompt, Reply, Thinking,
-    ToolOutput, ToolSpec, text_of,
+    Block, Body, Call, CallResult, Effort, EventId, Finish, Lenient, Message, Prompt, Reply, ReplyPart,
+    Thinking, ToolOutput, ToolSpec, text_of,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -28,7 +28,7 @@ pub(super) fn prompt(request: &Value) -> Result<Prompt, String> {
         let bodies = if message["role"] == "assistant" {
             let parts = parts(content);
             names.extend(parts.iter().filter_map(|part| match part {
-                Part::Call(call) => Some((call.id.clone(), call.name.clone())),
+                ReplyPart::Call(call) => Some((call.id.clone(), call.name.clone())),
                 _ => None,
             }));
             [(!parts.is_empty()).then_some(Body::Assistant(parts)), None]
@@ -62,23 +62,23 @@ fn blocks(content: &Value) -> Vec<Block> {
     all.filter(|block| !block.as_text().is_some_and(|text| text.trim().is_empty())).collect()
 }
 
-fn parts(content: &Value) -> Vec<Part> {
+fn parts(content: &Value) -> Vec<ReplyPart> {
     let part = |block: &Value| match block["type"].as_str()? {
-        "text" => Some(Part::Text(block["text"].text().into())),
+        "text" => Some(ReplyPart::Text(block["text"].text().into())),
         "thinking" => {
             let seal = serde_json::from_str(block["signature"].as_str()?).ok()?;
-            Some(Part::Thinking(Thinking::new(block["thinking"].text(), seal)))
+            Some(ReplyPart::Thinking(Thinking::new(block["thinking"].text(), seal)))
         }
-        "tool_use" => Some(Part::Call(Call::new(
+        "tool_use" => Some(ReplyPart::Call(Call::new(
             block["id"].text(),
             block["name"].text(),
             block["input"].as_object().cloned().unwrap_or_default(),
         ))),
         _ => None,
     };
-    let plain = content.as_str().map(|text| Part::Text(text.into()));
+    let plain = content.as_str().map(|text| ReplyPart::Text(text.into()));
     let all = plain.into_iter().chain(content.items().iter().filter_map(part));
-    all.filter(|part| !matches!(part, Part::Text(text) if text.trim().is_empty())).collect()
+    all.filter(|part| !matches!(part, ReplyPart::Text(text) if text.trim().is_empty())).collect()
 }
 
 fn result(block: &Value, names: &HashMap<String, String>) -> Option<CallResult> {
@@ -97,14 +97,14 @@ pub(super) fn output(mut content: Vec<Block>, is_error: bool) -> ToolOutput {
 /// Whatever any provider wants back with its thinking travels as the signature.
 pub(super) fn message(reply: &Reply, closed: &HashMap<String, ToolOutput>, model: &Value) -> Value {
     let content = Vec::from_iter(reply.parts.iter().filter_map(|part| match part {
-        Part::Text(text) => Some(json!({"type": "text", "text": text})),
-        Part::Thinking(Thinking { text, seal, .. }) => {
+        ReplyPart::Text(text) => Some(json!({"type": "text", "text": text})),
+        ReplyPart::Thinking(Thinking { text, seal, .. }) => {
             Some(json!({"type": "thinking", "thinking": text, "signature": json!(seal).to_string()}))
         }
-        Part::Call(Call { id, .. }) if closed.contains_key(id) => {
+        ReplyPart::Call(Call { id, .. }) if closed.contains_key(id) => {
             Some(json!({"type": "tool_use", "id": id, "name": STAND_IN, "input": {}}))
         }
-        Part::Call(Call { id, name, input, .. }) => {
+        ReplyPart::Call(Call { id, name, input, .. }) => {
             Some(json!({"type": "tool_use", "id": id, "name": name, "input": input}))
         }
         _ => None,

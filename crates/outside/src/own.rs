@@ -5,26 +5,26 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use reinsman_harness::{Opening, OutsideMessage, Runner};
 use reinsman_protocol::{
-    Block, Call, EventId, ModelError, Object, Part, Prompt, Reply, ToolOutput, ToolSpec,
+    Block, Call, EventId, ModelError, Object, Prompt, Reply, ReplyPart, ToolOutput, ToolSpec,
 };
 
 use super::{Channel, Unfinished};
 
 /// A loop of your own. The log, the sandbox, policy, approvals and budgets stay ours.
 #[async_trait]
-pub trait Harness: Send + Sync {
+pub trait OwnHarness: Send + Sync {
     /// Answers a message. The future is dropped at an interrupt or a limit, and called anew after a crash.
     async fn turn(&self, turn: &HarnessTurn) -> Result<(), Box<dyn std::error::Error + Send + Sync>>;
 }
 
-/// One turn of a [`Harness`]. Each `async` method returns once its effect is on disk.
+/// One turn of a [`OwnHarness`]. Each `async` method returns once its effect is on disk.
 pub struct HarnessTurn {
     line: Channel,
     opening: Opening,
 }
 
 pub(super) async fn turn(
-    harness: Option<Arc<dyn Harness>>,
+    harness: Option<Arc<dyn OwnHarness>>,
     line: Channel,
     opening: Opening,
 ) -> Result<(), Unfinished> {
@@ -75,7 +75,7 @@ impl HarnessTurn {
 
     /// Tells the user. The last thing said is the turn's answer.
     pub async fn say(&self, text: impl Into<String>) {
-        self.line.tell(OutsideMessage::Said(Part::Text(text.into()))).await;
+        self.line.tell(OutsideMessage::Said(ReplyPart::Text(text.into()))).await;
     }
 
     /// Adds to what later turns find in [`saved`](Self::saved). A rewind takes it back.

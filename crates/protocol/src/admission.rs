@@ -66,7 +66,7 @@ impl Input {
     pub fn outline(self) -> Self {
         let emptied = |output: ToolOutput| ToolOutput::new(Vec::new(), output.is_error);
         let event = match self.event {
-            Event::UserMessage { .. } => Event::UserMessage { content: Vec::new() },
+            Event::UserMessage { .. } => Event::message_of(Vec::new()),
             Event::SystemMessage { .. } => Event::SystemMessage { content: Vec::new() },
             Event::UserCustomToolResult { custom_tool_use_id, output } => {
                 Event::UserCustomToolResult { custom_tool_use_id, output: emptied(output) }

@@ -53,7 +53,12 @@ macro_rules! events {
 }
 
 events! {
-    public "user.message" UserMessage { content: Vec<Block> },
+    public "user.message" UserMessage {
+        content: Vec<Block>,
+        /// None if a person or their program wrote it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        raw: Option<OwnMessage>,
+    },
     public "user.interrupt" UserInterrupt {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         session_thread_id: Option<ThreadId>,
@@ -222,6 +227,8 @@ events! {
     private "aside.answered" AsideAnswered(Aside),
     /// What a model had used for side work when the turn was stopped.
     private "aside.stopped" AsideStopped { usage: Usage, cost: Cost },
+    /// What a provider has reported of the thread's unfinished work. It counts only if the brain dies.
+    private "usage.reported" UsageReported(Box<Unfinished>),
     /// An input: summarise the conversation now.
     private "user.compact" UserCompact,
     /// An input: go on from a pause.
@@ -258,7 +265,11 @@ impl Event {
 
     /// A message of the user's.
     pub fn message(text: impl Into<String>) -> Self {
-        Self::UserMessage { content: vec![Block::text(text)] }
+        Self::message_of(vec![Block::text(text)])
+    }
+
+    pub fn message_of(content: Vec<Block>) -> Self {
+        Self::UserMessage { content, raw: None }
     }
 
     /// What it adds to a session's bill. Every sum of tokens or cost is a sum of these.

@@ -58,7 +58,7 @@ impl HeadlineChange {
 
     pub fn of(event: &Event) -> Option<Self> {
         Some(match event {
-            Event::UserMessage { content } => {
+            Event::UserMessage { content, .. } => {
                 Self::Asked(start_of(content.iter().filter_map(Block::as_text)))
             }
             Event::UserDefineOutcome(outcome) => Self::Asked(start_of([outcome.description.as_str()])),

@@ -78,7 +78,7 @@ type Encoded = (&'static str, Arc<[u8]>);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Body {
     User(Vec<Block>),
-    Assistant(Vec<Part>),
+    Assistant(Vec<ReplyPart>),
     /// One for each call of the message before, in the calls' order.
     Results(Vec<CallResult>),
 }
@@ -119,7 +119,7 @@ impl Message {
 /// A piece of a model's reply.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub enum Part {
+pub enum ReplyPart {
     Text(String),
     Thinking(Thinking),
     Call(Call),
@@ -179,7 +179,7 @@ impl Call {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Reply {
-    pub parts: Vec<Part>,
+    pub parts: Vec<ReplyPart>,
     pub finish: Finish,
     pub usage: Usage,
     pub cost: Cost,
@@ -195,13 +195,13 @@ pub struct Reply {
 }
 
 impl Reply {
-    pub fn new(parts: Vec<Part>) -> Self {
+    pub fn new(parts: Vec<ReplyPart>) -> Self {
         Self { parts, ..Self::default() }
     }
 
     pub fn text(&self) -> String {
         let texts = self.parts.iter().filter_map(|part| match part {
-            Part::Text(text) => Some(text.as_str()),
+            ReplyPart::Text(text) => Some(text.as_str()),
             _ => None,
         });
         texts.collect()

@@ -178,7 +178,7 @@ impl Spend {
 }
 
 /// Tokens, and what they cost.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Charge {
     pub tokens: Usage,
     pub cost: Cost,

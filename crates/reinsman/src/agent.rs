@@ -33,7 +33,7 @@ use crate::{
 pub struct Agent(Arc<Shared>);
 
 struct Shared {
-    parts: Arc<Parts>,
+    components: Arc<Components>,
     /// The definition that the next turn runs with.
     session: Mutex<Session>,
     /// Locked by the turn under way. `None` once closed.
@@ -43,7 +43,7 @@ struct Shared {
     tokio: Handle,
 }
 
-pub(crate) struct Parts {
+pub(crate) struct Components {
     pub sessions: Sessions,
     pub live: Arc<Live>,
     pub tools: Vec<Tool>,
@@ -54,7 +54,7 @@ pub(crate) struct Parts {
     pub seen: AtomicU64,
 }
 
-impl Parts {
+impl Components {
     pub(crate) fn new(sessions: Sessions, live: Arc<Live>) -> Self {
         let (tools, listeners, model_reason, steering, seen) = Default::default();
         Self { sessions, live, tools, listeners, model_reason, steering, seen }
@@ -104,7 +104,7 @@ impl Agent {
     /// Adds a message to the turn under way, for the model's next request. With no such turn, nothing is sent and
     /// this is `false`.
     pub async fn steer(&self, prompt: impl Into<Prompt>) -> Result<bool> {
-        self.0.parts.steering.send(prompt.into()).await
+        self.0.components.steering.send(prompt.into()).await
     }
 
     /// Finishes the last turn, whatever stopped it. If it was finished, this is its answer.
@@ -141,7 +141,7 @@ impl Agent {
     pub async fn close(&self) {
         self.cancel();
         if let Some(Claim::Holder(hold)) = self.0.hold.lock().await.take() {
-            hold.release(&self.0.parts).await;
+            hold.release(&self.0.components).await;
         }
     }
 
@@ -157,23 +157,23 @@ impl Agent {
 
     /// Why the first model was chosen, if none was named.
     pub fn model_reason(&self) -> Option<&str> {
-        self.0.parts.model_reason.as_deref()
+        self.0.components.model_reason.as_deref()
     }
 
     /// Goes on with another model from the next turn.
     pub fn set_model(&self, name: impl Into<String>) -> Result<()> {
-        self.0.parts.check_holder("change its model")?;
+        self.0.components.check_holder("change its model")?;
         let mut session = lock(&self.0.session);
         let mut changed = session.agent.clone();
         changed.model.id = name.into();
-        self.0.parts.sessions.check(&changed).map_err(Error::invalid)?;
+        self.0.components.sessions.check(&changed).map_err(Error::invalid)?;
         session.agent = changed;
         Ok(())
     }
 
-    pub(crate) fn assemble(parts: Parts, session: Session, hold: Claim) -> Self {
+    pub(crate) fn assemble(components: Components, session: Session, hold: Claim) -> Self {
         Self(Arc::new(Shared {
-            parts: Arc::new(parts),
+            components: Arc::new(components),
             session: Mutex::new(session),
             hold: Some(hold).into(),
             cancel: Mutex::default(),
@@ -189,30 +189,30 @@ impl Agent {
         &self,
         work: impl FnOnce(Client) -> Work + Send + 'static,
     ) -> Turn<T> {
-        self.spawn(|parts, session, cancel| work(Client::new(parts, session, cancel)))
+        self.spawn(|components, session, cancel| work(Client::new(components, session, cancel)))
     }
 
     /// What the agent works with, and the definition that its next turn runs with.
-    pub(crate) fn parts(&self) -> (Arc<Parts>, Session) {
-        (self.0.parts.clone(), lock(&self.0.session).clone())
+    pub(crate) fn components(&self) -> (Arc<Components>, Session) {
+        (self.0.components.clone(), lock(&self.0.session).clone())
     }
 
     /// Runs `work` as a turn, once the turns before it are over.
     pub(crate) fn spawn<T: Send + 'static, Work: Future<Output = Result<T>> + Send>(
         &self,
-        work: impl FnOnce(Arc<Parts>, Session, CancellationToken) -> Work + Send + 'static,
+        work: impl FnOnce(Arc<Components>, Session, CancellationToken) -> Work + Send + 'static,
     ) -> Turn<T> {
         let shared = self.0.clone();
         let cancel = lock(&self.0.cancel).child_token();
         let (sender, events) = mpsc::unbounded_channel();
-        let ((parts, session), token) = (self.parts(), cancel.clone());
+        let ((components, session), token) = (self.components(), cancel.clone());
         let task = self.0.tokio.spawn(async move {
             let hold = shared.hold.lock().await;
             hold.as_ref().ok_or_else(|| Error::Session("the agent is closed".into()))?;
-            shared.parts.listeners.set(Some(sender));
-            let done = work(parts, session, token).await;
-            shared.parts.steering.close().await;
-            shared.parts.listeners.set(None);
+            shared.components.listeners.set(Some(sender));
+            let done = work(components, session, token).await;
+            shared.components.steering.close().await;
+            shared.components.listeners.set(None);
             done
         });
         Turn::new(events, task, cancel)
@@ -222,8 +222,8 @@ impl Agent {
 impl Drop for Shared {
     fn drop(&mut self) {
         if let Some(Claim::Holder(hold)) = self.hold.get_mut().take() {
-            let parts = self.parts.clone();
-            self.tokio.spawn(async move { hold.release(&parts).await });
+            let components = self.components.clone();
+            self.tokio.spawn(async move { hold.release(&components).await });
         }
     }
 }
@@ -267,9 +267,9 @@ impl Hold {
         }
     }
 
-    async fn release(self, parts: &Parts) {
-        parts.live.close().await;
-        if let Ok(session) = parts.sessions.get(self.session).await {
+    async fn release(self, components: &Components) {
+        components.live.close().await;
+        if let Ok(session) = components.sessions.get(self.session).await {
             session.let_go().await;
         }
     }

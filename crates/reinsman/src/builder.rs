@@ -10,19 +10,19 @@ use futures::FutureExt;
 use reinsman_harness::{ContextView, Ruling};
 use reinsman_live::{Live, Memory, Owner, PersonalFolders, Published, Sandbox};
 use reinsman_model::Model;
-use reinsman_outside::Harness;
+use reinsman_outside::OwnHarness;
 use reinsman_protocol::{
     self as protocol, Access, Builtin, Edit, EffortConfig, HarnessConfig, HarnessKind, McpServer, McpToolset,
     ModelFacts, Object, Place, Session,
 };
-use reinsman_runtime::{Marks, Role, Runtime};
+use reinsman_runtime::{Marks, ProcessRole, Runtime};
 use reinsman_sandbox::Lifetime;
 use reinsman_store::{SqliteStore, Store, TenantName};
 use serde_json::json;
 
 use crate::{
     Agent, Config, Error, Result, Subject, Tool,
-    agent::{Claim, Hold, Parts},
+    agent::{Claim, Components, Hold},
     config::Document,
     event::Listeners,
     history::IMPORTED,
@@ -142,7 +142,7 @@ impl Builder {
     }
 
     /// Gives the loop to a harness of your own.
-    pub fn own_harness(mut self, harness: impl Harness + 'static) -> Self {
+    pub fn own_harness(mut self, harness: impl OwnHarness + 'static) -> Self {
         self.owner.harness = Some(Arc::new(harness));
         self.config(Config::of(json!({ "harness": { "kind": HarnessKind::Own } })))
     }
@@ -247,11 +247,11 @@ impl Builder {
             model_reason = Some(choice.reason);
         }
         let live = Live::new(services, owner);
-        let role = Role::Holder(Marks::of_holders(&data_dir));
+        let role = ProcessRole::Holder(Marks::of_holders(&data_dir));
         let sessions = Runtime::in_role(role, store, live.clone()).sessions_of(&TenantName::default());
         sessions.check(&session.agent).map_err(Error::invalid)?;
         Ok(Agent::assemble(
-            Parts { tools, listeners, model_reason, ..Parts::new(sessions, live) },
+            Components { tools, listeners, model_reason, ..Components::new(sessions, live) },
             session,
             Claim::Holder(hold),
         ))

@@ -50,13 +50,13 @@ pub fn for_one_turn(mut builder: Builder) -> Builder {
 
 /// Fails as the agent's sandbox would, in its directory or, if it works in copies, in one of its own.
 pub async fn check_sandbox(agent: &Agent, works_in_copies: bool) -> Result<()> {
-    let (parts, session) = agent.parts();
+    let (components, session) = agent.components();
     let directory = match &session.place {
         // The turn itself says what to do about one that is gone.
         Place::Directory(directory) if !works_in_copies && directory.exists() => Some(&**directory),
         _ => None,
     };
-    parts
+    components
         .live
         .services()
         .sandboxes
@@ -89,9 +89,9 @@ pub fn machine_of(config: &Config) -> Result<Machine> {
 
 /// Finds each model's credentials, or downloads and starts it, as a turn of its own.
 pub fn prepare_models(agent: &Agent, names: Vec<String>) -> Turn<()> {
-    agent.spawn(|parts, _, _| async move {
+    agent.spawn(|components, _, _| async move {
         for name in names {
-            let model = parts.live.services().models.get(&name).await;
+            let model = components.live.services().models.get(&name).await;
             model.map_err(|error| Error::Model(error.to_string()))?;
         }
         Ok(())

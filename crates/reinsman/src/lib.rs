@@ -58,10 +58,11 @@ pub mod extend {
     pub use reinsman_harness::{ContextView, Ruling, ViewMessage};
     pub use reinsman_live::{Memory, Sandbox};
     pub use reinsman_model::Model;
-    pub use reinsman_outside::{Harness, HarnessTurn};
+    pub use reinsman_outside::{HarnessTurn, OwnHarness as Harness};
     pub use reinsman_protocol::{
         Block, Body, Call, CallResult, Citations, Cost, Delta, Edit, Effort, Finish, Message, ModelError,
-        ModelErrorKind, Notice, Object, Part, Prompt, Reply, Seal, Source, Thinking, ToolOutput, ToolSpec,
+        ModelErrorKind, Notice, Object, Prompt, Reply, ReplyPart as Part, Seal, Source, Thinking, ToolOutput,
+        ToolSpec,
     };
 
     /// A store keeps the log's own types, so these, unlike the rest, may change in any release.

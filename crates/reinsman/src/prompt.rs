@@ -43,7 +43,7 @@ impl Prompt {
         if self.0.is_empty() {
             return Err(Error::invalid("the prompt is empty"));
         }
-        Ok(Logged::UserMessage { content: self.0 })
+        Ok(Logged::message_of(self.0))
     }
 }
 

@@ -20,6 +20,9 @@ use crate::{
 /// How long an idle session stays folded, so that a prompt answer from the client does not replay its log.
 pub(crate) const STAY_AWAKE: Duration = Duration::from_secs(3);
 
+/// How often what providers have reported of unfinished work is logged. A shorter request costs no commit for it.
+const CHARGES_EVERY: Duration = Duration::from_secs(2);
+
 /// Drives a session while it has work, unless another process does.
 pub(crate) async fn run(runtime: &Runtime, session: SessionId, mailbox: &Mailbox) -> Result<()> {
     let shared = &runtime.0;
@@ -76,6 +79,7 @@ async fn drive(runtime: &Runtime, lease: Lease, mailbox: &Mailbox) -> Result<()>
     harness.set_queue(store.queued(lease.session).await?);
     let mut tasks = Tasks::new(runtime.clone(), performer.clone());
     let mut saved = harness.length();
+    let mut charges_due = Box::pin(tokio::time::sleep(CHARGES_EVERY));
     loop {
         let now = effects.now();
         let phase = *phases.borrow_and_update();
@@ -118,8 +122,15 @@ async fn drive(runtime: &Runtime, lease: Lease, mailbox: &Mailbox) -> Result<()>
                 Ok(()) = lapses.changed() => append(shared, lease, Vec::new(), &harness, Vec::new()).await?,
                 report = tasks.next() => match report {
                     Report::Preview(preview) => followers.publish(lease.session, || Signal::Preview(saved, preview)),
-                    Report::Done(outcome) => break harness.complete(*outcome, effects.now()),
+                    Report::Done(result) => break harness.complete(*result, effects.now()),
                 },
+                () = &mut charges_due, if !wanted.is_empty() => {
+                    charges_due.set(tokio::time::sleep(CHARGES_EVERY));
+                    harness.set_charges(tasks.charges());
+                    if harness.log_charges(effects.now()) {
+                        break;
+                    }
+                }
                 () = tokio::time::sleep(stay_awake), if wanted.is_empty() => return Ok(()),
             }
         }

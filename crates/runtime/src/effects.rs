@@ -3,7 +3,7 @@
 use std::{io, sync::Arc};
 
 use async_trait::async_trait;
-use reinsman_harness::{Effect, FileLocation, Graded, Grading, Host, Outcome};
+use reinsman_harness::{Effect, FileLocation, Graded, Grading, Host, TaskResult};
 use reinsman_protocol::{Entry, EventId, Files, Move, Session, SessionId, Timestamp, Unrestored};
 use reinsman_store::{Lease, Result, Write};
 
@@ -74,8 +74,8 @@ pub trait Effects: Host {
 
 #[async_trait]
 pub trait Performer: Send + Sync {
-    /// Does not fail: a failure is an outcome. The future is dropped if the harness loses interest.
-    async fn perform(&self, session: &Session, effect: Effect, previews: Previews) -> Outcome;
+    /// Does not fail: a failure is a result. The future is dropped if the harness loses interest.
+    async fn perform(&self, session: &Session, effect: Effect, previews: Previews) -> TaskResult;
 
     /// Brings the session's files here from where they `last` were. Returns what must be logged of that.
     async fn arrive(&self, _: &Session, _last: &FileLocation) -> Result<Option<Move>> {

@@ -43,7 +43,7 @@ pub use self::{
     follow::{Follower, Update},
     handle::{SessionHandle, Sessions},
     mark::{Mark, Marks},
-    role::Role,
+    role::ProcessRole,
     tasks::{Meter, Previews},
 };
 use self::{cluster::Phase, follow::Followers, supervisor::Mailbox};
@@ -55,7 +55,7 @@ pub struct Runtime(Arc<Shared>);
 struct Shared {
     store: Arc<dyn Store>,
     effects: Arc<dyn Effects>,
-    role: Role,
+    role: ProcessRole,
     followers: Followers,
     grader: OnceLock<Arc<dyn Grader>>,
     /// The sessions that have a supervisor.
@@ -68,10 +68,10 @@ struct Shared {
 
 impl Runtime {
     pub fn new(store: Arc<dyn Store>, effects: Arc<dyn Effects>) -> Self {
-        Self::in_role(Role::Alone, store, effects)
+        Self::in_role(ProcessRole::Alone, store, effects)
     }
 
-    pub fn in_role(role: Role, store: Arc<dyn Store>, effects: Arc<dyn Effects>) -> Self {
+    pub fn in_role(role: ProcessRole, store: Arc<dyn Store>, effects: Arc<dyn Effects>) -> Self {
         Self(Arc::new(Shared {
             store,
             effects,

@@ -8,7 +8,7 @@ use reinsman_store::Result;
 
 use crate::{Mark, Marks, Runtime, SessionHandle, Sessions};
 
-pub enum Role {
+pub enum ProcessRole {
     /// Drives whatever it wakes, and no other process can join in.
     Alone,
     /// Drives whatever it wakes, and marks each session for as long as a client of its own listens.
@@ -19,7 +19,7 @@ pub enum Role {
     Guest(Box<dyn Fn(SessionId) -> bool + Send + Sync>),
 }
 
-impl Role {
+impl ProcessRole {
     /// A guest of the sessions that other processes hold in this data directory.
     pub fn guest_in(data_dir: &Path) -> Self {
         let holders = Marks::of_holders(data_dir);
@@ -30,9 +30,11 @@ impl Role {
 impl Runtime {
     pub(crate) async fn may_drive(&self, session: SessionId) -> Result<bool> {
         Ok(match self.0.role {
-            Role::Alone | Role::Holder(_) => true,
-            Role::Server(_) => self.0.store.session(session).await?.is_none_or(|it| !is_held(&it.session)),
-            Role::Guest(_) => false,
+            ProcessRole::Alone | ProcessRole::Holder(_) => true,
+            ProcessRole::Server(_) => {
+                self.0.store.session(session).await?.is_none_or(|it| !is_held(&it.session))
+            }
+            ProcessRole::Guest(_) => false,
         })
     }
 }
@@ -40,22 +42,22 @@ impl Runtime {
 impl Sessions {
     /// Whether this process leaves all driving, and all custom tools, to another.
     pub fn is_guest(&self) -> bool {
-        matches!(self.runtime.0.role, Role::Guest(_))
+        matches!(self.runtime.0.role, ProcessRole::Guest(_))
     }
 
     /// Whether some process would act on an input that is sent now.
     pub fn is_live(&self, session: &Session) -> bool {
         match &self.runtime.0.role {
-            Role::Alone | Role::Holder(_) => true,
-            Role::Server(holders) => !is_held(session) || holders.has(session.id),
-            Role::Guest(is_live) => is_live(session.id),
+            ProcessRole::Alone | ProcessRole::Holder(_) => true,
+            ProcessRole::Server(holders) => !is_held(session) || holders.has(session.id),
+            ProcessRole::Guest(is_live) => is_live(session.id),
         }
     }
 
     /// Shows other processes that this one holds the session and listens for its inputs.
     pub fn mark_live(&self, session: SessionId) -> Option<Mark> {
         match &self.runtime.0.role {
-            Role::Holder(holders) => holders.put(session),
+            ProcessRole::Holder(holders) => holders.put(session),
             _ => None,
         }
     }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use futures::FutureExt;
-use reinsman_harness::{Effect, Harness, Outcome, Task};
+use reinsman_harness::{Effect, Harness, Task, TaskResult};
 use reinsman_protocol::{Charge, Delta, EventId, Fault, Session, ThreadId, Timestamp};
 use reinsman_store::{Error, Result};
 use tokio::sync::mpsc;
@@ -19,7 +19,7 @@ pub(crate) struct Tasks {
     performer: Arc<dyn Performer>,
     running: Vec<Running>,
     started: u64,
-    /// Previews share the outcomes' channel, which is read only between commits, so none runs ahead of the log.
+    /// Previews share the results' channel, which is read only between commits, so none runs ahead of the log.
     sender: mpsc::UnboundedSender<(u64, Report)>,
     reports: mpsc::UnboundedReceiver<(u64, Report)>,
 }
@@ -33,7 +33,7 @@ struct Running {
 
 pub(crate) enum Report {
     Preview(Update),
-    Done(Box<Outcome>),
+    Done(Box<TaskResult>),
 }
 
 impl Tasks {
@@ -81,15 +81,15 @@ impl Tasks {
             let previews = Previews { number, sender: sender.clone(), begun: None, meter: meter.clone() };
             let runtime = self.runtime.clone();
             let handle = reinsman_task::spawn(async move {
-                let outcome = AssertUnwindSafe(perform(&runtime, &*performer, &session, effect, previews))
+                let result = AssertUnwindSafe(perform(&runtime, &*performer, &session, effect, previews))
                     .catch_unwind()
                     .await;
-                let outcome = match outcome {
-                    Ok(Ok(outcome)) => outcome,
+                let result = match result {
+                    Ok(Ok(result)) => result,
                     Ok(Err(error)) => named.failed(error.into()),
                     Err(_panic) => named.failed(Fault::harness("an internal error; see the log")),
                 };
-                sender.send((number, Report::Done(Box::new(outcome)))).ok();
+                sender.send((number, Report::Done(Box::new(result)))).ok();
             });
             self.running.push(Running {
                 task: task.clone(),
@@ -121,11 +121,13 @@ async fn perform(
     session: &Session,
     effect: Effect,
     previews: Previews,
-) -> Result<Outcome> {
+) -> Result<TaskResult> {
     Ok(match (effect, runtime.0.grader.get()) {
         (Effect::Grade(grading), Some(grader)) => {
             let (graded, _) = runtime.find(session.id).await?.ok_or(Error::NotFound)?;
-            Outcome::Graded(grader.grade(graded.sessions().clone(), session, grading, previews.meter).await)
+            TaskResult::Graded(
+                grader.grade(graded.sessions().clone(), session, grading, previews.meter).await,
+            )
         }
         (effect, _) => performer.perform(session, effect, previews).await,
     })

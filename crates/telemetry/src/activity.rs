@@ -7,7 +7,7 @@ use reinsman_protocol::{
     ToolOutput, ToolUse, text_of,
 };
 
-use crate::work::{Chat, Parts, Tool, Turn, What, Work, clipped, failure_name, stop_name};
+use crate::work::{Chat, Contents, Tool, Turn, What, Work, clipped, failure_name, stop_name};
 
 pub(crate) struct Activity {
     primary: ThreadId,
@@ -188,12 +188,12 @@ impl Activity {
     fn note_content(&mut self, entry: &Entry) {
         let Some(Run { turn, request, .. }) = self.threads.get_mut(&entry.thread_id) else { return };
         match (&entry.event, request) {
-            (Event::UserMessage { content } | Event::ThreadMessageReceived { content, .. }, _) => {
+            (Event::UserMessage { content, .. } | Event::ThreadMessageReceived { content, .. }, _) => {
                 turn.what.input.add_text(content);
             }
             (Event::AgentMessage { content }, Some(request)) => {
                 request.what.output.add_text(content);
-                turn.what.output = Parts::default();
+                turn.what.output = Contents::default();
                 turn.what.output.add_text(content);
             }
             _ => {}

@@ -29,8 +29,8 @@ pub(crate) struct Turn {
     pub agent: String,
     pub stop: &'static str,
     pub is_subagent: bool,
-    pub input: Parts,
-    pub output: Parts,
+    pub input: Contents,
+    pub output: Contents,
 }
 
 #[derive(Default)]
@@ -43,7 +43,7 @@ pub(crate) struct Chat {
     pub finish: Option<Finish>,
     pub has_calls: bool,
     pub response_id: Option<String>,
-    pub output: Parts,
+    pub output: Contents,
 }
 
 pub(crate) struct Tool {
@@ -60,14 +60,14 @@ pub(crate) struct Tool {
 
 /// The parts of a message in the conventions' form, up to a fixed size.
 #[derive(Clone, Default)]
-pub(crate) struct Parts {
+pub(crate) struct Contents {
     parts: Vec<Value>,
     bytes: usize,
 }
 
 const MAX_CONTENT_BYTES: usize = 16 * 1024;
 
-impl Parts {
+impl Contents {
     pub(crate) fn add_text(&mut self, content: &[Block]) {
         for text in content.iter().filter_map(Block::as_text) {
             let text = clipped(text);

@@ -21,7 +21,7 @@ use walkdir::WalkDir;
 use crate::{
     Task,
     suite::{
-        check::{Parts, TaskCheck, named},
+        check::{SplitCheck, TaskCheck, named},
         lay_over,
     },
 };
@@ -46,7 +46,7 @@ impl Task {
         let Some(source) = self.part("checks").filter(|_| self.harbor.is_none()) else {
             return Ok(Vec::new());
         };
-        let parts = self.parts();
+        let split = self.split();
         let mut files = Vec::new();
         for entry in WalkDir::new(&source).min_depth(1).sort_by_file_name() {
             let entry = entry?;
@@ -54,13 +54,13 @@ impl Task {
             files.extend((!entry.file_type().is_dir()).then(|| path.to_owned()));
         }
         let names = |command: &str, file: &Path| named(command).any(|path| file.starts_with(path));
-        let is_judges = |file: &Path| parts.iter().flat_map(|it| &it.judge).any(|judge| names(judge, file));
+        let is_judges = |file: &Path| split.iter().flat_map(|it| &it.judge).any(|judge| names(judge, file));
 
         // A check that is one command does not say what it needs, so it gets all that is not known to be an answer.
-        let mut commands = self.manifest.checks.iter().zip(&parts);
+        let mut commands = self.manifest.checks.iter().zip(&split);
         let needs_any =
-            commands.any(|(it, parts)| matches!(it, TaskCheck::Command(_)) && parts.uses_checks());
-        let mut texts = String::from_iter(parts.iter().map(|it| format!("{}\n", it.run)));
+            commands.any(|(it, split)| matches!(it, TaskCheck::Command(_)) && split.uses_checks());
+        let mut texts = String::from_iter(split.iter().map(|it| format!("{}\n", it.run)));
         for file in files.iter().filter(|file| needs_any && !is_judges(file)) {
             texts.extend(script(&source.join(file))?);
         }
@@ -75,16 +75,16 @@ impl Task {
 
     /// Whether a check both runs on the work and holds it against `checks/` in one sandbox.
     pub fn judges_beside_the_work(&self) -> bool {
-        self.parts().iter().any(|parts| parts.judge.is_none() && parts.uses_checks())
+        self.split().iter().any(|split| split.judge.is_none() && split.uses_checks())
     }
 
-    fn parts(&self) -> Vec<Parts> {
+    fn split(&self) -> Vec<SplitCheck> {
         let source = self.part("checks");
-        self.manifest.checks.iter().map(|check| check.parts(source.as_deref())).collect()
+        self.manifest.checks.iter().map(|check| check.split(source.as_deref())).collect()
     }
 }
 
-impl Parts {
+impl SplitCheck {
     fn uses_checks(&self) -> bool {
         self.run.contains("CHECKS")
     }
@@ -111,7 +111,7 @@ impl Runs {
         let path = if is_sandboxed { format!("{INSIDE}/{name}") } else { copy.display().to_string() };
         let resolved = |text: &str| VARIABLE.replace_all(text, NoExpand(&path)).into_owned();
 
-        let commands = task.parts().into_iter().map(|it| resolved(&format!("{UNLISTED_BASH}{}", it.run)));
+        let commands = task.split().into_iter().map(|it| resolved(&format!("{UNLISTED_BASH}{}", it.run)));
         let mut checks = Checks::new(commands.collect(), task.timeout());
         // Such as a Python script that looks it up.
         let mut needs_variable = checks.commands.iter().any(|command| command.contains("CHECKS"));
@@ -152,10 +152,9 @@ impl Judges {
         let folder = tempfile::tempdir()?;
         let copy = folder.path().join("checks");
         fs::create_dir(&copy)?;
-        task.part("checks").iter().try_for_each(|source| lay_over(source, &copy))?;
         let (mut commands, mut indexes) = (Vec::new(), Vec::new());
-        for (index, (parts, run)) in task.parts().into_iter().zip(runs).enumerate() {
-            let Some(judge) = parts.judge.filter(|_| run.passed) else { continue };
+        for (index, (split, run)) in task.split().into_iter().zip(runs).enumerate() {
+            let Some(judge) = split.judge.filter(|_| run.passed) else { continue };
             fs::write(folder.path().join(index.to_string()), &run.captured)?;
             // Only the end of a longer output is kept.
             let most = Check::MAX_CAPTURED;
@@ -165,6 +164,8 @@ impl Judges {
             });
             indexes.push(index);
         }
+        let source = task.part("checks").filter(|_| !commands.is_empty());
+        source.iter().try_for_each(|source| lay_over(source, &copy))?;
         Ok(Self { checks: Checks::new(commands, task.timeout()), folder, indexes })
     }
 }

@@ -37,7 +37,7 @@ pub(crate) enum TaskCheck {
     Judged { run: String, judge: String },
 }
 
-pub(crate) struct Parts {
+pub(crate) struct SplitCheck {
     /// It writes what is to be judged to descriptor 3.
     pub run: String,
     /// It reads that as its standard input.
@@ -61,15 +61,15 @@ impl TaskCheck {
     }
 
     /// One command is cut in two if it ends in a comparison.
-    pub(crate) fn parts(&self, checks: Option<&Path>) -> Parts {
+    pub(crate) fn split(&self, checks: Option<&Path>) -> SplitCheck {
         match self {
             Self::Judged { run, judge } => {
-                Parts { run: format!("exec >&3\n{run}"), judge: Some(judge.clone()) }
+                SplitCheck { run: format!("exec >&3\n{run}"), judge: Some(judge.clone()) }
             }
             Self::Command(command) => Some(command.trim_end())
                 .filter(|command| !BRANCH.is_match(command))
                 .and_then(|command| comparison(command, checks).or_else(|| test(command)))
-                .unwrap_or_else(|| Parts { run: command.clone(), judge: None }),
+                .unwrap_or_else(|| SplitCheck { run: command.clone(), judge: None }),
         }
     }
 }
@@ -80,24 +80,24 @@ pub(crate) fn named(command: &str) -> impl Iterator<Item = &Path> {
     paths.map(|path| Path::new(path.as_str().trim_start_matches("/./").trim_start_matches('/')))
 }
 
-fn comparison(command: &str, checks: Option<&Path>) -> Option<Parts> {
+fn comparison(command: &str, checks: Option<&Path>) -> Option<SplitCheck> {
     let found = COMPARISON.captures(command)?;
     let (last, work) = (found.name("command")?, found.name("first").or(found.name("second"))?);
     let judge = format!("{}-{}", &command[last.start()..work.start()], &command[work.end()..]);
     let wanted = checks?.join(named(&judge).next()?).symlink_metadata().ok()?;
     let is_one_word = work.as_str().strip_prefix("<(").is_none_or(closes_at_its_end);
-    (is_one_word && wanted.is_file() && wanted.len() < Check::MAX_CAPTURED as u64).then(|| Parts {
+    (is_one_word && wanted.is_file() && wanted.len() < Check::MAX_CAPTURED as u64).then(|| SplitCheck {
         run: format!("{}cat {} >&3", &command[..last.start()], work.as_str()),
         judge: Some(judge),
     })
 }
 
-fn test(command: &str) -> Option<Parts> {
+fn test(command: &str) -> Option<SplitCheck> {
     let rest = TEST_END.captures(command)?.get(1)?;
     TEST_START.captures_iter(command).find_map(|found| {
         let test = found.get(1)?;
         let word = command.get(test.end()..rest.start())?;
-        closes_at_its_end(word.strip_prefix("\"$(")?.strip_suffix('"')?).then(|| Parts {
+        closes_at_its_end(word.strip_prefix("\"$(")?.strip_suffix('"')?).then(|| SplitCheck {
             run: format!("{}printf %s {word} >&3", &command[..test.start()]),
             judge: Some(format!("{}\"$(cat)\"{}", test.as_str(), rest.as_str())),
         })

@@ -1,8 +1,8 @@
 //! The next step when the loop is an outside harness's: give it a turn, and deal with each thing that it says.
 
 use reinsman_protocol::{
-    Block, Body, Call, Event, EventId, Fault, Finish, HandId, Limit, MAIN_ENVIRONMENT, Part, Permission,
-    Prompt, Reply, StopReason, ToolOutput,
+    Block, Body, Call, Event, EventId, Fault, Finish, HandId, Limit, MAIN_ENVIRONMENT, Permission, Prompt,
+    Reply, ReplyPart, StopReason, ToolOutput,
 };
 
 use super::{
@@ -73,10 +73,12 @@ fn answer(at: At<'_>, outside: &Outside, received: &Received, hand: HandId) -> N
         OutsideMessage::Step(prompt) | OutsideMessage::Request(prompt) => {
             results_in(at, prompt).unwrap_or_else(|| ask_model(at))
         }
-        OutsideMessage::Said(Part::Text(text)) => {
+        OutsideMessage::Said(ReplyPart::Text(text)) => {
             log(Event::AgentMessage { content: vec![Block::text(text)] })
         }
-        OutsideMessage::Said(Part::Thinking(thinking)) => log(Event::AgentThinking { raw: thinking.clone() }),
+        OutsideMessage::Said(ReplyPart::Thinking(thinking)) => {
+            log(Event::AgentThinking { raw: thinking.clone() })
+        }
         OutsideMessage::Call(call, runner) => judge(at, received.id, call, *runner),
         OutsideMessage::Result(id, output)
             if let Some(call) = running_calls(at).find(|call| call.shown_id == *id) =>

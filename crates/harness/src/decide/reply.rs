@@ -1,8 +1,8 @@
 //! Turns a model's reply into events, once each of its calls has a verdict.
 
 use reinsman_protocol::{
-    Block, Call, CallDetail, Evaluation, Event, EventId, Finish, HookEvent, Judgement, Object, Part,
-    Permission, Policy, Reply, ReplyDetail, ScriptCall, ToolUse,
+    Block, Call, CallDetail, Evaluation, Event, EventId, Finish, HookEvent, Judgement, Object, Permission,
+    Policy, Reply, ReplyDetail, ReplyPart, ScriptCall, ToolUse,
 };
 
 use super::{Draft, Next};
@@ -28,11 +28,11 @@ pub(super) fn record(at: At<'_>, request: EventId, reply: &Reply) -> Next {
     for (index, part) in reply.parts.iter().enumerate() {
         let id = request.part(index);
         let event = match part {
-            Part::Text(text) if !text.trim().is_empty() => {
+            ReplyPart::Text(text) if !text.trim().is_empty() => {
                 Event::AgentMessage { content: vec![Block::text(text)] }
             }
-            Part::Thinking(thinking) => Event::AgentThinking { raw: thinking.clone() },
-            Part::Call(made) => {
+            ReplyPart::Thinking(thinking) => Event::AgentThinking { raw: thinking.clone() },
+            ReplyPart::Call(made) => {
                 let dispatched = lazy_tools::dispatched(at, made);
                 let call = dispatched.as_ref().unwrap_or(made);
                 let mut event = match announce(at, id, call, reply.finish, &passed) {

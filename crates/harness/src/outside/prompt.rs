@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use reinsman_protocol::{Body, CallResult, Message, Part, Prompt};
+use reinsman_protocol::{Body, CallResult, Message, Prompt, ReplyPart};
 
 use super::{OutsideMessage, tools};
 use crate::{
@@ -37,8 +37,10 @@ pub(crate) fn build(at: At<'_>) -> Option<Prompt> {
 
 /// Puts back the calls that the outside harness was not shown, and the results that the log has otherwise than it does.
 fn restore(message: &mut Arc<Message>, outside: &Outside) {
-    let part = |part: &Part| match part {
-        Part::Call(call) if let Some(made) = outside.calls.get(&call.id) => Part::Call(made.clone()),
+    let part = |part: &ReplyPart| match part {
+        ReplyPart::Call(call) if let Some(made) = outside.calls.get(&call.id) => {
+            ReplyPart::Call(made.clone())
+        }
         _ => part.clone(),
     };
     let result = |result: &CallResult| {

@@ -88,7 +88,7 @@ impl Thread {
             event if event.starts_turn() => {
                 hooks.may_resume = true;
                 hooks.start_counting_afresh();
-                if let Event::UserMessage { content } = event
+                if let Event::UserMessage { content, .. } = event
                     && has(HookEvent::UserPromptSubmit)
                 {
                     let is_only_news = !self.owes_reply && self.calls.is_empty();

@@ -19,7 +19,7 @@ pub(crate) struct Named {
 
 impl Named {
     pub(super) fn note_message(&mut self, event: &Event) {
-        let Event::UserMessage { content } = event else { return };
+        let Event::UserMessage { content, .. } = event else { return };
         let text = text_of(content);
         let word = text.split_whitespace().next().and_then(|word| word.strip_prefix('/'));
         let is_name = |name: &&str| name.len() <= MAX_PATH_BYTES && !name.contains('/');

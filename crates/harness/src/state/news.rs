@@ -9,7 +9,7 @@ pub(super) fn of(entry: &Entry, is_primary: bool) -> Option<Item> {
     let from_user = |content| Item::from_user(entry.position, content);
     let note = |text| Item::note(entry.position, text);
     Some(match &entry.event {
-        Event::UserMessage { content } => from_user(content.clone()),
+        Event::UserMessage { content, .. } => from_user(content.clone()),
         Event::ThreadMessageReceived {
             content,
             from_session_thread_id: from,

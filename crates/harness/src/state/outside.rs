@@ -3,8 +3,8 @@
 use std::{collections::HashMap, sync::Arc};
 
 use reinsman_protocol::{
-    Call, Entry, Event, EventId, Finish, HarnessConfig, HarnessKind, Message, ModelErrorKind, Part, Reply,
-    Seal, ToolOutput,
+    Call, Entry, Event, EventId, Finish, HarnessConfig, HarnessKind, Message, ModelErrorKind, Reply,
+    ReplyPart, Seal, ToolOutput,
 };
 use serde::{Deserialize, Serialize};
 
@@ -115,19 +115,19 @@ impl Outside {
         }
     }
 
-    pub(crate) fn seal_of(&self, reply: &[Part]) -> Option<Seal> {
+    pub(crate) fn seal_of(&self, reply: &[ReplyPart]) -> Option<Seal> {
         self.seals.get(&first_call(reply)?.id).cloned()
     }
 
     pub(crate) fn answer(&self) -> OutsideAnswer {
         let closed = self.step.parts.iter().filter_map(|part| match part {
-            Part::Call(call) => Some((call.id.clone(), self.outputs.get(&call.id)?.clone())),
+            ReplyPart::Call(call) => Some((call.id.clone(), self.outputs.get(&call.id)?.clone())),
             _ => None,
         });
         OutsideAnswer { closed: closed.collect(), reply: Ok(self.step.clone()) }
     }
 }
 
-fn first_call(parts: &[Part]) -> Option<&Call> {
-    parts.iter().find_map(|part| if let Part::Call(call) = part { Some(call) } else { None })
+fn first_call(parts: &[ReplyPart]) -> Option<&Call> {
+    parts.iter().find_map(|part| if let ReplyPart::Call(call) = part { Some(call) } else { None })
 }

@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, sync::OnceLock};
 
 use reinsman_protocol::{
-    Agent, Builtin, CallResult, Entry, Event, EventId, Failure, Finish, HandId, MAIN_ENVIRONMENT,
-    ModelErrorKind, Nudge, Part as ReplyPart, PartName, Reply, ReplyDetail, Said, Status, StopReason,
-    Subject, ThreadId, ThreadRef, Timestamp, ToolOutput, ToolUse, Usage, WorkflowRunId, text_of,
+    Agent, Builtin, CallResult, Charge, Entry, Event, EventId, Failure, Finish, HandId, MAIN_ENVIRONMENT,
+    ModelErrorKind, Nudge, PartName, Reply, ReplyDetail, ReplyPart, Said, Status, StopReason, Subject,
+    ThreadId, ThreadRef, Timestamp, ToolOutput, ToolUse, Unfinished, Usage, WorkflowRunId, text_of,
 };
 use serde::{Deserialize, Serialize};
 
@@ -48,6 +48,8 @@ pub(crate) struct Thread {
     /// The view ends on something that the model has not answered.
     pub owes_reply: bool,
     pub request: Option<Request>,
+    /// What has been reported of work that no event has charged for yet.
+    pub unfinished: Unfinished,
     /// The calls of the last reply, until all have results.
     pub calls: Vec<OpenCall>,
     pub hooks: HookState,
@@ -152,6 +154,7 @@ impl Thread {
             system_messages: Vec::new(),
             owes_reply: false,
             request: None,
+            unfinished: Unfinished::default(),
             calls: Vec::new(),
             hooks: HookState::default(),
             retry: RetryState::default(),
@@ -163,6 +166,7 @@ impl Thread {
 
     pub(super) fn apply(&mut self, entry: &Entry) {
         self.apply_to_hooks(entry);
+        self.track_unfinished(&entry.event);
         if !parts::advisor::is_advice(self, &entry.event) {
             self.deferred.extend(news::of(entry, self.parent.is_none()));
         }
@@ -293,6 +297,16 @@ impl Thread {
     }
 
     /// An outside harness may speak with no request open, and its log may be imported for a native agent.
+    fn track_unfinished(&mut self, event: &Event) {
+        match event {
+            Event::UsageReported(unfinished) => self.unfinished = **unfinished,
+            Event::ModelRequestEnd { .. } => self.unfinished.request = Charge::default(),
+            Event::ThreadIdle { .. } => self.unfinished = Unfinished::default(),
+            event if event.charge().is_some() => self.unfinished.side_work = Charge::default(),
+            _ => {}
+        }
+    }
+
     fn add_to_reply(&mut self, entry: &Entry, part: ReplyPart) {
         if let Some(request) = &mut self.request {
             return request.parts.push(part);

@@ -35,7 +35,7 @@ impl ShownUrls {
     /// `answered` is the call that the event is the result of.
     pub(super) fn apply(&mut self, event: &Event, answered: Option<&OpenCall>) {
         match (event, answered) {
-            (Event::UserMessage { content }, _) => self.add(Source::User, texts(content)),
+            (Event::UserMessage { content, .. }, _) => self.add(Source::User, texts(content)),
             (Event::UserDefineOutcome(outcome), _) => {
                 self.add(Source::User, vec![&outcome.description, outcome.rubric.text()]);
             }

@@ -5,7 +5,9 @@ mod weight;
 
 use std::{collections::HashSet, sync::Arc};
 
-use reinsman_protocol::{Block, Body, CallResult, EventId, Message, Notice, Part, Seal, Source, ToolOutput};
+use reinsman_protocol::{
+    Block, Body, CallResult, EventId, Message, Notice, ReplyPart, Seal, Source, ToolOutput,
+};
 use serde::{Deserialize, Serialize};
 
 use self::weight::weight;
@@ -49,7 +51,12 @@ const MAX_CALL_ID: usize = 40;
 
 impl View {
     /// Adds a reply, unless nothing is left of it without its blank text.
-    pub(super) fn push_reply(&mut self, mut position: u64, parts: Vec<Part>, seal: Option<Seal>) -> bool {
+    pub(super) fn push_reply(
+        &mut self,
+        mut position: u64,
+        parts: Vec<ReplyPart>,
+        seal: Option<Seal>,
+    ) -> bool {
         let mut body = Body::Assistant(parts);
         if !repair(&mut body) {
             return false;
@@ -184,7 +191,7 @@ impl Item {
     }
 
     fn makes_calls(&self) -> bool {
-        matches!(&self.message.body, Body::Assistant(parts) if parts.iter().any(|it| matches!(it, Part::Call(_))))
+        matches!(&self.message.body, Body::Assistant(parts) if parts.iter().any(|it| matches!(it, ReplyPart::Call(_))))
     }
 }
 
@@ -201,8 +208,8 @@ fn repair(body: &mut Body) -> bool {
             true
         }
         Body::Assistant(parts) => {
-            parts.retain(|part| !matches!(part, Part::Text(text) if is_blank(text)));
-            while parts.pop_if(|part| matches!(part, Part::Thinking(_))).is_some() {}
+            parts.retain(|part| !matches!(part, ReplyPart::Text(text) if is_blank(text)));
+            while parts.pop_if(|part| matches!(part, ReplyPart::Thinking(_))).is_some() {}
             !parts.is_empty()
         }
         Body::Results(results) => {

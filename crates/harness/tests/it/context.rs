@@ -19,7 +19,7 @@ fn long_task(harness: serde_json::Value, window: u64, names_window: bool, steps:
         let mut reply = Reply::new(vec![match made {
             made if made <= steps => call("bash", json!({ "command": "count", "timeout_ms": made })),
             made if made == steps + 1 => call("retrieve_context", json!({ "pattern": "^result 1$" })),
-            _ => Part::Text("done".into()),
+            _ => ReplyPart::Text("done".into()),
         }]);
         reply.usage.input_tokens = tokens;
         Ok(reply)

@@ -111,11 +111,11 @@ fn random_model(seed: u64, mut replies: usize) -> impl FnMut(&Prompt) -> Result<
     }
 }
 
-fn random_part(random: &mut Rng) -> Part {
+fn random_part(random: &mut Rng) -> ReplyPart {
     match random.u8(..20) {
-        0 => Part::Text(" ".into()),
-        1 => Part::Text("words ".repeat(random.usize(1..900))),
-        2 => Part::Thinking(Thinking::new("hm", None)),
+        0 => ReplyPart::Text(" ".into()),
+        1 => ReplyPart::Text("words ".repeat(random.usize(1..900))),
+        2 => ReplyPart::Thinking(Thinking::new("hm", None)),
         3 => call("read", json!({ "file_path": "a" })),
         4 => call("weather", json!({})),
         5 => call("mcp__kb__docs_search", json!({})),
@@ -123,14 +123,14 @@ fn random_part(random: &mut Rng) -> Part {
         7 => {
             let mut cut = Call::new("", "bash", Default::default());
             cut.malformed = Some("{".into());
-            Part::Call(cut)
+            ReplyPart::Call(cut)
         }
         8 => call("subagent", json!({ "task": "help", "context": "all" })),
         9 => call("subagent", json!({ "task": "help" })),
         10 => call("send_to_agent", json!({ "agent": "worker", "message": "help" })),
         11 => call("retrieve_context", json!({ "pattern": "words" })),
         12 => call("todo_write", json!({ "todos": [{ "content": "test", "status": "pending" }] })),
-        13 => Part::Text("<tool_call>".into()),
+        13 => ReplyPart::Text("<tool_call>".into()),
         14 => call("create_agent", json!({ "agent": "worker", "task": "help" })),
         15 => call("wait_for_agents", json!({})),
         16 => call("send_to_parent", json!({ "message": "so far" })),

@@ -13,13 +13,17 @@ fn is_child(prompt: &Prompt) -> bool {
         Body::User(content) if text_of(content) == "help")
 }
 
-fn subagent(mut input: Value) -> Part {
+fn subagent(mut input: Value) -> ReplyPart {
     input["task"] = json!("help");
     call("subagent", input)
 }
 
 /// A parent that makes `calls`, and children that make `child_calls` and answer. Also gives the children's prompts.
-fn family(harness: Value, calls: Vec<Part>, child_calls: Vec<Part>) -> (Rig, Rc<RefCell<Vec<Prompt>>>) {
+fn family(
+    harness: Value,
+    calls: Vec<ReplyPart>,
+    child_calls: Vec<ReplyPart>,
+) -> (Rig, Rc<RefCell<Vec<Prompt>>>) {
     let seen = Rc::new(RefCell::new(Vec::new()));
     let prompts = seen.clone();
     let agent = Agent { system: Some("House rules.".into()), ..with_mcp_server(agent(harness)) };

@@ -113,7 +113,7 @@ fn new_limits_leave_the_prompt_alone_and_new_instructions_start_it_anew() {
     assert_eq!(redefine(|agent| agent.system = Some("At length.".into())), (false, true, true));
 }
 
-fn with_many_tools(model: &str, then: Part) -> Rig {
+fn with_many_tools(model: &str, then: ReplyPart) -> Rig {
     let script = in_turn([reply([call("load_tools", json!({ "query": "invoice" }))]), reply([then])]);
     let mut rig = Rig::new(with_mcp_server(Agent::new("agent", model)), script);
     rig.mcp_tools = (0..300).map(|number| mcp_tool(&format!("tool{number}"), "Filler")).collect();
@@ -145,7 +145,9 @@ fn elsewhere_a_loaded_tool_is_described_and_its_calls_are_logged_as_its_own() {
     let Body::Assistant(parts) = &rig.prompt.messages[rig.prompt.messages.len() - 2].body else {
         panic!("no reply")
     };
-    assert!(matches!(&parts[0], Part::Call(made) if made.name == "call_tool" && json!(made.input) == input));
+    assert!(
+        matches!(&parts[0], ReplyPart::Call(made) if made.name == "call_tool" && json!(made.input) == input)
+    );
 }
 
 #[test]
@@ -168,7 +170,7 @@ fn an_mcp_server_that_is_down_for_a_turn_costs_no_cache() {
 
 #[test]
 fn a_reply_s_seal_goes_back_and_dropped_reasoning_is_logged() {
-    let mut sealed = Reply::new(vec![Part::Text("one".into())]);
+    let mut sealed = Reply::new(vec![ReplyPart::Text("one".into())]);
     sealed.seal = Some(Seal::new("large", json!("commentary")));
     sealed.dropped_reasoning = vec!["messages.1.content.0".into()];
     let mut rig = Rig::new(agent(json!({})), in_turn([Ok(sealed.clone())]));

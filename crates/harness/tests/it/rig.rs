@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use reinsman_harness::{Effect, Graded, Harness, Host, Outcome, Question, Surroundings, Task};
+use reinsman_harness::{Effect, Graded, Harness, Host, Question, Surroundings, Task, TaskResult};
 use reinsman_protocol::*;
 use serde_json::{Value, json};
 
@@ -229,7 +229,7 @@ impl Rig {
     }
 
     pub(crate) fn perform(&mut self, task: &Task) {
-        let called = |call, output| Outcome::Called { call, output, used: None };
+        let called = |call, output| TaskResult::Called { call, output, used: None };
         let outcome = match self.harness.effect(task, self.now) {
             Effect::Reply { thread, request, model, prompt, .. } => {
                 assert_valid(&prompt);
@@ -238,41 +238,43 @@ impl Rig {
                 }
                 self.models.push(model);
                 self.prompt = prompt;
-                Outcome::Replied { thread, request, reply: (self.model)(&self.prompt) }
+                TaskResult::Replied { thread, request, reply: (self.model)(&self.prompt) }
             }
             Effect::Aside { thread, question, .. } => {
                 let (answer, (usage, cost)) = ((self.companion)(&question), Default::default());
                 self.questions.push(question.clone());
                 let aside = Aside { purpose: question.purpose, model: question.model, answer, usage, cost };
-                Outcome::Answered { thread, aside }
+                TaskResult::Answered { thread, aside }
             }
             Effect::Execute { call, hand, .. } if hand != self.hand => {
-                Outcome::HandLost { call, hand, sent: false }
+                TaskResult::HandLost { call, hand, sent: false }
             }
             Effect::Execute { call, input, .. } | Effect::Mcp { call, input, .. } => {
                 self.executed.push(call);
                 called(call, ToolOutput::text((self.tool)(&input)))
             }
             Effect::Hook { id, run, .. } if run.hand != self.hand => {
-                Outcome::HandLost { call: id, hand: run.hand, sent: false }
+                TaskResult::HandLost { call: id, hand: run.hand, sent: false }
             }
             Effect::Hook { id, .. } => {
                 self.executed.push(id);
-                Outcome::HookEnded {
+                TaskResult::HookEnded {
                     id,
                     output: hook_outputs::random(&mut fastrand::Rng::with_seed(id.bits() as u64)),
                 }
             }
-            Effect::Interrupt { call, .. } => Outcome::Interrupted { call, printed: Some("so far\n".into()) },
+            Effect::Interrupt { call, .. } => {
+                TaskResult::Interrupted { call, printed: Some("so far\n".into()) }
+            }
             Effect::Web { call, .. } => called(call, ToolOutput::text("a page")),
             Effect::ListTools { server } => {
-                Outcome::Listed { server: server.name().into(), tools: Ok(self.mcp_tools.clone()) }
+                TaskResult::Listed { server: server.name().into(), tools: Ok(self.mcp_tools.clone()) }
             }
             Effect::Provision { name } => {
-                Outcome::Provisioned { name, hand: Ok(self.hand), errors: Vec::new() }
+                TaskResult::Provisioned { name, hand: Ok(self.hand), errors: Vec::new() }
             }
-            Effect::Settle => Outcome::Settled { errors: Vec::new() },
-            Effect::Survey(_) => Outcome::Surveyed(self.surroundings.clone()),
+            Effect::Settle => TaskResult::Settled { errors: Vec::new() },
+            Effect::Survey(_) => TaskResult::Surveyed(self.surroundings.clone()),
             Effect::Retrieve { call, mut retrieval } => {
                 let range = retrieval.range();
                 let entries = self.log.iter().filter(|entry| range.contains(&entry.position));
@@ -281,22 +283,27 @@ impl Rig {
             }
             Effect::Remember { thread, notes } => {
                 self.remembered.extend(notes.clone());
-                Outcome::Remembered { thread, notes: Ok(notes) }
+                TaskResult::Remembered { thread, notes: Ok(notes) }
             }
-            Effect::Snapshot { covers, .. } => {
-                Outcome::Snapshotted { by_others: None, covers, files: Ok(Files::from_iter([("", covers)])) }
-            }
-            Effect::Restore { .. } => Outcome::Restored { error: None },
+            Effect::Snapshot { covers, .. } => TaskResult::Snapshotted {
+                by_others: None,
+                covers,
+                files: Ok(Files::from_iter([("", covers)])),
+            },
+            Effect::Restore { .. } => TaskResult::Restored { error: None },
             Effect::Grade(grading) => {
                 let verdict =
                     grading.answer.map(|answer| (answer == "done", format!("{answer} will not do")));
-                Outcome::Graded(Graded { verdict: verdict.ok_or("no answer".into()), ..Graded::failed("") })
+                TaskResult::Graded(Graded {
+                    verdict: verdict.ok_or("no answer".into()),
+                    ..Graded::failed("")
+                })
             }
             Effect::Receive { .. } => unreachable!("the rig has no outside harness"),
             Effect::Script(_) => unreachable!("the rig has no script engine"),
             Effect::Sleep { until } => {
                 self.now = self.now.max(until);
-                Outcome::Slept
+                TaskResult::Slept
             }
         };
         self.harness.complete(outcome, self.now);
@@ -336,7 +343,7 @@ impl Rig {
 }
 
 pub(crate) fn message(text: &str) -> Event {
-    Event::UserMessage { content: vec![Block::text(text)] }
+    Event::message_of(vec![Block::text(text)])
 }
 
 pub(crate) fn outcome(max_iterations: u32) -> Event {
@@ -361,21 +368,21 @@ pub(crate) fn custom_result(custom_tool_use_id: EventId) -> Event {
     Event::UserCustomToolResult { custom_tool_use_id, output: ToolOutput::text("minus four") }
 }
 
-pub(crate) fn call(name: &str, input: Value) -> Part {
+pub(crate) fn call(name: &str, input: Value) -> ReplyPart {
     let input = serde_json::from_value(input).unwrap();
-    Part::Call(Call::new("call_0", name, input))
+    ReplyPart::Call(Call::new("call_0", name, input))
 }
 
-pub(crate) fn bash(command: &str) -> Part {
+pub(crate) fn bash(command: &str) -> ReplyPart {
     call("bash", json!({ "command": command }))
 }
 
-pub(crate) fn reply(parts: impl Into<Vec<Part>>) -> Result<Reply, ModelError> {
+pub(crate) fn reply(parts: impl Into<Vec<ReplyPart>>) -> Result<Reply, ModelError> {
     Ok(Reply::new(parts.into()))
 }
 
 pub(crate) fn say(text: &str) -> Result<Reply, ModelError> {
-    reply([Part::Text(text.into())])
+    reply([ReplyPart::Text(text.into())])
 }
 
 pub(crate) fn fault(kind: ModelErrorKind) -> Result<Reply, ModelError> {

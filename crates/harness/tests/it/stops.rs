@@ -7,18 +7,18 @@ use serde_json::json;
 
 use crate::rig::*;
 
-fn cut_off(finish: Finish, parts: impl Into<Vec<Part>>) -> Result<Reply, ModelError> {
+fn cut_off(finish: Finish, parts: impl Into<Vec<ReplyPart>>) -> Result<Reply, ModelError> {
     let mut reply = Reply::new(parts.into());
     reply.finish = finish;
     Ok(reply)
 }
 
-fn text(text: &str) -> Part {
-    Part::Text(text.into())
+fn text(text: &str) -> ReplyPart {
+    ReplyPart::Text(text.into())
 }
 
-fn thought() -> Part {
-    Part::Thinking(Thinking::new("hm", Some(Seal::new("large", json!("signed")))))
+fn thought() -> ReplyPart {
+    ReplyPart::Thinking(Thinking::new("hm", Some(Seal::new("large", json!("signed")))))
 }
 
 fn answer(rig: &Rig) -> String {
@@ -61,7 +61,7 @@ fn a_subagent_s_answer_is_whole_too() {
 fn replies_that_are_always_cut_off_end_the_turn_with_the_cause() {
     let mut half_a_call = Call::new("call_0", "write", Object::new());
     half_a_call.malformed = Some("{".into());
-    for part in [text("and so on"), thought(), Part::Call(half_a_call)] {
+    for part in [text("and so on"), thought(), ReplyPart::Call(half_a_call)] {
         let mut rig = Rig::new(agent(json!({})), move |_| cut_off(Finish::MaxTokens, [part.clone()]));
         assert_eq!((rig.turn("go"), rig.models.len()), (StopReason::RetriesExhausted, 5));
         assert!(rig.errors()[0].contains("reached its token limit"), "{:?}", rig.errors());
@@ -183,6 +183,6 @@ fn only_the_image_that_was_refused_is_taken_out() {
     let mut refusal = ModelError::new(ModelErrorKind::MediaRejected, "too large");
     refusal.refused_media = [1].into();
     let mut rig = Rig::new(agent(json!({})), in_turn([Err(refusal)]));
-    rig.then(Event::UserMessage { content: vec![image("AAAA"), image("BBBB"), image("CCCC")] });
+    rig.then(Event::message_of(vec![image("AAAA"), image("BBBB"), image("CCCC")]));
     assert_eq!(["AAAA", "BBBB", "CCCC"].map(|data| shown(&rig.prompt).contains(data)), [true, false, true]);
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use reinsman_harness::{Outcome, Task, backoff};
+use reinsman_harness::{Task, TaskResult, backoff};
 use reinsman_protocol::*;
 use serde_json::json;
 
@@ -102,7 +102,7 @@ fn a_sandbox_that_cannot_start_fails_the_call_and_not_the_session() {
     rig.send(message("go")).unwrap();
     rig.run_until(|task| matches!(task, Task::Provision { .. }));
     rig.harness.complete(
-        Outcome::Provisioned {
+        TaskResult::Provisioned {
             name: "main".into(),
             hand: Err(reinsman_protocol::Fault::sandbox("no")),
             errors: Vec::new(),
@@ -217,5 +217,5 @@ fn a_refused_image_leaves_the_view() {
     let mut rig = Rig::new(agent(json!({})), picky);
     let image =
         Block::Image { source: Source::Base64 { media_type: "image/png".into(), data: "AAAA".into() } };
-    assert_eq!(rig.then(Event::UserMessage { content: vec![image] }), StopReason::EndTurn);
+    assert_eq!(rig.then(Event::message_of(vec![image])), StopReason::EndTurn);
 }

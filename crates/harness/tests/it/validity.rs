@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use reinsman_protocol::{Block, Body, Part, Prompt};
+use reinsman_protocol::{Block, Body, Prompt, ReplyPart};
 
 /// Fails on whatever a provider would refuse.
 pub(crate) fn assert_valid(prompt: &Prompt) {
@@ -30,10 +30,10 @@ pub(crate) fn assert_valid(prompt: &Prompt) {
                 assert!(results.iter().all(|result| is_written(&result.output.content)))
             }
             Body::Assistant(parts) => {
-                assert!(!matches!(parts.last(), None | Some(Part::Thinking(_))));
+                assert!(!matches!(parts.last(), None | Some(ReplyPart::Thinking(_))));
                 for part in parts {
-                    assert!(!matches!(part, Part::Text(text) if text.trim().is_empty()));
-                    if let Part::Call(call) = part {
+                    assert!(!matches!(part, ReplyPart::Text(text) if text.trim().is_empty()));
+                    if let ReplyPart::Call(call) = part {
                         assert!(is_legal(&call.id) && is_legal(&call.name) && seen.insert(&call.id));
                         owed.push(&call.id);
                     }

@@ -39,7 +39,7 @@ pub(crate) fn session(id: SessionId, weather: &Weather, dice: &mut Rng) -> Sessi
     Session { id, created_at: EPOCH, ..Session::new(agent, Place::Environment(EnvironmentId::from_bits(1))) }
 }
 
-pub(crate) fn call(dice: &mut Rng) -> Part {
+pub(crate) fn call(dice: &mut Rng) -> ReplyPart {
     let (name, input) = match dice.u8(..19) {
         0 => ("bash", json!({ "command": ENDLESS_COMMAND })),
         1 | 2 => ("read", json!({ "file_path": "a" })),
@@ -53,7 +53,7 @@ pub(crate) fn call(dice: &mut Rng) -> Part {
         13 => ("call_tool", json!({ "name": "mcp__post__send", "input": {} })),
         _ => ("bash", json!({ "command": "make" })),
     };
-    Part::Call(Call::new("call_0", name, parse(input)))
+    ReplyPart::Call(Call::new("call_0", name, parse(input)))
 }
 
 /// What the workspace holds when it is next read.

@@ -97,7 +97,7 @@ impl Client {
 
     fn message(&self) -> Event {
         if self.world.roll(0..10) > 0 {
-            return Event::UserMessage { content: vec![Block::text("go")] };
+            return Event::message_of(vec![Block::text("go")]);
         }
         Event::UserDefineOutcome(OutcomeDefinition {
             outcome_id: OutcomeId::from_bits(self.world.roll(0..u64::MAX).into()),

@@ -27,13 +27,13 @@ pub(crate) async fn reply(
     let reply = {
         let mut state = world.state();
         if state.is_calm {
-            Ok(Reply::new(vec![Part::Text("done".into())]))
+            Ok(Reply::new(vec![ReplyPart::Text("done".into())]))
         } else {
             improvise(world.weather.scripts, &mut state.dice)
         }
     }?;
     for (index, part) in reply.parts.iter().enumerate() {
-        if let Part::Text(text) = part {
+        if let ReplyPart::Text(text) = part {
             let (start, rest) = text.split_at(2);
             previews.show(thread, request, Delta::Text { index, text: start });
             process.step(Some(session)).await;
@@ -59,7 +59,7 @@ fn improvise(has_scripts: bool, dice: &mut Rng) -> Result<Reply, ModelError> {
     };
     let calls =
         (0..calls).map(|_| if has_scripts && dice.bool() { scripts::call(dice) } else { agent::call(dice) });
-    let mut reply = Reply::new([Part::Text(text)].into_iter().chain(calls).collect());
+    let mut reply = Reply::new([ReplyPart::Text(text)].into_iter().chain(calls).collect());
     reply.finish = if dice.u8(..12) == 0 { Finish::MaxTokens } else { Finish::Complete };
     Ok(reply)
 }

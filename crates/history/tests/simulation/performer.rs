@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use reinsman_harness::{Effect, FileLocation, Graded, Outcome};
+use reinsman_harness::{Effect, FileLocation, Graded, TaskResult};
 use reinsman_protocol::*;
 use reinsman_runtime::{Effects, Performer, Previews};
 use reinsman_script::Scripts;
@@ -30,7 +30,7 @@ pub(crate) struct Actor {
 
 #[async_trait]
 impl Performer for Actor {
-    async fn perform(&self, session: &Session, effect: Effect, previews: Previews) -> Outcome {
+    async fn perform(&self, session: &Session, effect: Effect, previews: Previews) -> TaskResult {
         let (process, world, lane) = (&self.process, &self.process.world, Some(session.id));
         // A task that is started too early must be caught before the log has had time to catch up.
         if let Effect::Execute { call, .. } | Effect::Mcp { call, .. } = effect {
@@ -44,21 +44,21 @@ impl Performer for Actor {
         let outcome = match effect {
             Effect::Reply { thread, request, prompt, .. } => {
                 let reply = model::reply(process, session.id, &prompt, (thread, request, previews)).await;
-                Outcome::Replied { thread, request, reply }
+                TaskResult::Replied { thread, request, reply }
             }
             Effect::Aside { thread, question, .. } => {
-                Outcome::Answered { thread, aside: model::answer(world, question) }
+                TaskResult::Answered { thread, aside: model::answer(world, question) }
             }
             Effect::Execute { call, hand, input, .. } => self.execute(call, hand, &input).await,
             Effect::Hook { id, run, .. } => match self.execute(id, run.hand, &Object::new()).await {
-                Outcome::Called { .. } => {
+                TaskResult::Called { .. } => {
                     world.mark(Mark::Hook);
-                    Outcome::HookEnded { id, output: hook_outputs::random(&mut world.state().dice) }
+                    TaskResult::HookEnded { id, output: hook_outputs::random(&mut world.state().dice) }
                 }
                 lost => lost,
             },
             Effect::Interrupt { call, .. } => {
-                Outcome::Interrupted { call, printed: (world.roll(0..2) == 0).then(|| "so far".into()) }
+                TaskResult::Interrupted { call, printed: (world.roll(0..2) == 0).then(|| "so far".into()) }
             }
             Effect::Mcp { call, .. } => {
                 self.begin(call);
@@ -66,7 +66,7 @@ impl Performer for Actor {
                 ran(call)
             }
             Effect::ListTools { server } => {
-                Outcome::Listed { server: server.name().into(), tools: Ok(agent::mcp_tools(session.id)) }
+                TaskResult::Listed { server: server.name().into(), tools: Ok(agent::mcp_tools(session.id)) }
             }
             Effect::Provision { name } => {
                 let link = world.state().hands.open(self.lease, process.number);
@@ -74,27 +74,27 @@ impl Performer for Actor {
                 let hand = link
                     .map(|link| link.hand)
                     .ok_or(reinsman_protocol::Fault::sandbox("another brain has it"));
-                Outcome::Provisioned { name, hand, errors: Vec::new() }
+                TaskResult::Provisioned { name, hand, errors: Vec::new() }
             }
-            Effect::Settle => Outcome::Settled { errors: Vec::new() },
-            Effect::Survey(_) => Outcome::Surveyed(agent::surroundings(&mut world.state().dice)),
-            Effect::Snapshot { covers, .. } => Outcome::Snapshotted {
+            Effect::Settle => TaskResult::Settled { errors: Vec::new() },
+            Effect::Survey(_) => TaskResult::Surveyed(agent::surroundings(&mut world.state().dice)),
+            Effect::Snapshot { covers, .. } => TaskResult::Snapshotted {
                 by_others: None,
                 covers,
                 files: self.machine.snapshot(session).await.map_err(|error| error.to_string()),
             },
-            Effect::Restore { .. } => Outcome::Restored { error: None },
-            Effect::Remember { thread, notes } => Outcome::Remembered { thread, notes: Ok(notes) },
+            Effect::Restore { .. } => TaskResult::Restored { error: None },
+            Effect::Remember { thread, notes } => TaskResult::Remembered { thread, notes: Ok(notes) },
             Effect::Grade(_) => {
                 let verdict = Ok((world.roll(0..2) == 0, "It was read.".into()));
-                Outcome::Graded(Graded { verdict, ..Graded::failed("") })
+                TaskResult::Graded(Graded { verdict, ..Graded::failed("") })
             }
-            Effect::Script(job) => Outcome::Stepped(scripts::step(world, &self.scripts, session.id, job)),
+            Effect::Script(job) => TaskResult::Stepped(scripts::step(world, &self.scripts, session.id, job)),
             Effect::Sleep { until } => {
                 world
                     .wait_until(lane, world.now() + until.since(self.machine.now()).as_millis() as u64)
                     .await;
-                Outcome::Slept
+                TaskResult::Slept
             }
             other => unreachable!("no agent here asks for {other:?}"),
         };
@@ -140,8 +140,8 @@ impl Actor {
         }
     }
 
-    async fn execute(&self, call: EventId, hand: HandId, input: &Object) -> Outcome {
-        let (world, lost) = (&self.process.world, |sent| Outcome::HandLost { call, hand, sent });
+    async fn execute(&self, call: EventId, hand: HandId, input: &Object) -> TaskResult {
+        let (world, lost) = (&self.process.world, |sent| TaskResult::HandLost { call, hand, sent });
         self.risk_the_hand();
         let Some(link) = lock(&self.link).filter(|link| link.hand == hand) else { return lost(false) };
         let span = if input.values().any(|it| it == ENDLESS_COMMAND) { NEVER } else { world.roll(0..3000) };
@@ -194,6 +194,6 @@ impl Actor {
     }
 }
 
-fn ran(call: EventId) -> Outcome {
-    Outcome::Called { call, output: ToolOutput::text(format!("ran {call}")), used: None }
+fn ran(call: EventId) -> TaskResult {
+    TaskResult::Called { call, output: ToolOutput::text(format!("ran {call}")), used: None }
 }

@@ -36,7 +36,7 @@ const WORKFLOWS: [&str; 3] = [
 static REAL_TIME: LazyLock<Runtime> =
     LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap());
 
-pub(crate) fn call(dice: &mut Rng) -> Part {
+pub(crate) fn call(dice: &mut Rng) -> ReplyPart {
     let (name, input) = match dice.u8(..8) {
         0..3 => ("run_script", json!({ "script": dice.choice(SCRIPTS) })),
         3..6 => (
@@ -45,7 +45,7 @@ pub(crate) fn call(dice: &mut Rng) -> Part {
         ),
         _ => ("manage_workflow", json!({ "action": dice.choice(["continue", "continue", "stop"]) })),
     };
-    Part::Call(Call::new("call_0", name, serde_json::from_value(input).unwrap()))
+    ReplyPart::Call(Call::new("call_0", name, serde_json::from_value(input).unwrap()))
 }
 
 pub(crate) fn step(world: &World, scripts: &Scripts, session: SessionId, job: ScriptJob) -> ScriptStep {

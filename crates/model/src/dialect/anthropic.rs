@@ -1,6 +1,6 @@
 //! Anthropic Messages.
 
-use reinsman_protocol::{Body, Lenient, Message, Notice, Part, Prompt, Speed, ToolSpec};
+use reinsman_protocol::{Body, Lenient, Message, Notice, Prompt, ReplyPart, Speed, ToolSpec};
 use reqwest::header::{HeaderMap, HeaderValue};
 use serde_json::{Value, json};
 use url::Url;
@@ -164,16 +164,16 @@ fn item_block(item: &Item) -> Value {
     }
 }
 
-fn part_block(part: &Part, target: &Target) -> Option<Value> {
+fn part_block(part: &ReplyPart, target: &Target) -> Option<Value> {
     Some(match part {
-        Part::Text(text) => text_block(text),
-        Part::Thinking(thinking) => match target.own(&thinking.seal)? {
+        ReplyPart::Text(text) => text_block(text),
+        ReplyPart::Thinking(thinking) => match target.own(&thinking.seal)? {
             Value::String(signature) => {
                 json!({"type": "thinking", "thinking": thinking.text, "signature": signature})
             }
             redacted => redacted.clone(),
         },
-        Part::Call(call) => json!({
+        ReplyPart::Call(call) => json!({
             "type": "tool_use", "id": call_id(&call.id), "name": content::legal_name(&call.name), "input": call.input,
         }),
         _ => return None,

@@ -1,7 +1,7 @@
 //! Amazon Bedrock's ConverseStream. Its binary frames reach this module as `{"<event type>": payload}`.
 
 use reinsman_protocol::{
-    Block, Body, Effort, Finish, Lenient, ModelError, ModelErrorKind, Part, Prompt, Usage,
+    Block, Body, Effort, Finish, Lenient, ModelError, ModelErrorKind, Prompt, ReplyPart, Usage,
 };
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
@@ -246,16 +246,16 @@ fn item_block(item: &Item, documents: &mut usize) -> Value {
     }
 }
 
-fn part_block(part: &Part, target: &Target) -> Option<Value> {
+fn part_block(part: &ReplyPart, target: &Target) -> Option<Value> {
     Some(match part {
-        Part::Text(text) => json!({"text": text}),
-        Part::Thinking(thinking) => match target.own(&thinking.seal)? {
+        ReplyPart::Text(text) => json!({"text": text}),
+        ReplyPart::Thinking(thinking) => match target.own(&thinking.seal)? {
             Value::String(signature) => {
                 json!({"reasoningContent": {"reasoningText": {"text": thinking.text, "signature": signature}}})
             }
             redacted => json!({"reasoningContent": redacted}),
         },
-        Part::Call(call) => json!({
+        ReplyPart::Call(call) => json!({
             "toolUse": {"toolUseId": call_id(&call.id), "name": content::legal_name(&call.name), "input": call.input},
         }),
         _ => return None,

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use reinsman_protocol::{Body, Effort, Finish, Lenient, Message, ModelError, ModelErrorKind, Part, Prompt};
+use reinsman_protocol::{
+    Body, Effort, Finish, Lenient, Message, ModelError, ModelErrorKind, Prompt, ReplyPart,
+};
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 use url::Url;
@@ -266,7 +268,7 @@ fn user_part(item: &Item, target: &Target) -> Value {
     }
 }
 
-fn assistant(parts: &[Part], seal: Option<&Value>, target: &Target) -> Option<Value> {
+fn assistant(parts: &[ReplyPart], seal: Option<&Value>, target: &Target) -> Option<Value> {
     let signed =
         seal.filter(|_| !target.quirks.refuses_reasoning_back).map(gateway::fields).unwrap_or_default();
     let echoes = signed.is_empty() && !target.quirks.refuses_reasoning_back;
@@ -276,14 +278,14 @@ fn assistant(parts: &[Part], seal: Option<&Value>, target: &Target) -> Option<Va
     let mut calls = Vec::new();
     for part in content::shown(parts) {
         match part {
-            Part::Text(more) => text.push_str(more),
-            Part::Thinking(thinking) if echoes => {
+            ReplyPart::Text(more) => text.push_str(more),
+            ReplyPart::Thinking(thinking) if echoes => {
                 // The seal names the field that the reasoning came in, which is where the server wants it back.
                 if let Some(Value::String(field)) = target.own(&thinking.seal) {
                     message[field] = (message[field.as_str()].text().to_owned() + &thinking.text).into();
                 }
             }
-            Part::Call(call) => {
+            ReplyPart::Call(call) => {
                 let arguments = Value::from(call.input.clone()).to_string();
                 let function = json!({"name": content::legal_name(&call.name), "arguments": arguments});
                 let mut entry =

@@ -1,6 +1,6 @@
 //! How Claude is asked to think, on Anthropic's API and on Bedrock alike.
 
-use reinsman_protocol::{Body, Effort, Finish, Lenient, Object, Part, Prompt};
+use reinsman_protocol::{Body, Effort, Finish, Lenient, Object, Prompt, ReplyPart};
 use serde_json::{Value, json};
 
 use super::Target;
@@ -89,7 +89,7 @@ impl Reasoning {
 }
 
 fn has_thought(prompt: &Prompt, target: &Target) -> bool {
-    let own = |part: &Part| matches!(part, Part::Thinking(thinking) if target.own(&thinking.seal).is_some());
+    let own = |part: &ReplyPart| matches!(part, ReplyPart::Thinking(thinking) if target.own(&thinking.seal).is_some());
     prompt
         .messages
         .iter()

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use reinsman_protocol::{Block, CallResult, Object, Part, Source, ToolSpec, text_of};
+use reinsman_protocol::{Block, CallResult, Object, ReplyPart, Source, ToolSpec, text_of};
 use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
@@ -97,20 +97,20 @@ pub(super) fn data_url(media_type: &str, data: &str) -> String {
 }
 
 /// A reply without blank text, and without thinking that led to nothing: providers refuse both.
-pub(super) fn shown(parts: &[Part]) -> impl Iterator<Item = &Part> {
-    let blank = |part: &Part| matches!(part, Part::Text(text) if text.trim().is_empty());
-    let last = parts.iter().rposition(|part| !blank(part) && !matches!(part, Part::Thinking(_)));
+pub(super) fn shown(parts: &[ReplyPart]) -> impl Iterator<Item = &ReplyPart> {
+    let blank = |part: &ReplyPart| matches!(part, ReplyPart::Text(text) if text.trim().is_empty());
+    let last = parts.iter().rposition(|part| !blank(part) && !matches!(part, ReplyPart::Thinking(_)));
     parts[..last.map_or(0, |last| last + 1)].iter().filter(move |part| !blank(part))
 }
 
 /// The same, with each text's entry in the reply's seal, which has one for every text that is not blank.
 pub(super) fn shown_with_seals<'a>(
-    parts: &'a [Part],
+    parts: &'a [ReplyPart],
     seal: Option<&'a Value>,
-) -> impl Iterator<Item = (&'a Part, Option<&'a str>)> {
+) -> impl Iterator<Item = (&'a ReplyPart, Option<&'a str>)> {
     let mut seals = seal.and_then(|seal| seal[TEXT_SEALS].as_array()).into_iter().flatten();
     shown(parts)
-        .map(move |part| (part, matches!(part, Part::Text(_)).then(|| seals.next()?.as_str()).flatten()))
+        .map(move |part| (part, matches!(part, ReplyPart::Text(_)).then(|| seals.next()?.as_str()).flatten()))
 }
 
 /// An id from one provider can be too long for another. Chat Completions takes the fewest characters.

@@ -1,7 +1,7 @@
 //! The Gemini API. It caches a repeated prefix by itself.
 
 use reinsman_protocol::{
-    Body, CallResult, Effort, Finish, Lenient, Message, ModelError, ModelErrorKind, Part, Prompt,
+    Body, CallResult, Effort, Finish, Lenient, Message, ModelError, ModelErrorKind, Prompt, ReplyPart,
 };
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
@@ -151,11 +151,11 @@ fn parts(message: &Message, target: &Target) -> Vec<Value> {
             let mut stand_in = (!is_before_3(target)).then(|| json!(NO_SIGNATURE));
             let shown = content::shown_with_seals(parts, target.own(&message.seal)).filter_map(|(part, seal)| {
                 let (mut part, signature) = match part {
-                    Part::Text(text) => (json!({"text": text}), seal.map(Value::from)),
-                    Part::Thinking(thinking) => {
+                    ReplyPart::Text(text) => (json!({"text": text}), seal.map(Value::from)),
+                    ReplyPart::Thinking(thinking) => {
                         (json!({"text": thinking.text, "thought": true}), Some(target.own(&thinking.seal)?.clone()))
                     }
-                    Part::Call(call) => {
+                    ReplyPart::Call(call) => {
                         let function = json!({"id": call_id(&call.id), "name": wire_name(&call.name), "args": call.input});
                         (json!({"functionCall": function}), target.own(&call.seal).cloned().or(stand_in.take()))
                     }

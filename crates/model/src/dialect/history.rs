@@ -1,6 +1,6 @@
 //! What is read from a whole prompt, and its rewrite for a provider that would not take it as it stands.
 
-use reinsman_protocol::{Block, Body, CallResult, Message, Notice, Part, Prompt, Source};
+use reinsman_protocol::{Block, Body, CallResult, Message, Notice, Prompt, ReplyPart, Source};
 use serde_json::Value;
 
 /// Tells calls and results as text if no tool is on offer, since providers refuse calls of undeclared tools.
@@ -11,11 +11,13 @@ pub(crate) fn without_calls(prompt: &Prompt) -> Option<Prompt> {
     {
         return None;
     }
-    let told = |part: &Part| match part {
-        Part::Text(_) => Some(part.clone()),
-        Part::Call(call) => {
-            Some(Part::Text(format!("\n[Called {} with {}]", call.name, Value::from(call.input.clone()))))
-        }
+    let told = |part: &ReplyPart| match part {
+        ReplyPart::Text(_) => Some(part.clone()),
+        ReplyPart::Call(call) => Some(ReplyPart::Text(format!(
+            "\n[Called {} with {}]",
+            call.name,
+            Value::from(call.input.clone())
+        ))),
         _ => None,
     };
     let mut prompt = prompt.clone();

@@ -1,6 +1,6 @@
 //! Ollama's own chat API, which alone can set the window and forbid cutting the conversation to fit it.
 
-use reinsman_protocol::{Body, Effort, Finish, Lenient, Part, Prompt, Usage};
+use reinsman_protocol::{Body, Effort, Finish, Lenient, Prompt, ReplyPart, Usage};
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 use url::Url;
@@ -113,17 +113,17 @@ impl OllamaChat {
     }
 }
 
-fn assistant(parts: &[Part], target: &Target) -> Option<Value> {
+fn assistant(parts: &[ReplyPart], target: &Target) -> Option<Value> {
     let mut text = String::new();
     let mut thoughts = String::new();
     let mut calls = Vec::new();
     for part in content::shown(parts) {
         match part {
-            Part::Text(more) => text.push_str(more),
-            Part::Thinking(thinking) if target.own(&thinking.seal).is_some() => {
+            ReplyPart::Text(more) => text.push_str(more),
+            ReplyPart::Thinking(thinking) if target.own(&thinking.seal).is_some() => {
                 thoughts.push_str(&thinking.text)
             }
-            Part::Call(call) => {
+            ReplyPart::Call(call) => {
                 let function = json!({"name": content::legal_name(&call.name), "arguments": call.input});
                 calls.push(json!({"id": call.id, "function": function}));
             }

@@ -1,6 +1,6 @@
 //! OpenAI Responses. Nothing is stored with the provider: reasoning travels encrypted in the history.
 
-use reinsman_protocol::{Body, Finish, Lenient, Message, Part, Prompt};
+use reinsman_protocol::{Body, Finish, Lenient, Message, Prompt, ReplyPart};
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 use url::Url;
@@ -141,7 +141,7 @@ fn items(message: &Message, target: &Target) -> Vec<Value> {
         Body::User(blocks) => content::items(blocks).iter().map(input).collect(),
         Body::Assistant(parts) => {
             // A text that another model wrote has no phase, so that is guessed.
-            let calls = parts.iter().any(|part| matches!(part, Part::Call(_)));
+            let calls = parts.iter().any(|part| matches!(part, ReplyPart::Call(_)));
             let guess =
                 gpt_since(target, (5, 3)).then_some(if calls { "commentary" } else { "final_answer" });
             let parts = content::shown_with_seals(parts, target.own(&message.seal));
@@ -176,14 +176,14 @@ fn input(item: &Item) -> Value {
     }
 }
 
-fn output(part: &Part, phase: Option<&str>, target: &Target) -> Option<Value> {
+fn output(part: &ReplyPart, phase: Option<&str>, target: &Target) -> Option<Value> {
     match part {
-        Part::Text(text) if phase.is_some() => {
+        ReplyPart::Text(text) if phase.is_some() => {
             Some(json!({"role": "assistant", "content": text, "phase": phase}))
         }
-        Part::Text(text) => Some(json!({"role": "assistant", "content": text})),
-        Part::Thinking(thinking) => target.own(&thinking.seal).cloned(),
-        Part::Call(call) => Some(json!({
+        ReplyPart::Text(text) => Some(json!({"role": "assistant", "content": text})),
+        ReplyPart::Thinking(thinking) => target.own(&thinking.seal).cloned(),
+        ReplyPart::Call(call) => Some(json!({
             "type": "function_call",
             "call_id": call_id(&call.id),
             "name": content::legal_name(&call.name),

@@ -14,7 +14,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use reinsman_protocol::{Delta, Finish, ModelError, ModelErrorKind, Part, Prompt, Reply};
+use reinsman_protocol::{Delta, Finish, ModelError, ModelErrorKind, Prompt, Reply, ReplyPart};
 use tokio::{
     sync::{Notify, OnceCell},
     time::{Instant, timeout},
@@ -182,7 +182,7 @@ impl Ollama {
 fn check_for_lost_call(prompt: &Prompt, reply: Reply) -> Result<Reply> {
     /// A reply that is truly empty still counts its end and some white space.
     const EMPTY_REPLY_TOKENS: u64 = 4;
-    let is_blank = |part: &Part| matches!(part, Part::Text(text) if text.trim().is_empty());
+    let is_blank = |part: &ReplyPart| matches!(part, ReplyPart::Text(text) if text.trim().is_empty());
     let tokens = reply.usage.output_tokens;
     let is_lost =
         reply.finish == Finish::Complete && tokens > EMPTY_REPLY_TOKENS && reply.parts.iter().all(is_blank);

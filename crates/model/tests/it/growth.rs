@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use fastrand::Rng;
-use reinsman_protocol::{Block, Body, Call, CallResult, Message, Notice, Part, Source, ToolOutput, ToolSpec};
+use reinsman_protocol::{
+    Block, Body, Call, CallResult, Message, Notice, ReplyPart, Source, ToolOutput, ToolSpec,
+};
 use serde_json::{Value, json};
 
 use crate::{
@@ -50,11 +52,11 @@ fn text(message: &Arc<Message>) -> String {
 }
 
 /// A reply, its results, and whatever may come before the next one.
-fn next_step(random: &mut Rng, step: usize, thought: &Part) -> Vec<Arc<Message>> {
+fn next_step(random: &mut Rng, step: usize, thought: &ReplyPart) -> Vec<Arc<Message>> {
     let ids = Vec::from_iter((0..random.usize(..3)).map(|call| format!("call_{step}_{call}")));
     let mut parts = Vec::from_iter(random.bool().then(|| thought.clone()));
-    parts.extend((ids.is_empty() || random.bool()).then(|| Part::Text("Well.".into())));
-    parts.extend(ids.iter().map(|id| Part::Call(Call::new(id, "bash", Default::default()))));
+    parts.extend((ids.is_empty() || random.bool()).then(|| ReplyPart::Text("Well.".into())));
+    parts.extend(ids.iter().map(|id| ReplyPart::Call(Call::new(id, "bash", Default::default()))));
     let mut messages = vec![Message::new(Body::Assistant(parts))];
     if !ids.is_empty() {
         let result = |id| CallResult::new(id, "bash", ToolOutput::new(blocks(random), random.u8(..4) == 0));

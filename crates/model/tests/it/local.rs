@@ -3,7 +3,7 @@
 use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 
 use reinsman_model::{Models, Settings};
-use reinsman_protocol::{Body, ModelErrorKind as Kind, Part, ToolOutput};
+use reinsman_protocol::{Body, ModelErrorKind as Kind, ReplyPart, ToolOutput};
 use serde_json::json;
 
 use crate::{
@@ -140,7 +140,7 @@ async fn a_real_model_calls_a_tool_and_answers_after_its_server_was_killed() {
     let models = Models::new(settings);
 
     let parts = ask(&models, &name, &prompt([])).await.unwrap().parts;
-    let [Part::Call(call)] = &parts[..] else { panic!("{parts:?}") };
+    let [ReplyPart::Call(call)] = &parts[..] else { panic!("{parts:?}") };
     assert_eq!(json!([call.name, call.input]), json!(["bash", {"command": "ls"}]));
 
     let pid = fs::read_to_string(pid_file).unwrap().trim().parse().unwrap();
@@ -151,5 +151,5 @@ async fn a_real_model_calls_a_tool_and_answers_after_its_server_was_killed() {
 
     let history = [Body::Assistant(parts.clone()), result(&call.id, ToolOutput::text("a.txt"))];
     let answer = ask(&models, &name, &prompt(history)).await.unwrap();
-    assert!(matches!(answer.parts[..], [Part::Text(_)]), "{answer:?}");
+    assert!(matches!(answer.parts[..], [ReplyPart::Text(_)]), "{answer:?}");
 }

@@ -6,7 +6,9 @@ use std::{
 };
 
 use reinsman_model::{Models, Settings};
-use reinsman_protocol::{Block, Body, Delta, Message, ModelError, Part, Prompt, Reply, ThreadId, ToolSpec};
+use reinsman_protocol::{
+    Block, Body, Delta, Message, ModelError, Prompt, Reply, ReplyPart, ThreadId, ToolSpec,
+};
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
@@ -135,7 +137,7 @@ pub(crate) async fn ask(models: &Models, model: &str, prompt: &Prompt) -> Result
     };
     let reply = models.get(model).await?.reply(prompt, &mut note).await?;
     for (index, part) in reply.parts.iter().enumerate() {
-        let text = if let Part::Text(text) = part { text } else { "" };
+        let text = if let ReplyPart::Text(text) = part { text } else { "" };
         assert_eq!(previews.remove(&index).unwrap_or_default(), text);
     }
     Ok(reply)

@@ -1,7 +1,7 @@
 //! Ollama's window, its own chat API, and servers that only imitate it.
 
 use reinsman_model::Models;
-use reinsman_protocol::{Body, Effort, Finish, ModelErrorKind, Part, ToolOutput};
+use reinsman_protocol::{Body, Effort, Finish, ModelErrorKind, ReplyPart, ToolOutput};
 use serde_json::{Value, json};
 
 use crate::{
@@ -94,7 +94,10 @@ async fn thinking_and_calls_go_back_as_they_came() {
     let mock = loaded(&["tools", "thinking"], [lines(&pieces, "stop", [10, 20]), hello()]).await;
     let models = Models::new(mock.settings());
     let parts = ask(&models, MODEL, &prompt([])).await.unwrap().parts;
-    assert!(matches!(parts[..], [Part::Thinking(_), Part::Text(_), Part::Call(_)]), "{parts:?}");
+    assert!(
+        matches!(parts[..], [ReplyPart::Thinking(_), ReplyPart::Text(_), ReplyPart::Call(_)]),
+        "{parts:?}"
+    );
 
     let history = [Body::Assistant(parts), result("c1", ToolOutput::text("a.txt"))];
     ask(&models, MODEL, &prompt(history)).await.unwrap();

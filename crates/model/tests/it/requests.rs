@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use reinsman_model::Models;
 use reinsman_protocol::{
-    Block, Body, Call, CallResult, Effort, Message, Notice, Part, Prompt, Source, ToolOutput, ToolSpec,
+    Block, Body, Call, CallResult, Effort, Message, Notice, Prompt, ReplyPart, Source, ToolOutput, ToolSpec,
 };
 use serde_json::{Value, json};
 
@@ -25,7 +25,7 @@ pub(crate) fn result(id: &str, output: ToolOutput) -> Body {
 
 pub(crate) fn step(id: &str) -> [Body; 2] {
     let call = Call::new(id, "bash", Default::default());
-    [Body::Assistant(vec![Part::Call(call)]), result(id, ToolOutput::text("out"))]
+    [Body::Assistant(vec![ReplyPart::Call(call)]), result(id, ToolOutput::text("out"))]
 }
 
 pub(crate) fn notice(text: &str, notice: Notice) -> Arc<Message> {
@@ -172,7 +172,7 @@ async fn a_name_that_gemini_refuses_is_changed_and_changed_back() {
     let content = json!({"parts": [{"functionCall": {"name": name}}]});
     let event = json!({"candidates": [{"content": content, "finishReason": "STOP"}]});
     let parts = reply_to(GEMINI, stream(GEMINI, &[event])).await.unwrap().parts;
-    assert!(matches!(&parts[..], [Part::Call(call)] if call.name == "3d_view"), "{parts:?}");
+    assert!(matches!(&parts[..], [ReplyPart::Call(call)] if call.name == "3d_view"), "{parts:?}");
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! What comes of the streams that servers send.
 
-use reinsman_protocol::{Call, Cost, Finish, Part, Reply, Usage};
+use reinsman_protocol::{Call, Cost, Finish, Reply, ReplyPart, Usage};
 use serde_json::{Value, json};
 
 use crate::{
@@ -12,7 +12,7 @@ fn calls(reply: Reply) -> Vec<Call> {
     reply
         .parts
         .into_iter()
-        .filter_map(|part| if let Part::Call(call) = part { Some(call) } else { None })
+        .filter_map(|part| if let ReplyPart::Call(call) = part { Some(call) } else { None })
         .collect()
 }
 
@@ -31,7 +31,8 @@ async fn every_dialect_gives_the_same_reply_however_its_bytes_are_split() {
         let mut answer = whole(model);
         answer.chunks = answer.chunks[0].chunks(size).map(Vec::from).collect();
         let reply = reply_to(model, answer).await.unwrap();
-        let [Part::Thinking(thinking), Part::Text(text), Part::Call(call)] = &reply.parts[..] else {
+        let [ReplyPart::Thinking(thinking), ReplyPart::Text(text), ReplyPart::Call(call)] = &reply.parts[..]
+        else {
             panic!("{model}: {reply:?}");
         };
         assert_eq!(

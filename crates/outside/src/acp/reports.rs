@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use reinsman_harness::{OutsideMessage, Runner};
-use reinsman_protocol::{Block, Call, EventId, Lenient, Object, Part, Thinking, ToolOutput};
+use reinsman_protocol::{Block, Call, EventId, Lenient, Object, ReplyPart, Thinking, ToolOutput};
 use serde_json::Value;
 
 use crate::{Channel, messages::output};
@@ -78,8 +78,11 @@ impl Reports {
     pub(super) async fn flush(&mut self) {
         let text = std::mem::take(&mut self.text);
         if !text.trim().is_empty() {
-            let part =
-                if self.is_thought { Part::Thinking(Thinking::new(text, None)) } else { Part::Text(text) };
+            let part = if self.is_thought {
+                ReplyPart::Thinking(Thinking::new(text, None))
+            } else {
+                ReplyPart::Text(text)
+            };
             self.line.tell(OutsideMessage::Said(part)).await;
         }
     }
@@ -112,7 +115,7 @@ async fn propose(line: &Channel, fields: &Object, runner: Runner) -> CallProgres
     let call = call(&fields.clone().into());
     let id = call.id.clone();
     let answer = line.tell(OutsideMessage::Call(call, runner)).await;
-    let is_it = |part: &Part| matches!(part, Part::Call(call) if call.id == id);
+    let is_it = |part: &ReplyPart| matches!(part, ReplyPart::Call(call) if call.id == id);
     let is_allowed =
         answer.closed.is_empty() && answer.reply.is_ok_and(|reply| reply.parts.iter().any(is_it));
     if is_allowed { CallProgress::Allowed(id) } else { CallProgress::Denied }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{
-    Agent, Budget, Cost, EventId, Finish, Metadata, ModelError, ModelErrorKind, Object, PausePoint,
+    Agent, Budget, Charge, Cost, EventId, Finish, Metadata, ModelError, ModelErrorKind, Object, PausePoint,
     ScriptCall, Seal, Session, SharedContext, Speed, ThreadId, Usage,
 };
 
@@ -322,4 +322,19 @@ pub enum TodoStatus {
     Pending,
     InProgress,
     Completed,
+}
+
+/// A message that reinsman sends in the user's place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OwnMessage {
+    /// To a model that ended its turn without the result that it owes.
+    Reminder,
+}
+
+/// What a thread's running tasks have used so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Unfinished {
+    pub request: Charge,
+    pub side_work: Charge,
 }

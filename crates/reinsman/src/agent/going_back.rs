@@ -11,7 +11,9 @@ use crate::{Agent, Change, Error, PastTurn, Result, Rewound, Undo, history, lock
 impl Agent {
     /// The turns that no rewind has undone, oldest first.
     pub async fn turns(&self) -> Result<Vec<PastTurn>> {
-        let Some((session, _)) = self.0.parts.sessions.find(self.id()).await? else { return Ok(Vec::new()) };
+        let Some((session, _)) = self.0.components.sessions.find(self.id()).await? else {
+            return Ok(Vec::new());
+        };
         let turns = reinsman_history::turns(&session).await?.into_iter().map(|turn| PastTurn {
             prompt: turn.prompt,
             before: turn.before.to_string(),
@@ -62,7 +64,7 @@ impl Agent {
 
     /// It waits for any turn under way to end.
     async fn take_back(&self, wish: Wish, how: Undo) -> Result<Rewound> {
-        self.0.parts.check_holder("go back in it")?;
+        self.0.components.check_holder("go back in it")?;
         let agent = self.clone();
         // A rewind that has begun must not be dropped half-way.
         let task = self.0.tokio.spawn(async move {
@@ -84,7 +86,7 @@ impl Agent {
     }
 
     async fn handle(&self) -> Result<SessionHandle> {
-        let found = self.0.parts.sessions.find(self.id()).await?;
+        let found = self.0.components.sessions.find(self.id()).await?;
         Ok(found.ok_or_else(|| Error::Session("the session has no messages yet".into()))?.0)
     }
 
@@ -93,7 +95,7 @@ impl Agent {
     }
 
     fn snapshots(&self) -> SnapshotStore {
-        self.0.parts.live.services().snapshot_store()
+        self.0.components.live.services().snapshot_store()
     }
 }
 

@@ -24,10 +24,10 @@ pub struct Standing {
 
 /// It reads one row, and not the log.
 pub async fn standing(agent: &Agent) -> Result<Standing> {
-    let (parts, session) = agent.parts();
-    let of_model = || parts.live.services().models.facts(&session.agent.model.id).window_tokens;
+    let (components, session) = agent.components();
+    let of_model = || components.live.services().models.facts(&session.agent.model.id).window_tokens;
     let window_tokens = session.agent.harness.context.window_tokens.map_or_else(of_model, u64::from);
-    let Some((_, stored)) = parts.sessions.find(session.id).await? else {
+    let Some((_, stored)) = components.sessions.find(session.id).await? else {
         return Ok(Standing { window_tokens, ..Standing::default() });
     };
     Ok(Standing {
@@ -41,8 +41,8 @@ pub async fn standing(agent: &Agent) -> Result<Standing> {
 
 /// The events of the log's last `most` entries that no rewind has undone, and whether there are earlier ones.
 pub async fn past_events(agent: &Agent, most: u64) -> Result<(Vec<Event>, bool)> {
-    let (parts, Session { id, .. }) = agent.parts();
-    let Some((session, stored)) = parts.sessions.find(id).await? else { return Ok((Vec::new(), false)) };
+    let (components, Session { id, .. }) = agent.components();
+    let Some((session, stored)) = components.sessions.find(id).await? else { return Ok((Vec::new(), false)) };
     let from = stored.length.saturating_sub(most);
     let mut entries = Vec::new();
     session.store().scan(id, from..stored.length, |entry| entries.push(entry)).await?;
@@ -56,25 +56,25 @@ pub async fn past_events(agent: &Agent, most: u64) -> Result<(Vec<Event>, bool)>
 
 /// Where the agent works, if that is a directory of the user's.
 pub fn directory(agent: &Agent) -> Option<PathBuf> {
-    if let Place::Directory(directory) = agent.parts().1.place { Some(directory) } else { None }
+    if let Place::Directory(directory) = agent.components().1.place { Some(directory) } else { None }
 }
 
 /// The names that call a skill when a message begins with `/` and one of them.
 pub async fn skill_names(agent: &Agent) -> Vec<String> {
-    let (parts, session) = agent.parts();
-    parts.live.skill_names(&session).await
+    let (components, session) = agent.components();
+    components.live.skill_names(&session).await
 }
 
 /// The catalog's models that are still served, and whose provider has a key.
 pub fn model_names(agent: &Agent) -> Vec<String> {
-    let listed = agent.parts().0.live.services().models.list();
+    let listed = agent.components().0.live.services().models.list();
     listed.into_iter().filter(|model| !model.is_retired).map(|model| model.name).collect()
 }
 
 /// For a new session with the directory, the model, the instructions and the rules that `agent` has now.
 pub fn starting_over(builder: Builder, agent: &Agent) -> Builder {
     let builder = directory(agent).into_iter().fold(builder, Builder::directory);
-    let old = agent.parts().1.agent;
+    let old = agent.components().1.agent;
     let effort = old.model.effort.map(|effort| effort.level);
     let kept = Config::of(json!({ "model": old.model.id, "effort": effort, "system": old.system }));
     builder.config(kept).harness(move |harness| *harness = old.harness)

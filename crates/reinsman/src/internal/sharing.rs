@@ -8,14 +8,14 @@ use std::{
 
 use reinsman_live::{Live, Owner};
 use reinsman_protocol::{Entry, Input, SessionId, Status};
-use reinsman_runtime::{Arrivals, Bound, Mark, Marks, Role, Runtime, TurnBounds};
+use reinsman_runtime::{Arrivals, Bound, Mark, Marks, ProcessRole, Runtime, TurnBounds};
 use reinsman_sandbox::Lifetime;
 use reinsman_store::{SqliteStore, Store, TenantName};
 
 use super::remote::{RemoteStore, Server};
 use crate::{
     Agent, Answer, Error, Result, Tool, Turn,
-    agent::{Claim, Parts},
+    agent::{Claim, Components},
     machine::Machine,
     turn::Opening,
 };
@@ -25,10 +25,16 @@ use crate::{
 /// `keeps_holder` is there.
 pub async fn join(data_dir: &Path, id: SessionId, keeps_holder: bool, question: Tool) -> Result<Agent> {
     let mark = keeps_holder.then(|| Marks::of_guests(data_dir).put(id)).flatten();
-    let agent =
-        guest(Arc::new(SqliteStore::open(data_dir)?), Role::guest_in(data_dir), id, mark, question, data_dir)
-            .await?;
-    if agent.parts().1.place.directory().is_none() {
+    let agent = guest(
+        Arc::new(SqliteStore::open(data_dir)?),
+        ProcessRole::guest_in(data_dir),
+        id,
+        mark,
+        question,
+        data_dir,
+    )
+    .await?;
+    if agent.components().1.place.directory().is_none() {
         return Err(Error::Session(format!("{id} is a server's session; join it with --server URL")));
     }
     Ok(agent)
@@ -43,13 +49,20 @@ pub async fn join_server(
 ) -> Result<Agent> {
     let store = RemoteStore::open(server, id).await?;
     let (id, watched) = (store.session_id(), store.clone());
-    guest(Arc::new(store), Role::Guest(Box::new(move |_| watched.is_live())), id, None, question, data_dir)
-        .await
+    guest(
+        Arc::new(store),
+        ProcessRole::Guest(Box::new(move |_| watched.is_live())),
+        id,
+        None,
+        question,
+        data_dir,
+    )
+    .await
 }
 
 async fn guest(
     store: Arc<dyn Store>,
-    role: Role,
+    role: ProcessRole,
     id: SessionId,
     mark: Option<Mark>,
     question: Tool,
@@ -61,38 +74,38 @@ async fn guest(
     let (services, _) = machine.open(store.clone(), machine.models(data_dir)?, Lifetime::EndWithProcess)?;
     let live = Live::new(services, Owner::default());
     let sessions = Runtime::in_role(role, store, live.clone()).sessions_of(&TenantName::default());
-    let parts = Parts { tools: vec![question], ..Parts::new(sessions, live) };
-    let agent = Agent::assemble(parts, stored.session, Claim::Guest { _mark: mark });
+    let components = Components { tools: vec![question], ..Components::new(sessions, live) };
+    let agent = Agent::assemble(components, stored.session, Claim::Guest { _mark: mark });
     leave_approvals_open(&agent);
     Ok(agent)
 }
 
 /// Whether the agent has joined a session that another process holds.
 pub fn is_guest(agent: &Agent) -> bool {
-    agent.parts().0.sessions.is_guest()
+    agent.components().0.sessions.is_guest()
 }
 
 /// Whether some process would act on a message.
 pub fn is_live(agent: &Agent) -> bool {
-    let (parts, session) = agent.parts();
-    parts.sessions.is_live(&session)
+    let (components, session) = agent.components();
+    components.sessions.is_live(&session)
 }
 
 /// From now on, a call whose approval is dropped unanswered waits for whoever comes.
 pub fn leave_approvals_open(agent: &Agent) {
-    agent.parts().0.listeners.leave_approvals_open();
+    agent.components().0.listeners.leave_approvals_open();
 }
 
 /// The session's last turn from its first message on, whoever began it. It starts nothing.
 pub async fn last_turn(agent: &Agent) -> Result<Turn<Answer>> {
-    let (parts, session) = agent.parts();
+    let (components, session) = agent.components();
     let (mut bounds, mut start) = (TurnBounds::default(), 0);
     let note = |entry: Entry| {
         if bounds.begins_turn(Bound::of(&entry)) {
             start = entry.position;
         }
     };
-    parts.sessions.store().scan(session.id, 0..u64::MAX, note).await?;
+    components.sessions.store().scan(session.id, 0..u64::MAX, note).await?;
     Ok(agent.untyped(Opening::Follow(start)))
 }
 
@@ -112,16 +125,16 @@ pub struct OthersTurns {
 impl OthersTurns {
     /// For a guest, the first may be under way already.
     pub async fn of(agent: &Agent) -> Result<Self> {
-        let (parts, session) = agent.parts();
+        let (components, session) = agent.components();
         let (mut left, mut is_under_way) = (Vec::new(), false);
-        if let Some((_, stored)) = parts.sessions.find(session.id).await? {
-            left = parts.sessions.store().queued(session.id).await?;
-            parts.seen.fetch_max(stored.length, Ordering::SeqCst);
+        if let Some((_, stored)) = components.sessions.find(session.id).await? {
+            left = components.sessions.store().queued(session.id).await?;
+            components.seen.fetch_max(stored.length, Ordering::SeqCst);
             let has_work = matches!(stored.status, Status::Running | Status::Rescheduling)
                 || !stored.summary.awaited.is_empty();
-            is_under_way = has_work && parts.sessions.is_guest();
+            is_under_way = has_work && components.sessions.is_guest();
         }
-        let _live = parts.sessions.mark_live(session.id);
+        let _live = components.sessions.mark_live(session.id);
         Ok(Self { agent: agent.clone(), left, arrivals: None, is_under_way, _live })
     }
 
@@ -131,16 +144,16 @@ impl OthersTurns {
         while !std::mem::take(&mut self.is_under_way) && self.until_started().await.is_err() {
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
-        self.agent.untyped(Opening::Follow(self.agent.parts().0.seen.load(Ordering::SeqCst)))
+        self.agent.untyped(Opening::Follow(self.agent.components().0.seen.load(Ordering::SeqCst)))
     }
 
     async fn until_started(&mut self) -> Result<()> {
-        let (parts, session) = self.agent.parts();
+        let (components, session) = self.agent.components();
         let arrivals = match &mut self.arrivals {
             Some(arrivals) => arrivals,
-            none => none.insert(parts.sessions.get(session.id).await?.arrivals(&self.left)),
+            none => none.insert(components.sessions.get(session.id).await?.arrivals(&self.left)),
         };
-        Ok(arrivals.next(parts.seen.load(Ordering::SeqCst)).await?)
+        Ok(arrivals.next(components.seen.load(Ordering::SeqCst)).await?)
     }
 }
 
@@ -152,7 +165,7 @@ pub async fn carry_on<T: Send + 'static>(agent: &Agent, turn: Turn<T>, data_dir:
     // How a turn ended is in the log, for whoever comes.
     turn.await.ok();
     let Ok(mut others) = others else { return agent.close().await };
-    let (guests, id) = (Marks::of_guests(data_dir), agent.parts().1.id);
+    let (guests, id) = (Marks::of_guests(data_dir), agent.components().1.id);
     while guests.has(id) {
         if let Ok(turn) = tokio::time::timeout(Duration::from_millis(500), others.next()).await {
             turn.await.ok();

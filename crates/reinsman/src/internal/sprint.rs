@@ -11,25 +11,28 @@ use reinsman_quality::{
 use reinsman_runtime::AwaitedCall;
 use serde_json::json;
 
-use crate::{Agent, Error, Event, Turn, agent::Parts, event::Listeners, lock, turn::Narrator};
+use crate::{Agent, Error, Event, Turn, agent::Components, event::Listeners, lock, turn::Narrator};
 
 /// Starts the agent's sprint, or goes on with it. Its [`Progress`] comes as [`Event::Logged`].
 pub fn sprint(agent: &Agent, terms: Terms, contract: Option<Contract>) -> Turn<Sprint> {
-    agent.spawn(|parts, session, cancel| async move {
-        let relay =
-            Relay { listeners: parts.listeners.clone(), used: Mutex::default(), narrator: Mutex::default() };
-        Ok(of(&parts).watched_by(relay).until(cancel).sprint(&session, terms, contract).await?)
+    agent.spawn(|components, session, cancel| async move {
+        let relay = Relay {
+            listeners: components.listeners.clone(),
+            used: Mutex::default(),
+            narrator: Mutex::default(),
+        };
+        Ok(of(&components).watched_by(relay).until(cancel).sprint(&session, terms, contract).await?)
     })
 }
 
 /// Where checks and evaluators run with the agent's models, sandboxes and hosts, and the agent's definition.
 pub fn role_runner(agent: &Agent) -> (RoleRunner, Session) {
-    let (parts, session) = agent.parts();
-    (of(&parts), session)
+    let (components, session) = agent.components();
+    (of(&components), session)
 }
 
-fn of(parts: &Arc<Parts>) -> RoleRunner {
-    RoleRunner::new(parts.sessions.clone(), parts.live.clone())
+fn of(components: &Arc<Components>) -> RoleRunner {
+    RoleRunner::new(components.sessions.clone(), components.live.clone())
 }
 
 struct Relay {

@@ -13,7 +13,7 @@ use reinsman_store::{self as store, Record, Write};
 use tokio_util::sync::CancellationToken;
 
 use super::Narrator;
-use crate::{Answer, Error, Event, Prompt, Result, Stop, Tool, agent::Parts};
+use crate::{Answer, Error, Event, Prompt, Result, Stop, Tool, agent::Components};
 
 pub(crate) enum Opening {
     Message(Prompt),
@@ -25,15 +25,15 @@ pub(crate) enum Opening {
 }
 
 pub(crate) struct Client {
-    parts: Arc<Parts>,
+    components: Arc<Components>,
     cancel: CancellationToken,
     narrator: Narrator,
     pub(super) session: Session,
 }
 
 impl Client {
-    pub(crate) fn new(parts: Arc<Parts>, session: Session, cancel: CancellationToken) -> Self {
-        Self { parts, cancel, narrator: Narrator::default(), session }
+    pub(crate) fn new(components: Arc<Components>, session: Session, cancel: CancellationToken) -> Self {
+        Self { components, cancel, narrator: Narrator::default(), session }
     }
 
     pub(crate) async fn untyped(mut self, opening: Opening) -> Result<Answer> {
@@ -43,7 +43,7 @@ impl Client {
 
     pub(super) async fn finish(&mut self, conversation: &mut Conversation) -> Result<Answer> {
         loop {
-            self.parts.steering.open(conversation.session.clone()).await;
+            self.components.steering.open(conversation.session.clone()).await;
             let (handle, session) = (conversation.session.clone(), self.session.clone());
             let finished = tokio::select! {
                 finished = conversation.finish_turn(self) => finished,
@@ -51,7 +51,7 @@ impl Client {
                     return Err(abandoned.map_or_else(Error::from, |()| self.not_live()));
                 }
             };
-            let has_news = self.parts.steering.close().await;
+            let has_news = self.components.steering.close().await;
             match finished {
                 Ok(_) if has_news => {}
                 Ok(_) => return answer_of(&conversation.turn),
@@ -67,19 +67,19 @@ impl Client {
         opening: Opening,
         submissions: Option<Submissions>,
     ) -> Result<Conversation> {
-        let Some((handle, stored)) = self.parts.sessions.find(self.session.id).await? else {
+        let Some((handle, stored)) = self.components.sessions.find(self.session.id).await? else {
             let Opening::Message(prompt) = opening else {
                 return Err(Error::Session("the session has no messages yet".into()));
             };
             self.session.title = prompt.title();
-            let handle = self.parts.sessions.create(&self.session, vec![prompt.into_message()?]).await?;
+            let handle = self.components.sessions.create(&self.session, vec![prompt.into_message()?]).await?;
             let mut conversation = handle.converse(0, self.cancel.clone());
             conversation.submissions = submissions;
             return Ok(conversation);
         };
-        self.parts.seen.fetch_max(stored.length, Ordering::SeqCst);
+        self.components.seen.fetch_max(stored.length, Ordering::SeqCst);
         if let Place::Directory(directory) = &stored.session.place
-            && !self.parts.sessions.is_guest()
+            && !self.components.sessions.is_guest()
             && !directory.exists()
         {
             let fork = format!("reinsman sessions fork {} --no-files --dir DIR", stored.session.id);
@@ -98,7 +98,7 @@ impl Client {
             }
             // A new message stands in for the answers that were never given.
             Opening::Message(prompt)
-                if !stored.summary.awaited.is_empty() && !self.parts.sessions.is_guest() =>
+                if !stored.summary.awaited.is_empty() && !self.components.sessions.is_guest() =>
             {
                 vec![Logged::INTERRUPT, prompt.into_message()?]
             }
@@ -113,9 +113,9 @@ impl Client {
                 )
             }
         };
-        if !self.parts.sessions.is_guest() {
+        if !self.components.sessions.is_guest() {
             handle.send_with_agent(&self.session.agent, events).await?;
-        } else if !self.parts.sessions.is_live(&self.session) {
+        } else if !self.components.sessions.is_live(&self.session) {
             return Err(self.not_live());
         } else if !events.is_empty() {
             handle.send(events).await?;
@@ -125,7 +125,7 @@ impl Client {
 
     /// A turn that someone else began runs with the holder's settings too, unless it is already under way.
     async fn take_part(&self, handle: &SessionHandle) -> Result<()> {
-        if self.parts.sessions.is_guest() {
+        if self.components.sessions.is_guest() {
             return Ok(());
         }
         match handle.send_with_agent(&self.session.agent, Vec::new()).await {
@@ -135,7 +135,7 @@ impl Client {
     }
 
     fn tool(&self, call: &ToolUse) -> Option<&Tool> {
-        self.parts
+        self.components
             .tools
             .iter()
             .find(|tool| tool.definition.name == call.name && call.mcp_server_name.is_none())
@@ -146,7 +146,7 @@ impl Client {
         let Some(Tool { definition, .. }) = self.tool(call).filter(|tool| tool.is_question) else {
             return Ok(false);
         };
-        let stored = self.parts.sessions.store().session(self.session.id).await?;
+        let stored = self.components.sessions.store().session(self.session.id).await?;
         let ours = protocol::Tool::Custom(definition.clone());
         Ok(stored.is_some_and(|stored| stored.session.agent.tools.contains(&ours)))
     }
@@ -164,7 +164,7 @@ impl Client {
 impl runtime::Client for Client {
     fn update(&mut self, update: &Update, turn: &Turn) {
         let id = self.session.id;
-        let listeners = &self.parts.listeners;
+        let listeners = &self.components.listeners;
         match update {
             Update::Text { thread, text, .. } if *thread == id.primary_thread() => {
                 listeners.tell(Event::Text(text.to_string()));
@@ -173,7 +173,7 @@ impl runtime::Client for Client {
                 listeners.tell(Event::Output { call_id: call.to_string(), text: text.to_string() });
             }
             Update::Entry(entry) => {
-                self.parts.seen.fetch_max(entry.position + 1, Ordering::SeqCst);
+                self.components.seen.fetch_max(entry.position + 1, Ordering::SeqCst);
                 if entry.is_listed(id) {
                     listeners.tell(Event::Logged(entry.to_public(id).into()));
                 }
@@ -188,7 +188,7 @@ impl runtime::Client for Client {
     async fn approve(&mut self, call: &AwaitedCall) -> Result<(), String> {
         match self.is_question(&call.tool).await {
             Ok(true) => Ok(()),
-            _ => self.parts.listeners.approve(call).await,
+            _ => self.components.listeners.approve(call).await,
         }
     }
 
@@ -203,7 +203,7 @@ impl runtime::Client for Client {
             return Ok(question.call(call.input.clone()).await);
         }
         let intent = Record::new("begun_call", id, &call.name).under(self.session.id);
-        Ok(match (self.parts.sessions.commit(vec![Write::Insert(intent)]).await, tool) {
+        Ok(match (self.components.sessions.commit(vec![Write::Insert(intent)]).await, tool) {
             (Ok(()), Some(tool)) => tool.call(call.input.clone()).await,
             (Ok(()), None) => ToolOutput::error("harness: this tool is no longer there."),
             (Err(store::Error::Duplicate(_)), _) => ToolOutput::error(

@@ -1,14 +1,11 @@
 //! Where turns begin and end in a log.
 
-use reinsman_protocol::{Entry, Event};
-
-use super::Submissions;
+use reinsman_protocol::{Entry, Event, OwnMessage};
 
 /// What an entry is to the turn around it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Bound {
     Prompt,
-    /// The message to a model that ended its turn without the result that it owes.
     Reminder,
     End,
     Rewind,
@@ -18,7 +15,7 @@ pub enum Bound {
 impl Bound {
     pub fn of(entry: &Entry) -> Self {
         match &entry.event {
-            event if Submissions::is_reminder(event) => Self::Reminder,
+            Event::UserMessage { raw: Some(OwnMessage::Reminder), .. } => Self::Reminder,
             event if event.starts_turn() => Self::Prompt,
             Event::UserInterrupt { session_thread_id } => match session_thread_id {
                 Some(named) if *named != entry.thread_id => Self::Within,

@@ -1,15 +1,13 @@
 //! A model's attempts to give a structured result, by calling a custom tool.
 
 use reinsman_protocol::{
-    CustomTool, Entry, Event, EventId, Object, Permission, StopReason, ToolOutput, text_of,
+    Block, CustomTool, Entry, Event, EventId, Object, OwnMessage, Permission, StopReason, ToolOutput,
 };
 
 use super::Turn;
 
 /// How often a model may submit something invalid, or end its turn with nothing.
 const CHANCES: usize = 3;
-
-const REMINDER: &str = "Finish by calling ";
 
 /// Says, for the model, what is wrong with a submission.
 type Check = Box<dyn Fn(&Object) -> Result<(), String> + Send + Sync>;
@@ -46,15 +44,8 @@ impl Submissions {
 
     /// The message for a model that has ended its turn with no result.
     pub fn reminder(&self) -> Event {
-        Event::message(format!("{REMINDER}{}.", self.tool))
-    }
-
-    /// The name of every such tool begins with `submit_`.
-    pub(super) fn is_reminder(event: &Event) -> bool {
-        let Event::UserMessage { content } = event else { return false };
-        let text = text_of(content);
-        let tool = text.strip_prefix(REMINDER).and_then(|rest| rest.strip_suffix('.'));
-        tool.is_some_and(|tool| tool.starts_with("submit_") && !tool.contains(' '))
+        let content = vec![Block::text(format!("Finish by calling {}.", self.tool))];
+        Event::UserMessage { content, raw: Some(OwnMessage::Reminder) }
     }
 
     pub(super) fn acceptance() -> ToolOutput {
@@ -68,7 +59,7 @@ impl Submissions {
     /// They are counted from the log, so a client that comes after a crash goes on with the same count.
     pub(super) fn read(&mut self, entry: &Entry, turn: &Turn) {
         match &entry.event {
-            Event::UserMessage { .. } if entry.event != self.reminder() => {
+            Event::UserMessage { raw: None, .. } => {
                 self.accepted = None;
                 self.faults.clear();
             }

@@ -65,7 +65,7 @@ fn describe(entry: &Entry) -> Option<String> {
     let message = |who: &str, text: &str| line(who, text, MAX_MESSAGE_BYTES);
     let user = || format!("user, {}", entry.processed_at);
     Some(match &entry.event {
-        Event::UserMessage { content } => message(&user(), &text_of(content)),
+        Event::UserMessage { content, .. } => message(&user(), &text_of(content)),
         Event::UserDefineOutcome(outcome) => message(&user(), &outcome.description),
         Event::UserInterrupt { .. } => message("user", "(interrupted the agent)"),
         Event::AgentMessage { content } => message("agent", &text_of(content)),

@@ -18,7 +18,7 @@ pub(crate) async fn attach_files(app: &App, inputs: &mut [Input]) -> Result<()> 
     let mut room = MAX_BYTES;
     for input in inputs {
         let content = match &mut input.event {
-            Event::UserMessage { content } => content,
+            Event::UserMessage { content, .. } => content,
             Event::UserCustomToolResult { output, .. } | Event::UserToolResult { output, .. } => {
                 &mut output.content
             }

@@ -160,7 +160,7 @@ impl From<DeploymentEvent> for Event {
 
 impl From<MessageParams> for Event {
     fn from(message: MessageParams) -> Self {
-        Self::UserMessage { content: message.content.map(Block::from) }
+        Self::message_of(message.content.map(Block::from))
     }
 }
 

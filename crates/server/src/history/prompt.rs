@@ -1,7 +1,7 @@
 //! What a model was shown at one step, in no provider's dialect.
 
 use reinsman_protocol::{
-    Block, Body, CallResult, Effort, EventId, Message, Notice, Object, Part, SessionId, ToolSpec,
+    Block, Body, CallResult, Effort, EventId, Message, Notice, Object, ReplyPart, SessionId, ToolSpec,
 };
 use reinsman_request::requests;
 
@@ -83,11 +83,11 @@ fn message(message: &Message) -> PromptMessage {
     PromptMessage { role, content, from_harness: message.notice.is_some(), added_tools }
 }
 
-fn part(part: &Part) -> Option<PromptContent> {
+fn part(part: &ReplyPart) -> Option<PromptContent> {
     Some(match part.clone() {
-        Part::Text(text) => PromptContent::Block(Block::text(text)),
-        Part::Thinking(thinking) => PromptContent::Thinking { thinking: thinking.text },
-        Part::Call(call) => PromptContent::ToolUse { id: call.id, name: call.name, input: call.input },
+        ReplyPart::Text(text) => PromptContent::Block(Block::text(text)),
+        ReplyPart::Thinking(thinking) => PromptContent::Thinking { thinking: thinking.text },
+        ReplyPart::Call(call) => PromptContent::ToolUse { id: call.id, name: call.name, input: call.input },
         _ => return None,
     })
 }

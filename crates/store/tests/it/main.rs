@@ -31,7 +31,7 @@ async fn leased(store: &dyn Store) -> Lease {
 }
 
 fn message(text: &str) -> Input {
-    Input::new(Event::UserMessage { content: vec![Block::text(text)] })
+    Input::new(Event::message_of(vec![Block::text(text)]))
 }
 
 fn entry(session: SessionId, position: u64, event: Event) -> Entry {

@@ -1,6 +1,6 @@
 //! What each [`Edit`] does to a view.
 
-use reinsman_protocol::{Block, Body, Edit, Message, Part};
+use reinsman_protocol::{Block, Body, Edit, Message, ReplyPart};
 
 use super::{
     Item, View, plain_text,
@@ -126,10 +126,10 @@ impl Item {
     }
 }
 
-fn strip_thinking(parts: &mut Vec<Part>) {
-    parts.retain(|part| !matches!(part, Part::Thinking(_)));
+fn strip_thinking(parts: &mut Vec<ReplyPart>) {
+    parts.retain(|part| !matches!(part, ReplyPart::Thinking(_)));
     for part in parts {
-        if let Part::Call(call) = part {
+        if let ReplyPart::Call(call) = part {
             call.seal = None;
         }
     }
@@ -161,10 +161,10 @@ fn shorten(content: &mut Vec<Block>, keep_bytes: u64, everything: bool, position
     }
 }
 
-fn shorten_part(part: &mut Part, keep_bytes: u64, position: u64) {
+fn shorten_part(part: &mut ReplyPart, keep_bytes: u64, position: u64) {
     let texts = match part {
-        Part::Text(text) => vec![text],
-        Part::Call(call) => Vec::from_iter(call.input.values_mut().filter_map(|value| match value {
+        ReplyPart::Text(text) => vec![text],
+        ReplyPart::Call(call) => Vec::from_iter(call.input.values_mut().filter_map(|value| match value {
             serde_json::Value::String(text) => Some(text),
             _ => None,
         })),

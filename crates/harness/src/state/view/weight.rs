@@ -1,6 +1,6 @@
 //! Roughly the bytes that things take in a request; for media, the bytes of text that costs as much.
 
-use reinsman_protocol::{Block, Body, Part, Source};
+use reinsman_protocol::{Block, Body, ReplyPart, Source};
 
 pub(super) fn weight(body: &Body) -> u64 {
     const FRAME: u64 = 100;
@@ -14,11 +14,11 @@ pub(super) fn weight(body: &Body) -> u64 {
     }
 }
 
-fn part_weight(part: &Part) -> u64 {
+fn part_weight(part: &ReplyPart) -> u64 {
     match part {
-        Part::Text(text) => text_weight(text),
-        Part::Thinking(thinking) => text_weight(&thinking.text),
-        Part::Call(call) => serde_json::to_string(&call.input).map_or(0, |json| json.len() as u64),
+        ReplyPart::Text(text) => text_weight(text),
+        ReplyPart::Thinking(thinking) => text_weight(&thinking.text),
+        ReplyPart::Call(call) => serde_json::to_string(&call.input).map_or(0, |json| json.len() as u64),
         _ => 0,
     }
 }

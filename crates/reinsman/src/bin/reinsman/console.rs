@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result};
 use reinsman::internal::{History, Machine};
 use reinsman_live::{Live, Owner};
-use reinsman_runtime::{Role, Runtime};
+use reinsman_runtime::{ProcessRole, Runtime};
 use reinsman_server::PrivateConsole;
 use tempfile::NamedTempFile;
 use tokio::{
@@ -48,7 +48,7 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
     let console = PrivateConsole::at(&listener)?;
     let services = history.services;
     let live = Live::new(services.clone(), Owner::default());
-    let runtime = Runtime::in_role(Role::guest_in(data_dir), services.store.clone(), live);
+    let runtime = Runtime::in_role(ProcessRole::guest_in(data_dir), services.store.clone(), live);
     let mut serving = reinsman_task::spawn(console.clone().serve(listener, runtime, services));
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let mut lines = lines_entered();

@@ -169,12 +169,12 @@ impl Printed {
     }
 }
 
-/// `parts` splits what the turn gives into its checked result, if it has one, and its answer.
+/// `split` splits what the turn gives into its checked result, if it has one, and its answer.
 async fn follow<T: Send + 'static>(
     agent: &Agent,
     data_dir: &Path,
     start: impl FnOnce() -> Turn<T>,
-    parts: impl FnOnce(T) -> (Option<Value>, Answer),
+    split: impl FnOnce(T) -> (Option<Value>, Answer),
     printed: &mut Printed,
 ) -> Result<Stop> {
     let mut watch = Watch::new(agent, start)?;
@@ -198,7 +198,7 @@ async fn follow<T: Send + 'static>(
         }
     }
     let spent = watch.screen.finish();
-    let stop = match watch.turn.await.map(parts) {
+    let stop = match watch.turn.await.map(split) {
         Ok((result, answer)) => {
             match &result {
                 Some(result) if printed.prints_answer => terminal::print_json(result)?,

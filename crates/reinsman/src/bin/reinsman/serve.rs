@@ -5,7 +5,7 @@ use std::{os::unix::fs::DirBuilderExt, path::Path, process::ExitCode, sync::Arc,
 use anyhow::{Context, Result, bail};
 use reinsman::{Error, internal::Machine};
 use reinsman_live::{Live, Owner, Services};
-use reinsman_runtime::{Marks, Role, Runtime};
+use reinsman_runtime::{Marks, ProcessRole, Runtime};
 use reinsman_sandbox::{Lifetime, Sandboxes};
 use reinsman_server::Keys;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -67,7 +67,7 @@ pub(crate) async fn run(args: Args, data_dir: &Path) -> Result<ExitCode> {
     print(format!("Listening on http://{address}")).ok();
     print(format!("The console is at http://{address}/console/")).ok();
     let live = Live::new(services.clone(), Owner::default());
-    let role = Role::Server(Marks::of_holders(data_dir));
+    let role = ProcessRole::Server(Marks::of_holders(data_dir));
     let runtime = Runtime::in_role(role, services.store.clone(), live.clone());
     reinsman_quality::grade_outcomes(&runtime, live).await?;
     reinsman_task::spawn(runtime.clone().finish_orphans());

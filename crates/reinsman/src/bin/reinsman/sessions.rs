@@ -122,13 +122,20 @@ fn outline(StoredSession { session, summary, status, updated_at, .. }: &StoredSe
 fn transcribe(entry: &Entry) -> Option<String> {
     const WIDTH: usize = 200;
     Some(match &entry.event {
-        Event::UserMessage { content } => {
+        Event::UserMessage { content, .. } => {
             format!("\n> {}\n", text_of(content).trim_end().replace('\n', "\n> "))
         }
         Event::AgentMessage { content } => text_of(content),
         Event::UserInterrupt { .. } => "[interrupted]".into(),
         Event::Rewound(_) => "\n[rewound: `sessions turns` lists what still stands]".into(),
         Event::ContextCompacted => "[compacted]".into(),
+        Event::WorkflowCreated(run) => format!("[workflow: {}]", clipped(&run.name, WIDTH)),
+        Event::PhaseStarted { raw: name, .. } => format!("[phase: {}]", clipped(name, WIDTH)),
+        Event::ThreadCreated { thread, workflow_run_id: Some(_), .. } => {
+            format!("[agent: {}]", clipped(&thread.agent_name, WIDTH))
+        }
+        Event::WorkflowFailed { error, .. } => format!("[workflow: {}]", error.message),
+        Event::WorkflowEnded { result, .. } => format!("[workflow {}]", word(json!(result)["type"].take())),
         Event::SessionError { error } => format!("[{}]", error.fault.message),
         Event::SessionIdle(stop) if stop.stop_reason != StopReason::EndTurn => {
             format!("[stopped: {}]", word(json!(stop.stop_reason)["type"].take()))
