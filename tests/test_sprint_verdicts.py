@@ -78,6 +78,8 @@ CHECKED = {
         ("X=1 timeout 9 bash -e ./verify", "echo true > verify", "verify", "1"),
         ("cat tests/* | sh", "rm -r tests", "tests/calc.sh", "1"),
         ("make", "echo all: > Makefile", "Makefile", "1"),
+        ("sh -c make", "echo all: > makefile", "makefile", "1"),
+        ("bash -euo pipefail verify", "echo true > verify", "verify", "1"),
         ("test -f conftest.py || sh verify", "touch conftest.py", "conftest.py", "2"),
     ],
 )

@@ -21,21 +21,14 @@ const SETTINGS: &str = "conftest.py pytest.ini .pytest.ini tox.ini setup.cfg sit
     jest.config.* vitest.config.* playwright.config.* .mocharc* .eslintrc* .eslintignore eslint.config.* .npmrc \
     .rspec phpunit.xml* .cargo/ clippy.toml .golangci.* GNUmakefile";
 
-/// Programs, and the files that say what they do.
-const RECIPES: [(&str, &str); 8] = [
-    ("make", "Makefile makefile *.mk"),
-    ("just", "justfile Justfile"),
-    ("npm npx pnpm yarn bun jest vitest", "package.json"),
-    ("tsc", "tsconfig*.json"),
-    ("pytest tox nox mypy ruff", "pyproject.toml noxfile.py"),
-    ("cargo", "Cargo.toml"),
-    ("mvn mvnw", "pom.xml"),
-    ("gradle gradlew", "build.gradle*"),
-];
+/// What says what a runner does. A check may reach any of those runners through a script.
+const RECIPES: &str = "Makefile makefile *.mk justfile Justfile package.json tsconfig*.json pyproject.toml noxfile.py \
+    Cargo.toml pom.xml build.gradle*";
 
-/// Programs that run the file or the program named after them, without any version in their names.
+/// Programs that run the file or the program named after them, without any version in their names, and the words
+/// that may stand between.
 const RUNNERS: &str = "bash sh dash zsh source python node deno bun tsx ruby perl php lua Rscript pytest bats \
-    env exec time timeout uv poetry run if then do !";
+    env exec time timeout uv poetry run npx if then do ! pipefail errexit nounset xtrace";
 
 /// What tools make, or other people wrote.
 const FOREIGN: [&str; 4] = [".git", "__pycache__", "node_modules", "site-packages"];
@@ -80,11 +73,8 @@ pub(super) fn edits(commands: &[String], directory: &Path, changes: &[Change]) -
             }
         }
     }
-    let is_run = |program: &str| run.iter().any(|word| word.ends_with(program));
-    let recipes = RECIPES.iter().filter(|(programs, _)| programs.split(' ').any(is_run));
-    let recipes = recipes.flat_map(|(_, files)| files.split(' '));
-    let held = Patterns::new(TESTS.split_whitespace().chain(recipes));
-    let settings = Patterns::new(SETTINGS.split_whitespace());
+    let held = Patterns::new(TESTS.split_whitespace());
+    let settings = Patterns::new(SETTINGS.split_whitespace().chain(RECIPES.split_whitespace()));
     // A command may have changed its folder first.
     let is_script = |path: &Path| {
         run.iter().any(|word| {
