@@ -66,6 +66,20 @@ def test_calls_are_ordinary_events_and_the_model_reads_only_what_is_printed(prod
     wait_for(lambda: not engines(product), "the engines to end")
 
 
+def test_the_model_is_told_when_a_script_got_only_a_part_of_a_result(product, model):
+    source = """
+        await tools.bash({command: "touch {1..201}.py; seq 99999 >long; printf %0200000d 0 >wide"});
+        for (const file_path of ["wide", "long"]) await tools.read({file_path});
+        await tools.glob({pattern: "*.py"});
+        await tools.bash({command: "cat long"});
+        await tools.grep({pattern: "1", path: "long"});
+    """
+    start(product, model, source).idle()
+    [printed] = model.turns[-1].results
+    assert re.findall(r"only a part of a result of (\w+)", printed) == ["read", "glob", "bash", "grep"]
+    assert "200 of 201 matches" in printed
+
+
 def test_a_script_has_no_world_of_its_own_and_its_mistakes_are_named(product, model):
     cases = {
         "console.log(typeof require, typeof fetch, typeof process, typeof std, typeof os, typeof performance, "

@@ -366,6 +366,21 @@ def test_a_rewind_or_a_fork_into_a_run_stops_it(product, model):
     assert len(model.requests) == asked + 2
 
 
+def test_the_agent_is_told_how_many_of_a_run_s_agents_gave_no_answer(product, model):
+    source = "return (await pipeline(['a', 'b'], name => agent(`job ${name}`))).filter(Boolean)"
+    start(product, model, workflow(source), work=lambda it: echo(it) if job(it) == "a" else Reply(status=400)).idle()
+    assert ("no answer from 1 of its 2 agents" in told(model), json.loads(returned(model))) == (True, ["did a"])
+
+
+def test_the_answers_of_a_run_that_fails_can_be_retrieved(product, model):
+    session = start(product, model, workflow("await agent('job a'); await agent('job b'); null.x"))
+    session.idle()
+    position = int(re.search(r"from position (\d+)", told(model))[1])
+    direct(model, Reply(calls=[Call("retrieve_context", {"from": position})]))
+    session.turn()
+    assert re.findall(r"answer of agent (\d).*\n(.*)", model.turns[-1].results[-1]) == [("0", "did a"), ("1", "did b")]
+
+
 def test_run_waits_for_a_workflow_and_prints_the_answer_that_follows(model, project):
     def work(request):
         return echo(request) if request.step else bash(f"sleep 1; touch {job(request)}")

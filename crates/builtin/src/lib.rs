@@ -204,3 +204,13 @@ impl Builtin {
         !matches!(self.action(), Action::FetchesPage | Action::SearchesWeb)
     }
 }
+
+/// The line in which a tool says that its result is not whole.
+pub fn note_of_cut(result: &str) -> Option<&str> {
+    let is_note = |note: &str| {
+        note.starts_with("truncated") || note.starts_with("output truncated") || note.contains(" left out")
+    };
+    result
+        .lines()
+        .rfind(|line| line.strip_prefix('[').and_then(|it| it.strip_suffix(']')).is_some_and(is_note))
+}

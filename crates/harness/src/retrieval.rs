@@ -3,7 +3,7 @@
 use std::{fmt::Write, ops::Range};
 
 use regex::{Regex, RegexBuilder};
-use reinsman_protocol::{Entry, Event, EventId, ThreadId, ToolOutput, Undone};
+use reinsman_protocol::{Entry, Event, EventId, ScriptAnswer, ThreadId, ToolOutput, Undone};
 use serde::Deserialize;
 
 use crate::{
@@ -34,6 +34,8 @@ pub struct Retrieval {
     reference: Option<String>,
     /// The referenced call, once seen, so that its result is shown too.
     referenced: Option<EventId>,
+    /// The scripts of the workflows seen. Their agents' answers are nowhere else in this thread.
+    workflows: Vec<EventId>,
     pattern: Option<Regex>,
     /// The bytes of findings to pass over, which an earlier call has shown.
     offset: usize,
@@ -72,6 +74,7 @@ impl Retrieval {
             withheld: thread.hooks.withheld.clone(),
             reference,
             referenced: None,
+            workflows: Vec::new(),
             pattern,
             offset,
             max_bytes,
@@ -96,8 +99,21 @@ impl Retrieval {
         {
             return;
         }
-        let Some((kind, text)) = describe(&entry.event) else { return };
-        let position = entry.position;
+        match &entry.event {
+            Event::WorkflowCreated(run) => self.workflows.push(run.workflow_run_id.script()),
+            Event::ScriptStepped(step) if self.workflows.contains(&step.script) => {
+                for ScriptAnswer { number, result } in &step.answers {
+                    if let Ok(Some(answer)) = result {
+                        self.add(&format!("answer of agent {number}"), entry.position, answer);
+                    }
+                }
+            }
+            _ => {}
+        }
+        describe(&entry.event).into_iter().for_each(|(kind, text)| self.add(kind, entry.position, &text));
+    }
+
+    fn add(&mut self, kind: &str, position: u64, text: &str) {
         match &self.pattern {
             None => drop(writeln!(self.found, "[{kind} at position {position}]\n{text}")),
             Some(pattern) => {

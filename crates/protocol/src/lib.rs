@@ -47,7 +47,7 @@ pub use lenient::*;
 pub use outcome::*;
 pub use prompt::*;
 pub use public::*;
-pub use reinsman_builtin::{Action, Builtin};
+pub use reinsman_builtin::{Action, Builtin, note_of_cut};
 pub use resource::*;
 pub use said::*;
 pub use script::*;

@@ -4,14 +4,15 @@ use std::collections::VecDeque;
 
 use reinsman_protocol::{
     EventId, ScriptAnswer, ScriptJob, ScriptKind, ScriptProgram, ScriptRequest, ScriptStep, ToolUse,
-    WorkflowOutline,
+    WorkflowOutline, note_of_cut,
 };
 use serde::{Deserialize, Serialize};
 
-use super::{OpenCall, Thread};
+use super::{CallStage, OpenCall, Thread};
 use crate::{
     Task,
     parts::{scripts, team, workflows},
+    text::abridged,
 };
 
 /// The engine keeps to less, unless a script has broken it.
@@ -107,9 +108,16 @@ impl Thread {
 
     /// The calls whose results the script has had are over.
     pub(super) fn step_script(&mut self, position: u64, step: &ScriptStep) {
-        let Some(script) = self.script_mut(step.script) else { return };
-        script.apply(position, step);
         let is_its = |tool: &ToolUse| tool.raw.script.is_some_and(|made| made.script == step.script);
+        let cuts = Vec::from_iter(self.calls.iter().filter(|call| is_its(&call.tool)).filter_map(cut_of));
+        let Some(script) = self.script_mut(step.script) else { return };
+        // The script may take a part for the whole, and the model would not see that.
+        for (warning, note) in cuts {
+            if !script.printed.contains(&warning) {
+                script.printed += &format!("{warning} {note}\n");
+            }
+        }
+        script.apply(position, step);
         self.has_script_submitted |=
             self.calls.iter().any(|call| is_its(&call.tool) && team::is_submission(call));
         self.calls.retain(|call| !(call.is_done() && is_its(&call.tool)));
@@ -119,4 +127,11 @@ impl Thread {
     fn script_mut(&mut self, id: EventId) -> Option<&mut Script> {
         self.calls.iter_mut().find(|call| call.id == id)?.script.as_deref_mut()
     }
+}
+
+/// A warning that is the same for each call of the tool, and the tool's own note.
+fn cut_of(call: &OpenCall) -> Option<(String, String)> {
+    let CallStage::Done { output, .. } = &call.stage else { return None };
+    let note = output.content.iter().find_map(|block| note_of_cut(block.as_text()?))?;
+    Some((format!("[The script got only a part of a result of {}.]", call.tool.name), abridged(note, 200)))
 }

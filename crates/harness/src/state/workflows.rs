@@ -26,6 +26,8 @@ pub(crate) struct Run {
     pub threads: BTreeMap<ThreadId, RunAgent>,
     /// Those that the script has not had yet.
     answers: Vec<ScriptAnswer>,
+    /// How many agents have ended with none.
+    pub unanswered: u32,
     /// An interrupt has paused it, until the agent lets it go on.
     pub is_held: bool,
     pub must_stop: bool,
@@ -118,6 +120,7 @@ impl State {
             phase: None,
             threads: BTreeMap::new(),
             answers: Vec::new(),
+            unanswered: 0,
             is_held: false,
             must_stop: false,
         });
@@ -146,6 +149,7 @@ impl State {
         for run in &mut self.workflows {
             if let Some(RunAgent { number, start }) = run.threads.remove(&id) {
                 let result = if let Start::Denied(why) = start { Err(why) } else { Ok(answer.clone()) };
+                run.unanswered += u32::from(result == Ok(None));
                 run.answers.push(ScriptAnswer { number, result });
             }
         }

@@ -192,7 +192,9 @@ async fn a_minified_line_is_searched_and_read_in_pieces() {
     let (mut whole, mut column) = (String::new(), "1".to_owned());
     loop {
         let text = from(&column).await.unwrap();
-        let Some((piece, note)) = text.split_once("\n[line 1 is longer") else { break whole += &text };
+        let Some((piece, note)) = text.split_once("\n[truncated, since line 1 is longer") else {
+            break whole += &text;
+        };
         whole += piece;
         column = note.rsplit(' ').next().unwrap().trim_end_matches(']').to_owned();
     }

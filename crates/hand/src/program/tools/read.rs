@@ -127,7 +127,7 @@ fn show(mut text: Text, input: &Input, limit: usize) -> io::Result<(String, i64,
             bytes.truncate(char_start(&bytes, piece));
             let column = skipped + bytes.len() as u64 + 1;
             notes.push(format!(
-                "line {line} is longer: go on with `view_range` [{line}, -1] and `column` {column}"
+                "truncated, since line {line} is longer: go on with `view_range` [{line}, -1] and `column` {column}"
             ));
         }
         break;

@@ -130,7 +130,11 @@ fn complete(at: At<'_>, run: &Run, returned: &str) -> Vec<Draft> {
                 quoted(OUTPUT, &abridged(returned, bytes))
             ),
         };
-    end(at, run, WorkflowResult::Completed, Some(report(run, &told)))
+    let gap = match run.unanswered {
+        0 => String::new(),
+        count => format!("had no answer from {count} of its {} agents. It ", run.script.taken),
+    };
+    end(at, run, WorkflowResult::Completed, Some(report(run, &(gap + &told))))
 }
 
 /// The model is told `why`, and clients only its kind.
@@ -143,7 +147,14 @@ fn fail(at: At<'_>, run: &Run, kind: WorkflowErrorKind, why: &str) -> Vec<Draft>
     if !run.script.printed.is_empty() {
         cause += &format!("\nIt had printed:\n{}", abridged(&run.script.printed, 4_000));
     }
-    let told = format!("has failed, after starting {} agents. {}", run.script.taken, quoted(OUTPUT, &cause));
+    let mut told = format!("has failed, after starting {} agents. ", run.script.taken);
+    if run.script.steps > 1 {
+        let from = run.script.since;
+        told += &format!(
+            "Their work stands, and retrieve_context has the answers that it got, from position {from}. "
+        );
+    }
+    told += &quoted(OUTPUT, &cause);
     let error = WorkflowError { kind, message: message.into() };
     end(at, run, WorkflowResult::Error { error }, Some(report(run, &told)))
 }
