@@ -64,6 +64,7 @@ def test_harbor_runs_reinsman_and_finds_its_server_still_running(model, project,
     model.script = steps(bash("pwd; env; cat /proc/[0-9]*/environ; ls /tests"), bash(SOLUTION), say("Serving."))
     trial, result = harbor(model, project, task, "")
     assert (result["exception_info"], result["verifier_result"]["rewards"]) == (None, {"reward": 1.0})
+    assert {"bash", "web_fetch"} & set(model.turns[0].tools) == {"bash"}
     assert result["agent_result"]["n_output_tokens"] == 20 * len(model.requests)
     seen = model.turns[1].results[0]
     assert all(text in seen for text in ("/app\n", "FROM_TASK=quince", "IMAGE=test", "No such file"))

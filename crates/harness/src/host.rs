@@ -11,6 +11,11 @@ pub trait Host: Send + Sync {
     /// Whether `web_search` has a search engine behind it for this model.
     fn can_search(&self, model: &str, place: &Place) -> bool;
 
+    /// Whether `web_fetch` is worth offering.
+    fn can_fetch(&self, _session: &Session) -> bool {
+        true
+    }
+
     /// The session's working directory, as its sandbox sees it.
     fn workdir(&self, session: &Session) -> String;
 

@@ -30,6 +30,7 @@ impl Toolbox {
                 Tool::Builtin(toolset) => {
                     let works = |tool: &Builtin| match tool {
                         Builtin::WebSearch => at.host.can_search(at.model(), &at.state.session.place),
+                        Builtin::WebFetch => at.host.can_fetch(&at.state.session),
                         // A program in the sandbox brings its own.
                         _ => !(tool.runs_in_sandbox() && at.config().kind.is_program()),
                     };
