@@ -63,6 +63,8 @@ class Host:
                 pass
 
         self._server = ThreadingHTTPServer((address, 0), Handler)
+        # Past its usual backlog of five, a connection waits for seconds.
+        self._server.socket.listen(1024)
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True, do_handshake_on_connect=False)
         self.url = f"{'https' if tls else 'http'}://{address}:{self._server.server_port}"

@@ -16,7 +16,7 @@ use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 use reinsman_protocol::Timestamp;
 use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncRead, AsyncReadExt, BufReader};
 use uuid::Uuid;
 
 use crate::{
@@ -26,6 +26,9 @@ use crate::{
 
 /// Each write of a Tokio file crosses to another thread, so they should be few.
 const CHUNK_BYTES: usize = 256 * 1024;
+
+/// Other sessions' commits wait behind whatever goes to the disk at once.
+const SYNCED_BYTES: u64 = 4 << 20;
 
 /// What a store leaves, with a blob's id, in the transaction in which the last record gives that blob up.
 pub(crate) const LOOSE: Kind = "loose_blob";
@@ -221,12 +224,17 @@ impl Blobs {
         disk::make_dir(&self.dir).map_err(&failed)?;
         let mut file = tokio::fs::File::from_std(disk::make_file(&draft.0).map_err(&failed)?);
         let mut content = BufReader::with_capacity(CHUNK_BYTES, content.take(limit.saturating_add(1)));
-        let size = tokio::io::copy_buf(&mut content, &mut file).await.map_err(&failed)?;
-        if size > limit {
-            return Err(Error::TooLarge { limit });
+        let mut size = 0;
+        let mut copied = SYNCED_BYTES;
+        while copied == SYNCED_BYTES {
+            let mut piece = (&mut content).take(SYNCED_BYTES);
+            copied = tokio::io::copy_buf(&mut piece, &mut file).await.map_err(&failed)?;
+            size += copied;
+            if size > limit {
+                return Err(Error::TooLarge { limit });
+            }
+            file.sync_all().await.map_err(&failed)?;
         }
-        file.flush().await.map_err(&failed)?;
-        file.sync_all().await.map_err(&failed)?;
         Ok((draft, size))
     }
 
