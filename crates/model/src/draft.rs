@@ -35,7 +35,7 @@ pub(crate) struct Draft<'a> {
     /// Where each block that the provider numbered stands in `pieces`.
     numbered: HashMap<(u64, Kind), usize>,
     bytes: usize,
-    author: &'static str,
+    author: &'a str,
     on_delta: &'a mut OnDelta<'a>,
 }
 
@@ -56,7 +56,7 @@ pub(crate) struct Piece {
 }
 
 impl<'a> Draft<'a> {
-    pub(crate) fn new(author: &'static str, on_delta: &'a mut OnDelta<'a>) -> Self {
+    pub(crate) fn new(author: &'a str, on_delta: &'a mut OnDelta<'a>) -> Self {
         Self {
             usage: Usage::default(),
             served: Serving::default(),

@@ -95,7 +95,7 @@ impl Remote {
         let prompt = retold.as_ref().unwrap_or(prompt);
         let (response, request_bytes) = self.send_until_understood(prompt).await?;
 
-        let mut draft = Draft::new(self.target.key, on_delta);
+        let mut draft = Draft::new(&self.target.key, on_delta);
         let prompt_bytes = LazyLock::new(|| request_bytes - history::media_bytes(prompt, request_bytes));
         let charge = |draft: &Draft| {
             let tokens = draft.estimated_usage(|| *prompt_bytes);

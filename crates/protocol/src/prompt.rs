@@ -72,7 +72,7 @@ pub enum Notice {
 }
 
 /// A dialect's name, and a message's bytes in it.
-type Encoded = (&'static str, Arc<[u8]>);
+type Encoded = (Box<str>, Arc<[u8]>);
 
 /// Several messages of the user's side may follow one another.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -107,11 +107,11 @@ impl Message {
     }
 
     /// The bytes that `encode` makes of this message, remembered for as long as `dialect` stays the same.
-    pub fn encoded(&self, dialect: &'static str, encode: impl FnOnce(&Body) -> Vec<u8>) -> Arc<[u8]> {
+    pub fn encoded(&self, dialect: &str, encode: impl FnOnce(&Body) -> Vec<u8>) -> Arc<[u8]> {
         let mut memo = lock(&self.encoded);
         match &*memo {
-            Some((known, bytes)) if *known == dialect => bytes.clone(),
-            _ => memo.insert((dialect, encode(&self.body).into())).1.clone(),
+            Some((known, bytes)) if **known == *dialect => bytes.clone(),
+            _ => memo.insert((dialect.into(), encode(&self.body).into())).1.clone(),
         }
     }
 }

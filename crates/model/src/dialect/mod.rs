@@ -12,12 +12,9 @@ mod ollama;
 mod responses;
 mod turns;
 
-use std::{
-    collections::BTreeSet,
-    sync::{Arc, Mutex},
-};
+use std::sync::Arc;
 
-use reinsman_protocol::{Effort, Message, Prompt, Seal, Usage, lock};
+use reinsman_protocol::{Effort, Message, Prompt, Seal, Usage};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 use url::Url;
@@ -71,10 +68,10 @@ pub(crate) struct Target {
     pub(crate) name: Name,
     pub(crate) entry: Entry,
     /// Marks this model's seals. One model's seal is of no use to another.
-    pub(crate) key: &'static str,
+    pub(crate) key: Arc<str>,
     pub(crate) quirks: Quirks,
     /// Marks the messages that were encoded for this model with these quirks.
-    encoding: &'static str,
+    encoding: Arc<str>,
     /// OpenAI's own servers want some things that their imitators refuse.
     at_openai: bool,
 }
@@ -83,10 +80,10 @@ impl Target {
     pub(crate) fn new(name: Name, base: &Url, settings: &Settings) -> Self {
         let at_openai =
             base.domain().is_some_and(|host| host.ends_with(".openai.com") || host.ends_with(".azure.com"));
-        let key = intern(name.to_string());
+        let key = Arc::<str>::from(name.to_string());
         Self {
             entry: Entry::of(&name, settings),
-            key,
+            key: key.clone(),
             quirks: Quirks::default(),
             encoding: key,
             name,
@@ -95,7 +92,7 @@ impl Target {
     }
 
     pub(crate) fn with(&self, quirks: Quirks) -> Self {
-        Self { quirks, encoding: intern(format!("{} {quirks:?}", self.key)), ..self.clone() }
+        Self { quirks, encoding: format!("{} {quirks:?}", self.key).into(), ..self.clone() }
     }
 
     /// Whether the model's name has one of these words in it.
@@ -111,7 +108,7 @@ impl Target {
 
     /// The data of a seal that this model made.
     fn own<'a>(&self, seal: &'a Option<Seal>) -> Option<&'a Value> {
-        seal.as_ref().filter(|seal| seal.dialect == self.key).map(|seal| &seal.data)
+        seal.as_ref().filter(|seal| seal.dialect == *self.key).map(|seal| &seal.data)
     }
 
     /// The nearest effort that the model has.
@@ -126,16 +123,8 @@ impl Target {
 
     /// A message as JSON values with commas between. It is made once, and may be empty.
     fn encoded(&self, message: &Message, values: impl FnOnce() -> Vec<Value>) -> Arc<[u8]> {
-        message.encoded(self.encoding, |_| listed(&values()))
+        message.encoded(&self.encoding, |_| listed(&values()))
     }
-}
-
-fn intern(name: String) -> &'static str {
-    static NAMES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
-    let mut names = lock(&NAMES);
-    let name = names.get(name.as_str()).copied().unwrap_or_else(|| name.leak());
-    names.insert(name);
-    name
 }
 
 fn system(prompt: &Prompt) -> Option<&str> {
