@@ -11,12 +11,13 @@ from rig.definitions import INTERRUPT, budget
 BILLED = 100_000
 
 
-def never_ends():
-    def begin(frames):
-        frames[0]["message"]["usage"]["input_tokens"] = BILLED
-        return frames[:4]
+def billed(frames):
+    frames[0]["message"]["usage"]["input_tokens"] = BILLED
+    return frames
 
-    return say("a long answer", hang=True, frames=begin)
+
+def never_ends():
+    return say("a long answer", hang=True, frames=lambda frames: billed(frames)[:4])
 
 
 def test_an_interrupted_request_is_counted_once_in_its_span_its_thread_and_its_session(product, model):
@@ -37,7 +38,7 @@ def test_an_interrupted_request_is_counted_once_in_its_span_its_thread_and_its_s
 
 @pytest.mark.parametrize("is_side_work", [False, True])
 def test_a_request_under_way_at_a_kill_is_counted(product, model, is_side_work):
-    replies = [Reply(calls=[Call("bash", {"command": "true"})])] * is_side_work + [never_ends()]
+    replies = [Reply(calls=[Call("bash", {"command": "true"})], frames=billed)] * is_side_work + [never_ends()]
     model.script = lambda _: replies.pop(0) if replies else say("done")
     session = product.session(product.agent({"interventions": ["smart"]}))
     session.tell()
@@ -45,7 +46,7 @@ def test_a_request_under_way_at_a_kill_is_counted(product, model, is_side_work):
     product.kill()
     product.start()
     session.idle()
-    assert BILLED < session.retrieve().usage.input_tokens < 2 * BILLED
+    assert 0 < session.retrieve().usage.input_tokens - BILLED * (1 + is_side_work) < BILLED
 
 
 def test_interrupted_side_work_is_counted_with_the_reply_that_waited_for_it(product, model):

@@ -131,9 +131,7 @@ fn read(export: Vec<u8>) -> Option<Recording> {
 
 /// The model answers at once, and all else fails.
 fn take_a_turn(mut harness: Harness) {
-    harness.set_queue(vec![reinsman_protocol::Input::new(Event::UserMessage {
-        content: vec![Block::text("go")],
-    })]);
+    harness.set_queue(vec![reinsman_protocol::Input::new(Event::message_of(vec![Block::text("go")]))]);
     let mut now = Timestamp::now();
     let mut is_answered = false;
     let is_outside = harness.session().agent.harness.kind.is_outside();

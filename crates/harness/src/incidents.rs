@@ -22,6 +22,7 @@ impl Harness {
     /// Gives up what led to a step that cannot be stored: the turn, or else the first input in the queue.
     pub fn abandon(&mut self, fault: Fault, now: Timestamp) -> Vec<Arc<Entry>> {
         let thread = self.state.primary().id;
+        self.recall_charges();
         let queue = std::mem::take(&mut self.inbox.queue);
         let drafts = match self.state.status {
             Status::Idle => vec![(queue.first().map(|input| input.id), fault.into_final())],

@@ -32,7 +32,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use reinsman_protocol::{
     Charge, Entry, Event, EventId, Input, MAIN_ENVIRONMENT, Reply, Resource, Session, SessionUpdate, Status,
-    Summary, ThreadId, Timestamp, Unfinished,
+    Summary, ThreadId, Timestamp, UnbilledUsage,
 };
 
 pub use self::{
@@ -81,7 +81,7 @@ struct Inbox {
 
 #[derive(Clone, Copy, Default)]
 struct Unbilled {
-    own: Unfinished,
+    own: UnbilledUsage,
     /// A grader is a session, which keeps its own count through a crash.
     evaluation: Charge,
 }
@@ -109,6 +109,15 @@ impl Harness {
         self.inbox.queue = queue;
     }
 
+    /// The same for those after the first [`queue_length`](Self::queue_length).
+    pub fn extend_queue(&mut self, more: Vec<Input>) {
+        self.inbox.queue.extend(more);
+    }
+
+    pub fn queue_length(&self) -> usize {
+        self.inbox.queue.len()
+    }
+
     /// Tells the harness what the running tasks have used so far, which it logs if it cuts them short.
     pub fn set_charges<'a>(&mut self, charges: impl IntoIterator<Item = (&'a Task, Charge)>) {
         let unbilled = &mut self.inbox.unbilled;
@@ -128,11 +137,10 @@ impl Harness {
         }
     }
 
-    /// Logs those charges, so that they count after a crash too. Once for a piece of work is enough, since its
-    /// prompt is most of its cost. Says whether there were any.
+    /// Logs those charges, so that they count after a crash too. Says whether any was worth an entry.
     pub fn log_charges(&mut self, now: Timestamp) -> bool {
         let length = self.length();
-        self.log(record::unfinished(self.world(now)), now);
+        self.log(record::usage_reports(self.world(now)), now);
         self.length() > length
     }
 
@@ -217,6 +225,13 @@ impl Harness {
         let calls = self.state.threads.iter().flat_map(|thread| &thread.calls);
         let hooks = self.state.threads.iter().flat_map(|thread| &thread.hooks.running).map(|hook| hook.id);
         calls.filter(|call| call.hand().is_some()).map(|call| call.id).chain(hooks).collect()
+    }
+
+    /// For ending work that an earlier brain began.
+    fn recall_charges(&mut self) {
+        for thread in &self.state.threads {
+            self.inbox.unbilled.entry(thread.id).or_default().own = thread.unbilled;
+        }
     }
 
     fn can_put_off_saving(&self, tasks: &[Task]) -> bool {

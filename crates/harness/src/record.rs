@@ -2,7 +2,7 @@
 
 use reinsman_protocol::{
     Charge, Event, EventId, Failure, Fault, HandId, HookEnd, HookExit, HookOutput, MAIN_ENVIRONMENT,
-    ModelError, OutcomeResult, Place, ReplyDetail, ToolOutput, Unfinished,
+    ModelError, OutcomeResult, Place, ReplyDetail, ToolOutput, UnbilledUsage,
 };
 
 use crate::{
@@ -108,7 +108,7 @@ pub(crate) fn task_result(world: World<'_>, result: TaskResult) -> Vec<Draft> {
 pub(crate) fn recovery(state: &State) -> Vec<Draft> {
     let primary = state.primary();
     let closed = state.threads.iter().flat_map(|thread| {
-        let Unfinished { request: used, side_work } = thread.unfinished;
+        let UnbilledUsage { request: used, side_work } = thread.unbilled;
         let request = thread.request.as_ref().map(|request| abandoned(request.id, used, true));
         request.into_iter().chain(stopped(side_work)).map(|event| Draft::new(thread.id, event))
     });
@@ -118,17 +118,13 @@ pub(crate) fn recovery(state: &State) -> Vec<Draft> {
 
 /// The ends of the thread's request, hook, side work and evaluation, which an interrupt does not wait for.
 pub(crate) fn cut_short(at: At<'_>) -> impl Iterator<Item = Event> {
-    let unbilled = at.inbox.unbilled.get(&at.thread.id).copied().unwrap_or_default();
-    let request = at.thread.request.as_ref().map(|request| {
-        let being_judged = at.inbox.replies.get(&request.id);
-        let charge = being_judged
-            .map_or(unbilled.own.request, |reply| Charge { tokens: reply.usage, cost: reply.cost });
-        abandoned(request.id, charge, false)
-    });
-    let side_work = stopped(unbilled.own.side_work);
+    let used = used_so_far(at);
+    let request = at.thread.request.as_ref().map(|request| abandoned(request.id, used.request, false));
+    let side_work = stopped(used.side_work);
     let outcome = at.state.outcomes.open.as_ref().filter(|_| at.thread.parent.is_none());
     let evaluation = outcome.and_then(|open| open.evaluated(OutcomeResult::Interrupted, String::new()));
-    let Charge { tokens: usage, cost } = unbilled.evaluation;
+    let Charge { tokens: usage, cost } =
+        at.inbox.unbilled.get(&at.thread.id).map(|it| it.evaluation).unwrap_or_default();
     let evaluation =
         evaluation.map(|evaluation| Event::OutcomeEvaluationEnd { evaluation, usage, raw: cost });
     let hook = at.thread.hooks.running.as_ref().map(|hook| {
@@ -143,15 +139,26 @@ pub(crate) fn cut_short(at: At<'_>) -> impl Iterator<Item = Event> {
     [request, hook, side_work, evaluation].into_iter().flatten()
 }
 
-/// A report for each thread that has begun to use a model since its last.
-pub(crate) fn unfinished(world: World<'_>) -> Vec<Draft> {
+/// A report for each thread that has begun to use a model since its last, or has doubled its cost.
+pub(crate) fn usage_reports(world: World<'_>) -> Vec<Draft> {
+    let is_news = |now: Charge, logged: Charge| {
+        let mut twice = logged.cost;
+        twice += logged.cost;
+        now != logged && (logged == Charge::default() || now.cost > twice)
+    };
     let reports = world.state.threads.iter().filter_map(|thread| {
-        let (now, logged) = (world.inbox.unbilled.get(&thread.id)?.own, thread.unfinished);
-        let is_news = |now: Charge, logged: Charge| logged == Charge::default() && now != logged;
+        let (now, logged) = (used_so_far(At { world, thread }), thread.unbilled);
         (is_news(now.request, logged.request) || is_news(now.side_work, logged.side_work))
             .then(|| Draft::new(thread.id, Event::UsageReported(Box::new(now))))
     });
     reports.collect()
+}
+
+fn used_so_far(at: At<'_>) -> UnbilledUsage {
+    let running = at.inbox.unbilled.get(&at.thread.id).map(|it| it.own).unwrap_or_default();
+    let being_judged = at.thread.request.as_ref().and_then(|request| at.inbox.replies.get(&request.id));
+    let reply = being_judged.map(|reply| Charge { tokens: reply.usage, cost: reply.cost });
+    UnbilledUsage { request: reply.unwrap_or(running.request), ..running }
 }
 
 fn stopped(side_work: Charge) -> Option<Event> {

@@ -56,6 +56,7 @@ impl Harness {
         by_others: Option<Files>,
         now: Timestamp,
     ) -> Vec<Arc<Entry>> {
+        self.recall_charges();
         let covers = self.state.length - 1;
         let cut_off = files.clone().zip(by_others).map(|(files, by_others)| Event::SnapshotTaken {
             covers,

@@ -48,9 +48,9 @@ where
     let rewound = session.command(move |writer| async move {
         // Whoever queues an input while the lease is ours leaves it to us.
         handle.wake();
-        let (draft, is_elsewhere) = draft_served(&handle, to, extent).await?;
-        let others = more(draft.rewound.clone()).await?;
-        let (mut harness, mut rewound) = draft.commit(&writer, others).await?;
+        let (prepared, is_elsewhere) = prepare_served(&handle, to, extent).await?;
+        let others = more(prepared.rewound.clone()).await?;
+        let (mut harness, mut rewound) = prepared.commit(&writer, others).await?;
         // If this is passed over, fails or is cut short, the session does it when it next runs.
         if !is_elsewhere {
             match put_in_place(&handle, &writer, &mut harness, true).await {
@@ -67,7 +67,7 @@ where
 }
 
 /// With it comes whether the session's files are on another node.
-async fn draft_served(handle: &SessionHandle, to: u64, extent: Extent) -> Result<(Draft, bool)> {
+async fn prepare_served(handle: &SessionHandle, to: u64, extent: Extent) -> Result<(PreparedRewind, bool)> {
     let effects = handle.sessions().effects();
     let then = handle.fold(to + 1).await?;
     let head = handle.fold(u64::MAX).await?;
@@ -102,7 +102,7 @@ async fn draft_served(handle: &SessionHandle, to: u64, extent: Extent) -> Result
     }
     let step =
         Step { files: wanted.or(found.clone()), found, by_others: None, is_partial: false, is_in_place };
-    Ok((Draft::new(handle, head, then, step).await?, is_elsewhere))
+    Ok((PreparedRewind::new(handle, head, then, step).await?, is_elsewhere))
 }
 
 /// What a rewind does to the files.
@@ -117,14 +117,14 @@ pub(crate) struct Step {
 }
 
 /// A rewind that has yet to be committed.
-pub(crate) struct Draft {
+pub(crate) struct PreparedRewind {
     entries: Vec<Arc<Entry>>,
     /// It has folded those.
     harness: Harness,
     pub rewound: Rewound,
 }
 
-impl Draft {
+impl PreparedRewind {
     /// From the whole log, which `head` has folded, to what `then` has.
     pub(crate) async fn new(
         handle: &SessionHandle,

@@ -10,7 +10,7 @@ use reinsman_snapshot::{Branch, Change, Manner, SnapshotId, Snapshots, Span};
 use crate::{
     Extent, FilesAt, HistoryError, PastTurn, Result, SnapshotStore, Timeline, entry, last_event, off_thread,
     outside_effects,
-    rewind::{Draft, Step, check_restored, put_in_place, refused},
+    rewind::{PreparedRewind, Step, check_restored, put_in_place, refused},
     roots,
     timeline::files_as_of,
     turns, unrestored,
@@ -115,7 +115,7 @@ impl SnapshotStore {
         };
         let found = step.found.clone();
         let (mut harness, rewound) =
-            Draft::new(handle, head, then, step).await?.commit(writer, Vec::new()).await?;
+            PreparedRewind::new(handle, head, then, step).await?.commit(writer, Vec::new()).await?;
         for (_, id) in found.iter().flat_map(roots).flatten() {
             self.local.forget_killed_work(&handle.id().to_string(), id);
         }

@@ -228,7 +228,7 @@ events! {
     /// What a model had used for side work when the turn was stopped.
     private "aside.stopped" AsideStopped { usage: Usage, cost: Cost },
     /// What a provider has reported of the thread's unfinished work. It counts only if the brain dies.
-    private "usage.reported" UsageReported(Box<Unfinished>),
+    private "usage.reported" UsageReported(Box<UnbilledUsage>),
     /// An input: summarise the conversation now.
     private "user.compact" UserCompact,
     /// An input: go on from a pause.

@@ -20,7 +20,7 @@ use crate::{
 /// How long an idle session stays folded, so that a prompt answer from the client does not replay its log.
 pub(crate) const STAY_AWAKE: Duration = Duration::from_secs(3);
 
-/// How often what providers have reported of unfinished work is logged. A shorter request costs no commit for it.
+/// How often what providers have reported of unfinished work is logged. Each step would be slower if that were at once.
 const CHARGES_EVERY: Duration = Duration::from_secs(2);
 
 /// Drives a session while it has work, unless another process does.
@@ -113,7 +113,7 @@ async fn drive(runtime: &Runtime, lease: Lease, mailbox: &Mailbox) -> Result<()>
                 biased;
                 () = mailbox.changed() => {
                     if mailbox.take_wakeup() {
-                        harness.set_queue(store.queued(lease.session).await?);
+                        harness.extend_queue(store.queued_after(lease.session, harness.queue_length()).await?);
                     }
                     break;
                 }

@@ -88,6 +88,11 @@ pub trait Store: Send + Sync {
     /// The inputs that wait for the harness, oldest first. A damaged one is [`Input::unreadable`].
     async fn queued(&self, session: SessionId) -> Result<Vec<Input>>;
 
+    /// The same without the first `known`. Only the lease's holder takes inputs out, so it can count on their places.
+    async fn queued_after(&self, session: SessionId, known: usize) -> Result<Vec<Input>> {
+        Ok(self.queued(session).await?.into_iter().skip(known).collect())
+    }
+
     /// Public events, and the inputs still queued, as of one instant.
     async fn events(&self, query: EventQuery) -> Result<(Vec<Entry>, Vec<Input>)>;
 

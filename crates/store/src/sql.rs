@@ -186,7 +186,12 @@ impl Store for SqlStore {
     }
 
     async fn queued(&self, session: SessionId) -> Result<Vec<Input>> {
-        self.read(move |db, scope| log::queued(db, session, sessions::log_of(db, scope, session)?.key)).await
+        self.queued_after(session, 0).await
+    }
+
+    async fn queued_after(&self, session: SessionId, known: usize) -> Result<Vec<Input>> {
+        self.read(move |db, scope| log::queued(db, session, sessions::log_of(db, scope, session)?.key, known))
+            .await
     }
 
     async fn events(&self, query: EventQuery) -> Result<(Vec<Entry>, Vec<Input>)> {

@@ -84,7 +84,13 @@ impl Activity {
             }
             Event::ModelRequestEnd { is_error, model_usage, raw, .. } => {
                 let run = self.threads.get_mut(&entry.thread_id);
-                let Some(mut request) = run.and_then(|run| run.request.take()) else { return };
+                // One that began before a crash still counts for what it had used.
+                let earlier = || Open::begin(entry, None, Chat { model: "other".into(), ..Chat::default() });
+                let request = run.and_then(|run| run.request.take());
+                let Some(mut request) = request.or_else(|| (model_usage.total_tokens() > 0).then(earlier))
+                else {
+                    return;
+                };
                 let chat = &mut request.what;
                 chat.usage = *model_usage;
                 chat.cost = raw.cost;
@@ -93,6 +99,8 @@ impl Activity {
                 let failure = raw.failure.as_ref().map_or("abandoned", |failure| failure_name(failure.kind));
                 ended(request.end(now, is_error.then_some(failure), What::Chat));
             }
+            // It comes in the middle of side work, whose start is that of the entry before.
+            Event::UsageReported(_) => return,
             Event::AsideAnswered(aside) => ended(self.side_work(entry, aside)),
             Event::ToolStarted { call, .. } => {
                 let open = self.take_call(entry, *call);

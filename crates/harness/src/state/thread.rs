@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::OnceLock};
 use reinsman_protocol::{
     Agent, Builtin, CallResult, Charge, Entry, Event, EventId, Failure, Finish, HandId, MAIN_ENVIRONMENT,
     ModelErrorKind, Nudge, PartName, Reply, ReplyDetail, ReplyPart, Said, Status, StopReason, Subject,
-    ThreadId, ThreadRef, Timestamp, ToolOutput, ToolUse, Unfinished, Usage, WorkflowRunId, text_of,
+    ThreadId, ThreadRef, Timestamp, ToolOutput, ToolUse, UnbilledUsage, Usage, WorkflowRunId, text_of,
 };
 use serde::{Deserialize, Serialize};
 
@@ -49,7 +49,7 @@ pub(crate) struct Thread {
     pub owes_reply: bool,
     pub request: Option<Request>,
     /// What has been reported of work that no event has charged for yet.
-    pub unfinished: Unfinished,
+    pub unbilled: UnbilledUsage,
     /// The calls of the last reply, until all have results.
     pub calls: Vec<OpenCall>,
     pub hooks: HookState,
@@ -154,7 +154,7 @@ impl Thread {
             system_messages: Vec::new(),
             owes_reply: false,
             request: None,
-            unfinished: Unfinished::default(),
+            unbilled: UnbilledUsage::default(),
             calls: Vec::new(),
             hooks: HookState::default(),
             retry: RetryState::default(),
@@ -166,7 +166,7 @@ impl Thread {
 
     pub(super) fn apply(&mut self, entry: &Entry) {
         self.apply_to_hooks(entry);
-        self.track_unfinished(&entry.event);
+        self.track_unbilled(&entry.event);
         if !parts::advisor::is_advice(self, &entry.event) {
             self.deferred.extend(news::of(entry, self.parent.is_none()));
         }
@@ -297,12 +297,12 @@ impl Thread {
     }
 
     /// An outside harness may speak with no request open, and its log may be imported for a native agent.
-    fn track_unfinished(&mut self, event: &Event) {
+    fn track_unbilled(&mut self, event: &Event) {
         match event {
-            Event::UsageReported(unfinished) => self.unfinished = **unfinished,
-            Event::ModelRequestEnd { .. } => self.unfinished.request = Charge::default(),
-            Event::ThreadIdle { .. } => self.unfinished = Unfinished::default(),
-            event if event.charge().is_some() => self.unfinished.side_work = Charge::default(),
+            Event::UsageReported(unbilled) => self.unbilled = **unbilled,
+            Event::ModelRequestEnd { .. } => self.unbilled.request = Charge::default(),
+            Event::ThreadIdle { .. } => self.unbilled = UnbilledUsage::default(),
+            event if event.charge().is_some() => self.unbilled.side_work = Charge::default(),
             _ => {}
         }
     }

@@ -62,9 +62,12 @@ fn replies_that_are_always_cut_off_end_the_turn_with_the_cause() {
     let mut half_a_call = Call::new("call_0", "write", Object::new());
     half_a_call.malformed = Some("{".into());
     for part in [text("and so on"), thought(), ReplyPart::Call(half_a_call)] {
+        let is_call = matches!(part, ReplyPart::Call(_));
         let mut rig = Rig::new(agent(json!({})), move |_| cut_off(Finish::MaxTokens, [part.clone()]));
         assert_eq!((rig.turn("go"), rig.models.len()), (StopReason::RetriesExhausted, 5));
         assert!(rig.errors()[0].contains("reached its token limit"), "{:?}", rig.errors());
+        let is_of_calls = |event: &Event| matches!(event, Event::SessionError { error } if error.fault.kind == reinsman_protocol::ErrorKind::ToolUseLimitReachedError);
+        assert_eq!(rig.log.iter().any(|entry| is_of_calls(&entry.event)), is_call);
         rig.model = Box::new(in_turn([]));
         assert_eq!(rig.turn("less, then"), StopReason::EndTurn);
     }

@@ -334,7 +334,7 @@ pub enum OwnMessage {
 
 /// What a thread's running tasks have used so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Unfinished {
+pub struct UnbilledUsage {
     pub request: Charge,
     pub side_work: Charge,
 }

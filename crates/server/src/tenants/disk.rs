@@ -29,7 +29,7 @@ const PATIENCE: Duration = Duration::from_millis(250);
 const SESSIONS_AT_ONCE: usize = 256;
 
 #[derive(Default)]
-pub(super) struct Meter {
+pub(super) struct DiskUsage {
     bytes: u64,
     good_until: Option<Instant>,
     /// Whether something was erased since the reading.
@@ -52,7 +52,7 @@ struct Folder {
     bytes: u64,
 }
 
-impl Meter {
+impl DiskUsage {
     /// What was erased is looked for only if the last reading reaches `too_much`, since that takes a look at all.
     pub(super) async fn read(&mut self, services: &Arc<Services>, too_much: u64) -> Result<u64> {
         let began = Instant::now();

@@ -10,7 +10,7 @@ use reinsman_live::Services;
 use reinsman_store::{self as store, TenantLimits, TenantName, Write};
 use tokio::sync::Mutex;
 
-use super::disk::Meter;
+use super::disk::DiskUsage;
 use crate::http::{Error, Result, erases};
 
 /// How soon a change of the limits takes effect.
@@ -22,7 +22,7 @@ pub(crate) struct Limits {
     known: Mutex<Option<(TenantLimits, Instant)>>,
     /// When the requests so far will have been paid for, at the allowed rate.
     paid_at: Mutex<Instant>,
-    meter: Mutex<Meter>,
+    meter: Mutex<DiskUsage>,
 }
 
 impl Limits {

@@ -184,9 +184,11 @@ pub(super) fn count_reaching(bytes: u64, sizes: impl IntoIterator<Item = u64>) -
     last.map(|index| index + 1)
 }
 
-pub(super) fn queued(db: &dyn Db, session: SessionId, key: Key) -> Result<Vec<Input>> {
-    let sql = "SELECT slot, outline, body FROM inputs WHERE slot >= ? AND slot < ? ORDER BY slot";
-    db.all(sql, &key.slots(), |row| input(session, row))
+pub(super) fn queued(db: &dyn Db, session: SessionId, key: Key, skipped: usize) -> Result<Vec<Input>> {
+    let sql =
+        "SELECT slot, outline, body FROM inputs WHERE slot >= ? AND slot < ? ORDER BY slot LIMIT ? OFFSET ?";
+    let [first, end] = key.slots();
+    db.all(sql, values![first, end, i64::MAX, skipped], |row| input(session, row))
 }
 
 fn input(session: SessionId, row: &dyn Row) -> Result<Input> {
@@ -245,7 +247,7 @@ pub(super) fn events(db: &dyn Db, log: Log, query: &EventQuery) -> Result<(Vec<E
 
     // An input has no thread until it is logged, so it waits in the primary's list.
     let is_primary = thread.is_none_or(|thread| thread == session.primary_thread());
-    let mut inputs = if is_primary { queued(db, *session, key)? } else { Vec::new() };
+    let mut inputs = if is_primary { queued(db, *session, key, 0)? } else { Vec::new() };
     inputs.retain(|Input { event, .. }| {
         event.is_public() && (types.is_empty() || types.iter().any(|kind| kind == event.kind()))
     });
