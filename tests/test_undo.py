@@ -223,6 +223,39 @@ def test_a_file_with_two_names_is_the_user_s_again_in_a_later_command(user, proj
     assert sh(project, "test ! -x g; sed -n '1p;$p' f; sed -n '1p;$p' g").split() == ["1", "user"] * 2
 
 
+SET_TIME = "python3 -c 'import os; os.utime(\"g\")'"
+
+
+@pytest.mark.parametrize("link", ["ln f g", "ln -s f g"])
+@pytest.mark.parametrize("command", ["{time}; {wait}", "{wait}; {time}"])
+def test_a_time_that_the_agent_sets_hides_no_edit_of_the_users(user, project, link, command):
+    sh(project, f"seq 9 >f; {link}")
+    wait = meanwhile(project, "sleep 0.02; printf U 1<>f")
+    user.run("echo agent >>g; sleep 0; " + command.format(time=SET_TIME, wait=wait))
+    assert "\n  f\n" in user.reinsman("undo", status=1)
+
+
+@pytest.mark.parametrize("setting", [SET_TIME, "chmod +x g"])
+def test_to_set_a_time_or_mode_under_another_name_leaves_the_content_to_the_user(user, project, setting):
+    sh(project, "seq 9 >f; ln f g")
+    user.run(f"touch made; {setting}; " + meanwhile(project, "printf U 1<>f"))
+    user.reinsman("undo")
+    assert sh(project, "test ! -x f; head -qn1 f g") == "U\nU"
+
+
+def test_linked_files_that_get_the_inodes_of_others_are_no_clash(user, project):
+    sh(project, "echo 0 >old")
+    user.run("rm old; echo 1 >s; ln s f; echo 2 >>f; sleep 0.02; rm s f; echo 3 >a; echo 4 >b; ln b c; echo 5 >>c")
+    user.reinsman("undo")
+    assert os.listdir(project) == ["old"]
+
+
+def test_a_build_tree_whose_files_gained_names_in_a_later_command_is_removed(user, project):
+    user.run("mkdir -p target/{a,b}; touch target/CACHEDIR.TAG target/a/one", "ln target/a/one target/b/one")
+    user.reinsman("undo")
+    assert os.listdir(project) == []
+
+
 def test_times_and_modes_that_the_agent_sets_after_a_write_are_no_clash(user, project):
     sh(project, "echo old >f")
     later = """sleep 0.02; python3 -c 'import os; os.utime("f"); os.fchmod(os.open("f", 0), 0o700)'"""
@@ -241,7 +274,7 @@ def changes(dice, who):
     return f"(set +e; {'; '.join(commands)}; true) 2>/dev/null"
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [0, 1, 2, 3, 20, 40])
 def test_whatever_both_do_during_one_command_undo_leaves_just_the_user_s(user, project, seed):
     def state(who):
         theirs = f"find . -path '*{who}*'"

@@ -11,6 +11,7 @@ use std::{
         unix::{ffi::OsStrExt, fs::MetadataExt},
     },
     path::Path,
+    time::UNIX_EPOCH,
 };
 
 use rustix::fs::{Mode, OFlags};
@@ -34,7 +35,10 @@ pub enum Act {
     Shares = b'!',
     /// A file with other names is about to be changed. The state is the one in which it was found.
     WritesLinked = b'=',
+    /// The same for a change of its mode or times, which comes next in the list.
+    SetsLinked = b'+',
     SetsMode = b'm',
+    /// Its times are about to be set. The state is the one in which it was found, and it [ends](Self::Ends) after that.
     SetsTime = b't',
 }
 
@@ -44,9 +48,11 @@ pub struct State {
     pub inode: u64,
     pub size: u64,
     pub mode: u32,
-    /// In nanoseconds, as is the next.
+    /// In nanoseconds, as are the next.
     pub modified: i64,
     pub changed: i64,
+    /// It tells a file from an earlier one with the same inode, and is zero if it is not known.
+    pub born: i64,
 }
 
 impl<'a> Touch<'a> {
@@ -55,8 +61,8 @@ impl<'a> Touch<'a> {
     }
 
     pub fn append_to(&self, list: &mut Vec<u8>) {
-        let State { inode, size, mode, modified, changed } = self.state;
-        let _ = write!(list, "{}{inode} {size} {mode} {modified} {changed} ", self.act as u8 as char);
+        let State { inode, size, mode, modified, changed, born } = self.state;
+        let _ = write!(list, "{}{inode} {size} {mode} {modified} {changed} {born} ", self.act as u8 as char);
         list.extend(self.path.as_os_str().as_bytes());
         list.push(0);
     }
@@ -65,8 +71,8 @@ impl<'a> Touch<'a> {
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         use Act::*;
         let (act, rest) = bytes.split_first()?;
-        let acts = [Begins, GoesOn, Ends, Shares, WritesLinked, SetsMode, SetsTime];
-        let mut fields = rest.splitn(6, |byte| *byte == b' ');
+        let acts = [Begins, GoesOn, Ends, Shares, WritesLinked, SetsMode, SetsLinked, SetsTime];
+        let mut fields = rest.splitn(7, |byte| *byte == b' ');
         let mut text = || str::from_utf8(fields.next()?).ok();
         let state = State {
             inode: text()?.parse().ok()?,
@@ -74,6 +80,7 @@ impl<'a> Touch<'a> {
             mode: text()?.parse().ok()?,
             modified: text()?.parse().ok()?,
             changed: text()?.parse().ok()?,
+            born: text()?.parse().ok()?,
         };
         let act = acts.into_iter().find(|known| *known as u8 == *act)?;
         Some(Self { act, state, path: OsStr::from_bytes(fields.next()?).as_ref() })
@@ -86,6 +93,7 @@ impl State {
             return Self::default();
         }
         let time = |seconds: i64, rest| seconds.saturating_mul(1_000_000_000).saturating_add(rest);
+        let born = found.created().ok().and_then(|born| born.duration_since(UNIX_EPOCH).ok());
         let (size, mode) = if found.is_file() { (found.len(), found.mode() & 0o777) } else { (0, 0) };
         Self {
             inode: found.ino(),
@@ -93,6 +101,7 @@ impl State {
             mode,
             modified: time(found.mtime(), found.mtime_nsec()),
             changed: time(found.ctime(), found.ctime_nsec()),
+            born: born.map_or(0, |since| since.as_nanos() as i64),
         }
     }
 

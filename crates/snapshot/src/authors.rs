@@ -64,12 +64,12 @@ impl Authors {
             }
             Act::Ends => history.end(state),
             Act::Shares => history.is_shared = true,
-            Act::WritesLinked => self.linked.insert(state.inode),
+            Act::WritesLinked | Act::SetsLinked => self.linked.insert(state, act == Act::WritesLinked),
             Act::SetsMode => {
                 history.sets_mode = true;
                 self.given_mode.insert(key_of(path));
             }
-            Act::SetsTime => history.sets_time = true,
+            Act::SetsTime => history.begin(Some(state)),
         }
     }
 
@@ -115,9 +115,10 @@ impl Authors {
             return Ok(old.cloned());
         }
         let mut key = key_of(path);
-        let is_written = self.written.contains(&key)
-            || old.is_some_and(|old| !old.is_folder() && self.linked.contains(old.stamp.inode));
-        let has_own_mode = is_written || self.given_mode.contains(&key);
+        let linked = self.linked.find(state_of(old.filter(|old| !old.is_folder())));
+        let is_written = self.written.contains(&key) || linked.is_some_and(|file| file.is_written);
+        let has_own_mode =
+            is_written || self.given_mode.contains(&key) || linked.is_some_and(|file| file.history.sets_mode);
         key.push(b'/');
         let is_written_within =
             self.written.range(key.clone()..).next().is_some_and(|next| next.starts_with(&key));
@@ -172,8 +173,9 @@ impl Authors {
             let is_passing = is_removed && path.ancestors().all(|path| !self.changed.contains_key(path));
             let ends = self.changed.get(path).copied().flatten().or(is_passing.then(Default::default));
             let Some([old, new]) = ends else { continue };
-            let is_judged_by_inode =
-                |[then, now]: &[State; 2]| then.inode == now.inode && self.linked.contains(now.inode);
+            let is_judged_by_inode = |[then, now]: &[State; 2]| {
+                then.inode == now.inode && [then, now].iter().all(|it| self.linked.find(**it).is_some())
+            };
             let theirs = history.by_others([Some(old), Some(new)]).filter(|it| !is_judged_by_inode(it));
             let theirs = Vec::from_iter(theirs);
             inodes
@@ -186,6 +188,8 @@ impl Authors {
         for (path, [old, new]) in self.changed.iter().filter_map(|(path, ends)| Some((path, (*ends)?))) {
             // The worker wrote to it under another name, and someone else has replaced or removed this one.
             let is_replaced = old.inode != new.inode && !self.written.contains(&key_of(path));
+            let left = self.histories.get(path).and_then(|it| it.last).filter(|it| it.inode == new.inode);
+            let new = State { born: left.map_or(0, |it| it.born), ..new };
             if is_replaced || inodes.contains(&new.inode) || self.linked.is_contested([old, new]) {
                 paths.insert(path);
             }
@@ -206,6 +210,7 @@ fn state_of(entry: Option<&Entry>) -> State {
         mode: if entry.blob().is_some() { entry.mode & 0o777 } else { 0 },
         modified: entry.stamp.modified,
         changed: entry.stamp.changed,
+        born: 0,
     })
 }
 

@@ -76,10 +76,10 @@ impl Since {
         has_any
     }
 
-    /// Whether it has written to a file with other names, of which no journal hears.
+    /// Whether it has changed a file with other names, of which no journal hears.
     pub(crate) fn has_linked(&self) -> bool {
         let mut has_any = false;
-        self.read(|touch| has_any |= touch.act == Act::WritesLinked);
+        self.read(|touch| has_any |= matches!(touch.act, Act::WritesLinked | Act::SetsLinked));
         has_any
     }
 

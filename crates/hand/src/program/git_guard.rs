@@ -32,9 +32,9 @@ use std::{
     time::Duration,
 };
 
-use reinsman_hand::{GitGuard, lock, touches::Act};
+use reinsman_hand::{GitGuard, lock};
 use rustix::{
-    fs::{AtFlags, CWD, FileType, Mode, OFlags, RenameFlags, StatxAttributes, StatxFlags, statx},
+    fs::{AtFlags, CWD, FileType, Mode, OFlags, RenameFlags, StatxAttributes, StatxFlags, statx, utimensat},
     io::{Errno, Result},
     process::umask,
 };
@@ -179,9 +179,9 @@ fn perform(files: &mut Files, request: &Request) -> Result<Answer> {
         }
         libc::SYS_unlinkat => files.unlink(caller, caller.place(a, b)?),
         libc::SYS_fchmodat | listener::FCHMODAT2 | listener::SETXATTRAT => {
-            return Ok(list_setting(Act::SetsMode, caller, a, b));
+            return Ok(list_mode(caller, a, b));
         }
-        libc::SYS_utimensat => return Ok(list_setting(Act::SetsTime, caller, a, b)),
+        libc::SYS_utimensat => return set_times(caller, a, b, c, AtFlags::from_bits_retain(d as u32)),
         libc::SYS_linkat => {
             let from = caller.source_of_link(a, b, AtFlags::from_bits_retain(e as u32))?;
             files.link(caller, from, caller.place(c, d)?)
@@ -196,20 +196,33 @@ fn perform(files: &mut Files, request: &Request) -> Result<Answer> {
 }
 
 /// With no path, the call concerns the descriptor itself.
-fn list_setting(act: Act, caller: Caller, directory: u64, path: u64) -> Answer {
+fn list_mode(caller: Caller, directory: u64, path: u64) -> Answer {
     let path = Some(path).filter(|path| *path != 0).and_then(|path| caller.path(path).ok());
     let path = path.filter(|path| !path.as_os_str().is_empty());
     let path = path.unwrap_or_else(|| format!("/proc/{}/fd/{}", caller.0, directory as i32).into());
     if let Ok(place) = caller.place_of(directory, &path) {
         // Whether it follows a link or not, one of these is meant.
-        touches::add_setting(act, &place.path);
+        touches::add_mode(&place.path);
         if place.kind() == Ok(FileType::Symlink)
             && let Ok(Target::Named(place, _)) = caller.follow(place)
         {
-            touches::add_setting(act, &place.path);
+            touches::add_mode(&place.path);
         }
     }
     Answer::Continue
+}
+
+/// What has no name is left to the kernel.
+fn set_times(caller: Caller, directory: u64, path: u64, times: u64, flags: AtFlags) -> Result<Answer> {
+    let target = match caller.place(directory, path) {
+        Ok(place) if flags == AtFlags::SYMLINK_NOFOLLOW => Target::Named(place, None),
+        Ok(place) if flags.is_empty() => caller.follow(place)?,
+        _ => return Ok(Answer::Continue),
+    };
+    let Target::Named(place, _) = target else { return Ok(Answer::Continue) };
+    let times = caller.times(times)?;
+    let set = || utimensat(&place.directory, &place.name, &times, AtFlags::SYMLINK_NOFOLLOW);
+    touches::setting_times(&place.path, set).map(|()| Answer::Done)
 }
 
 /// A call as the newest one that does the same, as far as it matters here.

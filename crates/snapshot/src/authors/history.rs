@@ -13,7 +13,6 @@ pub(super) struct History {
     pub last: Option<State>,
     pub is_shared: bool,
     pub sets_mode: bool,
-    pub sets_time: bool,
 }
 
 impl History {
@@ -39,7 +38,7 @@ impl History {
     /// Whether someone else changed it between two moments, in which the worker did not write to it.
     fn was_changed(&self, [then, now]: [State; 2]) -> bool {
         let differs = (now.inode, now.size) != (then.inode, then.size)
-            || (now.modified > then.modified.max(then.changed) && !self.sets_time)
+            || now.modified > then.modified.max(then.changed)
             || (now.mode != then.mode && !self.sets_mode);
         // A snapshot takes a while, and may hold a later state than the list begins with.
         differs && (now.changed >= then.changed || !now.is_there())

@@ -13,8 +13,8 @@ use std::{
 
 use rustix::{
     fs::{
-        AtFlags, CWD, FileType, Mode, OFlags, PROC_SUPER_MAGIC, ResolveFlags, Stat, fstat, fstatfs, openat,
-        openat2, readlinkat, statat,
+        AtFlags, CWD, FileType, Mode, OFlags, PROC_SUPER_MAGIC, ResolveFlags, Stat, Timespec, Timestamps,
+        UTIME_NOW, fstat, fstatfs, openat, openat2, readlinkat, statat,
     },
     io::{Errno, Result},
     process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open},
@@ -58,6 +58,19 @@ impl Caller {
             }
         }
         Err(Errno::NAMETOOLONG)
+    }
+
+    /// With no address, both are now.
+    pub(super) fn times(self, address: u64) -> Result<Timestamps> {
+        let mut words = [0, UTIME_NOW, 0, UTIME_NOW].map(i64::to_ne_bytes);
+        if address != 0 && read_memory(self.0, address, words.as_flattened_mut())? < size_of_val(&words) {
+            return Err(Errno::FAULT);
+        }
+        let time = |at: usize| Timespec {
+            tv_sec: i64::from_ne_bytes(words[at]),
+            tv_nsec: i64::from_ne_bytes(words[at + 1]),
+        };
+        Ok(Timestamps { last_access: time(0), last_modification: time(2) })
     }
 
     pub(super) fn place(self, directory: u64, path: u64) -> Result<Place> {

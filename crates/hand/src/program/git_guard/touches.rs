@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    fs::{self, File, Permissions},
+    fs::{self, File, Metadata, Permissions},
     io::{self, Write},
     os::{
         fd::{AsFd, OwnedFd},
@@ -55,8 +55,7 @@ pub(super) fn add(path: &Path) {
     // A file that loses this name can still be written to, and then changes under its others.
     if is_open
         && let Ok(found) = path.symlink_metadata()
-        && found.is_file()
-        && found.nlink() > 1
+        && is_linked(&found)
         && has_writer(path).unwrap_or(false)
     {
         add_each_name(found.ino(), found.nlink());
@@ -73,7 +72,7 @@ pub(super) fn add_moved(from: &Path, to: &Path) {
 /// The same for opening a file that is there.
 pub(super) fn add_reopened(file: &Path) {
     with_list(file, |list| {
-        let linked = list.add_if_linked(file);
+        let linked = list.add_if_linked(Act::WritesLinked, file);
         let is_open = |inode| list.open.keys().any(|path| state_of(path).inode == inode);
         if !list.open.contains_key(file)
             && has_writer(file).unwrap_or(false)
@@ -128,16 +127,34 @@ fn walk(top: &Path, mut take: impl FnMut(&Path)) {
     }
 }
 
-/// For a change of mode or time.
-pub(super) fn add_setting(act: Act, path: &Path) {
+/// Call it before a change of mode.
+pub(super) fn add_mode(path: &Path) {
     with_list(path, |list| {
-        let linked = list.add_if_linked(path);
-        list.add(&Touch { act, state: linked.unwrap_or_default(), path });
-        if let Some(state) = linked.filter(|_| !list.open.contains_key(path)) {
-            list.add(&Touch { act: Act::Ends, state, path });
-        }
-        Touch::new(act, path).append_to(&mut list.afterwards);
+        let linked = list.add_if_linked(Act::SetsLinked, path);
+        let touch = Touch { act: Act::SetsMode, state: linked.unwrap_or_else(|| state_of(path)), path };
+        list.add(&touch);
+        touch.append_to(&mut list.afterwards);
     });
+}
+
+/// Lists a file before and after `set` changes its times, so that no write by someone else passes for that.
+pub(super) fn setting_times<T>(path: &Path, set: impl FnOnce() -> T) -> T {
+    let add = |act| {
+        with_list(path, |list| {
+            if !list.open.contains_key(path) {
+                list.add(&Touch { act, state: state_of(path), path });
+            }
+        })
+    };
+    with_list(path, |list| _ = list.add_if_linked(Act::SetsLinked, path));
+    add(Act::SetsTime);
+    let done = set();
+    add(Act::Ends);
+    done
+}
+
+fn is_linked(found: &Metadata) -> bool {
+    !found.is_dir() && found.nlink() > 1
 }
 
 fn with_list(path: &Path, work: impl FnOnce(&mut List)) {
@@ -206,10 +223,10 @@ impl List {
     }
 
     /// A change to a file shows under each of its names.
-    fn add_if_linked(&self, path: &Path) -> Option<State> {
-        let found = path.symlink_metadata().ok().filter(|found| !found.is_dir() && found.nlink() > 1)?;
+    fn add_if_linked(&self, act: Act, path: &Path) -> Option<State> {
+        let found = path.symlink_metadata().ok().filter(is_linked)?;
         let state = State::of(&found);
-        self.add(&Touch { act: Act::WritesLinked, state, path });
+        self.add(&Touch { act, state, path });
         Some(state)
     }
 
