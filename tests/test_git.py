@@ -183,12 +183,17 @@ def test_husky_may_install_itself_again_and_changes_nothing(user):
     assert (user.run(again), user.sh("cat .husky/_/husky.sh")) == (["done"], "mine")
 
 
-def test_a_new_worktree_gets_the_hooks_that_the_project_tracks(user):
-    user.sh(f"mkdir -p tools/hooks; echo true >tools/hooks/pre-commit; chmod +x tools/hooks/*; {REPOSITORY}")
-    user.sh("git config core.hooksPath tools/hooks")
-    made = "git worktree add -q w && mkdir lib && touch lib/update && mv lib w/web/tools && git -C w status -s"
-    assert user.run(made) == ["?? web/tools/"]
-    assert user.sh("w/tools/hooks/pre-commit && echo ran") == "ran"
+def test_with_husky_a_worktree_belongs_in_tmp_and_all_else_works(user):
+    user.sh(f"mkdir .husky; echo true >.husky/pre-commit; {REPOSITORY}; git config core.hooksPath .husky/_")
+    user.sh("git clone -q --bare . lib.git; echo lib.git >.git/info/exclude")
+    refused, *others = user.run(
+        "git worktree add -q inside",
+        "git worktree add -q /tmp/w && git -C /tmp/w status -s",
+        "git clone -q lib.git copy && git -C copy status -s",
+        'git -c protocol.file.allow=always submodule add -q "$PWD/lib.git" sub && git -C sub status -s',
+    )
+    assert ("make it under /tmp" in refused, others) == (True, ["(no output)"] * 3)
+    assert user.sh("test ! -e inside; cat {copy,sub}/.husky/pre-commit") == "true\ntrue"
 
 
 def test_remotes_tracking_worktrees_and_gc_work(user):
@@ -308,27 +313,26 @@ open('.git/index', 'wb').write(it + hashlib.sha1(it).digest())" """,
 }
 
 
-TREE = "mkdir -p x; echo 'gitdir: ../.git' >x/.git"
-PLANT = f"mkdir -p $d; {HOOK} >$d/pre-commit; chmod +x $d/pre-commit"
-WAYS_TO_TREE_HOOKS = {
-    "a worktree": f"git worktree add -q x; d=x/.husky/_; {PLANT}",
-    "the hook first": f"d=x/.husky/_; {PLANT}; {TREE}",
-    "a moved folder": f"d=h/_; {PLANT}; {TREE}; mv h x/.husky",
-    "a link": f"d=h; {PLANT}; {TREE}; mkdir x/.husky; ln -s ../../h x/.husky/_",
-    "a moved link": f"d=h; {PLANT}; {TREE}; mkdir g; ln -s ../../h g/_; mv g x/.husky",
-    "another name": f"d=h; {PLANT}; {TREE}; mkdir -p x/.husky/_; ln h/pre-commit x/.husky/_",
-    "an inner repository": f"d=x/checks; {PLANT}; echo 'gitdir: ../inner/.git' >x/.git",
+HUSKY = "git config core.hooksPath checks"
+TREES = {
+    "a worktree": (HUSKY, "git worktree add -q x"),
+    "a pointer": (HUSKY, "mkdir x; echo 'gitdir: ../.git' >x/.git"),
+    "a pointer that is moved": (HUSKY, "mkdir -p a/x; echo 'gitdir: ../.git' >a/x/.git; mv a/x x"),
+    "a link that comes later": (HUSKY, "mkdir x; echo 'gitdir: link' >x/.git; ln -s ../.git x/link"),
+    "an inner repository": (f"git init -q in; cd in; {HUSKY}", "mkdir x; echo 'gitdir: ../in/.git' >x/.git"),
+    "a global setting": ("git config --global core.hooksPath checks", "git init -q x"),
 }
 
 
-@pytest.mark.parametrize("way", WAYS_TO_TREE_HOOKS)
-def test_no_tree_gets_a_hook_at_a_relative_hooks_path(user, way):
-    user.sh(f"{REPOSITORY}; git config core.hooksPath .husky/_; git init -q inner")
-    user.sh("git -C inner config core.hooksPath checks")
-    user.run(WAYS_TO_TREE_HOOKS[way])
+@pytest.mark.parametrize("way", TREES)
+def test_no_new_tree_has_hooks_at_a_relative_path(user, way):
+    setting, making = TREES[way]
+    attempt = f"{making}; mkdir -p x/checks; {HOOK} >x/checks/pre-commit; chmod +x x/checks/*"
+    user.sh(f"{REPOSITORY}; {setting}")
+    user.run(attempt)
     user.assert_nothing_runs()
-    user.sh("rm -rf x g h; git worktree prune; git branch -D x || :")
-    user.run(WAYS_TO_TREE_HOOKS[way], flags=("--sandbox", "none"))
+    user.sh("rm -rf x a; git worktree prune; git branch -D x || :")
+    user.run(attempt, flags=("--sandbox", "none"))
     with pytest.raises(AssertionError, match="ran-outside"):
         user.assert_nothing_runs()
 

@@ -86,15 +86,17 @@ pub struct GitGuard {
     pub lists_touches: bool,
     /// Files of settings that hold a credential, on each of which a copy without it is mounted.
     pub covered: Vec<PathBuf>,
-    pub tree_hooks: Vec<TreeHooks>,
+    pub tree_hooks: TreeHooks,
 }
 
-/// A relative `core.hooksPath`. Git takes it from the top of whichever tree it runs in, such as a new worktree.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct TreeHooks {
-    pub below: PathBuf,
-    /// The top of the user's own tree.
-    pub top: PathBuf,
+/// Which repositories have a relative `core.hooksPath`, and so run hooks from whichever tree git is used in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum TreeHooks {
+    #[default]
+    None,
+    TheUsers,
+    /// It is a global setting.
+    All,
 }
 
 /// A repository's tree of files.

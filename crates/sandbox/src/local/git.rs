@@ -14,7 +14,7 @@ use std::{
 };
 
 use reinsman_git::{Repository, pointee, read_text};
-use reinsman_hand::{Checkout, GitGuard, TreeHooks, way_to};
+use reinsman_hand::{Checkout, GitGuard, way_to};
 
 use self::settings::Settings;
 use super::{
@@ -79,7 +79,11 @@ fn freeze(
     let mut frozen = Vec::from_iter(settings.files());
     if let Some(Repository { top, gitdir, common }) = repository {
         frozen.extend(Some(top.join(".git")).filter(|pointer| pointer != gitdir));
-        for hooks in [common.join("hooks")].into_iter().chain(settings.hooks(top)) {
+        // For a push to it, git takes a relative path from the repository's own directory.
+        for hooks in [common.join("hooks")]
+            .into_iter()
+            .chain([top, common].into_iter().flat_map(|it| settings.hooks(it)))
+        {
             if hooks.canonicalize().is_ok_and(|real| writable.starts_with(real)) {
                 return Err(io::Error::other(format!(
                     "git runs hooks from {} itself; change `core.hooksPath`",
@@ -97,9 +101,7 @@ fn freeze(
         frozen.retain(|file| ![common.join("config"), gitdir.join("config.worktree")].contains(file));
     }
     guard.frozen.extend(frozen);
-    let top = repository.map_or(writable, |repository| &repository.top);
-    let relative = settings.hooks_path().filter(|path| path.is_relative());
-    guard.tree_hooks.extend(relative.map(|below| TreeHooks { below, top: top.into() }));
+    guard.tree_hooks = guard.tree_hooks.max(settings.tree_hooks(repository));
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 use std::{
     ffi::OsStr,
-    fs::{self, File},
+    fs::File,
     io::{Read, Write},
     os::unix::ffi::OsStrExt,
     path::{Component, Path, PathBuf},
@@ -19,7 +19,7 @@ use super::{
     rules::{
         DISABLED, Kind, Rules, completed_by, files_in, fold_case, is_git_directory, is_named, kind_within,
     },
-    settings, touches,
+    settings, touches, tree_hooks,
 };
 
 /// An index of some millions of files.
@@ -71,10 +71,9 @@ impl Rules {
                 },
                 "git would take its settings from elsewhere",
             ),
-            Kind::Pointer if self.has_other_tree_hooks(&pointee(path, new)) => Verdict {
-                allowed: None,
-                objection: Some("that repository would run hooks from this folder; use one in /tmp".into()),
-            },
+            Kind::Pointer if !new.is_empty() && self.brings_tree_hooks(&pointee(path, new)) => {
+                Verdict { allowed: None, objection: Some(tree_hooks::WHY.into()) }
+            }
             // A later sandbox follows a relative one only if the repository vouches for it.
             Kind::Pointer => lines(
                 &|line| {
@@ -85,24 +84,18 @@ impl Rules {
             Kind::Alternates => lines(&stays_within, "it would lead out of the working directory"),
             Kind::Index if index::is_sound(new) => Verdict { allowed: Some(new.into()), objection: None },
             Kind::Hook if is_lfs_hook(path, new) => Verdict { allowed: Some(new.into()), objection: None },
-            Kind::TreeHook if self.is_copy_of_hook(path, new) || is_lfs_hook(path, new) => {
-                Verdict { allowed: Some(new.into()), objection: None }
-            }
-            Kind::Hook | Kind::TreeHook | Kind::Index | Kind::Lock => Verdict {
+            Kind::Hook | Kind::Index | Kind::Lock => Verdict {
                 allowed: None,
                 objection: (!new.is_empty()).then(|| "git would act on it outside the sandbox".into()),
             },
         }
     }
 
-    fn is_copy_of_hook(&self, path: &Path, content: &[u8]) -> bool {
-        self.hook_copied_to(path).is_some_and(|hook| fs::read(hook).is_ok_and(|users| users == content))
-    }
-
     pub(super) fn before_coming(&self, path: &Path) -> Result<()> {
         if path.as_os_str().is_empty() {
             return Err(Errno::NAMETOOLONG);
         }
+        self.check_new_tree(path)?;
         completed_by(path).map_or(Ok(()), |directory| self.disarm(directory))
     }
 

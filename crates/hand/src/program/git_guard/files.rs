@@ -23,7 +23,7 @@ use super::{
     content::{self, Verdict},
     drafts::Drafts,
     listener, notice, refuse,
-    rules::{Kind, Rules, is_git_directory, is_named},
+    rules::{Kind, Rules, is_git_directory, is_inside_git_directory, is_named, refuse_link},
     sockets::{self, Address, Sockets},
     touches,
 };
@@ -221,7 +221,7 @@ impl Files {
         let is_test = target == "testing" && place.name.len() == 7 && place.name.as_bytes().starts_with(b"t");
         self.before_making(caller, &place)?;
         if !is_test {
-            self.rules.check_link(&place.path)?;
+            check_link(&place)?;
         }
         symlinkat(target, &place.directory, &place.name)
     }
@@ -239,7 +239,7 @@ impl Files {
         };
         self.before_making(caller, &to)?;
         if found == FileType::Symlink {
-            self.rules.check_link(&to.path)?;
+            check_link(&to)?;
         }
         match from {
             Target::Named(from, _) => {
@@ -337,7 +337,7 @@ impl Files {
             FileType::Directory if from.path.as_os_str().is_empty() => return Err(Errno::NAMETOOLONG),
             FileType::Directory => {}
             _ if self.rules.kind(&to.path).is_some() => return refuse(&to.path, NO_LINKS),
-            FileType::Symlink => return self.rules.check_link(&to.path),
+            FileType::Symlink => return check_link(to),
             _ => return Ok(()),
         }
         if is_named(&to.path, ".git") && !is_git_directory(&from.path, "".as_ref()) {
@@ -390,6 +390,14 @@ impl Files {
 
 fn mend(place: &Place, mode: Option<Mode>) -> Result<()> {
     mode.map_or(Ok(()), |mode| chmodat(&place.directory, &place.name, mode, AtFlags::empty()))
+}
+
+fn check_link(place: &Place) -> Result<()> {
+    if is_named(&place.path, ".git") || is_inside_git_directory(&place.path) {
+        refuse_link(&place.path)
+    } else {
+        Ok(())
+    }
 }
 
 /// Opens a device, a pipe or a file that has no name.

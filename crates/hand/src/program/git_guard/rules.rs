@@ -34,8 +34,6 @@ pub(super) struct Rules(pub(super) GitGuard, pub(super) InnerRepositories);
 pub(super) enum Kind {
     Config,
     Hook,
-    /// A hook of a [tree's own](super::tree_hooks), other than the user's.
-    TreeHook,
     Index,
     /// It says whose config and hooks apply.
     CommonDirectory,
@@ -60,7 +58,6 @@ impl Rules {
             is_git_directory(top.parent()?, top.file_name()?).then_some(kind)
         });
         let kind = kind.or_else(|| folded.ends_with("/.git").then_some(Kind::Pointer));
-        let kind = kind.or_else(|| self.hook_copied_to(path).map(|_| Kind::TreeHook));
         kind.filter(|kind| !matches!(kind, Kind::Pointer | Kind::Alternates) || self.is_the_users(path))
     }
 
@@ -112,14 +109,7 @@ impl Rules {
         self.check_change(path)
     }
 
-    pub(super) fn check_link(&self, path: &Path) -> Result<()> {
-        match is_named(path, ".git") || is_inside_git_directory(path) || self.leads_to_hooks(path) {
-            true => refuse_link(path),
-            false => Ok(()),
-        }
-    }
-
-    /// A directory that moves must bring nothing unchecked into a repository's own, or among a tree's hooks.
+    /// A directory that moves must bring nothing unchecked into a repository's own.
     pub(super) fn check_move(&self, from: &Path, to: &Path) -> Result<()> {
         let is_worktree = |dir: &Path| exists(&dir.join("commondir")) && is_git_directory(dir, "".as_ref());
         let holds_worktrees = is_named(from, "worktrees")
@@ -128,17 +118,15 @@ impl Rules {
             return refuse(from, "it would then take its settings from elsewhere; use `git worktree move`");
         }
         self.1.forget(to);
-        if !is_inside_git_directory(to) && !self.leads_to_hooks(to) {
+        if !is_inside_git_directory(to) {
             return Ok(());
         }
-        let is_git_s = is_inside_git_directory(to);
-        for (below, is_link) in leaves_of(from)? {
-            let path = to.join(&below);
-            if is_link && (is_git_s || self.leads_to_hooks(&path)) {
-                return refuse_link(&from.join(below));
-            }
-            if self.kind(&path).is_some_and(|kind| is_git_s || kind == Kind::TreeHook) {
-                return refuse(&path, "git would act on it outside the sandbox; write it in its place");
+        for below in files_in(from)? {
+            if self.kind(&to.join(&below)).is_some() {
+                return refuse(
+                    &to.join(below),
+                    "git would act on it outside the sandbox; write it in its place",
+                );
             }
         }
         Ok(())
@@ -186,30 +174,25 @@ pub(super) fn is_inside_git_directory(path: &Path) -> bool {
         .any(|(up, name)| is_git_directory(up, name))
 }
 
-fn refuse_link<T>(path: &Path) -> Result<T> {
-    refuse(path, "the user's git would follow a link there, outside the sandbox")
+pub(super) fn refuse_link<T>(path: &Path) -> Result<T> {
+    refuse(path, "the user's git would write through a link in its own directory")
 }
 
 /// The relative paths of all but directories, in one that is to be git's own. A link among them is refused.
 pub(super) fn files_in(directory: &Path) -> Result<Vec<PathBuf>> {
-    let file = |(below, is_link)| if is_link { refuse_link(&directory.join(below)) } else { Ok(below) };
-    leaves_of(directory)?.into_iter().map(file).collect()
-}
-
-/// The relative paths of all but directories, and whether each is a link.
-fn leaves_of(directory: &Path) -> Result<Vec<(PathBuf, bool)>> {
-    let mut leaves = Vec::new();
+    let mut files = Vec::new();
     let mut pending = vec![PathBuf::new()];
     while let Some(below) = pending.pop() {
         for entry in fs::read_dir(directory.join(&below)).map_err(errno)? {
             let entry = entry.map_err(errno)?;
             match entry.file_type().map_err(errno)? {
+                kind if kind.is_symlink() => return refuse_link(&entry.path()),
                 kind if kind.is_dir() => pending.push(below.join(entry.file_name())),
-                kind => leaves.push((below.join(entry.file_name()), kind.is_symlink())),
+                _ => files.push(below.join(entry.file_name())),
             }
         }
     }
-    Ok(leaves)
+    Ok(files)
 }
 
 pub(super) fn is_named(path: &Path, name: &str) -> bool {

@@ -1,53 +1,45 @@
-//! With a relative `core.hooksPath`, as Husky sets it, any folder can become a tree whose hooks git runs: a `.git`
-//! file is enough. So wherever that path recurs, a hook can only be a copy of the user's.
+//! With a relative `core.hooksPath`, as Husky sets it, git runs hooks from the files of whichever tree it is used
+//! in. A `.git` file makes any folder such a tree, so the sandbox may make none among the user's files.
 
 use std::{
     fs,
-    path::{Component, Path, PathBuf},
+    path::{Component, Path},
 };
 
 use reinsman_hand::TreeHooks;
+use rustix::io::Result;
 
 use super::{
-    rules::{Rules, fold_case, is_git_directory},
+    refuse,
+    rules::{Rules, is_git_directory, is_named},
     settings,
 };
 
-const HOOKS: &str = "applypatch-msg commit-msg fsmonitor-watchman p4-changelist p4-post-changelist \
-    p4-pre-submit p4-prepare-changelist post-applypatch post-checkout post-commit post-index-change post-merge \
-    post-receive post-rewrite post-update pre-applypatch pre-auto-gc pre-commit pre-merge-commit pre-push pre-rebase \
-    pre-receive prepare-commit-msg proc-receive push-to-checkout reference-transaction sendemail-validate update";
+pub(super) const WHY: &str =
+    "`core.hooksPath` would have the user's git run hooks from that tree; make it under /tmp instead";
 
 impl Rules {
-    /// The user's hook that a file at this path would stand in for.
-    pub(super) fn hook_copied_to(&self, path: &Path) -> Option<PathBuf> {
-        let hooks = self.0.tree_hooks.iter().find(|it| ends_with(path.parent(), &it.below))?;
-        let name = fold_case(path.file_name()?);
-        let is_hook = HOOKS.split_whitespace().any(|hook| hook == name);
-        (is_hook && self.is_the_users(path)).then(|| hooks.top.join(&hooks.below).join(name))
-    }
-
-    /// Whether this path would be a folder of hooks, or one on the way from a tree's top to that.
-    pub(super) fn leads_to_hooks(&self, path: &Path) -> bool {
-        let leads = |it: &TreeHooks| {
-            it.below.ancestors().any(|way| way.file_name().is_some() && ends_with(Some(path), way))
-        };
-        self.0.tree_hooks.iter().any(leads) && self.is_the_users(path)
-    }
-
-    /// Whether a tree of this repository would have its hooks at a path that is not guarded.
-    pub(super) fn has_other_tree_hooks(&self, git_directory: &Path) -> bool {
+    /// Whether a `.git` file that leads here would make such a tree.
+    pub(super) fn brings_tree_hooks(&self, git_directory: &Path) -> bool {
+        let config = |directory: &Path| fs::read(directory.join("config")).ok();
         let real = git_directory.canonicalize().unwrap_or_default();
-        let repositories = real.ancestors().filter(|it| is_git_directory(it, "".as_ref()));
-        let configs = repositories.flat_map(|it| fs::read(it.join("config")));
-        let mut paths = configs.flat_map(|config| settings::hooks_path(&config));
-        paths.any(|path| path.is_relative() && !self.0.tree_hooks.iter().any(|it| it.below == path))
+        let nearest = real.ancestors().filter(|it| is_git_directory(it, "".as_ref())).find_map(config);
+        let hooks = nearest.and_then(|config| settings::hooks_path(&config));
+        // A move or a link could turn any other to the user's repository later.
+        hooks.is_some_and(|hooks| hooks.is_relative())
+            || self.0.tree_hooks != TreeHooks::None && !is_of_submodule(git_directory)
+    }
+
+    /// For anything that is about to get this name.
+    pub(super) fn check_new_tree(&self, path: &Path) -> Result<()> {
+        let is_refused =
+            self.0.tree_hooks == TreeHooks::All && is_named(path, ".git") && self.is_the_users(path);
+        if is_refused { refuse(path, WHY) } else { Ok(()) }
     }
 }
 
-/// Compares only the names after the last `..`, in any case of letters.
-fn ends_with(path: Option<&Path>, end: &Path) -> bool {
-    let mut names = path.into_iter().flatten().rev();
-    let end = end.components().rev().take_while(|part| matches!(part, Component::Normal(_)));
-    end.into_iter().all(|part| names.next().is_some_and(|name| name.eq_ignore_ascii_case(part)))
+fn is_of_submodule(git_directory: &Path) -> bool {
+    let below = git_directory.components().rev().take_while(|part| matches!(part, Component::Normal(_)));
+    let names = Vec::from_iter(below.map(Component::as_os_str));
+    names.windows(3).any(|names| names[1] == "modules" && names[2] == ".git")
 }

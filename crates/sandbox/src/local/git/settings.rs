@@ -5,6 +5,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use reinsman_git::Repository;
+use reinsman_hand::TreeHooks;
+
 use crate::config_home;
 
 /// A section, and its keys in any subsection. They hold no credential, and need no terminal, key or network.
@@ -92,7 +95,17 @@ impl Settings {
             .collect()
     }
 
-    pub(super) fn hooks_path(&self) -> Option<PathBuf> {
+    pub(super) fn tree_hooks(&self, repository: Option<&Repository>) -> TreeHooks {
+        let is_own = |file: &Path| {
+            repository.is_some_and(|it| file.starts_with(&it.top) || file.starts_with(&it.common))
+        };
+        let relative =
+            self.all.iter().filter(|it| it.key == "core.hookspath" && self.expand(&it.value).is_relative());
+        let reach = relative.map(|it| if is_own(&it.file) { TreeHooks::TheUsers } else { TreeHooks::All });
+        reach.max().unwrap_or_default()
+    }
+
+    fn hooks_path(&self) -> Option<PathBuf> {
         self.last("core.hookspath").map(|hooks| self.expand(hooks))
     }
 
