@@ -2,7 +2,6 @@
 
 import json
 import re
-import re
 from contextlib import closing
 from pathlib import Path
 

@@ -40,7 +40,16 @@ pub fn build(name: &str, profile: &[(&str, &str)], flags: &[&str]) -> Vec<u8> {
     let build = out.ancestors().find(is_root).map_or_else(|| out.join("build"), |root| root.join(name));
     let build = build.join(if is_release() { "release" } else { "debug" });
     let mut cargo = Command::new(variable("CARGO"));
-    cargo.current_dir(source).args(["build", "--release", "--features", "program", "--target", &target]);
+    let chosen = if is_release() { "release" } else { "embedded" };
+    cargo.current_dir(source).args([
+        "build",
+        "--profile",
+        chosen,
+        "--features",
+        "program",
+        "--target",
+        &target,
+    ]);
     for (name, _) in env::vars_os() {
         if SCRUBBED.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
             cargo.env_remove(name);
@@ -56,7 +65,7 @@ pub fn build(name: &str, profile: &[(&str, &str)], flags: &[&str]) -> Vec<u8> {
     cargo.env("CARGO_ENCODED_RUSTFLAGS", [&["-Ctarget-feature=+crt-static"], flags].concat().join("\x1f"));
     assert!(cargo.status().expect("cargo runs").success(), "the {name} did not build");
 
-    let path = build.join(target).join(format!("release/reinsman-{name}"));
+    let path = build.join(target).join(format!("{chosen}/reinsman-{name}"));
     let program = fs::read(&path).expect("cargo built it");
     // Unpacking delays its first start by some milliseconds, which only a build for size is worth.
     let packed = (variable("OPT_LEVEL") == "z").then(|| {
