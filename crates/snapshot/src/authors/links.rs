@@ -74,6 +74,8 @@ impl LinkedFiles {
     }
 
     fn with(&mut self, state: State, change: impl FnOnce(&mut History)) {
-        self.files.get_mut(&(state.inode, state.born)).map(|file| change(&mut file.history));
+        if let Some(file) = self.files.get_mut(&(state.inode, state.born)) {
+            change(&mut file.history);
+        }
     }
 }
