@@ -46,9 +46,17 @@ pub(crate) fn passes_through(path: &Path, tree: &Path) -> bool {
 
 /// Removes a tree of any depth and with any modes, following no link.
 pub(crate) fn erase(root: &Path) -> io::Result<()> {
-    if !root.exists() {
-        return Ok(());
+    while root.exists() {
+        match erase_present(root) {
+            // A sandbox that has just ended is cleared up meanwhile.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            erased => return erased,
+        }
     }
+    Ok(())
+}
+
+fn erase_present(root: &Path) -> io::Result<()> {
     let mut pending = vec![root.to_owned()];
     while let Some(dir) = pending.pop() {
         for entry in fs::read_dir(&dir)? {
