@@ -89,8 +89,7 @@ impl Snapshots {
             return Ok(());
         }
         let mut objects = self.0.objects()?;
-        let turn = self.0.folder().join("collecting");
-        let _turn = File::create(&turn).and_then(|file| file.lock().map(|()| file)).map_err(about(&turn))?;
+        let _turn = self.0.keep_from_collecting()?;
         let rows = objects.rows_after(0)?;
         wanted.extend(Vec::from_iter(rows.iter().filter_map(|row| Some((row.tree?, *wanted.get(&row.id)?)))));
         let recent = now().saturating_sub_unsigned(grace.as_secs());
@@ -215,6 +214,12 @@ impl Objects<'_> {
 }
 
 impl Database {
+    /// Waits for a collection that is under way. No other begins while the file is held.
+    pub(crate) fn keep_from_collecting(&self) -> Result<File> {
+        let turn = self.folder().join("collecting");
+        File::create(&turn).and_then(|file| file.lock().map(|()| file)).map_err(about(&turn))
+    }
+
     /// The snapshots that directories have had taken last since `recent`, and those that work is measured from.
     fn in_use(&self, recent: i64) -> impl Iterator<Item = SnapshotId> {
         let files = |kind| fs::read_dir(self.folder().join(kind)).into_iter().flatten().flatten();

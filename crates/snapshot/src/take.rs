@@ -70,13 +70,15 @@ impl Snapshots {
         let watch = watch.unwrap_or_default();
         let mut watch = lock(&watch);
         let latest = watch.since.map(|(latest, _)| latest).or(latest);
-        let taken = match self.take_after(directory, latest, look, &mut watch) {
-            // A collection took something meanwhile, or the last snapshot is damaged.
-            Err(Error::Missing(_) | Error::Gone(_) | Error::Damaged(_)) => {
-                self.take_after(directory, None, look, &mut watch)
+        let mut taken = self.take_after(directory, latest, look, &mut watch);
+        // A collection took something meanwhile, or the last snapshot is damaged.
+        for waits in [false, true] {
+            if let Err(Error::Missing(_) | Error::Gone(_) | Error::Damaged(_)) = taken {
+                // Each step of a collection can do that again.
+                let _turn = waits.then(|| self.0.keep_from_collecting()).transpose()?;
+                taken = self.take_after(directory, None, look, &mut watch);
             }
-            taken => taken,
-        };
+        }
         // Its watches count against a limit that the user's other programs share.
         watch.journal.take_if(|journal| journal.is_broken());
         taken
