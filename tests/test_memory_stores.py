@@ -1,7 +1,6 @@
 """Memory stores: through the API, and mounted in sessions."""
 
 import hashlib
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import anthropic
@@ -227,7 +226,7 @@ def test_a_lost_directory_is_loaded_again_and_deletes_nothing(product, model):
     session = store.session()
     session.run(model, "true")
     product.close()
-    shutil.rmtree(product.data / "sandboxes" / session.id)
+    (product.data / "sandboxes" / session.id).rename(product.root / "lost")
     product.start()
     assert (session.run(model, "cat /mnt/memory/notes/a"), len(store.versions())) == ("text", 1)
 

@@ -11,7 +11,7 @@ from contextlib import closing
 import anthropic
 import pytest
 
-from rig import Product, Session, bash, cli, steps
+from rig import Product, Session, bash, cli, engine, steps
 from rig.services import Host, as_json, authority, git_host
 
 SECRET = "real-secret-4be07c19d2"
@@ -156,6 +156,7 @@ def test_lfs_pushes_and_pulls_on_a_host_that_hands_the_client_s_header_back(prod
     assert_never_seen(product, model, session, SECRET)
 
 
+@pytest.mark.skipif(engine.BACKEND in ("kubernetes", "ssh"), reason="`run` needs a sandbox on this machine")
 @pytest.mark.parametrize(("suffix", "in_body"), [("", False), ("+body", True)])
 def test_a_secret_of_run_goes_to_its_port_and_into_a_body_only_if_asked(model, project, monkeypatch, suffix, in_body):
     monkeypatch.setattr(type(model), "env", {**model.env, "API_TOKEN": SECRET}, raising=False)

@@ -34,7 +34,8 @@ def binary() -> str:
 
 def free_port() -> int:
     with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
+        # Some servers listen on a second loopback address too. This one never listens.
+        probe.bind(("", 0))
         return int(probe.getsockname()[1])
 
 
