@@ -256,6 +256,12 @@ def test_a_build_tree_whose_files_gained_names_in_a_later_command_is_removed(use
     assert os.listdir(project) == []
 
 
+def test_an_edit_of_a_linked_dependency_is_listed_though_its_size_and_time_stay(user, project):
+    sh(project, "mkdir node_modules; cd node_modules; echo 1 >a; ln a b; touch -d 2020-01-01 a")
+    [line] = listed(user.run("printf 2 1<>node_modules/a; touch -d 2020-01-01 node_modules/a"))
+    assert line.startswith("* node_modules/")
+
+
 def test_times_and_modes_that_the_agent_sets_after_a_write_are_no_clash(user, project):
     sh(project, "echo old >f")
     later = """sleep 0.02; python3 -c 'import os; os.utime("f"); os.fchmod(os.open("f", 0), 0o700)'"""

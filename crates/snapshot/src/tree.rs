@@ -186,10 +186,10 @@ pub(crate) fn alike(one: Option<&Entry>, other: Option<&Entry>) -> bool {
     match (one, other) {
         // A file may be kept in one snapshot and not in another.
         (Some(one), Some(other)) if one.is_unkept() || other.is_unkept() => {
-            // To gain or lose another name, as a build's files do, sets the time of change too.
-            let is_linked = one.stamp.is_linked || other.stamp.is_linked;
+            // To gain a second name or lose it, as a build's files do, sets the time of change too.
+            let is_relinked = one.stamp.is_linked != other.stamp.is_linked;
             let version = |it: &Entry| (it.mode, it.size(), it.stamp.inode, it.stamp.modified);
-            version(one) == version(other) && (is_linked || one.stamp.changed == other.stamp.changed)
+            version(one) == version(other) && (is_relinked || one.stamp.changed == other.stamp.changed)
         }
         (Some(one), Some(other)) if one.is_unreadable() && one.stamp.modified != other.stamp.modified => {
             false
