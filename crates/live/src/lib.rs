@@ -241,9 +241,7 @@ impl Host for Live {
 
     /// A lent container has a network of its own, which a fetch from this process would not have.
     fn can_fetch(&self, session: &Session) -> bool {
-        let is_chosen = |host| !self.owner.doors.mirrors.hosts.contains(host);
-        self.services.sandboxes.lent_to(session.id).is_none()
-            || self.owner.allowed_hosts.iter().any(is_chosen)
+        self.services.sandboxes.lent_to(session.id).is_none() || self.chosen_hosts().next().is_some()
     }
 
     fn has_script_engine(&self) -> bool {

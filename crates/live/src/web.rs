@@ -26,15 +26,18 @@ impl Live {
     pub(super) fn has_search_engine(&self, model: &str, place: &Place) -> bool {
         let is_site =
             |host: AllowedHost| host.is_public_site() && !REGISTRIES.contains(&host.domain().as_str());
-        let chosen =
-            self.owner.allowed_hosts.iter().filter(|host| !self.owner.doors.mirrors.hosts.contains(*host));
         let has_web = || match place {
             Place::Directory(_) | Place::DirectoryCopy(_) => {
-                chosen.flat_map(|host| host.parse()).any(is_site)
+                self.chosen_hosts().flat_map(|host| host.parse()).any(is_site)
             }
             Place::Environment(_) | Place::Copy { .. } => true,
         };
         self.services.searxng.is_some() || self.search_account(model).is_some() && has_web()
+    }
+
+    /// Those that the owner has allowed, without their package mirrors.
+    pub(super) fn chosen_hosts(&self) -> impl Iterator<Item = &String> {
+        self.owner.allowed_hosts.iter().filter(|host| !self.owner.doors.mirrors.hosts.contains(*host))
     }
 
     fn search_account(&self, model: &str) -> Option<SearchAccount<'_>> {

@@ -71,15 +71,17 @@ impl Touches {
 impl Since {
     /// Whether the worker may have changed anything from here on.
     pub fn has_changes(&self) -> bool {
-        let mut has_any = false;
-        self.read(|touch| has_any |= !matches!(touch.act, Act::Ends | Act::Shares));
-        has_any
+        self.has_any(|act| !matches!(act, Act::Ends | Act::Shares))
     }
 
     /// Whether it has changed a file with other names, of which no journal hears.
     pub(crate) fn has_linked(&self) -> bool {
+        self.has_any(|act| matches!(act, Act::WritesLinked | Act::SetsLinked))
+    }
+
+    fn has_any(&self, test: impl Fn(Act) -> bool) -> bool {
         let mut has_any = false;
-        self.read(|touch| has_any |= matches!(touch.act, Act::WritesLinked | Act::SetsLinked));
+        self.read(|touch| has_any |= test(touch.act));
         has_any
     }
 

@@ -296,7 +296,6 @@ impl Thread {
         }
     }
 
-    /// An outside harness may speak with no request open, and its log may be imported for a native agent.
     fn track_unbilled(&mut self, event: &Event) {
         match event {
             Event::UsageReported(unbilled) => self.unbilled = **unbilled,
@@ -307,6 +306,7 @@ impl Thread {
         }
     }
 
+    /// An outside harness may speak with no request open, and its log may be imported for a native agent.
     fn add_to_reply(&mut self, entry: &Entry, part: ReplyPart) {
         if let Some(request) = &mut self.request {
             return request.parts.push(part);

@@ -6,9 +6,9 @@ use reinsman_hand::touches::State;
 pub(super) struct History {
     has_begun: bool,
     /// How it first found it.
-    pub first: Option<State>,
+    first: Option<State>,
     /// How it left it, and then found it again.
-    pub pauses: Vec<[State; 2]>,
+    pauses: Vec<[State; 2]>,
     /// How it left it in the end, unless it is still at it.
     pub last: Option<State>,
     pub is_shared: bool,
