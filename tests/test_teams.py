@@ -11,6 +11,7 @@ import pytest
 
 from rig import INTERRUPT, Call, Reply, bash, say, steps, wait_for
 from rig.services import Host, git_host, mcp_server
+from test_cost import billed, never_ends
 
 
 def team(product, workspace, *limits):
@@ -207,6 +208,27 @@ def test_a_model_without_a_price_cannot_go_round_the_limit_on_spend(product):
     assert grant(product, "--disk", "9")["grants"]["monthly_spend"] == {"amount": "10000", "currency": "USD"}
     grant(product, "--monthly-spend", "none")
     red.agent(model="claude-unlisted-9")
+
+
+def test_the_monthly_spend_counts_a_request_once(product, model):
+    model.script = lambda _: say("done", frames=billed)
+    team(product, "red").session().turn()
+    product.restart()
+    assert grant(product, "--disk", "none")["spent_this_month"]["amount"] == "30"
+
+
+def test_the_monthly_spend_counts_a_request_that_a_kill_cuts_short(product, model):
+    replies = [never_ends()]
+    model.script = lambda _: replies.pop() if replies else say("done")
+    session = team(product, "red").session()
+    session.tell()
+
+    def cents():
+        return grant(product, "--disk", "none")["spent_this_month"]["amount"]
+
+    wait_for(lambda: cents() == "30", "the count")
+    product.kill()
+    assert cents() == "30"
 
 
 def test_the_monthly_spend_stops_running_sessions_and_outlasts_them(product, model):

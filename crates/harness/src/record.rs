@@ -142,9 +142,7 @@ pub(crate) fn cut_short(at: At<'_>) -> impl Iterator<Item = Event> {
 /// A report for each thread that has begun to use a model since its last, or has doubled its cost.
 pub(crate) fn usage_reports(world: World<'_>) -> Vec<Draft> {
     let is_news = |now: Charge, logged: Charge| {
-        let mut twice = logged.cost;
-        twice += logged.cost;
-        now != logged && (logged == Charge::default() || now.cost > twice)
+        now != logged && (logged == Charge::default() || now.cost.has_doubled(logged.cost))
     };
     let reports = world.state.threads.iter().filter_map(|thread| {
         let (now, logged) = (used_so_far(At { world, thread }), thread.unbilled);

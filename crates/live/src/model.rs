@@ -59,7 +59,7 @@ impl SessionPerformer {
         };
         let earlier = meter.reading();
         let mut count = |tokens, cost| {
-            payment.iter_mut().for_each(|payment| payment.cost = cost);
+            payment.iter_mut().for_each(|payment| payment.report(cost));
             let mut total = earlier;
             total += Charge { tokens, cost };
             meter.set(total);

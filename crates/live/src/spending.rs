@@ -15,18 +15,26 @@ pub(super) struct Accounts(Mutex<HashMap<TenantName, Arc<Account>>>);
 
 pub(super) struct Account {
     store: Arc<dyn Store>,
-    unsaved: Mutex<Cost>,
+    unsaved: Mutex<Unsaved>,
     /// What the requests under way on this node are expected to cost.
     expected: Mutex<Cost>,
     saving: tokio::sync::Mutex<()>,
     request_ended: Notify,
 }
 
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Unsaved {
+    cost: Cost,
+    /// Earlier counts of the same requests, which `cost` replaces.
+    replaced: Cost,
+}
+
 /// One paid request. Whatever it has cost is counted when it is dropped, so also if it is cancelled.
 pub(super) struct Payment {
     account: Arc<Account>,
     expected: Cost,
-    pub cost: Cost,
+    cost: Cost,
+    counted: Cost,
 }
 
 impl Accounts {
@@ -53,7 +61,7 @@ impl Account {
             let ended = self.request_ended.notified();
             // In the order in which a cost moves, so that it may be counted twice but never missed.
             let under_way = *lock(&self.expected);
-            let mut spent = *lock(&self.unsaved);
+            let mut spent = lock(&self.unsaved).cost;
             if let Some(Amount(limit)) = limit {
                 spent += MonthlySpend::of(&*self.store).await?;
                 if spent >= limit {
@@ -72,7 +80,8 @@ impl Account {
                 fits
             };
             if is_admitted {
-                return Ok(Some(Payment { account: self.clone(), expected, cost: Cost::default() }));
+                let (cost, counted) = Default::default();
+                return Ok(Some(Payment { account: self.clone(), expected, cost, counted }));
             }
             ended.await;
         }
@@ -80,26 +89,46 @@ impl Account {
 
     async fn save(&self) -> Result<(), Error> {
         let _turn = self.saving.lock().await;
-        let cost = *lock(&self.unsaved);
-        if cost > Cost::default() {
-            MonthlySpend::add(&*self.store, cost).await?;
-            *lock(&self.unsaved) -= cost;
+        let saved = *lock(&self.unsaved);
+        if saved != Unsaved::default() {
+            MonthlySpend::add(&*self.store, saved.cost, saved.replaced).await?;
+            let mut unsaved = lock(&self.unsaved);
+            unsaved.cost -= saved.cost;
+            unsaved.replaced -= saved.replaced;
         }
         Ok(())
     }
 }
 
-impl Drop for Payment {
-    fn drop(&mut self) {
+impl Payment {
+    /// Takes what the request has cost so far. That is counted as it grows, since a kill drops nothing.
+    pub(super) fn report(&mut self, cost: Cost) {
+        self.cost = cost;
+        if cost.has_doubled(self.counted) {
+            self.count();
+        }
+    }
+
+    fn count(&mut self) {
         let account = self.account.clone();
-        *lock(&account.unsaved) += self.cost;
-        *lock(&account.expected) -= self.expected;
-        account.request_ended.notify_waiters();
+        {
+            let mut unsaved = lock(&account.unsaved);
+            unsaved.cost += self.cost;
+            unsaved.replaced += std::mem::replace(&mut self.counted, self.cost);
+        }
         let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
         runtime.spawn(async move {
             if let Err(error) = account.save().await {
                 tracing::warn!("a workspace's spend is counted on this node alone for now: {error}");
             }
         });
+    }
+}
+
+impl Drop for Payment {
+    fn drop(&mut self) {
+        self.count();
+        *lock(&self.account.expected) -= self.expected;
+        self.account.request_ended.notify_waiters();
     }
 }

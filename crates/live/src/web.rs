@@ -114,7 +114,7 @@ impl SessionPerformer {
             Some((model, account)) => match self.pay_for(session, model).await {
                 Ok(payment) => {
                     let (output, used) = search_with(&account, &http, &request, serving).await;
-                    payment.into_iter().for_each(|mut payment| payment.cost = used.cost);
+                    payment.into_iter().for_each(|mut payment| payment.report(used.cost));
                     (output, used)
                 }
                 Err(refusal) => (ToolOutput::error(refusal.to_string()), WebUse::default()),

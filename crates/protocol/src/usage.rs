@@ -62,6 +62,11 @@ impl AddAssign for Usage {
 pub struct Cost(u64);
 
 impl Cost {
+    /// Whether the cost of unfinished work has grown enough to be stored again.
+    pub fn has_doubled(self, stored: Self) -> bool {
+        self.0 > stored.0.saturating_mul(2)
+    }
+
     const CENT: u64 = 10_000_000;
 
     pub fn from_dollars(dollars: f64) -> Self {

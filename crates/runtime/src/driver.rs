@@ -6,6 +6,7 @@ use futures::FutureExt;
 use reinsman_harness::Harness;
 use reinsman_protocol::{Entry, Fault, Refusal, SessionId};
 use reinsman_store::{Error, Lease, Result, Write};
+use tokio::time::Instant;
 
 use crate::{
     CommandError, Runtime, Shared,
@@ -20,7 +21,8 @@ use crate::{
 /// How long an idle session stays folded, so that a prompt answer from the client does not replay its log.
 pub(crate) const STAY_AWAKE: Duration = Duration::from_secs(3);
 
-/// How often what providers have reported of unfinished work is logged. Each step would be slower if that were at once.
+/// When what providers report of unfinished work is logged. A request that is over sooner needs no commit for that.
+const FIRST_CHARGE_AFTER: Duration = Duration::from_millis(100);
 const CHARGES_EVERY: Duration = Duration::from_secs(2);
 
 /// Drives a session while it has work, unless another process does.
@@ -122,6 +124,10 @@ async fn drive(runtime: &Runtime, lease: Lease, mailbox: &Mailbox) -> Result<()>
                 Ok(()) = lapses.changed() => append(shared, lease, Vec::new(), &harness, Vec::new()).await?,
                 report = tasks.next() => match report {
                     Report::Preview(preview) => followers.publish(lease.session, || Signal::Preview(saved, preview)),
+                    Report::Billed => {
+                        let due = charges_due.deadline().min(Instant::now() + FIRST_CHARGE_AFTER);
+                        charges_due.as_mut().reset(due);
+                    }
                     Report::Done(result) => break harness.complete(*result, effects.now()),
                 },
                 () = &mut charges_due, if !wanted.is_empty() => {

@@ -14,13 +14,16 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{Performer, Runtime, Update, lock};
 
+/// Each report goes with the number of its task.
+type Sender = mpsc::UnboundedSender<(u64, Report)>;
+
 pub(crate) struct Tasks {
     runtime: Runtime,
     performer: Arc<dyn Performer>,
     running: Vec<Running>,
     started: u64,
     /// Previews share the results' channel, which is read only between commits, so none runs ahead of the log.
-    sender: mpsc::UnboundedSender<(u64, Report)>,
+    sender: Sender,
     reports: mpsc::UnboundedReceiver<(u64, Report)>,
 }
 
@@ -33,6 +36,8 @@ struct Running {
 
 pub(crate) enum Report {
     Preview(Update),
+    /// A provider has begun to bill for it.
+    Billed,
     Done(Box<TaskResult>),
 }
 
@@ -77,7 +82,7 @@ impl Tasks {
             let session = harness.session().clone();
             let effect = harness.effect(task, now);
             let named = task.clone();
-            let meter = Meter::default();
+            let meter = Meter::telling(number, sender.clone());
             let previews = Previews { number, sender: sender.clone(), begun: None, meter: meter.clone() };
             let runtime = self.runtime.clone();
             let handle = reinsman_task::spawn(async move {
@@ -141,11 +146,22 @@ pub struct Meter(Arc<Readings>);
 struct Readings {
     own: Mutex<Charge>,
     elsewhere: OnceLock<Box<dyn Fn() -> Charge + Send + Sync>>,
+    driver: Option<(u64, Sender)>,
 }
 
 impl Meter {
+    fn telling(number: u64, driver: Sender) -> Self {
+        Self(Arc::new(Readings { driver: Some((number, driver)), ..Readings::default() }))
+    }
+
     pub fn set(&self, total: Charge) {
-        *lock(&self.0.own) = total;
+        let before = std::mem::replace(&mut *lock(&self.0.own), total);
+        if let Some((number, driver)) = &self.0.driver
+            && before == Charge::default()
+            && total != before
+        {
+            driver.send((*number, Report::Billed)).ok();
+        }
     }
 
     /// Adds what `elsewhere` says to each reading, for a task whose work another session does.
@@ -163,7 +179,7 @@ impl Meter {
 /// Where a model's reply is shown while it streams, and a command's output while it runs.
 pub struct Previews {
     number: u64,
-    sender: mpsc::UnboundedSender<(u64, Report)>,
+    sender: Sender,
     /// The last part whose start was announced.
     begun: Option<usize>,
     pub meter: Meter,

@@ -118,16 +118,17 @@ impl MonthlySpend {
         tenant.record(Self::KIND, &Self::month()).await?.map_or(Ok(Cost::default()), |record| record.parse())
     }
 
-    pub async fn add(tenant: &dyn Store, cost: Cost) -> Result<()> {
+    /// Adds `cost`, in place of an `estimate` that was added before.
+    pub async fn add(tenant: &dyn Store, cost: Cost, estimate: Cost) -> Result<()> {
         loop {
             let month = Self::month();
-            let write = match tenant.record(Self::KIND, &month).await? {
-                Some(record) => {
-                    let mut sum: Cost = record.parse()?;
-                    sum += cost;
-                    Write::Replace(record.with_body(&sum))
-                }
-                None => Write::Insert(Record::new(Self::KIND, month, &cost)),
+            let record = tenant.record(Self::KIND, &month).await?;
+            let mut sum: Cost = record.as_ref().map(Record::parse).transpose()?.unwrap_or_default();
+            sum += cost;
+            sum -= estimate;
+            let write = match record {
+                Some(record) => Write::Replace(record.with_body(&sum)),
+                None => Write::Insert(Record::new(Self::KIND, month, &sum)),
             };
             match tenant.commit(vec![write]).await {
                 Err(Error::Stale | Error::Duplicate(_)) => {}
