@@ -120,8 +120,6 @@ pub(crate) fn finished(at: At<'_>, call: &OpenCall, mut output: ToolOutput) -> T
     for part in at.thread.parts() {
         part.after_tool(at, call, &mut output);
     }
-    // A script would take advice for data, so the model gets it with what the script prints.
-    let guidance = call.tool.raw.guidance.iter().filter(|_| !call.is_by_script());
-    output.content.extend(guidance.map(|advice| Block::text(format!("\n[{advice}]"))));
+    output.content.extend(call.tool.advice().iter().map(|advice| Block::text(format!("\n[{advice}]"))));
     output
 }

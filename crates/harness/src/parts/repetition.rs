@@ -33,6 +33,8 @@ pub(super) struct Repetition {
     is_nudged: bool,
     /// The call that last started a workflow. Its result differs each time, since it names the run.
     workflow: Option<EventId>,
+    /// The step's calls whose results end in advice, which is no news either, and how many blocks that takes.
+    advised: Vec<(EventId, usize)>,
 }
 
 impl Repetition {
@@ -62,20 +64,26 @@ impl Part for Repetition {
             Event::ModelRequestStart { .. } => {
                 self.streak = self.streak();
                 self.is_nudged &= self.streak > 0;
+                self.advised.clear();
                 self.seen.extend(self.step.take());
                 self.seen.drain(..self.seen.len().saturating_sub(MEMORY));
             }
             Event::ModelTold(told) if told.about == (Subject::Nudge { cause: Nudge::Repetition }) => {
                 self.is_nudged = true;
             }
-            event if let Some(call) = event.as_tool_use() => self.add((&call.name, &call.input)),
+            event if let Some(call) = event.as_tool_use() => {
+                self.add((&call.name, &call.input));
+                self.advised.extend(Some((entry.id, call.advice().len())).filter(|(_, blocks)| *blocks > 0));
+            }
             Event::WorkflowCreated(run) => self.workflow = Some(run.workflow_run_id.script()),
             event
                 if let Some((call, output)) = event.as_result()
                     && Some(call) != self.workflow =>
             {
-                let texts = output.content.iter().map(|block| block.as_text());
-                self.add(Vec::from_iter(texts.filter(|text| !text.is_some_and(|text| text.contains(NUDGE)))));
+                let advice = self.advised.iter().find(|(id, _)| *id == call).map_or(0, |(_, blocks)| *blocks);
+                self.add(Vec::from_iter(
+                    output.content.iter().rev().skip(advice).map(|block| block.as_text()),
+                ));
             }
             _ => {}
         }

@@ -47,8 +47,7 @@ impl ShownUrls {
                 Event::AgentToolResult { output, .. },
                 Some(OpenCall { target: Target::Web(tool), tool: call, .. }),
             ) if !output.is_error && (*tool == Builtin::WebSearch || !call.input.contains_key("prompt")) => {
-                let added = if call.raw.script.is_some() { 0 } else { call.raw.guidance.len() };
-                let own = output.content.len().saturating_sub(added);
+                let own = output.content.len().saturating_sub(call.advice().len());
                 self.add(Source::ServerTool(tool.name().into()), texts(&output.content[..own]));
             }
             _ => {}

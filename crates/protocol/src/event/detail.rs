@@ -36,6 +36,11 @@ pub struct ToolUse {
 }
 
 impl ToolUse {
+    /// What is added to the end of its result, a block each. A script would take that for data, so it gets none.
+    pub fn advice(&self) -> &[String] {
+        if self.raw.script.is_some() { &[] } else { &self.raw.guidance }
+    }
+
     /// The name by which rules know the tool: the model's for one of ours, and ours for an outside harness's.
     pub fn judged_name(&self) -> &str {
         let is_known_by_it = !self.raw.by_outside_harness && !self.raw.is_alias;
