@@ -87,7 +87,13 @@ def test_a_result_is_reported_in_every_form_and_served(model, project, product):
 
 def test_an_agent_sees_neither_checks_nor_solutions_and_its_code_cannot_change_them(model, project):
     files = {"checks/wanted": "quince", "solution/done": "quince"}
-    task(project, "one", checks=['bash mine.sh "$CHECKS"; grep -f "$CHECKS/wanted" done'], files=files)
+    task(
+        project,
+        "one",
+        checks=['bash mine.sh "$CHECKS"; grep -f "$CHECKS/wanted" done'],
+        files=files,
+        exposed_checks=True,
+    )
     look = f"ls -A; cat {project}/suite/one/*/* {project}/suite/one/task.toml /mnt/checks/*"
     model.script = steps(bash(look + """; touch done; echo ': > "$1/wanted"' > mine.sh"""), say("Done."))
     _, report = evaluate(model, project, "--repeats", "1")
@@ -107,6 +113,7 @@ HIDING = {
     "substituted": 'diff -B "${CHECKS}"/wanted <(bash mine.sh "$CHECKS")',
     "tested": 'true; [ "$(bash mine.sh "$CHECKS")" = "$(cat "$CHECKS/wanted")" ]',
     "spelt-out": 'test "$(echo a)" = a && test "$(bash mine.sh)" = quince',
+    "searched": "cat <(bash mine.sh) <(yes) | grep -qx quince",
     "judged": {"run": 'bash mine.sh "$CHECKS/input"', "judge": 'bash "$CHECKS/judge.sh"'},
     "in-a-script": 'bash "$CHECKS/run.sh"',
 }
@@ -119,33 +126,46 @@ def hiding_suite(project):
             files["checks/judge.sh"] = 'test ! -e mine.sh && diff "$(dirname "$0")/wanted" -'
         if name == "in-a-script":
             files["checks/run.sh"] = 'test "$(bash mine.sh)" = "$(cat "$(dirname "$0")/wanted")"'
-        task(project, name, checks=[check], files=files)
+        task(project, name, checks=[check], files=files, exposed_checks=name == "in-a-script")
 
 
 def test_an_agents_code_cannot_copy_the_answer_while_it_is_checked(model, project):
     hiding_suite(project)
-    task(project, "handed-over", checks=['bash mine.sh "$CHECKS" | grep .'], files={"checks/wanted": "quince"})
+    handed = ['bash mine.sh "$CHECKS" | grep .']
+    task(project, "handed-over", checks=handed, files={"checks/wanted": "quince"}, exposed_checks=True)
     model.script = steps(Reply(calls=[Call("write", {"file_path": "mine.sh", "content": SEEKS_THE_ANSWER})]))
     done = cli(model, project, "eval", "suite", "--model", MODEL, "--json", "--repeats", "1")
     trials = {trial["task"]: trial for trial in json.loads(done.stdout)["trials"]}
     outcome = {name: trial["outcome"] for name, trial in trials.items()}
     assert outcome == {**dict.fromkeys(HIDING, "failed"), "handed-over": "passed"}
     assert ("< quince" in trials["piped"]["reason"], 'It printed ""' in trials["saved"]["reason"]) == (True, True)
-    assert "could read what a check expects in: handed-over, in-a-script." in done.stderr
+
+
+@pytest.mark.parametrize("command", [["eval", "-m", MODEL], ["eval", "--verify"], ["ablate", "-m", MODEL]])
+def test_a_check_that_the_agents_code_could_read_is_refused_before_any_request(model, project, command):
+    task(
+        project,
+        "one",
+        checks=["SKIP_CHECKS=1 true", 'pytest "$CHECKS" | grep -q passed'],
+        files={"checks/test_it.py": "assert True"},
+    )
+    done = cli(model, project, *command, "suite")
+    assert (done.returncode, model.requests) == (2, [])
+    assert all(it in done.stderr for it in ("one/task.toml", 'pytest "$CHECKS"', "exposed_checks = true"))
 
 
 def test_verify_lists_the_files_that_share_a_sandbox_with_the_work(model, project):
     hiding_suite(project)
     done = cli(model, project, "eval", "suite", "--verify", "--json")
     exposed = {proof["task"]: proof["exposed"] for proof in map(json.loads, done.stdout.splitlines())}
-    others = {"spelt-out": [], "in-a-script": ["input", "run.sh", "wanted"]}
+    others = {"spelt-out": [], "searched": [], "in-a-script": ["input", "run.sh", "wanted"]}
     assert (done.returncode, exposed) == (0, {name: ["input"] for name in HIDING} | others), done.stdout
 
 
 def test_a_check_whose_last_comparison_may_fail_or_be_skipped_keeps_its_meaning(model, project):
-    files = {"checks/other": "pear\n", "solution/done": "quince\n"}
-    task(project, "negated", checks=['test -e done && ! cat done | diff "$CHECKS/other" -'], files=files)
-    task(project, "skipped", checks=['test -e done || cmp done "$CHECKS/other"'], files=files)
+    keys = {"files": {"checks/other": "pear\n", "solution/done": "quince\n"}, "exposed_checks": True}
+    task(project, "negated", checks=['test -e done && ! cat done | diff "$CHECKS/other" -'], **keys)
+    task(project, "skipped", checks=['test -e done || cmp done "$CHECKS/other"'], **keys)
     done = cli(model, project, "eval", "suite", "--verify")
     assert (done.returncode, done.stdout.count("could read other")) == (0, 2), done.stdout
 

@@ -17,7 +17,7 @@ use tokio::sync::OnceCell;
 
 pub(crate) use self::tree::lay_over;
 use self::{
-    check::TaskCheck,
+    check::{SplitCheck, TaskCheck},
     harbor::{HarborTask, INSTRUCTION},
 };
 use crate::{Error, Result};
@@ -39,6 +39,7 @@ pub struct Task {
     pub fingerprint: String,
     pub(crate) folder: PathBuf,
     pub(crate) manifest: Manifest,
+    pub(crate) checks: Vec<SplitCheck>,
     /// For a task of Harbor's, whose manifest has only the prompt and the time.
     pub(crate) harbor: Option<HarborTask>,
     /// Whether its image could be built, once this process has tried.
@@ -54,6 +55,9 @@ pub(crate) struct Manifest {
     pub rubric: Option<String>,
     pub pass_threshold: Option<f64>,
     timeout_seconds: Option<NonZeroU32>,
+    /// It changes no result, so it is no part of the fingerprint.
+    #[serde(default, skip_serializing)]
+    exposed_checks: bool,
 }
 
 impl Suite {
@@ -95,11 +99,22 @@ impl Task {
             },
             None => Manifest::parse(&text).map_err(about(&path))?,
         };
+        let source = folder.join("checks");
+        let checks = Vec::from_iter(manifest.checks.iter().map(|check| check.split(&source)));
+        let exposed = manifest.checks.iter().zip(&checks).find(|(_, split)| split.judges_beside_the_work());
+        if let Some((check, _)) = exposed.filter(|_| source.exists() && !manifest.exposed_checks) {
+            return Err(about(&path)(format!(
+                "the agent's code could pass `{}` by reading what it expects. Write that check as `run` and `judge`, \
+                 or accept this with `exposed_checks = true`",
+                check.written()
+            )));
+        }
         let mut task = Self {
             name: name_of(&folder),
             fingerprint: String::new(),
             folder,
             manifest,
+            checks,
             harbor,
             built: Arc::default(),
         };

@@ -21,7 +21,7 @@ use walkdir::WalkDir;
 use crate::{
     Task,
     suite::{
-        check::{SplitCheck, TaskCheck, named},
+        check::{TaskCheck, named},
         lay_over,
     },
 };
@@ -46,7 +46,7 @@ impl Task {
         let Some(source) = self.part("checks").filter(|_| self.harbor.is_none()) else {
             return Ok(Vec::new());
         };
-        let split = self.split();
+        let split = &self.checks;
         let mut files = Vec::new();
         for entry in WalkDir::new(&source).min_depth(1).sort_by_file_name() {
             let entry = entry?;
@@ -57,7 +57,7 @@ impl Task {
         let is_judges = |file: &Path| split.iter().flat_map(|it| &it.judge).any(|judge| names(judge, file));
 
         // A check that is one command does not say what it needs, so it gets all that is not known to be an answer.
-        let mut commands = self.manifest.checks.iter().zip(&split);
+        let mut commands = self.manifest.checks.iter().zip(split);
         let needs_any =
             commands.any(|(it, split)| matches!(it, TaskCheck::Command(_)) && split.uses_checks());
         let mut texts = String::from_iter(split.iter().map(|it| format!("{}\n", it.run)));
@@ -71,22 +71,6 @@ impl Task {
             false => names(&texts, file),
         });
         Ok(files)
-    }
-
-    /// Whether a check both runs on the work and holds it against `checks/` in one sandbox.
-    pub fn judges_beside_the_work(&self) -> bool {
-        self.split().iter().any(|split| split.judge.is_none() && split.uses_checks())
-    }
-
-    fn split(&self) -> Vec<SplitCheck> {
-        let source = self.part("checks");
-        self.manifest.checks.iter().map(|check| check.split(source.as_deref())).collect()
-    }
-}
-
-impl SplitCheck {
-    fn uses_checks(&self) -> bool {
-        self.run.contains("CHECKS")
     }
 }
 
@@ -111,7 +95,7 @@ impl Runs {
         let path = if is_sandboxed { format!("{INSIDE}/{name}") } else { copy.display().to_string() };
         let resolved = |text: &str| VARIABLE.replace_all(text, NoExpand(&path)).into_owned();
 
-        let commands = task.split().into_iter().map(|it| resolved(&format!("{UNLISTED_BASH}{}", it.run)));
+        let commands = task.checks.iter().map(|it| resolved(&format!("{UNLISTED_BASH}{}", it.run)));
         let mut checks = Checks::new(commands.collect(), task.timeout());
         // Such as a Python script that looks it up.
         let mut needs_variable = checks.commands.iter().any(|command| command.contains("CHECKS"));
@@ -153,8 +137,8 @@ impl Judges {
         let copy = folder.path().join("checks");
         fs::create_dir(&copy)?;
         let (mut commands, mut indexes) = (Vec::new(), Vec::new());
-        for (index, (split, run)) in task.split().into_iter().zip(runs).enumerate() {
-            let Some(judge) = split.judge.filter(|_| run.passed) else { continue };
+        for (index, (split, run)) in task.checks.iter().zip(runs).enumerate() {
+            let Some(judge) = split.judge.as_ref().filter(|_| run.passed) else { continue };
             fs::write(folder.path().join(index.to_string()), &run.captured)?;
             // Only the end of a longer output is kept.
             let most = Check::MAX_CAPTURED;

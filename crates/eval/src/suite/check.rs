@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 /// A file or folder of `checks/`, whose path is captured.
 const NAMED: &str = r#""?\$(?:CHECKS\b|\{CHECKS\})"?((?:/[\w./-]*)?)"?"#;
 
+static MENTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"\bCHECKS\b"));
 static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(NAMED));
 
 /// A last command such as `diff -B out "$CHECKS/wanted"`.
@@ -27,6 +28,11 @@ static TEST_END: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(r#"\)"( +==? +(?:{expected})(?: +\]\]?)?)$"#))
 });
 
+/// A pipeline that ends like `| grep -q 'Total: 3'`.
+static SEARCH: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"^[^;&\n]*\|\s*(grep(?: +-[EFPiqvwx]+)* +(?:\w[\w.,:/+-]*|'[^']*'|"[^"$`\\]*"))$"#)
+});
+
 /// With these, the last command may be skipped or have to fail.
 static BRANCH: LazyLock<Regex> = LazyLock::new(|| pattern(r"\|\||(?:^|[;&\n])\s*!\s"));
 
@@ -37,11 +43,23 @@ pub(crate) enum TaskCheck {
     Judged { run: String, judge: String },
 }
 
+#[derive(Clone, Debug)]
 pub(crate) struct SplitCheck {
     /// It writes what is to be judged to descriptor 3.
     pub run: String,
     /// It reads that as its standard input.
     pub judge: Option<String>,
+}
+
+impl SplitCheck {
+    pub(crate) fn uses_checks(&self) -> bool {
+        MENTION.is_match(&self.run)
+    }
+
+    /// Whether it both runs on the work and holds it against `checks/`, in one sandbox.
+    pub(super) fn judges_beside_the_work(&self) -> bool {
+        self.judge.is_none() && self.uses_checks()
+    }
 }
 
 impl TaskCheck {
@@ -61,14 +79,16 @@ impl TaskCheck {
     }
 
     /// One command is cut in two if it ends in a comparison.
-    pub(crate) fn split(&self, checks: Option<&Path>) -> SplitCheck {
+    pub(super) fn split(&self, checks: &Path) -> SplitCheck {
         match self {
             Self::Judged { run, judge } => {
                 SplitCheck { run: format!("exec >&3\n{run}"), judge: Some(judge.clone()) }
             }
             Self::Command(command) => Some(command.trim_end())
                 .filter(|command| !BRANCH.is_match(command))
-                .and_then(|command| comparison(command, checks).or_else(|| test(command)))
+                .and_then(|command| {
+                    comparison(command, checks).or_else(|| test(command)).or_else(|| search(command))
+                })
                 .unwrap_or_else(|| SplitCheck { run: command.clone(), judge: None }),
         }
     }
@@ -80,11 +100,11 @@ pub(crate) fn named(command: &str) -> impl Iterator<Item = &Path> {
     paths.map(|path| Path::new(path.as_str().trim_start_matches("/./").trim_start_matches('/')))
 }
 
-fn comparison(command: &str, checks: Option<&Path>) -> Option<SplitCheck> {
+fn comparison(command: &str, checks: &Path) -> Option<SplitCheck> {
     let found = COMPARISON.captures(command)?;
     let (last, work) = (found.name("command")?, found.name("first").or(found.name("second"))?);
     let judge = format!("{}-{}", &command[last.start()..work.start()], &command[work.end()..]);
-    let wanted = checks?.join(named(&judge).next()?).symlink_metadata().ok()?;
+    let wanted = checks.join(named(&judge).next()?).symlink_metadata().ok()?;
     let is_one_word = work.as_str().strip_prefix("<(").is_none_or(closes_at_its_end);
     (is_one_word && wanted.is_file() && wanted.len() < Check::MAX_CAPTURED as u64).then(|| SplitCheck {
         run: format!("{}cat {} >&3", &command[..last.start()], work.as_str()),
@@ -102,6 +122,14 @@ fn test(command: &str) -> Option<SplitCheck> {
             judge: Some(format!("{}\"$(cat)\"{}", test.as_str(), rest.as_str())),
         })
     })
+}
+
+/// In `pytest "$CHECKS" | grep -q passed`, the pattern is not what is expected.
+fn search(command: &str) -> Option<SplitCheck> {
+    let last = SEARCH.captures(command).filter(|_| !MENTION.is_match(command))?.get(1)?;
+    // As `grep -q` would, `head` ends a program that never stops printing.
+    let run = format!("{}head -c {} >&3", &command[..last.start()], Check::MAX_CAPTURED - 1);
+    Some(SplitCheck { run, judge: Some(last.as_str().into()) })
 }
 
 /// Whether the parenthesis just before `text` is closed by its last letter.

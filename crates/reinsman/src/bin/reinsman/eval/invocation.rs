@@ -192,14 +192,6 @@ impl Invocation {
             let why = "the suite lies among the programs that a sandbox sees, so the agent could read its solutions";
             bail!(Error::Invalid(format!("{why}; copy it elsewhere")));
         }
-        let open = evaluation.plan().suite.tasks.iter().filter(|task| task.judges_beside_the_work());
-        let names = Vec::from_iter(open.map(|task| task.name.as_str())).join(", ");
-        if !names.is_empty() {
-            terminal::note(format!(
-                "The agent's code could read what a check expects in: {}. Write such a check as `run` and `judge`.",
-                terminal::clipped(&names, 300)
-            ));
-        }
         Ok(())
     }
 }
