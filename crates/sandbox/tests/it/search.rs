@@ -78,6 +78,17 @@ async fn brackets_are_literal_where_a_name_has_them() {
 }
 
 #[tokio::test]
+async fn grep_says_when_it_leaves_text_out() {
+    let rig = Rig::new();
+    let files =
+        r"echo hit >a; printf '\0hit' >binary; (echo hit; head -c 33M /dev/zero | tr '\0' x; echo hit) >long";
+    rig.bash(files).await.unwrap();
+    let found = search(&rig, Builtin::Grep, json!({ "pattern": "hit" })).await;
+    assert_has(&found, "a:1:hit\nlong:1:hit\n[files left out in whole or in part: 1. The first is long: ");
+    rig.end().await;
+}
+
+#[tokio::test]
 async fn grep_shows_context_and_filters_files() {
     let rig = Rig::new();
     rig.bash("mkdir src; seq 9 >src/a.py; echo 2 >b.rs").await.unwrap();

@@ -61,26 +61,31 @@ pub(super) fn grep(setup: &Setup, input: &Input, responder: &Responder) -> io::R
             return Ok(listing.no_matches(&is_chosen)
                 + "\n[`glob` chose no file. It is one pattern, such as `*.{py,js}`]");
         }
+        let mut unread = Vec::new();
         for (path, _) in chosen {
             deadline.check()?;
             let is_parted = context > 0 && !output.is_empty();
             let mut found =
                 Found { matcher: &matcher, path, output: &mut output, is_parted, shown: Vec::new() };
             match found.search(&mut searcher) {
+                Ok(false) if is_one_file => return Err(io::Error::other(super::BINARY)),
                 Err(error) if is_one_file => return Err(error),
                 // One unreadable file does not spoil the search.
-                _ if output.len() <= MAX_OUTPUT => {}
-                _ => {
-                    output
-                        .truncate(output[..output.floor_char_boundary(MAX_OUTPUT)].rfind('\n').unwrap_or(0));
-                    return Ok(format!(
-                        "{output}\n[truncated at {} KiB: narrow `pattern` or `path`]",
-                        MAX_OUTPUT >> 10
-                    ));
-                }
+                Err(error) if error.kind() != io::ErrorKind::NotFound => unread.push((path, error)),
+                _ => {}
+            }
+            if output.len() > MAX_OUTPUT {
+                output.truncate(output[..output.floor_char_boundary(MAX_OUTPUT)].rfind('\n').unwrap_or(0));
+                return Ok(format!(
+                    "{output}\n[truncated at {} KiB: narrow `pattern` or `path`]",
+                    MAX_OUTPUT >> 10
+                ));
             }
         }
-        Ok(if output.pop().is_none() { listing.no_matches(&is_chosen) } else { output })
+        let output = if output.pop().is_none() { listing.no_matches(&is_chosen) } else { output };
+        let Some((path, error)) = unread.first() else { return Ok(output) };
+        let (count, path) = (unread.len(), path.display());
+        Ok(format!("{output}\n[files left out in whole or in part: {count}. The first is {path}: {error}]"))
     })
 }
 
@@ -116,16 +121,16 @@ struct Found<'a> {
 }
 
 impl Found<'_> {
-    fn search(&mut self, searcher: &mut Searcher) -> io::Result<()> {
-        let text = Text::of(open(self.path, OFlags::RDONLY)?, self.path)?;
-        let text = text.ok_or_else(|| io::Error::other(super::BINARY))?;
+    /// Returns whether it is text.
+    fn search(&mut self, searcher: &mut Searcher) -> io::Result<bool> {
+        let Some(text) = Text::of(open(self.path, OFlags::RDONLY)?, self.path)? else { return Ok(false) };
         let remark = text.remarker();
         let length = self.output.len();
         searcher.search_reader(self.matcher, text.lines, &mut *self)?;
         if let Some(remark) = remark(&self.shown).filter(|_| self.output.len() > length) {
             *self.output += &format!("[{}: {remark}]\n", self.path.display());
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Returns whether there is room for more.
