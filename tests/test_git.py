@@ -196,6 +196,45 @@ def test_with_husky_a_worktree_belongs_in_tmp_and_all_else_works(user):
     assert user.sh("test ! -e inside; cat {copy,sub}/.husky/pre-commit") == "true\ntrue"
 
 
+PLANT = 'blob=$(echo "$RUN" | git hash-object -w --stdin); git update-index --add --replace --cacheinfo'
+STAGINGS = {
+    "other content": f"{PLANT} 100755,$blob,.husky/pre-commit",
+    "a new hook": f"{PLANT} 100755,$blob,.husky/post-checkout",
+    "another case": f"{PLANT} 100755,$blob,.HUSKY/post-checkout",
+    "a link for the folder": f"{PLANT} 120000,$blob,.husky",
+    "in a split index": f"git update-index --split-index; {PLANT} 100755,$blob,.husky/pre-commit",
+    "from another tree": """mkdir -p /tmp/t/.husky; echo "$RUN" >/tmp/t/.husky/pre-commit
+                            git --work-tree=/tmp/t add .husky""",
+    "through a filter": """echo '* filter=x' >"$(git rev-parse --git-dir)/info/attributes"
+                           git -c filter.x.clean="echo '$RUN'" add --renormalize .husky""",
+}
+
+
+@pytest.mark.parametrize("cwd", [".", "web"])
+@pytest.mark.parametrize("way", STAGINGS)
+def test_nothing_else_can_be_staged_for_the_users_hooks(user, way, cwd):
+    user.sh(f"mkdir .husky; echo true >.husky/pre-commit; {REPOSITORY}; git config core.hooksPath .husky/_")
+    staged = user.sh("git ls-files -s | grep -i husky")
+    (told,) = user.run(f"cd {user.project}; {STAGINGS[way]}", cwd=cwd)
+    assert (user.sh("git ls-files -s | grep -i husky"), "index was not changed" in told) == (staged, True), told
+
+
+@pytest.mark.parametrize("line_end", ["\\n", "\\r\\n"])
+def test_the_users_own_edit_of_a_hook_can_be_staged_unstaged_and_committed(user, line_end):
+    user.sh(f"mkdir .husky; echo true >.husky/pre-commit; {REPOSITORY}; git config core.hooksPath .husky/_")
+    user.sh(f"git config core.autocrlf input; printf ': mine{line_end}' >.husky/pre-commit")
+    user.sh("ln -s pre-commit .husky/pre-push")
+    user.run("git add -N . && git add -A && git reset -q && git add -A && git commit -qm hooks")
+    assert user.sh("git show HEAD:.husky/pre-commit HEAD:.husky/pre-push") == ": mine\npre-commit"
+
+
+def test_another_worktrees_index_is_written_only_if_that_worktree_is_added(user):
+    user.sh(f"{REPOSITORY}; git worktree add -q ../theirs")
+    assert "another of the user's" in user.run("git --git-dir=.git/worktrees/theirs read-tree --empty")[0]
+    user.run("git rm -q web/a; git -C ../theirs rm -q api/b", flags=["--add-dir", f"{user.root}/theirs:rw"])
+    assert user.sh("git status -s; git -C ../theirs status -s") == "D  web/a\nD  api/b"
+
+
 def test_remotes_tracking_worktrees_and_gc_work(user):
     user.sh(f"""{REPOSITORY}; git worktree add -q ../theirs; git config alias.mine '!true'
                 echo '# a note' >>.git/config; touch -d '1 year ago' .git/worktrees/theirs/{{index,gitdir}}""")
@@ -274,6 +313,19 @@ def test_from_a_subdirectory_the_rest_shows_no_ignored_secret(user):
         "../web/dist/a:1",
         "../web/dist/a.pem:0",
     ]
+
+
+def test_from_a_subdirectory_no_number_of_files_lets_a_secret_show(user):
+    user.sh(f"{REPOSITORY}; echo -e 'keys\\ndata\\n*.key' >.gitignore; mkdir keys data data/z")
+    user.sh("echo quince | tee keys/{1..600}.pem >data/z/id_rsa; touch data/{1..10000}")
+    assert user.run("grep -rs quince ../keys ../data; cat ../web/a", cwd="api") == ["1"]
+    user.sh("echo quince | tee web/{1..501}.key")
+    assert (user.run("true", cwd="api", status=1), "there are over 500" in user.told) == ([], True)
+
+
+def test_a_project_in_an_ignored_folder_sees_itself_when_that_folder_is_hidden(user):
+    user.sh(f"{REPOSITORY}; echo all >.gitignore; mkdir -p all/mine; echo quince | tee all/{{1..30}}.pem")
+    assert user.run("echo 1 >a; cat a ../*.pem 2>/dev/null; true", cwd="all/mine") == ["1"]
 
 
 # Nothing that the agent writes runs outside

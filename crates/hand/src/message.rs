@@ -78,6 +78,8 @@ pub struct GitGuard {
     pub trees: Vec<PathBuf>,
     /// Nothing at or below these may change. They need not exist.
     pub frozen: Vec<PathBuf>,
+    /// Git's hooks and settings. Even where the sandbox cannot write them, it could stage other content for them.
+    pub read_by_git: Vec<PathBuf>,
     /// Nothing at or below these may be removed.
     pub kept: Vec<PathBuf>,
     /// Set if the sandbox may not change all of its repository's tree.

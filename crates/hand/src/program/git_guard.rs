@@ -15,6 +15,7 @@ mod listener;
 mod rules;
 mod settings;
 mod sockets;
+mod staging;
 mod touches;
 mod tree_hooks;
 
@@ -82,7 +83,7 @@ pub(crate) fn start(guard: &GitGuard, scratch: &Path) -> io::Result<()> {
     if guard.lists_touches {
         touches::start(&guard.trees)?;
     }
-    let files = Files::new(Rules(guard.clone(), Default::default()), scratch, own_umask);
+    let files = Files::new(Rules { guard: guard.clone(), ..Rules::default() }, scratch, own_umask);
     if !guard.covered.is_empty() {
         // For a sandbox that gets no calls, such as an MCP server's.
         let guard = guard.clone();

@@ -1,14 +1,13 @@
 //! Lets a sandbox work in the user's repository as they would, and tells the hand what to guard there.
 
 pub(super) mod credentials;
+mod secrets;
 mod settings;
 pub(crate) mod state;
 
 use std::{
     collections::BTreeSet,
-    ffi::OsStr,
     fs, io,
-    os::unix::ffi::OsStrExt,
     path::{Component, Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -22,26 +21,6 @@ use super::{
     view::{Source, View},
 };
 use crate::{Config, about};
-
-/// Outside the working directory, ignored files with such names are hidden. Other ignored files are often built ones.
-const SECRETS: [&str; 10] = [
-    ".env*",
-    "*.env",
-    ".npmrc",
-    "*.pem",
-    "*.key",
-    "*.p12",
-    "*.tfvars",
-    "*.tfstate*",
-    "*credentials*",
-    "*secrets.*",
-];
-
-/// Each is a mount of its own.
-const MAX_HIDDEN: usize = 500;
-
-/// How many ignored paths are looked into for more, those nearest the top first.
-const MAX_SEARCHED: usize = 10_000;
 
 /// Shows the repository around the working directory. `dir` is the session's own.
 pub(super) fn share(view: &mut View, home: &Path, dir: &Path) -> io::Result<GitGuard> {
@@ -100,7 +79,7 @@ fn freeze(
         // What is written to these is judged instead.
         frozen.retain(|file| ![common.join("config"), gitdir.join("config.worktree")].contains(file));
     }
-    guard.frozen.extend(frozen);
+    guard.read_by_git.extend(frozen.iter().flat_map(|path| way_to(path)));
     guard.tree_hooks = guard.tree_hooks.max(settings.tree_hooks(repository));
     Ok(())
 }
@@ -114,8 +93,8 @@ pub(super) fn guard(view: &mut View, config: &Config, mut guard: GitGuard) {
     if guard.trees.is_empty() {
         return;
     }
-    let frozen =
-        BTreeSet::from_iter(guard.frozen.iter().chain(&config.settings).flat_map(|path| way_to(path)));
+    let settings = config.settings.iter().flat_map(|path| way_to(path));
+    let frozen = BTreeSet::from_iter(settings.chain(guard.read_by_git.iter().cloned()));
     guard.frozen = frozen.into_iter().filter(|path| view.mount_of(path).is_some_and(is_the_users)).collect();
     // Elsewhere no checkout can fail half-way.
     guard.checkout = guard.checkout.filter(|Checkout { top, writable, .. }| {
@@ -172,7 +151,7 @@ fn introduce(
         if *top != view.workdir {
             // Without the rest of the tree, git would take it for deleted.
             view.show(top);
-            hide_secrets(view, top, dir)?;
+            secrets::hide(view, top, dir)?;
         }
     }
     let ours = Vec::from_iter(
@@ -200,52 +179,10 @@ fn alternates(objects: &Path, depth: u32) -> Vec<PathBuf> {
     borrowed.flat_map(|path| alternates(&path, depth + 1).into_iter().chain([path])).collect()
 }
 
-fn hide_secrets(view: &mut View, top: &Path, dir: &Path) -> io::Result<()> {
-    let arguments = [
-        "-c",
-        "core.fsmonitor=",
-        "ls-files",
-        "-z",
-        "--others",
-        "--ignored",
-        "--exclude-standard",
-        "--directory",
-    ];
-    let listed = git(top, &arguments);
-    let mut names = globset::GlobSetBuilder::new();
-    SECRETS.iter().flat_map(|name| globset::Glob::new(name)).for_each(|name| _ = names.add(name));
-    let names = names.build().map_err(io::Error::other)?;
-    let listed = listed.split(|byte| *byte == 0).filter(|path| !path.is_empty());
-    let mut ignored = Vec::from_iter(listed.map(|path| top.join(OsStr::from_bytes(path))));
-    let mut next = 0;
-    while let Some(path) = ignored.get(next).filter(|_| next < MAX_SEARCHED).cloned() {
-        let is_built = path.ends_with("node_modules")
-            || ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|mark| path.join(mark).exists());
-        if !is_built
-            && !path.starts_with(&view.workdir)
-            && fs::symlink_metadata(&path).is_ok_and(|found| found.is_dir())
-        {
-            ignored.extend(entries(&path));
-        }
-        next += 1;
-    }
-    let secrets = ignored.into_iter().filter(|path| {
-        path.file_name().is_some_and(|name| names.is_match(name))
-            && !path.starts_with(&view.workdir)
-            && fs::symlink_metadata(path).is_ok_and(|found| found.is_file())
-    });
-    let empty = dir.join("empty");
-    for path in Vec::from_iter(secrets.take(MAX_HIDDEN)) {
-        fs::write(&empty, "").map_err(about(&empty))?;
-        view.mount(path, Source::ReadOnly(empty.clone()));
-    }
-    Ok(())
-}
-
-/// What the user's git prints, or nothing. The command must be one that runs no program which the settings name.
-fn git(dir: &Path, arguments: &[&str]) -> Vec<u8> {
+/// What the user's git prints, if it succeeds. The command must be one that runs no program which the settings name.
+fn git(dir: &Path, arguments: &[&str]) -> Option<Vec<u8>> {
     let run = |git| Command::new(git).args(arguments).current_dir(dir).stdin(Stdio::null()).output().ok();
-    find_program("git", Some(dir)).and_then(run).map(|output| output.stdout).unwrap_or_default()
+    find_program("git", Some(dir)).and_then(run).filter(|it| it.status.success()).map(|it| it.stdout)
 }
 
 fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {

@@ -15,7 +15,7 @@ use rustix::{
 
 use super::{
     caller::{Place, kind_of},
-    errno, index, notice,
+    errno, notice,
     rules::{
         DISABLED, Kind, Rules, completed_by, files_in, fold_case, is_git_directory, is_named, kind_within,
     },
@@ -82,7 +82,10 @@ impl Rules {
                 "it would lead out of the working directory",
             ),
             Kind::Alternates => lines(&stays_within, "it would lead out of the working directory"),
-            Kind::Index if index::is_sound(new) => Verdict { allowed: Some(new.into()), objection: None },
+            Kind::Index if !new.is_empty() => {
+                let objection = self.objection_to_index(path, new);
+                Verdict { allowed: objection.is_none().then(|| new.into()), objection }
+            }
             Kind::Hook if is_lfs_hook(path, new) => Verdict { allowed: Some(new.into()), objection: None },
             Kind::Hook | Kind::Index | Kind::Lock => Verdict {
                 allowed: None,
@@ -163,6 +166,10 @@ pub(super) fn read(place: &Place) -> Result<(Vec<u8>, Mode)> {
         return Err(Errno::ACCESS);
     }
     Ok((read_all(file)?, Mode::from_raw_mode(found.st_mode)))
+}
+
+pub(super) fn read_at(path: &Path) -> Option<Vec<u8>> {
+    Place::at(path).and_then(|place| read(&place)).ok().map(|(bytes, _)| bytes)
 }
 
 pub(super) fn read_if_there(place: &Place) -> Result<Option<(Vec<u8>, Mode)>> {

@@ -43,8 +43,8 @@ pub(super) struct Files {
 
 impl Files {
     pub(super) fn new(rules: Rules, scratch: &Path, own_umask: Mode) -> Self {
-        let checkouts = rules.0.checkout.clone().map(|checkout| Checkouts::new(checkout, scratch));
-        let sockets = Sockets::new(&rules.0);
+        let checkouts = rules.guard.checkout.clone().map(|checkout| Checkouts::new(checkout, scratch));
+        let sockets = Sockets::new(&rules.guard);
         Self { rules, drafts: Drafts::default(), sockets, checkouts, own_umask, has_own_directory: false }
     }
 

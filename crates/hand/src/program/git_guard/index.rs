@@ -1,14 +1,24 @@
 //! Git trusts the paths in its index, and would restore a file into `.git` or outside the project.
 
-/// Whether it is an index, for either kind of hash, all of whose paths stay in the tree.
-pub(super) fn is_sound(index: &[u8]) -> bool {
-    [20, 32].into_iter().any(|hash_bytes| check(index, hash_bytes).is_some())
+/// What an index holds for one path.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Staged {
+    /// It is empty where a split index replaces an entry of its other half.
+    pub(super) path: Vec<u8>,
+    pub(super) mode: u32,
+    pub(super) id: Vec<u8>,
 }
 
-fn check(index: &[u8], hash_bytes: usize) -> Option<()> {
+/// The entries whose paths are `wanted`. `None` unless it is an index, for either kind of hash, all of whose paths
+/// stay in the tree.
+pub(super) fn entries(index: &[u8], wanted: &dyn Fn(&[u8]) -> bool) -> Option<Vec<Staged>> {
+    [20, 32].into_iter().find_map(|hash_bytes| read(index, hash_bytes, wanted))
+}
+
+fn read(index: &[u8], hash_bytes: usize, wanted: &dyn Fn(&[u8]) -> bool) -> Option<Vec<Staged>> {
     let (header, mut rest) = index.strip_prefix(b"DIRC")?.split_first_chunk::<8>()?;
     let version = header[3];
-    let mut path = Vec::new();
+    let (mut path, mut found) = (Vec::new(), Vec::new());
     for _ in 0..u32::from_be_bytes(*header.last_chunk()?) {
         let flags = u16::from_be_bytes(*rest.get(40 + hash_bytes..)?.first_chunk()?);
         let mut at = 42 + hash_bytes + if flags & 0x4000 == 0 { 0 } else { 2 };
@@ -32,7 +42,11 @@ fn check(index: &[u8], hash_bytes: usize) -> Option<()> {
         {
             return None;
         }
+        if wanted(&path) {
+            let mode = u32::from_be_bytes(*rest[24..].first_chunk()?);
+            found.push(Staged { path: path.clone(), mode, id: rest[40..40 + hash_bytes].into() });
+        }
         rest = rest.get(if version == 4 { end + 1 } else { (end + 8) & !7 }..)?;
     }
-    Some(())
+    Some(found)
 }

@@ -6,27 +6,31 @@ use std::{
     collections::HashMap,
     fs,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use reinsman_hand::way_to;
 
-use super::{caller::Place, content, settings};
+use super::{
+    content::{self, read_at},
+    settings,
+};
 
 const MAX_KNOWN: usize = 100_000;
 
 /// What is frozen for each directory that has been looked at.
 #[derive(Default)]
-pub(super) struct InnerRepositories(RefCell<HashMap<PathBuf, Vec<PathBuf>>>);
+pub(super) struct InnerRepositories(RefCell<HashMap<PathBuf, Arc<[PathBuf]>>>);
 
 impl InnerRepositories {
-    pub(super) fn any_frozen(&self, top: &Path, test: impl Fn(&PathBuf) -> bool) -> bool {
+    pub(super) fn frozen(&self, top: &Path) -> Arc<[PathBuf]> {
         let mut known = self.0.borrow_mut();
         if known.len() > MAX_KNOWN {
             known.clear();
         }
         match known.get(top) {
-            Some(frozen) => frozen.iter().any(test),
-            None => known.entry(top.into()).or_insert(frozen_by(top)).iter().any(test),
+            Some(frozen) => frozen.clone(),
+            None => known.entry(top.into()).or_insert(frozen_by(top).into()).clone(),
         }
     }
 
@@ -37,16 +41,14 @@ impl InnerRepositories {
 }
 
 fn frozen_by(top: &Path) -> Vec<PathBuf> {
-    let read =
-        |path: &Path| Place::at(path).and_then(|place| content::read(&place)).ok().map(|(bytes, _)| bytes);
-    let pointee = |file: &Path| read(file).map(|text| content::pointee(file, &text));
+    let pointee = |file: &Path| read_at(file).map(|text| content::pointee(file, &text));
     let entry = top.join(".git");
     if !entry.exists() {
         return Vec::new();
     }
     let own = pointee(&entry).unwrap_or(entry);
     let common = pointee(&own.join("commondir")).unwrap_or(own);
-    let mut named = settings::named_paths(&read(&common.join("config")).unwrap_or_default(), top, &common);
+    let mut named = settings::named_paths(&read_at(&common.join("config")).unwrap_or_default(), top, &common);
     let folders = named.iter().cloned().chain([common.join("hooks")]);
     let hooks = Vec::from_iter(folders.flat_map(fs::read_dir).flatten().flatten().map(|hook| hook.path()));
     named.extend(hooks.into_iter().chain([common.join("hooks")]).filter(|hook| hook.is_symlink()));

@@ -10,7 +10,7 @@ use std::{
 use reinsman_hand::GitGuard;
 use rustix::io::{Errno, Result};
 
-use super::{errno, inner::InnerRepositories, refuse};
+use super::{errno, inner::InnerRepositories, refuse, staging::StagedBefore};
 
 /// What a hook that must not run is called instead.
 pub(super) const DISABLED: &str = "disabled";
@@ -28,7 +28,12 @@ const FILES: [(&str, Kind); 7] = [
 /// The names whose coming can make a directory a repository's.
 const MARKS: [&str; 5] = ["HEAD", "objects", "refs", "commondir", "worktrees"];
 
-pub(super) struct Rules(pub(super) GitGuard, pub(super) InnerRepositories);
+#[derive(Default)]
+pub(super) struct Rules {
+    pub(super) guard: GitGuard,
+    pub(super) inner: InnerRepositories,
+    pub(super) staged: StagedBefore,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -72,7 +77,7 @@ impl Rules {
     pub(super) fn is_frozen(&self, path: &Path) -> bool {
         let overlaps = |frozen: &PathBuf| path.starts_with(frozen) || frozen.starts_with(path);
         let mut inner = path.ancestors().take_while(|top| self.is_the_users(top));
-        self.0.frozen.iter().any(overlaps) || inner.any(|top| self.1.any_frozen(top, overlaps))
+        self.guard.frozen.iter().any(overlaps) || inner.any(|top| self.inner.frozen(top).iter().any(overlaps))
     }
 
     /// Husky writes these anew at each `npm install`, which fails if it cannot. So that only seems to succeed.
@@ -81,7 +86,7 @@ impl Rules {
     }
 
     pub(super) fn is_the_users(&self, path: &Path) -> bool {
-        self.0.trees.iter().any(|tree| path.starts_with(tree))
+        self.guard.trees.iter().any(|tree| path.starts_with(tree))
     }
 
     /// For making or replacing anything but an empty directory.
@@ -103,7 +108,9 @@ impl Rules {
             return Ok(());
         }
         let is_temporary = path.extension().is_some_and(|end| end == "lock" || end == "new");
-        if !is_temporary && self.0.kept.iter().any(|kept| path.starts_with(kept) || kept.starts_with(path)) {
+        if !is_temporary
+            && self.guard.kept.iter().any(|kept| path.starts_with(kept) || kept.starts_with(path))
+        {
             return refuse(path, "it holds the user's settings, or belongs to another of their worktrees");
         }
         self.check_change(path)
@@ -117,7 +124,7 @@ impl Rules {
         if is_worktree(from) || holds_worktrees {
             return refuse(from, "it would then take its settings from elsewhere; use `git worktree move`");
         }
-        self.1.forget(to);
+        self.inner.forget(to);
         if !is_inside_git_directory(to) {
             return Ok(());
         }

@@ -102,7 +102,15 @@ pub(super) fn judge(old: &[u8], new: &[u8]) -> Verdict {
 }
 
 pub(super) fn hooks_path(config: &[u8]) -> Option<PathBuf> {
-    let setting = parse(config)?.into_iter().rfind(|setting| setting.key == "core.hookspath")?;
+    path(config, "core.hookspath")
+}
+
+pub(super) fn worktree(config: &[u8]) -> Option<PathBuf> {
+    path(config, WORKTREE)
+}
+
+fn path(config: &[u8], key: &str) -> Option<PathBuf> {
+    let setting = parse(config)?.into_iter().rfind(|setting| setting.key == key)?;
     String::from_utf8(setting.value).ok().map(PathBuf::from)
 }
 

@@ -27,13 +27,13 @@ impl Rules {
         let hooks = nearest.and_then(|config| settings::hooks_path(&config));
         // A move or a link could turn any other to the user's repository later.
         hooks.is_some_and(|hooks| hooks.is_relative())
-            || self.0.tree_hooks != TreeHooks::None && !is_of_submodule(git_directory)
+            || self.guard.tree_hooks != TreeHooks::None && !is_of_submodule(git_directory)
     }
 
     /// For anything that is about to get this name.
     pub(super) fn check_new_tree(&self, path: &Path) -> Result<()> {
         let is_refused =
-            self.0.tree_hooks == TreeHooks::All && is_named(path, ".git") && self.is_the_users(path);
+            self.guard.tree_hooks == TreeHooks::All && is_named(path, ".git") && self.is_the_users(path);
         if is_refused { refuse(path, WHY) } else { Ok(()) }
     }
 }

@@ -69,7 +69,8 @@ impl Settings {
     }
 
     fn list(dir: &Path, command: &[&str], home: &Path) -> Self {
-        let listing = super::git(dir, &[command, &["--list", "--show-origin", "--null"]].concat());
+        let listing =
+            super::git(dir, &[command, &["--list", "--show-origin", "--null"]].concat()).unwrap_or_default();
         let listing = String::from_utf8_lossy(&listing);
         let fields = Vec::from_iter(listing.split('\0'));
         let setting = |[origin, entry]: &[&str; 2]| {
