@@ -146,7 +146,8 @@ impl SessionHandle {
 
     /// Refuses a message among `inputs` if calls wait for answers that do not come before it.
     pub async fn check_answers_come_first(&self, inputs: &[Input]) -> Result<()> {
-        if !inputs.iter().any(|input| input.event.starts_turn()) {
+        let has_message = inputs.iter().any(|input| input.event.starts_turn());
+        if !has_message || self.stored().await?.summary.awaited.is_empty() {
             return Ok(());
         }
         // The queue first, since an input can only move from there into the log.

@@ -25,6 +25,16 @@ impl SqlStore {
     /// `from` one place `to` another. If it fails, `empty` stays empty. Returns the blobs that were not found,
     /// as when their files were deleted meanwhile.
     pub async fn copy_into(&self, empty: &Self, from: Blobs, to: Blobs) -> Result<Vec<BlobId>> {
+        self.copy(empty, from, to, usize::MAX).await
+    }
+
+    /// The same into a store that is thrown away if it fails. It commits in small pieces, since one large fsync
+    /// holds up all others on its disk.
+    pub async fn copy_into_draft(&self, empty: &Self, from: Blobs, to: Blobs) -> Result<Vec<BlobId>> {
+        self.copy(empty, from, to, 1 << 20).await
+    }
+
+    async fn copy(&self, empty: &Self, from: Blobs, to: Blobs, piece_bytes: usize) -> Result<Vec<BlobId>> {
         let source = self.engine.clone();
         let target = empty.engine.clone();
         let tokio = Handle::current();
@@ -33,7 +43,7 @@ impl SqlStore {
             let target = target.readers.connect()?;
             source.begin_reading()?;
             target.run("BEGIN", &[])?;
-            copy_tables(&*source, &*target)?;
+            copy_tables(&*source, &*target, piece_bytes)?;
             drop(source);
             let sql = "SELECT DISTINCT blob FROM records WHERE blob IS NOT NULL";
             let blobs = target.all(sql, &[], |row| row.get::<String>(0))?;
@@ -44,11 +54,12 @@ impl SqlStore {
     }
 }
 
-fn copy_tables(source: &dyn Db, target: &dyn Db) -> Result<()> {
+fn copy_tables(source: &dyn Db, target: &dyn Db, piece_bytes: usize) -> Result<()> {
     let any = "SELECT 1 FROM sessions UNION ALL SELECT 1 FROM records LIMIT 1";
     if target.first(any, &[], |_| Ok(()))?.is_some() {
         return Err(Error::Unavailable("the database to copy into is not empty".into()));
     }
+    let mut uncommitted = 0;
     for (table, width, documents, key) in TABLES {
         let insert = format!("INSERT INTO {table} VALUES ({})", vec!["?"; width].join(", "));
         let visible = key.map(|key| format!("WHERE {key} NOT IN ({})", hidden::KEYS)).unwrap_or_default();
@@ -60,6 +71,12 @@ fn copy_tables(source: &dyn Db, target: &dyn Db) -> Result<()> {
                 value => Ok(Copied::Value(value)),
             });
             let columns = columns.collect::<Result<Vec<_>>>()?;
+            uncommitted += columns.iter().map(Copied::size).sum::<usize>();
+            if uncommitted > piece_bytes {
+                uncommitted = 0;
+                target.commit()?;
+                target.run("BEGIN", &[])?;
+            }
             target.run(&insert, &Vec::from_iter(columns.iter().map(Copied::value)))
         })?;
     }
@@ -82,6 +99,11 @@ impl<'a> Copied<'a> {
                 String::from_utf8_lossy(bytes).replace('\0', "\u{fffd}")
             )),
         }
+    }
+
+    /// Roughly.
+    fn size(&self) -> usize {
+        if let Value::Text(text) = self.value() { text.len() } else { 16 }
     }
 
     fn value(&self) -> Value<'_> {

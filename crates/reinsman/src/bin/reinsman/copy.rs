@@ -56,7 +56,7 @@ pub(crate) async fn backup(args: Backup, data_dir: &Path) -> Result<ExitCode> {
     let (draft, _in_use) =
         start_draft(parent).with_context(|| format!("cannot write in {}", parent.display()))?;
     let copy = SqliteStore::open(draft.path())?;
-    let missing = source.copy_into(&copy, blobs, Blobs::new(draft.path())).await?;
+    let missing = source.copy_into_draft(&copy, blobs, Blobs::new(draft.path())).await?;
     // After the logs, so that every snapshot that they name is there.
     let snapshots = Machine::default().snapshots(data_dir).copy_to(draft.path())?;
     save_latest_files(&copy, &snapshots, data_dir).await?;
