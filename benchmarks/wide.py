@@ -3,8 +3,8 @@
 scripts/bench wide [SCENE...]
 
 Each line has the time, the processor time and the peak memory at the three sizes. Growth compares the processor time
-of the last two, so work in proportion to its input shows 10 at most. The last column is the worst step of another
-session meanwhile, at the largest size, as a multiple of its usual step.
+of the last two, so work in proportion to its input shows 10 at most. The last two columns are for the largest size.
+They give another session's worst step meanwhile, and a bare fsync's worst time, as multiples of a usual step.
 """
 
 from __future__ import annotations
@@ -38,7 +38,8 @@ def line(case: str, figures: list[Figures]) -> str:
     columns = [[it.wall_ms for it in figures], [it.cpu_ms for it in figures], [it.peak_mb for it in figures]]
     shown = " |".join("".join(f"{number:6.0f}" for number in column) for column in columns)
     misses = ["GROWS"] * (growth > MOST_GROWTH) + ["STALLS"] * (largest.stall > MOST_STALL)
-    return f"  {case:44}{shown} |{growth:7.1f}{largest.stall:7.1f}  {' '.join(misses)}".rstrip()
+    ratios = "".join(f"{ratio:7.1f}" for ratio in (growth, largest.stall, largest.disk_stall))
+    return f"  {case:44}{shown} |{ratios}  {' '.join(misses)}".rstrip()
 
 
 def main() -> None:
@@ -49,7 +50,7 @@ def main() -> None:
     gc.disable()
     # The model would complain of each request that the end of a scene cuts off.
     logging.getLogger("aiohttp.server").disabled = True
-    print(f"{'':46}{'ms':>18} |{'ms of processor':>18} |{'MB':>18} | growth  other")
+    print(f"{'':46}{'ms':>18} |{'ms of processor':>18} |{'MB':>18} | growth  other   disk")
     for name in sys.argv[1:] or by_name:
         scene = by_name[name]
         print(f"{name}: up to {scene.largest:,} {scene.unit}", flush=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import resource
 import subprocess
@@ -42,7 +43,9 @@ class Figures:
     cpu_ms: float
     # Of the case's largest command, or if it has none, of the server or the largest process in a sandbox.
     peak_mb: float
+    # The other session's worst step, and the worst bare fsync, as multiples of its usual step.
     stall: float
+    disk_stall: float
 
 
 def call(tool: str, **arguments: Any) -> Reply:
@@ -100,6 +103,9 @@ class Bench:
     @contextmanager
     def case(self, name: str) -> Iterator[None]:
         self._command_peaks.clear()
+        # What earlier cases left unwritten is not this one's work.
+        (self.root / "output").unlink(missing_ok=True)
+        os.sync()
         before = {process: cpu_ms(process) for process in self._processes()}
         for process in before:
             with suppress(OSError):
@@ -113,7 +119,8 @@ class Bench:
         cpu = sum(max(cpu_ms(process) - before.get(process, 0), 0) for process in after)
         cpu = max(cpu - len(steps) * self._step_cpu_ms, 0) + commands_cpu_ms() - commands_before
         peak = max(self._command_peaks or map(peak_mb, after))
-        self.figures[name] = Figures(wall, cpu, peak, max(steps) / self._usual_step_ms)
+        stalls = (ms / self._usual_step_ms for ms in (max(steps), self.bystander.worst_fsync_ms.value))
+        self.figures[name] = Figures(wall, cpu, peak, *stalls)
 
     @contextmanager
     def stopped(self) -> Iterator[None]:
@@ -142,7 +149,7 @@ class Bench:
             found += page["data"]
         return found
 
-    def download(self, route: str, to: Path, **query: Any) -> None:
+    def download(self, route: str, to: Path = Path(os.devnull), **query: Any) -> None:
         with self.product.http.stream("GET", f"/v1/{route}", params=query) as response, to.open("wb") as file:
             file.writelines(response.raise_for_status().iter_bytes())
 

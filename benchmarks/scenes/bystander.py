@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import itertools
 import multiprocessing
+import os
+import tempfile
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from multiprocessing.connection import Connection
+from multiprocessing.sharedctypes import Synchronized
 
 from rig import Model, Product, Reply, Request, bash, message, say
 
@@ -31,6 +35,17 @@ def take_steps(pipe: Connection) -> None:
     threading.Event().wait()
 
 
+def watch_disk(worst_ms: Synchronized[float]) -> None:
+    """Times a bare fsync again and again, to tell what the disk holds up from what the runtime does."""
+    with tempfile.TemporaryFile() as file:
+        while True:
+            time.sleep(2 * PAUSE_SECONDS)
+            start = time.perf_counter()
+            os.pwrite(file.fileno(), bytes(4096), 0)
+            os.fsync(file.fileno())
+            worst_ms.value = max(worst_ms.value, (time.perf_counter() - start) * 1e3)
+
+
 class Bystander:
     """Its model has a process of its own, so that the benchmark's work does not count as a slow step."""
 
@@ -40,6 +55,9 @@ class Bystander:
         self.pipe, theirs = context.Pipe()
         self.process = context.Process(target=take_steps, args=[theirs], daemon=True)
         self.process.start()
+        self.worst_fsync_ms = context.Value("d")
+        self.disk = context.Process(target=watch_disk, args=[self.worst_fsync_ms], daemon=True)
+        self.disk.start()
         self.env = {"LITELLM_PROXY_API_BASE": f"{self.pipe.recv()}/v1"}
 
     def start(self, product: Product) -> None:
@@ -57,6 +75,7 @@ class Bystander:
     def stepping(self) -> Iterator[list[float]]:
         times: list[float] = []
         stop = threading.Event()
+        self.worst_fsync_ms.value = 0
 
         def go_on() -> None:
             times.append(self.step_ms())
@@ -71,5 +90,6 @@ class Bystander:
             thread.join()
 
     def close(self) -> None:
-        self.process.kill()
-        self.process.join()
+        for process in (self.process, self.disk):
+            process.kill()
+            process.join()

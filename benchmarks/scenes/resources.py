@@ -118,9 +118,9 @@ def blobs(bench: Bench, megabytes: int) -> None:
         it for it in bench.get("files", scope_id=session.removeprefix("sessions/"))["data"] if it["downloadable"]
     )
     with bench.case("downloading that"):
-        bench.download(f"files/{output['id']}/content", path)
+        bench.download(f"files/{output['id']}/content")
     with bench.case("downloading it from a snapshot"):
-        bench.download(f"{session}/tree/content", path, path="/mnt/session/outputs/out")
+        bench.download(f"{session}/tree/content", path="/mnt/session/outputs/out")
     with bench.case("deleting the session"):
         bench.delete(session)
     # The snapshots of a deleted session are kept for an hour.
