@@ -1,7 +1,7 @@
 //! The tools that run beside the brain: MCP servers, `web_fetch` and `web_search`.
 //!
 //! This crate opens no socket and starts no process. It is handed an [`Http`] or a pair of pipes, so it
-//! knows nothing of network policy, credentials or sandboxes. It distrusts whatever comes back.
+//! knows nothing of network policy, the vault or sandboxes. It distrusts whatever comes back.
 
 mod content;
 mod mcp;

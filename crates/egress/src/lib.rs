@@ -46,6 +46,9 @@ pub use self::{
     },
 };
 
+/// How the body of a reply begins that the proxy gives in a host's place. A client such as git passes on nothing else.
+pub const SIGNATURE: &str = "reinsman ";
+
 /// A reply's body, which streams.
 pub type Body = UnsyncBoxBody<Bytes, io::Error>;
 

@@ -178,7 +178,7 @@ fn drop_hop_headers(headers: &mut HeaderMap, keep_websocket: bool) {
 }
 
 fn explain(error: Error) -> Response<Body> {
-    let mut response = Response::new(full(format!("reinsman {error}\n")));
+    let mut response = Response::new(full(format!("{}{error}\n", crate::SIGNATURE)));
     response
         .headers_mut()
         .insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
