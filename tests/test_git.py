@@ -323,6 +323,14 @@ def test_from_a_subdirectory_no_number_of_files_lets_a_secret_show(user):
     assert (user.run("true", cwd="api", status=1), "there are over 500" in user.told) == ([], True)
 
 
+def test_a_stash_that_fails_from_a_subdirectory_says_how_to_get_untracked_files_back(user):
+    user.sh(f"{REPOSITORY}; echo 2 >>api/b; echo mine >web/notes")
+    remedy = "git restore --overlay --source stash^3 -- ."
+    assert remedy in user.run("git stash -u", cwd="web")[0]
+    user.run(remedy, cwd="web")
+    assert user.sh("cat web/notes web/a api/b") == "mine\n1\n1\n2"
+
+
 def test_a_project_in_an_ignored_folder_sees_itself_when_that_folder_is_hidden(user):
     user.sh(f"{REPOSITORY}; echo all >.gitignore; mkdir -p all/mine; echo quince | tee all/{{1..30}}.pem")
     assert user.run("echo 1 >a; cat a ../*.pem 2>/dev/null; true", cwd="all/mine") == ["1"]

@@ -138,7 +138,7 @@ impl Caller {
         pidfd_getfd(pidfd_open(process, PidfdFlags::empty())?, descriptor as i32, PidfdGetfdFlags::empty())
     }
 
-    fn status(self, field: &str, radix: u32) -> Result<u32> {
+    pub(super) fn status(self, field: &str, radix: u32) -> Result<u32> {
         let mut start = [0; 256];
         let file = File::open(format!("/proc/{}/status", self.0));
         let count = file.and_then(|mut file| file.read(&mut start)).map_err(errno)?;

@@ -19,6 +19,9 @@ use rustix::{
 
 use super::{caller::Caller, errno, notice, rules::Rules};
 
+const STASHED: &str = "changed no tracked file. The stash was made all the same. If it took untracked files, bring them \
+    back with `git restore --overlay --source stash^3 -- .`";
+
 pub(super) struct Checkouts {
     checkout: Checkout,
     scratch: PathBuf,
@@ -72,6 +75,7 @@ impl Checkouts {
         }
         attempt.has_failed = true;
         let outcome = match attempt.take_back(rules) {
+            Ok(()) if is_part_of_stash(caller) => STASHED.into(),
             Ok(()) => "changed no file".into(),
             Err(error) => format!("was stopped half-way ({error})"),
         };
@@ -81,6 +85,13 @@ impl Checkouts {
         ));
         Err(Errno::ROFS)
     }
+}
+
+/// `git stash` has other gits remove the untracked files, and only then reset the rest.
+fn is_part_of_stash(git: Caller) -> bool {
+    let parent = git.status("PPid:", 10).unwrap_or_default();
+    let command = fs::read(format!("/proc/{parent}/cmdline")).unwrap_or_default();
+    command.split(|byte| *byte == 0).any(|word| word == b"stash")
 }
 
 impl Attempt {
