@@ -37,16 +37,6 @@ fn base64(media_type: &str, bytes: &[u8]) -> Source {
     Source::Base64 { media_type: media_type.into(), data: STANDARD.encode(bytes) }
 }
 
-/// At most about `limit` bytes of `text`, from its two ends.
-pub(crate) fn head_and_tail(text: &str, limit: usize) -> String {
-    if text.len() <= limit {
-        return text.to_owned();
-    }
-    let head = text.floor_char_boundary(limit / 2);
-    let tail = text.ceil_char_boundary(text.len() - limit / 2);
-    format!("{}\n[{} bytes left out]\n{}", &text[..head], tail - head, &text[tail..])
-}
-
 /// The first `limit` bytes of `text`, on one line.
 pub(crate) fn excerpt(text: &str, limit: usize) -> String {
     let start = &text[..text.floor_char_boundary(limit)];

@@ -59,8 +59,7 @@ pub(crate) fn log(input: &mut Input<'_>) -> Result<()> {
     let event = Event::SessionCreated { session };
     let created = Entry { position: 0, id: EventId::random(), thread_id, processed_at, event };
     let mut harness = Harness::new(&created, LIVE.clone(), 0).unwrap();
-    let undone =
-        Undone::as_of(u64::MAX, &Vec::from_iter(entries.iter().filter_map(|entry| entry.as_rewind())));
+    let undone = Undone::in_log(entries.iter().map(|entry| &**entry));
     for entry in &entries {
         if undone.contains(entry.position) { harness.skip(entry) } else { harness.replay(entry) }
     }

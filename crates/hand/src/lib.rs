@@ -4,6 +4,7 @@
 //! here assumes a shared file system or an async runtime, or knows how the hand was started.
 
 pub mod frame;
+pub mod git_keys;
 mod links;
 mod message;
 pub mod mirror;

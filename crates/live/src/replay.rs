@@ -262,7 +262,7 @@ struct Script<'a> {
 
 impl<'a> Script<'a> {
     fn of(entries: &'a [Entry]) -> Self {
-        let undone = Undone::as_of(u64::MAX, &Vec::from_iter(entries.iter().filter_map(Entry::as_rewind)));
+        let undone = Undone::in_log(entries);
         let mut started = HashMap::new();
         let mut calls = HashMap::new();
         let mut finished = HashSet::new();

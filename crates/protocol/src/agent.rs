@@ -152,6 +152,15 @@ pub struct Toolset {
 }
 
 impl Toolset {
+    /// The built-in tools that are chosen, and no others.
+    pub fn only(is_chosen: impl Fn(&Builtin) -> bool) -> Self {
+        let offer = |name| BuiltinConfig { name, access: Access::default(), web: Default::default() };
+        Self {
+            default_config: Access { enabled: false, ..Access::default() },
+            configs: Builtin::ALL.into_iter().filter(is_chosen).map(offer).collect(),
+        }
+    }
+
     pub fn config(&self, tool: Builtin) -> Option<&BuiltinConfig> {
         self.configs.iter().find(|config| config.name == tool)
     }

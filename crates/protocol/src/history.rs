@@ -85,6 +85,11 @@ impl Unrestored {
 pub struct Undone(Vec<Range<u64>>);
 
 impl Undone {
+    /// What the rewinds among `entries` have undone by their end.
+    pub fn in_log<'a>(entries: impl IntoIterator<Item = &'a crate::Entry>) -> Self {
+        Self::as_of(u64::MAX, &Vec::from_iter(entries.into_iter().filter_map(crate::Entry::as_rewind)))
+    }
+
     /// `rewinds` has the position of each rewind and the position that it went to, in the log's order. A
     /// rewind may itself be undone, which brings back what it undid.
     pub fn as_of(mut position: u64, rewinds: &[(u64, u64)]) -> Self {

@@ -48,6 +48,17 @@ impl From<Error> for reinsman_protocol::Fault {
     }
 }
 
+/// Where the user's programs are looked for. A relative entry of `PATH` could lead into a sandbox's files.
+fn program_dirs() -> Vec<std::path::PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path).filter(|dir| dir.is_absolute()).chain(["/usr/bin".into()]).collect()
+}
+
+/// As much of a directory as can be read.
+fn entries(dir: &std::path::Path) -> impl Iterator<Item = std::path::PathBuf> + use<> {
+    std::fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
 /// Names the file in an error about it.
 fn about(path: &std::path::Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))

@@ -31,8 +31,10 @@ mod walk;
 use std::{
     io,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
 };
+
+use reinsman_hand::lock;
 
 pub use self::{
     collect::Worth,
@@ -120,9 +122,4 @@ impl Error {
 /// Names the file in an error about it.
 fn about<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> Error {
     move |error| Error::Io(path.to_owned(), error.into())
-}
-
-/// No lock here guards an invariant that a panic could break.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

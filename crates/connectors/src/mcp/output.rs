@@ -1,10 +1,10 @@
 //! Turns the result of a tool call into blocks that a model can be shown.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use reinsman_protocol::{Block, Lenient, ToolOutput, text_of};
+use reinsman_protocol::{Block, Lenient, ToolOutput, abridged, text_of};
 use serde_json::Value;
 
-use crate::content::{self, excerpt, head_and_tail};
+use crate::content::{self, excerpt};
 
 const MAX_TEXT_BYTES: usize = 256 * 1024;
 const MAX_BLOCKS: usize = 64;
@@ -51,7 +51,7 @@ pub(super) fn of(result: &Value) -> ToolOutput {
     let text = text_of(&content);
     if text.len() > MAX_TEXT_BYTES || content.len() > MAX_BLOCKS {
         content.retain(|block| block.as_text().is_none());
-        content.insert(0, Block::text(head_and_tail(&text, MAX_TEXT_BYTES)));
+        content.insert(0, Block::text(abridged(&text, MAX_TEXT_BYTES)));
     }
     if content.is_empty() {
         content.push(Block::text("The tool returned no content."));

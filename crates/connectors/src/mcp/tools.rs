@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use reinsman_protocol::{Lenient, ToolSpec};
+use reinsman_protocol::{Lenient, ToolSpec, abridged};
 use rmcp::model::ErrorCode;
 use serde_json::{Value, json};
 
@@ -11,7 +11,7 @@ use super::{
     connection::{Connection, describe},
     schema::{self, Aliases},
 };
-use crate::content::{excerpt, head_and_tail};
+use crate::content::excerpt;
 
 const MAX_PAGES: usize = 1000;
 const MAX_TOOLS: usize = 1000;
@@ -60,7 +60,7 @@ pub(super) async fn list(connection: &Arc<Connection>) -> Result<(Vec<ToolSpec>,
                 continue;
             }
             let description = entry["description"].as_str().or(entry["title"].as_str()).unwrap_or_default();
-            let description = head_and_tail(description, MAX_DESCRIPTION_BYTES);
+            let description = abridged(description, MAX_DESCRIPTION_BYTES);
             bytes += schema_bytes + description.len();
             let input_schema = schema::repair(&entry["inputSchema"], &mut aliases);
             tools.push(ToolSpec::new(name, description, input_schema));

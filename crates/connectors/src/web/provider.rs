@@ -3,15 +3,11 @@
 use std::time::Duration;
 
 use http::{Method, header, request::Builder};
-use reinsman_protocol::{Lenient, Object, Region, ToolOutput, Usage, WebOptions};
+use reinsman_protocol::{Lenient, Object, Region, ToolOutput, Usage, WebOptions, abridged};
 use serde_json::{Value, json};
 
 use super::search::{ask, query, render};
-use crate::{
-    Http,
-    content::{excerpt, head_and_tail},
-    net,
-};
+use crate::{Http, content::excerpt, net};
 
 const TIME: Duration = Duration::from_secs(120);
 const MAX_SEARCHES: u64 = 3;
@@ -155,7 +151,7 @@ fn failure(code: Option<&str>) -> ToolOutput {
 /// Its URLs are broken up: a query could dictate one, which would then pass for a result with `url_sources`.
 fn summary<'a>(blocks: impl Iterator<Item = &'a Value>) -> String {
     let text = String::from_iter(blocks.filter_map(|block| block["text"].as_str()));
-    head_and_tail(&text.replace("://", ": "), MAX_SUMMARY_BYTES)
+    abridged(&text.replace("://", ": "), MAX_SUMMARY_BYTES)
 }
 
 fn of_type<'a>(list: &'a Value, kind: &'a str) -> impl Iterator<Item = &'a Value> {

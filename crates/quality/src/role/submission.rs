@@ -3,8 +3,7 @@
 use std::num::NonZeroU64;
 
 use reinsman_protocol::{
-    Access, Agent, Builtin, BuiltinConfig, HarnessConfig, HookEvent, Intervention, Object, Preset, Tool,
-    Toolset,
+    Agent, Builtin, HarnessConfig, HookEvent, Intervention, Object, Preset, Tool, Toolset,
 };
 use reinsman_runtime::Submissions;
 use serde::de::DeserializeOwned;
@@ -50,11 +49,7 @@ pub(crate) fn judge_like<T: Submission>(worker: &Agent) -> Agent {
         }
     }
     let is_allowed = |tool: &Builtin| T::PRESET.allows(*tool) && (T::MAY_USE_WEB || tool.runs_in_sandbox());
-    let offer = |name| BuiltinConfig { name, access: Access::default(), web: Default::default() };
-    let builtins = Toolset {
-        default_config: Access { enabled: false, ..Access::default() },
-        configs: Builtin::ALL.into_iter().filter(is_allowed).map(offer).collect(),
-    };
+    let builtins = Toolset::only(is_allowed);
     let submit = Submissions::tool(T::TOOL, T::schema().as_object().cloned().unwrap_or_default());
     Agent {
         id: worker.id,

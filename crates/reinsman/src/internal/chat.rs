@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use reinsman_protocol::{Charge, Entry, Place, Session, Status, Undone, Usage};
+use reinsman_protocol::{Charge, Place, Session, Status, Undone, Usage};
 use serde_json::json;
 
 use crate::{Agent, Builder, Config, Event, Result, builder::NAME, history::IMPORTED, turn::event_of};
@@ -46,7 +46,7 @@ pub async fn past_events(agent: &Agent, most: u64) -> Result<(Vec<Event>, bool)>
     let from = stored.length.saturating_sub(most);
     let mut entries = Vec::new();
     session.store().scan(id, from..stored.length, |entry| entries.push(entry)).await?;
-    let undone = Undone::as_of(u64::MAX, &Vec::from_iter(entries.iter().filter_map(Entry::as_rewind)));
+    let undone = Undone::in_log(&entries);
     let events = entries.iter().filter(|entry| !undone.contains(entry.position)).flat_map(|entry| {
         let logged = entry.is_listed(id).then(|| Event::Logged(entry.to_public(id).into()));
         logged.into_iter().chain(event_of(entry, id, Charge::default()))

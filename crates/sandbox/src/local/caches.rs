@@ -77,7 +77,7 @@ pub(super) fn keep(view: &mut View, home: &Path, data_dir: &Path) -> io::Result<
 }
 
 fn erase_unused(all: &Path) {
-    for project in fs::read_dir(all).into_iter().flatten().flatten().map(|entry| entry.path()) {
+    for project in crate::entries(all) {
         let Ok(lock) = File::open(project.join(LOCK)) else { continue };
         let unused = lock.metadata().and_then(|it| it.modified()).ok().and_then(|used| used.elapsed().ok());
         // It is moved aside first, so that no run finds half a cache.

@@ -1,7 +1,7 @@
 //! Says whether sandboxes work on this machine, and what to do if not.
 
 use std::{
-    env, fs,
+    fs,
     path::{Path, PathBuf},
 };
 
@@ -168,8 +168,10 @@ async fn check_startup(hand: &Hand) -> Result<Option<Finding>, Error> {
 
 /// Looks a program up on `PATH`, but never where a sandbox could have put it.
 pub(crate) fn find_program(name: &str, untrusted: Option<&Path>) -> Option<PathBuf> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let dirs = env::split_paths(&path).filter(|dir| dir.is_absolute()).chain(["/usr/bin".into()]);
     let trusted = |dir: &PathBuf| untrusted.is_none_or(|tree| !passes_through(dir, tree));
-    dirs.filter(|dir| dir.join(name).is_file()).find(trusted).map(|dir| dir.join(name))
+    crate::program_dirs()
+        .into_iter()
+        .filter(|dir| dir.join(name).is_file())
+        .find(trusted)
+        .map(|dir| dir.join(name))
 }

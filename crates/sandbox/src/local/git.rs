@@ -20,7 +20,7 @@ use super::{
     doctor::find_program,
     view::{Source, View},
 };
-use crate::{Config, about};
+use crate::{Config, about, entries};
 
 /// Shows the repository around the working directory. `dir` is the session's own.
 pub(super) fn share(view: &mut View, home: &Path, dir: &Path) -> io::Result<GitGuard> {
@@ -183,8 +183,4 @@ fn alternates(objects: &Path, depth: u32) -> Vec<PathBuf> {
 fn git(dir: &Path, arguments: &[&str]) -> Option<Vec<u8>> {
     let run = |git| Command::new(git).args(arguments).current_dir(dir).stdin(Stdio::null()).output().ok();
     find_program("git", Some(dir)).and_then(run).filter(|it| it.status.success()).map(|it| it.stdout)
-}
-
-fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path())
 }

@@ -19,7 +19,7 @@ use reinsman_task::spawn_blocking;
 
 use super::Layers;
 use crate::{
-    Error, about,
+    Error, about, entries,
     local::{SOCKET, erase, make_private},
 };
 
@@ -158,8 +158,4 @@ fn in_use(dir: &Path, sandboxes: &Path) -> HashSet<PathBuf> {
     let live = entries(sandboxes).filter(|session| session.join(SOCKET).exists());
     let lists = Vec::from_iter(live.flat_map(|session| fs::read_to_string(session.join(USES))));
     lists.iter().flat_map(|list| list.lines()).map(|name| dir.join(name)).collect()
-}
-
-fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> {
-    fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path())
 }

@@ -34,9 +34,7 @@ impl Program {
             Backend::Ssh => "ssh",
             Backend::Bwrap | Backend::None => return None,
         };
-        let path = env::var_os("PATH").unwrap_or_default();
-        let dirs = env::split_paths(&path).filter(|dir| dir.is_absolute()).chain(["/usr/bin".into()]);
-        Some(Self { name, path: Mutex::new(dirs.collect()) })
+        Some(Self { name, path: Mutex::new(crate::program_dirs()) })
     }
 
     /// A sandbox can write to this tree, so neither the program nor its helpers are looked for there.

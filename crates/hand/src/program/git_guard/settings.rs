@@ -139,10 +139,7 @@ impl Setting {
         // The user's next plain push would erase what is on the remote.
         let destroys = section == "remote"
             && (name == "mirror" && !is_bare || name == "push" && value.starts_with(['+', ':']));
-        let is_listed = |(listed, names): &(&str, &str)| {
-            *listed == section && names.split_whitespace().any(|listed| listed == name || listed == "*")
-        };
-        HARMLESS.iter().any(is_listed) && !runs && !destroys
+        reinsman_hand::git_keys::is_listed(&HARMLESS, &self.key) && !runs && !destroys
             || self.key == "core.fsmonitor" && value == "false"
             || self.key.starts_with("filter.lfs.") && LFS_FILTER.contains(&&*value)
     }

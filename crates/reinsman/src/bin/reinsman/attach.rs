@@ -106,8 +106,7 @@ async fn follow(agent: &Agent, mut ask_user: AskUser, is_local: bool) -> Result<
                 }
             }
             Ok(Some(event)) => {
-                is_answer_shown |=
-                    matches!(event, Event::Message(_)) && terminal::is_live() && io::stdout().is_terminal();
+                is_answer_shown |= crate::screen::shows_answer(&event);
                 screen.show(event);
             }
             Err(_) if terminal::is_live() => screen.refresh(),

@@ -1,7 +1,6 @@
 //! `reinsman run`, and showing a turn, which the demo does too.
 
 use std::{
-    io::{self, IsTerminal},
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -191,8 +190,7 @@ async fn follow<T: Send + 'static>(
                 if let Event::Usage { cost, .. } = event {
                     printed.cost = cost;
                 }
-                is_answer_shown |=
-                    matches!(event, Event::Message(_)) && terminal::is_live() && io::stdout().is_terminal();
+                is_answer_shown |= crate::screen::shows_answer(&event);
                 watch.screen.show(event);
             }
         }

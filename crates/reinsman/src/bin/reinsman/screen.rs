@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    io,
+    io::{self, IsTerminal},
     time::{Duration, Instant},
 };
 
@@ -264,4 +264,9 @@ impl Screen {
         }
         draw(&drawn);
     }
+}
+
+/// Whether showing this event puts an answer where standard output would, so that it need not be printed again.
+pub(crate) fn shows_answer(event: &Event) -> bool {
+    matches!(event, Event::Message(_)) && terminal::is_live() && io::stdout().is_terminal()
 }

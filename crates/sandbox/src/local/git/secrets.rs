@@ -9,9 +9,9 @@ use std::{
 
 use globset::{Glob, GlobSet};
 
-use super::{entries, git};
+use super::git;
 use crate::{
-    about,
+    about, entries,
     local::view::{Source, View},
 };
 
@@ -23,7 +23,7 @@ const NAMES: &str = "{.env*,*.env,.npmrc,.netrc,.pypirc,id_rsa,id_ecdsa,id_ed255
 const MAX_HIDDEN: usize = 500;
 
 /// An ignored folder with more paths than this, or more secrets, is hidden whole.
-const MAX_SEARCHED: usize = 10_000;
+const MAX_SEARCHED: usize = 100_000;
 const MAX_IN_FOLDER: usize = 20;
 
 const LIST_IGNORED: &str =

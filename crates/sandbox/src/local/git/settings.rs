@@ -128,13 +128,9 @@ impl Settings {
     /// As a config file.
     pub(super) fn harmless(&self) -> String {
         let mut text = self.written(|key, value| {
-            let ((section, _), (_, name)) = key.split_once('.').zip(key.rsplit_once('.'))?;
-            let is_listed = |(listed, names): &(&str, &str)| {
-                *listed == section && names.split_whitespace().any(|listed| listed == name || listed == "*")
-            };
             // An alias for a shell command could hold anything.
-            let is_harmless =
-                HARMLESS.iter().any(is_listed) || section == "alias" && !value.starts_with(['!', '-']);
+            let is_harmless = reinsman_hand::git_keys::is_listed(&HARMLESS, key)
+                || key.starts_with("alias.") && !value.starts_with(['!', '-']);
             is_harmless.then(|| (key.into(), value.into()))
         });
         text.extend(
