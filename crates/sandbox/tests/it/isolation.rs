@@ -75,10 +75,11 @@ async fn a_memory_hog_is_killed_and_the_shell_lives() {
 
 #[tokio::test]
 async fn a_flood_of_processes_is_stopped_and_a_restart_recovers() {
-    let rig = Rig::with(|config| config.limits.processes = 24);
+    // The threads of the hand, and of a container's runtime as it starts, count too.
+    let rig = Rig::with(|config| config.limits.processes = 48);
     let flood = json!({ "command": "for i in {1..100}; do sleep 60 & done; sleep 60", "timeout_ms": 1500 });
     let error = rig.tool(Builtin::Bash, flood).await.unwrap_err();
-    assert!(error.contains("fork") || error.contains("limit of 24 processes"), "{error}");
+    assert!(error.contains("fork") || error.contains("limit of 48 processes"), "{error}");
     rig.tool(Builtin::Bash, json!({ "restart": true })).await.unwrap();
     assert_eq!(rig.bash("echo well").await.unwrap(), "well\n");
     rig.end().await;
