@@ -23,6 +23,8 @@ async fn a_new_brain_collects_a_call_that_runs_once_and_the_old_brain_is_fenced(
     for _ in 0..2 {
         assert_eq!(rig.send(&new, call, command).await, Ok(ToolOutput::text("1\n")));
     }
+    // A call that ends as it is sent again is answered twice. This waits for the spare answer.
+    rig.send(&new, EventId::random(), "true").await.unwrap();
     new.retain(&[]);
     assert!(rig.send(&new, call, command).await.unwrap().is_error);
     assert!(matches!(rig.sandboxes.open(&rig.spec, 1).await, Err(Error::Fenced)));
