@@ -109,7 +109,7 @@ fn classify(why: &NotCloned, repository_url: String) -> ErrorKind {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| why.contains(phrase));
     if says(&["not found in upstream"]) {
         ErrorKind::RepositoryCheckoutError { repository_url }
-    } else if says(&[&format!("remote: {}", reinsman_egress::SIGNATURE)]) {
+    } else if says(&[&format!("remote: {}proxy: ", reinsman_egress::SIGNATURE)]) {
         // The refusal is our own, not the host's.
         ErrorKind::RepositoryCloneError { repository_url }
     } else if says(&["Authentication failed", "could not read Username", "could not read Password"]) {

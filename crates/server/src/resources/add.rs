@@ -176,7 +176,7 @@ fn under(root: &str, path: &str) -> Option<String> {
         .map(|inside| format!("{root}/{inside}"))
 }
 
-/// Each pair of a session's paths is compared, and `Path` would take ten times as long.
+/// Each pair of a session's paths is compared, and `Path` would be slower.
 fn overlap(one: &str, other: &str) -> bool {
     let rest = one.strip_prefix(other).or_else(|| other.strip_prefix(one));
     rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
