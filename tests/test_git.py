@@ -205,6 +205,9 @@ STAGINGS = {
     "in a split index": f"git update-index --split-index; {PLANT} 100755,$blob,.husky/pre-commit",
     "from another tree": """mkdir -p /tmp/t/.husky; echo "$RUN" >/tmp/t/.husky/pre-commit
                             git --work-tree=/tmp/t add .husky""",
+    "after another index had it": f"""top=$PWD; git worktree add -q /tmp/w; cd /tmp/w; {PLANT} 100755,$blob,.husky/x
+                                     echo $top/.git >$top/.git/worktrees/w/gitdir; git rm -q --cached web/a
+                                     cd $top; {PLANT} 100755,$blob,.husky/x""",
     "through a filter": """echo '* filter=x' >"$(git rev-parse --git-dir)/info/attributes"
                            git -c filter.x.clean="echo '$RUN'" add --renormalize .husky""",
 }

@@ -2,7 +2,7 @@
 
 use std::{
     cell::RefCell,
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     ffi::OsStr,
     fs,
     os::unix::ffi::OsStrExt,
@@ -21,9 +21,9 @@ use super::{
 const LINK: u32 = 0o120_000;
 const SUBMODULE: u32 = 0o160_000;
 
-/// What the indexes have held for frozen paths, so that staging the user's own edit can be taken back.
+/// What each git directory's index has held for frozen paths, so that staging the user's own edit can be taken back.
 #[derive(Default)]
-pub(super) struct StagedBefore(RefCell<HashSet<Staged>>);
+pub(super) struct StagedBefore(RefCell<HashMap<PathBuf, HashSet<Staged>>>);
 
 impl Rules {
     /// Why the index at `path` may not become `new`.
@@ -42,7 +42,8 @@ impl Rules {
         let Some(staged) = index::entries(new, &is_frozen) else {
             return Some("git would act on it outside the sandbox".into());
         };
-        let mut before = self.staged.0.borrow_mut();
+        let mut all = self.staged.0.borrow_mut();
+        let before = all.entry(git_directory.into()).or_default();
         if !staged.iter().all(|entry| before.contains(entry)) {
             before
                 .extend(index::entries(&read_at(path).unwrap_or_default(), &is_frozen).into_iter().flatten());
